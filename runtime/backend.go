@@ -1,0 +1,174 @@
+// Package runtime runs turns. It knows conversations, backends and slash commands, and nothing
+// of ACP, terminals or Buzz: every front end calls the same loop and translates its events.
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+
+	"buzz-hermes-acp/runtime/store"
+)
+
+type (
+	// ConversationID names a series of turns that share memory: a thread, a DM or an editor session.
+	ConversationID = store.ConversationID
+	// SessionID names a conversation's memory on the backend. /new gives a conversation another.
+	SessionID = store.SessionID
+	// RunID names one run on the backend.
+	RunID = store.RunID
+)
+
+// Backend is a Hermes server or a direct provider. Its methods are safe for concurrent use, and
+// their errors are a [*Failure] wherever the cause is known.
+type Backend interface {
+	// Run carries one turn to its end, reporting to obs and calling it no more once it returns.
+	//
+	// When ctx ends with the cause [ErrDetached], Run returns at once and leaves the run going.
+	// With any other cause it asks the backend to stop and returns within a second, with
+	// [Cancelled] and a nil error; Result.Lingering says if the run may not have ended yet.
+	Run(ctx context.Context, req Request, obs Observer) (Result, error)
+
+	// Stop ends a run that may belong to another process, and waits until it is over or ctx ends.
+	// A run that is finished or unknown is a success.
+	Stop(ctx context.Context, run RunID) error
+
+	// Steer adds text to a run in progress. An error that wraps [ErrCannotSteer] means that the
+	// text was certainly not taken; after any other error it may have been.
+	Steer(ctx context.Context, run RunID, text string) error
+
+	// Catalog lists what a user may choose. It creates nothing on the backend.
+	Catalog(ctx context.Context) (Catalog, error)
+
+	// Skills lists the skills that the backend can use by itself.
+	Skills(ctx context.Context) ([]Skill, error)
+
+	// Transcript returns a session's past as [UserText], [Text], [Thought], [ToolCall] and [Plan]
+	// events, oldest first, with every call finished. An unknown session has none.
+	Transcript(ctx context.Context, session SessionID) ([]Event, error)
+
+	// Forget deletes a session's memory. An unknown session is a success.
+	Forget(ctx context.Context, session SessionID) error
+}
+
+// Observer is how a run reports to the runtime.
+type Observer interface {
+	// Submitting is called just before the first request that could start work. If it fails,
+	// nothing may be sent.
+	Submitting() error
+	// Started is called once the run has an id, before any event. If it fails, the run is stopped.
+	Started(RunID) error
+	// Emit passes on one event. It does not block, and may be called from any goroutine.
+	Emit(Event)
+	// Approve blocks until a person has decided or ctx ends; only true releases the command, once.
+	// The backend ends ctx when the request is void, giving the reason as a [*Failure] cause, and
+	// also calls Approve, with Approval.Refusal set, for a request that it has to deny by itself.
+	// When a yes could not be delivered it emits a [Notice].
+	Approve(ctx context.Context, a Approval) bool
+}
+
+// Request is one turn as a backend sees it.
+type Request struct {
+	Session      SessionID `json:"session"`
+	Key          string    `json:"key"` // unique to the turn: its idempotency key
+	Instructions string    `json:"instructions,omitempty"`
+	Input        Input     `json:"input"`
+	Model        string    `json:"model,omitempty"`  // "" is the backend's default
+	Effort       string    `json:"effort,omitempty"` // reasoning effort; "" is the backend's default
+
+	// Resume is a run that another process started. It is awaited, and nothing is submitted.
+	Resume RunID `json:"-"`
+	// Resubmit says that this very request may have been submitted already. A backend that cannot
+	// repeat it safely fails with [ErrInterrupted].
+	Resubmit bool `json:"-"`
+	// Detail asks for tool arguments, results, plans and reasoning even where they cost extra calls.
+	Detail bool `json:"-"`
+	// Tools are offered to the model by a backend that runs the tool loop itself. It may be nil.
+	Tools Toolbox `json:"-"`
+}
+
+// Toolbox supplies a turn's extra tools on first need.
+type Toolbox func(context.Context) ([]Tool, error)
+
+// Tool is something that the model may call.
+type Tool interface {
+	Name() string
+	Description() string
+	// Schema is the JSON Schema of the arguments.
+	Schema() json.RawMessage
+	// NeedsApproval reports whether a person must allow each call.
+	NeedsApproval() bool
+	// Call returns the text for the model. An error goes to the model too, and fails only the call.
+	Call(ctx context.Context, args json.RawMessage) (string, error)
+}
+
+// Input is what the user said.
+type Input struct {
+	Text   string  `json:"text"`
+	Images []Image `json:"images,omitempty"`
+}
+
+// Image is an encoded picture.
+type Image struct {
+	MIME string `json:"mime"`
+	Data []byte `json:"data"`
+}
+
+// StopReason says how a turn ended, when it did not fail.
+type StopReason int
+
+// The ways in which a turn ends.
+const (
+	Completed StopReason = iota
+	Cancelled
+	TokenLimit
+	RoundLimit
+	Refused
+)
+
+// Result is the end of a turn.
+type Result struct {
+	Stop StopReason
+	// Answer is the final message, without the commentary between tools. It has also been emitted
+	// as [Text], even if the stream broke or carried no deltas.
+	Answer string
+	// Unsent is steering text that the run ended without reading.
+	Unsent string
+	// Lingering is set, beside an error too, when the run may still be going on the backend.
+	Lingering bool
+	Usage     Usage
+}
+
+// Usage counts a turn's tokens.
+type Usage struct {
+	Input, Output int // summed over the turn's model calls
+	// ContextUsed and ContextSize describe the context window, and are zero where unknown.
+	ContextUsed, ContextSize int
+}
+
+// Approval is a command that waits for a person's yes.
+type Approval struct {
+	CallID  string // the [ToolCall] it belongs to, if known
+	Command string
+	Reason  string
+	// Refusal, if set, is why the request has been denied without asking, as a clause that
+	// follows "because". The front end only reports it.
+	Refusal string
+}
+
+// Catalog is what a backend lets users choose.
+type Catalog struct {
+	Models  []Model  `json:"models"`            // the first is the backend's default
+	Efforts []string `json:"efforts,omitempty"` // empty if reasoning effort is not honoured
+}
+
+// Model is one choice of model.
+type Model struct {
+	ID          string `json:"id"`
+	Description string `json:"description,omitempty"`
+}
+
+// Skill is a named ability of the agent.
+type Skill struct {
+	Name        string
+	Description string
+}

@@ -1,0 +1,80 @@
+package runtime
+
+import "encoding/json"
+
+// Event is something that happens during a turn: a [Text], [Thought], [ToolCall], [Plan],
+// [Notice] or [Alive]. Transcripts also hold [UserText].
+type Event interface{ event() }
+
+type (
+	// Text is a piece of what the model says.
+	Text string
+	// Thought is a piece of the model's reasoning.
+	Thought string
+	// UserText is a whole message from the user.
+	UserText string
+	// Notice is a sentence of ours for the user, apart from the model's text.
+	Notice string
+	// Alive says that a silent turn has just been seen to be still going.
+	Alive struct{}
+	// Plan is the model's whole to-do list, replacing any earlier one.
+	Plan []PlanStep
+)
+
+// PlanStep is one entry of a [Plan].
+type PlanStep struct {
+	Content string
+	Status  Status // Pending, Running or Done
+}
+
+// Status is the progress of a tool call or a plan step.
+type Status int
+
+// The stages of a piece of work.
+const (
+	Pending Status = iota
+	Running
+	Done
+	Failed
+)
+
+// ToolKind is the sort of thing that a tool does.
+type ToolKind string
+
+// The kinds of tool.
+const (
+	ToolRead    ToolKind = "read"
+	ToolEdit    ToolKind = "edit"
+	ToolSearch  ToolKind = "search"
+	ToolExecute ToolKind = "execute"
+	ToolThink   ToolKind = "think"
+	ToolFetch   ToolKind = "fetch"
+	ToolOther   ToolKind = "other"
+)
+
+// ToolCall is all that is known about one call. It is emitted whole each time more is known,
+// which may be after it has finished. The runtime fails any call left open when a turn ends.
+type ToolCall struct {
+	ID     string // unique within the conversation
+	Name   string
+	Kind   ToolKind
+	Title  string // one line, which may quote arguments
+	Status Status
+	Args   json.RawMessage // nil where unknown
+	Output string
+	Diff   *Diff
+}
+
+// Diff is a change to a file on the backend's host.
+type Diff struct {
+	Path     string
+	Old, New string
+}
+
+func (Text) event()     {}
+func (Thought) event()  {}
+func (UserText) event() {}
+func (Notice) event()   {}
+func (Alive) event()    {}
+func (Plan) event()     {}
+func (ToolCall) event() {}

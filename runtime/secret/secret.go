@@ -1,0 +1,144 @@
+// Package secret keeps known secrets out of text that leaves the process.
+package secret
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"strings"
+)
+
+// Placeholder stands where a secret was.
+const Placeholder = "[secret]"
+
+// shortest is the length below which a value is too likely to be ordinary text to be masked. It
+// is also how much of a secret's start a [Stream] lets through before it holds text back.
+const shortest = 8
+
+// Set is a fixed set of secrets, matched without regard to ASCII case. The zero value is empty.
+type Set struct {
+	values []string // lower case, longest first
+}
+
+// With returns a set that also holds values.
+func (s Set) With(values ...string) Set {
+	all := slices.Clone(s.values)
+	for _, v := range values {
+		if len(v) >= shortest {
+			all = append(all, lower(v))
+		}
+	}
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return Set{values: slices.Compact(all)}
+}
+
+// Mask replaces every secret in text.
+func (s Set) Mask(text string) string { return s.maskFrom(text, 0) }
+
+// maskFrom masks text[start:], in which a secret may have begun before start.
+func (s Set) maskFrom(text string, start int) string {
+	var hidden []bool
+	var folded string
+	for _, v := range s.values {
+		if len(v) > len(text) {
+			continue
+		}
+		if folded == "" {
+			folded = lower(text)
+		}
+		for at := 0; ; at++ {
+			i := strings.Index(folded[at:], v)
+			if i < 0 {
+				break
+			}
+			if hidden == nil {
+				hidden = make([]bool, len(text))
+			}
+			at += i
+			for j := range len(v) {
+				hidden[at+j] = true
+			}
+		}
+	}
+	if hidden == nil {
+		return text[start:]
+	}
+	var out strings.Builder
+	for i := start; i < len(text); i++ {
+		if !hidden[i] {
+			out.WriteByte(text[i])
+		} else if i == start || !hidden[i-1] {
+			out.WriteString(Placeholder)
+		}
+	}
+	return out.String()
+}
+
+// Writer masks each write to w on its own, which suits a log with one write to a record.
+func (s Set) Writer(w io.Writer) io.Writer { return writer{s, w} }
+
+type writer struct {
+	set Set
+	w   io.Writer
+}
+
+func (m writer) Write(p []byte) (int, error) {
+	_, err := io.WriteString(m.w, m.set.Mask(string(p)))
+	return len(p), err
+}
+
+// Stream masks text that arrives in pieces. So that ordinary text is never delayed, it holds
+// back only what follows the first few characters of a possible secret.
+type Stream struct {
+	Set
+	open string // the end of the text so far, which is the start of some secret
+	sent int    // how much of open has been passed on
+}
+
+// Write returns what may be passed on now.
+func (m *Stream) Write(piece string) string {
+	text, start := m.open+piece, m.sent
+	open := m.openSuffix(text)
+	end := len(text)
+	if open > shortest {
+		end = max(start, len(text)-open+shortest)
+	}
+	m.open, m.sent = text[len(text)-open:], end-(len(text)-open)
+	return m.maskFrom(text[:end], start)
+}
+
+// Flush returns what was held back.
+func (m *Stream) Flush() string {
+	rest := m.maskFrom(m.open, m.sent)
+	m.open, m.sent = "", 0
+	return rest
+}
+
+// openSuffix returns the length of the longest end of text that is a proper prefix of a secret.
+func (s Set) openSuffix(text string) int {
+	longest := 0
+	for _, v := range s.values {
+		for n := min(len(v)-1, len(text)); n > longest; n-- {
+			if tail := text[len(text)-n:]; fold(tail[0]) == v[0] && lower(tail) == v[:n] {
+				longest = n
+			}
+		}
+	}
+	return longest
+}
+
+// lower folds ASCII only, so that offsets stay the same.
+func lower(s string) string {
+	b := []byte(s)
+	for i, c := range b {
+		b[i] = fold(c)
+	}
+	return string(b)
+}
+
+func fold(c byte) byte {
+	if 'A' <= c && c <= 'Z' {
+		return c + 'a' - 'A'
+	}
+	return c
+}
