@@ -1,0 +1,123 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"math"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+)
+
+// ErrNoBudget means that a courtesy was not sent, to leave the quota to answers.
+var ErrNoBudget = errors.New("the relay's quota is kept for answers")
+
+// priority decides who gets a scarce quota.
+type priority int
+
+const (
+	answering  priority = iota // may empty the bucket
+	reading                    // waits in line, and behind every answer
+	announcing                 // presence: never waits, but outranks typing, which would starve it
+	courteous                  // never waits
+)
+
+// budget mirrors the relay's default quotas for one key.
+type budget struct {
+	calls   *quota // HTTP bridge calls
+	frames  *quota // REQ and EVENT frames
+	events  *quota // EVENT frames; the relay doubles this for some agents, but does not say for which
+	uploads *quota
+}
+
+func newBudget(unpaced bool) budget {
+	return budget{
+		calls:   newQuota(300, time.Minute, 60, unpaced),
+		frames:  newQuota(50, 5*time.Second, 12, unpaced),
+		events:  newQuota(60, time.Minute, 16, unpaced),
+		uploads: newQuota(30, time.Minute, 10, unpaced),
+	}
+}
+
+// quota paces one kind of request.
+type quota struct {
+	bucket  *rate.Limiter
+	readers chan struct{} // held by the reader at the head of the line
+
+	mu        sync.Mutex
+	heldUntil time.Time // the relay asked for silence until then
+}
+
+// newQuota fits a token bucket into a fixed window: a full burst and a window's refill together
+// stay 5% under the limit, which allows for requests that bunch up on their way.
+func newQuota(limit int, window time.Duration, burst int, unpaced bool) *quota {
+	refill := rate.Limit((0.95*float64(limit) - float64(burst)) / window.Seconds())
+	if unpaced {
+		refill = rate.Inf
+	}
+	return &quota{bucket: rate.NewLimiter(refill, burst), readers: make(chan struct{}, 1)}
+}
+
+// take spends one request, waiting if the priority allows. It reports a wait that would outlast
+// ctx at once, as a refusal.
+func (q *quota) take(ctx context.Context, p priority) error {
+	if p == reading {
+		select {
+		case q.readers <- struct{}{}:
+			defer func() { <-q.readers }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	for {
+		wait := q.tryTake(p)
+		if wait == 0 {
+			return nil
+		}
+		if p > reading {
+			return ErrNoBudget
+		}
+		if deadline, ok := ctx.Deadline(); ok && wait > time.Until(deadline) {
+			return &Refusal{Cause: RateLimited, Reason: "rate-limited: this key's quota is spent for now", RetryAfter: wait}
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// tryTake spends one request and returns zero, or returns how long to wait before trying again.
+// Each priority leaves a sixth of the burst more in the bucket than the one above it.
+func (q *quota) tryTake(p priority) time.Duration {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	now := time.Now()
+	if wait := q.heldUntil.Sub(now); wait > 0 {
+		return wait
+	}
+	if q.bucket.Limit() == rate.Inf {
+		return 0
+	}
+	reserve := float64(q.bucket.Burst()) * float64(p) / 6
+	if missing := 1 + reserve - q.bucket.TokensAt(now); missing > 0 {
+		return time.Duration(math.Ceil(missing / float64(q.bucket.Limit()) * float64(time.Second)))
+	}
+	q.bucket.ReserveN(now, 1)
+	return 0
+}
+
+// heed holds the quota for as long as err, if it is a rate limit, asks.
+func (q *quota) heed(err error) {
+	r, ok := errors.AsType[*Refusal](err)
+	if !ok || r.Cause != RateLimited {
+		return
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if until := time.Now().Add(r.RetryAfter); until.After(q.heldUntil) {
+		q.heldUntil = until
+	}
+}

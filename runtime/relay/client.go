@@ -1,0 +1,136 @@
+// Package relay is the client for a Buzz relay: its HTTP bridge, its WebSocket and its media
+// store, all paced to stay within the relay's quotas. It also speaks to plain NIP-29 relays.
+//
+// An error that is a [*Refusal] carries the relay's answer. After any other error the outcome is
+// unknown, and a published event may have landed. Sending the same signed event again is safe.
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// defaultPingInterval finds a half-dead socket within 40 s: one interval to ask, one to wait.
+const defaultPingInterval = 20 * time.Second
+
+// ErrClosed is the cause once a client, socket or subscription was closed on our side.
+var ErrClosed = errors.New("the relay connection was closed")
+
+// Options configure a [Client]. URL and Key are required.
+type Options struct {
+	// URL is the result of [NormalizeURL].
+	URL string
+	Key *nostr.SecretKey
+	// Auth is the owner's attestation of Key, or nil.
+	Auth *nostr.Attestation
+	// HTTP must follow no redirect.
+	HTTP *http.Client
+	Log  *slog.Logger
+	// Unpaced lifts our own pacing, for a relay whose operator raised the limits. A relay's
+	// request to retry later is still honoured.
+	Unpaced bool
+	// PingInterval is both the time between a socket's pings and the wait for each pong.
+	PingInterval time.Duration
+}
+
+// Client acts for one key on one relay. It is safe for concurrent use.
+type Client struct {
+	opts     Options
+	base     string // the URL in its http or https form
+	budget   budget
+	verifier verifier
+
+	// hasBridge and lacksBridge record what the first successful call found out.
+	hasBridge, lacksBridge atomic.Bool
+
+	life    context.Context // ends with Close, and takes the sockets with it
+	end     context.CancelFunc
+	dialing chan struct{} // held while a socket is dialled on demand
+
+	mu      sync.Mutex
+	sockets []*Socket // connected, oldest first
+}
+
+// New returns a client. It does no I/O and no curve operation.
+func New(opts Options) *Client {
+	opts.HTTP = cmp.Or(opts.HTTP, &http.Client{
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	})
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	opts.PingInterval = cmp.Or(opts.PingInterval, defaultPingInterval)
+	c := &Client{
+		opts:     opts,
+		base:     "http" + strings.TrimPrefix(opts.URL, "ws"),
+		budget:   newBudget(opts.Unpaced),
+		verifier: newVerifier(opts.Log),
+		dialing:  make(chan struct{}, 1),
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	return c
+}
+
+// URL returns the relay's canonical address.
+func (c *Client) URL() string { return c.opts.URL }
+
+// Close ends the client's sockets and idle connections. It may be called twice.
+func (c *Client) Close() {
+	c.end()
+	for s := c.liveSocket(); s != nil; s = c.liveSocket() {
+		s.Close()
+	}
+	c.opts.HTTP.CloseIdleConnections()
+}
+
+// NormalizeURL gives every spelling of a relay's address the same ws:// or wss:// form.
+// Its errors never repeat the input, which may hold a password.
+func NormalizeURL(raw string) (string, error) {
+	u, err := url.Parse(strings.TrimSpace(raw))
+	if err != nil || u.Hostname() == "" {
+		return "", errors.New("expected an address such as wss://relay.example")
+	}
+	if u.User != nil {
+		return "", errors.New("the address must not hold a user name or password")
+	}
+	if u.RawQuery != "" || u.Fragment != "" {
+		return "", errors.New("the address must not have a query or a fragment")
+	}
+	var scheme string
+	var defaultPort uint64
+	switch u.Scheme {
+	case "ws", "http":
+		scheme, defaultPort = "ws", 80
+	case "wss", "https":
+		scheme, defaultPort = "wss", 443
+	default:
+		return "", errors.New("the address must start with wss://, ws://, https:// or http://")
+	}
+	host := strings.ToLower(strings.TrimSuffix(u.Host, ":"+u.Port()))
+	if u.Port() != "" {
+		port, err := strconv.ParseUint(u.Port(), 10, 16)
+		if err != nil || port == 0 {
+			return "", errors.New("the port must be between 1 and 65535")
+		}
+		if port != defaultPort {
+			host += ":" + strconv.FormatUint(port, 10)
+		}
+	}
+	origin := url.URL{Scheme: scheme, Host: host}
+	return origin.String() + strings.TrimRight(u.EscapedPath(), "/"), nil
+}
+
+// isOwn reports whether address, in any spelling, is this relay's.
+func (c *Client) isOwn(address string) bool {
+	normal, err := NormalizeURL(address)
+	return err == nil && normal == c.opts.URL
+}

@@ -1,0 +1,156 @@
+package relay
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const (
+	// callTimeout ends a request that the relay never answers. Waiting for the budget is not counted.
+	callTimeout = 15 * time.Second
+	// maxErrorBody keeps a proxy's error page out of memory.
+	maxErrorBody = 4 << 10
+	// maxDocument bounds acknowledgements and descriptions, which are a few kilobytes at most.
+	maxDocument = 256 << 10
+)
+
+// ErrTooLarge means that a file or a response is over its limit.
+var ErrTooLarge = errors.New("larger than the limit")
+
+// response is what the relay, or something in front of it, answered.
+type response struct {
+	status int
+	header http.Header
+	body   []byte
+}
+
+// request is an HTTP request to a path of the relay.
+type request struct {
+	method, path string
+	header       http.Header
+	body         []byte
+	limit        int64 // on the body of a successful response
+	timeout      time.Duration
+}
+
+// do returns an error only when there is no complete response.
+func (c *Client) do(ctx context.Context, r request) (response, error) {
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(r.body))
+	if err != nil {
+		return response{}, err
+	}
+	req.Header = r.header
+	resp, err := c.opts.HTTP.Do(req)
+	if err != nil {
+		return response{}, fmt.Errorf("no answer from the relay: %w", err)
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode/100 != 2 {
+		return failure(resp), nil
+	}
+	var body []byte
+	if resp.ContentLength <= r.limit {
+		if body, err = io.ReadAll(io.LimitReader(resp.Body, r.limit+1)); err != nil {
+			return response{}, fmt.Errorf("the relay's answer broke off: %w", err)
+		}
+	}
+	if max(resp.ContentLength, int64(len(body))) > r.limit {
+		return response{}, fmt.Errorf("the relay's answer is %w of %d bytes", ErrTooLarge, r.limit)
+	}
+	return response{resp.StatusCode, resp.Header, body}, nil
+}
+
+// failure reads an unsuccessful response, whose status is an answer even if its body breaks off.
+func failure(resp *http.Response) response {
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxErrorBody))
+	return response{resp.StatusCode, resp.Header, body}
+}
+
+// post sends JSON under a NIP-98 signature. The relay takes each signature once, hence the nonce.
+func (c *Client) post(ctx context.Context, path string, payload any, limit int64) (response, error) {
+	var body bytes.Buffer
+	if err := encode(&body, payload); err != nil {
+		return response{}, err
+	}
+	header := c.authorize(nostr.Event{Kind: nostr.KindHTTPAuth, Tags: nostr.Tags{
+		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", hashOf(body.Bytes())}, {"nonce", rand.Text()},
+	}})
+	header.Set("Content-Type", "application/json")
+	return c.do(ctx, request{http.MethodPost, path, header, body.Bytes(), limit, callTimeout})
+}
+
+// authorize signs proof and returns the headers that carry it and the owner's attestation.
+func (c *Client) authorize(proof nostr.Event) http.Header {
+	signed, _ := json.Marshal(c.opts.Key.Sign(proof)) // strings and integers always encode
+	header := http.Header{"Authorization": {"Nostr " + base64.StdEncoding.EncodeToString(signed)}}
+	if c.opts.Auth != nil {
+		header.Set("X-Auth-Tag", c.opts.Auth.String())
+	}
+	return header
+}
+
+// encode leaves <, > and & alone: escaped, a message full of them would outgrow the relay's frame.
+func encode(w io.Writer, v any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	return enc.Encode(v)
+}
+
+func hashOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// decode fills v from a successful response, and otherwise returns the refusal.
+func (r response) decode(v any) error {
+	if r.status/100 != 2 {
+		return r.refusal()
+	}
+	if err := json.Unmarshal(r.body, v); err != nil {
+		return fmt.Errorf("%w: %w", errUnexpected, err)
+	}
+	return nil
+}
+
+var errUnexpected = errors.New("the answer is not one that a relay gives")
+
+// words returns the relay's own explanation of a failure, or "" for a proxy's page.
+func (r response) words() string {
+	var body struct{ Error string }
+	if json.Unmarshal(r.body, &body) == nil {
+		return body.Error
+	}
+	return ""
+}
+
+func (r response) refusal() *Refusal {
+	if r.status/100 == 3 {
+		return &Refusal{Cause: Passing, Reason: oneLine(fmt.Sprintf(
+			"HTTP %d: redirects are not followed, so use the relay's final address; this one leads to %s",
+			r.status, r.header.Get("Location")))}
+	}
+	words := r.words()
+	if words == "" {
+		words = fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))
+	}
+	refusal := newRefusal(r.status, words)
+	if seconds, err := strconv.ParseInt(r.header.Get("Retry-After"), 10, 64); err == nil && refusal.RetryAfter == 0 {
+		refusal.RetryAfter = retryAfter(seconds)
+	}
+	return refusal
+}

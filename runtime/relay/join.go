@@ -1,0 +1,90 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// Info is what a relay says about itself.
+type Info struct {
+	Name string
+	// Self is the key that signs the relay's own events, or "".
+	Self nostr.PubKey
+	// Clock is the relay's time to the second, or zero.
+	Clock time.Time
+}
+
+// Info reads the relay's NIP-11 document, which needs no key.
+func (c *Client) Info(ctx context.Context) (Info, error) {
+	header := http.Header{"Accept": {"application/nostr+json"}}
+	resp, err := c.do(ctx, request{http.MethodGet, "", header, nil, maxDocument, callTimeout})
+	if err != nil {
+		return Info{}, err
+	}
+	var document struct{ Name, Self string }
+	if err := resp.decode(&document); err != nil {
+		return Info{}, err
+	}
+	info := Info{Name: oneLine(document.Name)}
+	if self := nostr.PubKey(strings.ToLower(document.Self)); self.Valid() {
+		info.Self = self
+	}
+	info.Clock, _ = http.ParseTime(resp.header.Get("Date")) // zero if absent
+	return info, nil
+}
+
+// ClaimInvite joins a closed relay with an invite code or link. Claiming twice is harmless.
+// It never agrees to a join policy, which is for a person to do.
+func (c *Client) ClaimInvite(ctx context.Context, code string) error {
+	code, err := c.inviteCode(strings.TrimSpace(code))
+	if err != nil {
+		return err
+	}
+	resp, err := c.post(ctx, "/api/invites/claim", map[string]string{"code": code}, maxDocument)
+	if err != nil {
+		return err
+	}
+	var reason string
+	switch words := resp.words(); {
+	case words == "join_policy_required":
+		reason = "joining means agreeing to the relay's policy, which only a person can do: read " +
+			c.base + "/api/join-policy, then ask an admin to add this key as a member"
+	case words == "invite_expired":
+		reason = "the invite has expired; ask for a new one"
+	case words == "invite_exhausted":
+		reason = "the invite is used up; ask for a new one"
+	case words == "invite_invalid":
+		reason = "the invite is not valid on this relay; check that it was copied whole"
+	case resp.deniesRoute():
+		reason = "this relay does not take invites"
+	default:
+		return resp.decode(&struct{}{})
+	}
+	return &Refusal{Cause: Permanent, Reason: reason}
+}
+
+// inviteCode takes the code out of a web link or an app link. A code admits whoever holds it, so
+// another relay's is not sent to ours.
+func (c *Client) inviteCode(invite string) (string, error) {
+	code := invite
+	if link, err := url.Parse(invite); err == nil && link.Host != "" {
+		issuer := link.Query().Get("relay")
+		code = link.Query().Get("code")
+		if prefix, rest, ok := strings.Cut(link.Path, "/invite/"); ok {
+			issuer, code = link.Scheme+"://"+link.Host+prefix, strings.Trim(rest, "/")
+		}
+		if code != "" && !c.isOwn(issuer) {
+			return "", errors.New("the invite is for another relay than " + c.opts.URL)
+		}
+	}
+	if code == "" {
+		return "", errors.New("expected an invite code, or a link such as " + c.base + "/invite/CODE")
+	}
+	return code, nil
+}

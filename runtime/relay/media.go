@@ -1,0 +1,204 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unicode"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const (
+	// transferTimeout lets the largest file that the relay takes, 100 MiB, through at 3 Mbit/s.
+	transferTimeout = 5 * time.Minute
+	// maxFileName is the relay's limit, in bytes.
+	maxFileName = 255
+	// grantLife is the longest that strict relays let a media signature last, in seconds.
+	grantLife = 60
+	// grantBackdate allows for a fast clock, in seconds: the relay tolerates only five.
+	grantBackdate = 15
+)
+
+// ErrForeign means that a link does not lead to this relay's media store, and was not followed.
+var ErrForeign = errors.New("the file is not on this relay")
+
+// Blob is a file in the relay's media store. Only the URL is always known.
+type Blob struct {
+	URL, SHA256, MIME string
+	Size              int64
+	Name              string
+}
+
+// Tag returns the imeta tag that attaches the blob to a message.
+func (b Blob) Tag() nostr.Tag {
+	tag := nostr.Tag{"imeta", "url " + b.URL, "m " + b.MIME, "x " + b.SHA256, "size " + strconv.FormatInt(b.Size, 10)}
+	if name := fileName(b.Name); name != "" {
+		tag = append(tag, "filename "+name)
+	}
+	return tag
+}
+
+// fileName reduces a name to what the relay accepts. A long one keeps its end, and so its extension.
+func fileName(name string) string {
+	name = strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return '_'
+		}
+		return r
+	}, name[strings.LastIndexAny(name, `/\`)+1:])
+	return strings.ToValidUTF8(name[max(0, len(name)-maxFileName):], "")
+}
+
+// mediaLink captures a link's relay, path, hash and extension, and a second extension, which only
+// thumbnails have.
+var mediaLink = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`((?i:https?)://(?:\[[0-9a-fA-F:.]+\])?[^\s<>()\[\]"']*?)(/media/([0-9a-f]{64})(?:\.([a-z0-9]{1,8}))?)(\.jpg)?\b`)
+})
+
+// location is where a link points in our relay's media store.
+type location struct{ path, hash, extension string }
+
+func (c *Client) locate(link string) (location, bool) {
+	m := mediaLink().FindStringSubmatch(link)
+	if m == nil || m[0] != link || m[5] != "" || !c.isOwn(m[1]) {
+		return location{}, false
+	}
+	return location{m[2], m[3], m[4]}, true
+}
+
+// Attachments lists the files of a message, each once: those in its imeta tags, wherever they are
+// kept, and those on this relay that its text links to. All but the hash is the author's claim.
+func (c *Client) Attachments(e *nostr.Event) []Blob {
+	var blobs []Blob
+	seen := map[string]bool{}
+	add := func(b Blob) {
+		identity := b.URL
+		if at, ok := c.locate(b.URL); ok {
+			identity, b.SHA256, b.MIME = at.hash, cmp.Or(b.SHA256, at.hash), cmp.Or(b.MIME, mimeOf(at.extension))
+		}
+		if b.URL != "" && !seen[identity] {
+			seen[identity] = true
+			blobs = append(blobs, b)
+		}
+	}
+	for _, tag := range e.Tags.Named("imeta") {
+		add(c.blobOf(tag))
+	}
+	for _, link := range mediaLink().FindAllString(e.Content, -1) {
+		if _, ok := c.locate(link); ok {
+			add(Blob{URL: link})
+		}
+	}
+	return blobs
+}
+
+func (c *Client) blobOf(imeta nostr.Tag) Blob {
+	var b Blob
+	for _, field := range imeta[1:] {
+		switch key, value, _ := strings.Cut(field, " "); key {
+		case "url":
+			b.URL = value
+		case "x":
+			b.SHA256 = value
+		case "m":
+			b.MIME = value
+		case "size":
+			b.Size, _ = strconv.ParseInt(value, 10, 64) // unknown if malformed
+		case "filename":
+			b.Name = fileName(value)
+		}
+	}
+	if strings.HasPrefix(b.URL, "/media/") {
+		b.URL = c.base + b.URL
+	}
+	return b
+}
+
+// mimeOf knows the extensions that the relay gives to what it recognises.
+func mimeOf(extension string) string {
+	switch extension {
+	case "png", "gif", "webp":
+		return "image/" + extension
+	case "jpg":
+		return "image/jpeg"
+	case "mp4":
+		return "video/mp4"
+	case "pdf":
+		return "application/pdf"
+	default:
+		return "application/octet-stream"
+	}
+}
+
+// Upload stores a file. The relay tells its type from the bytes, and refuses images with metadata.
+func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, error) {
+	if len(data) == 0 {
+		return Blob{}, &Refusal{Cause: Permanent, Reason: "an empty file cannot be attached"}
+	}
+	if err := c.budget.uploads.take(ctx, answering); err != nil {
+		return Blob{}, err
+	}
+	hash := hashOf(data)
+	header := c.grant("upload", hash)
+	header.Set("X-Sha-256", hash)
+	header.Set("Content-Type", "application/octet-stream")
+	resp, err := c.do(ctx, request{http.MethodPut, "/upload", header, data, maxDocument, transferTimeout})
+	if err != nil {
+		return Blob{}, err
+	}
+	if resp.deniesRoute() {
+		return Blob{}, &Refusal{Cause: Permanent, Reason: "this relay does not store files"}
+	}
+	var stored struct{ URL, SHA256, Type string }
+	if err := resp.decode(&stored); err != nil {
+		c.budget.uploads.heed(err)
+		return Blob{}, err
+	}
+	if stored.SHA256 != hash || stored.URL == "" {
+		return Blob{}, errors.New("the relay acknowledged a different file")
+	}
+	return Blob{URL: stored.URL, SHA256: hash, MIME: stored.Type, Size: int64(len(data)), Name: fileName(name)}, nil
+}
+
+// Download fetches a file of at most limit bytes and checks its hash. It returns [ErrForeign],
+// without any request, for a link to anywhere but this relay's media store, and [ErrTooLarge].
+func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, error) {
+	at, ok := c.locate(b.URL)
+	if !ok {
+		return nil, ErrForeign
+	}
+	if b.Size > limit {
+		return nil, fmt.Errorf("the file is %w of %d bytes", ErrTooLarge, limit)
+	}
+	resp, err := c.do(ctx, request{http.MethodGet, at.path, c.grant("get", at.hash), nil, limit, transferTimeout})
+	switch {
+	case err != nil:
+		return nil, err
+	case resp.status == http.StatusNotFound && resp.deniesRoute():
+		return nil, &Refusal{Cause: Permanent, Reason: "there is no such file"}
+	case resp.status != http.StatusOK:
+		return nil, resp.refusal()
+	}
+	if got := hashOf(resp.body); got != at.hash || got != cmp.Or(b.SHA256, got) {
+		return nil, errors.New("the file does not match its hash")
+	}
+	return resp.body, nil
+}
+
+// grant signs for one action on one file on this relay.
+func (c *Client) grant(verb, hash string) http.Header {
+	_, address, _ := strings.Cut(c.base, "://")
+	host, _, _ := strings.Cut(address, "/")
+	issued := nostr.Now() - grantBackdate
+	return c.authorize(nostr.Event{Kind: nostr.KindMediaAuth, CreatedAt: issued, Content: verb + " a file", Tags: nostr.Tags{
+		{"t", verb}, {"x", hash}, {"server", host}, {"expiration", strconv.FormatInt(int64(issued+grantLife), 10)},
+	}})
+}

@@ -1,0 +1,78 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// ErrNoSocket means that an ephemeral courtesy was not sent, because only a socket can carry it.
+var ErrNoSocket = errors.New("no socket to the relay is open")
+
+// Publish makes one attempt to have a signed event stored, ahead of all other traffic. An event that
+// the relay already has is a success.
+func (c *Client) Publish(ctx context.Context, e nostr.Event) error {
+	if isEphemeral(e.Kind) {
+		return c.withSocket(ctx, func(s *Socket) error { return s.publish(ctx, e, answering) })
+	}
+	return c.publish(ctx, e, answering)
+}
+
+// Courtesy publishes an event that nobody will miss, such as typing or a progress edit. It returns
+// [ErrNoBudget] at once unless the quota has room to spare, and [ErrNoSocket] for an ephemeral kind
+// without a live socket.
+func (c *Client) Courtesy(ctx context.Context, e nostr.Event) error {
+	if !isEphemeral(e.Kind) {
+		return c.publish(ctx, e, courteous)
+	}
+	s := c.liveSocket()
+	switch {
+	case s == nil:
+		return ErrNoSocket
+	case e.Kind == nostr.KindPresence:
+		return s.publish(ctx, e, announcing)
+	default:
+		return s.publish(ctx, e, courteous)
+	}
+}
+
+func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
+	err := c.call(ctx, bridgeCall{
+		path: "/events", payload: e, limit: maxDocument, priority: p,
+		read: func(resp response) error {
+			var ack struct {
+				ID       nostr.ID `json:"event_id"`
+				Accepted bool     `json:"accepted"`
+				Message  string   `json:"message"`
+			}
+			switch err := resp.decode(&ack); {
+			case err != nil:
+				return err
+			case ack.ID == "":
+				return fmt.Errorf("%w: it names no event", errUnexpected)
+			case ack.ID != e.ID:
+				return errors.New("the relay acknowledged a different event")
+			default:
+				return verdict(ack.Accepted, ack.Message)
+			}
+		},
+		onSocket: func(s *Socket) error { return s.publish(ctx, e, p) },
+	})
+	if err == nil && e.PubKey == c.opts.Key.Public() {
+		c.verifier.trust(&e)
+	}
+	return err
+}
+
+// verdict reads an acknowledgement. A repeated reaction is a duplicate that is not "accepted".
+func verdict(accepted bool, message string) error {
+	if accepted || strings.HasPrefix(message, "duplicate:") {
+		return nil
+	}
+	return newRefusal(0, message)
+}
+
+func isEphemeral(k nostr.Kind) bool { return k >= 20000 && k < 30000 }

@@ -1,0 +1,124 @@
+package relay
+
+import (
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+const (
+	// maxReason keeps a refusal short enough for a log line or a notice in a channel.
+	maxReason = 300
+	// maxRetryAfter is twice the relay's longest quota window, so a wild number cannot silence us.
+	maxRetryAfter = 2 * time.Minute
+)
+
+// Cause sorts refusals by what the caller can do about them.
+type Cause int
+
+// The causes of a refusal.
+const (
+	// Passing is a fault of the relay or a proxy, or a moderator's time-out: send the same event later.
+	Passing Cause = iota
+	// RateLimited means that a quota is spent.
+	RateLimited
+	// Unauthenticated means that the relay did not accept our signed request; a wrong clock does that.
+	Unauthenticated
+	// Stale means that the event is dated outside the relay's window. An earlier copy may have landed.
+	Stale
+	// NoParent means that the event cannot go at its place in a thread, but might at the top level.
+	NoParent
+	// NotMember means that the key is not admitted to the relay, or is banned from it.
+	NotMember
+	// Permanent is everything else, including a channel that we are not in.
+	Permanent
+)
+
+// String names the cause in a few words.
+func (c Cause) String() string {
+	return [...]string{"passing", "rate-limited", "unauthenticated", "stale", "no parent", "not a member", "permanent"}[c]
+}
+
+// Refusal is the relay's "no".
+type Refusal struct {
+	Cause Cause
+	// Reason is the relay's words, on one bounded line.
+	Reason string
+	// RetryAfter is the wait that the relay asked for, or zero.
+	RetryAfter time.Duration
+}
+
+func (r *Refusal) Error() string { return "the relay refused: " + r.Reason }
+
+func refusedFor(err error, cause Cause) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && r.Cause == cause
+}
+
+// newRefusal classifies the relay's words, or where they say nothing known the HTTP status,
+// which is zero on a socket.
+func newRefusal(status int, words string) *Refusal {
+	r := &Refusal{Reason: oneLine(words), Cause: causeOf(status, strings.ToLower(words))}
+	if r.Reason == "" {
+		r.Reason = "no reason given"
+	}
+	if seconds, ok := numberAfter(words, "retry in "); ok {
+		r.RetryAfter = retryAfter(seconds)
+	} else if until, ok := numberAfter(words, "timed out until "); ok {
+		r.RetryAfter = retryAfter(until - time.Now().Unix())
+	}
+	return r
+}
+
+func causeOf(status int, words string) Cause {
+	says := func(phrases ...string) bool {
+		for _, phrase := range phrases {
+			if strings.Contains(words, phrase) {
+				return true
+			}
+		}
+		return false
+	}
+	switch {
+	case status == http.StatusTooManyRequests, strings.HasPrefix(words, "rate-limited"):
+		return RateLimited
+	case status == http.StatusUnauthorized, strings.HasPrefix(words, "auth-required"):
+		return Unauthenticated
+	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
+		strings.HasPrefix(words, "error"), says("timed out until", "db error", "storage error"):
+		return Passing
+	case status == http.StatusNotFound:
+		// Proxies answer so while the relay restarts, and Buzz does while its database is down.
+		return Passing
+	case says("too far from", "too old", "too far off", "too much in the future"):
+		return Stale
+	case says("reply parent not found", "thread ancestry", "thread depth", "parent event"):
+		return NoParent
+	case says("relay_membership_required", "relay membership required", "not a relay member", "banned"):
+		return NotMember
+	default:
+		return Permanent
+	}
+}
+
+// retryAfter is at least a second, because the relay rounds the rest of its window down.
+func retryAfter(seconds int64) time.Duration {
+	return time.Duration(min(max(seconds, 1), int64(maxRetryAfter/time.Second))) * time.Second
+}
+
+func numberAfter(s, marker string) (int64, bool) {
+	_, rest, _ := strings.Cut(s, marker)
+	digits := rest[:len(rest)-len(strings.TrimLeft(rest, "0123456789"))]
+	n, err := strconv.ParseInt(digits, 10, 64)
+	return n, err == nil
+}
+
+func oneLine(s string) string {
+	if len(s) > maxReason {
+		s = strings.ToValidUTF8(s[:maxReason], "") + "…"
+	}
+	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
+}

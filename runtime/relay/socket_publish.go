@@ -1,0 +1,119 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// noticeGrace is how long an event may still get its OK after a rate-limit notice, which does not
+// say which event it is about. To blame the wrong one only causes a harmless resend.
+const noticeGrace = 300 * time.Millisecond
+
+// pending is an event that awaits its OK.
+type pending struct {
+	id      nostr.ID
+	verdict chan error
+	notice  chan *Refusal
+}
+
+// Publish sends a signed event and waits for the relay's verdict. A duplicate is a success.
+func (s *Socket) Publish(ctx context.Context, e nostr.Event) error {
+	return s.publish(ctx, e, answering)
+}
+
+func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
+	budget := s.client.budget
+	attempt := func() error {
+		// Frames refill fastest, so that is the token to lose when the other quota says no.
+		for _, q := range []*quota{budget.frames, budget.events} {
+			if err := q.take(ctx, p); err != nil {
+				return err
+			}
+		}
+		err := s.exchange(ctx, "EVENT", e)
+		budget.events.heed(err)
+		return err
+	}
+	err := attempt()
+	if refusedFor(err, Unauthenticated) {
+		return s.retryAuthenticated(ctx, err, attempt)
+	}
+	return err
+}
+
+// exchange sends an event in a frame of the given type and waits for its OK.
+func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error {
+	p := &pending{id: e.ID, verdict: make(chan error, 1), notice: make(chan *Refusal, 1)}
+	s.mu.Lock()
+	s.waiting[p] = struct{}{}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.waiting, p)
+	}()
+	if err := errors.Join(ctx.Err(), s.Err()); err != nil {
+		return err
+	}
+	if err := s.send(verb, e); err != nil {
+		return err
+	}
+
+	timeout, notices := time.After(callTimeout), p.notice
+	unanswered := fmt.Errorf("the relay sent no OK: %w", context.DeadlineExceeded)
+	for {
+		select {
+		case err := <-p.verdict:
+			return err
+		case refusal := <-notices:
+			timeout, notices, unanswered = time.After(noticeGrace), nil, refusal
+		case <-timeout:
+			return unanswered
+		case <-ctx.Done():
+			return p.verdictOr(ctx.Err())
+		case <-s.link.Done():
+			return p.verdictOr(s.Err())
+		}
+	}
+}
+
+// verdictOr prefers a verdict that came just before the end: a relay refuses and hangs up at once.
+func (p *pending) verdictOr(err error) error {
+	select {
+	case verdict := <-p.verdict:
+		return verdict
+	default:
+		return err
+	}
+}
+
+func (s *Socket) acknowledge(id string, verdict error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p := range s.waiting {
+		if p.id == nostr.ID(id) {
+			p.verdict <- verdict
+			delete(s.waiting, p)
+		}
+	}
+}
+
+func (s *Socket) notice(words string) {
+	refusal := newRefusal(0, words)
+	s.client.opts.Log.Debug("notice from the relay", "text", refusal.Reason)
+	if refusal.Cause != RateLimited {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for p := range s.waiting {
+		select {
+		case p.notice <- refusal:
+		default: // it has had one
+		}
+	}
+}
