@@ -1,0 +1,186 @@
+package hermestest
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+)
+
+// agent plays one turn: model rounds, with tools between them.
+type agent struct {
+	server  *Server
+	run     *run
+	session string
+	after   context.Context // if set, the turn is queued until it ends
+	prompt  Prompt
+	rounds  int
+}
+
+// step does f under the lock, unless the server has crashed since the turn began.
+func (a *agent) step(f func()) {
+	a.server.locked(func() {
+		if a.run.life.Err() == nil {
+			f()
+		}
+	})
+}
+
+func (a *agent) turn(ctx context.Context) {
+	s, r := a.server, a.run
+	if a.after != nil && !(Reply{Wait: a.after.Done()}).await(ctx) {
+		a.finish("cancelled", object{})
+		return
+	}
+	a.step(func() {
+		if r.Status == "queued" {
+			r.setStatus("running", "")
+		}
+		if r.chat || r.gen >= Modern && len(a.prompt.History) == 0 {
+			a.prompt.History = s.history(a.session)
+		}
+		if r.gen == Durable && len(s.session(a.session).rows) == 0 {
+			s.record(a.session, row{Role: "session_meta"})
+		}
+		text := a.prompt.Input + strings.Repeat("\n[screenshot]", len(a.prompt.Images))
+		s.record(a.session, row{Role: "user", Content: text})
+	})
+	for ; ctx.Err() == nil; a.prompt.Round++ {
+		a.step(func() {
+			if !s.opts.Unrecorded {
+				s.prompts = append(s.prompts, a.prompt)
+			}
+		})
+		reply := s.opts.Script.reply(a.prompt)
+		if !reply.await(ctx) {
+			break
+		}
+		if reply.Status != 0 {
+			a.finish("failed", object{"error": fmt.Sprintf("HTTP %d: %s", reply.Status, reply.failure())})
+			return
+		}
+		text, ids := a.speak(ctx, reply)
+		if ctx.Err() == nil && len(reply.Calls) == 0 {
+			a.finish("completed", object{"output": text})
+			return
+		}
+		a.useTools(ctx, reply, ids)
+	}
+	a.finish("cancelled", object{})
+}
+
+// speak streams and records the model's message, and returns its text and the ids of its calls.
+func (a *agent) speak(ctx context.Context, reply Reply) (text string, ids []string) {
+	s, r := a.server, a.run
+	a.rounds++
+	gap := ""
+	if a.prompt.Round > 0 {
+		gap = "\n\n"
+	}
+	spoken := reply.speak(ctx, func(delta string) {
+		a.step(func() { r.say(gap + delta) })
+		gap = ""
+	})
+	text = strings.TrimSpace(strings.Join(reply.Text[:spoken], ""))
+	a.step(func() {
+		message := row{Role: "assistant", Content: text, Finish: reply.finish(), Reasoning: orNull(reply.Reasoning)}
+		for _, c := range reply.Calls {
+			ids = append(ids, s.newID("call_"))
+			message.ToolCalls = append(message.ToolCalls, toolCall(ids[len(ids)-1], c.Name, c.arguments()))
+		}
+		s.record(a.session, message)
+		if text != "" {
+			r.emit("reasoning.available", object{"text": text[:min(len(text), previewBytes)]})
+		}
+	})
+	return text, ids
+}
+
+// previewBytes is how much of a text Hermes repeats in an event.
+const previewBytes = 500
+
+func (a *agent) useTools(ctx context.Context, reply Reply, ids []string) {
+	size := 1
+	if reply.Parallel {
+		size = len(ids)
+	}
+	for at := 0; at < len(ids) && ctx.Err() == nil; at += size {
+		a.runBatch(ctx, reply.Calls[at:at+size], ids[at:at+size])
+	}
+	a.step(func() {
+		if ctx.Err() == nil {
+			a.prompt.Steers, a.run.unread = slices.Concat(a.prompt.Steers, a.run.unread), nil
+		}
+	})
+}
+
+// runBatch reports every start, runs the calls side by side, then reports every completion.
+func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
+	for i, c := range calls {
+		a.step(func() {
+			a.progress("tool.started", ids[i], object{"tool": c.Name, "preview": preview(c)},
+				object{"tool": c.Name, "label": preview(c), "status": "running"})
+		})
+	}
+	results := make([]result, len(calls))
+	var running sync.WaitGroup
+	for i, c := range calls {
+		running.Go(func() { results[i] = a.call(ctx, c) })
+	}
+	running.Wait()
+	for i, c := range calls {
+		text := encode(results[i].body)
+		a.prompt.ToolResults = append(a.prompt.ToolResults, text)
+		event := object{"tool": c.Name, "duration": 0.001, "error": results[i].failed}
+		if a.run.gen >= Modern {
+			event["preview"] = text[:min(len(text), previewBytes)]
+		}
+		a.step(func() { a.progress("tool.completed", ids[i], event, object{"tool": c.Name, "status": "completed"}) })
+		// The row follows its event, so a client that reads at once can miss it.
+		a.step(func() {
+			a.server.record(a.session, row{Role: "tool", Content: text, ToolCallID: ids[i], ToolName: c.Name})
+		})
+	}
+}
+
+func (a *agent) progress(event, id string, forRun, forChat object) {
+	if a.run.chat {
+		forChat["toolCallId"] = id
+		a.run.push("event: hermes.tool.progress\ndata: " + encode(forChat) + "\n\n")
+		return
+	}
+	if a.run.gen >= Modern {
+		forRun["tool_call_id"] = id
+	}
+	a.run.emit(event, forRun)
+}
+
+func (a *agent) finish(status string, outcome object) {
+	r := a.run
+	a.step(func() {
+		if r.Stopped {
+			status, outcome = "cancelled", object{}
+		}
+		if status == "completed" {
+			outcome["usage"] = object{"input_tokens": a.rounds * InputTokens, "output_tokens": a.rounds * OutputTokens,
+				"total_tokens": a.rounds * (InputTokens + OutputTokens)}
+		}
+		if len(r.unread) > 0 {
+			outcome["pending_steer"] = strings.Join(r.unread, "\n")
+		}
+		switch {
+		case !r.chat:
+			r.emit("run."+status, outcome)
+		case status == "failed":
+			r.push(chunk(object{}, "error", object{"usage": chatUsage(0), "error": object{"message": outcome["error"], "type": "agent_error"}}))
+		default:
+			r.push(chunk(object{}, "stop", object{"usage": chatUsage(a.rounds)}))
+		}
+		r.setStatus(status, "")
+		r.over, r.outcome = true, outcome
+		r.wake()
+		r.release()
+		a.server.active--
+	})
+}

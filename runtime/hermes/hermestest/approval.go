@@ -1,0 +1,142 @@
+package hermestest
+
+import (
+	"context"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+var choices = []string{"once", "session", "always", "deny"}
+
+// control is an approval or a question on which a run waits.
+type control struct {
+	kind, id string
+	fields   object
+	answer   chan string
+}
+
+// ask waits for the client's answer. It is "" after a timeout, of which no event tells.
+func (a *agent) ask(ctx context.Context, kind string, fields object) string {
+	r := a.run
+	c := &control{kind: kind, fields: fields, answer: make(chan string, 1)}
+	a.step(func() {
+		c.id = a.server.newID("req_")
+		switch r.gen {
+		case Modern:
+			fields["request_id"] = c.id
+		case Durable:
+			maps.Copy(fields, object{"kind": kind, "prompt_id": c.id, "execution_generation": executionGeneration})
+		}
+		r.waiting = append(r.waiting, c)
+		if kind == "approval" {
+			r.setStatus("waiting_for_approval", "")
+		}
+		r.emit(kind+".request", fields)
+	})
+	var answer string
+	select {
+	case answer = <-c.answer:
+	case <-ctx.Done():
+	case <-time.After(a.server.opts.ApprovalTimeout):
+	}
+	a.step(func() {
+		if len(c.answer) > 0 {
+			answer = <-c.answer
+		}
+		r.waiting = slices.DeleteFunc(r.waiting, func(other *control) bool { return other == c })
+		// Only Durable notices a timeout: the others go on saying that they wait.
+		if r.gen == Durable {
+			if len(r.waiting) == 0 && !r.Stopped {
+				r.setStatus("running", "")
+			}
+			r.emit(kind+".settled", object{"prompt_id": c.id})
+		}
+	})
+	return answer
+}
+
+// answer gives text to the waiting controls that match, oldest first and at most limit of them.
+func (r *run) answer(text string, limit int, match func(*control) bool) (resolved int) {
+	r.waiting = slices.DeleteFunc(r.waiting, func(c *control) bool {
+		if resolved == limit || !match(c) {
+			return false
+		}
+		resolved++
+		if c.kind == "approval" {
+			r.Choices = append(r.Choices, text)
+		}
+		c.answer <- text
+		return true
+	})
+	return resolved
+}
+
+func notPending(r *run) response {
+	return refuse(http.StatusConflict, "approval_not_pending", "Run has no pending approval: "+r.ID)
+}
+
+func (s *Server) approve(r *run, body gjson.Result) response {
+	choice, id := body.Get("choice").Str, body.Get("request_id")
+	switch {
+	case !slices.Contains(choices, choice):
+		return refuse(http.StatusBadRequest, "invalid_approval_choice", "Invalid approval choice")
+	case r.gen == Durable:
+		return answerDurably(r, body, "approval", "choice")
+	case r.over:
+		return refuse(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
+	}
+	limit := 1
+	if body.Get("all").Bool() {
+		limit = len(r.waiting)
+	}
+	resolved := r.answer(choice, limit, func(c *control) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })
+	if resolved == 0 {
+		return notPending(r)
+	}
+	event := object{"choice": choice, "resolved": resolved}
+	if r.gen == Modern && id.Exists() {
+		event["request_id"] = id.Str
+	}
+	r.setStatus("running", "")
+	r.emit("approval.responded", event)
+	return ok(object{"object": "hermes.run.approval_response", "run_id": r.ID, "choice": choice, "resolved": resolved})
+}
+
+func (s *Server) clarify(r *run, body gjson.Result) response {
+	return answerDurably(r, body, "clarify", "answer")
+}
+
+func answerDurably(r *run, body gjson.Result, kind, field string) response {
+	id, generation, text := body.Get("request_id"), body.Get("execution_generation"), body.Get(field)
+	switch {
+	case len(body.Map()) != 3 || !id.Exists() || !generation.Exists() || !text.Exists():
+		return refuse(http.StatusBadRequest, "invalid_params", "invalid_params")
+	case r.over || generation.Num != executionGeneration:
+		return refuse(http.StatusConflict, "stale_generation", "stale_generation")
+	case r.answer(text.Str, 1, func(c *control) bool { return c.kind == kind && c.id == id.Str }) == 0:
+		return notPending(r)
+	}
+	return ok(object{"status": "resolved", "prompt_id": id.Str})
+}
+
+var (
+	keyBlock    = regexp.MustCompile(`(?s)-----BEGIN[A-Z ]*PRIVATE KEY-----.*?-----END[A-Z ]*PRIVATE KEY-----`)
+	secretValue = regexp.MustCompile(`((?:KEY|TOKEN|SECRET|PASSWORD)\w*=|Bearer )(\S+)`)
+)
+
+// redact hides what Hermes would take for a secret, whether or not the shell would run it.
+func redact(command string) string {
+	command = secretValue.ReplaceAllStringFunc(command, func(match string) string {
+		parts := secretValue.FindStringSubmatch(match)
+		if value := parts[2]; len(value) >= 18 {
+			return parts[1] + value[:6] + "..." + value[len(value)-4:]
+		}
+		return parts[1] + "***"
+	})
+	return keyBlock.ReplaceAllString(command, "[REDACTED PRIVATE KEY]")
+}

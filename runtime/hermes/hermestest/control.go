@@ -1,0 +1,125 @@
+package hermestest
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+)
+
+// Run is what the server knows of one turn, whether it came as a run or as a chat completion.
+type Run struct {
+	ID, Session  string
+	Input        string
+	Instructions string
+	Model        string // as requested; "" if left out
+	Effort       string
+	History      []Message // as sent by the client
+	Status       string    // as the API spells it, or "lost" once a restart has erased the run
+	Stopped      bool      // a client asked it to stop
+	Choices      []string  // the answer that each approval got, in order; a timeout adds none
+	Steers       []string
+}
+
+// Runs returns every run so far, oldest first.
+func (s *Server) Runs() []Run {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	runs := make([]Run, len(s.runs))
+	for i, r := range s.runs {
+		runs[i] = r.Run
+	}
+	return runs
+}
+
+// Prompts returns what the script has been asked so far.
+func (s *Server) Prompts() []Prompt { return snapshot(s, &s.prompts) }
+
+// Requests returns every request so far, including those that met a fault.
+func (s *Server) Requests() []Request { return snapshot(s, &s.requests) }
+
+// Executed returns the commands that the terminal tool would have run.
+func (s *Server) Executed() []string { return snapshot(s, &s.executed) }
+
+func snapshot[T any](s *Server, list *[]T) []T {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(*list)
+}
+
+// SetFault lets choose spoil requests from now on; nil ends that. It is called concurrently.
+func (s *Server) SetFault(choose func(*http.Request) Fault) { s.locked(func() { s.fault = choose }) }
+
+// SetStopDelay makes runs carry on for d after they are asked to stop.
+func (s *Server) SetStopDelay(d time.Duration) { s.locked(func() { s.stopDelay = d }) }
+
+// CutAfter breaks every stream opened from now on once it has carried n events; 0 ends that.
+func (s *Server) CutAfter(n int) { s.locked(func() { s.cutAfter = n }) }
+
+// CutStreams breaks the streams that are open now. Their runs carry on.
+func (s *Server) CutStreams() { s.spoilStreams(cut) }
+
+// FreezeStreams leaves the streams that are open now connected, but silent for ever.
+func (s *Server) FreezeStreams() { s.spoilStreams(frozen) }
+
+func (s *Server) spoilStreams(how streamState) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.runs {
+		for _, reader := range r.readers {
+			reader.state = how
+		}
+		r.wake()
+	}
+}
+
+// Restart is a crash and an instant return at the same URL. Transcripts survive. Classic forgets
+// every run, Modern keeps those with an idempotency key, and Durable keeps all; of the kept runs,
+// an unfinished one becomes `interrupted` on Modern and `unknown` on Durable.
+func (s *Server) Restart() { s.restart(nil) }
+
+// RestartAs is [Server.Restart] with an upgrade or a downgrade.
+func (s *Server) RestartAs(g Generation) { s.restart(&g) }
+
+func (s *Server) restart(as *Generation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.die()
+	s.life, s.die = context.WithCancel(context.Background())
+	if as != nil {
+		s.gen = *as
+	}
+	for id, r := range s.known {
+		r.spent, r.waiting = true, nil
+		fate := "lost"
+		switch {
+		case s.gen == Durable:
+			fate = "unknown"
+		case s.gen == Modern && r.key != "":
+			fate = "interrupted"
+		default:
+			delete(s.known, id)
+			delete(s.keys, r.key)
+		}
+		if !r.over {
+			r.over, r.Status = true, fate
+			if fate != "unknown" {
+				r.release()
+			}
+		}
+	}
+	s.active = 0
+	s.http.CloseClientConnections()
+}
+
+// Rotate moves a session's transcript to a new id, as compression can, and returns that id.
+func (s *Server) Rotate(id string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, next := s.resolve(id), s.newID("rotated_")
+	for _, r := range s.session(old).rows {
+		s.record(next, r)
+	}
+	s.session(old).next = next
+	return next
+}

@@ -1,0 +1,63 @@
+package hermestest
+
+import (
+	"net/http"
+
+	"github.com/tidwall/gjson"
+)
+
+func (s *Server) health(*http.Request, gjson.Result) response {
+	version := map[Generation]string{ChatOnly: "0.10.0", Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[s.gen]
+	return ok(object{"status": "ok", "platform": profileName, "version": version})
+}
+
+func (s *Server) capabilities(*http.Request, gjson.Result) response {
+	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": true, "skills_api": true}
+	if s.gen != ChatOnly {
+		for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop", "run_approval_response"} {
+			features[flag] = true
+		}
+	}
+	if s.gen >= Modern {
+		features["run_steer"], features["model_options"] = true, true
+		features["runs_idempotency"] = object{"supported": true, "durable": true, "retention_seconds": 86400}
+	}
+	if s.gen == Durable {
+		features["run_unknown_resolution"] = true
+	}
+	return ok(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
+}
+
+func (s *Server) models(*http.Request, gjson.Result) response {
+	return ok(object{"object": "list", "data": []object{
+		{"id": profileName, "object": "model", "root": profileName, "parent": nil},
+		{"id": "fast", "object": "model", "root": FastModel, "parent": profileName},
+	}})
+}
+
+func (s *Server) modelOptions(*http.Request, gjson.Result) response {
+	return ok(object{"model": DefaultModel, "provider": "custom", "providers": []object{
+		{"slug": "custom", "name": "Custom", "is_current": true, "models": []string{DefaultModel, FastModel}},
+		{"slug": "other", "name": "Other", "is_current": false, "models": []string{"elsewhere"}},
+	}})
+}
+
+// answering returns the model that a request for name reaches. Older servers ignore a name that
+// is no route, and newer ones pass it on.
+func (s *Server) answering(name string) string {
+	switch {
+	case name == "fast":
+		return FastModel
+	case name == "" || name == profileName || s.gen < Modern:
+		return DefaultModel
+	}
+	return name
+}
+
+func (s *Server) skills(*http.Request, gjson.Result) response {
+	data := []object{}
+	for _, skill := range s.opts.Skills {
+		data = append(data, object{"name": skill.Name, "description": skill.Description, "category": nil})
+	}
+	return ok(object{"object": "list", "data": data})
+}

@@ -1,0 +1,200 @@
+package hermestest
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/gjson"
+)
+
+// The names under which a [Script] is asked.
+const (
+	DefaultModel = "scripted"
+	// FastModel is what the model route `fast` leads to.
+	FastModel = "scripted-fast"
+)
+
+// warmUp is an input that the model answers without troubling the script.
+const warmUp = "hermestest: warm up"
+
+// Model is an OpenAI-compatible API on loopback that answers from a [Script]. It takes any key.
+// A user message that directly follows tool results counts as a steer, not as a new turn.
+type Model struct {
+	script Script
+	http   *httptest.Server
+	calls  atomic.Int64
+
+	mu      sync.Mutex
+	prompts []Prompt
+}
+
+// StartModel serves script until [Model.Close].
+func StartModel(script Script) *Model {
+	m := &Model{script: script}
+	mux := http.NewServeMux()
+	mux.HandleFunc("POST /v1/chat/completions", m.complete)
+	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
+		ok(object{"object": "list", "data": []object{
+			{"id": DefaultModel, "object": "model", "context_length": contextLength},
+			{"id": FastModel, "object": "model", "context_length": contextLength},
+		}}).write(w)
+	})
+	m.http = httptest.NewServer(mux)
+	return m
+}
+
+// URL is the API's base, ending in /v1.
+func (m *Model) URL() string { return m.http.URL + "/v1" }
+
+// Prompts returns the agent rounds so far, without the side calls that Hermes makes.
+func (m *Model) Prompts() []Prompt {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.prompts)
+}
+
+// Close cuts off replies in progress and stops serving.
+func (m *Model) Close() {
+	_ = m.http.Config.Close()
+	m.http.Close()
+}
+
+func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
+	raw, err := io.ReadAll(r.Body)
+	if err != nil || !gjson.ValidBytes(raw) {
+		refuse(http.StatusBadRequest, "", "the body is not JSON").write(w)
+		return
+	}
+	body := gjson.ParseBytes(raw)
+	if problem := unpaired(body.Get("messages").Array()); problem != "" {
+		refuse(http.StatusBadRequest, "", problem).write(w)
+		return
+	}
+	prompt, streamed := readPrompt(body), body.Get("stream").Bool()
+	reply := Say("ok")
+	if (streamed || len(prompt.Tools) > 0) && prompt.Input != warmUp {
+		m.mu.Lock()
+		m.prompts = append(m.prompts, prompt)
+		m.mu.Unlock()
+		reply = m.script.reply(prompt)
+	}
+	switch {
+	case !reply.await(r.Context()):
+	case reply.Status != 0:
+		refuse(reply.Status, "", reply.failure()).write(w)
+	case streamed:
+		m.stream(w, r, reply)
+	default:
+		message := object{"role": "assistant", "content": strings.Join(reply.Text, "")}
+		if len(reply.Calls) > 0 {
+			var calls []object
+			for _, c := range reply.Calls {
+				calls = append(calls, toolCall(m.callID(), c.Name, c.arguments()))
+			}
+			message["tool_calls"] = calls
+		}
+		ok(object{"id": "chatcmpl-scripted", "object": "chat.completion", "model": prompt.Model, "usage": chatUsage(1),
+			"choices": []object{{"index": 0, "message": message, "finish_reason": reply.finish()}}}).write(w)
+	}
+}
+
+func (m *Model) callID() string { return fmt.Sprintf("call_%d", m.calls.Add(1)) }
+
+func (r Reply) finish() string {
+	if len(r.Calls) > 0 {
+		return "tool_calls"
+	}
+	return "stop"
+}
+
+func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply) {
+	w.Header().Set("Content-Type", "text/event-stream")
+	send := func(frame string) {
+		_, _ = io.WriteString(w, frame)
+		if reply.Gap > 0 {
+			_ = http.NewResponseController(w).Flush()
+		}
+	}
+	send(chunk(object{"role": "assistant"}, "", nil))
+	if reply.Reasoning != "" {
+		send(chunk(object{"reasoning_content": reply.Reasoning}, "", nil))
+	}
+	if reply.speak(r.Context(), func(delta string) { send(textChunk(delta)) }) < len(reply.Text) {
+		return
+	}
+	for i, c := range reply.Calls {
+		// Arguments come in pieces, as they do from real providers.
+		args := []rune(c.arguments())
+		head := toolCall(m.callID(), c.Name, string(args[:len(args)/2]))
+		head["index"] = i
+		send(chunk(object{"tool_calls": []object{head}}, "", nil))
+		send(chunk(object{"tool_calls": []object{{"index": i, "function": object{"arguments": string(args[len(args)/2:])}}}}, "", nil))
+	}
+	send(chunk(object{}, reply.finish(), nil))
+	send(chunk(nil, "", object{"choices": []object{}, "usage": chatUsage(1)}))
+	send(lastChunk)
+}
+
+// unpaired describes a tool call without a result or a result without a call, which providers refuse.
+func unpaired(messages []gjson.Result) string {
+	var open []string
+	for _, m := range messages {
+		if m.Get("role").Str == "tool" {
+			i := slices.Index(open, m.Get("tool_call_id").Str)
+			if i < 0 {
+				return "a tool message answers no tool call"
+			}
+			open = slices.Delete(open, i, i+1)
+			continue
+		}
+		if len(open) > 0 {
+			break
+		}
+		for _, id := range m.Get("tool_calls.#.id").Array() {
+			open = append(open, id.Str)
+		}
+	}
+	if len(open) > 0 {
+		return "tool call " + open[0] + " has no result"
+	}
+	return ""
+}
+
+func readPrompt(body gjson.Result) Prompt {
+	p := Prompt{Model: body.Get("model").Str, Bytes: len(body.Raw)}
+	for _, name := range body.Get("tools.#.function.name").Array() {
+		p.Tools = append(p.Tools, name.Str)
+	}
+	var system []string
+	var all []Message
+	afterTool := false
+	for _, m := range body.Get("messages").Array() {
+		role := m.Get("role").Str
+		text, images := content(m.Get("content"))
+		switch {
+		case role == "system" || role == "developer":
+			system = append(system, text)
+			continue
+		case role == "assistant":
+			p.Round++
+			afterTool = false
+		case role == "tool":
+			p.ToolResults = append(p.ToolResults, text)
+			afterTool = true
+		case afterTool:
+			p.Steers = append(p.Steers, text)
+		default:
+			p.History, p.Input, p.Images = slices.Clip(all), text, images
+			p.Round, p.ToolResults, p.Steers = 0, nil, nil
+		}
+		all = append(all, Message{role, text})
+	}
+	p.System = strings.Join(system, "\n\n")
+	return p
+}

@@ -1,0 +1,188 @@
+package hermestest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	// contextLength is above the 64,000 tokens that Hermes insists on.
+	contextLength = 128_000
+	// startTimeout allows for Python compiling Hermes on a busy machine.
+	startTimeout = 2 * time.Minute
+)
+
+// realConfig turns off everything that would download or call the model behind a test's back.
+const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
+platforms: {api_server: {extra: {model_routes: {fast: {model: %s}}}}}
+terminal: {backend: local, cwd: %q}
+approvals: {mode: manual, timeout: %d}
+security: {tirith_enabled: false, allow_lazy_installs: false}
+model_catalog: {enabled: false}
+curator: {enabled: false}
+agent: {api_max_retries: 1, max_turns: 1000}
+memory: {nudge_interval: 0}
+skills: {creation_nudge_interval: 0}
+%s
+`
+
+// RealOptions configures [StartReal].
+type RealOptions struct {
+	Bin             string // the hermes executable
+	Dir             string // an empty directory, for Hermes's home, its files and gateway.log
+	Script          Script
+	ApprovalTimeout time.Duration // rounded up to seconds; 0 is a minute
+	ExtraConfig     string        // more top-level YAML for config.yaml
+}
+
+// Real is `hermes gateway run` on loopback with a scripted model. Its tools really run.
+// Restart and Close must not be called concurrently with each other or with PID.
+type Real struct {
+	opts   RealOptions
+	model  *Model
+	port   string
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// StartReal returns once Hermes has served a first turn, which the script does not see.
+// Only the start is bound to ctx.
+func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
+	dir, err := filepath.Abs(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	opts.Dir = dir
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
+	seconds := (cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second
+	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), contextLength, FastModel, r.WorkDir(), int(seconds), opts.ExtraConfig)
+	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
+		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
+	if err == nil {
+		err = r.start(ctx)
+	}
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// URL is the API server's address, without /v1.
+func (r *Real) URL() string { return "http://127.0.0.1:" + r.port }
+
+// Key is the API server's key.
+func (r *Real) Key() string { return apiKey }
+
+// PID is the gateway's process id.
+func (r *Real) PID() int { return r.cmd.Process.Pid }
+
+// WorkDir is where Hermes's tools run.
+func (r *Real) WorkDir() string { return filepath.Join(r.opts.Dir, "work") }
+
+// Model is the scripted model behind Hermes.
+func (r *Real) Model() *Model { return r.model }
+
+// Env is a whole environment in which another hermes command uses the same configuration.
+func (r *Real) Env() []string {
+	return []string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "HOME=" + r.opts.Dir, "HERMES_HOME=" + r.home()}
+}
+
+// Restart kills Hermes, as a crash would, and starts it again at the same URL.
+func (r *Real) Restart() error {
+	_ = r.cmd.Process.Kill()
+	<-r.exited
+	return r.start(context.Background())
+}
+
+// Close stops Hermes and the model.
+func (r *Real) Close() {
+	r.model.Close()
+	if r.cmd == nil {
+		return
+	}
+	_ = r.cmd.Process.Signal(syscall.SIGTERM)
+	select {
+	case <-r.exited:
+	case <-time.After(5 * time.Second):
+		_ = r.cmd.Process.Kill()
+		<-r.exited
+	}
+}
+
+func (r *Real) home() string { return filepath.Join(r.opts.Dir, "hermes") }
+
+func (r *Real) start(ctx context.Context) error {
+	log, err := os.Create(filepath.Join(r.opts.Dir, "gateway.log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(r.opts.Bin, "gateway", "run")
+	cmd.Dir, cmd.Stdout, cmd.Stderr = r.WorkDir(), log, log
+	cmd.Env = append(r.Env(), "API_SERVER_ENABLED=true", "API_SERVER_HOST=127.0.0.1", "API_SERVER_PORT="+r.port, "API_SERVER_KEY="+apiKey)
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	exited := make(chan struct{})
+	r.cmd, r.exited = cmd, exited
+	go func() {
+		_ = cmd.Wait()
+		cancel(fmt.Errorf("it ended with %s", cmd.ProcessState))
+		close(exited)
+	}()
+	defer cancel(nil)
+	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, r.call(ctx, http.MethodGet, "/health", "") },
+		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(startTimeout))
+	if err == nil {
+		// Hermes loads most of itself during its first turn.
+		err = r.call(ctx, http.MethodPost, "/v1/chat/completions", encode(object{"messages": []object{{"role": "user", "content": warmUp}}}))
+	}
+	if err == nil {
+		err = r.call(ctx, http.MethodDelete, "/api/sessions/warm-up", "")
+	}
+	if err != nil {
+		output, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("starting %s: %w\n%s", r.opts.Bin, err, output)
+	}
+	return nil
+}
+
+func (r *Real) call(ctx context.Context, method, path, body string) error {
+	req, err := http.NewRequestWithContext(ctx, method, r.URL()+path, strings.NewReader(body))
+	if err != nil {
+		return err
+	}
+	req.Close = true
+	req.Header.Set("Authorization", "Bearer "+apiKey)
+	req.Header.Set("X-Hermes-Session-Id", "warm-up")
+	res, err := (&http.Client{Timeout: startTimeout}).Do(req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	reply, err := io.ReadAll(res.Body)
+	if res.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s %s: %s: %s", method, path, res.Status, reply)
+	}
+	return err
+}

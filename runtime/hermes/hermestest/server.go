@@ -1,0 +1,252 @@
+package hermestest
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+// Generation is an age of Hermes's API.
+type Generation int
+
+// The generations that the fake can play.
+const (
+	// Classic is 0.18 and 0.19: runs forget history, a stream can be read once, approvals have no id.
+	Classic Generation = iota
+	// ChatOnly has no runs.
+	ChatOnly
+	// Modern adds steering, idempotency keys, history, request ids, replay, paging and model options.
+	Modern
+	// Durable keeps runs over a restart, as `unknown`, and has the stricter approval body.
+	Durable
+)
+
+func (g Generation) String() string {
+	return [...]string{"Classic", "ChatOnly", "Modern", "Durable"}[g]
+}
+
+const (
+	apiKey                 = "hermestest-5f1c9a7e42d8b360"
+	profileName            = "hermes-agent"
+	maxBody                = 10_000_000
+	defaultApprovalTimeout = time.Minute
+)
+
+// Options configures [Start]. The zero value is a Classic Hermes that says "pong".
+type Options struct {
+	Generation      Generation
+	Script          Script
+	ApprovalTimeout time.Duration // 0 is a minute
+	MaxRuns         int           // at once; 0 is unlimited
+	Skills          []Skill
+	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square
+	// of a long session.
+	Unrecorded bool
+}
+
+// Skill is one that the server lists.
+type Skill struct{ Name, Description string }
+
+// Request is one that the server received.
+type Request struct {
+	Method, Path, Query string
+	Header              http.Header
+	Body                []byte
+	Remote              string // the same for requests that shared a connection
+}
+
+// Fault is what goes wrong with one request. The zero value is nothing.
+type Fault struct {
+	Delay      time.Duration // before anything else happens
+	Status     int           // answer with this error and do nothing
+	RetryAfter time.Duration // with Status, in whole seconds
+	Hang       bool          // never answer
+	DropBefore bool          // close the connection and do nothing
+	DropAfter  bool          // do the work, then close the connection without answering
+	DelayAfter time.Duration // do the work, then answer late; not for streams
+}
+
+// Server is a fake Hermes API server on loopback. It executes nothing: its terminal tool
+// understands `echo`, `sleep` and `false`, joined by `;` or `&&`, and takes anything else as done.
+// Its methods are safe for concurrent use.
+type Server struct {
+	opts   Options
+	http   *httptest.Server
+	mux    *http.ServeMux
+	agents sync.WaitGroup
+
+	mu        sync.Mutex
+	gen       Generation
+	life      context.Context // of this incarnation: Restart and Close end it
+	die       context.CancelFunc
+	runs      []*run
+	known     map[string]*run // the runs that the API still knows, by id
+	keys      map[string]*run // by idempotency key
+	active    int
+	sessions  map[string]*session
+	serial    int // the last id given to a row, a call or an approval
+	files     map[string]string
+	executed  []string
+	prompts   []Prompt
+	requests  []Request
+	fault     func(*http.Request) Fault
+	cutAfter  int
+	stopDelay time.Duration
+}
+
+// Start serves until [Server.Close].
+func Start(opts Options) *Server {
+	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
+	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
+		sessions: map[string]*session{}, files: map[string]string{}}
+	s.life, s.die = context.WithCancel(context.Background())
+	all := []Generation{Classic, ChatOnly, Modern, Durable}
+	runs, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
+	s.route("GET /health", all, s.json(s.health))
+	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
+	s.route("GET /v1/models", all, s.json(s.models))
+	s.route("GET /v1/skills", all, s.json(s.skills))
+	s.route("GET /api/model/options", newer, s.json(s.modelOptions))
+	s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
+	s.route("DELETE /api/sessions/{id}", all, s.json(s.deleteSession))
+	s.route("POST /v1/chat/completions", all, s.chat)
+	s.route("POST /v1/runs", runs, s.json(s.submit))
+	s.route("GET /v1/runs/{id}", runs, s.ofRun(s.status))
+	s.route("GET /v1/runs/{id}/events", runs, s.events)
+	s.route("POST /v1/runs/{id}/stop", runs, s.ofRun(s.stop))
+	s.route("POST /v1/runs/{id}/approval", runs, s.ofRun(s.approve))
+	s.route("POST /v1/runs/{id}/steer", newer, s.ofRun(s.steer))
+	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun(s.clarify))
+	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun(s.resolveUnknown))
+	s.mux.HandleFunc("/", noRoute)
+	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
+	return s
+}
+
+// URL is the server's address, without /v1.
+func (s *Server) URL() string { return s.http.URL }
+
+// Key is the only key that the server takes.
+func (s *Server) Key() string { return apiKey }
+
+// Close ends every run and stops serving. It waits for scripts to return, and may be called twice.
+func (s *Server) Close() {
+	_ = s.http.Config.Close()
+	s.locked(func() { s.die() })
+	s.http.Close()
+	s.agents.Wait()
+}
+
+func (s *Server) locked(f func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	f()
+}
+
+// serve records a request and applies its fault.
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return
+	}
+	var choose func(*http.Request) Fault
+	var life context.Context
+	s.locked(func() {
+		choose, life = s.fault, s.life
+		if !s.opts.Unrecorded {
+			s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), body, r.RemoteAddr})
+		}
+	})
+	var fault Fault
+	if choose != nil {
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		fault = choose(r)
+	}
+	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	if fault.Delay > 0 && !sleep(life, fault.Delay) {
+		panic(http.ErrAbortHandler)
+	}
+	switch {
+	case fault.Hang:
+		<-r.Context().Done()
+		panic(http.ErrAbortHandler)
+	case fault.DropBefore:
+		panic(http.ErrAbortHandler)
+	case fault.DropAfter:
+		s.mux.ServeHTTP(httptest.NewRecorder(), r)
+		panic(http.ErrAbortHandler)
+	case fault.Status != 0:
+		if fault.RetryAfter > 0 {
+			w.Header().Set("Retry-After", strconv.Itoa(int(fault.RetryAfter.Seconds())))
+		}
+		refuse(fault.Status, "", http.StatusText(fault.Status)).write(w)
+	default:
+		s.mux.ServeHTTP(w, r)
+		if fault.DelayAfter > 0 {
+			sleep(life, fault.DelayAfter) // a short reply stays buffered until the handler returns
+		}
+	}
+}
+
+func noRoute(w http.ResponseWriter, _ *http.Request) {
+	http.Error(w, "404: Not Found", http.StatusNotFound)
+}
+
+// route serves pattern in the given generations, behind the checks that every request passes.
+func (s *Server) route(pattern string, generations []Generation, handle http.HandlerFunc) {
+	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+		var served bool
+		s.locked(func() { served = slices.Contains(generations, s.gen) })
+		switch {
+		case r.Header.Get("Origin") != "":
+			w.WriteHeader(http.StatusForbidden)
+		case r.ContentLength > maxBody:
+			refuse(http.StatusRequestEntityTooLarge, "body_too_large", "Request body too large.").write(w)
+		case !served:
+			noRoute(w, r)
+		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+apiKey:
+			refuse(http.StatusUnauthorized, "invalid_api_key", "Invalid API key").write(w)
+		case len(r.Header.Get("X-Hermes-Session-Key")) > maxSessionID:
+			refuse(http.StatusBadRequest, "", "Session key too long").write(w)
+		default:
+			handle(w, r)
+		}
+	})
+}
+
+// json adapts a handler that runs under the lock and gives a whole reply.
+func (s *Server) json(handle func(*http.Request, gjson.Result) response) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		res := refuse(http.StatusBadRequest, "", "Invalid JSON")
+		if raw, _ := io.ReadAll(r.Body); len(raw) == 0 || gjson.ValidBytes(raw) {
+			s.locked(func() { res = handle(r, gjson.ParseBytes(raw)) })
+		}
+		if res.status == http.StatusTooManyRequests {
+			w.Header().Set("Retry-After", "1")
+		}
+		res.write(w)
+	}
+}
+
+// ofRun adapts a handler of one known run.
+func (s *Server) ofRun(handle func(*run, gjson.Result) response) http.HandlerFunc {
+	return s.json(func(r *http.Request, body gjson.Result) response {
+		if found := s.known[r.PathValue("id")]; found != nil {
+			return handle(found, body)
+		}
+		return noRun(r.PathValue("id"))
+	})
+}
+
+func noRun(id string) response {
+	return refuse(http.StatusNotFound, "run_not_found", "Run not found: "+id)
+}

@@ -1,0 +1,117 @@
+package hermestest
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	maxSessionID = 256
+	maxPage      = 500
+)
+
+type session struct {
+	rows []row
+	next string // the session that continues this one
+	last *run   // the latest run, for which the next one waits on Durable
+}
+
+type row struct {
+	ID         int      `json:"id"`
+	Session    string   `json:"session_id"`
+	Role       string   `json:"role"`
+	Content    string   `json:"content"`
+	ToolCallID any      `json:"tool_call_id"`
+	ToolCalls  []object `json:"tool_calls"`
+	ToolName   any      `json:"tool_name"`
+	Timestamp  float64  `json:"timestamp"`
+	Finish     any      `json:"finish_reason"`
+	Reasoning  any      `json:"reasoning"`
+}
+
+func validSessionID(id string) bool {
+	return len(id) <= maxSessionID && !strings.ContainsAny(id, "/\\\r\n\x00") && !strings.Contains(id, "..") &&
+		(len(id) < 2 || id[1] != ':')
+}
+
+// The methods below need the server's lock.
+
+func (s *Server) newID(prefix string) string {
+	s.serial++
+	return prefix + strconv.Itoa(s.serial)
+}
+
+func (s *Server) session(id string) *session {
+	if s.sessions[id] == nil {
+		s.sessions[id] = &session{}
+	}
+	return s.sessions[id]
+}
+
+// resolve follows rotations to the session that is current.
+func (s *Server) resolve(id string) string {
+	for s.sessions[id] != nil && s.sessions[s.sessions[id].next] != nil {
+		id = s.sessions[id].next
+	}
+	return id
+}
+
+func (s *Server) record(id string, r row) {
+	s.serial++
+	r.ID, r.Session, r.Timestamp = s.serial, id, now()
+	s.session(id).rows = append(s.session(id).rows, r)
+}
+
+func (s *Server) history(id string) []Message {
+	var history []Message
+	for _, r := range s.session(id).rows {
+		if r.Role != "session_meta" {
+			history = append(history, Message{r.Role, r.Content})
+		}
+	}
+	return history
+}
+
+func noSession(id string) response {
+	return refuse(http.StatusNotFound, "session_not_found", "Session not found: "+id)
+}
+
+func (s *Server) messages(r *http.Request, _ gjson.Result) response {
+	id := s.resolve(r.PathValue("id"))
+	if s.sessions[id] == nil {
+		return noSession(id)
+	}
+	rows := s.sessions[id].rows
+	if s.gen >= Modern {
+		query := r.URL.Query()
+		limit, badLimit := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(maxPage)))
+		offset, badOffset := strconv.Atoi(cmp.Or(query.Get("offset"), "0"))
+		order := query.Get("order")
+		if badLimit != nil || badOffset != nil || limit < 0 || offset < 0 || !slices.Contains([]string{"", "oldest", "latest"}, order) {
+			return refuse(http.StatusBadRequest, "invalid_pagination", "Invalid pagination")
+		}
+		from, to := min(offset, len(rows)), min(offset+min(limit, maxPage), len(rows))
+		if order == "latest" || order == "" && !query.Has("limit") {
+			from, to = len(rows)-to, len(rows)-from
+		}
+		rows = rows[from:to]
+	}
+	if rows == nil {
+		rows = []row{}
+	}
+	return ok(object{"object": "list", "session_id": id, "data": rows})
+}
+
+func (s *Server) deleteSession(r *http.Request, _ gjson.Result) response {
+	id := r.PathValue("id")
+	if s.sessions[id] == nil {
+		return noSession(id)
+	}
+	delete(s.sessions, id)
+	return ok(object{"object": "hermes.session.deleted", "id": id, "deleted": true})
+}

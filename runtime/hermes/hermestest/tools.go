@@ -1,0 +1,121 @@
+package hermestest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+var (
+	toolNames = []string{"patch", "read_file", "terminal", "todo", "write_file"}
+	dangerous = regexp.MustCompile(`\brm\s+-\w*[rR]|\bmkfs\b|\bdd\s+if=|\bchmod\s+(-R\s+)?777|\|\s*(ba)?sh\b|(?i:\bdrop\s+(table|database)\b)|\bgit\s+(reset\s+--hard|push\s+(-f|--force))`)
+	separator = regexp.MustCompile(`;|&&|\n`)
+)
+
+type result struct {
+	body   object
+	failed bool
+}
+
+func failure(format string, args ...any) result {
+	return result{object{"error": fmt.Sprintf(format, args...)}, true}
+}
+
+// preview is lossy, as Hermes's is.
+func preview(c Call) string {
+	if c.Name == "todo" {
+		return fmt.Sprintf("planning %d task(s)", gjson.Get(c.arguments(), "todos.#").Int())
+	}
+	parts := separator.Split(cmp.Or(c.text("command"), c.text("path")), -1)
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	return fmt.Sprintf("%s + %d command", strings.TrimSpace(parts[0]), len(parts)-1)
+}
+
+func (a *agent) call(ctx context.Context, c Call) result {
+	switch {
+	case c.Name == "terminal":
+		return a.terminal(ctx, c.text("command"))
+	case c.Name == "todo":
+		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.arguments(), "todos.#").Int()}}}
+	case c.Name == "clarify" && a.run.gen == Durable && !a.run.chat:
+		answer := a.ask(ctx, "clarify", object{"question": c.text("question")})
+		return result{body: object{"question": c.text("question"), "user_response": answer}}
+	}
+	var res result
+	a.server.locked(func() { res = a.server.fileTool(c) })
+	return res
+}
+
+// fileTool works on files that exist only in the server's memory.
+func (s *Server) fileTool(c Call) result {
+	path := c.text("path")
+	text, exists := s.files[path]
+	switch {
+	case c.Name == "write_file":
+		s.files[path] = c.text("content")
+		return result{body: object{"bytes_written": len(s.files[path]), "dirs_created": false}}
+	case c.Name != "read_file" && c.Name != "patch":
+		return failure("Unknown tool: %s", c.Name)
+	case !exists:
+		return failure("File not found: %s", path)
+	case c.Name == "read_file":
+		lines := strings.Split(text, "\n")
+		for i, line := range lines {
+			lines[i] = fmt.Sprintf("%d|%s", i+1, line)
+		}
+		return result{body: object{"content": strings.Join(lines, "\n"), "total_lines": len(lines), "file_size": len(text), "truncated": false}}
+	}
+	before, after := c.text("old_string"), c.text("new_string")
+	if !strings.Contains(text, before) {
+		return result{object{"success": false, "error": "No match for old_string in " + path}, true}
+	}
+	s.files[path] = strings.Replace(text, before, after, 1)
+	diff := fmt.Sprintf("--- a/%s\n+++ b/%s\n@@ -1 +1 @@\n-%s\n+%s\n", path, path, before, after)
+	return result{body: object{"success": true, "diff": diff, "files_modified": []string{path}}}
+}
+
+func (a *agent) terminal(ctx context.Context, command string) result {
+	if dangerous.MatchString(command) {
+		blocked := object{"output": "", "exit_code": -1, "error": "", "status": "blocked"}
+		if a.run.chat {
+			blocked["status"], blocked["approval_pending"], blocked["command"] = "pending_approval", true, redact(command)
+			return result{blocked, true}
+		}
+		switch a.ask(ctx, "approval", object{"command": redact(command), "description": "recursive delete", "choices": choices}) {
+		case "deny":
+			blocked["error"] = "BLOCKED: Command denied by user."
+			return result{blocked, true}
+		case "":
+			blocked["error"] = "BLOCKED: Command timed out without user response."
+			return result{blocked, true}
+		}
+	}
+	a.step(func() { a.server.executed = append(a.server.executed, command) })
+	var output []string
+	code := 0
+	for _, part := range separator.Split(command, -1) {
+		name, rest, _ := strings.Cut(strings.TrimSpace(part), " ")
+		switch name {
+		case "echo":
+			output = append(output, strings.Trim(rest, `"'`))
+		case "false":
+			code = 1
+		case "sleep":
+			if seconds, _ := strconv.ParseFloat(rest, 64); !sleep(ctx, time.Duration(seconds*float64(time.Second))) {
+				output, code = append(output, "[Command interrupted]"), 130
+			}
+		}
+		if code != 0 {
+			break
+		}
+	}
+	return result{object{"output": strings.Join(output, "\n"), "exit_code": code, "error": nil}, code != 0}
+}
