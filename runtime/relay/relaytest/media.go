@@ -1,0 +1,169 @@
+package relaytest
+
+import (
+	"bytes"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+const (
+	maxFile = 100 << 20
+	// maxGrantLife is that of later relays, which are stricter than the first, in seconds.
+	maxGrantLife = 60
+	opaque       = "application/octet-stream"
+)
+
+type blob struct {
+	mime string
+	data []byte
+}
+
+// extensions lists the types that the relay stores under their own name.
+var extensions = map[string]string{
+	"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp", "video/mp4": "mp4",
+	"application/pdf": "pdf", "application/zip": "zip", opaque: "bin",
+}
+
+// sniff returns the type of a file, and whether the relay stores that type.
+func sniff(data []byte) (mime string, allowed bool) {
+	mime, _, _ = strings.Cut(http.DetectContentType(data), ";")
+	family, _, _ := strings.Cut(mime, "/")
+	switch {
+	case extensions[mime] != "" && mime != opaque:
+		return mime, true
+	case bytes.HasPrefix(data, []byte("\x7fELF")), bytes.HasPrefix(data, []byte("MZ")):
+		return "application/x-executable", false
+	case mime == "text/html", family == "audio", family == "image", family == "video":
+		return mime, false
+	}
+	return opaque, true
+}
+
+// PutBlob stores any file, unchecked.
+func (r *Relay) PutBlob(data []byte) relay.Blob {
+	mime, allowed := sniff(data)
+	if !allowed {
+		mime = opaque
+	}
+	hash := hashOf(data)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.blobs[hash] = blob{mime, bytes.Clone(data)}
+	return relay.Blob{URL: r.blobURL(hash, mime), SHA256: hash, MIME: mime, Size: int64(len(data))}
+}
+
+// Blob returns the file with the given hash, or nil.
+func (r *Relay) Blob(sha string) []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return bytes.Clone(r.blobs[sha].data)
+}
+
+func (r *Relay) blobURL(hash, mime string) string {
+	return r.server.URL + "/media/" + hash + "." + extensions[mime]
+}
+
+// granted checks the signature that allows one action on one file.
+func (r *Relay) granted(req request, verb, hash string) (nostr.PubKey, *reply) {
+	denied := fail(http.StatusUnauthorized, "authentication failed")
+	e := signedHeader(req, nostr.KindMediaAuth)
+	if e == nil {
+		return "", denied
+	}
+	seconds, _ := strconv.ParseInt(e.Tags.Value("expiration"), 10, 64) // zero has expired
+	expires := nostr.Timestamp(seconds)
+	if e.Content == "" || e.Tags.Value("t") != verb || e.Tags.Value("x") != hash || e.Tags.Value("server") != r.host ||
+		e.CreatedAt > r.now()+5 || expires <= r.now() || expires > e.CreatedAt+maxGrantLife {
+		return "", denied
+	}
+	if !r.enter(e.PubKey, ownerInHeader(req, e.PubKey)) {
+		return "", fail(http.StatusForbidden, "relay membership required")
+	}
+	return e.PubKey, nil
+}
+
+func (r *Relay) upload(req request) *reply {
+	hash := hashOf(req.body)
+	key, refusal := r.granted(req, "upload", hash)
+	mime, allowed := sniff(req.body)
+	switch {
+	case refusal != nil:
+		return refusal
+	case req.Header.Get("X-Sha-256") != hash:
+		return fail(http.StatusUnauthorized, "authentication failed")
+	case r.spend(uploadQuota, key) != "":
+		return fail(http.StatusTooManyRequests, "upload rate limit exceeded")
+	case !allowed:
+		return fail(http.StatusUnsupportedMediaType, "disallowed content type: "+mime)
+	case strings.HasPrefix(mime, "image/"):
+		if refusal := checkImage(mime, req.body); refusal != nil {
+			return refusal
+		}
+	}
+	b := r.PutBlob(req.body)
+	return &reply{http.StatusOK, map[string]any{"url": b.URL, "sha256": hash, "size": b.Size, "type": b.MIME, "uploaded": r.now()}}
+}
+
+func (r *Relay) download(req request) *reply {
+	hash, extension, _ := strings.Cut(req.PathValue("file"), ".")
+	if _, refusal := r.granted(req, "get", hash); refusal != nil {
+		return refusal
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	b, ok := r.blobs[hash]
+	if !ok || extension != "" && extension != extensions[b.mime] {
+		return fail(http.StatusNotFound, "not found")
+	}
+	return &reply{http.StatusOK, b}
+}
+
+// checkAttachments needs r.mu.
+func (r *Relay) checkAttachments(e *nostr.Event) string {
+	if r.opts.Plain {
+		return ""
+	}
+	for _, tag := range e.Tags.Named("imeta") {
+		if problem := r.checkImeta(tag); problem != "" {
+			return "invalid: " + problem
+		}
+	}
+	return ""
+}
+
+func (r *Relay) checkImeta(tag nostr.Tag) string {
+	fields := map[string]string{}
+	for _, field := range tag[1:] {
+		key, value, _ := strings.Cut(field, " ")
+		if !slices.Contains(strings.Fields("url m x size dim blurhash alt thumb fallback filename duration bitrate image"), key) {
+			return "disallowed imeta key: " + key
+		}
+		if _, repeated := fields[key]; repeated && key != "fallback" {
+			return "duplicate imeta key: " + key
+		}
+		fields[key] = value
+	}
+	name, named := fields["filename"]
+	b, exists := r.blobs[fields["x"]]
+	link := r.blobURL(fields["x"], b.mime)
+	switch {
+	case fields["url"] == "" || fields["m"] == "" || fields["x"] == "" || fields["size"] == "":
+		return "imeta tag must include url, m, x, and size"
+	case named && (name == "" || len(name) > 255 || strings.ContainsAny(name, `/\`) || strings.ContainsFunc(name, unicode.IsControl)):
+		return "imeta filename must be 1 to 255 bytes, without path separators or control characters"
+	case !exists:
+		return "imeta references nonexistent blob: " + fields["x"]
+	case fields["url"] != link && r.server.URL+fields["url"] != link:
+		return "imeta url must be a local /media/ path"
+	case fields["m"] != b.mime || fields["size"] != strconv.Itoa(len(b.data)) || len(b.data) == 0:
+		return fmt.Sprintf("imeta does not match the stored %s of %d bytes", b.mime, len(b.data))
+	}
+	return ""
+}

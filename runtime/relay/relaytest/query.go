@@ -1,0 +1,85 @@
+package relaytest
+
+import (
+	"cmp"
+	"slices"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const (
+	buzzPage  = 1000
+	plainPage = 500
+)
+
+// filter is a filter on the wire, with the cursor that the bridge understands.
+type filter struct {
+	nostr.Filter
+	After nostr.ID `json:"before_id"`
+}
+
+func standard(filters []filter) []nostr.Filter {
+	plain := make([]nostr.Filter, len(filters))
+	for i, f := range filters {
+		plain[i] = f.Filter
+	}
+	return plain
+}
+
+// isPrivate reports whether only the key in an event's p tag may read it.
+func isPrivate(k nostr.Kind) bool {
+	return slices.Contains([]nostr.Kind{1059, 24200, 30622, nostr.KindMemberAdded, nostr.KindMemberRemoved, 44200}, k)
+}
+
+// pries reports whether some filter could match another key's private events.
+func pries(filters []nostr.Filter, reader nostr.PubKey) bool {
+	return slices.ContainsFunc(filters, func(f nostr.Filter) bool {
+		exposed := len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, isPrivate)
+		return exposed && len(f.IDs) == 0 && !slices.Equal(f.Mentions, []nostr.PubKey{reader})
+	})
+}
+
+func countSearches(filters []nostr.Filter) int {
+	n := 0
+	for _, f := range filters {
+		if f.Search != "" {
+			n++
+		}
+	}
+	return n
+}
+
+// readable needs r.mu. The reader is "" on a relay that does not authenticate.
+func (r *Relay) readable(rec *record, reader nostr.PubKey) bool {
+	if reader == "" {
+		return true
+	}
+	if isPrivate(rec.Kind) {
+		return rec.Tags.Has("p", string(reader))
+	}
+	return rec.channel == "" || r.channels[rec.channel].admits(reader)
+}
+
+// query needs r.mu. An event that matches several filters comes once for each.
+func (r *Relay) query(filters []filter, reader nostr.PubKey) []nostr.Event {
+	var found []*record
+	for _, f := range filters {
+		// Buzz's database sees only a single #h or #p. Lists are applied to what the limit left.
+		coarse, page := f.Filter, plainPage
+		if !r.opts.Plain {
+			page = buzzPage
+			if len(f.Channels) > 1 {
+				coarse.Channels = nil
+			}
+			if len(f.Mentions) > 1 {
+				coarse.Mentions = nil
+			}
+		}
+		rows := r.store.newest(coarse, min(cmp.Or(f.Limit, page), page), func(rec *record) bool {
+			return !rec.gone && !isEphemeral(rec.Kind) && r.readable(rec, reader) &&
+				(len(coarse.Channels) == 0 || rec.channel != "") && (rec.CreatedAt != f.Until || rec.ID > f.After)
+		})
+		found = append(found, slices.DeleteFunc(rows, func(rec *record) bool { return !rec.matches(f.Filter) })...)
+	}
+	return eventsOf(found)
+}
