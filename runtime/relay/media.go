@@ -154,7 +154,7 @@ func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, er
 	if err != nil {
 		return Blob{}, err
 	}
-	if resp.deniesRoute() {
+	if resp.deniesRoute() && !c.hasBridge.Load() {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "this relay does not store files"}
 	}
 	var stored struct{ URL, SHA256, Type string }
@@ -182,7 +182,7 @@ func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, err
 	switch {
 	case err != nil:
 		return nil, err
-	case resp.status == http.StatusNotFound && resp.deniesRoute():
+	case resp.status == http.StatusNotFound && resp.words() == "not found":
 		return nil, &Refusal{Cause: Permanent, Reason: "there is no such file"}
 	case resp.status != http.StatusOK:
 		return nil, resp.refusal()

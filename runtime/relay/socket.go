@@ -14,8 +14,9 @@ import (
 	"github.com/coder/websocket"
 )
 
-// maxFrame is twice what the relay takes in, since it may escape an event differently on the way out.
-const maxFrame = 1 << 20
+// maxFrame is twice the largest event that the relay takes in, which is over HTTP. A stored event
+// that did not fit would end every socket that asks for it.
+const maxFrame = 2 << 20
 
 // Socket is one WebSocket connection. It is safe for concurrent use, and does not reconnect.
 type Socket struct {

@@ -11,11 +11,12 @@ import (
 
 // noticeGrace is how long an event may still get its OK after a rate-limit notice, which does not
 // say which event it is about. To blame the wrong one only causes a harmless resend.
-const noticeGrace = 300 * time.Millisecond
+const noticeGrace = 500 * time.Millisecond
 
 // pending is an event that awaits its OK.
 type pending struct {
 	id      nostr.ID
+	vital   bool // its refusal ends the socket
 	verdict chan error
 	notice  chan *Refusal
 }
@@ -47,7 +48,7 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 
 // exchange sends an event in a frame of the given type and waits for its OK.
 func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error {
-	p := &pending{id: e.ID, verdict: make(chan error, 1), notice: make(chan *Refusal, 1)}
+	p := &pending{id: e.ID, vital: verb == "AUTH", verdict: make(chan error, 1), notice: make(chan *Refusal, 1)}
 	s.mu.Lock()
 	s.waiting[p] = struct{}{}
 	s.mu.Unlock()
@@ -96,6 +97,9 @@ func (s *Socket) acknowledge(id string, verdict error) {
 	defer s.mu.Unlock()
 	for p := range s.waiting {
 		if p.id == nostr.ID(id) {
+			if p.vital && verdict != nil {
+				s.fail(verdict) // here, so that the hang-up behind it does not become the cause
+			}
 			p.verdict <- verdict
 			delete(s.waiting, p)
 		}

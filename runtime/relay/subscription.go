@@ -26,6 +26,7 @@ var ErrOverflow = errors.New("events arrived faster than they were read")
 type Subscription struct {
 	socket  *Socket
 	filters []nostr.Filter
+	accept  func(*nostr.Event) bool
 	events  chan nostr.Event
 	stored  chan struct{}
 	life    context.Context // ends when either the subscription or its socket is closed
@@ -45,10 +46,16 @@ type Subscription struct {
 // the subscription outlives ctx. On Buzz, only filters that all name the same single channel get
 // that channel's live events.
 func (s *Socket) Subscribe(ctx context.Context, filters ...nostr.Filter) (*Subscription, error) {
+	return s.subscribe(ctx, filters, func(e *nostr.Event) bool {
+		return matchesAny(filters, e) && s.client.verifier.genuine(e)
+	})
+}
+
+func (s *Socket) subscribe(ctx context.Context, filters []nostr.Filter, accept func(*nostr.Event) bool) (*Subscription, error) {
 	if len(filters) == 0 || len(filters) > maxFilters {
 		return nil, fmt.Errorf("a subscription takes 1 to %d filters, not %d", maxFilters, len(filters))
 	}
-	sub := &Subscription{socket: s, filters: filters, events: make(chan nostr.Event), stored: make(chan struct{})}
+	sub := &Subscription{socket: s, filters: filters, accept: accept, events: make(chan nostr.Event), stored: make(chan struct{})}
 	sub.life, sub.end = context.WithCancel(s.life)
 	if err := sub.request(ctx); err != nil {
 		sub.Close()
@@ -190,7 +197,7 @@ func (sub *Subscription) pump() {
 		case sub.life.Err() != nil:
 		case raw == nil:
 			close(sub.stored)
-		case json.Unmarshal(raw, &e) == nil && matchesAny(sub.filters, &e) && sub.socket.client.verifier.genuine(&e):
+		case json.Unmarshal(raw, &e) == nil && sub.accept(&e):
 			select {
 			case sub.events <- e:
 			case <-sub.life.Done():
@@ -217,9 +224,9 @@ func (sub *Subscription) next() (raw json.RawMessage, ok bool) {
 	return raw, true
 }
 
-// stored is a query over the socket.
+// stored is a query over the socket. Its result is unchecked, since paging must see a page whole.
 func (s *Socket) stored(ctx context.Context, filters []nostr.Filter) ([]nostr.Event, error) {
-	sub, err := s.Subscribe(ctx, filters...)
+	sub, err := s.subscribe(ctx, filters, func(*nostr.Event) bool { return true })
 	if err != nil {
 		return nil, err
 	}
