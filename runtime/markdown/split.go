@@ -1,0 +1,114 @@
+package markdown
+
+import (
+	"sort"
+	"strings"
+	"unicode/utf8"
+)
+
+// Split cuts text into one or more parts of at most limit bytes, at a paragraph break if it can,
+// else after a line, a word or a character. A limit below 4, the longest character, counts as 4.
+//
+// A fenced block that is cut is closed, and reopened with its info string, unless its fence lines
+// would fill over three quarters of a part. Nothing else is added or lost, white space included.
+func Split(text string, limit int) []string {
+	limit = max(limit, utf8.UTFMax)
+	if len(text) <= limit {
+		return []string{text}
+	}
+	seams := seamsOf(text, limit)
+	var parts []string
+	pos, opening := 0, ""
+	for len(opening)+len(text)-pos > limit {
+		end := pos + limit - len(opening)
+		cut, closer, opener := boundary(text, pos, end), "", ""
+		if i := sort.Search(len(seams), func(i int) bool { return seams[i].end > cut }); i < len(seams) && seams[i].start < cut {
+			cut, closer, opener = seams[i].cut(text, pos, end)
+		}
+		parts = append(parts, opening+text[pos:cut]+closer)
+		pos, opening = cut, opener
+	}
+	if pos < len(text) {
+		parts = append(parts, opening+text[pos:])
+	}
+	return parts
+}
+
+// seam is a fenced block with the text that mends a cut through it.
+type seam struct {
+	fence
+	prefix, opener, closer string
+}
+
+func seamsOf(text string, limit int) []seam {
+	if !strings.Contains(text, "```") && !strings.Contains(text, "~~~") {
+		return nil
+	}
+	_, fences := parseBlocks(text)
+	var seams []seam
+	for _, f := range fences {
+		line, prefix := text[f.marker:f.body], f.indent(text)
+		marker := line[:len(line)-len(strings.TrimLeft(line, line[:1]))]
+		s := seam{fence: f, prefix: prefix, opener: prefix + line, closer: prefix + marker}
+		overhead := len(s.opener) + len(prefix) + max(1+len(s.closer), f.end-f.closing)
+		if limit-overhead >= max(limit/4, utf8.UTFMax) {
+			seams = append(seams, s)
+		}
+	}
+	return seams
+}
+
+// cut ends a part that starts at pos, may reach end, and would have ended inside the block.
+func (s seam) cut(text string, pos, end int) (at int, closer, opener string) {
+	if s.end <= end {
+		return s.end, "", ""
+	}
+	from, to := max(pos, s.body), min(end-1-len(s.closer), s.closing-1)
+	if s.start > pos && (s.start-pos >= (end-pos)/4 || to-from < utf8.UTFMax) {
+		return s.start, "", ""
+	}
+	if at = boundary(text, from, to); text[at-1] == '\n' {
+		return at, s.closer, s.opener
+	}
+	return at, "\n" + s.closer, s.opener + s.prefix
+}
+
+// boundary returns the best place to cut in (from, to], where to < len(text). It passes over
+// breaks in the first quarter, which would make needlessly short parts.
+func boundary(text string, from, to int) int {
+	floor := from + (to-from)/4
+	window := text[floor:to]
+	if i := max(after(window, "\n\n"), after(window, "\n\r\n")); i > 0 {
+		return floor + i
+	}
+	if i := after(window, "\n"); i > 0 {
+		return floor + i
+	}
+	// What follows a cut within a line starts a line, where backticks or tildes could be a fence.
+	for i := to; i > floor; i-- {
+		if isBlank(text[i-1]) && !isBlank(text[i]) && text[i] != '`' && text[i] != '~' {
+			return i
+		}
+	}
+	for i := to; i > floor; i-- {
+		if utf8.RuneStart(text[i]) && !strings.Contains("`~ \t\r\n", text[i:i+1]) {
+			return i
+		}
+	}
+	for i := to; i > max(from, to-utf8.UTFMax); i-- {
+		if utf8.RuneStart(text[i]) {
+			return i
+		}
+	}
+	return to
+}
+
+// after returns the offset after the last separator in text, or 0.
+func after(text, separator string) int {
+	if i := strings.LastIndex(text, separator); i >= 0 {
+		return i + len(separator)
+	}
+	return 0
+}
+
+func isBlank(c byte) bool { return c == ' ' || c == '\t' }
