@@ -1,0 +1,66 @@
+package delivery
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+const (
+	// maxStem and maxExt leave room for a number within the 255 bytes that file systems allow.
+	maxStem = 180
+	maxExt  = 20
+)
+
+// namer hands out safe names that differ by more than case.
+type namer map[string]bool
+
+func (n namer) reserve(name string) { n[foldCase(name)] = true }
+
+// claim returns the safe form of name, numbered as in "name-2.ext" if that is taken.
+func (n namer) claim(name string) string {
+	stem, ext := safeName(name)
+	name = stem + ext
+	for i := 2; n[foldCase(name)]; i++ {
+		name = fmt.Sprintf("%s-%d%s", stem, i, ext)
+	}
+	n.reserve(name)
+	return name
+}
+
+func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
+
+// safeName flattens a path to a visible file name that Linux, macOS and Windows all accept.
+func safeName(name string) (stem, ext string) {
+	name = strings.TrimRight(name, `/\. `)
+	name = strings.Map(func(r rune) rune {
+		if !unicode.IsPrint(r) || strings.ContainsRune(`<>:"|?*`, r) {
+			return '_'
+		}
+		return r
+	}, name[strings.LastIndexAny(name, `/\`)+1:])
+	name = cmp.Or(strings.TrimLeft(name, " "), "file")
+	if name[0] == '.' || isDevice(name) {
+		name = "_" + name
+	}
+	if ext = path.Ext(name); len(ext) > maxExt {
+		ext = ""
+	}
+	if stem = strings.TrimSuffix(name, ext); len(stem) > maxStem {
+		stem = strings.ToValidUTF8(stem[:maxStem], "") + "_" // the cut may have left a dot or space last
+	}
+	return stem, ext
+}
+
+// isDevice reports whether Windows reads name as a device, which it does whatever the extension.
+func isDevice(name string) bool {
+	base, _, _ := strings.Cut(strings.ToUpper(name), ".")
+	base = strings.TrimRight(base, " ")
+	if r := []rune(base); len(r) == 4 && strings.ContainsRune("0123456789¹²³", r[3]) {
+		return string(r[:3]) == "COM" || string(r[:3]) == "LPT"
+	}
+	return slices.Contains([]string{"CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"}, base)
+}
