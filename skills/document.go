@@ -1,0 +1,131 @@
+package skills
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"runtime"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	// maxContent keeps one skill from filling a model's context.
+	maxContent = 100_000
+	// The specification's limits, in characters.
+	maxName        = 64
+	maxDescription = 1024
+)
+
+// document is a parsed SKILL.md.
+type document struct {
+	Name        string `yaml:"name"`
+	Description string `yaml:"description"`
+	Platforms   any    `yaml:"platforms"` // one name or a list
+
+	body string
+}
+
+// readText returns up to maxContent bytes of a regular file, as UTF-8 with plain line feeds.
+func readText(files fs.FS, name string) (text string, truncated bool, err error) {
+	if info, err := fs.Stat(files, name); err != nil {
+		return "", false, err
+	} else if !info.Mode().IsRegular() { // opening a FIFO would block
+		return "", false, errors.New("not a regular file")
+	}
+	file, err := files.Open(name)
+	if err != nil {
+		return "", false, err
+	}
+	defer file.Close()
+	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	data, err := io.ReadAll(io.LimitReader(decoded, 2*(maxContent+utf8.UTFMax))) // CRLF may halve it
+	if err != nil {
+		return "", false, err
+	}
+	text = strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
+	if len(text) <= maxContent {
+		return text, false, nil
+	}
+	return strings.ToValidUTF8(text[:maxContent], ""), true, nil
+}
+
+func parse(text string) (document, error) {
+	trimmed := strings.TrimSpace(text)
+	if trimmed == "" || strings.Contains(text, "\x00") {
+		return document{}, errors.New("the file is empty, or is not UTF-8 or UTF-16 with a byte order mark")
+	}
+	first, rest, _ := strings.Cut(trimmed, "\n")
+	if !isRule(first) {
+		return document{body: text}, nil
+	}
+	end := 0
+	for line := range strings.Lines(rest) {
+		if isRule(line) {
+			doc := document{body: rest[end+len(line):]}
+			// The blank line stands for the rule, so that errors give the file's line numbers.
+			if err := yaml.Unmarshal([]byte("\n"+rest[:end]), &doc); err != nil {
+				return document{}, fmt.Errorf("invalid frontmatter: %s", oneLine(err.Error()))
+			}
+			return doc, nil
+		}
+		end += len(line)
+	}
+	return document{}, errors.New("the frontmatter has no closing --- line")
+}
+
+func isRule(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
+
+// skill fills in what the frontmatter lacks, and lists how it departs from the specification.
+func (d document) skill(slug string) (s Skill, departures []string) {
+	s = Skill{Slug: slug, Name: oneLine(d.Name), Description: oneLine(d.Description)}
+	switch {
+	case s.Name == "":
+		departures = append(departures, "it has no name")
+	case !validName(s.Name):
+		departures = append(departures, "its name is not up to 64 lower-case letters, digits and single hyphens")
+	case s.Name != slug:
+		departures = append(departures, "its name differs from its directory's")
+	}
+	if s.Description == "" {
+		departures = append(departures, "it has no description")
+		s.Description = firstProse(d.body)
+	} else if utf8.RuneCountInString(s.Description) > maxDescription {
+		departures = append(departures, "its description is cut at 1,024 characters")
+	}
+	s.Name, s.Description = cmp.Or(s.Name, slug), shorten(s.Description, maxDescription)
+	return s, departures
+}
+
+func validName(name string) bool {
+	return len(name) <= maxName && !strings.Contains("-"+name+"-", "--") &&
+		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+}
+
+func firstProse(body string) string {
+	for line := range strings.Lines(body) {
+		if line = oneLine(line); line != "" && line[0] != '#' {
+			return line
+		}
+	}
+	return ""
+}
+
+// runsHere reports whether the skill names no platform, or this one.
+func (d document) runsHere() bool {
+	platforms, ok := d.Platforms.([]any)
+	if !ok && d.Platforms != nil {
+		platforms = []any{d.Platforms}
+	}
+	return len(platforms) == 0 || slices.ContainsFunc(platforms, func(p any) bool {
+		name := strings.ToLower(fmt.Sprint(p))
+		return name == runtime.GOOS || name == "macos" && runtime.GOOS == "darwin"
+	})
+}
