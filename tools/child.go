@@ -1,0 +1,163 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	// stopGrace is how long a server has to exit after its stdin closes, and again after SIGTERM.
+	stopGrace = time.Second
+	// callTimeout frees a turn that nobody is watching from a server that never answers.
+	callTimeout = 10 * time.Minute
+	// maxServerTools is the most that providers take in one request, and ends a listing that never does.
+	maxServerTools = 128
+	// handshakeVersion is the last to begin with initialize. Later ones begin with a probe, on
+	// which a server that expects initialize may exit.
+	handshakeVersion = "2025-11-25"
+)
+
+// child is the process of one MCP server.
+type child struct {
+	life    context.Context
+	cmd     *exec.Cmd
+	kill    context.CancelFunc
+	started chan *mcp.ClientSession // receives the session, or nil, when start returns
+}
+
+func newChild(life context.Context, server Server, log *slog.Logger) *child {
+	alive, kill := context.WithCancel(context.Background())
+	cmd := exec.CommandContext(alive, server.Command, server.Args...)
+	cmd.Dir, cmd.Env = server.Dir, append(inherited(os.Environ()), server.Env...)
+	cmd.Stderr = stderrLog{log.With("server", server.Name)}
+	cmd.WaitDelay = stopGrace // a grandchild may keep stderr open
+	return &child{life: life, cmd: cmd, kill: kill, started: make(chan *mcp.ClientSession, 1)}
+}
+
+// inherited keeps what a program needs in order to run at all. It is never nil, which to
+// [exec.Cmd] would mean everything.
+func inherited(environ []string) []string {
+	allowed := []string{
+		"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "TZ", "TMPDIR", "TEMP", "TMP",
+		"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMDATA",
+		"PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "USERNAME", "USERPROFILE", "WINDIR",
+	}
+	kept := []string{}
+	for _, entry := range environ {
+		if name, _, _ := strings.Cut(entry, "="); slices.Contains(allowed, strings.ToUpper(name)) {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+type stderrLog struct{ log *slog.Logger }
+
+func (s stderrLog) Write(p []byte) (int, error) {
+	s.log.Debug("an MCP server wrote to stderr", "text", strings.TrimSpace(string(p)))
+	return len(p), nil
+}
+
+// start runs the server and lists its tools, under their own names.
+func (c *child) start(timeout time.Duration) ([]*Tool, error) {
+	ctx, cancel := context.WithTimeoutCause(c.life, timeout, fmt.Errorf("it gave no answer within %s", timeout))
+	defer cancel()
+	defer context.AfterFunc(ctx, c.kill)() // one that is not up yet has nothing to save
+	client := mcp.NewClient(&mcp.Implementation{Name: "buzz-hermes-acp", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
+	session, err := client.Connect(ctx, &mcp.CommandTransport{Command: c.cmd, TerminateDuration: stopGrace},
+		&mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+	c.started <- session
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	if offers := session.InitializeResult().Capabilities; offers == nil || offers.Tools == nil {
+		return nil, nil
+	}
+	var offered []*Tool
+	for listed, err := range session.Tools(ctx, nil) {
+		if err != nil {
+			return nil, cmp.Or(context.Cause(ctx), err)
+		} else if len(offered) == maxServerTools {
+			return nil, fmt.Errorf("it has more than %d tools", maxServerTools)
+		}
+		offered = append(offered, c.tool(session, listed))
+	}
+	return offered, nil
+}
+
+// reap waits for the end of the child's life, and then for its exit.
+func (c *child) reap() {
+	defer c.kill()
+	if session := <-c.started; session != nil {
+		<-c.life.Done()
+		// Closing waits for writes, which a server that has stopped reading would block for ever.
+		defer time.AfterFunc(2*stopGrace, c.kill).Stop()
+		_ = session.Close() // the error is only the exit status
+	}
+}
+
+func (c *child) tool(session *mcp.ClientSession, listed *mcp.Tool) *Tool {
+	call := func(ctx context.Context, args arguments) (string, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer within %s", callTimeout))
+		defer cancel()
+		defer context.AfterFunc(c.life, cancel)()
+		result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: args})
+		if err != nil {
+			return "", fmt.Errorf("the MCP server failed: %w", cmp.Or(context.Cause(ctx), err))
+		}
+		if result.IsError {
+			return "", errors.New(cmp.Or(resultText(result), "the tool failed and gave no reason"))
+		}
+		return resultText(result), nil
+	}
+	return &Tool{name: listed.Name, description: listed.Description, foreignSchema: objectSchema(listed), call: call}
+}
+
+// objectSchema fills in what servers leave out for a tool without arguments, since a provider
+// refuses the whole request over one such schema.
+func objectSchema(listed *mcp.Tool) json.RawMessage {
+	schema, _ := listed.InputSchema.(map[string]any)
+	if schema == nil {
+		schema = map[string]any{}
+	}
+	if schema["type"] = "object"; schema["properties"] == nil {
+		schema["properties"] = struct{}{}
+	}
+	raw, _ := json.Marshal(schema) // it was decoded from JSON
+	return raw
+}
+
+// resultText names what is not text, since a tool's result can carry nothing else to the model.
+func resultText(result *mcp.CallToolResult) string {
+	var parts []string
+	for _, content := range result.Content {
+		part := "[content that is not text was left out]"
+		switch c := content.(type) {
+		case *mcp.TextContent:
+			part = c.Text
+		case *mcp.ResourceLink:
+			part = "[a link to " + c.URI + "]"
+		case *mcp.EmbeddedResource:
+			if c.Resource != nil && c.Resource.Blob == nil {
+				part = c.Resource.Text
+			}
+		}
+		parts = append(parts, part)
+	}
+	if parts == nil && result.StructuredContent != nil {
+		text, _ := encode(result.StructuredContent) // it was decoded from JSON
+		return text
+	}
+	return strings.Join(parts, "\n")
+}

@@ -1,0 +1,139 @@
+// Package tools holds what a model may call: typed Go functions with generated schemas, the skill
+// tools, and MCP in both directions.
+package tools
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"reflect"
+	"strings"
+	"sync"
+
+	"github.com/invopop/jsonschema"
+)
+
+// Tool is something that a model may call. It is safe for concurrent use if its function is.
+type Tool struct {
+	name, description string
+	schema            func() *jsonschema.Schema // nil for a tool of an MCP server
+	foreignSchema     json.RawMessage
+	call              func(context.Context, arguments) (string, error)
+}
+
+// New makes a tool of a function. A is a struct, whose fields are required unless they are tagged
+// omitempty, and whose schema is generated on first need. R goes to the model as JSON.
+func New[A, R any](name, description string, fn func(context.Context, A) (R, error)) *Tool {
+	schema := sync.OnceValue(func() *jsonschema.Schema {
+		reflector := jsonschema.Reflector{Anonymous: true, DoNotReference: true}
+		s := reflector.ReflectFromType(reflect.TypeFor[A]())
+		s.Version = "" // some providers refuse $schema
+		return s
+	})
+	return &Tool{name: name, description: description, schema: schema, call: func(ctx context.Context, args arguments) (string, error) {
+		typed, err := decode[A](args, schema())
+		if err != nil {
+			return "", err
+		}
+		result, err := fn(ctx, typed)
+		if err != nil {
+			return "", err
+		}
+		return encode(result)
+	}}
+}
+
+// Selector is a string argument that decides who answers a call.
+type Selector struct {
+	Name, Description string
+	Required          bool // as the schema shows it; Select is asked even if the argument is absent
+	Select            func(ctx context.Context, value string) (*Tool, error)
+}
+
+// SelectedBy returns a tool that looks like t, which [New] made, with one more argument. The other
+// arguments go to the tool that this one selects; t itself is never called.
+func (t *Tool) SelectedBy(s Selector) *Tool {
+	schema := sync.OnceValue(func() *jsonschema.Schema {
+		wider := *t.schema()
+		wider.Properties = jsonschema.NewProperties()
+		wider.Properties.Set(s.Name, &jsonschema.Schema{Type: "string", Description: s.Description})
+		for name, property := range t.schema().Properties.FromOldest() {
+			wider.Properties.Set(name, property)
+		}
+		if s.Required {
+			wider.Required = append([]string{s.Name}, wider.Required...)
+		}
+		return &wider
+	})
+	return &Tool{name: t.name, description: t.description, schema: schema, call: func(ctx context.Context, args arguments) (string, error) {
+		value, err := args.take(s.Name)
+		if err != nil {
+			return "", err
+		}
+		selected, err := s.Select(ctx, value)
+		if err != nil {
+			return "", err
+		}
+		return selected.call(ctx, args)
+	}}
+}
+
+// Name is what the model calls the tool.
+func (t *Tool) Name() string { return t.name }
+
+// Description tells the model what the tool does.
+func (t *Tool) Description() string { return t.description }
+
+// Schema is the JSON Schema of the arguments.
+func (t *Tool) Schema() json.RawMessage {
+	if t.foreignSchema != nil {
+		return t.foreignSchema
+	}
+	schema, _ := json.Marshal(t.schema()) // a generated schema holds only JSON values
+	return schema
+}
+
+// NeedsApproval reports whether a person must allow each call, as for any code that is not ours.
+func (t *Tool) NeedsApproval() bool { return t.foreignSchema != nil }
+
+// Call runs the tool on a JSON object, and returns the text for the model. Bad arguments and a
+// panic are errors like any other, worded for the model.
+func (t *Tool) Call(ctx context.Context, args json.RawMessage) (result string, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			result, err = "", fmt.Errorf("%s crashed: %v", t.name, p)
+		}
+	}()
+	parsed, err := parseArguments(args)
+	if err != nil {
+		return "", err
+	}
+	return t.call(ctx, parsed)
+}
+
+// encode leaves <, > and & as they are, since their escapes cost tokens and get copied.
+func encode[R any](result R) (string, error) {
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(result)
+	return strings.TrimSuffix(text.String(), "\n"), err
+}
+
+// maxName is the longest function name that providers accept.
+const maxName = 64
+
+// SafeName returns name in the form that every provider accepts: 1 to 64 ASCII letters, digits,
+// underscores and hyphens.
+func SafeName(name string) string {
+	if name == "" {
+		return "_"
+	}
+	name = strings.Map(func(r rune) rune {
+		if r == '-' || '0' <= r && r <= '9' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' {
+			return r
+		}
+		return '_'
+	}, name)
+	return name[:min(len(name), maxName)]
+}
