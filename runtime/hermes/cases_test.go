@@ -315,3 +315,24 @@ func caseRestart(s *scene) {
 		s.ask("there?", &watcher{}).wantAnswer(s, "back")
 	}
 }
+
+func caseEarlyCancel(s *scene) {
+	s.play(rounds(modelReply{Wait: make(chan struct{})}))
+	ctx, cancel := context.WithCancel(s.Context())
+	defer cancel()
+	s.b = s.backend(roundTripper(func(req *http.Request) (*http.Response, error) {
+		res, err := s.transport.RoundTrip(req)
+		if strings.HasSuffix(req.URL.Path, "/runs") {
+			cancel()
+		}
+		return res, err
+	}))
+	w := &watcher{}
+	if o := begin(ctx, s.b, s.request("never mind"), w)(); o.err != nil || o.Stop != runtime.Cancelled {
+		s.Fatalf("got %+v", o)
+	}
+	eventually(s, "the run to be cancelled", func() bool {
+		now, _ := s.b.status(s.Context(), w.run)
+		return now.state == cancelled
+	})
+}

@@ -98,11 +98,15 @@ func (s *scene) cutting(marker string) http.RoundTripper {
 type cutBody struct {
 	io.ReadCloser
 	marker string
+	before func() // if set, runs before the cut
 	read   []byte
 }
 
 func (c *cutBody) Read(p []byte) (int, error) {
 	if text := string(c.read); strings.HasSuffix(text, "\n\n") && strings.Contains(text, c.marker) {
+		if c.before != nil {
+			c.before()
+		}
 		return 0, io.ErrUnexpectedEOF
 	}
 	n, err := c.ReadCloser.Read(p[:1])
@@ -122,6 +126,7 @@ var cases = []conformance{
 	{"shell tool", false, caseShell},
 	{"memory", false, caseMemory},
 	{"cancel", false, caseCancel},
+	{"cancel while submitting", true, caseEarlyCancel},
 	{"provider error", false, caseProviderError},
 	{"detail and plan", false, caseDetail},
 	{"approval granted", false, caseGranted},

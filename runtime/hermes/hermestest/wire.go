@@ -2,6 +2,7 @@ package hermestest
 
 import (
 	"encoding/json"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -70,9 +71,7 @@ func content(v gjson.Result) (text string, images []string) {
 func chunk(delta object, finish string, extra object) string {
 	c := object{"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": time.Now().Unix(), "model": DefaultModel,
 		"choices": []object{{"index": 0, "delta": delta, "finish_reason": orNull(finish)}}}
-	for name, value := range extra {
-		c[name] = value
-	}
+	maps.Copy(c, extra)
 	return "data: " + encode(c) + "\n\n"
 }
 
