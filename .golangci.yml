@@ -23,9 +23,14 @@ linters:
       # The import table of docs/architecture.md. Each rule denies all of our packages but those it allows.
       rules:
         leaves:
-          files: ["**/runtime/nostr/*.go", "**/runtime/store/*.go", "**/runtime/delivery/*.go", "**/runtime/secret/*.go",
-                  "**/runtime/transport/*.go", "**/runtime/markdown/*.go", "**/runtime/buzz/media/*.go", "**/skills/*.go", "!$test"]
+          files: ["**/runtime/nostr/*.go", "**/runtime/store/*.go", "**/runtime/secret/*.go",
+                  "**/runtime/transport/*.go", "**/runtime/markdown/*.go", "**/skills/*.go", "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
+        markdown-only:
+          list-mode: lax
+          files: ["**/runtime/delivery/*.go", "**/runtime/buzz/media/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/markdown$]
+          deny: *ours
         nostr-only:
           list-mode: lax
           files: ["**/acp/harness/*.go", "**/runtime/relay/*.go", "!$test"]

@@ -3,11 +3,15 @@ package runtime
 import (
 	"errors"
 	"fmt"
+
+	"buzz-hermes-acp/runtime/store"
 )
 
 var (
 	// ErrDetached, as the cause of a turn's context, leaves the run going for another process.
 	ErrDetached = errors.New("the run was left for another process")
+	// ErrShutdown, as the cause of a turn's context, stops the run because the process is ending.
+	ErrShutdown = errors.New("shutting down")
 	// ErrInterrupted means that work was cut off, or may have been, and was not repeated.
 	ErrInterrupted = errors.New("the work was interrupted")
 	// ErrCannotSteer means that the text was not taken and should become a turn of its own.
@@ -42,6 +46,9 @@ func (f *Failure) Unwrap() error { return f.Err }
 func Explain(err error) string {
 	if f, ok := errors.AsType[*Failure](err); ok {
 		return f.Notice
+	}
+	if e, ok := errors.AsType[*store.Error](err); ok {
+		return "My state " + e.Problem + "."
 	}
 	return err.Error()
 }

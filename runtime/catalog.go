@@ -1,0 +1,113 @@
+package runtime
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+)
+
+const (
+	// catalogPatience keeps session/new quick when the backend hangs.
+	catalogPatience = time.Second
+	catalogLife     = 30 * time.Second
+	// maxNamedChoices keeps a provider's hundreds of models out of one message.
+	maxNamedChoices = 30
+)
+
+// Choice is a model and a reasoning effort. An empty field chooses nothing.
+type Choice struct {
+	Model  string `json:"model,omitempty"`
+	Effort string `json:"effort,omitempty"`
+}
+
+func (c Choice) or(d Choice) Choice {
+	return Choice{Model: cmp.Or(c.Model, d.Model), Effort: cmp.Or(c.Effort, d.Effort)}
+}
+
+type catalogCache struct {
+	mu      sync.Mutex
+	catalog Catalog
+	fetched time.Time
+}
+
+// Catalog returns what users may choose, within about a second. If the backend does not answer,
+// it returns the error together with the last catalog that any process saw, which may be empty.
+func (rt *Runtime) Catalog(ctx context.Context) (Catalog, error) {
+	if catalog, age := rt.catalog.get(); age < catalogLife {
+		return catalog, nil
+	}
+	return rt.fetchCatalog(ctx)
+}
+
+func (c *catalogCache) get() (Catalog, time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.catalog, time.Since(c.fetched)
+}
+
+func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
+	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
+	defer cancel()
+	// A file, since opening the database would double the time to a first session. It is only a
+	// cache: one that is missing or half written reads as empty.
+	path := filepath.Join(rt.opts.Store.Dir(), "models.json")
+	saved, _ := os.ReadFile(path)
+	catalog, err := rt.opts.Backend.Catalog(ctx)
+	if err != nil {
+		catalog = Catalog{}
+		_ = json.Unmarshal(saved, &catalog)
+		return catalog, err
+	}
+	if fresh, _ := json.Marshal(catalog); !bytes.Equal(fresh, saved) && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
+		_ = os.WriteFile(path, fresh, 0o600)
+	}
+	rt.catalog.mu.Lock()
+	defer rt.catalog.mu.Unlock()
+	rt.catalog.catalog, rt.catalog.fetched = catalog, time.Now()
+	return catalog, nil
+}
+
+// checkChoice refuses what the backend would ignore. A backend that cannot be asked and was never
+// seen gets the benefit of the doubt, since every turn checks again.
+func (rt *Runtime) checkChoice(ctx context.Context, c Choice) error {
+	if known, _ := rt.catalog.get(); known.check(c) == nil {
+		return nil
+	}
+	catalog, err := rt.fetchCatalog(ctx)
+	if err != nil && len(catalog.Models) == 0 {
+		return nil
+	}
+	return catalog.check(c)
+}
+
+func (c Catalog) check(choice Choice) error {
+	if models := c.modelIDs(); choice.Model != "" && !slices.Contains(models, choice.Model) {
+		return Failf(ErrUnknownChoice, "There is no model %.100q. Choose from: %s.", choice.Model, nameSome(models))
+	}
+	if choice.Effort != "" && !slices.Contains(c.Efforts, choice.Effort) {
+		return Failf(ErrUnknownChoice, "There is no reasoning effort %.100q. Choose from: %s.", choice.Effort, nameSome(c.Efforts))
+	}
+	return nil
+}
+
+func (c Catalog) modelIDs() []string {
+	ids := make([]string, len(c.Models))
+	for i, m := range c.Models {
+		ids[i] = m.ID
+	}
+	return ids
+}
+
+func nameSome(names []string) string {
+	if len(names) > maxNamedChoices {
+		names = append(slices.Clone(names[:maxNamedChoices]), "…")
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}

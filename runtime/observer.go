@@ -1,0 +1,158 @@
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime/secret"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// observer stands between a backend and a front end for one turn. It records the run, masks
+// secrets, paces keepalives and closes the tool calls that the backend left open.
+type observer struct {
+	lease      *Lease
+	turn       Turn
+	cancel     func()
+	secrets    secret.Set
+	request    Request
+	clearStale bool // the conversation's earlier run is known to be over
+
+	mu            sync.Mutex // serialises Emit, and guards the rest
+	run           RunID
+	text, thought secret.Stream
+	open          []ToolCall
+	lastEvent     time.Time
+	closed        bool
+}
+
+func newObserver(l *Lease, t Turn, cancel func()) *observer {
+	secrets := l.rt.opts.Secrets.With(t.Secrets...)
+	return &observer{
+		lease: l, turn: t, cancel: cancel, secrets: secrets, lastEvent: time.Now(),
+		text: secret.Stream{Set: secrets}, thought: secret.Stream{Set: secrets},
+	}
+}
+
+func (o *observer) Submitting() error {
+	db, id := o.lease.rt.opts.Store, o.lease.id
+	if !o.turn.Recoverable {
+		return nil
+	}
+	request, err := json.Marshal(o.request)
+	if err != nil {
+		return err
+	}
+	return db.Sync(func(tx *store.Tx) { tx.SubmitTurn(id, request) })
+}
+
+func (o *observer) Started(run RunID) error {
+	o.setRun(run)
+	return o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
+		tx.StartTurn(o.lease.id, run)
+		if o.clearStale {
+			tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.StaleRun = "" })
+		}
+		if o.turn.Started != nil {
+			o.turn.Started(tx)
+		}
+	})
+}
+
+func (o *observer) setRun(run RunID) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.run = run
+}
+
+func (o *observer) runID() RunID {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.run
+}
+
+func (o *observer) Approve(ctx context.Context, a Approval) bool {
+	if o.turn.Approve == nil {
+		return false
+	}
+	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
+	return o.turn.Approve(ctx, a) && a.Refusal == "" && ctx.Err() == nil
+}
+
+func (o *observer) Emit(event Event) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch e := event.(type) {
+	case Text:
+		o.send(Text(o.text.Write(string(e))))
+	case Thought:
+		o.send(Thought(o.thought.Write(string(e))))
+	case Alive:
+		// Backends check at about this interval, so a little slack avoids skipping every other check.
+		if time.Since(o.lastEvent) >= o.lease.rt.opts.Keepalive*9/10 {
+			o.send(e)
+		}
+	case ToolCall:
+		o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == e.ID })
+		if e.Status < Done {
+			o.open = append(o.open, e)
+		}
+		o.send(mask(o.secrets, e))
+	default:
+		o.send(mask(o.secrets, e))
+	}
+}
+
+func (o *observer) send(e Event) {
+	if o.closed || o.turn.Emit == nil || e == Event(Text("")) || e == Event(Thought("")) {
+		return
+	}
+	o.lastEvent = time.Now()
+	o.turn.Emit(e)
+}
+
+func (o *observer) close() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.send(Thought(o.thought.Flush()))
+	o.send(Text(o.text.Flush()))
+	for _, call := range o.open {
+		call.Status = Failed
+		o.send(mask(o.secrets, call))
+	}
+	o.closed = true
+}
+
+// mask hides secrets in an event that is whole.
+func mask(s secret.Set, event Event) Event {
+	switch e := event.(type) {
+	case Text:
+		return Text(s.Mask(string(e)))
+	case Thought:
+		return Thought(s.Mask(string(e)))
+	case UserText:
+		return UserText(s.Mask(string(e)))
+	case Notice:
+		return Notice(s.Mask(string(e)))
+	case Plan:
+		e = slices.Clone(e)
+		for i := range e {
+			e[i].Content = s.Mask(e[i].Content)
+		}
+		return e
+	case ToolCall:
+		e.Title, e.Output = s.Mask(e.Title), s.Mask(e.Output)
+		if e.Args = json.RawMessage(s.Mask(string(e.Args))); !json.Valid(e.Args) {
+			e.Args = nil
+		}
+		if d := e.Diff; d != nil {
+			e.Diff = &Diff{Path: s.Mask(d.Path), Old: s.Mask(d.Old), New: s.Mask(d.New)}
+		}
+		return e
+	default:
+		return event
+	}
+}

@@ -1,0 +1,251 @@
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// DeliveryInstruction tells the model how to hand over files without a shared disk.
+const DeliveryInstruction = `To hand over text files, end your answer with ` +
+	`<arc402_delivery>{"files":[{"name":"report.csv","content":"…"}]}</arc402_delivery>, outside any code block.`
+
+const (
+	sessionInstructions = "Your answers are shown as Markdown, so use it, whatever you were told about plain text. " + DeliveryInstruction
+	sessionsPerPage     = 100
+	maxTitle            = 80
+)
+
+// ErrNoSession means that no session has the given id.
+var ErrNoSession = errors.New("no such session")
+
+// File is a file that an answer delivered.
+type File = delivery.File
+
+// Delivery separates the answer's text from the files that it delivers.
+func (r Result) Delivery() (string, []File) { return delivery.Extract(r.Answer) }
+
+// SessionOptions describe a new [Session].
+type SessionOptions struct {
+	ID           ConversationID // "" makes one up; a known id continues that session's memory
+	Cwd          string
+	Instructions string // the client's system prompt
+	Listed       bool   // whether [Runtime.Sessions] shows it and it is kept for good
+}
+
+// Session is a conversation with one user, in an editor, a terminal or a script. Its methods are
+// safe for concurrent use; turns run one at a time, in no promised order.
+type Session struct {
+	rt   *Runtime
+	opts SessionOptions
+
+	mu     sync.Mutex
+	choice Choice
+	title  string
+	saved  bool
+}
+
+// NewSession returns a session. Nothing is stored before its first prompt or [Session.Save].
+func (rt *Runtime) NewSession(opts SessionOptions) *Session {
+	opts.ID = cmp.Or(opts.ID, ConversationID(strings.ToLower(rand.Text())))
+	return &Session{rt: rt, opts: opts}
+}
+
+// OpenSession returns a stored session, or an error that wraps [ErrNoSession].
+func (rt *Runtime) OpenSession(id ConversationID) (*Session, error) {
+	var c store.Conversation
+	var found bool
+	if err := rt.opts.Store.Read(func(tx *store.Tx) { c, found = tx.Conversation(id) }); err != nil {
+		return nil, err
+	}
+	if !found {
+		return nil, fmt.Errorf("%w: %.100q", ErrNoSession, id)
+	}
+	s := rt.NewSession(SessionOptions{ID: id, Cwd: c.Cwd, Instructions: c.Instructions, Listed: c.Listed})
+	s.adopt(c)
+	return s, nil
+}
+
+// ID returns the session's id.
+func (s *Session) ID() ConversationID { return s.opts.ID }
+
+// Instructions returns the client's system prompt.
+func (s *Session) Instructions() string { return s.opts.Instructions }
+
+// Title returns the start of the first prompt, or "" before it.
+func (s *Session) Title() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.title
+}
+
+// Choice returns the model and effort in force. An empty field is the backend's default.
+func (s *Session) Choice() Choice {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.choice.or(s.rt.opts.Choice)
+}
+
+// Choose changes the fields that c sets, from the next turn on. What the backend does not offer
+// is an error that wraps [ErrUnknownChoice].
+func (s *Session) Choose(ctx context.Context, c Choice) error {
+	if err := s.rt.checkChoice(ctx, c); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	s.choice = c.or(s.choice)
+	saved := s.saved
+	s.mu.Unlock()
+	if !saved {
+		return nil
+	}
+	return s.Save()
+}
+
+// Save stores the session, so that another process can open it before it has had a prompt.
+func (s *Session) Save() error { return s.rt.opts.Store.Write(func(tx *store.Tx) { s.save(tx, "") }) }
+
+func (s *Session) save(tx *store.Tx, prompt string) {
+	s.mu.Lock()
+	choice := s.choice
+	s.mu.Unlock()
+	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
+		c.Model, c.Effort = cmp.Or(choice.Model, c.Model), cmp.Or(choice.Effort, c.Effort)
+		c.Cwd, c.Instructions = cmp.Or(s.opts.Cwd, c.Cwd), s.rt.Mask(cmp.Or(s.opts.Instructions, c.Instructions))
+		if c.Listed = c.Listed || s.opts.Listed; c.Listed && c.Title == "" {
+			line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
+			c.Title = fmt.Sprintf("%.*s", maxTitle, strings.TrimSpace(s.rt.Mask(line)))
+		}
+	}))
+}
+
+func (s *Session) adopt(c store.Conversation) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.choice, s.title, s.saved = Choice{c.Model, c.Effort}, c.Title, true
+}
+
+// Prompt answers one message. A slash command is answered at once, as [Text], even while a turn
+// runs. Steering text that a run hands back is run next, and its answer is added to the result.
+func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, error) {
+	if command, ok := ParseCommand(in.Text); ok {
+		return s.execute(ctx, command, front)
+	}
+	lease, err := s.rt.Acquire(ctx, s.opts.ID, front.Emit)
+	if err != nil {
+		if ctx.Err() != nil {
+			return Result{Stop: Cancelled}, nil
+		}
+		return Result{}, err
+	}
+	defer lease.Release()
+	res, err := s.turn(ctx, lease, in, front)
+	for err == nil && res.Unsent != "" {
+		earlier := res
+		if front.Emit != nil {
+			front.Emit(Text("\n\n"))
+		}
+		res, err = s.turn(ctx, lease, Input{Text: earlier.Unsent}, front)
+		res.Answer = earlier.Answer + "\n\n" + res.Answer
+		res.Usage.Input += earlier.Usage.Input
+		res.Usage.Output += earlier.Usage.Output
+	}
+	return res, err
+}
+
+func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front) (Result, error) {
+	db, id := s.rt.opts.Store, s.opts.ID
+	if err := db.Write(func(tx *store.Tx) {
+		tx.CloseTurn(id, true) // left by a process that was killed
+		s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
+		tx.OpenTurn(id)
+	}); err != nil {
+		return Result{}, err
+	}
+	in.Text += s.rt.SkillText(in.Text)
+	res, err := lease.Run(ctx, Turn{Front: front, Input: in, Instructions: strings.TrimSpace(sessionInstructions + "\n\n" + s.opts.Instructions)})
+	if closeErr := db.Write(func(tx *store.Tx) { tx.CloseTurn(id, res.Lingering) }); closeErr != nil {
+		s.rt.opts.Log.Error("closing the turn", "err", closeErr)
+	}
+	return res, err
+}
+
+func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, error) {
+	if err := s.Save(); err != nil {
+		return Result{}, err
+	}
+	reply := s.rt.Execute(ctx, s.opts.ID, c, Choice{})
+	if front.Emit != nil {
+		front.Emit(Text(reply))
+	}
+	return Result{Answer: reply}, s.rt.opts.Store.Read(func(tx *store.Tx) {
+		conv, _ := tx.Conversation(s.opts.ID)
+		s.adopt(conv)
+	})
+}
+
+// SessionInfo is one entry of [Runtime.Sessions].
+type SessionInfo struct {
+	ID         ConversationID
+	Title, Cwd string
+	UpdatedAt  time.Time
+}
+
+// Sessions returns a page of the listed sessions that have had a prompt, newest first, and the
+// cursor of the next page or "". An empty cwd matches all; an empty cursor is the first page.
+func (rt *Runtime) Sessions(cwd, cursor string) (page []SessionInfo, next string, err error) {
+	before, beforeID := int64(math.MaxInt64), ""
+	if cursor != "" {
+		var millis string
+		millis, beforeID, _ = strings.Cut(cursor, ":")
+		if before, err = strconv.ParseInt(millis, 10, 64); err != nil {
+			return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
+		}
+	}
+	var rows []store.Conversation
+	err = rt.opts.Store.Write(func(tx *store.Tx) {
+		tx.Prune(time.Now())
+		rows = tx.Listed(cwd, store.Millis(before), ConversationID(beforeID), sessionsPerPage+1)
+	})
+	if len(rows) > sessionsPerPage {
+		rows = rows[:sessionsPerPage]
+		last := rows[len(rows)-1]
+		next = fmt.Sprintf("%d:%s", last.UpdatedAt, last.ID)
+	}
+	for _, c := range rows {
+		page = append(page, SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time()})
+	}
+	return page, next, err
+}
+
+// DeleteSession stops a session's work, and deletes it here and on the backend. Deleting an
+// unknown session succeeds. A [Session] of that id must not be used afterwards.
+func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
+	var conv store.Conversation
+	var found bool
+	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, found = tx.Conversation(id) }); err != nil || !found {
+		return err
+	}
+	if _, err := rt.Halt(ctx, id, store.HaltStop); err != nil {
+		return err
+	}
+	lease, err := rt.Acquire(ctx, id, nil)
+	if err != nil {
+		return err
+	}
+	defer lease.Release()
+	if err := rt.opts.Backend.Forget(ctx, conv.Session); err != nil {
+		return err
+	}
+	return rt.opts.Store.Write(func(tx *store.Tx) { tx.DeleteConversation(id) })
+}

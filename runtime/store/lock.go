@@ -1,0 +1,81 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// maxLockPoll bounds how long a lock stays free while somebody waits for it.
+const maxLockPoll = 50 * time.Millisecond
+
+// Lock excludes other goroutines and processes. The kernel releases it if its holder is killed.
+type Lock struct{ file *flock.Flock }
+
+// Lock waits for the named lock, calling waiting, if not nil, between attempts.
+func (s *Store) Lock(ctx context.Context, name string, waiting func()) (*Lock, error) {
+	for pause := time.Millisecond; ; pause = min(2*pause, maxLockPoll) {
+		if lock, err := s.TryLock(name); lock != nil || err != nil {
+			return lock, err
+		}
+		if waiting != nil {
+			waiting()
+		}
+		select {
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		case <-time.After(pause):
+		}
+	}
+}
+
+// TryLock returns the named lock, or nil if somebody holds it.
+func (s *Store) TryLock(name string) (*Lock, error) {
+	dir := filepath.Join(s.dir, "locks")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, s.explain(err)
+	}
+	for {
+		file := flock.New(filepath.Join(dir, digest(name)))
+		if locked, err := file.TryLock(); !locked {
+			return nil, s.explain(err)
+		}
+		// The last holder may have removed the file after we opened it. A lock on that file
+		// excludes nobody, so it only counts if the name still leads to it.
+		held, heldErr := file.Stat()
+		named, namedErr := os.Stat(file.Path())
+		if heldErr == nil && namedErr == nil && os.SameFile(held, named) {
+			return &Lock{file}, nil
+		}
+		file.Close()
+		if err := errors.Join(heldErr, namedErr); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, s.explain(err)
+		}
+	}
+}
+
+// Release unlocks, and removes the file so that files do not pile up.
+func (l *Lock) Release() {
+	if runtime.GOOS == "windows" {
+		// Windows removes no file that is open, which also protects the next holder.
+		l.file.Close()
+		os.Remove(l.file.Path())
+		return
+	}
+	os.Remove(l.file.Path())
+	l.file.Close()
+}
+
+// digest turns any name into one that is safe in a path or a URL.
+func digest(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:16])
+}

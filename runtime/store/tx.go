@@ -1,0 +1,77 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+)
+
+// Tx is a transaction. Its methods return no errors: after the first failure they do nothing
+// and return zero values, and the transaction is rolled back and reports that failure.
+type Tx struct {
+	store *Store
+	err   error
+}
+
+func (tx *Tx) prepare(query string) *sql.Stmt {
+	statement := tx.store.statements[query]
+	if statement == nil && tx.err == nil {
+		if statement, tx.err = tx.store.conn.PrepareContext(context.Background(), query); tx.err == nil {
+			tx.store.statements[query] = statement
+		}
+	}
+	return statement
+}
+
+// exec returns the number of rows changed.
+func (tx *Tx) exec(query string, args ...any) int {
+	statement := tx.prepare(query)
+	if tx.err != nil {
+		return 0
+	}
+	var result sql.Result
+	if result, tx.err = statement.Exec(args...); tx.err != nil {
+		return 0
+	}
+	var changed int64
+	changed, tx.err = result.RowsAffected()
+	return int(changed)
+}
+
+// all scans every row into the fields that columns names.
+func all[T any](tx *Tx, columns func(*T) []any, query string, args ...any) []T {
+	statement := tx.prepare(query)
+	if tx.err != nil {
+		return nil
+	}
+	var rows *sql.Rows
+	if rows, tx.err = statement.Query(args...); tx.err != nil {
+		return nil
+	}
+	defer rows.Close()
+	var found []T
+	for rows.Next() {
+		var row T
+		if tx.err = rows.Scan(columns(&row)...); tx.err != nil {
+			return nil
+		}
+		found = append(found, row)
+	}
+	tx.err = rows.Err()
+	return found
+}
+
+func first[T any](tx *Tx, columns func(*T) []any, query string, args ...any) (row T, ok bool) {
+	if rows := all(tx, columns, query, args...); len(rows) > 0 {
+		return rows[0], true
+	}
+	return row, false
+}
+
+func column[T any](tx *Tx, query string, args ...any) []T { return all(tx, whole[T], query, args...) }
+
+func value[T any](tx *Tx, query string, args ...any) T {
+	v, _ := first(tx, whole[T], query, args...)
+	return v
+}
+
+func whole[T any](v *T) []any { return []any{v} }
