@@ -1,0 +1,120 @@
+package buzz
+
+import (
+	"slices"
+	"sync"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// maxBatch is the most messages that one turn answers, as in the harness.
+	maxBatch = 50
+	// maxNotes keeps our own remarks from swamping an answer.
+	maxNotes = 12
+	// progressTools is how many of the latest tools a progress message names.
+	progressTools = 5
+)
+
+// job is an open turn in the hands of this process.
+type job struct {
+	id           runtime.ConversationID
+	turn         store.Turn
+	mentions     []mention // what the turn was opened for, oldest first; there is at least one
+	place        Place
+	takeover     bool // another process submitted it
+	emit         func(runtime.Event)
+	verdictWaits chan struct{}
+
+	steering sync.Mutex // held while a message is being added
+	over     bool       // no more can be added
+
+	mu    sync.Mutex // guards the rest
+	notes []string   // sentences of ours that go out with the answer
+	tools []string   // the names of the latest tools
+}
+
+// take returns the conversation's open turn, or opens one for the messages that wait in the thread
+// of the oldest. It returns nil if there is no work. The caller holds the lease.
+func (t *Teammate) take(tx *store.Tx, id runtime.ConversationID) *job {
+	j := &job{id: id, emit: func(runtime.Event) {}, verdictWaits: make(chan struct{}, 1)}
+	claims := tx.OpenClaims(id)
+	turn, open := tx.Turn(id)
+	if open {
+		t.takeDownSigns(tx, id)
+	} else if len(claims) > 0 {
+		turn = tx.OpenTurn(id)
+	}
+	for _, c := range claims {
+		if open && c.State != store.Taken || len(j.mentions) == maxBatch {
+			continue
+		}
+		m := unpack[mention](c.Body)
+		if len(j.mentions) > 0 && !m.Place.sameThread(j.place) {
+			continue
+		}
+		j.mentions, j.place = append(j.mentions, m), m.Place
+		c.State, c.Turn = store.Taken, turn.Key
+		tx.PutClaim(c)
+	}
+	if len(j.mentions) == 0 {
+		tx.CloseTurn(id, true)
+		return nil
+	}
+	j.turn, j.takeover = turn, turn.Submitted
+	return j
+}
+
+func (j *job) last() mention { return j.mentions[len(j.mentions)-1] }
+
+func (j *job) note(sentence string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.notes) < maxNotes && !slices.Contains(j.notes, sentence) {
+		j.notes = append(j.notes, sentence)
+	}
+}
+
+// observe keeps what the answer and the progress message need of a turn's events.
+func (j *job) observe(event runtime.Event) {
+	switch e := event.(type) {
+	case runtime.Notice:
+		j.note(string(e))
+	case runtime.ToolCall:
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		j.tools = append(slices.DeleteFunc(j.tools, func(name string) bool { return name == e.Name }), e.Name)
+		j.tools = j.tools[max(0, len(j.tools)-progressTools):]
+	}
+}
+
+func (j *job) snapshot() (notes, tools []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.notes), slices.Clone(j.tools)
+}
+
+func (j *job) stopSteering() {
+	j.steering.Lock()
+	defer j.steering.Unlock()
+	j.over = true
+}
+
+func (t *Teammate) job(id runtime.ConversationID) *job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.jobs[id]
+}
+
+// track makes j findable until the returned function is called.
+func (t *Teammate) track(j *job) func() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.jobs[j.id] = j
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.jobs, j.id)
+	}
+}

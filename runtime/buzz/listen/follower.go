@@ -1,0 +1,205 @@
+package listen
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// clockSkew is how far the relay lets our clock be from its own.
+	clockSkew nostr.Timestamp = 60
+	// overlap is how far before the cursor we listen: the relay takes events dated 900 s back, and
+	// a socket may be dead for a while before we notice.
+	overlap nostr.Timestamp = 1200
+	// maxCatchUp bounds the old messages that a start answers.
+	maxCatchUp nostr.Timestamp = 24 * 60 * 60
+	// cursorEvery is how often an idle channel's cursor moves. It follows our clock, never an
+	// event's date, so no event can make us skip others.
+	cursorEvery = 2 * time.Minute
+	// maxWaiting bounds the queue. Past it, messages stay on the relay until there is room.
+	maxWaiting = 5000
+	// considerFor is how long one message may hold up its channel while a look-up fails.
+	considerFor = 2 * time.Minute
+)
+
+// follower hears one channel. Whatever goes wrong with it affects no other.
+type follower struct {
+	*Listener
+	socket  *relay.Socket
+	channel buzz.Channel
+}
+
+// heard is where the store keeps the channel's events that have been dealt with.
+func (f *follower) heard() store.ConversationID { return store.ConversationID("heard/" + f.channel.ID) }
+
+func (f *follower) run(ctx context.Context) {
+	for pauses := newPauses(); ; {
+		began := time.Now()
+		err := f.subscription(ctx)
+		if ctx.Err() != nil || f.socket.Err() != nil {
+			return
+		}
+		if time.Since(began) > slowestReconnect {
+			pauses.Reset()
+		}
+		pause := pauses.NextBackOff()
+		if refusal, ok := errors.AsType[*relay.Refusal](err); ok {
+			pause = max(pause, refusal.RetryAfter)
+		}
+		f.opts.Log.Warn("cannot hear a channel", "channel", f.channel.ID, "err", err, "retry", pause.Round(100*time.Millisecond))
+		if !sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+func (f *follower) subscription(ctx context.Context) error {
+	id := string(f.channel.ID)
+	var cursor, floor nostr.Timestamp
+	if err := f.opts.Store.Read(func(tx *store.Tx) {
+		cursor, floor = nostr.Timestamp(tx.Mark(cursorMark+id)), nostr.Timestamp(tx.Mark(floorMark+id))
+	}); err != nil {
+		return err
+	}
+	began := nostr.Now()
+	filter := nostr.Filter{Kinds: heardKinds(), Channels: []nostr.ChannelID{f.channel.ID}, Since: max(min(cursor, began)-overlap, began-maxCatchUp)}
+	if cursor < began-maxCatchUp {
+		f.opts.Log.Warn("messages older than 24 hours are not answered", "channel", id, "from", cursor.Time(), "until", filter.Since.Time())
+	}
+	sub, err := f.socket.Subscribe(ctx, filter)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	missed, err := f.stored(ctx, sub, filter)
+	if err != nil {
+		return err
+	}
+	for i := range missed {
+		if err := f.hear(ctx, &missed[i], missed[i].CreatedAt < floor); err != nil {
+			return err
+		}
+	}
+	if err := f.advance(began); err != nil {
+		return err
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(cursorEvery):
+			err = f.advance(nostr.Now())
+		case e, open := <-sub.Events():
+			if !open {
+				return sub.Err()
+			}
+			// A channel that is never idle moves on as far as its events show that it has been heard.
+			if err = f.hear(ctx, &e, false); err == nil && e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(began.Time()) > cursorEvery {
+				began = e.CreatedAt
+				err = f.advance(began)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// stored returns what the relay has for the filter, oldest first, paging past its limit.
+func (f *follower) stored(ctx context.Context, sub *relay.Subscription, filter nostr.Filter) ([]nostr.Event, error) {
+	var events []nostr.Event
+	for waiting := true; waiting; {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-sub.Stored():
+			waiting = false
+		case e, open := <-sub.Events():
+			if !open {
+				return nil, sub.Err()
+			}
+			events = append(events, e)
+		}
+	}
+	slices.Reverse(events) // relays send the newest first
+	nostr.SortOldestFirst(events)
+	if len(events) == 0 {
+		return nil, nil
+	}
+	// The relay does not say whether it cut the list short.
+	filter.Until = events[0].CreatedAt
+	older, err := f.opts.Relay.QueryAll(ctx, filter)
+	return append(older, events...), err
+}
+
+func (f *follower) advance(to nostr.Timestamp) error {
+	return f.opts.Store.Write(func(tx *store.Tx) {
+		if tx.Mark(cursorMark+string(f.channel.ID)) != 0 { // else the agent has just left
+			tx.SetMark(cursorMark+string(f.channel.ID), int64(to))
+		}
+		tx.SetMark(floorMark+string(f.channel.ID), 0)
+		tx.ForgetSeen(f.heard(), int64(to-overlap))
+	})
+}
+
+// hear deals with an event once. It is marked as heard only after it has been recorded or ignored.
+func (f *follower) hear(ctx context.Context, e *nostr.Event, old bool) error {
+	if e.PubKey == f.team.Self() {
+		return nil
+	}
+	for {
+		var heard, full bool
+		if err := f.opts.Store.Read(func(tx *store.Tx) {
+			heard, full = tx.Seen(f.heard(), string(e.ID)), tx.Waiting() >= maxWaiting
+		}); err != nil || heard {
+			return err
+		}
+		if old || !full {
+			break
+		}
+		if !sleep(ctx, time.Second) {
+			return ctx.Err()
+		}
+	}
+	if !old {
+		if _, err := backoff.Retry(ctx, func() (struct{}, error) {
+			err := f.describe(ctx)
+			if err == nil {
+				err = f.consider(ctx, e, f.channel)
+			}
+			return struct{}{}, err
+		}, backoff.WithBackOff(newPauses()), backoff.WithMaxElapsedTime(considerFor)); err != nil {
+			return err
+		}
+	}
+	return f.opts.Store.Write(func(tx *store.Tx) { tx.MarkSeen(f.heard(), string(e.ID), int64(e.CreatedAt)) })
+}
+
+// describe fetches the description of a channel that was known only by its id.
+func (f *follower) describe(ctx context.Context) error {
+	if f.channel.Described {
+		return nil
+	}
+	// The description of a new channel may come a moment after its first message.
+	for attempt := 0; ; attempt++ {
+		c, err := f.team.Channel(ctx, f.channel.ID)
+		if f.channel.ID == f.opts.Group {
+			c.Described, err = true, nil // a plain relay need not describe its groups
+		}
+		if err != nil || c.Described || attempt == 3 || !sleep(ctx, settleTime/2) {
+			if err == nil {
+				f.channel = c
+			}
+			return err
+		}
+	}
+}

@@ -1,0 +1,150 @@
+// Package listen is the intake for an agent with no harness. It hears a relay, live or by webhook,
+// decides which messages are for the agent and from someone who may ask, and submits those.
+package listen
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	slowestReconnect = time.Minute
+	// presenceEvery is a third of the time for which the relay keeps a presence.
+	presenceEvery = time.Minute
+	farewellLimit = 2 * time.Second
+)
+
+// Options configure a [Listener].
+type Options struct {
+	Teammate *buzz.Teammate
+	Relay    *relay.Client
+	Key      *nostr.SecretKey
+	Store    *store.Store // the teammate's
+	Gate     Gate
+	Handle   string // wakes the agent as @Handle, as the names in its profile do
+	HearAll  bool   // every message wakes it
+	// Group, if set, is the only channel, and need not be discoverable.
+	Group   nostr.ChannelID
+	Persona string
+	// OnChannels, if set, is called after connecting and whenever the channels may have changed.
+	OnChannels func(context.Context, []buzz.Channel)
+	Log        *slog.Logger
+}
+
+// Listener is safe for concurrent use.
+type Listener struct {
+	opts      Options
+	team      *buzz.Teammate
+	hookWaits chan struct{}
+
+	connected                               atomic.Bool
+	channels, accepted, ignored, reconnects atomic.Int64
+}
+
+// New returns a listener. It does no I/O.
+func New(opts Options) *Listener {
+	return &Listener{opts: opts, team: opts.Teammate, hookWaits: make(chan struct{}, 1)}
+}
+
+// Stats are a listener's gauges, and its counts since it was made.
+type Stats struct {
+	Connected                               bool
+	Channels, Accepted, Ignored, Reconnects int64
+}
+
+// Stats returns the present figures.
+func (l *Listener) Stats() Stats {
+	return Stats{l.connected.Load(), l.channels.Load(), l.accepted.Load(), l.ignored.Load(), l.reconnects.Load()}
+}
+
+// Run stays on the relay, reconnecting for as long as it takes, until ctx ends.
+func (l *Listener) Run(ctx context.Context) {
+	pauses := newPauses()
+	started := nostr.Now()
+	for {
+		began := time.Now()
+		err := l.connection(ctx, started)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(began) > slowestReconnect {
+			pauses.Reset()
+		}
+		pause := pauses.NextBackOff()
+		l.opts.Log.Warn("not connected to the relay", "err", err, "retry", pause.Round(100*time.Millisecond))
+		if !sleep(ctx, pause) {
+			return
+		}
+		l.reconnects.Add(1)
+	}
+}
+
+// newPauses grows from half a second to at most slowestReconnect, jitter included.
+func newPauses() *backoff.ExponentialBackOff {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.MaxInterval = slowestReconnect * 2 / 3
+	return pauses
+}
+
+// connection serves one socket until it ends.
+func (l *Listener) connection(ctx context.Context, started nostr.Timestamp) error {
+	socket, err := l.opts.Relay.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer socket.Close()
+	var group sync.WaitGroup
+	defer group.Wait()
+	live, end := context.WithCancel(ctx)
+	defer end()
+	group.Go(func() {
+		select {
+		case <-socket.Done():
+			end()
+		case <-live.Done():
+		}
+	})
+	group.Go(func() { l.showPresence(ctx, live, socket) })
+	defer l.connected.Store(false)
+	r := &roster{Listener: l, socket: socket, group: &group, started: started, following: map[nostr.ChannelID]func(){}}
+	if err = r.keep(live); socket.Err() != nil {
+		return socket.Err()
+	}
+	return err
+}
+
+func (l *Listener) showPresence(process, connection context.Context, socket *relay.Socket) {
+	presence := func(status string) nostr.Event {
+		return l.opts.Key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: status})
+	}
+	for more := true; more; more = sleep(connection, presenceEvery) {
+		if err := l.opts.Relay.Courtesy(connection, presence("online")); err != nil {
+			l.opts.Log.Debug("cannot show presence", "err", err)
+		}
+	}
+	if process.Err() != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(process), farewellLimit)
+		defer cancel()
+		_ = socket.Publish(ctx, presence("offline")) // closing the socket says the same
+	}
+}
+
+// sleep reports whether the time passed before ctx ended.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,163 @@
+package buzz
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/skills"
+)
+
+const (
+	defaultDescription = "An agent that answers here when you mention it."
+	skillsLine         = "\n\nSkills: "
+)
+
+// Profile is what the settings say about the agent. An empty field keeps what the relay has.
+type Profile struct {
+	Handle, Picture, Description string
+	// Anyone, or else Allowed, is who is offered the agent in @-completion.
+	Anyone  bool
+	Allowed []nostr.PubKey
+	// RecordOnly leaves the kind 0 profile alone.
+	RecordOnly bool
+}
+
+// fields is a JSON object of which we change some members and keep the rest.
+type fields map[string]json.RawMessage
+
+func (f fields) text(name string) (s string) {
+	_ = json.Unmarshal(f[name], &s)
+	return s
+}
+
+func setField[T string | bool | []nostr.PubKey | []nostr.ChannelID](f fields, name string, v T) {
+	f[name], _ = json.Marshal(v)
+}
+
+// PublishProfile brings the agent's profile and directory record up to date, and returns the kinds
+// that had changed. What the owner or another program put in them is kept.
+func (t *Teammate) PublishProfile(ctx context.Context, p Profile, channels []Channel) (changed []nostr.Kind, err error) {
+	events, err := t.query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord}, Authors: []nostr.PubKey{t.self}})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the present profile: %w", err)
+	}
+	current := map[nostr.Kind]nostr.Event{}
+	for _, e := range events {
+		current[e.Kind] = e
+	}
+	update := func(kind nostr.Kind, change func(fields)) error {
+		old, before := current[kind], fields{}
+		_ = json.Unmarshal([]byte(old.Content), &before) // what is not an object has nothing to keep
+		after := fields{}
+		maps.Copy(after, before)
+		change(after)
+		tags := old.Tags
+		if t.opts.Auth != nil && old.Owner() != t.opts.Auth.Owner {
+			tags = append(slices.DeleteFunc(slices.Clone(tags), func(tag nostr.Tag) bool { return tag.At(0) == "auth" }), t.opts.Auth.Tag())
+		}
+		was, _ := json.Marshal(before)
+		content, _ := json.Marshal(after)
+		if string(content) == string(was) && slices.EqualFunc(tags, old.Tags, slices.Equal) {
+			return nil
+		}
+		changed = append(changed, kind)
+		e := t.sign(nostr.Event{Kind: kind, Tags: tags, Content: string(content), CreatedAt: max(nostr.Now(), old.CreatedAt+1)})
+		return t.publishNow(ctx, e)
+	}
+	var person Person
+	if old, ok := current[nostr.KindProfile]; ok {
+		person.read(&old)
+	}
+	name := cmp.Or(person.Name, p.Handle, t.opts.Name)
+	if !p.RecordOnly {
+		if err := update(nostr.KindProfile, func(f fields) { t.fillProfile(ctx, f, p, name) }); err != nil {
+			return nil, err
+		}
+	}
+	return changed, update(nostr.KindAgentRecord, func(f fields) { fillRecord(f, p, name, channels) })
+}
+
+func (t *Teammate) fillProfile(ctx context.Context, f fields, p Profile, name string) {
+	setField(f, "name", cmp.Or(p.Handle, f.text("name"), name))
+	setField(f, "display_name", cmp.Or(f.text("display_name"), name))
+	setField(f, "bot", true)
+	if p.Picture != "" {
+		setField(f, "picture", p.Picture)
+	}
+	blurb, listed, _ := strings.Cut(f.text("about"), skillsLine)
+	if p.Description != "" || blurb == "" {
+		blurb = skills.About(cmp.Or(p.Description, defaultDescription), nil)
+	}
+	// While the backend is down its skills are unknown, not gone.
+	if all, err := t.rt.Skills(ctx); err == nil {
+		names := make([]string, len(all))
+		for i, s := range all {
+			names[i] = s.Name
+		}
+		_, listed, _ = strings.Cut(skills.About(defaultDescription, names), skillsLine)
+	}
+	if listed != "" {
+		blurb += skillsLine + listed
+	}
+	setField(f, "about", blurb)
+}
+
+// fillRecord writes what Desktop needs before it offers an agent that it did not start: the
+// channels, and either "anyone" or an allowlist, since it does not resolve "owner-only".
+func fillRecord(f fields, p Profile, name string, channels []Channel) {
+	ids := []nostr.ChannelID{}
+	for _, c := range channels {
+		if !c.DM && !c.Archived {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	setField(f, "channel_ids", ids)
+	setField(f, "name", cmp.Or(f.text("name"), name))
+	setField(f, "agent_type", cmp.Or(f.text("agent_type"), "agent"))
+	setField(f, "channel_add_policy", cmp.Or(f.text("channel_add_policy"), "anyone")) // the relay's default
+	switch {
+	case p.Anyone:
+		setField(f, "respond_to", "anyone")
+	case p.Allowed != nil:
+		setField(f, "respond_to", "allowlist")
+		setField(f, "respond_to_allowlist", p.Allowed)
+	}
+}
+
+// Listed returns the channels in which the agent's directory record offers it.
+func (t *Teammate) Listed(ctx context.Context) ([]nostr.ChannelID, error) {
+	events, err := t.query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}, Authors: []nostr.PubKey{t.self}})
+	var record struct {
+		Channels  []nostr.ChannelID `json:"channel_ids"`
+		RespondTo string            `json:"respond_to"`
+	}
+	if len(events) == 0 || json.Unmarshal([]byte(events[len(events)-1].Content), &record) != nil ||
+		record.RespondTo != "anyone" && record.RespondTo != "allowlist" {
+		return nil, err
+	}
+	return record.Channels, nil
+}
+
+// Introduction returns the message with which the agent presents itself.
+func (t *Teammate) Introduction(ctx context.Context, p Profile) (string, error) {
+	me, err := t.Person(ctx, t.self)
+	if err != nil {
+		return "", err
+	}
+	all, err := t.rt.Skills(ctx)
+	if err != nil {
+		t.log.Warn("the introduction lists only local skills", "err", err)
+	}
+	list := make([]skills.Skill, len(all))
+	for i, s := range all {
+		list[i] = skills.Skill{Slug: s.Name, Name: s.Name, Description: s.Description}
+	}
+	return skills.Intro(cmp.Or(me.Name, t.opts.Name), cmp.Or(p.Handle, me.Handle, t.opts.Name), cmp.Or(p.Description, defaultDescription), list), nil
+}

@@ -1,0 +1,211 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// silence is the answer with which the model chooses to post nothing.
+	silence = "[SILENT]"
+	// farewellPatience is how long a process that is shutting down tries to post its last notice.
+	farewellPatience = 2 * time.Second
+)
+
+// drain settles all of a conversation's unfinished work, waiting for its lease if there is any.
+func (t *Teammate) drain(ctx context.Context, id runtime.ConversationID, emit func(runtime.Event), usage *runtime.Usage) error {
+	for ctx.Err() == nil {
+		t.flush(ctx, id, emit)
+		var unfinished bool
+		if err := t.rt.Store().Read(func(tx *store.Tx) { unfinished = len(tx.OpenClaims(id)) > 0 }); err != nil || !unfinished {
+			return err
+		}
+		lease, err := t.rt.Acquire(ctx, id, emit)
+		if err != nil {
+			return err
+		}
+		used, err := t.step(ctx, lease, id, emit)
+		if err != nil {
+			return err
+		}
+		usage.Input, usage.Output = usage.Input+used.Input, usage.Output+used.Output
+	}
+	if errors.Is(context.Cause(ctx), runtime.ErrShutdown) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellPatience)
+		defer cancel()
+		t.flush(ctx, id, nil)
+	}
+	return nil
+}
+
+// step carries one turn from the queue, or from a dead copy, to the outbox, and releases the lease.
+// Its error is the store's; the work is then still there for the next attempt.
+func (t *Teammate) step(ctx context.Context, lease *runtime.Lease, id runtime.ConversationID, emit func(runtime.Event)) (runtime.Usage, error) {
+	defer lease.Release()
+	var j *job
+	if err := t.rt.Store().Write(func(tx *store.Tx) { j = t.take(tx, id) }); err != nil || j == nil {
+		return runtime.Usage{}, err
+	}
+	if emit != nil {
+		j.emit = emit
+	}
+	defer t.track(j)()
+	view := t.look(ctx, j)
+	if !j.takeover {
+		if proceed, err := t.admit(ctx, j, view); !proceed {
+			return runtime.Usage{}, err
+		}
+	}
+	t.log.Info("answering", "channel", j.place.Channel, "message", j.last().Message, "takeover", j.takeover)
+	res, err := t.run(ctx, lease, j, view)
+	return res.Usage, t.conclude(ctx, j, view, res, err)
+}
+
+// admit reports whether a turn that has not been submitted may run, and closes it if not.
+func (t *Teammate) admit(ctx context.Context, j *job, view *view) (bool, error) {
+	// The relay is the second witness: these were answered by a copy whose state we do not have.
+	answered := func(m mention) bool { return view.answered[m.Message] }
+	if slices.ContainsFunc(j.mentions, answered) {
+		fresh := slices.DeleteFunc(slices.Clone(j.mentions), answered)
+		err := t.rt.Store().Write(func(tx *store.Tx) {
+			for _, m := range j.mentions {
+				if answered(m) {
+					tx.PutClaim(t.claim(m, store.Settled))
+				}
+			}
+			if len(fresh) == 0 {
+				t.closeTurn(tx, j, false, store.Settled)
+			}
+		})
+		if err != nil || len(fresh) == 0 {
+			return false, err
+		}
+		j.mentions = fresh
+	}
+	return t.guardLoop(ctx, j)
+}
+
+func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *view) (runtime.Result, error) {
+	var signals sync.WaitGroup
+	defer signals.Wait()
+	working, done := context.WithCancel(ctx)
+	defer done()
+	signals.Go(func() { t.showProgress(working, j) })
+	signals.Go(func() { t.showTyping(working, j) })
+
+	turn := runtime.Turn{
+		Front: runtime.Front{
+			Emit:    func(e runtime.Event) { j.observe(e); j.emit(e) },
+			Approve: func(ctx context.Context, a runtime.Approval) bool { return t.approve(ctx, j, a) },
+		},
+		Choice: j.last().Choice, Recoverable: true, Instructions: t.instructions(j),
+		Started: func(tx *store.Tx) { view.markSeen(tx, j) },
+	}
+	if t.opts.ToolTokens && !t.opts.Mute {
+		turn.Secrets = []string{t.token(j.id)}
+	}
+	if t.opts.Tools != nil && !t.opts.Mute {
+		turn.Tools = t.opts.Tools(t.turnDesk(j.place))
+	}
+	if !j.takeover {
+		turn.Input = t.prompt(ctx, j, view)
+	}
+	defer j.stopSteering()
+	return lease.Run(ctx, turn)
+}
+
+// conclude closes the turn, and queues what is to be posted, in one transaction.
+func (t *Teammate) conclude(ctx context.Context, j *job, view *view, res runtime.Result, failure error) error {
+	var turn store.Turn
+	var claims []store.Claim
+	if err := t.rt.Store().Read(func(tx *store.Tx) { turn, _ = tx.Turn(j.id); claims = heldClaims(tx, j.id) }); err != nil {
+		return err
+	}
+	if res.Stop == runtime.Cancelled && turn.Halt == store.NoHalt {
+		if !errors.Is(context.Cause(ctx), runtime.ErrShutdown) || !turn.Submitted {
+			return nil // the next holder of the lease goes on from here
+		}
+		failure = runtime.Failf(runtime.ErrInterrupted, "The work was interrupted because I was shut down. I have not repeated it.")
+	}
+	state, covered, unread := store.Settled, claims, []store.Claim(nil)
+	var letters []letter
+	switch {
+	case turn.Halt != store.NoHalt:
+	case failure != nil:
+		t.log.Error("turn failed", "channel", j.place.Channel, "err", failure)
+		j.emit(runtime.Notice(runtime.Explain(failure)))
+		if turn.Run == "" && !errors.Is(failure, runtime.ErrInterrupted) {
+			state = store.Failed
+		}
+	default:
+		covered, unread = t.sortSteers(ctx, j, claims, res.Unsent)
+		if d := t.compose(ctx, j, res, mentionsOf(covered)); !slices.ContainsFunc(d.answers, func(m mention) bool { return view.answered[m.Message] }) {
+			d.unwitnessed = !view.complete
+			letters = t.letters(d)
+		}
+	}
+	return t.rt.Store().Write(func(tx *store.Tx) {
+		// A halt may have come while the answer was being put together.
+		if turn, _ = tx.Turn(j.id); turn.Halt != store.NoHalt {
+			t.closeTurn(tx, j, res.Lingering, haltedState(turn.Halt))
+			return
+		}
+		if failure != nil {
+			t.postNotice(tx, j.id, j.place, mentionsOf(covered), runtime.Explain(failure))
+		} else {
+			t.forgetNotices(tx, j.id)
+			t.post(tx, j.id, letters...)
+		}
+		for _, c := range unread {
+			c.State = store.Queued
+			tx.PutClaim(c)
+		}
+		t.closeTurn(tx, j, res.Lingering, state)
+	})
+}
+
+// closeTurn moves the claims that the turn holds to state, and takes down what it put up.
+func (t *Teammate) closeTurn(tx *store.Tx, j *job, lingering bool, state store.ClaimState) {
+	for _, c := range heldClaims(tx, j.id) {
+		c.State = state
+		tx.PutClaim(c)
+	}
+	tx.CloseTurn(j.id, lingering)
+	t.takeDownSigns(tx, j.id)
+}
+
+func heldClaims(tx *store.Tx, id runtime.ConversationID) []store.Claim {
+	return slices.DeleteFunc(tx.OpenClaims(id), func(c store.Claim) bool { return c.State == store.Queued })
+}
+
+func mentionsOf(claims []store.Claim) []mention {
+	mentions := make([]mention, len(claims))
+	for i, c := range claims {
+		mentions[i] = unpack[mention](c.Body)
+	}
+	return mentions
+}
+
+// compose turns a finished run into what is posted: its final message, its files and our notes.
+func (t *Teammate) compose(ctx context.Context, j *job, res runtime.Result, answers []mention) draft {
+	d := draft{place: j.place, answers: answers}
+	if strings.Trim(res.Answer, " \t\r\n`*.") != silence && !t.opts.Mute {
+		d.text, d.files = t.attach(ctx, j, res)
+		d.members = t.membersFor(ctx, j.place.Channel, d.text)
+	}
+	switch res.Stop {
+	case runtime.TokenLimit:
+		j.note("The answer was cut off at the model's length limit.")
+	case runtime.Refused:
+		j.note("The model declined to answer.")
+	}
+	d.notes, _ = j.snapshot()
+	return d
+}
