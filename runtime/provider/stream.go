@@ -47,6 +47,7 @@ type StreamOptions struct {
 // Completion is one whole message from the model.
 type Completion struct {
 	Text, Reasoning string
+	ReasoningField  string // the name under which the server sent Reasoning
 	Calls           []Call
 	Finish          string // the finish_reason
 	Usage           runtime.Usage
@@ -136,6 +137,7 @@ func (w watched) Read(p []byte) (int, error) {
 // assembly builds a message from its chunks.
 type assembly struct {
 	text, reasoning strings.Builder
+	reasoningField  string
 	calls           []*partialCall
 	finish          string
 	usage           runtime.Usage
@@ -166,7 +168,9 @@ func (a *assembly) add(chunk gjson.Result, emit func(runtime.Event)) error {
 		case "content", "refusal":
 			text += value.Str
 		case "reasoning", "reasoning_content": // some servers send the same text as both
-			thought = cmp.Or(thought, value.Str)
+			if thought == "" && value.Str != "" {
+				thought, a.reasoningField = value.Str, field.Str
+			}
 		case "tool_calls":
 			for _, delta := range value.Array() {
 				a.addCall(delta)
@@ -209,7 +213,7 @@ func (a *assembly) addCall(delta gjson.Result) {
 }
 
 func (a *assembly) whole() Completion {
-	c := Completion{Text: a.text.String(), Reasoning: a.reasoning.String(), Finish: a.finish, Usage: a.usage}
+	c := Completion{Text: a.text.String(), Reasoning: a.reasoning.String(), ReasoningField: a.reasoningField, Finish: a.finish, Usage: a.usage}
 	for _, call := range a.calls {
 		c.Calls = append(c.Calls, Call{call.id, call.name, call.arguments.String()})
 	}

@@ -50,7 +50,7 @@ func TestStreamAssemblesTextReasoningAndCalls(t *testing.T) {
 	var events []runtime.Event
 	got, err := Stream(t.Context(), Endpoint{URL: model.URL()}.Client(), greeting,
 		StreamOptions{Emit: func(e runtime.Event) { events = append(events, e) }})
-	want := Completion{Text: "aé\n", Reasoning: "hm", Finish: "tool_calls", Usage: runtime.Usage{Input: 100, Output: 10},
+	want := Completion{Text: "aé\n", Reasoning: "hm", ReasoningField: "reasoning_content", Finish: "tool_calls", Usage: runtime.Usage{Input: 100, Output: 10},
 		Calls: []Call{{"call_1", "one", `{"x":"ü"}`}, {"call_2", "two", "{}"}}}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
@@ -69,7 +69,7 @@ func TestStreamToleratesProvidersQuirks(t *testing.T) {
 		`data: {"error":null,"choices":[{"finish_reason":"length"}]}`))
 	var foreign []string
 	got, err := Stream(t.Context(), e.Client(), greeting, StreamOptions{Foreign: func(event string, _ []byte) { foreign = append(foreign, event) }})
-	want := Completion{Reasoning: "once", Finish: "length", Calls: []Call{{"a", "f", "{}"}, {"b", "g", `{"n":1}`}}}
+	want := Completion{Reasoning: "once", ReasoningField: "reasoning", Finish: "length", Calls: []Call{{"a", "f", "{}"}, {"b", "g", `{"n":1}`}}}
 	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit || !reflect.DeepEqual(foreign, []string{"ping"}) {
 		t.Errorf("got %+v, %v, foreign %v", got, err, foreign)
 	}
