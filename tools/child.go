@@ -33,7 +33,7 @@ type child struct {
 	life    context.Context
 	cmd     *exec.Cmd
 	kill    context.CancelFunc
-	started chan *mcp.ClientSession // receives the session, or nil, when start returns
+	session *mcp.ClientSession // nil until it has answered
 }
 
 func newChild(life context.Context, server Server, log *slog.Logger) *child {
@@ -42,7 +42,7 @@ func newChild(life context.Context, server Server, log *slog.Logger) *child {
 	cmd.Dir, cmd.Env = server.Dir, append(inherited(os.Environ()), server.Env...)
 	cmd.Stderr = stderrLog{log.With("server", server.Name)}
 	cmd.WaitDelay = stopGrace // a grandchild may keep stderr open
-	return &child{life: life, cmd: cmd, kill: kill, started: make(chan *mcp.ClientSession, 1)}
+	return &child{life: life, cmd: cmd, kill: kill}
 }
 
 // inherited keeps what a program needs in order to run at all. It is never nil, which to
@@ -69,50 +69,58 @@ func (s stderrLog) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// start runs the server and lists its tools, under their own names.
+// start runs the server and lists its tools, under their own names. After an error it has exited.
 func (c *child) start(timeout time.Duration) ([]*Tool, error) {
 	ctx, cancel := context.WithTimeoutCause(c.life, timeout, fmt.Errorf("it gave no answer within %s", timeout))
 	defer cancel()
 	defer context.AfterFunc(ctx, c.kill)() // one that is not up yet has nothing to save
 	client := mcp.NewClient(&mcp.Implementation{Name: "buzz-hermes-acp", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
-	session, err := client.Connect(ctx, &mcp.CommandTransport{Command: c.cmd, TerminateDuration: stopGrace},
+	var offered []*Tool
+	var err error
+	c.session, err = client.Connect(ctx, &mcp.CommandTransport{Command: c.cmd, TerminateDuration: stopGrace},
 		&mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
-	c.started <- session
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
+	if err == nil {
+		offered, err = c.list(ctx)
 	}
-	if offers := session.InitializeResult().Capabilities; offers == nil || offers.Tools == nil {
+	if err != nil {
+		err = cmp.Or(context.Cause(ctx), err)
+		c.stop()
+	}
+	return offered, err
+}
+
+func (c *child) list(ctx context.Context) ([]*Tool, error) {
+	if offers := c.session.InitializeResult().Capabilities; offers == nil || offers.Tools == nil {
 		return nil, nil
 	}
 	var offered []*Tool
-	for listed, err := range session.Tools(ctx, nil) {
+	for listed, err := range c.session.Tools(ctx, nil) {
 		if err != nil {
-			return nil, cmp.Or(context.Cause(ctx), err)
+			return nil, err
 		} else if len(offered) == maxServerTools {
 			return nil, fmt.Errorf("it has more than %d tools", maxServerTools)
 		}
-		offered = append(offered, c.tool(session, listed))
+		offered = append(offered, c.tool(listed))
 	}
 	return offered, nil
 }
 
-// reap waits for the end of the child's life, and then for its exit.
-func (c *child) reap() {
+// stop returns once the server has exited.
+func (c *child) stop() {
 	defer c.kill()
-	if session := <-c.started; session != nil {
-		<-c.life.Done()
+	if c.session != nil {
 		// Closing waits for writes, which a server that has stopped reading would block for ever.
 		defer time.AfterFunc(2*stopGrace, c.kill).Stop()
-		_ = session.Close() // the error is only the exit status
+		_ = c.session.Close() // the error is only the exit status
 	}
 }
 
-func (c *child) tool(session *mcp.ClientSession, listed *mcp.Tool) *Tool {
+func (c *child) tool(listed *mcp.Tool) *Tool {
 	call := func(ctx context.Context, args arguments) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer within %s", callTimeout))
 		defer cancel()
 		defer context.AfterFunc(c.life, cancel)()
-		result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: args})
+		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: args})
 		if err != nil {
 			return "", fmt.Errorf("the MCP server failed: %w", cmp.Or(context.Cause(ctx), err))
 		}

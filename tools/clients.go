@@ -69,10 +69,14 @@ func (c *Clients) start() {
 	for i, server := range c.servers {
 		starting.Go(func() {
 			child := newChild(c.life, server, c.log)
-			c.running.Go(child.reap)
 			if offered[i], failures[i] = child.start(c.startTimeout); failures[i] != nil {
 				failures[i] = fmt.Errorf("the MCP server %q did not start: %w", server.Name, failures[i])
+				return
 			}
+			c.running.Go(func() {
+				<-c.life.Done()
+				child.stop()
+			})
 		})
 	}
 	starting.Wait()
