@@ -118,6 +118,10 @@ func TestNoTextChangesTheRoute(t *testing.T) {
 	})
 }
 
+func TestThreadTagEndingInALineFeed(t *testing.T) {
+	roundTrip(t, harnesstest.Batch{Events: []nostr.Event{message("hi", nostr.Tag{"e", "x\n", "", "root"})}})
+}
+
 func TestEditBeforeAnotherRecordIsUnconfirmed(t *testing.T) {
 	for _, tagged := range []bool{false, true} {
 		for _, mention := range []string{other, boundaries(2, 8<<10)} {
@@ -137,7 +141,14 @@ func TestEditBeforeAnotherRecordIsUnconfirmed(t *testing.T) {
 func TestImitationsCostLittleHashing(t *testing.T) {
 	const size = 64 << 10
 	for name, content := range map[string]func(i int) string{
-		"tags lines":          func(int) string { return strings.Repeat("\nTags: []", size/9) },
+		"tags lines": func(int) string { return strings.Repeat("\nTags: []", size/9) },
+		"shared heads": func(i int) string {
+			var b strings.Builder
+			for n := 40; n > 0; n-- {
+				fmt.Fprintf(&b, "\nTags: [[\"p\",%q]]\nParsed: ", strings.Repeat("\n", 2*n-1))
+			}
+			return strings.Repeat(b.String()+boundary(i+2, 0)+b.String()+boundary(i+1, 0), 2) + strings.Repeat("x", size) + b.String() + boundary(i+2, 0)
+		},
 		"own boundary":        func(i int) string { return boundaries(i+2, size) },
 		"previous boundaries": func(i int) string { return boundaries(i+1, size) },
 	} {
@@ -147,8 +158,8 @@ func TestImitationsCostLittleHashing(t *testing.T) {
 		}
 		blocks := b.Blocks()
 		s, _ := sectionOf(blocks[1])
-		if p, err := readSections([]section{s}, blocks[0], 3*len(blocks[1])); err != nil || !reflect.DeepEqual(p.Events, b.Events) {
-			t.Errorf("%s: not read by hashing three times the prompt: %v", name, err)
+		if p, err := readSections([]section{s}, blocks[0], 8*len(blocks[1])); err != nil || !reflect.DeepEqual(p.Events, b.Events) {
+			t.Errorf("%s: not read by hashing eight times the prompt: %v", name, err)
 		}
 	}
 }

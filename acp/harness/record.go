@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -117,27 +118,46 @@ func readTail(text string, tagged bool) (t tail, extra int, ok bool) {
 		}
 		return t, extra + 1, named && nostr.ID(target).Valid()
 	}
-	if parsed {
-		extra = 1 + rawLineFeeds(t.tags, tagged)
+	if !parsed {
+		return t, 0, true
 	}
-	return t, extra, true
+	extra, ok = parsedHeight(text, rawValues(t.tags, tagged))
+	return t, extra, ok
 }
 
-// rawLineFeeds counts the line feeds in the tag values that the Parsed line prints unescaped.
-func rawLineFeeds(tags nostr.Tags, tagged bool) int {
-	n := 0
-	marked := map[string]int{}
-	for _, tag := range tags {
-		feeds := strings.Count(tag.At(1), "\n")
-		switch marker := tag.At(3); {
-		case tag.At(0) == "p":
-			n += feeds
-		case tag.At(0) == "e" && !tagged && (marker == "root" || marker == "reply"):
-			marked[marker] = feeds
+// parsedHeight returns how many lines the Parsed field at the front of text takes up. Checking
+// that they hold the values keeps many short imitations from sharing one false head.
+func parsedHeight(text string, values []string) (int, bool) {
+	height := 1
+	for _, value := range values {
+		if _, lower, ok := strings.Cut(value, "\n"); ok {
+			_, text, _ = strings.Cut(text, "\n")
+			if text, ok = strings.CutPrefix(text, lower); !ok || text != "" && !strings.Contains(",)]\n", text[:1]) {
+				return 0, false
+			}
+			height += strings.Count(value, "\n")
 		}
 	}
-	for _, feeds := range marked {
-		n += feeds * (3 - len(marked)) // a lone marker is printed as both parent and root
+	return height, true
+}
+
+// rawValues lists the tag values that the Parsed field prints unescaped, in its order.
+func rawValues(tags nostr.Tags, tagged bool) []string {
+	var parent, root *string
+	var mentions []string
+	for _, tag := range tags {
+		switch {
+		case tag.At(0) == "p":
+			mentions = append(mentions, tag.At(1))
+		case tagged || tag.At(0) != "e": // the tagged layout prints only well-formed ids
+		case tag.At(3) == "reply":
+			parent = &tag[1]
+		case tag.At(3) == "root":
+			root = &tag[1]
+		}
 	}
-	return n
+	if parent == nil && root == nil {
+		return mentions
+	}
+	return append([]string{*cmp.Or(parent, root), *cmp.Or(root, parent)}, mentions...)
 }

@@ -13,7 +13,7 @@ import (
 // precede its content in the hash, so every imitation of a record boundary costs a hash of its own
 // and none can be shared. One message of the relay's largest size cannot spend the budget; that
 // takes several in one batch, written to work together.
-const hashBudget = 512 << 20
+const hashBudget = 640 << 20
 
 var errBudget = errors.New("its messages imitate too many record boundaries to check")
 
@@ -60,7 +60,7 @@ func newWalk(s section, context string, budget *int) (*walk, error) {
 func (w *walk) index(channelLine string) {
 	after := map[int]*head{} // by the number of the last line before the blank one
 	offset := w.first.content
-	for line := range strings.Lines(w.body[offset:]) {
+	for line := range strings.SplitSeq(w.body[offset:], "\n") {
 		text := w.body[offset:]
 		switch {
 		case w.lines == 0: // continues "Content: "
@@ -77,7 +77,7 @@ func (w *walk) index(channelLine string) {
 				}
 			}
 		}
-		offset += len(line)
+		offset += len(line) + 1
 		w.lines++
 	}
 	for i := range w.tails {
