@@ -38,6 +38,7 @@ func TestSplit(t *testing.T) {
 	}
 	for in, want := range map[string][]string{
 		"````go\nline one\n```\nline three\n````\nend": {"````go\nline one\n```\n````", "````go\nline three\n````\nend"},
+		"```\n`````` aaaaaaaaaaaaaaaaaaaa\n```":        {"```\n`````` aaaaaaaaaaaaa\n```", "```\naaaaaaa\n```"},
 		"> ~~~\n> line one\n> line two\n> ~~~":         {"> ~~~\n> line one\n> ~~~", "> ~~~\n> line two\n> ~~~"},
 		"- ```\n  line one\n  line two\n  ```":         {"- ```\n  line one\n  ```", "  ```\n  line two\n  ```"},
 	} {

@@ -84,14 +84,13 @@ func boundary(text string, from, to int) int {
 	if i := after(window, "\n"); i > 0 {
 		return floor + i
 	}
-	// What follows a cut within a line starts a line, where backticks or tildes could be a fence.
 	for i := to; i > floor; i-- {
-		if isBlank(text[i-1]) && !isBlank(text[i]) && text[i] != '`' && text[i] != '~' {
+		if (text[i-1] == ' ' || text[i-1] == '\t') && makesNoFence(text[from:], i-from) {
 			return i
 		}
 	}
 	for i := to; i > floor; i-- {
-		if utf8.RuneStart(text[i]) && !strings.Contains("`~ \t\r\n", text[i:i+1]) {
+		if makesNoFence(text[from:], i-from) {
 			return i
 		}
 	}
@@ -111,4 +110,15 @@ func after(text, separator string) int {
 	return 0
 }
 
-func isBlank(c byte) bool { return c == ' ' || c == '\t' }
+// makesNoFence reports whether text can be cut at i, within a line, without either half of that
+// line becoming a fence that opens or closes a block.
+func makesNoFence(text string, i int) bool {
+	if !utf8.RuneStart(text[i]) || strings.Contains("`~ \t\r\n", text[i:i+1]) {
+		return false
+	}
+	before := strings.TrimRight(text[:i], "`~ \t")
+	if marks := text[len(before):i]; !strings.Contains(marks, "```") && !strings.Contains(marks, "~~~") {
+		return true
+	}
+	return before != "" && !strings.HasSuffix(before, "\n") && !strings.HasSuffix(before, ">")
+}
