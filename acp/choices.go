@@ -1,0 +1,166 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+
+	"buzz-hermes-acp/runtime"
+)
+
+const (
+	modelOption  = "model"
+	effortOption = "effort"
+	// defaultEffort stands for the backend's own, and is on offer until another is chosen.
+	defaultEffort = "default"
+)
+
+// choices lists what a session's user may choose, in the current form and in the one that the
+// harness and some Neovim plugins read.
+type choices struct {
+	Options []configOption `json:"configOptions"`
+	Models  modelList      `json:"models,omitzero"`
+}
+
+type configOption struct {
+	ID       string        `json:"id,omitempty"`
+	ConfigID string        `json:"configId,omitempty"`
+	Name     string        `json:"name"`
+	Category string        `json:"category"`
+	Type     string        `json:"type"`
+	Current  string        `json:"currentValue"`
+	Options  []optionValue `json:"options"`
+}
+
+type optionValue struct {
+	Value       string `json:"value"`
+	Name        string `json:"name"`
+	DisplayName string `json:"displayName,omitempty"`
+	Description string `json:"description,omitempty"`
+}
+
+type modelList struct {
+	Current   string  `json:"currentModelId"`
+	Available []model `json:"availableModels"`
+}
+
+type model struct {
+	ID          string `json:"modelId"`
+	Name        string `json:"name"`
+	Description string `json:"description,omitempty"`
+}
+
+// choices falls back on the last catalog seen, and offers nothing if there never was one.
+func (s *session) choices(ctx context.Context) choices {
+	catalog, err := s.server.Runtime.Catalog(ctx)
+	if err != nil {
+		s.server.Log.Warn("cannot list the models", "err", s.server.Mask(err.Error()))
+	}
+	chosen, c := s.current().Choice(), choices{Options: []configOption{}}
+	if len(catalog.Models) > 0 {
+		c.Models.Current = cmp.Or(chosen.Model, catalog.Models[0].ID)
+		o := configOption{ID: modelOption, Name: "Model", Category: "model", Type: "select", Current: c.Models.Current}
+		for _, m := range catalog.Models {
+			o.Options = append(o.Options, optionValue{Value: m.ID, Name: m.ID, Description: m.Description})
+			c.Models.Available = append(c.Models.Available, model{m.ID, m.ID, m.Description})
+		}
+		c.Options = append(c.Options, s.client.option(o))
+	}
+	if len(catalog.Efforts) > 0 {
+		o := configOption{ID: effortOption, Name: "Reasoning effort", Category: "thought_level", Type: "select", Current: cmp.Or(chosen.Effort, defaultEffort)}
+		if chosen.Effort == "" {
+			o.Options = []optionValue{{Value: defaultEffort, Name: defaultEffort}}
+		}
+		for _, effort := range catalog.Efforts {
+			o.Options = append(o.Options, optionValue{Value: effort, Name: effort})
+		}
+		c.Options = append(c.Options, s.client.option(o))
+	}
+	return c
+}
+
+// optionList is the result of session/set_config_option, and with a kind an update.
+type optionList struct {
+	kind
+	Options []configOption `json:"configOptions"`
+}
+
+type optionParams struct {
+	sessionRef
+	ConfigID string `json:"configId"`
+	Value    string `json:"value"`
+}
+
+func (s *server) setOption(r *request, p optionParams) (optionList, error) {
+	open, err := s.choose(r, p)
+	if err != nil {
+		return optionList{}, err
+	}
+	return optionList{Options: open.choices(r.ctx).Options}, nil
+}
+
+type modelParams struct {
+	sessionRef
+	ModelID string `json:"modelId"`
+}
+
+func (s *server) setModel(r *request, p modelParams) (none, error) {
+	_, err := s.choose(r, optionParams{p.sessionRef, modelOption, p.ModelID})
+	return none{}, err
+}
+
+func (s *server) choose(r *request, p optionParams) (*session, error) {
+	open, err := s.find(r, p.SessionID)
+	if err != nil {
+		return nil, err
+	}
+	switch inner := open.current(); {
+	case p.ConfigID != modelOption && p.ConfigID != effortOption:
+		return nil, refuse(codeInvalidParams, "There is no option %.100q. Choose from: %s, %s.", p.ConfigID, modelOption, effortOption)
+	case p.Value == "":
+		return nil, refuse(codeInvalidParams, "The request names no %s.", p.ConfigID)
+	case p.ConfigID == modelOption:
+		return open, inner.Choose(r.ctx, runtime.Choice{Model: p.Value})
+	case p.Value == defaultEffort && inner.Choice().Effort == "":
+		return open, nil
+	default:
+		return open, inner.Choose(r.ctx, runtime.Choice{Effort: p.Value})
+	}
+}
+
+type command struct {
+	Type        string `json:"type,omitempty"`
+	Name        string `json:"name"`
+	Description string `json:"description"`
+	Input       struct {
+		Type string `json:"type,omitempty"`
+		Hint string `json:"hint"`
+	} `json:"input,omitzero"`
+}
+
+// advertise lists the slash commands and the local skills, since Zed refuses to send any other.
+func (s *session) advertise() {
+	if s.client.harness {
+		return
+	}
+	var commands []command
+	add := func(name, description, hint string) {
+		c := command{Name: name, Description: description}
+		c.Input.Hint = hint
+		commands = append(commands, s.client.command(c))
+	}
+	for _, c := range runtime.Commands() {
+		add(string(c.Name), c.Description, c.Hint)
+	}
+	over, cancel := context.WithCancel(context.Background())
+	cancel() // leaves out the backend's skills, which cannot be invoked by name
+	skills, _ := s.server.Runtime.Skills(over)
+	for _, skill := range skills {
+		if _, taken := runtime.ParseCommand("/" + skill.Name); !taken {
+			add(skill.Name, skill.Description, "request")
+		}
+	}
+	s.send(struct {
+		kind
+		Commands []command `json:"availableCommands"`
+	}{kind{"available_commands_update"}, commands})
+}
