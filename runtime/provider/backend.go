@@ -1,0 +1,174 @@
+package provider
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/openai/openai-go/v3"
+	"github.com/openai/openai-go/v3/option"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/tools"
+)
+
+const (
+	defaultInstruction = "You are a helpful assistant. When a task may call for special knowledge, " +
+		"look through your skills with list_skills, and load one that fits with read_skill."
+	defaultMaxRounds = 8
+	defaultTimeout   = 2 * time.Minute
+	defaultKeepalive = 30 * time.Second
+)
+
+// Options configure a [Backend]. Only Config and Store are required.
+type Options struct {
+	Config
+	// Instruction opens the system message, ahead of a turn's own instructions.
+	Instruction string
+	// Title is the agent's name, for a provider that lists usage by application.
+	Title string
+	// MaxRounds is the most model calls in one turn; zero is 8.
+	MaxRounds int
+	// Timeout bounds each wait for the provider, not the turn; zero is two minutes.
+	// Keepalive is the time between [runtime.Alive] events; zero is 30 seconds.
+	Timeout, Keepalive time.Duration
+	HTTP               *http.Client
+	Store              *store.Store
+	// Tools are offered in every turn, and win over a turn's own of the same name.
+	Tools []*tools.Tool
+	// Mask hides secrets in tool results, and in all that is stored.
+	Mask func(string) string
+	Log  *slog.Logger
+}
+
+// Backend runs turns on an OpenAI-compatible API, with the tool loop in this process and the
+// history in the store. A run ends with its process.
+type Backend struct {
+	opts     Options
+	endpoint Endpoint
+	client   *openai.Client
+
+	mu      sync.Mutex
+	runs    map[runtime.RunID]*run
+	windows map[string]int // the models' context sizes, as last listed
+}
+
+var _ runtime.Backend = (*Backend)(nil)
+
+// New returns a backend. It does no I/O.
+func New(opts Options) *Backend {
+	opts.Instruction = cmp.Or(opts.Instruction, defaultInstruction)
+	opts.MaxRounds = max(cmp.Or(opts.MaxRounds, defaultMaxRounds), 1)
+	opts.Timeout, opts.Keepalive = cmp.Or(opts.Timeout, defaultTimeout), cmp.Or(opts.Keepalive, defaultKeepalive)
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	if opts.Mask == nil {
+		opts.Mask = func(text string) string { return text }
+	}
+	endpoint := Endpoint{
+		Name: "The model provider", URL: opts.BaseURL, Key: opts.Key, HTTP: opts.HTTP,
+		URLSetting: urlVariable, KeySetting: presetNamed(opts.Name).keySetting(),
+	}
+	client := endpoint.Client()
+	if title := Line(opts.Title, maxTitle); opts.Name == "openrouter" && title != "" {
+		client.Options = append(client.Options, option.WithHeader("X-Title", title))
+	}
+	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}}
+}
+
+// Run implements [runtime.Backend]. Since no other process could take a run over, a detached one
+// is cancelled, and one that is resumed is found finished or else fails as interrupted.
+func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	if req.Resume != "" || req.Resubmit {
+		return b.resume(req, obs)
+	}
+	if ctx.Err() != nil {
+		return runtime.Result{Stop: runtime.Cancelled}, nil
+	}
+	if err := obs.Submitting(); err != nil {
+		return runtime.Result{}, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	r := newRun(b, req, obs, cancel)
+	defer b.register(r)()
+	if err := obs.Started(r.id); err != nil {
+		return runtime.Result{Unsent: r.inbox.close()}, err
+	}
+	return r.play(ctx)
+}
+
+func (b *Backend) register(r *run) (finish func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.runs[r.id] = r
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		delete(b.runs, r.id)
+		close(r.done)
+	}
+}
+
+func (b *Backend) running(id runtime.RunID) *run {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.runs[id]
+}
+
+func (b *Backend) resume(req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	last, err := b.history(req.Session).last()
+	if err != nil {
+		return runtime.Result{}, err
+	}
+	if last.End == nil || last.End.Run != req.Resume {
+		return runtime.Result{}, runtime.Failf(runtime.ErrInterrupted, "The work was interrupted when my process ended. I have not repeated it.")
+	}
+	obs.Emit(runtime.Text(last.Text))
+	return last.result(), nil
+}
+
+// Stop implements [runtime.Backend]. Another process's run is left to that process.
+func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
+	r := b.running(id)
+	if r == nil {
+		return nil
+	}
+	r.cancel()
+	select {
+	case <-r.done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// Steer implements [runtime.Backend]. The model reads the text before its next round; if there is
+// none, the text comes back as [runtime.Result.Unsent].
+func (b *Backend) Steer(_ context.Context, id runtime.RunID, text string) error {
+	if r := b.running(id); r == nil || !r.inbox.put(text) {
+		return runtime.ErrCannotSteer
+	}
+	return nil
+}
+
+// Skills implements [runtime.Backend]. A provider has none of its own.
+func (*Backend) Skills(context.Context) ([]runtime.Skill, error) { return nil, nil }
+
+// Transcript implements [runtime.Backend].
+func (b *Backend) Transcript(_ context.Context, session runtime.SessionID) ([]runtime.Event, error) {
+	entries, err := b.history(session).all()
+	var events []runtime.Event
+	for _, e := range entries {
+		events = append(events, e.events()...)
+	}
+	return events, err
+}
+
+// Forget implements [runtime.Backend].
+func (b *Backend) Forget(_ context.Context, session runtime.SessionID) error {
+	return b.opts.Store.Write(func(tx *store.Tx) { tx.TrimHistory(session, 0) })
+}

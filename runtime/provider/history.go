@@ -1,0 +1,112 @@
+package provider
+
+import (
+	"encoding/json"
+	"iter"
+	"math"
+	"slices"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// maxStored bounds a session that is never deleted, such as a DM, at some thousands of turns.
+	maxStored = 10_000
+	// rowsPerRead is small because a row may hold several large tool results.
+	rowsPerRead = 32
+)
+
+// history is one session's entries in the store.
+type history struct {
+	db      *store.Store
+	session runtime.SessionID
+}
+
+func (b *Backend) history(session runtime.SessionID) history { return history{b.opts.Store, session} }
+
+// add returns the number of the entry's row.
+func (h history) add(e entry) (seq int64, err error) {
+	message := e.pack()
+	err = h.db.Write(func(tx *store.Tx) {
+		if seq = tx.AddHistory(h.session, message); e.Role == roleUser {
+			tx.TrimHistory(h.session, maxStored)
+		}
+	})
+	return seq, err
+}
+
+func (h history) update(seq int64, e entry) error {
+	row := store.HistoryRow{Seq: seq, Message: e.pack()}
+	return h.db.Write(func(tx *store.Tx) { tx.UpdateHistory(h.session, row) })
+}
+
+func (e entry) pack() []byte {
+	message, _ := json.Marshal(e) // strings and numbers always encode
+	return message
+}
+
+// backward yields the entries newest first, reading little more than is asked for.
+func (h history) backward() iter.Seq2[entry, error] {
+	return func(yield func(entry, error) bool) {
+		for before, more := int64(math.MaxInt64), true; more; {
+			var rows []store.HistoryRow
+			if err := h.db.Read(func(tx *store.Tx) { rows = tx.History(h.session, before, rowsPerRead) }); err != nil {
+				yield(entry{}, err)
+				return
+			}
+			for _, row := range rows {
+				var e entry
+				if err := json.Unmarshal(row.Message, &e); err != nil {
+					yield(entry{}, runtime.Failf(err, "My memory of this conversation is damaged. Start afresh with /new."))
+					return
+				}
+				if before = row.Seq; !yield(e, nil) {
+					return
+				}
+			}
+			more = len(rows) == rowsPerRead
+		}
+	}
+}
+
+// last returns the zero entry for a session that has none.
+func (h history) last() (entry, error) {
+	for e, err := range h.backward() {
+		return e, err
+	}
+	return entry{}, nil
+}
+
+func (h history) all() ([]entry, error) {
+	var entries []entry
+	for e, err := range h.backward() {
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, e)
+	}
+	slices.Reverse(entries)
+	return entries, nil
+}
+
+// recent returns the newest whole turns, oldest first, as far back as a request could hold them,
+// and whether there are earlier ones.
+func (h history) recent() (turns []turn, earlier bool, err error) {
+	var current turn
+	size := 0
+	for e, err := range h.backward() {
+		if err != nil {
+			return nil, false, err
+		}
+		if earlier = size >= budget || len(turns) == maxTurns; earlier {
+			break
+		}
+		if current = append(current, e); e.Role == roleUser {
+			slices.Reverse(current)
+			turns, size, current = append(turns, current), size+current.size(), nil
+		}
+	}
+	slices.Reverse(turns)
+	return turns, earlier || current != nil, nil
+}
