@@ -177,12 +177,14 @@ func shellThenSay(p hermestest.Prompt) hermestest.Reply {
 	return hermestest.Say("It said ", p.ToolResults[0])
 }
 
+func testSkills() *skills.Library { return skills.Open("testdata/skills") }
+
 // newOptions is one process's set-up, with its state in dir.
 func newOptions(t testing.TB, backend runtime.Backend, dir string) acp.Options {
 	db, log := store.New(dir), slog.New(slog.DiscardHandler)
 	t.Cleanup(func() { db.Close() })
 	rt := runtime.New(runtime.Options{
-		Backend: backend, Store: db, Skills: skills.Open("testdata/skills"), Keepalive: 20 * time.Millisecond,
+		Backend: backend, Store: db, Skills: testSkills(), Keepalive: 20 * time.Millisecond,
 		Secrets: secret.Set{}.With(testSecret), Log: log,
 	})
 	return acp.Options{Version: "test", Runtime: rt, Mask: rt.Mask, Log: log, Teammate: func() (*buzz.Teammate, error) {
@@ -234,7 +236,11 @@ func connect(t testing.TB, opts acp.Options) *peer {
 		shutdown()
 		receive(t, p.served)
 		must(t, p.Close())
-		validate(t, sent.String(), p.Frames())
+		if !strings.Contains(p.transcript(), `"result":{"protocolVersion":2`) {
+			published, err := version1()
+			must(t, err)
+			published.validate(t, sent.String(), p.Frames())
+		}
 	})
 	return p
 }

@@ -160,7 +160,8 @@ func (s *server) deleteSession(r *request, p sessionRef) (none, error) {
 // remove takes a session out of the table, and returns when its prompts have been answered.
 func (s *server) remove(r *request, open *session) {
 	s.sessions.open.Remove(open.ref().SessionID)
-	cancelled := open.cancelJobs()
+	cancelled := open.unfinished()
+	open.cancel(cancelled)
 	r.yield()
 	for _, j := range cancelled {
 		<-j.left

@@ -86,7 +86,7 @@ type job struct {
 func (s *session) enqueue(ctx context.Context, urgent bool) (*job, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.jobs) >= maxJobs && !urgent || len(s.jobs) >= 2*maxJobs {
+	if len(s.jobs) >= maxJobs {
 		return nil, refuse(codeInvalidRequest, "The session already has %d prompts waiting.", len(s.jobs))
 	}
 	j := &job{session: s, urgent: urgent, ahead: slices.Clone(s.jobs), left: make(chan struct{})}
@@ -95,21 +95,30 @@ func (s *session) enqueue(ctx context.Context, urgent bool) (*job, error) {
 	return j, nil
 }
 
-// wait returns when it is the job's turn or it is cancelled, with the jobs that it overtakes.
+// wait returns when it is the job's turn or it is cancelled, with the jobs still at work that it
+// overtakes. It always lets cancelled ones finish, so that their ends are reported in order.
 func (j *job) wait() (overtaken []*job) {
 	for _, other := range j.ahead {
-		if j.urgent && !other.urgent && other.ctx.Err() == nil {
-			overtaken = append(overtaken, other)
-			continue
+		if !j.urgent || other.urgent {
+			select {
+			case <-other.left:
+			case <-j.ctx.Done():
+			}
 		}
-		select {
-		case <-other.left:
-		case <-j.ctx.Done():
+		j.session.mu.Lock()
+		working := other.working()
+		j.session.mu.Unlock()
+		if working {
+			overtaken = append(overtaken, other)
+		} else {
+			<-other.left
 		}
 	}
 	j.ahead = nil
 	return overtaken
 }
+
+func (j *job) working() bool { return j.ctx.Err() == nil }
 
 func (j *job) leave() {
 	j.cancel()
@@ -121,18 +130,20 @@ func (j *job) leave() {
 }
 
 // busy reports whether any job has work left.
-func (s *session) busy() bool {
+func (s *session) busy() bool { return slices.ContainsFunc(s.unfinished(), (*job).working) }
+
+// unfinished returns the running job and those that wait.
+func (s *session) unfinished() []*job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.ContainsFunc(s.jobs, func(j *job) bool { return j.ctx.Err() == nil })
+	return slices.Clone(s.jobs)
 }
 
-// cancelJobs cancels the running job and those that wait, and returns them.
-func (s *session) cancelJobs() []*job {
+// cancel cancels jobs as one, so that none starts in the place of another.
+func (s *session) cancel(jobs []*job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, j := range slices.Backward(s.jobs) { // so that none starts in the place of another
+	for _, j := range jobs {
 		j.cancel()
 	}
-	return slices.Clone(s.jobs)
 }

@@ -25,7 +25,7 @@ type turn struct {
 	params  promptParams
 	events  harness.Prompt // if it has any, they are the prompt
 	message message        // otherwise this is
-	// aside is set by run for a command that is answered while another turn goes on.
+	// aside is set by run if another turn goes on meanwhile, whose state this one must not report.
 	aside bool
 	out   *stream
 }
@@ -73,7 +73,7 @@ func (s *server) prompt(r *request, p promptParams) (any, error) {
 
 func (s *server) cancel(_ *request, p sessionRef) (none, error) {
 	if open, ok := s.sessions.open.Peek(p.SessionID); ok {
-		open.cancelJobs()
+		open.cancel(open.unfinished())
 	}
 	return none{}, nil
 }
@@ -124,10 +124,8 @@ func (t *turn) answerHere(overtaken []*job) (runtime.Result, error) {
 	}
 	defer context.AfterFunc(heard, t.cancel)()
 	if c, _ := runtime.ParseCommand(t.message.text); c.Name == runtime.CommandStop && len(overtaken) > 0 {
-		for _, j := range overtaken { // the runtime does not know of those that are still waiting
-			j.cancel()
-		}
 		t.out.emit(runtime.Text(runtime.StopReply(true)))
+		s.cancel(overtaken) // the runtime does not know of those that are still waiting
 		return runtime.Result{}, nil
 	}
 	input := runtime.Input{Text: t.message.text}

@@ -1,0 +1,318 @@
+package acp_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/acp/acptest"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/tools"
+)
+
+func choose(option string) object {
+	return object{"outcome": object{"outcome": "selected", "optionId": option}}
+}
+
+// Case 31.
+func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
+	for name, c := range map[string]struct{ capabilities, kind string }{
+		"as a notice":  {`{"session":{"notices":{}}}`, "notice"},
+		"as a thought": {`{}`, "agent_thought_chunk"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOffice(t, hermestest.Options{})
+			o.opts.RemoteTools = true
+			o.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
+			p := connect(t, o.opts)
+			p.call("initialize", `{"protocolVersion":1,"clientCapabilities":`+c.capabilities+`}`)
+			id := p.call("session/new", `{"cwd":"/no/such/place","mcpServers":[{"name":"files","command":"/bin/mcp"}]}`).Get("sessionId").Str
+			p.call("session/prompt", object{"sessionId": id, "prompt": []object{
+				{"type": "text", "text": "Review "},
+				{"type": "resource", "resource": object{"uri": "file:///home/ann/a.md", "text": "```\nunsaved draft"}},
+				{"type": "text", "text": " please"},
+				{"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="},
+			}})
+			p.say(id, "thanks")
+			later := connect(t, o.opts)
+			later.call("session/resume", object{"sessionId": id})
+			later.say(id, "one more")
+
+			first := o.hermes.Prompts()[0]
+			contains(t, "input", first.Input, "Review file:///home/ann/a.md please", "````\n```\nunsaved draft\n````")
+			equal(t, "images", first.Images, []string{"data:image/png;base64,iVBORw0KGgo="})
+			equal(t, "answers", p.Text(id), "pongpong")
+			contains(t, "first remark", string(p.await(c.kind).Raw), "Tools run on the Hermes host")
+			for _, remark := range []string{"Tools run on the Hermes host", "MCP servers are not used: files"} {
+				equal(t, remark, strings.Count(p.transcript()+later.transcript(), remark), 1)
+			}
+			equal(t, "relay calls", o.relay.Calls(), 0)
+		})
+	}
+}
+
+// Case 32.
+func TestSessionsInterleaveCloseTheirToolsAndSurviveARestart(t *testing.T) {
+	hermes, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
+	dir := t.TempDir()
+	p, slow := editor(t, newOptions(t, backend, dir))
+	quick := p.open("")
+	sleeping := p.StartPrompt(slow, "sleep 60")
+	p.await("tool_call")
+	p.say(quick, "echo hello")
+	must(t, p.Cancel(slow))
+	p.ends(sleeping, "cancelled")
+	last := map[string]string{}
+	for _, u := range p.Updates() {
+		if u.ToolID != "" {
+			last[u.Session] = u.Status
+		}
+	}
+	equal(t, "tool calls", last, map[string]string{slow: "failed", quick: "completed"})
+	lacks(t, "the other session", p.Text(slow), "hello")
+	must(t, p.Close())
+
+	p = connect(t, newOptions(t, backend, dir))
+	must(t, p.InitEditor(p.ctx))
+	contains(t, "titles", p.call("session/list", "{}").Get("sessions.#.title").Raw, "sleep 60", "echo hello")
+	equal(t, "in another directory", p.call("session/list", `{"cwd":"/elsewhere"}`).Get("sessions").Raw, "[]")
+	p.call("session/load", object{"sessionId": quick, "cwd": "/", "mcpServers": []object{}})
+	equal(t, "replayed prompt", p.await("user_message_chunk").Text, "echo hello")
+	contains(t, "replayed call", string(p.await("tool_call").Raw), `"status":"completed"`, `"rawInput":{"command":"echo hello"}`)
+	contains(t, "replayed answer", p.Text(quick), "It said", "hello")
+	p.say(quick, "echo again")
+	contains(t, "history", fmt.Sprint(hermes.Runs()[2].History), "echo hello")
+
+	p.call("session/delete", object{"sessionId": quick})
+	equal(t, "titles", p.call("session/list", "{}").Get("sessions.#.title").Raw, `["sleep 60"]`)
+	refused(t, p.Call(p.ctx, "session/load", object{"sessionId": quick}, nil), -32002, quick)
+}
+
+func TestUnpromptedSessionResumesInAnotherProcess(t *testing.T) {
+	hermes, backend := startHermes(t, hermestest.Options{})
+	dir := t.TempDir()
+	p := connect(t, newOptions(t, backend, dir))
+	closed, left := p.open("Be brief."), p.open("Be kind.")
+	p.call("session/set_model", object{"sessionId": closed, "modelId": "fast"})
+	p.call("session/close", object{"sessionId": closed})
+	must(t, p.Close())
+
+	p = connect(t, newOptions(t, backend, dir))
+	equal(t, "model", p.call("session/resume", object{"sessionId": closed}).Get("models.currentModelId").Str, "fast")
+	p.call("session/resume", object{"sessionId": left, "systemPrompt": "Be blunt."})
+	p.say(closed, "hi")
+	p.say(left, "hi")
+	contains(t, "kept prompt", hermes.Runs()[0].Instructions, "Be brief.")
+	contains(t, "new prompt", hermes.Runs()[1].Instructions, "Be blunt.")
+}
+
+func TestEveryFormOfSystemPromptIsHonoured(t *testing.T) {
+	hermes, backend := startHermes(t, hermestest.Options{})
+	p := connect(t, newOptions(t, backend, t.TempDir()))
+	for i, params := range []string{
+		`{"systemPrompt":"Be brief."}`, `{"systemPrompt":{"mode":"append","content":[{"type":"text","text":"Be brief."}]}}`,
+		`{"_meta":{"systemPrompt":"Be brief."}}`, `{"systemPrompt":null,"_meta":{"systemPrompt":{"append":"Be brief."}}}`,
+	} {
+		p.say(p.call("session/new", params).Get("sessionId").Str, "hi")
+		contains(t, params, hermes.Runs()[i].Instructions, "Be brief.")
+	}
+}
+
+func TestCommandRunsOnlyIfAllowed(t *testing.T) {
+	const command = "cat notes | sh; echo '```'"
+	for name, c := range map[string]struct {
+		answer func(p *peer, id string) any
+		stop   string
+		runs   int
+	}{
+		"allowed":        {func(*peer, string) any { return choose("allow_once") }, "end_turn", 1},
+		"denied":         {func(*peer, string) any { return choose("deny") }, "end_turn", 0},
+		"unknown option": {func(*peer, string) any { return choose("allow_always") }, "end_turn", 0},
+		"dismissed":      {func(*peer, string) any { return object{"outcome": object{"outcome": "cancelled"}} }, "end_turn", 0},
+		"error":          {func(*peer, string) any { return sdk.NewInternalError(nil) }, "end_turn", 0},
+		"disconnected":   {func(p *peer, _ string) any { return p.Close() }, "end_turn", 0},
+		"cancelled":      {func(p *peer, id string) any { _ = p.Cancel(id); return choose("allow_once") }, "cancelled", 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			hermes, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
+			p, id := editor(t, newOptions(t, backend, t.TempDir()))
+			asked := make(chan gjson.Result, 1)
+			p.OnRequest(func(_ string, params json.RawMessage) any {
+				asked <- gjson.ParseBytes(params)
+				return c.answer(p, id)
+			})
+			p.ends(p.StartPrompt(id, command), c.stop)
+			request := receive(t, asked)
+			equal(t, "commands run", len(hermes.Executed()), c.runs)
+			equal(t, "title", request.Get("toolCall.title").Str, command)
+			equal(t, "call", request.Get("toolCall.toolCallId").Str, p.await("tool_call").ToolID)
+			equal(t, "choices", request.Get("options.#.kind").Raw, `["allow_once","reject_once"]`)
+		})
+	}
+}
+
+func TestVoidPermissionRequestIsWithdrawn(t *testing.T) {
+	allowed := make(chan bool, 1)
+	p, id := editor(t, newOptions(t, stub{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+		ctx, cancel := context.WithTimeoutCause(ctx, 300*time.Millisecond, runtime.Failf(nil, "Time ran out."))
+		defer cancel()
+		allowed <- obs.Approve(ctx, runtime.Approval{Command: "rm -r x"})
+		return runtime.Result{}, nil
+	}}, t.TempDir()))
+	p.OnRequest(func(string, json.RawMessage) any { <-p.served; return nil })
+	p.say(id, "clean up")
+	equal(t, "allowed", receive(t, allowed), false)
+	equal(t, "text", p.Text(id), "The command was not approved. Time ran out.")
+	equal(t, "the call that stood for it", p.await("tool_call_update").Status, "failed")
+	eventually(t, "the withdrawal", func() bool { return strings.Contains(p.transcript(), "$/cancel_request") })
+}
+
+func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
+	for name, c := range map[string]struct {
+		reads        bool
+		uri          string
+		input, aside string
+	}{
+		"read":        {true, "file:///home/ann/my%20notes.txt#L1:2", "text of /home/ann/my notes.txt", ""},
+		"on Windows":  {true, "file:///C:/notes.txt", "text of C:/notes.txt", ""},
+		"missing":     {true, "file:///missing", "You cannot see", "no such file"},
+		"too large":   {true, "file:///huge", "You cannot see", "longer than the limit"},
+		"not allowed": {false, "file:///a.txt", "You cannot see", "The server cannot see file:///a.txt"},
+		"on the web":  {true, "https://example.com/a", "read https://example.com/a", ""},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := connect(t, newOptions(t, parrot(nil), t.TempDir()))
+			p.OnRequest(func(_ string, params json.RawMessage) any {
+				switch path := gjson.GetBytes(params, "path").Str; path {
+				case "/missing":
+					return sdk.NewRequestError(-32002, "no such file", nil)
+				case "/huge":
+					return object{"content": strings.Repeat("x", 11<<20)}
+				default:
+					return object{"content": "text of " + path}
+				}
+			})
+			p.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{"fs": object{"readTextFile": c.reads}}})
+			id := p.open("")
+			p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": "read"}, {"type": "resource_link", "name": "f", "uri": c.uri}}})
+			contains(t, "input", p.Text(id), c.input)
+			if c.aside != "" {
+				contains(t, "remark", p.await("agent_thought_chunk").Text, c.aside)
+			}
+		})
+	}
+}
+
+func TestCommandsAndLocalSkillsAreAdvertisedAfterTheReply(t *testing.T) {
+	p, _ := editor(t, newOptions(t, stub{}, t.TempDir()))
+	commands := gjson.GetBytes(p.await("available_commands_update").Raw, "availableCommands")
+	contains(t, "names", commands.Get("#.name").Raw, `["stop","new","model","status","skills","help"`, `"triage"`)
+	equal(t, "hint", commands.Get(`#(name=="model").input.hint`).Str, "name")
+	contains(t, "second frame", string(p.Frames()[1]), `"result":{"sessionId"`)
+}
+
+func TestLoginIsNeededOnlyWithNoKeyAndNoAnswer(t *testing.T) {
+	const hello = `{"protocolVersion":1,"clientCapabilities":{"auth":{"terminal":true}}}`
+	hermes, backend := startHermes(t, hermestest.Options{})
+	opts := newOptions(t, backend, t.TempDir())
+	opts.MissingKey = true
+	p := connect(t, opts)
+	equal(t, "terminal method", p.call("initialize", hello).Get(`authMethods.#(type=="terminal").args`).Raw, `["init"]`)
+	p.call("authenticate", `{"methodId":"settings"}`)
+	p.open("")
+
+	hermes.Close()
+	opts = newOptions(t, backend, t.TempDir())
+	opts.MissingKey, opts.Remote = true, true
+	p = connect(t, opts)
+	equal(t, "methods for a remote client", p.call("initialize", hello).Get("authMethods.#.id").Raw, `["settings"]`)
+	_, err := p.NewSession(p.ctx, "")
+	refused(t, err, -32000, "buzz-hermes-acp init")
+	refused(t, p.Call(p.ctx, "authenticate", object{"methodId": "settings"}, nil), -32000, "BUZZ_HERMES_API_KEY")
+}
+
+func TestMCPServersServeOnlyALocalEditorAndEndWithTheSession(t *testing.T) {
+	const params = `{"cwd":"/project","mcpServers":[{"name":"db","command":"/bin/db","args":["-q"],"env":[{"name":"A","value":"b"}]},{"type":"http","name":"web","url":"https://example.com"}]}`
+	opts := newOptions(t, stub{run: func(_ context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+		obs.Emit(runtime.Text(fmt.Sprint(req.Tools != nil)))
+		return runtime.Result{}, nil
+	}}, t.TempDir())
+	reaped := make(chan []tools.Server, 2)
+	opts.StartMCP = func(servers []tools.Server) (runtime.Toolbox, func()) {
+		return func(context.Context) ([]runtime.Tool, error) { return nil, nil }, func() { reaped <- servers }
+	}
+	hasTools := func(p *peer) (id, answer string) {
+		id = p.call("session/new", params).Get("sessionId").Str
+		p.say(id, "hi")
+		return id, p.Text(id)
+	}
+	p := connect(t, opts)
+	id, answer := hasTools(p)
+	equal(t, "an editor has tools", answer, "true")
+	contains(t, "remark", p.await("agent_thought_chunk").Text, "not used: web.")
+	p.call("session/close", object{"sessionId": id})
+	equal(t, "reaped on close", receive(t, reaped), []tools.Server{{Name: "db", Command: "/bin/db", Args: []string{"-q"}, Env: []string{"A=b"}, Dir: "/project"}})
+	hasTools(p)
+	must(t, p.Close())
+	equal(t, "reaped at the end", len(reaped), 1)
+
+	p, _ = harness(t, opts)
+	_, answer = hasTools(p)
+	equal(t, "the harness has tools", answer, "false")
+	opts.Remote = true
+	_, answer = hasTools(connect(t, opts))
+	equal(t, "a remote client has tools", answer, "false")
+}
+
+func TestCloseCancelsTheTurnFirst(t *testing.T) {
+	hanging := make(chan context.Context, 1)
+	p, id := editor(t, newOptions(t, parrot(hanging), t.TempDir()))
+	prompt := p.StartPrompt(id, "hang")
+	receive(t, hanging)
+	p.call("session/close", object{"sessionId": id})
+	contains(t, "frames by then", p.transcript(), `"stopReason":"cancelled"`)
+	p.ends(prompt, "cancelled")
+	_, err := p.Prompt(p.ctx, id, "hi")
+	refused(t, err, -32002, "no open session")
+}
+
+func TestFullTableEvictsIdleSessionsAndTakesThemBack(t *testing.T) {
+	hanging := make(chan context.Context, 1)
+	opts := newOptions(t, parrot(hanging), t.TempDir())
+	p, busy := harness(t, opts)
+	prompt := p.StartPrompt(busy, "hang")
+	run := receive(t, hanging)
+	idle := object{"_meta": object{"sessionId": "idle"}}
+	other := p.open("")
+	p.call("session/new", idle)
+	refused(t, p.Call(p.ctx, "session/new", idle, nil), -32602, "already open")
+	var last *acptest.Pending
+	for range 1024 {
+		last = p.Start("session/new", nil)
+	}
+	must(t, last.Wait(p.ctx, nil))
+	p.call("session/new", idle)
+	p.say(other, "back again")
+	must(t, run.Err())
+	must(t, p.Cancel(busy))
+	p.ends(prompt, "cancelled")
+}
+
+func TestPlainTextSteersAnEditorsTurn(t *testing.T) {
+	script, gate := heldScript()
+	hermes, backend := startHermes(t, hermestest.Options{Generation: hermestest.Modern, Script: script})
+	p, id := editor(t, newOptions(t, backend, t.TempDir()))
+	prompt := p.StartPrompt(id, "check memory")
+	eventually(t, "the run to take a steer", func() bool { return p.Steer(p.ctx, id, "and disk") == nil })
+	refused(t, p.Steer(p.ctx, id, "/stop"), -32000, "plain text")
+	close(gate)
+	p.ends(prompt, "end_turn")
+	equal(t, "steers", hermes.Runs()[0].Steers, []string{"and disk"})
+}
