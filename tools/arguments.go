@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/invopop/jsonschema"
 )
@@ -63,8 +64,9 @@ func decode[A any](args arguments, schema *jsonschema.Schema) (typed A, err erro
 	}
 	err = json.Unmarshal(object, &typed)
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		if property, ok := schema.Properties.Get(mismatch.Field); ok {
-			err = fmt.Errorf("the argument %q must be of type %s, not %s", mismatch.Field, property.Type, mismatch.Value)
+		name := mismatch.Field[strings.LastIndexByte(mismatch.Field, '.')+1:] // without the structs that embed it
+		if property, ok := schema.Properties.Get(name); ok {
+			err = fmt.Errorf("the argument %q must be of type %s, not %s", name, property.Type, mismatch.Value)
 		}
 	}
 	return typed, err

@@ -70,7 +70,7 @@ func (r *run) play(ctx context.Context) (runtime.Result, error) {
 	return result, err
 }
 
-// keepAlive needs no proof of life, since whatever a run waits for has a deadline of its own.
+// keepAlive needs no proof of life: a run waits only for a person, or for something with a deadline.
 func (r *run) keepAlive(ctx context.Context) {
 	tick := time.NewTicker(r.backend.opts.Keepalive)
 	defer tick.Stop()
