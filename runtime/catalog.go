@@ -52,17 +52,20 @@ func (c *catalogCache) get() (Catalog, time.Duration) {
 	return c.catalog, time.Since(c.fetched)
 }
 
+// catalogPath is a file, since opening the database would double the time to a first session. It is
+// only a cache: one that is half written reads as empty.
+func (rt *Runtime) catalogPath() string { return filepath.Join(rt.opts.Store.Dir(), "models.json") }
+
 func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
 	defer cancel()
-	// A file, since opening the database would double the time to a first session. It is only a
-	// cache: one that is missing or half written reads as empty.
-	path := filepath.Join(rt.opts.Store.Dir(), "models.json")
+	path := rt.catalogPath()
 	saved, _ := os.ReadFile(path)
 	catalog, err := rt.opts.Backend.Catalog(ctx)
 	if err != nil {
-		catalog = Catalog{}
-		_ = json.Unmarshal(saved, &catalog)
+		if last := (Catalog{}); json.Unmarshal(saved, &last) == nil {
+			catalog = last
+		}
 		return catalog, err
 	}
 	if fresh, _ := json.Marshal(catalog); !bytes.Equal(fresh, saved) && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
@@ -74,14 +77,14 @@ func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
 	return catalog, nil
 }
 
-// checkChoice refuses what the backend would ignore. A backend that cannot be asked and was never
-// seen gets the benefit of the doubt, since every turn checks again.
+// checkChoice refuses what the backend would ignore. A backend that cannot be asked, and has never
+// listed its models, gets the benefit of the doubt, since every turn checks again.
 func (rt *Runtime) checkChoice(ctx context.Context, c Choice) error {
 	if known, _ := rt.catalog.get(); known.check(c) == nil {
 		return nil
 	}
 	catalog, err := rt.fetchCatalog(ctx)
-	if err != nil && len(catalog.Models) == 0 {
+	if _, statErr := os.Stat(rt.catalogPath()); err != nil && statErr != nil {
 		return nil
 	}
 	return catalog.check(c)

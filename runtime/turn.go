@@ -105,7 +105,7 @@ func (l *Lease) Run(ctx context.Context, t Turn) (res Result, err error) {
 	case err != nil:
 		return res, &Failure{Notice: o.secrets.Mask(Explain(err)), Err: cause(err)}
 	case res.Stop == Cancelled:
-		return res, Failf(ErrInterrupted, "The work was interrupted: Hermes stopped the run, as it does when it shuts down. I have not repeated it.")
+		return res, Failf(ErrInterrupted, "The work was interrupted: the server stopped the run, as Hermes does when it shuts down. I have not repeated it.")
 	}
 	res.Answer = o.secrets.Mask(res.Answer)
 	return res, nil
@@ -153,7 +153,14 @@ func (l *Lease) run(ctx context.Context, o *observer) (Result, error) {
 		}
 	}
 	req.Detail, req.Tools = o.turn.Detail, o.turn.Tools
-	return rt.opts.Backend.Run(ctx, *req, o)
+	res, err := rt.opts.Backend.Run(ctx, *req, o)
+	if err == nil && res.Stop != Cancelled && o.runID() == "" {
+		// A backend without run ids has shown only now that it took the request.
+		if err := o.Started(""); err != nil {
+			rt.opts.Log.Warn("recording a finished turn", "err", err)
+		}
+	}
+	return res, err
 }
 
 func (l *Lease) watchHalt(ctx context.Context, cancel func()) {

@@ -93,7 +93,7 @@ func (d *Desk) Thread(ctx context.Context, id nostr.ID, limit int, until nostr.T
 	}
 	replies := d.messages(limit, until)
 	replies.Refs = []nostr.ID{root}
-	return d.read(ctx, byID(d.place.Channel, root), replies)
+	return d.read(ctx, replies, byID(d.place.Channel, root))
 }
 
 // Recent returns the channel's newest messages, oldest first.

@@ -60,7 +60,7 @@ func (t *Teammate) letters(d draft) []letter {
 		paragraphs = append(paragraphs, "⚠️ "+note)
 	}
 	text := strings.Join(slices.DeleteFunc(paragraphs, func(p string) bool { return p == "" }), "\n\n")
-	if text == "" || t.opts.Mute {
+	if strings.TrimSpace(text) == "" || t.opts.Mute {
 		return nil
 	}
 	// A date that is not before the question's sorts the thread and bounds the search for answers.
@@ -72,7 +72,7 @@ func (t *Teammate) letters(d draft) []letter {
 			date = max(date, m.PostedAt)
 		}
 	}
-	parts := markdown.Split(t.mask(text), maxMessageBytes)
+	parts := slices.DeleteFunc(markdown.Split(t.mask(text), maxMessageBytes), func(p string) bool { return strings.TrimSpace(p) == "" })
 	letters, tagged := make([]letter, len(parts)), []nostr.PubKey{t.self}
 	for i, part := range parts {
 		e := d.place.message(part, slices.Concat(head, d.tags)...)

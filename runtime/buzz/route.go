@@ -113,6 +113,10 @@ func (t *Teammate) route(ctx context.Context, b *Batch, events []nostr.Event) ([
 				t.log.Info("ignored an edit of a message that is gone", "event", e.ID)
 				continue
 			}
+			// The harness prints these tags raw, so a line break in one could forge the next record.
+			if b.Unconfirmed && strings.Contains(fmt.Sprint(message.Tags), "\n") {
+				return nil, fmt.Errorf("message %s has a line break in a tag, so the prompt cannot be read safely", target)
+			}
 		}
 		m.Place, m.PostedAt = replyPlace(message, dm), message.CreatedAt
 		m.Event = e

@@ -20,7 +20,7 @@ type Filter struct {
 // Matches reports whether e passes every field but Limit and Search, which only a relay can apply.
 func (f *Filter) Matches(e *Event) bool {
 	return among(f.IDs, e.ID) && among(f.Authors, e.PubKey) && among(f.Kinds, e.Kind) &&
-		tagged(e, "h", f.Channels) && tagged(e, "e", f.Refs) && tagged(e, "p", f.Mentions) &&
+		(len(f.Channels) == 0 || slices.Contains(f.Channels, e.Channel())) && tagged(e, "e", f.Refs) && tagged(e, "p", f.Mentions) &&
 		tagged(e, "d", f.Subjects) && e.CreatedAt >= f.Since && (f.Until == 0 || e.CreatedAt <= f.Until)
 }
 

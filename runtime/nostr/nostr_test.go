@@ -153,3 +153,16 @@ func TestThreadPosition(t *testing.T) {
 		}
 	}
 }
+
+func TestChannelIsTheOneTheRelayChose(t *testing.T) {
+	const id, other = "3f6c1a52-8d47-4b0e-9a31-5c7e2d90b614", "6a9d3e10-c7b2-45f8-a4d6-19f08b52ce73"
+	for _, tags := range []Tags{{{"h", id}, {"h", other}}, {{"h", "group"}, {"h", id}}, {{"h", strings.ToUpper(id)}}, {{"h", "{" + id + "}"}, {"h", other}}} {
+		e := &Event{Tags: tags}
+		if e.Channel() != id || (&Filter{Channels: []ChannelID{other, "group"}}).Matches(e) {
+			t.Errorf("%v is in %s", tags, e.Channel())
+		}
+	}
+	if got := (&Event{Tags: Tags{{"h", "Group"}}}).Channel(); got != "Group" {
+		t.Errorf("a plain group id became %q", got)
+	}
+}

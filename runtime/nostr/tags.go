@@ -1,6 +1,10 @@
 package nostr
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/google/uuid"
+)
 
 // ChannelID names a channel: a lower-case UUID on Buzz, any group id on a plain NIP-29 relay.
 type ChannelID string
@@ -45,8 +49,20 @@ func (ts Tags) Has(name, value string) bool {
 	return slices.ContainsFunc(ts, func(t Tag) bool { return len(t) > 1 && t[0] == name && t[1] == value })
 }
 
-// Channel returns the channel that the event was posted in.
-func (e *Event) Channel() ChannelID { return ChannelID(e.Tags.Value("h")) }
+// Channel returns the channel that the event was posted in. Buzz goes by the first h tag that is a
+// UUID, in any spelling, so an earlier tag that is none must not decide where an answer goes.
+func (e *Event) Channel() ChannelID {
+	for _, t := range e.Tags {
+		if t.At(0) != "h" || uuid.Validate(t.At(1)) != nil {
+			continue
+		}
+		if len(t[1]) == 32 { // bare hex may be a plain relay's group id, which has one spelling
+			return ChannelID(t[1])
+		}
+		return ChannelID(uuid.MustParse(t[1]).String())
+	}
+	return ChannelID(e.Tags.Value("h"))
+}
 
 // Thread is a position in a thread. The zero value is a channel's top level.
 type Thread struct {

@@ -1,0 +1,77 @@
+NAME    := buzz-hermes-acp
+MAIN    := ./cmd/$(NAME)
+BIN     := $(CURDIR)/bin/$(NAME)$(shell go env GOEXE)
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LINK    := -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+
+# Programs that only tests need are kept outside the tree, one directory to a version.
+TOOLS          ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/$(NAME)
+HERMES_VERSION ?= 0.19.0
+LINT_VERSION   := v2.16.0
+NODE_PACKAGES  := node@22 acpx@0.19.1 @agentclientprotocol/sdk@2.14.0 zod@4 ws@8
+HERMES         := $(TOOLS)/hermes-$(HERMES_VERSION)
+NODE           := $(TOOLS)/node
+LINT           := $(TOOLS)/lint-$(LINT_VERSION)/golangci-lint
+REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)'
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
+RACE      := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && echo -race)
+
+# One set of flags, so that every target shares one build of the large dependencies.
+export CGO_ENABLED := 0
+export GOFLAGS     := $(shell go env GOFLAGS) -trimpath
+export RAPID_SEED  ?= 1
+
+.PHONY: build install demo test smoke e2e bench vet lint dist clean
+
+build:
+	go build $(LINK) -o '$(BIN)' $(MAIN)
+
+install:
+	go install $(LINK) $(MAIN)
+
+demo: build
+	@BUZZ_HERMES_BIN='$(BIN)' go run $(MAIN)/internal/demo
+
+# The tests mostly wait, so more of them run at once than there are cores.
+test: build
+	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count 1 -parallel 8 -timeout 30m ./...
+
+smoke: build
+	testdata/smoke.sh '$(BIN)'
+
+e2e: build $(HERMES)/ready $(NODE)/ready
+	$(REAL) go test -tags e2e -run 'Real' -count 1 -p 1 -timeout 30m ./...
+
+bench: build $(HERMES)/ready $(NODE)/ready
+	$(REAL) go run $(MAIN)/internal/bench $(ARGS)
+
+vet:
+	for os in linux darwin windows; do GOOS=$$os go vet -tags e2e ./... || exit 1; done
+
+lint: $(LINT)
+	'$(LINT)' run ./...
+
+dist:
+	rm -rf dist
+	for platform in $(PLATFORMS); do \
+		os=$${platform%/*} arch=$${platform#*/}; dir=$(NAME)_$(VERSION)_$${os}_$${arch}; \
+		GOOS=$$os GOARCH=$$arch go build $(LINK) -o dist/$$dir/ $(MAIN) && cp -R README.md CHANGELOG.md docs dist/$$dir/ || exit 1; \
+	done
+	go run $(MAIN)/internal/pack dist
+
+clean:
+	rm -rf bin dist
+
+$(HERMES)/ready:
+	python3 -m venv '$(HERMES)'
+	'$(HERMES)/bin/pip' install --quiet 'hermes-agent[acp,mcp]==$(HERMES_VERSION)' aiohttp
+	touch '$@'
+
+$(NODE)/ready:
+	mkdir -p '$(NODE)'
+	npm install --silent --prefix '$(NODE)' $(NODE_PACKAGES)
+	touch '$@'
+
+$(LINT):
+	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

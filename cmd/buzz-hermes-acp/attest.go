@@ -1,0 +1,59 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+type attestCommand struct{ Agent, Conditions string }
+
+func newAttest() *cobra.Command {
+	var c attestCommand
+	cmd := command("attest NPUB", "As the owner, print the tag that vouches for an agent", 1, func(args []string) error {
+		c.Agent = cmp.Or(args...)
+		return c.run()
+	})
+	cmd.Long = cmd.Short + ".\n\nIt reads the owner's secret key from a hidden prompt or from stdin, uses no network and\n" +
+		"stores nothing. Set what it prints as the agent's BUZZ_AUTH_TAG."
+	cmd.Flags().StringVar(&c.Conditions, "conditions", "", "limit the tag to `TEXT`, such as created_at<1900000000")
+	return cmd
+}
+
+func (c attestCommand) run() error {
+	agent, err := nostr.ParsePubKey(c.Agent)
+	if err != nil {
+		return usagef("the agent's key: %w", err)
+	}
+	var text string
+	if isTerminal(os.Stdin) {
+		text, err = askHidden("The owner's secret key (nsec or hex)")
+	} else {
+		text, err = readStdin()
+	}
+	if err != nil {
+		return err
+	}
+	owner, err := nostr.ParseSecretKey(text)
+	if err != nil {
+		return fmt.Errorf("the owner's key: %w", err)
+	}
+	tag, err := owner.Attest(agent, c.Conditions)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Println(tag)
+	return err
+}
+
+func askHidden(question string) (string, error) {
+	fmt.Fprintf(os.Stderr, "%s: ", question)
+	defer fmt.Fprintln(os.Stderr)
+	answer, err := term.ReadPassword(int(os.Stdin.Fd()))
+	return string(answer), err
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
+	"buzz-hermes-acp/runtime"
+)
+
+type chatCommand struct {
+	SessionID, FilesDir string
+	Prompt              []string
+}
+
+func newChat(a *app) *cobra.Command {
+	var c chatCommand
+	cmd := command("chat [PROMPT]", "Ask one question, or talk in the terminal", anyArgs, func(args []string) error {
+		c.Prompt = args
+		return c.run(a)
+	})
+	cmd.Long = cmd.Short + ".\n\nWith no PROMPT it reads one from stdin or, at a terminal, starts a conversation."
+	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
+	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
+	return cmd
+}
+
+func (c chatCommand) run(a *app) error {
+	if err := a.start(slog.LevelWarn); err != nil {
+		return err
+	}
+	rt := a.sessions()
+	cwd, _ := os.Getwd() // it only labels the session
+	session, err := rt.OpenSession(runtime.ConversationID(c.SessionID))
+	if errors.Is(err, runtime.ErrNoSession) {
+		session, err = rt.NewSession(runtime.SessionOptions{ID: runtime.ConversationID(c.SessionID), Cwd: cwd, Listed: true}), nil
+	}
+	if err != nil {
+		return err
+	}
+	chat := attachTerminal(session)
+	if chat.FilesDir, err = filepath.Abs(c.FilesDir); err != nil {
+		return err
+	}
+	ctx := untilSignal(syscall.SIGTERM, syscall.SIGHUP)
+	prompt := strings.Join(c.Prompt, " ")
+	if len(c.Prompt) == 0 && chat.Keyboard != nil {
+		return chat.Loop(ctx)
+	} else if len(c.Prompt) == 0 {
+		if prompt, err = readStdin(); err != nil {
+			return exitError{exitUsage, err}
+		}
+	}
+	if strings.TrimSpace(prompt) == "" {
+		return usagef("the prompt is empty: give it as an argument or on stdin")
+	}
+	return turnError(chat.Once(ctx, prompt))
+}
+
+func attachTerminal(session *runtime.Session) *terminal.Chat {
+	chat := &terminal.Chat{Session: session, Out: os.Stdout, Aside: os.Stderr}
+	if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+		chat.Keyboard = terminal.NewKeyboard(os.Stdin, os.Stderr)
+	}
+	return chat
+}
+
+func turnError(err error) error {
+	if errors.Is(err, terminal.ErrStopped) {
+		return exitError{exitStopped, err}
+	}
+	return err
+}

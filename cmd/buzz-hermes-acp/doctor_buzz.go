@@ -1,0 +1,158 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+// maxSkew is how far from its own clock the relay accepts a signed request.
+const maxSkew = time.Minute
+
+func (d *doctor) checkOwner(s daemon, tagProblem string) {
+	attest := fmt.Sprintf("have the owner run `%s attest %s`, and set BUZZ_AUTH_TAG to what it prints", program, s.buzz.Key.Public().Npub())
+	switch {
+	case tagProblem != "":
+		problem, _, _ := strings.Cut(tagProblem, ";")
+		d.add("owner-tag", failed, problem, attest)
+	case s.buzz.Auth != nil:
+		d.add("owner-tag", passed, s.buzz.Owner.Npub()+" vouches for this key", "")
+	case s.buzz.Owner != "":
+		d.add("owner-tag", passed, "there is no tag; the owner is "+s.buzz.Owner.Npub(), "")
+	case s.hearing.Gate.Audience == listen.OwnerOnly:
+		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your npub, or "+attest)
+	case len(s.buzz.Approvers) == 0:
+		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")
+	}
+}
+
+func (d *doctor) checkRelay(ctx context.Context, s daemon) {
+	ctx, cancel := context.WithTimeout(ctx, 3*checkLimit)
+	defer cancel()
+	ag := d.agent(s.buzz, false)
+	info, infoErr := ag.relay.Info(ctx)
+	channels, err := ag.Channels(ctx)
+	refusal, _ := errors.AsType[*relay.Refusal](err)
+	if err != nil && infoErr != nil {
+		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
+		return
+	}
+	d.add("relay", passed, s.buzz.RelayURL+" answers", "")
+	skew := time.Since(info.Clock).Abs().Round(time.Second)
+	switch {
+	case info.Clock.IsZero():
+		d.add("clock", skipped, "the relay does not tell its time", "")
+	case skew > maxSkew*5/6:
+		d.add("clock", failed, fmt.Sprintf("this machine's clock is %s from the relay's, which allows %s", skew, maxSkew), "synchronise the clock, as with `timedatectl set-ntp true`")
+		if err != nil {
+			return
+		}
+	default:
+		d.add("clock", passed, "it agrees with the relay's", "")
+	}
+	switch {
+	case refusal != nil && refusal.Cause == relay.NotMember:
+		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, admissionSteps(ag.Self()))
+	case err != nil:
+		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
+	default:
+		d.add("membership", passed, ag.Self().Npub()+" is admitted", "")
+		d.checkChannels(ctx, ag, channels, s.hearing.Group)
+	}
+}
+
+func admissionSteps(agent nostr.PubKey) string {
+	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", program, agent.Npub())
+}
+
+func channelSteps(agent nostr.PubKey) string {
+	return fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", agent.Npub(), agent)
+}
+
+func (d *doctor) checkChannels(ctx context.Context, ag agent, channels []buzz.Channel, group nostr.ChannelID) {
+	switch {
+	case group != "":
+		d.add("channels", passed, "BUZZ_GROUP_ID names the one channel", "")
+		return
+	case len(channels) == 0:
+		d.add("channels", failed, "the agent is in no channel", channelSteps(ag.Self()))
+		return
+	}
+	d.add("channels", passed, fmt.Sprintf("the agent is in %d", len(channels)), "")
+	listed, err := ag.Listed(ctx)
+	missing := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || c.Archived || slices.Contains(listed, c.ID) })
+	switch {
+	case err != nil:
+		d.add("directory", warned, err.Error(), "run doctor again")
+	case len(missing) > 0:
+		d.add("directory", warned, fmt.Sprintf("the agent's record leaves out %d of its channels, where @-completion may not offer it", len(missing)), "run `"+program+" profile`")
+	default:
+		d.add("directory", passed, "the agent's record lists its channels", "")
+	}
+}
+
+func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
+	const name, fix = "key", "run this program as a user of its own: `sudo " + program + " init --systemd /etc/systemd/system/" + program + ".service`"
+	port, local := localPort(d.core.HermesURL)
+	holder := s.File
+	if holder == "" && d.source.Saved[settings.PrivateKey]+d.source.Saved[settings.NostrKey] != "" {
+		holder = d.source.File
+	}
+	// Windows has no user ids, and its permissions are not mode bits.
+	if info, err := os.Stat(holder); err == nil && os.Geteuid() >= 0 && info.Mode().Perm()&0o044 != 0 {
+		d.add(name, warned, "other users can read the key in "+holder, "chmod 600 "+holder)
+		return
+	}
+	uid, known := listenerUID(port)
+	switch {
+	case d.core.Provider != nil || !local:
+		d.add(name, passed, "Hermes does not run on this machine", "")
+	case !known:
+		d.add(name, warned, "if Hermes runs as this user, its shell can read the key", fix)
+	case uid == 0 || uid == os.Geteuid():
+		d.add(name, warned, fmt.Sprintf("Hermes runs as user %d, so its shell can read the key", uid), fix+", and run Hermes as another, not root")
+	default:
+		d.add(name, passed, "Hermes runs as another user", "")
+	}
+}
+
+// localPort returns the port of a URL, and whether it names this machine.
+func localPort(rawURL string) (int, bool) {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return 0, false
+	}
+	port, _ := net.LookupPort("tcp", cmp.Or(u.Port(), u.Scheme))
+	addr, _ := netip.ParseAddr(u.Hostname())
+	return port, addr.IsLoopback() || addr.IsUnspecified() || u.Hostname() == "localhost"
+}
+
+// listenerUID finds who listens on a TCP port, where Linux's socket tables say.
+func listenerUID(port int) (int, bool) {
+	const local, state, owner, listening = 1, 3, 7, "0A"
+	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
+		text, _ := os.ReadFile(table)
+		for line := range strings.Lines(string(text)) {
+			if f := strings.Fields(line); len(f) > owner && f[state] == listening && strings.HasSuffix(f[local], fmt.Sprintf(":%04X", port)) {
+				uid, err := strconv.Atoi(f[owner])
+				return uid, err == nil
+			}
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,106 @@
+package door
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/coder/websocket"
+)
+
+const (
+	maxSockets = 32
+	// maxFrame is above the limit of a line on stdio, so that the client gets that error first.
+	maxFrame  = 16 << 20
+	pingEvery = 30 * time.Second
+)
+
+// Socket carries a line protocol over WebSocket, one message to a text frame, as ACP's remote
+// transport does. Serve gets the two ends of each connection, and must return once its input ends.
+func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) http.Handler {
+	slots := make(chan struct{}, maxSockets)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+		default:
+			refuse(w, http.StatusServiceUnavailable, "too many connections are open")
+			return
+		}
+		w.Header().Set("Acp-Connection-Id", rand.Text())
+		conn, err := websocket.Accept(w, r, nil)
+		if err != nil {
+			return // Accept has answered
+		}
+		defer conn.CloseNow() //nolint:errcheck // it may be closed already
+		conn.SetReadLimit(maxFrame)
+		// The socket outlives a shutdown for as long as serve needs to say goodbye.
+		open, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+		defer cancel()
+		go keepAlive(open, conn)
+		if serve(r.Context(), &frameReader{ctx: open, conn: conn}, frameWriter{open, conn}) == nil && r.Context().Err() == nil {
+			_ = conn.Close(websocket.StatusNormalClosure, "")
+		}
+	})
+}
+
+// keepAlive ends a connection whose peer has vanished, which cancels its turns.
+func keepAlive(ctx context.Context, conn *websocket.Conn) {
+	for tick := time.Tick(pingEvery); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		ping, cancel := context.WithTimeout(ctx, pingEvery)
+		err := conn.Ping(ping)
+		cancel()
+		if err != nil {
+			_ = conn.CloseNow()
+			return
+		}
+	}
+}
+
+// frameReader reads each text frame as one line.
+type frameReader struct {
+	ctx  context.Context
+	conn *websocket.Conn
+	rest []byte
+}
+
+func (f *frameReader) Read(p []byte) (int, error) {
+	for len(f.rest) == 0 {
+		kind, frame, err := f.conn.Read(f.ctx)
+		if err != nil {
+			return 0, io.EOF
+		}
+		if kind == websocket.MessageText {
+			// In JSON a line break can only be white space.
+			f.rest = append(bytes.ReplaceAll(frame, []byte("\n"), []byte("\r")), '\n')
+		}
+	}
+	n := copy(p, f.rest)
+	f.rest = f.rest[n:]
+	return n, nil
+}
+
+// frameWriter sends each line of a write as one text frame.
+type frameWriter struct {
+	ctx  context.Context
+	conn *websocket.Conn
+}
+
+func (f frameWriter) Write(p []byte) (int, error) {
+	ctx, cancel := context.WithTimeout(f.ctx, writeLimit)
+	defer cancel()
+	for line := range bytes.Lines(p) {
+		if err := f.conn.Write(ctx, websocket.MessageText, bytes.TrimSuffix(line, []byte("\n"))); err != nil {
+			return 0, err
+		}
+	}
+	return len(p), nil
+}

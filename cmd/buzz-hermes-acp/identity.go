@@ -1,0 +1,32 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+)
+
+func newIdentity(a *app) *cobra.Command {
+	return command("identity", "Print the agent's public key, creating a key if there is none", 0, func([]string) error { return runIdentity(a) })
+}
+
+func runIdentity(a *app) error {
+	if err := a.load(); err != nil {
+		return err
+	}
+	id, err := a.source.Identity()
+	if err != nil {
+		return err
+	}
+	if id.Key == nil {
+		if id.Key, err = settings.CreateIdentity(id.File); err != nil {
+			return err
+		}
+		fmt.Fprintf(os.Stderr, "Created a key in %s. Keep it from Hermes, and back it up.\n", id.File)
+	}
+	_, err = fmt.Printf("npub: %s\npubkey: %s\n", id.Key.Public().Npub(), id.Key.Public())
+	return err
+}

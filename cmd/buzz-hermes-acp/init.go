@@ -1,0 +1,253 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+const (
+	channelPoll = 2 * time.Second
+	guidedWait  = 15 * time.Minute
+)
+
+type initCommand struct {
+	HermesURL, HermesKeyFile            string
+	Relay, Owner, AuthTag, Name, Invite string
+	Systemd                             string
+	MCP, Desktop, Editors, NoInput      bool
+	Wait                                time.Duration
+}
+
+func newInit(a *app) *cobra.Command {
+	var c initCommand
+	var cmd *cobra.Command
+	cmd = command("init", "Set everything up, step by step or from flags", 0, func([]string) error {
+		if c.NoInput = c.NoInput || !isTerminal(os.Stdin); !c.NoInput && !cmd.Flags().Changed("wait") {
+			c.Wait = guidedWait
+		}
+		return c.run(a)
+	})
+	cmd.Long = cmd.Short + ".\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again."
+	flags := cmd.Flags()
+	flags.StringVar(&c.HermesURL, "hermes-url", "", "the `URL` of Hermes's API server")
+	flags.StringVar(&c.HermesKeyFile, "hermes-key-file", "", "a `FILE` with Hermes's API_SERVER_KEY; a local Hermes's is found without it")
+	flags.StringVar(&c.Relay, "relay", "", "the Buzz relay's `URL`; leave it out for an editor or buzz-acp")
+	flags.StringVar(&c.Owner, "owner", "", "your own `NPUB`")
+	flags.StringVar(&c.AuthTag, "auth-tag", "", "the `TAG` from attest, in place of --owner")
+	flags.StringVar(&c.Name, "name", "", "the `NAME` that people type after @")
+	flags.StringVar(&c.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
+	flags.DurationVar(&c.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
+	flags.BoolVar(&c.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
+	flags.StringVar(&c.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
+	flags.BoolVar(&c.Desktop, "desktop", false, "write Buzz Desktop's custom-harness file")
+	flags.BoolVar(&c.Editors, "editors", false, "print the entries for Zed and JetBrains")
+	flags.BoolVar(&c.NoInput, "no-input", false, "ask nothing, even at a terminal")
+	return cmd
+}
+
+// setup is one run of init. Its choices go into the app's view of the environment, from where
+// they are read, checked and saved like any other setting.
+type setup struct {
+	*app
+	initCommand
+	stdin *bufio.Reader // nil if nothing is asked
+}
+
+func (c initCommand) run(a *app) (err error) {
+	if a.source, err = settings.Load(os.Environ(), a.envFile, true); err != nil {
+		return err
+	}
+	if a.source.File == "" {
+		return usagef("there is no home directory to save the settings in; name a file with --env-file")
+	}
+	if a.source.File, err = filepath.Abs(a.source.File); err != nil {
+		return err
+	}
+	s := &setup{app: a, initCommand: c}
+	if !c.NoInput {
+		s.stdin = bufio.NewReader(os.Stdin)
+	}
+	for name, value := range (settings.Values{
+		settings.HermesURL: c.HermesURL, settings.RelayURL: c.Relay, settings.Owner: c.Owner, settings.AuthTag: c.AuthTag, settings.Handle: c.Name,
+	}) {
+		if value != "" {
+			a.source.Env[name] = value
+		}
+	}
+	return s.proceed(context.Background())
+}
+
+func (s *setup) proceed(ctx context.Context) error {
+	if err := s.findHermes(ctx); err != nil {
+		return err
+	}
+	s.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)")
+	var d daemon
+	inBuzz := s.source.Get(settings.RelayURL) != ""
+	if inBuzz {
+		if err := s.chooseIdentity(&d); err != nil {
+			return err
+		}
+	} else if s.Invite != "" || s.Systemd != "" {
+		return usagef("--invite and --systemd need a relay; give it with --relay")
+	}
+	token := s.chooseMCP()
+	if err := d.readDoors(s.app); err != nil {
+		return err
+	}
+	if err := settings.Save(s.source.File, s.source.ToSave(s.core.Provider != nil)); err != nil {
+		return err
+	}
+	fmt.Printf("The settings are saved in %s.\n", s.source.File)
+	s.printMCP(d.doors, token)
+	if err := s.writeLaunchers(d, inBuzz); err != nil || !inBuzz {
+		return err
+	}
+	return s.join(ctx, d)
+}
+
+// ask fills in a setting that nothing has set, if there is someone to ask.
+func (s *setup) ask(name settings.Name, question string) {
+	if s.stdin != nil && s.source.Get(name) == "" {
+		s.source.Env[name] = s.answer(question)
+	}
+}
+
+func (s *setup) answer(question string) string {
+	fmt.Printf("%s: ", question)
+	line, _ := s.stdin.ReadString('\n') // the end of input is an empty answer
+	return strings.TrimSpace(line)
+}
+
+func (s *setup) chooseIdentity(d *daemon) error {
+	if s.source.Get(settings.AuthTag) == "" {
+		s.ask(settings.Owner, "Your own npub, from your Buzz profile")
+	}
+	id, err := s.source.Identity()
+	if err != nil {
+		return err
+	}
+	// Saving another key over one that only the settings file holds would destroy that identity.
+	if saved, _ := (settings.Source{Saved: s.source.Saved}).Identity(); saved.Key != nil && saved.File == "" && (id.Key == nil || id.Key.Hex() != saved.Key.Hex()) {
+		return fmt.Errorf("%s holds another key than the environment; unset one, or use --env-file for a second agent", s.source.File)
+	}
+	if id.Key == nil {
+		if s.source.Get(settings.KeyFile) == "" {
+			// Named after the settings file, so that two agents never share a key by accident.
+			id.File = s.source.File + ".identity.json"
+			if filepath.Base(s.source.File) == "env" {
+				id.File = filepath.Join(filepath.Dir(s.source.File), "identity.json")
+			}
+		}
+		if id.Key, err = settings.CreateIdentity(id.File); err != nil {
+			return err
+		}
+	}
+	if s.source.Get(settings.PrivateKey+"_FILE")+s.source.Get(settings.NostrKey+"_FILE") == "" && id.File != "" {
+		s.source.Env[settings.KeyFile] = id.File
+		fmt.Printf("The agent's key is in %s; back it up.\n", id.File)
+	}
+	fmt.Printf("The agent is %s.\n", id.Key.Public().Npub())
+	return d.readBuzz(s.app, true)
+}
+
+// join gets the agent onto the relay and into a channel, saying what only a person can do.
+func (s *setup) join(ctx context.Context, d daemon) error {
+	ag := s.agent(d.buzz, false)
+	if s.Invite != "" {
+		if err := ag.relay.ClaimInvite(ctx, s.Invite); err != nil {
+			return fmt.Errorf("the invite was not claimed: %w", err)
+		}
+		fmt.Println("The invite is claimed.")
+	}
+	ready, err := s.awaitChannel(ctx, ag, d, time.Now().Add(s.Wait))
+	switch {
+	case err != nil:
+		return err
+	case !ready && s.Wait > 0:
+		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", s.Wait, s.commandLine("relay"))
+	case s.Systemd == "":
+		fmt.Printf("\nNext: run `%s`, and mention @%s.\n", s.commandLine("relay"), cmp.Or(d.buzz.Handle, defaultName))
+	}
+	return nil
+}
+
+func (s *setup) awaitChannel(ctx context.Context, ag agent, d daemon, deadline time.Time) (bool, error) {
+	told, published := "", false
+	for {
+		channels, err := ag.Channels(ctx)
+		refusal, _ := errors.AsType[*relay.Refusal](err)
+		ready, step := len(channels) > 0 || err == nil && d.hearing.Group != "", channelSteps(ag.Self())
+		if refusal != nil && refusal.Cause == relay.NotMember {
+			step = "the relay is closed, so " + admissionSteps(ag.Self())
+		} else if err != nil {
+			return false, fmt.Errorf("the relay at %s: %w", d.buzz.RelayURL, err)
+		} else if !published || ready {
+			// Published early, the profile lets whoever adds the agent find it by name.
+			if _, err := ag.PublishProfile(ctx, s.profile(d.buzz, d.hearing), channels); err != nil {
+				fmt.Printf("The profile was not published: %v\n", err)
+			}
+			published = true
+		}
+		if ready {
+			fmt.Printf("The agent is in %s.\n", cmp.Or(string(d.hearing.Group), channelNames(channels)))
+			return true, nil
+		}
+		if step != told {
+			fmt.Printf("\nTo do: %s.\n", step)
+			told = step
+		}
+		if time.Now().After(deadline) {
+			return false, nil
+		}
+		fmt.Print("Waiting… ")
+		time.Sleep(channelPoll)
+		fmt.Print("\r")
+	}
+}
+
+func channelNames(channels []buzz.Channel) string {
+	names := map[string]bool{}
+	for _, c := range channels {
+		if c.DM {
+			names["a direct message"] = true
+		} else {
+			names[fmt.Sprintf("%q", c.Name)] = true
+		}
+	}
+	return strings.Join(slices.Sorted(maps.Keys(names)), ", ")
+}
+
+// arguments returns what runs a command with these settings.
+func (s *setup) arguments(command string) []string {
+	if s.source.File == settings.DefaultFile() {
+		return []string{command}
+	}
+	return []string{command, "--env-file", s.source.File}
+}
+
+func (s *setup) commandLine(command string) string {
+	words := s.arguments(command)
+	if last := len(words) - 1; strings.ContainsAny(words[last], " \t\n'\"$&;|<>()*?`") {
+		words[last] = "'" + strings.ReplaceAll(words[last], "'", `'\''`) + "'"
+	}
+	return program + " " + strings.Join(words, " ")
+}
+
+func (s *setup) reconfigure() error { return s.configure(slog.LevelError) }

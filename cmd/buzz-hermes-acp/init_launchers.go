@@ -1,0 +1,126 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+)
+
+// writeLaunchers writes or prints what starts this program from elsewhere.
+func (s *setup) writeLaunchers(d daemon, inBuzz bool) error {
+	binary, err := os.Executable()
+	if err == nil && s.Systemd != "" {
+		err = s.writeUnit(binary, d.buzz)
+	}
+	if err == nil && s.Desktop {
+		err = s.writeDesktopHarness(binary)
+	}
+	if err == nil && (s.Editors || !inBuzz && !s.Desktop) {
+		entry, _ := json.Marshal(launcher{Command: binary, Args: s.arguments("acp")})
+		fields := strings.Trim(string(entry), "{}")
+		fmt.Printf("\nFor Zed, in settings.json:\n\n    {\"agent_servers\": {\"Hermes\": {\"type\":\"custom\",%s}}}\n", fields)
+		fmt.Printf("\nFor JetBrains, in ~/.jetbrains/acp.json:\n\n    {\"agent_servers\": {\"Hermes\": {%s}}}\n\n", fields)
+	}
+	return err
+}
+
+type launcher struct {
+	Command string   `json:"command"`
+	Args    []string `json:"args"`
+}
+
+// writeUnit has systemd hand the secrets to a user that exists only for this service.
+func (s *setup) writeUnit(binary string, b settings.Buzz) error {
+	saved, err := settings.ReadFile(s.source.File)
+	if err != nil {
+		return err
+	}
+	literal := strings.NewReplacer("%", "%%")
+	credentials, paths := fmt.Sprintf("LoadCredential=env:%s\n", literal.Replace(s.source.File)), binary+s.source.File
+	for _, v := range settings.Variables() {
+		name := v.Name
+		if v.Secret {
+			name += "_FILE"
+		}
+		if path := saved[name]; path != "" && (v.Secret || name == settings.KeyFile && path == b.File) {
+			paths += path
+			credentials += fmt.Sprintf("LoadCredential=%s:%s\nEnvironment=%[1]s=%%d/%[1]s\n", name, literal.Replace(path))
+		}
+	}
+	if strings.ContainsFunc(paths, unicode.IsControl) {
+		return errors.New("a path with a control character cannot be written to a systemd unit")
+	}
+	unit := fmt.Sprintf(`[Unit]
+Description=Hermes Agent in Buzz
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+ExecStart=%s relay --env-file %%d/env
+User=buzz-hermes
+DynamicUser=yes
+StateDirectory=%s
+StateDirectoryMode=0700
+Environment=%s=%%S/%[2]s
+%[4]sRestart=always
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+`, strconv.Quote(literal.Replace(binary)), program, settings.StateDir, credentials)
+	if old, err := os.ReadFile(s.Systemd); err == nil && string(old) != unit {
+		return fmt.Errorf("%s exists and differs from what would be written; move it away first", s.Systemd)
+	}
+	if err := os.WriteFile(s.Systemd, []byte(unit), 0o644); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s. Start it with `systemctl enable --now %s`.\n", s.Systemd, filepath.Base(s.Systemd))
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
+		fmt.Println("The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
+	}
+	if os.Geteuid() != 0 {
+		fmt.Println("The key still belongs to this user. If Hermes runs as this user too, run init as root instead.")
+	}
+	return nil
+}
+
+func (s *setup) writeDesktopHarness(binary string) error {
+	base, err := os.UserConfigDir()
+	if goruntime.GOOS == "linux" {
+		if base = s.source.Env["XDG_DATA_HOME"]; !filepath.IsAbs(base) {
+			base, err = os.UserHomeDir()
+			base = filepath.Join(base, ".local", "share")
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if strings.Contains(strings.Join(s.arguments("acp"), ""), ",") {
+		return errors.New("a settings file whose path has a comma cannot be given to Buzz Desktop")
+	}
+	path := filepath.Join(base, "xyz.block.buzz.app", "custom_harnesses", program+".json")
+	harness := map[string]json.RawMessage{"id": json.RawMessage(`"` + program + `"`), "label": json.RawMessage(`"Hermes (remote)"`), "env": json.RawMessage("{}")}
+	// What the user added to an earlier file is kept.
+	if old, err := settings.ReadText(path); err == nil && (json.Unmarshal([]byte(old), &harness) != nil || harness == nil) {
+		return fmt.Errorf("%s exists and is not a JSON object; move it away first", path)
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	harness["command"], _ = json.Marshal(binary)
+	harness["args"], _ = json.Marshal(s.arguments("acp"))
+	text, _ := json.MarshalIndent(harness, "", "  ")
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, append(text, '\n'), 0o600)); err != nil {
+		return err
+	}
+	fmt.Printf("Wrote %s. Restart Buzz Desktop, and choose this harness for an agent.\n", path)
+	return nil
+}

@@ -1,0 +1,122 @@
+// Command buzz-hermes-acp puts a running Hermes Agent into Buzz channels and ACP editors.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
+	"buzz-hermes-acp/runtime"
+)
+
+const program = "buzz-hermes-acp"
+
+// The exit codes, which scripts rely on.
+const (
+	exitFailure = 1 // also for wrong settings
+	exitUsage   = 2
+	exitRefused = 3 // send: the relay said no
+	exitQueued  = 4 // send: stored, and not on the relay yet
+	exitStopped = 130
+)
+
+const anyArgs = -1
+
+// newRoot sets no cobra template: text/template would keep the linker from dropping unused
+// methods, which costs 20 MB of binary and a fifth of our idle memory.
+func newRoot(a *app) *cobra.Command {
+	var showVersion bool
+	root := command(program, "Put a running Hermes Agent into Buzz channels and ACP editors", 0, func([]string) error {
+		if showVersion {
+			return printVersion()
+		}
+		return runACP(a)
+	})
+	root.Long = root.Short + ".\n\nSettings are environment variables, and `init` saves them."
+	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
+	root.PersistentFlags().StringVar(&a.envFile, "env-file", "", "read the saved settings from `FILE`")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return usagef("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(newACP(a), newChat(a), newRelay(a), newServe(a), newSend(a), newIdentity(a), newAttest(), newProfile(a),
+		newInit(a), newDoctor(a), newStatus(a), newJob(a), newVersion())
+	return root
+}
+
+// command returns a command that takes at most maxArgs arguments.
+func command(use, summary string, maxArgs int, run func(args []string) error) *cobra.Command {
+	cmd := &cobra.Command{Use: use, Short: summary, RunE: func(_ *cobra.Command, args []string) error { return run(args) }}
+	cmd.Flags().SortFlags = false
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if maxArgs != anyArgs && len(args) > maxArgs {
+			// Cut short, since it may be a key that was meant for stdin.
+			return usagef("did not expect %.16q; see `%s --help`", args[maxArgs], cmd.CommandPath())
+		}
+		return nil
+	}
+	return cmd
+}
+
+// exitError gives an error an exit code other than exitFailure. Its err may be nil, to say nothing.
+type exitError struct {
+	code int
+	err  error
+}
+
+func (e exitError) Error() string {
+	if e.err == nil {
+		return ""
+	}
+	return e.err.Error()
+}
+
+func usagef(format string, args ...any) error {
+	return exitError{exitUsage, fmt.Errorf(format, args...)}
+}
+
+func main() {
+	// A closed stdout becomes an error to handle, instead of a death that leaves runs going.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	cobra.EnableCommandSorting, cobra.MousetrapHelpText = false, ""
+	a := &app{}
+	err := newRoot(a).Execute()
+	a.close()
+	if err == nil {
+		return
+	}
+	prefix := program + ": "
+	if _, ok := errors.AsType[settings.Problems](err); ok {
+		prefix = ""
+	}
+	if text := err.Error(); text != "" {
+		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.source.Secrets().Mask(text)))
+	}
+	if exit, ok := errors.AsType[exitError](err); ok {
+		os.Exit(exit.code)
+	}
+	os.Exit(exitFailure)
+}
+
+// untilSignal returns a context that the first of the signals ends with [runtime.ErrShutdown].
+// A second one kills the process.
+func untilSignal(signals ...os.Signal) context.Context {
+	ctx, end := context.WithCancelCause(context.Background())
+	caught := make(chan os.Signal, 1)
+	signal.Notify(caught, signals...)
+	go func() {
+		<-caught
+		signal.Reset(signals...)
+		end(runtime.ErrShutdown)
+	}()
+	return ctx
+}
+
+func untilStopped() context.Context { return untilSignal(os.Interrupt, syscall.SIGTERM) }

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/media"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+// maxStdin is the most text that send and chat read; it makes 64 messages.
+const maxStdin = 4 << 20
+
+type sendCommand struct {
+	Channel, ReplyTo string
+	File, Text       []string
+}
+
+func newSend(a *app) *cobra.Command {
+	var c sendCommand
+	cmd := command("send --channel CHANNEL [TEXT]", "Post one message to a channel", anyArgs, func(args []string) error {
+		if c.Text = args; c.Channel == "" {
+			return usagef("say where the message goes, with --channel")
+		}
+		return c.run(a)
+	})
+	cmd.Long = cmd.Short + `, and print its id. With no TEXT it reads stdin.
+
+Exit codes:
+  0  posted
+  1  not posted
+  2  wrong arguments
+  3  refused by the relay
+  4  stored and not posted yet; it will be sent, so do not send it again`
+	cmd.Flags().StringVar(&c.Channel, "channel", "", "the name or id of the `CHANNEL`")
+	cmd.Flags().StringVar(&c.ReplyTo, "reply-to", "", "post in the thread of the message with this `ID`")
+	cmd.Flags().StringArrayVar(&c.File, "file", nil, "attach a `FILE`; may be repeated")
+	return cmd
+}
+
+func (c sendCommand) run(a *app) error {
+	ag, err := a.startAgent(slog.LevelError + 1) // the exit message says it all
+	if err != nil {
+		return err
+	}
+	post, err := c.read()
+	if err != nil {
+		return exitError{exitUsage, err}
+	}
+	ctx := untilStopped()
+	desk, err := ag.Desk(ctx, c.Channel, false)
+	var id nostr.ID
+	if err == nil {
+		id, err = desk.Post(ctx, post)
+	}
+	refusal, _ := errors.AsType[*relay.Refusal](err)
+	switch {
+	case err == nil:
+		_, err = fmt.Println(id)
+	case errors.Is(err, buzz.ErrQueued):
+		err = exitError{exitQueued, err}
+	case errors.Is(err, buzz.ErrRefused), refusal != nil && (refusal.Cause == relay.Permanent || refusal.Cause == relay.NotMember):
+		err = exitError{exitRefused, err}
+	case errors.Is(err, buzz.ErrNoChannel), errors.Is(err, buzz.ErrNoMessage):
+		err = exitError{exitUsage, err}
+	}
+	return err
+}
+
+func (c sendCommand) read() (buzz.Post, error) {
+	post := buzz.Post{Text: strings.Join(c.Text, " "), ReplyTo: nostr.ID(c.ReplyTo)}
+	for _, name := range c.File {
+		path, err := filepath.EvalSymlinks(name)
+		if err != nil {
+			return post, err
+		}
+		file, err := media.Open(filepath.Dir(path), filepath.Base(path))
+		if err != nil {
+			return post, fmt.Errorf("%s: %w", name, err)
+		}
+		file.Name = filepath.Base(name)
+		post.Files = append(post.Files, file)
+	}
+	var err error
+	if len(c.Text) == 0 && (len(c.File) == 0 || !isTerminal(os.Stdin)) {
+		post.Text, err = readStdin()
+	}
+	if err == nil && strings.TrimSpace(post.Text) == "" && len(post.Files) == 0 {
+		err = errors.New("there is nothing to send: give text, as an argument or on stdin, or --file")
+	}
+	return post, err
+}
+
+func readStdin() (string, error) {
+	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxStdin+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxStdin {
+		return "", fmt.Errorf("stdin holds more than %d MiB", maxStdin>>20)
+	}
+	text, ok := media.Text(data)
+	if !ok && len(data) > 0 {
+		return "", errors.New("stdin is not text in UTF-8, or in UTF-16 with a byte order mark")
+	}
+	return strings.ReplaceAll(text, "\r\n", "\n"), nil
+}

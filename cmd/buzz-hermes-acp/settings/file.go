@@ -1,0 +1,168 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/joho/godotenv"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFile is far more than any settings, key or secret file needs.
+const maxFile = 1 << 20
+
+// ErrTooLarge means that a file is over maxFile.
+var ErrTooLarge = errors.New("the file is larger than 1 MiB")
+
+// Values are variables and their text.
+type Values map[Name]string
+
+// DefaultFile returns where the settings are saved, or "" for a user with no home directory.
+func DefaultFile() string {
+	dir, err := os.UserConfigDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(dir, program, "env")
+}
+
+// ReadText reads a small text file in any encoding that a byte order mark announces.
+func ReadText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxFile+1))
+	if len(text) > maxFile {
+		return "", fmt.Errorf("%s: %w", path, ErrTooLarge)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+}
+
+// parse reads NAME=value lines. Values are literal: a key with $ in it and a Windows path must
+// survive, so both characters are hidden from the parser, which would expand them.
+func parse(text string) (Values, error) {
+	hide := strings.NewReplacer("$", "\uE000", `\"`, `\"`, `\`, "\uE001")
+	restore := strings.NewReplacer("\uE000", "$", "\uE001", `\`)
+	parsed, err := godotenv.Unmarshal(hide.Replace(text) + "\n")
+	values := Values{}
+	for name, value := range parsed {
+		if name == "" || strings.ContainsAny(name, " \t") {
+			err = errors.New("not a name")
+		}
+		values[Name(name)] = restore.Replace(value)
+	}
+	return values, err
+}
+
+// entry is one assignment, comment or blank line of a settings file, as it was written.
+type entry struct {
+	text   string
+	values Values
+}
+
+// readEntries never repeats a line in its errors, since the line may hold a secret.
+func readEntries(path string) ([]entry, error) {
+	text, err := ReadText(path)
+	if err != nil {
+		return nil, err
+	}
+	var entries []entry
+	pending, line, start := "", 0, 1
+	for next := range strings.Lines(text) {
+		line++
+		pending += strings.TrimSuffix(next, "\n") + "\n"
+		if values, err := parse(pending); err == nil {
+			entries, pending, start = append(entries, entry{pending, values}), "", line+1
+		} else if !strings.Contains(err.Error(), "unterminated") || line-start > maxValueLines {
+			break
+		}
+	}
+	if pending != "" {
+		return nil, fmt.Errorf("%s, line %d: expected NAME=value, with any quote closed", path, start)
+	}
+	return entries, nil
+}
+
+// maxValueLines bounds a quoted value that spans lines, such as an instruction.
+const maxValueLines = 500
+
+// ReadFile returns the variables of a settings file.
+func ReadFile(path string) (Values, error) {
+	entries, err := readEntries(path)
+	values := Values{}
+	for _, e := range entries {
+		maps.Copy(values, e.values)
+	}
+	return values, err
+}
+
+// Save writes values into a settings file that only its owner can read. Every other line is kept,
+// and the file is replaced in one step.
+func Save(path string, values Values) error {
+	entries, err := readEntries(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	var text strings.Builder
+	left := maps.Clone(values)
+	for _, e := range entries {
+		for name, old := range e.values {
+			if value, changed := values[name]; changed && value != old {
+				e.text = assignment(name, value)
+			}
+			delete(left, name)
+		}
+		text.WriteString(e.text)
+	}
+	for _, name := range slices.Sorted(maps.Keys(left)) {
+		text.WriteString(assignment(name, left[name]))
+	}
+	written, _ := parse(text.String())
+	for name, value := range values {
+		if written[name] != value {
+			return fmt.Errorf("the value of %s cannot be written to a settings file; set it in the environment", name)
+		}
+	}
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	return writePrivate(path, text.String(), os.Rename)
+}
+
+func assignment(name Name, value string) string {
+	switch {
+	case !strings.ContainsAny(value, " \t\n#$'\"\\`&;|<>()*?"):
+		return fmt.Sprintf("%s=%s\n", name, value)
+	case !strings.Contains(value, "'"):
+		return fmt.Sprintf("%s='%s'\n", name, value)
+	default:
+		return fmt.Sprintf("%s=\"%s\"\n", name, strings.ReplaceAll(value, `"`, `\"`))
+	}
+}
+
+// writePrivate fills a temporary file, which is 0600 from its first byte, and has place give it its name.
+func writePrivate(path, text string, place func(from, to string) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(filepath.Dir(path), ".new-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(text)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return place(file.Name(), path)
+}

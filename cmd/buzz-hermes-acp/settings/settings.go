@@ -1,0 +1,220 @@
+// Package settings resolves and validates the configuration: the environment, over a saved file.
+package settings
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	goruntime "runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/secret"
+)
+
+const program = "buzz-hermes-acp"
+
+// Source is where settings come from. Each part is read only by the commands that need it, so a
+// bad relay setting does not stop an editor.
+type Source struct {
+	File       string // the settings file, which need not exist
+	Env, Saved Values
+}
+
+// Load reads the environment and a settings file; "" is the default one. A file that was named
+// must exist, unless it is about to be created. The error is [Problems].
+func Load(environ []string, file string, creating bool) (Source, error) {
+	s := Source{File: cmp.Or(expand(file), DefaultFile()), Env: Values{}}
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		s.Env[Name(name)] = value
+	}
+	var err error
+	if s.Saved, err = ReadFile(s.File); err != nil && (file != "" && !creating || !errors.Is(err, fs.ErrNotExist)) {
+		return s, Problems{err.Error()}
+	}
+	return s, nil
+}
+
+func (s Source) reader() *reader { return &reader{layers: []Values{s.Env, s.Saved}} }
+
+// Get returns a variable's text as given, or "". For a secret that is without its _FILE form.
+func (s Source) Get(name Name) string { return s.reader().given(name) }
+
+// ToSave returns the settings of the environment that belong in a file, with paths made absolute.
+func (s Source) ToSave(withProvider bool) Values {
+	r, values := &reader{layers: []Values{s.Env}}, Values{}
+	for _, v := range Variables() {
+		ours := strings.HasPrefix(string(v.Name), "BUZZ_") || strings.HasPrefix(string(v.Name), "NOSTR_")
+		if v.Name == "BUZZ_HERMES_DEBUG" || v.Name == "LOG_LEVEL" || !ours && !withProvider {
+			continue
+		}
+		forms := []Name{v.Name, v.Name + "_FILE"}
+		for i, name := range forms {
+			value := r.given(name)
+			if value == "" || name != v.Name && !v.Secret {
+				continue
+			}
+			if strings.HasSuffix(string(name), "_FILE") || strings.HasSuffix(string(name), "_DIR") {
+				value, _ = filepath.Abs(expand(value))
+			}
+			values[name] = value
+			// A secret's two forms cannot both stand.
+			if other := forms[1-i]; v.Secret && s.Saved[other] != "" {
+				values[other] = ""
+			}
+		}
+	}
+	return values
+}
+
+// Unknown lists variables that look like ours and are not, which are probably misspelt.
+func (s Source) Unknown() []Name {
+	all := maps.Clone(s.Env)
+	maps.Copy(all, s.Saved)
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name Name) bool {
+		_, known := byName()[name]
+		return known || !strings.HasPrefix(string(name), "BUZZ_HERMES_") || byName()[Name(strings.TrimSuffix(string(name), "_FILE"))].Secret
+	})
+}
+
+// Secrets returns every secret that is set anywhere, in use or not, in each of its spellings.
+func (s Source) Secrets() secret.Set {
+	var values []string
+	addKey := func(key *nostr.SecretKey, err error) {
+		if err == nil {
+			values = append(values, key.Hex(), key.Nsec())
+		}
+	}
+	for _, layer := range []Values{s.Env, s.Saved} {
+		r := &reader{layers: []Values{layer}}
+		for _, v := range Variables() {
+			if v.Secret {
+				values = append(values, r.secret(v.Name))
+			}
+		}
+		addKey(nostr.ParseSecretKey(r.secret(PrivateKey)))
+		addKey(nostr.ParseSecretKey(r.secret(NostrKey)))
+		addKey(readIdentity(r.path(KeyFile)))
+	}
+	return secret.Set{}.With(values...)
+}
+
+// Core is what every command that runs turns needs.
+type Core struct {
+	// Provider is set when the backend is a direct provider rather than Hermes.
+	Provider             *provider.Config
+	HermesURL, HermesKey string
+	// KeyWithheld says that a saved key is not used, because the environment names another URL.
+	KeyWithheld bool
+	Choice      runtime.Choice
+	Instruction string
+	MaxRounds   int
+	Timeout     time.Duration
+
+	Keepalive           time.Duration
+	AllowPlainText      bool
+	StateDir, SkillsDir string
+	LogFile             string
+	LogLevel            *slog.Level // nil leaves it to the command
+}
+
+// Core reads the settings of the backend, the state and the log. Its error is [Problems].
+func (s Source) Core() (Core, error) {
+	r := s.reader()
+	c := Core{
+		Instruction: r.text("BUZZ_AGENT_INSTRUCTION"), Keepalive: r.duration("BUZZ_HERMES_KEEPALIVE"),
+		AllowPlainText: r.flag("BUZZ_HERMES_ALLOW_PLAINTEXT"), SkillsDir: r.directory(SkillsDir), LogFile: r.path(LogFile),
+		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r),
+		Choice: runtime.Choice{Effort: strings.ToLower(r.text("BUZZ_HERMES_THINKING"))},
+	}
+	if c.StateDir == "" {
+		r.fail(StateDir, "is not set, and there is no home directory to keep the state in")
+	}
+	usesHermes := cmp.Or(r.given(HermesURL), r.given(HermesKey), r.given(HermesKey+"_FILE")) != ""
+	if usesHermes || cmp.Or(r.given(providerName), r.given(providerURL)) == "" {
+		s.readHermes(r, &c)
+	} else {
+		s.readProvider(r, &c)
+	}
+	return c, r.err()
+}
+
+func (s Source) readHermes(r *reader, c *Core) {
+	var err error
+	if c.HermesURL, err = hermes.NormalizeURL(r.text(HermesURL)); err != nil {
+		r.fail(HermesURL, "%v", err)
+	}
+	c.Choice.Model = r.text("BUZZ_HERMES_MODEL")
+	saved := &reader{layers: []Values{s.Saved}}
+	if savedURL, _ := hermes.NormalizeURL(saved.text(HermesURL)); savedURL != c.HermesURL {
+		r.layers = []Values{s.Env}
+	}
+	c.HermesKey = r.secret(HermesKey)
+	c.KeyWithheld = c.HermesKey == "" && saved.secret(HermesKey) != ""
+}
+
+func (s Source) readProvider(r *reader, c *Core) {
+	c.MaxRounds, c.Timeout = max(1, r.number("BUZZ_AGENT_MAX_TOOL_ITERATIONS", math.MinInt)), r.duration("BUZZ_AGENT_TIMEOUT")
+	resolve := func(plain, secrets *reader) (provider.Config, []error) {
+		return provider.Resolve(func(name string) string {
+			if variable(Name(name)).Secret {
+				return secrets.secret(Name(name))
+			}
+			return plain.given(Name(name))
+		})
+	}
+	saved, secrets := &reader{layers: []Values{s.Saved}}, s.reader()
+	config, problems := resolve(r, secrets)
+	if savedConfig, _ := resolve(saved, saved); savedConfig.BaseURL != config.BaseURL {
+		secrets = &reader{layers: []Values{s.Env}}
+		withSaved := config.Key
+		config, problems = resolve(r, secrets)
+		c.KeyWithheld = config.Key != withSaved
+	}
+	c.Provider, r.problems = &config, append(r.problems, slices.Compact(secrets.problems)...)
+	for _, problem := range problems {
+		r.problems = append(r.problems, problem.Error())
+	}
+}
+
+func logLevel(r *reader) *slog.Level {
+	var level slog.Level
+	switch name := strings.ToUpper(r.text("LOG_LEVEL")); {
+	case r.flag("BUZZ_HERMES_DEBUG"):
+		level = slog.LevelDebug
+	case name == "":
+		return nil
+	case level.UnmarshalText([]byte(strings.TrimSuffix(name, "ING"))) != nil:
+		r.fail("LOG_LEVEL", "expected DEBUG, INFO, WARNING or ERROR, got %q", name)
+	}
+	return &level
+}
+
+func defaultStateDir(env Values) string {
+	base, err := env["XDG_STATE_HOME"], error(nil)
+	switch {
+	case filepath.IsAbs(base):
+	case goruntime.GOOS == "windows":
+		base, err = os.UserCacheDir() // %LocalAppData%, which does not roam
+	case goruntime.GOOS == "darwin":
+		base, err = os.UserConfigDir()
+	default:
+		base, err = os.UserHomeDir()
+		base = filepath.Join(base, ".local", "state")
+	}
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(base, program)
+}
