@@ -11,7 +11,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
 
-	"buzz-hermes-acp/acp/acptest"
+	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/tools"
@@ -182,6 +182,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 	}{
 		"read":        {true, "file:///home/ann/my%20notes.txt#L1:2", "text of /home/ann/my notes.txt", ""},
 		"on Windows":  {true, "file:///C:/notes.txt", "text of C:/notes.txt", ""},
+		"on a share":  {true, "file://nas/notes.txt", "text of //nas/notes.txt", ""},
 		"missing":     {true, "file:///missing", "You cannot see", "no such file"},
 		"too large":   {true, "file:///huge", "You cannot see", "longer than the limit"},
 		"not allowed": {false, "file:///a.txt", "You cannot see", "The server cannot see file:///a.txt"},
@@ -284,25 +285,40 @@ func TestCloseCancelsTheTurnFirst(t *testing.T) {
 }
 
 func TestFullTableEvictsIdleSessionsAndTakesThemBack(t *testing.T) {
-	hanging := make(chan context.Context, 1)
-	opts := newOptions(t, parrot(hanging), t.TempDir())
-	p, busy := harness(t, opts)
-	prompt := p.StartPrompt(busy, "hang")
-	run := receive(t, hanging)
-	idle := object{"_meta": object{"sessionId": "idle"}}
-	other := p.open("")
-	p.call("session/new", idle)
-	refused(t, p.Call(p.ctx, "session/new", idle, nil), -32602, "already open")
-	var last *acptest.Pending
-	for range 1024 {
-		last = p.Start("session/new", nil)
+	for name, start := range map[string]func(testing.TB, acp.Options) (*peer, string){"harness": harness, "editor": editor} {
+		t.Run(name, func(t *testing.T) {
+			hanging := make(chan context.Context, 1)
+			p, busy := start(t, newOptions(t, parrot(hanging), t.TempDir()))
+			prompt := p.StartPrompt(busy, "hang")
+			run := receive(t, hanging)
+			idle, other := object{"_meta": object{"sessionId": "idle"}}, p.open("")
+			p.call("session/new", idle)
+			refused(t, p.Call(p.ctx, "session/new", idle, nil), -32602, "already open")
+			for range 1024 {
+				p.open("")
+			}
+			p.call("session/new", idle)
+			p.say(other, "back again")
+			must(t, run.Err())
+			must(t, p.Cancel(busy))
+			p.ends(prompt, "cancelled")
+		})
 	}
-	must(t, last.Wait(p.ctx, nil))
-	p.call("session/new", idle)
-	p.say(other, "back again")
-	must(t, run.Err())
-	must(t, p.Cancel(busy))
-	p.ends(prompt, "cancelled")
+}
+
+func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
+	hermes, backend := startHermes(t, hermestest.Options{})
+	p, id := editor(t, newOptions(t, backend, t.TempDir()))
+	blob := func(name, mime, data string) object {
+		return object{"type": "resource", "resource": object{"uri": "file:///" + name, "mimeType": mime, "blob": []byte(data)}}
+	}
+	p.call("session/prompt", object{"sessionId": id, "prompt": []object{
+		blob("a.csv", "text/csv", "1,2"), blob("b.gif", "image/gif", "GIF"), blob("c.zip", "application/zip", "PK\x00"),
+	}})
+	seen := hermes.Prompts()[0]
+	contains(t, "input", seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`")
+	equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
+	contains(t, "remark", p.await("agent_thought_chunk").Text, "c.zip: it is neither text nor an image")
 }
 
 func TestPlainTextSteersAnEditorsTurn(t *testing.T) {

@@ -47,7 +47,7 @@ func newOffice(t *testing.T, opts hermestest.Options) *office {
 	return o
 }
 
-func harness(t *testing.T, opts acp.Options) (*peer, string) {
+func harness(t testing.TB, opts acp.Options) (*peer, string) {
 	p := connect(t, opts)
 	must(t, p.InitHarness(p.ctx))
 	return p, p.open(harnesstest.SystemPrompt(true, "You are terse."))
@@ -275,6 +275,8 @@ func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
 
 	start, p := time.Now(), connect(t, opts)
 	must(t, p.InitHarness(p.ctx))
+	p.Start("session/new", nil)
+	p.Start("session/new", nil)
 	session := p.call("session/new", `{"cwd":"/","mcpServers":[]}`)
 	equal(t, "ready within 2 s", time.Since(start) < 2*time.Second, true)
 	contains(t, "the last models seen", session.Get("configOptions.0.options.#.displayName").Raw, "fast")

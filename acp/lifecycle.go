@@ -34,6 +34,9 @@ func (s *server) newSession(r *request, p sessionParams) (opened, error) {
 		return opened{}, err
 	}
 	open.advertiseSoon(r)
+	if p.Meta.SessionID == "" { // nothing behind this request can be about its session
+		r.yield()
+	}
 	return opened{inner.ID(), open.choices(r.ctx)}, nil
 }
 

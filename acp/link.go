@@ -142,8 +142,9 @@ func (l *link) dispatch(ctx context.Context, _ string, _ json.RawMessage) (any, 
 	l.mu.Lock()
 	l.unanswered[r] = none{}
 	l.mu.Unlock()
-	defer context.AfterFunc(ctx, func() { l.finish(r) })
-	return l.handler(r)
+	result, refusal := l.handler(r)
+	context.AfterFunc(ctx, func() { l.finish(r) })
+	return result, refusal
 }
 
 func (l *link) finish(r *request) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -275,4 +276,14 @@ func BenchmarkWarmTurn(b *testing.B) {
 	for b.Loop() {
 		p.say(id, "hello")
 	}
+}
+
+func BenchmarkDeltasFromHermes(b *testing.B) {
+	deltas := slices.Repeat([]string{"word "}, 100_000)
+	_, backend := startHermes(b, hermestest.Options{Unrecorded: true, Script: func(hermestest.Prompt) hermestest.Reply { return hermestest.Say(deltas...) }})
+	p, _ := editor(b, newOptions(b, backend, b.TempDir()))
+	for b.Loop() {
+		p.say(p.open(""), "talk")
+	}
+	b.ReportMetric(float64(b.N*len(deltas))/b.Elapsed().Seconds(), "deltas/s")
 }
