@@ -62,7 +62,8 @@ linters:
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/tools$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/buzz$,
+                  buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/tools$]
           deny: *ours
         tools:
           list-mode: lax

@@ -25,7 +25,12 @@ const (
 )
 
 func newACP(a *app) *cobra.Command {
-	return command("acp", "Serve ACP on stdio, for buzz-acp or an editor (the default)", 0, func([]string) error { return runACP(a) })
+	cmd := command("acp", "Serve ACP on stdio, for buzz-acp or an editor (the default)", 0, func([]string) error { return runACP(a) })
+	// An editor's terminal login adds "init" to the arguments that it starts us with.
+	login := newInit(a)
+	login.Hidden = true
+	cmd.AddCommand(login)
+	return cmd
 }
 
 func runACP(a *app) error {
