@@ -203,15 +203,25 @@ func (rt *Runtime) Halt(ctx context.Context, id ConversationID, why store.Halt) 
 	}); err != nil {
 		return false, err
 	}
-	if o := rt.running(id); o != nil {
-		o.cancel()
-		return true, nil
-	}
-	// The holder may be dead, so do not leave the stopping to it. It retries if this fails.
-	if err := rt.stopRun(ctx, open.Run); err != nil {
-		rt.opts.Log.Warn("the run has not confirmed that it stopped", "run", open.Run, "err", err)
+	if found {
+		rt.Interrupt(ctx, open)
 	}
 	return found, nil
+}
+
+// Interrupt acts at once on a halt that is already in the store. It never touches a later turn of
+// the same conversation.
+func (rt *Runtime) Interrupt(ctx context.Context, turn store.Turn) {
+	if o := rt.running(turn.Conversation); o != nil {
+		if o.lease.halted() {
+			o.cancel()
+		}
+		return
+	}
+	// The holder may be dead, so do not leave the stopping to it. It retries if this fails.
+	if err := rt.stopRun(ctx, turn.Run); err != nil {
+		rt.opts.Log.Warn("the run has not confirmed that it stopped", "run", turn.Run, "err", err)
+	}
 }
 
 // Steer adds text to the turn that this process is running in a conversation.

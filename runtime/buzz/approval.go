@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,8 @@ const (
 	// A code alternates letters and digits that cannot be confused, and is no word and no hash.
 	codeLetters, codeDigits = "GHJKMNPQRTVWXY", "2346789"
 	codeLength              = 6
+	// maxVerdict has room for both words and their Markdown.
+	maxVerdict = 64
 
 	expired = "⌛ Expired: the command was not run."
 )
@@ -37,11 +40,14 @@ type verdict struct {
 
 // parseVerdict accepts "approve CODE" and "deny CODE", and nothing more or less.
 func parseVerdict(text string) (verdict, bool) {
-	words := strings.Fields(strings.ToUpper(strings.Trim(fmt.Sprintf("%.64s", text), "`*.! \n")))
-	if len(words) != 2 || len(text) > 64 || words[0] != "APPROVE" && words[0] != "DENY" {
+	if len(text) > maxVerdict {
 		return verdict{}, false
 	}
-	return verdict{yes: words[0] == "APPROVE", code: strings.Trim(words[1], "`*")}, true
+	words := strings.Fields(strings.ToUpper(strings.Trim(strings.NewReplacer("`", "", "*", "").Replace(text), ".! \n")))
+	if len(words) != 2 || words[0] != "APPROVE" && words[0] != "DENY" {
+		return verdict{}, false
+	}
+	return verdict{yes: words[0] == "APPROVE", code: words[1]}, true
 }
 
 func codeAlphabet(i int) string { return [2]string{codeLetters, codeDigits}[i%2] }
@@ -91,13 +97,14 @@ func (t *Teammate) approve(ctx context.Context, j *job, a runtime.Approval) bool
 		t.log.Warn("cannot ask for approval", "err", err)
 		t.reportDenial(j, "I could not post the request for approval", command, true)
 	} else if by, answer := t.awaitVerdict(ctx, j, &s.Event, code); by != "" {
-		t.meet(ctx, []nostr.PubKey{by})
 		name := markdown.Code(cmp.Or(t.known.person(by).Name, by.Npub()))
 		outcome, yes = "❌ Denied by "+name+".", answer
 		if yes {
 			outcome = "✅ Approved by " + name + ", for this once."
 		}
 		t.log.Info("approval decided", "by", by, "approved", yes, "request", s.Event.ID)
+	} else if why, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok {
+		outcome += " " + why.Notice
 	}
 	err := t.rt.Store().Write(func(tx *store.Tx) { t.takeDown(tx, j.id, s, editOf(&s.Event, text+"\n\n"+outcome)) })
 	return yes && err == nil
@@ -124,7 +131,7 @@ func (t *Teammate) cannotAsk(p Place, command, fenced string) string {
 func (t *Teammate) reportDenial(j *job, because, fenced string, known bool) {
 	text := "A command needed approval, and I denied it because " + because + "."
 	if t.opts.Mute {
-		j.emit(runtime.Notice(text))
+		j.note(text)
 		return
 	}
 	if known && len(fenced) <= maxShownCommand {
@@ -154,7 +161,7 @@ func (t *Teammate) awaitVerdict(ctx context.Context, j *job, request *nostr.Even
 		case <-j.verdictWaits:
 		case <-time.After(time.Duration(waiting) * verdictPoll):
 		}
-		events, err := t.lookUp(ctx, append(t.known.missingPeople([]nostr.PubKey{t.self}), reactions, replies)...)
+		events, err := t.lookUp(ctx, append(t.known.missingPeople(append(slices.Clip(t.opts.Approvers), t.self)), reactions, replies)...)
 		if err != nil {
 			t.log.Debug("cannot look for an approval", "err", err)
 		}

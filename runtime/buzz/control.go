@@ -13,48 +13,61 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-// control carries out a slash command or swallows an answer to an approval request, and reports
-// whether m was either. It never waits for the conversation's lease.
-func (t *Teammate) control(ctx context.Context, m mention, emit func(runtime.Event)) (bool, error) {
+// control recognises a slash command or an answer to an approval request, and returns what deals
+// with it, which never waits for the conversation's lease. For any other message it returns nil.
+func (t *Teammate) control(ctx context.Context, m mention, emit func(runtime.Event)) (act func() error, err error) {
 	if mayHideControl(m.Event.Content) {
-		t.meet(ctx, mentioned(&m.Event))
+		t.meet(ctx, append(mentioned(&m.Event), t.self))
 	}
 	text, id := t.unaddressed(&m.Event), t.conversation(m.Place)
-	if answer, ok := parseVerdict(text); ok {
-		// The copy that asked reads the answer from the relay, where it is signed.
-		waiting := false
-		err := t.rt.Store().Read(func(tx *store.Tx) {
-			waiting = slices.ContainsFunc(tx.Signs(id), func(s store.Sign) bool { return s.Purpose == store.ApprovalSign })
+	if command, ok := runtime.ParseCommand(text); ok {
+		return func() error { return t.obey(ctx, m, command, emit) }, nil
+	}
+	answer, ok := parseVerdict(text)
+	if ok && !isCode(answer.code) { // a mistyped code, if a request waits; otherwise ordinary words
+		err = t.rt.Store().Read(func(tx *store.Tx) {
+			ok = slices.ContainsFunc(tx.Signs(id), func(s store.Sign) bool { return s.Purpose == store.ApprovalSign })
 		})
+	}
+	if !ok || err != nil {
+		return nil, err
+	}
+	return func() error {
+		// The copy that asked reads the answer from the relay, where it is signed.
 		if j := t.job(id); j != nil {
 			nudge(j.verdictWaits)
 		}
-		return waiting || isCode(answer.code), err
-	}
-	command, ok := runtime.ParseCommand(text)
-	if !ok {
-		return false, nil
-	}
+		return t.rt.Store().Write(func(tx *store.Tx) { t.settle(tx, []mention{m}) })
+	}, nil
+}
+
+// obey carries out a command and queues its reply, once however often it is offered.
+func (t *Teammate) obey(ctx context.Context, m mention, command runtime.Command, emit func(runtime.Event)) error {
 	lock, err := t.rt.Store().Lock(ctx, "command/"+string(m.Message), nil)
 	if err != nil {
-		return true, err
+		return err
 	}
 	defer lock.Release()
 	var done bool
 	if err := t.rt.Store().Read(func(tx *store.Tx) { _, done = tx.Claim(string(m.Message)) }); err != nil || done {
-		return true, err
+		return err
 	}
 	reply, err := t.execute(ctx, m, command)
 	if err != nil {
-		return true, err
+		return err
 	}
 	if emit != nil {
-		emit(runtime.Text(reply))
+		emit(runtime.Notice(reply))
 	}
+	// The reply notifies a person, and must not wake an agent.
+	asking, cancel := context.WithTimeout(ctx, blipPatience)
+	defer cancel()
+	_, _ = t.lookUp(asking, append(t.known.missingPeople([]nostr.PubKey{m.Event.PubKey}), t.known.missingChannel(m.Place.Channel)...)...)
+	letters := t.letters(draft{place: m.Place, text: reply, answers: []mention{m}, unwitnessed: true, tags: nostr.Tags{noticeTag("command")}})
 	defer nudge(t.letterWaits)
-	return true, t.rt.Store().Write(func(tx *store.Tx) {
+	return t.rt.Store().Write(func(tx *store.Tx) {
 		tx.PutClaim(t.claim(m, store.Settled))
-		t.post(tx, id, t.letters(draft{place: m.Place, text: reply, answers: []mention{m}, unwitnessed: true, tags: nostr.Tags{noticeTag("command")}})...)
+		t.post(tx, t.conversation(m.Place), letters...)
 	})
 }
 

@@ -110,11 +110,11 @@ func (t *Teammate) readFile(ctx context.Context, blob relay.Blob, position, imag
 	return "", image, errLimits
 }
 
-// mediaPattern matches a path that has a line to itself, and may then hold spaces, or else one
-// that is quoted or ends at a space.
+// mediaPattern matches a path that has a line to itself, and may then hold spaces (but no colon,
+// which would begin the next reference), or else one that is quoted or ends at a space.
 var mediaPattern = sync.OnceValue(func() *regexp.Regexp {
 	const start = `(?:[/~.]|[A-Za-z]:[\\/])`
-	return regexp.MustCompile(`(?m)^MEDIA:[ \t]*(` + start + `[^\r\n]*\.\w+)[ \t\r]*$` +
+	return regexp.MustCompile(`(?m)^MEDIA:[ \t]*(` + start + `[^\r\n:]*\.\w+)[ \t\r]*$` +
 		`|\bMEDIA:(?:[ \t]*"([^"\n]+)"|[ \t]*'([^'\n]+)'|[ \t]*` + "`([^`\n]+)`" + `|[ \t]*(` + start + `\S*[^\s.,;:!?)*])|(\S+\.\w+))`)
 })
 
@@ -123,12 +123,15 @@ func (t *Teammate) attach(ctx context.Context, j *job, res runtime.Result) (stri
 	ctx, cancel := context.WithTimeout(ctx, transferPatience)
 	defer cancel()
 	var blobs []relay.Blob
-	add := func(name string, file media.File, err error) bool {
+	uploads := 0
+	add := func(name string, open func() (media.File, error)) bool {
 		var blob relay.Blob
-		if err == nil && len(blobs) >= maxFilesOut {
-			err = fmt.Errorf("at most %d files fit in one answer", maxFilesOut)
+		file, err := media.File{}, fmt.Errorf("at most %d files fit in one answer", maxFilesOut)
+		if uploads < maxFilesOut {
+			file, err = open()
 		}
 		if err == nil {
+			uploads++
 			blob, err = t.upload(ctx, file)
 		}
 		if err != nil {
@@ -139,24 +142,31 @@ func (t *Teammate) attach(ctx context.Context, j *job, res runtime.Result) (stri
 		return err == nil
 	}
 	text, delivered := res.Delivery()
+	attached := map[string]bool{} // by path, for each that has been tried
 	text = replaceMedia(text, func(named string) string {
 		name := path.Base(strings.ReplaceAll(named, `\`, "/"))
-		file, err := media.File{}, errors.New("no directory is shared for attachments (BUZZ_HERMES_FILES_DIR)")
-		if t.opts.FilesDir != "" {
-			file, err = media.Open(t.opts.FilesDir, named)
+		if _, tried := attached[named]; !tried {
+			attached[named] = add(name, func() (media.File, error) { return t.openShared(named) })
 		}
-		if add(name, file, err) {
+		if attached[named] {
 			return ""
 		}
 		return markdown.Code(oneLine(name))
 	})
 	for _, file := range delivered {
 		// A delivered file exists nowhere else, so one that cannot be attached goes in the text.
-		if !add(file.Name, media.File{Name: file.Name, Data: file.Content}, nil) {
+		if !add(file.Name, func() (media.File, error) { return media.File{Name: file.Name, Data: file.Content}, nil }) {
 			text += "\n\n" + markdown.Code(file.Name) + ":\n\n" + markdown.Fence(string(file.Content), "")
 		}
 	}
 	return text, blobs
+}
+
+func (t *Teammate) openShared(named string) (media.File, error) {
+	if t.opts.FilesDir == "" {
+		return media.File{}, errors.New("no directory is shared for attachments (BUZZ_HERMES_FILES_DIR)")
+	}
+	return media.Open(t.opts.FilesDir, named)
 }
 
 // replaceMedia replaces each MEDIA: reference outside code with what replace gives for its path.
@@ -188,5 +198,5 @@ func (t *Teammate) upload(ctx context.Context, file media.File) (relay.Blob, err
 	if utf8.Valid(data) {
 		data = []byte(t.mask(string(data)))
 	}
-	return persist(ctx, func() (relay.Blob, error) { return t.opts.Relay.Upload(ctx, t.mask(file.Name), data) })
+	return persist(ctx, 2*flushPatience, func() (relay.Blob, error) { return t.opts.Relay.Upload(ctx, t.mask(file.Name), data) })
 }

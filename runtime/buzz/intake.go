@@ -5,15 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
-
-// withdrawPatience keeps a cancel within the time that the harness allows for it.
-const withdrawPatience = time.Second
 
 // ChannelType is what an intake knows about a batch's channel.
 type ChannelType int
@@ -46,12 +42,11 @@ type Batch struct {
 // the thread is told, and with [runtime.ErrDetached] the work is left for another copy.
 func (t *Teammate) Handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
 	var total runtime.Result
-	mentions, err := t.accept(ctx, &b, emit)
-	if err != nil {
-		if ctx.Err() != nil {
-			return runtime.Result{Stop: runtime.Cancelled}, nil
-		}
-		return total, err
+	a, err := t.read(ctx, &b)
+	defer t.attend(t.conversations(a.mentions))()
+	var requests []mention
+	if err == nil {
+		requests, err = t.accept(ctx, a, emit)
 	}
 	// The lease may first serve another batch's unfinished turn, which our cancel must not stop.
 	// So a cancel halts our own claims through the store, and then leaves the rest running.
@@ -60,23 +55,54 @@ func (t *Teammate) Handle(ctx context.Context, b Batch, emit func(runtime.Event)
 	release := context.AfterFunc(ctx, func() {
 		cause := context.Cause(ctx)
 		if !errors.Is(cause, runtime.ErrDetached) && !errors.Is(cause, runtime.ErrShutdown) {
-			t.withdraw(work, mentions)
+			t.withdraw(work, a.mentions)
 			cause = runtime.ErrDetached
 		}
 		end(cause)
 	})
-	for _, id := range t.conversations(mentions) {
+	// A command's reply goes out first, and its conversation's lease is not waited for.
+	for _, id := range t.conversations(slices.DeleteFunc(slices.Clone(a.mentions), among(requests))) {
+		if err == nil {
+			t.flush(work, id, emit)
+		}
+	}
+	for _, id := range t.conversations(requests) {
 		if err == nil && ctx.Err() == nil {
 			err = t.drain(work, id, emit, &total.Usage)
 		}
 	}
-	nudge(t.letterWaits)
-	if !release() {
+	if ctx.Err() != nil || !release() {
 		<-work.Done()
 		total.Stop = runtime.Cancelled
 		return total, nil
 	}
 	return total, err
+}
+
+// attend keeps [Teammate.Run] away from conversations whose turns a caller is waiting to see,
+// until the returned function is called.
+func (t *Teammate) attend(ids []runtime.ConversationID) (leave func()) {
+	count := func(change int) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, id := range ids {
+			if t.attended[id] += change; t.attended[id] == 0 {
+				delete(t.attended, id)
+			}
+		}
+	}
+	count(1)
+	return func() {
+		count(-1)
+		nudge(t.workWaits)
+		nudge(t.letterWaits)
+	}
+}
+
+func (t *Teammate) isAttended(id runtime.ConversationID) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.attended[id] > 0
 }
 
 // Submit records one message and returns, leaving the work to [Teammate.Run]. A message for a
@@ -85,50 +111,88 @@ func (t *Teammate) Submit(ctx context.Context, b Batch) error {
 	if err := t.Steer(ctx, b); !errors.Is(err, runtime.ErrCannotSteer) {
 		return err
 	}
-	mentions, err := t.accept(ctx, &b, nil)
-	for _, m := range mentions {
+	a, err := t.read(ctx, &b)
+	if err != nil {
+		return err
+	}
+	requests, err := t.accept(ctx, a, nil)
+	for _, m := range requests {
 		t.acknowledge(ctx, m)
 	}
 	nudge(t.workWaits)
 	return err
 }
 
-// accept claims the batch's messages and carries out its commands, in the order they were sent.
-func (t *Teammate) accept(ctx context.Context, b *Batch, emit func(runtime.Event)) ([]mention, error) {
+// arrival is a batch whose messages have their places.
+type arrival struct {
+	mentions   []mention // the continued and then the current ones, in the order they were sent
+	superseded []mention
+}
+
+// read routes a batch, and changes nothing.
+func (t *Teammate) read(ctx context.Context, b *Batch) (arrival, error) {
 	if err := t.confirm(ctx, b); err != nil {
-		return nil, err
+		return arrival{}, err
 	}
 	superseded, err1 := t.route(ctx, b, b.Superseded)
 	continued, err2 := t.route(ctx, b, b.Continued)
 	current, err3 := t.route(ctx, b, b.Events)
 	if err := errors.Join(err1, err2, err3); err != nil {
-		return nil, err
+		return arrival{}, err
 	}
-	if len(superseded) > 0 {
-		if _, err := t.halt(ctx, t.conversations(superseded), store.HaltStop, among(superseded)); err != nil {
-			return nil, err
-		}
-		if err := t.rt.Store().Write(func(tx *store.Tx) { t.settle(tx, superseded) }); err != nil {
-			return nil, err
+	for i := range slices.Backward(current) {
+		if !t.isControl(&current[i].Event) {
+			current[i].Superseded = t.asides(superseded)
+			break
 		}
 	}
-	if len(current) > 0 {
-		current[len(current)-1].Superseded = t.requests(superseded)
-	}
+	newer := t.asides(current)
 	for i := range continued {
-		continued[i].Resumed, continued[i].Newer = true, t.requests(current)
+		continued[i].Resumed, continued[i].Newer = true, newer
 	}
-	mentions := slices.Concat(continued, current)
-	for _, m := range mentions {
-		handled, err := t.control(ctx, m, emit)
-		if !handled && err == nil {
-			err = t.rt.Store().Write(func(tx *store.Tx) { t.queue(tx, m) })
+	return arrival{slices.Concat(continued, current), superseded}, nil
+}
+
+// accept claims the messages and carries out the commands among them, in order. It returns those
+// that ask for a turn.
+func (t *Teammate) accept(ctx context.Context, a arrival, emit func(runtime.Event)) ([]mention, error) {
+	if len(a.superseded) > 0 {
+		if _, err := t.halt(ctx, t.conversations(a.superseded), store.HaltStop, among(a.superseded)); err != nil {
+			return nil, err
+		}
+		if err := t.rt.Store().Write(func(tx *store.Tx) { t.settle(tx, a.superseded) }); err != nil {
+			return nil, err
+		}
+	}
+	// Messages are claimed together, or another copy's sweep could answer half of a thread's.
+	var requests []mention
+	claimed := 0
+	claim := func() error {
+		fresh := requests[claimed:]
+		claimed = len(requests)
+		return t.rt.Store().Write(func(tx *store.Tx) {
+			for _, m := range fresh {
+				t.queue(tx, m)
+			}
+		})
+	}
+	for _, m := range a.mentions {
+		act, err := t.control(ctx, m, emit)
+		if err == nil && act == nil {
+			requests = append(requests, m)
+			continue
+		}
+		if err == nil {
+			err = claim()
+		}
+		if err == nil {
+			err = act()
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	return mentions, nil
+	return requests, claim()
 }
 
 func (t *Teammate) confirm(ctx context.Context, b *Batch) error {
@@ -151,81 +215,6 @@ func (t *Teammate) confirm(ctx context.Context, b *Batch) error {
 	return nil
 }
 
-// queue claims a message, unless it has been claimed before and must not run again.
-func (t *Teammate) queue(tx *store.Tx, m mention) {
-	known, found := tx.Claim(string(m.Message))
-	edited := m.Event.Kind == nostr.KindEdit && unpack[mention](known.Body).Event.ID != m.Event.ID
-	switch {
-	case !found, edited && (known.State == store.Queued || known.State == store.Failed):
-		tx.PutClaim(t.claim(m, store.Queued))
-	case known.State == store.Cancelled:
-		m.Resumed = m.Resumed || known.Turn != ""
-		tx.PutClaim(t.claim(m, store.Queued))
-		// The harness has forgotten the messages that were steered into the cancelled turn.
-		for _, c := range tx.CancelledClaims(known.Turn) {
-			if unpack[mention](c.Body).Steered {
-				c.State = store.Queued
-				tx.PutClaim(c)
-			}
-		}
-	}
-}
-
-// settle makes sure that messages which no turn holds never run.
-func (t *Teammate) settle(tx *store.Tx, mentions []mention) {
-	for _, m := range mentions {
-		if c, _ := tx.Claim(string(m.Message)); !c.State.Open() {
-			tx.PutClaim(t.claim(m, store.Settled))
-		}
-	}
-}
-
-// withdraw is the harness's cancel.
-func (t *Teammate) withdraw(ctx context.Context, mentions []mention) {
-	ctx, cancel := context.WithTimeout(ctx, withdrawPatience)
-	defer cancel()
-	if _, err := t.halt(ctx, t.conversations(mentions), store.HaltCancel, among(mentions)); err != nil {
-		t.log.Error("cancelling", "err", err)
-	}
-}
-
-// halt ends the chosen unfinished messages of some conversations, whether they wait or run, and
-// reports whether there were any.
-func (t *Teammate) halt(ctx context.Context, ids []runtime.ConversationID, why store.Halt, chosen func(mention) bool) (bool, error) {
-	var running []runtime.ConversationID
-	var found bool
-	err := t.rt.Store().Write(func(tx *store.Tx) {
-		for _, id := range ids {
-			for _, c := range tx.OpenClaims(id) {
-				if !chosen(unpack[mention](c.Body)) {
-					continue
-				}
-				if found = true; c.State == store.Queued {
-					c.State = haltedState(why)
-					tx.PutClaim(c)
-				} else if !slices.Contains(running, id) {
-					tx.HaltTurn(id, why)
-					running = append(running, id)
-				}
-			}
-			t.removeReactions(tx, id)
-		}
-	})
-	for _, id := range running {
-		if err == nil {
-			_, err = t.rt.Halt(ctx, id, why)
-		}
-	}
-	return found, err
-}
-
-func haltedState(why store.Halt) store.ClaimState {
-	if why == store.HaltCancel {
-		return store.Cancelled
-	}
-	return store.Settled
-}
-
 func among(mentions []mention) func(mention) bool {
 	return func(m mention) bool {
 		return slices.ContainsFunc(mentions, func(other mention) bool { return other.Message == m.Message })
@@ -242,13 +231,16 @@ func (t *Teammate) conversations(mentions []mention) []runtime.ConversationID {
 	return ids
 }
 
-// requests returns the events of the mentions that the model may see.
-func (t *Teammate) requests(mentions []mention) []nostr.Event {
+// asides returns what is shown, beside another request, of the newest of these that the model may see.
+func (t *Teammate) asides(mentions []mention) []nostr.Event {
 	var events []nostr.Event
-	for _, m := range mentions {
-		if !t.isControl(&m.Event) {
-			events = append(events, m.Event)
+	room := backgroundBytes
+	for _, m := range slices.Backward(mentions) {
+		if e := m.Event; room > 0 && !t.isControl(&e) {
+			e.ID, e.Content = m.Message, excerpt(e.Content)
+			events, room = append(events, e), room-len(e.Content)
 		}
 	}
+	slices.Reverse(events)
 	return events
 }

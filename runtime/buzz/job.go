@@ -1,6 +1,7 @@
 package buzz
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -29,6 +30,9 @@ type job struct {
 
 	steering sync.Mutex // held while a message is being added
 	over     bool       // no more can be added
+	// cancelled ends when the turn is cancelled, so that a slow steer does not hold that up.
+	cancelled context.Context
+	cancel    context.CancelFunc
 
 	mu    sync.Mutex // guards the rest
 	notes []string   // sentences of ours that go out with the answer
@@ -43,7 +47,14 @@ func (t *Teammate) take(tx *store.Tx, id runtime.ConversationID) *job {
 	turn, open := tx.Turn(id)
 	if open {
 		t.takeDownSigns(tx, id)
-	} else if len(claims) > 0 {
+		if !slices.ContainsFunc(claims, func(c store.Claim) bool { return c.State == store.Taken }) {
+			tx.CloseTurn(id, true) // it was cancelled, and its messages have been asked for again
+			open = false
+		}
+	}
+	if len(claims) == 0 {
+		return nil
+	} else if !open {
 		turn = tx.OpenTurn(id)
 	}
 	for _, c := range claims {
@@ -58,11 +69,8 @@ func (t *Teammate) take(tx *store.Tx, id runtime.ConversationID) *job {
 		c.State, c.Turn = store.Taken, turn.Key
 		tx.PutClaim(c)
 	}
-	if len(j.mentions) == 0 {
-		tx.CloseTurn(id, true)
-		return nil
-	}
 	j.turn, j.takeover = turn, turn.Submitted
+	j.cancelled, j.cancel = context.WithCancel(context.Background())
 	return j
 }
 
@@ -95,7 +103,11 @@ func (j *job) snapshot() (notes, tools []string) {
 	return slices.Clone(j.notes), slices.Clone(j.tools)
 }
 
-func (j *job) stopSteering() {
+// stopSteering waits for a message on its way, unless the turn was cancelled.
+func (j *job) stopSteering(cancelled bool) {
+	if cancelled {
+		j.cancel()
+	}
 	j.steering.Lock()
 	defer j.steering.Unlock()
 	j.over = true

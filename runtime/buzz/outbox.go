@@ -31,9 +31,11 @@ type letter struct {
 	Upkeep bool `json:"upkeep,omitempty"`
 	// Spare upkeep is sent only when the rate budget has room.
 	Spare bool `json:"spare,omitempty"`
-	// Witness, if set, finds earlier answers. If there is one, this and the other Parts are dropped.
+	// Witness, if set, finds earlier answers. If each of its messages has one, this and the other Parts are dropped.
 	Witness []nostr.Filter `json:"witness,omitempty"`
 	Parts   int            `json:"parts,omitempty"`
+	// Overtaken says that an earlier letter was given a later date, so this one needs a new one too.
+	Overtaken bool `json:"overtaken,omitempty"`
 }
 
 func upkeepLane(id runtime.ConversationID) runtime.ConversationID { return "upkeep:" + id }
@@ -120,6 +122,7 @@ func (t *Teammate) enterLane(ctx context.Context, lane runtime.ConversationID) (
 // if it did not, and apart from that any error that ends all sending.
 func (t *Teammate) attempt(ctx context.Context, row store.Letter) (problem, err error) {
 	l, was := unpack[letter](row.Body), row.EventID
+	dated := l.Event.CreatedAt
 	finished, problem := t.send(ctx, &l)
 	if problem != nil && ctx.Err() != nil {
 		return problem, context.Cause(ctx)
@@ -130,6 +133,10 @@ func (t *Teammate) attempt(ctx context.Context, row store.Letter) (problem, err 
 	}
 	if problem == nil {
 		return nil, t.rt.Store().Write(func(tx *store.Tx) {
+			// The answer that another copy has signed anew and sent is no reason to drop its other parts.
+			if now, _ := tx.Letter(row.Seq); now.EventID != was {
+				finished = 1
+			}
 			for i := range finished {
 				tx.DeleteLetter(row.Seq + int64(i))
 			}
@@ -142,7 +149,8 @@ func (t *Teammate) attempt(ctx context.Context, row store.Letter) (problem, err 
 	row.EventID, row.Body, row.Attempts = string(l.Event.ID), pack(l), row.Attempts+1
 	row.Refused, row.Problem = isFinal(problem), t.mask(problem.Error())
 	row.RetryAt = store.Millis(time.Now().Add(pause).UnixMilli())
-	if errors.Is(problem, errMoved) {
+	redated := l.Event.CreatedAt > dated+1 // a date that was just given and is refused gets the usual pause
+	if redated || errors.Is(problem, errMoved) || errors.Is(problem, errOvertaken) {
 		row.RetryAt = 0
 	}
 	if row.Refused {
@@ -150,10 +158,28 @@ func (t *Teammate) attempt(ctx context.Context, row store.Letter) (problem, err 
 	} else if !l.Upkeep && row.Attempts&(row.Attempts-1) == 0 {
 		t.log.Warn("a message waits in the outbox", "channel", l.Place.Channel, "attempts", row.Attempts, "reason", problem)
 	}
-	return problem, t.rt.Store().Write(func(tx *store.Tx) { tx.UpdateLetter(row, was) })
+	return problem, t.rt.Store().Write(func(tx *store.Tx) {
+		if tx.UpdateLetter(row, was) && redated {
+			markOvertaken(tx, row, l.Event.CreatedAt)
+		}
+	})
 }
 
-var errMoved = errors.New("its parent is gone, so it goes to the channel's top level")
+// markOvertaken keeps a lane's order for clients, which sort by date. It need only mark the next
+// letter, which marks its own successor in turn.
+func markOvertaken(tx *store.Tx, row store.Letter, date nostr.Timestamp) {
+	next, found := tx.LetterAfter(row.Conversation, row.Seq)
+	if l := unpack[letter](next.Body); found && l.Event.CreatedAt < date {
+		l.Overtaken = true
+		next.Body = pack(l)
+		tx.UpdateLetter(next, next.EventID)
+	}
+}
+
+var (
+	errMoved     = errors.New("its parent is gone, so it goes to the channel's top level")
+	errOvertaken = &relay.Refusal{Cause: relay.Stale, Reason: "it is dated before the message that it follows"}
+)
 
 // send returns how many letters, from this one on, are done with. If the relay will never take
 // the event as it is, send signs another in its place, to be stored before it is sent.
@@ -164,7 +190,8 @@ func (t *Teammate) send(ctx context.Context, l *letter) (finished int, problem e
 			return 0, err
 		}
 		others := slices.DeleteFunc(events, func(e nostr.Event) bool { return e.ID == l.Event.ID })
-		if t.answeredBy(others)[nostr.ID(l.Event.Tags.Value(triggerTag))] {
+		answered := t.answeredBy(others)
+		if !slices.ContainsFunc(l.Event.Tags.Named(triggerTag), func(tag nostr.Tag) bool { return !answered[nostr.ID(tag.At(1))] }) {
 			return l.Parts, nil
 		}
 		l.Witness = nil
@@ -173,7 +200,9 @@ func (t *Teammate) send(ctx context.Context, l *letter) (finished int, problem e
 	if l.Spare {
 		publish = t.opts.Relay.Courtesy
 	}
-	problem = publish(ctx, l.Event)
+	if problem = errOvertaken; !l.Overtaken {
+		problem = publish(ctx, l.Event)
+	}
 	refusal, _ := errors.AsType[*relay.Refusal](problem)
 	orphan := refusal != nil && refusal.Cause == relay.NoParent && l.Event.Thread().Root != ""
 	if !orphan && (refusal == nil || refusal.Cause != relay.Stale) {
@@ -191,7 +220,7 @@ func (t *Teammate) send(ctx context.Context, l *letter) (finished int, problem e
 			e.Kind = nostr.KindForumPost
 		}
 	} else {
-		e.CreatedAt = nostr.Now() + nostr.Timestamp(l.Part)
+		e.CreatedAt, l.Overtaken = nostr.Now()+partLead(l.Part), false
 	}
 	l.Event = t.sign(e)
 	return 0, problem

@@ -28,9 +28,10 @@ If a command needs approval, we ask the approvers for you. A chat message never 
 ` + runtime.DeliveryInstruction
 
 const (
-	// backgroundBytes and backgroundMessageBytes keep one long paste from crowding out the request.
-	backgroundBytes        = 96 << 10
-	backgroundMessageBytes = 16 << 10
+	// backgroundBytes and backgroundMessageBytes keep one long paste from crowding out the request,
+	// even on a Hermes without runs, which takes 65,536 characters.
+	backgroundBytes        = 32 << 10
+	backgroundMessageBytes = 12 << 10
 )
 
 func (t *Teammate) instructions(j *job) string {
@@ -92,9 +93,7 @@ func (t *Teammate) background(v *view, root nostr.ID) []string {
 			omitted = true
 			continue
 		}
-		if e.Content = t.rt.Mask(Text(&e)); len(e.Content) > backgroundMessageBytes {
-			e.Content = strings.ToValidUTF8(e.Content[:backgroundMessageBytes], "") + "\n[the rest of this long message is left out]"
-		}
+		e.Content = excerpt(t.rt.Mask(Text(&e)))
 		part := t.quote("Earlier message", &e, "")
 		parts, room = append(parts, part), room-len(part)
 	}
@@ -103,6 +102,14 @@ func (t *Teammate) background(v *view, root nostr.ID) []string {
 	}
 	slices.Reverse(parts)
 	return parts
+}
+
+// excerpt cuts a background message. Secrets must be masked first, or half of one could be left.
+func excerpt(text string) string {
+	if len(text) <= backgroundMessageBytes {
+		return text
+	}
+	return strings.ToValidUTF8(text[:backgroundMessageBytes], "") + "\n[the rest of this long message is left out]"
 }
 
 func (t *Teammate) request(m mention) string {

@@ -50,8 +50,8 @@ type draft struct {
 	unwitnessed bool
 }
 
-// letters splits and signs a draft. One with nothing to say gives none.
-func (t *Teammate) letters(d draft) []letter {
+// body returns the whole message, or "" if there is nothing to say.
+func (d draft) body() string {
 	paragraphs := []string{strings.TrimRight(strings.TrimLeft(d.text, "\r\n"), " \t\r\n")}
 	for _, file := range d.files {
 		paragraphs = append(paragraphs, link(file))
@@ -59,8 +59,13 @@ func (t *Teammate) letters(d draft) []letter {
 	for _, note := range d.notes {
 		paragraphs = append(paragraphs, "⚠️ "+note)
 	}
-	text := strings.Join(slices.DeleteFunc(paragraphs, func(p string) bool { return p == "" }), "\n\n")
-	if strings.TrimSpace(text) == "" || t.opts.Mute {
+	return strings.Join(slices.DeleteFunc(paragraphs, func(p string) bool { return strings.TrimSpace(p) == "" }), "\n\n")
+}
+
+// letters splits and signs a draft. One with nothing to say gives none.
+func (t *Teammate) letters(d draft) []letter {
+	text := d.body()
+	if text == "" || t.opts.Mute {
 		return nil
 	}
 	// A date that is not before the question's sorts the thread and bounds the search for answers.
@@ -89,8 +94,7 @@ func (t *Teammate) letters(d draft) []letter {
 		if len(parts) > 1 {
 			e.Tags = append(e.Tags, nostr.Tag{"part", strconv.Itoa(i + 1), strconv.Itoa(len(parts))})
 		}
-		// Clients sort by the second, so each part gets its own.
-		e.CreatedAt = date + nostr.Timestamp(i)
+		e.CreatedAt = date + partLead(i)
 		letters[i] = letter{Event: t.sign(e), Place: d.place, Part: i}
 		head, notify = nil, nil
 	}
@@ -100,9 +104,14 @@ func (t *Teammate) letters(d draft) []letter {
 	return letters
 }
 
+// partLead gives each part of a message its own second, by which clients sort, as far as the
+// relay's window allows.
+func partLead(part int) nostr.Timestamp { return min(nostr.Timestamp(part), maxLead*2/3) }
+
 // sign is the only way in which this package signs, so that nothing is posted unmasked.
 func (t *Teammate) sign(e nostr.Event) nostr.Event {
-	e.Content = t.mask(e.Content)
+	// A relay's database cannot store NUL, so such an event would block its lane for ever.
+	e.Content = strings.ReplaceAll(t.mask(e.Content), "\x00", " ")
 	if t.opts.Auth != nil && e.Tags.Value("auth") == "" {
 		e.Tags = append(slices.Clip(e.Tags), t.opts.Auth.Tag())
 	}

@@ -79,7 +79,6 @@ type mention struct {
 	Persona  string          `json:"persona,omitempty"`
 	Choice   runtime.Choice  `json:"choice,omitzero"`
 
-	Steered    bool          `json:"steered,omitempty"`    // it was added to a running turn
 	Resumed    bool          `json:"resumed,omitempty"`    // work on it was cancelled, and is to go on
 	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work
 	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
@@ -96,7 +95,7 @@ func (t *Teammate) route(ctx context.Context, b *Batch, events []nostr.Event) ([
 		if e.Channel() == "" {
 			return nil, fmt.Errorf("event %s names no channel", e.ID)
 		}
-		if e.PubKey == t.self {
+		if e.PubKey == t.self || IsNotice(&e) {
 			continue
 		}
 		dm, err := t.isDM(ctx, e.Channel(), b.Channel)
@@ -107,10 +106,17 @@ func (t *Teammate) route(ctx context.Context, b *Batch, events []nostr.Event) ([
 		m := mention{Message: e.ID, Name: b.Names[e.PubKey], Persona: t.rt.Mask(b.Persona), Choice: b.Choice}
 		if target := nostr.ID(e.Tags.Value("e")); e.Kind == nostr.KindEdit && target.Valid() {
 			m.Message = target
-			if message, err = t.fetch(ctx, e.Channel(), target); err != nil {
+			if t.opts.Relay == nil {
+				message = &nostr.Event{ID: target, PubKey: e.PubKey, CreatedAt: e.CreatedAt, Tags: e.Tags.Named("h")}
+			} else if message, err = t.fetch(ctx, e.Channel(), target); err != nil {
 				return nil, fmt.Errorf("cannot fetch the edited message from the relay: %w", err)
 			} else if message == nil {
 				t.log.Info("ignored an edit of a message that is gone", "event", e.ID)
+				continue
+			}
+			// The relay checks the right to edit only one of the messages that an edit names.
+			if message.PubKey != e.PubKey && len(e.Tags.Named("e")) > 1 {
+				t.log.Info("ignored an edit that names another person's message", "event", e.ID)
 				continue
 			}
 			// The harness prints these tags raw, so a line break in one could forge the next record.

@@ -30,6 +30,8 @@ type sign struct {
 	Place Place       `json:"place"`
 	Text  string      `json:"text,omitempty"`  // the part that an edit keeps
 	Count int         `json:"count,omitempty"` // how many messages a notice stands for
+	// EditedAt is the date of a notice's last edit.
+	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
 }
 
 func putSign(tx *store.Tx, id runtime.ConversationID, purpose store.Purpose, s sign) {
@@ -45,12 +47,12 @@ func (t *Teammate) putUp(ctx context.Context, id runtime.ConversationID, purpose
 }
 
 func (t *Teammate) publishNow(ctx context.Context, e nostr.Event) error {
-	_, err := persist(ctx, func() (struct{}, error) { return struct{}{}, t.opts.Relay.Publish(ctx, e) })
+	_, err := persist(ctx, 2*flushPatience, func() (struct{}, error) { return struct{}{}, t.opts.Relay.Publish(ctx, e) })
 	return err
 }
 
-// persist repeats a call to the relay for a few seconds, unless it is refused for good.
-func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
+// persist repeats a call to the relay for as long as patience allows, unless it is refused for good.
+func persist[T any](ctx context.Context, patience time.Duration, call func() (T, error)) (T, error) {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval = firstRetry
 	return backoff.Retry(ctx, func() (T, error) {
@@ -59,7 +61,7 @@ func persist[T any](ctx context.Context, call func() (T, error)) (T, error) {
 			return v, backoff.Permanent(err)
 		}
 		return v, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(2*flushPatience))
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
 }
 
 // takeDown forgets a sign and queues its last edit or its deletion, unless that has been done.
@@ -166,10 +168,12 @@ func (t *Teammate) postNotice(tx *store.Tx, id runtime.ConversationID, p Place, 
 	text = "⚠️ " + text
 	for _, row := range tx.Signs(id) {
 		s := unpack[sign](row.Body)
-		if row.Purpose == store.NoticeSign && s.Text == text && s.Place.sameThread(p) && time.Since(row.At.Time()) < foldWindow {
+		if row.Purpose == store.NoticeSign && s.Text == text && s.Place.sameThread(p) && time.Since(s.Event.CreatedAt.Time()) < foldWindow {
 			s.Count += len(askers)
-			putSign(tx, id, store.NoticeSign, s)
 			edit := editOf(&s.Event, fmt.Sprintf("%s\n\nThis applies to the last %d messages to me here.", text, s.Count))
+			edit.CreatedAt = max(edit.CreatedAt, s.EditedAt+1) // clients show the edit with the latest date
+			s.EditedAt = edit.CreatedAt
+			putSign(tx, id, store.NoticeSign, s)
 			t.post(tx, id, letter{Event: t.sign(edit), Place: p, Upkeep: true})
 			return
 		}

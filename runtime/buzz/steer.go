@@ -32,8 +32,10 @@ func (t *Teammate) Steer(ctx context.Context, b Batch) error {
 	if c, ok := runtime.ParseCommand(t.unaddressed(&m.Event)); ok && t.opts.Mute && c.Name != runtime.CommandStop {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	if handled, err := t.control(ctx, m, nil); handled || err != nil {
+	if act, err := t.control(ctx, m, nil); err != nil {
 		return err
+	} else if act != nil {
+		return act()
 	}
 	j := t.job(t.conversation(m.Place))
 	if j == nil || !j.place.sameThread(m.Place) || len(t.attachments(&m.Event)) > 0 {
@@ -49,18 +51,21 @@ func (t *Teammate) steerInto(ctx context.Context, j *job, m mention) error {
 	if j.over {
 		return runtime.ErrCannotSteer
 	}
-	m.Steered = true
-	claim, known := t.claim(m, store.Steering), store.Claim{}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(j.cancelled, cancel)()
+	claim, known, turn := t.claim(m, store.Steering), store.Claim{}, store.Turn{}
 	claim.Turn = j.turn.Key
 	// The harness forgets the message once we accept it, so it is stored first.
 	if err := t.rt.Store().Write(func(tx *store.Tx) {
-		if known, _ = tx.Claim(claim.ID); known.ID == "" {
+		turn, _ = tx.Turn(j.id)
+		if known, _ = tx.Claim(claim.ID); known.ID == "" && turn.Halt == store.NoHalt {
 			tx.PutClaim(claim)
 		}
 	}); err != nil {
 		return err
 	}
-	if known.State == store.Cancelled {
+	if known.State == store.Cancelled || turn.Halt != store.NoHalt {
 		return runtime.ErrCannotSteer
 	} else if known.ID != "" {
 		return nil
@@ -73,7 +78,9 @@ func (t *Teammate) steerInto(ctx context.Context, j *job, m mention) error {
 	} else if err == nil {
 		claim.State = store.Steered
 		err = t.rt.Store().Write(func(tx *store.Tx) {
-			tx.PutClaim(claim)
+			if now, _ := tx.Claim(claim.ID); now.State == store.Steering {
+				tx.PutClaim(claim)
+			}
 			tx.MarkSeen(j.id, claim.ID, int64(m.PostedAt))
 		})
 	}

@@ -112,7 +112,7 @@ func (s *scheduler) dispatch(ctx context.Context) time.Duration {
 	}
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	waiting = slices.DeleteFunc(waiting, func(id runtime.ConversationID) bool { return s.running[id] })
+	waiting = slices.DeleteFunc(waiting, func(id runtime.ConversationID) bool { return s.running[id] || s.isAttended(id) })
 	pause := sweepEvery
 	for len(waiting) > 0 && len(s.running) < s.workers {
 		// The channel that has gone longest without a turn is next, so a busy one starves no other.

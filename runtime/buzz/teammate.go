@@ -23,6 +23,8 @@ const (
 	defaultProgressAfter = 45 * time.Second
 	// lookupPatience bounds a read from the relay. Without an answer, work goes on with less context.
 	lookupPatience = 10 * time.Second
+	// blipPatience rides out a hiccup of the relay, and delays a turn little in an outage.
+	blipPatience = time.Second
 )
 
 // Options configure a [Teammate].
@@ -74,9 +76,10 @@ type Teammate struct {
 	// These tell Run that there is work, or a letter, in the store.
 	workWaits, letterWaits chan struct{}
 
-	mu      sync.Mutex
-	jobs    map[runtime.ConversationID]*job          // the turns that this process is answering
-	sending map[runtime.ConversationID]chan struct{} // closed when this process has emptied that lane
+	mu       sync.Mutex
+	jobs     map[runtime.ConversationID]*job          // the turns that this process is answering
+	sending  map[runtime.ConversationID]chan struct{} // closed when this process has emptied that lane
+	attended map[runtime.ConversationID]int           // how many calls of Handle wait for it
 }
 
 // New returns a teammate. It does no I/O.
@@ -86,6 +89,7 @@ func New(opts Options) *Teammate {
 		rt: opts.Runtime, log: opts.Log, known: newDirectory(),
 		workWaits: make(chan struct{}, 1), letterWaits: make(chan struct{}, 1),
 		jobs: map[runtime.ConversationID]*job{}, sending: map[runtime.ConversationID]chan struct{}{},
+		attended: map[runtime.ConversationID]int{},
 	}
 	if opts.Key != nil && opts.Relay != nil {
 		t.self = opts.Key.Public()

@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 
@@ -32,16 +33,20 @@ type view struct {
 func (t *Teammate) look(ctx context.Context, j *job) *view {
 	v := &view{readAt: nostr.Now()}
 	var conv store.Conversation
-	if err := t.rt.Store().Read(func(tx *store.Tx) { conv, _ = tx.Conversation(j.id) }); err != nil || t.opts.Relay == nil {
+	var visited bool
+	if err := t.rt.Store().Read(func(tx *store.Tx) {
+		conv, _ = tx.Conversation(j.id)
+		visited = tx.Seen(j.id, threadMark(j.place))
+	}); err != nil || t.opts.Relay == nil {
 		return v
 	}
-	background := t.backgroundFilters(j, conv)
+	background := t.backgroundFilters(j, conv, visited)
 	var askers []nostr.PubKey
 	for _, m := range j.mentions {
 		askers = append(askers, m.Event.PubKey)
 	}
-	events, err := t.lookUp(ctx, slices.Concat(background, t.witnessFilters(j.place, j.mentions), t.known.missingChannel(j.place.Channel),
-		t.known.missingPeople(askers))...)
+	filters := slices.Concat(background, t.witnessFilters(j.place, j.mentions), t.known.missingChannel(j.place.Channel), t.known.missingPeople(askers))
+	events, err := persist(ctx, blipPatience, func() ([]nostr.Event, error) { return t.lookUp(ctx, filters...) })
 	if err != nil {
 		t.log.Warn("answering without the conversation's background", "channel", j.place.Channel, "err", err)
 		return v
@@ -63,7 +68,11 @@ func (t *Teammate) look(ctx context.Context, j *job) *view {
 	return v
 }
 
-func (t *Teammate) backgroundFilters(j *job, conv store.Conversation) []nostr.Filter {
+// threadMark is seen once the conversation has read the place's thread from its beginning. A whole
+// channel's conversation may be called into a thread that is older than its last turn.
+func threadMark(p Place) string { return "thread/" + string(p.Thread.Root) }
+
+func (t *Teammate) backgroundFilters(j *job, conv store.Conversation, visited bool) []nostr.Filter {
 	channel, root := []nostr.ChannelID{j.place.Channel}, j.place.Thread.Root
 	since := max(nostr.Timestamp(conv.ReadAt)-clockSlack, nostr.Timestamp(conv.ResetAt), 0)
 	inThread := root != "" && root != j.last().Message
@@ -71,10 +80,13 @@ func (t *Teammate) backgroundFilters(j *job, conv store.Conversation) []nostr.Fi
 	if t.wholeChannel(j.place) || root == j.mentions[0].Message && conv.ReadAt == 0 {
 		filters = append(filters, nostr.Filter{Kinds: nostr.MessageKinds(), Channels: channel, Since: since, Limit: channelMessages})
 	}
+	if !visited {
+		since = nostr.Timestamp(conv.ResetAt)
+	}
 	if root != "" {
 		filters = append(filters, nostr.Filter{Kinds: nostr.MessageKinds(), Channels: channel, Refs: []nostr.ID{root}, Since: since, Limit: threadMessages})
 	}
-	if inThread && conv.ResetAt == 0 && (conv.ReadAt == 0 || t.wholeChannel(j.place)) {
+	if inThread && !visited {
 		filters = append(filters, byID(j.place.Channel, root))
 	}
 	return filters
@@ -182,6 +194,7 @@ func (v *view) markSeen(tx *store.Tx, j *job) {
 	conv := tx.UpdateConversation(j.id, func(c *store.Conversation) {
 		if v.complete && !j.takeover {
 			c.ReadAt = int64(v.readAt)
+			tx.MarkSeen(j.id, threadMark(j.place), math.MaxInt64)
 		}
 	})
 	tx.ForgetSeen(j.id, conv.ReadAt-int64(clockSlack))

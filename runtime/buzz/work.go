@@ -92,7 +92,7 @@ func (t *Teammate) admit(ctx context.Context, j *job, view *view) (bool, error) 
 	return t.guardLoop(ctx, j)
 }
 
-func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *view) (runtime.Result, error) {
+func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *view) (res runtime.Result, err error) {
 	var signals sync.WaitGroup
 	defer signals.Wait()
 	working, done := context.WithCancel(ctx)
@@ -102,7 +102,7 @@ func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *
 
 	turn := runtime.Turn{
 		Front: runtime.Front{
-			Emit:    func(e runtime.Event) { j.observe(e); j.emit(e) },
+			Emit:    func(e runtime.Event) { j.observe(e); j.emit(t.shown(e)) },
 			Approve: func(ctx context.Context, a runtime.Approval) bool { return t.approve(ctx, j, a) },
 		},
 		Choice: j.last().Choice, Recoverable: true, Instructions: t.instructions(j),
@@ -117,8 +117,22 @@ func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *
 	if !j.takeover {
 		turn.Input = t.prompt(ctx, j, view)
 	}
-	defer j.stopSteering()
+	defer func() { j.stopSteering(res.Stop == runtime.Cancelled) }()
 	return lease.Run(ctx, turn)
+}
+
+// shown returns an event as the intake gets it. A harness that posts what we say must be given
+// nothing but the answer, so until then all words are thoughts.
+func (t *Teammate) shown(event runtime.Event) runtime.Event {
+	if t.opts.Mute {
+		switch e := event.(type) {
+		case runtime.Text:
+			return runtime.Thought(e)
+		case runtime.Notice:
+			return runtime.Thought(e)
+		}
+	}
+	return event
 }
 
 // conclude closes the turn, and queues what is to be posted, in one transaction.
@@ -135,23 +149,28 @@ func (t *Teammate) conclude(ctx context.Context, j *job, view *view, res runtime
 		failure = runtime.Failf(runtime.ErrInterrupted, "The work was interrupted because I was shut down. I have not repeated it.")
 	}
 	state, covered, unread := store.Settled, claims, []store.Claim(nil)
+	var answer draft
 	var letters []letter
 	switch {
 	case turn.Halt != store.NoHalt:
 	case failure != nil:
 		t.log.Error("turn failed", "channel", j.place.Channel, "err", failure)
 		j.emit(runtime.Notice(runtime.Explain(failure)))
-		if turn.Run == "" && !errors.Is(failure, runtime.ErrInterrupted) {
+		if _, tools := j.snapshot(); turn.Run == "" && len(tools) == 0 && !errors.Is(failure, runtime.ErrInterrupted) {
 			state = store.Failed
 		}
 	default:
 		covered, unread = t.sortSteers(ctx, j, claims, res.Unsent)
-		if d := t.compose(ctx, j, res, mentionsOf(covered)); !slices.ContainsFunc(d.answers, func(m mention) bool { return view.answered[m.Message] }) {
-			d.unwitnessed = !view.complete
-			letters = t.letters(d)
+		if asked := mentionsOf(covered); slices.ContainsFunc(asked, func(m mention) bool { return !view.answered[m.Message] }) {
+			answer = t.compose(ctx, j, res, asked)
+			answer.unwitnessed = !view.complete
+			letters = t.letters(answer)
+		}
+		if errors.Is(context.Cause(ctx), runtime.ErrDetached) && turn.Run != "" && !t.opts.Mute {
+			return nil // its files may have been cut off, and the next holder reads the same result
 		}
 	}
-	return t.rt.Store().Write(func(tx *store.Tx) {
+	err := t.rt.Store().Write(func(tx *store.Tx) {
 		// A halt may have come while the answer was being put together.
 		if turn, _ = tx.Turn(j.id); turn.Halt != store.NoHalt {
 			t.closeTurn(tx, j, res.Lingering, haltedState(turn.Halt))
@@ -169,40 +188,37 @@ func (t *Teammate) conclude(ctx context.Context, j *job, view *view, res runtime
 		}
 		t.closeTurn(tx, j, res.Lingering, state)
 	})
+	if text := answer.body(); t.opts.Mute && err == nil && turn.Halt == store.NoHalt && text != "" {
+		j.emit(runtime.Notice(t.mask(text)))
+	}
+	return err
 }
 
 // closeTurn moves the claims that the turn holds to state, and takes down what it put up.
 func (t *Teammate) closeTurn(tx *store.Tx, j *job, lingering bool, state store.ClaimState) {
-	for _, c := range heldClaims(tx, j.id) {
-		c.State = state
-		tx.PutClaim(c)
-	}
+	releaseClaims(tx, j.id, state)
 	tx.CloseTurn(j.id, lingering)
 	t.takeDownSigns(tx, j.id)
-}
-
-func heldClaims(tx *store.Tx, id runtime.ConversationID) []store.Claim {
-	return slices.DeleteFunc(tx.OpenClaims(id), func(c store.Claim) bool { return c.State == store.Queued })
-}
-
-func mentionsOf(claims []store.Claim) []mention {
-	mentions := make([]mention, len(claims))
-	for i, c := range claims {
-		mentions[i] = unpack[mention](c.Body)
-	}
-	return mentions
 }
 
 // compose turns a finished run into what is posted: its final message, its files and our notes.
 func (t *Teammate) compose(ctx context.Context, j *job, res runtime.Result, answers []mention) draft {
 	d := draft{place: j.place, answers: answers}
-	if strings.Trim(res.Answer, " \t\r\n`*.") != silence && !t.opts.Mute {
+	switch {
+	case strings.Trim(res.Answer, " \t\r\n`*.") == silence:
+	case t.opts.Mute:
+		d.text = res.Answer
+	default:
 		d.text, d.files = t.attach(ctx, j, res)
 		d.members = t.membersFor(ctx, j.place.Channel, d.text)
 	}
 	switch res.Stop {
 	case runtime.TokenLimit:
 		j.note("The answer was cut off at the model's length limit.")
+	case runtime.RoundLimit:
+		if d.text == "" { // otherwise the backend has said so
+			j.note("The work stopped at its limit of tool calls. Ask me to go on.")
+		}
 	case runtime.Refused:
 		j.note("The model declined to answer.")
 	}

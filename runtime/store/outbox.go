@@ -30,8 +30,11 @@ func (tx *Tx) Letter(seq int64) (Letter, bool) {
 }
 
 // NextLetter returns the conversation's oldest letter that was not refused.
-func (tx *Tx) NextLetter(id ConversationID) (Letter, bool) {
-	return first(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox WHERE conversation = ? AND refused = 0 ORDER BY seq LIMIT 1`, id)
+func (tx *Tx) NextLetter(id ConversationID) (Letter, bool) { return tx.LetterAfter(id, 0) }
+
+// LetterAfter is [Tx.NextLetter] among the letters with numbers above seq.
+func (tx *Tx) LetterAfter(id ConversationID, seq int64) (Letter, bool) {
+	return first(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox WHERE conversation = ? AND refused = 0 AND seq > ? ORDER BY seq LIMIT 1`, id, seq)
 }
 
 // NextLetters returns [Tx.NextLetter] of every conversation, oldest first.

@@ -42,19 +42,28 @@ CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID
 // a larger one is found by the writes that precede every run, and by [Store.Check].
 const checkedPages = 1000
 
-// migrate reads before it writes, so that a file it refuses is left as it is.
-func (s *Store) migrate(steps []string) error {
-	var version int
-	err := s.atomically("BEGIN", func(tx *Tx) {
-		if version = value[int](tx, "PRAGMA user_version"); version > len(steps) {
-			tx.err = fmt.Errorf("%w %d; this program reads up to %d", errNewer, version, len(steps))
-		} else if value[int](tx, "PRAGMA page_count") <= checkedPages {
+// inspect returns the file's format version, or why it is refused. It writes nothing.
+func (s *Store) inspect() (version int, err error) {
+	err = s.atomically("BEGIN", func(tx *Tx) {
+		if version = tx.version(s.steps); value[int](tx, "PRAGMA page_count") <= checkedPages {
 			tx.check()
 		}
 	})
-	if err != nil {
-		return err
+	return version, err
+}
+
+// version fails the transaction if the file's format is beyond steps.
+func (tx *Tx) version(steps []string) int {
+	version := value[int](tx, "PRAGMA user_version")
+	if version > len(steps) {
+		tx.err = fmt.Errorf("%w %d; this program reads up to %d", errNewer, version, len(steps))
 	}
+	return version
+}
+
+// migrate brings the file up to date from version, all at once or not at all.
+func (s *Store) migrate(version int) error {
+	steps := s.steps
 	if err := s.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304"); err != nil {
 		return err
 	}

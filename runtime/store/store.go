@@ -21,7 +21,8 @@ import (
 // Store is one state directory. It is opened on first need, so making one costs nothing, and it
 // is safe for concurrent use by goroutines and processes.
 type Store struct {
-	dir string
+	dir   string
+	steps []string // as migrations
 
 	mu         sync.Mutex // one transaction at a time; guards the rest
 	db         *sql.DB
@@ -30,7 +31,7 @@ type Store struct {
 }
 
 // New returns the store in dir, which need not exist.
-func New(dir string) *Store { return &Store{dir: dir} }
+func New(dir string) *Store { return &Store{dir: dir, steps: migrations} }
 
 // Dir returns the state directory.
 func (s *Store) Dir() string { return s.dir }
@@ -69,7 +70,12 @@ func (s *Store) transact(begin string, flush bool, fn func(*Tx)) error {
 		}
 		defer s.script("PRAGMA synchronous = NORMAL") //nolint:errcheck // failing leaves the safer mode on
 	}
-	return s.explain(s.atomically(begin, fn))
+	return s.explain(s.atomically(begin, func(tx *Tx) {
+		// A newer program may have migrated the file since we opened it.
+		if tx.version(s.steps); tx.err == nil {
+			fn(tx)
+		}
+	}))
 }
 
 func (s *Store) atomically(begin string, fn func(*Tx)) error {
@@ -102,11 +108,31 @@ func (s *Store) open() error {
 	if file, err := os.OpenFile(s.path(), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		file.Close()
 	}
+	// Closing the last connection that can write would fold a dead process's log into a refused file.
+	mode := "rw"
+	if log, err := os.Stat(s.path() + "-wal"); err == nil && log.Size() > 0 {
+		mode = "ro"
+	}
+	if err := s.connect(mode); err != nil {
+		return err
+	}
+	version, err := s.inspect()
+	if err == nil && mode == "ro" {
+		s.close()
+		err = s.connect("rw")
+	}
+	if err != nil {
+		return err
+	}
+	return s.migrate(version)
+}
+
+func (s *Store) connect(mode string) error {
 	path, err := filepath.Abs(s.path())
 	if err != nil {
 		return err
 	}
-	dsn := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "_pragma=busy_timeout(20000)"}
+	dsn := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: "_pragma=busy_timeout(20000)&mode=" + mode}
 	if s.db, err = sql.Open("sqlite", dsn.String()); err != nil {
 		return err
 	}
@@ -114,7 +140,7 @@ func (s *Store) open() error {
 		return err
 	}
 	s.statements = map[string]*sql.Stmt{}
-	return s.migrate(migrations)
+	return nil
 }
 
 // Close releases the file. A later use opens it again.
