@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/skills"
 )
 
@@ -17,6 +19,9 @@ const (
 	defaultDescription = "An agent that answers here when you mention it."
 	skillsLine         = "\n\nSkills: "
 )
+
+// ErrNoRecords means that the relay takes no directory record, as a plain NIP-29 relay may not.
+var ErrNoRecords = errors.New("the relay takes no directory record")
 
 // Profile is what the settings say about the agent. An empty field keeps what the relay has.
 type Profile struct {
@@ -41,7 +46,7 @@ func setField[T string | bool | []nostr.PubKey | []nostr.ChannelID](f fields, na
 }
 
 // PublishProfile brings the agent's profile and directory record up to date, and returns the kinds
-// that had changed. What the owner or another program put in them is kept.
+// that it published. What the owner or another program put in them is kept.
 func (t *Teammate) PublishProfile(ctx context.Context, p Profile, channels []Channel) (changed []nostr.Kind, err error) {
 	events, err := t.query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord}, Authors: []nostr.PubKey{t.self}})
 	if err != nil {
@@ -66,26 +71,54 @@ func (t *Teammate) PublishProfile(ctx context.Context, p Profile, channels []Cha
 		if string(content) == string(was) && slices.EqualFunc(tags, old.Tags, slices.Equal) {
 			return nil
 		}
-		changed = append(changed, kind)
 		e := t.sign(nostr.Event{Kind: kind, Tags: tags, Content: string(content), CreatedAt: max(nostr.Now(), old.CreatedAt+1)})
-		return t.publishNow(ctx, e)
+		if err := t.publishNow(ctx, e); err != nil {
+			return err
+		}
+		changed = append(changed, kind)
+		t.known.people.Remove(t.self)
+		return nil
 	}
-	var person Person
-	if old, ok := current[nostr.KindProfile]; ok {
-		person.read(&old)
-	}
-	name := cmp.Or(person.Name, p.Handle, t.opts.Name)
+	name := t.naming(current[nostr.KindProfile].Content, p)
 	if !p.RecordOnly {
 		if err := update(nostr.KindProfile, func(f fields) { t.fillProfile(ctx, f, p, name) }); err != nil {
 			return nil, err
 		}
 	}
-	return changed, update(nostr.KindAgentRecord, func(f fields) { fillRecord(f, p, name, channels) })
+	err = update(nostr.KindAgentRecord, func(f fields) { name.set(f, "name"); fillRecord(f, p, channels) })
+	if refusal, ok := errors.AsType[*relay.Refusal](err); ok && refusal.Cause == relay.Permanent {
+		err = fmt.Errorf("%w: %s", ErrNoRecords, refusal.Reason)
+	}
+	return changed, err
 }
 
-func (t *Teammate) fillProfile(ctx context.Context, f fields, p Profile, name string) {
-	setField(f, "name", cmp.Or(p.Handle, f.text("name"), name))
-	setField(f, "display_name", cmp.Or(f.text("display_name"), name))
+// naming is the name that people see, as the profile has it and as it is to be.
+type naming struct{ old, next string }
+
+// naming takes a bot's display name that only repeats its handle for ours, which follows a new
+// handle. Any other is the owner's.
+func (t *Teammate) naming(profile string, p Profile) naming {
+	var f fields
+	_ = json.Unmarshal([]byte(profile), &f)
+	old := cmp.Or(f.text("display_name"), f.text("name"))
+	if p.Handle != "" && !p.RecordOnly && old == f.text("name") && string(f["bot"]) == "true" {
+		return naming{old, p.Handle}
+	}
+	return naming{old, cmp.Or(old, p.Handle, t.opts.Name)}
+}
+
+// set writes the name to a member, unless that holds a name of its own.
+func (n naming) set(f fields, member string) {
+	if text := f.text(member); text == "" || text == n.old {
+		setField(f, member, n.next)
+	}
+}
+
+func (t *Teammate) fillProfile(ctx context.Context, f fields, p Profile, name naming) {
+	if p.Handle != "" || name.old == "" {
+		setField(f, "name", cmp.Or(p.Handle, name.next))
+	}
+	name.set(f, "display_name")
 	setField(f, "bot", true)
 	if p.Picture != "" {
 		setField(f, "picture", p.Picture)
@@ -110,7 +143,7 @@ func (t *Teammate) fillProfile(ctx context.Context, f fields, p Profile, name st
 
 // fillRecord writes what Desktop needs before it offers an agent that it did not start: the
 // channels, and either "anyone" or an allowlist, since it does not resolve "owner-only".
-func fillRecord(f fields, p Profile, name string, channels []Channel) {
+func fillRecord(f fields, p Profile, channels []Channel) {
 	ids := []nostr.ChannelID{}
 	for _, c := range channels {
 		if !c.DM && !c.Archived {
@@ -119,7 +152,6 @@ func fillRecord(f fields, p Profile, name string, channels []Channel) {
 	}
 	slices.Sort(ids)
 	setField(f, "channel_ids", ids)
-	setField(f, "name", cmp.Or(f.text("name"), name))
 	setField(f, "agent_type", cmp.Or(f.text("agent_type"), "agent"))
 	setField(f, "channel_add_policy", cmp.Or(f.text("channel_add_policy"), "anyone")) // the relay's default
 	switch {

@@ -1,6 +1,7 @@
 package listen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,11 +23,12 @@ const (
 	overlap nostr.Timestamp = 1200
 	// maxCatchUp bounds the old messages that a start answers.
 	maxCatchUp nostr.Timestamp = 24 * 60 * 60
-	// cursorEvery is how often an idle channel's cursor moves. It follows our clock, never an
-	// event's date, so no event can make us skip others.
+	// cursorEvery is how often a channel's cursor moves. It never passes our clock, so no event
+	// can make us skip others.
 	cursorEvery = 2 * time.Minute
-	// maxWaiting bounds the queue. Past it, messages stay on the relay until there is room.
-	maxWaiting = 5000
+	// firstPage is how many stored events a subscription asks for: no more than any relay allows, and
+	// few enough for a socket's backlog to hold them however long they are.
+	firstPage = 100
 	// considerFor is how long one message may hold up its channel while a look-up fails.
 	considerFor = 2 * time.Minute
 )
@@ -75,7 +77,9 @@ func (f *follower) subscription(ctx context.Context) error {
 	if cursor < began-maxCatchUp {
 		f.opts.Log.Warn("messages older than 24 hours are not answered", "channel", id, "from", cursor.Time(), "until", filter.Since.Time())
 	}
-	sub, err := f.socket.Subscribe(ctx, filter)
+	newest := filter
+	newest.Limit = firstPage
+	sub, err := f.socket.Subscribe(ctx, newest)
 	if err != nil {
 		return err
 	}
@@ -92,53 +96,78 @@ func (f *follower) subscription(ctx context.Context) error {
 	if err := f.advance(began); err != nil {
 		return err
 	}
+	return f.live(ctx, sub, began)
+}
+
+// live hears new events, and moves the cursor on as far as the channel is known to be heard.
+func (f *follower) live(ctx context.Context, sub *relay.Subscription, cursor nostr.Timestamp) error {
 	for {
+		reached := cursor
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-time.After(cursorEvery):
-			err = f.advance(nostr.Now())
+			reached = idleCursor(cursor, nostr.Now())
 		case e, open := <-sub.Events():
 			if !open {
 				return sub.Err()
 			}
-			// A channel that is never idle moves on as far as its events show that it has been heard.
-			if err = f.hear(ctx, &e, false); err == nil && e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(began.Time()) > cursorEvery {
-				began = e.CreatedAt
-				err = f.advance(began)
+			if err := f.hear(ctx, &e, false); err != nil {
+				return err
+			}
+			if e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(cursor.Time()) > cursorEvery {
+				reached = e.CreatedAt
 			}
 		}
-		if err != nil {
-			return err
+		if reached > cursor {
+			cursor = reached
+			if err := f.advance(cursor); err != nil {
+				return err
+			}
 		}
 	}
 }
 
-// stored returns what the relay has for the filter, oldest first, paging past its limit.
+// idleCursor returns how far a channel is heard after cursorEvery of silence. A machine that slept
+// meanwhile has heard nothing, although its socket still looks alive, so the step is bounded.
+func idleCursor(cursor, now nostr.Timestamp) nostr.Timestamp {
+	return min(now, cursor+nostr.Timestamp(2*cursorEvery/time.Second))
+}
+
+// stored returns what the relay has for the filter, oldest first, paging past the first page.
 func (f *follower) stored(ctx context.Context, sub *relay.Subscription, filter nostr.Filter) ([]nostr.Event, error) {
-	var events []nostr.Event
-	for waiting := true; waiting; {
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-sub.Stored():
-			waiting = false
-		case e, open := <-sub.Events():
-			if !open {
-				return nil, sub.Err()
-			}
-			events = append(events, e)
-		}
+	events, err := storedEvents(ctx, sub)
+	if err != nil {
+		return nil, err
 	}
 	slices.Reverse(events) // relays send the newest first
-	nostr.SortOldestFirst(events)
-	if len(events) == 0 {
-		return nil, nil
+	// A full page can look short, since events that do not verify are not delivered.
+	if len(events) >= firstPage/2 {
+		filter.Until = slices.MinFunc(events, inOrder).CreatedAt
+		older, err := f.opts.Relay.QueryAll(ctx, filter)
+		if err != nil {
+			return nil, err
+		}
+		events = append(older, events...)
 	}
-	// The relay does not say whether it cut the list short.
-	filter.Until = events[0].CreatedAt
-	older, err := f.opts.Relay.QueryAll(ctx, filter)
-	return append(older, events...), err
+	slices.SortStableFunc(events, inOrder)
+	return events, nil
+}
+
+// inOrder sorts by date, and within one second puts a reply or an edit after what it may refer to.
+func inOrder(a, b nostr.Event) int {
+	rank := func(e *nostr.Event) int {
+		if e.Kind == nostr.KindEdit {
+			return 2
+		} else if e.Thread().Root != "" {
+			return 1
+		}
+		return 0
+	}
+	if a.CreatedAt != b.CreatedAt {
+		return cmp.Compare(a.CreatedAt, b.CreatedAt)
+	}
+	return rank(&a) - rank(&b)
 }
 
 func (f *follower) advance(to nostr.Timestamp) error {
@@ -159,7 +188,7 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event, old bool) error {
 	for {
 		var heard, full bool
 		if err := f.opts.Store.Read(func(tx *store.Tx) {
-			heard, full = tx.Seen(f.heard(), string(e.ID)), tx.Waiting() >= maxWaiting
+			heard, full = tx.Seen(f.heard(), string(e.ID)), tx.Waiting() >= f.opts.MaxWaiting
 		}); err != nil || heard {
 			return err
 		}
@@ -175,6 +204,11 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event, old bool) error {
 			err := f.describe(ctx)
 			if err == nil {
 				err = f.consider(ctx, e, f.channel)
+			}
+			if refusedForGood(err) { // waiting would only hold up the messages behind it
+				f.ignored.Add(1)
+				f.opts.Log.Warn("ignored a message", "reason", err, "channel", f.channel.ID, "author", e.PubKey, "event", e.ID)
+				err = nil
 			}
 			return struct{}{}, err
 		}, backoff.WithBackOff(newPauses()), backoff.WithMaxElapsedTime(considerFor)); err != nil {
@@ -192,7 +226,7 @@ func (f *follower) describe(ctx context.Context) error {
 	// The description of a new channel may come a moment after its first message.
 	for attempt := 0; ; attempt++ {
 		c, err := f.team.Channel(ctx, f.channel.ID)
-		if f.channel.ID == f.opts.Group {
+		if f.channel.ID == f.opts.Group && (err == nil || refusedForGood(err)) {
 			c.Described, err = true, nil // a plain relay need not describe its groups
 		}
 		if err != nil || c.Described || attempt == 3 || !sleep(ctx, settleTime/2) {

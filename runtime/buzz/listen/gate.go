@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -38,6 +39,15 @@ func (l *Listener) admits(ctx context.Context, author nostr.PubKey, dm bool) (bo
 	case g.Owner == "":
 		return false, nil
 	}
-	person, err := l.team.Person(ctx, author)
+	person, err := l.person(ctx, author)
 	return person.Owner == g.Owner, err
+}
+
+// person looks a key up. On a relay that serves no profiles, nobody has a name or an owner.
+func (l *Listener) person(ctx context.Context, key nostr.PubKey) (buzz.Person, error) {
+	person, err := l.team.Person(ctx, key)
+	if refusedForGood(err) {
+		return person, nil
+	}
+	return person, err
 }

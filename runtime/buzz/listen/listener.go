@@ -3,7 +3,9 @@
 package listen
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -22,6 +24,8 @@ const (
 	// presenceEvery is a third of the time for which the relay keeps a presence.
 	presenceEvery = time.Minute
 	farewellLimit = 2 * time.Second
+
+	defaultMaxWaiting = 5000
 )
 
 // Options configure a [Listener].
@@ -32,11 +36,15 @@ type Options struct {
 	Store    *store.Store // the teammate's
 	Gate     Gate
 	Handle   string // wakes the agent as @Handle, as the names in its profile do
+	Name     string // does so for an agent with neither a handle nor a profile
 	HearAll  bool   // every message wakes it
 	// Group, if set, is the only channel, and need not be discoverable.
 	Group   nostr.ChannelID
 	Persona string
+	// MaxWaiting bounds the queue; zero is 5000. Past it, messages stay on the relay until there is room.
+	MaxWaiting int
 	// OnChannels, if set, is called after connecting and whenever the channels may have changed.
+	// Calls never overlap, and a list that is out of date by its turn is left out.
 	OnChannels func(context.Context, []buzz.Channel)
 	Log        *slog.Logger
 }
@@ -46,6 +54,7 @@ type Listener struct {
 	opts      Options
 	team      *buzz.Teammate
 	hookWaits chan struct{}
+	relayKey  atomic.Pointer[nostr.PubKey] // once the relay has named it
 
 	connected                               atomic.Bool
 	channels, accepted, ignored, reconnects atomic.Int64
@@ -53,6 +62,7 @@ type Listener struct {
 
 // New returns a listener. It does no I/O.
 func New(opts Options) *Listener {
+	opts.MaxWaiting = cmp.Or(opts.MaxWaiting, defaultMaxWaiting)
 	return &Listener{opts: opts, team: opts.Teammate, hookWaits: make(chan struct{}, 1)}
 }
 
@@ -69,9 +79,8 @@ func (l *Listener) Stats() Stats {
 
 // Run stays on the relay, reconnecting for as long as it takes, until ctx ends.
 func (l *Listener) Run(ctx context.Context) {
-	pauses := newPauses()
-	started := nostr.Now()
-	for {
+	started := l.begin(ctx)
+	for pauses := newPauses(); ; {
 		began := time.Now()
 		err := l.connection(ctx, started)
 		if ctx.Err() != nil {
@@ -87,6 +96,18 @@ func (l *Listener) Run(ctx context.Context) {
 		}
 		l.reconnects.Add(1)
 	}
+}
+
+// begin returns the time from which an agent that has never listened is to answer. Events are
+// dated in whole seconds, so such an agent waits for the next one: otherwise a message sent as soon
+// as it shows itself could not be told from an old one.
+func (l *Listener) begin(ctx context.Context) nostr.Timestamp {
+	next, first := nostr.Now()+1, false
+	_ = l.opts.Store.Read(func(tx *store.Tx) { first = tx.Mark(firstStartMark) == 0 }) // the roster reports a broken store
+	if first {
+		sleep(ctx, time.Until(next.Time()))
+	}
+	return next
 }
 
 // newPauses grows from half a second to at most slowestReconnect, jitter included.
@@ -116,7 +137,13 @@ func (l *Listener) connection(ctx context.Context, started nostr.Timestamp) erro
 	})
 	group.Go(func() { l.showPresence(ctx, live, socket) })
 	defer l.connected.Store(false)
-	r := &roster{Listener: l, socket: socket, group: &group, started: started, following: map[nostr.ChannelID]func(){}}
+	r := &roster{
+		Listener: l, socket: socket, group: &group, started: started,
+		following: map[nostr.ChannelID]func(){}, listed: make(chan []buzz.Channel, 1),
+	}
+	if l.opts.OnChannels != nil {
+		group.Go(func() { r.report(live) })
+	}
 	if err = r.keep(live); socket.Err() != nil {
 		return socket.Err()
 	}
@@ -137,6 +164,12 @@ func (l *Listener) showPresence(process, connection context.Context, socket *rel
 		defer cancel()
 		_ = socket.Publish(ctx, presence("offline")) // closing the socket says the same
 	}
+}
+
+// refusedForGood reports whether asking the relay again would get the same no.
+func refusedForGood(err error) bool {
+	refusal, ok := errors.AsType[*relay.Refusal](err)
+	return ok && refusal.Cause == relay.Permanent
 }
 
 // sleep reports whether the time passed before ctx ended.

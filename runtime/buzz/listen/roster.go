@@ -1,7 +1,9 @@
 package listen
 
 import (
+	"cmp"
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,21 +33,17 @@ type roster struct {
 	group     *sync.WaitGroup
 	started   nostr.Timestamp
 	following map[nostr.ChannelID]func()
+	listed    chan []buzz.Channel // the latest listing, until it is reported
 }
 
 func (r *roster) keep(ctx context.Context) error {
 	defer r.channels.Store(0)
 	var notices <-chan nostr.Event
-	var sub *relay.Subscription
-	if r.opts.Group == "" {
-		// Subscribing first leaves no gap in which a change is neither listed nor announced.
-		var err error
-		sub, err = r.socket.Subscribe(ctx, nostr.Filter{
-			Kinds: []nostr.Kind{nostr.KindMemberAdded, nostr.KindMemberRemoved}, Mentions: []nostr.PubKey{r.team.Self()}, Since: nostr.Now() - clockSkew,
-		})
-		if err != nil {
-			return err
-		}
+	// Subscribing first leaves no gap in which a change is neither listed nor announced.
+	sub, err := r.subscribe(ctx)
+	if err != nil {
+		return err
+	} else if sub != nil {
 		defer sub.Close()
 		notices = sub.Events()
 	}
@@ -76,6 +74,28 @@ func (r *roster) keep(ctx context.Context) error {
 	}
 }
 
+// subscribe returns the changes of membership from now on, or nil if there will be none to hear.
+// Stored notices are skipped: a later one may have undone them, and the listing has their outcome.
+func (r *roster) subscribe(ctx context.Context) (*relay.Subscription, error) {
+	if r.opts.Group != "" {
+		return nil, nil
+	}
+	sub, err := r.socket.Subscribe(ctx, nostr.Filter{
+		Kinds: []nostr.Kind{nostr.KindMemberAdded, nostr.KindMemberRemoved}, Mentions: []nostr.PubKey{r.team.Self()}, Since: nostr.Now() - clockSkew,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if _, err = storedEvents(ctx, sub); err == nil {
+		return sub, nil
+	}
+	if sub.Close(); !refusedForGood(err) {
+		return nil, err
+	}
+	r.opts.Log.Warn("the relay does not announce new channels, so they are found late", "err", err)
+	return nil, nil
+}
+
 // heed acts on a notice at once, so that a new direct message does not wait for the next listing.
 func (r *roster) heed(ctx context.Context, notice *nostr.Event) error {
 	id := notice.Channel()
@@ -87,35 +107,34 @@ func (r *roster) heed(ctx context.Context, notice *nostr.Event) error {
 
 func (r *roster) discover(ctx context.Context) error {
 	at := nostr.Now()
-	channels := []buzz.Channel{{ID: r.opts.Group}}
-	if r.opts.Group == "" {
-		var err error
-		if channels, err = r.team.Channels(ctx); err != nil {
-			return err
-		}
+	open, err := Channels(ctx, r.team, r.opts.Group)
+	if err != nil {
+		return err
 	}
 	member := map[nostr.ChannelID]bool{}
-	var open []buzz.Channel
-	for _, c := range channels {
-		if !c.Archived {
-			member[c.ID], open = true, append(open, c)
-		}
+	for _, c := range open {
+		member[c.ID] = true
 	}
 	for id, stop := range r.following {
 		if !member[id] {
 			r.opts.Log.Info("left a channel", "channel", id)
 			stop()
 			delete(r.following, id)
-			// Should the agent be added again, what was said meanwhile is not for it.
-			if err := r.opts.Store.Write(func(tx *store.Tx) { tx.SetMark(cursorMark+string(id), 0) }); err != nil {
-				return err
-			}
 		}
 	}
 	if err := r.follow(ctx, 0, open...); err != nil {
 		return err
 	}
-	if err := r.opts.Store.Write(func(tx *store.Tx) { tx.SetMark(discoveredMark, int64(at)) }); err != nil {
+	if err := r.opts.Store.Write(func(tx *store.Tx) {
+		tx.SetMark(discoveredMark, int64(at))
+		// Should the agent be added again to a channel that it has left, what was said meanwhile is not for it.
+		for _, cursor := range tx.Marks(cursorMark) {
+			if id := strings.TrimPrefix(cursor.Name, cursorMark); !member[nostr.ChannelID(id)] {
+				tx.SetMark(cursorMark+id, 0)
+				tx.SetMark(floorMark+id, 0)
+			}
+		}
+	}); err != nil {
 		return err
 	}
 	if !r.connected.Swap(true) {
@@ -124,25 +143,35 @@ func (r *roster) discover(ctx context.Context) error {
 			r.opts.Log.Warn("the agent is in no channel: a member must add it, or open a direct message with it")
 		}
 	}
-	if r.opts.OnChannels != nil {
-		r.group.Go(func() { r.opts.OnChannels(ctx, open) })
+	select {
+	case <-r.listed:
+	default:
 	}
+	r.listed <- open
 	return nil
+}
+
+func (r *roster) report(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case channels := <-r.listed:
+			r.opts.OnChannels(ctx, channels)
+		}
+	}
 }
 
 // follow starts following channels. One that is new to the store is heard from when it can have
 // been joined, which is since the last listing if joined is zero; on the very first start, from now.
 func (r *roster) follow(ctx context.Context, joined nostr.Timestamp, channels ...buzz.Channel) error {
 	if err := r.opts.Store.Write(func(tx *store.Tx) {
-		first := tx.Mark(firstStartMark)
+		first := cmp.Or(tx.Mark(firstStartMark), int64(r.started))
+		tx.SetMark(firstStartMark, first)
 		if joined == 0 {
 			joined = nostr.Timestamp(tx.Mark(discoveredMark))
 		}
 		floor := max(first, int64(joined-clockSkew))
-		if first == 0 {
-			tx.SetMark(firstStartMark, int64(r.started))
-			floor = int64(r.started) + 1
-		}
 		for _, c := range channels {
 			if tx.Mark(cursorMark+string(c.ID)) == 0 {
 				tx.SetMark(cursorMark+string(c.ID), floor)

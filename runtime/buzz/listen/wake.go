@@ -1,13 +1,23 @@
 package listen
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+const (
+	// maxNames bounds the profiles that one message can make us fetch.
+	maxNames  = 10
+	infoTries = 3
 )
 
 func heardKinds() []nostr.Kind { return append(nostr.MessageKinds(), nostr.KindEdit) }
@@ -47,10 +57,6 @@ func (l *Listener) judge(ctx context.Context, e *nostr.Event, channel buzz.Chann
 	if !slices.Contains(heardKinds(), e.Kind) || buzz.IsNotice(e) {
 		return "it is not a message that asks for anything", false, nil
 	}
-	author, err := l.responsible(ctx, e)
-	if err != nil {
-		return "", false, err
-	}
 	named, err := l.named(ctx, e)
 	if err != nil {
 		return "", false, err
@@ -64,6 +70,10 @@ func (l *Listener) judge(ctx context.Context, e *nostr.Event, channel buzz.Chann
 	if !invited && addressesOthers(e) {
 		return "it is addressed to someone else", false, nil
 	}
+	author, err := l.responsible(ctx, e)
+	if err != nil {
+		return "", false, err
+	}
 	// Without a description, a Buzz channel might be a direct message, whose gate is the stricter.
 	if ok, err := l.admits(ctx, author, channel.DM || !channel.Described && channel.ID != l.opts.Group); !ok {
 		return "BUZZ_ACP_RESPOND_TO does not admit its author here", aimed, err
@@ -71,7 +81,7 @@ func (l *Listener) judge(ctx context.Context, e *nostr.Event, channel buzz.Chann
 	if invited {
 		return "", aimed, nil
 	}
-	if _, err := l.team.Person(ctx, e.PubKey); err != nil || l.team.ByAgent(e) {
+	if _, err := l.person(ctx, e.PubKey); err != nil || l.team.ByAgent(e) {
 		return "an agent must mention the agent", false, err
 	}
 	if e.Kind == nostr.KindForumPost {
@@ -89,18 +99,30 @@ func (l *Listener) responsible(ctx context.Context, e *nostr.Event) (nostr.PubKe
 	if !e.Tags.Has("buzz:workflow", "true") {
 		return e.PubKey, nil
 	}
-	info, err := l.opts.Relay.Info(ctx)
-	if err != nil && l.opts.Group == "" {
-		return "", err
-	}
 	owner := e.Tags.Value("buzz:workflow-owner")
 	if owner == "" {
 		owner = e.Tags.Value("p") // where older relays put it
 	}
-	if info.Self != e.PubKey || owner == "" {
-		return e.PubKey, nil
+	if owner == "" || l.signerOfWorkflows(ctx) != e.PubKey {
+		return e.PubKey, ctx.Err()
 	}
 	return nostr.PubKey(owner), nil
+}
+
+// signerOfWorkflows returns the relay's own key, or "". Anyone can tag a message as a workflow's,
+// so a relay that will not name its key must not hold up the channel for long.
+func (l *Listener) signerOfWorkflows(ctx context.Context) nostr.PubKey {
+	if key := l.relayKey.Load(); key != nil {
+		return *key
+	}
+	info, err := backoff.Retry(ctx, func() (relay.Info, error) { return l.opts.Relay.Info(ctx) },
+		backoff.WithBackOff(newPauses()), backoff.WithMaxTries(infoTries))
+	if err != nil {
+		l.opts.Log.Warn("the relay does not name its key, so a workflow's message has no owner", "err", err)
+		return ""
+	}
+	l.relayKey.Store(&info.Self)
+	return info.Self
 }
 
 func (l *Listener) named(ctx context.Context, e *nostr.Event) (bool, error) {
@@ -111,14 +133,14 @@ func (l *Listener) named(ctx context.Context, e *nostr.Event) (bool, error) {
 	if !strings.Contains(text, "@") {
 		return false, nil
 	}
-	me, err := l.team.Person(ctx, self)
-	ours := slices.DeleteFunc([]string{l.opts.Handle, me.Name, me.Handle}, func(name string) bool { return name == "" })
+	me, err := l.person(ctx, self)
+	ours := slices.DeleteFunc([]string{l.opts.Handle, cmp.Or(me.Name, l.opts.Handle, l.opts.Name), me.Handle}, func(name string) bool { return name == "" })
 	// With the names of those whom it tags, "@Hermes Two" is not taken for "@Hermes".
 	all := slices.Clone(ours)
 	for _, tag := range e.Tags.Named("p") {
 		if err == nil && len(all) < maxNames && len(markdown.Mentions(text, ours)) > 0 {
 			var other buzz.Person
-			other, err = l.team.Person(ctx, nostr.PubKey(tag.At(1)))
+			other, err = l.person(ctx, nostr.PubKey(tag.At(1)))
 			all = append(all, other.Name)
 			ours = slices.DeleteFunc(ours, func(name string) bool { return strings.EqualFold(name, other.Name) })
 		}
@@ -126,10 +148,8 @@ func (l *Listener) named(ctx context.Context, e *nostr.Event) (bool, error) {
 	return slices.ContainsFunc(markdown.Mentions(text, all), func(name string) bool { return slices.Contains(ours, name) }), err
 }
 
-// maxNames bounds the profiles that one message can make us fetch.
-const maxNames = 10
-
 func addressesOthers(e *nostr.Event) bool {
-	return strings.HasPrefix(strings.TrimSpace(buzz.Text(e)), "@") ||
+	text := strings.TrimSpace(buzz.Text(e))
+	return strings.HasPrefix(text, "@") || strings.HasPrefix(strings.TrimPrefix(text, "nostr:"), "npub1") ||
 		slices.ContainsFunc(e.Tags.Named("p"), func(tag nostr.Tag) bool { return tag.At(1) != string(e.PubKey) })
 }
