@@ -48,7 +48,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), FilesDir: r.directory(FilesDir), Home: r.text(Home),
-		Handle: strings.TrimPrefix(r.text(Handle), "@"), Picture: r.text("BUZZ_AGENT_PICTURE"), ToolTokens: r.secret(MCPToken) != "",
+		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"),
 	}
 	url, before := r.text(RelayURL), len(r.problems)
@@ -72,6 +72,11 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	}
 	r.owner(&b)
 	return b, r.err()
+}
+
+// handle is a name as people would type it after @, though it may have been pasted with other spaces.
+func handle(text string) string {
+	return strings.Join(strings.Fields(strings.TrimPrefix(text, "@")), " ")
 }
 
 func (r *reader) owner(b *Buzz) {

@@ -8,8 +8,10 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/joho/godotenv"
 	"golang.org/x/text/encoding/unicode"
@@ -48,12 +50,18 @@ func ReadText(path string) (string, error) {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
 }
 
-// parse reads NAME=value lines. Values are literal: a key with $ in it and a Windows path must
-// survive, so both characters are hidden from the parser, which would expand them.
+// comment finds the first # that follows an unquoted value or none. The parser would take the
+// last, and would take a comment after an empty value for the value.
+var comment = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^([^=#"'\n]*=(?:[ \t]*[^\s"'].*?)??)[ \t]+#.*`)
+})
+
+// parse reads one entry. Values are literal: a key with $ in it and a Windows path, even one that
+// ends in a backslash, must survive, so both characters are hidden from the parser.
 func parse(text string) (Values, error) {
-	hide := strings.NewReplacer("$", "\uE000", `\"`, `\"`, `\`, "\uE001")
+	hide := strings.NewReplacer("$", "\uE000", "\\\"\n", "\uE001\"\n", `\"`, `\"`, `\`, "\uE001")
 	restore := strings.NewReplacer("\uE000", "$", "\uE001", `\`)
-	parsed, err := godotenv.Unmarshal(hide.Replace(text) + "\n")
+	parsed, err := godotenv.Unmarshal(hide.Replace(comment().ReplaceAllString(text, "$1")))
 	values := Values{}
 	for name, value := range parsed {
 		if name == "" || strings.ContainsAny(name, " \t") {
@@ -76,6 +84,14 @@ func readEntries(path string) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	entries, err := split(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	return entries, nil
+}
+
+func split(text string) ([]entry, error) {
 	var entries []entry
 	pending, line, start := "", 0, 1
 	for next := range strings.Lines(text) {
@@ -88,7 +104,7 @@ func readEntries(path string) ([]entry, error) {
 		}
 	}
 	if pending != "" {
-		return nil, fmt.Errorf("%s, line %d: expected NAME=value, with any quote closed", path, start)
+		return nil, fmt.Errorf("line %d: expected NAME=value, with any quote closed", start)
 	}
 	return entries, nil
 }
@@ -99,11 +115,15 @@ const maxValueLines = 500
 // ReadFile returns the variables of a settings file.
 func ReadFile(path string) (Values, error) {
 	entries, err := readEntries(path)
+	return valuesOf(entries), err
+}
+
+func valuesOf(entries []entry) Values {
 	values := Values{}
 	for _, e := range entries {
 		maps.Copy(values, e.values)
 	}
-	return values, err
+	return values
 }
 
 // Save writes values into a settings file that only its owner can read. Every other line is kept,
@@ -127,7 +147,8 @@ func Save(path string, values Values) error {
 	for _, name := range slices.Sorted(maps.Keys(left)) {
 		text.WriteString(assignment(name, left[name]))
 	}
-	written, _ := parse(text.String())
+	entries, _ = split(text.String()) // what cannot be read back is missing below
+	written := valuesOf(entries)
 	for name, value := range values {
 		if written[name] != value {
 			return fmt.Errorf("the value of %s cannot be written to a settings file; set it in the environment", name)

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,15 @@ func (s Source) Identity() (Identity, error) {
 	return r.identity(), r.err()
 }
 
+// SavedKey returns the key that the settings file holds or names, or nil.
+func (s Source) SavedKey() *nostr.SecretKey {
+	r := &reader{layers: []Values{s.Saved}}
+	if cmp.Or(r.secret(PrivateKey), r.secret(NostrKey), r.given(KeyFile)) == "" {
+		return nil
+	}
+	return r.identity().Key
+}
+
 func (r *reader) identity() Identity {
 	for _, layer := range r.layers {
 		one := &reader{layers: []Values{layer}}
@@ -41,6 +51,10 @@ func (r *reader) identity() Identity {
 		if one.given(KeyFile) != "" {
 			break
 		}
+	}
+	if _, err := nostr.ParseSecretKey(r.given(KeyFile)); err == nil {
+		r.fail(KeyFile, "holds a key, and must name a file; the key itself goes in %s", NostrKey)
+		return Identity{}
 	}
 	id := Identity{File: r.path(KeyFile)}
 	var err error

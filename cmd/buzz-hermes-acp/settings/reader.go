@@ -2,7 +2,9 @@ package settings
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -67,8 +69,11 @@ func (r *reader) secret(name Name) string {
 			r.fail(name, "is set together with %s_FILE; keep one", name)
 		} else if path != "" {
 			text, err := ReadText(expand(path))
+			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+				err = pathErr.Err // the path may be the secret itself, given to the wrong form
+			}
 			if value = clean(text); err != nil {
-				r.fail(name+"_FILE", "%v", err)
+				r.fail(name+"_FILE", "cannot read the file that it names: %v", err)
 			} else if value == "" {
 				r.fail(name+"_FILE", "%s is empty", path)
 			}
@@ -94,7 +99,8 @@ func (r *reader) flag(name Name) bool {
 func (r *reader) oneOf(name Name, choices ...string) string {
 	value := strings.ReplaceAll(strings.ToLower(r.text(name)), "_", "-")
 	if !slices.Contains(choices, value) {
-		r.fail(name, "expected %s, got %q", strings.Join(choices, " or "), r.text(name))
+		last := len(choices) - 1
+		r.fail(name, "expected %s or %s, got %q", strings.Join(choices[:last], ", "), choices[last], r.text(name))
 	}
 	return value
 }

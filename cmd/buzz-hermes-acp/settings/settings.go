@@ -52,11 +52,14 @@ func (s Source) reader() *reader { return &reader{layers: []Values{s.Env, s.Save
 func (s Source) Get(name Name) string { return s.reader().given(name) }
 
 // ToSave returns the settings of the environment that belong in a file, with paths made absolute.
+// Of the providers' own key variables, it takes only the one in use.
 func (s Source) ToSave(withProvider bool) Values {
 	r, values := &reader{layers: []Values{s.Env}}, Values{}
+	core, _ := s.Core()
 	for _, v := range Variables() {
 		ours := strings.HasPrefix(string(v.Name), "BUZZ_") || strings.HasPrefix(string(v.Name), "NOSTR_")
-		if v.Name == "BUZZ_HERMES_DEBUG" || v.Name == "LOG_LEVEL" || !ours && !withProvider {
+		inUse := withProvider && core.Provider != nil && v.Secret && r.secret(v.Name) == core.Provider.Key
+		if v.Name == "BUZZ_HERMES_DEBUG" || !ours && !inUse {
 			continue
 		}
 		forms := []Name{v.Name, v.Name + "_FILE"}
@@ -101,6 +104,8 @@ func (s Source) Secrets() secret.Set {
 		for _, v := range Variables() {
 			if v.Secret {
 				values = append(values, r.secret(v.Name))
+			} else if text := r.given(v.Name); strings.HasPrefix(strings.ToLower(text), "nsec1") {
+				values = append(values, text) // pasted into the wrong variable
 			}
 		}
 		addKey(nostr.ParseSecretKey(r.secret(PrivateKey)))
@@ -190,13 +195,14 @@ func (s Source) readProvider(r *reader, c *Core) {
 
 func logLevel(r *reader) *slog.Level {
 	var level slog.Level
-	switch name := strings.ToUpper(r.text("LOG_LEVEL")); {
-	case r.flag("BUZZ_HERMES_DEBUG"):
-		level = slog.LevelDebug
-	case name == "":
-		return nil
-	case level.UnmarshalText([]byte(strings.TrimSuffix(name, "ING"))) != nil:
+	name := strings.ToUpper(r.text("LOG_LEVEL"))
+	if name != "" && level.UnmarshalText([]byte(strings.TrimSuffix(name, "ING"))) != nil {
 		r.fail("LOG_LEVEL", "expected DEBUG, INFO, WARNING or ERROR, got %q", name)
+	}
+	if r.flag("BUZZ_HERMES_DEBUG") {
+		level = slog.LevelDebug
+	} else if name == "" {
+		return nil
 	}
 	return &level
 }

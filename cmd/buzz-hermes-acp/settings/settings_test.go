@@ -1,0 +1,59 @@
+package settings
+
+import (
+	"maps"
+	"testing"
+	"time"
+)
+
+func core(t *testing.T, env, saved Values) Core {
+	t.Helper()
+	env[StateDir] = t.TempDir()
+	c, err := Source{Env: env, Saved: saved}.Core()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+func TestAHermesSettingWinsOverAProvider(t *testing.T) {
+	if c := core(t, Values{providerName: "databricks"}, Values{HermesKey: "saved"}); c.Provider != nil || c.HermesKey != "saved" {
+		t.Errorf("%+v", c)
+	}
+	if c := core(t, Values{providerName: " Groq ", "GROQ_API_KEY": "g"}, nil); c.Provider == nil || c.Provider.BaseURL != "https://api.groq.com/openai/v1" {
+		t.Errorf("%+v", c)
+	}
+}
+
+func TestASavedProviderKeyStaysWithItsURL(t *testing.T) {
+	saved := Values{providerName: "ollama", providerKey: "saved"}
+	if c := core(t, Values{}, saved); c.Provider.Key != "saved" || c.KeyWithheld {
+		t.Errorf("at its own URL: %+v", c.Provider)
+	}
+	if c := core(t, Values{providerURL: "https://other.invalid/v1"}, saved); c.Provider.Key != "" || !c.KeyWithheld {
+		t.Errorf("at another: %+v", c.Provider)
+	}
+}
+
+func TestOnlyTheProvidersKeyInUseIsSaved(t *testing.T) {
+	want := Values{providerName: "groq", "GROQ_API_KEY": "in use"}
+	env := Values{"OPENAI_API_KEY": "unrelated", "LOG_LEVEL": "debug", "BUZZ_HERMES_DEBUG": "1", "PATH": "/bin"}
+	maps.Copy(env, want)
+	if got := (Source{Env: env}).ToSave(true); !maps.Equal(got, want) {
+		t.Errorf("saved %v", got)
+	}
+}
+
+func TestDurationsMayBePlainSeconds(t *testing.T) {
+	for text, want := range map[string]time.Duration{"": 30 * time.Second, "45": 45 * time.Second, "0.5": time.Second / 2, `"2 M"`: 2 * time.Minute} {
+		if got := core(t, Values{"BUZZ_HERMES_KEEPALIVE": text}, nil).Keepalive; got != want {
+			t.Errorf("%q gives %s", text, got)
+		}
+	}
+}
+
+func TestAPastedHandleIsOneThatCanBeTyped(t *testing.T) {
+	if b, _ := (Source{Env: Values{Handle: "“@Zoë\u00a0Ops”"}}).Buzz(true); b.Handle != "Zoë Ops" {
+		t.Errorf("the handle is %q", b.Handle)
+	}
+}
