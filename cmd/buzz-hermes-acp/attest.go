@@ -16,7 +16,9 @@ type attestCommand struct{ Agent, Conditions string }
 func newAttest() *cobra.Command {
 	var c attestCommand
 	cmd := command("attest NPUB", "As the owner, print the tag that vouches for an agent", 1, func(args []string) error {
-		c.Agent = cmp.Or(args...)
+		if c.Agent = cmp.Or(args...); c.Agent == "" {
+			return usagef("give the agent's npub, which `%s identity` prints on its machine", program)
+		}
 		return c.run()
 	})
 	cmd.Long = cmd.Short + ".\n\nIt reads the owner's secret key from a hidden prompt or from stdin, uses no network and\n" +

@@ -87,11 +87,14 @@ func (c doctorCommand) run(a *app) error {
 }
 
 func (d *doctor) examine(ctx context.Context) {
-	loadErr := d.load()
+	if err := d.load(); err != nil {
+		d.checkSettings(err) // any other check would be of defaults that nobody chose
+		return
+	}
 	coreErr := d.configure(slog.LevelError + 1)
 	var s daemon
 	inBuzz := d.source.Get(settings.RelayURL) != ""
-	problems := errors.Join(loadErr, coreErr, s.readDoors(d.app))
+	problems := errors.Join(coreErr, s.readDoors(d.app))
 	if inBuzz {
 		problems = errors.Join(problems, s.readBuzz(d.app, false))
 	}
@@ -100,6 +103,8 @@ func (d *doctor) examine(ctx context.Context) {
 		d.checkBackend(ctx)
 		d.checkSkills()
 		d.checkState()
+	} else {
+		d.add("hermes", skipped, "it and the state are checked once the settings are right", "")
 	}
 	switch {
 	case !inBuzz:
@@ -109,7 +114,9 @@ func (d *doctor) examine(ctx context.Context) {
 	default:
 		d.checkOwner(s, tagProblem)
 		d.checkRelay(ctx, s)
-		d.checkKeyPrivacy(s.buzz)
+		if coreErr == nil {
+			d.checkKeyPrivacy(s.buzz)
+		}
 	}
 }
 
@@ -157,14 +164,21 @@ func (d *doctor) checkBackend(ctx context.Context) {
 	case !server.Runs || !server.Approvals:
 		d.add("hermes", warned, "Hermes "+server.Version+" answers, but cannot ask for approvals or be picked up after a crash", "upgrade Hermes to 0.18 or later")
 	default:
-		d.add("hermes", passed, fmt.Sprintf("Hermes %s at %s: runs and approvals; steering %t, idempotency keys %t",
-			server.Version, d.core.HermesURL, server.Steering, server.Idempotency), "")
+		d.add("hermes", passed, fmt.Sprintf("Hermes %s at %s has runs and approvals; steering: %s; idempotency keys: %s",
+			server.Version, d.core.HermesURL, yesNo(server.Steering), yesNo(server.Idempotency)), "")
 	}
 	if choice := (runtime.Choice{Model: d.core.Choice.Model}); err == nil && choice.Model != "" {
 		if err := d.sessions().NewSession(runtime.SessionOptions{}).Choose(ctx, choice); err != nil {
 			d.add("model", failed, runtime.Explain(err), "correct BUZZ_HERMES_MODEL, or add the model to Hermes's model_routes")
 		}
 	}
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
 }
 
 func (d *doctor) checkSkills() {

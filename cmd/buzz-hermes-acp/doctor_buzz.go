@@ -32,12 +32,16 @@ func (d *doctor) checkOwner(s daemon, tagProblem string) {
 		d.add("owner-tag", failed, problem, attest)
 	case s.buzz.Auth != nil:
 		d.add("owner-tag", passed, s.buzz.Owner.Npub()+" vouches for this key", "")
+	case s.buzz.Owner == s.buzz.Key.Public():
+		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your npub, or "+attest)
 	case s.buzz.Owner != "":
 		d.add("owner-tag", passed, "there is no tag; the owner is "+s.buzz.Owner.Npub(), "")
 	case s.hearing.Gate.Audience == listen.OwnerOnly:
 		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your npub, or "+attest)
 	case len(s.buzz.Approvers) == 0:
 		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")
+	default:
+		d.add("owner-tag", passed, "there is no owner, so direct messages are not answered", "")
 	}
 }
 
@@ -46,9 +50,10 @@ func (d *doctor) checkRelay(ctx context.Context, s daemon) {
 	defer cancel()
 	ag := d.agent(s.buzz, false)
 	info, infoErr := ag.relay.Info(ctx)
-	channels, err := ag.Channels(ctx)
+	channels, err := s.channels(ctx, ag)
 	refusal, _ := errors.AsType[*relay.Refusal](err)
-	if err != nil && infoErr != nil {
+	shutOut := refusal != nil && refusal.Cause == relay.NotMember
+	if err != nil && infoErr != nil && !shutOut {
 		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
 		return
 	}
@@ -66,36 +71,51 @@ func (d *doctor) checkRelay(ctx context.Context, s daemon) {
 		d.add("clock", passed, "it agrees with the relay's", "")
 	}
 	switch {
-	case refusal != nil && refusal.Cause == relay.NotMember:
+	case shutOut:
 		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, admissionSteps(ag.Self()))
 	case err != nil:
 		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
 	default:
 		d.add("membership", passed, ag.Self().Npub()+" is admitted", "")
+		d.checkSocket(ctx, ag.relay)
 		d.checkChannels(ctx, ag, channels, s.hearing.Group)
 	}
+}
+
+// checkSocket finds a proxy that lets the HTTP bridge through, but not the socket that relay listens on.
+func (d *doctor) checkSocket(ctx context.Context, client *relay.Client) {
+	socket, err := client.Connect(ctx)
+	if err != nil {
+		d.add("socket", failed, err.Error(), "have any proxy in front of the relay pass WebSocket upgrades")
+		return
+	}
+	socket.Close()
+	d.add("socket", passed, "the relay's WebSocket opens", "")
 }
 
 func admissionSteps(agent nostr.PubKey) string {
 	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", program, agent.Npub())
 }
 
-func channelSteps(agent nostr.PubKey) string {
+func channelSteps(agent nostr.PubKey, group nostr.ChannelID) string {
+	if group != "" {
+		return fmt.Sprintf("have an admin of the group %s add %s (hex: %s)", group, agent.Npub(), agent)
+	}
 	return fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", agent.Npub(), agent)
 }
 
 func (d *doctor) checkChannels(ctx context.Context, ag agent, channels []buzz.Channel, group nostr.ChannelID) {
 	switch {
-	case group != "":
-		d.add("channels", passed, "BUZZ_GROUP_ID names the one channel", "")
-		return
 	case len(channels) == 0:
-		d.add("channels", failed, "the agent is in no channel", channelSteps(ag.Self()))
+		d.add("channels", failed, "the agent is in no channel", channelSteps(ag.Self(), group))
+		return
+	case group != "":
+		d.add("channels", passed, "the agent may read "+string(group)+", which BUZZ_GROUP_ID names", "")
 		return
 	}
-	d.add("channels", passed, fmt.Sprintf("the agent is in %d", len(channels)), "")
+	d.add("channels", passed, "the agent is in "+channelNames(channels), "")
 	listed, err := ag.Listed(ctx)
-	missing := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || c.Archived || slices.Contains(listed, c.ID) })
+	missing := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || slices.Contains(listed, c.ID) })
 	switch {
 	case err != nil:
 		d.add("directory", warned, err.Error(), "run doctor again")
@@ -107,7 +127,8 @@ func (d *doctor) checkChannels(ctx context.Context, ag agent, channels []buzz.Ch
 }
 
 func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
-	const name, fix = "key", "run this program as a user of its own: `sudo " + program + " init --systemd /etc/systemd/system/" + program + ".service`"
+	const name, fix = "key", "set the agent up as a service, which has a user and a key of its own: `sudo " + program +
+		" init --systemd /etc/systemd/system/" + program + ".service`"
 	port, local := localPort(d.core.HermesURL)
 	holder := s.File
 	if holder == "" && d.source.Saved[settings.PrivateKey]+d.source.Saved[settings.NostrKey] != "" {
@@ -125,7 +146,7 @@ func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	case !known:
 		d.add(name, warned, "if Hermes runs as this user, its shell can read the key", fix)
 	case uid == 0 || uid == os.Geteuid():
-		d.add(name, warned, fmt.Sprintf("Hermes runs as user %d, so its shell can read the key", uid), fix+", and run Hermes as another, not root")
+		d.add(name, warned, fmt.Sprintf("Hermes runs as user %d, so its shell can read the key", uid), fix+"; Hermes must not run as root")
 	default:
 		d.add(name, passed, "Hermes runs as another user", "")
 	}

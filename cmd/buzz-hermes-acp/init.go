@@ -2,29 +2,24 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
 
-const (
-	channelPoll = 2 * time.Second
-	guidedWait  = 15 * time.Minute
-)
+const guidedWait = 15 * time.Minute
 
 type initCommand struct {
 	HermesURL, HermesKeyFile            string
@@ -79,6 +74,9 @@ func (c initCommand) run(a *app) (err error) {
 	if a.source.File, err = filepath.Abs(a.source.File); err != nil {
 		return err
 	}
+	if c.Systemd != "" && filepath.Ext(c.Systemd) != ".service" {
+		return usagef("--systemd takes the unit's file, such as /etc/systemd/system/%s.service", program)
+	}
 	s := &setup{app: a, initCommand: c}
 	if !c.NoInput {
 		s.stdin = bufio.NewReader(os.Stdin)
@@ -93,11 +91,16 @@ func (c initCommand) run(a *app) (err error) {
 	return s.proceed(context.Background())
 }
 
+// proceed shows new secrets and writes launchers only once the settings that they rest on are saved.
 func (s *setup) proceed(ctx context.Context) error {
-	if err := s.findHermes(ctx); err != nil {
+	hermesSteps, err := s.findHermes(ctx)
+	if err != nil {
 		return err
 	}
-	s.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)")
+	s.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)", func(text string) error {
+		_, err := relay.NormalizeURL(text)
+		return err
+	})
 	var d daemon
 	inBuzz := s.source.Get(settings.RelayURL) != ""
 	if inBuzz {
@@ -114,7 +117,7 @@ func (s *setup) proceed(ctx context.Context) error {
 	if err := settings.Save(s.source.File, s.source.ToSave(s.core.Provider != nil)); err != nil {
 		return err
 	}
-	fmt.Printf("The settings are saved in %s.\n", s.source.File)
+	fmt.Printf("The settings are saved in %s.\n%s", s.source.File, hermesSteps)
 	s.printMCP(d.doors, token)
 	if err := s.writeLaunchers(d, inBuzz); err != nil || !inBuzz {
 		return err
@@ -122,10 +125,17 @@ func (s *setup) proceed(ctx context.Context) error {
 	return s.join(ctx, d)
 }
 
-// ask fills in a setting that nothing has set, if there is someone to ask.
-func (s *setup) ask(name settings.Name, question string) {
-	if s.stdin != nil && s.source.Get(name) == "" {
-		s.source.Env[name] = s.answer(question)
+// ask fills in a setting that nothing has set, if there is someone to ask. It asks until the answer
+// is empty or passes the check, so that one slip does not cost the answers before it.
+func (s *setup) ask(name settings.Name, question string, check func(string) error) {
+	for s.stdin != nil && s.source.Get(name) == "" {
+		if s.source.Env[name] = s.answer(question); s.source.Get(name) == "" {
+			return
+		}
+		if err := check(s.source.Get(name)); err != nil {
+			fmt.Printf("That will not do: %v.\n", err)
+			delete(s.source.Env, name)
+		}
 	}
 }
 
@@ -137,15 +147,18 @@ func (s *setup) answer(question string) string {
 
 func (s *setup) chooseIdentity(d *daemon) error {
 	if s.source.Get(settings.AuthTag) == "" {
-		s.ask(settings.Owner, "Your own npub, from your Buzz profile")
+		s.ask(settings.Owner, "Your own npub, from your Buzz profile", func(text string) error {
+			_, err := nostr.ParsePubKey(text)
+			return err
+		})
 	}
 	id, err := s.source.Identity()
 	if err != nil {
 		return err
 	}
-	// Saving another key over one that only the settings file holds would destroy that identity.
-	if saved, _ := (settings.Source{Saved: s.source.Saved}).Identity(); saved.Key != nil && saved.File == "" && (id.Key == nil || id.Key.Hex() != saved.Key.Hex()) {
-		return fmt.Errorf("%s holds another key than the environment; unset one, or use --env-file for a second agent", s.source.File)
+	// Saving another key would cost the agent its channels, and perhaps the only copy of the old one.
+	if saved := s.source.SavedKey(); saved != nil && (id.Key == nil || id.Key.Public() != saved.Public()) {
+		return fmt.Errorf("%s has another key than the environment; unset one, or use --env-file for a second agent", s.source.File)
 	}
 	if id.Key == nil {
 		if s.source.Get(settings.KeyFile) == "" {
@@ -164,74 +177,16 @@ func (s *setup) chooseIdentity(d *daemon) error {
 		fmt.Printf("The agent's key is in %s; back it up.\n", id.File)
 	}
 	fmt.Printf("The agent is %s.\n", id.Key.Public().Npub())
-	return d.readBuzz(s.app, true)
-}
-
-// join gets the agent onto the relay and into a channel, saying what only a person can do.
-func (s *setup) join(ctx context.Context, d daemon) error {
-	ag := s.agent(d.buzz, false)
-	if s.Invite != "" {
-		if err := ag.relay.ClaimInvite(ctx, s.Invite); err != nil {
-			return fmt.Errorf("the invite was not claimed: %w", err)
+	if err := d.readBuzz(s.app, true); err != nil {
+		if s.source.Get(settings.Owner)+s.source.Get(settings.AuthTag) == "" && d.hearing.Gate.Audience == listen.OwnerOnly {
+			return errors.Join(err, errors.New("Run init again with --owner or --auth-tag. The agent keeps its key.")) //nolint:revive,staticcheck // a line of its own
 		}
-		fmt.Println("The invite is claimed.")
-	}
-	ready, err := s.awaitChannel(ctx, ag, d, time.Now().Add(s.Wait))
-	switch {
-	case err != nil:
 		return err
-	case !ready && s.Wait > 0:
-		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", s.Wait, s.commandLine("relay"))
-	case s.Systemd == "":
-		fmt.Printf("\nNext: run `%s`, and mention @%s.\n", s.commandLine("relay"), cmp.Or(d.buzz.Handle, defaultName))
+	}
+	if d.buzz.Owner != "" {
+		fmt.Printf("Its owner is %s.\n", d.buzz.Owner.Npub())
 	}
 	return nil
-}
-
-func (s *setup) awaitChannel(ctx context.Context, ag agent, d daemon, deadline time.Time) (bool, error) {
-	told, published := "", false
-	for {
-		channels, err := ag.Channels(ctx)
-		refusal, _ := errors.AsType[*relay.Refusal](err)
-		ready, step := len(channels) > 0 || err == nil && d.hearing.Group != "", channelSteps(ag.Self())
-		if refusal != nil && refusal.Cause == relay.NotMember {
-			step = "the relay is closed, so " + admissionSteps(ag.Self())
-		} else if err != nil {
-			return false, fmt.Errorf("the relay at %s: %w", d.buzz.RelayURL, err)
-		} else if !published || ready {
-			// Published early, the profile lets whoever adds the agent find it by name.
-			if _, err := ag.PublishProfile(ctx, s.profile(d.buzz, d.hearing), channels); err != nil {
-				fmt.Printf("The profile was not published: %v\n", err)
-			}
-			published = true
-		}
-		if ready {
-			fmt.Printf("The agent is in %s.\n", cmp.Or(string(d.hearing.Group), channelNames(channels)))
-			return true, nil
-		}
-		if step != told {
-			fmt.Printf("\nTo do: %s.\n", step)
-			told = step
-		}
-		if time.Now().After(deadline) {
-			return false, nil
-		}
-		fmt.Print("Waiting… ")
-		time.Sleep(channelPoll)
-		fmt.Print("\r")
-	}
-}
-
-func channelNames(channels []buzz.Channel) string {
-	names := map[string]bool{}
-	for _, c := range channels {
-		if c.DM {
-			names["a direct message"] = true
-		} else {
-			names[fmt.Sprintf("%q", c.Name)] = true
-		}
-	}
-	return strings.Join(slices.Sorted(maps.Keys(names)), ", ")
 }
 
 // arguments returns what runs a command with these settings.
@@ -244,10 +199,15 @@ func (s *setup) arguments(command string) []string {
 
 func (s *setup) commandLine(command string) string {
 	words := s.arguments(command)
-	if last := len(words) - 1; strings.ContainsAny(words[last], " \t\n'\"$&;|<>()*?`") {
-		words[last] = "'" + strings.ReplaceAll(words[last], "'", `'\''`) + "'"
-	}
+	words[len(words)-1] = shellWord(words[len(words)-1])
 	return program + " " + strings.Join(words, " ")
+}
+
+func shellWord(word string) string {
+	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 func (s *setup) reconfigure() error { return s.configure(slog.LevelError) }

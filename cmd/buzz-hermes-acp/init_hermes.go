@@ -10,9 +10,12 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/transport"
 )
 
 const hermesPort = "8642"
@@ -27,27 +30,34 @@ const hermesConfig = `In Hermes's config.yaml, so that people have time to appro
         replace: "Your answers are shown as Markdown."
 `
 
-// findHermes settles the URL and key. A Hermes that is not up yet is no error: its lines are printed.
-func (s *setup) findHermes(ctx context.Context) error {
+// findHermes settles the URL and key, and returns what is left to do on Hermes's side. A Hermes
+// that is not up yet is no error.
+func (s *setup) findHermes(ctx context.Context) (steps string, err error) {
 	if s.HermesKeyFile != "" {
 		key, err := settings.ReadText(s.HermesKeyFile)
 		if err != nil {
-			return err
+			return "", fmt.Errorf("--hermes-key-file: %w", err)
 		}
 		s.useKey(key)
 	}
-	if err := s.reconfigure(); err != nil || s.core.Provider != nil {
-		return err
+	switch err := s.reconfigure(); {
+	case err == nil && s.core.Provider != nil && s.core.KeyWithheld: // saving the URL would send the key there
+		return "", fmt.Errorf("the saved key is not for %s: give that server's own in BUZZ_AGENT_API_KEY", s.core.Provider.BaseURL)
+	case err != nil, s.core.Provider != nil:
+		return "", err
 	}
 	local := s.localHermes()
 	localPortText := cmp.Or(local["API_SERVER_PORT"], hermesPort)
 	if guess := "http://127.0.0.1:" + localPortText; s.source.Get(settings.HermesURL) == "" {
 		if local["API_SERVER_KEY"] == "" {
-			s.ask(settings.HermesURL, "Hermes's URL ["+guess+"]")
+			s.ask(settings.HermesURL, "Hermes's URL ["+guess+"]", func(text string) error {
+				_, err := hermes.NormalizeURL(text)
+				return err
+			})
 		}
 		s.source.Env[settings.HermesURL] = cmp.Or(s.source.Env[settings.HermesURL], guess)
 	}
-	err := s.tryHermes(ctx)
+	err = s.tryHermes(ctx)
 	port, here := localPort(s.core.HermesURL)
 	// The local Hermes's key goes to that Hermes and nowhere else.
 	if key := local["API_SERVER_KEY"]; key != "" && here && strconv.Itoa(port) == localPortText && s.HermesKeyFile == "" &&
@@ -61,17 +71,16 @@ func (s *setup) findHermes(ctx context.Context) error {
 		err = s.tryHermes(ctx)
 	}
 	switch _, invalid := errors.AsType[settings.Problems](err); {
-	case invalid:
-		return err
+	case invalid, errors.Is(err, transport.ErrPlainText):
+		return "", err
 	case errors.Is(err, runtime.ErrUnauthorized), s.core.KeyWithheld:
-		return fmt.Errorf("the Hermes at %s needs its own API_SERVER_KEY: give it in %s or with --hermes-key-file", s.core.HermesURL, settings.HermesKey)
+		return "", fmt.Errorf("the Hermes at %s needs its own API_SERVER_KEY: give it in %s or with --hermes-key-file", s.core.HermesURL, settings.HermesKey)
 	case err != nil:
-		s.printHermesLines(err, port)
+		steps = s.apiLines(err)
 	default:
 		fmt.Printf("Hermes answers at %s.\n", s.core.HermesURL)
 	}
-	fmt.Printf("\n%s\n", hermesConfig)
-	return nil
+	return steps + "\n" + hermesConfig, nil
 }
 
 func (s *setup) useKey(key string) {
@@ -96,17 +105,31 @@ func (s *setup) localHermes() settings.Values {
 	return values
 }
 
-func (s *setup) printHermesLines(cause error, port int) {
-	key := "<the value of " + string(settings.HermesKey) + ">"
+// apiLines makes up a key if there is none, and returns the lines that turn Hermes's API on.
+func (s *setup) apiLines(cause error) string {
+	key := s.whereIs(settings.HermesKey)
 	if s.core.HermesKey == "" {
 		key = rand.Text() // shown this once, since it has to be copied
 		s.useKey(key)
 	}
-	fmt.Printf("%s\nTo turn its API on, put this in Hermes's .env and start `hermes gateway run`:\n\n    API_SERVER_ENABLED=true\n    API_SERVER_KEY=%s\n",
-		runtime.Explain(cause), key)
-	if _, here := localPort(s.core.HermesURL); here && strconv.Itoa(port) != hermesPort {
-		fmt.Printf("    API_SERVER_PORT=%d\n", port)
+	lines := fmt.Sprintf("\n%s\nTo turn its API on, put this in Hermes's .env and start `hermes gateway run`:\n\n"+
+		"    API_SERVER_ENABLED=true\n    API_SERVER_KEY=%s\n", runtime.Explain(cause), key)
+	port, here := localPort(s.core.HermesURL)
+	if strings.HasPrefix(s.core.HermesURL, "https:") {
+		return lines // the address and port are a proxy's
 	}
+	if !here {
+		lines += "    API_SERVER_HOST=<the private address at which this machine reaches it>\n"
+	}
+	if strconv.Itoa(port) != hermesPort {
+		lines += fmt.Sprintf("    API_SERVER_PORT=%d\n", port)
+	}
+	return lines
+}
+
+// whereIs stands for a secret that is not shown again.
+func (s *setup) whereIs(name settings.Name) string {
+	return fmt.Sprintf("<the value of %s in %s>", name, s.source.File)
 }
 
 // chooseMCP opens the tools' door if asked to, and returns its token if that is new.
@@ -125,7 +148,7 @@ func (s *setup) chooseMCP() (newToken string) {
 }
 
 func (s *setup) printMCP(doors settings.Doors, newToken string) {
-	if doors.MCPToken == "" {
+	if !s.MCP {
 		return
 	}
 	host, port, _ := net.SplitHostPort(cmp.Or(doors.Listen, settings.DefaultListen))
@@ -141,5 +164,5 @@ Start Hermes after relay or serve, since it looks for tools only every five minu
         url: http://%s/mcp
         headers: {Authorization: "Bearer ${BUZZ_MCP_TOKEN}"}
 
-`, cmp.Or(newToken, "<the value of "+string(settings.MCPToken)+">"), net.JoinHostPort(host, port))
+`, cmp.Or(newToken, s.whereIs(settings.MCPToken)), net.JoinHostPort(host, port))
 }

@@ -38,10 +38,17 @@ type launcher struct {
 	Args    []string `json:"args"`
 }
 
+// credentialsDir spells out %d, which systemd knows only from version 251.
+const credentialsDir = "%t/credentials/%n"
+
 // writeUnit has systemd hand the secrets to a user that exists only for this service.
 func (s *setup) writeUnit(binary string, b settings.Buzz) error {
 	saved, err := settings.ReadFile(s.source.File)
 	if err != nil {
+		return err
+	}
+	// systemctl finds a unit outside its own directories only by an absolute path.
+	if s.Systemd, err = filepath.Abs(s.Systemd); err != nil {
 		return err
 	}
 	literal := strings.NewReplacer("%", "%%")
@@ -53,7 +60,7 @@ func (s *setup) writeUnit(binary string, b settings.Buzz) error {
 		}
 		if path := saved[name]; path != "" && (v.Secret || name == settings.KeyFile && path == b.File) {
 			paths += path
-			credentials += fmt.Sprintf("LoadCredential=%s:%s\nEnvironment=%[1]s=%%d/%[1]s\n", name, literal.Replace(path))
+			credentials += fmt.Sprintf("LoadCredential=%s:%s\nEnvironment=%[1]s=%[3]s/%[1]s\n", name, literal.Replace(path), credentialsDir)
 		}
 	}
 	if strings.ContainsFunc(paths, unicode.IsControl) {
@@ -65,10 +72,10 @@ Wants=network-online.target
 After=network-online.target
 
 [Service]
-ExecStart=%s relay --env-file %%d/env
+ExecStart=%s relay --env-file %[5]s/env
 User=buzz-hermes
 DynamicUser=yes
-StateDirectory=%s
+StateDirectory=%[2]s
 StateDirectoryMode=0700
 Environment=%s=%%S/%[2]s
 %[4]sRestart=always
@@ -76,14 +83,14 @@ RestartSec=5
 
 [Install]
 WantedBy=multi-user.target
-`, strconv.Quote(literal.Replace(binary)), program, settings.StateDir, credentials)
+`, strconv.Quote(literal.Replace(binary)), program, settings.StateDir, credentials, credentialsDir)
 	if old, err := os.ReadFile(s.Systemd); err == nil && string(old) != unit {
 		return fmt.Errorf("%s exists and differs from what would be written; move it away first", s.Systemd)
 	}
 	if err := os.WriteFile(s.Systemd, []byte(unit), 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s. Start it with `systemctl enable --now %s`.\n", s.Systemd, filepath.Base(s.Systemd))
+	fmt.Printf("Wrote %s.\n", s.Systemd)
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
 		fmt.Println("The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
 	}

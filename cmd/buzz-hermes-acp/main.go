@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -27,7 +28,11 @@ const (
 	exitStopped = 130
 )
 
-const anyArgs = -1
+const (
+	anyArgs = -1
+	// maxEcho keeps a stray argument out of an error if it may be a key that was meant for stdin.
+	maxEcho = 15
+)
 
 // newRoot sets no cobra template: text/template would keep the linker from dropping unused
 // methods, which costs 20 MB of binary and a fifth of our idle memory.
@@ -41,6 +46,7 @@ func newRoot(a *app) *cobra.Command {
 	})
 	root.Long = root.Short + ".\n\nSettings are environment variables, and `init` saves them."
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
+	root.SuggestionsMinimumDistance = 2
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().StringVar(&a.envFile, "env-file", "", "read the saved settings from `FILE`")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
@@ -56,11 +62,17 @@ func command(use, summary string, maxArgs int, run func(args []string) error) *c
 	cmd := &cobra.Command{Use: use, Short: summary, RunE: func(_ *cobra.Command, args []string) error { return run(args) }}
 	cmd.Flags().SortFlags = false
 	cmd.Args = func(_ *cobra.Command, args []string) error {
-		if maxArgs != anyArgs && len(args) > maxArgs {
-			// Cut short, since it may be a key that was meant for stdin.
-			return usagef("did not expect %.16q; see `%s --help`", args[maxArgs], cmd.CommandPath())
+		if maxArgs == anyArgs || len(args) <= maxArgs {
+			return nil
 		}
-		return nil
+		extra := "an argument"
+		if len(args[maxArgs]) <= maxEcho {
+			extra = strconv.Quote(args[maxArgs])
+		}
+		if near := cmd.SuggestionsFor(args[maxArgs]); len(near) > 0 {
+			return usagef("did not expect %s; did you mean `%s %s`?", extra, cmd.CommandPath(), near[0])
+		}
+		return usagef("did not expect %s; see `%s --help`", extra, cmd.CommandPath())
 	}
 	return cmd
 }

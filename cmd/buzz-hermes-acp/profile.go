@@ -30,19 +30,26 @@ func newProfile(a *app) *cobra.Command {
 }
 
 func (c profileCommand) run(a *app) error {
+	if c.Channel != "" && !c.Intro {
+		return usagef("--channel is where the introduction goes, and needs --intro")
+	}
 	var d daemon
 	if err := a.start(slog.LevelWarn, func() error { return d.readBuzz(a, false) }); err != nil {
 		return err
 	}
 	ctx, ag := untilStopped(), a.agent(d.buzz, false)
-	channels, err := ag.Channels(ctx)
+	channels, err := d.channels(ctx, ag)
 	if err != nil {
 		return err
+	}
+	home := cmp.Or(c.Channel, d.buzz.Home, onlyChannel(channels))
+	if c.Intro && home == "" {
+		return usagef("say where the introduction goes, with --channel")
 	}
 	profile := a.profile(d.buzz, d.hearing)
 	profile.RecordOnly = false
 	changed, err := ag.PublishProfile(ctx, profile, channels)
-	if err != nil {
+	if err != nil && !d.isPlain(err) {
 		return err
 	}
 	for _, kind := range []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord} {
@@ -52,26 +59,30 @@ func (c profileCommand) run(a *app) error {
 		}
 		if slices.Contains(changed, kind) {
 			state = "was published"
+		} else if kind == nostr.KindAgentRecord && err != nil {
+			state = "is not something that this relay keeps"
 		}
 		fmt.Printf("%s %s.\n", what, state)
 	}
 	if !c.Intro {
 		return nil
 	}
-	return c.introduce(ctx, ag, profile, cmp.Or(c.Channel, d.buzz.Home, string(d.hearing.Group), onlyChannel(channels)))
+	return c.introduce(ctx, ag, profile, home)
+}
+
+// isPlain reports whether err only says that the relay is a plain NIP-29 one, as the settings expect.
+func (d *daemon) isPlain(err error) bool {
+	return d.hearing.Group != "" && errors.Is(err, buzz.ErrNoRecords)
 }
 
 func onlyChannel(channels []buzz.Channel) string {
-	if shared := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || c.Archived }); len(shared) == 1 {
+	if shared := slices.DeleteFunc(slices.Clone(channels), func(c buzz.Channel) bool { return c.DM }); len(shared) == 1 {
 		return string(shared[0].ID)
 	}
 	return ""
 }
 
 func (profileCommand) introduce(ctx context.Context, ag agent, profile buzz.Profile, channel string) error {
-	if channel == "" {
-		return usagef("say where the introduction goes, with --channel")
-	}
 	text, textErr := ag.Introduction(ctx, profile)
 	desk, deskErr := ag.Desk(ctx, channel, false)
 	if err := errors.Join(textErr, deskErr); err != nil {

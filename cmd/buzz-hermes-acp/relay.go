@@ -15,7 +15,9 @@ import (
 )
 
 func newRelay(a *app) *cobra.Command {
-	return command("relay", "Join the relay directly, with no harness", 0, func([]string) error { return runRelay(a) })
+	cmd := command("relay", "Join the relay directly, with no harness", 0, func([]string) error { return runRelay(a) })
+	cmd.Long = cmd.Short + ".\n\nIt answers until it is stopped, and picks up unfinished work at its next start. Run `init` first."
+	return cmd
 }
 
 func runRelay(a *app) error {
@@ -47,7 +49,20 @@ func (d *daemon) readBuzz(a *app, gated bool) error {
 	var buzzErr, hearingErr error
 	d.buzz, buzzErr = a.source.Buzz(false)
 	d.hearing, hearingErr = a.source.Hearing(d.buzz.Owner, gated)
+	if gated && d.buzz.Key != nil && d.buzz.Owner == d.buzz.Key.Public() {
+		hearingErr = errors.Join(hearingErr, settings.Problems{string(settings.Owner) + ": is the agent's own key; give the npub of the person who owns it"})
+	}
 	return errors.Join(buzzErr, hearingErr)
+}
+
+// channels returns those in which relay would hear messages now.
+func (d *daemon) channels(ctx context.Context, ag agent) ([]buzz.Channel, error) {
+	if d.hearing.Group != "" {
+		if heard, err := listen.CanHear(ctx, ag.relay, d.hearing.Group); !heard {
+			return nil, err
+		}
+	}
+	return listen.Channels(ctx, ag.Teammate, d.hearing.Group)
 }
 
 // run returns when it is told to stop, leaving running turns for the next start to pick up.
@@ -84,16 +99,16 @@ func (d *daemon) join(a *app) error {
 	}
 	opts := listen.Options{
 		Teammate: d.agent.Teammate, Relay: d.agent.relay, Key: d.buzz.Key, Store: d.agent.rt.Store(), Gate: d.hearing.Gate,
-		Handle: d.buzz.Handle, HearAll: d.hearing.HearAll, Group: d.hearing.Group, Log: a.log,
+		Handle: d.buzz.Handle, Name: defaultName, HearAll: d.hearing.HearAll, Group: d.hearing.Group, Log: a.log,
 	}
 	if a.core.Provider == nil { // a provider has it as its system message
 		opts.Persona = a.core.Instruction
 	}
-	var publishing sync.Mutex
+	var problem string // logged once, though it is met at every listing
 	opts.OnChannels = func(ctx context.Context, channels []buzz.Channel) {
-		publishing.Lock()
-		defer publishing.Unlock()
-		if _, err := d.agent.PublishProfile(ctx, a.profile(d.buzz, d.hearing), channels); err != nil && ctx.Err() == nil {
+		_, err := d.agent.PublishProfile(ctx, a.profile(d.buzz, d.hearing), channels)
+		if err != nil && ctx.Err() == nil && !d.isPlain(err) && err.Error() != problem {
+			problem = err.Error()
 			a.log.Warn("cannot publish the profile, so the agent may be missing from @-completion", "err", err)
 		}
 	}

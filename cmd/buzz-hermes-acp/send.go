@@ -34,13 +34,14 @@ func newSend(a *app) *cobra.Command {
 		return c.run(a)
 	})
 	cmd.Long = cmd.Short + `, and print its id. With no TEXT it reads stdin.
+Put -- before a TEXT that starts with a dash.
 
 Exit codes:
   0  posted
   1  not posted
-  2  wrong arguments
+  2  wrong arguments, or no such channel or message
   3  refused by the relay
-  4  stored and not posted yet; it will be sent, so do not send it again`
+  4  stored and not posted yet; relay, or the next send to that channel, posts it`
 	cmd.Flags().StringVar(&c.Channel, "channel", "", "the name or id of the `CHANNEL`")
 	cmd.Flags().StringVar(&c.ReplyTo, "reply-to", "", "post in the thread of the message with this `ID`")
 	cmd.Flags().StringArrayVar(&c.File, "file", nil, "attach a `FILE`; may be repeated")

@@ -133,6 +133,15 @@ func (r *Relay) Seed(events ...nostr.Event) {
 	}
 }
 
+// Replace gives a stored event's id another body and sends that to subscribers, as when a forgery
+// and the genuine event share an id. Its author, kind, date and tags must be the same.
+func (r *Relay) Replace(e nostr.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.store.byID[e.ID].Event = e
+	r.commit(e)
+}
+
 // Post signs e and submits it as key would, under every rule for events. Faults, quotas and a
 // closed relay's door do not apply.
 func (r *Relay) Post(key *nostr.SecretKey, e nostr.Event) (nostr.Event, error) {
