@@ -2,7 +2,6 @@ package buzz
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -105,15 +104,13 @@ func haltedState(why store.Halt) store.ClaimState {
 
 // releaseClaims moves the claims that the open turn holds to state.
 func releaseClaims(tx *store.Tx, id runtime.ConversationID, state store.ClaimState) {
-	for _, c := range heldClaims(tx, id) {
+	for _, c := range tx.HeldClaims(id) {
 		c.State = state
 		tx.PutClaim(c)
 	}
 }
 
-func heldClaims(tx *store.Tx, id runtime.ConversationID) []store.Claim {
-	return slices.DeleteFunc(tx.OpenClaims(id), func(c store.Claim) bool { return c.State == store.Queued })
-}
+func heldClaims(tx *store.Tx, id runtime.ConversationID) []store.Claim { return tx.HeldClaims(id) }
 
 func mentionsOf(claims []store.Claim) []mention {
 	mentions := make([]mention, len(claims))

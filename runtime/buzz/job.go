@@ -12,6 +12,8 @@ import (
 const (
 	// maxBatch is the most messages that one turn answers, as in the harness.
 	maxBatch = 50
+	// maxBatchBytes splits a batch that, with its files, could pass the 10 MB that Hermes takes.
+	maxBatchBytes = 5 << 20
 	// maxNotes keeps our own remarks from swamping an answer.
 	maxNotes = 12
 	// progressTools is how many of the latest tools a progress message names.
@@ -43,32 +45,29 @@ type job struct {
 // of the oldest. It returns nil if there is no work. The caller holds the lease.
 func (t *Teammate) take(tx *store.Tx, id runtime.ConversationID) *job {
 	j := &job{id: id, emit: func(runtime.Event) {}, verdictWaits: make(chan struct{}, 1)}
-	claims := tx.OpenClaims(id)
 	turn, open := tx.Turn(id)
+	claims := slices.DeleteFunc(tx.HeldClaims(id), func(c store.Claim) bool { return c.State != store.Taken })
 	if open {
 		t.takeDownSigns(tx, id)
-		if !slices.ContainsFunc(claims, func(c store.Claim) bool { return c.State == store.Taken }) {
-			tx.CloseTurn(id, true) // it was cancelled, and its messages have been asked for again
-			open = false
-		}
 	}
-	if len(claims) == 0 {
-		return nil
-	} else if !open {
+	if !open || len(claims) == 0 {
+		tx.CloseTurn(id, true) // one that was cancelled, and whose messages have been asked for again
+		if claims = tx.NextClaims(id, maxBatch); len(claims) == 0 {
+			return nil
+		}
 		turn = tx.OpenTurn(id)
-	}
-	for _, c := range claims {
-		if open && c.State != store.Taken || len(j.mentions) == maxBatch {
-			continue
+		room := maxBatchBytes
+		for i := range claims {
+			if room -= len(claims[i].Body); room < 0 && i > 0 {
+				claims = claims[:i]
+				break
+			}
+			claims[i].State, claims[i].Turn = store.Taken, turn.Key
+			tx.PutClaim(claims[i])
 		}
-		m := unpack[mention](c.Body)
-		if len(j.mentions) > 0 && !m.Place.sameThread(j.place) {
-			continue
-		}
-		j.mentions, j.place = append(j.mentions, m), m.Place
-		c.State, c.Turn = store.Taken, turn.Key
-		tx.PutClaim(c)
 	}
+	j.mentions = mentionsOf(claims)
+	j.place = j.last().Place
 	j.turn, j.takeover = turn, turn.Submitted
 	j.cancelled, j.cancel = context.WithCancel(context.Background())
 	return j

@@ -85,7 +85,7 @@ type mention struct {
 }
 
 func (t *Teammate) claim(m mention, state store.ClaimState) store.Claim {
-	return store.Claim{ID: string(m.Message), Conversation: t.conversation(m.Place), State: state, Body: pack(m)}
+	return store.Claim{ID: string(m.Message), Conversation: t.conversation(m.Place), Thread: string(m.Place.Thread.Root), State: state, Body: pack(m)}
 }
 
 // route decides where each event is answered, from its own tags alone.

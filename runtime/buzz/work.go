@@ -24,7 +24,7 @@ func (t *Teammate) drain(ctx context.Context, id runtime.ConversationID, emit fu
 	for ctx.Err() == nil {
 		t.flush(ctx, id, emit)
 		var unfinished bool
-		if err := t.rt.Store().Read(func(tx *store.Tx) { unfinished = len(tx.OpenClaims(id)) > 0 }); err != nil || !unfinished {
+		if err := t.rt.Store().Read(func(tx *store.Tx) { unfinished = tx.HasOpenClaims(id) }); err != nil || !unfinished {
 			return err
 		}
 		lease, err := t.rt.Acquire(ctx, id, emit)
@@ -139,7 +139,7 @@ func (t *Teammate) shown(event runtime.Event) runtime.Event {
 func (t *Teammate) conclude(ctx context.Context, j *job, view *view, res runtime.Result, failure error) error {
 	var turn store.Turn
 	var claims []store.Claim
-	if err := t.rt.Store().Read(func(tx *store.Tx) { turn, _ = tx.Turn(j.id); claims = heldClaims(tx, j.id) }); err != nil {
+	if err := t.rt.Store().Read(func(tx *store.Tx) { turn, _ = tx.Turn(j.id); claims = tx.HeldClaims(j.id) }); err != nil {
 		return err
 	}
 	if res.Stop == runtime.Cancelled && turn.Halt == store.NoHalt {

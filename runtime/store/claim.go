@@ -22,14 +22,17 @@ func (s ClaimState) Open() bool { return s != 0 && s < Cancelled }
 type Claim struct {
 	ID           string // the message's event id
 	Conversation ConversationID
+	Thread       string // one turn answers the messages of one thread
 	State        ClaimState
 	Turn         string // the key of the turn that took it
 	Body         []byte // what is needed to run it; dropped once it is settled
 }
 
-const claimColumns = `id, conversation, state, turn, body`
+const claimColumns = `id, conversation, thread, state, turn, body`
 
-func (c *Claim) columns() []any { return []any{&c.ID, &c.Conversation, &c.State, &c.Turn, &c.Body} }
+func (c *Claim) columns() []any {
+	return []any{&c.ID, &c.Conversation, &c.Thread, &c.State, &c.Turn, &c.Body}
+}
 
 // Claim returns the claim on a message.
 func (tx *Tx) Claim(id string) (Claim, bool) {
@@ -41,7 +44,7 @@ func (tx *Tx) PutClaim(c Claim) {
 	if c.State == Settled {
 		c.Body = nil
 	}
-	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
 		SET conversation = excluded.conversation, state = excluded.state, turn = excluded.turn, body = excluded.body, updated_at = excluded.updated_at`,
 		append(c.columns(), now())...)
 }
@@ -52,6 +55,22 @@ func (tx *Tx) DeleteClaim(id string) { tx.exec(`DELETE FROM claims WHERE id = ?`
 // OpenClaims returns a conversation's unfinished claims in order of arrival.
 func (tx *Tx) OpenClaims(id ConversationID) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? AND state < 10 ORDER BY seq`, id)
+}
+
+// HasOpenClaims reports whether a conversation has an unfinished claim.
+func (tx *Tx) HasOpenClaims(id ConversationID) bool {
+	return value[bool](tx, `SELECT 1 FROM claims WHERE conversation = ? AND state < 10 LIMIT 1`, id)
+}
+
+// HeldClaims returns those of [Tx.OpenClaims] that the open turn holds.
+func (tx *Tx) HeldClaims(id ConversationID) []Claim {
+	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? AND state < 10 AND state != ? ORDER BY seq`, id, Queued)
+}
+
+// NextClaims returns up to limit of [Tx.OpenClaims]: the oldest, and those in its thread.
+func (tx *Tx) NextClaims(id ConversationID, limit int) []Claim {
+	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ?1 AND state < 10
+		AND thread = (SELECT thread FROM claims WHERE conversation = ?1 AND state < 10 ORDER BY seq LIMIT 1) ORDER BY seq LIMIT ?2`, id, limit)
 }
 
 // CancelledClaims returns the claims that were cancelled with a turn.

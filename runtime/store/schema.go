@@ -19,7 +19,7 @@ CREATE TABLE turns (
 CREATE TABLE history (seq INTEGER PRIMARY KEY, session TEXT NOT NULL, message BLOB NOT NULL);
 CREATE INDEX history_by_session ON history (session, seq);
 CREATE TABLE claims (
-	seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, conversation TEXT NOT NULL, state INTEGER NOT NULL,
+	seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, conversation TEXT NOT NULL, thread TEXT NOT NULL, state INTEGER NOT NULL,
 	turn TEXT NOT NULL, updated_at INTEGER NOT NULL, body BLOB);
 CREATE INDEX open_claims ON claims (conversation) WHERE state < 10;
 CREATE INDEX cancelled_claims ON claims (turn) WHERE state = 10;

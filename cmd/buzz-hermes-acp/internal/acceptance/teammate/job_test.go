@@ -19,7 +19,7 @@ var mainJob = map[string]func(*stage){
 		s.equal("messages", len(s.said()), 1)
 	},
 	"memory holds the first turn exactly once": func(s *stage) {
-		c, root := s.Copy(), s.Ask("", "say noted\n")
+		c, root := s.Copy(), s.Ask("", "say noted")
 		s.offer(c, root)
 		s.exchange(c, root.ID, "second")
 		c.Kill()

@@ -249,3 +249,16 @@ func playFixture(s *stage, path string) {
 	}
 	s.equal("undelivered", strings.TrimSpace(s.Run("", "status").Stdout), "Nothing is running, waiting or undelivered.")
 }
+
+func TestBatchTooLargeForOneRequestIsAnsweredInSeveral(t *testing.T) {
+	s := saying(t, "read")
+	root := s.chat(s.Owner, "", "dumps follow")
+	var events []nostr.Event
+	for i := range 41 {
+		events = append(events, s.Ask(root.ID, fmt.Sprint(i, strings.Repeat("x", 250_000))))
+	}
+	s.offer(s.Copy(), events...)
+	for _, e := range events {
+		s.answer(e)
+	}
+}

@@ -4,6 +4,7 @@ package teammate
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -129,7 +130,7 @@ func (s *stage) ctx() context.Context {
 func (s *stage) equal(what string, got, want any) {
 	s.T.Helper()
 	if !reflect.DeepEqual(got, want) {
-		s.T.Errorf("%s: got %.2000v, want %.2000v", what, got, want)
+		s.T.Errorf("%s: got %.2000q, want %.2000q", what, fmt.Sprint(got), fmt.Sprint(want))
 	}
 }
 
