@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -28,6 +29,8 @@ func newChat(a *app) *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\nWith no PROMPT it reads one from stdin or, at a terminal, starts a conversation."
 	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
 	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
+	cmd.Flags().String("user-id", "", "has no effect, and is taken because scripts for other Buzz agents pass it")
+	cmd.Flag("user-id").Hidden = true
 	return cmd
 }
 
@@ -48,10 +51,9 @@ func (c chatCommand) run(a *app) error {
 	if chat.FilesDir, err = filepath.Abs(c.FilesDir); err != nil {
 		return err
 	}
-	ctx := untilSignal(syscall.SIGTERM, syscall.SIGHUP)
 	prompt := strings.Join(c.Prompt, " ")
 	if len(c.Prompt) == 0 && chat.Keyboard != nil {
-		return chat.Loop(ctx)
+		return chat.Loop(untilHangUp())
 	} else if len(c.Prompt) == 0 {
 		if prompt, err = readStdin(); err != nil {
 			return exitError{exitUsage, err}
@@ -60,8 +62,11 @@ func (c chatCommand) run(a *app) error {
 	if strings.TrimSpace(prompt) == "" {
 		return usagef("the prompt is empty: give it as an argument or on stdin")
 	}
-	return turnError(chat.Once(ctx, prompt))
+	return turnError(chat.Once(untilHangUp(), prompt))
 }
+
+// untilHangUp leaves Ctrl-C to the terminal front end, where it stops only the turn.
+func untilHangUp() context.Context { return untilSignal(syscall.SIGTERM, syscall.SIGHUP) }
 
 func attachTerminal(session *runtime.Session) *terminal.Chat {
 	chat := &terminal.Chat{Session: session, Out: os.Stdout, Aside: os.Stderr}

@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
 
@@ -49,11 +48,15 @@ func newJob(a *app) *cobra.Command {
 }
 
 func (c jobCommand) run(a *app) error {
-	home, _ := os.UserHomeDir() // without one there is no default worker
-	if c.Worker = cmp.Or(c.Worker, os.Getenv("ARC402_WORKER_DIR")); c.Worker == "" {
+	if c.Worker = cmp.Or(c.Worker, os.Getenv("ARC402_WORKER_DIR")); c.Worker != "" {
+		if _, err := os.Stat(c.Worker); err != nil && !c.Init {
+			return fmt.Errorf("the worker directory: %w", err)
+		}
+	} else if home, err := os.UserHomeDir(); err == nil {
 		c.Worker = filepath.Join(home, ".arc402", "worker")
-	} else if _, err := os.Stat(c.Worker); err != nil && !c.Init {
-		return fmt.Errorf("the worker directory: %w", err)
+	}
+	if c.Init && cmp.Or(c.Dir, c.Worker) == "" {
+		return usagef("name the worker's directory")
 	}
 	if c.Init {
 		return scaffoldWorker(cmp.Or(c.Dir, c.Worker))
@@ -76,7 +79,7 @@ func (c jobCommand) run(a *app) error {
 	if err != nil {
 		return err
 	}
-	res, err := attachTerminal(a.sessions().NewSession(runtime.SessionOptions{})).Turn(untilSignal(syscall.SIGTERM), prompt, false)
+	res, err := attachTerminal(a.sessions().NewSession(runtime.SessionOptions{})).Turn(untilHangUp(), prompt, false)
 	if err = cmp.Or(err, terminal.Unfinished(res)); err == nil && strings.TrimSpace(res.Answer) == "" {
 		err = errors.New("the answer is empty, so there is nothing to deliver")
 	}
@@ -118,20 +121,29 @@ func (c jobCommand) prompt(log *slog.Logger) (string, error) {
 	} else if strings.TrimSpace(task) == "" {
 		return "", fmt.Errorf("%s is empty", filepath.Join(c.Dir, "task.md"))
 	}
-	parts := []string{fmt.Sprintf("ARC-402 job %q, for the capability %q.", c.Agreement, c.Capability)}
+	worker, err := readWorker(c.Worker, log)
+	return strings.Join(slices.Concat([]string{fmt.Sprintf("ARC-402 job %q, for the capability %q.", c.Agreement, c.Capability)}, worker, []string{
+		"The client's task:\n\n" + markdown.Fence(task, "markdown"),
+		"Do the task, and hand over the result in a delivery block that includes " + deliverable + ".",
+	}), "\n\n---\n\n"), err
+}
+
+// readWorker returns what the worker in dir knows. Every file is optional, and dir may be "".
+func readWorker(dir string, log *slog.Logger) ([]string, error) {
+	if dir == "" {
+		return nil, nil
+	}
+	var parts []string
 	for _, name := range []string{"SOUL.md", "IDENTITY.md", "memory/learnings.md"} {
-		if text, err := settings.ReadText(filepath.Join(c.Worker, name)); err == nil {
+		if text, err := settings.ReadText(filepath.Join(dir, name)); err == nil {
 			parts = append(parts, "From your "+name+":\n\n"+text)
 		} else if !errors.Is(err, fs.ErrNotExist) {
-			return "", err
+			return nil, err
 		}
 	}
-	knowledge, err1 := readFolder(filepath.Join(c.Worker, "knowledge"), knowledgeBudget, log)
-	datasets, err2 := readFolder(filepath.Join(c.Worker, "datasets"), datasetBudget, log)
-	return strings.Join(append(slices.Concat(parts, knowledge, datasets),
-		"The client's task:\n\n"+markdown.Fence(task, "markdown"),
-		"Do the task, and hand over the result in a delivery block that includes "+deliverable+".",
-	), "\n\n---\n\n"), errors.Join(err1, err2)
+	knowledge, err1 := readFolder(filepath.Join(dir, "knowledge"), knowledgeBudget, log)
+	datasets, err2 := readFolder(filepath.Join(dir, "datasets"), datasetBudget, log)
+	return slices.Concat(parts, knowledge, datasets), errors.Join(err1, err2)
 }
 
 // readFolder takes text files in name order until one does not fit.

@@ -15,17 +15,19 @@ const (
 	maxExt  = 20
 )
 
-// namer hands out safe names that differ by more than case.
-type namer map[string]bool
+// namer hands out safe names that differ by more than case. For each name that is taken it keeps
+// the highest number tried, so that no number is tried twice.
+type namer map[string]int
 
-func (n namer) reserve(name string) { n[foldCase(name)] = true }
+func (n namer) reserve(name string) { n[foldCase(name)] = 1 }
 
 // claim returns the safe form of name, numbered as in "name-2.ext" if that is taken.
 func (n namer) claim(name string) string {
 	stem, ext := safeName(name)
 	name = stem + ext
-	for i := 2; n[foldCase(name)]; i++ {
-		name = fmt.Sprintf("%s-%d%s", stem, i, ext)
+	for plain := foldCase(name); n[foldCase(name)] > 0; {
+		n[plain]++
+		name = fmt.Sprintf("%s-%d%s", stem, n[plain], ext)
 	}
 	n.reserve(name)
 	return name

@@ -8,11 +8,9 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
-	"buzz-hermes-acp/runtime/markdown"
 )
 
 // ErrStopped means that the user ended the turn.
@@ -50,11 +48,15 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 
 // Loop reads and answers prompts until /exit, /quit, the end of input or the end of ctx.
 func (c *Chat) Loop(ctx context.Context) error {
-	fmt.Fprintf(c.Aside, "Session %s. /help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
+	fmt.Fprintf(c.Aside, "Session %s\n/help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
+	// A second Ctrl-C, pressed as a turn ends, must not end the conversation.
+	spare := make(chan os.Signal, 1)
+	signal.Notify(spare, os.Interrupt)
+	defer signal.Stop(spare)
 	for {
 		prompt, err := c.Keyboard.ReadLine(ctx, "you> ")
 		switch prompt = strings.TrimSpace(prompt); {
-		case errors.Is(err, io.EOF), ctx.Err() != nil, prompt == "/exit", prompt == "/quit":
+		case errors.Is(err, io.EOF), ctx.Err() != nil, strings.EqualFold(prompt, "/exit"), strings.EqualFold(prompt, "/quit"):
 			return nil
 		case errors.Is(err, ErrStopped), err == nil && prompt == "":
 			continue
@@ -63,7 +65,7 @@ func (c *Chat) Loop(ctx context.Context) error {
 		}
 		res, err := c.Turn(ctx, prompt, true)
 		if _, files := res.Delivery(); len(files) > 0 {
-			err = c.save(files)
+			err = errors.Join(err, c.save(files))
 		}
 		if err = errors.Join(err, Unfinished(res)); err != nil {
 			fmt.Fprintf(c.Aside, "[%s]\n", Safe(runtime.Explain(err)))
@@ -89,7 +91,7 @@ func Unfinished(res runtime.Result) error {
 
 func (c *Chat) save(files []runtime.File) error {
 	names, err := delivery.Save(c.FilesDir, files)
-	if err == nil {
+	if len(names) > 0 {
 		fmt.Fprintf(c.Aside, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
 	}
 	return err
@@ -100,112 +102,6 @@ func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Re
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
 	s := &screen{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
-	defer s.endLine()
-	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, runtime.Front{Emit: s.show, Approve: s.approve, Detail: stream})
-}
-
-// screen shows one turn.
-type screen struct {
-	*Chat
-	stream bool
-	stop   func()
-	asking sync.Mutex // one question at a time
-
-	mu     sync.Mutex
-	open   io.Writer // where a line has been begun, if anywhere
-	shown  map[string]runtime.Status
-	held   []runtime.Event // what came while a question was open, and would have scrolled it away
-	paused bool
-}
-
-func (s *screen) show(event runtime.Event) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.paused {
-		s.held = append(s.held, event)
-		return
-	}
-	s.draw(event)
-}
-
-func (s *screen) draw(event runtime.Event) {
-	switch e := event.(type) {
-	case runtime.Text:
-		if s.stream {
-			s.write(s.Out, string(e))
-		}
-	case runtime.Thought:
-		s.write(s.Aside, string(e))
-	case runtime.Notice:
-		s.line("[%s]", e)
-	case runtime.ToolCall:
-		was, seen := s.shown[e.ID]
-		s.shown[e.ID] = e.Status
-		if !seen {
-			s.line("· %s", strings.TrimSuffix(e.Name+": "+strings.TrimPrefix(e.Title, e.Name+": "), ": "))
-		}
-		if e.Status == runtime.Failed && was != runtime.Failed {
-			s.line("· %s failed", e.Name)
-		}
-	}
-}
-
-func (s *screen) write(w io.Writer, text string) {
-	if s.open != w {
-		s.closeLine()
-	}
-	if text = Safe(text); text != "" {
-		fmt.Fprint(w, text)
-		if s.open = w; strings.HasSuffix(text, "\n") {
-			s.open = nil
-		}
-	}
-}
-
-func (s *screen) line(format string, args ...any) {
-	s.closeLine()
-	fmt.Fprintln(s.Aside, Safe(fmt.Sprintf(format, args...)))
-}
-
-func (s *screen) closeLine() {
-	if s.open != nil {
-		fmt.Fprintln(s.open)
-		s.open = nil
-	}
-}
-
-func (s *screen) endLine() { s.pause(false) }
-
-func (s *screen) pause(paused bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, event := range s.held {
-		s.draw(event)
-	}
-	s.held, s.paused = nil, paused
-	s.closeLine()
-}
-
-func (s *screen) approve(ctx context.Context, a runtime.Approval) bool {
-	s.asking.Lock()
-	defer s.asking.Unlock()
-	s.pause(true)
 	defer s.pause(false)
-	command := "    " + strings.ReplaceAll(markdown.Visible(a.Command), "\n", "\n    ")
-	fmt.Fprintf(s.Aside, "This needs approval (%s):\n%s\n", markdown.Visible(a.Reason), command)
-	if s.Keyboard == nil && a.Refusal == "" {
-		a.Refusal = "there is no terminal to ask on"
-	}
-	if a.Refusal != "" {
-		fmt.Fprintf(s.Aside, "It was denied, because %s.\n", Safe(a.Refusal))
-		return false
-	}
-	answer, err := s.Keyboard.Ask(ctx, "Run it, this once? [y/N] ")
-	if errors.Is(err, ErrStopped) {
-		s.stop()
-	} else if ctx.Err() != nil {
-		fmt.Fprintln(s.Aside, "\nThe request has lapsed, and the command was not run.")
-	}
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	return err == nil && (answer == "y" || answer == "yes")
+	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, runtime.Front{Emit: s.show, Approve: s.approve, Detail: stream})
 }

@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -12,121 +11,70 @@ import (
 	"golang.org/x/term"
 )
 
-const (
-	keyInterrupt = 0x03
-	// typeAhead is how long a question waits for input that was typed before it was shown.
-	typeAhead = 50 * time.Millisecond
-)
+// quiet is how long the keyboard must rest before a question is shown. It is longer than the gap
+// between two keys, so that the end of a word such as "really" is not taken for the answer.
+const quiet = 500 * time.Millisecond
 
 // Keyboard reads lines from a terminal, with editing and history. One goroutine uses it at a time.
 type Keyboard struct {
-	in     *os.File
-	out    *os.File
-	keys   chan []byte // closed at the end of input
-	unread []byte
-	ctx    context.Context // of the read in progress
-	editor *term.Terminal
+	in, out *os.File
+	keys    keys
+	history term.History
 }
 
-// NewKeyboard takes over reading from in, for the life of the process, and echoes to out.
+// NewKeyboard reads from in and echoes to out. It touches neither until it is asked for a line, so
+// a command that asks nothing can run in the background.
 func NewKeyboard(in, out *os.File) *Keyboard {
-	k := &Keyboard{in: in, out: out, keys: make(chan []byte)}
-	k.editor = k.newEditor()
-	// Reading apart from the editor lets a question be abandoned when it lapses.
-	go func() {
-		defer close(k.keys)
-		for {
-			buf := make([]byte, 4096)
-			n, err := in.Read(buf)
-			if err != nil {
-				return
-			}
-			k.keys <- buf[:n]
-		}
-	}()
-	return k
-}
-
-func (k *Keyboard) newEditor() *term.Terminal {
-	return term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{keyReader{k}, k.out}, "")
+	return &Keyboard{in: in, out: out, keys: keys{in: in}, history: term.NewTerminal(nil, "").History}
 }
 
 // ReadLine returns what the user enters, pasted lines included. Ctrl-C gives [ErrStopped].
 func (k *Keyboard) ReadLine(ctx context.Context, prompt string) (string, error) {
-	line, err := k.read(ctx, k.editor, prompt, func() {})
-	if errors.Is(err, ErrStopped) {
-		history := k.editor.History
-		k.editor = k.newEditor() // drops the half-typed line
-		k.editor.History = history
-	}
-	return line, err
-}
-
-// Ask is like ReadLine, but ignores what was typed before the question, which cannot be its answer.
-func (k *Keyboard) Ask(ctx context.Context, question string) (string, error) {
-	return k.read(ctx, k.newEditor(), question, func() {
-		for k.unread = nil; ; {
-			select {
-			case _, open := <-k.keys:
-				if !open {
-					return
-				}
-			case <-time.After(typeAhead):
-				return
-			}
-		}
+	return k.edit(ctx, prompt, func(editor *term.Terminal) error {
+		editor.History = k.history
+		return nil
 	})
 }
 
-func (k *Keyboard) read(ctx context.Context, editor *term.Terminal, prompt string, prepare func()) (string, error) {
+// Ask shows a text and is then like ReadLine, but it ignores what was typed before, which cannot
+// be the answer.
+func (k *Keyboard) Ask(ctx context.Context, text, question string) (string, error) {
+	return k.edit(ctx, question, func(editor *term.Terminal) error {
+		if err := k.keys.discard(ctx, quiet); err != nil {
+			return err
+		}
+		_, err := io.WriteString(editor, text)
+		return err
+	})
+}
+
+// edit calls prepare once the terminal is raw, which is when it yields half-typed lines too.
+func (k *Keyboard) edit(ctx context.Context, prompt string, prepare func(*term.Terminal) error) (string, error) {
 	state, err := term.MakeRaw(int(k.in.Fd()))
 	if err != nil {
 		return "", err
 	}
 	defer term.Restore(int(k.in.Fd()), state) //nolint:errcheck // nothing more can be done for the terminal
+	editor := term.NewTerminal(struct {
+		io.Reader
+		io.Writer
+	}{keyReader{ctx, &k.keys}, k.out}, prompt)
 	if width, height, err := term.GetSize(int(k.out.Fd())); err == nil && width > 0 {
 		_ = editor.SetSize(width, height)
 	}
-	prepare()
-	k.ctx = ctx
-	editor.SetPrompt(prompt)
+	if err := prepare(editor); err != nil {
+		return "", err
+	}
 	editor.SetBracketedPasteMode(true)
 	defer editor.SetBracketedPasteMode(false)
-	var lines []string
-	for {
+	for lines := []string{}; ; editor.SetPrompt("") {
 		line, err := editor.ReadLine()
-		if lines = append(lines, line); !errors.Is(err, term.ErrPasteIndicator) {
-			if errors.Is(err, ErrStopped) || errors.Is(err, io.EOF) {
-				_, _ = k.out.WriteString("\r\n")
-			}
-			return strings.Join(lines, "\n"), err
+		if err != nil && !errors.Is(err, term.ErrPasteIndicator) {
+			_, _ = k.out.WriteString("\r\n")
+			return "", err
 		}
-		editor.SetPrompt("")
-	}
-}
-
-type keyReader struct{ *Keyboard }
-
-func (k keyReader) Read(p []byte) (int, error) {
-	if len(k.unread) == 0 {
-		select {
-		case <-k.ctx.Done():
-			return 0, k.ctx.Err()
-		case keys, open := <-k.keys:
-			if !open {
-				return 0, io.EOF
-			}
-			k.unread = keys
+		if lines = append(lines, line); !k.keys.pasting {
+			return strings.Join(lines, "\n"), nil
 		}
 	}
-	if bytes.IndexByte(k.unread, keyInterrupt) >= 0 {
-		k.unread = nil
-		return 0, ErrStopped
-	}
-	n := copy(p, k.unread)
-	k.unread = k.unread[n:]
-	return n, nil
 }
