@@ -113,7 +113,7 @@ func TestServersStartOnFirstNeedWithoutOurSecrets(t *testing.T) {
 	if len(named) != 8 || repeat == nil || !repeat.NeedsApproval() {
 		t.Fatalf("tools: %v", named)
 	}
-	if got := outcome(t.Context(), repeat, `{"text":"a","times":2}`) + outcome(t.Context(), repeat, `{"text":"fail"}`); got != `"aa"error: it failed` {
+	if got := outcome(t.Context(), repeat, `{"text":"a","times":2}`) + outcome(t.Context(), repeat, `{"text":"fail"}`); got != `"aa"error: {"status":"error","message":"it failed"}` {
 		t.Errorf("got %s", got)
 	}
 	var env []string

@@ -3,6 +3,7 @@ package tools
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
@@ -29,7 +30,20 @@ func Handler(name, version string, offered []*Tool) http.Handler {
 func (t *Tool) serve(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	text, err := t.Call(ctx, req.Params.Arguments)
 	if err != nil {
-		text = err.Error()
+		text, _ = encode(failure{"error", err.Error()}) // strings always encode
 	}
-	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: err != nil}, nil
+	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: err != nil && !mayBeHermes(req.Extra)}, nil
+}
+
+// failure says in the result's own text that a call did nothing, whether or not the flag is set too.
+type failure struct {
+	Status  string `json:"status"`
+	Message string `json:"message"`
+}
+
+// mayBeHermes recognises the only sign of itself that Hermes gives, its HTTP library. Hermes takes
+// three results in a row with isError for an outage, and withholds the server's tools from all of
+// its conversations for a minute, so one model's mistakes would disarm everybody.
+func mayBeHermes(from *mcp.RequestExtra) bool {
+	return from != nil && strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
 }

@@ -100,7 +100,7 @@ func TestHandlerAnswersInPlainJSONBehindAProxy(t *testing.T) {
 	for call, want := range map[string]string{
 		`"method":"tools/list"`: `"required":["text"]`,
 		`"method":"tools/call","params":{"name":"repeat","arguments":{"text":"a","times":2}}`: `"content":[{"type":"text","text":"\"aa\""}]}`,
-		`"method":"tools/call","params":{"name":"repeat"}`:                                    `is missing"}],"isError":true`,
+		`"method":"tools/call","params":{"name":"repeat"}`:                                    `is missing\"}"}],"isError":true`,
 	} {
 		req, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,`+call+`}`))
 		req.Host = "agent.example"

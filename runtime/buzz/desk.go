@@ -142,12 +142,13 @@ func (d *Desk) Members(ctx context.Context) ([]Person, error) {
 
 // Canvas returns the channel's shared document, or "" if it has none.
 func (d *Desk) Canvas(ctx context.Context) (string, error) {
-	latest, err := d.latestCanvas(ctx)
+	latest, err := d.latest(ctx, nostr.KindCanvas)
 	return d.t.mask(latest.Content), err
 }
 
-func (d *Desk) latestCanvas(ctx context.Context) (nostr.Event, error) {
-	events, err := d.t.query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindCanvas}, Channels: []nostr.ChannelID{d.place.Channel}, Limit: 1})
+// latest returns the channel's newest event of a kind that refers to refs, or the zero event.
+func (d *Desk) latest(ctx context.Context, kind nostr.Kind, refs ...nostr.ID) (nostr.Event, error) {
+	events, err := d.t.query(ctx, nostr.Filter{Kinds: []nostr.Kind{kind}, Channels: []nostr.ChannelID{d.place.Channel}, Refs: refs, Limit: 1})
 	if len(events) == 0 {
 		return nostr.Event{}, err
 	}

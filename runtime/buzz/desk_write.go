@@ -16,8 +16,8 @@ import (
 const maxDiffBytes = 61440
 
 var (
-	// ErrRefused means that the relay said no for good. The message is kept in the outbox.
-	ErrRefused = errors.New("the relay refused the message")
+	// ErrRefused means that the relay said no for good. A [Post] is then kept in the outbox.
+	ErrRefused = errors.New("not posted")
 	// ErrQueued means that the message is in the outbox and will go out later: do not send it again.
 	ErrQueued = errors.New("the message is not on the relay yet; it waits in the outbox and will be sent, so do not send it again")
 )
@@ -53,7 +53,7 @@ func (d *Desk) Post(ctx context.Context, p Post) (nostr.ID, error) {
 	if len(letters) == 0 {
 		return "", errors.New("the message is empty")
 	}
-	return d.dispatch(ctx, letters...)
+	return d.dispatch(ctx, true, letters...)
 }
 
 func unaskedTags() nostr.Tags { return nostr.Tags{{"client", clientName}, nonceTag()} }
@@ -115,7 +115,12 @@ func (d *Desk) Edit(ctx context.Context, id nostr.ID, text string) (nostr.ID, er
 	if err != nil {
 		return "", err
 	}
-	return d.dispatchEvent(ctx, editOf(e, text))
+	edit := editOf(e, text)
+	if edit.CreatedAt, err = d.dateAfter(ctx, nostr.KindEdit, e.ID); err != nil {
+		return "", err
+	}
+	edit.CreatedAt = max(edit.CreatedAt, e.CreatedAt)
+	return d.dispatchEvent(ctx, edit)
 }
 
 // Delete removes a message that the model wrote.
@@ -142,25 +147,30 @@ func (d *Desk) SetCanvas(ctx context.Context, text string) (nostr.ID, error) {
 	if len(text) > maxMessageBytes {
 		return "", fmt.Errorf("a canvas may have %d bytes, and this has %d", maxMessageBytes, len(text))
 	}
-	latest, err := d.latestCanvas(ctx)
+	date, err := d.dateAfter(ctx, nostr.KindCanvas)
 	if err != nil {
 		return "", err
 	}
-	return d.dispatchEvent(ctx, nostr.Event{
-		Kind: nostr.KindCanvas, Content: text, Tags: nostr.Tags{{"h", string(d.place.Channel)}},
-		CreatedAt: max(nostr.Now(), latest.CreatedAt+1), // the newest one is the canvas
-	})
+	return d.dispatchEvent(ctx, nostr.Event{Kind: nostr.KindCanvas, Content: text, Tags: nostr.Tags{{"h", string(d.place.Channel)}}, CreatedAt: date})
+}
+
+// dateAfter dates an event that replaces the latest of its kind. Readers take the newest, and
+// cannot tell which that is within one second.
+func (d *Desk) dateAfter(ctx context.Context, kind nostr.Kind, refs ...nostr.ID) (nostr.Timestamp, error) {
+	latest, err := d.latest(ctx, kind, refs...)
+	return max(nostr.Now(), latest.CreatedAt+1), err
 }
 
 func (d *Desk) dispatchEvent(ctx context.Context, e nostr.Event) (nostr.ID, error) {
 	if d.t.opts.Mute {
 		return "", errors.New("posting is turned off (BUZZ_HERMES_PUBLISH)")
 	}
-	return d.dispatch(ctx, letter{Event: d.t.sign(e), Place: d.place})
+	return d.dispatch(ctx, false, letter{Event: d.t.sign(e), Place: d.place})
 }
 
-// dispatch sends letters through the outbox, ahead of the turn's answer.
-func (d *Desk) dispatch(ctx context.Context, letters ...letter) (nostr.ID, error) {
+// dispatch sends letters through the outbox, ahead of the turn's answer. What the relay refuses
+// stays there for the operator only with keepRefused: a model's bad emoji is not undelivered mail.
+func (d *Desk) dispatch(ctx context.Context, keepRefused bool, letters ...letter) (nostr.ID, error) {
 	t, lane := d.t, d.t.conversation(d.place)
 	wakes := d.guarded && slices.ContainsFunc(letters, func(l letter) bool {
 		return slices.ContainsFunc(mentioned(&l.Event), func(k nostr.PubKey) bool { return t.isAgent(k, d.place.Channel) })
@@ -183,10 +193,13 @@ func (d *Desk) dispatch(ctx context.Context, letters ...letter) (nostr.ID, error
 	problem := t.deliver(ctx, lane, flushPatience)
 	nudge(t.letterWaits)
 	var outcome error
-	err := t.rt.Store().Read(func(tx *store.Tx) {
+	err := t.rt.Store().Write(func(tx *store.Tx) {
 		for _, n := range numbers {
 			if row, kept := tx.Letter(n); row.Refused {
 				outcome = fmt.Errorf("%w: %s", ErrRefused, row.Problem)
+				if !keepRefused {
+					tx.DeleteLetter(n)
+				}
 			} else if kept && outcome == nil {
 				outcome = fmt.Errorf("%w (%w)", ErrQueued, problem)
 			}

@@ -16,7 +16,7 @@ import (
 
 const tokenPrefix = "bzt_"
 
-var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(tokenPrefix + `[0-9a-f]{32}`) })
+var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(tokenPrefix + `[0-9a-fA-F]{32}`) })
 
 // token lets a call that carries no identity prove which conversation it comes from. It is derived
 // from the agent's key, so every process agrees on it and nothing has to be stored.
@@ -38,6 +38,7 @@ func maskTokens(text string) string {
 // conversation is running in any process.
 func (t *Teammate) DeskFor(token string) (*Desk, error) {
 	var desk *Desk
+	token = strings.TrimSpace(token)
 	err := t.rt.Store().Read(func(tx *store.Tx) {
 		for _, turn := range tx.Turns() {
 			if turn.Submitted && turn.Halt == store.NoHalt && hmac.Equal([]byte(t.token(turn.Conversation)), []byte(token)) {
@@ -48,7 +49,7 @@ func (t *Teammate) DeskFor(token string) (*Desk, error) {
 		}
 	})
 	if desk == nil && err == nil {
-		err = errors.New("the token is not that of a conversation in which a turn is running")
+		err = errors.New("the token is not that of a conversation in which a turn is running: pass the one from this turn's instructions")
 	}
 	return desk, err
 }
