@@ -82,7 +82,7 @@ func TestCatchUpPagesPastTheRelaysLimit(t *testing.T) {
 	for name, c := range map[string]struct {
 		plain          bool
 		messages, size int
-	}{"buzz": {false, 1150, 1}, "plain": {true, 650, 1}, "long messages": {false, 200, 60 << 10}} {
+	}{"buzz": {false, 1150, 1}, "plain": {true, 650, 1}, "long messages": {false, 500, 60 << 10}} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, hermestest.Options{}, relaytest.Options{Plain: c.plain})
 			delete(s.Env, "BUZZ_HERMES_DEBUG")
