@@ -7,6 +7,7 @@ import (
 	"math"
 	"net/http"
 	"slices"
+	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/tidwall/gjson"
@@ -36,7 +37,7 @@ type answer struct {
 // decide takes one request from its arrival to its answer.
 func (a *approvals) decide(k *ask, refusal string) {
 	approval := runtime.Approval{CallID: k.callID, Command: k.command, Reason: k.reason, Refusal: refusal}
-	var then status
+	var then moment
 	if refusal == "" {
 		then, approval.Refusal = a.vet(k)
 	}
@@ -59,20 +60,57 @@ func (a *approvals) decide(k *ask, refusal string) {
 	}
 }
 
-// vet returns why k cannot be put to a person, if so. For a request without an id it also returns
-// the status that identifies it.
-func (a *approvals) vet(k *ask) (then status, refusal string) {
-	if k.id == "" {
-		var err error
-		then, err = persist(k.ctx, repeatable, func() (status, error) { return a.status(k.ctx, a.run) })
-		if err != nil || !then.asking() || math.Abs(then.updated()-k.at) >= sameRequest {
-			return then, unconfirmed
+// vet returns why k cannot be put to a person, if so, and the moment that a yes must still find.
+func (a *approvals) vet(k *ask) (then moment, refusal string) {
+	then, err := persist(k.ctx, func(err error) time.Duration {
+		if errors.Is(err, errMovedOn) {
+			return 0
 		}
-	}
-	if !a.showsAll(k.ctx, k.command) {
+		return repeatable(err)
+	}, func() (moment, error) { return a.locate(k.ctx, k) })
+	switch {
+	case err != nil:
+		return then, unconfirmed
+	case !a.showsAll(k.ctx, k.command):
 		return then, concealed
 	}
 	return then, ""
+}
+
+// moment is where a run stands. It changes when the run moves on.
+type moment struct {
+	updated float64
+	lastRow string
+}
+
+// locate fails unless the run is waiting on k. A request with an id needs no such check. Where the
+// status or the event has no time, the transcript stands in, as far as it shows the turn.
+func (a *approvals) locate(ctx context.Context, k *ask) (moment, error) {
+	if k.id != "" {
+		return moment{}, nil
+	}
+	now, err := a.status(ctx, a.run)
+	at, same := moment{updated: now.updated()}, now.asking()
+	switch {
+	case err != nil:
+		return at, err
+	case at.updated > 0 && k.at > 0:
+		same = same && math.Abs(at.updated-k.at) < sameRequest
+	case same && a.caps.sessions:
+		round, err := a.latestRound(ctx)
+		if err != nil {
+			return at, err
+		}
+		if len(round) > 0 {
+			at.lastRow = round[len(round)-1].id
+		}
+		open := openCommands(round)
+		same = len(open) == 0 || slices.ContainsFunc(open, func(c string) bool { return c == "" || hidesOnlyValues(k.command, c) })
+	}
+	if !same {
+		return at, errMovedOn
+	}
+	return at, nil
 }
 
 // report tells of a denial even if the run ends meanwhile, as it soon will.
@@ -82,23 +120,18 @@ func (a *approvals) report(approval runtime.Approval) {
 	a.obs.Approve(ctx, approval)
 }
 
-func (a *approvals) grant(k *ask, then status) {
+func (a *approvals) grant(k *ask, then moment) {
 	a.sending.Lock()
 	defer a.sending.Unlock()
-	err := a.send("approval", answer{ID: k.id, Generation: k.generation, Choice: "once"}, func(ctx context.Context) error {
-		if k.id == "" {
-			if now, err := a.status(ctx, a.run); err != nil || !now.asking() || now.updated() != then.updated() {
-				return errMovedOn
-			}
-		}
-		if k.ctx.Err() != nil {
+	_, err := a.send("approval", answer{ID: k.id, Generation: k.generation, Choice: "once"}, func(ctx context.Context) error {
+		if now, err := a.locate(ctx, k); err != nil || now != then || k.ctx.Err() != nil {
 			return errMovedOn
 		}
 		return nil
 	})
 	switch {
 	case err == nil:
-		a.drop(errExpired, func(other *ask) bool { return other == k })
+		a.markAnswered(k)
 	case errors.Is(err, errUncertain):
 		a.fallOutOfStep(err)
 		a.obs.Emit(runtime.Notice("Hermes did not confirm the approval, so the command may not have run."))
@@ -113,27 +146,47 @@ func (a *approvals) grant(k *ask, then status) {
 func (a *approvals) deny(k *ask, all bool) {
 	a.sending.Lock()
 	defer a.sending.Unlock()
-	a.mu.Lock()
-	covered := slices.Clone(a.pending)
-	a.mu.Unlock()
-	if !slices.Contains(covered, k) {
-		return
+	all = all && k.id == ""
+	// A server may take an answer for the oldest request alone, whatever it was told.
+	for {
+		a.mu.Lock()
+		covered := a.unanswered()
+		a.mu.Unlock()
+		if !slices.Contains(covered, k) {
+			return
+		}
+		if !all {
+			covered = []*ask{k}
+		}
+		resolved, err := a.sendDeny(answer{ID: k.id, Generation: k.generation, All: all})
+		switch {
+		case !settles(err):
+			a.fallOutOfStep(err)
+			return
+		case err != nil: // nothing was waiting, so no event will follow
+			a.drop(errExpired, func(other *ask) bool { return slices.Contains(covered, other) })
+		default:
+			a.markAnswered(covered[:min(resolved, len(covered))]...)
+		}
 	}
-	if all = all && k.id == ""; !all {
-		covered = []*ask{k}
+}
+
+// sendDeny returns how many requests Hermes took the answer for.
+func (a *approvals) sendDeny(body answer) (resolved int, err error) {
+	body.Choice = "deny"
+	reply, err := a.send("approval", body, nil)
+	if body.All && provider.Status(err) == http.StatusBadRequest {
+		body.All = false
+		reply, err = a.send("approval", body, nil)
 	}
-	if err := a.send("approval", answer{ID: k.id, Generation: k.generation, Choice: "deny", All: all}, nil); !settles(err) {
-		a.fallOutOfStep(err)
-		return
-	}
-	a.drop(errExpired, func(other *ask) bool { return slices.Contains(covered, other) })
+	return max(1, int(reply.Get("resolved").Int())), err
 }
 
 // denyUnheard denies whatever a run without a stream is waiting for. The next status is the retry.
 func (a *approvals) denyUnheard(now status) {
 	a.sending.Lock()
 	defer a.sending.Unlock()
-	err := a.send("approval", answer{Choice: "deny", All: true}, nil)
+	_, err := a.sendDeny(answer{All: true})
 	if !settles(err) {
 		return
 	}
@@ -145,7 +198,7 @@ func (a *approvals) denyUnheard(now status) {
 
 // decline answers a question, so that the run does not wait for one that nobody will be shown.
 func (a *approvals) decline(c control) {
-	if err := a.send("clarify", answer{ID: c.id, Generation: c.generation, Text: noAnswer}, nil); !settles(err) {
+	if _, err := a.send("clarify", answer{ID: c.id, Generation: c.generation, Text: noAnswer}, nil); !settles(err) {
 		a.log.Warn("could not answer the model's question", "run", a.run, "err", err)
 	}
 }
@@ -154,14 +207,14 @@ var errUncertain = errors.New("the answer may or may not have arrived")
 
 // send posts an answer, if ready allows that just before each try. One without an id is repeated
 // only where it certainly did not arrive.
-func (a *approvals) send(route string, body answer, ready func(context.Context) error) error {
+func (a *approvals) send(route string, body answer, ready func(context.Context) error) (gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(a.ctx, courtesyTimeout)
 	defer cancel()
 	allowed, uncertain := notTaken, false
 	if body.ID != "" {
 		allowed = repeatable
 	}
-	_, err := persist(ctx, allowed, func() (reply gjson.Result, err error) {
+	reply, err := persist(ctx, allowed, func() (reply gjson.Result, err error) {
 		if ready != nil {
 			if err := ready(ctx); err != nil {
 				return reply, backoff.Permanent(err)
@@ -172,9 +225,9 @@ func (a *approvals) send(route string, body answer, ready func(context.Context) 
 		return reply, err
 	})
 	if err != nil && uncertain {
-		return errors.Join(errUncertain, err)
+		err = errors.Join(errUncertain, err)
 	}
-	return err
+	return reply, err
 }
 
 // settles reports whether, after an answer that ended in err, its request is certainly gone.

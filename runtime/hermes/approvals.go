@@ -31,6 +31,9 @@ type ask struct {
 	callID string
 	ctx    context.Context // ends when the request is void
 	void   context.CancelCauseFunc
+	// answered says that Hermes has taken our answer. The request stays pending until the event
+	// that says so, which would otherwise be counted against its successor. approvals.mu guards it.
+	answered bool
 }
 
 // approvals keeps track of the requests on which a run may be waiting. An old server gives them
@@ -77,7 +80,7 @@ func (a *approvals) request(c control) {
 	case c.id != "":
 	case a.outOfStep:
 		refusal = outOfStep
-	case len(a.pending) > 0:
+	case len(a.unanswered()) > 0:
 		refusal = overlapping
 		for _, other := range a.pending {
 			other.void(errOverlap)
@@ -85,6 +88,20 @@ func (a *approvals) request(c control) {
 	}
 	a.pending = append(a.pending, k)
 	a.deciding.Go(func() { a.decide(k, refusal) })
+}
+
+// unanswered returns the pending requests that still need an answer, oldest first. It needs a.mu.
+func (a *approvals) unanswered() []*ask {
+	return slices.DeleteFunc(slices.Clone(a.pending), func(k *ask) bool { return k.answered })
+}
+
+func (a *approvals) markAnswered(asks ...*ask) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, k := range asks {
+		k.answered = true
+		k.void(errExpired)
+	}
 }
 
 // drop voids the pending requests that match, oldest first, and returns how many there were.
@@ -116,7 +133,7 @@ func (a *approvals) expire() { a.drop(errExpired, func(*ask) bool { return true 
 // streamLost gives up the requests without an id, since we would not hear of another beside them.
 // [approvals.reconcile] denies them.
 func (a *approvals) streamLost() {
-	a.told = a.drop(errUnheard, func(k *ask) bool { return k.id == "" }) > 0
+	a.told = a.drop(errUnheard, func(k *ask) bool { return k.id == "" && !k.answered }) > 0
 }
 
 // close voids every request and waits for the answers on their way.
@@ -138,7 +155,8 @@ func (a *approvals) missed(now status) bool {
 	if controls, named := now.controls(); named {
 		return slices.ContainsFunc(controls, func(c control) bool { return !a.seen[c.id] })
 	}
-	return now.asking() && now.updated()-a.latest >= sameRequest
+	newer := a.count == 0 || a.latest > 0 && now.updated()-a.latest >= sameRequest
+	return now.state == waiting && now.lastEvent() == approvalRequest && newer
 }
 
 // reconcile stands in for events when there is only the status to go by.
@@ -150,7 +168,7 @@ func (a *approvals) reconcile(now status) {
 	for _, c := range controls {
 		a.request(c)
 	}
-	if !named && now.state == waiting && now.updated() != a.deniedAt {
+	if !named && now.state == waiting && (now.updated() == 0 || now.updated() != a.deniedAt) {
 		a.denyUnheard(now)
 	}
 	a.told = a.told && now.state == waiting

@@ -101,7 +101,8 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 		return catalog, nil
 	}
 	options, err := b.get(ctx, "../api/model/options")
-	if err != nil {
+	// A proxy may pass on /v1 alone. Any other failure must not pass for a list without the user's model.
+	if status := provider.Status(err); err != nil && status != http.StatusNotFound && status != http.StatusForbidden {
 		return runtime.Catalog{}, b.endpoint.Explain(err)
 	}
 	current := options.Get("providers.#(is_current==true)")

@@ -166,7 +166,7 @@ func (t *turn) handleQuiet(name string, event gjson.Result) status {
 		t.speech.pause()
 	case "replay.truncated":
 		t.speech.holed = true
-	case "approval.request", "clarify.request":
+	case approvalRequest, "clarify.request":
 		t.approvals.request(readControl(event))
 	case "approval.responded", "approval.settled":
 		t.approvals.settled(readControl(event).id, int(event.Get("resolved").Int()))

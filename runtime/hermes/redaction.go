@@ -3,6 +3,7 @@ package hermes
 import (
 	"context"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -30,29 +31,35 @@ func (t *turn) showsAll(ctx context.Context, shown string) bool {
 	if !mask.MatchString(shown) {
 		return true
 	}
-	now, err := persist(ctx, repeatable, func() (transcript, error) { return t.read(ctx, t.session, isSpeech) })
-	if err != nil {
-		return false
-	}
+	round, _ := persist(ctx, repeatable, func() ([]row, error) { return t.latestRound(ctx) })
+	// Nothing says which of the unanswered calls is asking, so the proof must hold for each.
+	open := openCommands(round)
+	return len(open) > 0 && !slices.ContainsFunc(open, func(command string) bool { return !hidesOnlyValues(shown, command) })
+}
+
+// latestRound returns the transcript from the last thing that was said.
+func (t *turn) latestRound(ctx context.Context) ([]row, error) {
+	now, err := t.read(ctx, t.session, isSpeech)
+	return now.rows[max(0, lastIndex(now.rows, isSpeech)):], err
+}
+
+// openCommands returns the command of each call that has no result.
+func openCommands(round []row) (open []string) {
 	var calls ledger
-	for _, r := range now.rows[max(0, lastIndex(now.rows, isSpeech)):] {
+	for _, r := range round {
 		calls.enter(r)
 	}
-	// Nothing says which of the unanswered calls is asking, so the proof must hold for each.
-	proved := false
 	for _, r := range calls.records {
 		if !r.answered {
-			if proved = hidesOnlyValues(shown, r.command()); !proved {
-				break
-			}
+			open = append(open, r.command())
 		}
 	}
-	return proved
+	return open
 }
 
 func isSpeech(r row) bool { return r.role == "assistant" || r.role == "user" }
 
-// command is the call as an approval request would give it, before masking.
+// command is the call as an approval request would give it before masking, or "" if unknown.
 func (r *record) command() string {
 	switch r.name {
 	case "terminal":

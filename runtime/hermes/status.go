@@ -31,6 +31,8 @@ const (
 	forgotten state = "forgotten"
 )
 
+const approvalRequest = "approval.request"
+
 // status is a run's status or its terminal event, which have the same fields.
 type status struct {
 	state  state
@@ -41,12 +43,15 @@ func (s status) over() bool {
 	return slices.Contains([]state{completed, failed, cancelled, interrupted, orphaned, forgotten}, s.state)
 }
 
-// asking reports whether the last thing that the run did was to ask for an approval.
-// The state alone does not say so: it stays the same after a request has timed out.
+// asking reports whether the last thing that the run did was to ask for an approval, as far as
+// the status tells. The state alone stays the same after a request has timed out.
 func (s status) asking() bool {
-	return s.state == waiting && s.fields.Get("last_event").Str == "approval.request"
+	return s.state == waiting && cmp.Or(s.lastEvent(), approvalRequest) == approvalRequest
 }
 
+func (s status) lastEvent() string { return s.fields.Get("last_event").Str }
+
+// updated is by Hermes's clock, or 0 if the status does not say.
 func (s status) updated() float64 { return s.fields.Get("updated_at").Num }
 
 // controls returns the requests that the status names by id, and whether it names them at all.
@@ -90,6 +95,9 @@ func (b *Backend) status(ctx context.Context, run runtime.RunID) (status, error)
 	s := status{state(reply.Get("status").Str), reply}
 	if err == nil && s.state == "" {
 		err = provider.ErrNotAPI
+	}
+	if s.state == interrupted && reply.Get("admission_id").Exists() { // as the first durable servers spell it
+		s.state = orphaned
 	}
 	return s, err
 }
@@ -138,8 +146,8 @@ func (b *Backend) unblock(ctx context.Context, run runtime.RunID, s status) erro
 	_, err := persist(ctx, repeatable, func() (gjson.Result, error) {
 		return b.call(ctx, http.MethodPost, runPath(run)+"/resolve-unknown", body)
 	})
-	if provider.Status(err) == http.StatusConflict {
-		return nil // somebody else was first
+	if status := provider.Status(err); status == http.StatusConflict || status == http.StatusNotFound {
+		return nil // somebody else was first, or this server has no way to do it
 	}
 	return err
 }

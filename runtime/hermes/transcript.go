@@ -33,6 +33,7 @@ type row struct {
 	calls                        []invocation // of an assistant row
 	answers                      string       // the call id of a tool row
 	at                           float64      // by Hermes's clock
+	hidden                       bool         // Hermes wrote its content, for the model alone
 }
 
 type invocation struct{ id, name, args string }
@@ -50,6 +51,8 @@ func readRow(fields gjson.Result) (r row) {
 			r.reasoning = cmp.Or(r.reasoning, strings.TrimSpace(value.Str))
 		case "tool_call_id":
 			r.answers = value.Str
+		case "display_kind":
+			r.hidden = value.Str == "hidden"
 		case "timestamp":
 			r.at = value.Num
 		case "tool_calls":
@@ -83,7 +86,7 @@ func (b *Backend) read(ctx context.Context, session runtime.SessionID, enough fu
 	var pages [][]row
 	seen := map[string]bool{}
 	for offset := 0; ; offset, limit = offset+limit, fullPage {
-		reply, err := b.get(ctx, fmt.Sprintf("%s/messages?order=latest&limit=%d&offset=%d", sessionPath(session), limit, offset))
+		reply, err := b.get(ctx, fmt.Sprintf("%s/messages?inline_images=false&order=latest&limit=%d&offset=%d", sessionPath(session), limit, offset))
 		if unknown(err) {
 			break
 		} else if err != nil {
@@ -133,9 +136,11 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 		if r.reasoning != "" {
 			events = append(events, runtime.Thought(r.reasoning))
 		}
-		if r.content != "" && r.role == "user" {
+		switch {
+		case r.content == "" || r.hidden:
+		case r.role == "user":
 			events = append(events, runtime.UserText(r.content))
-		} else if r.content != "" && r.role == "assistant" {
+		case r.role == "assistant":
 			events = append(events, runtime.Text(r.content))
 		}
 		for i, rec := range records[:len(r.calls)] {

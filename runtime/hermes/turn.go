@@ -1,11 +1,9 @@
 package hermes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -136,32 +134,6 @@ func (b *Backend) abandon(run runtime.RunID) (bool, error) {
 		b.log.Warn("could not stop a cancelled run", "run", run, "err", err)
 	}
 	return going, err
-}
-
-// conclude turns the end of a run into the turn's result.
-func (t *turn) conclude(ctx context.Context, end status) (runtime.Result, error) {
-	field := end.fields.Get
-	t.exposed = false
-	res := runtime.Result{Unsent: field("pending_steer").Str, Usage: runtime.Usage{
-		Input: int(field("usage.input_tokens").Int()), Output: int(field("usage.output_tokens").Int())}}
-	switch end.state {
-	case cancelled:
-		res.Stop = runtime.Cancelled
-		return res, nil
-	case failed:
-		reason := field("turn_exit_reason").Str
-		if !strings.HasPrefix(reason, "max_iterations") {
-			return res, &provider.ModelError{Message: cmp.Or(field("error").Str, reason)}
-		}
-		res.Stop = runtime.RoundLimit
-	case interrupted, orphaned, forgotten:
-		err := t.unblock(ctx, t.run, end)
-		t.exposed = err != nil // a later Stop will try again
-		return res, runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "Hermes restarted, so the work was interrupted. I have not repeated it.")
-	}
-	res.Answer = field("output").Str
-	t.speech.finish(res.Answer)
-	return res, nil
 }
 
 func mayHaveStarted(err error) error {

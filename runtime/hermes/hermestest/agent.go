@@ -62,12 +62,23 @@ func (a *agent) turn(ctx context.Context) {
 		}
 		text, ids := a.speak(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
-			a.finish("completed", object{"output": text})
+			a.finish(a.ending(reply, text))
 			return
 		}
 		a.useTools(ctx, reply, ids)
 	}
 	a.finish("cancelled", object{})
+}
+
+// ending is how a turn ends whose last message has the given text.
+func (a *agent) ending(reply Reply, text string) (status string, outcome object) {
+	switch {
+	case !reply.CutOff || a.run.chat:
+		return "completed", object{"output": text}
+	case a.run.gen < Modern:
+		return "completed", object{"output": orNull(text)}
+	}
+	return "failed", object{"output": orNull(text), "completed": false, "partial": true, "interrupted": false}
 }
 
 // speak streams and records the model's message, and returns its text and the ids of its calls.

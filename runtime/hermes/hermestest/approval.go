@@ -91,7 +91,7 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 		return refuse(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
 	}
 	limit := 1
-	if body.Get("all").Bool() {
+	if body.Get("all").Bool() && !s.omits(AnswerToAll) {
 		limit = len(r.waiting)
 	}
 	resolved := r.answer(choice, limit, func(c *control) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })

@@ -78,6 +78,16 @@ func (s *Server) spoilStreams(how streamState) {
 // an unfinished one becomes `interrupted` on Modern and `unknown` on Durable.
 func (s *Server) Restart() { s.restart(nil) }
 
+// ShutDown tells the streams of unfinished runs that they were interrupted, as a newer Hermes does
+// when it is asked to stop. A [Server.Restart] must follow.
+func (s *Server) ShutDown() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.known {
+		r.emit("run.interrupted", object{"error": "The gateway is shutting down."})
+	}
+}
+
 // RestartAs is [Server.Restart] with an upgrade or a downgrade.
 func (s *Server) RestartAs(g Generation) { s.restart(&g) }
 

@@ -21,6 +21,9 @@ func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	if s.gen >= Modern {
 		features["run_steer"], features["model_options"] = true, true
 		features["runs_idempotency"] = object{"supported": true, "durable": true, "retention_seconds": 86400}
+		if s.omits(KeyDetails) {
+			features["runs_idempotency"] = object{"supported": true}
+		}
 	}
 	if s.gen == Durable {
 		features["run_unknown_resolution"] = true

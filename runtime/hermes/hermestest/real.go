@@ -27,10 +27,11 @@ const (
 )
 
 // realConfig turns off everything that would download or call the model behind a test's back.
+// Hermes 0.18 knows the approval timeout as gateway_timeout.
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
 platforms: {api_server: {extra: {model_routes: {fast: {model: %s}}}}}
 terminal: {backend: local, cwd: %q}
-approvals: {mode: manual, timeout: %d}
+approvals: {mode: manual, timeout: %d, gateway_timeout: %d}
 security: {tirith_enabled: false, allow_lazy_installs: false}
 model_catalog: {enabled: false}
 curator: {enabled: false}
@@ -73,7 +74,7 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 	}
 	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
 	seconds := (cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second
-	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), contextLength, FastModel, r.WorkDir(), int(seconds), opts.ExtraConfig)
+	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), contextLength, FastModel, r.WorkDir(), int(seconds), int(seconds), opts.ExtraConfig)
 	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
 		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
 	if err == nil {

@@ -141,11 +141,19 @@ func (s *Server) status(r *run, _ gjson.Result) response {
 			pending = append(pending, c.fields)
 		}
 		maps.Copy(status, object{"pending_controls": pending, "admission_id": r.admission(), "execution_generation": executionGeneration})
+		if problem, failed := status["error"]; failed { // it is built from the stored result, not from the last event
+			status["output"] = problem
+			delete(status, "error")
+		}
 		return ok(status)
 	}
 	maps.Copy(status, object{"object": "hermes.run", "model": cmp.Or(r.Model, profileName), "created_at": r.created, "updated_at": r.updated})
 	if r.lastEvent != "" {
 		status["last_event"] = r.lastEvent
+	}
+	if s.omits(StatusClock) {
+		delete(status, "updated_at")
+		delete(status, "last_event")
 	}
 	if r.gen == Modern && r.Status == "waiting_for_approval" && len(r.waiting) > 0 {
 		status["approval"] = r.waiting[len(r.waiting)-1].fields

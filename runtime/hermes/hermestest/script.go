@@ -36,6 +36,8 @@ type Reply struct {
 	Gap       time.Duration   // between deltas
 	Wait      <-chan struct{} // blocks before the reply, until closed or stopped
 	Status    int             // an HTTP error from the provider, in place of a reply
+	// CutOff makes the fake end the turn as Hermes does when the model keeps reaching its length limit.
+	CutOff bool
 	// Parallel makes the fake run Calls side by side, so that approvals can overlap.
 	Parallel bool
 }

@@ -51,7 +51,25 @@ type Options struct {
 	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square
 	// of a long session.
 	Unrecorded bool
+	Omit       Omission
 }
+
+// Omission is a set of things that Hermes gives and a plainer server may not.
+type Omission int
+
+// What can be left out.
+const (
+	// StatusClock is a status's updated_at and last_event.
+	StatusClock Omission = 1 << iota
+	// AnswerToAll is the `all` field of an answer to an approval, which is then ignored.
+	AnswerToAll
+	// RunningCall is the transcript's row for calls that have no result yet.
+	RunningCall
+	// KeyDetails is all of the runs_idempotency capability but `supported`.
+	KeyDetails
+)
+
+func (s *Server) omits(o Omission) bool { return s.opts.Omit&o != 0 }
 
 // Skill is one that the server lists.
 type Skill struct{ Name, Description string }

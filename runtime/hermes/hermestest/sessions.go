@@ -87,6 +87,9 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 		return noSession(id)
 	}
 	rows := s.sessions[id].rows
+	if n := len(rows); n > 0 && rows[n-1].ToolCalls != nil && s.omits(RunningCall) {
+		rows = rows[:n-1]
+	}
 	if s.gen >= Modern {
 		query := r.URL.Query()
 		limit, badLimit := strconv.Atoi(cmp.Or(query.Get("limit"), strconv.Itoa(maxPage)))
