@@ -327,3 +327,17 @@ func TestCatalogStartsWithTheConfiguredModel(t *testing.T) {
 		}
 	}
 }
+
+func TestAnthropicIsAskedForItsWholeList(t *testing.T) {
+	t.Parallel()
+	r, _ := wireRig(t, Options{Config: Config{Name: "anthropic", Key: "the-key"}}, func(w http.ResponseWriter, req *http.Request) {
+		h := req.Header.Get
+		if h("X-Api-Key") != "the-key" || h("Anthropic-Version") == "" || h("Authorization") != "" || req.URL.RawQuery != "limit=1000" {
+			t.Errorf("asked for %s with %v", req.URL, req.Header)
+		}
+		answering(200, `{"data":[{"id":"b","max_input_tokens":200000}],"has_more":false}`)(w, req)
+	})
+	_, err := r.Catalog(t.Context())
+	r.expect(err, "<nil>")
+	r.expect(r.window("b"), "200000")
+}

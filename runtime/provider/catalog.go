@@ -41,7 +41,7 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 		if _, repeated := windows[id]; repeated || id == "" {
 			continue
 		}
-		windows[id] = int(cmp.Or(model.Get("context_length").Int(), model.Get("context_window").Int()))
+		windows[id] = int(cmp.Or(model.Get("context_length").Int(), model.Get("context_window").Int(), model.Get("max_input_tokens").Int()))
 		if id != b.opts.Model {
 			catalog.Models = append(catalog.Models, runtime.Model{ID: id})
 		}
@@ -55,12 +55,13 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 func (b *Backend) listModels(ctx context.Context) ([]gjson.Result, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(listTimeout, b.opts.Timeout))
 	defer cancel()
-	var headers []option.RequestOption
-	if b.opts.Name == "anthropic" { // its list belongs to its own API, not to the compatible one
-		headers = append(headers, option.WithHeader("X-Api-Key", b.opts.Key), option.WithHeader("Anthropic-Version", "2023-06-01"))
+	var request []option.RequestOption
+	if b.opts.Name == "anthropic" { // its list belongs to its own API, and has 20 to a page unless told
+		request = append(request, option.WithHeader("X-Api-Key", b.opts.Key), option.WithHeader("Anthropic-Version", "2023-06-01"),
+			option.WithHeaderDel("Authorization"), option.WithQuery("limit", "1000"))
 	}
 	var res *http.Response
-	if err := b.client.Get(ctx, "models", nil, &res, headers...); err != nil {
+	if err := b.client.Get(ctx, "models", nil, &res, request...); err != nil {
 		return nil, err
 	}
 	defer res.Body.Close()
