@@ -51,9 +51,9 @@ type model struct {
 
 // choices falls back on the last catalog seen, and offers nothing if there never was one.
 func (s *session) choices(ctx context.Context) choices {
-	catalog, err := s.server.Runtime.Catalog(ctx)
+	catalog, err := s.current().rt.Catalog(ctx)
 	if err != nil {
-		s.server.Log.Warn("cannot list the models", "err", s.server.Mask(err.Error()))
+		s.server.options().Log.Warn("cannot list the models", "err", s.server.options().Mask(err.Error()))
 	}
 	chosen, c := s.current().Choice(), choices{Options: []configOption{}}
 	if len(catalog.Models) > 0 {
@@ -151,10 +151,7 @@ func (s *session) advertise() {
 	for _, c := range runtime.Commands() {
 		add(string(c.Name), c.Description, c.Hint)
 	}
-	over, cancel := context.WithCancel(context.Background())
-	cancel() // leaves out the backend's skills, which cannot be invoked by name
-	skills, _ := s.server.Runtime.Skills(over)
-	for _, skill := range skills {
+	for _, skill := range s.current().rt.LocalSkills() {
 		if _, taken := runtime.ParseCommand("/" + skill.Name); !taken {
 			add(skill.Name, skill.Description, "request")
 		}

@@ -2,7 +2,6 @@ package acp
 
 import (
 	"cmp"
-	"context"
 
 	sdk "github.com/coder/acp-go-sdk"
 )
@@ -67,9 +66,9 @@ func (s *server) initialize(_ *request, p initializeParams) (any, error) {
 		return nil, refuse(codeInvalidParams, "params.protocolVersion is missing.")
 	}
 	if !s.initialized {
-		s.client, s.initialized = recognise(p, s.Remote), true
-		if s.client.harness && s.OnHarness != nil {
-			s.OnHarness()
+		s.client, s.initialized = recognise(p, s.options().Remote), true
+		if s.client.harness && s.options().OnHarness != nil {
+			s.options().OnHarness()
 		}
 	}
 	// Some editors authenticate with the first method unprompted, so it is the one that asks nothing.
@@ -78,35 +77,7 @@ func (s *server) initialize(_ *request, p initializeParams) (any, error) {
 		logins = append(logins, login{ID: "init", Type: "terminal", Args: []string{"init"}, Name: "Set up in a terminal", Description: "Asks for Hermes's address and key, checks them and saves them."})
 	}
 	return s.client.greeting(offer{
-		agent:  sdk.Implementation{Name: agentName, Title: new("Hermes"), Version: cmp.Or(s.Version, "unknown")},
-		logins: logins, missingKey: s.MissingKey, startsMCP: s.startsMCP(),
+		agent:  sdk.Implementation{Name: agentName, Title: new("Hermes"), Version: cmp.Or(s.options().Version, "unknown")},
+		logins: logins, missingKey: s.options().MissingKey, startsMCP: s.startsMCP(),
 	}), nil
-}
-
-// login is a way to authenticate.
-type login struct {
-	ID          string   `json:"id,omitempty"`
-	MethodID    string   `json:"methodId,omitempty"`
-	Type        string   `json:"type,omitempty"`
-	Name        string   `json:"name"`
-	Description string   `json:"description"`
-	Args        []string `json:"args,omitempty"`
-}
-
-// checkLogin fails if there is no key and the backend does not answer without one.
-func (s *server) checkLogin(ctx context.Context) error {
-	if !s.MissingKey || s.client.harness {
-		return nil
-	}
-	if _, err := s.Runtime.Catalog(ctx); err != nil {
-		return refuse(codeLoginNeeded, "No API key is set. Run `%s init` or set BUZZ_HERMES_API_KEY, and then restart the agent.", agentName)
-	}
-	return nil
-}
-
-func (s *server) logout() error {
-	if s.MissingKey {
-		return nil
-	}
-	return refuse(codeNoMethod, "There is no login to end. The key comes from the environment, or from the file that init wrote.")
 }

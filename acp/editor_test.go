@@ -219,26 +219,6 @@ func TestCommandsAndLocalSkillsAreAdvertisedAfterTheReply(t *testing.T) {
 	contains(t, "second frame", string(p.Frames()[1]), `"result":{"sessionId"`)
 }
 
-func TestLoginIsNeededOnlyWithNoKeyAndNoAnswer(t *testing.T) {
-	const hello = `{"protocolVersion":1,"clientCapabilities":{"auth":{"terminal":true}}}`
-	hermes, backend := startHermes(t, hermestest.Options{})
-	opts := newOptions(t, backend, t.TempDir())
-	opts.MissingKey = true
-	p := connect(t, opts)
-	equal(t, "terminal method", p.call("initialize", hello).Get(`authMethods.#(type=="terminal").args`).Raw, `["init"]`)
-	p.call("authenticate", `{"methodId":"settings"}`)
-	p.open("")
-
-	hermes.Close()
-	opts = newOptions(t, backend, t.TempDir())
-	opts.MissingKey, opts.Remote = true, true
-	p = connect(t, opts)
-	equal(t, "methods for a remote client", p.call("initialize", hello).Get("authMethods.#.id").Raw, `["settings"]`)
-	_, err := p.NewSession(p.ctx, "")
-	refused(t, err, -32000, "buzz-hermes-acp init")
-	refused(t, p.Call(p.ctx, "authenticate", object{"methodId": "settings"}, nil), -32000, "BUZZ_HERMES_API_KEY")
-}
-
 func TestMCPServersServeOnlyALocalEditorAndEndWithTheSession(t *testing.T) {
 	const params = `{"cwd":"/project","mcpServers":[{"name":"db","command":"/bin/db","args":["-q"],"env":[{"name":"A","value":"b"}]},{"type":"http","name":"web","url":"https://example.com"}]}`
 	opts := newOptions(t, stub{run: func(_ context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {

@@ -57,10 +57,10 @@ func (s *server) explain(method string, err error) *sdk.RequestError {
 	case errors.Is(err, context.Canceled):
 		code, message = codeCancelled, "The request was cancelled."
 	default:
-		s.Log.Error("request failed", "method", method, "err", s.Mask(err.Error()))
+		s.options().Log.Error("request failed", "method", method, "err", s.options().Mask(err.Error()))
 	}
 	// On these phrases the harness drops the message and tells its author to log in to another product.
-	message = strings.NewReplacer("Re-authenticate", "Authenticate again", "API Error: 401", "HTTP 401").Replace(s.Mask(message))
+	message = strings.NewReplacer("Re-authenticate", "Authenticate again", "API Error: 401", "HTTP 401").Replace(s.options().Mask(message))
 	return refuse(code, "%s", clip(message, maxErrorMessage))
 }
 

@@ -41,7 +41,7 @@ func texts(blocks []sdk.ContentBlock) (all []string) {
 func (s *session) batch(p harness.Prompt) buzz.Batch {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.persona = cmp.Or(p.Persona, s.persona)
+	s.persona = cmp.Or(s.server.sessions.share(p.Persona), s.persona)
 	return buzz.Batch{
 		Events: p.Events, Continued: p.Continued, Superseded: p.Superseded, Unconfirmed: p.Unconfirmed, Names: p.Names,
 		Channel: map[harness.Scope]buzz.ChannelType{harness.ScopeChannel: buzz.SharedChannel, harness.ScopeDM: buzz.DirectChannel}[p.Scope],
@@ -51,7 +51,7 @@ func (s *session) batch(p harness.Prompt) buzz.Batch {
 
 // answerInBuzz goes on if the output fails, since that is not where its answer goes.
 func (t *turn) answerInBuzz() (runtime.Result, error) {
-	teammate, err := t.session.server.Teammate()
+	teammate, err := t.session.server.options().Teammate()
 	if err != nil {
 		return runtime.Result{}, runtime.Failf(nil, "I cannot answer in Buzz: %s", runtime.Explain(err))
 	}
@@ -124,7 +124,7 @@ func (s *session) steer(r *request, p steerParams) error {
 	if s.client.harness {
 		event, err := harness.ParseSteer(blocks)
 		if err == nil {
-			teammate, err := s.server.Teammate()
+			teammate, err := s.server.options().Teammate()
 			if err != nil {
 				return err
 			}
@@ -137,7 +137,7 @@ func (s *session) steer(r *request, p steerParams) error {
 	if _, command := runtime.ParseCommand(text); command || text == "" || len(blocks) < len(p.Prompt) {
 		return refuse(codeNotSteered, "only plain text can be added to a running turn.")
 	}
-	return notSteered(s.server.Runtime.Steer(r.ctx, s.ref().SessionID, text))
+	return notSteered(s.current().rt.Steer(r.ctx, s.ref().SessionID, text))
 }
 
 // notSteered keeps the usual refusal out of the error log.

@@ -287,3 +287,22 @@ func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
 	}
 	equal(t, "state", filesIn(t, dir), []string{"models.json"})
 }
+
+func TestEvictedSessionKeepsItsPersonaAndModel(t *testing.T) {
+	o := newOffice(t, hermestest.Options{})
+	p, prompted := harness(t, o.opts)
+	resumed := p.open(harnesstest.SystemPrompt(true, "You are terse."))
+	for _, id := range []string{prompted, resumed} {
+		p.call("session/set_model", object{"sessionId": id, "modelId": "fast"})
+	}
+	for range 1024 {
+		p.open("")
+	}
+	p.call("session/resume", object{"sessionId": resumed})
+	for i, id := range []string{prompted, resumed} {
+		p.say(id, blocks(o.mention("ping from "+id))...)
+		run := o.hermes.Runs()[i]
+		equal(t, "model", run.Model, "fast")
+		contains(t, "instructions", run.Instructions, "You are terse.")
+	}
+}

@@ -28,8 +28,9 @@ func (s *server) newSession(r *request, p sessionParams) (opened, error) {
 	if err := s.checkLogin(r.ctx); err != nil {
 		return opened{}, err
 	}
-	inner := s.Runtime.NewSession(runtime.SessionOptions{ID: p.Meta.SessionID, Cwd: p.Cwd, Instructions: instructions, Listed: !s.client.harness})
-	open, err := s.install(r, inner, p)
+	rt := s.options().Runtime
+	inner := rt.NewSession(runtime.SessionOptions{ID: p.Meta.SessionID, Cwd: p.Cwd, Instructions: instructions, Listed: !s.client.harness})
+	open, err := s.install(r, setup{Session: inner, rt: rt}, p)
 	if err != nil {
 		return opened{}, err
 	}
@@ -48,7 +49,7 @@ func (s *server) resumeSession(r *request, p sessionParams) (opened, error) {
 	if err := s.checkLogin(r.ctx); err != nil {
 		return opened{}, err
 	}
-	inner, err := s.reopen(p)
+	inner, err := s.reopen(r, p)
 	if err != nil {
 		return opened{}, err
 	}
@@ -70,25 +71,30 @@ func (s *server) resumeSession(r *request, p sessionParams) (opened, error) {
 }
 
 // reopen returns an open or a stored session, which keeps its system prompt unless p has another.
-func (s *server) reopen(p sessionParams) (*runtime.Session, error) {
+func (s *server) reopen(r *request, p sessionParams) (setup, error) {
 	instructions, err := s.instructions(p)
 	if err != nil {
-		return nil, err
+		return setup{}, err
 	}
-	var inner *runtime.Session
-	if open, ok := s.sessions.open.Get(p.SessionID); ok {
-		inner = open.current().Session
-	} else if inner, err = s.Runtime.OpenSession(p.SessionID); err != nil {
-		return nil, err
+	found := setup{rt: s.options().Runtime}
+	if s.sessions.knows(p.SessionID) {
+		open, err := s.find(r, p.SessionID)
+		if err != nil {
+			return setup{}, err
+		}
+		now := open.current()
+		found.Session, found.rt = now.Session, now.rt
+	} else if found.Session, err = found.rt.OpenSession(p.SessionID); err != nil {
+		return setup{}, err
 	}
-	if instructions == "" || instructions == inner.Instructions() {
-		return inner, nil
+	if instructions == "" || instructions == found.Instructions() {
+		return found, nil
 	}
-	if err := inner.Save(); err != nil {
-		return nil, err
+	if err := found.Save(); err != nil {
+		return setup{}, err
 	}
-	inner = s.Runtime.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions})
-	return inner, inner.Save()
+	found.Session = found.rt.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions})
+	return found, found.Save()
 }
 
 // replay sends a session's history, after any turn that is running and before any that follows.
@@ -102,7 +108,7 @@ func (s *session) replay(r *request) error {
 	r.yield()
 	j.wait()
 	inner := s.current()
-	history, err := s.server.Runtime.Transcript(j.ctx, inner.ID())
+	history, err := inner.rt.Transcript(j.ctx, inner.ID())
 	if err != nil {
 		return err
 	}
@@ -124,7 +130,8 @@ func titled(title, before string) update {
 }
 
 func (s *server) listSessions(_ *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
-	page, next, err := s.Runtime.Sessions(p.Cwd, p.Cursor)
+	s.reload()
+	page, next, err := s.options().Runtime.Sessions(p.Cwd, p.Cursor)
 	list := sdk.ListSessionsResponse{Sessions: make([]sdk.SessionInfo, len(page))}
 	for i, info := range page {
 		list.Sessions[i] = sdk.SessionInfo{
@@ -153,11 +160,13 @@ func (s *server) deleteSession(r *request, p sessionRef) (none, error) {
 		return none{}, errNoSessionID()
 	}
 	s.sessions.evicted.Remove(p.SessionID)
+	rt := s.options().Runtime
 	if open, ok := s.sessions.open.Peek(p.SessionID); ok {
+		rt = open.current().rt
 		s.remove(r, open)
 	}
 	r.yield()
-	return none{}, s.Runtime.DeleteSession(r.ctx, p.SessionID)
+	return none{}, rt.DeleteSession(r.ctx, p.SessionID)
 }
 
 // remove takes a session out of the table, and returns when its prompts have been answered.

@@ -11,6 +11,7 @@ import (
 	"encoding/json"
 	"io"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -40,6 +41,9 @@ type Options struct {
 	OnHarness func()
 	// MissingKey says that no backend key is set.
 	MissingKey bool
+	// Reload, if set, is called when an editor authenticates or opens a session. If the saved
+	// settings have changed, it returns the options to go on with; otherwise nil.
+	Reload func() (*Options, error)
 	// RemoteTools says that tools run on the backend's host, which cannot use the client's MCP servers.
 	RemoteTools bool
 	// StartMCP, if set, returns the tools of a session's MCP servers and a func that reaps them.
@@ -57,12 +61,22 @@ type Options struct {
 
 // server is one connection's state.
 type server struct {
-	Options
+	current  atomic.Pointer[Options]
 	link     *link
 	sessions *table
 	// client and initialized are used only while a request holds the line.
 	client      client
 	initialized bool
+}
+
+func (s *server) options() *Options { return s.current.Load() }
+
+func (s *server) use(opts Options) {
+	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	if opts.Mask == nil {
+		opts.Mask = opts.Runtime.Mask
+	}
+	s.current.Store(&opts)
 }
 
 // Serve speaks ACP, one frame to a line and to a write, until in has ended and every request is
@@ -72,14 +86,11 @@ type server struct {
 // ends, turns are cancelled with [runtime.ErrShutdown] and Serve returns in about three seconds.
 // The only goroutines left are those stuck in a call of in or out.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, opts Options) error {
-	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
-	if opts.Mask == nil {
-		opts.Mask = opts.Runtime.Mask
-	}
 	work, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)
-	s := &server{Options: opts, sessions: newTable(), client: client{dialect: v1{}}}
-	s.link = newLink(work, out, &wireLog{w: opts.Wire}, s.handle)
+	s := &server{sessions: newTable(), client: client{dialect: v1{}}}
+	s.use(opts)
+	s.link = newLink(work, out, &wireLog{to: func() io.Writer { return s.options().Wire }}, s.handle)
 	defer s.link.close()
 
 	readErr, drained := make(chan error, 1), make(chan struct{})

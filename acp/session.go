@@ -42,6 +42,7 @@ type session struct {
 // setup is what session/new gave a session, and session/resume may replace.
 type setup struct {
 	*runtime.Session
+	rt    *runtime.Runtime // that the session belongs to, which a reload may have left behind
 	tools runtime.Toolbox
 	reap  func() // may be nil
 	// remarks returns, the first time only, what the user should know before a first answer.

@@ -72,7 +72,7 @@ func (s *server) instructions(p sessionParams) (string, error) {
 	}
 	text := strings.Join(texts, "\n\n")
 	if s.client.harness {
-		return harness.Persona(text), nil
+		return s.sessions.share(harness.Persona(text)), nil
 	}
 	return text, nil
 }
@@ -87,25 +87,27 @@ func checkChosenID(id runtime.ConversationID) error {
 
 // startsMCP is false for the harness, whose MCP server is handed the signing key.
 func (s *server) startsMCP() bool {
-	return s.StartMCP != nil && !s.RemoteTools && !s.Remote && !s.client.harness
+	opts := s.options()
+	return opts.StartMCP != nil && !opts.RemoteTools && !opts.Remote && !s.client.harness
 }
 
 // install puts a session in the table, or gives the one that is there a new setup.
-func (s *server) install(r *request, inner *runtime.Session, p sessionParams) (*session, error) {
-	open, ok := s.sessions.open.Get(inner.ID())
+// Of fresh it needs the session and its runtime.
+func (s *server) install(r *request, fresh setup, p sessionParams) (*session, error) {
+	open, ok := s.sessions.open.Get(fresh.ID())
 	if !ok {
 		if err := s.makeRoom(r); err != nil {
 			return nil, err
 		}
 		open = &session{server: s, client: s.client, submissions: newCache[[sha256.Size]byte, string](maxSubmissions)}
 	}
-	fresh := setup{Session: inner, advertise: sync.OnceFunc(open.advertise)}
+	fresh.advertise = sync.OnceFunc(open.advertise)
 	servers, unused := s.usableServers(p)
 	if len(servers) > 0 {
-		fresh.tools, fresh.reap = s.StartMCP(servers)
+		fresh.tools, fresh.reap = s.options().StartMCP(servers)
 	}
 	var told atomic.Bool
-	told.Store(s.client.harness || inner.Title() != "")
+	told.Store(s.client.harness || fresh.Title() != "")
 	fresh.remarks = func() []string {
 		if told.Swap(true) {
 			return nil
@@ -119,8 +121,8 @@ func (s *server) install(r *request, inner *runtime.Session, p sessionParams) (*
 	}
 	open.setup = fresh
 	open.mu.Unlock()
-	s.sessions.open.Add(inner.ID(), open)
-	s.sessions.evicted.Remove(inner.ID())
+	s.sessions.open.Add(fresh.ID(), open)
+	s.sessions.evicted.Remove(fresh.ID())
 	return open, nil
 }
 
@@ -142,7 +144,7 @@ func (s *server) usableServers(p sessionParams) (usable []tools.Server, unused [
 
 func (s *server) remarks(unusedServers []string) (remarks []string) {
 	why := "Only stdio servers can be started, and only by an agent on your own machine."
-	if s.RemoteTools {
+	if s.options().RemoteTools {
 		why = "Hermes takes its tools from its own configuration."
 		remarks = append(remarks, "Tools run on the Hermes host, not in this editor's workspace. Attach any file that Hermes should read.")
 	}

@@ -40,7 +40,7 @@ func newStream(n *narrator) *stream {
 		defer close(s.done)
 		for e := s.take(); e != nil; e = s.take() {
 			if _, err := guarded(func() (none, error) { e.play(n); return none{}, nil }); err != nil {
-				n.session.server.Log.Error("sending an update", "err", err)
+				n.session.server.options().Log.Error("sending an update", "err", err)
 			}
 		}
 	}()

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"strings"
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -11,18 +12,40 @@ import (
 const (
 	// maxSessions bounds the table, since the harness abandons sessions without closing them.
 	maxSessions = 1024
-	// maxEvicted is how many ids of evicted sessions are kept, in case their client returns to one.
+	// maxEvicted is how many evicted sessions are remembered, in case their client returns to one.
 	maxEvicted = 16 * maxSessions
+	// maxPersonas allows for a persona that differs from channel to channel.
+	maxPersonas = 256
 )
 
 // table holds a connection's sessions.
 type table struct {
-	open    *lru.Cache[runtime.ConversationID, *session]
-	evicted *lru.Cache[runtime.ConversationID, none]
+	open *lru.Cache[runtime.ConversationID, *session]
+	// evicted holds nil for an editor's session, which is in the store. The harness's are kept
+	// whole: it sends a persona and a model only once, and answers an error by trying again.
+	evicted  *lru.Cache[runtime.ConversationID, *session]
+	personas *lru.Cache[string, string]
 }
 
 func newTable() *table {
-	return &table{newCache[runtime.ConversationID, *session](maxSessions), newCache[runtime.ConversationID, none](maxEvicted)}
+	return &table{
+		open: newCache[runtime.ConversationID, *session](maxSessions), evicted: newCache[runtime.ConversationID, *session](maxEvicted),
+		personas: newCache[string, string](maxPersonas),
+	}
+}
+
+func (t *table) knows(id runtime.ConversationID) bool {
+	return t.open.Contains(id) || t.evicted.Contains(id)
+}
+
+// share returns the one copy of a persona that all sessions with it hold.
+func (t *table) share(persona string) string {
+	shared, ok := t.personas.Get(persona)
+	if !ok {
+		shared = strings.Clone(persona) // it may be a small part of a long prompt
+		t.personas.Add(shared, shared)
+	}
+	return shared
 }
 
 func newCache[K comparable, V any](size int) *lru.Cache[K, V] {
@@ -38,19 +61,24 @@ func (s *server) find(r *request, id runtime.ConversationID) (*session, error) {
 	if id == "" {
 		return nil, errNoSessionID()
 	}
-	if !s.sessions.evicted.Contains(id) {
+	kept, evicted := s.sessions.evicted.Get(id)
+	if !evicted {
 		return nil, refuse(codeNotFound, "There is no open session %.130q.", id)
 	}
-	if s.client.harness {
-		// It would retry in the same session for ever, so an answer without the persona is better.
-		s.Log.Warn("the harness returned to a session that was evicted; its persona is lost", "session", id)
-		return s.install(r, s.Runtime.NewSession(runtime.SessionOptions{ID: id}), sessionParams{})
+	if kept == nil {
+		rt := s.options().Runtime
+		stored, err := rt.OpenSession(id)
+		if err != nil {
+			return nil, err
+		}
+		return s.install(r, setup{Session: stored, rt: rt}, sessionParams{})
 	}
-	stored, err := s.Runtime.OpenSession(id)
-	if err != nil {
+	if err := s.makeRoom(r); err != nil {
 		return nil, err
 	}
-	return s.install(r, stored, sessionParams{})
+	s.sessions.evicted.Remove(id)
+	s.sessions.open.Add(id, kept)
+	return kept, nil
 }
 
 // makeRoom evicts the idle session that has gone unused the longest, if the table is full.
@@ -61,7 +89,11 @@ func (s *server) makeRoom(r *request) error {
 	for _, old := range s.sessions.open.Values() {
 		if id := old.ref().SessionID; !old.busy() {
 			s.sessions.open.Remove(id)
-			s.sessions.evicted.Add(id, none{})
+			if old.client.harness { // it has no MCP servers to reap
+				s.sessions.evicted.Add(id, old)
+				return nil
+			}
+			s.sessions.evicted.Add(id, nil)
 			r.then(old.reap)
 			return old.keep()
 		}
@@ -90,7 +122,7 @@ func (s *server) retireAll() {
 	for _, open := range s.sessions.open.Values() {
 		reaping.Go(open.reap)
 		if err := open.keep(); err != nil {
-			s.Log.Warn("the session cannot be resumed", "session", open.ref().SessionID, "err", err)
+			s.options().Log.Warn("the session cannot be resumed", "session", open.ref().SessionID, "err", err)
 		}
 	}
 }

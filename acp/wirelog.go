@@ -16,17 +16,18 @@ import (
 // since there is no telling where they keep a secret; the error that answers them is there.
 type wireLog struct {
 	mu sync.Mutex
-	w  io.Writer
+	to func() io.Writer // may return nil
 }
 
 func (l *wireLog) sent(frame []byte) {
-	if l.w != nil {
-		l.record("agent", frame)
+	if w := l.to(); w != nil {
+		l.record(w, "agent", frame)
 	}
 }
 
 func (l *wireLog) received(v verdict) {
-	if l.w == nil || v.forward == nil {
+	w := l.to()
+	if w == nil || v.forward == nil {
 		return
 	}
 	const path = "params.mcpServers"
@@ -46,11 +47,11 @@ func (l *wireLog) received(v verdict) {
 			return
 		}
 	}
-	l.record("client", frame)
+	l.record(w, "client", frame)
 }
 
-func (l *wireLog) record(from string, frame []byte) {
+func (l *wireLog) record(w io.Writer, from string, frame []byte) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	fmt.Fprintf(l.w, `{"time":%q,"from":%q,"frame":%s}`+"\n", time.Now().UTC().Format(time.RFC3339Nano), from, bytes.TrimSpace(frame))
+	fmt.Fprintf(w, `{"time":%q,"from":%q,"frame":%s}`+"\n", time.Now().UTC().Format(time.RFC3339Nano), from, bytes.TrimSpace(frame))
 }

@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"sync"
 	"time"
@@ -42,16 +44,38 @@ func runACP(a *app) error {
 	pool := &poolMember{app: a, ctx: background}
 	defer pool.wait()
 	defer end()
-	opts := a.acpOptions(a.sessions())
+	opts := a.stdioOptions()
 	opts.Teammate, opts.OnHarness = pool.teammate, pool.sweepSoon
-	opts.StartMCP = func(servers []tools.Server) (runtime.Toolbox, func()) {
-		clients := tools.NewClients(servers, a.log)
-		return toolbox(clients.Tools), clients.Close
-	}
 	if isTerminal(os.Stdin) {
 		fmt.Fprintf(os.Stderr, "Serving ACP on stdio, for buzz-acp or an editor. For other commands, see `%s --help`.\n", program)
 	}
 	return acp.Serve(ctx, os.Stdin, os.Stdout, opts)
+}
+
+// stdioOptions are those for a client on this machine.
+func (a *app) stdioOptions() acp.Options {
+	opts := a.acpOptions(a.sessions())
+	opts.StartMCP = func(servers []tools.Server) (runtime.Toolbox, func()) {
+		clients := tools.NewClients(servers, a.log)
+		return toolbox(clients.Tools), clients.Close
+	}
+	opts.Reload = func() (*acp.Options, error) {
+		// A second app, since turns that are running still use this one.
+		next := &app{envFile: a.envFile}
+		if err := next.load(); err != nil || maps.Equal(next.source.Saved, a.source.Saved) {
+			return nil, err
+		}
+		if _, err := next.source.Core(); err != nil {
+			return nil, errors.New(next.source.Secrets().Mask(err.Error()))
+		}
+		a.onClose(next.close)
+		if err := next.configure(slog.LevelWarn); err != nil {
+			return nil, err
+		}
+		fresh := next.stdioOptions()
+		return &fresh, nil
+	}
+	return opts
 }
 
 func (a *app) acpOptions(rt *runtime.Runtime) acp.Options {

@@ -76,7 +76,7 @@ func (a *app) configure(level slog.Level) error {
 		level = *a.core.LogLevel
 	}
 	color := isTerminal(os.Stderr) && os.Getenv("NO_COLOR") == ""
-	handler := tint.NewHandler(a.secrets.Writer(os.Stderr), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
+	handler := tint.NewTextHandler(a.secrets.Writer(os.Stderr), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
 	if a.core.LogFile != "" {
 		file, err := os.OpenFile(a.core.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 		if err != nil {
