@@ -8,9 +8,9 @@ import (
 )
 
 var (
-	// ErrDetached, as the cause of a turn's context, leaves the run going for another process.
+	// ErrDetached is the cause of a turn's context that leaves the run going for another process.
 	ErrDetached = errors.New("the run was left for another process")
-	// ErrShutdown, as the cause of a turn's context, stops the run because the process is ending.
+	// ErrShutdown is the cause of a turn's context that stops the run because the process is ending.
 	ErrShutdown = errors.New("shutting down")
 	// ErrInterrupted means that work was cut off, or may have been, and was not repeated.
 	ErrInterrupted = errors.New("the work was interrupted")
