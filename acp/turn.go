@@ -109,7 +109,7 @@ func (t *turn) run() (ending, error) {
 	}
 	end := ending{StopReason: [...]sdk.StopReason{
 		runtime.Completed: sdk.StopReasonEndTurn, runtime.Cancelled: sdk.StopReasonCancelled, runtime.Refused: sdk.StopReasonRefusal,
-		runtime.TokenLimit: sdk.StopReasonMaxTokens, runtime.RoundLimit: sdk.StopReasonMaxTurnRequests,
+		runtime.TokenLimit: sdk.StopReasonMaxTokens, runtime.RoundLimit: sdk.StopReasonMaxTurnRequests, runtime.BadCommand: sdk.StopReasonEndTurn,
 	}[res.Stop]}
 	end.Meta.Usage = tokens{res.Usage.Input, res.Usage.Output, res.Usage.Input + res.Usage.Output}
 	return end, err

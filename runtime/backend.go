@@ -123,6 +123,8 @@ const (
 	TokenLimit
 	RoundLimit
 	Refused
+	// BadCommand is a slash command that was not carried out. The answer says why.
+	BadCommand
 )
 
 // Result is the end of a turn.

@@ -70,15 +70,14 @@ func slashWord(text string) (word, rest string) {
 	return word, ""
 }
 
-// Execute carries out a command in a conversation and returns the Markdown that answers it, which
-// names the cause if the command failed. Fallback is as [Turn.Choice].
-func (rt *Runtime) Execute(ctx context.Context, id ConversationID, c Command, fallback Choice) string {
+// Execute carries out a command in a conversation and returns the Markdown that answers it. With
+// an error, that names the cause. Fallback is as [Turn.Choice].
+func (rt *Runtime) Execute(ctx context.Context, id ConversationID, c Command, fallback Choice) (string, error) {
 	reply, err := rt.execute(ctx, id, c, fallback)
 	if err != nil {
-		rt.opts.Log.Warn("command failed", "command", c.Name, "err", err)
 		reply = Explain(err)
 	}
-	return rt.Mask(reply)
+	return rt.Mask(reply), err
 }
 
 func (rt *Runtime) execute(ctx context.Context, id ConversationID, c Command, fallback Choice) (string, error) {
@@ -126,6 +125,7 @@ func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	}
 	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(id, func(c *store.Conversation) {
+			tx.TrimHistory(c.Session, 0) // a provider's, which nothing could reach again
 			c.Session, c.ResetAt = SessionID("buzz-"+strings.ToLower(rand.Text())), time.Now().Unix()
 		})
 	})

@@ -117,8 +117,11 @@ func (s *Session) Save() error { return s.rt.opts.Store.Write(func(tx *store.Tx)
 
 func (s *Session) save(tx *store.Tx, prompt string) {
 	s.mu.Lock()
-	choice := s.choice
+	choice, first := s.choice, !s.saved
 	s.mu.Unlock()
+	if first {
+		tx.Prune(time.Now())
+	}
 	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
 		c.Model, c.Effort = cmp.Or(choice.Model, c.Model), cmp.Or(choice.Effort, c.Effort)
 		c.Cwd, c.Instructions = cmp.Or(s.opts.Cwd, c.Cwd), s.rt.Mask(cmp.Or(s.opts.Instructions, c.Instructions))
@@ -184,11 +187,17 @@ func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, 
 	if err := s.Save(); err != nil {
 		return Result{}, err
 	}
-	reply := s.rt.Execute(ctx, s.opts.ID, c, Choice{})
+	reply, err := s.rt.Execute(ctx, s.opts.ID, c, Choice{})
+	res := Result{Answer: reply}
+	if errors.Is(err, ErrUnknownChoice) {
+		res.Stop = BadCommand
+	} else if err != nil {
+		return Result{}, err
+	}
 	if front.Emit != nil {
 		front.Emit(Text(reply))
 	}
-	return Result{Answer: reply}, s.rt.opts.Store.Read(func(tx *store.Tx) {
+	return res, s.rt.opts.Store.Read(func(tx *store.Tx) {
 		conv, _ := tx.Conversation(s.opts.ID)
 		s.adopt(conv)
 	})
@@ -213,8 +222,7 @@ func (rt *Runtime) Sessions(cwd, cursor string) (page []SessionInfo, next string
 		}
 	}
 	var rows []store.Conversation
-	err = rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.Prune(time.Now())
+	err = rt.opts.Store.Read(func(tx *store.Tx) {
 		rows = tx.Listed(cwd, store.Millis(before), ConversationID(beforeID), sessionsPerPage+1)
 	})
 	if len(rows) > sessionsPerPage {

@@ -16,17 +16,25 @@ const (
 	maxDescribedSkills = 25
 )
 
-// Skills lists the local skills and then the backend's. If the backend does not answer, it
-// returns the error together with the local ones.
-func (rt *Runtime) Skills(ctx context.Context) ([]Skill, error) {
+// LocalSkills lists the skills that a user can invoke by name, and logs the files that are broken.
+func (rt *Runtime) LocalSkills() []Skill {
 	local, warnings := rt.opts.Skills.List()
 	for _, warning := range warnings {
 		rt.opts.Log.Warn("skill", "problem", warning)
 	}
-	var all []Skill
-	named := map[string]bool{}
-	for _, s := range local {
-		all, named[s.Name] = append(all, Skill{s.Name, s.Description}), true
+	skills := make([]Skill, len(local))
+	for i, s := range local {
+		skills[i] = Skill{s.Name, s.Description}
+	}
+	return skills
+}
+
+// Skills lists the local skills and then the backend's. If the backend does not answer, it
+// returns the error together with the local ones.
+func (rt *Runtime) Skills(ctx context.Context) ([]Skill, error) {
+	all, named := rt.LocalSkills(), map[string]bool{}
+	for _, s := range all {
+		named[s.Name] = true
 	}
 	ctx, cancel := context.WithTimeout(ctx, skillsPatience)
 	defer cancel()

@@ -160,7 +160,7 @@ func (a *app) agent(s settings.Buzz, signals bool) agent {
 	ag.rt = a.runtime(state)
 	opts := buzz.Options{
 		Runtime: ag.rt, Key: s.Key, Relay: ag.relay, Auth: s.Auth, Name: cmp.Or(s.Handle, defaultName), Owner: s.Owner, Approvers: s.Approvers,
-		Mute: !s.Publish, ChannelScope: s.ChannelScope, Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir,
+		Group: s.Group, Mute: !s.Publish, ChannelScope: s.ChannelScope, Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir,
 		ToolTokens: s.ToolTokens && a.core.Provider == nil, ApprovalTimeout: s.ApprovalTimeout, Log: a.log,
 	}
 	if a.core.Provider != nil {

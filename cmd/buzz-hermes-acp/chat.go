@@ -29,8 +29,6 @@ func newChat(a *app) *cobra.Command {
 	cmd.Long = cmd.Short + ".\n\nWith no PROMPT it reads one from stdin or, at a terminal, starts a conversation."
 	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
 	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
-	cmd.Flags().String("user-id", "", "has no effect, and is taken because scripts for other Buzz agents pass it")
-	cmd.Flag("user-id").Hidden = true
 	return cmd
 }
 

@@ -78,7 +78,7 @@ func (d *doctor) checkRelay(ctx context.Context, s daemon) {
 	default:
 		d.add("membership", passed, ag.Self().Npub()+" is admitted", "")
 		d.checkSocket(ctx, ag.relay)
-		d.checkChannels(ctx, ag, channels, s.hearing.Group)
+		d.checkChannels(ctx, ag, channels, s.buzz.Group)
 	}
 }
 

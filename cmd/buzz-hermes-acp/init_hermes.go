@@ -24,7 +24,7 @@ const hermesPort = "8642"
 const hermesConfig = `In Hermes's config.yaml, so that people have time to approve and answers may use Markdown:
 
     approvals:
-      timeout: 600
+      timeout: 600    # gateway_timeout on Hermes 0.18
     platform_hints:
       api_server:
         replace: "Your answers are shown as Markdown."

@@ -50,7 +50,7 @@ func (s *setup) awaitChannel(ctx context.Context, ag agent, d daemon) (bool, err
 	for deadline := time.Now().Add(s.Wait); ; time.Sleep(channelPoll) {
 		channels, err := d.channels(ctx, ag)
 		refusal, _ := errors.AsType[*relay.Refusal](err)
-		ready, step := len(channels) > 0, channelSteps(ag.Self(), d.hearing.Group)
+		ready, step := len(channels) > 0, channelSteps(ag.Self(), d.buzz.Group)
 		switch {
 		case refusal != nil && refusal.Cause == relay.NotMember:
 			step = "the relay is closed, so " + admissionSteps(ag.Self())

@@ -115,7 +115,7 @@ func (c jobCommand) deliver(res runtime.Result) error {
 
 // prompt fences the task, which a stranger wrote, and takes the worker's own files as they are.
 func (c jobCommand) prompt(log *slog.Logger) (string, error) {
-	task, err := settings.ReadText(filepath.Join(c.Dir, "task.md"))
+	task, err := readJobFile(filepath.Join(c.Dir, "task.md"))
 	if err != nil {
 		return "", err
 	} else if strings.TrimSpace(task) == "" {
@@ -135,7 +135,7 @@ func readWorker(dir string, log *slog.Logger) ([]string, error) {
 	}
 	var parts []string
 	for _, name := range []string{"SOUL.md", "IDENTITY.md", "memory/learnings.md"} {
-		if text, err := settings.ReadText(filepath.Join(dir, name)); err == nil {
+		if text, err := readJobFile(filepath.Join(dir, name)); err == nil {
 			parts = append(parts, "From your "+name+":\n\n"+text)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -144,6 +144,14 @@ func readWorker(dir string, log *slog.Logger) ([]string, error) {
 	knowledge, err1 := readFolder(filepath.Join(dir, "knowledge"), knowledgeBudget, log)
 	datasets, err2 := readFolder(filepath.Join(dir, "datasets"), datasetBudget, log)
 	return slices.Concat(parts, knowledge, datasets), errors.Join(err1, err2)
+}
+
+func readJobFile(path string) (string, error) {
+	text, err := settings.ReadText(path)
+	if err == nil && !utf8.ValidString(text) {
+		err = fmt.Errorf("%s is not UTF-8; save it in that encoding", path)
+	}
+	return text, err
 }
 
 // readFolder takes text files in name order until one does not fit.
@@ -158,7 +166,7 @@ func readFolder(dir string, budget int, log *slog.Logger) ([]string, error) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		text, err := settings.ReadText(path)
+		text, err := readJobFile(path)
 		if err != nil && !errors.Is(err, settings.ErrTooLarge) {
 			return nil, err
 		}

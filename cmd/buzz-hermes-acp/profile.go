@@ -72,7 +72,7 @@ func (c profileCommand) run(a *app) error {
 
 // isPlain reports whether err only says that the relay is a plain NIP-29 one, as the settings expect.
 func (d *daemon) isPlain(err error) bool {
-	return d.hearing.Group != "" && errors.Is(err, buzz.ErrNoRecords)
+	return d.buzz.Group != "" && errors.Is(err, buzz.ErrNoRecords)
 }
 
 func onlyChannel(channels []buzz.Channel) string {

@@ -57,12 +57,12 @@ func (d *daemon) readBuzz(a *app, gated bool) error {
 
 // channels returns those in which relay would hear messages now.
 func (d *daemon) channels(ctx context.Context, ag agent) ([]buzz.Channel, error) {
-	if d.hearing.Group != "" {
-		if heard, err := listen.CanHear(ctx, ag.relay, d.hearing.Group); !heard {
+	if d.buzz.Group != "" {
+		if heard, err := listen.CanHear(ctx, ag.relay, d.buzz.Group); !heard {
 			return nil, err
 		}
 	}
-	return listen.Channels(ctx, ag.Teammate, d.hearing.Group)
+	return listen.Channels(ctx, ag.Teammate, d.buzz.Group)
 }
 
 // run returns when it is told to stop, leaving running turns for the next start to pick up.
@@ -81,7 +81,12 @@ func (d *daemon) run(a *app) error {
 		return err
 	}
 	if d.listener != nil {
-		parts.Go(func() { d.agent.Run(ctx, d.buzz.MaxTurns) })
+		// A process that only offers tools leaves turns to those that were set up for them.
+		workers := d.buzz.MaxTurns
+		if !d.live && d.doors.WebhookToken == "" {
+			workers = 0
+		}
+		parts.Go(func() { d.agent.Run(ctx, workers) })
 	}
 	if d.doors.WebhookToken != "" {
 		parts.Go(func() { d.listener.RunHooks(ctx) })
@@ -99,7 +104,7 @@ func (d *daemon) join(a *app) error {
 	}
 	opts := listen.Options{
 		Teammate: d.agent.Teammate, Relay: d.agent.relay, Key: d.buzz.Key, Store: d.agent.rt.Store(), Gate: d.hearing.Gate,
-		Handle: d.buzz.Handle, Name: defaultName, HearAll: d.hearing.HearAll, Group: d.hearing.Group, Log: a.log,
+		Handle: d.buzz.Handle, Name: defaultName, HearAll: d.hearing.HearAll, Group: d.buzz.Group, Log: a.log,
 	}
 	if a.core.Provider == nil { // a provider has it as its system message
 		opts.Persona = a.core.Instruction

@@ -110,8 +110,6 @@ func releaseClaims(tx *store.Tx, id runtime.ConversationID, state store.ClaimSta
 	}
 }
 
-func heldClaims(tx *store.Tx, id runtime.ConversationID) []store.Claim { return tx.HeldClaims(id) }
-
 func mentionsOf(claims []store.Claim) []mention {
 	mentions := make([]mention, len(claims))
 	for i, c := range claims {

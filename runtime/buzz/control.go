@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,9 +77,11 @@ func (t *Teammate) execute(ctx context.Context, m mention, c runtime.Command) (s
 	if c.Name == runtime.CommandStop {
 		return t.stop(ctx, m)
 	}
-	reply := t.rt.Execute(ctx, id, c, m.Choice)
-	if c.Name != runtime.CommandStatus {
+	reply, err := t.rt.Execute(ctx, id, c, m.Choice)
+	if errors.Is(err, runtime.ErrUnknownChoice) {
 		return reply, nil
+	} else if err != nil || c.Name != runtime.CommandStatus {
+		return reply, err
 	}
 	status, err := t.Status()
 	// Other channels are none of this one's business.

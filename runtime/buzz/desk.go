@@ -38,6 +38,10 @@ func (t *Teammate) Desk(ctx context.Context, channel string, guarded bool) (*Des
 }
 
 func (t *Teammate) findChannel(ctx context.Context, wanted string) (Channel, error) {
+	if wanted != "" && wanted == string(t.opts.Group) {
+		c, _ := t.Channel(ctx, t.opts.Group) // a plain relay need not describe its groups
+		return c, nil
+	}
 	if id, err := uuid.Parse(wanted); err == nil {
 		return t.Channel(ctx, nostr.ChannelID(id.String()))
 	}

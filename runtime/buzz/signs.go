@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -97,20 +98,23 @@ func (t *Teammate) removeReactions(tx *store.Tx, id runtime.ConversationID) {
 	}
 }
 
-// acknowledge puts 👀 on a message that is queued, if the rate budget has room.
+// acknowledge puts 👀 on a message that waits or runs, if the rate budget has room.
 func (t *Teammate) acknowledge(ctx context.Context, m mention) {
 	if !t.opts.Signals {
 		return
 	}
-	id, queued := t.conversation(m.Place), false
+	id, due := t.conversation(m.Place), false
 	s := sign{Place: m.Place, Event: t.sign(reactionTo(m.Place.Channel, m.Message, "👀"))}
 	err := t.rt.Store().Write(func(tx *store.Tx) {
 		c, _ := tx.Claim(string(m.Message))
-		if queued = c.State == store.Queued; queued {
+		shown := slices.ContainsFunc(tx.Signs(id), func(row store.Sign) bool {
+			return row.Purpose == store.ReactionSign && unpack[sign](row.Body).Event.Tags.Has("e", c.ID)
+		})
+		if due = c.State.Open() && !shown; due {
 			putSign(tx, id, store.ReactionSign, s)
 		}
 	})
-	if err != nil || !queued {
+	if err != nil || !due {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -170,7 +174,7 @@ func (t *Teammate) postNotice(tx *store.Tx, id runtime.ConversationID, p Place, 
 		s := unpack[sign](row.Body)
 		if row.Purpose == store.NoticeSign && s.Text == text && s.Place.sameThread(p) && time.Since(s.Event.CreatedAt.Time()) < foldWindow {
 			s.Count += len(askers)
-			edit := editOf(&s.Event, fmt.Sprintf("%s\n\nThis applies to the last %d messages to me here.", text, s.Count))
+			edit := editOf(&s.Event, covering(text, s.Count))
 			edit.CreatedAt = max(edit.CreatedAt, s.EditedAt+1) // clients show the edit with the latest date
 			s.EditedAt = edit.CreatedAt
 			putSign(tx, id, store.NoticeSign, s)
@@ -179,9 +183,17 @@ func (t *Teammate) postNotice(tx *store.Tx, id runtime.ConversationID, p Place, 
 		}
 	}
 	t.forgetNotices(tx, id)
-	letters := t.letters(draft{place: p, text: text, notify: t.peopleToNotify(p, askers), tags: nostr.Tags{noticeTag("failure"), nonceTag()}})
+	letters := t.letters(draft{place: p, text: covering(text, len(askers)), notify: t.peopleToNotify(p, askers), tags: nostr.Tags{noticeTag("failure"), nonceTag()}})
 	t.post(tx, id, letters...)
 	putSign(tx, id, store.NoticeSign, sign{Event: letters[0].Event, Place: p, Text: text, Count: len(askers)})
+}
+
+// covering lets a notice say that it stands for several messages.
+func covering(notice string, messages int) string {
+	if messages < 2 {
+		return notice
+	}
+	return fmt.Sprintf("%s\n\nThis applies to the last %d messages to me here.", notice, messages)
 }
 
 // forgetNotices makes the next notice a message of its own.

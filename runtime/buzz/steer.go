@@ -42,7 +42,11 @@ func (t *Teammate) Steer(ctx context.Context, b Batch) error {
 		return runtime.ErrCannotSteer
 	}
 	t.meet(ctx, []nostr.PubKey{m.Event.PubKey})
-	return t.steerInto(ctx, j, m)
+	if err := t.steerInto(ctx, j, m); err != nil {
+		return err
+	}
+	t.acknowledge(ctx, m)
+	return nil
 }
 
 func (t *Teammate) steerInto(ctx context.Context, j *job, m mention) error {

@@ -40,6 +40,9 @@ type Options struct {
 	Owner     nostr.PubKey // "" if unknown
 	Approvers []nostr.PubKey
 
+	// Group is a channel that is known by its id even if the relay lists no members.
+	Group nostr.ChannelID
+
 	// Mute posts nothing, for a harness that posts the streamed text itself.
 	Mute bool
 	// ChannelScope gives a whole channel one conversation.

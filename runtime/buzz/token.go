@@ -42,7 +42,7 @@ func (t *Teammate) DeskFor(token string) (*Desk, error) {
 	err := t.rt.Store().Read(func(tx *store.Tx) {
 		for _, turn := range tx.Turns() {
 			if turn.Submitted && turn.Halt == store.NoHalt && hmac.Equal([]byte(t.token(turn.Conversation)), []byte(token)) {
-				if held := heldClaims(tx, turn.Conversation); len(held) > 0 {
+				if held := tx.HeldClaims(turn.Conversation); len(held) > 0 {
 					desk = t.turnDesk(unpack[mention](held[0].Body).Place)
 				}
 			}

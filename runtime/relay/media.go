@@ -92,9 +92,14 @@ func (c *Client) Attachments(e *nostr.Event) []Blob {
 	for _, tag := range e.Tags.Named("imeta") {
 		add(c.blobOf(tag))
 	}
-	for _, link := range mediaLink().FindAllString(e.Content, -1) {
-		if _, ok := c.locate(link); ok {
-			add(Blob{URL: link})
+	for word := range strings.FieldsSeq(e.Content) {
+		if !strings.Contains(word, "/media/") { // the pattern is slow on a long text
+			continue
+		}
+		for _, link := range mediaLink().FindAllString(word, -1) {
+			if _, ok := c.locate(link); ok {
+				add(Blob{URL: link})
+			}
 		}
 	}
 	return blobs

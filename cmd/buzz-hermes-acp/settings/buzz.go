@@ -35,6 +35,7 @@ type Buzz struct {
 	FilesDir, Home  string
 	Handle, Picture string
 	ToolTokens      bool // Hermes is offered our tools over MCP
+	Group           nostr.ChannelID
 	MaxTurns        int
 	Pace            bool
 }
@@ -49,7 +50,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), FilesDir: r.directory(FilesDir), Home: r.text(Home),
 		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), ToolTokens: r.secret(MCPToken) != "",
-		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"),
+		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
@@ -105,7 +106,6 @@ func (r *reader) owner(b *Buzz) {
 type Hearing struct {
 	Gate           listen.Gate
 	HearAll        bool
-	Group          nostr.ChannelID
 	PublishProfile bool
 }
 
@@ -115,8 +115,8 @@ func (s Source) Hearing(owner nostr.PubKey, used bool) (Hearing, error) {
 	r := s.reader()
 	audience := listen.Audience(r.oneOf(RespondTo, string(listen.OwnerOnly), string(listen.Allowlist), string(listen.Anyone), string(listen.Nobody)))
 	h := Hearing{
-		Gate:    listen.Gate{Audience: audience, Owner: owner, Allow: r.keys(Allowlist)},
-		HearAll: r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all", Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+		Gate:           listen.Gate{Audience: audience, Owner: owner, Allow: r.keys(Allowlist)},
+		HearAll:        r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all",
 		PublishProfile: r.flag("BUZZ_PUBLISH_PROFILE"),
 	}
 	if used && audience == listen.OwnerOnly && owner == "" {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"github.com/joho/godotenv"
 	"golang.org/x/text/encoding/unicode"
@@ -36,14 +37,15 @@ func DefaultFile() string {
 	return filepath.Join(dir, program, "env")
 }
 
-// ReadText reads a small text file in any encoding that a byte order mark announces.
+// ReadText reads a small text file in any encoding that a byte order mark announces. Without a
+// mark its bytes are returned as they are, and need not be UTF-8.
 func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), maxFile+1))
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
 	if len(text) > maxFile {
 		return "", fmt.Errorf("%s: %w", path, ErrTooLarge)
 	}
@@ -98,6 +100,9 @@ func split(text string) ([]entry, error) {
 		line++
 		pending += strings.TrimSuffix(next, "\n") + "\n"
 		if values, err := parse(pending); err == nil {
+			if !utf8.ValidString(pending) && strings.ContainsRune(fmt.Sprint(values), utf8.RuneError) {
+				return nil, fmt.Errorf("line %d: the value is not UTF-8; save the file in that encoding", start)
+			}
 			entries, pending, start = append(entries, entry{pending, values}), "", line+1
 		} else if !strings.Contains(err.Error(), "unterminated") || line-start > maxValueLines {
 			break

@@ -65,3 +65,16 @@ func TestSaveKeepsOtherLinesAndWritesWhatReadsBack(t *testing.T) {
 		}
 	}
 }
+
+func TestAValueInAnotherEncodingIsRefusedAndACommentIsKept(t *testing.T) {
+	if _, err := ReadFile(file(t, "B=1\nA=Ren\xe9e\n")); err == nil || !strings.Contains(err.Error(), "line 2: the value is not UTF-8") {
+		t.Errorf("got %v", err)
+	}
+	path := file(t, "# Ren\xe9e's\nA=1\n")
+	if err := Save(path, Values{"A": "2"}); err != nil {
+		t.Fatal(err)
+	}
+	if text, _ := os.ReadFile(path); string(text) != "# Ren\xe9e's\nA=2\n" {
+		t.Errorf("saved %q", text)
+	}
+}

@@ -82,6 +82,8 @@ func Unfinished(res runtime.Result) error {
 		return errors.New("the answer was cut off at the model's length limit")
 	case runtime.RoundLimit:
 		return errors.New("the turn reached its limit of tool calls")
+	case runtime.BadCommand:
+		return errors.New("the command was not carried out")
 	case runtime.Refused:
 		return errors.New("the model declined to answer")
 	default:

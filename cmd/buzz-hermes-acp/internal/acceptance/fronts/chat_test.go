@@ -18,7 +18,7 @@ func TestOneShotPutsOnlyTheAnswerOnStdout(t *testing.T) {
 		}
 		return echo(p)
 	})
-	out := s.Run("", "chat", "how", "many?", "--user-id", "someone")
+	out := s.Run("", "chat", "how", "many?")
 	s.is("exit code", out.Code, 0)
 	s.is("stdout", out.Stdout, "heard <how many?>\n")
 	s.is("stderr", out.Stderr, "· terminal: echo 42\n")
@@ -118,4 +118,12 @@ func TestFilesThatCannotBeSavedStayInTheAnswer(t *testing.T) {
 	out := s.Run("", "chat", "make it")
 	s.is("exit code", out.Code, 1)
 	s.is("stdout", strings.TrimSpace(out.Stdout), block("a.txt", "precious"))
+}
+
+func TestACommandThatIsNotCarriedOutIsAFailure(t *testing.T) {
+	s := onHermes(t, echo)
+	out := s.Run("", "chat", "/model nope")
+	s.is("exit code", out.Code, 1)
+	s.has("stdout", out.Stdout, `no model "nope"`)
+	s.is("exit code for a known model", s.Run("", "chat", "/model fast").Code, 0)
 }

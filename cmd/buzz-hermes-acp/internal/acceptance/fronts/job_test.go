@@ -110,6 +110,7 @@ func TestAJobThatFailsDeliversNothing(t *testing.T) {
 	})
 	s.write("blank/task.md", " \n")
 	s.write("job/task.md", "Count.")
+	s.write("latin/task.md", "Caf\xe9s")
 	s.write("quiet/task.md", "mute")
 	for args, want := range map[string]struct {
 		code int
@@ -117,6 +118,7 @@ func TestAJobThatFailsDeliversNothing(t *testing.T) {
 	}{
 		"job":                      {2, "name the job's directory"},
 		"job nowhere":              {1, "task.md"},
+		"job latin":                {1, "not UTF-8"},
 		"job blank":                {1, "is empty"},
 		"job job --worker nowhere": {1, "the worker directory"},
 		"job job":                  {1, "scripted provider failure"},

@@ -40,6 +40,7 @@ func TestWorksOnAPlainRelay(t *testing.T) {
 
 func TestWorksOnAPlainRelayThatServesOnlyGroupQueries(t *testing.T) {
 	s := newStage(t, hermestest.Options{}, relaytest.Options{Plain: true})
+	s.Channel = s.Relay.AddChannel(relaytest.Channel{ID: "pizza-lovers", Members: []nostr.PubKey{s.Owner.Public(), s.self}})
 	s.Env["BUZZ_GROUP_ID"] = string(s.Channel)
 	s.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
 		if slices.ContainsFunc(c.Filters, func(f nostr.Filter) bool { return len(f.Channels) == 0 }) {
@@ -50,6 +51,7 @@ func TestWorksOnAPlainRelayThatServesOnlyGroupQueries(t *testing.T) {
 	s.connect()
 	s.expect(s.Post(s.person("Eve"), rig.Message(s.Channel, "", "@Hermes hi")), notAdmitted)
 	s.expect(s.Post(s.Owner, rig.Message(s.Channel, "", "@Hermes hi")), answered)
+	s.succeed("", "send", "--channel", "pizza-lovers", "hello")
 }
 
 func TestWorksOnARelayThatAnnouncesNoChannels(t *testing.T) {
