@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/lmittmann/tint"
-	"golang.org/x/term"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
 	"buzz-hermes-acp/runtime"
@@ -32,7 +31,11 @@ import (
 	"buzz-hermes-acp/tools/channel"
 )
 
-const defaultName = "Hermes"
+const (
+	defaultName = "Hermes"
+	// noLog is the level of a command whose own output says all that went wrong.
+	noLog = slog.LevelError + 1
+)
 
 // app is the wiring that commands share.
 type app struct {
@@ -94,8 +97,6 @@ func (a *app) configure(level slog.Level) error {
 	}
 	return problems
 }
-
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 func (a *app) onClose(fn func()) {
 	a.mu.Lock()
@@ -170,15 +171,6 @@ func (a *app) agent(s settings.Buzz, signals bool) agent {
 	}
 	ag.Teammate = buzz.New(opts)
 	return ag
-}
-
-// startAgent is start for the commands that need only a teammate.
-func (a *app) startAgent(level slog.Level) (agent, error) {
-	var s settings.Buzz
-	if err := a.start(level, func() (err error) { s, err = a.source.Buzz(false); return err }); err != nil {
-		return agent{}, err
-	}
-	return a.agent(s, false), nil
 }
 
 func toolbox(list func(context.Context) ([]*tools.Tool, error)) runtime.Toolbox {

@@ -6,7 +6,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -51,11 +50,4 @@ func (c attestCommand) run() error {
 	}
 	_, err = fmt.Println(tag)
 	return err
-}
-
-func askHidden(question string) (string, error) {
-	fmt.Fprintf(os.Stderr, "%s: ", question)
-	defer fmt.Fprintln(os.Stderr)
-	answer, err := term.ReadPassword(int(os.Stdin.Fd()))
-	return string(answer), err
 }

@@ -1,13 +1,11 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -62,9 +60,6 @@ func (c chatCommand) run(a *app) error {
 	}
 	return turnError(chat.Once(untilHangUp(), prompt))
 }
-
-// untilHangUp leaves Ctrl-C to the terminal front end, where it stops only the turn.
-func untilHangUp() context.Context { return untilSignal(syscall.SIGTERM, syscall.SIGHUP) }
 
 func attachTerminal(session *runtime.Session) *terminal.Chat {
 	chat := &terminal.Chat{Session: session, Out: os.Stdout, Aside: os.Stderr}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -91,7 +90,7 @@ func (d *doctor) examine(ctx context.Context) {
 		d.checkSettings(err) // any other check would be of defaults that nobody chose
 		return
 	}
-	coreErr := d.configure(slog.LevelError + 1)
+	coreErr := d.configure(noLog)
 	var s daemon
 	inBuzz := d.source.Get(settings.RelayURL) != ""
 	problems := errors.Join(coreErr, s.readDoors(d.app))

@@ -2,7 +2,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -14,7 +13,6 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
-	"buzz-hermes-acp/runtime"
 )
 
 const program = "buzz-hermes-acp"
@@ -116,19 +114,3 @@ func main() {
 	}
 	os.Exit(exitFailure)
 }
-
-// untilSignal returns a context that the first of the signals ends with [runtime.ErrShutdown].
-// A second one kills the process.
-func untilSignal(signals ...os.Signal) context.Context {
-	ctx, end := context.WithCancelCause(context.Background())
-	caught := make(chan os.Signal, 1)
-	signal.Notify(caught, signals...)
-	go func() {
-		<-caught
-		signal.Reset(signals...)
-		end(runtime.ErrShutdown)
-	}()
-	return ctx
-}
-
-func untilStopped() context.Context { return untilSignal(os.Interrupt, syscall.SIGTERM) }

@@ -70,11 +70,6 @@ func (c profileCommand) run(a *app) error {
 	return c.introduce(ctx, ag, profile, home)
 }
 
-// isPlain reports whether err only says that the relay is a plain NIP-29 one, as the settings expect.
-func (d *daemon) isPlain(err error) bool {
-	return d.buzz.Group != "" && errors.Is(err, buzz.ErrNoRecords)
-}
-
 func onlyChannel(channels []buzz.Channel) string {
 	if shared := slices.DeleteFunc(slices.Clone(channels), func(c buzz.Channel) bool { return c.DM }); len(shared) == 1 {
 		return string(shared[0].ID)

@@ -3,22 +3,18 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/media"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
-
-// maxStdin is the most text that send and chat read; it makes 64 messages.
-const maxStdin = 4 << 20
 
 type sendCommand struct {
 	Channel, ReplyTo string
@@ -49,8 +45,8 @@ Exit codes:
 }
 
 func (c sendCommand) run(a *app) error {
-	ag, err := a.startAgent(slog.LevelError + 1) // the exit message says it all
-	if err != nil {
+	var s settings.Buzz
+	if err := a.start(noLog, func() (err error) { s, err = a.source.Buzz(false); return err }); err != nil {
 		return err
 	}
 	post, err := c.read()
@@ -58,7 +54,7 @@ func (c sendCommand) run(a *app) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	desk, err := ag.Desk(ctx, c.Channel, false)
+	desk, err := a.agent(s, false).Desk(ctx, c.Channel, false)
 	var id nostr.ID
 	if err == nil {
 		id, err = desk.Post(ctx, post)
@@ -99,19 +95,4 @@ func (c sendCommand) read() (buzz.Post, error) {
 		err = errors.New("there is nothing to send: give text, as an argument or on stdin, or --file")
 	}
 	return post, err
-}
-
-func readStdin() (string, error) {
-	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxStdin+1))
-	if err != nil {
-		return "", err
-	}
-	if len(data) > maxStdin {
-		return "", fmt.Errorf("stdin holds more than %d MiB", maxStdin>>20)
-	}
-	text, ok := media.Text(data)
-	if !ok && len(data) > 0 {
-		return "", errors.New("stdin is not text in UTF-8, or in UTF-16 with a byte order mark")
-	}
-	return strings.ReplaceAll(text, "\r\n", "\n"), nil
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -154,10 +153,4 @@ func (s agentStatus) String() string {
 		entry(fmt.Sprintf("Undelivered %d (%s)", u.Number, strings.TrimSuffix(state+": "+u.Problem, ": ")), u.Since, u.Place, u.Text)
 	}
 	return out.String()
-}
-
-func printJSON[T any](v T) error {
-	out := json.NewEncoder(os.Stdout)
-	out.SetIndent("", "  ")
-	return out.Encode(v)
 }

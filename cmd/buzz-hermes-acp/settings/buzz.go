@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// HarnessRelay is where buzz-acp connects when BUZZ_RELAY_URL is not set.
-	HarnessRelay = "ws://localhost:3000"
+	// harnessRelay is where buzz-acp connects when BUZZ_RELAY_URL is not set.
+	harnessRelay = "ws://localhost:3000"
 	// DefaultListen is where serve listens.
 	DefaultListen = "127.0.0.1:8643"
 	// minToken is Hermes's own minimum for its key.
@@ -55,7 +55,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
 		r.layers = []Values{s.Env}
-		url, b.Key = cmp.Or(r.text(RelayURL), HarnessRelay), r.key(PrivateKey)
+		url, b.Key = cmp.Or(r.text(RelayURL), harnessRelay), r.key(PrivateKey)
 		if b.Key == nil && b.Publish && len(r.problems) == before {
 			r.fail(PrivateKey, "is not set, so there is no key to answer with; give it to buzz-acp in its environment, not as a flag")
 		}

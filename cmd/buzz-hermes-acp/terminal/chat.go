@@ -54,7 +54,7 @@ func (c *Chat) Loop(ctx context.Context) error {
 	signal.Notify(spare, os.Interrupt)
 	defer signal.Stop(spare)
 	for {
-		prompt, err := c.Keyboard.ReadLine(ctx, "you> ")
+		prompt, err := c.Keyboard.readLine(ctx, "you> ")
 		switch prompt = strings.TrimSpace(prompt); {
 		case errors.Is(err, io.EOF), ctx.Err() != nil, strings.EqualFold(prompt, "/exit"), strings.EqualFold(prompt, "/quit"):
 			return nil

@@ -28,17 +28,17 @@ func NewKeyboard(in, out *os.File) *Keyboard {
 	return &Keyboard{in: in, out: out, keys: keys{in: in}, history: term.NewTerminal(nil, "").History}
 }
 
-// ReadLine returns what the user enters, pasted lines included. Ctrl-C gives [ErrStopped].
-func (k *Keyboard) ReadLine(ctx context.Context, prompt string) (string, error) {
+// readLine returns what the user enters, pasted lines included. Ctrl-C gives [ErrStopped].
+func (k *Keyboard) readLine(ctx context.Context, prompt string) (string, error) {
 	return k.edit(ctx, prompt, func(editor *term.Terminal) error {
 		editor.History = k.history
 		return nil
 	})
 }
 
-// Ask shows a text and is then like ReadLine, but it ignores what was typed before, which cannot
+// ask shows a text and is then like readLine, but it ignores what was typed before, which cannot
 // be the answer.
-func (k *Keyboard) Ask(ctx context.Context, text, question string) (string, error) {
+func (k *Keyboard) ask(ctx context.Context, text, question string) (string, error) {
 	return k.edit(ctx, question, func(editor *term.Terminal) error {
 		if err := k.keys.discard(ctx, quiet); err != nil {
 			return err

@@ -113,7 +113,7 @@ func (s *screen) approve(ctx context.Context, a runtime.Approval) bool {
 		fmt.Fprintf(s.Aside, "%sIt was denied, because %s.\n", request, Safe(a.Refusal))
 		return false
 	}
-	answer, err := s.Keyboard.Ask(ctx, request, "Run it, this once? [y/N] ")
+	answer, err := s.Keyboard.ask(ctx, request, "Run it, this once? [y/N] ")
 	if errors.Is(err, ErrStopped) {
 		s.stop()
 	} else if ctx.Err() != nil {
