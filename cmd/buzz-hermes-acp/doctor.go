@@ -149,6 +149,7 @@ func (d *doctor) checkBackend(ctx context.Context) {
 			d.add("provider", failed, runtime.Explain(err), "check BUZZ_AGENT_BASE_URL and the provider's key")
 		} else {
 			d.add("provider", passed, fmt.Sprintf("%s answers; the model is %s", d.core.Provider.BaseURL, d.core.Provider.Model), "")
+			d.checkChoice(ctx)
 		}
 		return
 	}
@@ -166,10 +167,19 @@ func (d *doctor) checkBackend(ctx context.Context) {
 		d.add("hermes", passed, fmt.Sprintf("Hermes %s at %s has runs and approvals; steering: %s; idempotency keys: %s",
 			server.Version, d.core.HermesURL, yesNo(server.Steering), yesNo(server.Idempotency)), "")
 	}
-	if choice := (runtime.Choice{Model: d.core.Choice.Model}); err == nil && choice.Model != "" {
-		if err := d.sessions().NewSession(runtime.SessionOptions{}).Choose(ctx, choice); err != nil {
-			d.add("model", failed, runtime.Explain(err), "correct BUZZ_HERMES_MODEL, or add the model to Hermes's model_routes")
-		}
+	if err == nil {
+		d.checkChoice(ctx)
+	}
+}
+
+// checkChoice only warns of an effort, since turns run without it.
+func (d *doctor) checkChoice(ctx context.Context) {
+	session := d.sessions().NewSession(runtime.SessionOptions{})
+	if err := session.Choose(ctx, runtime.Choice{Model: d.core.Choice.Model}); err != nil {
+		d.add("model", failed, runtime.Explain(err), "correct BUZZ_HERMES_MODEL, or add the model to Hermes's model_routes")
+	}
+	if err := session.Choose(ctx, runtime.Choice{Effort: d.core.Choice.Effort}); err != nil {
+		d.add("thinking", warned, runtime.Explain(err), "correct or unset BUZZ_HERMES_THINKING")
 	}
 }
 
@@ -209,7 +219,7 @@ func (d *doctor) checkState() {
 		if db.Close(); err != nil {
 			d.add("state", failed, err.Error(), fix)
 		} else if letters > 0 {
-			d.add("state", warned, fmt.Sprintf("%d undelivered in %s", letters, db.Dir()), "`"+program+" status` shows them and why")
+			d.add("state", warned, fmt.Sprintf("%d undelivered in %s", letters, db.Dir()), "`"+program+" status --all` shows them and why")
 		}
 	}
 	if len(d.Checks) == before {

@@ -19,14 +19,15 @@ import (
 )
 
 type statusCommand struct {
-	JSON, Retry bool
-	Discard     []int64
+	All, JSON, Retry bool
+	Discard          []int64
 }
 
 func newStatus(a *app) *cobra.Command {
 	var c statusCommand
 	cmd := command("status", "Show what is running, waiting or undelivered", 0, func([]string) error { return c.run(a) })
 	cmd.Long = cmd.Short + ".\n\nIt shows the configured agent or, if no key and relay are set, every agent with state here."
+	cmd.Flags().BoolVar(&c.All, "all", false, "take in every agent with state here, even if one is configured")
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&c.Retry, "retry", false, "have the next sweep send every undelivered message again, refused ones too")
 	cmd.Flags().Int64SliceVar(&c.Discard, "discard", nil, "delete the undelivered message with this `NUMBER`")
@@ -42,27 +43,28 @@ func (c statusCommand) run(a *app) error {
 	if err := a.start(slog.LevelWarn); err != nil {
 		return err
 	}
-	dirs, err := a.agentStates()
+	dirs, others, err := c.agentStates(a)
 	if err != nil {
 		return err
 	}
 	all := []agentStatus{}
 	for _, dir := range dirs {
-		db := store.New(dir)
-		a.onClose(db.Close)
-		status, err := buzz.ReadStatus(db)
+		status, err := readStatus(dir)
 		if err != nil {
 			return err
 		}
-		all = append(all, agentStatus{dir, status})
+		all = append(all, status)
 	}
 	if all, err = c.amend(all); err != nil {
 		return err
 	}
+	if slices.ContainsFunc(others, hasUnfinished) {
+		defer fmt.Fprintln(os.Stderr, "Another agent with state here has unfinished work, which --all shows.")
+	}
 	if c.JSON {
 		return printJSON(all)
 	}
-	all = slices.DeleteFunc(all, func(s agentStatus) bool { return len(s.Work)+len(s.Undelivered) == 0 })
+	all = slices.DeleteFunc(all, agentStatus.idle)
 	if len(all) == 0 {
 		fmt.Println("Nothing is running, waiting or undelivered.")
 	}
@@ -72,14 +74,12 @@ func (c statusCommand) run(a *app) error {
 	return nil
 }
 
-// agentStates works without a key, since under Desktop the user's shell has none.
-func (a *app) agentStates() ([]string, error) {
-	if s, _ := a.source.Buzz(false); s.Key != nil && s.RelayURL != "" {
-		return []string{filepath.Join(a.core.StateDir, buzz.StateName(s.Key.Public(), s.RelayURL))}, nil
-	}
+// agentStates returns the state directories that were asked for, and those of the other agents.
+// It works without a key, since under Desktop the user's shell has none.
+func (c statusCommand) agentStates(a *app) (chosen, others []string, err error) {
 	entries, err := os.ReadDir(a.core.StateDir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
 	}
 	var dirs []string
 	for _, entry := range entries {
@@ -87,8 +87,28 @@ func (a *app) agentStates() ([]string, error) {
 			dirs = append(dirs, filepath.Join(a.core.StateDir, entry.Name()))
 		}
 	}
-	return dirs, err
+	s, _ := a.source.Buzz(false)
+	if c.All || s.Key == nil || s.RelayURL == "" {
+		return dirs, nil, nil
+	}
+	own := filepath.Join(a.core.StateDir, buzz.StateName(s.Key.Public(), s.RelayURL))
+	return []string{own}, slices.DeleteFunc(dirs, func(dir string) bool { return dir == own }), nil
 }
+
+// hasUnfinished is false for a state that cannot be read, which doctor reports.
+func hasUnfinished(dir string) bool {
+	status, err := readStatus(dir)
+	return err == nil && !status.idle()
+}
+
+func readStatus(dir string) (agentStatus, error) {
+	db := store.New(dir)
+	defer db.Close()
+	status, err := buzz.ReadStatus(db)
+	return agentStatus{dir, status}, err
+}
+
+func (s agentStatus) idle() bool { return len(s.Work)+len(s.Undelivered) == 0 }
 
 // amend carries out --retry and --discard, and returns the status after them.
 func (c statusCommand) amend(all []agentStatus) ([]agentStatus, error) {
