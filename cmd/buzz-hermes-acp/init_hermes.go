@@ -20,10 +20,12 @@ import (
 
 const hermesPort = "8642"
 
-// hermesConfig lengthens Hermes's one-minute wait for an approval, and lifts its ban on Markdown.
-const hermesConfig = `In Hermes's config.yaml, so that people have time to approve and answers may use Markdown:
+// hermesConfig keeps a model from approving commands in a person's place, lengthens Hermes's
+// one-minute wait for that person, and lifts its ban on Markdown.
+const hermesConfig = `In Hermes's config.yaml, so that people do the approving and have time to, and answers may use Markdown:
 
     approvals:
+      mode: manual
       timeout: 600    # gateway_timeout on Hermes 0.18
     platform_hints:
       api_server:
