@@ -9,6 +9,14 @@ import (
 // StatusOK is the status in the result of a tool that did its work.
 const StatusOK = "ok"
 
+// maxSkillPage keeps a page of list_skills, in bytes of text, well under the size at which a
+// tool's result is cut.
+const maxSkillPage = 48 << 10
+
+type listSkillsArgs struct {
+	Offset int `json:"offset,omitempty" jsonschema_description:"The next_offset of an earlier result."`
+}
+
 type skillEntry struct {
 	Slug        string `json:"slug"`
 	Name        string `json:"name"`
@@ -16,9 +24,10 @@ type skillEntry struct {
 }
 
 type skillList struct {
-	Status string       `json:"status"`
-	Count  int          `json:"count"`
-	Skills []skillEntry `json:"skills"`
+	Status     string       `json:"status"`
+	Count      int          `json:"count"`
+	Skills     []skillEntry `json:"skills"`
+	NextOffset int          `json:"next_offset,omitempty"`
 }
 
 type readSkillArgs struct {
@@ -34,13 +43,9 @@ type skillText struct {
 
 // Skills returns list_skills and read_skill, which read the library afresh on each call.
 func Skills(lib *skills.Library) []*Tool {
-	list := func(context.Context, struct{}) (skillList, error) {
+	list := func(_ context.Context, args listSkillsArgs) (skillList, error) {
 		found, _ := lib.List() // its warnings are for the operator, whom the runtime tells
-		entries := make([]skillEntry, len(found))
-		for i, s := range found {
-			entries[i] = skillEntry{s.Slug, s.Name, s.Description}
-		}
-		return skillList{StatusOK, len(entries), entries}, nil
+		return skillPage(found, max(args.Offset, 0)), nil
 	}
 	read := func(_ context.Context, args readSkillArgs) (skillText, error) {
 		content, truncated, err := lib.Read(args.Slug)
@@ -50,4 +55,19 @@ func Skills(lib *skills.Library) []*Tool {
 		New("list_skills", "List your skills, each with a description of when it applies.", list),
 		New("read_skill", "Read a skill's instructions. Do so before a task that the skill covers.", read),
 	}
+}
+
+func skillPage(all []skills.Skill, offset int) skillList {
+	const framing = len(`{"slug":"","name":"","description":""},`)
+	page, size := skillList{Status: StatusOK, Count: len(all), Skills: []skillEntry{}}, 0
+	for i := offset; i < len(all); i++ {
+		if size >= maxSkillPage {
+			page.NextOffset = i
+			break
+		}
+		s := all[i]
+		page.Skills = append(page.Skills, skillEntry{s.Slug, s.Name, s.Description})
+		size += framing + len(s.Slug) + len(s.Name) + len(s.Description)
+	}
+	return page
 }

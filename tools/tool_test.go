@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -41,7 +42,7 @@ func TestSchemaComesFromTheArgumentType(t *testing.T) {
 	for tool, want := range map[*Tool]string{
 		repeatTool(): `{"properties":{"text":{"type":"string","description":"What to say, once or more."},"times":{"type":"integer"}},` +
 			`"additionalProperties":false,"type":"object","required":["text"]}`,
-		Skills(skills.Open(""))[0]: `{"properties":{},"additionalProperties":false,"type":"object"}`,
+		New("bare", "", func(context.Context, struct{}) (string, error) { return "", nil }): `{"properties":{},"additionalProperties":false,"type":"object"}`,
 	} {
 		if got := string(tool.Schema()); got != want || tool.NeedsApproval() {
 			t.Errorf("%s: %s", tool.Name(), got)
@@ -91,6 +92,24 @@ func TestSkillToolsHaveTheAgreedShapesAndStayInTheirDirectory(t *testing.T) {
 		if got := outcome(t.Context(), c.tool, c.args); got != c.want {
 			t.Errorf("%s %s: %s", c.tool.Name(), c.args, got)
 		}
+	}
+}
+
+func TestALargeLibraryIsListedWholeInPagesThatAreNotCut(t *testing.T) {
+	all := make([]skills.Skill, 1000)
+	for i := range all {
+		all[i] = skills.Skill{Slug: fmt.Sprint("skill-", i), Description: strings.Repeat(`"`, 1024)}
+	}
+	listed := 0
+	for offset, more := 0, true; more; more = offset != 0 {
+		page := skillPage(all, offset)
+		if text, _ := encode(page); len(text) > 128<<10 || page.Count != len(all) || page.Skills[0].Slug != all[listed].Slug {
+			t.Fatalf("the page at %d has %d bytes: %.100s", offset, len(text), text)
+		}
+		listed, offset = listed+len(page.Skills), page.NextOffset
+	}
+	if listed != len(all) {
+		t.Errorf("listed %d", listed)
 	}
 }
 

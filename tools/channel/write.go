@@ -72,7 +72,7 @@ func deleteMessage(ctx context.Context, desk *buzz.Desk, args messageArgs) (rece
 }
 
 type diffArgs struct {
-	Diff        string `json:"diff" jsonschema_description:"A unified diff of at most 60 KB."`
+	Diff        string `json:"diff" jsonschema_description:"A unified diff of at most 60 KiB."`
 	Repo        string `json:"repo" jsonschema_description:"The repository's http or https URL."`
 	Commit      string `json:"commit" jsonschema_description:"The commit's hash, at least 7 hex digits."`
 	File        string `json:"file,omitempty" jsonschema_description:"The path, if the diff is of one file."`
