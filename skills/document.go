@@ -26,9 +26,9 @@ const (
 
 // document is a parsed SKILL.md.
 type document struct {
-	Name        string `yaml:"name"`
-	Description string `yaml:"description"`
-	Platforms   any    `yaml:"platforms"` // one name or a list
+	Name        string    `yaml:"name"`
+	Description string    `yaml:"description"`
+	Platforms   platforms `yaml:"platforms"`
 
 	body string
 }
@@ -118,14 +118,21 @@ func firstProse(body string) string {
 	return ""
 }
 
+// platforms is written as one name or a list. What is no name matches no platform.
+type platforms []string
+
+func (p *platforms) UnmarshalYAML(node *yaml.Node) error {
+	items := []*yaml.Node{node}
+	if node.Kind == yaml.SequenceNode {
+		items = node.Content
+	}
+	for _, item := range items {
+		*p = append(*p, strings.ToLower(cmp.Or(item.Alias, item).Value))
+	}
+	return nil
+}
+
 // runsHere reports whether the skill names no platform, or this one.
 func (d document) runsHere() bool {
-	platforms, ok := d.Platforms.([]any)
-	if !ok && d.Platforms != nil {
-		platforms = []any{d.Platforms}
-	}
-	return len(platforms) == 0 || slices.ContainsFunc(platforms, func(p any) bool {
-		name := strings.ToLower(fmt.Sprint(p))
-		return name == runtime.GOOS || name == "macos" && runtime.GOOS == "darwin"
-	})
+	return len(d.Platforms) == 0 || slices.Contains(d.Platforms, runtime.GOOS) || runtime.GOOS == "darwin" && slices.Contains(d.Platforms, "macos")
 }

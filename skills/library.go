@@ -45,9 +45,9 @@ func (l *Library) List() (skills []Skill, warnings []error) {
 	return skills, warnings
 }
 
-// Find returns the listed skill with that slug or, failing that, name. An exact match comes first,
+// find returns the listed skill with that slug or, failing that, name. An exact match comes first,
 // then one in any case.
-func (l *Library) Find(slugOrName string) (Skill, bool) {
+func (l *Library) find(slugOrName string) (Skill, bool) {
 	skills, _ := l.List()
 	key := strings.TrimSpace(slugOrName)
 	for _, matches := range []func(Skill) bool{
@@ -63,9 +63,9 @@ func (l *Library) Find(slugOrName string) (Skill, bool) {
 }
 
 // Read returns a skill's whole file as UTF-8 with plain line feeds, cut at 100,000 bytes on a
-// character boundary. Its argument is looked up with [Library.Find], and never used as a path.
+// character boundary. Its argument is looked up among the listed skills, and never used as a path.
 func (l *Library) Read(slugOrName string) (content string, truncated bool, err error) {
-	skill, ok := l.Find(slugOrName)
+	skill, ok := l.find(slugOrName)
 	if !ok {
 		return "", false, fmt.Errorf("there is no skill called %.80q", slugOrName)
 	}

@@ -60,8 +60,8 @@ func TestListIsLenient(t *testing.T) {
 		"bare/SKILL.md: loaded", "broken/SKILL.md: skipped", "empty/SKILL.md: skipped", "open/SKILL.md: skipped",
 		"cat/a/SKILL.md: loaded", "again/SKILL.md: skipped")
 	for key, want := range map[string]string{"a": "a", "other": "cat/a", " DEEP ": "deep", "x": "", "../a": ""} {
-		if s, ok := l.Find(key); s.Slug != want || ok != (want != "") {
-			t.Errorf("Find(%q) = %+v, %t", key, s, ok)
+		if s, ok := l.find(key); s.Slug != want || ok != (want != "") {
+			t.Errorf("find(%q) = %+v, %t", key, s, ok)
 		}
 	}
 	checkList(t, Open(filepath.Join(l.dir, "a")), []string{"a|a|Does café."})
