@@ -75,3 +75,12 @@ linters:
           files: ["**/tools/channel/*.go", "!$test"]
           allow: [buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/runtime/nostr$]
           deny: *ours
+        # The packages above cannot reach the fakes; this keeps them out of the rest of the binary.
+        command:
+          files: ["**/cmd/buzz-hermes-acp/*.go", "**/door/*.go", "**/settings/*.go", "**/terminal/*.go", "!$test"]
+          deny:
+            - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/, desc: only for tests}
+            - {pkg: buzz-hermes-acp/acp/acptest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/hermes/hermestest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/relay/relaytest, desc: only for tests}

@@ -2,15 +2,16 @@ NAME    := buzz-hermes-acp
 MAIN    := ./cmd/$(NAME)
 BIN     := $(CURDIR)/bin/$(NAME)$(shell go env GOEXE)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-LINK    := -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
+LINK    := -ldflags '-s -w -X main.version=$(VERSION)'
 
-# Programs that only tests need are kept outside the tree, one directory to a version.
+# Programs that only tests need are kept outside the tree, and installed anew when a version changes.
 TOOLS          ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/$(NAME)
 HERMES_VERSION ?= 0.19.0
 LINT_VERSION   := v2.16.0
 NODE_PACKAGES  := node@22 acpx@0.19.1 @agentclientprotocol/sdk@2.14.0 zod@4 ws@8
 HERMES         := $(TOOLS)/hermes-$(HERMES_VERSION)
 NODE           := $(TOOLS)/node
+NODE_READY     := $(NODE)/ready-$(firstword $(shell echo '$(NODE_PACKAGES)' | cksum))
 LINT           := $(TOOLS)/lint-$(LINT_VERSION)/golangci-lint
 REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)'
 
@@ -40,10 +41,10 @@ test: build
 smoke: build
 	testdata/smoke.sh '$(BIN)'
 
-e2e: build $(HERMES)/ready $(NODE)/ready
+e2e: build $(HERMES)/ready $(NODE_READY)
 	$(REAL) go test -tags e2e -run 'Real' -count 1 -p 1 -timeout 30m ./...
 
-bench: build $(HERMES)/ready $(NODE)/ready
+bench: build $(HERMES)/ready $(NODE_READY)
 	$(REAL) go run $(MAIN)/internal/bench $(ARGS)
 
 vet:
@@ -56,7 +57,8 @@ dist:
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; dir=$(NAME)_$(VERSION)_$${os}_$${arch}; \
-		GOOS=$$os GOARCH=$$arch go build $(LINK) -o dist/$$dir/ $(MAIN) && cp -R README.md CHANGELOG.md docs dist/$$dir/ || exit 1; \
+		GOOS=$$os GOARCH=$$arch go build $(LINK) -o dist/$$dir/ $(MAIN) && cp -R README.md CHANGELOG.md docs dist/$$dir/ && \
+			mkdir dist/$$dir/skills && cp -R skills/bundled dist/$$dir/skills/ || exit 1; \
 	done
 	go run $(MAIN)/internal/pack dist
 
@@ -68,8 +70,8 @@ $(HERMES)/ready:
 	'$(HERMES)/bin/pip' install --quiet 'hermes-agent[acp,mcp]==$(HERMES_VERSION)' aiohttp
 	touch '$@'
 
-$(NODE)/ready:
-	mkdir -p '$(NODE)'
+$(NODE_READY):
+	mkdir -p '$(NODE)' && rm -f '$(NODE)'/ready-*
 	npm install --silent --prefix '$(NODE)' $(NODE_PACKAGES)
 	touch '$@'
 
