@@ -11,6 +11,7 @@ package harness
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 
 	"buzz-hermes-acp/runtime/nostr"
@@ -35,7 +36,8 @@ type Prompt struct {
 	// Superseded is cancelled work that the new request replaces.
 	Superseded []nostr.Event
 	Scope      Scope
-	// Names holds the authors' display names as the harness printed them. Their owners chose them.
+	// Names holds the display names that the harness printed, of authors and of those whom they
+	// tag. Their owners chose them.
 	Names map[nostr.PubKey]string
 	// Unconfirmed means that an edit precedes another record. The harness follows an edit with
 	// tags of the edited message, which no hash covers, so the later records may be forged:
@@ -125,6 +127,7 @@ func readSections(sections []section, context string, budget int) (Prompt, error
 		events := make([]nostr.Event, len(records))
 		for i, r := range records {
 			events[i] = r.event
+			maps.Copy(p.Names, r.mentionNames())
 			if r.name != "" {
 				p.Names[r.event.PubKey] = r.name
 			}

@@ -15,6 +15,30 @@ import (
 type record struct {
 	event nostr.Event
 	name  string
+	rest  string // the section from its Tags line on
+}
+
+// mentionNames returns the display names that the Parsed line gives those whom the event tags.
+// A name is too short to imitate a key, but a p value is not, so what it prints raw must be hex.
+func (r record) mentionNames() map[nostr.PubKey]string {
+	_, text, _ := strings.Cut(r.rest, "\n")
+	line, _ := cutField(&text, "Parsed: ")
+	_, list, _ := strings.Cut(line, "mentions=[")
+	if r.event.Kind == nostr.KindEdit || slices.ContainsFunc(r.event.Tags, func(tag nostr.Tag) bool {
+		return (tag.At(0) == "p" || tag.At(0) == "e") && !nostr.ID(tag.At(1)).Valid()
+	}) {
+		return nil
+	}
+	names := map[nostr.PubKey]string{}
+	for _, tag := range r.event.Tags.Named("p") {
+		var before string
+		before, list, _ = strings.Cut(list, tag.At(1))
+		if name, ok := strings.CutSuffix(before, " ("); ok {
+			names[nostr.PubKey(tag.At(1))] = name
+		}
+		list = strings.TrimPrefix(strings.TrimPrefix(list, ")"), ", ")
+	}
+	return names
 }
 
 // head is text that reads as the opening of a record, up to its content. It may be an imitation.

@@ -180,6 +180,7 @@ func (w *walk) tailOf(h *head) *tail {
 		}
 		h.event.Tags, h.event.Content = t.tags, w.body[h.content:t.at]
 		if h.event.Hash() == h.event.ID {
+			h.rest = w.body[t.at+1:]
 			return t
 		}
 	}

@@ -120,7 +120,8 @@ func (t *Teammate) isControl(e *nostr.Event) bool {
 func (t *Teammate) unaddressed(e *nostr.Event) string {
 	names := []string{t.opts.Name}
 	for _, key := range append(mentioned(e), t.self) {
-		names = append(names, t.known.person(key).Name)
+		printed, _ := t.known.printed.Get(key)
+		names = append(names, t.known.person(key).Name, printed)
 	}
 	text := strings.TrimSpace(Text(e))
 	for strings.HasPrefix(text, "@") || strings.HasPrefix(text, "nostr:n") || strings.HasPrefix(text, "npub1") {

@@ -48,13 +48,16 @@ type directory struct {
 	people   *lru.Cache[nostr.PubKey, Person]
 	channels *lru.Cache[nostr.ChannelID, Channel]
 	dms      *lru.Cache[nostr.ChannelID, bool] // a channel never changes its type
+	// printed are the harness's names for people, which a steer lacks and the relay may not give.
+	printed *lru.Cache[nostr.PubKey, string]
 }
 
 func newDirectory() *directory {
 	people, _ := lru.New[nostr.PubKey, Person](directorySize) // fails only for a size below one
 	channels, _ := lru.New[nostr.ChannelID, Channel](directorySize)
 	dms, _ := lru.New[nostr.ChannelID, bool](directorySize)
-	return &directory{people, channels, dms}
+	printed, _ := lru.New[nostr.PubKey, string](directorySize)
+	return &directory{people, channels, dms, printed}
 }
 
 func (d *directory) person(key nostr.PubKey) Person {

@@ -90,6 +90,9 @@ func (t *Teammate) claim(m mention, state store.ClaimState) store.Claim {
 
 // route decides where each event is answered, from its own tags alone.
 func (t *Teammate) route(ctx context.Context, b *Batch, events []nostr.Event) ([]mention, error) {
+	for key, name := range b.Names {
+		t.known.printed.Add(key, oneLine(name))
+	}
 	var mentions []mention
 	for _, e := range events {
 		if e.Channel() == "" {

@@ -267,3 +267,17 @@ func TestCommandIsAnsweredOnceEvenAfterTheStateIsLost(t *testing.T) {
 	s.offer(s.Copy(), e)
 	s.answer(e)
 }
+
+func TestStopFollowsANameThatOnlyTheHarnessKnows(t *testing.T) {
+	inBothLayouts(t, func(s *stage, layout bool) {
+		c, e := s.Copy(), s.Ask("", "hold")
+		named := harnesstest.Batch{Tagged: layout, ChannelName: "ops", Events: []nostr.Event{e}, Names: map[nostr.PubKey]string{s.Agent.Public(): "Night Shift (EU)"}}
+		p := c.StartPrompt(c.Session, named.Blocks()...)
+		s.Eventually("the run", func() bool { return s.requests("/events") > 0 })
+		s.Must(s.steer(c, s.Ask(e.ID, "@Night Shift (EU) /stop")))
+		_, err := p.StopReason(s.ctx())
+		s.Must(err)
+		s.equal("reply", s.notice("command", 1).Content, "Stopped.")
+		s.wantRuns(1)
+	})
+}
