@@ -93,7 +93,7 @@ func (t *Teammate) approve(ctx context.Context, j *job, a runtime.Approval) bool
 	ctx, cancel := context.WithTimeout(ctx, t.opts.ApprovalTimeout)
 	defer cancel()
 	outcome, yes := expired, false
-	if err := t.putUp(ctx, j.id, store.ApprovalSign, s); err != nil && ctx.Err() == nil {
+	if err := t.putUp(ctx, j.id, store.ApprovalSign, &s); err != nil && ctx.Err() == nil {
 		t.log.Warn("cannot ask for approval", "err", err)
 		t.reportDenial(j, "I could not post the request for approval", command, true)
 	} else if by, answer := t.awaitVerdict(ctx, j, &s.Event, code); by != "" {

@@ -1,6 +1,7 @@
 package buzz
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type letter struct {
 	Upkeep bool `json:"upkeep,omitempty"`
 	// Spare upkeep is sent only when the rate budget has room.
 	Spare bool `json:"spare,omitempty"`
+	// AwaitsTargetUntil holds upkeep back while the sign that it is for may still be on its way.
+	AwaitsTargetUntil nostr.Timestamp `json:"awaits_target_until,omitempty"`
 	// Witness, if set, finds earlier answers. If each of its messages has one, this and the other Parts are dropped.
 	Witness []nostr.Filter `json:"witness,omitempty"`
 	Parts   int            `json:"parts,omitempty"`
@@ -178,6 +181,7 @@ func markOvertaken(tx *store.Tx, row store.Letter, date nostr.Timestamp) {
 
 var (
 	errMoved     = errors.New("its parent is gone, so it goes to the channel's top level")
+	errNoTarget  = errors.New("the message that it changes has not reached the relay")
 	errOvertaken = &relay.Refusal{Cause: relay.Stale, Reason: "it is dated before the message that it follows"}
 )
 
@@ -195,6 +199,12 @@ func (t *Teammate) send(ctx context.Context, l *letter) (finished int, problem e
 			return l.Parts, nil
 		}
 		l.Witness = nil
+	}
+	if nostr.Now() < l.AwaitsTargetUntil {
+		if target, err := t.fetch(ctx, l.Place.Channel, nostr.ID(l.Event.Tags.Value("e"))); target == nil {
+			return 0, cmp.Or(err, errNoTarget)
+		}
+		l.AwaitsTargetUntil = 0
 	}
 	publish := t.opts.Relay.Publish
 	if l.Spare {

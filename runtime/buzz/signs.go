@@ -20,6 +20,8 @@ import (
 const (
 	// foldWindow is how long a notice stands for later ones that say the same.
 	foldWindow = 10 * time.Minute
+	// landingWindow is how long after its date a sign that the relay did not confirm may yet land.
+	landingWindow = time.Minute
 	// typingEvery is within the 8 seconds for which Desktop shows typing.
 	typingEvery = 3 * time.Second
 )
@@ -33,6 +35,8 @@ type sign struct {
 	Count int         `json:"count,omitempty"` // how many messages a notice stands for
 	// EditedAt is the date of a notice's last edit.
 	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
+	// InFlight says that the relay has neither confirmed nor refused the event.
+	InFlight bool `json:"in_flight,omitempty"`
 }
 
 func putSign(tx *store.Tx, id runtime.ConversationID, purpose store.Purpose, s sign) {
@@ -40,11 +44,19 @@ func putSign(tx *store.Tx, id runtime.ConversationID, purpose store.Purpose, s s
 }
 
 // putUp posts a sign now or not at all, since a late one would mislead. It is recorded first.
-func (t *Teammate) putUp(ctx context.Context, id runtime.ConversationID, purpose store.Purpose, s sign) error {
-	if err := t.rt.Store().Write(func(tx *store.Tx) { putSign(tx, id, purpose, s) }); err != nil {
+func (t *Teammate) putUp(ctx context.Context, id runtime.ConversationID, purpose store.Purpose, s *sign) error {
+	record := func(inFlight bool) error {
+		s.InFlight = inFlight
+		return t.rt.Store().Write(func(tx *store.Tx) { putSign(tx, id, purpose, *s) })
+	}
+	if err := record(true); err != nil {
 		return err
 	}
-	return t.publishNow(ctx, s.Event)
+	err := t.publishNow(ctx, s.Event)
+	if err == nil || isFinal(err) {
+		_ = record(false) // else taking it down costs a look at the relay
+	}
+	return err
 }
 
 func (t *Teammate) publishNow(ctx context.Context, e nostr.Event) error {
@@ -68,7 +80,11 @@ func persist[T any](ctx context.Context, patience time.Duration, call func() (T,
 // takeDown forgets a sign and queues its last edit or its deletion, unless that has been done.
 func (t *Teammate) takeDown(tx *store.Tx, id runtime.ConversationID, s sign, last nostr.Event) {
 	if tx.DeleteSign(string(s.Event.ID)) && !t.opts.Mute {
-		t.post(tx, id, letter{Event: t.sign(last), Place: s.Place, Upkeep: true, Spare: s.Event.Kind == nostr.KindReaction})
+		l := letter{Event: t.sign(last), Place: s.Place, Upkeep: true, Spare: s.Event.Kind == nostr.KindReaction}
+		if s.InFlight {
+			l.AwaitsTargetUntil = s.Event.CreatedAt + nostr.Timestamp(landingWindow/time.Second)
+		}
+		t.post(tx, id, l)
 		nudge(t.letterWaits)
 	}
 }
@@ -154,7 +170,7 @@ func (t *Teammate) showProgress(ctx context.Context, j *job) {
 		return strings.TrimSuffix(fmt.Sprintf("⏳ Working for %s: %s", elapsed, strings.Join(tools, ", ")), ": ")
 	}
 	s := sign{Place: j.place, Event: t.sign(j.place.message(text(), noticeTag("progress")))}
-	if err := t.putUp(ctx, j.id, store.ProgressSign, s); err != nil {
+	if err := t.putUp(ctx, j.id, store.ProgressSign, &s); err != nil {
 		t.log.Debug("cannot show progress", "err", err)
 		return
 	}
@@ -178,7 +194,9 @@ func (t *Teammate) postNotice(tx *store.Tx, id runtime.ConversationID, p Place, 
 			edit.CreatedAt = max(edit.CreatedAt, s.EditedAt+1) // clients show the edit with the latest date
 			s.EditedAt = edit.CreatedAt
 			putSign(tx, id, store.NoticeSign, s)
-			t.post(tx, id, letter{Event: t.sign(edit), Place: p, Upkeep: true})
+			// It waits in the notice's own lane, since the relay refuses an edit that arrives first.
+			edit = t.sign(edit)
+			tx.AddLetter(id, string(edit.ID), pack(letter{Event: edit, Place: p, Upkeep: true}))
 			return
 		}
 	}

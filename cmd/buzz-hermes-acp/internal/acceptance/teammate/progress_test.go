@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
 )
@@ -64,4 +65,27 @@ func TestLongTurnKeepsOneProgressMessageWhichGoesAway(t *testing.T) {
 			s.equal("ever said", len(s.Relay.History(s.Said())), 2)
 		})
 	}
+}
+
+func TestProgressThatLandsAfterItsTurnStillGoesAway(t *testing.T) {
+	s := newStage(t, classic)
+	inFlight := make(chan nostr.Event, 1)
+	s.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if c.Event == nil || !c.Event.Tags.Has("notice", "progress") {
+			return relaytest.Fault{}
+		}
+		inFlight <- *c.Event
+		s.release()
+		return relaytest.Fault{Delay: time.Hour, Drop: true}
+	})
+	e := s.Ask("", "hold")
+	done, _ := s.handleHere(e, time.Millisecond)
+	done.Wait()
+	s.Relay.Seed(<-inFlight)
+	s.Eventually("the progress message's removal", func() bool {
+		done, _ := s.handleHere(e, time.Hour)
+		done.Wait()
+		return len(s.notices("progress")) == 0
+	})
+	s.equal("said", s.said(), []string{"re: hold"})
 }
