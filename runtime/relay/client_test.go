@@ -117,8 +117,12 @@ func TestClockSkewHasItsOwnCauses(t *testing.T) {
 	s.fake.SetClockOffset(time.Hour)
 	refused(t, s.bot.try(s.message()), relay.Unauthenticated, "timestamp")
 	refused(t, errOf(s.bot.Connect(t.Context())), relay.Unauthenticated, "verification failed")
-	if skew := time.Until(must(s.bot.Info(t.Context())).Clock); (skew - time.Hour).Abs() > patience {
-		t.Errorf("skew = %s", skew)
+	refused(t, s.bot.try(s.message()), relay.Unauthenticated, "this machine's clock")
+	refused(t, errOf(s.bot.Connect(t.Context())), relay.Unauthenticated, "this machine's clock")
+	s.fake.SetFault(func(relaytest.Call) relaytest.Fault { return relaytest.Fault{Status: http.StatusNotFound} })
+	info, err := s.bot.Info(t.Context())
+	if skew := time.Until(info.Clock); err == nil || (skew-time.Hour).Abs() > patience {
+		t.Errorf("with no NIP-11 document: skew %s, error %v", skew, err)
 	}
 }
 

@@ -152,5 +152,5 @@ func (r response) refusal() *Refusal {
 	if seconds, err := strconv.ParseInt(r.header.Get("Retry-After"), 10, 64); err == nil && refusal.RetryAfter == 0 {
 		refusal.RetryAfter = retryAfter(seconds)
 	}
-	return refusal
+	return refusal.blameClock(r.header)
 }

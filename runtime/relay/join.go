@@ -20,22 +20,24 @@ type Info struct {
 	Clock time.Time
 }
 
-// Info reads the relay's NIP-11 document, which needs no key.
+// Info reads the relay's NIP-11 document, which needs no key. A relay that has none gives an error,
+// and still its clock.
 func (c *Client) Info(ctx context.Context) (Info, error) {
 	header := http.Header{"Accept": {"application/nostr+json"}}
 	resp, err := c.do(ctx, request{http.MethodGet, "", header, nil, maxDocument, callTimeout})
 	if err != nil {
 		return Info{}, err
 	}
+	var info Info
+	info.Clock, _ = http.ParseTime(resp.header.Get("Date")) // zero if absent
 	var document struct{ Name, Self string }
 	if err := resp.decode(&document); err != nil {
-		return Info{}, err
+		return info, err
 	}
-	info := Info{Name: oneLine(document.Name)}
+	info.Name = oneLine(document.Name)
 	if self := nostr.PubKey(strings.ToLower(document.Self)); self.Valid() {
 		info.Self = self
 	}
-	info.Clock, _ = http.ParseTime(resp.header.Get("Date")) // zero if absent
 	return info, nil
 }
 

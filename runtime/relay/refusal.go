@@ -2,6 +2,7 @@ package relay
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
@@ -14,6 +15,8 @@ const (
 	maxReason = 300
 	// maxRetryAfter is twice the relay's longest quota window, so a wild number cannot silence us.
 	maxRetryAfter = 2 * time.Minute
+	// authWindow is how far from its own clock the relay accepts a signed request.
+	authWindow = time.Minute
 )
 
 // Cause sorts refusals by what the caller can do about them.
@@ -52,6 +55,18 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string { return "the relay refused: " + r.Reason }
+
+// blameClock adds the likely cause to a refused signature, if the header's date shows it.
+func (r *Refusal) blameClock(header http.Header) *Refusal {
+	theirs, err := http.ParseTime(header.Get("Date"))
+	skew := time.Since(theirs).Abs().Round(time.Second)
+	if err != nil || r.Cause != Unauthenticated || skew < authWindow {
+		return r
+	}
+	blamed := *r
+	blamed.Reason += fmt.Sprintf(" (this machine's clock is %s from the relay's, which allows %s)", skew, authWindow)
+	return &blamed
+}
 
 func refusedFor(err error, cause Cause) bool {
 	r, ok := errors.AsType[*Refusal](err)

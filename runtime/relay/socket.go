@@ -69,6 +69,9 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 	s.workers.Go(s.answerChallenges)
 	if err := s.awaitAuth(ctx, openingChallengeWait); err != nil && !errors.Is(err, errNoChallenge) {
 		s.Close()
+		if refusal, ok := errors.AsType[*Refusal](err); ok {
+			err = refusal.blameClock(resp.Header)
+		}
 		return nil, err
 	}
 	c.adopt(s)

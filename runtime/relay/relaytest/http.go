@@ -107,7 +107,7 @@ func (r *Relay) write(w http.ResponseWriter, answer *reply) {
 	if !ok {
 		content = blob{"application/json", mustJSON(answer.body)}
 	}
-	w.Header().Set("Date", r.clock().UTC().Format(http.TimeFormat))
+	r.date(w)
 	w.Header().Set("Content-Type", content.mime)
 	w.WriteHeader(answer.status)
 	_, _ = w.Write(content.data) // a client that left has no use for an error
@@ -250,4 +250,8 @@ func (r *Relay) claimInvite(req request) *reply {
 	}
 	r.person(key).admitted = true
 	return &reply{http.StatusOK, map[string]string{"status": "joined", "role": roleMember}}
+}
+
+func (r *Relay) date(w http.ResponseWriter) {
+	w.Header().Set("Date", r.clock().UTC().Format(http.TimeFormat))
 }

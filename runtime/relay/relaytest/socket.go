@@ -61,6 +61,7 @@ func (r *Relay) serveSocket(w http.ResponseWriter, req *http.Request) {
 		defer r.mu.Unlock()
 		delete(r.conns, c)
 	}()
+	r.date(w)
 	ws, err := websocket.Accept(w, req, &websocket.AcceptOptions{
 		OnPingReceived: func(context.Context, []byte) bool { return !c.frozen.Load() },
 	})
