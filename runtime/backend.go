@@ -84,6 +84,8 @@ type Request struct {
 	Detail bool `json:"-"`
 	// Tools are offered to the model by a backend that runs the tool loop itself. It may be nil.
 	Tools Toolbox `json:"-"`
+	// Journal is for a backend whose server cannot recall the session.
+	Journal Journal `json:"-"`
 }
 
 // Toolbox supplies a turn's extra tools on first need.

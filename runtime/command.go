@@ -125,7 +125,7 @@ func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	}
 	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(id, func(c *store.Conversation) {
-			tx.TrimHistory(c.Session, 0) // a provider's, which nothing could reach again
+			tx.TrimHistory(c.Session, 0) // a provider's or a journal, which nothing could reach again
 			c.Session, c.ResetAt = SessionID("buzz-"+strings.ToLower(rand.Text())), time.Now().Unix()
 		})
 	})

@@ -152,7 +152,7 @@ func (l *Lease) run(ctx context.Context, o *observer) (Result, error) {
 			Instructions: rt.Mask(o.turn.Instructions), Input: Input{Text: rt.Mask(o.turn.Input.Text), Images: o.turn.Input.Images},
 		}
 	}
-	req.Detail, req.Tools = o.turn.Detail, o.turn.Tools
+	req.Detail, req.Tools, req.Journal = o.turn.Detail, o.turn.Tools, rt.journal(req.Session)
 	res, err := rt.opts.Backend.Run(ctx, *req, o)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.
@@ -234,13 +234,17 @@ func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) er
 	return rt.opts.Backend.Steer(ctx, o.runID(), rt.Mask(text))
 }
 
-// Transcript returns what the backend remembers of a conversation, as [Backend.Transcript] does.
+// Transcript returns what the backend remembers of a conversation, as [Backend.Transcript] does,
+// or else its [Journal].
 func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, error) {
 	var conv store.Conversation
 	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = tx.Conversation(id) }); err != nil {
 		return nil, err
 	}
 	events, err := rt.opts.Backend.Transcript(ctx, conv.Session)
+	if err == nil && len(events) == 0 {
+		events, err = rt.journal(conv.Session).Read()
+	}
 	for i, e := range events {
 		events[i] = mask(rt.opts.Secrets, e)
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/store"
@@ -205,7 +206,7 @@ func (t *Teammate) closeTurn(tx *store.Tx, j *job, lingering bool, state store.C
 func (t *Teammate) compose(ctx context.Context, j *job, res runtime.Result, answers []mention) draft {
 	d := draft{place: j.place, answers: answers}
 	switch {
-	case strings.Trim(res.Answer, " \t\r\n`*.") == silence:
+	case isSilence(res.Answer):
 	case t.opts.Mute:
 		d.text = res.Answer
 	default:
@@ -224,4 +225,12 @@ func (t *Teammate) compose(ctx context.Context, j *job, res runtime.Result, answ
 	}
 	d.notes, _ = j.snapshot()
 	return d
+}
+
+// isSilence allows for the case, quotes and Markdown that models give the word. Beside other words
+// it is not silence, since those may be the answer.
+func isSilence(answer string) bool {
+	return strings.EqualFold(strings.TrimFunc(answer, func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune("`*_.\"'“”‘’", r)
+	}), silence)
 }

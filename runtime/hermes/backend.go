@@ -123,3 +123,6 @@ func unknown(err error) bool {
 	refusal, ok := errors.AsType[*provider.StatusError](err)
 	return ok && refusal.Status == http.StatusNotFound && strings.HasSuffix(refusal.Code, "not_found")
 }
+
+// lacksRoute reports whether a 404 is for the route rather than for a run or session.
+func lacksRoute(err error) bool { return provider.Status(err) == http.StatusNotFound && !unknown(err) }

@@ -21,7 +21,7 @@ var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
 type capabilities struct {
 	read         time.Time
 	defaultModel string
-	runs         bool // turns can be runs, and still have memory
+	runs         bool
 	approvals    bool
 	sessions     bool // transcripts can be read
 	steering     bool
@@ -47,7 +47,7 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 		idempotency: has("runs_idempotency.supported"), modelOptions: has("model_options"),
 	}
 	c.durableKeys = c.idempotency && features.Get("runs_idempotency.durable").Type != gjson.False
-	c.runs = has("run_submission") && has("run_events_sse") && has("run_stop") && (c.sessions || c.idempotency)
+	c.runs = has("run_submission") && has("run_events_sse") && has("run_stop")
 	c.approvals = c.runs && (has("run_approval_response") || has("run_approval"))
 	c.steering = c.runs && has("run_steer")
 	b.cached.Store(&c)

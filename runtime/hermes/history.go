@@ -27,14 +27,48 @@ const (
 
 // recall reads the session's past, and adopts the id under which Hermes now keeps it.
 func (t *turn) recall(ctx context.Context) ([]row, error) {
+	if !t.caps.sessions {
+		return t.recallJournal()
+	}
 	past, err := await(ctx, t, repeatable, func() (transcript, error) { return t.read(ctx, t.session, nil) })
-	if err != nil {
+	if lacksRoute(err) {
+		t.log.Warn("Hermes's /api/sessions cannot be reached, so only requests and answers are remembered; have any proxy pass it on")
+		t.caps.sessions = false
+		return t.recallJournal()
+	} else if err != nil {
 		err = t.endpoint.Explain(err)
 		return nil, runtime.Failf(err, "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(err))
 	}
 	t.session = past.session
 	t.plain = slices.ContainsFunc(past.rows, func(r row) bool { return r.role == "assistant" }) && !hasReasoning(past.rows)
 	return past.rows, nil
+}
+
+// recallJournal stands in for a transcript that cannot be read, and has this turn written down too.
+func (t *turn) recallJournal() ([]row, error) {
+	t.journaled = true
+	events, err := t.req.Journal.Read()
+	var rows []row
+	for _, event := range events {
+		switch e := event.(type) {
+		case runtime.UserText:
+			rows = append(rows, row{role: "user", content: string(e)})
+		case runtime.Text:
+			rows = append(rows, row{role: "assistant", content: string(e)})
+		}
+	}
+	return rows, err
+}
+
+// journal writes with one of the journal's methods. The work is done or under way, so a failure
+// costs only memory.
+func (t *turn) journal(write func(string) error, text string) {
+	if !t.journaled {
+		return
+	}
+	if err := write(text); err != nil {
+		t.log.Warn("cannot remember the turn", "err", err)
+	}
 }
 
 func hasReasoning(rows []row) bool {

@@ -108,7 +108,7 @@ func TestFailuresBeforeARunNameTheFix(t *testing.T) {
 		"HTTP 502":                  func(r *rig) { r.spoil("", -1, fault{Status: http.StatusBadGateway}) },
 		"HTTP 503":                  func(r *rig) { r.spoil("/runs", -1, fault{Status: http.StatusServiceUnavailable}) },
 		"too busy":                  func(r *rig) { r.spoil("/runs", -1, fault{Status: http.StatusTooManyRequests, RetryAfter: time.Hour}) },
-		"could not read":            func(r *rig) { r.spoil("/messages", -1, fault{Status: http.StatusNotFound}) },
+		"could not read":            func(r *rig) { r.spoil("/messages", -1, fault{Status: http.StatusInternalServerError}) },
 		"stopped answering":         func(r *rig) { r.b.patience = 100 * time.Millisecond; r.spoil("", -1, fault{Hang: true}) },
 		"timed out": func(r *rig) {
 			r.b = New(Options{URL: r.URL(), HTTP: &http.Client{Transport: &http.Transport{

@@ -120,10 +120,12 @@ func (b *Backend) read(ctx context.Context, session runtime.SessionID, enough fu
 	return transcript{session, slices.Concat(pages...)}, nil
 }
 
-// Transcript implements [runtime.Backend].
+// Transcript implements [runtime.Backend]. A server without the route has none.
 func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]runtime.Event, error) {
 	past, err := persist(ctx, repeatable, func() (transcript, error) { return b.read(ctx, session, nil) })
-	if err != nil {
+	if lacksRoute(err) {
+		return nil, nil
+	} else if err != nil {
 		return nil, b.endpoint.Explain(err)
 	}
 	var calls ledger
@@ -161,7 +163,9 @@ func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 		if err == nil {
 			_, err = b.call(ctx, http.MethodDelete, sessionPath(latest.session), nil)
 		}
-		if err != nil && !unknown(err) {
+		if lacksRoute(err) {
+			return runtime.Failf(err, "Hermes's /api/sessions cannot be reached, so it still holds the session.")
+		} else if err != nil && !unknown(err) {
 			return b.endpoint.Explain(err)
 		}
 		if latest.session == session {

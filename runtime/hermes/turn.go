@@ -30,6 +30,8 @@ type turn struct {
 	run     runtime.RunID     // "" before it starts, and on chat completions
 	exposed bool              // Hermes may be working for this turn
 	plain   bool              // the session has had turns, and they showed no reasoning
+	// journaled says that the session's memory is in req.Journal or, for a resumed run, may be.
+	journaled bool
 
 	life      pulse
 	speech    speech
@@ -45,7 +47,7 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	defer expire()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, expire) })()
 	t := &turn{Backend: b, req: req, obs: obs, grace: grace, session: req.Session, run: req.Resume, seq: -1,
-		exposed: req.Resume != "" || req.Resubmit, speech: speech{obs: obs}, tools: newToolLog(obs)}
+		exposed: req.Resume != "" || req.Resubmit, journaled: req.Resume != "", speech: speech{obs: obs}, tools: newToolLog(obs)}
 	t.plain = b.plain.Contains(t.voice())
 
 	res, err := t.carry(ctx)
@@ -56,6 +58,8 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 		return runtime.Result{Stop: runtime.Cancelled, Lingering: t.exposed && !t.stop()}, nil
 	case err != nil || res.Stop == runtime.Cancelled:
 		b.cached.Store(nil) // what comes back may be another version
+	default:
+		t.journal(req.Journal.Answer, res.Answer)
 	}
 	res.Lingering, err = t.exposed, b.endpoint.Explain(err)
 	if err != nil && req.Resubmit && t.run == "" && !errors.Is(err, runtime.ErrInterrupted) {
@@ -83,6 +87,7 @@ func (t *turn) carry(ctx context.Context) (res runtime.Result, err error) {
 	if err != nil {
 		return res, err
 	}
+	t.journal(t.req.Journal.Ask, t.req.Input.Text)
 	if err := t.obs.Started(t.run); err != nil {
 		stopping, cancel := context.WithTimeout(t.grace, courtesyTimeout)
 		defer cancel()

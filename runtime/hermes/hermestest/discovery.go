@@ -12,7 +12,7 @@ func (s *Server) health(*http.Request, gjson.Result) response {
 }
 
 func (s *Server) capabilities(*http.Request, gjson.Result) response {
-	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": true, "skills_api": true}
+	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": !s.omits(SessionFlag), "skills_api": true}
 	if s.gen != ChatOnly {
 		for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop", "run_approval_response"} {
 			features[flag] = true

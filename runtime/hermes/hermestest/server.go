@@ -67,6 +67,10 @@ const (
 	RunningCall
 	// KeyDetails is all of the runs_idempotency capability but `supported`.
 	KeyDetails
+	// SessionRoutes is all of /api/sessions, as behind a proxy that passes on /v1 alone.
+	SessionRoutes
+	// SessionFlag is the capability that announces those routes.
+	SessionFlag
 )
 
 func (s *Server) omits(o Omission) bool { return s.opts.Omit&o != 0 }
@@ -134,8 +138,10 @@ func Start(opts Options) *Server {
 	s.route("GET /v1/models", all, s.json(s.models))
 	s.route("GET /v1/skills", all, s.json(s.skills))
 	s.route("GET /api/model/options", newer, s.json(s.modelOptions))
-	s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
-	s.route("DELETE /api/sessions/{id}", all, s.json(s.deleteSession))
+	if !s.omits(SessionRoutes) {
+		s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
+		s.route("DELETE /api/sessions/{id}", all, s.json(s.deleteSession))
+	}
 	s.route("POST /v1/chat/completions", all, s.chat)
 	s.route("POST /v1/runs", runs, s.json(s.submit))
 	s.route("GET /v1/runs/{id}", runs, s.ofRun(s.status))

@@ -93,12 +93,13 @@ func TestCutStreamStillGivesTheWholeAnswer(t *testing.T) {
 func TestSilenceAndEmptyAnswersPostNothing(t *testing.T) {
 	s := newStage(t, classic)
 	c := s.Copy()
-	for _, text := range []string{"say [SILENT]", "say `[SILENT]`.", "say"} {
+	silences := []string{"say [SILENT]", "say `[SILENT]`.", "say [silent]", `say "[SILENT]"`, "say _[Silent]_", "say"}
+	for _, text := range silences {
 		e := s.Ask("", text)
 		s.offer(c, e)
 		s.offer(c, e)
 	}
-	s.wantRuns(3)
+	s.wantRuns(len(silences))
 	s.equal("said", s.said(), []string(nil))
 }
 
@@ -259,4 +260,29 @@ func TestAgentsAreNeverTaggedUnaskedAndTheirNoticesNeverAnswered(t *testing.T) {
 	notice.Tags = append(notice.Tags, nostr.Tag{"notice", "approval"})
 	s.offer(c, s.Post(bot, notice))
 	s.wantRuns(1)
+}
+
+func TestHermesWithoutTranscriptsStillHasRunsAndMemory(t *testing.T) {
+	t.Parallel()
+	for name, omit := range map[string]hermestest.Omission{
+		"by its own word": hermestest.SessionRoutes | hermestest.SessionFlag, "behind a proxy": hermestest.SessionRoutes,
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newStageWith(t, options{hermes: hermestest.Options{Generation: classic, Omit: omit}})
+			first, e := s.Copy(), s.Ask("", "hold")
+			s.begin(first, e)
+			first.Kill()
+			s.release()
+			c := s.Copy()
+			s.offer(c, e)
+			s.exchange(c, e.ID, "say two")
+			s.exchange(s.Copy(), e.ID, "say three")
+			runs := s.wantRuns(3)
+			s.equal("history", runs[2].History, []hermestest.Message{
+				{Role: "user", Content: runs[0].Input}, {Role: "assistant", Content: "re: hold"},
+				{Role: "user", Content: runs[1].Input}, {Role: "assistant", Content: "two"},
+			})
+			s.equal("chat completions", s.requests("/chat/completions"), 0)
+		})
+	}
 }
