@@ -50,7 +50,7 @@ func (f *follower) run(ctx context.Context) {
 		if ctx.Err() != nil || f.socket.Err() != nil {
 			return
 		}
-		if time.Since(began) > slowestReconnect {
+		if time.Since(began) > steady {
 			pauses.Reset()
 		}
 		pause := pauses.NextBackOff()

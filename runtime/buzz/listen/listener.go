@@ -21,6 +21,8 @@ import (
 
 const (
 	slowestReconnect = time.Minute
+	// steady is how long a connection must last for the pauses to start again from the shortest.
+	steady = 3 * time.Second
 	// presenceEvery is a third of the time for which the relay keeps a presence.
 	presenceEvery = time.Minute
 	farewellLimit = 2 * time.Second
@@ -86,7 +88,7 @@ func (l *Listener) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		if time.Since(began) > slowestReconnect {
+		if time.Since(began) > steady {
 			pauses.Reset()
 		}
 		pause := pauses.NextBackOff()

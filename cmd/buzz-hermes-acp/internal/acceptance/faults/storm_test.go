@@ -152,21 +152,27 @@ var (
 	eventID     = regexp.MustCompile(`[0-9a-f]{64}`)
 )
 
+// standsFor returns how many messages a notice, or an edit of one, says that it is about.
+func standsFor(e nostr.Event) int {
+	if match := foldedCount.FindStringSubmatch(e.Content); match != nil {
+		n, _ := strconv.Atoi(match[1])
+		return n
+	}
+	return 1
+}
+
 func (s *storm) tally() (t tally) {
 	answers, notices := map[nostr.ID][]nostr.Event{}, map[nostr.ID]int{} // notices counts messages, by thread
 	folded := map[string]int{}
 	for _, edit := range s.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}}) {
-		if match := foldedCount.FindStringSubmatch(edit.Content); match != nil {
-			n, _ := strconv.Atoi(match[1])
-			folded[edit.Tags.Value("e")] = max(n, folded[edit.Tags.Value("e")])
-		}
+		folded[edit.Tags.Value("e")] = max(standsFor(edit), folded[edit.Tags.Value("e")])
 	}
 	for _, e := range s.Relay.Events(s.Said()) {
 		for _, tag := range e.Tags.Named("trigger") {
 			answers[nostr.ID(tag[1])] = append(answers[nostr.ID(tag[1])], e)
 		}
 		if e.Tags.Has("notice", "failure") {
-			notices[e.Thread().Root] += max(1, folded[string(e.ID)])
+			notices[e.Thread().Root] += max(standsFor(e), folded[string(e.ID)])
 		}
 	}
 	s.mu.Lock()
