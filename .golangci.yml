@@ -24,7 +24,7 @@ linters:
       rules:
         leaves:
           files: ["**/runtime/nostr/*.go", "**/runtime/store/*.go", "**/runtime/secret/*.go",
-                  "**/runtime/transport/*.go", "**/runtime/markdown/*.go", "**/skills/*.go", "!$test"]
+                  "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/markdown/*.go", "**/skills/*.go", "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
         markdown-only:
           list-mode: lax
@@ -45,7 +45,7 @@ linters:
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/provider$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/provider$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         provider:
           list-mode: lax
@@ -57,7 +57,7 @@ linters:
           files: ["**/runtime/buzz/*.go", "**/runtime/buzz/listen/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/delivery$,
-                  buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/runtime/buzz/media$, buzz-hermes-acp/skills$]
+                  buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/runtime/buzz/media$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$]
           deny: *ours
         acp:
           list-mode: lax

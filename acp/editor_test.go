@@ -21,7 +21,6 @@ func choose(option string) object {
 	return object{"outcome": object{"outcome": "selected", "optionId": option}}
 }
 
-// Case 31.
 func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 	for name, c := range map[string]struct{ capabilities, kind string }{
 		"as a notice":  {`{"session":{"notices":{}}}`, "notice"},
@@ -58,7 +57,6 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 	}
 }
 
-// Case 32.
 func TestSessionsInterleaveCloseTheirToolsAndSurviveARestart(t *testing.T) {
 	hermes, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
 	dir := t.TempDir()

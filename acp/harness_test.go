@@ -263,7 +263,6 @@ func TestSilentTurnSendsTheKeepaliveThatItsClientAccepts(t *testing.T) {
 	}
 }
 
-// Case 28.
 func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
 	o := newOffice(t, hermestest.Options{})
 	earlier, _ := harness(t, o.opts)

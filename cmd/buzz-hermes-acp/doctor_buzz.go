@@ -46,7 +46,7 @@ func (d *doctor) checkRelay(ctx context.Context, s daemon) {
 	channels, err := s.channels(ctx, ag)
 	refusal, _ := errors.AsType[*relay.Refusal](err)
 	shutOut := refusal != nil && refusal.Cause == relay.NotMember
-	if err != nil && infoErr != nil && !shutOut {
+	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {
 		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
 		return
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -48,6 +49,9 @@ func newRoot(a *app) *cobra.Command {
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().StringVar(&a.envFile, "env-file", "", "read the saved settings from `FILE`")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if strings.HasSuffix(cmd.Use, "]") { // it takes text
+			err = fmt.Errorf("%w; put -- before text that begins with a dash", err)
+		}
 		return usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newACP(a), newChat(a), newRelay(a), newServe(a), newSend(a), newIdentity(a), newAttest(), newProfile(a),

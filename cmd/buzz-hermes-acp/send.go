@@ -59,13 +59,12 @@ func (c sendCommand) run(a *app) error {
 	if err == nil {
 		id, err = desk.Post(ctx, post)
 	}
-	refusal, _ := errors.AsType[*relay.Refusal](err)
 	switch {
 	case err == nil:
 		_, err = fmt.Println(id)
 	case errors.Is(err, buzz.ErrQueued):
 		err = exitError{exitQueued, err}
-	case errors.Is(err, buzz.ErrRefused), refusal != nil && (refusal.Cause == relay.Permanent || refusal.Cause == relay.NotMember):
+	case errors.Is(err, buzz.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}
 	case errors.Is(err, buzz.ErrNoChannel), errors.Is(err, buzz.ErrNoMessage):
 		err = exitError{exitUsage, err}
@@ -83,6 +82,9 @@ func (c sendCommand) read() (buzz.Post, error) {
 		file, err := media.Open(filepath.Dir(path), filepath.Base(path))
 		if err != nil {
 			return post, fmt.Errorf("%s: %w", name, err)
+		}
+		if len(file.Data) == 0 {
+			return post, fmt.Errorf("%s is empty, and the relay stores no empty file", name)
 		}
 		file.Name = filepath.Base(name)
 		post.Files = append(post.Files, file)

@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -141,7 +142,7 @@ func (t *Teammate) reportDenial(j *job, because, fenced string, known bool) {
 	if err := t.rt.Store().Write(func(tx *store.Tx) { t.post(tx, j.id, t.letters(d)...) }); err != nil {
 		j.note(text)
 	}
-	nudge(t.letterWaits)
+	wait.Nudge(t.letterWaits)
 }
 
 // awaitVerdict watches the relay, since the harness forwards neither reactions nor untagged

@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // control recognises a slash command or an answer to an approval request, and returns what deals
@@ -36,7 +37,7 @@ func (t *Teammate) control(ctx context.Context, m mention, emit func(runtime.Eve
 	return func() error {
 		// The copy that asked reads the answer from the relay, where it is signed.
 		if j := t.job(id); j != nil {
-			nudge(j.verdictWaits)
+			wait.Nudge(j.verdictWaits)
 		}
 		return t.rt.Store().Write(func(tx *store.Tx) { t.settle(tx, []mention{m}) })
 	}, nil
@@ -65,7 +66,7 @@ func (t *Teammate) obey(ctx context.Context, m mention, command runtime.Command,
 	defer cancel()
 	_, _ = t.lookUp(asking, append(t.known.missingPeople([]nostr.PubKey{m.Event.PubKey}), t.known.missingChannel(m.Place.Channel)...)...)
 	letters := t.letters(draft{place: m.Place, text: reply, answers: []mention{m}, unwitnessed: true, tags: nostr.Tags{noticeTag("command")}})
-	defer nudge(t.letterWaits)
+	defer wait.Nudge(t.letterWaits)
 	return t.rt.Store().Write(func(tx *store.Tx) {
 		tx.PutClaim(t.claim(m, store.Settled))
 		t.post(tx, t.conversation(m.Place), letters...)

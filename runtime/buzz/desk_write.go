@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/media"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // maxDiffBytes is the relay's limit.
@@ -191,7 +192,7 @@ func (d *Desk) dispatch(ctx context.Context, keepRefused bool, letters ...letter
 		return "", errors.New("not posted: it would wake an agent, and the limit of hops between agents is reached until a person writes here")
 	}
 	problem := t.deliver(ctx, lane, flushPatience)
-	nudge(t.letterWaits)
+	wait.Nudge(t.letterWaits)
 	var outcome error
 	err := t.rt.Store().Write(func(tx *store.Tx) {
 		for _, n := range numbers {

@@ -59,8 +59,10 @@ func (t *Teammate) readFiles(ctx context.Context, j *job, background []nostr.Eve
 	for i, e := range events {
 		for _, blob := range t.attachments(&e) {
 			requested := i < len(j.mentions)
-			if read[blob.URL] || len(read) >= maxFilesIn && !requested {
+			if read[blob.URL] {
 				continue
+			} else if len(read) >= maxFilesIn && !requested {
+				return append(parts, "Files attached to older messages are left out."), images
 			}
 			read[blob.URL] = true
 			name := oneLine(cmp.Or(blob.Name, path.Base(blob.URL)))

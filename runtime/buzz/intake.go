@@ -9,6 +9,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // ChannelType is what an intake knows about a batch's channel.
@@ -94,8 +95,8 @@ func (t *Teammate) attend(ids []runtime.ConversationID) (leave func()) {
 	count(1)
 	return func() {
 		count(-1)
-		nudge(t.workWaits)
-		nudge(t.letterWaits)
+		wait.Nudge(t.workWaits)
+		wait.Nudge(t.letterWaits)
 	}
 }
 
@@ -119,7 +120,7 @@ func (t *Teammate) Submit(ctx context.Context, b Batch) error {
 	for _, m := range requests {
 		t.acknowledge(ctx, m)
 	}
-	nudge(t.workWaits)
+	wait.Nudge(t.workWaits)
 	return err
 }
 

@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -36,9 +37,10 @@ type job struct {
 	cancelled context.Context
 	cancel    context.CancelFunc
 
-	mu    sync.Mutex // guards the rest
-	notes []string   // sentences of ours that go out with the answer
-	tools []string   // the names of the latest tools
+	mu     sync.Mutex // guards the rest
+	notes  []string   // sentences of ours that go out with the answer
+	unsaid int        // how many more there were no room for
+	tools  []string   // the names of the latest tools
 }
 
 // take returns the conversation's open turn, or opens one for the messages that wait in the thread
@@ -78,7 +80,9 @@ func (j *job) last() mention { return j.mentions[len(j.mentions)-1] }
 func (j *job) note(sentence string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if len(j.notes) < maxNotes && !slices.Contains(j.notes, sentence) {
+	if len(j.notes) == maxNotes {
+		j.unsaid++
+	} else if !slices.Contains(j.notes, sentence) {
 		j.notes = append(j.notes, sentence)
 	}
 }
@@ -99,7 +103,10 @@ func (j *job) observe(event runtime.Event) {
 func (j *job) snapshot() (notes, tools []string) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return slices.Clone(j.notes), slices.Clone(j.tools)
+	if notes = slices.Clone(j.notes); j.unsaid > 0 {
+		notes = append(notes, fmt.Sprintf("There were %d more such problems.", j.unsaid))
+	}
+	return notes, slices.Clone(j.tools)
 }
 
 // stopSteering waits for a message on its way, unless the turn was cancelled.

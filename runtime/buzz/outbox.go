@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -83,7 +84,7 @@ func (t *Teammate) deliver(ctx context.Context, lane runtime.ConversationID, pat
 		if err := t.rt.Store().Read(func(tx *store.Tx) { row, found = tx.NextLetter(lane) }); err != nil || !found {
 			return errors.Join(refusal, err)
 		}
-		if due := row.RetryAt.Time(); time.Now().Before(due) && (due.After(deadline) || !sleep(ctx, time.Until(due))) {
+		if due := row.RetryAt.Time(); time.Now().Before(due) && (due.After(deadline) || !wait.For(ctx, time.Until(due))) {
 			return errors.New(row.Problem)
 		}
 		problem, err := t.attempt(ctx, row)
@@ -238,6 +239,5 @@ func (t *Teammate) send(ctx context.Context, l *letter) (finished int, problem e
 
 // isFinal reports whether sending the same event again cannot help.
 func isFinal(problem error) bool {
-	refusal, ok := errors.AsType[*relay.Refusal](problem)
-	return ok && (refusal.Cause == relay.Permanent || refusal.Cause == relay.NotMember || refusal.Cause == relay.NoParent)
+	return relay.RefusedFor(problem, relay.Permanent, relay.NotMember, relay.NoParent)
 }

@@ -15,6 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -85,7 +86,7 @@ func (t *Teammate) takeDown(tx *store.Tx, id runtime.ConversationID, s sign, las
 			l.AwaitsTargetUntil = s.Event.CreatedAt + nostr.Timestamp(landingWindow/time.Second)
 		}
 		t.post(tx, id, l)
-		nudge(t.letterWaits)
+		wait.Nudge(t.letterWaits)
 	}
 }
 
@@ -149,7 +150,7 @@ func (t *Teammate) showTyping(ctx context.Context, j *job) {
 		typing := j.place.message("")
 		typing.Kind = nostr.KindTyping
 		_ = t.opts.Relay.Courtesy(ctx, t.sign(typing)) // the next one is as good
-		if !sleep(ctx, typingEvery) {
+		if !wait.For(ctx, typingEvery) {
 			return
 		}
 	}
@@ -158,7 +159,7 @@ func (t *Teammate) showTyping(ctx context.Context, j *job) {
 // showProgress keeps one message up to date while a long turn runs. It names tools, but never
 // their arguments, which the channel may not be meant to see.
 func (t *Teammate) showProgress(ctx context.Context, j *job) {
-	if t.opts.Mute || !sleep(ctx, t.opts.ProgressAfter) {
+	if t.opts.Mute || !wait.For(ctx, t.opts.ProgressAfter) {
 		return
 	}
 	text := func() string {
@@ -174,7 +175,7 @@ func (t *Teammate) showProgress(ctx context.Context, j *job) {
 		t.log.Debug("cannot show progress", "err", err)
 		return
 	}
-	for sleep(ctx, t.opts.ProgressAfter*2/3) {
+	for wait.For(ctx, t.opts.ProgressAfter*2/3) {
 		_ = t.opts.Relay.Courtesy(ctx, t.sign(editOf(&s.Event, text()))) // the next one is as good
 	}
 }

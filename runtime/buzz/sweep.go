@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -141,13 +142,13 @@ func (s *scheduler) work(ctx context.Context, lease *runtime.Lease, id runtime.C
 		}
 		if err != nil {
 			s.log.Error("a turn could not be finished, and will be tried again", "err", err)
-			sleep(ctx, sweepEvery)
+			wait.For(ctx, sweepEvery)
 		}
 		s.busy.Lock()
 		defer s.busy.Unlock()
 		delete(s.running, id)
-		nudge(s.workWaits)
-		nudge(s.letterWaits)
+		wait.Nudge(s.workWaits)
+		wait.Nudge(s.letterWaits)
 	}()
 	if _, err = s.step(ctx, lease, id, nil); err == nil {
 		_ = s.deliver(ctx, id, 0) // the courier retries

@@ -134,23 +134,6 @@ func byID(channel nostr.ChannelID, ids ...nostr.ID) nostr.Filter {
 	return nostr.Filter{IDs: ids, Channels: []nostr.ChannelID{channel}}
 }
 
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
-
 // stored is what this package keeps in the store's opaque bodies. Their JSON is part of the
 // state's format: a field may be added, but not renamed or given another meaning.
 type stored interface{ mention | letter | sign }

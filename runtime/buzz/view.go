@@ -58,7 +58,8 @@ func (t *Teammate) look(ctx context.Context, j *job) *view {
 	messages := applyEdits(slices.DeleteFunc(events, func(e nostr.Event) bool {
 		return !slices.ContainsFunc(background, func(f nostr.Filter) bool { return f.Matches(&e) })
 	}))
-	v.truncated = len(messages) >= threadMessages
+	// A new thread is given only a glimpse of its channel, so a full page of that is no loss.
+	v.truncated = len(messages) >= threadMessages || t.wholeChannel(j.place) && len(messages) >= channelMessages
 	t.selectUnseen(ctx, v, j, conv, messages)
 	keys := authors(v.unseen)
 	if j.place.DM {
@@ -160,7 +161,9 @@ func (t *Teammate) selectUnseen(ctx context.Context, v *view, j *job, conv store
 	if err := t.rt.Store().Read(func(tx *store.Tx) {
 		v.unseen = slices.DeleteFunc(messages, func(e nostr.Event) bool {
 			c, _ := tx.Claim(string(e.ID))
-			return c.State.Open() || tx.Seen(j.id, string(e.ID))
+			seen := tx.Seen(j.id, string(e.ID))
+			v.truncated = v.truncated && (!seen || e.ID == j.place.Thread.Root) // else the page reaches back to what is known
+			return c.State.Open() || seen
 		})
 	}); err != nil {
 		v.complete = false

@@ -213,17 +213,17 @@ func (t *Teammate) compose(ctx context.Context, j *job, res runtime.Result, answ
 		d.text, d.files = t.attach(ctx, j, res)
 		d.members = t.membersFor(ctx, j.place.Channel, d.text)
 	}
+	d.notes, _ = j.snapshot()
 	switch res.Stop {
 	case runtime.TokenLimit:
-		j.note("The answer was cut off at the model's length limit.")
+		d.notes = append(d.notes, "The answer was cut off at the model's length limit.")
 	case runtime.RoundLimit:
 		if d.text == "" { // otherwise the backend has said so
-			j.note("The work stopped at its limit of tool calls. Ask me to go on.")
+			d.notes = append(d.notes, "The work stopped at its limit of tool calls. Ask me to go on.")
 		}
 	case runtime.Refused:
-		j.note("The model declined to answer.")
+		d.notes = append(d.notes, "The model declined to answer.")
 	}
-	d.notes, _ = j.snapshot()
 	return d
 }
 

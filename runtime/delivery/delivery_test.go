@@ -150,12 +150,18 @@ func TestLinksAreNotFollowed(t *testing.T) {
 }
 
 func TestRootHash(t *testing.T) {
-	hello, world := []byte("hello"), []byte("world")
+	root := func(contents ...string) string {
+		dir := t.TempDir()
+		for _, content := range contents {
+			must(Save(dir, []File{file("part.md", content)}))
+		}
+		return must(WriteManifest(dir, "a", time.Now())).RootHash
+	}
 	for _, c := range [][2]string{
-		{RootHash(nil), "0xc5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470"},
-		{RootHash([][]byte{hello}), "0x5d301403171467692c18ed2549c8e41e0c3f7451d43554323cf5cd1bed64b2bb"},
-		{RootHash([][]byte{hello, world}), helloWorldRoot},
-		{RootHash([][]byte{world, hello}), helloWorldRoot},
+		{root(), "0xc5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470"},
+		{root("hello"), "0x5d301403171467692c18ed2549c8e41e0c3f7451d43554323cf5cd1bed64b2bb"},
+		{root("hello", "world"), helloWorldRoot},
+		{root("world", "hello"), helloWorldRoot},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %s, want %s", c[0], c[1])

@@ -47,15 +47,6 @@ type Entry struct {
 // JobFiles lists the names in a job directory that are no part of its delivery, for [Save] to reserve.
 func JobFiles() []string { return []string{"task.md", "job.log", ManifestName, ".claude"} }
 
-// RootHash returns the hash of the files' sorted hashes. Their order and names play no part.
-func RootHash(contents [][]byte) string {
-	hashes := make([][]byte, len(contents))
-	for i, content := range contents {
-		hashes[i] = keccak(content)
-	}
-	return rootOf(hashes)
-}
-
 // WriteManifest describes the regular files at the top of dir, other than [JobFiles], and replaces
 // dir's manifest in one step. Links are left out. A file over 100 MiB or a total over 500 MiB is an error.
 func WriteManifest(dir, agreementID string, now time.Time) (Manifest, error) {

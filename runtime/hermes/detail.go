@@ -10,6 +10,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -64,7 +65,7 @@ func (d *detail) keepUp(ctx context.Context) {
 		for try, overdue := 0, true; overdue && try <= maxRereads; try++ {
 			start := time.Now()
 			overdue = !d.catchUp(ctx)
-			if !sleep(ctx, max(minRest, restFactor*time.Since(start))) {
+			if !wait.For(ctx, max(minRest, restFactor*time.Since(start))) {
 				return
 			}
 		}

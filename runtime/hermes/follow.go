@@ -16,6 +16,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // streamLag is how long a working stream may take to tell what the status already shows.
@@ -75,7 +76,7 @@ func (t *turn) untilEnd(ctx context.Context, streaming bool) (status, error) {
 			shown = time.Now()
 			t.obs.Emit(runtime.Alive{})
 		}
-		if !sleep(ctx, pace.NextBackOff()) {
+		if !wait.For(ctx, pace.NextBackOff()) {
 			return status{}, context.Cause(ctx)
 		}
 	}
@@ -111,7 +112,7 @@ func (t *turn) checkStream(ctx context.Context) error {
 	if err != nil || !now.over() && !t.approvals.missed(now) {
 		return err
 	}
-	if sleep(ctx, streamLag) && t.life.silence() >= time.Since(asked) && t.approvals.heard() == heard {
+	if wait.For(ctx, streamLag) && t.life.silence() >= time.Since(asked) && t.approvals.heard() == heard {
 		return errFrozen
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 var (
@@ -46,7 +47,7 @@ func (t *turn) watch(ctx context.Context, check func(context.Context) error) (_ 
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for pause := t.quiet - t.life.silence(); sleep(ctx, pause); {
+		for pause := t.quiet - t.life.silence(); wait.For(ctx, pause); {
 			if pause = t.quiet - t.life.silence(); pause > 0 {
 				continue
 			}

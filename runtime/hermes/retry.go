@@ -89,12 +89,3 @@ func persist[T any](ctx context.Context, allowed policy, op func() (T, error)) (
 	}
 	return result, nil
 }
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}

@@ -14,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // state is a run's status as the API spells it.
@@ -131,7 +132,7 @@ func (b *Backend) awaitEnd(ctx context.Context, run runtime.RunID) error {
 			return err
 		case s.over():
 			return b.unblock(ctx, run, s)
-		case !sleep(ctx, pace.NextBackOff()):
+		case !wait.For(ctx, pace.NextBackOff()):
 			return runtime.Failf(ctx.Err(), "Hermes has not stopped the run yet.")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // toolEvent is the start or the end of a call.
@@ -53,13 +54,6 @@ func (l *toolLog) nextID() string {
 	return l.prefix + strconv.Itoa(l.count)
 }
 
-func (l *toolLog) nudge() {
-	select {
-	case l.news <- struct{}{}:
-	default:
-	}
-}
-
 func (l *toolLog) started(e toolEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -68,7 +62,7 @@ func (l *toolLog) started(e toolEvent) {
 	c.number = l.count
 	l.open, l.unpaired = append(l.open, c), append(l.unpaired, c)
 	l.report(c)
-	l.nudge()
+	wait.Nudge(l.news)
 }
 
 // completed closes the oldest call that fits, and returns how many are still open.
@@ -83,7 +77,7 @@ func (l *toolLog) completed(e toolEvent) int {
 			c.Status = runtime.Failed
 		}
 		l.report(c)
-		l.nudge()
+		wait.Nudge(l.news)
 	}
 	return len(l.open)
 }

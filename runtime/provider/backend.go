@@ -73,7 +73,7 @@ func New(opts Options) *Backend {
 		URLSetting: urlVariable, KeySetting: presetNamed(opts.Name).keySetting(),
 	}
 	client := endpoint.Client()
-	if title := Line(opts.Title, maxTitle); opts.Name == "openrouter" && title != "" {
+	if title := oneLine(opts.Title, maxTitle); opts.Name == "openrouter" && title != "" {
 		client.Options = append(client.Options, option.WithHeader("X-Title", title))
 	}
 	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}}

@@ -51,7 +51,7 @@ func (r *run) gatherTools(ctx context.Context) {
 	extra, err := r.req.Tools(ctx)
 	if err != nil && ctx.Err() == nil {
 		r.backend.opts.Log.Warn("some tools are missing", "err", err)
-		r.obs.Emit(runtime.Notice("Some tools are missing: " + Line(r.backend.opts.Mask(err.Error()), 2*maxQuote)))
+		r.obs.Emit(runtime.Notice("Some tools are missing: " + oneLine(r.backend.opts.Mask(err.Error()), 2*maxQuote)))
 	}
 	for _, t := range extra {
 		r.tools.add(t)
@@ -110,7 +110,7 @@ func (r *run) admit(ctx context.Context, x exchange) (runtime.Tool, error) {
 	case tool == nil:
 		return nil, fmt.Errorf("there is no tool called %.80q", x.Name)
 	case args == nil:
-		return nil, fmt.Errorf("the arguments are not a valid JSON object: %s", Line(x.Args, maxQuote))
+		return nil, fmt.Errorf("the arguments are not a valid JSON object: %s", oneLine(x.Args, maxQuote))
 	case !tool.NeedsApproval():
 		return tool, nil
 	}

@@ -31,12 +31,12 @@ func Kind(tool string) runtime.ToolKind {
 
 // Title names a call by its tool and its subject, such as a command or a path, which may be "".
 func Title(tool, subject string) string {
-	return strings.TrimSuffix(tool+": "+Line(subject, maxTitle), ": ")
+	return strings.TrimSuffix(tool+": "+oneLine(subject, maxTitle), ": ")
 }
 
-// Line folds text into one line without control characters, and ends it with an ellipsis if it
+// oneLine folds text into one line without control characters, and ends it with an ellipsis if it
 // has more than limit characters.
-func Line(text string, limit int) string {
+func oneLine(text string, limit int) string {
 	var line []rune
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
 		if len(line) > 0 {

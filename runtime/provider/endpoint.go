@@ -186,5 +186,5 @@ func (e Endpoint) Quote(text string) string {
 		}
 		return run
 	})
-	return Line(text, maxQuote)
+	return oneLine(text, maxQuote)
 }

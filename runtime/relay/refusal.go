@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -68,9 +69,10 @@ func (r *Refusal) blameClock(header http.Header) *Refusal {
 	return &blamed
 }
 
-func refusedFor(err error, cause Cause) bool {
+// RefusedFor reports whether err is a [*Refusal] with one of the causes.
+func RefusedFor(err error, causes ...Cause) bool {
 	r, ok := errors.AsType[*Refusal](err)
-	return ok && r.Cause == cause
+	return ok && slices.Contains(causes, r.Cause)
 }
 
 // newRefusal classifies the relay's words, or where they say nothing known the HTTP status,

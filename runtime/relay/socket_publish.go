@@ -40,7 +40,7 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 		return err
 	}
 	err := attempt()
-	if refusedFor(err, Unauthenticated) {
+	if RefusedFor(err, Unauthenticated) {
 		return s.retryAuthenticated(ctx, err, attempt)
 	}
 	return err

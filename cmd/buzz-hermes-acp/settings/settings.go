@@ -9,10 +9,12 @@ import (
 	"maps"
 	"math"
 	"os"
+	"os/user"
 	"path/filepath"
 	goruntime "runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -40,7 +42,7 @@ func Load(environ []string, file string, creating bool) (Source, error) {
 		s.Env[Name(name)] = value
 	}
 	var err error
-	if s.Saved, err = ReadFile(s.File); err != nil && (file != "" && !creating || !errors.Is(err, fs.ErrNotExist)) {
+	if s.Saved, err = ReadFile(s.File); err != nil && (file != "" && !creating || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)) {
 		return s, Problems{err.Error()}
 	}
 	return s, nil
@@ -196,7 +198,9 @@ func (s Source) readProvider(r *reader, c *Core) {
 func logLevel(r *reader) *slog.Level {
 	var level slog.Level
 	name := strings.ToUpper(r.text("LOG_LEVEL"))
-	if name != "" && level.UnmarshalText([]byte(strings.TrimSuffix(name, "ING"))) != nil {
+	// Other programs read this variable too, and have other names for the levels.
+	synonyms := map[string]string{"TRACE": "DEBUG", "WARNING": "WARN", "CRITICAL": "ERROR", "FATAL": "ERROR"}
+	if name != "" && level.UnmarshalText([]byte(cmp.Or(synonyms[name], name))) != nil {
 		r.fail("LOG_LEVEL", "expected DEBUG, INFO, WARNING or ERROR, got %q", name)
 	}
 	if r.flag("BUZZ_HERMES_DEBUG") {
@@ -216,7 +220,11 @@ func defaultStateDir(env Values) string {
 	case goruntime.GOOS == "darwin":
 		base, err = os.UserConfigDir()
 	default:
-		base, err = os.UserHomeDir()
+		if base, err = os.UserHomeDir(); err != nil { // a service may have no HOME
+			if account, _ := user.Current(); account != nil && account.HomeDir != "" {
+				base, err = account.HomeDir, nil
+			}
+		}
 		base = filepath.Join(base, ".local", "state")
 	}
 	if err != nil {

@@ -1,7 +1,9 @@
 package settings
 
 import (
+	"log/slog"
 	"maps"
+	"path/filepath"
 	"testing"
 	"time"
 )
@@ -55,5 +57,19 @@ func TestDurationsMayBePlainSeconds(t *testing.T) {
 func TestAPastedHandleIsOneThatCanBeTyped(t *testing.T) {
 	if b, _ := (Source{Env: Values{Handle: "“@Zoë\u00a0Ops”"}}).Buzz(true); b.Handle != "Zoë Ops" {
 		t.Errorf("the handle is %q", b.Handle)
+	}
+}
+
+func TestAnotherProgramsEnvironmentDoesNotStopUs(t *testing.T) {
+	t.Setenv("XDG_CONFIG_HOME", "")
+	for _, home := range []string{"", file(t, "not a directory")} {
+		t.Setenv("HOME", home)
+		source, err := Load([]string{"LOG_LEVEL=trace"}, "", false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if core, err := source.Core(); err != nil || *core.LogLevel != slog.LevelDebug || !filepath.IsAbs(core.StateDir) {
+			t.Errorf("with HOME=%q: %+v, %v", home, core, err)
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -38,6 +39,7 @@ type follower struct {
 	*Listener
 	socket  *relay.Socket
 	channel buzz.Channel
+	asked   int // how often the relay has had no description of the channel
 }
 
 // heard is where the store keeps the channel's events that have been dealt with.
@@ -58,7 +60,7 @@ func (f *follower) run(ctx context.Context) {
 			pause = max(pause, refusal.RetryAfter)
 		}
 		f.opts.Log.Warn("cannot hear a channel", "channel", f.channel.ID, "err", err, "retry", pause.Round(100*time.Millisecond))
-		if !sleep(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return
 		}
 	}
@@ -195,7 +197,7 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event, old bool) error {
 		if old || !full {
 			break
 		}
-		if !sleep(ctx, time.Second) {
+		if !wait.For(ctx, time.Second) {
 			return ctx.Err()
 		}
 	}
@@ -224,12 +226,12 @@ func (f *follower) describe(ctx context.Context) error {
 		return nil
 	}
 	// The description of a new channel may come a moment after its first message.
-	for attempt := 0; ; attempt++ {
+	for ; ; f.asked++ {
 		c, err := f.team.Channel(ctx, f.channel.ID)
 		if f.channel.ID == f.opts.Group && (err == nil || refusedForGood(err)) {
 			c.Described, err = true, nil // a plain relay need not describe its groups
 		}
-		if err != nil || c.Described || attempt == 3 || !sleep(ctx, settleTime/2) {
+		if err != nil || c.Described || f.asked >= 3 || !wait.For(ctx, settleTime/2) {
 			if err == nil {
 				f.channel = c
 			}

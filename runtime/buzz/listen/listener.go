@@ -5,7 +5,6 @@ package listen
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -93,7 +93,7 @@ func (l *Listener) Run(ctx context.Context) {
 		}
 		pause := pauses.NextBackOff()
 		l.opts.Log.Warn("not connected to the relay", "err", err, "retry", pause.Round(100*time.Millisecond))
-		if !sleep(ctx, pause) {
+		if !wait.For(ctx, pause) {
 			return
 		}
 		l.reconnects.Add(1)
@@ -107,7 +107,7 @@ func (l *Listener) begin(ctx context.Context) nostr.Timestamp {
 	next, first := nostr.Now()+1, false
 	_ = l.opts.Store.Read(func(tx *store.Tx) { first = tx.Mark(firstStartMark) == 0 }) // the roster reports a broken store
 	if first {
-		sleep(ctx, time.Until(next.Time()))
+		wait.For(ctx, time.Until(next.Time()))
 	}
 	return next
 }
@@ -156,7 +156,7 @@ func (l *Listener) showPresence(process, connection context.Context, socket *rel
 	presence := func(status string) nostr.Event {
 		return l.opts.Key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: status})
 	}
-	for more := true; more; more = sleep(connection, presenceEvery) {
+	for more := true; more; more = wait.For(connection, presenceEvery) {
 		if err := l.opts.Relay.Courtesy(connection, presence("online")); err != nil {
 			l.opts.Log.Debug("cannot show presence", "err", err)
 		}
@@ -169,17 +169,4 @@ func (l *Listener) showPresence(process, connection context.Context, socket *rel
 }
 
 // refusedForGood reports whether asking the relay again would get the same no.
-func refusedForGood(err error) bool {
-	refusal, ok := errors.AsType[*relay.Refusal](err)
-	return ok && refusal.Cause == relay.Permanent
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}
+func refusedForGood(err error) bool { return relay.RefusedFor(err, relay.Permanent) }

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -47,10 +48,7 @@ func (l *Listener) Hook(channel nostr.ChannelID, event nostr.ID) error {
 	if full {
 		return ErrBusy
 	}
-	select {
-	case l.hookWaits <- struct{}{}:
-	default:
-	}
+	wait.Nudge(l.hookWaits)
 	return nil
 }
 

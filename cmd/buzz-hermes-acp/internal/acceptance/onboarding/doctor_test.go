@@ -79,6 +79,12 @@ func TestDoctorTellsFailuresApart(t *testing.T) {
 		}},
 		"no owner":   {"owner-tag", "BUZZ_ACP_AGENT_OWNER", func(s stage) { delete(s.Env, "BUZZ_AUTH_TAG"); s.Relay.Admit(s.self) }},
 		"clock skew": {"clock", "synchronise", func(s stage) { s.Relay.SetClockOffset(5 * time.Minute) }},
+		"clock skew and no relay information": {"clock", "synchronise", func(s stage) {
+			s.Relay.SetClockOffset(5 * time.Minute)
+			s.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+				return map[string]relaytest.Fault{"/": {Status: http.StatusNotFound}}[c.Path]
+			})
+		}},
 		"no WebSocket": {"socket", "proxy", func(s stage) {
 			s.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
 				return map[string]relaytest.Fault{"/": {Status: http.StatusBadGateway}}[c.Path]

@@ -92,6 +92,8 @@ func TestSendExitsNonZeroWhenNothingIsPosted(t *testing.T) {
 		{2, `only in ["ops"]`, []string{"--channel", "opps", "hi"}},
 		{2, "no such message", []string{"--channel", "ops", "--reply-to", strings.Repeat("a", 64), "hi"}},
 		{2, "missing.txt", []string{"--channel", "ops", "--file", "missing.txt"}},
+		{2, "is empty", []string{"--channel", "ops", "--file", s.write("empty.txt", "")}},
+		{2, "put -- before", []string{"--channel", "ops", "- item"}},
 		{3, "not a channel member", []string{"--channel", string(private), "hi"}},
 	} {
 		contains(t, s.exits(c.code, "", append([]string{"send"}, c.args...)...).Stderr, c.says)

@@ -215,3 +215,28 @@ func TestSecretsReachNoPostLogStateOrHermes(t *testing.T) {
 		s.lacks(fmt.Sprint(r.Header), secrets[:3]...)
 	}
 }
+
+func TestTheModelIsToldOnceThatOlderMessagesAreLeftOut(t *testing.T) {
+	s := saying(t, "pong")
+	s.Env["BUZZ_HERMES_SCOPE"] = "channel"
+	for i := range 60 {
+		e := rig.Message(s.Channel, "", fmt.Sprint("chatter ", i))
+		e.CreatedAt = nostr.Now() - 100 + nostr.Timestamp(i)
+		s.Post(s.Owner, e)
+	}
+	c := s.Copy()
+	s.exchange(c, "", "first")
+	s.exchange(c, "", "second")
+	runs := s.wantRuns(2)
+	s.has(runs[0].Input, "Some older messages are left out", "chatter 59")
+	s.lacks(runs[1].Input, "left out", "chatter")
+}
+
+func TestProblemsThatDoNotFitInTheAnswerAreCounted(t *testing.T) {
+	var text strings.Builder
+	for i := range 15 {
+		fmt.Fprintf(&text, "MEDIA:/nowhere/%d.txt\n", i)
+	}
+	s := saying(t, text.String())
+	s.has(s.exchange(s.Copy(), "", "files, please").Content, "I could not attach `11.txt`", "3 more such problems", "`14.txt`")
+}
