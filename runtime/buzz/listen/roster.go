@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
+
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -17,7 +19,8 @@ const (
 	// rediscoverEvery catches a change whose notice was missed, and a relay that sends none.
 	rediscoverEvery = 5 * time.Minute
 	// settleTime lets a burst of notices, and the member lists that follow them, end first.
-	settleTime = time.Second
+	settleTime   = time.Second
+	listingTries = 4
 
 	// The marks in the store, in Unix seconds.
 	firstStartMark = "listen/first-start"
@@ -107,7 +110,9 @@ func (r *roster) heed(ctx context.Context, notice *nostr.Event) error {
 
 func (r *roster) discover(ctx context.Context) error {
 	at := nostr.Now()
-	open, err := Channels(ctx, r.team, r.opts.Group)
+	// A listing takes several calls. One that fails is no reason to give up a socket that works.
+	open, err := backoff.Retry(ctx, func() ([]buzz.Channel, error) { return Channels(ctx, r.team, r.opts.Group) },
+		backoff.WithBackOff(newPauses()), backoff.WithMaxTries(listingTries))
 	if err != nil {
 		return err
 	}

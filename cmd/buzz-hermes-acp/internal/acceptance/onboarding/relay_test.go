@@ -222,3 +222,17 @@ func TestHealthAndMetricsFollowTheConnection(t *testing.T) {
 	lacks(t, metrics, "buzz_hermes_reconnects_total 0\n")
 	s.wantRuns(2)
 }
+
+func TestOneFailedListingDoesNotCostTheSocket(t *testing.T) {
+	s := newStage(t, hermestest.Options{}, relaytest.Options{})
+	var listings atomic.Int32
+	s.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if c.Path == "/query" && slices.Contains(c.Filters[0].Kinds, nostr.KindMembers) && listings.Add(1) == 1 {
+			return relaytest.Fault{Status: http.StatusInternalServerError}
+		}
+		return relaytest.Fault{}
+	})
+	s.connect()
+	s.expect(s.Ask("", "hi"), answered)
+	lacks(t, s.Log.String(), "not connected")
+}

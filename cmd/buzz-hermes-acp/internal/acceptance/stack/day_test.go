@@ -130,11 +130,14 @@ func (w *world) directMessage() []nostr.Event {
 	return []nostr.Event{question}
 }
 
-// running asks for a command and waits until it has had time to start.
+// running asks for a command and waits until its run is on record.
 func (w *world) running(command string) nostr.Event {
 	request := w.ask("", "run "+command)
-	w.Eventually("the run", func() bool { return len(w.asked(request.ID)) > 0 })
-	time.Sleep(300 * time.Millisecond)
+	w.Eventually("the run", func() bool {
+		// A short command may be over before status has seen it.
+		return len(w.asked(request.ID)) > 0 && strings.Contains(w.Run("", "status").Stdout, "Running run_") ||
+			len(w.said(w.Channel, "trigger", string(request.ID))) > 0
+	})
 	return request
 }
 
