@@ -1,6 +1,7 @@
 package buzz
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -184,7 +185,7 @@ func (t *Teammate) selectUnseen(ctx context.Context, v *view, j *job, conv store
 }
 
 // markSeen records what the backend was given, once it has taken the request.
-func (v *view) markSeen(tx *store.Tx, j *job) {
+func (t *Teammate) markSeen(tx *store.Tx, j *job, v *view) {
 	for _, m := range j.mentions {
 		tx.MarkSeen(j.id, string(m.Message), int64(m.PostedAt))
 		for _, e := range slices.Concat(m.Superseded, m.Newer) {
@@ -192,7 +193,10 @@ func (v *view) markSeen(tx *store.Tx, j *job) {
 		}
 	}
 	for _, e := range slices.Concat(v.unseen, v.known) {
-		tx.MarkSeen(j.id, string(e.ID), int64(e.CreatedAt))
+		// A thread's glimpse of its channel is never fetched again, and would be most of the state.
+		if t.wholeChannel(j.place) || cmp.Or(e.Thread().Root, e.ID) == j.place.Thread.Root {
+			tx.MarkSeen(j.id, string(e.ID), int64(e.CreatedAt))
+		}
 	}
 	conv := tx.UpdateConversation(j.id, func(c *store.Conversation) {
 		if v.complete && !j.takeover {

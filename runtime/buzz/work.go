@@ -107,7 +107,7 @@ func (t *Teammate) run(ctx context.Context, lease *runtime.Lease, j *job, view *
 			Approve: func(ctx context.Context, a runtime.Approval) bool { return t.approve(ctx, j, a) },
 		},
 		Choice: j.last().Choice, Recoverable: true, Instructions: t.instructions(j),
-		Started: func(tx *store.Tx) { view.markSeen(tx, j) },
+		Started: func(tx *store.Tx) { t.markSeen(tx, j, view) },
 	}
 	if t.opts.ToolTokens && !t.opts.Mute {
 		turn.Secrets = []string{t.token(j.id)}
