@@ -42,7 +42,7 @@ func TestConformance(t *testing.T) {
 		"search finds words":                            search,
 		"a DM is found again":                           directMessages,
 		"paging continues within a second":              pagingWithinASecond,
-		"a list of channels is applied after the limit": listsAfterLimit,
+		"a list of channels is read as its least":       listOfChannels,
 		"live events need a channel's own subscription": liveEvents,
 		"membership changes arrive live":                membershipChanges,
 		"typing and presence need a socket":             ephemeralEvents,
@@ -306,12 +306,14 @@ func pagingWithinASecond(s scene) {
 	s.same(must(s.bot.QueryAll(s.Context(), f)), want...)
 }
 
-func listsAfterLimit(s scene) {
-	f := nostr.Filter{Kinds: list(nostr.KindMessage), Authors: list(s.owner.pub), Limit: 1,
-		Channels: list(s.channel, s.newChannel(relaytest.Channel{}))}
-	older := s.owner.post(s.messageAt(nostr.Now() - 10))
-	s.channel = s.newChannel(relaytest.Channel{})
-	s.owner.post(s.message())
-	s.same(s.owner.find(f))
-	s.same(must(s.owner.QueryAll(s.Context(), f)), older)
+func listOfChannels(s scene) {
+	other := s
+	other.channel = s.newChannel(relaytest.Channel{})
+	if other.channel < s.channel {
+		s, other = other, s
+	}
+	inLeast, inOther := s.owner.post(s.messageAt(nostr.Now()-10)), s.owner.post(other.message())
+	f := nostr.Filter{Kinds: list(nostr.KindMessage), Authors: list(s.owner.pub), Channels: list(other.channel, s.channel)}
+	s.same(s.owner.find(f), inLeast)
+	s.same(must(s.owner.QueryAll(s.Context(), f)), inLeast, inOther)
 }

@@ -25,8 +25,8 @@ const (
 // Query returns the stored events that verify and match some filter, each once, oldest first.
 // Ten filters make one call; searches go in a call of their own.
 //
-// Buzz applies a filter's limit before it looks at Channels or Mentions with several values. Give
-// each value a filter of its own, or use [Client.QueryAll].
+// Of several Channels Buzz reads only one, and it applies a filter's limit before it looks at several
+// Mentions. Give each value a filter of its own, or use [Client.QueryAll].
 func (c *Client) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr.Event, error) {
 	var lookups, searches []nostr.Filter
 	for _, f := range filters {
@@ -85,8 +85,8 @@ func (c *Client) QueryAll(ctx context.Context, f nostr.Filter) ([]nostr.Event, e
 	return nil, fmt.Errorf("the result is %w of %d pages", ErrTooLarge, maxPages)
 }
 
-// widened drops the conditions that Buzz applies after the limit, which would make a full page
-// look like the last. They are applied on our side.
+// widened drops the lists that Buzz misreads, which would lose events or make a full page look
+// like the last. They are applied on our side.
 func (p page) widened() page {
 	if len(p.Channels) > 1 {
 		p.Channels = nil

@@ -64,12 +64,12 @@ func (r *Relay) readable(rec *record, reader nostr.PubKey) bool {
 func (r *Relay) query(filters []filter, reader nostr.PubKey) []nostr.Event {
 	var found []*record
 	for _, f := range filters {
-		// Buzz's database sees only a single #h or #p. Lists are applied to what the limit left.
+		// Of a list of #h, Buzz's database sees only the least. A list of #p is applied to what the limit left.
 		coarse, page := f.Filter, plainPage
 		if !r.opts.Plain {
 			page = buzzPage
 			if len(f.Channels) > 1 {
-				coarse.Channels = nil
+				coarse.Channels = []nostr.ChannelID{slices.Min(f.Channels)}
 			}
 			if len(f.Mentions) > 1 {
 				coarse.Mentions = nil
