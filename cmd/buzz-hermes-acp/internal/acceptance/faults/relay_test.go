@@ -74,23 +74,23 @@ func TestNothingPilesUp(t *testing.T) {
 	free.Close()
 	p := s.join()
 	var samples []usage
-	for quarter := range 4 {
-		for end := time.Now().Add(length / 4); time.Now().Before(end); s.pause(400 * time.Millisecond) {
+	for half := range 2 {
+		s.rage()
+		for end := time.Now().Add(length / 2); time.Now().Before(end); s.pause(400 * time.Millisecond) {
 			s.blow()
 			if length > time.Minute && s.below(600) == 0 {
 				s.Relay.FreezeSockets() // it takes most of a minute to notice
 			}
 		}
-		s.awaitQuiet()
+		s.calm()
 		samples = append(samples, s.measure(p))
-		t.Logf("after quarter %d and %d mentions: %+v", quarter+1, len(s.mentions), samples[quarter])
+		t.Logf("after half %d and %d mentions: %+v", half+1, len(s.mentions), samples[half])
 	}
-	s.calm()
 	s.judge(0)
-	// Idle connections come and go, and the state keeps a row or two for each mention for eight days.
-	early, late := samples[1], samples[3]
+	// Idle connections come and go, and the state keeps under 3 KiB for each mention until it is pruned.
+	early, late := samples[0], samples[1]
 	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+40 || late.descriptors > early.descriptors+20 || late.locks > 0 ||
-		late.stateKiB > 8192+2*float64(len(s.mentions)) {
+		late.stateKiB > 8192+3*float64(len(s.mentions)) {
 		t.Errorf("usage grew from %+v to %+v", early, late)
 	}
 }

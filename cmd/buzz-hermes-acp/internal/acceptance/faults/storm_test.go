@@ -54,6 +54,11 @@ func newStorm(t *testing.T, generation hermestest.Generation) *storm {
 		spec := relaytest.Channel{Name: fmt.Sprint("room-", i), Members: []nostr.PubKey{s.Owner.Public()}, Bots: []nostr.PubKey{s.Agent.Public()}}
 		s.channels = append(s.channels, s.Relay.AddChannel(spec))
 	}
+	s.rage()
+	return s
+}
+
+func (s *storm) rage() {
 	s.Relay.SetFault(func(relaytest.Call) relaytest.Fault {
 		return pick(s, relaytest.Fault{DropAck: true}, relaytest.Fault{DropAck: true}, relaytest.Fault{Drop: true},
 			relaytest.Fault{Status: http.StatusInternalServerError},
@@ -62,7 +67,6 @@ func newStorm(t *testing.T, generation hermestest.Generation) *storm {
 	s.Hermes.SetFault(func(*http.Request) hermestest.Fault {
 		return pick(s, hermestest.Fault{Status: http.StatusTooManyRequests}, hermestest.Fault{Status: http.StatusInternalServerError}, hermestest.Fault{DropAfter: true})
 	})
-	return s
 }
 
 // pick gives each fault a chance of one in fifty.
@@ -130,10 +134,6 @@ func (s *storm) mention(channel nostr.ChannelID) nostr.Event {
 func (s *storm) calm() {
 	s.Relay.SetFault(nil)
 	s.Hermes.SetFault(nil)
-	s.awaitQuiet()
-}
-
-func (s *storm) awaitQuiet() {
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(300 * time.Millisecond) {
 		if s.tally().lost == nil && strings.HasPrefix(s.Run("", "status").Stdout, "Nothing") {
 			return
