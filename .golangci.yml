@@ -39,7 +39,7 @@ linters:
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/secret$,
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/skills$]
           deny: *ours
         hermes:

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -46,6 +47,9 @@ func (f *Failure) Unwrap() error { return f.Err }
 func Explain(err error) string {
 	if f, ok := errors.AsType[*Failure](err); ok {
 		return f.Notice
+	}
+	if _, ok := errors.AsType[*panics.Error](err); ok {
+		return "I hit an internal error; the log has the details."
 	}
 	if e, ok := errors.AsType[*store.Error](err); ok {
 		return "My state " + e.Problem + "."

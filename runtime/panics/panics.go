@@ -1,0 +1,25 @@
+// Package panics turns a panic into an error, so that a bug ends one piece of work and not the process.
+package panics
+
+import (
+	"fmt"
+	"runtime/debug"
+)
+
+// Error is a recovered panic. Its text has the stack, so it is for the log and not for users.
+type Error struct {
+	Value any
+	Stack []byte
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("panic: %v\n%s", e.Value, e.Stack) }
+
+// Catch returns what f returns, or an [*Error] if f panics.
+func Catch[T any](f func() (T, error)) (result T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = &Error{Value: p, Stack: debug.Stack()}
+		}
+	}()
+	return f()
+}
