@@ -7,6 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -15,8 +17,9 @@ type attestCommand struct{ Agent, Conditions string }
 func newAttest() *cobra.Command {
 	var c attestCommand
 	cmd := command("attest NPUB", "As the owner, print the tag that vouches for an agent", 1, func(args []string) error {
-		if c.Agent = cmp.Or(args...); c.Agent == "" {
-			return usagef("give the agent's npub, which `%s identity` prints on its machine", program)
+		c.Agent = cmp.Or(args...)
+		if c.Agent == "" {
+			return app.Usagef("give the agent's npub, which `%s identity` prints on its machine", program)
 		}
 		return c.run()
 	})
@@ -29,11 +32,11 @@ func newAttest() *cobra.Command {
 func (c attestCommand) run() error {
 	agent, err := nostr.ParsePubKey(c.Agent)
 	if err != nil {
-		return usagef("the agent's key: %w", err)
+		return app.Usagef("the agent's key: %w", err)
 	}
 	var text string
-	if isTerminal(os.Stdin) {
-		text, err = askHidden("The owner's secret key (nsec or hex)")
+	if terminal.IsTerminal(os.Stdin) {
+		text, err = terminal.AskHidden("The owner's secret key (nsec or hex)")
 	} else {
 		text, err = readStdin()
 	}

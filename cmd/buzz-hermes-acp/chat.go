@@ -9,7 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -18,7 +19,7 @@ type chatCommand struct {
 	Prompt              []string
 }
 
-func newChat(a *app) *cobra.Command {
+func newChat(a *app.App) *cobra.Command {
 	var c chatCommand
 	cmd := command("chat [PROMPT]", "Ask one question, or talk in the terminal", anyArgs, func(args []string) error {
 		c.Prompt = args
@@ -30,11 +31,11 @@ func newChat(a *app) *cobra.Command {
 	return cmd
 }
 
-func (c chatCommand) run(a *app) error {
-	if err := a.start(slog.LevelWarn); err != nil {
+func (c chatCommand) run(a *app.App) error {
+	if err := a.Start(slog.LevelWarn); err != nil {
 		return err
 	}
-	rt := a.sessions()
+	rt := a.Sessions()
 	cwd, _ := os.Getwd() // it only labels the session
 	session, err := rt.OpenSession(runtime.ConversationID(c.SessionID))
 	if errors.Is(err, runtime.ErrNoSession) {
@@ -43,7 +44,7 @@ func (c chatCommand) run(a *app) error {
 	if err != nil {
 		return err
 	}
-	chat := attachTerminal(session)
+	chat := terminal.NewChat(session)
 	if chat.FilesDir, err = filepath.Abs(c.FilesDir); err != nil {
 		return err
 	}
@@ -56,17 +57,9 @@ func (c chatCommand) run(a *app) error {
 		}
 	}
 	if strings.TrimSpace(prompt) == "" {
-		return usagef("the prompt is empty: give it as an argument or on stdin")
+		return app.Usagef("the prompt is empty: give it as an argument or on stdin")
 	}
 	return turnError(chat.Once(untilHangUp(), prompt))
-}
-
-func attachTerminal(session *runtime.Session) *terminal.Chat {
-	chat := &terminal.Chat{Session: session, Out: os.Stdout, Aside: os.Stderr}
-	if isTerminal(os.Stdin) && isTerminal(os.Stderr) {
-		chat.Keyboard = terminal.NewKeyboard(os.Stdin, os.Stderr)
-	}
-	return chat
 }
 
 func turnError(err error) error {

@@ -6,18 +6,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
-func newIdentity(a *app) *cobra.Command {
+func newIdentity(a *app.App) *cobra.Command {
 	return command("identity", "Print the agent's public key, creating a key if there is none", 0, func([]string) error { return runIdentity(a) })
 }
 
-func runIdentity(a *app) error {
-	if err := a.load(); err != nil {
+func runIdentity(a *app.App) error {
+	if err := a.Load(); err != nil {
 		return err
 	}
-	id, err := a.source.Identity()
+	id, err := a.Source.Identity()
 	if err != nil {
 		return err
 	}

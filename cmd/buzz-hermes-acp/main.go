@@ -12,11 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 )
 
-const program = "buzz-hermes-acp"
+const program = settings.Program
 
 // The exit codes, which scripts rely on.
 const (
@@ -29,13 +30,14 @@ const (
 
 const (
 	anyArgs = -1
-	// maxEcho keeps a stray argument out of an error if it may be a key that was meant for stdin.
+	// maxEcho is the longest stray argument that an error quotes. A longer one may be a key that was
+	// meant for stdin.
 	maxEcho = 15
 )
 
 // newRoot sets no cobra template: text/template would keep the linker from dropping unused
 // methods, which costs 20 MB of binary and a fifth of our idle memory.
-func newRoot(a *app) *cobra.Command {
+func newRoot(a *app.App) *cobra.Command {
 	var showVersion bool
 	root := command(program, "Put a running Hermes Agent into Buzz channels and ACP editors", 0, func([]string) error {
 		if showVersion {
@@ -47,12 +49,12 @@ func newRoot(a *app) *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.SuggestionsMinimumDistance = 2
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
-	root.PersistentFlags().StringVar(&a.envFile, "env-file", "", "read the saved settings from `FILE`")
+	root.PersistentFlags().StringVar(&a.EnvFile, "env-file", "", "read the saved settings from `FILE`")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if strings.HasSuffix(cmd.Use, "]") { // it takes text
 			err = fmt.Errorf("%w; put -- before text that begins with a dash", err)
 		}
-		return usagef("%w; see `%s --help`", err, cmd.CommandPath())
+		return app.Usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newACP(a), newChat(a), newRelay(a), newServe(a), newSend(a), newIdentity(a), newAttest(), newProfile(a),
 		newInit(a), newDoctor(a), newStatus(a), newJob(a), newVersion())
@@ -72,9 +74,9 @@ func command(use, summary string, maxArgs int, run func(args []string) error) *c
 			extra = strconv.Quote(args[maxArgs])
 		}
 		if near := cmd.SuggestionsFor(args[maxArgs]); len(near) > 0 {
-			return usagef("did not expect %s; did you mean `%s %s`?", extra, cmd.CommandPath(), near[0])
+			return app.Usagef("did not expect %s; did you mean `%s %s`?", extra, cmd.CommandPath(), near[0])
 		}
-		return usagef("did not expect %s; see `%s --help`", extra, cmd.CommandPath())
+		return app.Usagef("did not expect %s; see `%s --help`", extra, cmd.CommandPath())
 	}
 	return cmd
 }
@@ -92,17 +94,23 @@ func (e exitError) Error() string {
 	return e.err.Error()
 }
 
-func usagef(format string, args ...any) error {
-	return exitError{exitUsage, fmt.Errorf(format, args...)}
+func exitCode(err error) int {
+	if exit, ok := errors.AsType[exitError](err); ok {
+		return exit.code
+	}
+	if _, ok := errors.AsType[app.UsageError](err); ok {
+		return exitUsage
+	}
+	return exitFailure
 }
 
 func main() {
-	// A closed stdout becomes an error to handle, instead of a death that leaves runs going.
+	// Without this a closed stdout would kill the process, and leave its runs going on Hermes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	cobra.EnableCommandSorting, cobra.MousetrapHelpText = false, ""
-	a := &app{}
+	a := &app.App{Version: version}
 	err := newRoot(a).Execute()
-	a.close()
+	a.Close()
 	if err == nil {
 		return
 	}
@@ -111,10 +119,7 @@ func main() {
 		prefix = ""
 	}
 	if text := err.Error(); text != "" {
-		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.source.Secrets().Mask(text)))
+		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Source.Secrets().Mask(text)))
 	}
-	if exit, ok := errors.AsType[exitError](err); ok {
-		os.Exit(exit.code)
-	}
-	os.Exit(exitFailure)
+	os.Exit(exitCode(err))
 }

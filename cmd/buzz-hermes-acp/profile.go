@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
-	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -21,7 +21,7 @@ type profileCommand struct {
 	Channel string
 }
 
-func newProfile(a *app) *cobra.Command {
+func newProfile(a *app.App) *cobra.Command {
 	var c profileCommand
 	cmd := command("profile", "Publish the agent's profile and directory record", 0, func([]string) error { return c.run(a) })
 	cmd.Flags().BoolVar(&c.Intro, "intro", false, "also post an introduction")
@@ -29,27 +29,31 @@ func newProfile(a *app) *cobra.Command {
 	return cmd
 }
 
-func (c profileCommand) run(a *app) error {
+func (c profileCommand) run(a *app.App) error {
 	if c.Channel != "" && !c.Intro {
-		return usagef("--channel is where the introduction goes, and needs --intro")
+		return app.Usagef("--channel is where the introduction goes, and needs --intro")
 	}
-	var d daemon
-	if err := a.start(slog.LevelWarn, func() error { return d.readBuzz(a, false) }); err != nil {
+	var s settings.Buzz
+	err := a.Start(slog.LevelWarn, func() (err error) {
+		s, err = a.Source.Standalone(false)
 		return err
-	}
-	ctx, ag := untilStopped(), a.agent(d.buzz, false)
-	channels, err := d.channels(ctx, ag)
+	})
 	if err != nil {
 		return err
 	}
-	home := cmp.Or(c.Channel, d.buzz.Home, onlyChannel(channels))
-	if c.Intro && home == "" {
-		return usagef("say where the introduction goes, with --channel")
+	ctx, agent := untilStopped(), a.Agent(s, false)
+	channels, err := agent.ActiveChannels(ctx)
+	if err != nil {
+		return err
 	}
-	profile := a.profile(d.buzz, d.hearing)
+	home := cmp.Or(c.Channel, s.Home, onlyChannel(channels))
+	if c.Intro && home == "" {
+		return app.Usagef("say where the introduction goes, with --channel")
+	}
+	profile := agent.WantedProfile()
 	profile.RecordOnly = false
-	changed, err := ag.PublishProfile(ctx, profile, channels)
-	if err != nil && !d.isPlain(err) {
+	changed, err := agent.PublishProfile(ctx, profile, channels)
+	if err != nil && !agent.IsPlainRelay(err) {
 		return err
 	}
 	for _, kind := range []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord} {
@@ -67,7 +71,7 @@ func (c profileCommand) run(a *app) error {
 	if !c.Intro {
 		return nil
 	}
-	return c.introduce(ctx, ag, profile, home)
+	return c.introduce(ctx, agent, profile, home)
 }
 
 func onlyChannel(channels []buzz.Channel) string {
@@ -77,32 +81,15 @@ func onlyChannel(channels []buzz.Channel) string {
 	return ""
 }
 
-func (profileCommand) introduce(ctx context.Context, ag agent, profile buzz.Profile, channel string) error {
-	text, textErr := ag.Introduction(ctx, profile)
-	desk, deskErr := ag.Desk(ctx, channel, false)
-	if err := errors.Join(textErr, deskErr); err != nil {
+func (profileCommand) introduce(ctx context.Context, agent *app.Agent, profile buzz.Profile, channel string) error {
+	text, textErr := agent.Introduction(ctx, profile)
+	client, clientErr := agent.Desk(ctx, channel, false)
+	if err := errors.Join(textErr, clientErr); err != nil {
 		return err
 	}
-	if _, err := desk.Post(ctx, buzz.Post{Text: text}); err != nil {
+	if _, err := client.Post(ctx, buzz.Post{Text: text}); err != nil {
 		return err
 	}
 	fmt.Println("The introduction was posted.")
 	return nil
-}
-
-// profile offers the agent to exactly those whom the gate admits.
-func (a *app) profile(s settings.Buzz, h settings.Hearing) buzz.Profile {
-	p := buzz.Profile{
-		Handle: s.Handle, Picture: s.Picture, Description: a.core.Instruction, Anyone: h.Gate.Audience == listen.Anyone, RecordOnly: !h.PublishProfile,
-	}
-	if s.Owner != "" {
-		p.Allowed = []nostr.PubKey{s.Owner}
-	}
-	switch h.Gate.Audience {
-	case listen.Allowlist:
-		p.Allowed = append(p.Allowed, slices.DeleteFunc(slices.Clone(h.Gate.Allow), func(k nostr.PubKey) bool { return k == s.Owner })...)
-	case listen.Nobody:
-		p.Allowed = []nostr.PubKey{}
-	}
-	return p
 }

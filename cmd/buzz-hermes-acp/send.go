@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/media"
 	"buzz-hermes-acp/runtime/nostr"
@@ -21,11 +23,12 @@ type sendCommand struct {
 	File, Text       []string
 }
 
-func newSend(a *app) *cobra.Command {
+func newSend(a *app.App) *cobra.Command {
 	var c sendCommand
 	cmd := command("send --channel CHANNEL [TEXT]", "Post one message to a channel", anyArgs, func(args []string) error {
-		if c.Text = args; c.Channel == "" {
-			return usagef("say where the message goes, with --channel")
+		c.Text = args
+		if c.Channel == "" {
+			return app.Usagef("say where the message goes, with --channel")
 		}
 		return c.run(a)
 	})
@@ -44,9 +47,13 @@ Exit codes:
 	return cmd
 }
 
-func (c sendCommand) run(a *app) error {
+func (c sendCommand) run(a *app.App) error {
 	var s settings.Buzz
-	if err := a.start(noLog, func() (err error) { s, err = a.source.Buzz(false); return err }); err != nil {
+	err := a.Start(app.NoLog, func() (err error) {
+		s, err = a.Source.Buzz(false)
+		return err
+	})
+	if err != nil {
 		return err
 	}
 	post, err := c.read()
@@ -54,10 +61,10 @@ func (c sendCommand) run(a *app) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	desk, err := a.agent(s, false).Desk(ctx, c.Channel, false)
+	client, err := a.Agent(s, false).Desk(ctx, c.Channel, false)
 	var id nostr.ID
 	if err == nil {
-		id, err = desk.Post(ctx, post)
+		id, err = client.Post(ctx, post)
 	}
 	switch {
 	case err == nil:
@@ -90,7 +97,7 @@ func (c sendCommand) read() (buzz.Post, error) {
 		post.Files = append(post.Files, file)
 	}
 	var err error
-	if len(c.Text) == 0 && (len(c.File) == 0 || !isTerminal(os.Stdin)) {
+	if len(c.Text) == 0 && (len(c.File) == 0 || !terminal.IsTerminal(os.Stdin)) {
 		post.Text, err = readStdin()
 	}
 	if err == nil && strings.TrimSpace(post.Text) == "" && len(post.Files) == 0 {

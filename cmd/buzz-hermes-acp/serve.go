@@ -2,32 +2,29 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 
 	"github.com/spf13/cobra"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/daemon"
 )
 
-func newServe(a *app) *cobra.Command {
-	return command("serve", "Open only the HTTP doors: /webhook, /acp and /mcp", 0, func([]string) error { return runServe(a) })
+func newServe(a *app.App) *cobra.Command {
+	return command("serve", "Open only the HTTP endpoints: /webhook, /acp and /mcp", 0, func([]string) error { return runServe(a) })
 }
 
-func runServe(a *app) error {
-	var d daemon
-	if err := a.start(slog.LevelInfo, func() error {
-		err := d.readDoors(a)
-		if d.doors.WebhookToken != "" || d.doors.MCPToken != "" {
-			err = errors.Join(err, d.readBuzz(a, d.doors.WebhookToken != ""))
-		}
+func runServe(a *app.App) error {
+	var config daemon.Config
+	err := a.Start(slog.LevelInfo, func() (err error) {
+		config, err = daemon.ServeConfig(a.Source)
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
-	if cmp.Or(d.doors.WebhookToken, d.doors.ACPToken, d.doors.MCPToken) == "" {
-		a.log.Warn("every door is shut; set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN or BUZZ_HERMES_MCP_TOKEN to open one")
+	if e := config.Endpoints; cmp.Or(e.WebhookToken, e.ACPToken, e.MCPToken) == "" {
+		a.Log.Warn("every endpoint is disabled; set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN or BUZZ_HERMES_MCP_TOKEN to enable one")
 	}
-	d.doors.Listen = cmp.Or(d.doors.Listen, settings.DefaultListen)
-	return d.run(a)
+	return daemon.Run(untilStopped(), a, config)
 }

@@ -8,15 +8,11 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/term"
-
 	"buzz-hermes-acp/runtime/buzz/media"
 )
 
 // maxStdin is the most text that send and chat read; it makes 64 messages.
 const maxStdin = 4 << 20
-
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
 
 func readStdin() (string, error) {
 	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxStdin+1))
@@ -31,13 +27,6 @@ func readStdin() (string, error) {
 		return "", errors.New("stdin is not text in UTF-8, or in UTF-16 with a byte order mark")
 	}
 	return strings.ReplaceAll(text, "\r\n", "\n"), nil
-}
-
-func askHidden(question string) (string, error) {
-	fmt.Fprintf(os.Stderr, "%s: ", question)
-	defer fmt.Fprintln(os.Stderr)
-	answer, err := term.ReadPassword(int(os.Stdin.Fd()))
-	return string(answer), err
 }
 
 func printJSON[T any](v T) error {

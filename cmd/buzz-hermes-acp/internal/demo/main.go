@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/rig"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/terminal"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"

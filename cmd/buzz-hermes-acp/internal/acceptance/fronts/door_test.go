@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
 // doors gives each door a request that does nothing, and the status that shows it got in.

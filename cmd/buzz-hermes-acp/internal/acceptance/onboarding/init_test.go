@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/rig"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"

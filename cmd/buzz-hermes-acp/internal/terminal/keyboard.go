@@ -3,6 +3,7 @@ package terminal
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -11,9 +12,20 @@ import (
 	"golang.org/x/term"
 )
 
-// quiet is how long the keyboard must rest before a question is shown. It is longer than the gap
+// quietPeriod is how long the keyboard must rest before a question is shown. It is longer than the gap
 // between two keys, so that the end of a word such as "really" is not taken for the answer.
-const quiet = 500 * time.Millisecond
+const quietPeriod = 500 * time.Millisecond
+
+// IsTerminal reports whether f is a terminal.
+func IsTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
+// AskHidden prompts on stderr for a secret, and reads it from stdin without echo.
+func AskHidden(question string) (string, error) {
+	fmt.Fprintf(os.Stderr, "%s: ", question)
+	defer fmt.Fprintln(os.Stderr)
+	answer, err := term.ReadPassword(int(os.Stdin.Fd()))
+	return string(answer), err
+}
 
 // Keyboard reads lines from a terminal, with editing and history. One goroutine uses it at a time.
 type Keyboard struct {
@@ -40,7 +52,7 @@ func (k *Keyboard) readLine(ctx context.Context, prompt string) (string, error) 
 // be the answer.
 func (k *Keyboard) ask(ctx context.Context, text, question string) (string, error) {
 	return k.edit(ctx, question, func(editor *term.Terminal) error {
-		if err := k.keys.discard(ctx, quiet); err != nil {
+		if err := k.keys.discard(ctx, quietPeriod); err != nil {
 			return err
 		}
 		_, err := io.WriteString(editor, text)
@@ -48,7 +60,8 @@ func (k *Keyboard) ask(ctx context.Context, text, question string) (string, erro
 	})
 }
 
-// edit calls prepare once the terminal is raw, which is when it yields half-typed lines too.
+// edit reads one entry in raw mode. It calls prepare after switching to that mode, since only then
+// can a half-typed line be read and discarded.
 func (k *Keyboard) edit(ctx context.Context, prompt string, prepare func(*term.Terminal) error) (string, error) {
 	state, err := term.MakeRaw(int(k.in.Fd()))
 	if err != nil {
@@ -73,7 +86,8 @@ func (k *Keyboard) edit(ctx context.Context, prompt string, prepare func(*term.T
 			_, _ = k.out.WriteString("\r\n")
 			return "", err
 		}
-		if lines = append(lines, line); !k.keys.pasting {
+		lines = append(lines, line)
+		if !k.keys.pasting {
 			return strings.Join(lines, "\n"), nil
 		}
 	}

@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"cmp"
@@ -10,16 +10,16 @@ import (
 	"strconv"
 	"strings"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
 func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
-	const name, fix = "key", "set the agent up as a service, which has a user and a key of its own: `sudo " + program +
-		" init --systemd /etc/systemd/system/" + program + ".service`"
-	port, local := localPort(d.core.HermesURL)
+	const name, fix = "key", "set the agent up as a service, which has a user and a key of its own: `sudo " + settings.Program +
+		" init --systemd /etc/systemd/system/" + settings.Program + ".service`"
+	port, local := localPort(d.app.Core.HermesURL)
 	holder := s.File
-	if holder == "" && d.source.Saved[settings.PrivateKey]+d.source.Saved[settings.NostrKey] != "" {
-		holder = d.source.File
+	if holder == "" && d.app.Source.Saved[settings.PrivateKey]+d.app.Source.Saved[settings.NostrKey] != "" {
+		holder = d.app.Source.File
 	}
 	// Windows has no user ids, and its permissions are not mode bits.
 	if info, err := os.Stat(holder); err == nil && os.Geteuid() >= 0 && info.Mode().Perm()&0o044 != 0 {
@@ -28,7 +28,7 @@ func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	}
 	uid, known := listenerUID(port)
 	switch {
-	case d.core.Provider != nil || !local:
+	case d.app.Core.Provider != nil || !local:
 		d.add(name, passed, "Hermes does not run on this machine", "")
 	case !known:
 		d.add(name, warned, "if Hermes runs as this user, its shell can read the key", fix)

@@ -15,15 +15,16 @@ const (
 // keys is a terminal's input, read only while somebody waits for it.
 type keys struct {
 	in io.Reader
-	// reading gets the result of the read in progress, if any, which a lapsed question leaves behind.
+	// reading receives the result of the read in progress, if there is one. A read cannot be
+	// interrupted, so one that a cancelled prompt started is continued by the next prompt.
 	reading chan []byte
 	unread  []byte
 	recent  string // the last few bytes handed out
 	pasting bool
 }
 
-// fill waits for more input, or reports false once patience fires.
-func (k *keys) fill(ctx context.Context, patience <-chan time.Time) (bool, error) {
+// fill waits for more input, or reports false once timeout fires.
+func (k *keys) fill(ctx context.Context, timeout <-chan time.Time) (bool, error) {
 	if k.reading == nil {
 		k.reading = make(chan []byte, 1)
 		go func(result chan<- []byte) {
@@ -35,11 +36,12 @@ func (k *keys) fill(ctx context.Context, patience <-chan time.Time) (bool, error
 	select {
 	case <-ctx.Done():
 		return false, ctx.Err()
-	case <-patience:
+	case <-timeout:
 		return len(k.reading) > 0, nil
 	case k.unread = <-k.reading:
 	}
-	if k.reading = nil; len(k.unread) == 0 {
+	k.reading = nil
+	if len(k.unread) == 0 {
 		return false, io.EOF
 	}
 	if bytes.IndexByte(k.unread, keyInterrupt) >= 0 {

@@ -21,10 +21,19 @@ type Chat struct {
 	Session *runtime.Session
 	// Keyboard is nil when there is no terminal, and commands that need approval are then denied.
 	Keyboard *Keyboard
-	// Out gets answers and nothing else; Aside gets tool activity, reasoning and questions.
-	Out, Aside io.Writer
+	// Out gets answers and nothing else; Err gets tool activity, reasoning and questions.
+	Out, Err io.Writer
 	// FilesDir is where delivered files are saved.
 	FilesDir string
+}
+
+// NewChat connects a session to the process's standard streams.
+func NewChat(session *runtime.Session) *Chat {
+	chat := &Chat{Session: session, Out: os.Stdout, Err: os.Stderr}
+	if IsTerminal(os.Stdin) && IsTerminal(os.Stderr) {
+		chat.Keyboard = NewKeyboard(os.Stdin, os.Stderr)
+	}
+	return chat
 }
 
 // Once answers one prompt. Only the final message is written to Out, when it is complete.
@@ -48,14 +57,15 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 
 // Loop reads and answers prompts until /exit, /quit, the end of input or the end of ctx.
 func (c *Chat) Loop(ctx context.Context) error {
-	fmt.Fprintf(c.Aside, "Session %s\n/help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
+	fmt.Fprintf(c.Err, "Session %s\n/help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
 	// A second Ctrl-C, pressed as a turn ends, must not end the conversation.
-	spare := make(chan os.Signal, 1)
-	signal.Notify(spare, os.Interrupt)
-	defer signal.Stop(spare)
+	ignored := make(chan os.Signal, 1)
+	signal.Notify(ignored, os.Interrupt)
+	defer signal.Stop(ignored)
 	for {
 		prompt, err := c.Keyboard.readLine(ctx, "you> ")
-		switch prompt = strings.TrimSpace(prompt); {
+		prompt = strings.TrimSpace(prompt)
+		switch {
 		case errors.Is(err, io.EOF), ctx.Err() != nil, strings.EqualFold(prompt, "/exit"), strings.EqualFold(prompt, "/quit"):
 			return nil
 		case errors.Is(err, ErrStopped), err == nil && prompt == "":
@@ -68,7 +78,7 @@ func (c *Chat) Loop(ctx context.Context) error {
 			err = errors.Join(err, c.save(files))
 		}
 		if err = errors.Join(err, Unfinished(res)); err != nil {
-			fmt.Fprintf(c.Aside, "[%s]\n", Safe(runtime.Explain(err)))
+			fmt.Fprintf(c.Err, "[%s]\n", Safe(runtime.Explain(err)))
 		}
 	}
 }
@@ -94,7 +104,7 @@ func Unfinished(res runtime.Result) error {
 func (c *Chat) save(files []runtime.File) error {
 	names, err := delivery.Save(c.FilesDir, files)
 	if len(names) > 0 {
-		fmt.Fprintf(c.Aside, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
+		fmt.Fprintf(c.Err, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
 	}
 	return err
 }
@@ -103,7 +113,7 @@ func (c *Chat) save(files []runtime.File) error {
 func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Result, error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	s := &screen{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
-	defer s.pause(false)
-	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, runtime.Front{Emit: s.show, Approve: s.approve, Detail: stream})
+	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
+	defer d.pause(false)
+	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, runtime.Front{Emit: d.show, Approve: d.approve, Detail: stream})
 }

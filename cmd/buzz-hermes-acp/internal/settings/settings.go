@@ -24,7 +24,8 @@ import (
 	"buzz-hermes-acp/runtime/secret"
 )
 
-const program = "buzz-hermes-acp"
+// Program is the name of the command, and of its directories.
+const Program = "buzz-hermes-acp"
 
 // Source is where settings come from. Each part is read only by the commands that need it, so a
 // bad relay setting does not stop an editor.
@@ -42,7 +43,10 @@ func Load(environ []string, file string, creating bool) (Source, error) {
 		s.Env[Name(name)] = value
 	}
 	var err error
-	if s.Saved, err = ReadFile(s.File); err != nil && (file != "" && !creating || !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR)) {
+	s.Saved, err = ReadFile(s.File)
+	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+	optional := file == "" || creating
+	if err != nil && (!missing || !optional) {
 		return s, Problems{err.Error()}
 	}
 	return s, nil
@@ -74,7 +78,7 @@ func (s Source) ToSave(withProvider bool) Values {
 				value, _ = filepath.Abs(expand(value))
 			}
 			values[name] = value
-			// A secret's two forms cannot both stand.
+			// A secret may not be set both directly and as a file, so the saved other form is cleared.
 			if other := forms[1-i]; v.Secret && s.Saved[other] != "" {
 				values[other] = ""
 			}
@@ -230,5 +234,5 @@ func defaultStateDir(env Values) string {
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(base, program)
+	return filepath.Join(base, Program)
 }

@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/nostr"
@@ -17,40 +19,40 @@ import (
 // maxSkew is how far from its own clock the relay accepts a signed request.
 const maxSkew = time.Minute
 
-func (d *doctor) checkOwner(s daemon, tagProblem string) {
-	attest := fmt.Sprintf("have the owner run `%s attest %s`, and set BUZZ_AUTH_TAG to what it prints", program, s.buzz.Key.Public().Npub())
+func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
+	attest := fmt.Sprintf("have the owner run `%s attest %s`, and set BUZZ_AUTH_TAG to what it prints", settings.Program, s.Key.Public().Npub())
 	switch {
 	case tagProblem != "":
 		problem, _, _ := strings.Cut(tagProblem, ";")
 		d.add("owner-tag", failed, problem, attest)
-	case s.buzz.Auth != nil:
-		d.add("owner-tag", passed, s.buzz.Owner.Npub()+" vouches for this key", "")
-	case s.buzz.Owner == s.buzz.Key.Public():
+	case s.Auth != nil:
+		d.add("owner-tag", passed, s.Owner.Npub()+" vouches for this key", "")
+	case s.Owner == s.Key.Public():
 		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your npub, or "+attest)
-	case s.buzz.Owner != "":
-		d.add("owner-tag", passed, "there is no tag; the owner is "+s.buzz.Owner.Npub(), "")
-	case s.hearing.Gate.Audience == listen.OwnerOnly:
+	case s.Owner != "":
+		d.add("owner-tag", passed, "there is no tag; the owner is "+s.Owner.Npub(), "")
+	case s.Intake.Gate.Audience == listen.OwnerOnly:
 		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your npub, or "+attest)
-	case len(s.buzz.Approvers) == 0:
+	case len(s.Approvers) == 0:
 		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")
 	default:
 		d.add("owner-tag", passed, "there is no owner, so direct messages are not answered", "")
 	}
 }
 
-func (d *doctor) checkRelay(ctx context.Context, s daemon) {
-	ctx, cancel := context.WithTimeout(ctx, 3*checkLimit)
+func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
+	ctx, cancel := context.WithTimeout(ctx, 3*checkTimeout)
 	defer cancel()
-	ag := d.agent(s.buzz, false)
-	info, infoErr := ag.relay.Info(ctx)
-	channels, err := s.channels(ctx, ag)
+	agent := d.app.Agent(s, false)
+	info, infoErr := agent.Relay.Info(ctx)
+	channels, err := agent.ActiveChannels(ctx)
 	refusal, _ := errors.AsType[*relay.Refusal](err)
-	shutOut := refusal != nil && refusal.Cause == relay.NotMember
+	notMember := refusal != nil && refusal.Cause == relay.NotMember
 	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {
 		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
 		return
 	}
-	d.add("relay", passed, s.buzz.RelayURL+" answers", "")
+	d.add("relay", passed, s.RelayURL+" answers", "")
 	skew := time.Since(info.Clock).Abs().Round(time.Second)
 	switch {
 	case info.Clock.IsZero():
@@ -64,14 +66,14 @@ func (d *doctor) checkRelay(ctx context.Context, s daemon) {
 		d.add("clock", passed, "it agrees with the relay's", "")
 	}
 	switch {
-	case shutOut:
-		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, admissionSteps(ag.Self()))
+	case notMember:
+		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, admissionSteps(agent.Self()))
 	case err != nil:
 		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
 	default:
-		d.add("membership", passed, ag.Self().Npub()+" is admitted", "")
-		d.checkSocket(ctx, ag.relay)
-		d.checkChannels(ctx, ag, channels, s.buzz.Group)
+		d.add("membership", passed, agent.Self().Npub()+" is admitted", "")
+		d.checkSocket(ctx, agent.Relay)
+		d.checkChannels(ctx, agent, channels, s.Group)
 	}
 }
 
@@ -87,7 +89,7 @@ func (d *doctor) checkSocket(ctx context.Context, client *relay.Client) {
 }
 
 func admissionSteps(agent nostr.PubKey) string {
-	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", program, agent.Npub())
+	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", settings.Program, agent.Npub())
 }
 
 func channelSteps(agent nostr.PubKey, group nostr.ChannelID) string {
@@ -97,23 +99,23 @@ func channelSteps(agent nostr.PubKey, group nostr.ChannelID) string {
 	return fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", agent.Npub(), agent)
 }
 
-func (d *doctor) checkChannels(ctx context.Context, ag agent, channels []buzz.Channel, group nostr.ChannelID) {
+func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, channels []buzz.Channel, group nostr.ChannelID) {
 	switch {
 	case len(channels) == 0:
-		d.add("channels", failed, "the agent is in no channel", channelSteps(ag.Self(), group))
+		d.add("channels", failed, "the agent is in no channel", channelSteps(agent.Self(), group))
 		return
 	case group != "":
 		d.add("channels", passed, "the agent may read "+string(group)+", which BUZZ_GROUP_ID names", "")
 		return
 	}
 	d.add("channels", passed, "the agent is in "+channelNames(channels), "")
-	listed, err := ag.Listed(ctx)
+	listed, err := agent.Listed(ctx)
 	missing := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || slices.Contains(listed, c.ID) })
 	switch {
 	case err != nil:
 		d.add("directory", warned, err.Error(), "run doctor again")
 	case len(missing) > 0:
-		d.add("directory", warned, fmt.Sprintf("the agent's record leaves out %d of its channels, where @-completion may not offer it", len(missing)), "run `"+program+" profile`")
+		d.add("directory", warned, fmt.Sprintf("the agent's record leaves out %d of its channels, where @-completion may not offer it", len(missing)), "run `"+settings.Program+" profile`")
 	default:
 		d.add("directory", passed, "the agent's record lists its channels", "")
 	}

@@ -1,8 +1,9 @@
-package main
+package job
 
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -11,7 +12,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
 // These are the ARC-402 daemon's budgets, in characters.
@@ -24,15 +25,15 @@ func readWorker(dir string, log *slog.Logger) ([]string, error) {
 	}
 	var parts []string
 	for _, name := range []string{"SOUL.md", "IDENTITY.md", "memory/learnings.md"} {
-		if text, err := readJobFile(filepath.Join(dir, name)); err == nil {
+		if text, err := readText(filepath.Join(dir, name)); err == nil {
 			parts = append(parts, "From your "+name+":\n\n"+text)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
-	knowledge, err1 := readFolder(filepath.Join(dir, "knowledge"), knowledgeBudget, log)
-	datasets, err2 := readFolder(filepath.Join(dir, "datasets"), datasetBudget, log)
-	return slices.Concat(parts, knowledge, datasets), errors.Join(err1, err2)
+	knowledge, knowledgeErr := readFolder(filepath.Join(dir, "knowledge"), knowledgeBudget, log)
+	datasets, datasetsErr := readFolder(filepath.Join(dir, "datasets"), datasetBudget, log)
+	return slices.Concat(parts, knowledge, datasets), errors.Join(knowledgeErr, datasetsErr)
 }
 
 // readFolder takes text files in name order until one does not fit.
@@ -47,11 +48,12 @@ func readFolder(dir string, budget int, log *slog.Logger) ([]string, error) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		text, err := readJobFile(path)
+		text, err := readText(path)
 		if err != nil && !errors.Is(err, settings.ErrTooLarge) {
 			return nil, err
 		}
-		if budget -= utf8.RuneCountInString(text); budget < 0 || err != nil {
+		budget -= utf8.RuneCountInString(text)
+		if budget < 0 || err != nil {
 			log.Warn("this file and those after it do not fit, and are left out", "file", path)
 			break
 		}
@@ -60,7 +62,8 @@ func readFolder(dir string, budget int, log *slog.Logger) ([]string, error) {
 	return parts, err
 }
 
-func scaffoldWorker(dir string) error {
+// CreateWorker fills dir with a starter set of files, keeping any that exist, and lists them on out.
+func CreateWorker(dir string, out io.Writer) error {
 	for _, folder := range []string{"memory", "knowledge", "datasets"} {
 		if err := os.MkdirAll(filepath.Join(dir, folder), 0o700); err != nil {
 			return err
@@ -74,13 +77,13 @@ func scaffoldWorker(dir string) error {
 	} {
 		path := filepath.Join(dir, file[0])
 		if _, err := os.Lstat(path); err == nil {
-			fmt.Println("Kept", path)
+			fmt.Fprintln(out, "Kept", path)
 			continue
 		}
 		if err := os.WriteFile(path, []byte(file[1]), 0o600); err != nil {
 			return err
 		}
-		fmt.Println("Wrote", path)
+		fmt.Fprintln(out, "Wrote", path)
 	}
 	return nil
 }

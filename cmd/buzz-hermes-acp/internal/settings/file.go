@@ -34,7 +34,7 @@ func DefaultFile() string {
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(dir, program, "env")
+	return filepath.Join(dir, Program, "env")
 }
 
 // ReadText reads a small text file in any encoding that a byte order mark announces. Without a
@@ -176,7 +176,8 @@ func assignment(name Name, value string) string {
 	}
 }
 
-// writePrivate fills a temporary file, which is 0600 from its first byte, and has place give it its name.
+// writePrivate writes text to a temporary file that only its owner can read, and then calls place
+// to rename or link that file to path.
 func writePrivate(path, text string, place func(from, to string) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

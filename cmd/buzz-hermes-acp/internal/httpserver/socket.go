@@ -1,4 +1,4 @@
-package door
+package httpserver
 
 import (
 	"bytes"
@@ -14,8 +14,8 @@ import (
 const (
 	maxSockets = 32
 	// maxFrame is above the limit of a line on stdio, so that the client gets that error first.
-	maxFrame  = 16 << 20
-	pingEvery = 30 * time.Second
+	maxFrame     = 16 << 20
+	pingInterval = 30 * time.Second
 )
 
 // Socket carries a line protocol over WebSocket, one message to a text frame, as ACP's remote
@@ -27,7 +27,7 @@ func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) 
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		default:
-			refuse(w, http.StatusServiceUnavailable, "too many connections are open")
+			writeError(w, http.StatusServiceUnavailable, "too many connections are open")
 			return
 		}
 		w.Header().Set("Acp-Connection-Id", rand.Text())
@@ -37,11 +37,12 @@ func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) 
 		}
 		defer conn.CloseNow() //nolint:errcheck // it may be closed already
 		conn.SetReadLimit(maxFrame)
-		// The socket outlives a shutdown for as long as serve needs to say goodbye.
+		// During a shutdown the socket stays open until serve has sent its last frames.
 		open, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 		defer cancel()
 		go keepAlive(open, conn)
-		if serve(r.Context(), &frameReader{ctx: open, conn: conn}, frameWriter{open, conn}) == nil && r.Context().Err() == nil {
+		err = serve(r.Context(), &frameReader{ctx: open, conn: conn}, frameWriter{open, conn})
+		if err == nil && r.Context().Err() == nil {
 			_ = conn.Close(websocket.StatusNormalClosure, "")
 		}
 	})
@@ -49,13 +50,13 @@ func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) 
 
 // keepAlive ends a connection whose peer has vanished, which cancels its turns.
 func keepAlive(ctx context.Context, conn *websocket.Conn) {
-	for tick := time.Tick(pingEvery); ; {
+	for tick := time.Tick(pingInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		ping, cancel := context.WithTimeout(ctx, pingEvery)
+		ping, cancel := context.WithTimeout(ctx, pingInterval)
 		err := conn.Ping(ping)
 		cancel()
 		if err != nil {
@@ -95,7 +96,7 @@ type frameWriter struct {
 }
 
 func (f frameWriter) Write(p []byte) (int, error) {
-	ctx, cancel := context.WithTimeout(f.ctx, writeLimit)
+	ctx, cancel := context.WithTimeout(f.ctx, writeTimeout)
 	defer cancel()
 	for line := range bytes.Lines(p) {
 		if err := f.conn.Write(ctx, websocket.MessageText, bytes.TrimSuffix(line, []byte("\n"))); err != nil {

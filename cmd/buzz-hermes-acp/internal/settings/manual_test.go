@@ -7,7 +7,7 @@ import (
 )
 
 func TestTheManualListsEverySetting(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/settings.md")
+	page, err := os.ReadFile("../../../../docs/settings.md")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,4 +1,4 @@
-package main
+package setup
 
 import (
 	"encoding/json"
@@ -12,23 +12,23 @@ import (
 	"strings"
 	"unicode"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
-// writeLaunchers writes or prints what starts this program from elsewhere.
-func (s *setup) writeLaunchers(d daemon, inBuzz bool) error {
+// writeLaunchers writes or prints the entries with which systemd, Buzz Desktop and editors start this program.
+func (w *wizard) writeLaunchers(b settings.Buzz, inBuzz bool) error {
 	binary, err := os.Executable()
-	if err == nil && s.Systemd != "" {
-		err = s.writeUnit(binary, d.buzz)
+	if err == nil && w.Systemd != "" {
+		err = w.writeUnit(binary, b)
 	}
-	if err == nil && s.Desktop {
-		err = s.writeDesktopHarness(binary)
+	if err == nil && w.Desktop {
+		err = w.writeDesktopHarness(binary)
 	}
-	if err == nil && (s.Editors || !inBuzz && !s.Desktop) {
-		entry, _ := json.Marshal(launcher{Command: binary, Args: s.arguments("acp")})
+	if err == nil && (w.Editors || !inBuzz && !w.Desktop) {
+		entry, _ := json.Marshal(launcher{Command: binary, Args: w.arguments("acp")})
 		fields := strings.Trim(string(entry), "{}")
-		fmt.Printf("\nFor Zed, in settings.json:\n\n    {\"agent_servers\": {\"Hermes\": {\"type\":\"custom\",%s}}}\n", fields)
-		fmt.Printf("\nFor JetBrains, in ~/.jetbrains/acp.json:\n\n    {\"agent_servers\": {\"Hermes\": {%s}}}\n\n", fields)
+		fmt.Fprintf(w.out, "\nFor Zed, in settings.json:\n\n    {\"agent_servers\": {\"Hermes\": {\"type\":\"custom\",%s}}}\n", fields)
+		fmt.Fprintf(w.out, "\nFor JetBrains, in ~/.jetbrains/acp.json:\n\n    {\"agent_servers\": {\"Hermes\": {%s}}}\n\n", fields)
 	}
 	return err
 }
@@ -42,17 +42,17 @@ type launcher struct {
 const credentialsDir = "%t/credentials/%n"
 
 // writeUnit has systemd hand the secrets to a user that exists only for this service.
-func (s *setup) writeUnit(binary string, b settings.Buzz) error {
-	saved, err := settings.ReadFile(s.source.File)
+func (w *wizard) writeUnit(binary string, b settings.Buzz) error {
+	saved, err := settings.ReadFile(w.app.Source.File)
 	if err != nil {
 		return err
 	}
 	// systemctl finds a unit outside its own directories only by an absolute path.
-	if s.Systemd, err = filepath.Abs(s.Systemd); err != nil {
+	if w.Systemd, err = filepath.Abs(w.Systemd); err != nil {
 		return err
 	}
 	literal := strings.NewReplacer("%", "%%")
-	credentials, paths := fmt.Sprintf("LoadCredential=env:%s\n", literal.Replace(s.source.File)), binary+s.source.File
+	credentials, paths := fmt.Sprintf("LoadCredential=env:%s\n", literal.Replace(w.app.Source.File)), binary+w.app.Source.File
 	for _, v := range settings.Variables() {
 		name := v.Name
 		if v.Secret {
@@ -83,27 +83,27 @@ RestartSec=5
 
 [Install]
 WantedBy=multi-user.target
-`, strconv.Quote(literal.Replace(binary)), program, settings.StateDir, credentials, credentialsDir)
-	if old, err := os.ReadFile(s.Systemd); err == nil && string(old) != unit {
-		return fmt.Errorf("%s exists and differs from what would be written; move it away first", s.Systemd)
+`, strconv.Quote(literal.Replace(binary)), settings.Program, settings.StateDir, credentials, credentialsDir)
+	if old, err := os.ReadFile(w.Systemd); err == nil && string(old) != unit {
+		return fmt.Errorf("%s exists and differs from what would be written; move it away first", w.Systemd)
 	}
-	if err := os.WriteFile(s.Systemd, []byte(unit), 0o644); err != nil {
+	if err := os.WriteFile(w.Systemd, []byte(unit), 0o644); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s.\n", s.Systemd)
+	fmt.Fprintf(w.out, "Wrote %s.\n", w.Systemd)
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
-		fmt.Println("The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
+		fmt.Fprintln(w.out, "The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
 	}
 	if os.Geteuid() != 0 {
-		fmt.Println("The key still belongs to this user. If Hermes runs as this user too, run init as root instead.")
+		fmt.Fprintln(w.out, "The key still belongs to this user. If Hermes runs as this user too, run init as root instead.")
 	}
 	return nil
 }
 
-func (s *setup) writeDesktopHarness(binary string) error {
+func (w *wizard) writeDesktopHarness(binary string) error {
 	base, err := os.UserConfigDir()
 	if goruntime.GOOS == "linux" {
-		if base = s.source.Env["XDG_DATA_HOME"]; !filepath.IsAbs(base) {
+		if base = w.app.Source.Env["XDG_DATA_HOME"]; !filepath.IsAbs(base) {
 			base, err = os.UserHomeDir()
 			base = filepath.Join(base, ".local", "share")
 		}
@@ -111,11 +111,11 @@ func (s *setup) writeDesktopHarness(binary string) error {
 	if err != nil {
 		return err
 	}
-	if strings.Contains(strings.Join(s.arguments("acp"), ""), ",") {
+	if strings.Contains(strings.Join(w.arguments("acp"), ""), ",") {
 		return errors.New("a settings file whose path has a comma cannot be given to Buzz Desktop")
 	}
-	path := filepath.Join(base, "xyz.block.buzz.app", "custom_harnesses", program+".json")
-	harness := map[string]json.RawMessage{"id": json.RawMessage(`"` + program + `"`), "label": json.RawMessage(`"Hermes (remote)"`), "env": json.RawMessage("{}")}
+	path := filepath.Join(base, "xyz.block.buzz.app", "custom_harnesses", settings.Program+".json")
+	harness := map[string]json.RawMessage{"id": json.RawMessage(`"` + settings.Program + `"`), "label": json.RawMessage(`"Hermes (remote)"`), "env": json.RawMessage("{}")}
 	// What the user added to an earlier file is kept.
 	if old, err := settings.ReadText(path); err == nil && (json.Unmarshal([]byte(old), &harness) != nil || harness == nil) {
 		return fmt.Errorf("%s exists and is not a JSON object; move it away first", path)
@@ -123,11 +123,11 @@ func (s *setup) writeDesktopHarness(binary string) error {
 		return err
 	}
 	harness["command"], _ = json.Marshal(binary)
-	harness["args"], _ = json.Marshal(s.arguments("acp"))
+	harness["args"], _ = json.Marshal(w.arguments("acp"))
 	text, _ := json.MarshalIndent(harness, "", "  ")
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, append(text, '\n'), 0o600)); err != nil {
 		return err
 	}
-	fmt.Printf("Wrote %s. Restart Buzz Desktop, and choose this harness for an agent.\n", path)
+	fmt.Fprintf(w.out, "Wrote %s. Restart Buzz Desktop, and choose this harness for an agent.\n", path)
 	return nil
 }

@@ -1,4 +1,4 @@
-package main
+package daemon
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 )
 
 func (d *daemon) health() error {
-	if d.live && !d.listener.Stats().Connected {
+	if d.Subscribe && !d.listener.Stats().Connected {
 		return errors.New("not connected to the relay")
 	}
 	return nil

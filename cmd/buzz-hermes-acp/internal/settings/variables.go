@@ -43,7 +43,7 @@ type Variable struct {
 	Secret bool
 }
 
-// Variables lists every setting. A test holds the manual to it.
+// Variables lists every setting. A test compares the list with docs/settings.md.
 func Variables() []Variable {
 	all := []Variable{
 		{Name: HermesURL, Default: "http://127.0.0.1:8642"},

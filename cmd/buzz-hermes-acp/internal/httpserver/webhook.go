@@ -1,4 +1,4 @@
-package door
+package httpserver
 
 import (
 	"encoding/json"
@@ -28,7 +28,7 @@ func Webhook(store func(nostr.ChannelID, nostr.ID) error, log *slog.Logger) http
 		}
 		err := json.NewDecoder(r.Body).Decode(&body)
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			refuse(w, http.StatusRequestEntityTooLarge, "the body is too large")
+			writeError(w, http.StatusRequestEntityTooLarge, "the body is too large")
 			return
 		}
 		channel, event := strings.TrimSpace(body.Channel), nostr.ID(strings.ToLower(strings.TrimSpace(body.Event)))
@@ -36,16 +36,17 @@ func Webhook(store func(nostr.ChannelID, nostr.ID) error, log *slog.Logger) http
 			channel = strings.ToLower(channel)
 		}
 		if err != nil || channel == "" || len(channel) > maxChannelID || !event.Valid() {
-			refuse(w, http.StatusBadRequest, `expected {"channel":"<channel id>","event":"<event id, 64 hex digits>"}`)
+			writeError(w, http.StatusBadRequest, `expected {"channel":"<channel id>","event":"<event id, 64 hex digits>"}`)
 			return
 		}
-		if err := store(nostr.ChannelID(channel), event); errors.Is(err, listen.ErrBusy) {
-			refuse(w, http.StatusTooManyRequests, err.Error())
+		err = store(nostr.ChannelID(channel), event)
+		if errors.Is(err, listen.ErrBusy) {
+			writeError(w, http.StatusTooManyRequests, err.Error())
 		} else if err != nil {
 			log.Error("storing a webhook request", "err", err)
-			refuse(w, http.StatusServiceUnavailable, "the request could not be stored")
+			writeError(w, http.StatusServiceUnavailable, "the request could not be stored")
 		} else {
-			reply(w, http.StatusAccepted, "status", "accepted")
+			writeJSON(w, http.StatusAccepted, "status", "accepted")
 		}
 	})
 }

@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"errors"
 	"net"
 	"slices"
 	"strings"
@@ -21,7 +22,7 @@ const (
 	minToken = 16
 )
 
-// Buzz is what a teammate needs.
+// Buzz holds the settings of an agent in Buzz.
 type Buzz struct {
 	RelayURL string
 	Identity
@@ -38,9 +39,10 @@ type Buzz struct {
 	Group           nostr.ChannelID
 	MaxTurns        int
 	Pace            bool
+	Intake          Intake // set only by [Source.Standalone]
 }
 
-// Buzz reads a teammate's settings. Under the harness, who we are and where comes from the real
+// Buzz reads an agent's settings. Under the harness, the key, the owner and the relay come from the
 // environment alone, since a saved identity would answer in another agent's name.
 // Its error is [Problems].
 func (s Source) Buzz(underHarness bool) (Buzz, error) {
@@ -60,14 +62,15 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 			r.fail(PrivateKey, "is not set, so there is no key to answer with; give it to buzz-acp in its environment, not as a flag")
 		}
 	} else {
-		if b.Identity = r.identity(); b.Key == nil && len(r.problems) == before {
-			r.fail(PrivateKey, "is not set and there is no %s; run `%s init` or `%[2]s identity`", b.File, program)
+		b.Identity = r.identity()
+		if b.Key == nil && len(r.problems) == before {
+			r.fail(PrivateKey, "is not set and there is no %s; run `%s init` or `%[2]s identity`", b.File, Program)
 		}
 		b.Publish = true // nothing else would post
 	}
 	var err error
 	if url == "" {
-		r.fail(RelayURL, "is not set; run `%s init`", program)
+		r.fail(RelayURL, "is not set; run `%s init`", Program)
 	} else if b.RelayURL, err = relay.NormalizeURL(url); err != nil {
 		r.fail(RelayURL, "%v", err)
 	}
@@ -75,7 +78,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	return b, r.err()
 }
 
-// handle is a name as people would type it after @, though it may have been pasted with other spaces.
+// handle normalises a pasted name to what people type after @.
 func handle(text string) string {
 	return strings.Join(strings.Fields(strings.TrimPrefix(text, "@")), " ")
 }
@@ -92,7 +95,7 @@ func (r *reader) owner(b *Buzz) {
 			err = auth.Verify(b.Key.Public())
 		}
 		if err != nil {
-			r.fail(AuthTag, "%v; the owner makes a new tag with `%s attest <the agent's npub>`", err, program)
+			r.fail(AuthTag, "%v; the owner makes a new tag with `%s attest <the agent's npub>`", err, Program)
 		} else {
 			b.Auth, b.Owner = &auth, auth.Owner
 		}
@@ -102,41 +105,51 @@ func (r *reader) owner(b *Buzz) {
 	}
 }
 
-// Hearing is what an agent with no harness needs to decide which messages are for it.
-type Hearing struct {
+// Intake is what an agent with no harness needs to decide which messages are for it.
+type Intake struct {
 	Gate           listen.Gate
 	HearAll        bool
 	PublishProfile bool
 }
 
-// Hearing reads the gate and the wake rule. If the gate will be used, it must admit someone on
-// purpose. The error is [Problems].
-func (s Source) Hearing(owner nostr.PubKey, used bool) (Hearing, error) {
+// Standalone reads the settings of an agent that runs without the harness. If it will take
+// requests, the settings must say who may make them. The error wraps [Problems].
+func (s Source) Standalone(takesRequests bool) (Buzz, error) {
+	b, buzzErr := s.Buzz(false)
+	var intakeErr error
+	b.Intake, intakeErr = s.intake(b, takesRequests)
+	return b, errors.Join(buzzErr, intakeErr)
+}
+
+func (s Source) intake(b Buzz, takesRequests bool) (Intake, error) {
 	r := s.reader()
 	audience := listen.Audience(r.oneOf(RespondTo, string(listen.OwnerOnly), string(listen.Allowlist), string(listen.Anyone), string(listen.Nobody)))
-	h := Hearing{
-		Gate:           listen.Gate{Audience: audience, Owner: owner, Allow: r.keys(Allowlist)},
+	intake := Intake{
+		Gate:           listen.Gate{Audience: audience, Owner: b.Owner, Allow: r.keys(Allowlist)},
 		HearAll:        r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all",
 		PublishProfile: r.flag("BUZZ_PUBLISH_PROFILE"),
 	}
-	if used && audience == listen.OwnerOnly && owner == "" {
+	if takesRequests && audience == listen.OwnerOnly && b.Owner == "" {
 		r.fail(Owner, "is not set, and only the owner may ask, since Hermes has a shell. Set it to your npub, or set %s "+
-			"from `%s attest`, or choose %s=allowlist or anyone", AuthTag, program, RespondTo)
+			"from `%s attest`, or choose %s=allowlist or anyone", AuthTag, Program, RespondTo)
 	}
 	if audience == listen.Allowlist && r.given(Allowlist) == "" {
 		r.fail(Allowlist, "is empty, but %s is allowlist", RespondTo)
 	}
-	return h, r.err()
+	if takesRequests && b.Key != nil && b.Owner == b.Key.Public() {
+		r.fail(Owner, "is the agent's own key; give the npub of the person who owns it")
+	}
+	return intake, r.err()
 }
 
-// Doors are the HTTP listener's settings. A door with no token is shut.
-type Doors struct {
+// Endpoints are the HTTP listener's settings. An endpoint with no token is disabled.
+type Endpoints struct {
 	Listen                           string // "" if not set
 	WebhookToken, ACPToken, MCPToken string
 }
 
-// Doors reads the listener's settings. Its error is [Problems].
-func (s Source) Doors() (Doors, error) {
+// Endpoints reads the listener's settings. Its error is [Problems].
+func (s Source) Endpoints() (Endpoints, error) {
 	r := s.reader()
 	var taken []string
 	token := func(name Name) string {
@@ -144,17 +157,17 @@ func (s Source) Doors() (Doors, error) {
 		if value != "" && len(value) < minToken {
 			r.fail(name, "has %d characters and needs at least %d; try `openssl rand -hex 24`", len(value), minToken)
 		} else if value != "" && slices.Contains(taken, value) {
-			r.fail(name, "is the same as another door's token, and would open both")
+			r.fail(name, "is the same as another endpoint's token, and would open both")
 		}
 		taken = append(taken, value)
 		return value
 	}
-	d := Doors{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token("BUZZ_HERMES_ACP_TOKEN"), token(MCPToken)}
-	if d.Listen != "" && strings.Trim(d.Listen, "0123456789") == "" {
-		d.Listen = "127.0.0.1:" + d.Listen
+	e := Endpoints{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token("BUZZ_HERMES_ACP_TOKEN"), token(MCPToken)}
+	if e.Listen != "" && strings.Trim(e.Listen, "0123456789") == "" {
+		e.Listen = "127.0.0.1:" + e.Listen
 	}
-	if _, _, err := net.SplitHostPort(d.Listen); d.Listen != "" && err != nil {
-		r.fail(Listen, "expected host:port, such as %s, got %q", DefaultListen, d.Listen)
+	if _, _, err := net.SplitHostPort(e.Listen); e.Listen != "" && err != nil {
+		r.fail(Listen, "expected host:port, such as %s, got %q", DefaultListen, e.Listen)
 	}
-	return d, r.err()
+	return e, r.err()
 }

@@ -1,0 +1,102 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/tools"
+	"buzz-hermes-acp/tools/channel"
+)
+
+// DefaultName is the name of an agent that has neither a profile nor a configured handle.
+const DefaultName = "Hermes"
+
+// Agent is a Buzz agent, with the settings and the clients that it was built from.
+type Agent struct {
+	*buzz.Teammate
+	Settings settings.Buzz
+	Relay    *relay.Client // nil if there is no key
+	Runtime  *runtime.Runtime
+
+	description string
+}
+
+// Agent builds the agent. Set signals in the one process that should show typing and 👀.
+func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
+	agent, state := &Agent{Settings: s, description: a.Core.Instruction}, "agent-keyless"
+	if s.Key != nil {
+		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace})
+		a.onClose(agent.Relay.Close)
+		state = buzz.StateName(s.Key.Public(), s.RelayURL)
+	}
+	agent.Runtime = a.runtime(state)
+	opts := buzz.Options{
+		Runtime: agent.Runtime, Key: s.Key, Relay: agent.Relay, Auth: s.Auth, Name: cmp.Or(s.Handle, DefaultName),
+		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, Mute: !s.Publish, ChannelScope: s.ChannelScope,
+		Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir, ToolTokens: s.ToolTokens && a.Core.Provider == nil,
+		ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,
+	}
+	if a.Core.Provider != nil {
+		opts.Tools = func(desk *buzz.Desk) runtime.Toolbox {
+			return toolbox(func(context.Context) ([]*tools.Tool, error) { return channel.Bound(desk), nil })
+		}
+	}
+	agent.Teammate = buzz.New(opts)
+	return agent
+}
+
+// ActiveChannels returns the channels in which the relay command would receive messages now.
+func (a *Agent) ActiveChannels(ctx context.Context) ([]buzz.Channel, error) {
+	group := a.Settings.Group
+	if group != "" {
+		readable, err := listen.CanHear(ctx, a.Relay, group)
+		if !readable {
+			return nil, err
+		}
+	}
+	return listen.Channels(ctx, a.Teammate, group)
+}
+
+// IsPlainRelay reports whether err only says that the relay keeps no directory records. That is
+// expected of a plain NIP-29 relay, which the settings announce by naming a group.
+func (a *Agent) IsPlainRelay(err error) bool {
+	return a.Settings.Group != "" && errors.Is(err, buzz.ErrNoRecords)
+}
+
+// WantedProfile returns the profile that the settings describe. It offers the agent to exactly the
+// people who may ask it.
+func (a *Agent) WantedProfile() buzz.Profile {
+	s, gate := a.Settings, a.Settings.Intake.Gate
+	p := buzz.Profile{
+		Handle: s.Handle, Picture: s.Picture, Description: a.description,
+		Anyone: gate.Audience == listen.Anyone, RecordOnly: !s.Intake.PublishProfile,
+	}
+	if s.Owner != "" {
+		p.Allowed = []nostr.PubKey{s.Owner}
+	}
+	switch gate.Audience {
+	case listen.Allowlist:
+		others := slices.DeleteFunc(slices.Clone(gate.Allow), func(k nostr.PubKey) bool { return k == s.Owner })
+		p.Allowed = append(p.Allowed, others...)
+	case listen.Nobody:
+		p.Allowed = []nostr.PubKey{}
+	}
+	return p
+}
+
+// SyncProfile publishes whatever differs from [Agent.WantedProfile].
+func (a *Agent) SyncProfile(ctx context.Context, channels []buzz.Channel) error {
+	_, err := a.PublishProfile(ctx, a.WantedProfile(), channels)
+	if a.IsPlainRelay(err) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+// Package app builds the parts that commands share from the settings: the log, the backend, the
+// runtime, the Buzz agent and the options of the ACP server.
+package app
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lmittmann/tint"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/secret"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/transport"
+	"buzz-hermes-acp/skills"
+	"buzz-hermes-acp/tools"
+)
+
+// NoLog is the log level of a command whose own output says all that went wrong.
+const NoLog = slog.LevelError + 1
+
+// App holds the settings and the resources of one process. The fields after Source are set by
+// [App.Configure].
+type App struct {
+	Version string
+	EnvFile string // from --env-file; "" is the default file
+	Source  settings.Source
+
+	Core    settings.Core
+	Secrets secret.Set
+	Log     *slog.Logger
+	http    *http.Client
+	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
+
+	mu      sync.Mutex
+	closers []func()
+}
+
+// UsageError is a mistake in a command's arguments or input.
+type UsageError struct{ error }
+
+// Usagef formats a [UsageError].
+func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
+
+// Load reads the environment and the settings file.
+func (a *App) Load() (err error) {
+	a.Source, err = settings.Load(os.Environ(), a.EnvFile, false)
+	return err
+}
+
+// Start loads the settings and sets up logging, by default at level. The checks read a command's
+// other settings, so that one error lists every problem.
+func (a *App) Start(level slog.Level, checks ...func() error) error {
+	if err := a.Load(); err != nil {
+		return err
+	}
+	problems := []error{a.Configure(level)}
+	for _, check := range checks {
+		problems = append(problems, check())
+	}
+	return errors.Join(problems...)
+}
+
+// Configure applies the core settings and sets up logging. The App can be used even if it returns
+// problems, so that doctor and init can report them.
+func (a *App) Configure(level slog.Level) error {
+	var problems error
+	a.Core, problems = a.Source.Core()
+	a.Secrets, a.http = a.Source.Secrets(), transport.NewClient(a.Core.AllowPlainText)
+	if a.Core.LogLevel != nil {
+		level = *a.Core.LogLevel
+	}
+	color := terminal.IsTerminal(os.Stderr) && os.Getenv("NO_COLOR") == ""
+	handler := tint.NewTextHandler(a.Secrets.Writer(os.Stderr), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
+	if a.Core.LogFile != "" {
+		file, err := os.OpenFile(a.Core.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+		if err != nil {
+			problems = errors.Join(problems, settings.Problems{string(settings.LogFile) + ": " + err.Error()})
+		} else {
+			a.onClose(func() { file.Close() })
+			a.wire = a.Secrets.Writer(file)
+			handler = slog.NewMultiHandler(handler, slog.NewTextHandler(a.wire, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		}
+	}
+	a.Log = slog.New(handler)
+	slog.SetDefault(a.Log)
+	if a.Core.KeyWithheld {
+		a.Log.Warn("the saved key is not used, because it was saved for another URL than the one now set")
+	}
+	return problems
+}
+
+func (a *App) onClose(fn func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.closers = append(a.closers, fn)
+}
+
+// Close releases everything that the App has opened, newest first.
+func (a *App) Close() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, fn := range slices.Backward(a.closers) {
+		fn()
+	}
+}
+
+// Hermes returns a client of the configured Hermes.
+func (a *App) Hermes() *hermes.Backend {
+	return hermes.New(hermes.Options{URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log})
+}
+
+// runtime returns a runtime over one subdirectory of the state.
+func (a *App) runtime(state string) *runtime.Runtime {
+	db, library := store.New(filepath.Join(a.Core.StateDir, state)), skills.Open(a.Core.SkillsDir)
+	a.onClose(db.Close)
+	opts := runtime.Options{Store: db, Skills: library, Choice: a.Core.Choice, Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Log: a.Log}
+	if a.Core.Provider == nil {
+		opts.Backend = a.Hermes()
+	} else {
+		opts.Backend = provider.New(provider.Options{
+			Config: *a.Core.Provider, Instruction: a.Core.Instruction, Title: settings.Program, MaxRounds: a.Core.MaxRounds, Timeout: a.Core.Timeout,
+			Keepalive: a.Core.Keepalive, HTTP: a.http, Store: db, Tools: tools.Skills(library), Mask: a.Secrets.Mask, Log: a.Log,
+		})
+	}
+	return runtime.New(opts)
+}
+
+// Sessions returns the runtime of editors and terminals. Each Hermes has its own list of sessions,
+// since their memory is on that server; a provider's is in the store, and can move between providers.
+func (a *App) Sessions() *runtime.Runtime {
+	if a.Core.Provider != nil {
+		return a.runtime("sessions-provider")
+	}
+	sum := sha256.Sum256([]byte(a.Core.HermesURL))
+	return a.runtime("sessions-" + hex.EncodeToString(sum[:12]))
+}
+
+func toolbox(list func(context.Context) ([]*tools.Tool, error)) runtime.Toolbox {
+	return func(ctx context.Context) ([]runtime.Tool, error) {
+		found, err := list(ctx)
+		offered := make([]runtime.Tool, len(found))
+		for i, tool := range found {
+			offered[i] = tool
+		}
+		return offered, err
+	}
+}

@@ -1,0 +1,84 @@
+package app
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz"
+)
+
+const (
+	// recoveryDelay keeps a process from taking over unfinished work if the harness has started it
+	// only to list the models, and is about to kill it.
+	recoveryDelay = 2 * time.Second
+	// recoveryWorkers is small, since every process in the harness's pool recovers work.
+	recoveryWorkers = 2
+)
+
+// HarnessAgent is the Buzz agent of a process that buzz-acp has started. The agent is built when
+// it is first needed, and from then on also finishes the work of processes that have died.
+type HarnessAgent struct {
+	app *App
+	ctx context.Context
+	end context.CancelFunc
+
+	mu      sync.Mutex
+	agent   *Agent
+	running sync.WaitGroup
+}
+
+// HarnessAgent returns an agent that works until ctx ends or it is closed.
+func (a *App) HarnessAgent(ctx context.Context) *HarnessAgent {
+	h := &HarnessAgent{app: a}
+	h.ctx, h.end = context.WithCancel(ctx)
+	return h
+}
+
+// Get returns the agent, which it builds and starts if need be.
+func (h *HarnessAgent) Get() (*buzz.Teammate, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err := h.ctx.Err(); err != nil {
+		return nil, err
+	}
+	if h.agent != nil {
+		return h.agent.Teammate, nil
+	}
+	s, err := h.app.Source.Buzz(true)
+	if err != nil {
+		return nil, err
+	}
+	// The processes of the pool share the relay's quota and cannot see each other's use of it.
+	s.Pace = false
+	agent := h.app.Agent(s, false)
+	// The harness may have been given another relay as a flag, and answers would wait here for ever.
+	if s.Publish && h.app.Source.Env[settings.RelayURL] == "" {
+		if _, err := agent.Relay.Info(h.ctx); err != nil {
+			return nil, fmt.Errorf("%s is not set, and no relay answers at %s; give it to buzz-acp in its environment, not as a flag",
+				settings.RelayURL, s.RelayURL)
+		}
+	}
+	h.agent = agent
+	h.running.Go(func() { agent.Run(h.ctx, recoveryWorkers) })
+	return agent.Teammate, nil
+}
+
+// HarnessConnected starts the agent shortly, so that unfinished work is recovered even if no prompt comes.
+func (h *HarnessAgent) HarnessConnected() {
+	time.AfterFunc(recoveryDelay, func() {
+		if _, err := h.Get(); err != nil {
+			h.app.Log.Debug("not looking for unfinished work", "err", err)
+		}
+	})
+}
+
+// Close stops the agent and waits for it.
+func (h *HarnessAgent) Close() {
+	h.end()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.running.Wait()
+}

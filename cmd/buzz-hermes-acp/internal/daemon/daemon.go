@@ -1,0 +1,146 @@
+// Package daemon runs the long-lived process behind the relay and serve commands: the agent, its
+// subscription to the relay and the HTTP server.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+
+	"buzz-hermes-acp/acp"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/httpserver"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/tools"
+	"buzz-hermes-acp/tools/channel"
+)
+
+// Config says what a daemon does.
+type Config struct {
+	// Subscribe makes it receive messages from the relay itself, as the relay command does.
+	Subscribe bool
+	Endpoints settings.Endpoints
+	// Buzz has a nil Key if the daemon needs no relay.
+	Buzz settings.Buzz
+}
+
+// RelayConfig reads the settings of the relay command.
+func RelayConfig(source settings.Source) (Config, error) {
+	endpoints, endpointsErr := source.Endpoints()
+	agent, agentErr := source.Standalone(true)
+	return Config{Subscribe: true, Endpoints: endpoints, Buzz: agent}, errors.Join(endpointsErr, agentErr)
+}
+
+// ServeConfig reads the settings of the serve command, which needs an agent only for /webhook and /mcp.
+func ServeConfig(source settings.Source) (Config, error) {
+	endpoints, endpointsErr := source.Endpoints()
+	endpoints.Listen = cmp.Or(endpoints.Listen, settings.DefaultListen)
+	config := Config{Endpoints: endpoints}
+	var agentErr error
+	if endpoints.WebhookToken != "" || endpoints.MCPToken != "" {
+		config.Buzz, agentErr = source.Standalone(endpoints.WebhookToken != "")
+	}
+	return config, errors.Join(endpointsErr, agentErr)
+}
+
+// workers is how many turns may run at once. A daemon that only offers tools runs none, and leaves
+// them to processes that were set up for them.
+func (c Config) workers() int {
+	if !c.Subscribe && c.Endpoints.WebhookToken == "" {
+		return 0
+	}
+	return c.Buzz.MaxTurns
+}
+
+type daemon struct {
+	Config
+	app *app.App
+	// Both are nil if the daemon needs no relay.
+	agent    *app.Agent
+	listener *listen.Listener
+}
+
+// Run returns when ctx ends, and leaves running turns for the next start to pick up.
+func Run(ctx context.Context, a *app.App, config Config) error {
+	d := &daemon{Config: config, app: a}
+	var parts sync.WaitGroup
+	defer parts.Wait()
+	ctx, end := context.WithCancel(ctx)
+	defer end()
+	if d.Buzz.Key != nil {
+		if err := d.buildAgent(); err != nil {
+			return err
+		}
+	}
+	serve, err := d.listenHTTP()
+	if err != nil {
+		return err
+	}
+	if d.agent != nil {
+		parts.Go(func() { d.agent.Run(ctx, d.workers()) })
+	}
+	if d.Endpoints.WebhookToken != "" {
+		parts.Go(func() { d.listener.RunHooks(ctx) })
+	}
+	if d.Subscribe {
+		parts.Go(func() { d.listener.Run(ctx) })
+	}
+	return serve(ctx)
+}
+
+func (d *daemon) buildAgent() error {
+	d.agent = d.app.Agent(d.Buzz, d.Subscribe)
+	db := d.agent.Runtime.Store()
+	// An empty write finds a state that cannot be used now, and not at the first message.
+	if err := db.Write(func(*store.Tx) {}); err != nil {
+		return err
+	}
+	opts := listen.Options{
+		Teammate: d.agent.Teammate, Relay: d.agent.Relay, Key: d.Buzz.Key, Store: db, Gate: d.Buzz.Intake.Gate,
+		Handle: d.Buzz.Handle, Name: app.DefaultName, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.app.Log,
+	}
+	if d.app.Core.Provider == nil { // a provider has it as its system message
+		opts.Persona = d.app.Core.Instruction
+	}
+	var logged string // the same failure recurs each time the channels are listed
+	opts.OnChannels = func(ctx context.Context, channels []buzz.Channel) {
+		err := d.agent.SyncProfile(ctx, channels)
+		if err != nil && ctx.Err() == nil && err.Error() != logged {
+			logged = err.Error()
+			d.app.Log.Warn("cannot publish the profile, so the agent may be missing from @-completion", "err", err)
+		}
+	}
+	d.listener = listen.New(opts)
+	return nil
+}
+
+// listenHTTP binds the address, if one is set, and returns a function that serves until ctx ends.
+func (d *daemon) listenHTTP() (func(context.Context) error, error) {
+	endpoints, log := d.Endpoints, d.app.Log
+	if endpoints.Listen == "" {
+		return func(ctx context.Context) error { <-ctx.Done(); return nil }, nil
+	}
+	listener, err := net.Listen("tcp", endpoints.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", settings.Listen, err)
+	}
+	remote := d.app.RemoteACP()
+	serveACP := func(ctx context.Context, in io.Reader, out io.Writer) error { return acp.Serve(ctx, in, out, remote) }
+	opts := httpserver.Options{Health: d.health, Metrics: d.writeMetrics, Log: log}
+	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
+	if d.agent != nil {
+		mcp := tools.Handler(settings.Program, d.app.Version, channel.ByToken(d.agent.Teammate, d.Buzz.Home))
+		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.Hook, log)}
+		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: mcp}
+	}
+	log.Info("listening", "address", listener.Addr().String(),
+		"webhook", endpoints.WebhookToken != "", "acp", endpoints.ACPToken != "", "mcp", endpoints.MCPToken != "")
+	return func(ctx context.Context) error { return httpserver.Serve(ctx, listener, opts) }, nil
+}

@@ -1,0 +1,204 @@
+// Package setup holds the init command's wizard and the doctor command's checks.
+package setup
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+// Options are the flags of the init command.
+type Options struct {
+	HermesURL, HermesKeyFile            string
+	Relay, Owner, AuthTag, Name, Invite string
+	Systemd                             string // the unit file to write
+	MCP, Desktop, Editors               bool
+	Wait                                time.Duration // for the agent to be added to a channel
+}
+
+// wizard is one run of init. It puts each choice into the App's copy of the environment, from
+// where the choice is read, checked and saved like any other setting.
+type wizard struct {
+	Options
+	app *app.App
+	in  *bufio.Reader // nil if nothing is asked
+	out io.Writer
+}
+
+// Init completes the settings, saves them and gets the agent into a channel. It asks for what is
+// missing, unless in is nil.
+func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Writer) error {
+	var err error
+	if a.Source, err = settings.Load(os.Environ(), a.EnvFile, true); err != nil {
+		return err
+	}
+	if a.Source.File == "" {
+		return app.Usagef("there is no home directory to save the settings in; name a file with --env-file")
+	}
+	if a.Source.File, err = filepath.Abs(a.Source.File); err != nil {
+		return err
+	}
+	if opts.Systemd != "" && filepath.Ext(opts.Systemd) != ".service" {
+		return app.Usagef("--systemd takes the unit's file, such as /etc/systemd/system/%s.service", settings.Program)
+	}
+	fromFlags := settings.Values{
+		settings.HermesURL: opts.HermesURL, settings.RelayURL: opts.Relay, settings.Owner: opts.Owner,
+		settings.AuthTag: opts.AuthTag, settings.Handle: opts.Name,
+	}
+	for name, value := range fromFlags {
+		if value != "" {
+			a.Source.Env[name] = value
+		}
+	}
+	w := &wizard{Options: opts, app: a, out: out}
+	if in != nil {
+		w.in = bufio.NewReader(in)
+	}
+	return w.run(ctx)
+}
+
+// run goes through the steps. It shows new secrets and writes launchers only after the settings are
+// saved, so that neither refers to settings that a failure has lost.
+func (w *wizard) run(ctx context.Context) error {
+	hermesSteps, err := w.findHermes(ctx)
+	if err != nil {
+		return err
+	}
+	w.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)", func(text string) error {
+		_, err := relay.NormalizeURL(text)
+		return err
+	})
+	var b settings.Buzz
+	inBuzz := w.app.Source.Get(settings.RelayURL) != ""
+	if inBuzz {
+		if b, err = w.chooseIdentity(); err != nil {
+			return err
+		}
+	} else if w.Invite != "" || w.Systemd != "" {
+		return app.Usagef("--invite and --systemd need a relay; give it with --relay")
+	}
+	token := w.chooseMCP()
+	endpoints, err := w.app.Source.Endpoints()
+	if err != nil {
+		return err
+	}
+	if err := settings.Save(w.app.Source.File, w.app.Source.ToSave(w.app.Core.Provider != nil)); err != nil {
+		return err
+	}
+	fmt.Fprintf(w.out, "The settings are saved in %s.\n%s", w.app.Source.File, hermesSteps)
+	w.printMCP(endpoints, token)
+	if err := w.writeLaunchers(b, inBuzz); err != nil || !inBuzz {
+		return err
+	}
+	return w.join(ctx, w.app.Agent(b, false))
+}
+
+// ask fills in a setting that nothing has set, if there is someone to ask. It asks until the answer
+// is empty or passes the check, so that one slip does not cost the answers before it.
+func (w *wizard) ask(name settings.Name, question string, check func(string) error) {
+	for w.in != nil && w.app.Source.Get(name) == "" {
+		w.app.Source.Env[name] = w.answer(question)
+		if w.app.Source.Get(name) == "" {
+			return
+		}
+		if err := check(w.app.Source.Get(name)); err != nil {
+			fmt.Fprintf(w.out, "That will not do: %v.\n", err)
+			delete(w.app.Source.Env, name)
+		}
+	}
+}
+
+func (w *wizard) answer(question string) string {
+	fmt.Fprintf(w.out, "%s: ", question)
+	line, _ := w.in.ReadString('\n') // the end of input is an empty answer
+	return strings.TrimSpace(line)
+}
+
+// chooseIdentity settles the owner and the key, and returns the agent's settings.
+func (w *wizard) chooseIdentity() (settings.Buzz, error) {
+	if w.app.Source.Get(settings.AuthTag) == "" {
+		w.ask(settings.Owner, "Your own npub, from your Buzz profile", func(text string) error {
+			_, err := nostr.ParsePubKey(text)
+			return err
+		})
+	}
+	if err := w.chooseKey(); err != nil {
+		return settings.Buzz{}, err
+	}
+	b, err := w.app.Source.Standalone(true)
+	if err != nil {
+		if w.app.Source.Get(settings.Owner)+w.app.Source.Get(settings.AuthTag) == "" && b.Intake.Gate.Audience == listen.OwnerOnly {
+			err = fmt.Errorf("%w\n%s", err, "Run init again with --owner or --auth-tag. The agent keeps its key.")
+		}
+		return b, err
+	}
+	if b.Owner != "" {
+		fmt.Fprintf(w.out, "Its owner is %s.\n", b.Owner.Npub())
+	}
+	return b, nil
+}
+
+// chooseKey finds the agent's key, or creates one.
+func (w *wizard) chooseKey() error {
+	id, err := w.app.Source.Identity()
+	if err != nil {
+		return err
+	}
+	// Saving another key would cost the agent its channels, and perhaps the only copy of the old one.
+	if saved := w.app.Source.SavedKey(); saved != nil && (id.Key == nil || id.Key.Public() != saved.Public()) {
+		return fmt.Errorf("%s has another key than the environment; unset one, or use --env-file for a second agent", w.app.Source.File)
+	}
+	if id.Key == nil {
+		if w.app.Source.Get(settings.KeyFile) == "" {
+			// Named after the settings file, so that two agents never share a key by accident.
+			id.File = w.app.Source.File + ".identity.json"
+			if filepath.Base(w.app.Source.File) == "env" {
+				id.File = filepath.Join(filepath.Dir(w.app.Source.File), "identity.json")
+			}
+		}
+		if id.Key, err = settings.CreateIdentity(id.File); err != nil {
+			return err
+		}
+	}
+	if w.app.Source.Get(settings.PrivateKey+"_FILE")+w.app.Source.Get(settings.NostrKey+"_FILE") == "" && id.File != "" {
+		w.app.Source.Env[settings.KeyFile] = id.File
+		fmt.Fprintf(w.out, "The agent's key is in %s; back it up.\n", id.File)
+	}
+	fmt.Fprintf(w.out, "The agent is %s.\n", id.Key.Public().Npub())
+	return nil
+}
+
+// arguments returns what runs a command with these settings.
+func (w *wizard) arguments(command string) []string {
+	if w.app.Source.File == settings.DefaultFile() {
+		return []string{command}
+	}
+	return []string{command, "--env-file", w.app.Source.File}
+}
+
+func (w *wizard) commandLine(command string) string {
+	words := w.arguments(command)
+	words[len(words)-1] = shellWord(words[len(words)-1])
+	return settings.Program + " " + strings.Join(words, " ")
+}
+
+func shellWord(word string) string {
+	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+func (w *wizard) reconfigure() error { return w.app.Configure(slog.LevelError) }

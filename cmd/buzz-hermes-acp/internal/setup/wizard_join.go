@@ -1,0 +1,102 @@
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+const (
+	channelPollInterval = 2 * time.Second
+	// maxNamed keeps a list of channels to a line or two.
+	maxNamed = 8
+)
+
+// join gets the agent onto the relay and into a channel, saying what only a person can do.
+func (w *wizard) join(ctx context.Context, agent *app.Agent) error {
+	if w.Invite != "" {
+		if err := agent.Relay.ClaimInvite(ctx, w.Invite); err != nil {
+			return fmt.Errorf("the invite was not claimed: %w", err)
+		}
+		fmt.Fprintln(w.out, "The invite is claimed.")
+	}
+	ready, err := w.awaitChannel(ctx, agent)
+	if err != nil {
+		return err
+	}
+	start := w.commandLine("relay")
+	if w.Systemd != "" {
+		start = "systemctl enable --now " + shellWord(w.Systemd)
+	}
+	if !ready && w.Wait > 0 {
+		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", w.Wait, start)
+	}
+	me, _ := agent.Person(ctx, agent.Self()) // without a profile it goes by the settings
+	fmt.Fprintf(w.out, "\nNext: run `%s`, and mention @%s.\n", start, cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))
+	return nil
+}
+
+func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, error) {
+	shown, published := "", false
+	for deadline := time.Now().Add(w.Wait); ; time.Sleep(channelPollInterval) {
+		channels, err := agent.ActiveChannels(ctx)
+		refusal, _ := errors.AsType[*relay.Refusal](err)
+		ready, step := len(channels) > 0, channelSteps(agent.Self(), agent.Settings.Group)
+		switch {
+		case refusal != nil && refusal.Cause == relay.NotMember:
+			step = "the relay is closed, so " + admissionSteps(agent.Self())
+		case err != nil && shown == "":
+			return false, fmt.Errorf("the relay at %s: %w; `%s` may tell why", agent.Settings.RelayURL, err, w.commandLine("doctor"))
+		case err != nil: // a relay that has answered before may be restarting
+			step = shown
+		case !published || ready:
+			// Published early, the profile lets whoever adds the agent find it by name.
+			if err := agent.SyncProfile(ctx, channels); err != nil {
+				fmt.Fprintf(w.out, "\nThe profile was not published: %v\n", err)
+			}
+			published = true
+		}
+		if ready {
+			fmt.Fprintf(w.out, "\nThe agent is in %s.\n", channelNames(channels))
+			return true, nil
+		}
+		if step != shown {
+			fmt.Fprintf(w.out, "\nTo do: %s.\n", step)
+			if w.Wait == 0 {
+				return false, nil
+			}
+			fmt.Fprintf(w.out, "Waiting for that, for up to %s. Ctrl-C loses nothing", w.Wait)
+			shown = step
+		}
+		fmt.Fprint(w.out, ".")
+		if time.Now().After(deadline) {
+			fmt.Fprintln(w.out)
+			return false, nil
+		}
+	}
+}
+
+func channelNames(channels []buzz.Channel) string {
+	var names []string
+	for _, c := range channels {
+		if c.DM {
+			names = append(names, "a direct message")
+		} else {
+			names = append(names, strconv.Quote(c.Name))
+		}
+	}
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > maxNamed {
+		return fmt.Sprintf("%d channels", len(channels))
+	}
+	return strings.Join(names, ", ")
+}

@@ -1,0 +1,166 @@
+// Package status reads the unfinished work in agents' state directories, and retries or discards
+// undelivered messages. It needs no key, since under Buzz Desktop the user's shell has none.
+package status
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// Agent is the unfinished work of one agent.
+type Agent struct {
+	State string `json:"state"` // the directory
+	buzz.Status
+}
+
+// Dirs returns the state directories to show, and the remaining ones. If s names a key and a relay,
+// only that agent's is to be shown.
+func Dirs(stateDir string, s settings.Buzz) (chosen, others []string, err error) {
+	entries, err := os.ReadDir(stateDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, nil, err
+	}
+	var dirs []string
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), "agent-") {
+			dirs = append(dirs, filepath.Join(stateDir, entry.Name()))
+		}
+	}
+	if s.Key == nil || s.RelayURL == "" {
+		return dirs, nil, nil
+	}
+	own := filepath.Join(stateDir, buzz.StateName(s.Key.Public(), s.RelayURL))
+	return []string{own}, slices.DeleteFunc(dirs, func(dir string) bool { return dir == own }), nil
+}
+
+// Read returns the status in each of dirs. It creates nothing.
+func Read(dirs ...string) ([]Agent, error) {
+	all := []Agent{}
+	for _, dir := range dirs {
+		db := store.New(dir)
+		status, err := buzz.ReadStatus(db)
+		db.Close()
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, Agent{dir, status})
+	}
+	return all, nil
+}
+
+// HasUnfinished is false for a state that cannot be read, which doctor reports.
+func HasUnfinished(dir string) bool {
+	agents, err := Read(dir)
+	return err == nil && !agents[0].Idle()
+}
+
+// CheckWritable fails unless a lock can be taken in stateDir, which it creates.
+func CheckWritable(stateDir string) error {
+	lock, err := store.New(stateDir).Lock(context.Background(), "doctor", nil)
+	if err == nil {
+		lock.Release()
+	}
+	return err
+}
+
+// Verify checks the integrity of the state in dir, if there is one, and counts its undelivered messages.
+func Verify(dir string) (undelivered int, err error) {
+	db := store.New(dir)
+	defer db.Close()
+	if !db.Exists() {
+		return 0, nil
+	}
+	status, err := buzz.ReadStatus(db)
+	if err != nil {
+		return 0, err
+	}
+	return len(status.Undelivered), db.Check()
+}
+
+// Amend deletes the undelivered messages with the numbers in discard and, if retry is set, has the
+// rest sent again. It updates all to match. Nothing changes unless each number is in exactly one agent.
+func Amend(all []Agent, discard []int64, retry bool) error {
+	for _, number := range discard {
+		holders := slices.DeleteFunc(slices.Clone(all), func(s Agent) bool { return !s.holds(number) })
+		if len(holders) != 1 {
+			return app.Usagef("%d agents here have an undelivered message number %d; it must be exactly one", len(holders), number)
+		}
+	}
+	if !retry && len(discard) == 0 {
+		return nil
+	}
+	for i := range all {
+		if err := all[i].amend(discard, retry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Agent) amend(discard []int64, retry bool) error {
+	if len(s.Undelivered) == 0 {
+		return nil
+	}
+	db := store.New(s.State)
+	defer db.Close()
+	err := db.Write(func(tx *store.Tx) {
+		for _, number := range discard {
+			if s.holds(number) {
+				tx.DeleteLetter(number)
+			}
+		}
+		if retry {
+			tx.RetryLetters()
+		}
+	})
+	if err == nil {
+		s.Status, err = buzz.ReadStatus(db)
+	}
+	return err
+}
+
+// Idle reports whether nothing is running, waiting or undelivered.
+func (s Agent) Idle() bool { return len(s.Work)+len(s.Undelivered) == 0 }
+
+func (s Agent) holds(number int64) bool {
+	return slices.ContainsFunc(s.Undelivered, func(u buzz.Undelivered) bool { return u.Number == number })
+}
+
+func (s Agent) String() string {
+	var out strings.Builder
+	entry := func(heading string, since time.Time, place buzz.Place, text string) {
+		fmt.Fprintf(&out, "\n%s, for %s, in channel %s", heading, time.Since(since).Round(time.Second), place.Channel)
+		if place.Thread.Root != "" {
+			fmt.Fprintf(&out, ", thread %s", place.Thread.Root)
+		}
+		fmt.Fprintf(&out, "\n    %s\n", strings.ReplaceAll(text, "\n", "\n    "))
+	}
+	fmt.Fprintf(&out, "State: %s\n", s.State)
+	for _, w := range s.Work {
+		heading := "Waiting"
+		if w.Running {
+			heading = strings.TrimSpace("Running " + string(w.Run))
+		}
+		entry(heading, w.Since, w.Place, w.Text)
+	}
+	for _, u := range s.Undelivered {
+		state := "waits"
+		if u.Refused {
+			state = "refused"
+		}
+		entry(fmt.Sprintf("Undelivered %d (%s)", u.Number, strings.TrimSuffix(state+": "+u.Problem, ": ")), u.Since, u.Place, u.Text)
+	}
+	return out.String()
+}
