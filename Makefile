@@ -32,7 +32,7 @@ install:
 	go install $(LINK) $(MAIN)
 
 demo: build
-	@BUZZ_HERMES_BIN='$(BIN)' go run $(MAIN)/internal/demo
+	@BUZZ_HERMES_BIN='$(BIN)' go run $(MAIN)/internal/dev/demo
 
 # The tests mostly wait, so more of them run at once than there are cores.
 test: build
@@ -45,7 +45,7 @@ e2e: build $(HERMES)/ready $(NODE_READY)
 	$(REAL) go test -tags e2e -run 'Real' -count 1 -p 1 -timeout 30m ./...
 
 bench: build $(HERMES)/ready $(NODE_READY)
-	$(REAL) go run $(MAIN)/internal/bench $(ARGS)
+	$(REAL) go run $(MAIN)/internal/dev/bench $(ARGS)
 
 vet:
 	for os in linux darwin windows; do GOOS=$$os go vet -tags e2e ./... || exit 1; done
@@ -60,7 +60,7 @@ dist:
 		GOOS=$$os GOARCH=$$arch go build $(LINK) -o dist/$$dir/ $(MAIN) && cp -R README.md CHANGELOG.md docs dist/$$dir/ && \
 			mkdir dist/$$dir/skills && cp -R skills/bundled dist/$$dir/skills/ || exit 1; \
 	done
-	go run $(MAIN)/internal/pack dist
+	go run $(MAIN)/internal/dev/pack dist
 
 clean:
 	rm -rf bin dist

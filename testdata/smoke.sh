@@ -7,7 +7,7 @@ binary=${1:-$root/bin/buzz-hermes-acp}
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-go build -C "$root" -o "$work/standin" ./cmd/buzz-hermes-acp/internal/standin
+go build -C "$root" -o "$work/standin" ./cmd/buzz-hermes-acp/internal/dev/standin
 env -i PATH="$PATH" HOME="$work" "$work/standin" "$binary" <"$root/testdata/smoke.jsonl" >"$work/replies"
 
 passed=0 failed=0

@@ -38,6 +38,16 @@ type Fault struct {
 // block or use the relay's controls.
 func (r *Relay) SetFault(decide func(Call) Fault) { r.fault.Store(&decide) }
 
+// OnPath returns a function for [Relay.SetFault] that gives the fault to every call to one path.
+func OnPath(path string, fault Fault) func(Call) Fault {
+	return func(c Call) Fault {
+		if c.Path == path {
+			return fault
+		}
+		return Fault{}
+	}
+}
+
 // faultFor returns the call's fault, having served its delay.
 func (r *Relay) faultFor(ctx context.Context, call Call) Fault {
 	decide := r.fault.Load()

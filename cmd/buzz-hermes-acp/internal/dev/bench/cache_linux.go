@@ -1,0 +1,17 @@
+package main
+
+import (
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// reload has the kernel read a program from disk on its next start, as it does an installed one.
+// A file that was just written sits in the cache in larger pieces, each of which counts as resident
+// in full once one byte of it is used.
+func reload(path string) {
+	file := must(os.Open(path))
+	defer file.Close()
+	mustSucceed(file.Sync())
+	mustSucceed(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))
+}

@@ -1,0 +1,130 @@
+// Package fullstack plays one long scenario with two agents, under the real buzz-acp and in relay mode.
+package fullstack
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// scenario reaches the relay only over the wire. The relay is real if BUZZ_TEST_RELAY_URL is set,
+// and Hermes is real if HERMES_BIN is.
+type scenario struct {
+	env    *testenv.Env
+	owner  *testenv.OwnerClient
+	second *nostr.SecretKey // another agent of the same owner
+	work   string           // where a real Hermes runs commands; "" for the fake
+	files  string
+
+	mu      sync.Mutex
+	prompts []hermestest.Prompt
+}
+
+func newScenario(t *testing.T) *scenario {
+	s := &scenario{second: nostr.GenerateKey(), files: t.TempDir()}
+	s.env = testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: s.script}})
+	if os.Getenv("HERMES_BIN") != "" {
+		hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
+		s.env.UseRealHermes(hermes)
+		s.work = hermes.WorkDir()
+	}
+	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
+		s.env.Vars["BUZZ_RELAY_URL"] = url
+	}
+	t.Logf("real Hermes: %t; real relay: %t", s.work != "", s.env.Vars["BUZZ_RELAY_URL"] != s.env.Relay.URL())
+	s.env.Vars["BUZZ_HERMES_FILES_DIR"], s.env.Vars["BUZZ_HERMES_MAX_AGENT_HOPS"] = s.files, "2"
+	s.owner = s.env.ConnectOwner(s.env.Vars["BUZZ_RELAY_URL"])
+	var err error
+	s.env.Channel.ID, err = relaytest.CreateChannel(t.Context(), s.owner.Client, s.env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()}})
+	check.NoError(t, err)
+	s.owner.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Owner"}`})
+	return s
+}
+
+// script does what the last request says: "run COMMAND", "say TEXT", or "hand over to NAME".
+func (s *scenario) script(p hermestest.Prompt) hermestest.Reply {
+	s.mu.Lock()
+	s.prompts = append(s.prompts, p)
+	s.mu.Unlock()
+	request := p.Input[max(0, strings.LastIndex(p.Input, "equest from")):]
+	after := func(word string) (string, bool) {
+		_, rest, found := strings.Cut(request, " "+word+" ")
+		line, _, _ := strings.Cut(rest, "\n")
+		return line, found
+	}
+	if command, ok := after("run"); ok && p.Round == 0 {
+		return hermestest.Shell(command)
+	} else if ok {
+		return hermestest.Say("finished " + command)
+	}
+	if name, ok := after("hand over to"); ok {
+		return hermestest.Say("@" + name + " hand over to " + map[string]string{"Hermes": "Second", "Second": "Hermes"}[name])
+	}
+	text, _ := after("say")
+	return hermestest.Say(text)
+}
+
+// promptsFor returns the first rounds in which a message was a request.
+func (s *scenario) promptsFor(id nostr.ID) []hermestest.Prompt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(s.prompts), func(p hermestest.Prompt) bool {
+		return p.Round > 0 || !strings.Contains(p.Input[max(0, strings.Index(p.Input, "equest")):], "id "+string(id))
+	})
+}
+
+// command returns a program with the environment of one of the two agents.
+func (s *scenario) command(key *nostr.SecretKey, name, program string, args ...string) *exec.Cmd {
+	env := *s.env
+	env.Bin, env.Vars = program, maps.Clone(env.Vars)
+	maps.Copy(env.Vars, map[string]string{"BUZZ_PRIVATE_KEY": key.Nsec(), "BUZZ_AUTH_TAG": env.OwnerTag(key), "BUZZ_AGENT_HANDLE": name})
+	cmd := env.Command(args...)
+	cmd.Stdout, cmd.Stderr = s.env.Log, s.env.Log
+	return cmd
+}
+
+func (s *scenario) ask(root nostr.ID, text string) nostr.Event {
+	s.env.T.Helper()
+	return s.owner.Publish(testenv.Message(s.env.Channel.ID, root, "@Hermes "+text, s.env.Agent.Public()))
+}
+
+// postsIn matches the messages of both agents in a channel.
+func (s *scenario) postsIn(channel nostr.ChannelID) nostr.Filter {
+	return nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()}, Channels: []nostr.ChannelID{channel}}
+}
+
+// postsTagged returns the messages with a tag that either agent posted in a channel.
+func (s *scenario) postsTagged(channel nostr.ChannelID, tag, value string) []nostr.Event {
+	s.env.T.Helper()
+	return s.owner.Tagged(s.postsIn(channel), tag, value)
+}
+
+// wantAnswer waits for the answer to a question, and checks that it holds a text.
+func (s *scenario) wantAnswer(question nostr.Event, want string) nostr.Event {
+	s.env.T.Helper()
+	answer := s.owner.AwaitTagged(s.postsIn(question.Channel()), "trigger", string(question.ID))[0]
+	check.Contains(s.env.T, answer.Content, want)
+	return answer
+}
+
+// makeTarget creates a directory for a command to remove, and returns a function that tells whether it is still there.
+func (s *scenario) makeTarget(name string) (exists func() bool) {
+	if s.work == "" {
+		return func() bool { return !slices.Contains(s.env.Hermes.Executed(), "rm -rf ./"+name) }
+	}
+	check.NoError(s.env.T, os.Mkdir(filepath.Join(s.work, name), 0o700))
+	return func() bool { _, err := os.Stat(filepath.Join(s.work, name)); return err == nil }
+}

@@ -1,0 +1,60 @@
+package testenv
+
+import (
+	"fmt"
+	"path/filepath"
+
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// State is the agent's state directory.
+type State struct{ env *Env }
+
+// Status is one agent's entry in the output of `status --json`.
+type Status struct {
+	Work []struct {
+		Message nostr.ID
+		Text    string
+		Running bool
+		Run     string
+	}
+	Undelivered []struct {
+		Number  int
+		Text    string
+		Refused bool
+		Problem string
+	}
+}
+
+// Status asks the status command what the agent has not finished.
+func (s *State) Status() Status {
+	s.env.T.Helper()
+	return Decode[[]Status](s.env.T, s.env.MustRun("", "status", "--json").Stdout)[0]
+}
+
+// Idle reports whether nothing is running, waiting or undelivered.
+func (s *State) Idle() bool {
+	s.env.T.Helper()
+	status := s.Status()
+	return len(status.Work) == 0 && len(status.Undelivered) == 0
+}
+
+// AwaitUndelivered waits until exactly n messages are in the outbox.
+func (s *State) AwaitUndelivered(n int) {
+	s.env.T.Helper()
+	check.Eventually(s.env.T, fmt.Sprint(n, " undelivered messages"), func() bool { return len(s.Status().Undelivered) == n })
+}
+
+// File returns the path of the agent's database, which must exist and be the only agent's.
+func (s *State) File() string {
+	s.env.T.Helper()
+	files, err := filepath.Glob(filepath.Join(s.env.Vars["BUZZ_HERMES_STATE_DIR"], "agent-*", "state.db"))
+	if len(files) != 1 {
+		s.env.T.Fatalf("the agents' databases are %q: %v", files, err)
+	}
+	return files[0]
+}
+
+// Lose gives later commands an empty state.
+func (s *State) Lose() { s.env.Vars["BUZZ_HERMES_STATE_DIR"] = s.env.T.TempDir() }
