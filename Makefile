@@ -13,7 +13,10 @@ HERMES         := $(TOOLS)/hermes-$(HERMES_VERSION)
 NODE           := $(TOOLS)/node
 NODE_READY     := $(NODE)/ready-$(firstword $(shell echo '$(NODE_PACKAGES)' | cksum))
 LINT           := $(TOOLS)/lint-$(LINT_VERSION)/golangci-lint
-REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)'
+# The first release, whose state the upgrade tests start from. It is built from this repository's history.
+V1_COMMIT      := 508a907
+V1             := $(TOOLS)/$(NAME)-$(V1_COMMIT)$(shell go env GOEXE)
+REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)' BUZZ_HERMES_V1_BIN='$(V1)'
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 RACE      := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && echo -race)
@@ -41,7 +44,7 @@ test: build
 smoke: build
 	testdata/smoke.sh '$(BIN)'
 
-e2e: build $(HERMES)/ready $(NODE_READY)
+e2e: build $(HERMES)/ready $(NODE_READY) $(V1)
 	$(REAL) go test -tags e2e -run 'Real' -count 1 -p 1 -timeout 30m ./...
 
 bench: build $(HERMES)/ready $(NODE_READY)
@@ -74,6 +77,13 @@ $(NODE_READY):
 	mkdir -p '$(NODE)' && rm -f '$(NODE)'/ready-*
 	npm install --silent --prefix '$(NODE)' $(NODE_PACKAGES)
 	touch '$@'
+
+$(V1):
+	@git cat-file -e '$(V1_COMMIT)^{commit}' || { echo 'The upgrade tests need commit $(V1_COMMIT); run git fetch --unshallow.' >&2; exit 1; }
+	rm -rf '$@.src' && mkdir -p '$@.src'
+	git archive $(V1_COMMIT) | tar -x -C '$@.src'
+	go build -C '$@.src' -buildvcs=false -o '$@' $(MAIN)
+	rm -rf '$@.src'
 
 $(LINT):
 	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
