@@ -64,9 +64,9 @@ func newChannelID() nostr.ChannelID {
 
 // AddChannel creates a channel, publishes its metadata and notifies its members.
 func (r *Relay) AddChannel(spec Channel) nostr.ChannelID {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.create(spec, roleMember)
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	return r.state.create(spec, roleMember)
 }
 
 // AddMember adds a person to a channel from [Relay.AddChannel].
@@ -80,22 +80,22 @@ func (r *Relay) RemoveMember(id nostr.ChannelID, key nostr.PubKey) { r.assign(id
 
 // Archive makes a channel read-only.
 func (r *Relay) Archive(id nostr.ChannelID) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.channels[id].archived = true
-	r.describe(r.channels[id])
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	r.state.channels[id].archived = true
+	r.state.publishMetadata(r.state.channels[id])
 }
 
 func (r *Relay) assign(id nostr.ChannelID, key nostr.PubKey, role string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.setRole(r.channels[id], key, role, r.key.Public())
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	r.state.setRole(r.state.channels[id], key, role, r.state.key.Public())
 }
 
-// Everything below needs r.mu.
+// Everything below needs st.mu.
 
 // create gives the role to the Members of spec.
-func (r *Relay) create(spec Channel, role string) nostr.ChannelID {
+func (st *state) create(spec Channel, role string) nostr.ChannelID {
 	ch := &channel{id: cmp.Or(spec.ID, newChannelID()), name: spec.Name, kind: cmp.Or(spec.Type, typeStream),
 		open: spec.Open, roles: map[nostr.PubKey]string{}}
 	for _, key := range spec.Members {
@@ -104,26 +104,27 @@ func (r *Relay) create(spec Channel, role string) nostr.ChannelID {
 	for _, key := range spec.Bots {
 		ch.roles[key] = roleBot
 	}
-	r.channels[ch.id] = ch
-	r.describe(ch)
-	r.list(ch)
+	st.channels[ch.id] = ch
+	st.publishMetadata(ch)
+	st.publishMembers(ch)
 	for key := range ch.roles {
-		r.notify(ch, key, r.key.Public())
+		st.publishMembershipChange(ch, key, st.key.Public())
 	}
 	return ch.id
 }
 
 // setRole removes the key if the role is "".
-func (r *Relay) setRole(ch *channel, key nostr.PubKey, role string, actor nostr.PubKey) {
-	if ch.roles[key] = role; role == "" {
+func (st *state) setRole(ch *channel, key nostr.PubKey, role string, actor nostr.PubKey) {
+	ch.roles[key] = role
+	if role == "" {
 		delete(ch.roles, key)
-		r.revoke(ch, key)
+		st.closeSubscriptions(ch, key)
 	}
-	r.list(ch)
-	r.notify(ch, key, actor)
+	st.publishMembers(ch)
+	st.publishMembershipChange(ch, key, actor)
 }
 
-func (r *Relay) describe(ch *channel) {
+func (st *state) publishMetadata(ch *channel) {
 	visibility := "private"
 	if ch.open {
 		visibility = "public"
@@ -135,94 +136,94 @@ func (r *Relay) describe(ch *channel) {
 			tags = append(tags, nostr.Tag{"p", string(key)})
 		}
 	}
-	if !r.opts.Plain {
+	if !st.opts.Plain {
 		tags = append(tags, nostr.Tag{"closed"}, nostr.Tag{"t", ch.kind})
 	}
 	if ch.archived {
 		tags = append(tags, nostr.Tag{"archived", "true"})
 	}
-	r.announce(nostr.Event{Kind: nostr.KindChannel, Tags: tags})
+	st.publishAsRelay(nostr.Event{Kind: nostr.KindChannel, Tags: tags})
 }
 
-func (r *Relay) list(ch *channel) {
+func (st *state) publishMembers(ch *channel) {
 	tags := nostr.Tags{{"d", string(ch.id)}}
 	for _, key := range slices.Sorted(maps.Keys(ch.roles)) {
 		tag := nostr.Tag{"p", string(key)}
-		if !r.opts.Plain {
+		if !st.opts.Plain {
 			tag = append(tag, "", ch.roles[key])
 		}
 		tags = append(tags, tag)
 	}
-	r.announce(nostr.Event{Kind: nostr.KindMembers, Tags: tags})
+	st.publishAsRelay(nostr.Event{Kind: nostr.KindMembers, Tags: tags})
 }
 
-func (r *Relay) notify(ch *channel, key, actor nostr.PubKey) {
-	if r.opts.Plain {
+func (st *state) publishMembershipChange(ch *channel, key, actor nostr.PubKey) {
+	if st.opts.Plain {
 		return
 	}
 	kind, change := nostr.KindMemberAdded, "member_added"
 	if ch.role(key) == "" {
 		kind, change = nostr.KindMemberRemoved, "member_removed"
 	}
-	r.announce(nostr.Event{Kind: kind, Tags: nostr.Tags{{"p", string(key)}, {"h", string(ch.id)}},
+	st.publishAsRelay(nostr.Event{Kind: kind, Tags: nostr.Tags{{"p", string(key)}, {"h", string(ch.id)}},
 		Content: fmt.Sprintf(`{"type":%q,"channel_id":%q,"actor":%q}`, change, ch.id, actor)})
 }
 
-// announce publishes as the relay. A new version is dated after the last, so that it wins.
-func (r *Relay) announce(e nostr.Event) {
-	e.PubKey, e.CreatedAt = r.key.Public(), r.now()
-	if old := r.current(&e); old != nil {
+// publishAsRelay publishes as the relay. A new version is dated after the last, so that it wins.
+func (st *state) publishAsRelay(e nostr.Event) {
+	e.PubKey, e.CreatedAt = st.key.Public(), st.now()
+	if old := st.currentVersion(&e); old != nil {
 		e.CreatedAt = max(e.CreatedAt, old.CreatedAt+1)
 	}
-	r.commit(r.key.Sign(e))
+	st.commit(st.key.Sign(e))
 }
 
-// manage carries out an event that creates a channel or changes its members, and accepts any other.
-func (r *Relay) manage(e *nostr.Event) verdict {
-	ch, subject := r.channels[e.Channel()], nostr.PubKey(e.Tags.Value("p"))
+// applyChannelCommand carries out an event that creates a channel or changes its members, and accepts any other.
+func (st *state) applyChannelCommand(e *nostr.Event) ack {
+	ch, subject := st.channels[e.Channel()], nostr.PubKey(e.Tags.Value("p"))
 	switch e.Kind {
 	case kindCreateChannel:
 		if ch != nil {
-			return verdict{message: "duplicate: channel already exists"}
+			return ack{message: "duplicate: channel already exists"}
 		}
 		if e.Tags.Value("name") == "" {
-			return verdict{message: "invalid: channel name is required"}
+			return ack{message: "invalid: channel name is required"}
 		}
-		r.create(Channel{ID: e.Channel(), Name: e.Tags.Value("name"), Type: e.Tags.Value("channel_type"),
+		st.create(Channel{ID: e.Channel(), Name: e.Tags.Value("name"), Type: e.Tags.Value("channel_type"),
 			Open: e.Tags.Value("visibility") != "private", Members: []nostr.PubKey{e.PubKey}}, roleOwner)
 	case kindAddMember:
 		if !subject.Valid() {
-			return verdict{message: "invalid: missing p tag"}
+			return ack{message: "invalid: missing p tag"}
 		}
-		r.setRole(ch, subject, cmp.Or(e.Tags.Value("role"), roleMember), e.PubKey)
+		st.setRole(ch, subject, cmp.Or(e.Tags.Value("role"), roleMember), e.PubKey)
 	case kindRemoveMember:
 		if subject != e.PubKey && ch.role(e.PubKey) != roleOwner {
-			return verdict{message: "invalid: actor not authorized"}
+			return ack{message: "invalid: actor not authorized"}
 		}
-		r.setRole(ch, subject, "", e.PubKey)
+		st.setRole(ch, subject, "", e.PubKey)
 	case kindJoin:
 		if ch == nil || !ch.open {
-			return verdict{message: "restricted: channel is private"}
+			return ack{message: "restricted: channel is private"}
 		}
-		r.setRole(ch, e.PubKey, cmp.Or(ch.role(e.PubKey), roleMember), e.PubKey)
+		st.setRole(ch, e.PubKey, cmp.Or(ch.role(e.PubKey), roleMember), e.PubKey)
 	case kindOpenDM:
-		return r.openDM(e)
+		return st.openDM(e)
 	}
-	return verdict{accepted: true}
+	return ack{accepted: true}
 }
 
-func (r *Relay) openDM(e *nostr.Event) verdict {
+func (st *state) openDM(e *nostr.Event) ack {
 	members := append(taggedKeys(e), e.PubKey)
 	if len(members) < 2 || len(members) > 9 {
-		return verdict{message: "invalid: a DM needs one to eight other participants"}
+		return ack{message: "invalid: a DM needs one to eight other participants"}
 	}
 	const response = `response:{"channel_id":%q,"created":%t}`
-	for _, ch := range r.channels {
+	for _, ch := range st.channels {
 		if ch.kind == typeDM && sameKeys(slices.Collect(maps.Keys(ch.roles)), members) {
-			return verdict{true, fmt.Sprintf(response, ch.id, false)}
+			return ack{true, fmt.Sprintf(response, ch.id, false)}
 		}
 	}
-	return verdict{true, fmt.Sprintf(response, r.create(Channel{Name: "DM", Type: typeDM, Members: members}, roleMember), true)}
+	return ack{true, fmt.Sprintf(response, st.create(Channel{Name: "DM", Type: typeDM, Members: members}, roleMember), true)}
 }
 
 func taggedKeys(e *nostr.Event) []nostr.PubKey {

@@ -27,16 +27,24 @@ type Fault struct {
 	Drop bool
 	// DropAck serves the call, storing its event, and cuts the connection in place of the answer.
 	DropAck bool
-	// Status fails an HTTP call, with Refuse as its words if set. A frame gets the matching words.
+	// Status fails an HTTP call, with Refuse as the reason if that is set. A frame is refused with
+	// the reason that the relay gives for that status.
 	Status int
-	// Refuse turns the call down with these words: as HTTP 400 unless Status is set, as OK or CLOSED,
-	// or for a rate-limited EVENT as a NOTICE alone.
+	// Refuse is the reason with which the relay refuses the call: as HTTP 400 unless Status is set,
+	// as OK or CLOSED, or for a rate-limited EVENT as a NOTICE alone.
 	Refuse string
+	// ProxyStatus answers an HTTP call or a WebSocket handshake with a proxy's HTML error page. The
+	// relay never sees the call. It does not apply to frames, which a proxy passes on unread.
+	ProxyStatus int
+	// Ignore discards a frame without any answer, and leaves its socket working.
+	Ignore bool
+	// NoEOSE serves a REQ, stored and live events alike, but never says where the stored ones end.
+	NoEOSE bool
 }
 
-// SetFault has decide choose the fate of every call; nil ends that. It runs concurrently, and may
-// block or use the relay's controls.
-func (r *Relay) SetFault(decide func(Call) Fault) { r.fault.Store(&decide) }
+// SetFault calls decide before every call, to choose its fault; nil ends that. Decide runs
+// concurrently, and may block or use the relay's controls.
+func (r *Relay) SetFault(decide func(Call) Fault) { r.server.fault.Store(&decide) }
 
 // OnPath returns a function for [Relay.SetFault] that gives the fault to every call to one path.
 func OnPath(path string, fault Fault) func(Call) Fault {
@@ -48,9 +56,9 @@ func OnPath(path string, fault Fault) func(Call) Fault {
 	}
 }
 
-// faultFor returns the call's fault, having served its delay.
-func (r *Relay) faultFor(ctx context.Context, call Call) Fault {
-	decide := r.fault.Load()
+// faultFor returns the call's fault, after waiting for its delay.
+func (s *server) faultFor(ctx context.Context, call Call) Fault {
+	decide := s.fault.Load()
 	if decide == nil || *decide == nil {
 		return Fault{}
 	}
@@ -59,7 +67,7 @@ func (r *Relay) faultFor(ctx context.Context, call Call) Fault {
 		select {
 		case <-time.After(fault.Delay):
 		case <-ctx.Done():
-		case <-r.life.Done():
+		case <-s.ctx.Done():
 		}
 	}
 	return fault
@@ -67,30 +75,30 @@ func (r *Relay) faultFor(ctx context.Context, call Call) Fault {
 
 // CutSockets drops every open socket without a closing handshake.
 func (r *Relay) CutSockets() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c := range r.conns {
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	for c := range r.state.conns {
 		c.cut()
-		delete(r.conns, c)
+		delete(r.state.conns, c)
 	}
 }
 
-// FreezeSockets leaves every open socket connected but deaf and mute for good, as a dead route
-// does. New sockets work.
+// FreezeSockets leaves every open socket connected, but nothing passes in either direction any more,
+// as on a dead route. New sockets work.
 func (r *Relay) FreezeSockets() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c := range r.conns {
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	for c := range r.state.conns {
 		c.frozen.Store(true)
 	}
 }
 
 // Subscriptions counts the live subscriptions of sockets that are not frozen.
 func (r *Relay) Subscriptions() int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
 	n := 0
-	for c := range r.conns {
+	for c := range r.state.conns {
 		if !c.frozen.Load() {
 			n += len(c.subs)
 		}
@@ -123,21 +131,22 @@ type window struct {
 	used int
 }
 
-// spend counts one request, and returns the words that refuse it or "".
-func (r *Relay) spend(q quota, key nostr.PubKey) string {
-	if !r.opts.RateLimits {
+// useQuota counts one request, and returns the reason for refusing it or "".
+func (st *state) useQuota(q quota, key nostr.PubKey) string {
+	if !st.opts.RateLimits {
 		return ""
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	now, id := r.clock(), windowKey{q.name, key}
-	if w := r.windows[id]; w == nil || !now.Before(w.ends) {
-		r.windows[id] = &window{ends: now.Add(q.length)}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	now, id := st.clock(), windowKey{q.name, key}
+	if w := st.windows[id]; w == nil || !now.Before(w.ends) {
+		st.windows[id] = &window{ends: now.Add(q.length)}
 	}
-	w := r.windows[id]
-	if w.used++; w.used <= q.limit {
+	w := st.windows[id]
+	w.used++
+	if w.used <= q.limit {
 		return ""
 	}
-	r.limited.Add(1)
+	st.limited.Add(1)
 	return fmt.Sprintf("rate-limited: quota exceeded; retry in %.0fs", w.ends.Sub(now).Seconds())
 }

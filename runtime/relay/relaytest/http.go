@@ -2,22 +2,38 @@ package relaytest
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
 	maxBody    = 1 << 20
 	authWindow = 60 * time.Second
 )
+
+// server answers HTTP requests and sockets, and applies the faults.
+type server struct {
+	state   *state
+	ctx     context.Context // ends when the relay is closed
+	cancel  context.CancelFunc
+	serving sync.WaitGroup // sockets, which net/http does not wait for
+
+	fault       atomic.Pointer[func(Call) Fault]
+	calls, busy atomic.Int64 // of the HTTP bridge; busy is in nanoseconds
+}
 
 // request is an HTTP request, with its body read and parsed as far as that is possible.
 type request struct {
@@ -33,48 +49,59 @@ type reply struct {
 	body   any
 }
 
-func fail(status int, words string) *reply { return &reply{status, map[string]string{"error": words}} }
+func fail(status int, reason string) *reply {
+	return &reply{status, map[string]string{"error": reason}}
+}
 
-func (r *Relay) routes() http.Handler {
+// proxyPage is the error page of a reverse proxy, which has nothing of the relay's JSON.
+func proxyPage(status int) *reply {
+	page := fmt.Sprintf("<!DOCTYPE html>\n<title>%d %s</title>\n<h1>%[2]s</h1>\n", status, http.StatusText(status))
+	return &reply{status, blob{"text/html", []byte(page)}}
+}
+
+func (s *server) routes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /{$}", r.serve(0, r.about))
-	if !r.opts.Plain {
-		mux.Handle("POST /events", r.metered(r.serve(maxBody, r.bridged(r.postEvent))))
-		mux.Handle("POST /query", r.metered(r.serve(maxBody, r.bridged(r.postQuery))))
-		mux.Handle("POST /api/invites/claim", r.serve(maxBody, r.claimInvite))
-		mux.Handle("PUT /upload", r.serve(maxFile, r.upload))
-		mux.Handle("GET /media/{file}", r.serve(0, r.download))
+	mux.Handle("GET /{$}", s.serve(0, s.info))
+	if !s.state.opts.Plain {
+		mux.Handle("POST /events", s.counted(s.serve(maxBody, s.authorized(s.postEvent))))
+		mux.Handle("POST /query", s.counted(s.serve(maxBody, s.authorized(s.postQuery))))
+		mux.Handle("POST /api/invites/claim", s.serve(maxBody, s.claimInvite))
+		mux.Handle("PUT /upload", s.serve(maxFile, s.upload))
+		mux.Handle("GET /media/{file}", s.serve(0, s.download))
 	}
 	return mux
 }
 
-func (r *Relay) metered(next http.Handler) http.Handler {
+// counted adds each request to the figures of [Relay.Calls] and [Relay.Busy].
+func (s *server) counted(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		r.calls.Add(1)
-		defer func(start time.Time) { r.busy.Add(int64(time.Since(start))) }(time.Now())
+		s.calls.Add(1)
+		defer func(start time.Time) { s.busy.Add(int64(time.Since(start))) }(time.Now())
 		next.ServeHTTP(w, req)
 	})
 }
 
 // serve runs a handler between the faults that can come before and after it.
-func (r *Relay) serve(limit int64, handle func(request) *reply) http.Handler {
+func (s *server) serve(limit int64, handle func(request) *reply) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
 		req, err := readRequest(w, raw, limit)
-		fault := r.faultFor(raw.Context(), Call{Path: raw.URL.Path, Event: req.event, Filters: standard(req.filters)})
+		fault := s.faultFor(raw.Context(), Call{Path: raw.URL.Path, Event: req.event, Filters: standard(req.filters)})
 		var answer *reply
 		switch {
 		case fault.Drop:
 			panic(http.ErrAbortHandler)
+		case fault.ProxyStatus != 0:
+			answer = proxyPage(fault.ProxyStatus)
 		case fault.Refuse != "":
 			answer = fail(cmp.Or(fault.Status, http.StatusBadRequest), fault.Refuse)
 		case fault.Status != 0:
 			answer = &reply{fault.Status, blob{"text/plain", []byte(http.StatusText(fault.Status))}}
 		case err != nil:
 			answer = fail(http.StatusRequestEntityTooLarge, "length limit exceeded")
-		case raw.Host != r.host:
+		case raw.Host != s.state.host:
 			answer = fail(http.StatusNotFound, "relay: no community is configured for this host")
 		case raw.Header.Get("Upgrade") != "" && !fault.DropAck:
-			r.serveSocket(w, raw)
+			s.serveSocket(w, raw)
 			return
 		default:
 			answer = handle(req)
@@ -82,7 +109,7 @@ func (r *Relay) serve(limit int64, handle func(request) *reply) http.Handler {
 		if fault.DropAck {
 			panic(http.ErrAbortHandler)
 		}
-		r.write(w, answer)
+		s.write(w, answer)
 	})
 }
 
@@ -102,25 +129,23 @@ func readRequest(w http.ResponseWriter, raw *http.Request, limit int64) (request
 	return req, err
 }
 
-func (r *Relay) write(w http.ResponseWriter, answer *reply) {
+func (s *server) write(w http.ResponseWriter, answer *reply) {
 	content, ok := answer.body.(blob)
 	if !ok {
 		content = blob{"application/json", mustJSON(answer.body)}
 	}
-	r.date(w)
+	s.setDate(w)
 	w.Header().Set("Content-Type", content.mime)
 	w.WriteHeader(answer.status)
 	_, _ = w.Write(content.data) // a client that left has no use for an error
 }
 
 func mustJSON(v any) []byte {
-	var b strings.Builder
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	if err := enc.Encode(v); err != nil {
+	data, err := textutil.JSON(v)
+	if err != nil {
 		panic(err)
 	}
-	return []byte(b.String())
+	return data
 }
 
 func hashOf(data []byte) string {
@@ -128,12 +153,12 @@ func hashOf(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func (r *Relay) about(request) *reply {
+func (s *server) info(request) *reply {
 	name := "Buzz Relay"
-	if r.opts.Plain {
+	if s.state.opts.Plain {
 		name = "Groups"
 	}
-	return &reply{http.StatusOK, map[string]string{"name": name, "self": string(r.key.Public())}}
+	return &reply{http.StatusOK, map[string]string{"name": name, "self": string(s.state.key.Public())}}
 }
 
 // signedHeader returns the genuine event of the given kind in the Authorization header, or nil.
@@ -151,25 +176,25 @@ func signedHeader(req request, kind nostr.Kind) *nostr.Event {
 }
 
 // authenticate applies NIP-98.
-func (r *Relay) authenticate(req request) (nostr.PubKey, *reply) {
+func (s *server) authenticate(req request) (nostr.PubKey, *reply) {
 	e, problem := signedHeader(req, nostr.KindHTTPAuth), ""
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	switch {
 	case e == nil:
 		problem = "missing or invalid authorization event"
-	case !r.within(e.CreatedAt, authWindow):
+	case !s.state.within(e.CreatedAt, authWindow):
 		problem = "event timestamp outside ±60s window"
-	case e.Tags.Value("u") != r.server.URL+req.URL.RequestURI():
+	case e.Tags.Value("u") != s.state.httpURL()+req.URL.RequestURI():
 		problem = "URL mismatch"
 	case !strings.EqualFold(e.Tags.Value("method"), req.Method):
 		problem = "method mismatch"
 	case e.Tags.Value("payload") != "" && e.Tags.Value("payload") != hashOf(req.body):
 		problem = "payload tag does not match the body"
-	case r.spent[e.ID]:
+	case s.state.usedAuth[e.ID]:
 		problem = "replay detected"
 	default:
-		r.spent[e.ID] = true
+		s.state.usedAuth[e.ID] = true
 		return e.PubKey, nil
 	}
 	return "", fail(http.StatusUnauthorized, "NIP-98: "+problem)
@@ -184,30 +209,31 @@ func ownerInHeader(req request, key nostr.PubKey) nostr.PubKey {
 	return a.Owner
 }
 
-func (r *Relay) bridged(handle func(request, nostr.PubKey) *reply) func(request) *reply {
+// authorized lets a request through to handle if it is signed, within its quota, and from a key that may use the relay.
+func (s *server) authorized(handle func(request, nostr.PubKey) *reply) func(request) *reply {
 	return func(req request) *reply {
-		key, refusal := r.authenticate(req)
+		key, refusal := s.authenticate(req)
 		if refusal != nil {
 			return refusal
 		}
-		if words := r.spend(callQuota, key); words != "" {
-			return fail(http.StatusTooManyRequests, words)
+		if reason := s.state.useQuota(callQuota, key); reason != "" {
+			return fail(http.StatusTooManyRequests, reason)
 		}
-		if !r.enter(key, ownerInHeader(req, key)) {
+		if !s.state.authorizeKey(key, ownerInHeader(req, key)) {
 			return fail(http.StatusForbidden, "relay_membership_required")
 		}
 		return handle(req, key)
 	}
 }
 
-func (r *Relay) postEvent(req request, key nostr.PubKey) *reply {
+func (s *server) postEvent(req request, key nostr.PubKey) *reply {
 	if req.event == nil || req.event.Tags == nil {
 		return fail(http.StatusBadRequest, "invalid event JSON")
 	}
 	if isEphemeral(req.event.Kind) {
 		return fail(http.StatusBadRequest, "invalid: this kind is only accepted via WebSocket")
 	}
-	switch v := r.ingest(*req.event, key); {
+	switch v := s.state.ingest(*req.event, key); {
 	case v.accepted, strings.HasPrefix(v.message, "duplicate:"):
 		return &reply{http.StatusOK, map[string]any{"event_id": req.event.ID, "accepted": v.accepted, "message": v.message}}
 	case strings.HasPrefix(v.message, "blocked:"), strings.Contains(v.message, "timed out"), strings.Contains(v.message, "authenticated identity"):
@@ -217,41 +243,41 @@ func (r *Relay) postEvent(req request, key nostr.PubKey) *reply {
 	}
 }
 
-func (r *Relay) postQuery(req request, key nostr.PubKey) *reply {
+func (s *server) postQuery(req request, key nostr.PubKey) *reply {
 	filters := standard(req.filters)
 	switch searches := countSearches(filters); {
 	case req.filters == nil:
 		return fail(http.StatusBadRequest, "invalid filters")
-	case pries(filters, key):
+	case readsOthersPrivate(filters, key):
 		return fail(http.StatusForbidden, "restricted: p-gated kinds require #p tag matching your pubkey")
 	case searches > 0 && searches < len(filters):
 		return fail(http.StatusBadRequest, "mixed search and non-search filters not supported")
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return &reply{http.StatusOK, r.query(req.filters, key)}
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	return &reply{http.StatusOK, s.state.query(req.filters, key)}
 }
 
-func (r *Relay) claimInvite(req request) *reply {
-	key, refusal := r.authenticate(req)
+func (s *server) claimInvite(req request) *reply {
+	key, refusal := s.authenticate(req)
 	if refusal != nil {
 		return refusal
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
 	var claim struct{ Code string }
 	switch {
 	case json.Unmarshal(req.body, &claim) != nil:
 		return fail(http.StatusBadRequest, "invalid claim JSON")
-	case !r.invites[claim.Code]:
+	case !s.state.invites[claim.Code]:
 		return fail(http.StatusForbidden, "invite_invalid")
-	case r.opts.JoinPolicy:
+	case s.state.opts.JoinPolicy:
 		return fail(http.StatusForbidden, "join_policy_required")
 	}
-	r.person(key).admitted = true
+	s.state.account(key).admitted = true
 	return &reply{http.StatusOK, map[string]string{"status": "joined", "role": roleMember}}
 }
 
-func (r *Relay) date(w http.ResponseWriter) {
-	w.Header().Set("Date", r.clock().UTC().Format(http.TimeFormat))
+func (s *server) setDate(w http.ResponseWriter) {
+	w.Header().Set("Date", s.state.clock().UTC().Format(http.TimeFormat))
 }

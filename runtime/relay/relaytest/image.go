@@ -22,7 +22,7 @@ const (
 
 // checkImage refuses an image that is too large, or holds anything that is not needed to draw it.
 func checkImage(mime string, data []byte) *reply {
-	isBare := map[string]func([]byte) bool{"image/png": barePNG, "image/jpeg": bareJPEG, "image/gif": bareGIF, "image/webp": bareWebP}
+	hasNoMetadata := map[string]func([]byte) bool{"image/png": cleanPNG, "image/jpeg": cleanJPEG, "image/gif": cleanGIF, "image/webp": cleanWebP}
 	switch size, _, err := image.DecodeConfig(bytes.NewReader(data)); {
 	case len(data) > maxImage, mime == "image/gif" && len(data) > maxGIF:
 		return fail(http.StatusRequestEntityTooLarge, "file too large")
@@ -30,7 +30,7 @@ func checkImage(mime string, data []byte) *reply {
 		return fail(http.StatusUnprocessableEntity, "invalid image data")
 	case size.Width*size.Height > maxPixels:
 		return fail(http.StatusRequestEntityTooLarge, "image dimensions too large")
-	case !isBare[mime](data):
+	case !hasNoMetadata[mime](data):
 		return fail(http.StatusUnprocessableEntity, "media contains metadata or a non-canonical metadata channel")
 	}
 	return nil
@@ -39,7 +39,7 @@ func checkImage(mime string, data []byte) *reply {
 // skip returns what follows the first n bytes, which is nothing if the file is cut short.
 func skip(data []byte, n int) []byte { return data[min(n, len(data)):] }
 
-func barePNG(data []byte) bool {
+func cleanPNG(data []byte) bool {
 	drawing := strings.Fields("IHDR PLTE IDAT tRNS gAMA cHRM sRGB sBIT bKGD hIST sPLT acTL fcTL fdAT")
 	rest := skip(data, 8)
 	for len(rest) >= 12 && slices.Contains(drawing, string(rest[4:8])) {
@@ -48,8 +48,8 @@ func barePNG(data []byte) bool {
 	return len(rest) == 12 && string(rest[4:8]) == "IEND"
 }
 
-// bareJPEG allows no application segment but JFIF and Adobe, and no comment, before the picture.
-func bareJPEG(data []byte) bool {
+// cleanJPEG allows no application segment but JFIF and Adobe, and no comment, before the picture.
+func cleanJPEG(data []byte) bool {
 	const startOfScan, app1, adobe, app15, comment = 0xda, 0xe1, 0xee, 0xef, 0xfe
 	rest := skip(data, 2)
 	for len(rest) >= 4 && rest[1] != startOfScan {
@@ -61,7 +61,7 @@ func bareJPEG(data []byte) bool {
 	return bytes.HasSuffix(rest, []byte{0xff, 0xd9})
 }
 
-func bareGIF(data []byte) bool {
+func cleanGIF(data []byte) bool {
 	palette := func(flags byte) int { return int(flags>>7) * (6 << (flags & 7)) }
 	for rest := skip(data, 13+palette(data[10])); ; rest = skip(rest, 1) {
 		switch {
@@ -78,7 +78,7 @@ func bareGIF(data []byte) bool {
 	}
 }
 
-func bareWebP(data []byte) bool {
+func cleanWebP(data []byte) bool {
 	rest := skip(data, 12)
 	for len(rest) >= 8 && slices.Contains([]string{"VP8 ", "VP8L", "VP8X", "ALPH", "ANIM", "ANMF"}, string(rest[:4])) {
 		size := int(binary.LittleEndian.Uint32(rest[4:]))

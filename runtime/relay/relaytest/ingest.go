@@ -36,62 +36,62 @@ var (
 		kindCreateChannel, kindOpenDM, 30177}
 )
 
-// verdict is the relay's acknowledgement.
-type verdict struct {
+// ack is the relay's acknowledgement.
+type ack struct {
 	accepted bool
 	message  string
 }
 
 // ingest takes an event from a sender, who is "" on a relay that does not authenticate.
-func (r *Relay) ingest(e nostr.Event, sender nostr.PubKey) verdict {
+func (st *state) ingest(e nostr.Event, sender nostr.PubKey) ack {
 	if err := e.Verify(); err != nil {
-		return verdict{message: "invalid: " + err.Error()}
+		return ack{message: "invalid: " + err.Error()}
 	}
 	if sender != "" && sender != e.PubKey {
-		return verdict{message: "invalid: event pubkey does not match authenticated identity"}
+		return ack{message: "invalid: event pubkey does not match authenticated identity"}
 	}
-	return r.ingestVerified(e)
+	return st.ingestVerified(e)
 }
 
-func (r *Relay) ingestVerified(e nostr.Event) verdict {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, rule := range []func(*nostr.Event) string{r.checkEnvelope, r.checkKind, r.checkChannel, r.checkContent, r.checkAttachments, r.checkThread} {
+func (st *state) ingestVerified(e nostr.Event) ack {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	for _, rule := range []func(*nostr.Event) string{st.checkEnvelope, st.checkKind, st.checkChannel, st.checkContent, st.checkAttachments, st.checkThread} {
 		if refusal := rule(&e); refusal != "" {
-			return verdict{message: refusal}
+			return ack{message: refusal}
 		}
 	}
-	if r.store.byID[e.ID] != nil || r.superseded(&e) {
-		return verdict{true, "duplicate:"}
+	if st.store.byID[e.ID] != nil || st.superseded(&e) {
+		return ack{true, "duplicate:"}
 	}
-	v := r.manage(&e)
+	v := st.applyChannelCommand(&e)
 	if v.accepted {
-		r.commit(e)
+		st.commit(e)
 	}
 	return v
 }
 
-// Everything below needs r.mu. Each rule returns the words that refuse an event, or "".
+// Everything below needs st.mu. Each rule returns the reason for refusing an event, or "".
 
-func (r *Relay) checkEnvelope(e *nostr.Event) string {
-	switch muted := r.person(e.PubKey).mutedUntil; {
-	case !isEphemeral(e.Kind) && !r.within(e.CreatedAt, r.opts.Window):
+func (st *state) checkEnvelope(e *nostr.Event) string {
+	switch muted := st.account(e.PubKey).mutedUntil; {
+	case !isEphemeral(e.Kind) && !st.within(e.CreatedAt, st.opts.Window):
 		return "invalid: event timestamp too far from server time"
 	case len(e.Content) > maxContent:
 		return fmt.Sprintf("invalid: content exceeds maximum size of %d bytes (got %d)", maxContent, len(e.Content))
-	case r.isBanned(e.PubKey):
+	case st.isBanned(e.PubKey):
 		return "blocked: you are banned from this community"
-	case muted > r.now():
+	case muted > st.now():
 		return fmt.Sprintf("restricted: you are timed out until %d", muted)
 	}
 	return ""
 }
 
-func (r *Relay) checkKind(e *nostr.Event) string {
+func (st *state) checkKind(e *nostr.Event) string {
 	switch {
-	case r.opts.Plain && !slices.Contains(plainKinds, e.Kind):
+	case st.opts.Plain && !slices.Contains(plainKinds, e.Kind):
 		return "blocked: this kind is not allowed"
-	case r.opts.Plain, isEphemeral(e.Kind):
+	case st.opts.Plain, isEphemeral(e.Kind):
 		return ""
 	case e.Kind == nostr.KindMemberAdded, e.Kind == nostr.KindMemberRemoved:
 		return "invalid: membership notifications are relay-signed only"
@@ -101,14 +101,14 @@ func (r *Relay) checkKind(e *nostr.Event) string {
 	return ""
 }
 
-func (r *Relay) checkChannel(e *nostr.Event) string {
-	id := r.channelOf(e)
+func (st *state) checkChannel(e *nostr.Event) string {
+	id := st.channelOf(e)
 	needsChannel := slices.Contains(channelKinds, e.Kind)
-	if r.opts.Plain {
+	if st.opts.Plain {
 		id, needsChannel = e.Channel(), e.Kind != nostr.KindProfile
 	}
-	switch ch := r.channels[id]; {
-	case needsChannel && (id == "" || !r.opts.Plain && !isUUID(id)):
+	switch ch := st.channels[id]; {
+	case needsChannel && (id == "" || !st.opts.Plain && !isUUID(id)):
 		return "invalid: channel-scoped events must include an h tag"
 	case id == "", e.Kind == kindCreateChannel, e.Kind == kindJoin:
 		return ""
@@ -120,31 +120,32 @@ func (r *Relay) checkChannel(e *nostr.Event) string {
 	return ""
 }
 
-func (r *Relay) checkContent(e *nostr.Event) string {
-	target := r.store.get(targetOf(e))
+func (st *state) checkContent(e *nostr.Event) string {
+	target := st.store.get(targetOf(e))
 	switch e.Kind {
 	case nostr.KindProfile:
 		if !json.Valid([]byte(e.Content)) {
 			return "invalid: kind:0 content must be valid JSON"
 		}
 	case nostr.KindReaction:
-		return r.checkReaction(e, target)
+		return st.checkReaction(e, target)
 	case nostr.KindEdit:
 		switch {
 		case target == nil:
 			return "invalid: edit target event not found"
 		case target.channel != e.Channel():
 			return "invalid: target event belongs to a different channel"
-		case !r.speaksFor(e.PubKey, target.PubKey):
+		case !st.mayModify(e.PubKey, target.PubKey):
 			return "invalid: must be event author to edit"
 		}
 	case nostr.KindDelete, kindModerate:
-		switch target = r.store.byID[targetOf(e)]; {
+		target = st.store.byID[targetOf(e)] // a deleted event may be deleted again
+		switch {
 		case len(e.Tags.Named("e")) != 1:
 			return "invalid: deletion events must reference exactly one target via e or a tag"
 		case target == nil:
 			return "invalid: target event not found"
-		case !r.speaksFor(e.PubKey, target.PubKey) && (e.Kind != kindModerate || r.channels[target.channel].role(e.PubKey) != roleOwner):
+		case !st.mayModify(e.PubKey, target.PubKey) && (e.Kind != kindModerate || st.channels[target.channel].role(e.PubKey) != roleOwner):
 			return "invalid: must be event author"
 		}
 	case nostr.KindDiff:
@@ -153,7 +154,7 @@ func (r *Relay) checkContent(e *nostr.Event) string {
 	return ""
 }
 
-func (r *Relay) checkReaction(e *nostr.Event, target *record) string {
+func (st *state) checkReaction(e *nostr.Event, target *record) string {
 	if target == nil {
 		return "invalid: reaction target event not found"
 	}
@@ -161,7 +162,7 @@ func (r *Relay) checkReaction(e *nostr.Event, target *record) string {
 		return fmt.Sprintf("invalid: reaction emoji exceeds %d characters (got %d)", maxEmoji, n)
 	}
 	same := nostr.Filter{Kinds: []nostr.Kind{e.Kind}, Authors: []nostr.PubKey{e.PubKey}, Refs: []nostr.ID{target.ID}}
-	if len(r.store.newest(same, 1, func(rec *record) bool { return !rec.gone && rec.Content == e.Content })) > 0 {
+	if len(st.store.newest(same, 1, func(rec *record) bool { return !rec.removed && rec.Content == e.Content })) > 0 {
 		return "duplicate: reaction already exists"
 	}
 	return ""
@@ -180,12 +181,12 @@ func checkDiff(e *nostr.Event) string {
 	return ""
 }
 
-func (r *Relay) checkThread(e *nostr.Event) string {
+func (st *state) checkThread(e *nostr.Event) string {
 	th := e.Thread()
-	if r.opts.Plain || th.Parent == "" || !slices.Contains(channelKinds, e.Kind) {
+	if st.opts.Plain || th.Parent == "" || !slices.Contains(channelKinds, e.Kind) {
 		return ""
 	}
-	switch parent := r.store.get(th.Parent); {
+	switch parent := st.store.get(th.Parent); {
 	case parent == nil:
 		return "invalid: reply parent not found"
 	case parent.channel != e.Channel():
@@ -198,8 +199,8 @@ func (r *Relay) checkThread(e *nostr.Event) string {
 	return ""
 }
 
-func (r *Relay) speaksFor(actor, author nostr.PubKey) bool {
-	return actor == author || actor == r.person(author).owner
+func (st *state) mayModify(actor, author nostr.PubKey) bool {
+	return actor == author || actor == st.account(author).owner
 }
 
 // targetOf returns what a reaction, edit or deletion is about.
@@ -212,22 +213,22 @@ func targetOf(e *nostr.Event) nostr.ID {
 }
 
 // channelOf returns the channel that an event is filed under, or "" for a global one.
-func (r *Relay) channelOf(e *nostr.Event) nostr.ChannelID {
+func (st *state) channelOf(e *nostr.Event) nostr.ChannelID {
 	switch e.Kind {
 	case nostr.KindProfile, nostr.KindAgentRecord, nostr.KindMemberAdded, nostr.KindMemberRemoved:
 		return ""
 	case nostr.KindChannel, nostr.KindMembers:
 		return nostr.ChannelID(e.Tags.Value("d"))
 	case nostr.KindReaction, nostr.KindDelete:
-		if target := r.store.byID[targetOf(e)]; target != nil {
+		if target := st.store.byID[targetOf(e)]; target != nil {
 			return target.channel
 		}
 	}
 	return e.Channel()
 }
 
-// current returns the version of a replaceable event that e competes with, or nil.
-func (r *Relay) current(e *nostr.Event) *record {
+// currentVersion returns the version of a replaceable event that e competes with, or nil.
+func (st *state) currentVersion(e *nostr.Event) *record {
 	if !isReplaceable(e.Kind) {
 		return nil
 	}
@@ -235,38 +236,38 @@ func (r *Relay) current(e *nostr.Event) *record {
 	if d := e.Tags.Value("d"); isAddressable(e.Kind) && d != "" {
 		f.Subjects = []nostr.ChannelID{nostr.ChannelID(d)}
 	}
-	if found := r.store.newest(f, 1, func(rec *record) bool { return !rec.gone }); len(found) > 0 {
+	if found := st.store.newest(f, 1, func(rec *record) bool { return !rec.removed }); len(found) > 0 {
 		return found[0]
 	}
 	return nil
 }
 
 // superseded applies NIP-01: the later version stays, and within one second the lower id.
-func (r *Relay) superseded(e *nostr.Event) bool {
-	old := r.current(e)
-	return old != nil && position(old, &record{Event: *e}) > 0
+func (st *state) superseded(e *nostr.Event) bool {
+	old := st.currentVersion(e)
+	return old != nil && compareOrder(old, &record{Event: *e}) > 0
 }
 
 // commit stores an event, applies what it replaces or deletes, and tells the subscribers.
-func (r *Relay) commit(e nostr.Event) {
-	rec := r.store.byID[e.ID]
+func (st *state) commit(e nostr.Event) {
+	rec := st.store.byID[e.ID]
 	if rec == nil {
 		if e.Tags == nil {
 			e.Tags = nostr.Tags{}
 		}
-		rec = &record{Event: e, channel: r.channelOf(&e)}
-		if parent := r.store.byID[e.Thread().Parent]; parent != nil {
+		rec = &record{Event: e, channel: st.channelOf(&e)}
+		if parent := st.store.byID[e.Thread().Parent]; parent != nil {
 			rec.depth = parent.depth + 1
 		}
-		if old := r.current(&e); old != nil {
-			old.gone = true
+		if old := st.currentVersion(&e); old != nil {
+			old.removed = true
 		}
 		if e.Kind == nostr.KindDelete || e.Kind == kindModerate {
-			r.store.remove(targetOf(&e))
+			st.store.remove(targetOf(&e))
 		}
-		r.store.add(rec)
+		st.store.add(rec)
 	}
-	r.fanOut(rec)
-	close(r.changed)
-	r.changed = make(chan struct{})
+	st.broadcast(rec)
+	close(st.changed)
+	st.changed = make(chan struct{})
 }

@@ -15,9 +15,9 @@ import (
 
 const (
 	maxFile = 100 << 20
-	// maxGrantLife is that of later relays, which are stricter than the first, in seconds.
-	maxGrantLife = 60
-	opaque       = "application/octet-stream"
+	// maxMediaAuthSeconds is how long a signature for a file may be valid. Older relays allow more.
+	maxMediaAuthSeconds = 60
+	opaque              = "application/octet-stream"
 )
 
 type blob struct {
@@ -47,31 +47,33 @@ func sniff(data []byte) (mime string, allowed bool) {
 }
 
 // PutBlob stores any file, unchecked.
-func (r *Relay) PutBlob(data []byte) relay.Blob {
+func (r *Relay) PutBlob(data []byte) relay.Blob { return r.state.putBlob(data) }
+
+func (st *state) putBlob(data []byte) relay.Blob {
 	mime, allowed := sniff(data)
 	if !allowed {
 		mime = opaque
 	}
 	hash := hashOf(data)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.blobs[hash] = blob{mime, bytes.Clone(data)}
-	return relay.Blob{URL: r.blobURL(hash, mime), SHA256: hash, MIME: mime, Size: int64(len(data))}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.blobs[hash] = blob{mime, bytes.Clone(data)}
+	return relay.Blob{URL: st.blobURL(hash, mime), SHA256: hash, MIME: mime, Size: int64(len(data))}
 }
 
 // Blob returns the file with the given hash, or nil.
 func (r *Relay) Blob(sha string) []byte {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return bytes.Clone(r.blobs[sha].data)
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	return bytes.Clone(r.state.blobs[sha].data)
 }
 
-func (r *Relay) blobURL(hash, mime string) string {
-	return r.server.URL + "/media/" + hash + "." + extensions[mime]
+func (st *state) blobURL(hash, mime string) string {
+	return st.httpURL() + "/media/" + hash + "." + extensions[mime]
 }
 
-// granted checks the signature that allows one action on one file.
-func (r *Relay) granted(req request, verb, hash string) (nostr.PubKey, *reply) {
+// authorizeMedia checks the signature that allows one action on one file.
+func (s *server) authorizeMedia(req request, verb, hash string) (nostr.PubKey, *reply) {
 	denied := fail(http.StatusUnauthorized, "authentication failed")
 	e := signedHeader(req, nostr.KindMediaAuth)
 	if e == nil {
@@ -79,26 +81,26 @@ func (r *Relay) granted(req request, verb, hash string) (nostr.PubKey, *reply) {
 	}
 	seconds, _ := strconv.ParseInt(e.Tags.Value("expiration"), 10, 64) // zero has expired
 	expires := nostr.Timestamp(seconds)
-	if e.Content == "" || e.Tags.Value("t") != verb || e.Tags.Value("x") != hash || e.Tags.Value("server") != r.host ||
-		e.CreatedAt > r.now()+5 || expires <= r.now() || expires > e.CreatedAt+maxGrantLife {
+	if e.Content == "" || e.Tags.Value("t") != verb || e.Tags.Value("x") != hash || e.Tags.Value("server") != s.state.host ||
+		e.CreatedAt > s.state.now()+5 || expires <= s.state.now() || expires > e.CreatedAt+maxMediaAuthSeconds {
 		return "", denied
 	}
-	if !r.enter(e.PubKey, ownerInHeader(req, e.PubKey)) {
+	if !s.state.authorizeKey(e.PubKey, ownerInHeader(req, e.PubKey)) {
 		return "", fail(http.StatusForbidden, "relay membership required")
 	}
 	return e.PubKey, nil
 }
 
-func (r *Relay) upload(req request) *reply {
+func (s *server) upload(req request) *reply {
 	hash := hashOf(req.body)
-	key, refusal := r.granted(req, "upload", hash)
+	key, refusal := s.authorizeMedia(req, "upload", hash)
 	mime, allowed := sniff(req.body)
 	switch {
 	case refusal != nil:
 		return refusal
 	case req.Header.Get("X-Sha-256") != hash:
 		return fail(http.StatusUnauthorized, "authentication failed")
-	case r.spend(uploadQuota, key) != "":
+	case s.state.useQuota(uploadQuota, key) != "":
 		return fail(http.StatusTooManyRequests, "upload rate limit exceeded")
 	case !allowed:
 		return fail(http.StatusUnsupportedMediaType, "disallowed content type: "+mime)
@@ -107,38 +109,38 @@ func (r *Relay) upload(req request) *reply {
 			return refusal
 		}
 	}
-	b := r.PutBlob(req.body)
-	return &reply{http.StatusOK, map[string]any{"url": b.URL, "sha256": hash, "size": b.Size, "type": b.MIME, "uploaded": r.now()}}
+	b := s.state.putBlob(req.body)
+	return &reply{http.StatusOK, map[string]any{"url": b.URL, "sha256": hash, "size": b.Size, "type": b.MIME, "uploaded": s.state.now()}}
 }
 
-func (r *Relay) download(req request) *reply {
+func (s *server) download(req request) *reply {
 	hash, extension, _ := strings.Cut(req.PathValue("file"), ".")
-	if _, refusal := r.granted(req, "get", hash); refusal != nil {
+	if _, refusal := s.authorizeMedia(req, "get", hash); refusal != nil {
 		return refusal
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	b, ok := r.blobs[hash]
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	b, ok := s.state.blobs[hash]
 	if !ok || extension != "" && extension != extensions[b.mime] {
 		return fail(http.StatusNotFound, "not found")
 	}
 	return &reply{http.StatusOK, b}
 }
 
-// checkAttachments needs r.mu.
-func (r *Relay) checkAttachments(e *nostr.Event) string {
-	if r.opts.Plain {
+// checkAttachments needs st.mu.
+func (st *state) checkAttachments(e *nostr.Event) string {
+	if st.opts.Plain {
 		return ""
 	}
 	for _, tag := range e.Tags.Named("imeta") {
-		if problem := r.checkImeta(tag); problem != "" {
+		if problem := st.checkImeta(tag); problem != "" {
 			return "invalid: " + problem
 		}
 	}
 	return ""
 }
 
-func (r *Relay) checkImeta(tag nostr.Tag) string {
+func (st *state) checkImeta(tag nostr.Tag) string {
 	fields := map[string]string{}
 	for _, field := range tag[1:] {
 		key, value, _ := strings.Cut(field, " ")
@@ -151,8 +153,8 @@ func (r *Relay) checkImeta(tag nostr.Tag) string {
 		fields[key] = value
 	}
 	name, named := fields["filename"]
-	b, exists := r.blobs[fields["x"]]
-	link := r.blobURL(fields["x"], b.mime)
+	b, exists := st.blobs[fields["x"]]
+	link := st.blobURL(fields["x"], b.mime)
 	switch {
 	case fields["url"] == "" || fields["m"] == "" || fields["x"] == "" || fields["size"] == "":
 		return "imeta tag must include url, m, x, and size"
@@ -160,7 +162,7 @@ func (r *Relay) checkImeta(tag nostr.Tag) string {
 		return "imeta filename must be 1 to 255 bytes, without path separators or control characters"
 	case !exists:
 		return "imeta references nonexistent blob: " + fields["x"]
-	case fields["url"] != link && r.server.URL+fields["url"] != link:
+	case fields["url"] != link && st.httpURL()+fields["url"] != link:
 		return "imeta url must be a local /media/ path"
 	case fields["m"] != b.mime || fields["size"] != strconv.Itoa(len(b.data)) || len(b.data) == 0:
 		return fmt.Sprintf("imeta does not match the stored %s of %d bytes", b.mime, len(b.data))

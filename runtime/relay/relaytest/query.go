@@ -31,11 +31,11 @@ func isPrivate(k nostr.Kind) bool {
 	return slices.Contains([]nostr.Kind{1059, 24200, 30622, nostr.KindMemberAdded, nostr.KindMemberRemoved, 44200}, k)
 }
 
-// pries reports whether some filter could match another key's private events.
-func pries(filters []nostr.Filter, reader nostr.PubKey) bool {
+// readsOthersPrivate reports whether some filter could match another key's private events.
+func readsOthersPrivate(filters []nostr.Filter, reader nostr.PubKey) bool {
 	return slices.ContainsFunc(filters, func(f nostr.Filter) bool {
-		exposed := len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, isPrivate)
-		return exposed && len(f.IDs) == 0 && !slices.Equal(f.Mentions, []nostr.PubKey{reader})
+		mayBePrivate := len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, isPrivate)
+		return mayBePrivate && len(f.IDs) == 0 && !slices.Equal(f.Mentions, []nostr.PubKey{reader})
 	})
 }
 
@@ -49,35 +49,36 @@ func countSearches(filters []nostr.Filter) int {
 	return n
 }
 
-// readable needs r.mu. The reader is "" on a relay that does not authenticate.
-func (r *Relay) readable(rec *record, reader nostr.PubKey) bool {
+// readable needs st.mu. The reader is "" on a relay that does not authenticate.
+func (st *state) readable(rec *record, reader nostr.PubKey) bool {
 	if reader == "" {
 		return true
 	}
 	if isPrivate(rec.Kind) {
 		return rec.Tags.Has("p", string(reader))
 	}
-	return rec.channel == "" || r.channels[rec.channel].admits(reader)
+	return rec.channel == "" || st.channels[rec.channel].admits(reader)
 }
 
-// query needs r.mu. An event that matches several filters comes once for each.
-func (r *Relay) query(filters []filter, reader nostr.PubKey) []nostr.Event {
+// query needs st.mu. An event that matches several filters comes once for each.
+func (st *state) query(filters []filter, reader nostr.PubKey) []nostr.Event {
 	var found []*record
 	for _, f := range filters {
-		// Of a list of #h, Buzz's database sees only the least. A list of #p is applied to what the limit left.
-		coarse, page := f.Filter, plainPage
-		if !r.opts.Plain {
+		// Buzz asks its database for only the smallest of several #h values, and applies several #p
+		// values after the limit.
+		indexed, page := f.Filter, plainPage
+		if !st.opts.Plain {
 			page = buzzPage
 			if len(f.Channels) > 1 {
-				coarse.Channels = []nostr.ChannelID{slices.Min(f.Channels)}
+				indexed.Channels = []nostr.ChannelID{slices.Min(f.Channels)}
 			}
 			if len(f.Mentions) > 1 {
-				coarse.Mentions = nil
+				indexed.Mentions = nil
 			}
 		}
-		rows := r.store.newest(coarse, min(cmp.Or(f.Limit, page), page), func(rec *record) bool {
-			return !rec.gone && !isEphemeral(rec.Kind) && r.readable(rec, reader) &&
-				(len(coarse.Channels) == 0 || rec.channel != "") && (rec.CreatedAt != f.Until || rec.ID > f.After)
+		rows := st.store.newest(indexed, min(cmp.Or(f.Limit, page), page), func(rec *record) bool {
+			return !rec.removed && !isEphemeral(rec.Kind) && st.readable(rec, reader) &&
+				(len(indexed.Channels) == 0 || rec.channel != "") && (rec.CreatedAt != f.Until || rec.ID > f.After)
 		})
 		found = append(found, slices.DeleteFunc(rows, func(rec *record) bool { return !rec.matches(f.Filter) })...)
 	}

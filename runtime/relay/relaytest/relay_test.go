@@ -2,9 +2,14 @@ package relaytest_test
 
 import (
 	"context"
-	"slices"
+	"fmt"
+	"net/http"
+	"strings"
 	"testing"
 
+	"github.com/coder/websocket"
+
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
@@ -17,15 +22,11 @@ func start(t *testing.T) *relaytest.Relay {
 	return r
 }
 
-func expect(t *testing.T, events []nostr.Event, want ...string) {
-	t.Helper()
-	var got []string
+func contents(events []nostr.Event) (texts []string) {
 	for _, e := range events {
-		got = append(got, e.Content)
+		texts = append(texts, e.Content)
 	}
-	if !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	return texts
 }
 
 func TestEventsAreListedAsTheyArrived(t *testing.T) {
@@ -45,11 +46,10 @@ func TestEventsAreListedAsTheyArrived(t *testing.T) {
 
 	ours := nostr.Filter{Authors: []nostr.PubKey{key.Public()}}
 	events, err := r.Await(t.Context(), ours, 2)
-	if expect(t, events, "first", "backdated"); err != nil {
-		t.Error(err)
-	}
-	expect(t, r.History(ours), "first", "deleted", "backdated")
-	expect(t, r.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindTyping}}), "typing")
+	check.NoError(t, err)
+	check.Equal(t, "events", contents(events), []string{"first", "backdated"})
+	check.Equal(t, "history", contents(r.History(ours)), []string{"first", "deleted", "backdated"})
+	check.Equal(t, "ephemeral events", contents(r.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindTyping}})), []string{"typing"})
 
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
@@ -61,7 +61,7 @@ func TestEventsAreListedAsTheyArrived(t *testing.T) {
 func TestMembershipDecidesWhoMayPost(t *testing.T) {
 	r, key := start(t), nostr.GenerateKey()
 	channel := r.AddChannel(relaytest.Channel{})
-	check := func(member bool, notice nostr.Kind, notices int) {
+	want := func(member bool, notice nostr.Kind, notices int) {
 		t.Helper()
 		_, err := r.Post(key, nostr.Event{Kind: nostr.KindMessage, Tags: nostr.Tags{{"h", string(channel)}}})
 		about := func(kind nostr.Kind) int {
@@ -71,11 +71,11 @@ func TestMembershipDecidesWhoMayPost(t *testing.T) {
 			t.Errorf("member %t: post gave %v, with %d lists and %d notices", member, err, about(nostr.KindMembers), about(notice))
 		}
 	}
-	check(false, nostr.KindMemberAdded, 0)
+	want(false, nostr.KindMemberAdded, 0)
 	r.AddMember(channel, key.Public())
-	check(true, nostr.KindMemberAdded, 1)
+	want(true, nostr.KindMemberAdded, 1)
 	r.RemoveMember(channel, key.Public())
-	check(false, nostr.KindMemberRemoved, 1)
+	want(false, nostr.KindMemberRemoved, 1)
 }
 
 func TestUploadsAndCallsCanBeInspected(t *testing.T) {
@@ -88,5 +88,44 @@ func TestUploadsAndCallsCanBeInspected(t *testing.T) {
 	}
 	if _, err := client.Query(t.Context(), nostr.Filter{Kinds: nostr.MessageKinds()}); err != nil || r.Calls() != 1 {
 		t.Errorf("%d bridge calls: %v", r.Calls(), err)
+	}
+}
+
+func TestAProxysPageIsHTMLAndNothingIsStored(t *testing.T) {
+	r, key := start(t), nostr.GenerateKey()
+	r.SetFault(func(relaytest.Call) relaytest.Fault { return relaytest.Fault{ProxyStatus: http.StatusForbidden} })
+	res, err := http.Get("http" + strings.TrimPrefix(r.URL(), "ws"))
+	check.NoError(t, err)
+	defer res.Body.Close()
+	check.Equal(t, "status and type", res.Status+", "+res.Header.Get("Content-Type"), "403 Forbidden, text/html")
+
+	client := r.Client(key)
+	defer client.Close()
+	err = client.Publish(t.Context(), key.Sign(nostr.Event{Kind: nostr.KindProfile, Content: "{}"}))
+	check.Contains(t, fmt.Sprint(err), "403")
+	check.Equal(t, "stored events", len(r.History(nostr.Filter{})), 0)
+}
+
+func TestARequestCanBeIgnoredOrLeftWithoutItsEOSE(t *testing.T) {
+	r := relaytest.Start(relaytest.Options{NoChallenge: true})
+	defer r.Close()
+	r.Seed(nostr.GenerateKey().Sign(nostr.Event{Kind: nostr.KindProfile, Content: "{}"}))
+	r.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if c.Path != "REQ" {
+			return relaytest.Fault{}
+		}
+		return relaytest.Fault{Ignore: c.Filters[0].Limit == 1, NoEOSE: c.Filters[0].Limit == 2}
+	})
+	socket, _, err := websocket.Dial(t.Context(), r.URL(), nil) //nolint:bodyclose // Dial closes it
+	check.NoError(t, err)
+	defer socket.CloseNow() //nolint:errcheck // the test is over
+	for i, id := range []string{"ignored", "endless", "ordinary"} {
+		request := fmt.Appendf(nil, `["REQ",%q,{"kinds":[0],"limit":%d}]`, id, i+1)
+		check.NoError(t, socket.Write(t.Context(), websocket.MessageText, request))
+	}
+	for _, want := range []string{`["EVENT","endless"`, `["EVENT","ordinary"`, `["EOSE","ordinary"`} {
+		_, frame, err := socket.Read(t.Context())
+		check.NoError(t, err)
+		check.Contains(t, string(frame), want)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -25,13 +26,14 @@ const (
 
 // conn is one client's socket.
 type conn struct {
-	relay     *Relay
-	life      context.Context
+	server    *server
+	state     *state
+	ctx       context.Context
 	cut       context.CancelFunc
 	challenge string
 	frozen    atomic.Bool
 
-	// Guarded by the relay's mutex. Only the connection's own goroutine writes the first three.
+	// Guarded by the state's mutex. Only the connection's own goroutine writes the first three.
 	key       nostr.PubKey // "" until authenticated
 	hasOwner  bool
 	triedAuth bool
@@ -47,21 +49,21 @@ type subscription struct {
 	channel nostr.ChannelID // the one channel that all filters name, or ""
 }
 
-func (r *Relay) serveSocket(w http.ResponseWriter, req *http.Request) {
-	r.serving.Add(1)
-	defer r.serving.Done()
-	c := &conn{relay: r, challenge: rand.Text(), subs: map[string]subscription{}, wake: make(chan struct{}, 1)}
-	c.life, c.cut = context.WithCancel(r.life)
+func (s *server) serveSocket(w http.ResponseWriter, req *http.Request) {
+	s.serving.Add(1)
+	defer s.serving.Done()
+	c := &conn{server: s, state: s.state, challenge: rand.Text(), subs: map[string]subscription{}, wake: make(chan struct{}, 1)}
+	c.ctx, c.cut = context.WithCancel(s.ctx)
 	defer c.cut()
-	r.mu.Lock()
-	r.conns[c] = struct{}{}
-	r.mu.Unlock()
+	s.state.mu.Lock()
+	s.state.conns[c] = struct{}{}
+	s.state.mu.Unlock()
 	defer func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.conns, c)
+		s.state.mu.Lock()
+		defer s.state.mu.Unlock()
+		delete(s.state.conns, c)
 	}()
-	r.date(w)
+	s.setDate(w)
 	ws, err := websocket.Accept(w, req, &websocket.AcceptOptions{
 		OnPingReceived: func(context.Context, []byte) bool { return !c.frozen.Load() },
 	})
@@ -70,13 +72,13 @@ func (r *Relay) serveSocket(w http.ResponseWriter, req *http.Request) {
 	}
 	defer ws.CloseNow() //nolint:errcheck // the client may have closed it first
 	ws.SetReadLimit(maxFrame)
-	r.serving.Go(func() { c.write(ws) })
-	if !r.opts.NoChallenge && !r.opts.LateChallenge {
+	s.serving.Go(func() { c.write(ws) })
+	if !s.state.opts.NoChallenge && !s.state.opts.LateChallenge {
 		c.send("AUTH", c.challenge)
 		defer time.AfterFunc(authDeadline, c.cutIfAnonymous).Stop()
 	}
 	for {
-		_, data, err := ws.Read(c.life)
+		_, data, err := ws.Read(c.ctx)
 		if err != nil {
 			return
 		}
@@ -87,8 +89,8 @@ func (r *Relay) serveSocket(w http.ResponseWriter, req *http.Request) {
 }
 
 func (c *conn) cutIfAnonymous() {
-	c.relay.mu.Lock()
-	defer c.relay.mu.Unlock()
+	c.state.mu.Lock()
+	defer c.state.mu.Unlock()
 	if c.key == "" {
 		c.cut()
 	}
@@ -101,16 +103,13 @@ func (c *conn) send(frame ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.outbox = append(c.outbox, mustJSON(frame))
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
+	wait.Nudge(c.wake)
 }
 
 func (c *conn) write(ws *websocket.Conn) {
 	for {
 		select {
-		case <-c.life.Done():
+		case <-c.ctx.Done():
 			return
 		case <-c.wake:
 		}
@@ -119,7 +118,7 @@ func (c *conn) write(ws *websocket.Conn) {
 		c.outbox = nil
 		c.mu.Unlock()
 		for _, frame := range frames {
-			if ws.Write(c.life, websocket.MessageText, frame) != nil {
+			if ws.Write(c.ctx, websocket.MessageText, frame) != nil {
 				return
 			}
 		}
@@ -148,8 +147,8 @@ func (c *conn) handle(data []byte) {
 		}
 		c.subscribe(id, filters)
 	case verb == "CLOSE" && json.Unmarshal(frame[1], &id) == nil:
-		c.relay.mu.Lock()
-		defer c.relay.mu.Unlock()
+		c.state.mu.Lock()
+		defer c.state.mu.Unlock()
 		delete(c.subs, id)
 		c.send("CLOSED", id, "")
 	default:
@@ -157,21 +156,21 @@ func (c *conn) handle(data []byte) {
 	}
 }
 
-// authenticate applies NIP-42, and returns the words of a refusal or "".
+// authenticate applies NIP-42, and returns the reason for a refusal or "".
 func (c *conn) authenticate(e *nostr.Event) string {
-	r, first := c.relay, !c.triedAuth
+	st, first := c.state, !c.triedAuth
 	c.triedAuth = true
-	if !first || e.Kind != nostr.KindSocketAuth || e.Verify() != nil || !r.within(e.CreatedAt, authWindow) ||
-		e.Tags.Value("challenge") != c.challenge || strings.TrimSuffix(e.Tags.Value("relay"), "/") != r.URL() {
+	if !first || e.Kind != nostr.KindSocketAuth || e.Verify() != nil || !st.within(e.CreatedAt, authWindow) ||
+		e.Tags.Value("challenge") != c.challenge || strings.TrimSuffix(e.Tags.Value("relay"), "/") != "ws://"+st.host {
 		return "auth-required: verification failed"
 	}
 	owner := e.Owner()
-	if !r.enter(e.PubKey, owner) {
+	if !st.authorizeKey(e.PubKey, owner) {
 		return "restricted: not a relay member"
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.isBanned(e.PubKey) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	if st.isBanned(e.PubKey) {
 		return "blocked: you are banned from this community"
 	}
 	c.key, c.hasOwner = e.PubKey, owner != ""
@@ -179,40 +178,42 @@ func (c *conn) authenticate(e *nostr.Event) string {
 }
 
 // serve applies what EVENT and REQ have in common: authentication, faults and quotas.
-func (c *conn) serve(call Call, quotas []quota, refuse func(words string), handle func()) {
-	r := c.relay
-	if c.key == "" && !r.opts.NoChallenge {
+func (c *conn) serve(call Call, quotas []quota, refuse func(reason string), handle func(Fault)) {
+	st := c.state
+	if c.key == "" && !st.opts.NoChallenge {
 		refuse("auth-required: not authenticated")
-		if r.opts.LateChallenge {
+		if st.opts.LateChallenge {
 			c.send("AUTH", c.challenge)
 		}
 		return
 	}
-	fault := r.faultFor(c.life, call)
-	words := fault.Refuse
+	fault := c.server.faultFor(c.ctx, call)
+	reason := fault.Refuse
 	switch {
+	case fault.Ignore:
+		return
 	case fault.Drop:
 		c.cut()
 		return
-	case words == "" && fault.Status == http.StatusTooManyRequests:
-		words = "rate-limited: too many concurrent requests"
-	case words == "" && fault.Status != 0:
-		words = "error: " + http.StatusText(fault.Status)
+	case reason == "" && fault.Status == http.StatusTooManyRequests:
+		reason = "rate-limited: too many concurrent requests"
+	case reason == "" && fault.Status != 0:
+		reason = "error: " + http.StatusText(fault.Status)
 	}
 	for _, q := range quotas {
-		if words == "" {
-			words = r.spend(q, c.key)
+		if reason == "" {
+			reason = st.useQuota(q, c.key)
 		}
 	}
-	if words != "" {
-		refuse(words)
+	if reason != "" {
+		refuse(reason)
 		return
 	}
 	if fault.DropAck {
 		c.frozen.Store(true)
 		defer c.cut()
 	}
-	handle()
+	handle(fault)
 }
 
 func (c *conn) publish(e nostr.Event) {
@@ -220,48 +221,50 @@ func (c *conn) publish(e nostr.Event) {
 	if c.hasOwner {
 		perMinute = agentEventQuota
 	}
-	refuse := func(words string) {
-		if strings.HasPrefix(words, "rate-limited") {
-			c.send("NOTICE", words)
+	refuse := func(reason string) {
+		if strings.HasPrefix(reason, "rate-limited") {
+			c.send("NOTICE", reason)
 		} else {
-			c.send("OK", e.ID, false, words)
+			c.send("OK", e.ID, false, reason)
 		}
 	}
-	c.serve(Call{Path: "EVENT", Event: &e}, []quota{frameQuota, perMinute}, refuse, func() {
-		v := c.relay.ingest(e, c.key)
+	c.serve(Call{Path: "EVENT", Event: &e}, []quota{frameQuota, perMinute}, refuse, func(Fault) {
+		v := c.state.ingest(e, c.key)
 		c.send("OK", e.ID, v.accepted, v.message)
 	})
 }
 
 func (c *conn) subscribe(id string, filters []nostr.Filter) {
-	r, refuse := c.relay, func(words string) { c.send("CLOSED", id, words) }
-	c.serve(Call{Path: "REQ", Filters: filters}, []quota{frameQuota}, refuse, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		sub := subscription{filters, soleChannel(filters)}
-		if words := c.checkSubscription(sub); words != "" {
-			refuse(words)
+	st, refuse := c.state, func(reason string) { c.send("CLOSED", id, reason) }
+	c.serve(Call{Path: "REQ", Filters: filters}, []quota{frameQuota}, refuse, func(fault Fault) {
+		st.mu.Lock()
+		defer st.mu.Unlock()
+		sub := subscription{filters, onlyChannel(filters)}
+		if reason := c.checkSubscription(sub); reason != "" {
+			refuse(reason)
 			return
 		}
 		sent := map[nostr.ID]bool{}
 		for _, f := range filters {
-			for _, e := range r.query([]filter{{Filter: f}}, c.key) {
+			for _, e := range st.query([]filter{{Filter: f}}, c.key) {
 				if !sent[e.ID] {
 					sent[e.ID] = true
 					c.send("EVENT", id, e)
 				}
 			}
 		}
-		c.send("EOSE", id)
+		if !fault.NoEOSE {
+			c.send("EOSE", id)
+		}
 		if countSearches(filters) == 0 {
 			c.subs[id] = sub
 		}
 	})
 }
 
-// checkSubscription needs the relay's mutex.
+// checkSubscription needs the state's mutex.
 func (c *conn) checkSubscription(sub subscription) string {
-	switch r, searches := c.relay, countSearches(sub.filters); {
+	switch st, searches := c.state, countSearches(sub.filters); {
 	case len(sub.filters) > maxFilters:
 		return "error: too many filters"
 	case len(c.subs) >= maxSubscriptions:
@@ -270,15 +273,15 @@ func (c *conn) checkSubscription(sub subscription) string {
 		return "error: mixed search and non-search filters not supported"
 	case c.key == "":
 		return ""
-	case sub.channel != "" && !r.channels[sub.channel].admits(c.key):
+	case sub.channel != "" && !st.channels[sub.channel].admits(c.key):
 		return "restricted: not a channel member"
-	case sub.channel == "" && !r.opts.Plain && pries(sub.filters, c.key):
+	case sub.channel == "" && !st.opts.Plain && readsOthersPrivate(sub.filters, c.key):
 		return "restricted: p-gated events require #p matching your pubkey"
 	}
 	return ""
 }
 
-func soleChannel(filters []nostr.Filter) nostr.ChannelID {
+func onlyChannel(filters []nostr.Filter) nostr.ChannelID {
 	if len(filters) == 0 || slices.ContainsFunc(filters, func(f nostr.Filter) bool {
 		return len(f.Channels) != 1 || !slices.Equal(f.Channels, filters[0].Channels)
 	}) {
@@ -287,20 +290,20 @@ func soleChannel(filters []nostr.Filter) nostr.ChannelID {
 	return filters[0].Channels[0]
 }
 
-// fanOut needs r.mu. On Buzz, a subscription hears either one channel or the global events.
-func (r *Relay) fanOut(rec *record) {
-	for c := range r.conns {
+// broadcast needs st.mu. On Buzz, a subscription hears either one channel or the global events.
+func (st *state) broadcast(rec *record) {
+	for c := range st.conns {
 		for id, sub := range c.subs {
-			if (r.opts.Plain || sub.channel == rec.channel) && slices.ContainsFunc(sub.filters, rec.matches) && r.readable(rec, c.key) {
+			if (st.opts.Plain || sub.channel == rec.channel) && slices.ContainsFunc(sub.filters, rec.matches) && st.readable(rec, c.key) {
 				c.send("EVENT", id, rec.Event)
 			}
 		}
 	}
 }
 
-// revoke needs r.mu.
-func (r *Relay) revoke(ch *channel, key nostr.PubKey) {
-	for c := range r.conns {
+// closeSubscriptions needs st.mu.
+func (st *state) closeSubscriptions(ch *channel, key nostr.PubKey) {
+	for c := range st.conns {
 		for id, sub := range c.subs {
 			if c.key == key && sub.channel == ch.id && !ch.open {
 				delete(c.subs, id)

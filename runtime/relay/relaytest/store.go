@@ -16,19 +16,19 @@ type record struct {
 	arrival int
 	channel nostr.ChannelID // "" for a global event
 	depth   int             // in its thread
-	gone    bool            // deleted or replaced
+	removed bool            // deleted or replaced
 }
 
-// position orders records oldest first: the reverse of the relay's order, which is by time
+// compareOrder orders records oldest first: the reverse of the relay's order, which is by time
 // descending and then by id ascending.
-func position(a, b *record) int {
+func compareOrder(a, b *record) int {
 	return cmp.Or(cmp.Compare(a.CreatedAt, b.CreatedAt), cmp.Compare(b.ID, a.ID))
 }
 
 // term is something by which records are looked up: a field and its value.
 type term struct{ field, value string }
 
-// store keeps every event, ephemeral ones too. It is guarded by the relay's mutex.
+// store keeps every event, ephemeral ones too. It is guarded by the state's mutex.
 type store struct {
 	byID  map[nostr.ID]*record
 	index map[term][]*record // each sorted by position; the zero term lists everything
@@ -49,7 +49,7 @@ func (s *store) add(rec *record) {
 		}
 	}
 	for _, t := range terms {
-		if i, listed := slices.BinarySearchFunc(s.index[t], rec, position); !listed {
+		if i, listed := slices.BinarySearchFunc(s.index[t], rec, compareOrder); !listed {
 			s.index[t] = slices.Insert(s.index[t], i, rec)
 		}
 	}
@@ -57,7 +57,7 @@ func (s *store) add(rec *record) {
 
 // get returns an event that is still there, or nil.
 func (s *store) get(id nostr.ID) *record {
-	if rec := s.byID[id]; rec != nil && !rec.gone {
+	if rec := s.byID[id]; rec != nil && !rec.removed {
 		return rec
 	}
 	return nil
@@ -65,7 +65,7 @@ func (s *store) get(id nostr.ID) *record {
 
 func (s *store) remove(id nostr.ID) {
 	if rec := s.byID[id]; rec != nil {
-		rec.gone = true
+		rec.removed = true
 	}
 }
 
@@ -109,15 +109,16 @@ func (s *store) newest(f nostr.Filter, limit int, keep func(*record) bool) []*re
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b *record) int { return position(b, a) })
+	slices.SortFunc(found, func(a, b *record) int { return compareOrder(b, a) })
 	found = slices.Compact(found)
 	return found[:min(limit, len(found))]
 }
 
-// inspect serves the tests' view, in which a filter by channel does not bring its metadata along.
-func (s *store) inspect(f nostr.Filter, withGone bool) []nostr.Event {
+// inspect returns the matches in order of arrival, for a test to look at. A filter by channel
+// leaves out the channel's metadata and list of members.
+func (s *store) inspect(f nostr.Filter, withRemoved bool) []nostr.Event {
 	found := s.newest(f, len(s.byID), func(rec *record) bool {
-		return (withGone || !rec.gone) && (len(f.Kinds) > 0 || !isEphemeral(rec.Kind)) &&
+		return (withRemoved || !rec.removed) && (len(f.Kinds) > 0 || !isEphemeral(rec.Kind)) &&
 			(len(f.Channels) == 0 || !isAddressable(rec.Kind))
 	})
 	slices.SortFunc(found, func(a, b *record) int { return a.arrival - b.arrival })
@@ -137,11 +138,11 @@ func (rec *record) matches(f nostr.Filter) bool {
 	if rec.Channel() == "" && slices.Contains(f.Channels, rec.channel) {
 		f.Channels = nil
 	}
-	return f.Matches(&rec.Event) && (f.Search == "" || rec.mentionsAll(f.Search))
+	return f.Matches(&rec.Event) && (f.Search == "" || rec.hasAllWords(f.Search))
 }
 
-// mentionsAll searches for whole words in any case, in the kinds that the relay indexes.
-func (rec *record) mentionsAll(query string) bool {
+// hasAllWords searches for whole words in any case, in the kinds that the relay indexes.
+func (rec *record) hasAllWords(query string) bool {
 	words := func(s string) []string {
 		return strings.FieldsFunc(strings.ToLower(s), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // RealURLVariable names the environment variable that points tests at a real, open Buzz relay.
-// The functions of this file set a scene over the wire, so they work there as they do here.
+// The functions of this file use only the wire, so they work on that relay and on the fake.
 const RealURLVariable = "BUZZ_TEST_RELAY_URL"
 
 // CreateChannel creates a stream or a forum that belongs to ownerKey, for which owner acts, and
