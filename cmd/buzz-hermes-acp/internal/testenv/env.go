@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
@@ -192,4 +193,16 @@ func AwaitNextSecond(t T) {
 	t.Helper()
 	now := nostr.Now()
 	check.Eventually(t, "the next second", func() bool { return nostr.Now() > now })
+}
+
+// FailRelayOnce gives a fault to the first call to the relay that matches. The test fails if there is no such call.
+func (env *Env) FailRelayOnce(fault relaytest.Fault, matches func(relaytest.Call) bool) {
+	var given atomic.Bool
+	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if matches(c) && !given.Swap(true) {
+			return fault
+		}
+		return relaytest.Fault{}
+	})
+	env.T.Cleanup(func() { check.Equal(env.T, "a call met the fault", given.Load(), true) })
 }

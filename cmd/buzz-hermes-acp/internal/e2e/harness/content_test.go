@@ -134,10 +134,8 @@ func TestLongAnswerArrivesWholeAndInOrder(t *testing.T) {
 	for i := range 12_000 {
 		fmt.Fprintf(&code, "line %d é😀\n", i)
 	}
-	env, first := newEnvSaying(t, "Intro.\n\n```text\n"+code.String()+"```"), firstTime()
-	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
-		return relaytest.Fault{DropAck: first(c.Event != nil && c.Event.Tags.Has("part", "2"))}
-	})
+	env := newEnvSaying(t, "Intro.\n\n```text\n"+code.String()+"```")
+	env.FailRelayOnce(relaytest.Fault{DropAck: true}, func(c relaytest.Call) bool { return c.Event != nil && c.Event.Tags.Has("part", "2") })
 	c, e := env.Spawn(), env.Channel.Ask("", "tell all")
 	c.Handle(e)
 	env.State.AwaitUndelivered(0)

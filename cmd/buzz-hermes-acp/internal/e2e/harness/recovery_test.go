@@ -200,8 +200,8 @@ func TestTerminationStopsTheRunAndTellsTheThread(t *testing.T) {
 }
 
 func TestLostAcknowledgementGivesOneCopyOfTheAnswer(t *testing.T) {
-	env, first := newEnv(t, classic), firstTime()
-	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault { return relaytest.Fault{DropAck: first(c.Path == "/events")} })
+	env := newEnv(t, classic)
+	env.FailRelayOnce(relaytest.Fault{DropAck: true}, func(c relaytest.Call) bool { return c.Path == "/events" })
 	env.Spawn().Exchange("", "hello")
 	env.Model.WantRuns(1)
 	check.Equal(t, "undelivered", len(env.State.Status().Undelivered), 0)
@@ -246,14 +246,10 @@ func TestAnswersWaitInTheOutboxAndKeepTheirOrderAndItsDates(t *testing.T) {
 	env.Run("", "status", "--retry")
 
 	// Only the older answer has left the relay's window.
-	signed, first := nostr.Now(), firstTime()
+	signed := nostr.Now()
 	check.Eventually(t, "a later second", func() bool { return nostr.Now() > signed+1 })
-	env.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {
-		if first(c.Path == "/events") {
-			f.Refuse = "invalid: event timestamp too far from server time"
-		}
-		return f
-	})
+	stale := relaytest.Fault{Refuse: "invalid: event timestamp too far from server time"}
+	env.FailRelayOnce(stale, func(c relaytest.Call) bool { return c.Path == "/events" })
 	env.Spawn()
 	answers, err := env.Relay.Await(env.Context(), env.Posts.Filter(), 2)
 	check.NoError(t, err)
@@ -262,13 +258,9 @@ func TestAnswersWaitInTheOutboxAndKeepTheirOrderAndItsDates(t *testing.T) {
 }
 
 func TestRateLimitedAnswerGoesOutLater(t *testing.T) {
-	env, first := newEnv(t, classic), firstTime()
-	env.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {
-		if first(c.Path == "/events") {
-			f = relaytest.Fault{Status: http.StatusTooManyRequests, Refuse: "rate-limited: quota exceeded; retry in 6s"}
-		}
-		return f
-	})
+	env := newEnv(t, classic)
+	limited := relaytest.Fault{Status: http.StatusTooManyRequests, Refuse: "rate-limited: quota exceeded; retry in 6s"}
+	env.FailRelayOnce(limited, func(c relaytest.Call) bool { return c.Path == "/events" })
 	e := env.Channel.Ask("", "hello")
 	env.Spawn().Handle(e)
 	env.Posts.AwaitAnswer(e)

@@ -148,9 +148,9 @@ func TestThreadSoFarIsGivenOnceWithNames(t *testing.T) {
 }
 
 func TestNewConversationSeesRecentMessagesEvenAfterAHiccup(t *testing.T) {
-	env, first := newEnv(t, classic), firstTime()
+	env := newEnv(t, classic)
 	env.Channel.Say(env.Owner, env.Channel.Say(env.Owner, "", "the disk is full").ID, "in another thread")
-	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault { return relaytest.Fault{Drop: first(c.Path == "/query")} })
+	env.FailRelayOnce(relaytest.Fault{Drop: true}, func(c relaytest.Call) bool { return c.Path == "/query" })
 	env.Spawn().Exchange("", "can you fix that?")
 	check.Contains(t, env.Model.LastPrompt().Input, "the disk is full")
 	check.Lacks(t, env.Model.LastPrompt().Input, "another thread")
