@@ -17,6 +17,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/acp/acptest"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -27,8 +28,8 @@ func setting(t *testing.T, name string) string {
 	return os.Getenv(name)
 }
 
-// obedient is a model that does as it is told: "run COMMAND", "edit FILE", or else it repeats itself.
-func obedient(p hermestest.Prompt) hermestest.Reply {
+// commandModel is a model that does as it is told: "run COMMAND", "edit FILE", or else it repeats itself.
+func commandModel(p hermestest.Prompt) hermestest.Reply {
 	use := func(tool string, args object) hermestest.Reply {
 		return hermestest.Reply{Reasoning: "Next, " + tool + ".", Calls: []hermestest.Call{{Name: tool, Args: args}}}
 	}
@@ -55,16 +56,16 @@ func obedient(p hermestest.Prompt) hermestest.Reply {
 	return hermestest.Say(append(said, " "+p.Input)...)
 }
 
-// desktop is a user's machine, with a home of its own.
-type desktop struct {
+// userMachine is a user's machine, with a home of its own.
+type userMachine struct {
 	t            *testing.T
 	home, agent  string
 	modules, log string
 	env          []string
 }
 
-func newDesktop(t *testing.T, settings ...string) *desktop {
-	d := &desktop{t: t, home: t.TempDir(), agent: setting(t, "BUZZ_HERMES_BIN"), modules: filepath.Join(setting(t, "ACP_NODE_DIR"), "node_modules")}
+func newUserMachine(t *testing.T, settings ...string) *userMachine {
+	d := &userMachine{t: t, home: t.TempDir(), agent: setting(t, "BUZZ_HERMES_BIN"), modules: filepath.Join(setting(t, "ACP_NODE_DIR"), "node_modules")}
 	d.log = filepath.Join(d.home, "wire.log")
 	d.env = slices.Concat(settings, []string{
 		"HOME=" + d.home, "XDG_CONFIG_HOME=" + d.home, "BUZZ_HERMES_STATE_DIR=" + filepath.Join(d.home, "state"),
@@ -75,7 +76,7 @@ func newDesktop(t *testing.T, settings ...string) *desktop {
 }
 
 // run runs a Node program. Its exit status must be as given.
-func (d *desktop) run(status int, program string, args ...string) (stdout, stderr string) {
+func (d *userMachine) run(status int, program string, args ...string) (stdout, stderr string) {
 	d.t.Helper()
 	ctx, cancel := context.WithTimeout(d.t.Context(), 2*time.Minute)
 	defer cancel()
@@ -89,19 +90,19 @@ func (d *desktop) run(status int, program string, args ...string) (stdout, stder
 }
 
 // acpx returns what a user of acpx sees, and fails if acpx rejected a frame.
-func (d *desktop) acpx(status int, args ...string) string {
+func (d *userMachine) acpx(status int, args ...string) string {
 	d.t.Helper()
 	stdout, stderr := d.run(status, "acpx", append([]string{"--agent", d.agent, "--ttl", "1"}, args...)...)
-	lacks(d.t, "stderr", stderr, "Error handling")
+	check.Lacks(d.t, stderr, "Error handling")
 	return strings.TrimSpace(stdout)
 }
 
 // validate checks the wire log against the SDK's schema, since its clients forgive bad optional fields.
-func (d *desktop) validate(version string) {
+func (d *userMachine) validate(version string) {
 	published, err := loadSchemas(filepath.Join(d.modules, "@agentclientprotocol", "sdk", "schema", version, "schema.json"))
-	must(d.t, err)
+	check.NoError(d.t, err)
 	log, err := os.ReadFile(d.log)
-	must(d.t, err)
+	check.NoError(d.t, err)
 	var requests string
 	var frames []json.RawMessage
 	for line := range strings.Lines(string(log)) {
@@ -115,18 +116,18 @@ func (d *desktop) validate(version string) {
 			frames = append(frames, json.RawMessage(frame.Raw))
 		}
 	}
-	equal(d.t, "frames were logged", len(frames) > 0, true)
+	check.Equal(d.t, "frames were logged", len(frames) > 0, true)
 	published.validate(d.t, requests, frames)
 }
 
 func TestRealClientsOnRealHermes(t *testing.T) {
-	hermes, err := hermestest.StartReal(t.Context(), hermestest.RealOptions{Bin: setting(t, "HERMES_BIN"), Dir: t.TempDir(), Script: obedient})
-	must(t, err)
+	hermes, err := hermestest.StartReal(t.Context(), hermestest.RealOptions{Bin: setting(t, "HERMES_BIN"), Dir: t.TempDir(), Script: commandModel})
+	check.NoError(t, err)
 	defer hermes.Close()
 	settings := []string{"BUZZ_HERMES_URL=" + hermes.URL(), "BUZZ_HERMES_API_KEY=" + hermes.Key()}
-	doomed := func(t *testing.T, name string) (gone func() bool) {
+	dirToRemove := func(t *testing.T, name string) (gone func() bool) {
 		dir := filepath.Join(hermes.WorkDir(), name)
-		must(t, os.Mkdir(dir, 0o700))
+		check.NoError(t, os.Mkdir(dir, 0o700))
 		return func() bool {
 			_, err := os.Stat(dir)
 			return os.IsNotExist(err)
@@ -134,54 +135,54 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 	}
 
 	t.Run("acpx runs a turn and switches model", func(t *testing.T) {
-		d := newDesktop(t, settings...)
-		equal(t, "the answer alone", d.acpx(0, "--format", "quiet", "exec", "hello"), "scripted heard hello")
-		equal(t, "another model", d.acpx(0, "--format", "quiet", "--model", "fast", "exec", "hi"), "scripted-fast heard hi")
-		contains(t, "a quiet tool", d.acpx(0, "exec", "run sleep 3; echo rested"), "Tools run on the Hermes host", "sleep 3", "(completed)")
+		d := newUserMachine(t, settings...)
+		check.Equal(t, "the answer alone", d.acpx(0, "--format", "quiet", "exec", "hello"), "scripted heard hello")
+		check.Equal(t, "another model", d.acpx(0, "--format", "quiet", "--model", "fast", "exec", "hi"), "scripted-fast heard hi")
+		check.Contains(t, d.acpx(0, "exec", "run sleep 3; echo rested"), "Tools run on the Hermes host", "sleep 3", "(completed)")
 		d.validate("v1")
 	})
 
 	t.Run("acpx denies and allows", func(t *testing.T) {
 		const denied = 5 // acpx's exit status
-		d, gone := newDesktop(t, settings...), doomed(t, "acpx")
+		d, gone := newUserMachine(t, settings...), dirToRemove(t, "acpx")
 		// By default acpx allows by itself what looks like reading.
 		for _, mode := range []string{"--deny-all", "--approve-reads"} {
 			d.acpx(denied, mode, "exec", "run cat /dev/null; rm -rf ./acpx")
-			equal(t, "removed with "+mode, gone(), false)
+			check.Equal(t, "removed with "+mode, gone(), false)
 		}
 		d.acpx(0, "--approve-all", "exec", "run rm -rf ./acpx")
-		equal(t, "removed", gone(), true)
+		check.Equal(t, "removed", gone(), true)
 		d.validate("v1")
 	})
 
 	t.Run("acpx resumes in a new process", func(t *testing.T) {
-		d := newDesktop(t, settings...)
+		d := newUserMachine(t, settings...)
 		d.acpx(0, "sessions", "new")
 		defer d.acpx(0, "sessions", "close")
-		equal(t, "first", d.acpx(0, "--format", "quiet", "prompt", "one"), "scripted heard one")
-		eventually(t, "the agent to exit", func() bool { return !strings.Contains(d.acpx(0, "status"), "status: running") })
-		equal(t, "second", d.acpx(0, "--format", "quiet", "prompt", "two"), "scripted heard one, two")
+		check.Equal(t, "first", d.acpx(0, "--format", "quiet", "prompt", "one"), "scripted heard one")
+		check.Eventually(t, "the agent to exit", func() bool { return !strings.Contains(d.acpx(0, "status"), "status: running") })
+		check.Equal(t, "second", d.acpx(0, "--format", "quiet", "prompt", "two"), "scripted heard one, two")
 		log, err := os.ReadFile(d.log)
-		must(t, err)
-		equal(t, "sessions made", strings.Count(string(log), `"session/new"`), 1)
-		equal(t, "sessions resumed", strings.Count(string(log), `"session/resume"`), 2)
+		check.NoError(t, err)
+		check.Equal(t, "sessions made", strings.Count(string(log), `"session/new"`), 1)
+		check.Equal(t, "sessions resumed", strings.Count(string(log), `"session/resume"`), 2)
 		d.validate("v1")
 	})
 
 	for version, diff := range map[string]string{"1": `"oldText":"old"`, "2": `-old\n+new`} {
 		t.Run("the TypeScript SDK speaks version "+version, func(t *testing.T) {
-			d, gone := newDesktop(t, settings...), doomed(t, "v"+version)
+			d, gone := newUserMachine(t, settings...), dirToRemove(t, "v"+version)
 			script, err := filepath.Abs("testdata/sdk-client.mjs")
-			must(t, err)
+			check.NoError(t, err)
 			stdout, stderr := d.run(0, "node", script, version, d.agent)
-			equal(t, "rejected frames", stderr, "")
+			check.Equal(t, "rejected frames", stderr, "")
 			live, replayed, _ := strings.Cut(stdout, `{"listed":["edit v`+version+`.txt"]}`)
-			for what, updates := range map[string]string{"live": live, "replayed": replayed} {
-				contains(t, what, updates, `"content":"Write the file"`, diff, `"rawInput":{"command":"cat v`, "new line", "Next, patch.", "scripted-fast")
+			for _, updates := range []string{live, replayed} {
+				check.Contains(t, updates, `"content":"Write the file"`, diff, `"rawInput":{"command":"cat v`, "new line", "Next, patch.", "scripted-fast")
 			}
-			contains(t, "live", live, `"name":"status"`, `{"permission":"rm -rf ./v`+version+`"}`)
-			equal(t, "stop reasons", gjson.Get(live, "..#.ended").Raw, `["end_turn","end_turn","cancelled"]`)
-			equal(t, "removed", gone(), true)
+			check.Contains(t, live, `"name":"status"`, `{"permission":"rm -rf ./v`+version+`"}`)
+			check.Equal(t, "stop reasons", gjson.Get(live, "..#.ended").Raw, `["end_turn","end_turn","cancelled"]`)
+			check.Equal(t, "removed", gone(), true)
 			d.validate("v" + version)
 		})
 	}
@@ -195,13 +196,13 @@ func TestRealMCPServerIsCalledOnlyWithPermission(t *testing.T) {
 		return hermestest.Say(p.ToolResults...)
 	})
 	defer model.Close()
-	d := newDesktop(t, "BUZZ_AGENT_BASE_URL="+model.URL(), "BUZZ_AGENT_API_KEY="+testSecret, "BUZZ_AGENT_MODEL="+hermestest.DefaultModel)
+	d := newUserMachine(t, "BUZZ_AGENT_BASE_URL="+model.URL(), "BUZZ_AGENT_API_KEY="+testSecret, "BUZZ_AGENT_MODEL="+hermestest.DefaultModel)
 	cmd := exec.Command(d.agent)
 	cmd.Env, cmd.Stderr = d.env, t.Output()
 	client, err := acptest.Spawn(cmd)
-	must(t, err)
+	check.NoError(t, err)
 	defer client.Kill()
-	p := &peer{Client: client, t: t, ctx: t.Context()}
+	p := &testClient{Client: client, t: t, ctx: t.Context()}
 	p.OnRequest(func(_ string, params json.RawMessage) any {
 		if strings.Contains(gjson.GetBytes(params, "toolCall.title").Str, "Ann") {
 			return choose("allow_once")
@@ -209,17 +210,17 @@ func TestRealMCPServerIsCalledOnlyWithPermission(t *testing.T) {
 		return choose("deny")
 	})
 	script, err := filepath.Abs("testdata/mcp_server.py")
-	must(t, err)
-	must(t, p.InitEditor(p.ctx))
+	check.NoError(t, err)
+	check.NoError(t, p.InitEditor(p.ctx))
 	id := p.call("session/new", object{"cwd": d.home, "mcpServers": []object{{
 		"name": "greeter", "command": filepath.Join(filepath.Dir(setting(t, "HERMES_BIN")), "python"),
 		"args": []string{script}, "env": []object{{"name": "GREETING", "value": "Howdy"}},
 	}}}).Get("sessionId").Str
 	p.say(id, "Ann")
 	p.say(id, "Bob")
-	contains(t, "answers", p.Text(id), "Howdy, Ann; no key")
-	lacks(t, "answers", p.Text(id), "Howdy, Bob")
-	equal(t, "requests", strings.Count(p.transcript(), "session/request_permission"), 2)
-	must(t, p.Close())
+	check.Contains(t, p.Text(id), "Howdy, Ann; no key")
+	check.Lacks(t, p.Text(id), "Howdy, Bob")
+	check.Equal(t, "requests", strings.Count(p.transcript(), "session/request_permission"), 2)
+	check.NoError(t, p.Close())
 	d.validate("v1")
 }

@@ -1,119 +1,180 @@
 package acp
 
 import (
+	"cmp"
+	"context"
+
 	sdk "github.com/coder/acp-go-sdk"
 
 	"buzz-hermes-acp/runtime"
 )
 
-// dialect is all that differs between [v1], [hybrid] and [v2]. A nil update is not sent.
-type dialect interface {
-	// greeting is the result of initialize.
-	greeting(offer) any
-	// answer runs a turn and returns the result of its session/prompt.
-	answer(*turn) (any, error)
-	// state reports what a session is doing.
-	state(sessionState) update
-	// replayed ends the replay of a session's history.
-	replayed() update
-	keepalive() update
-	chunk(chunk) update
-	// toolCall reports a call; known says that the client has heard of it before.
-	toolCall(call runtime.ToolCall, known bool) update
-	plan([]sdk.PlanEntry) update
-	permission(permission) any
-	option(configOption) configOption
-	command(command) command
+const (
+	agentName   = "buzz-hermes-acp"
+	harnessName = "buzz-acp"
+)
+
+// dialect holds everything that differs between clients. It is chosen once, from initialize, and
+// only the dialect files know what kind of client is connected.
+type dialect struct {
+	protocol
+	role
+	// namedHarness is set if the client calls itself buzz-acp. Otherwise a client in the harness's
+	// role may be a script that only talks like it.
+	namedHarness bool
+	// autoApproves is set if the client may grant any permission without asking a person.
+	autoApproves bool
+	// The client's declared capabilities.
+	showsNotices, readsFiles, terminalAuth bool
 }
 
-// offer is what we tell every client about ourselves.
-type offer struct {
-	agent                 sdk.Implementation
-	logins                []login
+// protocol encodes messages for one version of ACP: [v1], [hybrid] or [v2]. A nil update means that
+// the version has no such message, and is not sent.
+type protocol interface {
+	initializeResult(agentInfo) any
+	// runPrompt runs a prompt, and returns the result of its session/prompt request.
+	runPrompt(*prompt) (any, error)
+	// state reports what a session is doing.
+	state(sessionState) update
+	// replayEnd follows the replay of a session's history.
+	replayEnd() update
+	keepalive() update
+	chunk(chunk) update
+	// toolCall reports a call; known says that the client has been told of it before.
+	toolCall(call runtime.ToolCall, known bool) update
+	plan([]sdk.PlanEntry) update
+	commands([]sdk.AvailableCommand) update
+	permissionParams(permissionParams) any
+	option(configOption) configOption
+}
+
+// role is what a client uses the agent for: a person's conversation ([editorRole]), or answering
+// Buzz messages ([harnessRole]).
+type role interface {
+	// restrict returns the options that apply to this client.
+	restrict(Options) Options
+	// connected is called once, when the client has initialised.
+	connected(*Options)
+	// checkAuth fails if the client must log in before it opens a session.
+	checkAuth(context.Context, *Options) error
+	// instructions returns what the model should see of the client's system prompt.
+	instructions(systemPrompt string) string
+	// storesSessions reports whether sessions are listed, and saved so that they can be resumed.
+	storesSessions() bool
+	// interactive reports whether a person reads the updates, and so wants tool details, hints and
+	// the list of slash commands.
+	interactive() bool
+	// parsePrompt reads the content of a session/prompt.
+	parsePrompt([]sdk.ContentBlock) (promptBody, error)
+	// steer adds a message to the prompt that is running in a session.
+	steer(context.Context, *session, []sdk.ContentBlock) error
+	// activeRun announces the id under which the running prompt can be steered, or with "" that it has ended.
+	activeRun(id string) update
+	reportUsage(*prompt, runtime.Usage)
+}
+
+// defaultDialect is for a client that has not initialised.
+func defaultDialect() dialect { return dialect{protocol: v1{}, role: editorRole{}} }
+
+// initializeParams covers both versions, whose keys do not overlap.
+type initializeParams struct {
+	Version *int `json:"protocolVersion"`
+
+	ClientInfo         struct{ Name string }
+	ClientCapabilities struct {
+		FS      struct{ ReadTextFile bool }
+		Auth    struct{ Terminal bool }
+		Session struct{ Notices *empty }
+	}
+
+	Info         *struct{ Name string }
+	Capabilities struct{ Auth struct{ Terminal *empty } }
+}
+
+// chooseDialect needs p.Version. A remote client never gets the harness's role, since that would let
+// it post in the agent's name.
+func chooseDialect(p initializeParams, remote bool) dialect {
+	d, version := defaultDialect(), *p.Version
+	if version >= 2 && p.Info != nil {
+		d.protocol, d.namedHarness = v2{}, p.Info.Name == harnessName
+		d.showsNotices, d.terminalAuth = true, p.Capabilities.Auth.Terminal != nil
+	} else {
+		has := p.ClientCapabilities
+		d.namedHarness = p.ClientInfo.Name == harnessName
+		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
+		// Only the harness sends version 2 without info. A renamed fork would approve everything too.
+		d.autoApproves = version == 2 || version > 2 && d.namedHarness
+		if d.autoApproves && !remote {
+			d.protocol = hybrid{}
+		}
+	}
+	d.autoApproves = d.autoApproves || d.namedHarness
+	if d.autoApproves && !remote {
+		d.role = newHarnessRole(d.namedHarness)
+	}
+	d.terminalAuth = d.terminalAuth && !d.autoApproves && !remote
+	return d
+}
+
+// agentInfo is what initialize tells a client about us.
+type agentInfo struct {
+	implementation        sdk.Implementation
+	authMethods           []sdk.AuthMethod
 	missingKey, startsMCP bool
 }
 
-// steeringMeta declares _session/steering.
-func steeringMeta() sdk.Meta { return sdk.Meta{"steering": []byte(`{"supported":true}`)} }
-
-// v1 is version 1 as published.
-type v1 struct{}
-
-type v1Greeting struct {
-	Version      int                   `json:"protocolVersion"`
-	Info         sdk.Implementation    `json:"agentInfo"`
-	Capabilities sdk.AgentCapabilities `json:"agentCapabilities"`
-	Logins       []login               `json:"authMethods"`
-	Meta         sdk.Meta              `json:"_meta"`
-}
-
-func (v1) greeting(o offer) any { return greetAs(1, o) }
-
-func greetAs(version int, o offer) v1Greeting {
-	return v1Greeting{Version: version, Info: o.agent, Logins: o.logins, Meta: steeringMeta(), Capabilities: sdk.AgentCapabilities{
-		LoadSession:        true,
-		PromptCapabilities: sdk.PromptCapabilities{Image: true, EmbeddedContext: true},
-		SessionCapabilities: sdk.SessionCapabilities{
-			List: &sdk.SessionListCapabilities{}, Resume: &sdk.SessionResumeCapabilities{},
-			Close: &sdk.SessionCloseCapabilities{}, Delete: &sdk.SessionDeleteCapabilities{},
-			SystemPrompt: &sdk.SessionSystemPromptCapabilities{},
-		},
-	}}
-}
-
-func (v1) answer(t *turn) (any, error) {
-	t.request.then(t.leave)
-	return t.run()
-}
-
-func (v1) state(sessionState) update { return nil }
-
-func (v1) replayed() update { return nil }
-
-func (v1) keepalive() update { return kind{"session_info_update"} }
-
-func (v1) chunk(c chunk) update {
-	c.MessageID = ""
-	return c
-}
-
-func (v1) toolCall(call runtime.ToolCall, known bool) update {
-	u := describeCall(call, func(d runtime.Diff) []toolContent {
-		content := toolContent{Type: "diff", Path: d.Path, New: &d.New}
-		if d.Old != "" {
-			content.Old = &d.Old
-		}
-		return []toolContent{content}
+// describeAgent returns the result of initialize.
+func (d dialect) describeAgent(opts *Options) any {
+	// Some editors authenticate with the first method unprompted, so it is the one that asks nothing.
+	methods := []sdk.AuthMethod{{Agent: &sdk.AuthMethodAgent{
+		Id: "settings", Name: "Use the saved settings",
+		Description: new("Reads BUZZ_HERMES_URL and BUZZ_HERMES_API_KEY from the environment, or from the file that init wrote."),
+	}}}
+	if d.terminalAuth {
+		methods = append(methods, sdk.AuthMethod{Terminal: &sdk.AuthMethodTerminalInline{
+			Id: "init", Name: "Set up in a terminal", Args: []string{"init"},
+			Description: new("Asks for Hermes's address and key, checks them and saves them."),
+		}})
+	}
+	return d.initializeResult(agentInfo{
+		implementation: sdk.Implementation{Name: agentName, Title: new("Hermes"), Version: cmp.Or(opts.Version, "unknown")},
+		authMethods:    methods, missingKey: opts.MissingKey, startsMCP: opts.startsMCP(),
 	})
-	if !known {
-		u.Kind = "tool_call"
-	}
-	return u
 }
 
-func (v1) plan(entries []sdk.PlanEntry) update {
-	return struct {
-		kind
-		Entries []sdk.PlanEntry `json:"entries"`
-	}{kind{"plan"}, entries}
+// approvalRefusal returns why the client cannot be asked to approve a command, or "" if it can.
+func (d dialect) approvalRefusal() string {
+	if d.autoApproves {
+		return "it needs approval, and there is nobody here to ask"
+	}
+	return ""
 }
 
-func (v1) permission(p permission) any { return p }
-
-func (v1) option(o configOption) configOption { return o }
-
-func (v1) command(c command) command { return c }
-
-// hybrid is the harness's dialect, which calls itself version 2 and is version 1 in all else.
-type hybrid struct{ v1 }
-
-func (hybrid) greeting(o offer) any { return greetAs(2, o) }
-
-func (hybrid) keepalive() update { return kind{"keepalive"} }
-
-func (hybrid) option(o configOption) configOption {
-	for i := range o.Options {
-		o.Options[i].DisplayName = o.Options[i].Name
+// readFileRefusal returns why the client cannot be asked for a file's text, or "" if it can.
+func (d dialect) readFileRefusal() string {
+	if !d.readsFiles {
+		return "the editor sent only a link, and does not let agents read files"
 	}
-	return o
+	return ""
+}
+
+// writeHint tells the user something that is not part of the answer. A client without notices gets
+// it as a thought, which editors show and which clients that print only the answer leave out.
+func (d dialect) writeHint(w *updateWriter, text string) {
+	if d.showsNotices {
+		w.send(sdkUpdate{sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: sdk.NoticeSeverityInfo, Title: text}}})
+	} else {
+		w.writeText(thoughtChunk, text+"\n\n")
+	}
+}
+
+// reportFailure handles the failure of a prompt that holds no Buzz event, and returns what the
+// prompt ends with. The harness gets the error as text: the prompt may be its opening message for a
+// channel, and an error would also fail the mention that waits behind it.
+func (d dialect) reportFailure(p *prompt, res runtime.Result, err error) (runtime.Result, error) {
+	if !d.namedHarness {
+		return res, err
+	}
+	p.updates.emit(runtime.Notice(p.session.server.toRPCError(p.request.method, err).Message))
+	return runtime.Result{Usage: res.Usage}, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/tools"
 )
@@ -27,10 +28,10 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 		"as a thought": {`{}`, "agent_thought_chunk"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := newOffice(t, hermestest.Options{})
-			o.opts.RemoteTools = true
-			o.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
-			p := connect(t, o.opts)
+			env := newBuzzEnv(t, hermestest.Options{})
+			env.opts.RemoteTools = true
+			env.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
+			p := connect(t, env.opts)
 			p.call("initialize", `{"protocolVersion":1,"clientCapabilities":`+c.capabilities+`}`)
 			id := p.call("session/new", `{"cwd":"/no/such/place","mcpServers":[{"name":"files","command":"/bin/mcp"}]}`).Get("sessionId").Str
 			p.call("session/prompt", object{"sessionId": id, "prompt": []object{
@@ -40,19 +41,19 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 				{"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="},
 			}})
 			p.say(id, "thanks")
-			later := connect(t, o.opts)
+			later := connect(t, env.opts)
 			later.call("session/resume", object{"sessionId": id})
 			later.say(id, "one more")
 
-			first := o.hermes.Prompts()[0]
-			contains(t, "input", first.Input, "Review file:///home/ann/a.md please", "````\n```\nunsaved draft\n````")
-			equal(t, "images", first.Images, []string{"data:image/png;base64,iVBORw0KGgo="})
-			equal(t, "answers", p.Text(id), "pongpong")
-			contains(t, "first remark", string(p.await(c.kind).Raw), "Tools run on the Hermes host")
-			for _, remark := range []string{"Tools run on the Hermes host", "MCP servers are not used: files"} {
-				equal(t, remark, strings.Count(p.transcript()+later.transcript(), remark), 1)
+			first := env.hermes.Prompts()[0]
+			check.Contains(t, first.Input, "Review file:///home/ann/a.md please", "````\n```\nunsaved draft\n````")
+			check.Equal(t, "images", first.Images, []string{"data:image/png;base64,iVBORw0KGgo="})
+			check.Equal(t, "answers", p.Text(id), "pongpong")
+			check.Contains(t, string(p.await(c.kind).Raw), "Tools run on the Hermes host")
+			for _, hint := range []string{"Tools run on the Hermes host", "MCP servers are not used: files"} {
+				check.Equal(t, hint, strings.Count(p.transcript()+later.transcript(), hint), 1)
 			}
-			equal(t, "relay calls", o.relay.Calls(), 0)
+			check.Equal(t, "relay calls", env.relay.Calls(), 0)
 		})
 	}
 }
@@ -60,37 +61,37 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 func TestSessionsInterleaveCloseTheirToolsAndSurviveARestart(t *testing.T) {
 	hermes, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
 	dir := t.TempDir()
-	p, slow := editor(t, newOptions(t, backend, dir))
+	p, slow := connectEditor(t, newOptions(t, backend, dir))
 	quick := p.open("")
 	sleeping := p.StartPrompt(slow, "sleep 60")
 	p.await("tool_call")
 	p.say(quick, "echo hello")
-	must(t, p.Cancel(slow))
-	p.ends(sleeping, "cancelled")
+	check.NoError(t, p.Cancel(slow))
+	p.awaitStop(sleeping, "cancelled")
 	last := map[string]string{}
 	for _, u := range p.Updates() {
 		if u.ToolID != "" {
 			last[u.Session] = u.Status
 		}
 	}
-	equal(t, "tool calls", last, map[string]string{slow: "failed", quick: "completed"})
-	lacks(t, "the other session", p.Text(slow), "hello")
-	must(t, p.Close())
+	check.Equal(t, "tool calls", last, map[string]string{slow: "failed", quick: "completed"})
+	check.Lacks(t, p.Text(slow), "hello")
+	check.NoError(t, p.Close())
 
 	p = connect(t, newOptions(t, backend, dir))
-	must(t, p.InitEditor(p.ctx))
-	contains(t, "titles", p.call("session/list", "{}").Get("sessions.#.title").Raw, "sleep 60", "echo hello")
-	equal(t, "in another directory", p.call("session/list", `{"cwd":"/elsewhere"}`).Get("sessions").Raw, "[]")
+	check.NoError(t, p.InitEditor(p.ctx))
+	check.Contains(t, p.call("session/list", "{}").Get("sessions.#.title").Raw, "sleep 60", "echo hello")
+	check.Equal(t, "in another directory", p.call("session/list", `{"cwd":"/elsewhere"}`).Get("sessions").Raw, "[]")
 	p.call("session/load", object{"sessionId": quick, "cwd": "/", "mcpServers": []object{}})
-	equal(t, "replayed prompt", p.await("user_message_chunk").Text, "echo hello")
-	contains(t, "replayed call", string(p.await("tool_call").Raw), `"status":"completed"`, `"rawInput":{"command":"echo hello"}`)
-	contains(t, "replayed answer", p.Text(quick), "It said", "hello")
+	check.Equal(t, "replayed prompt", p.await("user_message_chunk").Text, "echo hello")
+	check.Contains(t, string(p.await("tool_call").Raw), `"status":"completed"`, `"rawInput":{"command":"echo hello"}`)
+	check.Contains(t, p.Text(quick), "It said", "hello")
 	p.say(quick, "echo again")
-	contains(t, "history", fmt.Sprint(hermes.Runs()[2].History), "echo hello")
+	check.Contains(t, fmt.Sprint(hermes.Runs()[2].History), "echo hello")
 
 	p.call("session/delete", object{"sessionId": quick})
-	equal(t, "titles", p.call("session/list", "{}").Get("sessions.#.title").Raw, `["sleep 60"]`)
-	refused(t, p.Call(p.ctx, "session/load", object{"sessionId": quick}, nil), -32002, quick)
+	check.Equal(t, "titles", p.call("session/list", "{}").Get("sessions.#.title").Raw, `["sleep 60"]`)
+	wantRPCError(t, p.Call(p.ctx, "session/load", object{"sessionId": quick}, nil), -32002, quick)
 }
 
 func TestUnpromptedSessionResumesInAnotherProcess(t *testing.T) {
@@ -100,15 +101,15 @@ func TestUnpromptedSessionResumesInAnotherProcess(t *testing.T) {
 	closed, left := p.open("Be brief."), p.open("Be kind.")
 	p.call("session/set_model", object{"sessionId": closed, "modelId": "fast"})
 	p.call("session/close", object{"sessionId": closed})
-	must(t, p.Close())
+	check.NoError(t, p.Close())
 
 	p = connect(t, newOptions(t, backend, dir))
-	equal(t, "model", p.call("session/resume", object{"sessionId": closed}).Get("models.currentModelId").Str, "fast")
+	check.Equal(t, "model", p.call("session/resume", object{"sessionId": closed}).Get("models.currentModelId").Str, "fast")
 	p.call("session/resume", object{"sessionId": left, "systemPrompt": "Be blunt."})
 	p.say(closed, "hi")
 	p.say(left, "hi")
-	contains(t, "kept prompt", hermes.Runs()[0].Instructions, "Be brief.")
-	contains(t, "new prompt", hermes.Runs()[1].Instructions, "Be blunt.")
+	check.Contains(t, hermes.Runs()[0].Instructions, "Be brief.")
+	check.Contains(t, hermes.Runs()[1].Instructions, "Be blunt.")
 }
 
 func TestEveryFormOfSystemPromptIsHonoured(t *testing.T) {
@@ -119,46 +120,46 @@ func TestEveryFormOfSystemPromptIsHonoured(t *testing.T) {
 		`{"_meta":{"systemPrompt":"Be brief."}}`, `{"systemPrompt":null,"_meta":{"systemPrompt":{"append":"Be brief."}}}`,
 	} {
 		p.say(p.call("session/new", params).Get("sessionId").Str, "hi")
-		contains(t, params, hermes.Runs()[i].Instructions, "Be brief.")
+		check.Contains(t, hermes.Runs()[i].Instructions, "Be brief.")
 	}
 }
 
 func TestCommandRunsOnlyIfAllowed(t *testing.T) {
 	const command = "cat notes | sh; echo '```'"
 	for name, c := range map[string]struct {
-		answer func(p *peer, id string) any
+		answer func(p *testClient, id string) any
 		stop   string
 		runs   int
 	}{
-		"allowed":        {func(*peer, string) any { return choose("allow_once") }, "end_turn", 1},
-		"denied":         {func(*peer, string) any { return choose("deny") }, "end_turn", 0},
-		"unknown option": {func(*peer, string) any { return choose("allow_always") }, "end_turn", 0},
-		"dismissed":      {func(*peer, string) any { return object{"outcome": object{"outcome": "cancelled"}} }, "end_turn", 0},
-		"error":          {func(*peer, string) any { return sdk.NewInternalError(nil) }, "end_turn", 0},
-		"disconnected":   {func(p *peer, _ string) any { return p.Close() }, "end_turn", 0},
-		"cancelled":      {func(p *peer, id string) any { _ = p.Cancel(id); return choose("allow_once") }, "cancelled", 0},
+		"allowed":        {func(*testClient, string) any { return choose("allow_once") }, "end_turn", 1},
+		"denied":         {func(*testClient, string) any { return choose("deny") }, "end_turn", 0},
+		"unknown option": {func(*testClient, string) any { return choose("allow_always") }, "end_turn", 0},
+		"dismissed":      {func(*testClient, string) any { return object{"outcome": object{"outcome": "cancelled"}} }, "end_turn", 0},
+		"error":          {func(*testClient, string) any { return sdk.NewInternalError(nil) }, "end_turn", 0},
+		"disconnected":   {func(p *testClient, _ string) any { return p.Close() }, "end_turn", 0},
+		"cancelled":      {func(p *testClient, id string) any { _ = p.Cancel(id); return choose("allow_once") }, "cancelled", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			hermes, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
-			p, id := editor(t, newOptions(t, backend, t.TempDir()))
+			p, id := connectEditor(t, newOptions(t, backend, t.TempDir()))
 			asked := make(chan gjson.Result, 1)
 			p.OnRequest(func(_ string, params json.RawMessage) any {
 				asked <- gjson.ParseBytes(params)
 				return c.answer(p, id)
 			})
-			p.ends(p.StartPrompt(id, command), c.stop)
+			p.awaitStop(p.StartPrompt(id, command), c.stop)
 			request := receive(t, asked)
-			equal(t, "commands run", len(hermes.Executed()), c.runs)
-			equal(t, "title", request.Get("toolCall.title").Str, command)
-			equal(t, "call", request.Get("toolCall.toolCallId").Str, p.await("tool_call").ToolID)
-			equal(t, "choices", request.Get("options.#.kind").Raw, `["allow_once","reject_once"]`)
+			check.Equal(t, "commands run", len(hermes.Executed()), c.runs)
+			check.Equal(t, "title", request.Get("toolCall.title").Str, command)
+			check.Equal(t, "call", request.Get("toolCall.toolCallId").Str, p.await("tool_call").ToolID)
+			check.Equal(t, "choices", request.Get("options.#.kind").Raw, `["allow_once","reject_once"]`)
 		})
 	}
 }
 
 func TestVoidPermissionRequestIsWithdrawn(t *testing.T) {
 	allowed := make(chan bool, 1)
-	p, id := editor(t, newOptions(t, stub{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	p, id := connectEditor(t, newOptions(t, stubBackend{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, 300*time.Millisecond, runtime.Failf(nil, "Time ran out."))
 		defer cancel()
 		allowed <- obs.Approve(ctx, runtime.Approval{Command: "rm -r x"})
@@ -166,17 +167,17 @@ func TestVoidPermissionRequestIsWithdrawn(t *testing.T) {
 	}}, t.TempDir()))
 	p.OnRequest(func(string, json.RawMessage) any { <-p.served; return nil })
 	p.say(id, "clean up")
-	equal(t, "allowed", receive(t, allowed), false)
-	equal(t, "text", p.Text(id), "The command was not approved. Time ran out.")
-	equal(t, "the call that stood for it", p.await("tool_call_update").Status, "failed")
-	eventually(t, "the withdrawal", func() bool { return strings.Contains(p.transcript(), "$/cancel_request") })
+	check.Equal(t, "allowed", receive(t, allowed), false)
+	check.Equal(t, "text", p.Text(id), "The command was not approved. Time ran out.")
+	check.Equal(t, "the call that stood for it", p.await("tool_call_update").Status, "failed")
+	check.Eventually(t, "the withdrawal", func() bool { return strings.Contains(p.transcript(), "$/cancel_request") })
 }
 
 func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 	for name, c := range map[string]struct {
-		reads        bool
-		uri          string
-		input, aside string
+		reads       bool
+		uri         string
+		input, hint string
 	}{
 		"read":        {true, "file:///home/ann/my%20notes.txt#L1:2", "text of /home/ann/my notes.txt", ""},
 		"on Windows":  {true, "file:///C:/notes.txt", "text of C:/notes.txt", ""},
@@ -187,7 +188,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 		"on the web":  {true, "https://example.com/a", "read https://example.com/a", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := connect(t, newOptions(t, parrot(nil), t.TempDir()))
+			p := connect(t, newOptions(t, echoBackend(nil), t.TempDir()))
 			p.OnRequest(func(_ string, params json.RawMessage) any {
 				switch path := gjson.GetBytes(params, "path").Str; path {
 				case "/missing":
@@ -201,92 +202,92 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 			p.call("initialize", object{"protocolVersion": 1, "clientCapabilities": object{"fs": object{"readTextFile": c.reads}}})
 			id := p.open("")
 			p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": "read"}, {"type": "resource_link", "name": "f", "uri": c.uri}}})
-			contains(t, "input", p.Text(id), c.input)
-			if c.aside != "" {
-				contains(t, "remark", p.await("agent_thought_chunk").Text, c.aside)
+			check.Contains(t, p.Text(id), c.input)
+			if c.hint != "" {
+				check.Contains(t, p.await("agent_thought_chunk").Text, c.hint)
 			}
 		})
 	}
 }
 
 func TestCommandsAndLocalSkillsAreAdvertisedAfterTheReply(t *testing.T) {
-	p, _ := editor(t, newOptions(t, stub{}, t.TempDir()))
+	p, _ := connectEditor(t, newOptions(t, stubBackend{}, t.TempDir()))
 	commands := gjson.GetBytes(p.await("available_commands_update").Raw, "availableCommands")
-	contains(t, "names", commands.Get("#.name").Raw, `["stop","new","model","status","skills","help"`, `"triage"`)
-	equal(t, "hint", commands.Get(`#(name=="model").input.hint`).Str, "name")
-	contains(t, "second frame", string(p.Frames()[1]), `"result":{"sessionId"`)
+	check.Contains(t, commands.Get("#.name").Raw, `["stop","new","model","status","skills","help"`, `"triage"`)
+	check.Equal(t, "hint", commands.Get(`#(name=="model").input.hint`).Str, "name")
+	check.Contains(t, string(p.Frames()[1]), `"result":{"sessionId"`)
 }
 
 func TestMCPServersServeOnlyALocalEditorAndEndWithTheSession(t *testing.T) {
 	const params = `{"cwd":"/project","mcpServers":[{"name":"db","command":"/bin/db","args":["-q"],"env":[{"name":"A","value":"b"}]},{"type":"http","name":"web","url":"https://example.com"}]}`
-	opts := newOptions(t, stub{run: func(_ context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	opts := newOptions(t, stubBackend{run: func(_ context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 		obs.Emit(runtime.Text(fmt.Sprint(req.Tools != nil)))
 		return runtime.Result{}, nil
 	}}, t.TempDir())
-	reaped := make(chan []tools.Server, 2)
+	stopped := make(chan []tools.Server, 2)
 	opts.StartMCP = func(servers []tools.Server) (runtime.Toolbox, func()) {
-		return func(context.Context) ([]runtime.Tool, error) { return nil, nil }, func() { reaped <- servers }
+		return func(context.Context) ([]runtime.Tool, error) { return nil, nil }, func() { stopped <- servers }
 	}
-	hasTools := func(p *peer) (id, answer string) {
+	hasTools := func(p *testClient) (id, answer string) {
 		id = p.call("session/new", params).Get("sessionId").Str
 		p.say(id, "hi")
 		return id, p.Text(id)
 	}
 	p := connect(t, opts)
 	id, answer := hasTools(p)
-	equal(t, "an editor has tools", answer, "true")
-	contains(t, "remark", p.await("agent_thought_chunk").Text, "not used: web.")
+	check.Equal(t, "an editor has tools", answer, "true")
+	check.Contains(t, p.await("agent_thought_chunk").Text, "not used: web.")
 	p.call("session/close", object{"sessionId": id})
-	equal(t, "reaped on close", receive(t, reaped), []tools.Server{{Name: "db", Command: "/bin/db", Args: []string{"-q"}, Env: []string{"A=b"}, Dir: "/project"}})
+	check.Equal(t, "stopped on close", receive(t, stopped), []tools.Server{{Name: "db", Command: "/bin/db", Args: []string{"-q"}, Env: []string{"A=b"}, Dir: "/project"}})
 	hasTools(p)
-	must(t, p.Close())
-	equal(t, "reaped at the end", len(reaped), 1)
+	check.NoError(t, p.Close())
+	check.Equal(t, "stopped at the end", len(stopped), 1)
 
-	p, _ = harness(t, opts)
+	p, _ = connectHarness(t, opts)
 	_, answer = hasTools(p)
-	equal(t, "the harness has tools", answer, "false")
+	check.Equal(t, "the harness has tools", answer, "false")
 	opts.Remote = true
 	_, answer = hasTools(connect(t, opts))
-	equal(t, "a remote client has tools", answer, "false")
+	check.Equal(t, "a remote client has tools", answer, "false")
 }
 
 func TestCloseCancelsTheTurnFirst(t *testing.T) {
 	hanging := make(chan context.Context, 1)
-	p, id := editor(t, newOptions(t, parrot(hanging), t.TempDir()))
+	p, id := connectEditor(t, newOptions(t, echoBackend(hanging), t.TempDir()))
 	prompt := p.StartPrompt(id, "hang")
 	receive(t, hanging)
 	p.call("session/close", object{"sessionId": id})
-	contains(t, "frames by then", p.transcript(), `"stopReason":"cancelled"`)
-	p.ends(prompt, "cancelled")
+	check.Contains(t, p.transcript(), `"stopReason":"cancelled"`)
+	p.awaitStop(prompt, "cancelled")
 	_, err := p.Prompt(p.ctx, id, "hi")
-	refused(t, err, -32002, "no open session")
+	wantRPCError(t, err, -32002, "no open session")
 }
 
 func TestFullTableEvictsIdleSessionsAndTakesThemBack(t *testing.T) {
-	for name, start := range map[string]func(testing.TB, acp.Options) (*peer, string){"harness": harness, "editor": editor} {
+	for name, start := range map[string]func(testing.TB, acp.Options) (*testClient, string){"harness": connectHarness, "editor": connectEditor} {
 		t.Run(name, func(t *testing.T) {
 			hanging := make(chan context.Context, 1)
-			p, busy := start(t, newOptions(t, parrot(hanging), t.TempDir()))
+			p, busy := start(t, newOptions(t, echoBackend(hanging), t.TempDir()))
 			prompt := p.StartPrompt(busy, "hang")
 			run := receive(t, hanging)
 			idle, other := object{"_meta": object{"sessionId": "idle"}}, p.open("")
 			p.call("session/new", idle)
-			refused(t, p.Call(p.ctx, "session/new", idle, nil), -32602, "already open")
+			wantRPCError(t, p.Call(p.ctx, "session/new", idle, nil), -32602, "already open")
 			for range 1024 {
 				p.open("")
 			}
 			p.call("session/new", idle)
 			p.say(other, "back again")
-			must(t, run.Err())
-			must(t, p.Cancel(busy))
-			p.ends(prompt, "cancelled")
+			check.NoError(t, run.Err())
+			check.NoError(t, p.Cancel(busy))
+			p.awaitStop(prompt, "cancelled")
 		})
 	}
 }
 
 func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 	hermes, backend := startHermes(t, hermestest.Options{})
-	p, id := editor(t, newOptions(t, backend, t.TempDir()))
+	p, id := connectEditor(t, newOptions(t, backend, t.TempDir()))
 	blob := func(name, mime, data string) object {
 		return object{"type": "resource", "resource": object{"uri": "file:///" + name, "mimeType": mime, "blob": []byte(data)}}
 	}
@@ -294,19 +295,19 @@ func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 		blob("a.csv", "text/csv", "1,2"), blob("b.gif", "image/gif", "GIF"), blob("c.zip", "application/zip", "PK\x00"),
 	}})
 	seen := hermes.Prompts()[0]
-	contains(t, "input", seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`")
-	equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
-	contains(t, "remark", p.await("agent_thought_chunk").Text, "c.zip: it is neither text nor an image")
+	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`")
+	check.Equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
+	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip: it is neither text nor an image")
 }
 
 func TestPlainTextSteersAnEditorsTurn(t *testing.T) {
-	script, gate := heldScript()
+	script, gate := gatedScript()
 	hermes, backend := startHermes(t, hermestest.Options{Generation: hermestest.Modern, Script: script})
-	p, id := editor(t, newOptions(t, backend, t.TempDir()))
+	p, id := connectEditor(t, newOptions(t, backend, t.TempDir()))
 	prompt := p.StartPrompt(id, "check memory")
-	eventually(t, "the run to take a steer", func() bool { return p.Steer(p.ctx, id, "and disk") == nil })
-	refused(t, p.Steer(p.ctx, id, "/stop"), -32000, "plain text")
+	check.Eventually(t, "the run to take a steer", func() bool { return p.Steer(p.ctx, id, "and disk") == nil })
+	wantRPCError(t, p.Steer(p.ctx, id, "/stop"), -32000, "plain text")
 	close(gate)
-	p.ends(prompt, "end_turn")
-	equal(t, "steers", hermes.Runs()[0].Steers, []string{"and disk"})
+	p.awaitStop(prompt, "end_turn")
+	check.Equal(t, "steers", hermes.Runs()[0].Steers, []string{"and disk"})
 }

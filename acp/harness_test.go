@@ -15,13 +15,15 @@ import (
 	"buzz-hermes-acp/acp/harness/harnesstest"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
+	"buzz-hermes-acp/runtime/wait"
 )
 
-// office is an agent and a person in a channel.
-type office struct {
+// buzzEnv is an agent and a person in a channel of a fake relay.
+type buzzEnv struct {
 	t             *testing.T
 	opts          acp.Options
 	hermes        *hermestest.Server
@@ -30,80 +32,91 @@ type office struct {
 	agent, person *nostr.SecretKey
 }
 
-func newOffice(t *testing.T, opts hermestest.Options) *office {
-	o := &office{t: t, relay: relaytest.Start(relaytest.Options{}), agent: nostr.GenerateKey(), person: nostr.GenerateKey()}
-	t.Cleanup(o.relay.Close)
-	o.channel = o.relay.AddChannel(relaytest.Channel{Name: "ops", Members: []nostr.PubKey{o.person.Public()}, Bots: []nostr.PubKey{o.agent.Public()}})
+func newBuzzEnv(t *testing.T, opts hermestest.Options) *buzzEnv {
+	env := &buzzEnv{t: t, relay: relaytest.Start(relaytest.Options{}), agent: nostr.GenerateKey(), person: nostr.GenerateKey()}
+	t.Cleanup(env.relay.Close)
+	env.channel = env.relay.AddChannel(relaytest.Channel{Name: "ops", Members: []nostr.PubKey{env.person.Public()}, Bots: []nostr.PubKey{env.agent.Public()}})
 	var backend runtime.Backend
-	o.hermes, backend = startHermes(t, opts)
-	o.opts = newOptions(t, backend, t.TempDir())
-	client := o.relay.Client(o.agent)
+	env.hermes, backend = startHermes(t, opts)
+	env.opts = newOptions(t, backend, t.TempDir())
+	client := env.relay.Client(env.agent)
 	t.Cleanup(func() { client.Close() })
-	teammate := buzz.New(buzz.Options{
-		Runtime: newOptions(t, backend, t.TempDir()).Runtime, Key: o.agent, Relay: client, Name: "Hermes",
-		MaxHops: 8, ApprovalTimeout: time.Second, Log: o.opts.Log,
+	agent := buzz.New(buzz.Options{
+		Runtime: newOptions(t, backend, t.TempDir()).Runtime, Key: env.agent, Relay: client, Name: "Hermes",
+		MaxHops: 8, ApprovalTimeout: time.Second, Log: env.opts.Log,
 	})
-	o.opts.Teammate = func() (*buzz.Teammate, error) { return teammate, nil }
-	return o
+	env.opts.Buzz = realBuzz{agent}
+	return env
 }
 
-func harness(t testing.TB, opts acp.Options) (*peer, string) {
+// realBuzz passes on as much of a request as these tests need. The command has the full adapter.
+type realBuzz struct{ agent *buzz.Teammate }
+
+func (b realBuzz) Answer(ctx context.Context, req acp.BuzzRequest, emit func(runtime.Event)) (runtime.Result, error) {
+	return b.agent.Handle(ctx, buzz.Batch{Events: req.Events, Channel: buzz.SharedChannel, Persona: req.Persona, Choice: req.Choice}, emit)
+}
+
+func (b realBuzz) Steer(ctx context.Context, req acp.BuzzRequest) error {
+	return b.agent.Steer(ctx, buzz.Batch{Events: req.Events})
+}
+
+func connectHarness(t testing.TB, opts acp.Options) (*testClient, string) {
 	p := connect(t, opts)
-	must(t, p.InitHarness(p.ctx))
+	check.NoError(t, p.InitHarness(p.ctx))
 	return p, p.open(harnesstest.SystemPrompt(true, "You are terse."))
 }
 
-func (o *office) mention(text string, tags ...nostr.Tag) nostr.Event {
-	e, err := o.relay.Post(o.person, nostr.Event{
+func (env *buzzEnv) mention(text string, tags ...nostr.Tag) nostr.Event {
+	e, err := env.relay.Post(env.person, nostr.Event{
 		Kind: 9, CreatedAt: nostr.Now(), Content: "@Hermes " + text,
-		Tags: append(nostr.Tags{{"h", string(o.channel)}, {"p", string(o.agent.Public())}}, tags...),
+		Tags: append(nostr.Tags{{"h", string(env.channel)}, {"p", string(env.agent.Public())}}, tags...),
 	})
-	must(o.t, err)
+	check.NoError(env.t, err)
 	return e
 }
 
-func (o *office) followUp(root nostr.Event, text string) nostr.Event {
-	return o.mention(text, nostr.Tag{"e", string(root.ID), "", "reply"})
+func (env *buzzEnv) followUp(root nostr.Event, text string) nostr.Event {
+	return env.mention(text, nostr.Tag{"e", string(root.ID), "", "reply"})
 }
 
 func blocks(e nostr.Event) []string {
 	return harnesstest.Batch{Tagged: true, ChannelName: "ops", Events: []nostr.Event{e}}.Blocks()
 }
 
-func (o *office) posts() (texts []string) {
-	for _, e := range o.relay.Events(nostr.Filter{Kinds: []nostr.Kind{9}, Authors: []nostr.PubKey{o.agent.Public()}}) {
+func (env *buzzEnv) posts() (texts []string) {
+	for _, e := range env.relay.Events(nostr.Filter{Kinds: []nostr.Kind{9}, Authors: []nostr.PubKey{env.agent.Public()}}) {
 		texts = append(texts, e.Content)
 	}
 	return texts
 }
 
-// heldScript says "done" once the returned channel is closed.
-func heldScript() (hermestest.Script, chan struct{}) {
+// gatedScript says "done" once the returned channel is closed.
+func gatedScript() (hermestest.Script, chan struct{}) {
 	gate := make(chan struct{})
 	return func(hermestest.Prompt) hermestest.Reply { return hermestest.Reply{Wait: gate, Text: []string{"done"}} }, gate
 }
 
-func (o *office) awaitRun() {
-	eventually(o.t, "a run", func() bool { return len(o.hermes.Prompts()) > 0 })
+func (env *buzzEnv) awaitRun() {
+	check.Eventually(env.t, "a run", func() bool { return len(env.hermes.Prompts()) > 0 })
 }
 
 func TestMentionIsPostedBeforeTheTurnEnds(t *testing.T) {
-	o := newOffice(t, hermestest.Options{})
+	env := newBuzzEnv(t, hermestest.Options{})
 	var started atomic.Int32
-	o.opts.OnHarness = func() { started.Add(1) }
-	p, id := harness(t, o.opts)
-	must(t, p.InitHarness(p.ctx))
+	env.opts.OnHarness = func() { started.Add(1) }
+	p, id := connectHarness(t, env.opts)
+	check.NoError(t, p.InitHarness(p.ctx))
 	p.call("session/set_config_option", object{"sessionId": id, "configId": "model", "value": "fast"})
-	p.say(id, blocks(o.mention("ping"))...)
-	equal(t, "posts", o.posts(), []string{"pong"})
-	p.say(id, blocks(o.mention("again"))...)
+	p.say(id, blocks(env.mention("ping"))...)
+	check.Equal(t, "posts", env.posts(), []string{"pong"})
+	p.say(id, blocks(env.mention("again"))...)
 
-	run := o.hermes.Runs()[0]
-	equal(t, "model", run.Model, "fast")
-	contains(t, "instructions", run.Instructions, "You are terse.")
-	lacks(t, "instructions", run.Instructions, "buzz messages send")
-	contains(t, "frames", p.transcript(), `"accumulatedInputTokens":200,"accumulatedOutputTokens":20`)
-	equal(t, "calls of OnHarness", started.Load(), 1)
+	run := env.hermes.Runs()[0]
+	check.Equal(t, "model", run.Model, "fast")
+	check.Contains(t, run.Instructions, "You are terse.")
+	check.Lacks(t, run.Instructions, "buzz messages send")
+	check.Contains(t, p.transcript(), `"accumulatedInputTokens":200,"accumulatedOutputTokens":20`)
+	check.Equal(t, "calls of OnHarness", started.Load(), 1)
 }
 
 func TestOnlyALocalHarnessCausesAPost(t *testing.T) {
@@ -118,102 +131,102 @@ func TestOnlyALocalHarnessCausesAPost(t *testing.T) {
 		"version 1":      {hello: `{"protocolVersion":1,"clientInfo":{"name":"buzz-acp"}}`, posts: 1},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o := newOffice(t, hermestest.Options{})
-			o.opts.Remote = c.remote
-			p := connect(t, o.opts)
+			env := newBuzzEnv(t, hermestest.Options{})
+			env.opts.Remote = c.remote
+			p := connect(t, env.opts)
 			p.call("initialize", c.hello)
 			id := p.open("")
-			p.say(id, blocks(o.mention("ping"))...)
-			equal(t, "answer", p.Text(id), "pong")
-			equal(t, "posts", len(o.posts()), c.posts)
-			equal(t, "the relay was contacted", o.relay.Calls() > 0, c.posts > 0)
+			p.say(id, blocks(env.mention("ping"))...)
+			check.Equal(t, "answer", p.Text(id), "pong")
+			check.Equal(t, "posts", len(env.posts()), c.posts)
+			check.Equal(t, "the relay was contacted", env.relay.Calls() > 0, c.posts > 0)
 		})
 	}
 }
 
 func TestEventThatCannotBeAnsweredIsAnErrorBeforeAnyRun(t *testing.T) {
-	o := newOffice(t, hermestest.Options{})
-	good := blocks(o.mention("ping"))
-	o.opts.Teammate = newOptions(t, nil, t.TempDir()).Teammate
-	p, id := harness(t, o.opts)
+	env := newBuzzEnv(t, hermestest.Options{})
+	good := blocks(env.mention("ping"))
+	env.opts.Buzz = newOptions(t, nil, t.TempDir()).Buzz
+	p, id := connectHarness(t, env.opts)
 	_, err := p.Prompt(p.ctx, id, good...)
-	refused(t, err, -32603, "BUZZ_PRIVATE_KEY")
+	wantRPCError(t, err, -32603, "BUZZ_PRIVATE_KEY")
 	_, err = p.Prompt(p.ctx, id, good[0], strings.Replace(good[len(good)-1], "ping", "pang", 1))
-	refused(t, err, -32602, "cannot read")
-	equal(t, "runs", len(o.hermes.Runs()), 0)
+	wantRPCError(t, err, -32602, "cannot read")
+	check.Equal(t, "runs", len(env.hermes.Runs()), 0)
 }
 
 func TestHeartbeatIsStreamedAndNeverAsksPermission(t *testing.T) {
-	o := newOffice(t, hermestest.Options{Script: shellThenSay})
-	p, id := harness(t, o.opts)
+	env := newBuzzEnv(t, hermestest.Options{Script: shellThenSay})
+	p, id := connectHarness(t, env.opts)
 	p.say(id, "rm -rf /tmp/cache")
-	contains(t, "answer", p.Text(id), "I denied a command", "rm -rf /tmp/cache", "BLOCKED")
-	lacks(t, "frames", p.transcript(), "session/request_permission")
-	equal(t, "commands run", len(o.hermes.Executed()), 0)
-	equal(t, "relay calls", o.relay.Calls(), 0)
-	equal(t, "listed sessions", p.call("session/list", "{}").Get("sessions.#").Int(), 0)
+	check.Contains(t, p.Text(id), "I denied a command", "rm -rf /tmp/cache", "BLOCKED")
+	check.Lacks(t, p.transcript(), "session/request_permission")
+	check.Equal(t, "commands run", len(env.hermes.Executed()), 0)
+	check.Equal(t, "relay calls", env.relay.Calls(), 0)
+	check.Equal(t, "listed sessions", p.call("session/list", "{}").Get("sessions.#").Int(), 0)
 }
 
 func TestBackendFailureIsAnErrorExceptToTheNamedHarness(t *testing.T) {
-	opts := newOptions(t, stub{run: func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error) {
+	opts := newOptions(t, stubBackend{run: func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error) {
 		return runtime.Result{}, runtime.Failf(runtime.ErrUnauthorized, "API Error: 401 for %s. Re-authenticate.", testSecret)
 	}}, t.TempDir())
 	const want = "HTTP 401 for [secret]. Authenticate again."
-	named, id := harness(t, opts)
+	named, id := connectHarness(t, opts)
 	named.say(id, "hello")
-	equal(t, "answer", named.Text(id), want)
+	check.Equal(t, "answer", named.Text(id), want)
 
 	script := connect(t, opts)
 	script.call("initialize", `{"protocolVersion":2}`)
 	_, err := script.Prompt(script.ctx, script.open(""), "hello")
-	refused(t, err, -32000, want)
+	wantRPCError(t, err, -32000, want)
 }
 
 func TestCancelledMentionIsNeverPosted(t *testing.T) {
-	script, gate := heldScript()
-	o := newOffice(t, hermestest.Options{Script: script})
-	o.hermes.SetStopDelay(5 * time.Second)
-	p, id := harness(t, o.opts)
-	prompt := p.StartPrompt(id, blocks(o.mention("first"))...)
-	o.awaitRun()
+	script, gate := gatedScript()
+	env := newBuzzEnv(t, hermestest.Options{Script: script})
+	env.hermes.SetStopDelay(5 * time.Second)
+	p, id := connectHarness(t, env.opts)
+	prompt := p.StartPrompt(id, blocks(env.mention("first"))...)
+	env.awaitRun()
 	start := time.Now()
-	must(t, p.Cancel(id))
-	p.ends(prompt, "cancelled")
-	equal(t, "answered within 2 s", time.Since(start) < 2*time.Second, true)
+	check.NoError(t, p.Cancel(id))
+	p.awaitStop(prompt, "cancelled")
+	check.Equal(t, "answered within 2 s", time.Since(start) < 2*time.Second, true)
 	close(gate)
-	p.say(id, blocks(o.mention("second"))...)
-	equal(t, "posts", o.posts(), []string{"done"})
-	equal(t, "stopped", o.hermes.Runs()[0].Stopped, true)
+	p.say(id, blocks(env.mention("second"))...)
+	check.Equal(t, "posts", env.posts(), []string{"done"})
+	check.Equal(t, "stopped", env.hermes.Runs()[0].Stopped, true)
 }
 
 func TestMentionIsPostedAfterOutputCloses(t *testing.T) {
-	script, gate := heldScript()
-	o := newOffice(t, hermestest.Options{Script: script})
-	p, id := harness(t, o.opts)
-	p.StartPrompt(id, blocks(o.mention("ping"))...)
-	o.awaitRun()
+	script, gate := gatedScript()
+	env := newBuzzEnv(t, hermestest.Options{Script: script})
+	p, id := connectHarness(t, env.opts)
+	p.StartPrompt(id, blocks(env.mention("ping"))...)
+	env.awaitRun()
 	p.output.Close()
 	p.Start("session/list", nil) // a reply that cannot be written
-	time.Sleep(50 * time.Millisecond)
+	check.Eventually(t, "the write to fail", p.output.failed.Load)
 	close(gate)
 	receive(t, p.served)
-	equal(t, "posts", o.posts(), []string{"done"})
+	check.Equal(t, "posts", env.posts(), []string{"done"})
 }
 
 func TestShutdownTellsTheThread(t *testing.T) {
-	script, _ := heldScript()
-	o := newOffice(t, hermestest.Options{Script: script})
-	p, id := harness(t, o.opts)
-	prompt := p.StartPrompt(id, blocks(o.mention("ping"))...)
-	o.awaitRun()
+	script, _ := gatedScript()
+	env := newBuzzEnv(t, hermestest.Options{Script: script})
+	p, id := connectHarness(t, env.opts)
+	prompt := p.StartPrompt(id, blocks(env.mention("ping"))...)
+	env.awaitRun()
 	p.shutdown()
-	p.ends(prompt, "cancelled")
-	contains(t, "posts", strings.Join(o.posts(), "\n"), "shut down")
+	p.awaitStop(prompt, "cancelled")
+	check.Contains(t, strings.Join(env.posts(), "\n"), "shut down")
 }
 
 func TestSteeringReachesTheRunOrIsQueued(t *testing.T) {
 	gate := make(chan struct{})
-	o := newOffice(t, hermestest.Options{Generation: hermestest.Modern, Script: func(p hermestest.Prompt) hermestest.Reply {
+	env := newBuzzEnv(t, hermestest.Options{Generation: hermestest.Modern, Script: func(p hermestest.Prompt) hermestest.Reply {
 		if p.Round > 0 {
 			return hermestest.Say("done")
 		}
@@ -221,75 +234,78 @@ func TestSteeringReachesTheRunOrIsQueued(t *testing.T) {
 		reply.Wait = gate
 		return reply
 	}})
-	p, id := harness(t, o.opts)
-	root := o.mention("check memory")
+	p, id := connectHarness(t, env.opts)
+	root := env.mention("check memory")
 	steer := func(e nostr.Event) error { return p.Steer(p.ctx, id, harnesstest.Steer(true, e)...) }
-	refused(t, steer(root), -32000, "not running")
+	wantRPCError(t, steer(root), -32000, "not running")
 
 	prompt := p.StartPrompt(id, blocks(root)...)
 	run := gjson.GetBytes(p.await("session_info_update").Raw, "_meta.goose.activeRunId").Str
-	o.awaitRun()
-	disk := o.followUp(root, "also check disk")
-	eventually(t, "the run to take a steer", func() bool { return steer(disk) == nil })
-	refused(t, steer(o.mention("another thread")), -32000, "cannot take")
-	refused(t, p.Steer(p.ctx, id, "no event"), -32000, "no Buzz event")
-	goose := object{"sessionId": id, "expectedRunId": "older", "prompt": []object{{"type": "text", "text": harnesstest.Steer(false, o.followUp(root, "and swap"))[0]}}}
-	refused(t, p.Call(p.ctx, "_goose/unstable/session/steer", goose, nil), -32000, "not running")
+	env.awaitRun()
+	disk := env.followUp(root, "also check disk")
+	check.Eventually(t, "the run to take a steer", func() bool { return steer(disk) == nil })
+	wantRPCError(t, steer(env.mention("another thread")), -32000, "cannot take")
+	wantRPCError(t, p.Steer(p.ctx, id, "no event"), -32000, "no Buzz event")
+	goose := object{"sessionId": id, "expectedRunId": "older", "prompt": []object{{"type": "text", "text": harnesstest.Steer(false, env.followUp(root, "and swap"))[0]}}}
+	wantRPCError(t, p.Call(p.ctx, "_goose/unstable/session/steer", goose, nil), -32000, "not running")
 	goose["expectedRunId"] = run
-	equal(t, "outcome", p.call("_goose/unstable/session/steer", goose).Get("outcome").Str, "injected")
+	check.Equal(t, "outcome", p.call("_goose/unstable/session/steer", goose).Get("outcome").Str, "injected")
 
 	close(gate)
-	p.ends(prompt, "end_turn")
-	runs := o.hermes.Runs()
-	equal(t, "runs", len(runs), 1)
-	contains(t, "steers", strings.Join(runs[0].Steers, "\n"), "also check disk", "and swap")
-	equal(t, "posts", o.posts(), []string{"done"})
-	contains(t, "frames", p.transcript(), `"activeRunId":null`)
+	p.awaitStop(prompt, "end_turn")
+	runs := env.hermes.Runs()
+	check.Equal(t, "runs", len(runs), 1)
+	check.Contains(t, strings.Join(runs[0].Steers, "\n"), "also check disk", "and swap")
+	check.Equal(t, "posts", env.posts(), []string{"done"})
+	check.Contains(t, p.transcript(), `"activeRunId":null`)
 }
 
 func TestSilentTurnSendsTheKeepaliveThatItsClientAccepts(t *testing.T) {
-	opts := newOptions(t, stub{run: func(_ context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
-		time.Sleep(50 * time.Millisecond)
-		obs.Emit(runtime.Alive{})
-		return runtime.Result{}, nil
-	}}, t.TempDir())
 	for want, start := range map[string]func(*acptest.Client, context.Context) error{
 		`{"sessionUpdate":"keepalive"}`: (*acptest.Client).InitHarness, `{"sessionUpdate":"session_info_update"}`: (*acptest.Client).InitEditor,
 	} {
-		p := connect(t, opts)
-		must(t, start(p.Client, p.ctx))
-		p.say(p.open(""), "think")
-		contains(t, "frames", p.transcript(), want)
+		p := connect(t, newOptions(t, stubBackend{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+			for wait.For(ctx, 5*time.Millisecond) {
+				obs.Emit(runtime.Alive{})
+			}
+			return runtime.Result{Stop: runtime.Cancelled}, nil
+		}}, t.TempDir()))
+		check.NoError(t, start(p.Client, p.ctx))
+		id := p.open("")
+		prompt := p.StartPrompt(id, "think")
+		check.Eventually(t, want, func() bool { return strings.Contains(p.transcript(), want) })
+		check.NoError(t, p.Cancel(id))
+		p.awaitStop(prompt, "cancelled")
 	}
 }
 
 func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
-	o := newOffice(t, hermestest.Options{})
-	earlier, _ := harness(t, o.opts)
-	must(t, earlier.Close())
-	o.hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Hang: true} })
-	dir := o.opts.Runtime.Store().Dir()
-	opts := newOptions(t, backendOf(o.hermes), dir)
+	env := newBuzzEnv(t, hermestest.Options{})
+	earlier, _ := connectHarness(t, env.opts)
+	check.NoError(t, earlier.Close())
+	env.hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Hang: true} })
+	dir := env.opts.Runtime.Store().Dir()
+	opts := newOptions(t, backendOf(env.hermes), dir)
 	opts.MissingKey = true
 
 	start, p := time.Now(), connect(t, opts)
-	must(t, p.InitHarness(p.ctx))
+	check.NoError(t, p.InitHarness(p.ctx))
 	p.Start("session/new", nil)
 	p.Start("session/new", nil)
 	session := p.call("session/new", `{"cwd":"/","mcpServers":[]}`)
-	equal(t, "ready within 2 s", time.Since(start) < 2*time.Second, true)
-	contains(t, "the last models seen", session.Get("configOptions.0.options.#.displayName").Raw, "fast")
+	check.Equal(t, "ready within 2 s", time.Since(start) < 2*time.Second, true)
+	check.Contains(t, session.Get("configOptions.0.options.#.displayName").Raw, "fast")
 	p.call("session/close", object{"sessionId": session.Get("sessionId").Str})
-	must(t, p.Close())
-	for _, r := range o.hermes.Requests() {
-		equal(t, "method of "+r.Path, r.Method, http.MethodGet)
+	check.NoError(t, p.Close())
+	for _, r := range env.hermes.Requests() {
+		check.Equal(t, "method of "+r.Path, r.Method, http.MethodGet)
 	}
-	equal(t, "state", filesIn(t, dir), []string{"models.json"})
+	check.Equal(t, "state", filesIn(t, dir), []string{"models.json"})
 }
 
 func TestEvictedSessionKeepsItsPersonaAndModel(t *testing.T) {
-	o := newOffice(t, hermestest.Options{})
-	p, prompted := harness(t, o.opts)
+	env := newBuzzEnv(t, hermestest.Options{})
+	p, prompted := connectHarness(t, env.opts)
 	resumed := p.open(harnesstest.SystemPrompt(true, "You are terse."))
 	for _, id := range []string{prompted, resumed} {
 		p.call("session/set_model", object{"sessionId": id, "modelId": "fast"})
@@ -299,9 +315,9 @@ func TestEvictedSessionKeepsItsPersonaAndModel(t *testing.T) {
 	}
 	p.call("session/resume", object{"sessionId": resumed})
 	for i, id := range []string{prompted, resumed} {
-		p.say(id, blocks(o.mention("ping from "+id))...)
-		run := o.hermes.Runs()[i]
-		equal(t, "model", run.Model, "fast")
-		contains(t, "instructions", run.Instructions, "You are terse.")
+		p.say(id, blocks(env.mention("ping from "+id))...)
+		run := env.hermes.Runs()[i]
+		check.Equal(t, "model", run.Model, "fast")
+		check.Contains(t, run.Instructions, "You are terse.")
 	}
 }

@@ -5,13 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"os"
-	"reflect"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -22,7 +22,7 @@ import (
 	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/acp/acptest"
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/secret"
@@ -30,58 +30,16 @@ import (
 	"buzz-hermes-acp/skills"
 )
 
-const (
-	testSecret = "sk-0123456789abcdef"
-	patience   = 20 * time.Second
-)
+const testSecret = "sk-0123456789abcdef"
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 type object = map[string]any
 
-func equal[T any](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("%s: got %.600s, want %.600s", what, fmt.Sprint(got), fmt.Sprint(want))
-	}
-}
-
-func contains(t testing.TB, what, got string, wants ...string) {
-	t.Helper()
-	for _, want := range wants {
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: %.2000q lacks %q", what, got, want)
-		}
-	}
-}
-
-func lacks(t testing.TB, what, got, unwanted string) {
-	t.Helper()
-	if strings.Contains(got, unwanted) {
-		t.Errorf("%s: %.2000q holds %q", what, got, unwanted)
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func refused(t testing.TB, err error, code int, words string) {
+func wantRPCError(t testing.TB, err error, code int, words string) {
 	t.Helper()
 	if refusal, ok := errors.AsType[*sdk.RequestError](err); !ok || refusal.Code != code || !strings.Contains(refusal.Message, words) {
 		t.Errorf("got %v, want error %d with %q", err, code, words)
-	}
-}
-
-func eventually(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	for start := time.Now(); !done(); time.Sleep(2 * time.Millisecond) {
-		if time.Since(start) > patience {
-			t.Fatalf("still waiting for %s", what)
-		}
 	}
 }
 
@@ -90,7 +48,7 @@ func receive[T any](t testing.TB, c <-chan T) T {
 	select {
 	case v := <-c:
 		return v
-	case <-time.After(patience):
+	case <-time.After(check.Timeout):
 		t.Fatal("nothing was received")
 		panic("unreachable")
 	}
@@ -113,31 +71,32 @@ func (b *buffer) String() string {
 	return b.b.String()
 }
 
-// stub is a backend whose turns are a func.
-type stub struct {
+// stubBackend is a backend whose turns are a func.
+type stubBackend struct {
 	runtime.Backend
 	run func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error)
 }
 
-func (s stub) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+func (s stubBackend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 	return s.run(ctx, req, obs)
 }
 
-func (stub) Catalog(context.Context) (runtime.Catalog, error) {
+func (stubBackend) Catalog(context.Context) (runtime.Catalog, error) {
 	return runtime.Catalog{Models: []runtime.Model{{ID: "wise"}, {ID: "fast", Description: "Small"}}, Efforts: []string{"high"}}, nil
 }
 
-func (stub) Skills(context.Context) ([]runtime.Skill, error) { return nil, nil }
+func (stubBackend) Skills(context.Context) ([]runtime.Skill, error) { return nil, nil }
 
-func (stub) Forget(context.Context, runtime.SessionID) error { return nil }
+func (stubBackend) Forget(context.Context, runtime.SessionID) error { return nil }
 
-func (stub) Transcript(context.Context, runtime.SessionID) ([]runtime.Event, error) {
+func (stubBackend) Transcript(context.Context, runtime.SessionID) ([]runtime.Event, error) {
 	return []runtime.Event{runtime.UserText("earlier"), runtime.ToolCall{ID: "old", Name: "terminal", Status: runtime.Done}, runtime.Text("an answer")}, nil
 }
 
-// parrot repeats its input, except that "hang" says so on hanging and lasts until it is cancelled.
-func parrot(hanging chan<- context.Context) stub {
-	return stub{run: func(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+// echoBackend repeats its input. For the input "hang" it sends the turn's context to hanging, and
+// waits until the turn is cancelled.
+func echoBackend(hanging chan<- context.Context) stubBackend {
+	return stubBackend{run: func(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 		if req.Input.Text != "hang" {
 			obs.Emit(runtime.Text(req.Input.Text))
 			return runtime.Result{Answer: req.Input.Text}, nil
@@ -162,7 +121,7 @@ func backendOf(server *hermestest.Server) runtime.Backend {
 
 func filesIn(t testing.TB, dir string) (names []string) {
 	entries, err := os.ReadDir(dir)
-	must(t, err)
+	check.NoError(t, err)
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}
@@ -187,41 +146,55 @@ func newOptions(t testing.TB, backend runtime.Backend, dir string) acp.Options {
 		Backend: backend, Store: db, Skills: testSkills(), Keepalive: 20 * time.Millisecond,
 		Secrets: secret.Set{}.With(testSecret), Log: log,
 	})
-	return acp.Options{Version: "test", Runtime: rt, Mask: rt.Mask, Log: log, Teammate: func() (*buzz.Teammate, error) {
-		return nil, errors.New("BUZZ_PRIVATE_KEY is not set")
-	}}
+	return acp.Options{Version: "test", Runtime: rt, Mask: rt.Mask, Log: log, Buzz: buzzFunc(func() error {
+		return errors.New("BUZZ_PRIVATE_KEY is not set")
+	})}
 }
 
-// peer is a client of a server in this process.
-type peer struct {
+// buzzFunc is an [acp.Buzz] that answers everything with what the function returns.
+type buzzFunc func() error
+
+func (f buzzFunc) Answer(context.Context, acp.BuzzRequest, func(runtime.Event)) (runtime.Result, error) {
+	return runtime.Result{}, f()
+}
+
+func (f buzzFunc) Steer(context.Context, acp.BuzzRequest) error { return f() }
+
+// testClient is a client of a server in this process.
+type testClient struct {
 	*acptest.Client
 	t        testing.TB
 	ctx      context.Context
 	input    io.Writer // for lines that are not well formed
-	output   *valve
+	output   *pausableOutput
 	shutdown context.CancelFunc
 	served   chan struct{}
 }
 
-// valve is the server's output. While held, the client does not read.
-type valve struct {
+// pausableOutput is the server's output. While it is locked, the client does not read.
+type pausableOutput struct {
 	sync.Mutex
 	*io.PipeWriter
+	failed atomic.Bool // a write has returned an error
 }
 
-func (v *valve) Write(p []byte) (int, error) {
+func (v *pausableOutput) Write(p []byte) (int, error) {
 	v.Lock()
 	defer v.Unlock()
-	return v.PipeWriter.Write(p)
+	n, err := v.PipeWriter.Write(p)
+	if err != nil {
+		v.failed.Store(true)
+	}
+	return n, err
 }
 
 // connect starts a server. When the test ends, all that it sent to a version 1 client is validated.
-func connect(t testing.TB, opts acp.Options) *peer {
-	ctx, cancel := context.WithTimeout(context.Background(), 3*patience)
+func connect(t testing.TB, opts acp.Options) *testClient {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*check.Timeout)
 	life, shutdown := context.WithCancel(ctx)
 	in, toServer := io.Pipe()
 	fromServer, out := io.Pipe()
-	p := &peer{Client: acptest.Connect(fromServer, toServer), t: t, ctx: ctx, input: toServer, output: &valve{PipeWriter: out}, shutdown: shutdown, served: make(chan struct{})}
+	p := &testClient{Client: acptest.Connect(fromServer, toServer), t: t, ctx: ctx, input: toServer, output: &pausableOutput{PipeWriter: out}, shutdown: shutdown, served: make(chan struct{})}
 	var sent buffer
 	go func() {
 		defer close(p.served)
@@ -235,62 +208,62 @@ func connect(t testing.TB, opts acp.Options) *peer {
 		defer cancel()
 		shutdown()
 		receive(t, p.served)
-		must(t, p.Close())
-		if !strings.Contains(p.transcript(), `"result":{"protocolVersion":2`) {
+		check.NoError(t, p.Close())
+		if !slices.ContainsFunc(p.Frames(), func(f json.RawMessage) bool { return gjson.GetBytes(f, "result.protocolVersion").Int() == 2 }) {
 			published, err := version1()
-			must(t, err)
+			check.NoError(t, err)
 			published.validate(t, sent.String(), p.Frames())
 		}
 	})
 	return p
 }
 
-// editor returns a version 1 client and its session.
-func editor(t testing.TB, opts acp.Options) (*peer, string) {
+// connectEditor returns a version 1 client and its session.
+func connectEditor(t testing.TB, opts acp.Options) (*testClient, string) {
 	p := connect(t, opts)
-	must(t, p.InitEditor(p.ctx))
+	check.NoError(t, p.InitEditor(p.ctx))
 	return p, p.open("")
 }
 
-func (p *peer) open(systemPrompt string) string {
+func (p *testClient) open(systemPrompt string) string {
 	p.t.Helper()
 	id, err := p.NewSession(p.ctx, systemPrompt)
-	must(p.t, err)
+	check.NoError(p.t, err)
 	return id
 }
 
 // call makes a request that must succeed. Params that are a string are JSON.
-func (p *peer) call(method string, params any) gjson.Result {
+func (p *testClient) call(method string, params any) gjson.Result {
 	p.t.Helper()
 	if text, ok := params.(string); ok {
 		params = json.RawMessage(text)
 	}
 	var result json.RawMessage
-	must(p.t, p.Call(p.ctx, method, params, &result))
+	check.NoError(p.t, p.Call(p.ctx, method, params, &result))
 	return gjson.ParseBytes(result)
 }
 
-func (p *peer) ends(prompt *acptest.Pending, want string) {
+func (p *testClient) awaitStop(prompt *acptest.Pending, want string) {
 	p.t.Helper()
 	got, err := prompt.StopReason(p.ctx)
-	must(p.t, err)
-	equal(p.t, "stop reason", got, want)
+	check.NoError(p.t, err)
+	check.Equal(p.t, "stop reason", got, want)
 }
 
-func (p *peer) say(id string, blocks ...string) {
+func (p *testClient) say(id string, blocks ...string) {
 	p.t.Helper()
-	p.ends(p.StartPrompt(id, blocks...), "end_turn")
+	p.awaitStop(p.StartPrompt(id, blocks...), "end_turn")
 }
 
-func (p *peer) await(kind string) acptest.Update {
+func (p *testClient) await(kind string) acptest.Update {
 	p.t.Helper()
 	u, err := p.AwaitUpdate(p.ctx, func(u acptest.Update) bool { return u.Kind == kind })
-	must(p.t, err)
+	check.NoError(p.t, err)
 	return u
 }
 
 // transcript returns every frame so far.
-func (p *peer) transcript() string {
+func (p *testClient) transcript() string {
 	var all strings.Builder
 	for _, frame := range p.Frames() {
 		all.WriteString(string(frame) + "\n")
@@ -298,10 +271,10 @@ func (p *peer) transcript() string {
 	return all.String()
 }
 
-// pipe plays a whole script and returns the replies, without notifications.
-func pipe(t testing.TB, opts acp.Options, script string) (replies []gjson.Result) {
+// runScript plays a whole script and returns the replies, without notifications.
+func runScript(t testing.TB, opts acp.Options, script string) (replies []gjson.Result) {
 	var out buffer
-	must(t, acp.Serve(context.Background(), strings.NewReader(script), &out, opts))
+	check.NoError(t, acp.Serve(context.Background(), strings.NewReader(script), &out, opts))
 	for line := range strings.Lines(out.String()) {
 		if !json.Valid([]byte(line)) {
 			t.Fatalf("not JSON: %q", line)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"buzz-hermes-acp/acp"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
@@ -16,7 +17,7 @@ func TestLoginIsNeededOnlyWithNoKeyAndNoAnswer(t *testing.T) {
 	opts := newOptions(t, backend, t.TempDir())
 	opts.MissingKey = true
 	p := connect(t, opts)
-	equal(t, "terminal method", p.call("initialize", hello).Get(`authMethods.#(type=="terminal").args`).Raw, `["init"]`)
+	check.Equal(t, "terminal method", p.call("initialize", hello).Get(`authMethods.#(type=="terminal").args`).Raw, `["init"]`)
 	p.call("authenticate", `{"methodId":"settings"}`)
 	p.open("")
 
@@ -24,10 +25,10 @@ func TestLoginIsNeededOnlyWithNoKeyAndNoAnswer(t *testing.T) {
 	opts = newOptions(t, backend, t.TempDir())
 	opts.MissingKey, opts.Remote = true, true
 	p = connect(t, opts)
-	equal(t, "methods for a remote client", p.call("initialize", hello).Get("authMethods.#.id").Raw, `["settings"]`)
+	check.Equal(t, "methods for a remote client", p.call("initialize", hello).Get("authMethods.#.id").Raw, `["settings"]`)
 	_, err := p.NewSession(p.ctx, "")
-	refused(t, err, -32000, "buzz-hermes-acp init")
-	refused(t, p.Call(p.ctx, "authenticate", object{"methodId": "settings"}, nil), -32000, "BUZZ_HERMES_API_KEY")
+	wantRPCError(t, err, -32000, "buzz-hermes-acp init")
+	wantRPCError(t, p.Call(p.ctx, "authenticate", object{"methodId": "settings"}, nil), -32000, "BUZZ_HERMES_API_KEY")
 }
 
 // savedSettings gives opts a Reload that returns what was last stored, once.
@@ -44,12 +45,12 @@ func TestLoginTakesEffectWithoutARestart(t *testing.T) {
 	saved := savedSettings(&opts)
 	p := connect(t, opts)
 	_, err := p.NewSession(p.ctx, "")
-	refused(t, err, -32000, "init")
+	wantRPCError(t, err, -32000, "init")
 
 	saved.Store(new(newOptions(t, backend, t.TempDir())))
 	id := p.open("")
 	p.say(id, "ping")
-	equal(t, "answer", p.Text(id), "pong")
+	check.Equal(t, "answer", p.Text(id), "pong")
 }
 
 func TestSessionThatNeededALoginGoesOnWithTheNewKey(t *testing.T) {
@@ -60,12 +61,12 @@ func TestSessionThatNeededALoginGoesOnWithTheNewKey(t *testing.T) {
 	p := connect(t, opts)
 	id := p.open("Be brief.")
 	_, err := p.Prompt(p.ctx, id, "ping")
-	refused(t, err, -32000, "refused the key")
+	wantRPCError(t, err, -32000, "refused the key")
 
 	saved.Store(new(newOptions(t, backend, dir)))
 	p.call("authenticate", `{"methodId":"settings"}`)
 	p.say(id, "ping")
-	contains(t, "instructions", server.Runs()[0].Instructions, "Be brief.")
+	check.Contains(t, server.Runs()[0].Instructions, "Be brief.")
 }
 
 func TestOpenSessionStaysWithItsServer(t *testing.T) {
@@ -73,7 +74,7 @@ func TestOpenSessionStaysWithItsServer(t *testing.T) {
 	second, other := startHermes(t, hermestest.Options{})
 	opts := newOptions(t, backend, t.TempDir())
 	saved := savedSettings(&opts)
-	p, id := editor(t, opts)
+	p, id := connectEditor(t, opts)
 	p.say(id, "one")
 
 	next := newOptions(t, other, t.TempDir())
@@ -82,5 +83,5 @@ func TestOpenSessionStaysWithItsServer(t *testing.T) {
 	p.say(p.open(""), "elsewhere")
 	p.say(p.open(""), "elsewhere, despite a broken file")
 	p.say(id, "two")
-	equal(t, "runs", []int{len(first.Runs()), len(second.Runs())}, []int{2, 2})
+	check.Equal(t, "runs", []int{len(first.Runs()), len(second.Runs())}, []int{2, 2})
 }

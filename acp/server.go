@@ -1,8 +1,12 @@
 // Package acp serves the Agent Client Protocol to editors, scripts and the buzz-acp harness.
 //
-// It only translates. A link puts the client's lines in order and keeps the SDK's connection away
-// from input that it mishandles, a dialect spells what differs between versions of the protocol,
-// and the turns themselves belong to packages runtime and buzz.
+// It only translates, and the turns themselves belong to package runtime and to [Buzz]. There are
+// four parts, each with the files that begin with its name:
+//
+//   - conn reads and writes JSON-RPC lines, and handles them in the order they were sent.
+//   - server routes requests, and keeps the table of open sessions.
+//   - session queues one session's prompts. A prompt runs a turn, whose events become updates.
+//   - dialect holds all that differs between protocol versions and between kinds of client.
 package acp
 
 import (
@@ -16,27 +20,45 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/harness"
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/tools"
 )
 
 const (
-	// drainPatience is how long prompts may go on once the client has gone or has no more to say.
-	drainPatience = 10 * time.Minute
-	// shutdownPatience is enough to stop a run and tell its thread.
-	shutdownPatience = 3 * time.Second
-	// abandonPatience lets goroutines end that were only waiting for a blocked output.
-	abandonPatience = 200 * time.Millisecond
+	// drainTimeout is how long prompts may go on after the input has ended or the output has failed.
+	drainTimeout = 10 * time.Minute
+	// shutdownTimeout is enough to stop a run and tell its thread.
+	shutdownTimeout = 3 * time.Second
+	// abandonTimeout lets goroutines end that were only waiting for a blocked output.
+	abandonTimeout = 200 * time.Millisecond
 )
+
+// Buzz is the agent that answers in Buzz. Its methods are called concurrently.
+type Buzz interface {
+	// Answer returns when each event of the request has been answered, or ctx has ended. It passes
+	// the turns' events to emit, which does not block.
+	Answer(ctx context.Context, req BuzzRequest, emit func(runtime.Event)) (runtime.Result, error)
+	// Steer adds the request's one event to the turn that is running in its thread. If it cannot,
+	// the error is [runtime.ErrCannotSteer].
+	Steer(ctx context.Context, req BuzzRequest) error
+}
+
+// BuzzRequest is a prompt of the harness that holds events. Its Persona is the one in force for the
+// session, whichever message brought it.
+type BuzzRequest struct {
+	harness.Prompt
+	Choice runtime.Choice // the session's model and reasoning effort
+}
 
 // Options configure [Serve].
 type Options struct {
 	Version string
 	// Runtime runs the prompts of editors and scripts, and those of the harness that hold no event.
 	Runtime *runtime.Runtime
-	// Teammate is called for each Buzz event that the harness sends. Its error names what is missing.
-	Teammate func() (*buzz.Teammate, error)
+	// Buzz answers the events that the harness sends. It may be nil if Remote is set.
+	Buzz Buzz
 	// OnHarness, if set, is called once when a harness has initialised. It must not block.
 	OnHarness func()
 	// MissingKey says that no backend key is set.
@@ -46,7 +68,7 @@ type Options struct {
 	Reload func() (*Options, error)
 	// RemoteTools says that tools run on the backend's host, which cannot use the client's MCP servers.
 	RemoteTools bool
-	// StartMCP, if set, returns the tools of a session's MCP servers and a func that reaps them.
+	// StartMCP, if set, returns the tools of a session's MCP servers and a func that stops them.
 	// It must not start them before the tools are needed.
 	StartMCP func([]tools.Server) (runtime.Toolbox, func())
 	// Remote says that the client is on another host. It cannot act as the harness or have
@@ -59,13 +81,16 @@ type Options struct {
 	Log  *slog.Logger
 }
 
-// server is one connection's state.
+// startsMCP reports whether the MCP servers that a client lists are started.
+func (o *Options) startsMCP() bool { return o.StartMCP != nil && !o.RemoteTools && !o.Remote }
+
+// server handles the requests of one connection.
 type server struct {
 	current  atomic.Pointer[Options]
-	link     *link
-	sessions *table
-	// client and initialized are used only while a request holds the line.
-	client      client
+	conn     *conn
+	sessions *sessionTable
+	// These need no lock: a handler uses them only before it releases its request.
+	dialect     dialect
 	initialized bool
 }
 
@@ -88,29 +113,29 @@ func (s *server) use(opts Options) {
 func Serve(ctx context.Context, in io.Reader, out io.Writer, opts Options) error {
 	work, stop := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stop(nil)
-	s := &server{sessions: newTable(), client: client{dialect: v1{}}}
+	s := &server{sessions: newSessionTable(), dialect: defaultDialect()}
 	s.use(opts)
-	s.link = newLink(work, out, &wireLog{to: func() io.Writer { return s.options().Wire }}, s.handle)
-	defer s.link.close()
+	s.conn = newConn(work, out, &wireLog{to: func() io.Writer { return s.options().Wire }}, s.handle)
+	defer s.conn.close()
 
 	readErr, drained := make(chan error, 1), make(chan struct{})
 	go func() {
 		defer close(drained)
-		readErr <- s.link.listen(in)
-		s.link.drain()
+		readErr <- s.conn.read(in)
+		s.conn.drain()
 	}()
 	select {
-	case <-s.link.listening.Done():
+	case <-s.conn.reading.Done():
 	case <-ctx.Done():
 	}
-	if opts.Remote || !await(ctx, drained, drainPatience) {
+	if opts.Remote || !await(ctx, drained, drainTimeout) {
 		stop(runtime.ErrShutdown)
-		if !await(context.Background(), drained, shutdownPatience) {
-			s.link.out.shut()
-			await(context.Background(), drained, abandonPatience)
+		if !await(context.Background(), drained, shutdownTimeout) {
+			s.conn.out.close()
+			await(context.Background(), drained, abandonTimeout)
 		}
 	}
-	s.retireAll()
+	s.closeSessions()
 	select {
 	case err := <-readErr:
 		return err
@@ -119,13 +144,13 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, opts Options) error
 	}
 }
 
-// await reports whether done was closed within patience and before ctx ended.
-func await(ctx context.Context, done <-chan struct{}, patience time.Duration) bool {
+// await reports whether done was closed within timeout and before ctx ended.
+func await(ctx context.Context, done <-chan struct{}, timeout time.Duration) bool {
 	select {
 	case <-done:
 		return true
 	case <-ctx.Done():
-	case <-time.After(patience):
+	case <-time.After(timeout):
 	}
 	return false
 }
@@ -134,9 +159,9 @@ func (s *server) handle(r *request) (any, *sdk.RequestError) {
 	if r.id == nil && r.method != sdk.AgentMethodSessionCancel {
 		return nil, nil
 	}
-	result, err := guarded(func() (any, error) { return s.route(r) })
+	result, err := panics.Catch(func() (any, error) { return s.route(r) })
 	if err != nil {
-		return nil, s.explain(r.method, err)
+		return nil, s.toRPCError(r.method, err)
 	}
 	return result, nil
 }
@@ -146,9 +171,9 @@ func (s *server) route(r *request) (any, error) {
 	case sdk.AgentMethodInitialize:
 		return call(r, s.initialize)
 	case sdk.AgentMethodAuthenticate, "auth/login":
-		return none{}, s.checkLogin(r.ctx)
+		return empty{}, s.authenticate(r.ctx)
 	case "auth/logout":
-		return none{}, s.logout()
+		return empty{}, s.logout()
 	case sdk.AgentMethodSessionNew:
 		return call(r, s.newSession)
 	case sdk.AgentMethodSessionLoad, sdk.AgentMethodSessionResume:
@@ -170,11 +195,24 @@ func (s *server) route(r *request) (any, error) {
 	case "_session/steering", "_goose/unstable/session/steer":
 		return call(r, s.steer)
 	}
-	return nil, refuse(codeNoMethod, "There is no method %.100q.", r.method)
+	return nil, rpcError(codeNoMethod, "There is no method %.100q.", r.method)
 }
 
-// none is an empty result, or a capability that is present.
-type none struct{}
+// initialize chooses the dialect. Asked again, it repeats its first answer.
+func (s *server) initialize(_ *request, p initializeParams) (any, error) {
+	if p.Version == nil {
+		return nil, rpcError(codeInvalidParams, "params.protocolVersion is missing.")
+	}
+	if !s.initialized {
+		s.dialect, s.initialized = chooseDialect(p, s.options().Remote), true
+		s.use(s.dialect.restrict(*s.options()))
+		s.dialect.connected(s.options())
+	}
+	return s.dialect.describeAgent(s.options()), nil
+}
+
+// empty is an empty result, or a capability that is present.
+type empty struct{}
 
 // call decodes a request's params for its handler.
 func call[P, R any](r *request, handler func(*request, P) (R, error)) (any, error) {

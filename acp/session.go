@@ -1,9 +1,8 @@
 package acp
 
 import (
-	"context"
+	"crypto/rand"
 	"crypto/sha256"
-	"slices"
 	"sync"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -12,12 +11,8 @@ import (
 	"buzz-hermes-acp/runtime"
 )
 
-const (
-	// maxJobs bounds the prompts that a script can pile up on one session.
-	maxJobs = 1024
-	// maxSubmissions is how many idempotency keys a session remembers; retries are of recent prompts.
-	maxSubmissions = 1024
-)
+// maxIdempotencyKeys is how many keys a session remembers; retries are of recent prompts.
+const maxIdempotencyKeys = 1024
 
 // sessionRef is how messages name a session.
 type sessionRef struct {
@@ -26,125 +21,106 @@ type sessionRef struct {
 
 // session is a runtime session as one connection holds it.
 type session struct {
-	server *server
-	client client
-	// submissions maps the hash of an idempotency key to its message's id.
-	submissions *lru.Cache[[sha256.Size]byte, string]
+	server  *server
+	dialect dialect
+	queue   promptQueue
+	harness harnessSession
+	// promptIDs maps the hash of an idempotency key to the id of the prompt that first had it.
+	promptIDs *lru.Cache[[sha256.Size]byte, string]
 
 	mu        sync.Mutex
-	setup     setup
-	jobs      []*job // unfinished, in the order they were asked for
-	persona   string // from the last prompt that had one, for a harness that sends it only once
-	activeRun string // the id under which the harness may steer the running prompt
-	used      runtime.Usage
+	current   sessionConfig
+	activeRun string // the id of the prompt that can be steered, if one is running
 }
 
-// setup is what session/new gave a session, and session/resume may replace.
-type setup struct {
-	*runtime.Session
-	rt    *runtime.Runtime // that the session belongs to, which a reload may have left behind
-	tools runtime.Toolbox
-	reap  func() // may be nil
-	// remarks returns, the first time only, what the user should know before a first answer.
-	remarks func() []string
-	// advertise sends the slash commands, the first time only.
-	advertise func()
+// sessionConfig is what session/new gave a session, and session/resume may replace.
+type sessionConfig struct {
+	inner *runtime.Session
+	// rt is the runtime that inner belongs to. After a reload it may not be the server's current one.
+	rt      *runtime.Runtime
+	tools   runtime.Toolbox
+	stopMCP func() // nil if the session has no MCP servers
+	// takeHints returns, the first time only, what the user should know before a first answer.
+	takeHints func() []string
+	// sendCommands sends the list of slash commands, the first time only.
+	sendCommands func()
 }
 
-func (s *session) current() setup {
+func (s *session) config() sessionConfig {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.setup
+	return s.current
 }
 
-func (s *session) ref() sessionRef { return sessionRef{s.current().ID()} }
+func (s *session) id() runtime.ConversationID { return s.config().inner.ID() }
+
+func (s *session) ref() sessionRef { return sessionRef{s.id()} }
 
 // send queues a session/update, unless u is nil.
 func (s *session) send(u update) { s.sendAs(sdk.ClientMethodSessionUpdate, u) }
 
 func (s *session) sendAs(method string, u update) {
 	if u != nil {
-		s.server.link.notify(method, struct {
+		s.server.conn.notify(method, struct {
 			sessionRef
 			Update update `json:"update"`
 		}{s.ref(), u})
 	}
 }
 
-// job is a place in a session's queue, for a prompt or a replay. An urgent one, a slash command,
-// waits only for other urgent ones.
-type job struct {
-	session *session
-	urgent  bool
-	// ctx ends when the job is cancelled or its work is over.
-	ctx    context.Context
-	cancel context.CancelFunc
-	ahead  []*job
-	left   chan struct{}
-}
-
-// enqueue takes the next place. The caller must leave it, once its last frame is on its way.
-func (s *session) enqueue(ctx context.Context, urgent bool) (*job, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.jobs) >= maxJobs {
-		return nil, refuse(codeInvalidRequest, "The session already has %d prompts waiting.", len(s.jobs))
+// save stores a session that has had no prompt, so that it can be resumed. Any other is stored already.
+func (s *session) save() error {
+	inner := s.config().inner
+	if s.dialect.storesSessions() && inner.Title() == "" {
+		return inner.Save()
 	}
-	j := &job{session: s, urgent: urgent, ahead: slices.Clone(s.jobs), left: make(chan struct{})}
-	j.ctx, j.cancel = context.WithCancel(ctx)
-	s.jobs = append(s.jobs, j)
-	return j, nil
+	return nil
 }
 
-// wait returns when it is the job's turn or it is cancelled, with the jobs still at work that it
-// overtakes. It always lets cancelled ones finish, so that their ends are reported in order.
-func (j *job) wait() (overtaken []*job) {
-	for _, other := range j.ahead {
-		if !j.urgent || other.urgent {
-			select {
-			case <-other.left:
-			case <-j.ctx.Done():
-			}
-		}
-		j.session.mu.Lock()
-		working := other.working()
-		j.session.mu.Unlock()
-		if working {
-			overtaken = append(overtaken, other)
-		} else {
-			<-other.left
-		}
+func (s *session) stopMCP() {
+	if stop := s.config().stopMCP; stop != nil {
+		stop()
 	}
-	j.ahead = nil
-	return overtaken
 }
 
-func (j *job) working() bool { return j.ctx.Err() == nil }
-
-func (j *job) leave() {
-	j.cancel()
-	s := j.session
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.jobs = slices.DeleteFunc(s.jobs, func(other *job) bool { return other == j })
-	close(j.left)
-}
-
-// busy reports whether any job has work left.
-func (s *session) busy() bool { return slices.ContainsFunc(s.unfinished(), (*job).working) }
-
-// unfinished returns the running job and those that wait.
-func (s *session) unfinished() []*job {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.jobs)
-}
-
-// cancel cancels jobs as one, so that none starts in the place of another.
-func (s *session) cancel(jobs []*job) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, j := range jobs {
-		j.cancel()
+// moveTo lets an idle session use a new key, since an editor repeats the prompt that needed a login
+// in the same session. A session that rt does not know has its memory on another server, and stays there.
+func (s *session) moveTo(rt *runtime.Runtime) {
+	if s.queue.busy() {
+		return
 	}
+	if err := s.save(); err != nil {
+		return
+	}
+	moved, err := rt.OpenSession(s.id())
+	if err != nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.current.inner, s.current.rt = moved, rt
+}
+
+// replay sends a session's history, after any prompt that is running and before any that follows.
+func (s *session) replay(r *request) error {
+	ticket, err := s.queue.add(r.ctx, false)
+	if err != nil {
+		return err
+	}
+	r.afterReply(ticket.leave)
+	defer ticket.cancel()
+	r.releaseSoon()
+	ticket.wait()
+	config := s.config()
+	history, err := config.rt.Transcript(ticket.ctx, config.inner.ID())
+	if err != nil {
+		return err
+	}
+	w := newUpdateWriter(s, rand.Text())
+	for _, event := range history {
+		w.write(event)
+	}
+	s.send(s.dialect.replayEnd())
+	s.send(titleChange("", config.inner.Title()))
+	return nil
 }

@@ -15,12 +15,13 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 )
 
 var update = flag.Bool("update", false, "rewrite the agent's side of the transcripts")
 
-// performance is a turn with every kind of event, or a failure if that is asked for.
-func performance(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+// everyEvent is a turn with every kind of event, or a failure if that is asked for.
+func everyEvent(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 	if req.Input.Text == "fail" {
 		return runtime.Result{}, runtime.Failf(nil, "Hermes is down.")
 	}
@@ -44,13 +45,13 @@ func performance(ctx context.Context, req runtime.Request, obs runtime.Observer)
 // The client allows whatever it is asked. The list of commands comes on a timer, and is left out.
 func TestTranscripts(t *testing.T) {
 	files, err := filepath.Glob("testdata/*.txtar")
-	must(t, err)
+	check.NoError(t, err)
 	unstable := regexp.MustCompile(`\b[A-Z2-7]{26}\b|\d{4}-\d\d-\d\dT[\d:]+Z`)
 	for _, file := range files {
 		t.Run(filepath.Base(file), func(t *testing.T) {
 			archive, err := txtar.ParseFile(file)
-			must(t, err)
-			p := connect(t, newOptions(t, stub{run: performance}, t.TempDir()))
+			check.NoError(t, err)
+			p := connect(t, newOptions(t, stubBackend{run: everyEvent}, t.TempDir()))
 			p.OnRequest(func(string, json.RawMessage) any { return choose("allow_once") })
 			var accepted []string
 			for line := range strings.Lines(string(archive.Files[0].Data)) {
@@ -59,12 +60,12 @@ func TestTranscripts(t *testing.T) {
 				var result struct{ MessageID string }
 				if p.Call(p.ctx, method, json.RawMessage(params), &result) == nil && result.MessageID != "" && !slices.Contains(accepted, result.MessageID) {
 					accepted = append(accepted, result.MessageID)
-					eventually(t, "the idle state", func() bool {
+					check.Eventually(t, "the idle state", func() bool {
 						return slices.ContainsFunc(p.Frames()[before:], func(f json.RawMessage) bool { return gjson.GetBytes(f, "params.update.state").Str == "idle" })
 					})
 				}
 			}
-			must(t, p.Close())
+			check.NoError(t, p.Close())
 			var got []string
 			for line := range strings.Lines(unstable.ReplaceAllString(p.transcript(), "…")) {
 				if !strings.Contains(line, "available_commands_update") {
@@ -73,7 +74,7 @@ func TestTranscripts(t *testing.T) {
 			}
 			if *update {
 				archive.Files[1].Data = []byte(strings.Join(got, ""))
-				must(t, os.WriteFile(file, txtar.Format(archive), 0o644))
+				check.NoError(t, os.WriteFile(file, txtar.Format(archive), 0o644))
 			}
 			want := slices.Collect(strings.Lines(string(archive.Files[1].Data)))
 			for i := range min(len(got), len(want)) {
@@ -81,7 +82,7 @@ func TestTranscripts(t *testing.T) {
 					t.Fatalf("frame %d:\n got %swant %s", i+1, got[i], want[i])
 				}
 			}
-			equal(t, "frames", len(got), len(want))
+			check.Equal(t, "frames", len(got), len(want))
 		})
 	}
 }

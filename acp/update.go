@@ -4,28 +4,33 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"unicode/utf8"
 
 	sdk "github.com/coder/acp-go-sdk"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxFrameText bounds each text in a frame. JSON may make it six times as long, and a frame of
 // several must stay under the 10,000,000 bytes at which the harness kills us.
 const maxFrameText = 256 << 10
 
-// update is the payload of a session/update. These are flat structs of our own because the SDK's
-// union cannot spell the other dialects, and takes three times as long to encode.
+// update is the payload of a session/update.
 type update interface{ update() }
 
-// kind names an update, and is by itself one with no fields.
-type kind struct {
+// sdkUpdate is an update that the SDK's types can express. Chunks, tool calls and options have
+// structs of our own, since each has fields for another protocol version that the SDK lacks.
+type sdkUpdate struct{ sdk.SessionUpdate }
+
+func (sdkUpdate) update() {}
+
+// updateKind is embedded in our own updates to name them. Alone, it is an update with no fields.
+type updateKind struct {
 	Kind string `json:"sessionUpdate,omitempty"`
 }
 
-func (kind) update() {}
+func (updateKind) update() {}
 
 // The kinds of chunk.
 const (
@@ -35,7 +40,7 @@ const (
 )
 
 type chunk struct {
-	kind
+	updateKind
 	MessageID string  `json:"messageId,omitempty"`
 	Content   content `json:"content"`
 }
@@ -46,22 +51,20 @@ type content struct {
 	Resource *sdk.TextResourceContents `json:"resource,omitempty"`
 }
 
-type notice struct {
-	kind
-	Severity string `json:"severity"`
-	Title    string `json:"title"`
+func sessionInfo(info sdk.SessionSessionInfoUpdate) update {
+	return sdkUpdate{sdk.SessionUpdate{SessionInfoUpdate: &info}}
 }
 
-type sessionInfo struct {
-	kind
-	Title string   `json:"title,omitempty"`
-	Meta  sdk.Meta `json:"_meta,omitempty"`
-}
-
-type contextUsage struct {
-	kind
-	Used int `json:"used"`
-	Size int `json:"size"`
+// titleChange reports a session's new title, or is nil if the title is the same.
+func titleChange(before, after string) update {
+	if after == before {
+		return nil
+	}
+	var info sdk.SessionSessionInfoUpdate
+	if after != "" {
+		info.Title = sdk.PatchSet(after)
+	}
+	return sessionInfo(info)
 }
 
 // The states of a session.
@@ -72,15 +75,16 @@ const (
 )
 
 type sessionState struct {
-	kind
-	State string `json:"state"`
-	ending
-	Error *sdk.RequestError `json:"error,omitempty"`
+	updateKind
+	State      string            `json:"state"`
+	StopReason sdk.StopReason    `json:"stopReason,omitempty"`
+	Meta       sdk.Meta          `json:"_meta,omitempty"`
+	Error      *sdk.RequestError `json:"error,omitempty"`
 }
 
 // toolCall has no locations, since its paths are on the backend's host.
 type toolCall struct {
-	kind
+	updateKind
 	ID       string             `json:"toolCallId"`
 	Name     string             `json:"name,omitempty"`
 	Title    string             `json:"title"`
@@ -111,7 +115,7 @@ func textContent(text string) toolContent {
 // describeCall returns all that is known of a call as a tool_call_update.
 func describeCall(call runtime.ToolCall, diff func(runtime.Diff) []toolContent) toolCall {
 	u := toolCall{
-		kind: kind{"tool_call_update"}, ID: call.ID, Name: call.Name, Title: cmp.Or(call.Title, call.Name, "Tool"),
+		updateKind: updateKind{"tool_call_update"}, ID: call.ID, Name: call.Name, Title: cmp.Or(call.Title, call.Name, "Tool"),
 		ToolKind: cmp.Or(call.Kind, runtime.ToolOther),
 		Status: [...]sdk.ToolCallStatus{
 			runtime.Pending: sdk.ToolCallStatusPending, runtime.Running: sdk.ToolCallStatusInProgress,
@@ -124,11 +128,11 @@ func describeCall(call runtime.ToolCall, diff func(runtime.Diff) []toolContent) 
 		u.Content = append(u.Content, textContent(fmt.Sprintf("The arguments, of %d bytes, are too long to show.", len(call.Args))))
 	}
 	if d := call.Diff; d != nil {
-		u.Content = append(u.Content, diff(runtime.Diff{Path: d.Path, Old: clip(d.Old, maxFrameText), New: clip(d.New, maxFrameText)})...)
+		u.Content = append(u.Content, diff(runtime.Diff{Path: d.Path, Old: truncate(d.Old, maxFrameText), New: truncate(d.New, maxFrameText)})...)
 	}
 	if call.Output != "" {
 		// Editors read this as Markdown.
-		u.Content = append(u.Content, textContent(markdown.Fence(clip(call.Output, maxFrameText), "")))
+		u.Content = append(u.Content, textContent(markdown.Fence(truncate(call.Output, maxFrameText), "")))
 	}
 	return u
 }
@@ -147,21 +151,9 @@ func planEntries(plan runtime.Plan) []sdk.PlanEntry {
 	return entries
 }
 
-// cut splits text after at most limit bytes, between characters.
-func cut(text string, limit int) (head, rest string) {
-	if len(text) <= limit {
-		return text, ""
-	}
-	at := limit
-	for at > limit-utf8.UTFMax && !utf8.RuneStart(text[at]) {
-		at--
-	}
-	return text[:at], text[at:]
-}
-
-// clip shortens text to about limit bytes, and says so.
-func clip(text string, limit int) string {
-	head, rest := cut(text, limit)
+// truncate shortens text to about limit bytes, and says so.
+func truncate(text string, limit int) string {
+	head, rest := textutil.Cut(text, limit)
 	if rest == "" {
 		return text
 	}

@@ -20,8 +20,8 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 )
 
-// exitPatience is how long Close waits for the agent to finish.
-const exitPatience = 10 * time.Second
+// exitTimeout is how long Close waits for the agent to finish.
+const exitTimeout = 10 * time.Second
 
 // ErrGone means that the agent's output ended before what was awaited.
 var ErrGone = errors.New("the agent's output has ended")
@@ -40,7 +40,7 @@ type Client struct {
 	pending  map[string]*Pending
 	frames   []json.RawMessage
 	updates  []Update
-	news     chan struct{} // closed and replaced with each update
+	updated  chan struct{} // closed and replaced with each update
 	answerer func(string, json.RawMessage) any
 }
 
@@ -80,7 +80,7 @@ func Spawn(cmd *exec.Cmd) (*Client, error) {
 
 // Connect talks to an agent that writes to r and reads from w.
 func Connect(r io.Reader, w io.WriteCloser) *Client {
-	c := &Client{w: w, exit: func() error { return nil }, gone: make(chan struct{}), news: make(chan struct{}), pending: map[string]*Pending{}}
+	c := &Client{w: w, exit: func() error { return nil }, gone: make(chan struct{}), updated: make(chan struct{}), pending: map[string]*Pending{}}
 	go func() {
 		defer close(c.gone)
 		for lines := bufio.NewReaderSize(r, 64<<10); ; {
@@ -104,8 +104,8 @@ func (c *Client) receive(line []byte) {
 	case err != nil:
 	case f.Method == acp.ClientMethodSessionUpdate:
 		c.updates = append(c.updates, readUpdate(f.Params))
-		close(c.news)
-		c.news = make(chan struct{})
+		close(c.updated)
+		c.updated = make(chan struct{})
 	case f.Method != "" && f.ID != nil:
 		go c.answer(f, c.answerer)
 	case f.Method == "" && p != nil:
@@ -222,7 +222,7 @@ func (c *Client) Close() error {
 	select {
 	case <-c.gone:
 		return c.exit()
-	case <-time.After(exitPatience):
+	case <-time.After(exitTimeout):
 		c.Kill()
 		return errors.New("the agent did not finish after its input ended")
 	}

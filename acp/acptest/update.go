@@ -36,7 +36,7 @@ func (c *Client) Updates() []Update {
 func (c *Client) AwaitUpdate(ctx context.Context, match func(Update) bool) (Update, error) {
 	for seen, last := 0, false; ; {
 		c.mu.Lock()
-		fresh, news := c.updates[seen:], c.news
+		fresh, updated := c.updates[seen:], c.updated
 		c.mu.Unlock()
 		if i := slices.IndexFunc(fresh, match); i >= 0 {
 			return fresh[i], nil
@@ -45,7 +45,7 @@ func (c *Client) AwaitUpdate(ctx context.Context, match func(Update) bool) (Upda
 		}
 		seen += len(fresh)
 		select {
-		case <-news:
+		case <-updated:
 		case <-c.gone:
 			last = true
 		case <-ctx.Done():

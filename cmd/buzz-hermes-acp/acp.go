@@ -29,7 +29,7 @@ func runACP(a *app.App) error {
 	agent := a.HarnessAgent(ctx)
 	defer agent.Close()
 	opts := a.LocalACP()
-	opts.Teammate, opts.OnHarness = agent.Get, agent.HarnessConnected
+	opts.Buzz, opts.OnHarness = agent, agent.HarnessConnected
 	if terminal.IsTerminal(os.Stdin) {
 		fmt.Fprintf(os.Stderr, "Serving ACP on stdio, for buzz-acp or an editor. For other commands, see `%s --help`.\n", program)
 	}

@@ -6,7 +6,10 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/acp"
+	"buzz-hermes-acp/acp/harness"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
 )
 
@@ -18,7 +21,7 @@ const (
 	recoveryWorkers = 2
 )
 
-// HarnessAgent is the Buzz agent of a process that buzz-acp has started. The agent is built when
+// HarnessAgent is the [acp.Buzz] of a process that buzz-acp has started. The agent is built when
 // it is first needed, and from then on also finishes the work of processes that have died.
 type HarnessAgent struct {
 	app *App
@@ -37,15 +40,47 @@ func (a *App) HarnessAgent(ctx context.Context) *HarnessAgent {
 	return h
 }
 
-// Get returns the agent, which it builds and starts if need be.
-func (h *HarnessAgent) Get() (*buzz.Teammate, error) {
+// Answer implements [acp.Buzz].
+func (h *HarnessAgent) Answer(ctx context.Context, req acp.BuzzRequest, emit func(runtime.Event)) (runtime.Result, error) {
+	agent, err := h.get()
+	if err != nil {
+		return runtime.Result{}, runtime.Failf(nil, "I cannot answer in Buzz: %s", runtime.Explain(err))
+	}
+	return agent.Handle(ctx, batchOf(req), emit)
+}
+
+// Steer implements [acp.Buzz].
+func (h *HarnessAgent) Steer(ctx context.Context, req acp.BuzzRequest) error {
+	agent, err := h.get()
+	if err != nil {
+		return err
+	}
+	return agent.Steer(ctx, batchOf(req))
+}
+
+func batchOf(req acp.BuzzRequest) buzz.Batch {
+	batch := buzz.Batch{
+		Events: req.Events, Continued: req.Continued, Superseded: req.Superseded, Unconfirmed: req.Unconfirmed,
+		Names: req.Names, Persona: req.Persona, Choice: req.Choice,
+	}
+	switch req.Scope {
+	case harness.ScopeChannel:
+		batch.Channel = buzz.SharedChannel
+	case harness.ScopeDM:
+		batch.Channel = buzz.DirectChannel
+	}
+	return batch
+}
+
+// get returns the agent, which it builds and starts if need be.
+func (h *HarnessAgent) get() (*Agent, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.ctx.Err(); err != nil {
 		return nil, err
 	}
 	if h.agent != nil {
-		return h.agent.Teammate, nil
+		return h.agent, nil
 	}
 	s, err := h.app.Source.Buzz(true)
 	if err != nil {
@@ -63,13 +98,13 @@ func (h *HarnessAgent) Get() (*buzz.Teammate, error) {
 	}
 	h.agent = agent
 	h.running.Go(func() { agent.Run(h.ctx, recoveryWorkers) })
-	return agent.Teammate, nil
+	return agent, nil
 }
 
 // HarnessConnected starts the agent shortly, so that unfinished work is recovered even if no prompt comes.
 func (h *HarnessAgent) HarnessConnected() {
 	time.AfterFunc(recoveryDelay, func() {
-		if _, err := h.Get(); err != nil {
+		if _, err := h.get(); err != nil {
 			h.app.Log.Debug("not looking for unfinished work", "err", err)
 		}
 	})

@@ -14,7 +14,7 @@ const maxBacklog = 16 << 20
 // output is the one writer to the client. Frames queue here, so that a client which has stopped
 // reading can still be heard when it cancels.
 type output struct {
-	// open ends when a write has failed or shut was called. Later frames are dropped.
+	// open ends when a write has failed or close was called. Later frames are dropped.
 	open context.Context
 	end  context.CancelFunc
 
@@ -22,7 +22,7 @@ type output struct {
 	changed sync.Cond
 	frames  [][]byte // the first is being written
 	backlog int      // their bytes
-	written int      // how many frames have left
+	written int      // how many frames have been written
 }
 
 func newOutput(w io.Writer, wire *wireLog) *output {
@@ -30,7 +30,7 @@ func newOutput(w io.Writer, wire *wireLog) *output {
 	o.changed.L = &o.mu
 	o.open, o.end = context.WithCancel(context.Background())
 	go func() {
-		defer o.shut()
+		defer o.close()
 		for frame := o.first(); frame != nil; frame = o.first() {
 			wire.sent(frame)
 			if _, err := w.Write(frame); err != nil {
@@ -88,8 +88,8 @@ func (o *output) pop() {
 	o.changed.Broadcast()
 }
 
-// shut gives up on the client. It may be called more than once.
-func (o *output) shut() {
+// close drops the frames that are not written yet. It may be called more than once.
+func (o *output) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.end()

@@ -16,55 +16,56 @@ import (
 
 const allowOnce sdk.PermissionOptionId = "allow_once"
 
-// permission is the params of session/request_permission in version 1.
-type permission struct {
+// permissionParams are the params of session/request_permission in version 1.
+type permissionParams struct {
 	sessionRef
 	Call    toolCall               `json:"toolCall"`
 	Options []sdk.PermissionOption `json:"options"`
 }
 
 // approve is a [runtime.Front]'s Approve. Anything but a person's choice of allowOnce denies.
-func (t *turn) approve(ctx context.Context, a runtime.Approval) bool {
-	if t.session.client.unattended {
-		a.Refusal = cmp.Or(a.Refusal, "it needs approval, and there is nobody here to ask")
-	}
+func (p *prompt) approve(ctx context.Context, a runtime.Approval) bool {
+	a.Refusal = cmp.Or(a.Refusal, p.session.dialect.approvalRefusal())
 	if a.Refusal != "" {
-		t.out.emit(runtime.Notice(fmt.Sprintf("I denied a command because %s.\n\n%s", a.Refusal, markdown.Fence(markdown.Visible(a.Command), ""))))
+		p.updates.emit(runtime.Notice(fmt.Sprintf("I denied a command because %s.\n\n%s", a.Refusal, markdown.Fence(markdown.Visible(a.Command), ""))))
 		return false
 	}
 	if a.CallID != "" {
-		return t.askPermission(ctx, a)
+		return p.askPermission(ctx, a)
 	}
-	// The client shows the request as a tool call, so it needs one that ends.
+	// Clients attach a permission request to a tool call, so one is made up and then ended.
 	call := runtime.ToolCall{ID: "approval_" + rand.Text(), Title: "Approval", Kind: runtime.ToolExecute}
-	t.out.emit(call)
+	p.updates.emit(call)
 	a.CallID = call.ID
-	allowed := t.askPermission(ctx, a)
-	if call.Status = runtime.Failed; allowed {
+	allowed := p.askPermission(ctx, a)
+	call.Status = runtime.Failed
+	if allowed {
 		call.Status = runtime.Done
 	}
-	t.out.emit(call)
+	p.updates.emit(call)
 	return allowed
 }
 
-func (t *turn) askPermission(ctx context.Context, a runtime.Approval) bool {
-	s := t.session
-	t.out.send(s.client.state(sessionState{State: stateAsking}))
-	defer t.out.send(s.client.state(sessionState{State: stateRunning}))
+func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
+	s := p.session
+	p.updates.send(s.dialect.state(sessionState{State: stateAsking}))
+	defer p.updates.send(s.dialect.state(sessionState{State: stateRunning}))
 	select {
-	case <-t.out.caughtUp():
+	case <-p.updates.flushed():
 	case <-ctx.Done():
 	}
-	answer, err := ask[sdk.RequestPermissionResponse](ctx, s.server.link, sdk.ClientMethodSessionRequestPermission, s.client.permission(permission{
+	params := s.dialect.permissionParams(permissionParams{
 		sessionRef: s.ref(), Call: describeApproval(a),
 		// There is no "always": the backend would apply it to more than this command and this user.
 		Options: []sdk.PermissionOption{
 			{OptionId: allowOnce, Kind: sdk.PermissionOptionKindAllowOnce, Name: "Allow once"},
 			{OptionId: "deny", Kind: sdk.PermissionOptionKindRejectOnce, Name: "Deny"},
 		},
-	}))
-	if void, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && t.ctx.Err() == nil {
-		t.out.emit(runtime.Notice("The command was not approved. " + void.Notice))
+	})
+	answer, err := sendRequest[sdk.RequestPermissionResponse](ctx, s.server.conn, sdk.ClientMethodSessionRequestPermission, params)
+	// The backend withdraws a request, as when its time is up, by cancelling ctx with the reason.
+	if withdrawn, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && p.ticket.ctx.Err() == nil {
+		p.updates.emit(runtime.Notice("The command was not approved. " + withdrawn.Notice))
 	}
 	return err == nil && answer.Outcome.Selected != nil && answer.Outcome.Selected.OptionId == allowOnce
 }

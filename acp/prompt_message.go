@@ -18,46 +18,70 @@ import (
 	"buzz-hermes-acp/runtime/markdown"
 )
 
-// readPatience bounds the wait for a client that offered to read files and does not answer.
-const readPatience = 30 * time.Second
+// readFileTimeout bounds the wait for a client that offered to read files and does not answer.
+const readFileTimeout = 30 * time.Second
 
-// message is a prompt's content.
+// message is a prompt that a user wrote.
 type message struct {
 	text   string // what the user wrote, with the address of each file where it was mentioned
 	images []runtime.Image
 	files  []attachment
 }
 
-// attachment is a file's text, or the path at which the client has it, or why there is neither.
+// attachment is a file that a prompt mentions. At most one of text, path and problem is set.
 type attachment struct {
-	uri, text, path, problem string
+	uri     string
+	text    string // if the prompt included it
+	path    string // if the client must be asked for it
+	problem string // why the model cannot be given it
 }
 
-func readMessage(blocks []sdk.ContentBlock) (message, error) {
+// textsOf returns the text of those blocks that are text.
+func textsOf(blocks []sdk.ContentBlock) (texts []string) {
+	for _, b := range blocks {
+		if b.Text != nil {
+			texts = append(texts, b.Text.Text)
+		}
+	}
+	return texts
+}
+
+func parseMessage(blocks []sdk.ContentBlock) (message, error) {
 	var m message
 	var text strings.Builder
 	afterText := false
 	for i, b := range blocks {
 		words, err := m.add(b)
 		if err != nil {
-			return m, refuse(codeInvalidParams, "Block %d of the prompt %v.", i+1, err)
+			return m, rpcError(codeInvalidParams, "Block %d of the prompt %v.", i+1, err)
 		}
-		// Editors split a sentence where it mentions a file.
-		if so := text.String(); so != "" && words != "" && afterText && b.Text != nil {
-			text.WriteString("\n\n")
-		} else if so != "" && words != "" && strings.TrimRightFunc(so, unicode.IsSpace) == so && strings.TrimLeftFunc(words, unicode.IsSpace) == words {
-			text.WriteByte(' ')
-		}
+		text.WriteString(separator(text.String(), words, afterText && b.Text != nil))
 		text.WriteString(words)
 		afterText = b.Text != nil || words == ""
 	}
-	if m.text = text.String(); strings.TrimSpace(m.text) == "" && len(m.images) == 0 {
-		return m, refuse(codeInvalidParams, "The prompt is empty.")
+	m.text = text.String()
+	if strings.TrimSpace(m.text) == "" && len(m.images) == 0 {
+		return m, rpcError(codeInvalidParams, "The prompt is empty.")
 	}
 	return m, nil
 }
 
-// add takes what a block carries, and returns what stands for it in the text.
+// separator returns what goes between the words of two blocks. Two text blocks are paragraphs.
+// Otherwise an editor has split a sentence where it mentions a file, and one space is enough.
+func separator(before, after string, bothText bool) string {
+	switch {
+	case before == "" || after == "":
+		return ""
+	case bothText:
+		return "\n\n"
+	case strings.TrimRightFunc(before, unicode.IsSpace) == before && strings.TrimLeftFunc(after, unicode.IsSpace) == after:
+		return " "
+	default:
+		return ""
+	}
+}
+
+// add stores a block's image or file, and returns the words that represent the block in the text.
 func (m *message) add(b sdk.ContentBlock) (string, error) {
 	switch {
 	case b.Text != nil:
@@ -117,32 +141,32 @@ func localPath(link *url.URL) string {
 }
 
 // input reads the linked files, and tells both the model and the user of any that it cannot pass on.
-func (t *turn) input() runtime.Input {
+func (m message) input(p *prompt) runtime.Input {
 	var text strings.Builder
-	text.WriteString(t.message.text)
-	for _, file := range t.message.files {
+	text.WriteString(m.text)
+	for _, file := range m.files {
 		if file.path != "" {
-			file.text, file.problem = t.readFile(file.path)
+			file.text, file.problem = p.readFile(file.path)
 		}
 		if name := markdown.Code(file.uri); file.problem == "" {
 			fmt.Fprintf(&text, "\n\nThe user attached %s from their own machine:\n\n%s", name, markdown.Fence(file.text, ""))
 		} else {
 			fmt.Fprintf(&text, "\n\nYou cannot see %s, which is on the user's own machine: %s.", name, file.problem)
-			t.remark(fmt.Sprintf("The server cannot see %s: %s.", file.uri, file.problem))
+			p.hint(fmt.Sprintf("The server cannot see %s: %s.", file.uri, file.problem))
 		}
 	}
-	return runtime.Input{Text: text.String(), Images: t.message.images}
+	return runtime.Input{Text: text.String(), Images: m.images}
 }
 
-func (t *turn) readFile(path string) (text, problem string) {
-	s := t.session
-	if !s.client.readsFiles {
-		return "", "the editor sent only a link, and does not let agents read files"
+func (p *prompt) readFile(path string) (text, problem string) {
+	s := p.session
+	if refusal := s.dialect.readFileRefusal(); refusal != "" {
+		return "", refusal
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, readPatience)
+	ctx, cancel := context.WithTimeout(p.ticket.ctx, readFileTimeout)
 	defer cancel()
-	file, err := ask[sdk.ReadTextFileResponse](ctx, s.server.link, sdk.ClientMethodFsReadTextFile,
-		sdk.ReadTextFileRequest{SessionId: sdk.SessionId(s.ref().SessionID), Path: path})
+	file, err := sendRequest[sdk.ReadTextFileResponse](ctx, s.server.conn, sdk.ClientMethodFsReadTextFile,
+		sdk.ReadTextFileRequest{SessionId: sdk.SessionId(s.id()), Path: path})
 	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok {
 		return "", fmt.Sprintf("the editor could not read it (%.200s)", refusal.Message)
 	} else if err != nil {

@@ -10,7 +10,7 @@ import (
 const (
 	modelOption  = "model"
 	effortOption = "effort"
-	// defaultEffort stands for the backend's own, and is on offer until another is chosen.
+	// defaultEffort means the backend's own setting. It is listed only until another is chosen.
 	defaultEffort = "default"
 )
 
@@ -51,11 +51,11 @@ type model struct {
 
 // choices falls back on the last catalog seen, and offers nothing if there never was one.
 func (s *session) choices(ctx context.Context) choices {
-	catalog, err := s.current().rt.Catalog(ctx)
+	catalog, err := s.config().rt.Catalog(ctx)
 	if err != nil {
 		s.server.options().Log.Warn("cannot list the models", "err", s.server.options().Mask(err.Error()))
 	}
-	chosen, c := s.current().Choice(), choices{Options: []configOption{}}
+	chosen, c := s.config().inner.Choice(), choices{Options: []configOption{}}
 	if len(catalog.Models) > 0 {
 		c.Models.Current = cmp.Or(chosen.Model, catalog.Models[0].ID)
 		o := configOption{ID: modelOption, Name: "Model", Category: "model", Type: "select", Current: c.Models.Current}
@@ -63,7 +63,7 @@ func (s *session) choices(ctx context.Context) choices {
 			o.Options = append(o.Options, optionValue{Value: m.ID, Name: m.ID, Description: m.Description})
 			c.Models.Available = append(c.Models.Available, model{m.ID, m.ID, m.Description})
 		}
-		c.Options = append(c.Options, s.client.option(o))
+		c.Options = append(c.Options, s.dialect.option(o))
 	}
 	if len(catalog.Efforts) > 0 {
 		o := configOption{ID: effortOption, Name: "Reasoning effort", Category: "thought_level", Type: "select", Current: cmp.Or(chosen.Effort, defaultEffort)}
@@ -73,14 +73,14 @@ func (s *session) choices(ctx context.Context) choices {
 		for _, effort := range catalog.Efforts {
 			o.Options = append(o.Options, optionValue{Value: effort, Name: effort})
 		}
-		c.Options = append(c.Options, s.client.option(o))
+		c.Options = append(c.Options, s.dialect.option(o))
 	}
 	return c
 }
 
-// optionList is the result of session/set_config_option, and with a kind an update.
+// optionList is the result of session/set_config_option or, with its kind set, an update.
 type optionList struct {
-	kind
+	updateKind
 	Options []configOption `json:"configOptions"`
 }
 
@@ -103,9 +103,9 @@ type modelParams struct {
 	ModelID string `json:"modelId"`
 }
 
-func (s *server) setModel(r *request, p modelParams) (none, error) {
+func (s *server) setModel(r *request, p modelParams) (empty, error) {
 	_, err := s.choose(r, optionParams{p.sessionRef, modelOption, p.ModelID})
-	return none{}, err
+	return empty{}, err
 }
 
 func (s *server) choose(r *request, p optionParams) (*session, error) {
@@ -113,11 +113,12 @@ func (s *server) choose(r *request, p optionParams) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch inner := open.current(); {
+	inner := open.config().inner
+	switch {
 	case p.ConfigID != modelOption && p.ConfigID != effortOption:
-		return nil, refuse(codeInvalidParams, "There is no option %.100q. Choose from: %s, %s.", p.ConfigID, modelOption, effortOption)
+		return nil, rpcError(codeInvalidParams, "There is no option %.100q. Choose from: %s, %s.", p.ConfigID, modelOption, effortOption)
 	case p.Value == "":
-		return nil, refuse(codeInvalidParams, "The request names no %s.", p.ConfigID)
+		return nil, rpcError(codeInvalidParams, "The request names no %s.", p.ConfigID)
 	case p.ConfigID == modelOption:
 		return open, inner.Choose(r.ctx, runtime.Choice{Model: p.Value})
 	case p.Value == defaultEffort && inner.Choice().Effort == "":
@@ -125,39 +126,4 @@ func (s *server) choose(r *request, p optionParams) (*session, error) {
 	default:
 		return open, inner.Choose(r.ctx, runtime.Choice{Effort: p.Value})
 	}
-}
-
-type command struct {
-	Type        string `json:"type,omitempty"`
-	Name        string `json:"name"`
-	Description string `json:"description"`
-	Input       struct {
-		Type string `json:"type,omitempty"`
-		Hint string `json:"hint"`
-	} `json:"input,omitzero"`
-}
-
-// advertise lists the slash commands and the local skills, since Zed refuses to send any other.
-func (s *session) advertise() {
-	if s.client.harness {
-		return
-	}
-	var commands []command
-	add := func(name, description, hint string) {
-		c := command{Name: name, Description: description}
-		c.Input.Hint = hint
-		commands = append(commands, s.client.command(c))
-	}
-	for _, c := range runtime.Commands() {
-		add(string(c.Name), c.Description, c.Hint)
-	}
-	for _, skill := range s.current().rt.LocalSkills() {
-		if _, taken := runtime.ParseCommand("/" + skill.Name); !taken {
-			add(skill.Name, skill.Description, "request")
-		}
-	}
-	s.send(struct {
-		kind
-		Commands []command `json:"availableCommands"`
-	}{kind{"available_commands_update"}, commands})
 }

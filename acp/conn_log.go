@@ -25,13 +25,13 @@ func (l *wireLog) sent(frame []byte) {
 	}
 }
 
-func (l *wireLog) received(v verdict) {
+func (l *wireLog) received(line checkedLine) {
 	w := l.to()
-	if w == nil || v.forward == nil {
+	if w == nil || line.forward == nil {
 		return
 	}
 	const path = "params.mcpServers"
-	frame := v.forward
+	frame := line.forward
 	if listed := gjson.GetBytes(frame, path); listed.Exists() {
 		var servers []mcpServer
 		_ = json.Unmarshal([]byte(listed.Raw), &servers) // what does not fit is left out

@@ -17,11 +17,11 @@ import (
 
 	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
-const opening = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":2}}
+const handshake = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":2}}
 {"jsonrpc":"2.0","id":1,"method":"session/new","params":{"_meta":{"sessionId":"s"}}}
 `
 
@@ -43,38 +43,38 @@ func outcomes(replies []gjson.Result) string {
 }
 
 func TestPipedScriptIsAnsweredWholeAndInOrder(t *testing.T) {
-	var heard []string
-	opts := newOptions(t, stub{run: func(_ context.Context, req runtime.Request, _ runtime.Observer) (runtime.Result, error) {
-		heard = append(heard, req.Model+" "+req.Input.Text)
+	var inputs []string
+	opts := newOptions(t, stubBackend{run: func(_ context.Context, req runtime.Request, _ runtime.Observer) (runtime.Result, error) {
+		inputs = append(inputs, req.Model+" "+req.Input.Text)
 		return runtime.Result{}, nil
 	}}, t.TempDir())
-	script := opening + `{"jsonrpc":"2.0","id":2,"method":"session/set_model","params":{"sessionId":"s","modelId":"wise"}}` + "\n" +
+	script := handshake + `{"jsonrpc":"2.0","id":2,"method":"session/set_model","params":{"sessionId":"s","modelId":"wise"}}` + "\n" +
 		promptLine(3, "/model fast") + promptLine(4, "one") + promptLine(5, "two") + strings.TrimSpace(promptLine(6, "three"))
 	for range 30 {
-		heard = nil
-		equal(t, "replies", outcomes(pipe(t, opts, script)), "0:ok 1:ok 2:ok 3:end_turn 4:end_turn 5:end_turn 6:end_turn")
-		equal(t, "turns", heard, []string{"fast one", "fast two", "fast three"})
+		inputs = nil
+		check.Equal(t, "replies", outcomes(runScript(t, opts, script)), "0:ok 1:ok 2:ok 3:end_turn 4:end_turn 5:end_turn 6:end_turn")
+		check.Equal(t, "turns", inputs, []string{"fast one", "fast two", "fast three"})
 	}
 }
 
 func TestCancelRightBehindPromptsEndsThemAll(t *testing.T) {
-	opts := newOptions(t, parrot(nil), t.TempDir())
+	opts := newOptions(t, echoBackend(nil), t.TempDir())
 	cancel := `{"jsonrpc":"2.0","method":"session/cancel","params":{"sessionId":"s"}}` + "\n"
 	for range 50 {
-		got := outcomes(pipe(t, opts, opening+promptLine(2, "hang")+promptLine(3, "hang")+cancel+promptLine(4, "next")))
-		equal(t, "replies", got, "0:ok 1:ok 2:cancelled 3:cancelled 4:end_turn")
+		got := outcomes(runScript(t, opts, handshake+promptLine(2, "hang")+promptLine(3, "hang")+cancel+promptLine(4, "next")))
+		check.Equal(t, "replies", got, "0:ok 1:ok 2:cancelled 3:cancelled 4:end_turn")
 	}
 }
 
 func TestCancelRequestEndsOnlyItsPrompt(t *testing.T) {
 	cancel := `{"jsonrpc":"2.0","method":"$/cancel_request","params":{"requestId":2}}` + "\n"
-	got := outcomes(pipe(t, newOptions(t, parrot(nil), t.TempDir()), opening+promptLine(2, "hang")+promptLine(3, "next")+cancel))
-	equal(t, "replies", got, "0:ok 1:ok 2:cancelled 3:end_turn")
+	got := outcomes(runScript(t, newOptions(t, echoBackend(nil), t.TempDir()), handshake+promptLine(2, "hang")+promptLine(3, "next")+cancel))
+	check.Equal(t, "replies", got, "0:ok 1:ok 2:cancelled 3:end_turn")
 }
 
-func TestCommandsOvertakeAnUnfinishedPrompt(t *testing.T) {
-	got := outcomes(pipe(t, newOptions(t, parrot(nil), t.TempDir()), opening+promptLine(2, "hang")+promptLine(3, "hang")+promptLine(4, "/help")+promptLine(5, "/stop")))
-	contains(t, "replies", got, "1:ok 4:end_turn", "5:end_turn", "2:cancelled", "3:cancelled")
+func TestCommandsDoNotWaitForAnUnfinishedPrompt(t *testing.T) {
+	got := outcomes(runScript(t, newOptions(t, echoBackend(nil), t.TempDir()), handshake+promptLine(2, "hang")+promptLine(3, "hang")+promptLine(4, "/help")+promptLine(5, "/stop")))
+	check.Contains(t, got, "1:ok 4:end_turn", "5:end_turn", "2:cancelled", "3:cancelled")
 }
 
 func TestBadLineIsAnsweredAndTheNextIsServed(t *testing.T) {
@@ -104,11 +104,11 @@ func TestBadLineIsAnsweredAndTheNextIsServed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var log buffer
-			opts := newOptions(t, stub{}, t.TempDir())
+			opts := newOptions(t, stubBackend{}, t.TempDir())
 			opts.Log = slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-			got := outcomes(pipe(t, opts, c.line+"\n"+`{"jsonrpc":"2.0","id":8,`+ping+`}`))
-			equal(t, "replies", got, strings.TrimSpace(c.want+" 8:ok"))
-			equal(t, "log", log.String(), "")
+			got := outcomes(runScript(t, opts, c.line+"\n"+`{"jsonrpc":"2.0","id":8,`+ping+`}`))
+			check.Equal(t, "replies", got, strings.TrimSpace(c.want+" 8:ok"))
+			check.Equal(t, "log", log.String(), "")
 		})
 	}
 }
@@ -117,39 +117,39 @@ func TestBadLineIsAnsweredAndTheNextIsServed(t *testing.T) {
 // the lines behind it would wait for ever.
 func FuzzNoLineStallsTheConnection(f *testing.F) {
 	for _, seed := range []string{
-		opening + promptLine(2, "hi"), `{"jsonrpc":"2.0","id":1,"ID":null,"method":"x"}`, `{"jsonrpc":"2.0","id":1e999999,"method":"x"}`,
+		handshake + promptLine(2, "hi"), `{"jsonrpc":"2.0","id":1,"ID":null,"method":"x"}`, `{"jsonrpc":"2.0","id":1e999999,"method":"x"}`,
 		`{"jsonrpc":"2.0","id":1,"method":"$/cancel_request"}`, `{"jsonrpc":"2.0","method":"$/cancel_request","params":[]}`,
 		`{"jsonrpc":"2.0","id":1,"method":"x","error":5}`, `{"id":1,"result":1}`, "null", "\uFEFF\u00a0{}",
 	} {
 		f.Add(seed)
 	}
-	opts := newOptions(f, stub{run: func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error) {
+	opts := newOptions(f, stubBackend{run: func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error) {
 		return runtime.Result{}, nil
 	}}, f.TempDir())
 	opts.Wire = io.Discard
 	f.Fuzz(func(t *testing.T, lines string) {
-		defer time.AfterFunc(patience, func() { panic("stalled") }).Stop()
-		got := outcomes(pipe(t, opts, lines+"\n"+`{"jsonrpc":"2.0","id":"last","method":"authenticate"}`))
-		contains(t, "replies", got, `"last":ok`)
+		defer time.AfterFunc(check.Timeout, func() { panic("stalled") }).Stop()
+		got := outcomes(runScript(t, opts, lines+"\n"+`{"jsonrpc":"2.0","id":"last","method":"authenticate"}`))
+		check.Contains(t, got, `"last":ok`)
 	})
 }
 
 func TestPanicCostsOneRequest(t *testing.T) {
-	o := newOffice(t, hermestest.Options{})
-	o.opts.Teammate = func() (*buzz.Teammate, error) { panic("in a turn") }
-	o.opts.OnHarness = func() { panic("in a handler") }
-	p := connect(t, o.opts)
-	refused(t, p.InitHarness(p.ctx), -32603, "internal error")
+	env := newBuzzEnv(t, hermestest.Options{})
+	env.opts.Buzz = buzzFunc(func() error { panic("in a turn") })
+	env.opts.OnHarness = func() { panic("in a handler") }
+	p := connect(t, env.opts)
+	wantRPCError(t, p.InitHarness(p.ctx), -32603, "internal error")
 	id := p.open("")
-	_, err := p.Prompt(p.ctx, id, blocks(o.mention("ping"))...)
-	refused(t, err, -32603, "internal error")
+	_, err := p.Prompt(p.ctx, id, blocks(env.mention("ping"))...)
+	wantRPCError(t, err, -32603, "internal error")
 	p.say(id, "ping")
 }
 
 func TestBlockedOutputHoldsUpNeitherTheTurnNorItsCancel(t *testing.T) {
 	const deltas = 100_000
 	said, stopped := make(chan struct{}), make(chan struct{})
-	p, id := editor(t, newOptions(t, stub{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	p, id := connectEditor(t, newOptions(t, stubBackend{run: func(ctx context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 		for range deltas {
 			obs.Emit(runtime.Text("né"))
 		}
@@ -162,18 +162,18 @@ func TestBlockedOutputHoldsUpNeitherTheTurnNorItsCancel(t *testing.T) {
 	prompt := p.StartPrompt(id, "talk")
 	receive(t, said)
 	p.Start("session/list", nil)
-	must(t, p.Cancel(id))
+	check.NoError(t, p.Cancel(id))
 	receive(t, stopped)
 	p.output.Unlock()
-	p.ends(prompt, "cancelled")
-	equal(t, "text", p.Text(id), strings.Repeat("né", deltas))
-	equal(t, "the deltas were merged", len(p.Frames()) < 20, true)
+	p.awaitStop(prompt, "cancelled")
+	check.Equal(t, "text", p.Text(id), strings.Repeat("né", deltas))
+	check.Equal(t, "the deltas were merged", len(p.Frames()) < 20, true)
 }
 
 func TestUnreadOutputIsBoundedAndTheGapIsMarked(t *testing.T) {
 	said := make(chan struct{})
 	opts := newOptions(t, nil, t.TempDir())
-	opts.Runtime = runtime.New(runtime.Options{Store: opts.Runtime.Store(), Skills: testSkills(), Log: opts.Log, Backend: stub{
+	opts.Runtime = runtime.New(runtime.Options{Store: opts.Runtime.Store(), Skills: testSkills(), Log: opts.Log, Backend: stubBackend{
 		run: func(_ context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 			defer close(said)
 			for i := range 40 {
@@ -182,46 +182,46 @@ func TestUnreadOutputIsBoundedAndTheGapIsMarked(t *testing.T) {
 			obs.Emit(runtime.Text("lost"))
 			return runtime.Result{}, nil
 		}}})
-	p, id := editor(t, opts)
+	p, id := connectEditor(t, opts)
 	p.output.Lock()
 	prompt := p.StartPrompt(id, "work")
 	receive(t, said)
 	p.output.Unlock()
-	p.ends(prompt, "end_turn")
-	equal(t, "text", p.Text(id), "Some of the output is missing here, because the client was not reading it.")
-	equal(t, "calls", strings.Count(p.transcript(), `"status":"completed"`), 40)
+	p.awaitStop(prompt, "end_turn")
+	check.Equal(t, "text", p.Text(id), "Some of the output is missing here, because the client was not reading it.")
+	check.Equal(t, "calls", strings.Count(p.transcript(), `"status":"completed"`), 40)
 }
 
 func TestLongTextComesWholeInFramesThatTheHarnessCanRead(t *testing.T) {
-	p, id := harness(t, newOptions(t, parrot(nil), t.TempDir()))
+	p, id := connectHarness(t, newOptions(t, echoBackend(nil), t.TempDir()))
 	text := strings.Repeat("€<", 200_000)
 	p.say(id, text)
-	equal(t, "text", p.Text(id), text)
+	check.Equal(t, "text", p.Text(id), text)
 	for _, u := range p.Updates() {
-		equal(t, "at most 256 KiB", len(u.Text) <= 256<<10, true)
+		check.Equal(t, "at most 256 KiB", len(u.Text) <= 256<<10, true)
 	}
 }
 
 func TestTurnOfAnEditorEndsWithItsConnection(t *testing.T) {
 	for name, c := range map[string]struct {
 		remote bool
-		end    func(*peer)
+		end    func(*testClient)
 		cause  error
 	}{
-		"output closed": {false, func(p *peer) { p.output.Close(); p.Start("session/list", nil) }, context.Canceled},
-		"remote input":  {true, func(p *peer) { must(p.t, p.Close()) }, runtime.ErrShutdown},
-		"shutdown":      {false, func(p *peer) { p.shutdown() }, runtime.ErrShutdown},
+		"output closed": {false, func(p *testClient) { p.output.Close(); p.Start("session/list", nil) }, context.Canceled},
+		"remote input":  {true, func(p *testClient) { check.NoError(p.t, p.Close()) }, runtime.ErrShutdown},
+		"shutdown":      {false, func(p *testClient) { p.shutdown() }, runtime.ErrShutdown},
 	} {
 		t.Run(name, func(t *testing.T) {
 			hanging := make(chan context.Context, 1)
-			opts := newOptions(t, parrot(hanging), t.TempDir())
+			opts := newOptions(t, echoBackend(hanging), t.TempDir())
 			opts.Remote = c.remote
-			p, id := editor(t, opts)
+			p, id := connectEditor(t, opts)
 			p.StartPrompt(id, "hang")
 			run := receive(t, hanging)
 			c.end(p)
 			receive(t, p.served)
-			equal(t, "cause", context.Cause(run), c.cause)
+			check.Equal(t, "cause", context.Cause(run), c.cause)
 		})
 	}
 }
@@ -233,46 +233,46 @@ func TestShutdownGivesUpOnABlockedOutput(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		start := time.Now()
-		must(t, acp.Serve(ctx, strings.NewReader(opening+promptLine(2, "hang")), out, newOptions(t, parrot(nil), t.TempDir())))
-		equal(t, "time taken", time.Since(start), 4*time.Second)
+		check.NoError(t, acp.Serve(ctx, strings.NewReader(handshake+promptLine(2, "hang")), out, newOptions(t, echoBackend(nil), t.TempDir())))
+		check.Equal(t, "time taken", time.Since(start), 4*time.Second)
 	})
 }
 
 func TestPromptsGetTenMinutesAfterInputEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()
-		got := outcomes(pipe(t, newOptions(t, parrot(nil), t.TempDir()), opening+promptLine(2, "hang")))
-		equal(t, "replies", got, "0:ok 1:ok 2:cancelled")
-		equal(t, "time taken", time.Since(start), 10*time.Minute)
+		got := outcomes(runScript(t, newOptions(t, echoBackend(nil), t.TempDir()), handshake+promptLine(2, "hang")))
+		check.Equal(t, "replies", got, "0:ok 1:ok 2:cancelled")
+		check.Equal(t, "time taken", time.Since(start), 10*time.Minute)
 	})
 }
 
 func TestReadErrorIsReturned(t *testing.T) {
 	broken := errors.New("broken")
 	err := acp.Serve(t.Context(), iotest.ErrReader(broken), io.Discard, newOptions(t, nil, t.TempDir()))
-	equal(t, "the cause is kept", errors.Is(err, broken), true)
+	check.ErrorIs(t, err, broken)
 }
 
 func TestWireLogHasBothSidesAndNoMCPCredential(t *testing.T) {
 	var log buffer
-	opts := newOptions(t, stub{}, t.TempDir())
+	opts := newOptions(t, stubBackend{}, t.TempDir())
 	opts.Wire = &log
-	pipe(t, opts, `{"jsonrpc":"2.0","id":1,"method":"session/new","params":{"mcpServers":[`+
+	runScript(t, opts, `{"jsonrpc":"2.0","id":1,"method":"session/new","params":{"mcpServers":[`+
 		`{"name":"buzz","command":"/bin/mcp","env":[{"name":"KEY","value":"hush"}]},{"name":"map","env":{"KEY":"hush"}},`+
 		`{"type":"http","name":"web","url":"https://example.com/hush","headers":[{"name":"Authorization","value":"hush"}]}]}}`+"\n"+
 		`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"mcpServers":[{"env":[{"value":"hush"`)
-	lacks(t, "log", log.String(), "hush")
-	contains(t, "log", log.String(), `"name":"KEY"`, "/bin/mcp", "Authorization")
+	check.Lacks(t, log.String(), "hush")
+	check.Contains(t, log.String(), `"name":"KEY"`, "/bin/mcp", "Authorization")
 	var from []string
 	for line := range strings.Lines(log.String()) {
-		equal(t, "valid JSON", gjson.Valid(line), true)
+		check.Equal(t, "valid JSON", gjson.Valid(line), true)
 		from = append(from, gjson.Get(line, "from").Str)
 	}
-	equal(t, "senders", from, []string{"client", "agent", "agent"})
+	check.Equal(t, "senders", from, []string{"client", "agent", "agent"})
 }
 
 func BenchmarkWarmTurn(b *testing.B) {
-	p, id := editor(b, newOptions(b, parrot(nil), b.TempDir()))
+	p, id := connectEditor(b, newOptions(b, echoBackend(nil), b.TempDir()))
 	for b.Loop() {
 		p.say(id, "hello")
 	}
@@ -281,7 +281,7 @@ func BenchmarkWarmTurn(b *testing.B) {
 func BenchmarkDeltasFromHermes(b *testing.B) {
 	deltas := slices.Repeat([]string{"word "}, 100_000)
 	_, backend := startHermes(b, hermestest.Options{Unrecorded: true, Script: func(hermestest.Prompt) hermestest.Reply { return hermestest.Say(deltas...) }})
-	p, _ := editor(b, newOptions(b, backend, b.TempDir()))
+	p, _ := connectEditor(b, newOptions(b, backend, b.TempDir()))
 	for b.Loop() {
 		p.say(p.open(""), "talk")
 	}

@@ -12,20 +12,21 @@ import (
 )
 
 const (
-	// maxLine is just under the 10 MiB at which the SDK ends the connection without a word.
+	// maxLine is just under the 10 MiB at which the SDK ends the connection silently.
 	maxLine = 10<<20 - 1<<10
 	// maxID bounds what every reply repeats.
 	maxID = 256
 )
 
-// readLine returns the next line. Of one over maxLine it returns more than maxLine bytes: its
-// start and its end, which is where an id can be.
+// readLine returns the next line. If that is longer than maxLine, the middle is left out: the result
+// is still too long to accept, and keeps both ends, where the id can be.
 func readLine(r *bufio.Reader) ([]byte, error) {
 	const tail = 2 * maxID
 	var line []byte
 	for {
 		piece, err := r.ReadSlice('\n')
-		if line = append(line, piece...); len(line) > maxLine+tail {
+		line = append(line, piece...)
+		if len(line) > maxLine+tail {
 			line = append(line[:maxLine], line[len(line)-tail:]...)
 		}
 		if !errors.Is(err, bufio.ErrBufferFull) {
@@ -51,44 +52,45 @@ func errorFrame(id json.RawMessage, problem *sdk.RequestError) []byte {
 	return append(line, '\n')
 }
 
-// verdict is what becomes of a line. At most one of forward and reply is set.
-type verdict struct {
+// checkedLine says what to do with a line from the client. At most one of forward and reply is set.
+type checkedLine struct {
 	frame
 	forward []byte // a line for the SDK
 	reply   []byte // a line for the client
 }
 
-// screen decides about one line from the client. Its replies never quote the line.
-func screen(line []byte) verdict {
+// validateLine rejects every line that the SDK would drop without a reply. Its replies never quote the line.
+func validateLine(line []byte) checkedLine {
 	if len(line) > maxLine {
-		return reject(line, refuse(codeInvalidRequest, "The line is longer than the limit of %d bytes.", maxLine))
+		return reject(line, rpcError(codeInvalidRequest, "The line is longer than the limit of %d bytes.", maxLine))
 	}
 	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
 	if len(line) == 0 {
-		return verdict{}
+		return checkedLine{}
 	}
 	var f frame
 	err := json.Unmarshal(line, &f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return verdict{reply: errorFrame(nil, refuse(codeParse, "The line is not JSON, as of byte %d. Send one whole message to a line, in UTF-8.", syntax.Offset))}
+		return checkedLine{reply: errorFrame(nil, rpcError(codeParse, "The line is not JSON, as of byte %d. Send one whole message to a line, in UTF-8.", syntax.Offset))}
 	}
 	switch {
 	case !utf8.Valid(line):
-		return reject(line, refuse(codeParse, "The line is not UTF-8."))
+		return reject(line, rpcError(codeParse, "The line is not UTF-8."))
 	case line[0] == '[':
-		return verdict{reply: errorFrame(nil, refuse(codeInvalidRequest, "Batches are not supported. Send one message to a line."))}
+		return checkedLine{reply: errorFrame(nil, rpcError(codeInvalidRequest, "Batches are not supported. Send one message to a line."))}
 	case err != nil || f.JSONRPC != "2.0" || f.Method == "" && f.Result == nil && f.Error == nil:
-		return reject(line, refuse(codeInvalidRequest, `A message must be an object with "jsonrpc":"2.0" and a method, a result or an error.`))
+		return reject(line, rpcError(codeInvalidRequest, `A message must be an object with "jsonrpc":"2.0" and a method, a result or an error.`))
 	case f.Method == "" && !validID(f.ID):
-		return verdict{} // answering an answer could go on for ever
+		return checkedLine{} // replying to a response could start an endless exchange
 	case f.ID != nil && !validID(f.ID):
-		return verdict{reply: errorFrame(nil, refuse(codeInvalidRequest, "An id must be a number or a string of at most %d bytes.", maxID))}
+		return checkedLine{reply: errorFrame(nil, rpcError(codeInvalidRequest, "An id must be a number or a string of at most %d bytes.", maxID))}
 	}
-	return verdict{frame: f, forward: append(line, '\n')}
+	return checkedLine{frame: f, forward: append(line, '\n')}
 }
 
-// reject fails the request that a bad line belongs to, which for a response is one of ours.
-func reject(line []byte, problem *sdk.RequestError) verdict {
+// reject answers a bad request with an error. A bad response is instead forwarded as an error, which
+// fails the request of ours that it answers.
+func reject(line []byte, problem *sdk.RequestError) checkedLine {
 	fields := gjson.GetManyBytes(line, "id", "method", "result", "error")
 	id := json.RawMessage(fields[0].Raw)
 	if at := bytes.LastIndex(line, []byte(`"id"`)); !validID(id) && at >= 0 {
@@ -99,13 +101,13 @@ func reject(line []byte, problem *sdk.RequestError) verdict {
 	response := !fields[1].Exists() && (fields[2].Exists() || fields[3].Exists())
 	switch {
 	case response && validID(id):
-		return verdict{forward: errorFrame(id, problem)}
+		return checkedLine{forward: errorFrame(id, problem)}
 	case response:
-		return verdict{}
+		return checkedLine{}
 	case validID(id):
-		return verdict{reply: errorFrame(id, problem)}
+		return checkedLine{reply: errorFrame(id, problem)}
 	}
-	return verdict{reply: errorFrame(nil, problem)}
+	return checkedLine{reply: errorFrame(nil, problem)}
 }
 
 func validID(id json.RawMessage) bool {

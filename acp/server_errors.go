@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -29,25 +28,26 @@ const (
 	maxErrorMessage = 2000
 )
 
-// refuse returns an error whose message is the whole explanation, since the harness discards data.
-func refuse(code int, format string, args ...any) *sdk.RequestError {
+// rpcError returns an error whose message is the whole explanation, since the harness discards data.
+func rpcError(code int, format string, args ...any) *sdk.RequestError {
 	return sdk.NewRequestError(code, fmt.Sprintf(format, args...), nil)
 }
 
 func invalidParams(err error) error {
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return refuse(codeInvalidParams, "%s cannot be a JSON %s.", strings.TrimSuffix("params."+wrong.Field, "."), wrong.Value)
+		return rpcError(codeInvalidParams, "%s cannot be a JSON %s.", strings.TrimSuffix("params."+wrong.Field, "."), wrong.Value)
 	}
-	return refuse(codeInvalidParams, "The params are not valid: %v.", err)
+	return rpcError(codeInvalidParams, "The params are not valid: %v.", err)
 }
 
-// explain turns any error into what the client is told, and logs the causes that this leaves out.
-func (s *server) explain(method string, err error) *sdk.RequestError {
+// toRPCError turns any error into the one that the client gets. It logs unexpected errors in full,
+// since the client gets only a summary.
+func (s *server) toRPCError(method string, err error) *sdk.RequestError {
 	code, message := codeInternal, runtime.Explain(err)
-	refusal, refused := errors.AsType[*sdk.RequestError](err)
+	ready, isRPCError := errors.AsType[*sdk.RequestError](err)
 	switch {
-	case refused:
-		code, message = refusal.Code, refusal.Message
+	case isRPCError:
+		code, message = ready.Code, ready.Message
 	case errors.Is(err, runtime.ErrUnauthorized):
 		code = codeLoginNeeded
 	case errors.Is(err, runtime.ErrUnknownChoice):
@@ -61,15 +61,5 @@ func (s *server) explain(method string, err error) *sdk.RequestError {
 	}
 	// On these phrases the harness drops the message and tells its author to log in to another product.
 	message = strings.NewReplacer("Re-authenticate", "Authenticate again", "API Error: 401", "HTTP 401").Replace(s.options().Mask(message))
-	return refuse(code, "%s", clip(message, maxErrorMessage))
-}
-
-// guarded turns a panic into an error, so that it costs one request and not the process.
-func guarded[T any](f func() (T, error)) (result T, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = runtime.Failf(fmt.Errorf("panic: %v\n%s", p, debug.Stack()), "I hit an internal error; the log has the details.")
-		}
-	}()
-	return f()
+	return rpcError(code, "%s", truncate(message, maxErrorMessage))
 }

@@ -8,16 +8,16 @@ import (
 	"sync/atomic"
 	"time"
 
+	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
 
-	"buzz-hermes-acp/acp/harness"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/tools"
 )
 
 const (
-	// advertiseAfter gives Zed time to start listening to a session that it has just been told of.
-	advertiseAfter = 100 * time.Millisecond
+	// commandsDelay gives Zed time to start listening to a session that it has just been hinted of.
+	commandsDelay = 100 * time.Millisecond
 	// maxSessionID leaves room for any UUID or name that a script would choose.
 	maxSessionID = 128
 )
@@ -62,74 +62,65 @@ func (s *server) instructions(p sessionParams) (string, error) {
 		case prompt.Get("mode").Str == "append" && prompt.Get("content").IsArray():
 			for _, block := range prompt.Get("content").Array() {
 				if block.Get("type").Str != "text" {
-					return "", refuse(codeInvalidParams, "A system prompt can hold only text.")
+					return "", rpcError(codeInvalidParams, "A system prompt can hold only text.")
 				}
 				texts = append(texts, block.Get("text").Str)
 			}
 		default:
-			return "", refuse(codeInvalidParams, `A system prompt is a string, {"append":…} or {"mode":"append","content":[…]}. The agent's own cannot be overridden.`)
+			return "", rpcError(codeInvalidParams, `A system prompt is a string, {"append":…} or {"mode":"append","content":[…]}. The agent's own cannot be overridden.`)
 		}
 	}
-	text := strings.Join(texts, "\n\n")
-	if s.client.harness {
-		return s.sessions.share(harness.Persona(text)), nil
-	}
-	return text, nil
+	return s.dialect.instructions(strings.Join(texts, "\n\n")), nil
 }
 
 func checkChosenID(id runtime.ConversationID) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._:-"
 	if len(id) > maxSessionID || strings.Trim(string(id), allowed) != "" {
-		return refuse(codeInvalidParams, "params._meta.sessionId can have up to %d letters, digits, dots, colons, dashes and underscores.", maxSessionID)
+		return rpcError(codeInvalidParams, "params._meta.sessionId can have up to %d letters, digits, dots, colons, dashes and underscores.", maxSessionID)
 	}
 	return nil
 }
 
-// startsMCP is false for the harness, whose MCP server is handed the signing key.
-func (s *server) startsMCP() bool {
-	opts := s.options()
-	return opts.StartMCP != nil && !opts.RemoteTools && !opts.Remote && !s.client.harness
-}
-
-// install puts a session in the table, or gives the one that is there a new setup.
-// Of fresh it needs the session and its runtime.
-func (s *server) install(r *request, fresh setup, p sessionParams) (*session, error) {
-	open, ok := s.sessions.open.Get(fresh.ID())
+// install puts a session in the table, or replaces the configuration of the one that is there.
+// The caller sets fresh.inner and fresh.rt, and install fills in the rest.
+func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*session, error) {
+	id := fresh.inner.ID()
+	open, ok := s.sessions.open.Get(id)
 	if !ok {
 		if err := s.makeRoom(r); err != nil {
 			return nil, err
 		}
-		open = &session{server: s, client: s.client, submissions: newCache[[sha256.Size]byte, string](maxSubmissions)}
+		open = &session{server: s, dialect: s.dialect, promptIDs: newCache[[sha256.Size]byte, string](maxIdempotencyKeys)}
 	}
-	fresh.advertise = sync.OnceFunc(open.advertise)
+	fresh.sendCommands = sync.OnceFunc(open.sendCommands)
 	servers, unused := s.usableServers(p)
 	if len(servers) > 0 {
-		fresh.tools, fresh.reap = s.options().StartMCP(servers)
+		fresh.tools, fresh.stopMCP = s.options().StartMCP(servers)
 	}
-	var told atomic.Bool
-	told.Store(s.client.harness || fresh.Title() != "")
-	fresh.remarks = func() []string {
-		if told.Swap(true) {
+	var hinted atomic.Bool
+	hinted.Store(!s.dialect.interactive() || fresh.inner.Title() != "")
+	fresh.takeHints = func() []string {
+		if hinted.Swap(true) {
 			return nil
 		}
-		return s.remarks(unused)
+		return s.hints(unused)
 	}
 
 	open.mu.Lock()
-	if old := open.setup.reap; old != nil {
-		r.then(old)
+	if old := open.current.stopMCP; old != nil {
+		r.afterReply(old)
 	}
-	open.setup = fresh
+	open.current = fresh
 	open.mu.Unlock()
-	s.sessions.open.Add(fresh.ID(), open)
-	s.sessions.evicted.Remove(fresh.ID())
+	s.sessions.open.Add(id, open)
+	s.sessions.evicted.Remove(id)
 	return open, nil
 }
 
 // usableServers returns the MCP servers that we can start, and the names of the others.
 func (s *server) usableServers(p sessionParams) (usable []tools.Server, unused []string) {
 	for _, m := range p.MCPServers {
-		if !s.startsMCP() || m.Command == "" {
+		if !s.options().startsMCP() || m.Command == "" {
 			unused = append(unused, m.Name)
 			continue
 		}
@@ -142,28 +133,52 @@ func (s *server) usableServers(p sessionParams) (usable []tools.Server, unused [
 	return usable, unused
 }
 
-func (s *server) remarks(unusedServers []string) (remarks []string) {
+func (s *server) hints(unusedServers []string) (hints []string) {
 	why := "Only stdio servers can be started, and only by an agent on your own machine."
 	if s.options().RemoteTools {
 		why = "Hermes takes its tools from its own configuration."
-		remarks = append(remarks, "Tools run on the Hermes host, not in this editor's workspace. Attach any file that Hermes should read.")
+		hints = append(hints, "Tools run on the Hermes host, not in this editor's workspace. Attach any file that Hermes should read.")
 	}
 	if len(unusedServers) > 0 {
-		remarks = append(remarks, "These MCP servers are not used: "+strings.Join(unusedServers, ", ")+". "+why)
+		hints = append(hints, "These MCP servers are not used: "+strings.Join(unusedServers, ", ")+". "+why)
 	}
-	return remarks
+	return hints
 }
 
-// advertiseSoon sends the slash commands a moment after the reply, unless a prompt comes first.
-func (s *session) advertiseSoon(r *request) {
-	advertise := s.current().advertise
-	r.then(func() {
+// sendCommandsSoon sends the slash commands a moment after the reply, unless a prompt has by then.
+func (s *session) sendCommandsSoon(r *request) {
+	send := s.config().sendCommands
+	r.afterReply(func() {
 		select {
-		case <-time.After(advertiseAfter):
-		case <-s.server.link.listening.Done():
+		case <-time.After(commandsDelay):
+		case <-s.server.conn.reading.Done():
 		}
-		if open, _ := s.server.sessions.open.Peek(s.ref().SessionID); open == s {
-			advertise()
+		if open, _ := s.server.sessions.open.Peek(s.id()); open == s {
+			send()
 		}
 	})
+}
+
+// sendCommands lists the slash commands and the local skills, since Zed refuses to send any other.
+func (s *session) sendCommands() {
+	if !s.dialect.interactive() {
+		return
+	}
+	var commands []sdk.AvailableCommand
+	add := func(name, description, hint string) {
+		command := sdk.AvailableCommand{Name: name, Description: description}
+		if hint != "" {
+			command.Input = &sdk.AvailableCommandInput{Unstructured: &sdk.UnstructuredCommandInput{Hint: hint}}
+		}
+		commands = append(commands, command)
+	}
+	for _, c := range runtime.Commands() {
+		add(string(c.Name), c.Description, c.Hint)
+	}
+	for _, skill := range s.config().rt.LocalSkills() {
+		if _, taken := runtime.ParseCommand("/" + skill.Name); !taken {
+			add(skill.Name, skill.Description, "request")
+		}
+	}
+	s.send(s.dialect.commands(commands))
 }

@@ -1,0 +1,51 @@
+package acp
+
+import (
+	"context"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"buzz-hermes-acp/runtime"
+)
+
+// editorRole is the role of an editor or a script. Its prompts are answered to it and nowhere else.
+type editorRole struct{}
+
+func (editorRole) restrict(opts Options) Options { return opts }
+
+func (editorRole) connected(*Options) {}
+
+// checkAuth fails only if there is no key and the backend does not answer without one.
+func (editorRole) checkAuth(ctx context.Context, opts *Options) error {
+	if !opts.MissingKey {
+		return nil
+	}
+	if _, err := opts.Runtime.Catalog(ctx); err != nil {
+		return rpcError(codeLoginNeeded, "No API key is set. Run `%s init`, or start the agent with BUZZ_HERMES_API_KEY.", agentName)
+	}
+	return nil
+}
+
+func (editorRole) instructions(systemPrompt string) string { return systemPrompt }
+
+func (editorRole) storesSessions() bool { return true }
+
+func (editorRole) interactive() bool { return true }
+
+func (editorRole) parsePrompt(blocks []sdk.ContentBlock) (promptBody, error) {
+	return parseMessage(blocks)
+}
+
+func (editorRole) steer(ctx context.Context, s *session, blocks []sdk.ContentBlock) error {
+	return s.steerWithText(ctx, blocks)
+}
+
+func (editorRole) activeRun(string) update { return nil }
+
+// reportUsage says how full the model's context is, if the backend has told us.
+func (editorRole) reportUsage(p *prompt, used runtime.Usage) {
+	if used.ContextSize > 0 {
+		usage := &sdk.SessionUsageUpdate{Used: int64(used.ContextUsed), Size: int64(used.ContextSize)}
+		p.updates.send(sdkUpdate{sdk.SessionUpdate{UsageUpdate: usage}})
+	}
+}

@@ -1,0 +1,87 @@
+package acp
+
+import (
+	sdk "github.com/coder/acp-go-sdk"
+
+	"buzz-hermes-acp/runtime"
+)
+
+// steeringMeta declares _session/steering.
+func steeringMeta() sdk.Meta { return sdk.Meta{"steering": []byte(`{"supported":true}`)} }
+
+// v1 is version 1 as published.
+type v1 struct{}
+
+func (v1) initializeResult(info agentInfo) any { return v1InitializeResult(1, info) }
+
+func v1InitializeResult(version sdk.ProtocolVersion, info agentInfo) sdk.InitializeResponse {
+	capabilities := sdk.AgentCapabilities{
+		LoadSession:        true,
+		PromptCapabilities: sdk.PromptCapabilities{Image: true, EmbeddedContext: true},
+		SessionCapabilities: sdk.SessionCapabilities{
+			List: &sdk.SessionListCapabilities{}, Resume: &sdk.SessionResumeCapabilities{},
+			Close: &sdk.SessionCloseCapabilities{}, Delete: &sdk.SessionDeleteCapabilities{},
+			SystemPrompt: &sdk.SessionSystemPromptCapabilities{},
+		},
+	}
+	return sdk.InitializeResponse{
+		ProtocolVersion: version, AgentInfo: &info.implementation, AgentCapabilities: capabilities,
+		AuthMethods: info.authMethods, Meta: steeringMeta(),
+	}
+}
+
+// runPrompt replies when the turn has ended.
+func (v1) runPrompt(p *prompt) (any, error) {
+	p.request.afterReply(p.ticket.leave)
+	return p.run()
+}
+
+func (v1) state(sessionState) update { return nil }
+
+func (v1) replayEnd() update { return nil }
+
+// keepalive is an update that changes nothing, since version 1 has no message for the purpose.
+func (v1) keepalive() update { return sessionInfo(sdk.SessionSessionInfoUpdate{}) }
+
+func (v1) chunk(c chunk) update {
+	c.MessageID = ""
+	return c
+}
+
+func (v1) toolCall(call runtime.ToolCall, known bool) update {
+	u := describeCall(call, func(d runtime.Diff) []toolContent {
+		content := toolContent{Type: "diff", Path: d.Path, New: &d.New}
+		if d.Old != "" {
+			content.Old = &d.Old
+		}
+		return []toolContent{content}
+	})
+	if !known {
+		u.Kind = "tool_call"
+	}
+	return u
+}
+
+func (v1) plan(entries []sdk.PlanEntry) update { return sdkUpdate{sdk.UpdatePlan(entries...)} }
+
+func (v1) commands(commands []sdk.AvailableCommand) update {
+	return sdkUpdate{sdk.SessionUpdate{AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: commands}}}
+}
+
+func (v1) permissionParams(p permissionParams) any { return p }
+
+func (v1) option(o configOption) configOption { return o }
+
+// hybrid is the protocol of buzz-acp, which calls itself version 2 but uses version 1's messages.
+type hybrid struct{ v1 }
+
+func (hybrid) initializeResult(info agentInfo) any { return v1InitializeResult(2, info) }
+
+func (hybrid) keepalive() update { return updateKind{"keepalive"} }
+
+func (hybrid) option(o configOption) configOption {
+	for i := range o.Options {
+		o.Options[i].DisplayName = o.Options[i].Name
+	}
+	return o
+}

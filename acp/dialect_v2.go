@@ -1,0 +1,184 @@
+package acp
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"path"
+	"strings"
+
+	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/markdown"
+)
+
+// v2 is the preview of version 2, as @agentclientprotocol/sdk 2.14.0 speaks it. The Go SDK has no
+// types for it.
+type v2 struct{}
+
+func (v2) initializeResult(info agentInfo) any {
+	type capabilities struct {
+		Prompt       map[string]empty `json:"prompt"`
+		MCP          map[string]empty `json:"mcp,omitempty"`
+		Delete       empty            `json:"delete"`
+		SystemPrompt empty            `json:"systemPrompt"`
+	}
+	session := capabilities{Prompt: map[string]empty{"image": {}, "embeddedContext": {}}}
+	if info.startsMCP {
+		session.MCP = map[string]empty{"stdio": {}}
+	}
+	// To offer a login is to promise a logout, which is possible only while there is no key.
+	var methods []v2AuthMethod
+	if info.missingKey {
+		methods = v2AuthMethods(info.authMethods)
+	}
+	return struct {
+		Version      int                     `json:"protocolVersion"`
+		Info         sdk.Implementation      `json:"info"`
+		Capabilities map[string]capabilities `json:"capabilities"`
+		AuthMethods  []v2AuthMethod          `json:"authMethods,omitempty"`
+		Meta         sdk.Meta                `json:"_meta"`
+	}{2, info.implementation, map[string]capabilities{"session": session}, methods, steeringMeta()}
+}
+
+type v2AuthMethod struct {
+	ID          sdk.AuthMethodId `json:"methodId"`
+	Type        string           `json:"type"`
+	Name        string           `json:"name"`
+	Description *string          `json:"description"`
+	Args        []string         `json:"args,omitempty"`
+}
+
+func v2AuthMethods(methods []sdk.AuthMethod) []v2AuthMethod {
+	converted := make([]v2AuthMethod, len(methods))
+	for i, m := range methods {
+		if t := m.Terminal; t != nil {
+			converted[i] = v2AuthMethod{t.Id, "terminal", t.Name, t.Description, t.Args}
+		} else {
+			converted[i] = v2AuthMethod{m.Agent.Id, "agent", m.Agent.Name, m.Agent.Description, nil}
+		}
+	}
+	return converted
+}
+
+type v2PromptResult struct {
+	MessageID string `json:"messageId"`
+}
+
+// runPrompt replies at once, and reports the end of the turn as an idle state.
+func (v v2) runPrompt(p *prompt) (any, error) {
+	s := p.session
+	if p.idempotencyKey != "" {
+		earlier, repeated, _ := s.promptIDs.PeekOrAdd(sha256.Sum256([]byte(p.idempotencyKey)), p.id)
+		if repeated {
+			p.ticket.leave()
+			return v2PromptResult{earlier}, nil
+		}
+	}
+	p.request.afterReply(func() {
+		defer p.ticket.leave()
+		s.send(struct {
+			updateKind
+			MessageID string          `json:"messageId"`
+			Content   json.RawMessage `json:"content"`
+		}{updateKind{"user_message"}, p.id, json.RawMessage(gjson.GetBytes(p.request.params, "prompt").Raw)})
+		end, err := p.run()
+		idle := sessionState{State: stateIdle, StopReason: end.StopReason, Meta: end.Meta}
+		if err != nil {
+			idle.StopReason, idle.Error = "error", s.server.toRPCError(p.request.method, err)
+		}
+		if !p.concurrent() {
+			s.send(v.state(idle))
+		}
+	})
+	return v2PromptResult{p.id}, nil
+}
+
+func (v2) state(s sessionState) update {
+	s.Kind = "state_update"
+	return s
+}
+
+func (v2) replayEnd() update { return updateKind{"replay_complete"} }
+
+func (v2) keepalive() update { return v1{}.keepalive() }
+
+func (v2) chunk(c chunk) update { return c }
+
+// toolCall shows a change as text, since a patch would need line numbers that we do not have.
+func (v2) toolCall(call runtime.ToolCall, _ bool) update {
+	return describeCall(call, func(d runtime.Diff) []toolContent {
+		content := []toolContent{textContent(markdown.Fence(markLines("-", d.Old)+markLines("+", d.New), "diff"))}
+		if !path.IsAbs(d.Path) {
+			return content
+		}
+		change := fileChange{"modify", d.Path}
+		if d.Old == "" {
+			change.Operation = "add"
+		}
+		return append(content, toolContent{Type: "diff", Changes: []fileChange{change}})
+	})
+}
+
+func markLines(mark, text string) string {
+	var marked strings.Builder
+	for line := range strings.Lines(text) {
+		marked.WriteString(mark + strings.TrimSuffix(line, "\n") + "\n")
+	}
+	return marked.String()
+}
+
+func (v2) plan(entries []sdk.PlanEntry) update {
+	type items struct {
+		Type    string          `json:"type"`
+		ID      string          `json:"planId"`
+		Entries []sdk.PlanEntry `json:"entries"`
+	}
+	return struct {
+		updateKind
+		Plan items `json:"plan"`
+	}{updateKind{"plan_update"}, items{"items", "todo", entries}}
+}
+
+func (v2) permissionParams(p permissionParams) any {
+	type subject struct {
+		Type string   `json:"type"`
+		Call toolCall `json:"toolCall"`
+	}
+	return struct {
+		sessionRef
+		Title   string                 `json:"title"`
+		Subject subject                `json:"subject"`
+		Options []sdk.PermissionOption `json:"options"`
+	}{p.sessionRef, p.Call.Title, subject{"tool_call", p.Call}, p.Options}
+}
+
+func (v2) option(o configOption) configOption {
+	o.ID, o.ConfigID = "", o.ID
+	return o
+}
+
+func (v2) commands(commands []sdk.AvailableCommand) update {
+	type input struct {
+		Type string `json:"type"`
+		Hint string `json:"hint"`
+	}
+	type command struct {
+		Type        string `json:"type"`
+		Name        string `json:"name"`
+		Description string `json:"description"`
+		Input       input  `json:"input,omitzero"`
+	}
+	converted := make([]command, len(commands))
+	for i, c := range commands {
+		converted[i] = command{Type: "command", Name: c.Name, Description: c.Description}
+		if c.Input != nil {
+			converted[i].Input = input{"text", c.Input.Unstructured.Hint}
+		}
+	}
+	return struct {
+		updateKind
+		Commands []command `json:"availableCommands"`
+	}{updateKind{"available_commands_update"}, converted}
+}

@@ -1,0 +1,152 @@
+package acp
+
+import (
+	"cmp"
+	"time"
+
+	sdk "github.com/coder/acp-go-sdk"
+
+	"buzz-hermes-acp/runtime"
+)
+
+// sessionResult is the result of session/new, session/load and session/resume.
+type sessionResult struct {
+	SessionID runtime.ConversationID `json:"sessionId,omitempty"`
+	choices
+}
+
+// newSession neither opens the store nor creates anything on the backend.
+func (s *server) newSession(r *request, p sessionParams) (sessionResult, error) {
+	instructions, err := s.instructions(p)
+	err = cmp.Or(err, checkChosenID(p.Meta.SessionID))
+	if err != nil {
+		return sessionResult{}, err
+	}
+	if s.sessions.open.Contains(p.Meta.SessionID) {
+		return sessionResult{}, rpcError(codeInvalidParams, "The session %q is already open.", p.Meta.SessionID)
+	}
+	if err := s.authenticate(r.ctx); err != nil {
+		return sessionResult{}, err
+	}
+	rt := s.options().Runtime
+	inner := rt.NewSession(runtime.SessionOptions{ID: p.Meta.SessionID, Cwd: p.Cwd, Instructions: instructions, Listed: s.dialect.storesSessions()})
+	open, err := s.install(r, sessionConfig{inner: inner, rt: rt}, p)
+	if err != nil {
+		return sessionResult{}, err
+	}
+	open.sendCommandsSoon(r)
+	if p.Meta.SessionID == "" { // no later request can know the new id yet, so none need wait
+		r.releaseSoon()
+	}
+	return sessionResult{inner.ID(), open.choices(r.ctx)}, nil
+}
+
+// resumeSession also serves session/load, which is a resume with a replay.
+func (s *server) resumeSession(r *request, p sessionParams) (sessionResult, error) {
+	if p.ReplayFrom != nil && p.ReplayFrom.Type != "start" {
+		return sessionResult{}, rpcError(codeInvalidParams, "A session can be replayed only from its start.")
+	}
+	if err := s.authenticate(r.ctx); err != nil {
+		return sessionResult{}, err
+	}
+	config, err := s.reopen(r, p)
+	if err != nil {
+		return sessionResult{}, err
+	}
+	open, err := s.install(r, config, p)
+	if err != nil {
+		return sessionResult{}, err
+	}
+	state := stateIdle
+	if p.ReplayFrom != nil || r.method == sdk.AgentMethodSessionLoad {
+		if err := open.replay(r); err != nil {
+			return sessionResult{}, err
+		}
+	} else if open.queue.busy() {
+		state = stateRunning
+	}
+	open.send(open.dialect.state(sessionState{State: state}))
+	open.sendCommandsSoon(r)
+	return sessionResult{choices: open.choices(r.ctx)}, nil
+}
+
+// reopen returns an open or a stored session, which keeps its system prompt unless p has another.
+func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
+	instructions, err := s.instructions(p)
+	if err != nil {
+		return sessionConfig{}, err
+	}
+	found := sessionConfig{rt: s.options().Runtime}
+	if s.sessions.knows(p.SessionID) {
+		open, err := s.find(r, p.SessionID)
+		if err != nil {
+			return sessionConfig{}, err
+		}
+		current := open.config()
+		found.inner, found.rt = current.inner, current.rt
+	} else if found.inner, err = found.rt.OpenSession(p.SessionID); err != nil {
+		return sessionConfig{}, err
+	}
+	if instructions == "" || instructions == found.inner.Instructions() {
+		return found, nil
+	}
+	if err := found.inner.Save(); err != nil {
+		return sessionConfig{}, err
+	}
+	found.inner = found.rt.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions})
+	return found, found.inner.Save()
+}
+
+func (s *server) listSessions(_ *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
+	s.reload()
+	page, next, err := s.options().Runtime.Sessions(p.Cwd, p.Cursor)
+	list := sdk.ListSessionsResponse{Sessions: make([]sdk.SessionInfo, len(page))}
+	for i, info := range page {
+		list.Sessions[i] = sdk.SessionInfo{
+			SessionId: sdk.SessionId(info.ID), Title: &info.Title, UpdatedAt: new(info.UpdatedAt.UTC().Format(time.RFC3339)),
+			Cwd: cmp.Or(info.Cwd, "/"), // it must be an absolute path, even if the session was given none
+		}
+	}
+	if next != "" {
+		list.NextCursor = &next
+	}
+	return list, err
+}
+
+func (s *server) closeSession(r *request, p sessionRef) (empty, error) {
+	open, err := s.find(r, p.SessionID)
+	if err != nil {
+		return empty{}, err
+	}
+	err = open.save()
+	s.remove(r, open)
+	return empty{}, err
+}
+
+func (s *server) deleteSession(r *request, p sessionRef) (empty, error) {
+	if p.SessionID == "" {
+		return empty{}, errNoSessionID()
+	}
+	s.sessions.evicted.Remove(p.SessionID)
+	rt := s.options().Runtime
+	if open, ok := s.sessions.open.Peek(p.SessionID); ok {
+		rt = open.config().rt
+		s.remove(r, open)
+	}
+	r.releaseSoon()
+	return empty{}, rt.DeleteSession(r.ctx, p.SessionID)
+}
+
+// remove takes a session out of the table, and returns when its prompts have been answered.
+func (s *server) remove(r *request, open *session) {
+	s.sessions.open.Remove(open.id())
+	cancelled := open.queue.unfinished()
+	open.queue.cancel(cancelled)
+	r.releaseSoon()
+	for _, ticket := range cancelled {
+		<-ticket.left
+	}
+	r.afterReply(open.stopMCP)
+}
+
+func errNoSessionID() error { return rpcError(codeInvalidParams, "params.sessionId is missing.") }
