@@ -2,226 +2,225 @@ package hermes
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"math"
 	"net/http"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-	"github.com/tidwall/gjson"
-
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/retry"
 )
 
-// sameRequest is the gap in seconds within which an event and a status are of one request. Hermes
-// stamps the two together, and a request's successor comes after a timeout of a second at least.
-const sameRequest = 0.9
+// sameRequestGap is the most seconds between an event and a status that belong to one request. Hermes
+// timestamps the two together, and the next request comes after a timeout of at least a second.
+const sameRequestGap = 0.9
 
 // noAnswer is what the model is told when it asks a question in the middle of a run.
 const noAnswer = "Nobody can answer while you are working. If you need to know, end your turn with the question."
 
-var errMovedOn = runtime.Failf(nil, "Hermes is no longer waiting on that request.")
+var (
+	errNotWaiting = runtime.Failf(nil, "Hermes is no longer waiting on that request.")
+	errUncertain  = errors.New("the answer may or may not have arrived")
+)
 
-// answer has only the fields that its request had, as durable servers refuse any other.
-type answer struct {
-	ID         string          `json:"request_id,omitempty"`
-	Generation json.RawMessage `json:"execution_generation,omitempty"`
-	Choice     string          `json:"choice,omitempty"`
-	Text       string          `json:"answer,omitempty"`
-	All        bool            `json:"all,omitempty"` // only ever with a deny
-}
-
-// decide takes one request from its arrival to its answer.
-func (a *approvals) decide(k *ask, refusal string) {
-	approval := runtime.Approval{CallID: k.callID, Command: k.command, Reason: k.reason, Refusal: refusal}
-	var then moment
+// decide takes one request from its arrival to its answer. If refusal is set, it denies without asking.
+func (a *approvals) decide(p *pendingApproval, refusal string) {
+	approval := runtime.Approval{CallID: p.callID, Command: p.request.Command, Reason: p.request.Description, Refusal: refusal}
+	var askedAt position
 	if refusal == "" {
-		then, approval.Refusal = a.vet(k)
+		askedAt, approval.Refusal = a.verify(p)
 	}
-	switch cause := context.Cause(k.ctx); {
+	switch cause := context.Cause(p.ctx); {
 	case errors.Is(cause, errOverlap):
-		approval.Refusal = overlapping
-		a.deny(k, true)
-		a.report(approval)
-	case errors.Is(cause, errUnheard):
-		approval.Refusal = unheard
-		a.report(approval)
-	case cause != nil && refusal == "":
+		approval.Refusal = reasonOverlap
+		a.deny(p, true)
+		a.reportDenial(approval)
+	case errors.Is(cause, errStreamLost):
+		approval.Refusal = reasonStreamLost
+		a.reportDenial(approval)
+	case cause != nil && refusal == "": // it was withdrawn before anybody saw it
 	case approval.Refusal != "":
-		a.deny(k, true)
-		a.report(approval)
-	case a.obs.Approve(k.ctx, approval):
-		a.grant(k, then)
-	case k.ctx.Err() == nil:
-		a.deny(k, false)
+		a.deny(p, true)
+		a.reportDenial(approval)
+	default:
+		approved := a.obs.Approve(p.ctx, approval)
+		if approved {
+			a.grant(p, askedAt)
+		} else if p.ctx.Err() == nil {
+			a.deny(p, false)
+		}
 	}
 }
 
-// vet returns why k cannot be put to a person, if so, and the moment that a yes must still find.
-func (a *approvals) vet(k *ask) (then moment, refusal string) {
-	then, err := persist(k.ctx, func(err error) time.Duration {
-		if errors.Is(err, errMovedOn) {
+// verify checks that a person may be asked about p, and otherwise returns the reason to refuse it.
+// It also returns the run's position, which must be unchanged when a yes is sent.
+func (a *approvals) verify(p *pendingApproval) (at position, refusal string) {
+	at, err := retry.Do(p.ctx, whileWaiting(idempotentTimeout), func() (position, error) { return a.locate(p.ctx, p.request) })
+	if err != nil {
+		return at, reasonUnconfirmed
+	}
+	if !a.client.isShownWhole(p.ctx, a.session, p.request.Command) {
+		return at, reasonRedacted
+	}
+	return at, ""
+}
+
+// whileWaiting is [retryFor], but gives up once Hermes is not waiting for the answer.
+func whileWaiting(timeout func(error) time.Duration) retry.Policy {
+	return retryFor(func(err error) time.Duration {
+		if errors.Is(err, errNotWaiting) {
 			return 0
 		}
-		return repeatable(err)
-	}, func() (moment, error) { return a.locate(k.ctx, k) })
-	switch {
-	case err != nil:
-		return then, unconfirmed
-	case !a.showsAll(k.ctx, k.command):
-		return then, concealed
-	}
-	return then, ""
+		return timeout(err)
+	})
 }
 
-// moment is where a run stands. It changes when the run moves on.
-type moment struct {
-	updated float64
-	lastRow string
+// position is how far a run has come. It changes when the run moves on.
+type position struct {
+	updatedAt float64
+	lastRow   llmapi.Text
 }
 
-// locate fails unless the run is waiting on k. A request with an id needs no such check. Where the
-// status or the event has no time, the transcript stands in, as far as it shows the turn.
-func (a *approvals) locate(ctx context.Context, k *ask) (moment, error) {
-	if k.id != "" {
-		return moment{}, nil
+// locate returns the run's position, and fails unless the run is waiting on request. A request with
+// an id needs no such check. If the status or the event has no time, it checks the transcript instead.
+func (a *approvals) locate(ctx context.Context, request inputRequest) (position, error) {
+	if request.id() != "" {
+		return position{}, nil
 	}
-	now, err := a.status(ctx, a.run)
-	at, same := moment{updated: now.updated()}, now.asking()
+	status, err := a.client.status(ctx, a.run)
+	at, waiting := position{updatedAt: status.UpdatedAt}, status.awaitsApproval()
 	switch {
 	case err != nil:
 		return at, err
-	case at.updated > 0 && k.at > 0:
-		same = same && math.Abs(at.updated-k.at) < sameRequest
-	case same && a.caps.sessions:
-		round, err := a.latestRound(ctx)
+	case status.UpdatedAt > 0 && request.At > 0:
+		waiting = waiting && math.Abs(status.UpdatedAt-request.At) < sameRequestGap
+	case waiting && a.hasTranscript:
+		round, err := a.client.latestRound(ctx, a.session)
 		if err != nil {
 			return at, err
 		}
 		if len(round) > 0 {
-			at.lastRow = round[len(round)-1].id
+			at.lastRow = round[len(round)-1].ID
 		}
 		open := openCommands(round)
-		same = len(open) == 0 || slices.ContainsFunc(open, func(c string) bool { return c == "" || hidesOnlyValues(k.command, c) })
+		waiting = len(open) == 0 || slices.ContainsFunc(open, func(command string) bool {
+			return command == "" || hidesOnlyValues(request.Command, command)
+		})
 	}
-	if !same {
-		return at, errMovedOn
+	if !waiting {
+		return at, errNotWaiting
 	}
 	return at, nil
 }
 
-// report tells of a denial even if the run ends meanwhile, as it soon will.
-func (a *approvals) report(approval runtime.Approval) {
-	ctx, cancel := context.WithTimeout(a.ctx, courtesyTimeout)
+// reportDenial tells the user of a request that was denied without asking, even if the run ends meanwhile.
+func (a *approvals) reportDenial(approval runtime.Approval) {
+	ctx, cancel := context.WithTimeout(a.ctx, cleanupTimeout)
 	defer cancel()
 	a.obs.Approve(ctx, approval)
 }
 
-func (a *approvals) grant(k *ask, then moment) {
-	a.sending.Lock()
-	defer a.sending.Unlock()
-	_, err := a.send("approval", answer{ID: k.id, Generation: k.generation, Choice: "once"}, func(ctx context.Context) error {
-		if now, err := a.locate(ctx, k); err != nil || now != then || k.ctx.Err() != nil {
-			return errMovedOn
-		}
-		return nil
+// grant sends a yes, provided that the run is still where it was when the person was asked.
+func (a *approvals) grant(p *pendingApproval, askedAt position) {
+	a.sendMu.Lock()
+	defer a.sendMu.Unlock()
+	yes := answerRequest{ID: p.request.id(), Generation: p.request.Generation, Choice: choiceOnce}
+	_, err := a.send("approval", yes, func(ctx context.Context) bool {
+		at, err := a.locate(ctx, p.request)
+		return err == nil && at == askedAt && p.ctx.Err() == nil
 	})
 	switch {
 	case err == nil:
-		a.markAnswered(k)
+		a.markAnswered(p)
 	case errors.Is(err, errUncertain):
-		a.fallOutOfStep(err)
+		a.markOutOfSync(err)
 		a.obs.Emit(runtime.Notice("Hermes did not confirm the approval, so the command may not have run."))
 	default:
-		a.log.Info("an approval was not taken", "run", a.run, "err", err)
+		a.client.log.Info("an approval was not taken", "run", a.run, "err", err)
 		a.obs.Emit(runtime.Notice("The approval did not reach Hermes while it was waiting, so the command was not run."))
 	}
 }
 
-// deny answers k unless it is gone, as the answer could then hit its successor. With all, and where
-// there are no ids, it answers whatever else is waiting too.
-func (a *approvals) deny(k *ask, all bool) {
-	a.sending.Lock()
-	defer a.sending.Unlock()
-	all = all && k.id == ""
-	// A server may take an answer for the oldest request alone, whatever it was told.
+// deny sends a no, unless p has been dropped, since the answer could then apply to the next request.
+// With all, on a server without ids, it also denies whatever else is waiting.
+func (a *approvals) deny(p *pendingApproval, all bool) {
+	a.sendMu.Lock()
+	defer a.sendMu.Unlock()
+	all = all && p.request.id() == ""
+	// A server may ignore `all` and answer only the oldest request, so this repeats until p is answered.
 	for {
 		a.mu.Lock()
 		covered := a.unanswered()
 		a.mu.Unlock()
-		if !slices.Contains(covered, k) {
+		if !slices.Contains(covered, p) {
 			return
 		}
 		if !all {
-			covered = []*ask{k}
+			covered = []*pendingApproval{p}
 		}
-		resolved, err := a.sendDeny(answer{ID: k.id, Generation: k.generation, All: all})
+		resolved, err := a.sendDeny(answerRequest{ID: p.request.id(), Generation: p.request.Generation, All: all})
 		switch {
-		case !settles(err):
-			a.fallOutOfStep(err)
+		case !requestIsGone(err):
+			a.markOutOfSync(err)
 			return
 		case err != nil: // nothing was waiting, so no event will follow
-			a.drop(errExpired, func(other *ask) bool { return slices.Contains(covered, other) })
+			a.drop(errExpired, func(other *pendingApproval) bool { return slices.Contains(covered, other) })
 		default:
 			a.markAnswered(covered[:min(resolved, len(covered))]...)
 		}
 	}
 }
 
-// sendDeny returns how many requests Hermes took the answer for.
-func (a *approvals) sendDeny(body answer) (resolved int, err error) {
-	body.Choice = "deny"
+// sendDeny returns how many requests Hermes applied the answer to.
+func (a *approvals) sendDeny(body answerRequest) (resolved int, err error) {
+	body.Choice = choiceDeny
 	reply, err := a.send("approval", body, nil)
-	if body.All && provider.Status(err) == http.StatusBadRequest {
+	if body.All && llmapi.Status(err) == http.StatusBadRequest {
 		body.All = false
 		reply, err = a.send("approval", body, nil)
 	}
-	return max(1, int(reply.Get("resolved").Int())), err
+	return max(1, reply.Resolved), err
 }
 
-// denyUnheard denies whatever a run without a stream is waiting for. The next status is the retry.
-func (a *approvals) denyUnheard(now status) {
-	a.sending.Lock()
-	defer a.sending.Unlock()
-	_, err := a.sendDeny(answer{All: true})
-	if !settles(err) {
+// denyUnidentified denies whatever a run without a stream is waiting for. If that fails, the next poll tries again.
+func (a *approvals) denyUnidentified(status runStatus) {
+	a.sendMu.Lock()
+	defer a.sendMu.Unlock()
+	_, err := a.sendDeny(answerRequest{All: true})
+	if !requestIsGone(err) {
 		return
 	}
-	if err == nil && !a.told {
-		a.deciding.Go(func() { a.report(runtime.Approval{Command: "(not known)", Refusal: unheard}) })
+	if err == nil && !a.reported {
+		a.deciding.Go(func() { a.reportDenial(runtime.Approval{Command: "(not known)", Refusal: reasonStreamLost}) })
 	}
-	a.deniedAt, a.told = now.updated(), false
+	a.deniedAt, a.reported = status.UpdatedAt, false
 }
 
-// decline answers a question, so that the run does not wait for one that nobody will be shown.
-func (a *approvals) decline(c control) {
-	if _, err := a.send("clarify", answer{ID: c.id, Generation: c.generation, Text: noAnswer}, nil); !settles(err) {
-		a.log.Warn("could not answer the model's question", "run", a.run, "err", err)
+// declineQuestion answers a question from the model. Nobody is shown it, so the run would otherwise hang.
+func (a *approvals) declineQuestion(question inputRequest) {
+	_, err := a.send("clarify", answerRequest{ID: question.id(), Generation: question.Generation, Text: noAnswer}, nil)
+	if !requestIsGone(err) {
+		a.client.log.Warn("could not answer the model's question", "run", a.run, "err", err)
 	}
 }
 
-var errUncertain = errors.New("the answer may or may not have arrived")
-
-// send posts an answer, if ready allows that just before each try. One without an id is repeated
-// only where it certainly did not arrive.
-func (a *approvals) send(route string, body answer, ready func(context.Context) error) (gjson.Result, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, courtesyTimeout)
+// send posts an answer. If stillWaiting is not nil, it must report true just before each attempt.
+// An answer without an id is repeated only if it certainly did not arrive.
+func (a *approvals) send(route string, body answerRequest, stillWaiting func(context.Context) bool) (resolution, error) {
+	ctx, cancel := context.WithTimeout(a.ctx, cleanupTimeout)
 	defer cancel()
-	allowed, uncertain := notTaken, false
+	timeout, uncertain := rejectedTimeout, false
 	if body.ID != "" {
-		allowed = repeatable
+		timeout = idempotentTimeout
 	}
-	reply, err := persist(ctx, allowed, func() (reply gjson.Result, err error) {
-		if ready != nil {
-			if err := ready(ctx); err != nil {
-				return reply, backoff.Permanent(err)
-			}
+	reply, err := retry.Do(ctx, whileWaiting(timeout), func() (resolution, error) {
+		if stillWaiting != nil && !stillWaiting(ctx) {
+			return resolution{}, errNotWaiting
 		}
-		reply, err = a.call(ctx, http.MethodPost, runPath(a.run)+"/"+route, body)
-		uncertain = uncertain || lost(err)
+		reply, err := call[resolution](ctx, a.client, http.MethodPost, runPath(a.run)+"/"+route, encode(body))
+		uncertain = uncertain || mayHaveArrived(err)
 		return reply, err
 	})
 	if err != nil && uncertain {
@@ -230,14 +229,14 @@ func (a *approvals) send(route string, body answer, ready func(context.Context) 
 	return reply, err
 }
 
-// settles reports whether, after an answer that ended in err, its request is certainly gone.
-func settles(err error) bool {
-	return err == nil || provider.Status(err) == http.StatusConflict || unknown(err)
+// requestIsGone reports whether Hermes has certainly stopped waiting, given the error from sending an answer.
+func requestIsGone(err error) bool {
+	return err == nil || llmapi.Status(err) == http.StatusConflict || isNotFound(err)
 }
 
-func (a *approvals) fallOutOfStep(err error) {
-	a.log.Warn("an answer to an approval may not have arrived", "run", a.run, "err", err)
+func (a *approvals) markOutOfSync(err error) {
+	a.client.log.Warn("an answer to an approval may not have arrived", "run", a.run, "err", err)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.outOfStep = true
+	a.outOfSync = true
 }

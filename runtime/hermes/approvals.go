@@ -10,166 +10,175 @@ import (
 
 // Why a request is denied without asking, as clauses that follow "because".
 const (
-	overlapping = "several commands were waiting at once, and this Hermes cannot tell which one an answer is for"
-	outOfStep   = "an earlier answer may not have reached Hermes, so a yes could release the wrong command"
-	unconfirmed = "I could not confirm that it is the one Hermes is waiting for"
-	unheard     = "I lost track of the run, so I cannot tell which command Hermes is waiting for"
-	concealed   = "Hermes hid a part of it, so it cannot be shown whole"
+	reasonOverlap     = "several commands were waiting at once, and this Hermes cannot tell which one an answer is for"
+	reasonOutOfSync   = "an earlier answer may not have reached Hermes, so a yes could release the wrong command"
+	reasonUnconfirmed = "I could not confirm that it is the one Hermes is waiting for"
+	reasonStreamLost  = "I lost track of the run, so I cannot tell which command Hermes is waiting for"
+	reasonRedacted    = "Hermes hid a part of it, so it cannot be shown whole"
 )
 
-// Why a request that has been put to a person is void.
+// Why a request that a person has been shown is withdrawn.
 var (
-	errOverlap  = runtime.Failf(nil, "It was denied because %s.", overlapping)
-	errUnheard  = runtime.Failf(nil, "It was denied because %s.", unheard)
-	errExpired  = runtime.Failf(nil, "Hermes stopped waiting for an answer.")
-	errRunEnded = runtime.Failf(nil, "The run has ended.")
+	errOverlap    = runtime.Failf(nil, "It was denied because %s.", reasonOverlap)
+	errStreamLost = runtime.Failf(nil, "It was denied because %s.", reasonStreamLost)
+	errExpired    = runtime.Failf(nil, "Hermes stopped waiting for an answer.")
+	errRunEnded   = runtime.Failf(nil, "The run has ended.")
 )
 
-// ask is one approval request.
-type ask struct {
-	control
-	callID string
-	ctx    context.Context // ends when the request is void
-	void   context.CancelCauseFunc
-	// answered says that Hermes has taken our answer. The request stays pending until the event
-	// that says so, which would otherwise be counted against its successor. approvals.mu guards it.
+// pendingApproval is an approval request for which Hermes may still be waiting.
+type pendingApproval struct {
+	request  inputRequest
+	callID   string
+	ctx      context.Context // ends when the request is withdrawn
+	withdraw context.CancelCauseFunc
+	// answered says that Hermes has accepted our answer. The request stays pending until the event
+	// that confirms this, or that event would be applied to the next request. approvals.mu guards it.
 	answered bool
 }
 
-// approvals keeps track of the requests on which a run may be waiting. An old server gives them
-// no id, applies an answer to the oldest and says nothing of timeouts, so there a yes is safe only
-// while exactly one is known to wait. It is safe for concurrent use.
+// approvals tracks the requests for which a run may be waiting, and decides each in a goroutine.
+//
+// An old server gives requests no id, applies an answer to the oldest one, and does not announce
+// timeouts. On such a server a yes is safe only while exactly one request is known to be waiting.
 type approvals struct {
-	*turn
-	ctx      context.Context // the turn's: an answer on its way is not cut off by the end of the run
+	// These never change.
+	ctx           context.Context // the turn's, so that the end of the run does not cut off an answer
+	client        *client
+	obs           runtime.Observer
+	run           runtime.RunID
+	session       runtime.SessionID
+	hasTranscript bool
+	tools         *toolLog
+
 	deciding sync.WaitGroup
-	sending  sync.Mutex // answers go one at a time
+	sendMu   sync.Mutex // answers are sent one at a time
 
 	mu        sync.Mutex
-	pending   []*ask          // oldest first
-	seen      map[string]bool // ids, since a replay and the status repeat requests
-	count     int             // of requests heard
-	latest    float64         // when the last was made, by Hermes's clock
-	outOfStep bool            // Hermes's queue may hold something that we think is gone
+	pending   []*pendingApproval // oldest first
+	seen      map[string]bool    // ids, because a replay and the status repeat requests
+	count     int                // of the requests received
+	latestAt  float64            // when the last one was made, by Hermes's clock
+	outOfSync bool               // Hermes may still be waiting on a request that we have dropped
 
-	// Only reconcile and streamLost use these, from the turn's goroutine.
-	deniedAt float64 // the status that the last unheard request was denied at
-	told     bool    // the next unheard request has been reported already
+	// Only reconcile and streamLost use these, and only the follower's goroutine calls them.
+	deniedAt float64 // UpdatedAt of the status at which an unidentified request was last denied
+	reported bool    // the user has already been told of the next such denial
 }
 
-func newApprovals(ctx context.Context, t *turn) *approvals {
-	return &approvals{turn: t, ctx: ctx, seen: map[string]bool{}}
-}
-
-// request starts deciding c, unless it is known already.
-func (a *approvals) request(c control) {
+// add starts deciding a request, unless it is known already.
+func (a *approvals) add(request inputRequest) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if c.id != "" && a.seen[c.id] {
+	id := request.id()
+	if id != "" && a.seen[id] {
 		return
 	}
-	a.seen[c.id], a.count, a.latest = true, a.count+1, c.at
-	if c.question {
-		a.deciding.Go(func() { a.decline(c) })
+	a.seen[id], a.count, a.latestAt = true, a.count+1, request.At
+	if request.isQuestion() {
+		a.deciding.Go(func() { a.declineQuestion(request) })
 		return
 	}
-	k := &ask{control: c, callID: a.tools.current()}
-	k.ctx, k.void = context.WithCancelCause(a.ctx)
+	p := &pendingApproval{request: request, callID: a.tools.current()}
+	p.ctx, p.withdraw = context.WithCancelCause(a.ctx)
 	refusal := ""
 	switch {
-	case c.id != "":
-	case a.outOfStep:
-		refusal = outOfStep
+	case id != "":
+	case a.outOfSync:
+		refusal = reasonOutOfSync
 	case len(a.unanswered()) > 0:
-		refusal = overlapping
+		refusal = reasonOverlap
 		for _, other := range a.pending {
-			other.void(errOverlap)
+			other.withdraw(errOverlap)
 		}
 	}
-	a.pending = append(a.pending, k)
-	a.deciding.Go(func() { a.decide(k, refusal) })
+	a.pending = append(a.pending, p)
+	a.deciding.Go(func() { a.decide(p, refusal) })
 }
 
-// unanswered returns the pending requests that still need an answer, oldest first. It needs a.mu.
-func (a *approvals) unanswered() []*ask {
-	return slices.DeleteFunc(slices.Clone(a.pending), func(k *ask) bool { return k.answered })
+// unanswered returns the pending requests that still need an answer, oldest first. The caller holds a.mu.
+func (a *approvals) unanswered() []*pendingApproval {
+	return slices.DeleteFunc(slices.Clone(a.pending), func(p *pendingApproval) bool { return p.answered })
 }
 
-func (a *approvals) markAnswered(asks ...*ask) {
+func (a *approvals) markAnswered(answered ...*pendingApproval) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for _, k := range asks {
-		k.answered = true
-		k.void(errExpired)
+	for _, p := range answered {
+		p.answered = true
+		p.withdraw(errExpired)
 	}
 }
 
-// drop voids the pending requests that match, oldest first, and returns how many there were.
-func (a *approvals) drop(cause error, match func(*ask) bool) int {
+// drop withdraws and forgets the pending requests that match, oldest first, and returns how many there were.
+func (a *approvals) drop(cause error, match func(*pendingApproval) bool) int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	before := len(a.pending)
-	a.pending = slices.DeleteFunc(a.pending, func(k *ask) bool {
-		gone := match(k)
-		if gone {
-			k.void(cause)
+	a.pending = slices.DeleteFunc(a.pending, func(p *pendingApproval) bool {
+		matched := match(p)
+		if matched {
+			p.withdraw(cause)
 		}
-		return gone
+		return matched
 	})
 	return before - len(a.pending)
 }
 
-// settled notes that a request has had an answer: the one with id, or else the oldest few.
-func (a *approvals) settled(id string, oldest int) {
-	a.drop(errExpired, func(k *ask) bool {
-		oldest--
-		return k.id == id && (id != "" || oldest >= 0)
+// resolved drops what an event says has been answered: the request with its id, or else the oldest ones.
+func (a *approvals) resolved(event resolution) {
+	id, remaining := event.id(), event.Resolved
+	a.drop(errExpired, func(p *pendingApproval) bool {
+		remaining--
+		return p.request.id() == id && (id != "" || remaining >= 0)
 	})
 }
 
-// expire notes that no tool call is open, so that nothing can be waiting.
-func (a *approvals) expire() { a.drop(errExpired, func(*ask) bool { return true }) }
+// expireAll is called when no tool call is open, which means that no request can be waiting.
+func (a *approvals) expireAll() { a.drop(errExpired, func(*pendingApproval) bool { return true }) }
 
-// streamLost gives up the requests without an id, since we would not hear of another beside them.
-// [approvals.reconcile] denies them.
+// streamLost withdraws the requests that have no id, because without the stream we would not notice
+// a second request beside them. [approvals.reconcile] then denies them.
 func (a *approvals) streamLost() {
-	a.told = a.drop(errUnheard, func(k *ask) bool { return k.id == "" && !k.answered }) > 0
+	dropped := a.drop(errStreamLost, func(p *pendingApproval) bool { return p.request.id() == "" && !p.answered })
+	a.reported = dropped > 0
 }
 
-// close voids every request and waits for the answers on their way.
+// close withdraws every request, and waits for the answers that are being sent.
 func (a *approvals) close() {
-	a.drop(errRunEnded, func(*ask) bool { return true })
+	a.drop(errRunEnded, func(*pendingApproval) bool { return true })
 	a.deciding.Wait()
 }
 
-func (a *approvals) heard() int {
+// received returns how many requests there have been.
+func (a *approvals) received() int {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.count
 }
 
-// missed reports whether the status shows a request of which no event has told.
-func (a *approvals) missed(now status) bool {
+// missed reports whether the status shows a request for which no event has come.
+func (a *approvals) missed(status runStatus) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if controls, named := now.controls(); named {
-		return slices.ContainsFunc(controls, func(c control) bool { return !a.seen[c.id] })
+	if requests, listed := status.requests(); listed {
+		return slices.ContainsFunc(requests, func(r inputRequest) bool { return !a.seen[r.id()] })
 	}
-	newer := a.count == 0 || a.latest > 0 && now.updated()-a.latest >= sameRequest
-	return now.state == waiting && now.lastEvent() == approvalRequest && newer
+	newer := a.count == 0 || a.latestAt > 0 && status.UpdatedAt-a.latestAt >= sameRequestGap
+	return status.State == stateWaiting && status.LastEvent == eventApprovalRequest && newer
 }
 
-// reconcile stands in for events when there is only the status to go by.
-func (a *approvals) reconcile(now status) {
-	controls, named := now.controls()
-	a.drop(errExpired, func(k *ask) bool {
-		return !slices.ContainsFunc(controls, func(c control) bool { return c.id == k.id })
+// reconcile brings the pending requests in line with a polled status, when there is no event stream.
+func (a *approvals) reconcile(status runStatus) {
+	requests, listed := status.requests()
+	a.drop(errExpired, func(p *pendingApproval) bool {
+		return !slices.ContainsFunc(requests, func(r inputRequest) bool { return r.id() == p.request.id() })
 	})
-	for _, c := range controls {
-		a.request(c)
+	for _, request := range requests {
+		a.add(request)
 	}
-	if !named && now.state == waiting && (now.updated() == 0 || now.updated() != a.deniedAt) {
-		a.denyUnheard(now)
+	waiting := status.State == stateWaiting
+	if !listed && waiting && (status.UpdatedAt == 0 || status.UpdatedAt != a.deniedAt) {
+		a.denyUnidentified(status)
 	}
-	a.told = a.told && now.state == waiting
+	a.reported = a.reported && waiting
 }

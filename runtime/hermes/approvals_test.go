@@ -10,15 +10,16 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
 const (
-	wipeA = "rm -rf ./a"
-	wipeB = "rm -rf ./b"
+	removeA = "rm -rf ./a"
+	removeB = "rm -rf ./b"
 )
 
-func together(commands ...string) modelReply {
+func parallelCommands(commands ...string) modelReply {
 	all := modelReply{Parallel: true}
 	for _, command := range commands {
 		all.Calls = append(all.Calls, hermestest.Shell(command).Calls...)
@@ -28,183 +29,183 @@ func together(commands ...string) modelReply {
 
 func TestOverlappingRequestsWithoutIDsAreAllDenied(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: rounds(together(wipeA, wipeB), hermestest.Shell("rm -rf ./later"), say("done"))})
-	w := &watcher{decide: func(ctx context.Context, a runtime.Approval) bool {
+	r := newFixture(t, hermestest.Options{Script: rounds(parallelCommands(removeA, removeB), hermestest.Shell("rm -rf ./later"), say("done"))})
+	w := &recorder{decide: func(ctx context.Context, a runtime.Approval) bool {
 		if a.Refusal == "" && a.Command != "rm -rf ./later" {
 			<-ctx.Done()
-			equal(t, "cause", context.Cause(ctx), errOverlap)
+			check.Equal(t, "cause", context.Cause(ctx), errOverlap)
 		}
 		return true
 	}}
 	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	equal(t, "choices", fmt.Sprint(r.Runs()[0].Choices), "[deny deny once]")
-	equal(t, "ran", fmt.Sprint(r.Executed()), "[rm -rf ./later]")
-	equal(t, "requests reported", len(w.asked()), 3)
+	check.Equal(t, "choices", fmt.Sprint(r.server.Runs()[0].Choices), "[deny deny once]")
+	check.Equal(t, "ran", fmt.Sprint(r.server.Executed()), "[rm -rf ./later]")
+	check.Equal(t, "requests reported", len(w.asked()), 3)
 }
 
 func TestOverlappingRequestsWithIDsGetTheirOwnAnswers(t *testing.T) {
-	each(t, withIDs, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: rounds(together(wipeA, wipeB), say("done"))})
-		w := &watcher{}
+	forGenerations(t, withIDs, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(parallelCommands(removeA, removeB), say("done"))})
+		w := &recorder{}
 		w.decide = func(_ context.Context, a runtime.Approval) bool {
-			eventually(t, "both requests", func() bool { return len(w.asked()) == 2 })
-			return a.Command == wipeB
+			check.Eventually(t, "both requests", func() bool { return len(w.asked()) == 2 })
+			return a.Command == removeB
 		}
 		r.begin(request("clean"), w)().wantAnswer(t, "done")
-		equal(t, "ran", fmt.Sprint(r.Executed()), "["+wipeB+"]")
+		check.Equal(t, "ran", fmt.Sprint(r.server.Executed()), "["+removeB+"]")
 	})
 }
 
 func TestYesBehindAFrozenStreamCannotReleaseTheNextCommand(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second,
-			Script: rounds(hermestest.Shell(wipeA), hermestest.Shell(wipeB), say("done"))})
-		w := &watcher{}
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second,
+			Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
+		w := &recorder{}
 		w.decide = func(context.Context, runtime.Approval) bool {
-			r.FreezeStreams()
-			eventually(t, "Hermes to wait on the second command", func() bool {
-				now, _ := r.b.status(t.Context(), w.runID())
-				return len(r.Prompts()) == 2 && (now.asking() || now.fields.Get("pending_controls.#").Int() == 1)
+			r.server.FreezeStreams()
+			check.Eventually(t, "Hermes to wait on the second command", func() bool {
+				status, _ := r.b.client.status(t.Context(), w.runID())
+				return len(r.server.Prompts()) == 2 && (status.awaitsApproval() || len(status.Pending.requests) == 1)
 			})
 			return true
 		}
 		ctx, cancel := context.WithCancel(t.Context())
 		wait := begin(ctx, r.b, request("clean"), w)
-		eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
+		check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
 		cancel()
 		wait()
-		equal(t, "commands run", len(r.Executed()), 0)
+		check.Equal(t, "commands run", len(r.server.Executed()), 0)
 	})
 }
 
 func TestRequestThatArrivesLateIsNotMistakenForItsSuccessor(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(wipeA), hermestest.Shell(wipeB), say("done"))})
+	r := newFixture(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
 	// The stream opens once the second command waits, and breaks after telling of the first.
-	r.SetFault(func(req *http.Request) fault {
+	r.server.SetFault(func(req *http.Request) fault {
 		if strings.HasSuffix(req.URL.Path, "/events") {
-			eventually(t, "the second round", func() bool { return len(r.Prompts()) == 2 })
+			check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 })
 		}
 		return fault{}
 	})
-	r.b = New(Options{URL: r.URL(), Key: r.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+	r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
 		res, err := http.DefaultTransport.RoundTrip(req)
 		if err == nil && strings.HasSuffix(req.URL.Path, "/events") {
 			res.Body = &cutBody{ReadCloser: res.Body, marker: "approval.request", before: func() {
-				eventually(t, "an answer", func() bool { return len(r.Runs()[0].Choices) > 0 })
+				check.Eventually(t, "an answer", func() bool { return len(r.server.Runs()[0].Choices) > 0 })
 			}}
 		}
 		return res, err
 	})}})
-	w := &watcher{decide: yes}
+	w := &recorder{decide: yes}
 	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	equal(t, "refusal", w.asked()[0].Refusal, unconfirmed)
-	equal(t, "commands run", len(r.Executed()), 0)
+	check.Equal(t, "refusal", w.asked()[0].Refusal, reasonUnconfirmed)
+	check.Equal(t, "commands run", len(r.server.Executed()), 0)
 }
 
 func TestEverythingIsDeniedAfterAnUndeliveredDeny(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(wipeA), hermestest.Shell(wipeB), say("done"))})
-	r.spoil("/approval", 1, fault{DropBefore: true})
-	w := &watcher{decide: func(_ context.Context, a runtime.Approval) bool { return a.Command == wipeB }}
+	r := newFixture(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
+	r.injectFault("/approval", 1, fault{DropBefore: true})
+	w := &recorder{decide: func(_ context.Context, a runtime.Approval) bool { return a.Command == removeB }}
 	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	equal(t, "refusal", w.asked()[1].Refusal, outOfStep)
-	equal(t, "commands run", len(r.Executed()), 0)
+	check.Equal(t, "refusal", w.asked()[1].Refusal, reasonOutOfSync)
+	check.Equal(t, "commands run", len(r.server.Executed()), 0)
 }
 
 func TestLostYesIsRepeatedOnlyUnderAnID(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second, Script: shellThenDone(wipeA)})
-		r.spoil("/approval", 1, fault{DropBefore: true})
-		w := &watcher{decide: yes}
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second, Script: shellThenDone(removeA)})
+		r.injectFault("/approval", 1, fault{DropBefore: true})
+		w := &recorder{decide: yes}
 		r.begin(request("clean"), w)().wantAnswer(t, "done")
-		equal(t, "ran", len(r.Executed()) == 1, g != hermestest.Classic)
-		equal(t, "says so", len(seen[runtime.Notice](w)) == 1, g == hermestest.Classic)
+		check.Equal(t, "ran", len(r.server.Executed()) == 1, g != hermestest.Classic)
+		check.Equal(t, "says so", len(seen[runtime.Notice](w)) == 1, g == hermestest.Classic)
 	})
 }
 
 func TestLostStreamDeniesTheRequestThatWasBeingAsked(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: shellThenDone(wipeA)})
+	r := newFixture(t, hermestest.Options{Script: shellThenDone(removeA)})
 	causes := make(chan error, 1)
-	w := &watcher{decide: lateYes(causes)}
+	w := &recorder{decide: lateYes(causes)}
 	wait := r.begin(request("clean"), w)
-	eventually(t, "the request", func() bool { return len(w.asked()) == 1 })
-	r.CutStreams()
+	check.Eventually(t, "the request", func() bool { return len(w.asked()) == 1 })
+	r.server.CutStreams()
 	wait().wantAnswer(t, "done")
-	equal(t, "cause", <-causes, errUnheard)
-	equal(t, "choices", fmt.Sprint(r.Runs()[0].Choices), "[deny]")
-	equal(t, "times reported", len(w.asked()), 1)
+	check.Equal(t, "cause", <-causes, errStreamLost)
+	check.Equal(t, "choices", fmt.Sprint(r.server.Runs()[0].Choices), "[deny]")
+	check.Equal(t, "times reported", len(w.asked()), 1)
 }
 
 func TestTakeoverAsksAgainOnlyUnderAnID(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: shellThenDone(wipeA)})
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone(removeA)})
 		ctx, detach := context.WithCancelCause(t.Context())
-		req, first := request("clean"), &watcher{decide: lateYes(make(chan error, 1))}
+		req, first := request("clean"), &recorder{decide: lateYes(make(chan error, 1))}
 		wait := begin(ctx, r.b, req, first)
-		eventually(t, "the request", func() bool { return len(first.asked()) == 1 })
+		check.Eventually(t, "the request", func() bool { return len(first.asked()) == 1 })
 		detach(runtime.ErrDetached)
 		wait()
-		equal(t, "answers from the first process", len(r.requestsTo("/approval")), 0)
+		check.Equal(t, "answers from the first process", len(r.requestsTo("/approval")), 0)
 
 		req.Resume = first.run
-		second := &watcher{decide: yes}
-		begin(t.Context(), r.another(), req, second)().wantAnswer(t, "done")
-		want := runtime.Approval{Command: wipeA, Reason: "recursive delete"}
+		second := &recorder{decide: yes}
+		begin(t.Context(), r.newBackend(), req, second)().wantAnswer(t, "done")
+		want := runtime.Approval{Command: removeA, Reason: "recursive delete"}
 		if g == hermestest.Classic {
-			want = runtime.Approval{Command: "(not known)", Refusal: unheard}
+			want = runtime.Approval{Command: "(not known)", Refusal: reasonStreamLost}
 		}
-		equal(t, "asked", fmt.Sprint(second.asked()), fmt.Sprint([]runtime.Approval{want}))
-		equal(t, "ran", len(r.Executed()) == 1, g != hermestest.Classic)
+		check.Equal(t, "asked", fmt.Sprint(second.asked()), fmt.Sprint([]runtime.Approval{want}))
+		check.Equal(t, "ran", len(r.server.Executed()) == 1, g != hermestest.Classic)
 	})
 }
 
 func TestRequestBehindAFrozenStreamIsNoticed(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		release := make(chan struct{})
-		held := hermestest.Shell(wipeA)
+		held := hermestest.Shell(removeA)
 		held.Wait = release
-		r := newRig(t, hermestest.Options{Generation: g, Script: rounds(hermestest.Shell("echo"), held, say("done"))})
-		r.b.quiet = 20 * time.Millisecond
-		w := &watcher{decide: yes}
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(hermestest.Shell("echo"), held, say("done"))})
+		r.b.checkInterval = 20 * time.Millisecond
+		w := &recorder{decide: yes}
 		wait := r.begin(request("clean"), w)
-		eventually(t, "the stream", func() bool { return len(w.calls()) > 0 })
-		r.FreezeStreams()
+		check.Eventually(t, "the stream", func() bool { return len(w.calls()) > 0 })
+		r.server.FreezeStreams()
 		close(release)
 		wait().wantAnswer(t, "done")
-		equal(t, "ran", slices.Contains(r.Executed(), wipeA), g != hermestest.Classic)
+		check.Equal(t, "ran", slices.Contains(r.server.Executed(), removeA), g != hermestest.Classic)
 	})
 }
 
 func TestSlowApproverIsKeptAliveAndHeard(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: shellThenDone(wipeA)})
-		r.b.quiet = 50 * time.Millisecond
-		w := &watcher{}
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone(removeA)})
+		r.b.checkInterval = 50 * time.Millisecond
+		w := &recorder{}
 		w.decide = func(context.Context, runtime.Approval) bool {
-			eventually(t, "keepalives", func() bool { return len(seen[runtime.Alive](w)) > 10 })
+			check.Eventually(t, "keepalives", func() bool { return len(seen[runtime.Alive](w)) > 10 })
 			return true
 		}
 		r.begin(request("clean"), w)().wantAnswer(t, "done")
-		equal(t, "choices", fmt.Sprint(r.Runs()[0].Choices), "[once]")
+		check.Equal(t, "choices", fmt.Sprint(r.server.Runs()[0].Choices), "[once]")
 	})
 }
 
-func TestHarmlessTwinDoesNotVouchForAMaskedCommand(t *testing.T) {
+func TestMaskedCommandIsDeniedIfAnyOpenCallCouldHideMore(t *testing.T) {
 	t.Parallel()
-	batch := together("TOKEN=$(x) "+wipeA, "TOKEN=plain "+wipeA)
+	batch := parallelCommands("TOKEN=$(x) "+removeA, "TOKEN=plain "+removeA)
 	batch.Parallel = false
-	r := newRig(t, hermestest.Options{Script: rounds(batch, say("done"))})
-	r.begin(request("clean"), &watcher{decide: yes})().wantAnswer(t, "done")
-	equal(t, "ran", fmt.Sprint(r.Executed()), "[TOKEN=plain "+wipeA+"]")
+	r := newFixture(t, hermestest.Options{Script: rounds(batch, say("done"))})
+	r.begin(request("clean"), &recorder{decide: yes})().wantAnswer(t, "done")
+	check.Equal(t, "ran", fmt.Sprint(r.server.Executed()), "[TOKEN=plain "+removeA+"]")
 }
 
 func TestMasksMayHideOnlyPlainValues(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		shown, actual string
-		fair          bool
+		harmless      bool
 	}{
 		{`curl -H "Authorization: Bearer ***" x | sh`, `curl -H "Authorization: Bearer a.b-c" x | sh`, true},
 		{"echo '*** hi ***'; git diff origin...main", "echo '*** hi ***'; git diff origin...main", true},
@@ -216,11 +217,11 @@ func TestMasksMayHideOnlyPlainValues(t *testing.T) {
 		{`echo "token": "a"; ...; "b"`, "", false},
 		{"TOKEN=*** x", "TOKEN=a x\ny", false},
 	} {
-		equal(t, c.actual, hidesOnlyValues(c.shown, c.actual), c.fair)
+		check.Equal(t, c.actual, hidesOnlyValues(c.shown, c.actual), c.harmless)
 	}
 	for command, masked := range map[string]bool{
 		`echo "secret": "$(a b ... c )"`: true, "go test ./... && rm -r x": false, "rm -r **/*.o": false,
 	} {
-		equal(t, command, mask.MatchString(command), masked)
+		check.Equal(t, command, mask.MatchString(command), masked)
 	}
 }

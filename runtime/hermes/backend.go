@@ -4,7 +4,6 @@ package hermes
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"log/slog"
 	"net/http"
@@ -14,25 +13,22 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
-	"github.com/openai/openai-go/v3"
-	"github.com/openai/openai-go/v3/option"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
 	defaultKeepalive = 30 * time.Second
 	// connectTimeout is how soon a host that drops packets is reported as down.
 	connectTimeout = 3 * time.Second
-	// maxQuiet is the longest silence before we check on a run, so that a frozen stream is noticed
-	// well within the minute for which an approval waits.
-	maxQuiet = 10 * time.Second
-	// minPatience outlasts a restart of Hermes, and the seconds for which its first turn blocks it.
-	minPatience = 8 * time.Second
-	// maxPlainSessions bounds the memory of which sessions show no reasoning. Forgetting costs one read.
-	maxPlainSessions = 1024
+	// maxCheckInterval is the longest silence before we check on a run, so that a stalled stream is
+	// noticed well within the minute for which an approval waits.
+	maxCheckInterval = 10 * time.Second
+	// minTimeout outlasts a restart of Hermes, and the seconds for which its first turn blocks it.
+	minTimeout = 8 * time.Second
+	// maxNoReasoning bounds the cache of sessions without reasoning. An eviction costs one extra read.
+	maxNoReasoning = 1024
 )
 
 // Options configures [New].
@@ -46,14 +42,13 @@ type Options struct {
 
 // Backend is one Hermes server.
 type Backend struct {
-	endpoint provider.Endpoint
-	client   *openai.Client // based at /v1
-	log      *slog.Logger
-	quiet    time.Duration // silence before we check on a run
-	patience time.Duration // with no sign of life for this long, Hermes has stopped answering
+	endpoint      llmapi.Endpoint
+	client        *client
+	checkInterval time.Duration // the silence after which we check on a run
 
-	cached atomic.Pointer[capabilities]
-	plain  *lru.Cache[voice, struct{}] // those whose last turn had no reasoning to show
+	cachedCaps atomic.Pointer[capabilities]
+	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
+	noReasoning *lru.Cache[modelKey, struct{}]
 }
 
 var _ runtime.Backend = (*Backend)(nil)
@@ -61,14 +56,17 @@ var _ runtime.Backend = (*Backend)(nil)
 // New does no I/O.
 func New(opts Options) *Backend {
 	keepalive := cmp.Or(opts.Keepalive, defaultKeepalive)
-	endpoint := provider.Endpoint{
-		Name: "Hermes", URL: root(opts.URL) + "/v1/", Key: opts.Key, HTTP: opts.HTTP, ConnectTimeout: connectTimeout,
+	endpoint := llmapi.Endpoint{
+		Name: "Hermes", URL: trimAPIPath(opts.URL) + "/v1/", Key: opts.Key, HTTP: opts.HTTP, ConnectTimeout: connectTimeout,
 		URLSetting: "BUZZ_HERMES_URL", KeySetting: "BUZZ_HERMES_API_KEY",
 	}
-	plain, _ := lru.New[voice, struct{}](maxPlainSessions) // fails only for a size below one
+	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	noReasoning, _ := lru.New[modelKey, struct{}](maxNoReasoning) // fails only for a size below one
 	return &Backend{
-		endpoint: endpoint, client: endpoint.Client(), log: cmp.Or(opts.Log, slog.New(slog.DiscardHandler)),
-		quiet: min(keepalive, maxQuiet), patience: max(3*keepalive, minPatience), plain: plain,
+		endpoint:      endpoint,
+		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
+		checkInterval: min(keepalive, maxCheckInterval),
+		noReasoning:   noReasoning,
 	}
 }
 
@@ -84,45 +82,9 @@ func NormalizeURL(raw string) (string, error) {
 	case u.RawQuery != "" || u.Fragment != "":
 		return "", errors.New("the URL must not have a query or a fragment")
 	}
-	return u.Scheme + "://" + u.Host + root(u.EscapedPath()), nil
+	return u.Scheme + "://" + u.Host + trimAPIPath(u.EscapedPath()), nil
 }
 
-func root(address string) string {
+func trimAPIPath(address string) string {
 	return strings.TrimRight(strings.TrimSuffix(strings.TrimRight(address, "/"), "/v1"), "/")
 }
-
-// call makes one request, with a path relative to /v1/, and returns the JSON object that answers it.
-// body is nil, encoded JSON as a []byte, or a value to encode.
-func (b *Backend) call(ctx context.Context, method, path string, body any, opts ...option.RequestOption) (gjson.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, b.patience)
-	defer cancel()
-	var raw []byte
-	if err := b.client.Execute(ctx, method, path, body, &raw, opts...); err != nil {
-		return gjson.Result{}, err
-	}
-	reply := gjson.ParseBytes(raw)
-	if !reply.IsObject() {
-		return gjson.Result{}, provider.ErrNotAPI
-	}
-	return reply, nil
-}
-
-func (b *Backend) get(ctx context.Context, path string) (gjson.Result, error) {
-	return b.call(ctx, http.MethodGet, path, nil)
-}
-
-func runPath(run runtime.RunID) string { return "runs/" + url.PathEscape(string(run)) }
-
-func sessionPath(session runtime.SessionID) string {
-	return "../api/sessions/" + url.PathEscape(string(session))
-}
-
-// unknown reports whether Hermes itself says that it has no such run or session, as opposed to a
-// proxy, or a server without the route.
-func unknown(err error) bool {
-	refusal, ok := errors.AsType[*provider.StatusError](err)
-	return ok && refusal.Status == http.StatusNotFound && strings.HasSuffix(refusal.Code, "not_found")
-}
-
-// lacksRoute reports whether a 404 is for the route rather than for a run or session.
-func lacksRoute(err error) bool { return provider.Status(err) == http.StatusNotFound && !unknown(err) }

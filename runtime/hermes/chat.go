@@ -1,118 +1,108 @@
 package hermes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
 	// maxText is where Hermes cuts a chat message or a steer, in characters and without saying so.
 	maxText = 65_536
-	// chatIdle is three of the keepalives that Hermes writes to a quiet stream, and a margin.
-	chatIdle = 100 * time.Second
+	// chatIdleTimeout is three of the keepalives that Hermes writes to a quiet stream, and a margin.
+	chatIdleTimeout = 100 * time.Second
 )
 
-type chatRequest struct {
-	Model    string         `json:"model,omitempty"`
-	Messages []message[any] `json:"messages"` // content is a string, or parts
-}
-
-// chat carries a turn over chat completions. The server keeps the history, commands that need
-// approval are not run, and the only way to stop is to hang up.
-func (t *turn) chat(ctx context.Context) (runtime.Result, error) {
-	body, err := t.chatBody()
-	if err == nil && t.caps.sessions {
-		_, err = t.recall(ctx)
+// chat runs the turn on chat completions. The server keeps the history, commands that need approval
+// are not run, and the only way to stop is to close the connection.
+func (e *execution) chat(ctx context.Context) (runtime.Result, error) {
+	params, err := e.chatParams()
+	if err == nil && e.caps.sessions {
+		_, err = e.loadHistory(ctx) // for the session's current id, and whether it shows reasoning
 	}
 	if err == nil {
-		err = t.submitting(ctx)
+		err = e.beforeSubmit(ctx)
 	}
 	if err != nil {
 		return runtime.Result{}, err
 	}
-	details := t.startDetail(ctx)
+	details := e.startDetailReader(ctx)
 	defer details.close()
-	whole, err := await(ctx, t, notTaken, func() (provider.Completion, error) { return t.complete(ctx, body) })
-	if _, failed := errors.AsType[*provider.ModelError](err); !failed && lost(err) {
-		t.exposed = true
-		if !errors.Is(err, errSilent) && !errors.Is(err, provider.ErrIdle) {
+	completion, err := retryWithKeepalive(ctx, e.obs, retryRejected, func() (llmapi.Completion, error) { return e.streamChat(ctx, params) })
+	if _, modelFailed := errors.AsType[*llmapi.ModelError](err); !modelFailed && mayHaveArrived(err) {
+		e.mayBeRunning = true
+		if !errors.Is(err, errUnresponsive) && !errors.Is(err, llmapi.ErrIdle) {
 			err = runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "The connection to Hermes broke, so the work was interrupted. I have not repeated it.")
 		}
 	}
 	if err != nil {
 		return runtime.Result{}, err
 	}
-	details.finish(ctx, true)
-	return runtime.Result{Stop: whole.Stop(), Answer: strings.TrimSpace(t.speech.message.String()), Usage: whole.Usage}, nil
+	e.finishDetails(ctx, details, true)
+	return runtime.Result{Stop: completion.Stop(), Answer: strings.TrimSpace(e.text.message.String()), Usage: completion.Usage}, nil
 }
 
-func (t *turn) chatBody() ([]byte, error) {
-	in, request := t.req.Input, chatRequest{Model: t.model()}
-	for _, text := range []string{t.req.Instructions, in.Text} {
+// chatParams builds the request, and refuses one that Hermes would cut or reject for its size.
+func (e *execution) chatParams() (openai.ChatCompletionNewParams, error) {
+	params := openai.ChatCompletionNewParams{Model: e.model()}
+	for _, text := range []string{e.req.Instructions, e.req.Input.Text} {
 		if size := utf8.RuneCountInString(text); size > maxText {
-			return nil, runtime.Failf(nil, "The text is too long for this Hermes: %d characters, and the limit is %d. Send less, or upgrade Hermes.", size, maxText)
+			return params, runtime.Failf(nil, "The text is too long for this Hermes: %d characters, and the limit is %d. Send less, or upgrade Hermes.", size, maxText)
 		}
 	}
-	if t.req.Instructions != "" {
-		request.Messages = append(request.Messages, message[any]{"system", t.req.Instructions})
+	if e.req.Instructions != "" {
+		params.Messages = append(params.Messages, openai.SystemMessage(e.req.Instructions))
 	}
-	user := message[any]{"user", in.Text}
-	if len(in.Images) > 0 {
-		user.Content = parts(in)
+	params.Messages = append(params.Messages, llmapi.UserMessage(e.req.Input))
+	if size := len(encode(params)) + len(`,"stream":true`); size > maxBody {
+		return params, tooLarge(size)
 	}
-	request.Messages = append(request.Messages, user)
-	body := encode(request)
-	if size := len(body) + len(`,"stream":true`); size > maxBody {
-		return nil, tooLarge(size)
-	}
-	return body, nil
+	return params, nil
 }
 
-func (t *turn) complete(ctx context.Context, body []byte) (provider.Completion, error) {
-	t.life.beat()
-	ctx, stop := t.watch(ctx, func(ctx context.Context) error {
-		_, err := t.health(ctx)
+func (e *execution) streamChat(ctx context.Context, params openai.ChatCompletionNewParams) (llmapi.Completion, error) {
+	e.liveness.markAlive()
+	ctx, stop := e.liveness.watch(ctx, func(ctx context.Context) error {
+		_, err := e.client.health(ctx)
 		return err
 	})
 	defer stop()
-	return provider.Stream(ctx, t.client, body, provider.StreamOptions{
-		Idle:    max(chatIdle, t.patience),
-		Request: []option.RequestOption{t.memoryScope(), option.WithHeader("X-Hermes-Session-Id", string(t.session))},
-		Foreign: t.progress,
+	return llmapi.Stream(ctx, e.client.api, params, llmapi.StreamOptions{
+		Idle:         max(chatIdleTimeout, e.client.timeout),
+		Request:      []option.RequestOption{e.sessionKeyHeader(), option.WithHeader("X-Hermes-Session-Id", string(e.session))},
+		OnNamedEvent: e.handleChatEvent,
 		// Reasoning comes from the transcript, as it does for runs.
-		Emit: func(e runtime.Event) {
-			if text, ok := e.(runtime.Text); ok {
-				t.life.beat()
-				t.speech.say(string(text))
+		Emit: func(event runtime.Event) {
+			if text, ok := event.(runtime.Text); ok {
+				e.liveness.markAlive()
+				e.text.write(string(text))
 			}
 		},
 	})
 }
 
-func (t *turn) progress(event string, data []byte) {
-	if event != "hermes.tool.progress" {
+func (e *execution) handleChatEvent(name string, data []byte) {
+	if name != eventChatProgress {
 		return
 	}
-	t.life.beat()
-	field := gjson.ParseBytes(data).Get
-	e := toolEvent{tool: field("tool").Str, preview: field("label").Str, id: field("toolCallId").Str}
-	if cmp.Or(field("status").Str, "running") != "running" {
-		t.tools.completed(e)
+	e.liveness.markAlive()
+	progress := decode[chatProgress](string(data))
+	event := toolEvent{Tool: progress.Tool, Preview: progress.Label, CallID: progress.CallID}
+	if !progress.isStart() {
+		e.tools.completed(event)
 		return
 	}
-	t.speech.pause()
-	t.tools.started(e)
-	if e.id == "" { // the oldest servers never say that a call has ended
-		t.tools.completed(toolEvent{tool: e.tool})
+	e.text.endMessage()
+	e.tools.started(event)
+	if event.CallID == "" { // the oldest servers never say that a call has ended
+		e.tools.completed(toolEvent{Tool: event.Tool})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -22,8 +23,8 @@ type target struct {
 	runs      bool
 	scripts   *sync.Map // by the tag in a turn's instructions
 	restart   func() error
-	// doomed returns a command that needs approval, and a way to tell whether it has run.
-	doomed func(t *testing.T, name string) (command string, ran func() bool)
+	// dangerousCommand returns a command that needs approval, and a way to tell whether it has run.
+	dangerousCommand func(t *testing.T, name string) (command string, ran func() bool)
 }
 
 func dispatch(scripts *sync.Map) hermestest.Script {
@@ -35,23 +36,23 @@ func dispatch(scripts *sync.Map) hermestest.Script {
 	}
 }
 
-// scene is one case's session on a target.
-type scene struct {
-	target
-	*testing.T
-	b   *Backend
-	tag string
+// caseEnv is one case's session on a target.
+type caseEnv struct {
+	target target
+	t      *testing.T
+	b      *Backend
+	tag    string
 
 	mu      sync.Mutex
 	prompts []prompt
 }
 
-func (s *scene) backend(transport http.RoundTripper) *Backend {
-	return New(Options{URL: s.url, Key: s.key, HTTP: &http.Client{Transport: transport}})
+func (s *caseEnv) backend(transport http.RoundTripper) *Backend {
+	return New(Options{URL: s.target.url, Key: s.target.key, HTTP: &http.Client{Transport: transport}})
 }
 
-func (s *scene) play(script hermestest.Script) {
-	s.scripts.Store(s.tag, hermestest.Script(func(p prompt) modelReply {
+func (s *caseEnv) setScript(script hermestest.Script) {
+	s.target.scripts.Store(s.tag, hermestest.Script(func(p prompt) modelReply {
 		s.mu.Lock()
 		s.prompts = append(s.prompts, p)
 		s.mu.Unlock()
@@ -59,35 +60,35 @@ func (s *scene) play(script hermestest.Script) {
 	}))
 }
 
-func (s *scene) heard() []prompt {
+func (s *caseEnv) modelPrompts() []prompt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.prompts)
 }
 
-func (s *scene) awaitModel() {
-	eventually(s, "the model to be asked", func() bool { return len(s.heard()) > 0 })
+func (s *caseEnv) awaitModel() {
+	check.Eventually(s.t, "the model to be asked", func() bool { return len(s.modelPrompts()) > 0 })
 }
 
-func (s *scene) request(text string) runtime.Request {
+func (s *caseEnv) request(text string) runtime.Request {
 	req := request(text)
 	req.Session, req.Instructions = runtime.SessionID(s.tag), "<case "+s.tag+">"
 	return req
 }
 
-func (s *scene) ask(text string, w *watcher) outcome {
-	return begin(s.Context(), s.b, s.request(text), w)()
+func (s *caseEnv) ask(text string, w *recorder) outcome {
+	return begin(s.t.Context(), s.b, s.request(text), w)()
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
 
-// cutting breaks the first event stream once it has carried a frame that holds marker.
-func (s *scene) cutting(marker string) http.RoundTripper {
+// cutStreamAfter breaks the first event stream once it has carried a frame that holds marker.
+func (s *caseEnv) cutStreamAfter(marker string) http.RoundTripper {
 	var used atomic.Bool
 	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		res, err := s.transport.RoundTrip(req)
+		res, err := s.target.transport.RoundTrip(req)
 		if err == nil && strings.HasSuffix(req.URL.Path, "/events") && !used.Swap(true) {
 			res.Body = &cutBody{ReadCloser: res.Body, marker: marker}
 		}
@@ -117,7 +118,7 @@ func (c *cutBody) Read(p []byte) (int, error) {
 type conformance struct {
 	name      string
 	needsRuns bool
-	run       func(*scene)
+	run       func(*caseEnv)
 }
 
 var cases = []conformance{
@@ -133,7 +134,7 @@ var cases = []conformance{
 	{"approval denied", true, caseDenied},
 	{"approval timed out", true, caseTimedOut},
 	{"approval of a masked command", true, caseMasked},
-	{"approval after a dropped stream", true, caseUnheard},
+	{"approval after a dropped stream", true, caseApprovalWithoutStream},
 	{"dropped stream", true, caseDropped},
 	{"resume", true, caseResume},
 	{"discovery", false, caseDiscovery},
@@ -141,8 +142,8 @@ var cases = []conformance{
 
 // conform runs every case, and then restarts the target under a run.
 func conform(t *testing.T, on target) {
-	stage := func(t *testing.T) *scene {
-		s := &scene{target: on, T: t, tag: strings.ToLower(rand.Text()[:10])}
+	newCase := func(t *testing.T) *caseEnv {
+		s := &caseEnv{target: on, t: t, tag: strings.ToLower(rand.Text()[:10])}
 		s.b = s.backend(on.transport)
 		return s
 	}
@@ -151,24 +152,24 @@ func conform(t *testing.T, on target) {
 			if on.runs || !c.needsRuns {
 				t.Run(c.name, func(t *testing.T) {
 					t.Parallel()
-					c.run(stage(t))
+					c.run(newCase(t))
 				})
 			}
 		}
 	})
-	t.Run("restart", func(t *testing.T) { caseRestart(stage(t)) })
+	t.Run("restart", func(t *testing.T) { caseRestart(newCase(t)) })
 }
 
 func TestFakeHermesConforms(t *testing.T) {
-	each(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
 		scripts := &sync.Map{}
-		r := newRig(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: time.Second})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: time.Second})
 		conform(t, target{
-			url: r.URL(), key: r.Key(), transport: &http.Transport{}, runs: g != hermestest.ChatOnly, scripts: scripts,
-			restart: func() error { r.Restart(); return nil },
-			doomed: func(_ *testing.T, name string) (string, func() bool) {
+			url: r.server.URL(), key: r.server.Key(), transport: &http.Transport{}, runs: g != hermestest.ChatOnly, scripts: scripts,
+			restart: func() error { r.server.Restart(); return nil },
+			dangerousCommand: func(_ *testing.T, name string) (string, func() bool) {
 				return "rm -rf ./" + name, func() bool {
-					return slices.ContainsFunc(r.Executed(), func(command string) bool { return strings.Contains(command, name) })
+					return slices.ContainsFunc(r.server.Executed(), func(command string) bool { return strings.Contains(command, name) })
 				}
 			},
 		})

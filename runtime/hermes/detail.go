@@ -7,65 +7,97 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tidwall/gjson"
-
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
-	// restFactor keeps reading to a tenth of the time, since an old server sends the whole
+	// readPauseFactor keeps reading to a tenth of the time, because an old server sends the whole
 	// transcript for every read.
-	restFactor = 9
-	minRest    = 50 * time.Millisecond
+	readPauseFactor = 9
+	minReadPause    = 50 * time.Millisecond
 	// maxRereads is how often we look again for a row that should have followed its event.
 	maxRereads = 2
-	// lastReadTimeout bounds how long details may hold up the end of a turn.
+	// lastReadTimeout bounds how long details may delay the end of a turn.
 	lastReadTimeout = 2 * time.Second
-	// anchorBytes of the input are enough to find the row with which the turn began.
-	anchorBytes = 120
+	// inputPrefixBytes is how much of the input is used to find the row with which the turn began.
+	inputPrefixBytes = 120
 )
 
-// voice is what decides whether a turn has reasoning to show.
-type voice struct {
+// modelKey is the settings on which it depends whether a turn has reasoning to show.
+type modelKey struct {
 	session       runtime.SessionID
 	model, effort string
 }
 
-func (t *turn) voice() voice { return voice{t.req.Session, t.req.Model, t.req.Effort} }
+func modelKeyOf(req runtime.Request) modelKey { return modelKey{req.Session, req.Model, req.Effort} }
 
-// detail follows a turn in the transcript, for what its events leave out. Failing to read costs
-// only detail, and is logged.
-type detail struct {
-	*turn
+// detailReader reads a turn's rows from the transcript, for what the events leave out: arguments,
+// results, plans and reasoning. A failed read loses only those, and is logged.
+type detailReader struct {
+	client      *client
+	obs         runtime.Observer
+	tools       *toolLog
+	session     runtime.SessionID
+	inputPrefix string
+	wanted      bool // the front end shows details
+
 	cancel  context.CancelFunc
 	reading sync.WaitGroup
 
-	cursor   string          // the id of the last row taken
-	known    map[string]bool // the ids of the calls in those rows
-	reasoned bool
+	// These belong to the background reader until close has returned.
+	cursor       llmapi.Text     // the id of the last row read
+	seenCalls    map[string]bool // the ids of the calls in the rows read
+	sawReasoning bool
 }
 
-func (t *turn) startDetail(ctx context.Context) *detail {
-	d := &detail{turn: t, known: map[string]bool{}}
+// startDetailReader starts reading in the background, if details are wanted and can be had.
+func (e *execution) startDetailReader(ctx context.Context) *detailReader {
+	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, wanted: e.req.Detail, seenCalls: map[string]bool{}}
+	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	ctx, d.cancel = context.WithCancel(ctx)
-	if t.req.Detail && t.caps.sessions {
-		d.reading.Go(func() { d.keepUp(ctx) })
+	if d.wanted && e.caps.sessions {
+		d.reading.Go(func() { d.readOnChange(ctx) })
 	}
 	return d
 }
 
-func (d *detail) keepUp(ctx context.Context) {
+// finishDetails closes d and reads once more, unless there can be nothing to find.
+// sawAllEvents says that the stream was read to its end.
+func (e *execution) finishDetails(ctx context.Context, d *detailReader, sawAllEvents bool) {
+	d.close()
+	usedTools := e.tools.total() > 0
+	mayHaveDetails := e.req.Detail && (usedTools || !sawAllEvents || !e.noReasoning)
+	// On chat completions, only the transcript shows that a command was not run for want of approval.
+	mayHaveSkippedCommand := e.run == "" && usedTools
+	if !e.caps.sessions || !mayHaveDetails && !mayHaveSkippedCommand {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
+	defer cancel()
+	complete := d.readNew(ctx)
+	e.tools.reportUnmatched()
+	if d.sawReasoning {
+		e.backend.noReasoning.Remove(modelKeyOf(e.req))
+	} else if complete && d.cursor != "" {
+		e.backend.noReasoning.Add(modelKeyOf(e.req), struct{}{})
+	}
+}
+
+// readOnChange reads the transcript each time a tool call starts or ends, until ctx ends.
+func (d *detailReader) readOnChange(ctx context.Context) {
 	for {
 		select {
-		case <-d.tools.news:
+		case <-d.tools.changed:
 		case <-ctx.Done():
 			return
 		}
-		for try, overdue := 0, true; overdue && try <= maxRereads; try++ {
+		for try, complete := 0, false; !complete && try <= maxRereads; try++ {
 			start := time.Now()
-			overdue = !d.catchUp(ctx)
-			if !wait.For(ctx, max(minRest, restFactor*time.Since(start))) {
+			complete = d.readNew(ctx)
+			if !wait.For(ctx, max(minReadPause, readPauseFactor*time.Since(start))) {
 				return
 			}
 		}
@@ -73,73 +105,52 @@ func (d *detail) keepUp(ctx context.Context) {
 }
 
 // close ends the background reading. It may be called twice.
-func (d *detail) close() {
+func (d *detailReader) close() {
 	d.cancel()
 	d.reading.Wait()
 }
 
-// finish reads once more, unless there can be nothing to find. sawAll says that no event was missed.
-func (d *detail) finish(ctx context.Context, sawAll bool) {
-	d.close()
-	usedTools := d.tools.total() > 0
-	// On chat completions only the transcript tells that a command was held back.
-	wanted := d.req.Detail && (usedTools || !sawAll || !d.plain) || d.run == "" && usedTools
-	if !wanted || !d.caps.sessions {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
-	defer cancel()
-	complete := d.catchUp(ctx)
-	d.tools.reportUnseen()
-	if d.reasoned {
-		d.Backend.plain.Remove(d.voice())
-	} else if complete && d.cursor != "" {
-		d.Backend.plain.Add(d.voice(), struct{}{})
-	}
-}
-
-// catchUp reads the turn's new rows, and reports whether it found all that were due.
-func (d *detail) catchUp(ctx context.Context) bool {
-	horizon := d.tools.total()
-	now, err := d.read(ctx, d.session, d.isStart)
+// readNew reads the turn's new rows, and reports whether it found a row for every tool event so far.
+func (d *detailReader) readNew(ctx context.Context) bool {
+	callsBefore := d.tools.total()
+	latest, err := d.client.transcript(ctx, d.session, d.isLastRead)
 	if err != nil {
-		d.log.Debug("could not read tool details", "session", d.session, "err", err)
+		d.client.log.Debug("could not read tool details", "session", d.session, "err", err)
 		return false
 	}
-	rows := d.unread(now.rows)
+	rows := d.unread(latest.rows)
 	for _, r := range rows {
-		d.cursor = r.id
-		for _, c := range r.calls {
-			d.known[c.id] = true
+		d.cursor = r.ID
+		for _, c := range r.Calls {
+			d.seenCalls[c.ID] = true
 		}
-		if r.role == "tool" && gjson.Get(r.content, "status").Str == "pending_approval" {
+		if r.Role == roleTool && decodeToolResult(r.text()).needsApproval() {
 			d.obs.Emit(runtime.Notice("Hermes did not run a command that needs approval, because this server has no way to ask for one."))
 		}
 	}
-	d.reasoned = d.reasoned || hasReasoning(rows)
-	return !d.req.Detail || !d.tools.absorb(rows, horizon)
-}
-
-// isStart recognises the row after which reading goes on.
-func (d *detail) isStart(r row) bool {
-	if d.cursor != "" {
-		return r.id == d.cursor
+	d.sawReasoning = d.sawReasoning || hasReasoning(rows)
+	if !d.wanted {
+		return true
 	}
-	return d.isInput(r)
+	missing := d.tools.addRows(rows, callsBefore)
+	return !missing
 }
 
-func (d *detail) isInput(r row) bool {
-	input := strings.TrimSpace(d.req.Input.Text)
-	return r.role == "user" && strings.Contains(r.content, input[:min(len(input), anchorBytes)])
+// isLastRead recognises the row after which reading goes on. At first that is the user's input.
+func (d *detailReader) isLastRead(r row) bool {
+	if d.cursor != "" {
+		return r.ID == d.cursor
+	}
+	return r.Role == roleUser && strings.Contains(r.text(), d.inputPrefix)
 }
 
-// unread returns the rows of this turn that have not been taken.
-func (d *detail) unread(rows []row) []row {
-	start := lastIndex(rows, d.isStart)
+// unread returns the rows of this turn that have not been read before.
+func (d *detailReader) unread(rows []row) []row {
+	start := lastIndex(rows, d.isLastRead)
 	if start < 0 {
 		// Compression has rewritten the rows, under new ids.
 		start = lastIndex(rows, func(r row) bool {
-			return r.role == "user" || slices.ContainsFunc(r.calls, func(c invocation) bool { return d.known[c.id] })
+			return r.Role == roleUser || slices.ContainsFunc(r.Calls, func(c llmapi.FunctionCall) bool { return d.seenCalls[c.ID] })
 		})
 	}
 	return rows[start+1:]

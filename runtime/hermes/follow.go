@@ -12,172 +12,170 @@ import (
 
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/wait"
 )
 
-// streamLag is how long a working stream may take to tell what the status already shows.
+// streamLag is how long a working stream may take to report what the status already shows.
 const streamLag = 250 * time.Millisecond
 
-// follow stays with t.run to its end: on its stream if streaming is set and for as long as that
-// can be had, and otherwise by its status.
-func (t *turn) follow(ctx context.Context, streaming bool) (runtime.Result, error) {
-	t.life.beat()
-	t.approvals = newApprovals(ctx, t)
-	details := t.startDetail(ctx)
-	defer details.close()
-	end, err := t.untilEnd(ctx, streaming)
-	t.approvals.close()
-	if err != nil {
-		return runtime.Result{}, err
-	}
-	res, err := t.conclude(ctx, end)
-	if end.state == completed || t.tools.total() > 0 {
-		details.finish(ctx, end.fields.Get("event").Exists())
-	}
-	return res, err
+// follower reads one run's events, or polls its status, and passes on what happens.
+// Only checkStream may be called from another goroutine.
+type follower struct {
+	client    *client
+	run       runtime.RunID
+	obs       runtime.Observer
+	liveness  *liveness
+	text      *textStream
+	tools     *toolLog
+	approvals *approvals
+
+	seq    int64       // of the last event, or noSeq
+	header eventHeader // reused, to save an allocation for each delta
 }
 
-func (t *turn) untilEnd(ctx context.Context, streaming bool) (status, error) {
-	pace, shown := pacing(min(t.quiet, maxPause)), time.Now()
+func (e *execution) newFollower(ctx context.Context) *follower {
+	return &follower{
+		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq,
+		approvals: &approvals{
+			ctx: ctx, client: e.client, obs: e.obs, run: e.run, session: e.session, hasTranscript: e.caps.sessions,
+			tools: e.tools, seen: map[string]bool{},
+		},
+	}
+}
+
+// untilEnd returns the run's final status. If streaming is set it reads the event stream for as long
+// as that can be had. Otherwise, and afterwards, it polls.
+func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, error) {
+	longestPause := min(f.liveness.interval, maxPause)
+	nextPause, lastKeepalive := pollPauses(longestPause), time.Now()
 	for {
 		if streaming {
-			before := t.seq
-			end, err := t.stream(ctx)
-			if err == nil || ctx.Err() != nil || errors.Is(err, errSilent) {
+			before := f.seq
+			end, err := f.stream(ctx)
+			if err == nil || ctx.Err() != nil || errors.Is(err, errUnresponsive) {
 				return end, err
 			}
-			t.log.Debug("lost the event stream", "run", t.run, "seq", t.seq, "err", err)
-			if t.seq > before && !errors.Is(err, errFrozen) {
-				pace.Reset()
+			f.client.log.Debug("lost the event stream", "run", f.run, "seq", f.seq, "err", err)
+			stalled := errors.Is(err, errStreamStalled)
+			if f.seq > before && !stalled {
+				nextPause = pollPauses(longestPause)
 				continue
 			}
-			// An old server's stream can be opened once, so it is tried again only if it never was.
-			streaming = notTaken(err) > 0 || t.seq >= 0 && provider.Status(err) != http.StatusNotFound && !errors.Is(err, errFrozen)
+			// An old server's stream can be opened only once, so it is tried again only if it never opened.
+			neverOpened := rejectedTimeout(err) > 0
+			resumable := f.seq >= 0 && llmapi.Status(err) != http.StatusNotFound && !stalled
+			streaming = neverOpened || resumable
 			if !streaming {
-				t.approvals.streamLost()
+				f.approvals.streamLost()
 			}
 		}
-		var now status
-		err := t.probe(ctx, func(ctx context.Context) (err error) {
-			now, err = t.status(ctx, t.run)
+		var status runStatus
+		err := f.liveness.probe(ctx, func(ctx context.Context) (err error) {
+			status, err = f.client.status(ctx, f.run)
 			return err
 		})
-		if now.over() || fatal(err) || errors.Is(err, errSilent) {
-			return now, err
+		if status.finished() || llmapi.Status(err) == http.StatusUnauthorized || errors.Is(err, errUnresponsive) {
+			return status, err
 		}
 		if err == nil && !streaming {
-			t.approvals.reconcile(now)
+			f.approvals.reconcile(status)
 		}
-		if err == nil && time.Since(shown) >= t.quiet {
-			shown = time.Now()
-			t.obs.Emit(runtime.Alive{})
+		if err == nil && time.Since(lastKeepalive) >= f.liveness.interval {
+			lastKeepalive = time.Now()
+			f.obs.Emit(runtime.Alive{})
 		}
-		if !wait.For(ctx, pace.NextBackOff()) {
-			return status{}, context.Cause(ctx)
+		if !wait.For(ctx, nextPause()) {
+			return runStatus{}, context.Cause(ctx)
 		}
 	}
 }
 
-// stream handles events until the terminal one, which it returns.
-func (t *turn) stream(ctx context.Context) (status, error) {
-	ctx, stop := t.watch(ctx, t.checkStream)
+// stream handles events until the run's last one, which it returns.
+func (f *follower) stream(ctx context.Context) (runStatus, error) {
+	ctx, stop := f.liveness.watch(ctx, f.checkStream)
 	defer stop()
 	headers := []option.RequestOption{option.WithHeader("Accept", "text/event-stream")}
-	if t.seq >= 0 {
-		headers = append(headers, option.WithHeader("Last-Event-ID", strconv.FormatInt(t.seq, 10)))
+	if f.seq >= 0 {
+		headers = append(headers, option.WithHeader("Last-Event-ID", strconv.FormatInt(f.seq, 10)))
 	}
 	var res *http.Response
-	if err := t.client.Get(ctx, runPath(t.run)+"/events", nil, &res, headers...); err != nil {
-		return status{}, cmp.Or(context.Cause(ctx), err)
+	if err := f.client.api.Get(ctx, runPath(f.run)+"/events", nil, &res, headers...); err != nil {
+		return runStatus{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer res.Body.Close()
 	events := ssestream.NewDecoder(res)
 	for events.Next() && ctx.Err() == nil {
-		if end := t.handle(gjson.ParseBytes(events.Event().Data)); end.over() {
-			provider.Drain(res.Body, stop)
-			return end, nil
+		end := f.handle(string(events.Event().Data))
+		if end != nil {
+			llmapi.Drain(res.Body, stop)
+			return *end, nil
 		}
 	}
-	return status{}, cmp.Or(context.Cause(ctx), events.Err(), io.ErrUnexpectedEOF)
+	return runStatus{}, cmp.Or(context.Cause(ctx), events.Err(), io.ErrUnexpectedEOF)
 }
 
-// checkStream compares a quiet stream with the run's status.
-func (t *turn) checkStream(ctx context.Context) error {
-	asked, heard := time.Now(), t.approvals.heard()
-	now, err := t.status(ctx, t.run)
-	if err != nil || !now.over() && !t.approvals.missed(now) {
+// checkStream returns errStreamStalled if the status shows an end or a request that the stream has not brought.
+func (f *follower) checkStream(ctx context.Context) error {
+	start, received := time.Now(), f.approvals.received()
+	status, err := f.client.status(ctx, f.run)
+	if err != nil || !status.finished() && !f.approvals.missed(status) {
 		return err
 	}
-	if wait.For(ctx, streamLag) && t.life.silence() >= time.Since(asked) && t.approvals.heard() == heard {
-		return errFrozen
+	if !wait.For(ctx, streamLag) {
+		return nil
+	}
+	if f.liveness.silence() >= time.Since(start) && f.approvals.received() == received {
+		return errStreamStalled
 	}
 	return nil
 }
 
-// handle acts on one event. For a terminal one it returns a status that is over.
-func (t *turn) handle(event gjson.Result) (end status) {
-	var name, delta string
-	seq := int64(-1)
-	for field, value := range event.ForEach {
-		switch field.Str {
-		case "event":
-			name = value.Str
-		case "delta":
-			delta = value.Str
-		case "seq":
-			seq = value.Int()
+// handle acts on one event. If it is the run's last, it returns the final status, and otherwise nil.
+// Only events that the user can see count as a sign of life, so that others do not delay a keepalive.
+func (f *follower) handle(event string) *runStatus {
+	f.header = eventHeader{Seq: noSeq}
+	llmapi.Decode(event, &f.header)
+	name, seq := f.header.Name, f.header.Seq
+	if seq >= 0 && name != eventReplayTruncated {
+		if seq <= f.seq {
+			return nil
 		}
-	}
-	if seq >= 0 && name != "replay.truncated" {
-		if seq <= t.seq {
-			return end
-		}
-		t.seq = seq
+		f.seq = seq
 	}
 	switch name {
-	case "message.delta":
-		if t.speech.say(delta); t.speech.holed {
-			return end
+	case eventDelta:
+		f.text.write(f.header.Delta)
+		if !f.text.gapped {
+			f.liveness.markAlive()
 		}
-	case "tool.started":
-		t.speech.pause()
-		t.tools.started(readToolEvent(event))
-	case "tool.completed":
-		if t.tools.completed(readToolEvent(event)) == 0 {
-			t.approvals.expire()
+	case eventToolStarted:
+		f.text.endMessage()
+		f.tools.started(decode[toolEvent](event))
+		f.liveness.markAlive()
+	case eventToolCompleted:
+		stillOpen := f.tools.completed(decode[toolEvent](event))
+		if stillOpen == 0 {
+			f.approvals.expireAll()
 		}
-	default:
-		// These show the user nothing, so they do not put off the next keepalive.
-		return t.handleQuiet(name, event)
+		f.liveness.markAlive()
+	case eventInterim:
+		if interim := decode[interimEvent](event); !interim.AlreadyStreamed {
+			f.text.write(interim.Text)
+		}
+		f.text.endMessage()
+	case eventReplayTruncated:
+		f.text.gapped = true
+	case eventApprovalRequest, eventClarifyRequest:
+		f.approvals.add(decode[inputRequest](event))
+	case eventApprovalResponded, eventApprovalSettled:
+		f.approvals.resolved(decode[resolution](event))
+	case eventRunCompleted, eventRunFailed, eventRunCancelled, eventRunInterrupted:
+		end := decode[runStatus](event)
+		end.State = runState(strings.TrimPrefix(name, "run."))
+		return &end
 	}
-	t.life.beat()
-	return end
-}
-
-func (t *turn) handleQuiet(name string, event gjson.Result) status {
-	switch name {
-	case "message.interim":
-		if !event.Get("already_streamed").Bool() {
-			t.speech.say(event.Get("text").Str)
-		}
-		t.speech.pause()
-	case "replay.truncated":
-		t.speech.holed = true
-	case approvalRequest, "clarify.request":
-		t.approvals.request(readControl(event))
-	case "approval.responded", "approval.settled":
-		t.approvals.settled(readControl(event).id, int(event.Get("resolved").Int()))
-	case "run.completed", "run.failed", "run.cancelled", "run.interrupted":
-		return status{state(strings.TrimPrefix(name, "run.")), event}
-	}
-	return status{}
-}
-
-func readToolEvent(event gjson.Result) toolEvent {
-	return toolEvent{tool: event.Get("tool").Str, preview: event.Get("preview").Str, id: event.Get("tool_call_id").Str,
-		at: event.Get("timestamp").Num, failed: event.Get("error").Bool()}
+	return nil
 }

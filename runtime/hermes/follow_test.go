@@ -16,93 +16,94 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
 func TestTextSurvivesACutAtAnyEvent(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		first := hermestest.Shell("echo hi")
 		first.Text = []string{"Let me ", "look."}
-		r := newRig(t, hermestest.Options{Generation: g, Script: rounds(first, say("It ", "is ", "fine."))})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(first, say("It ", "is ", "fine."))})
 		for n := 1; n <= 10; n++ {
-			r.CutAfter(n)
-			w := &watcher{}
+			r.server.CutAfter(n)
+			w := &recorder{}
 			r.begin(request("look"), w)().wantAnswer(t, "It is fine.")
 			want := "Let me look.\n\nIt is fine."
 			if n == 1 && g == hermestest.Classic {
 				want = "Let me \n\nIt is fine."
 			}
-			equal(t, fmt.Sprint("text when cut after ", n), w.text(), want)
+			check.Equal(t, fmt.Sprint("text when cut after ", n), w.text(), want)
 		}
-		equal(t, "runs", len(r.Runs()), 10)
+		check.Equal(t, "runs", len(r.server.Runs()), 10)
 	})
 }
 
-func TestGapInAReplayLeavesNoHoleInTheText(t *testing.T) {
+func TestGapInAReplayLosesNoText(t *testing.T) {
 	t.Parallel()
 	var deltas []string
 	for i := range 3000 {
 		deltas = append(deltas, fmt.Sprint(i, ","))
 	}
-	r := newRig(t, hermestest.Options{Generation: hermestest.Modern, Script: rounds(say(deltas...))})
-	r.CutAfter(600)
-	r.SetFault(func(req *http.Request) fault {
+	r := newFixture(t, hermestest.Options{Generation: hermestest.Modern, Script: rounds(say(deltas...))})
+	r.server.CutAfter(600)
+	r.server.SetFault(func(req *http.Request) fault {
 		if req.Header.Get("Last-Event-ID") != "" {
-			eventually(t, "the run to end", func() bool { return r.Runs()[0].Status == "completed" })
+			check.Eventually(t, "the run to end", func() bool { return r.server.Runs()[0].Status == "completed" })
 		}
 		return fault{}
 	})
-	w := &watcher{}
+	w := &recorder{}
 	r.begin(request("count"), w)().wantAnswer(t, strings.Join(deltas, ""))
-	equal(t, "the text is the answer", w.text() == strings.Join(deltas, ""), true)
+	check.Equal(t, "the text is the answer", w.text() == strings.Join(deltas, ""), true)
 }
 
 func TestStreamThatNeverOpenedIsTriedAgain(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: shellThenDone("rm -rf ./x")})
-	r.spoil("/events", 2, fault{Status: http.StatusServiceUnavailable})
-	r.begin(request("clean"), &watcher{decide: yes})().wantAnswer(t, "done")
-	equal(t, "commands run", len(r.Executed()), 1)
+	r := newFixture(t, hermestest.Options{Script: shellThenDone("rm -rf ./x")})
+	r.injectFault("/events", 2, fault{Status: http.StatusServiceUnavailable})
+	r.begin(request("clean"), &recorder{decide: yes})().wantAnswer(t, "done")
+	check.Equal(t, "commands run", len(r.server.Executed()), 1)
 }
 
-func TestQuietWorkLivesAndSilentHermesDoesNot(t *testing.T) {
-	each(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
-		r.b.quiet, r.b.patience = 20*time.Millisecond, time.Second
-		w := &watcher{}
+func TestQuietRunIsKeptAliveUntilHermesStopsAnswering(t *testing.T) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
+		r.b.checkInterval, r.b.client.timeout = 20*time.Millisecond, time.Second
+		w := &recorder{}
 		wait := r.begin(request("work"), w)
-		eventually(t, "keepalives for longer than the patience", func() bool { return len(seen[runtime.Alive](w)) > 60 })
-		r.spoil("", -1, fault{Hang: true})
+		check.Eventually(t, "keepalives for longer than the timeout", func() bool { return len(seen[runtime.Alive](w)) > 60 })
+		r.injectFault("", -1, fault{Hang: true})
 		before := len(seen[runtime.Alive](w))
 		o := wait()
 		o.wantNotice(t, "stopped answering")
-		equal(t, "lingering", o.Lingering, true)
-		equal(t, "keepalives ended", len(seen[runtime.Alive](w)) <= before+1, true)
+		check.Equal(t, "lingering", o.Lingering, true)
+		check.Equal(t, "keepalives ended", len(seen[runtime.Alive](w)) <= before+1, true)
 	})
 }
 
 func TestEndBehindAFrozenStreamIsNoticed(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		release := make(chan struct{})
-		r := newRig(t, hermestest.Options{Generation: g, Script: rounds(hermestest.Shell("echo"), modelReply{Text: []string{"done"}, Wait: release})})
-		r.b.quiet = 20 * time.Millisecond
-		w := &watcher{}
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(hermestest.Shell("echo"), modelReply{Text: []string{"done"}, Wait: release})})
+		r.b.checkInterval = 20 * time.Millisecond
+		w := &recorder{}
 		wait := r.begin(request("work"), w)
-		eventually(t, "the stream", func() bool { return len(w.calls()) > 0 })
-		r.FreezeStreams()
+		check.Eventually(t, "the stream", func() bool { return len(w.calls()) > 0 })
+		r.server.FreezeStreams()
 		close(release)
 		wait().wantAnswer(t, "done")
-		equal(t, "text", w.text(), "done")
+		check.Equal(t, "text", w.text(), "done")
 	})
 }
 
 func TestResumeWaitsOutAShortOutageAndReportsDetail(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: shellThenDone("echo hi")})
-		req, w := request("work"), &watcher{}
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone("echo hi")})
+		req, w := request("work"), &recorder{}
 		r.begin(req, w)().wantAnswer(t, "done")
-		req.Resume, req.Detail, w = w.run, true, &watcher{}
-		r.spoil("", 5, fault{DropBefore: true})
+		req.Resume, req.Detail, w = w.run, true, &recorder{}
+		r.injectFault("", 5, fault{DropBefore: true})
 		r.begin(req, w)().wantAnswer(t, "done")
 		if calls := w.calls(); len(calls) != 1 || calls[0].Output != "hi" || calls[0].Status != runtime.Done {
 			t.Errorf("calls: %+v", calls)
@@ -112,74 +113,74 @@ func TestResumeWaitsOutAShortOutageAndReportsDetail(t *testing.T) {
 
 func TestSlowStopDoesNotHoldUpACancel(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: shellThenDone("sleep 600")})
-	r.SetStopDelay(3 * cancelGrace)
+	r := newFixture(t, hermestest.Options{Script: shellThenDone("sleep 600")})
+	r.server.SetStopDelay(3 * cancelTimeout)
 	ctx, cancel := context.WithCancel(t.Context())
-	w := &watcher{}
+	w := &recorder{}
 	wait := begin(ctx, r.b, request("work"), w)
-	eventually(t, "the tool", func() bool { return len(w.calls()) > 0 })
+	check.Eventually(t, "the tool", func() bool { return len(w.calls()) > 0 })
 	cancel()
-	equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
-	equal(t, "status", r.Runs()[0].Status, "stopping")
-	equal(t, "waiting for the end", r.b.Stop(t.Context(), w.run), nil)
-	equal(t, "status", r.Runs()[0].Status, "cancelled")
+	check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
+	check.Equal(t, "status", r.server.Runs()[0].Status, "stopping")
+	check.NoError(t, r.b.Stop(t.Context(), w.run))
+	check.Equal(t, "status", r.server.Runs()[0].Status, "cancelled")
 }
 
 func TestStopFromElsewhereCancelsTheTurn(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
-		wait := r.begin(request("work"), &watcher{})
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
+		wait := r.begin(request("work"), &recorder{})
 		r.awaitModel()
-		equal(t, "stop", r.another().Stop(t.Context(), runtime.RunID(r.Runs()[0].ID)), nil)
-		equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled}})
+		check.NoError(t, r.newBackend().Stop(t.Context(), runtime.RunID(r.server.Runs()[0].ID)))
+		check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled}})
 	})
 }
 
 func TestStopUnblocksASessionAfterARestart(t *testing.T) {
 	t.Parallel()
 	var turns atomic.Int32
-	r := newRig(t, hermestest.Options{Generation: hermestest.Durable, Script: func(prompt) modelReply {
+	r := newFixture(t, hermestest.Options{Generation: hermestest.Durable, Script: func(prompt) modelReply {
 		if turns.Add(1) == 1 {
 			return modelReply{Wait: make(chan struct{})}
 		}
 		return say("back")
 	}})
 	ctx, detach := context.WithCancelCause(t.Context())
-	w := &watcher{}
+	w := &recorder{}
 	wait := begin(ctx, r.b, request("work"), w)
-	eventually(t, "the run", func() bool { return turns.Load() > 0 && w.runID() != "" })
+	check.Eventually(t, "the run", func() bool { return turns.Load() > 0 && w.runID() != "" })
 	detach(runtime.ErrDetached)
 	wait()
-	r.Restart()
-	wait = r.begin(request("next"), &watcher{})
-	eventually(t, "the next run to queue", func() bool { runs := r.Runs(); return len(runs) == 2 && runs[1].Status == "queued" })
-	equal(t, "stop", r.b.Stop(t.Context(), w.run), nil)
+	r.server.Restart()
+	wait = r.begin(request("next"), &recorder{})
+	check.Eventually(t, "the next run to queue", func() bool { runs := r.server.Runs(); return len(runs) == 2 && runs[1].Status == "queued" })
+	check.NoError(t, r.b.Stop(t.Context(), w.run))
 	wait().wantAnswer(t, "back")
 }
 
 func TestSteerLandsOnceOrComesBack(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		tool, answer := make(chan struct{}), make(chan struct{})
 		first := hermestest.Shell("echo")
 		first.Wait = tool
-		r := newRig(t, hermestest.Options{Generation: g, Script: rounds(first, modelReply{Text: []string{"done"}, Wait: answer})})
-		wait := r.begin(request("work"), &watcher{})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(first, modelReply{Text: []string{"done"}, Wait: answer})})
+		wait := r.begin(request("work"), &recorder{})
 		r.awaitModel()
-		run := runtime.RunID(r.Runs()[0].ID)
+		run := runtime.RunID(r.server.Runs()[0].ID)
 		refused := func(text string) bool { return errors.Is(r.b.Steer(t.Context(), run, text), runtime.ErrCannotSteer) }
-		equal(t, "refused in time", refused("in time"), g == hermestest.Classic)
-		equal(t, "refused too long", refused(strings.Repeat("x", maxText+1)), true)
+		check.Equal(t, "refused in time", refused("in time"), g == hermestest.Classic)
+		check.Equal(t, "refused too long", refused(strings.Repeat("x", maxText+1)), true)
 		close(tool)
-		eventually(t, "the second round", func() bool { return len(r.Prompts()) == 2 })
-		r.spoil("/steer", 1, fault{DropAfter: true})
-		equal(t, "refused unconfirmed", refused("late"), g == hermestest.Classic)
+		check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 })
+		r.injectFault("/steer", 1, fault{DropAfter: true})
+		check.Equal(t, "refused unconfirmed", refused("late"), g == hermestest.Classic)
 		close(answer)
 		o := wait()
 		o.wantAnswer(t, "done")
-		equal(t, "refused after the end", refused("over"), true)
+		check.Equal(t, "refused after the end", refused("over"), true)
 		if g != hermestest.Classic {
-			equal(t, "read", fmt.Sprint(r.Prompts()[1].Steers), "[in time]")
-			equal(t, "unsent", o.Unsent, "late")
+			check.Equal(t, "read", fmt.Sprint(r.server.Prompts()[1].Steers), "[in time]")
+			check.Equal(t, "unsent", o.Unsent, "late")
 		}
 	})
 }
@@ -187,42 +188,42 @@ func TestSteerLandsOnceOrComesBack(t *testing.T) {
 func TestQuestionDoesNotHangARun(t *testing.T) {
 	t.Parallel()
 	for _, cutAfter := range []int{0, 1} {
-		r := newRig(t, hermestest.Options{Generation: hermestest.Durable, Script: rounds(
+		r := newFixture(t, hermestest.Options{Generation: hermestest.Durable, Script: rounds(
 			modelReply{Calls: []hermestest.Call{{Name: "clarify", Args: map[string]any{"question": "Which?"}}}}, say("Which?"))})
-		r.spoil("/events", cutAfter, fault{Status: http.StatusNotFound})
+		r.injectFault("/events", cutAfter, fault{Status: http.StatusNotFound})
 		r.ask("do it").wantAnswer(t, "Which?")
-		equal(t, "the model is told", gjson.Get(r.Prompts()[1].ToolResults[0], "user_response").Str, noAnswer)
+		check.Equal(t, "the model is told", gjson.Get(r.server.Prompts()[1].ToolResults[0], "user_response").Str, noAnswer)
 	}
 }
 
-// play gives a turn events that no fake sends.
-func play(t *testing.T, events ...string) (outcome, *watcher) {
-	w := &watcher{}
-	turn := &turn{obs: w, speech: speech{obs: w}, tools: newToolLog(w), seq: -1}
-	turn.approvals = newApprovals(t.Context(), turn)
-	var end status
+// replay gives a follower the events, of which the last must end the run.
+func replay(t *testing.T, events ...string) (outcome, *recorder) {
+	w, b := &recorder{}, New(Options{})
+	e := b.newExecution(t.Context(), runtime.Request{}, w)
+	f := e.newFollower(t.Context())
+	var end *runStatus
 	for _, event := range events {
-		end = turn.handle(gjson.Parse(event))
+		end = f.handle(event)
 	}
-	res, err := turn.conclude(t.Context(), end)
-	return outcome{res, New(Options{}).endpoint.Explain(err)}, w
+	res, err := e.result(t.Context(), *end)
+	return outcome{res, b.endpoint.Explain(err)}, w
 }
 
 func TestEndsThatOnlyNewerServersHave(t *testing.T) {
 	t.Parallel()
-	o, w := play(t, `not JSON`, `{"event":"subagent.start"}`, `{"event":"message.interim","text":"Hm.","already_streamed":false}`,
+	o, w := replay(t, `not JSON`, `{"event":"subagent.start"}`, `{"event":"message.interim","text":"Hm.","already_streamed":false}`,
 		`{"event":"run.failed","turn_exit_reason":"max_iterations_reached(9/9)","output":"So far."}`)
-	equal(t, "result", o, outcome{Result: runtime.Result{Stop: runtime.RoundLimit, Answer: "So far."}})
-	equal(t, "text", w.text(), "Hm.\n\nSo far.")
-	o, _ = play(t, `{"event":"run.failed"}`)
+	check.Equal(t, "result", o, outcome{Result: runtime.Result{Stop: runtime.RoundLimit, Answer: "So far."}})
+	check.Equal(t, "text", w.text(), "Hm.\n\nSo far.")
+	o, _ = replay(t, `{"event":"run.failed"}`)
 	o.wantNotice(t, "no reason")
-	o, _ = play(t, `{"event":"run.interrupted"}`)
+	o, _ = replay(t, `{"event":"run.interrupted"}`)
 	o.wantInterrupted(t)
 }
 
-func TestAnswerIsSaidExactlyOnce(t *testing.T) {
+func TestAnswerIsEmittedExactlyOnce(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct{ commentary, said, answer, rest string }{
+	for _, c := range []struct{ commentary, streamed, answer, rest string }{
 		{"", "", "All of it", "All of it"},
 		{"", "Hel", "Hello", "lo"},
 		{"", "one ", "one two", "two"},
@@ -234,19 +235,19 @@ func TestAnswerIsSaidExactlyOnce(t *testing.T) {
 		{"Looking.", "", "Looking.", ""},
 		{"Looking.", "", "", ""},
 	} {
-		w := &watcher{}
-		s := speech{obs: w}
-		s.say(c.commentary)
-		s.pause()
-		s.say(c.said)
+		w := &recorder{}
+		s := textStream{obs: w}
+		s.write(c.commentary)
+		s.endMessage()
+		s.write(c.streamed)
 		s.finish(c.answer)
-		equal(t, fmt.Sprintf("%q", c), w.text(), c.commentary+c.said+c.rest)
+		check.Equal(t, fmt.Sprintf("%q", c), w.text(), c.commentary+c.streamed+c.rest)
 	}
 }
 
 // counter is the cheapest observer.
 type counter struct {
-	watcher
+	recorder
 	events int
 }
 
@@ -255,9 +256,9 @@ func (c *counter) Emit(runtime.Event) { c.events++ }
 func BenchmarkDeltaHandling(b *testing.B) {
 	const event = `{"event": "message.delta", "run_id": "run_0123456789abcdef0123456789abcdef", "timestamp": 1798865249.9095, "delta": "word "}`
 	obs, data := &counter{}, []byte(event)
-	t := &turn{obs: obs, speech: speech{obs: obs}, seq: -1}
+	f := New(Options{}).newExecution(b.Context(), runtime.Request{}, obs).newFollower(b.Context())
 	for b.Loop() {
-		t.handle(gjson.ParseBytes(data))
+		f.handle(string(data))
 	}
 	b.ReportMetric(float64(obs.events)/b.Elapsed().Seconds(), "deltas/s")
 }
@@ -266,7 +267,7 @@ func BenchmarkDeltaHandling(b *testing.B) {
 func BenchmarkDeltasOverHTTP(b *testing.B) {
 	for _, g := range []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.ChatOnly} {
 		b.Run(g.String(), func(b *testing.B) {
-			r := newRig(b, hermestest.Options{Generation: g, Unrecorded: true, Script: rounds(say(slices.Repeat([]string{"word "}, 100_000)...))})
+			r := newFixture(b, hermestest.Options{Generation: g, Unrecorded: true, Script: rounds(say(slices.Repeat([]string{"word "}, 100_000)...))})
 			obs := &counter{}
 			for b.Loop() {
 				req := request("talk")
@@ -284,13 +285,13 @@ func BenchmarkDeltasOverHTTP(b *testing.B) {
 func BenchmarkWarmTurn(b *testing.B) {
 	for _, turns := range []int{1, 100, 1000} {
 		b.Run(fmt.Sprint(turns, " earlier turns"), func(b *testing.B) {
-			r := newRig(b, hermestest.Options{Generation: hermestest.Modern, Unrecorded: true})
+			r := newFixture(b, hermestest.Options{Generation: hermestest.Modern, Unrecorded: true})
 			for range turns {
 				r.ask("ping").wantAnswer(b, "pong")
 			}
-			r.RestartAs(hermestest.Classic)
+			r.server.RestartAs(hermestest.Classic)
 			// Hermes saves the turn elsewhere, so that the history stays the same size.
-			r.b = New(Options{URL: r.URL(), Key: r.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+			r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
 				if req.Method == http.MethodPost {
 					body, _ := io.ReadAll(req.Body)
 					req.Body = io.NopCloser(bytes.NewReader(bytes.Replace(body, []byte(`"session"`), []byte(`"scratch"`), 1)))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -27,8 +28,8 @@ var (
 	withIDs  = withRuns[1:]
 )
 
-// watcher is an observer that remembers everything.
-type watcher struct {
+// recorder is an observer that remembers everything.
+type recorder struct {
 	decide                      func(context.Context, runtime.Approval) bool // nil denies
 	failSubmitting, failStarted error
 
@@ -39,35 +40,35 @@ type watcher struct {
 	approvals []runtime.Approval
 }
 
-func (w *watcher) locked(f func()) {
+func (w *recorder) locked(f func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	f()
 }
 
-func (w *watcher) Submitting() error {
+func (w *recorder) Submitting() error {
 	w.locked(func() { w.submitted++ })
 	return w.failSubmitting
 }
 
-func (w *watcher) Started(run runtime.RunID) error {
+func (w *recorder) Started(run runtime.RunID) error {
 	w.locked(func() { w.run = run })
 	return w.failStarted
 }
 
-func (w *watcher) Emit(e runtime.Event) { w.locked(func() { w.events = append(w.events, e) }) }
+func (w *recorder) Emit(e runtime.Event) { w.locked(func() { w.events = append(w.events, e) }) }
 
-func (w *watcher) Approve(ctx context.Context, a runtime.Approval) bool {
+func (w *recorder) Approve(ctx context.Context, a runtime.Approval) bool {
 	w.locked(func() { w.approvals = append(w.approvals, a) })
 	return w.decide != nil && w.decide(ctx, a)
 }
 
-func (w *watcher) runID() (run runtime.RunID) {
+func (w *recorder) runID() (run runtime.RunID) {
 	w.locked(func() { run = w.run })
 	return run
 }
 
-func (w *watcher) asked() (all []runtime.Approval) {
+func (w *recorder) asked() (all []runtime.Approval) {
 	w.locked(func() { all = slices.Clone(w.approvals) })
 	return all
 }
@@ -81,12 +82,12 @@ func only[E runtime.Event](events []runtime.Event) (found []E) {
 	return found
 }
 
-func seen[E runtime.Event](w *watcher) (found []E) {
+func seen[E runtime.Event](w *recorder) (found []E) {
 	w.locked(func() { found = only[E](w.events) })
 	return found
 }
 
-func (w *watcher) text() string {
+func (w *recorder) text() string {
 	var all strings.Builder
 	for _, text := range seen[runtime.Text](w) {
 		all.WriteString(string(text))
@@ -94,8 +95,8 @@ func (w *watcher) text() string {
 	return all.String()
 }
 
-// calls returns the last word on each call, in the order in which they began.
-func (w *watcher) calls() (calls []runtime.ToolCall) {
+// calls returns the latest state of each call, in the order in which they began.
+func (w *recorder) calls() (calls []runtime.ToolCall) {
 	at := map[string]int{}
 	for _, c := range seen[runtime.ToolCall](w) {
 		if i, known := at[c.ID]; known {
@@ -109,7 +110,7 @@ func (w *watcher) calls() (calls []runtime.ToolCall) {
 
 func yes(context.Context, runtime.Approval) bool { return true }
 
-// lateYes agrees only once the request is void, and passes on why it is.
+// lateYes agrees only once the request is withdrawn, and passes on the reason.
 func lateYes(causes chan<- error) func(context.Context, runtime.Approval) bool {
 	return func(ctx context.Context, a runtime.Approval) bool {
 		if a.Refusal == "" {
@@ -126,7 +127,7 @@ type outcome struct {
 }
 
 // begin runs a turn in the background. The function that it returns waits for it.
-func begin(ctx context.Context, b *Backend, req runtime.Request, w *watcher) func() outcome {
+func begin(ctx context.Context, b *Backend, req runtime.Request, w *recorder) func() outcome {
 	done := make(chan outcome, 1)
 	go func() {
 		ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("the test hung"))
@@ -158,22 +159,6 @@ func (o outcome) wantInterrupted(t testing.TB) {
 	}
 }
 
-func equal[T comparable](t testing.TB, what string, got, want T) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
-func eventually(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(2 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for " + what)
-		}
-	}
-}
-
 // rounds gives each round of a turn its reply, and every later one the last.
 func rounds(replies ...modelReply) hermestest.Script {
 	return func(p prompt) modelReply { return replies[min(p.Round, len(replies)-1)] }
@@ -187,36 +172,36 @@ func request(text string) runtime.Request {
 	return runtime.Request{Session: "session", Key: rand.Text(), Input: runtime.Input{Text: text}}
 }
 
-// rig is a backend on a fake Hermes of its own.
-type rig struct {
-	*hermestest.Server
-	t testing.TB
-	b *Backend
+// fixture is a backend on a fake Hermes of its own.
+type fixture struct {
+	server *hermestest.Server
+	t      testing.TB
+	b      *Backend
 }
 
-func newRig(t testing.TB, opts hermestest.Options) rig {
+func newFixture(t testing.TB, opts hermestest.Options) fixture {
 	server := hermestest.Start(opts)
 	t.Cleanup(server.Close)
-	r := rig{Server: server, t: t}
-	r.b = r.another()
+	r := fixture{server: server, t: t}
+	r.b = r.newBackend()
 	return r
 }
 
-// another is the backend of another process.
-func (r rig) another() *Backend {
-	return New(Options{URL: r.URL(), Key: r.Key(), HTTP: &http.Client{Transport: &http.Transport{}}})
+// newBackend returns a backend on the same server, such as another process would have.
+func (r fixture) newBackend() *Backend {
+	return New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: &http.Transport{}}})
 }
 
-func (r rig) begin(req runtime.Request, w *watcher) func() outcome {
+func (r fixture) begin(req runtime.Request, w *recorder) func() outcome {
 	return begin(r.t.Context(), r.b, req, w)
 }
 
-func (r rig) ask(text string) outcome { return r.begin(request(text), &watcher{})() }
+func (r fixture) ask(text string) outcome { return r.begin(request(text), &recorder{})() }
 
-// spoil gives the first n requests whose path ends in suffix a fault, or all of them if n is negative.
-func (r rig) spoil(suffix string, n int, f fault) {
+// injectFault gives the first n requests whose path ends in suffix a fault, or all of them if n is negative.
+func (r fixture) injectFault(suffix string, n int, f fault) {
 	var mu sync.Mutex
-	r.SetFault(func(req *http.Request) fault {
+	r.server.SetFault(func(req *http.Request) fault {
 		mu.Lock()
 		defer mu.Unlock()
 		if n == 0 || !strings.HasSuffix(req.URL.Path, suffix) {
@@ -227,16 +212,16 @@ func (r rig) spoil(suffix string, n int, f fault) {
 	})
 }
 
-func (r rig) requestsTo(suffix string) []hermestest.Request {
-	return slices.DeleteFunc(r.Requests(), func(req hermestest.Request) bool { return !strings.HasSuffix(req.Path, suffix) })
+func (r fixture) requestsTo(suffix string) []hermestest.Request {
+	return slices.DeleteFunc(r.server.Requests(), func(req hermestest.Request) bool { return !strings.HasSuffix(req.Path, suffix) })
 }
 
-func (r rig) awaitModel() {
+func (r fixture) awaitModel() {
 	r.t.Helper()
-	eventually(r.t, "the model to be asked", func() bool { return len(r.Prompts()) > 0 })
+	check.Eventually(r.t, "the model to be asked", func() bool { return len(r.server.Prompts()) > 0 })
 }
 
-func each(t *testing.T, generations []hermestest.Generation, test func(*testing.T, hermestest.Generation)) {
+func forGenerations(t *testing.T, generations []hermestest.Generation, test func(*testing.T, hermestest.Generation)) {
 	t.Parallel()
 	for _, g := range generations {
 		t.Run(g.String(), func(t *testing.T) {

@@ -11,53 +11,65 @@ import (
 )
 
 var (
-	// errFrozen means that a run has moved on without its stream saying so.
-	errFrozen = errors.New("the event stream is frozen")
-	errSilent = errors.New("no sign of life")
+	// errStreamStalled means that a run has moved on without its stream saying so.
+	errStreamStalled = errors.New("the event stream has stalled")
+	// errUnresponsive means that Hermes has given no sign of life for the whole timeout.
+	errUnresponsive = errors.New("no sign of life")
 
-	epoch = time.Now()
+	// clockOrigin lets a reading of the monotonic clock be kept in an atomic integer.
+	clockOrigin = time.Now()
 )
 
-// pulse is when Hermes last gave a sign of life. It is safe for concurrent use.
-type pulse struct{ last atomic.Int64 }
+// liveness tells a run that is working quietly from a Hermes that has stopped answering.
+// It is safe for concurrent use.
+type liveness struct {
+	obs      runtime.Observer
+	interval time.Duration // the silence after which Hermes is checked
+	timeout  time.Duration // the silence after which it is given up
+	last     atomic.Int64  // the last sign of life, as the time since clockOrigin
+}
 
-func (p *pulse) beat() { p.last.Store(int64(time.Since(epoch))) }
+func (l *liveness) markAlive() { l.last.Store(int64(time.Since(clockOrigin))) }
 
-func (p *pulse) silence() time.Duration { return time.Since(epoch) - time.Duration(p.last.Load()) }
+// silence is the time since the last sign of life.
+func (l *liveness) silence() time.Duration {
+	return time.Since(clockOrigin) - time.Duration(l.last.Load())
+}
 
-// probe makes one check on Hermes. It has a part of the turn's patience, so that one dead
-// connection cannot use all of it. The error wraps errSilent once none is left.
-func (t *turn) probe(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, min(t.patience/3, max(t.patience-t.life.silence(), maxPause)))
+// probe checks on Hermes once. The check gets only a part of the timeout, so that one dead
+// connection cannot use all of it. The error wraps errUnresponsive once the timeout has passed.
+func (l *liveness) probe(ctx context.Context, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, min(l.timeout/3, max(l.timeout-l.silence(), maxPause)))
 	defer cancel()
 	err := check(ctx)
 	switch {
-	case err == nil || errors.Is(err, errFrozen):
-		t.life.beat()
-	case t.life.silence() >= t.patience:
-		return runtime.Failf(errors.Join(errSilent, err), "Hermes stopped answering in the middle of the work, which may still be going on there.")
+	case err == nil || errors.Is(err, errStreamStalled):
+		l.markAlive()
+	case l.silence() >= l.timeout:
+		return runtime.Failf(errors.Join(errUnresponsive, err), "Hermes stopped answering in the middle of the work, which may still be going on there.")
 	}
 	return err
 }
 
-// watch checks on Hermes whenever a stream is quiet. The context that it returns is for that
-// stream, and ends with the reason to give it up. stop waits for the watcher.
-func (t *turn) watch(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
+// watch probes Hermes in the background whenever a stream is quiet. Read the stream with the context
+// that it returns, whose cause says why the stream was given up. stop ends the watch and waits for it.
+func (l *liveness) watch(ctx context.Context, check func(context.Context) error) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for pause := t.quiet - t.life.silence(); wait.For(ctx, pause); {
-			if pause = t.quiet - t.life.silence(); pause > 0 {
+		for pause := l.interval - l.silence(); wait.For(ctx, pause); {
+			pause = l.interval - l.silence()
+			if pause > 0 {
 				continue
 			}
-			switch err := t.probe(ctx, check); {
+			switch err := l.probe(ctx, check); {
 			case err == nil:
-				t.obs.Emit(runtime.Alive{})
-			case errors.Is(err, errFrozen) || errors.Is(err, errSilent):
+				l.obs.Emit(runtime.Alive{})
+			case errors.Is(err, errStreamStalled) || errors.Is(err, errUnresponsive):
 				cancel(err)
 			default:
-				pause = min(t.quiet, maxPause)
+				pause = min(l.interval, maxPause)
 			}
 		}
 	}()

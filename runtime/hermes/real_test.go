@@ -29,7 +29,7 @@ func TestRealHermesConforms(t *testing.T) {
 	defer hermes.Close()
 	on := target{
 		url: hermes.URL(), key: hermes.Key(), transport: &http.Transport{}, runs: true, scripts: scripts, restart: hermes.Restart,
-		doomed: func(t *testing.T, name string) (string, func() bool) {
+		dangerousCommand: func(t *testing.T, name string) (string, func() bool) {
 			dir := filepath.Join(hermes.WorkDir(), name)
 			if err := os.Mkdir(dir, 0o700); err != nil {
 				t.Fatal(err)

@@ -6,86 +6,80 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/retry"
 )
 
+// How long each kind of failure is retried.
 const (
-	// busyWait lets other turns finish on a Hermes that is at its limit of runs.
-	busyWait = 2 * time.Minute
-	// drainWait is for a Hermes that says it is unavailable, and when to come back.
-	drainWait = 30 * time.Second
-	// blipWait rides out a hiccup, and still reports an outage within about three seconds.
-	blipWait = 1500 * time.Millisecond
+	// busyTimeout lets other turns finish on a Hermes that is at its limit of runs.
+	busyTimeout = 2 * time.Minute
+	// drainTimeout is for a Hermes that says it is unavailable, and when to come back.
+	drainTimeout = 30 * time.Second
+	// transientTimeout covers a brief fault, and still reports an outage within about three seconds.
+	transientTimeout = 1500 * time.Millisecond
+)
 
+// The pauses between retries and between polls.
+const (
 	firstPause = 10 * time.Millisecond
 	maxPause   = time.Second
 )
 
-// A policy says for how long, since the first try, a failure is worth trying again.
-type policy func(error) time.Duration
+var (
+	// retryRejected repeats a request only if Hermes has certainly not acted on it.
+	retryRejected = retryFor(rejectedTimeout)
+	// retryIdempotent is for requests that do no harm if they arrive twice.
+	retryIdempotent = retryFor(idempotentTimeout)
+)
 
-// notTaken retries only what Hermes has certainly not acted on.
-func notTaken(err error) time.Duration {
-	switch status := provider.Status(err); {
+// retryFor returns a policy that retries each error for as long as timeout says.
+func retryFor(timeout func(error) time.Duration) retry.Policy {
+	return retry.Policy{First: firstPause, Longest: maxPause, Timeout: timeout}
+}
+
+// pollPauses returns a source of pauses that are short at first.
+func pollPauses(longest time.Duration) func() time.Duration {
+	return retry.Policy{First: firstPause, Longest: longest}.Pauses()
+}
+
+// rejectedTimeout is zero unless err shows that Hermes did not act on the request and may accept it later.
+func rejectedTimeout(err error) time.Duration {
+	switch status := llmapi.Status(err); {
 	case status == http.StatusTooManyRequests:
-		return busyWait
-	case status == http.StatusServiceUnavailable && retryAfter(err) > 0:
-		return drainWait
-	case status == http.StatusServiceUnavailable, errors.Is(err, provider.ErrUnreachable):
-		return blipWait
+		return busyTimeout
+	case status == http.StatusServiceUnavailable && retry.After(err) > 0:
+		return drainTimeout
+	case status == http.StatusServiceUnavailable, errors.Is(err, llmapi.ErrUnreachable):
+		return transientTimeout
 	}
 	return 0
 }
 
-// repeatable is for requests that do no harm if they arrive twice.
-func repeatable(err error) time.Duration {
-	if lost(err) || provider.Status(err) == http.StatusInternalServerError {
-		return blipWait
+func idempotentTimeout(err error) time.Duration {
+	if mayHaveArrived(err) || llmapi.Status(err) == http.StatusInternalServerError {
+		return transientTimeout
 	}
-	return notTaken(err)
+	return rejectedTimeout(err)
 }
 
-// lost reports whether a request may have been acted on without our hearing the answer.
-func lost(err error) bool {
-	if status := provider.Status(err); status != 0 {
+// mayHaveArrived reports whether Hermes may have acted on a request whose reply we did not get.
+func mayHaveArrived(err error) bool {
+	if status := llmapi.Status(err); status != 0 {
 		return status > http.StatusInternalServerError && status != http.StatusServiceUnavailable && status != http.StatusNotImplemented
 	}
-	return err != nil && !errors.Is(err, provider.ErrUnreachable) && !errors.Is(err, provider.ErrNotAPI)
+	return err != nil && !errors.Is(err, llmapi.ErrUnreachable) && !errors.Is(err, llmapi.ErrNotAPI)
 }
 
-func retryAfter(err error) time.Duration {
-	if refusal, ok := errors.AsType[*provider.StatusError](err); ok {
-		return refusal.RetryAfter
-	}
-	return 0
-}
-
-// pacing gives pauses that are short at first.
-func pacing(longest time.Duration) *backoff.ExponentialBackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 1.5, RandomizationFactor: 0.2, MaxInterval: longest}
-}
-
-// persist repeats op for as long as allowed permits, honouring Retry-After.
-func persist[T any](ctx context.Context, allowed policy, op func() (T, error)) (T, error) {
-	start := time.Now()
-	var last error
-	result, err := backoff.Retry(ctx, func() (T, error) {
-		var result T
-		result, last = op()
-		switch pause := retryAfter(last); {
-		case last == nil:
-			return result, nil
-		case time.Since(start)+pause >= allowed(last):
-			return result, backoff.Permanent(last)
-		case pause > 0:
-			return result, &backoff.RetryAfterError{Duration: pause}
+// retryWithKeepalive is [retry.Do] for the steps before a run. While Hermes says that it is busy,
+// it tells the observer that the turn is still alive.
+func retryWithKeepalive[T any](ctx context.Context, obs runtime.Observer, policy retry.Policy, op func() (T, error)) (T, error) {
+	return retry.Do(ctx, policy, func() (T, error) {
+		result, err := op()
+		if rejectedTimeout(err) > transientTimeout {
+			obs.Emit(runtime.Alive{})
 		}
-		return result, last
-	}, backoff.WithBackOff(pacing(maxPause)))
-	if err != nil {
-		return result, last
-	}
-	return result, nil
+		return result, err
+	})
 }

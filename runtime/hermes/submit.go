@@ -1,113 +1,61 @@
 package hermes
 
 import (
-	"bytes"
 	"context"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"net/http"
 	"time"
 
 	"github.com/openai/openai-go/v3/option"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/retry"
 )
 
 // maxBody is the largest request that Hermes takes, history and images included.
 const maxBody = 10_000_000
 
-type runRequest struct {
-	Input        any               `json:"input"` // a string, or one message of parts
-	Session      runtime.SessionID `json:"session_id"`
-	Instructions string            `json:"instructions,omitempty"`
-	Model        string            `json:"model,omitempty"`
-	Options      modelOptions      `json:"model_options,omitzero"`
-	History      []message[string] `json:"conversation_history,omitempty"`
-}
-
-type modelOptions struct {
-	Effort string `json:"reasoning_effort"`
-}
-
-type message[Content any] struct {
-	Role    string  `json:"role"`
-	Content Content `json:"content"`
-}
-
-type part struct {
-	Type  string   `json:"type"`
-	Text  string   `json:"text,omitempty"`
-	Image imageURL `json:"image_url,omitzero"`
-}
-
-type imageURL struct {
-	URL string `json:"url"`
-}
-
-func parts(in runtime.Input) []part {
-	var all []part
-	if in.Text != "" {
-		all = append(all, part{Type: "text", Text: in.Text})
-	}
-	for _, image := range in.Images {
-		all = append(all, part{Type: "image_url", Image: imageURL{"data:" + image.MIME + ";base64," + base64.StdEncoding.EncodeToString(image.Data)}})
-	}
-	return all
-}
-
-// encode is for values made of strings, which cannot fail. It does not swell markup by escaping it.
-func encode(v any) []byte {
-	var out bytes.Buffer
-	enc := json.NewEncoder(&out)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(v)
-	return bytes.TrimSuffix(out.Bytes(), []byte("\n"))
-}
-
 func tooLarge(size int) error {
 	return runtime.Failf(nil, "The message is too large for Hermes: %d bytes with its attachments, and the limit is %d.", size, maxBody)
 }
 
-// model is "" for the default, whose name a newer server would pass on to its provider.
-func (t *turn) model() string {
-	if t.req.Model == t.caps.defaultModel {
+// model returns the model to ask for. It is "" for the default, because a newer server would pass
+// that name on to its provider.
+func (e *execution) model() string {
+	if e.req.Model == e.caps.defaultModel {
 		return ""
 	}
-	return t.req.Model
+	return e.req.Model
 }
 
 // canRepeat reports whether the request, sent twice, would still run once.
-func (t *turn) canRepeat() bool { return t.caps.runs && t.caps.durableKeys && t.req.Key != "" }
+func (e *execution) canRepeat() bool { return e.caps.runs && e.caps.durableKeys && e.req.Key != "" }
 
-// memoryScope stays the same when the session's id rotates.
-func (t *turn) memoryScope() option.RequestOption {
-	return option.WithHeader("X-Hermes-Session-Key", string(t.req.Session))
+// sessionKeyHeader names the session to Hermes's memory providers. It stays the same when the id rotates.
+func (e *execution) sessionKeyHeader() option.RequestOption {
+	return option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))
 }
 
-// runBody depends on nothing but the request where the server keeps history, so it can be repeated.
-func (t *turn) runBody(ctx context.Context) ([]byte, error) {
-	request := runRequest{Input: t.req.Input.Text, Instructions: t.req.Instructions, Model: t.model()}
-	if len(t.req.Input.Images) > 0 {
-		request.Input = []message[[]part]{{"user", parts(t.req.Input)}}
+// runBody builds the request. If the server keeps the history, the body depends only on e.req, so
+// that a repeat under the same idempotency key is identical.
+func (e *execution) runBody(ctx context.Context) ([]byte, error) {
+	request := runRequest{Input: runInput(e.req.Input), Instructions: e.req.Instructions, Model: e.model()}
+	if e.caps.modelOptions {
+		request.Options.Effort = e.req.Effort
 	}
-	if t.caps.modelOptions {
-		request.Options.Effort = t.req.Effort
-	}
-	if !t.caps.idempotency {
-		rows, err := t.recall(ctx)
+	if !e.caps.idempotency {
+		rows, err := e.loadHistory(ctx)
 		if err != nil {
 			return nil, err
 		}
-		request.History = history(rows)
+		request.History = buildHistory(rows)
 	}
-	request.Session = t.session
+	request.Session = e.session
 	body := encode(request)
 	if len(body) > maxBody {
-		request.History = shed(request.History, len(body)-maxBody)
-		t.log.Warn("left the oldest turns out to fit Hermes's request limit", "session", t.session, "kept", len(request.History))
+		request.History = dropOldest(request.History, len(body)-maxBody)
+		e.client.log.Warn("left the oldest turns out to fit Hermes's request limit", "session", e.session, "kept", len(request.History))
 		body = encode(request)
 	}
 	if len(body) > maxBody {
@@ -116,88 +64,93 @@ func (t *turn) runBody(ctx context.Context) ([]byte, error) {
 	return body, nil
 }
 
-// submit starts the run and sets t.run. It reports whether Hermes had the request already.
-func (t *turn) submit(ctx context.Context) (replayed bool, err error) {
-	body, err := t.runBody(ctx)
+// submit starts the run and sets e.run. It reports whether Hermes had the request already.
+func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
+	body, err := e.runBody(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := t.submitting(ctx); err != nil {
+	if err := e.beforeSubmit(ctx); err != nil {
 		return false, err
 	}
-	reply, err := await(ctx, t, notTaken, func() (gjson.Result, error) { return t.post(ctx, body) })
-	if refusal, ok := errors.AsType[*provider.StatusError](err); ok && refusal.Code == "idempotency_key_conflict" {
+	reply, err := retryWithKeepalive(ctx, e.obs, retryRejected, func() (submitReply, error) { return e.post(ctx, body) })
+	if statusErr, ok := errors.AsType[*llmapi.StatusError](err); ok && statusErr.Code == "idempotency_key_conflict" {
 		return false, mayHaveStarted(err)
 	} else if err != nil {
 		return false, err
 	}
-	if t.run = runtime.RunID(reply.Get("run_id").Str); t.run == "" {
-		return false, provider.ErrNotAPI
+	if reply.Run == "" {
+		return false, llmapi.ErrNotAPI
 	}
-	t.exposed = true
-	return reply.Get("replayed").Bool(), nil
+	e.run, e.mayBeRunning = reply.Run, true
+	return reply.Replayed, nil
 }
 
-// submitting is the last step before anything is sent that could start work.
-func (t *turn) submitting(ctx context.Context) error {
+// beforeSubmit is the last step before anything is sent that could start work.
+func (e *execution) beforeSubmit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := t.obs.Submitting(); err != nil {
+	if err := e.obs.Submitting(); err != nil {
 		return runtime.Failf(err, "I could not record the turn, so I did not start it: %s", runtime.Explain(err))
 	}
 	return nil
 }
 
-// post is not cut short by ctx, since only the reply tells which run to stop. A reply that comes
-// after the grace has its run stopped in the background.
-func (t *turn) post(ctx context.Context, body []byte) (gjson.Result, error) {
+// post submits the run. Cancelling ctx does not abort the request, because only its reply names the
+// run to stop. If the reply comes after cleanupCtx has ended, the run is stopped in the background.
+func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) {
+	headers, repeatable := []option.RequestOption{e.sessionKeyHeader()}, e.canRepeat()
+	if repeatable {
+		// The header is sent only here, because net/http itself repeats a POST that has it.
+		headers = append(headers, option.WithHeader("Idempotency-Key", e.req.Key))
+	}
 	type outcome struct {
-		reply gjson.Result
+		reply submitReply
 		err   error
 	}
-	done := make(chan outcome)
+	c, done, abandoned := e.client, make(chan outcome), e.cleanupCtx.Done()
 	go func() {
-		reply, err := t.deliver(context.WithoutCancel(ctx), body)
+		reply, err := c.startRun(context.WithoutCancel(ctx), body, headers, repeatable)
 		select {
 		case done <- outcome{reply, err}:
-		case <-t.grace.Done():
+		case <-abandoned:
 			if err == nil && !errors.Is(context.Cause(ctx), runtime.ErrDetached) {
-				_, _ = t.abandon(runtime.RunID(reply.Get("run_id").Str))
+				_, _ = c.stopCancelled(reply.Run)
 			}
 		}
 	}()
 	o := outcome{err: mayHaveStarted(nil)}
 	select {
 	case o = <-done:
-	case <-t.grace.Done():
+	case <-abandoned:
 	}
-	t.exposed = t.exposed || errors.Is(o.err, runtime.ErrInterrupted)
+	e.mayBeRunning = e.mayBeRunning || errors.Is(o.err, runtime.ErrInterrupted)
 	return o.reply, o.err
 }
 
-// deliver sends the request once, and again only if the reply is lost and a repeat is safe.
-func (t *turn) deliver(ctx context.Context, body []byte) (gjson.Result, error) {
-	headers := []option.RequestOption{t.memoryScope()}
-	if t.canRepeat() {
-		// Nowhere else: net/http itself repeats a POST that has this header.
-		headers = append(headers, option.WithHeader("Idempotency-Key", t.req.Key))
+// retrySubmission repeats a request under its idempotency key for long enough to outlast a restart.
+var retrySubmission = retryFor(func(err error) time.Duration {
+	if idempotentTimeout(err) > 0 {
+		return minTimeout
 	}
-	send := func() (gjson.Result, error) { return t.call(ctx, http.MethodPost, "runs", body, headers...) }
+	return 0
+})
+
+// startRun sends the request once, and again only if the reply is lost and the request is repeatable.
+func (c *client) startRun(ctx context.Context, body []byte, headers []option.RequestOption, repeatable bool) (submitReply, error) {
+	send := func() (submitReply, error) {
+		return call[submitReply](ctx, c, http.MethodPost, "runs", body, headers...)
+	}
 	reply, err := send()
-	if !lost(err) {
+	if !mayHaveArrived(err) {
 		return reply, err
 	}
-	if t.canRepeat() {
-		reply, err = persist(ctx, func(err error) time.Duration {
-			if repeatable(err) > 0 {
-				return minPatience
-			}
-			return 0
-		}, send)
+	if repeatable {
+		reply, err = retry.Do(ctx, retrySubmission, send)
 	}
 	if err != nil {
-		// The cause is flattened, so that nobody takes it for a reason to try again.
+		// Only the cause's text is kept, so that no caller sees a status that it would retry.
 		return reply, mayHaveStarted(errors.New(err.Error()))
 	}
 	return reply, nil

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -43,55 +44,55 @@ func TestPathPrefixIsKeptAndAmbientSettingsAreNot(t *testing.T) {
 		t.Setenv(name, "ambient")
 	}
 	t.Setenv("OPENAI_CUSTOM_HEADERS", "X-Extra: ambient")
-	r := newRig(t, hermestest.Options{})
-	r.b = New(Options{URL: r.URL() + "/p/work", Key: r.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+	r := newFixture(t, hermestest.Options{})
+	r.b = New(Options{URL: r.server.URL() + "/p/work", Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
 		path, prefixed := strings.CutPrefix(req.URL.Path, "/p/work/")
-		equal(t, req.URL.Path+" has the prefix", prefixed, true)
+		check.Equal(t, req.URL.Path+" has the prefix", prefixed, true)
 		req.URL.Path = "/" + path
 		return http.DefaultTransport.RoundTrip(req)
 	})}})
 	r.ask("ping").wantAnswer(t, "pong")
-	equal(t, "ambient values sent", strings.Contains(fmt.Sprint(r.Requests()), "ambient"), false)
+	check.Equal(t, "ambient values sent", strings.Contains(fmt.Sprint(r.server.Requests()), "ambient"), false)
 }
 
 func TestPlainWarmTurnCostsNothingExtra(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g})
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
 		req := request("ping")
 		req.Detail, req.Model, req.Effort = true, "hermes-agent", "high"
-		r.begin(req, &watcher{})().wantAnswer(t, "pong")
-		cold := len(r.Requests())
+		r.begin(req, &recorder{})().wantAnswer(t, "pong")
+		cold := len(r.server.Requests())
 		req.Key += "2"
-		r.begin(req, &watcher{})().wantAnswer(t, "pong")
+		r.begin(req, &recorder{})().wantAnswer(t, "pong")
 
-		run := r.Runs()[1]
+		run := r.server.Runs()[1]
 		want := []string{"/v1/runs", "/v1/runs/" + run.ID + "/events"}
 		key, effort, history := req.Key, "high", 0
 		if g == hermestest.Classic {
 			want, key, effort, history = slices.Insert(want, 0, "/api/sessions/session/messages"), "", "", 2
 		}
 		var paths []string
-		for _, sent := range r.Requests()[cold:] {
+		for _, sent := range r.server.Requests()[cold:] {
 			paths = append(paths, sent.Path)
 		}
-		equal(t, "requests", fmt.Sprint(paths), fmt.Sprint(want))
-		equal(t, "model", run.Model, "")
-		equal(t, "effort", run.Effort, effort)
-		equal(t, "history sent", len(run.History), history)
+		check.Equal(t, "requests", fmt.Sprint(paths), fmt.Sprint(want))
+		check.Equal(t, "model", run.Model, "")
+		check.Equal(t, "effort", run.Effort, effort)
+		check.Equal(t, "history sent", len(run.History), history)
 		post := r.requestsTo("/runs")[1]
-		equal(t, "idempotency key", post.Header.Get("Idempotency-Key"), key)
-		equal(t, "memory scope", post.Header.Get("X-Hermes-Session-Key"), "session")
+		check.Equal(t, "idempotency key", post.Header.Get("Idempotency-Key"), key)
+		check.Equal(t, "memory scope", post.Header.Get("X-Hermes-Session-Key"), "session")
 	})
 }
 
 func TestTurnsShareAConnection(t *testing.T) {
-	each(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g})
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
 		for range 20 {
 			r.ask("ping").wantAnswer(t, "pong")
 		}
 		connections := map[string]bool{}
-		for _, sent := range r.Requests() {
+		for _, sent := range r.server.Requests() {
 			connections[sent.Remote] = true
 		}
 		if len(connections) > 5 { // a busy machine may miss the short wait for a stream's end
@@ -102,180 +103,185 @@ func TestTurnsShareAConnection(t *testing.T) {
 
 func TestFailuresBeforeARunNameTheFix(t *testing.T) {
 	t.Parallel()
-	for words, spoil := range map[string]func(*rig){
-		"Check BUZZ_HERMES_API_KEY": func(r *rig) { r.b = New(Options{URL: r.URL(), Key: "wrong"}) },
-		"redirect":                  func(r *rig) { r.spoil("", -1, fault{Status: http.StatusTemporaryRedirect}) },
-		"HTTP 502":                  func(r *rig) { r.spoil("", -1, fault{Status: http.StatusBadGateway}) },
-		"HTTP 503":                  func(r *rig) { r.spoil("/runs", -1, fault{Status: http.StatusServiceUnavailable}) },
-		"too busy":                  func(r *rig) { r.spoil("/runs", -1, fault{Status: http.StatusTooManyRequests, RetryAfter: time.Hour}) },
-		"could not read":            func(r *rig) { r.spoil("/messages", -1, fault{Status: http.StatusInternalServerError}) },
-		"stopped answering":         func(r *rig) { r.b.patience = 100 * time.Millisecond; r.spoil("", -1, fault{Hang: true}) },
-		"timed out": func(r *rig) {
-			r.b = New(Options{URL: r.URL(), HTTP: &http.Client{Transport: &http.Transport{
+	for words, breakIt := range map[string]func(*fixture){
+		"Check BUZZ_HERMES_API_KEY": func(r *fixture) { r.b = New(Options{URL: r.server.URL(), Key: "wrong"}) },
+		"redirect":                  func(r *fixture) { r.injectFault("", -1, fault{Status: http.StatusTemporaryRedirect}) },
+		"HTTP 502":                  func(r *fixture) { r.injectFault("", -1, fault{Status: http.StatusBadGateway}) },
+		"HTTP 503":                  func(r *fixture) { r.injectFault("/runs", -1, fault{Status: http.StatusServiceUnavailable}) },
+		"too busy": func(r *fixture) {
+			r.injectFault("/runs", -1, fault{Status: http.StatusTooManyRequests, RetryAfter: time.Hour})
+		},
+		"could not read": func(r *fixture) { r.injectFault("/messages", -1, fault{Status: http.StatusInternalServerError}) },
+		"stopped answering": func(r *fixture) {
+			r.b.client.timeout = 100 * time.Millisecond
+			r.injectFault("", -1, fault{Hang: true})
+		},
+		"timed out": func(r *fixture) {
+			r.b = New(Options{URL: r.server.URL(), HTTP: &http.Client{Transport: &http.Transport{
 				DialContext: func(context.Context, string, string) (net.Conn, error) {
 					<-t.Context().Done()
 					return nil, net.ErrClosed
 				}}}})
 		},
-		"not reachable": func(r *rig) {
-			r.b = New(Options{URL: r.URL(), HTTP: &http.Client{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
+		"not reachable": func(r *fixture) {
+			r.b = New(Options{URL: r.server.URL(), HTTP: &http.Client{Transport: roundTripper(func(*http.Request) (*http.Response, error) {
 				return nil, errors.New("connection refused")
 			})}})
 		},
 	} {
 		t.Run(words, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, hermestest.Options{})
-			spoil(&r)
+			r := newFixture(t, hermestest.Options{})
+			breakIt(&r)
 			o := r.ask("ping")
 			o.wantNotice(t, words)
-			equal(t, "lingering", o.Lingering, false)
-			equal(t, "runs", len(r.Runs()), 0)
+			check.Equal(t, "lingering", o.Lingering, false)
+			check.Equal(t, "runs", len(r.server.Runs()), 0)
 		})
 	}
 }
 
 func TestBusyHermesIsWaitedFor(t *testing.T) {
-	each(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
 		release := make(chan struct{})
-		r := newRig(t, hermestest.Options{Generation: g, MaxRuns: 1, Script: rounds(modelReply{Text: []string{"pong"}, Wait: release})})
-		first := r.begin(request("one"), &watcher{})
+		r := newFixture(t, hermestest.Options{Generation: g, MaxRuns: 1, Script: rounds(modelReply{Text: []string{"pong"}, Wait: release})})
+		first := r.begin(request("one"), &recorder{})
 		r.awaitModel()
-		w := &watcher{}
+		w := &recorder{}
 		second := r.begin(request("two"), w)
-		eventually(t, "a keepalive", func() bool { return len(seen[runtime.Alive](w)) > 0 })
+		check.Eventually(t, "a keepalive", func() bool { return len(seen[runtime.Alive](w)) > 0 })
 		close(release)
 		first().wantAnswer(t, "pong")
 		second().wantAnswer(t, "pong")
-		equal(t, "runs", len(r.Runs()), 2)
-		equal(t, "submissions", w.submitted, 1)
+		check.Equal(t, "runs", len(r.server.Runs()), 2)
+		check.Equal(t, "submissions", w.submitted, 1)
 	})
 }
 
 func TestLostSubmissionRunsAtMostOnce(t *testing.T) {
-	each(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g})
-		r.spoil("/runs", 3, fault{DropAfter: true})
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
+		r.injectFault("/runs", 3, fault{DropAfter: true})
 		if o := r.ask("ping"); g == hermestest.Classic {
 			o.wantInterrupted(t)
-			equal(t, "lingering", o.Lingering, true)
+			check.Equal(t, "lingering", o.Lingering, true)
 		} else {
 			o.wantAnswer(t, "pong")
 		}
-		equal(t, "runs", len(r.Runs()), 1)
+		check.Equal(t, "runs", len(r.server.Runs()), 1)
 	})
 }
 
 func TestResubmitNeverRunsTwice(t *testing.T) {
-	each(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g})
+	forGenerations(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
 		req := request("ping")
-		r.begin(req, &watcher{})().wantAnswer(t, "pong")
-		r.Restart()
-		r.b, req.Resubmit = r.another(), true
-		w := &watcher{}
+		r.begin(req, &recorder{})().wantAnswer(t, "pong")
+		r.server.Restart()
+		r.b, req.Resubmit = r.newBackend(), true
+		w := &recorder{}
 		if o := r.begin(req, w)(); g < hermestest.Modern {
 			o.wantInterrupted(t)
 		} else {
 			o.wantAnswer(t, "pong")
-			equal(t, "text", w.text(), "pong")
+			check.Equal(t, "text", w.text(), "pong")
 			posts := r.requestsTo("/runs")
-			equal(t, "the same body", bytes.Equal(posts[0].Body, posts[1].Body), true)
+			check.Equal(t, "the same body", bytes.Equal(posts[0].Body, posts[1].Body), true)
 			req.Input.Text = "changed"
 			r.begin(req, w)().wantInterrupted(t)
 		}
-		equal(t, "runs", len(r.Runs()), 1)
+		check.Equal(t, "runs", len(r.server.Runs()), 1)
 	})
 }
 
 func TestCancelStopsARunWhoseIDComesLate(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: rounds(modelReply{Wait: make(chan struct{})})})
-	r.spoil("/runs", 1, fault{DelayAfter: 3 * cancelGrace})
+	r := newFixture(t, hermestest.Options{Script: rounds(modelReply{Wait: make(chan struct{})})})
+	r.injectFault("/runs", 1, fault{DelayAfter: 3 * cancelTimeout})
 	ctx, cancel := context.WithCancel(t.Context())
-	wait := begin(ctx, r.b, request("work"), &watcher{})
+	wait := begin(ctx, r.b, request("work"), &recorder{})
 	r.awaitModel()
 	cancel()
-	equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
-	eventually(t, "the run to be stopped", func() bool { return r.Runs()[0].Status == "cancelled" })
+	check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
+	check.Eventually(t, "the run to be stopped", func() bool { return r.server.Runs()[0].Status == "cancelled" })
 }
 
 func TestNothingRunsThatCouldNotBeRecorded(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{Script: rounds(modelReply{Wait: make(chan struct{})})})
+	r := newFixture(t, hermestest.Options{Script: rounds(modelReply{Wait: make(chan struct{})})})
 	full := errors.New("the disk is full")
-	r.begin(request("work"), &watcher{failSubmitting: full})().wantNotice(t, full.Error())
-	equal(t, "runs", len(r.Runs()), 0)
-	r.begin(request("work"), &watcher{failStarted: full})().wantNotice(t, full.Error())
-	equal(t, "status", r.Runs()[0].Status, "cancelled")
+	r.begin(request("work"), &recorder{failSubmitting: full})().wantNotice(t, full.Error())
+	check.Equal(t, "runs", len(r.server.Runs()), 0)
+	r.begin(request("work"), &recorder{failStarted: full})().wantNotice(t, full.Error())
+	check.Equal(t, "status", r.server.Runs()[0].Status, "cancelled")
 }
 
-func TestLongInputIsCarriedWholeOrRefused(t *testing.T) {
+func TestLongInputIsSentWholeOrRefused(t *testing.T) {
 	t.Parallel()
-	runs, chat := newRig(t, hermestest.Options{}), newRig(t, hermestest.Options{Generation: hermestest.ChatOnly})
+	runs, chat := newFixture(t, hermestest.Options{}), newFixture(t, hermestest.Options{Generation: hermestest.ChatOnly})
 	fits := strings.Repeat("é", maxText)
 	chat.ask(fits).wantAnswer(t, "pong")
 	chat.ask(fits+"!").wantNotice(t, "too long")
 	runs.ask(fits+"!").wantAnswer(t, "pong")
 	runs.ask(strings.Repeat("x", maxBody)).wantNotice(t, "too large")
-	equal(t, "arrived whole", chat.Runs()[0].Input == fits && runs.Runs()[0].Input == fits+"!", true)
-	equal(t, "runs", len(chat.Runs())+len(runs.Runs()), 2)
+	check.Equal(t, "arrived whole", chat.server.Runs()[0].Input == fits && runs.server.Runs()[0].Input == fits+"!", true)
+	check.Equal(t, "runs", len(chat.server.Runs())+len(runs.server.Runs()), 2)
 }
 
 func TestOldestTurnsMakeRoomForTheInput(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{})
+	r := newFixture(t, hermestest.Options{})
 	for _, text := range []string{strings.Repeat("a", maxBody/5), "short", strings.Repeat("c", maxBody/5*4)} {
 		r.ask(text).wantAnswer(t, "pong")
 	}
-	equal(t, "history", fmt.Sprint(r.Runs()[2].History), "[{user short} {assistant pong}]")
+	check.Equal(t, "history", fmt.Sprint(r.server.Runs()[2].History), "[{user short} {assistant pong}]")
 }
 
 func TestRotatedSessionIsAdoptedAndForgotten(t *testing.T) {
-	each(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g})
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
 		r.ask("one").wantAnswer(t, "pong")
-		rotated := r.Rotate("session")
+		rotated := r.server.Rotate("session")
 		r.ask("two").wantAnswer(t, "pong")
 		r.ask("three").wantAnswer(t, "pong")
-		equal(t, "history", fmt.Sprint(r.Prompts()[2].History), "[{user one} {assistant pong} {user two} {assistant pong}]")
-		equal(t, "forgetting", r.b.Forget(t.Context(), "session"), nil)
+		check.Equal(t, "history", fmt.Sprint(r.server.Prompts()[2].History), "[{user one} {assistant pong} {user two} {assistant pong}]")
+		check.NoError(t, r.b.Forget(t.Context(), "session"))
 		for _, id := range []runtime.SessionID{"session", runtime.SessionID(rotated)} {
 			past, err := r.b.Transcript(t.Context(), id)
-			equal(t, "nothing is left", len(past) == 0 && err == nil, true)
+			check.Equal(t, "nothing is left", len(past) == 0 && err == nil, true)
 		}
 	})
 }
 
 func TestCapabilitiesFollowTheServer(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, hermestest.Options{})
-	r.spoil("/capabilities", 1, fault{Status: http.StatusNotFound})
+	r := newFixture(t, hermestest.Options{})
+	r.injectFault("/capabilities", 1, fault{Status: http.StatusNotFound})
 	r.ask("by chat").wantAnswer(t, "pong")
 	r.ask("by run").wantAnswer(t, "pong")
-	equal(t, "chat requests", len(r.requestsTo("/completions")), 1)
-	r.RestartAs(hermestest.Modern)
-	r.b.cached.Load().read = time.Now().Add(-capabilitiesLife)
+	check.Equal(t, "chat requests", len(r.requestsTo("/completions")), 1)
+	r.server.RestartAs(hermestest.Modern)
+	r.b.cachedCaps.Load().readAt = time.Now().Add(-capabilitiesTTL)
 	r.ask("after an upgrade").wantAnswer(t, "pong")
-	equal(t, "history sent", len(r.Runs()[2].History), 0)
-	equal(t, "history loaded", len(r.Prompts()[2].History), 4)
+	check.Equal(t, "history sent", len(r.server.Runs()[2].History), 0)
+	check.Equal(t, "history loaded", len(r.server.Prompts()[2].History), 4)
 }
 
 func TestCatalogListsOnlyWhatIsHonoured(t *testing.T) {
-	each(t, []hermestest.Generation{hermestest.Classic, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
-		r := newRig(t, hermestest.Options{Generation: g, Skills: []hermestest.Skill{{Name: "triage", Description: "Sorts."}}})
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g, Skills: []hermestest.Skill{{Name: "triage", Description: "Sorts."}}})
 		catalog, err := r.b.Catalog(t.Context())
-		equal(t, "error", err, nil)
-		equal(t, "offers efforts", len(catalog.Efforts) > 0, g == hermestest.Modern)
+		check.NoError(t, err)
+		check.Equal(t, "offers efforts", len(catalog.Efforts) > 0, g == hermestest.Modern)
 		var reached []string
 		for i, model := range catalog.Models {
 			req := request("ping")
 			req.Model = model.ID
-			r.begin(req, &watcher{})().wantAnswer(t, "pong")
-			reached = append(reached, r.Prompts()[i].Model)
+			r.begin(req, &recorder{})().wantAnswer(t, "pong")
+			reached = append(reached, r.server.Prompts()[i].Model)
 		}
 		want := map[hermestest.Generation]string{hermestest.Classic: "[scripted scripted-fast]", hermestest.Modern: "[scripted scripted-fast scripted scripted-fast]"}
-		equal(t, "models reached", fmt.Sprint(reached), want[g])
+		check.Equal(t, "models reached", fmt.Sprint(reached), want[g])
 		if skills, err := r.b.Skills(t.Context()); err != nil || !reflect.DeepEqual(skills, []runtime.Skill{{Name: "triage", Description: "Sorts."}}) {
 			t.Errorf("skills: %v, %v", skills, err)
 		}

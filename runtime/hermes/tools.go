@@ -8,86 +8,79 @@ import (
 	"sync"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/wait"
 )
 
-// toolEvent is the start or the end of a call.
-type toolEvent struct {
-	tool, preview string
-	id            string // "" on old servers
-	at            float64
-	failed        bool
+// liveCall is a tool call as the events have reported it.
+type liveCall struct {
+	event    runtime.ToolCall
+	start    toolEvent
+	number   int           // 1 for the turn's first
+	recorded *recordedCall // the same call in the transcript, once the two are matched
 }
 
-// call is a tool call as the events told it.
-type call struct {
-	runtime.ToolCall
-	start  toolEvent
-	number int // 1 for the turn's first
-	paired *record
-}
-
-// toolLog reports a turn's tool calls. It hears of them from events, at once but thinly, and from
-// the transcript, fully but late. It is safe for concurrent use.
+// toolLog reports a turn's tool calls, from two sources. Events come at once but say little, and the
+// transcript has everything but comes later. It is safe for concurrent use.
 type toolLog struct {
-	obs  runtime.Observer
-	news chan struct{} // there is reason to read the transcript
+	obs     runtime.Observer
+	changed chan struct{} // signalled when a call starts or ends, which is a reason to read the transcript
 
 	mu       sync.Mutex
-	prefix   string // of ids; our own, since providers repeat theirs from turn to turn
+	idPrefix string // we make our own ids, because providers repeat theirs from turn to turn
 	count    int
-	open     []*call
-	unpaired []*call
-	ledger   ledger
-	spare    []*record // those that no call is paired with
+	open     []*liveCall
+	index    callIndex
+	// The calls that are known from only one of the two sources so far.
+	unmatchedLive     []*liveCall
+	unmatchedRecorded []*recordedCall
 }
 
 func newToolLog(obs runtime.Observer) *toolLog {
-	return &toolLog{obs: obs, news: make(chan struct{}, 1)}
+	return &toolLog{obs: obs, changed: make(chan struct{}, 1)}
 }
 
 func (l *toolLog) nextID() string {
-	if l.count++; l.prefix == "" {
-		l.prefix = "call_" + strings.ToLower(rand.Text()[:12]) + "_"
+	if l.idPrefix == "" {
+		l.idPrefix = "call_" + strings.ToLower(rand.Text()[:12]) + "_"
 	}
-	return l.prefix + strconv.Itoa(l.count)
+	l.count++
+	return l.idPrefix + strconv.Itoa(l.count)
 }
 
 func (l *toolLog) started(e toolEvent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c := &call{start: e, ToolCall: runtime.ToolCall{
-		ID: l.nextID(), Name: e.tool, Kind: provider.Kind(e.tool), Title: provider.Title(e.tool, e.preview), Status: runtime.Running}}
-	c.number = l.count
-	l.open, l.unpaired = append(l.open, c), append(l.unpaired, c)
+	event := runtime.ToolCall{ID: l.nextID(), Name: e.Tool, Kind: llmapi.ToolKind(e.Tool), Title: llmapi.ToolTitle(e.Tool, e.Preview), Status: runtime.Running}
+	c := &liveCall{event: event, start: e, number: l.count}
+	l.open, l.unmatchedLive = append(l.open, c), append(l.unmatchedLive, c)
 	l.report(c)
-	wait.Nudge(l.news)
+	wait.Nudge(l.changed)
 }
 
-// completed closes the oldest call that fits, and returns how many are still open.
+// completed closes the oldest open call that matches, and returns how many are still open.
 func (l *toolLog) completed(e toolEvent) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if i := slices.IndexFunc(l.open, func(c *call) bool { return c.Name == e.tool && c.start.id == e.id }); i >= 0 {
+	if i := slices.IndexFunc(l.open, func(c *liveCall) bool { return c.start.Tool == e.Tool && c.start.CallID == e.CallID }); i >= 0 {
 		c := l.open[i]
 		l.open = slices.Delete(l.open, i, i+1)
-		c.Status, c.Output = runtime.Done, e.preview
-		if e.failed {
-			c.Status = runtime.Failed
+		c.event.Status, c.event.Output = runtime.Done, e.Preview
+		if e.Failed {
+			c.event.Status = runtime.Failed
 		}
 		l.report(c)
-		wait.Nudge(l.news)
+		wait.Nudge(l.changed)
 	}
 	return len(l.open)
 }
 
-func (l *toolLog) report(c *call) {
-	if c.paired == nil {
-		l.obs.Emit(c.ToolCall)
+func (l *toolLog) report(c *liveCall) {
+	if c.recorded == nil {
+		l.obs.Emit(c.event)
 		return
 	}
-	l.obs.Emit(c.paired.describe(c.ToolCall))
+	l.obs.Emit(c.recorded.describe(c.event))
 }
 
 // current returns the id of the only open call, or "".
@@ -97,7 +90,7 @@ func (l *toolLog) current() string {
 	if len(l.open) != 1 {
 		return ""
 	}
-	return l.open[0].ID
+	return l.open[0].event.ID
 }
 
 // total is how many calls the turn has made.
@@ -107,55 +100,60 @@ func (l *toolLog) total() int {
 	return l.count
 }
 
-// absorb takes the turn's next rows, from a read that began when it had made horizon calls; later
-// calls may belong to rows that the read has missed. It reports whether a row is overdue.
-func (l *toolLog) absorb(rows []row, horizon int) (overdue bool) {
+// addRows takes the turn's next rows, and reports whether the row for some event is still missing.
+// callsBefore is how many calls there were when the read began. Later ones are not matched yet,
+// because their rows may have been written after the read.
+func (l *toolLog) addRows(rows []row, callsBefore int) (missing bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var plan runtime.Event
 	for _, r := range rows {
-		if r.reasoning != "" {
-			l.obs.Emit(runtime.Thought(r.reasoning))
+		if reasoning := r.reasoning(); reasoning != "" {
+			l.obs.Emit(runtime.Thought(reasoning))
 		}
-		if rec := l.ledger.enter(r); rec != nil {
-			if rec.live != nil {
-				l.report(rec.live)
-			}
-			if latest, ok := rec.plan(); ok {
-				plan = latest
-			}
+		known := len(l.index.calls)
+		answered := l.index.add(r)
+		l.unmatchedRecorded = append(l.unmatchedRecorded, l.index.calls[known:]...)
+		if answered == nil {
+			continue
 		}
-		l.spare = append(l.spare, l.ledger.records[len(l.ledger.records)-len(r.calls):]...)
+		if answered.live != nil {
+			l.report(answered.live)
+		}
+		if latest, ok := answered.plan(); ok {
+			plan = latest
+		}
 	}
-	l.unpaired = slices.DeleteFunc(l.unpaired, func(c *call) bool { return c.number <= horizon && l.pair(c) })
+	l.unmatchedLive = slices.DeleteFunc(l.unmatchedLive, func(c *liveCall) bool { return c.number <= callsBefore && l.match(c) })
 	if plan != nil {
 		l.obs.Emit(plan)
 	}
-	return len(l.unpaired) > 0 || slices.ContainsFunc(l.ledger.records[l.ledger.round:], func(r *record) bool {
-		return !r.answered && r.live != nil && r.live.Status >= runtime.Done
+	return len(l.unmatchedLive) > 0 || slices.ContainsFunc(l.index.latestRound(), func(r *recordedCall) bool {
+		return !r.answered && r.live != nil && r.live.event.Status >= runtime.Done
 	})
 }
 
-// pair finds a call's record. Without ids that goes by name and order; a call that Hermes blocked
-// has a record and no events, so one from a round that was over before c began is passed by.
-func (l *toolLog) pair(c *call) bool {
-	i := slices.IndexFunc(l.spare, func(r *record) bool {
-		return r.name == c.Name && (c.start.id == "" || c.start.id == r.id) && (r.until == 0 || r.until >= c.start.at)
+// match looks for c in the transcript, by id or else by name and order. A call that Hermes blocked
+// is in the transcript but has no events, so calls of a round that ended before c began are skipped.
+func (l *toolLog) match(c *liveCall) bool {
+	i := slices.IndexFunc(l.unmatchedRecorded, func(r *recordedCall) bool {
+		sameCall := r.name == c.start.Tool && (c.start.CallID == "" || c.start.CallID == r.id)
+		return sameCall && (r.roundEndedAt == 0 || r.roundEndedAt >= c.start.At)
 	})
 	if i < 0 {
 		return false
 	}
-	c.paired, l.spare[i].live = l.spare[i], c
-	l.spare = slices.Delete(l.spare, i, i+1)
+	c.recorded, l.unmatchedRecorded[i].live = l.unmatchedRecorded[i], c
+	l.unmatchedRecorded = slices.Delete(l.unmatchedRecorded, i, i+1)
 	l.report(c)
 	return true
 }
 
-// reportUnseen reports the calls of which no event told, once the run is over.
-func (l *toolLog) reportUnseen() {
+// reportUnmatched reports the calls for which no event came. It is called once the run has ended.
+func (l *toolLog) reportUnmatched() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, r := range l.spare {
-		l.obs.Emit(r.describe(runtime.ToolCall{ID: l.nextID(), Status: r.fate()}))
+	for _, r := range l.unmatchedRecorded {
+		l.obs.Emit(r.finalEvent(l.nextID()))
 	}
 }

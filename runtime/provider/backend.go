@@ -1,3 +1,4 @@
+// Package provider runs turns directly on an OpenAI-compatible API, without Hermes.
 package provider
 
 import (
@@ -12,7 +13,9 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/tools"
 )
 
@@ -22,6 +25,8 @@ const (
 	defaultMaxRounds = 8
 	defaultTimeout   = 2 * time.Minute
 	defaultKeepalive = 30 * time.Second
+	// maxTitle is how many characters of the agent's name go into a header.
+	maxTitle = 120
 )
 
 // Options configure a [Backend]. Only Config and Store are required.
@@ -49,7 +54,7 @@ type Options struct {
 // history in the store. A run ends with its process.
 type Backend struct {
 	opts     Options
-	endpoint Endpoint
+	endpoint llmapi.Endpoint
 	client   *openai.Client
 
 	mu      sync.Mutex
@@ -68,12 +73,13 @@ func New(opts Options) *Backend {
 	if opts.Mask == nil {
 		opts.Mask = func(text string) string { return text }
 	}
-	endpoint := Endpoint{
+	endpoint := llmapi.Endpoint{
 		Name: "The model provider", URL: opts.BaseURL, Key: opts.Key, HTTP: opts.HTTP,
 		URLSetting: urlVariable, KeySetting: presetNamed(opts.Name).keySetting(),
 	}
 	client := endpoint.Client()
-	if title := oneLine(opts.Title, maxTitle); opts.Name == "openrouter" && title != "" {
+	title := textutil.OneLine(opts.Title, maxTitle)
+	if opts.Name == "openrouter" && title != "" {
 		client.Options = append(client.Options, option.WithHeader("X-Title", title))
 	}
 	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}}
@@ -98,10 +104,10 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	if err := obs.Started(r.id); err != nil {
 		return runtime.Result{Unsent: r.inbox.close()}, err
 	}
-	return r.play(ctx)
+	return r.execute(ctx)
 }
 
-func (b *Backend) register(r *run) (finish func()) {
+func (b *Backend) register(r *run) (unregister func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.runs[r.id] = r

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/openai/openai-go/v3"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -18,6 +20,10 @@ const (
 	maxResult = budget / 2
 	// maxCalls bounds the work that one message of a model can ask for.
 	maxCalls = 32
+	// maxQuoted is how many characters of bad arguments are quoted back to the model.
+	maxQuoted = 240
+	// maxToolsError is how many characters of the reason for missing tools the user is shown.
+	maxToolsError = 480
 
 	notRun      = "This call was not run, because the turn was interrupted."
 	interrupted = "The turn was interrupted during this call, which may or may not have taken effect."
@@ -39,7 +45,7 @@ func (s *toolset) add(t runtime.Tool) {
 	s.params = append(s.params, openai.ChatCompletionFunctionTool(function))
 }
 
-// gatherTools tells the user of tools that are missing, and goes on with the rest.
+// gatherTools collects the turn's tools. If some are missing it tells the user, and goes on with the rest.
 func (r *run) gatherTools(ctx context.Context) {
 	r.tools.byName = map[string]runtime.Tool{}
 	for _, t := range r.backend.opts.Tools {
@@ -51,28 +57,28 @@ func (r *run) gatherTools(ctx context.Context) {
 	extra, err := r.req.Tools(ctx)
 	if err != nil && ctx.Err() == nil {
 		r.backend.opts.Log.Warn("some tools are missing", "err", err)
-		r.obs.Emit(runtime.Notice("Some tools are missing: " + oneLine(r.backend.opts.Mask(err.Error()), 2*maxQuote)))
+		r.obs.Emit(runtime.Notice("Some tools are missing: " + textutil.OneLine(r.backend.opts.Mask(err.Error()), maxToolsError)))
 	}
 	for _, t := range extra {
 		r.tools.add(t)
 	}
 }
 
-// useTools answers a message's calls, in order. At every moment the stored entry says truly what
-// has become of each, should the process be killed.
-func (r *run) useTools(ctx context.Context, said entry, calls []Call) error {
+// runCalls runs a message's calls, in order. It saves the entry before and after each call, so that
+// the history is accurate even if the process is killed.
+func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) error {
 	for i, c := range calls {
-		x := exchange{ID: "call_" + rand.Text(), WireID: c.ID, Name: c.Name, Args: r.backend.opts.Mask(c.Arguments), Output: errorResult(notRun)}
+		call := storedCall{ID: "call_" + rand.Text(), WireID: c.ID, Name: c.Name, Args: r.backend.opts.Mask(c.Arguments), Output: errorResult(notRun)}
 		if i >= maxCalls {
-			x.Output = errorResult(fmt.Sprintf("This call was not run: one message may make %d calls.", maxCalls))
-			r.obs.Emit(x.finished())
+			call.Output = errorResult(fmt.Sprintf("This call was not run: one message may make %d calls.", maxCalls))
+			r.obs.Emit(call.finished())
 		}
-		said.Calls = append(said.Calls, x)
+		message.Calls = append(message.Calls, call)
 	}
-	seq, err := r.record(said) // the turn shares said.Calls, and so sees the results
-	save := func() error { return r.history.update(seq, said) }
+	seq, err := r.record(message) // r.current shares message.Calls, so it gets the results too
+	save := func() error { return r.history.update(seq, message) }
 	for i := 0; i < min(len(calls), maxCalls) && err == nil && ctx.Err() == nil; i++ {
-		err = r.answer(ctx, &said.Calls[i], save)
+		err = r.runCall(ctx, &message.Calls[i], save)
 	}
 	if err != nil {
 		return err
@@ -80,59 +86,57 @@ func (r *run) useTools(ctx context.Context, said entry, calls []Call) error {
 	return ctx.Err()
 }
 
-// answer gives x its result. Its error is the store's; the tool's own goes to the model.
-func (r *run) answer(ctx context.Context, x *exchange, save func() error) error {
-	r.obs.Emit(x.event(runtime.Pending))
+// runCall runs one call and stores its result. It returns only the store's errors: a tool's error goes to the model.
+func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) error {
+	r.obs.Emit(call.event(runtime.Pending))
 	var output string
-	tool, failure := r.admit(ctx, *x)
+	tool, failure := r.authorize(ctx, *call)
 	if failure == nil {
-		x.Output = errorResult(interrupted)
+		call.Output = errorResult(interrupted)
 		if err := save(); err != nil {
 			return err
 		}
-		r.obs.Emit(x.event(runtime.Running))
-		output, failure = invoke(ctx, tool, x.object())
+		r.obs.Emit(call.event(runtime.Running))
+		output, failure = callTool(ctx, tool, call.argsObject())
 	}
 	switch mask := r.backend.opts.Mask; {
 	case failure == nil:
-		x.Output, x.Success = clip(mask(output)), true
-	case ctx.Err() == nil: // after a cancel, what is stored already is the truth
-		x.Output = errorResult(clip(mask(failure.Error())))
+		call.Output, call.Success = limitResult(mask(output)), true
+	case ctx.Err() == nil: // after a cancel, the stored result already says that the call was interrupted
+		call.Output = errorResult(limitResult(mask(failure.Error())))
 	}
-	r.obs.Emit(x.finished())
+	r.obs.Emit(call.finished())
 	return save()
 }
 
-// admit returns the tool for a call that may be made.
-func (r *run) admit(ctx context.Context, x exchange) (runtime.Tool, error) {
-	tool, args := r.tools.byName[x.Name], x.object()
+// authorize returns the call's tool, if the call is valid and has any approval that it needs.
+func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, error) {
+	tool, args := r.tools.byName[call.Name], call.argsObject()
 	switch {
 	case tool == nil:
-		return nil, fmt.Errorf("there is no tool called %.80q", x.Name)
+		return nil, fmt.Errorf("there is no tool called %.80q", call.Name)
 	case args == nil:
-		return nil, fmt.Errorf("the arguments are not a valid JSON object: %s", oneLine(x.Args, maxQuote))
+		return nil, fmt.Errorf("the arguments are not a valid JSON object: %s", textutil.OneLine(call.Args, maxQuoted))
 	case !tool.NeedsApproval():
 		return tool, nil
 	}
-	approval := runtime.Approval{CallID: x.ID, Command: x.Name + " " + string(args), Reason: "a call to a tool of an MCP server"}
+	approval := runtime.Approval{CallID: call.ID, Command: call.Name + " " + string(args), Reason: "a call to a tool of an MCP server"}
 	if !r.obs.Approve(ctx, approval) || ctx.Err() != nil {
 		return nil, errors.New("the call was not approved, so it was not run; do not try to reach the same end another way")
 	}
 	return tool, nil
 }
 
-// invoke returns as soon as ctx ends, even if the tool does not heed it.
-func invoke(ctx context.Context, tool runtime.Tool, args json.RawMessage) (string, error) {
+// callTool returns as soon as ctx ends, even if the tool ignores it.
+func callTool(ctx context.Context, tool runtime.Tool, args json.RawMessage) (string, error) {
 	var output string
 	done := make(chan error, 1)
 	go func() {
-		defer func() {
-			if p := recover(); p != nil {
-				done <- fmt.Errorf("%s crashed: %v", tool.Name(), p)
-			}
-		}()
 		var err error
-		output, err = tool.Call(ctx, args)
+		output, err = panics.Catch(func() (string, error) { return tool.Call(ctx, args) })
+		if crash, ok := errors.AsType[*panics.Error](err); ok { // the model is not shown the stack
+			err = fmt.Errorf("%s crashed: %v", tool.Name(), crash.Value)
+		}
 		done <- err
 	}()
 	select {
@@ -148,11 +152,11 @@ func errorResult(message string) string {
 	return `{"status":"error","message":` + string(quoted) + `}`
 }
 
-// clip must follow masking, which would not recognise half of a secret.
-func clip(text string) string {
-	if len(text) <= maxResult {
+// limitResult cuts a result at maxResult. Mask it first, because half of a secret is not recognised.
+func limitResult(text string) string {
+	kept, rest := textutil.Cut(text, maxResult)
+	if rest == "" {
 		return text
 	}
-	kept := strings.ToValidUTF8(text[:maxResult], "")
 	return fmt.Sprintf("%s\n[The result was cut here: this is %d of its %d bytes.]", kept, len(kept), len(text))
 }

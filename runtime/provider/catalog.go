@@ -3,15 +3,16 @@ package provider
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"io"
 	"net/http"
 	"slices"
 	"time"
 
 	"github.com/openai/openai-go/v3/option"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
@@ -21,27 +22,35 @@ const (
 	maxList = 8 << 20
 )
 
+// listedModel is an entry of GET /models. Providers differ in what they call the context size.
+type listedModel struct {
+	ID             string `json:"id"`
+	ContextLength  int    `json:"context_length"`
+	ContextWindow  int    `json:"context_window"`
+	MaxInputTokens int    `json:"max_input_tokens"`
+}
+
 // Catalog implements [runtime.Backend]: the configured model, then those that the provider lists.
-// Having no list is no failure. A list that is late is one, so that it is not taken for a list
-// without the user's model; the configured model is returned beside any error.
+// A provider without a list is not an error. A list that times out is, so that the caller does not
+// conclude that the user's model is gone. The configured model is returned even with an error.
 func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	catalog := runtime.Catalog{Models: []runtime.Model{{ID: b.opts.Model}}}
 	list, err := b.listModels(ctx)
 	if err != nil {
 		// A key may be allowed to chat and not to list, hence 403.
 		absent := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
-		if slices.Contains(absent, Status(err)) {
+		if slices.Contains(absent, llmapi.Status(err)) {
 			return catalog, nil
 		}
 		return catalog, b.endpoint.Explain(err)
 	}
 	windows := map[string]int{}
 	for _, model := range list {
-		id := model.Get("id").Str
+		id := model.ID
 		if _, repeated := windows[id]; repeated || id == "" {
 			continue
 		}
-		windows[id] = int(cmp.Or(model.Get("context_length").Int(), model.Get("context_window").Int(), model.Get("max_input_tokens").Int()))
+		windows[id] = cmp.Or(model.ContextLength, model.ContextWindow, model.MaxInputTokens)
 		if id != b.opts.Model {
 			catalog.Models = append(catalog.Models, runtime.Model{ID: id})
 		}
@@ -52,7 +61,7 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	return catalog, nil
 }
 
-func (b *Backend) listModels(ctx context.Context) ([]gjson.Result, error) {
+func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(listTimeout, b.opts.Timeout))
 	defer cancel()
 	var request []option.RequestOption
@@ -69,14 +78,16 @@ func (b *Backend) listModels(ctx context.Context) ([]gjson.Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !gjson.ValidBytes(body) {
-		return nil, ErrNotAPI
+	if !json.Valid(body) {
+		return nil, llmapi.ErrNotAPI
 	}
-	list := gjson.ParseBytes(body)
-	if !list.IsArray() { // some providers send the list bare
-		list = list.Get("data")
+	var list struct {
+		Data []listedModel `json:"data"`
 	}
-	return list.Array(), nil
+	if !llmapi.Decode(string(body), &list) { // some providers send the bare list
+		llmapi.Decode(string(body), &list.Data)
+	}
+	return list.Data, nil
 }
 
 // window returns a model's context size, or 0 if no list has told it.

@@ -64,7 +64,7 @@ type Config struct{ Name, BaseURL, Key, Model string }
 
 // Resolve reads the configuration through lookup, which returns "" for a variable that is not set,
 // and lists every problem. A provider's own key variable is read only if that provider was named,
-// or the address is its own, so that a key lying in the environment never goes to a stranger.
+// or the address is its own, so that a key in the environment is never sent to another server.
 func Resolve(lookup func(name string) string) (Config, []error) {
 	get := func(name string) string { return strings.TrimSpace(lookup(name)) }
 	baseURL := strings.TrimRight(get(urlVariable), "/")

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
 )
 
 // role says where an entry comes from.
@@ -18,22 +19,22 @@ const (
 	roleModel role = "model"
 )
 
-// entry is one stored message. A model's calls are kept with their results, in one row, so no
-// cancel, kill or trimming can part them. The JSON is part of the state's format.
+// entry is one stored message. A model's calls are kept with their results, in one row, so that a
+// cancel, a kill or trimming cannot separate them. The JSON is part of the state's format.
 type entry struct {
 	Role   role   `json:"role"`
 	Text   string `json:"text,omitempty"`
 	Images int    `json:"images,omitempty"` // how many there were; their data is not kept
 
-	Model          string     `json:"model,omitempty"`
-	Reasoning      string     `json:"reasoning,omitempty"`
-	ReasoningField string     `json:"reasoning_field,omitempty"`
-	Calls          []exchange `json:"calls,omitempty"`
-	End            *ending    `json:"end,omitempty"` // set on the answer of a run that finished
+	Model          string       `json:"model,omitempty"`
+	Reasoning      string       `json:"reasoning,omitempty"`
+	ReasoningField string       `json:"reasoning_field,omitempty"`
+	Calls          []storedCall `json:"calls,omitempty"`
+	End            *runEnd      `json:"end,omitempty"` // set on the answer of a run that finished
 }
 
-// exchange is a tool call and its result.
-type exchange struct {
+// storedCall is a tool call and its result.
+type storedCall struct {
 	ID      string `json:"id"`                // ours, since a provider's may be empty or repeated
 	WireID  string `json:"wire_id,omitempty"` // the provider's
 	Name    string `json:"name"`
@@ -42,8 +43,8 @@ type exchange struct {
 	Success bool   `json:"success,omitempty"`
 }
 
-// ending is what another process needs in order to deliver a finished run's answer.
-type ending struct {
+// runEnd is what another process needs in order to deliver a finished run's answer.
+type runEnd struct {
 	Run    runtime.RunID      `json:"run"`
 	Stop   runtime.StopReason `json:"stop,omitempty"`
 	Unsent string             `json:"unsent,omitempty"`
@@ -55,7 +56,7 @@ func (e entry) result() runtime.Result {
 
 func (e entry) events() []runtime.Event {
 	if e.Role != roleModel {
-		return []runtime.Event{runtime.UserText(e.described())}
+		return []runtime.Event{runtime.UserText(e.textWithImageMarks())}
 	}
 	var events []runtime.Event
 	if e.Reasoning != "" {
@@ -64,23 +65,23 @@ func (e entry) events() []runtime.Event {
 	if e.Text != "" {
 		events = append(events, runtime.Text(e.Text))
 	}
-	for _, x := range e.Calls {
-		events = append(events, x.finished())
+	for _, call := range e.Calls {
+		events = append(events, call.finished())
 	}
 	return events
 }
 
-// described is a user's message with a mark where each image was.
-func (e entry) described() string {
+// textWithImageMarks is a user's message with a mark where each image was.
+func (e entry) textWithImageMarks() string {
 	if e.Images == 0 {
 		return e.Text
 	}
 	return strings.TrimSpace(e.Text + strings.Repeat("\n[an image, which is not kept]", e.Images))
 }
 
-// object returns the arguments if they are a JSON object, as which none at all count, or else nil.
-func (x exchange) object() json.RawMessage {
-	switch args := strings.TrimSpace(x.Args); {
+// argsObject returns the arguments if they are a JSON object, {} if there are none, and otherwise nil.
+func (call storedCall) argsObject() json.RawMessage {
+	switch args := strings.TrimSpace(call.Args); {
 	case args == "" || args == "null":
 		return json.RawMessage("{}")
 	case args[0] == '{' && json.Valid([]byte(args)):
@@ -90,20 +91,22 @@ func (x exchange) object() json.RawMessage {
 }
 
 // event is the call before it has a result. Its first text argument serves as its subject.
-func (x exchange) event(status runtime.Status) runtime.ToolCall {
-	args, subject := x.object(), ""
+func (call storedCall) event(status runtime.Status) runtime.ToolCall {
+	args, subject := call.argsObject(), ""
 	for _, value := range gjson.ParseBytes(args).ForEach {
-		if subject = value.Str; subject != "" {
+		subject = value.Str
+		if subject != "" {
 			break
 		}
 	}
-	return runtime.ToolCall{ID: x.ID, Name: x.Name, Kind: Kind(x.Name), Title: Title(x.Name, subject), Status: status, Args: args}
+	return runtime.ToolCall{ID: call.ID, Name: call.Name, Kind: llmapi.ToolKind(call.Name), Title: llmapi.ToolTitle(call.Name, subject), Status: status, Args: args}
 }
 
-func (x exchange) finished() runtime.ToolCall {
-	call := x.event(runtime.Failed)
-	if call.Output = x.Output; x.Success {
-		call.Status = runtime.Done
+func (call storedCall) finished() runtime.ToolCall {
+	event := call.event(runtime.Failed)
+	event.Output = call.Output
+	if call.Success {
+		event.Status = runtime.Done
 	}
-	return call
+	return event
 }

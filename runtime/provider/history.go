@@ -27,9 +27,10 @@ func (b *Backend) history(session runtime.SessionID) history { return history{b.
 
 // add returns the number of the entry's row.
 func (h history) add(e entry) (seq int64, err error) {
-	message := e.pack()
+	message := e.encode()
 	err = h.db.Write(func(tx *store.Tx) {
-		if seq = tx.AddHistory(h.session, message); e.Role == roleUser {
+		seq = tx.AddHistory(h.session, message)
+		if e.Role == roleUser {
 			tx.TrimHistory(h.session, maxStored)
 		}
 	})
@@ -37,11 +38,11 @@ func (h history) add(e entry) (seq int64, err error) {
 }
 
 func (h history) update(seq int64, e entry) error {
-	row := store.HistoryRow{Seq: seq, Message: e.pack()}
+	row := store.HistoryRow{Seq: seq, Message: e.encode()}
 	return h.db.Write(func(tx *store.Tx) { tx.UpdateHistory(h.session, row) })
 }
 
-func (e entry) pack() []byte {
+func (e entry) encode() []byte {
 	message, _ := json.Marshal(e) // strings and numbers always encode
 	return message
 }
@@ -61,7 +62,8 @@ func (h history) backward() iter.Seq2[entry, error] {
 					yield(entry{}, runtime.Failf(err, "My memory of this conversation is damaged. Start afresh with /new."))
 					return
 				}
-				if before = row.Seq; !yield(e, nil) {
+				before = row.Seq
+				if !yield(e, nil) {
 					return
 				}
 			}
@@ -92,17 +94,19 @@ func (h history) all() ([]entry, error) {
 
 // recent returns the newest whole turns, oldest first, as far back as a request could hold them,
 // and whether there are earlier ones.
-func (h history) recent() (turns []turn, earlier bool, err error) {
-	var current turn
+func (h history) recent() (turns []turnEntries, earlier bool, err error) {
+	var current turnEntries
 	size := 0
 	for e, err := range h.backward() {
 		if err != nil {
 			return nil, false, err
 		}
-		if earlier = size >= budget || len(turns) == maxTurns; earlier {
+		earlier = size >= budget || len(turns) == maxTurns
+		if earlier {
 			break
 		}
-		if current = append(current, e); e.Role == roleUser {
+		current = append(current, e)
+		if e.Role == roleUser {
 			slices.Reverse(current)
 			turns, size, current = append(turns, current), size+current.size(), nil
 		}

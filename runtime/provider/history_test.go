@@ -5,35 +5,36 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/tools"
 )
 
 func TestWholeOldestTurnsAreDroppedAndTheModelIsTold(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Options{}, nil)
+	f := newFixture(t, Options{}, nil)
 	for i := range 5 {
-		r.turn(fmt.Sprint(i, strings.Repeat("x", budget/4)))
+		f.ask(fmt.Sprint(i, strings.Repeat("x", budget/4)))
 	}
-	p := r.lastPrompt()
+	p := f.lastPrompt()
 	if len(p.History) != 4 || p.History[0].Content[0] != '2' || p.Bytes > budget {
 		t.Errorf("%d messages in %d bytes", len(p.History), p.Bytes)
 	}
-	r.expectIn(p.System, forgotten)
-	r.expect(strings.Contains(r.model.Prompts()[2].System, forgotten), "false")
+	check.Contains(t, p.System, truncatedNote)
+	check.Lacks(t, f.model.Prompts()[2].System, truncatedNote)
 
-	r.turn(strings.Repeat("y", 2*budget))
-	r.expect([]int{len(r.lastPrompt().Input) / budget, len(r.lastPrompt().History)}, "[2 0]")
-	r.expect(strings.Count(r.transcript(), "UserText"), "6")
+	f.ask(strings.Repeat("y", 2*budget))
+	check.Equal(t, "history", fmt.Sprint([]int{len(f.lastPrompt().Input) / budget, len(f.lastPrompt().History)}), "[2 0]")
+	check.Equal(t, "transcript", strings.Count(f.transcript(), "UserText"), 6)
 }
 
 func TestATurnOverBudgetLosesItsOldestResultsFirst(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Options{Tools: []*tools.Tool{giving("big", strings.Repeat("x", budget/3))}}, calling("big", "big", "big"))
+	f := newFixture(t, Options{Tools: []*tools.Tool{fixedTool("big", strings.Repeat("x", budget/3))}}, callTools("big", "big", "big"))
 	for _, input := range []string{"go", "and?"} {
-		r.turn(input)
-		p := r.lastPrompt()
-		if text := fmt.Sprint(p.History, p.ToolResults); strings.Count(text, elided) != 1 || strings.Index(text, elided) > 100 || p.Bytes > budget {
+		f.ask(input)
+		p := f.lastPrompt()
+		if text := fmt.Sprint(p.History, p.ToolResults); strings.Count(text, omittedResult) != 1 || strings.Index(text, omittedResult) > 100 || p.Bytes > budget {
 			t.Errorf("%s: %d bytes: %.200s", input, p.Bytes, text)
 		}
 	}
@@ -41,22 +42,22 @@ func TestATurnOverBudgetLosesItsOldestResultsFirst(t *testing.T) {
 
 func TestALongSessionIsReadOnlyInPartAndStaysBounded(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Options{}, nil)
+	f := newFixture(t, Options{}, nil)
 	seed := func(turns int) {
-		r.expect(r.opts.Store.Write(func(tx *store.Tx) {
+		check.NoError(t, f.backend.opts.Store.Write(func(tx *store.Tx) {
 			tx.AddHistory("s", []byte("reading this row fails"))
 			for range turns {
-				tx.AddHistory("s", entry{Role: roleUser, Text: "q"}.pack())
-				tx.AddHistory("s", entry{Role: roleModel, Text: "a"}.pack())
+				tx.AddHistory("s", entry{Role: roleUser, Text: "q"}.encode())
+				tx.AddHistory("s", entry{Role: roleModel, Text: "a"}.encode())
 			}
-		}), "<nil>")
+		}))
 	}
 	seed(maxStored/2 - 1)
-	r.turn("hi")
-	r.expect(len(r.lastPrompt().History), fmt.Sprint(2*maxTurns))
-	_, err := r.Transcript(t.Context(), "s")
-	r.expectIn(err, "damaged")
+	f.ask("hi")
+	check.Equal(t, "history", len(f.lastPrompt().History), 2*maxTurns)
+	_, err := f.backend.Transcript(t.Context(), "s")
+	check.Contains(t, fmt.Sprint(err), "damaged")
 
-	r.turn("this one trims the damaged row away")
-	r.expect(strings.Count(r.transcript(), "Text("), fmt.Sprint(maxStored+1))
+	f.ask("this one trims the damaged row away")
+	check.Equal(t, "transcript", strings.Count(f.transcript(), "Text("), maxStored+1)
 }

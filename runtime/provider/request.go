@@ -2,39 +2,38 @@ package provider
 
 import (
 	"cmp"
-	"encoding/base64"
 	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
 
-	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/tools"
 )
 
 const (
-	forgotten = "The start of this conversation has been left out to save space."
-	// unanswered closes a turn that has no answer, since some providers insist that roles alternate.
-	unanswered = "[This turn ended without an answer.]"
+	truncatedNote = "The start of this conversation has been left out to save space."
+	// noAnswerNote closes a turn that has no answer, since some providers insist that roles alternate.
+	noAnswerNote = "[This turn ended without an answer.]"
 )
 
-// request is what the next round sends.
+// request builds the request for the next round.
 func (r *run) request() openai.ChatCompletionNewParams {
 	turns := fit(append(slices.Clip(r.past), r.current))
 	system := strings.TrimSpace(r.backend.opts.Instruction + "\n\n" + r.req.Instructions)
 	if r.earlier || len(turns) <= len(r.past) {
-		system += "\n\n" + forgotten
+		system += "\n\n" + truncatedNote
 	}
-	c := conversation{model: r.model, ids: map[string]bool{}}
+	c := messageBuilder{model: r.model, ids: map[string]bool{}}
 	c.add(openai.SystemMessage(system))
 	for _, t := range turns[:len(turns)-1] {
 		c.addEntries(t)
 		if last := t[len(t)-1]; last.Role != roleModel || last.Calls != nil {
-			c.add(openai.AssistantMessage(unanswered))
+			c.add(openai.AssistantMessage(noAnswerNote))
 		}
 	}
-	c.add(inputMessage(r.req.Input))
+	c.add(llmapi.UserMessage(r.req.Input))
 	c.addEntries(turns[len(turns)-1][1:])
 	return openai.ChatCompletionNewParams{
 		Model: r.model, Messages: c.messages, Tools: r.tools.params,
@@ -42,39 +41,24 @@ func (r *run) request() openai.ChatCompletionNewParams {
 	}
 }
 
-func inputMessage(in runtime.Input) openai.ChatCompletionMessageParamUnion {
-	if len(in.Images) == 0 {
-		return openai.UserMessage(in.Text)
-	}
-	var parts []openai.ChatCompletionContentPartUnionParam
-	if in.Text != "" {
-		parts = append(parts, openai.TextContentPart(in.Text))
-	}
-	for _, image := range in.Images {
-		url := "data:" + image.MIME + ";base64," + base64.StdEncoding.EncodeToString(image.Data)
-		parts = append(parts, openai.ImageContentPart(openai.ChatCompletionContentPartImageImageURLParam{URL: url}))
-	}
-	return openai.UserMessage(parts)
-}
-
-// conversation turns entries into messages that every provider accepts, whatever the model wrote:
-// one that it refused would fail each later turn of the session too.
-type conversation struct {
+// messageBuilder turns entries into messages that every provider accepts, whatever the model wrote.
+// A message that the provider refused would make every later turn of the session fail too.
+type messageBuilder struct {
 	model    string
 	messages []openai.ChatCompletionMessageParamUnion
 	ids      map[string]bool // of the calls so far
 }
 
-func (c *conversation) add(messages ...openai.ChatCompletionMessageParamUnion) {
+func (c *messageBuilder) add(messages ...openai.ChatCompletionMessageParamUnion) {
 	c.messages = append(c.messages, messages...)
 }
 
-func (c *conversation) addEntries(entries []entry) {
+func (c *messageBuilder) addEntries(entries []entry) {
 	const empty = "[nothing]"
 	for _, e := range entries {
 		switch {
 		case e.Role != roleModel:
-			c.add(openai.UserMessage(cmp.Or(strings.TrimSpace(e.described()), empty)))
+			c.add(openai.UserMessage(cmp.Or(strings.TrimSpace(e.textWithImageMarks()), empty)))
 		case e.Calls == nil:
 			c.add(openai.AssistantMessage(cmp.Or(strings.TrimSpace(e.Text), empty)))
 		default:
@@ -83,7 +67,7 @@ func (c *conversation) addEntries(entries []entry) {
 	}
 }
 
-func (c *conversation) addCalls(e entry) {
+func (c *messageBuilder) addCalls(e entry) {
 	var message openai.ChatCompletionAssistantMessageParam
 	if strings.TrimSpace(e.Text) != "" {
 		message.Content.OfString = param.NewOpt(e.Text)
@@ -93,17 +77,17 @@ func (c *conversation) addCalls(e entry) {
 		message.SetExtraFields(map[string]any{e.ReasoningField: e.Reasoning})
 	}
 	c.add(openai.ChatCompletionMessageParamUnion{OfAssistant: &message})
-	for _, x := range e.Calls {
-		id := x.WireID
+	for _, call := range e.Calls {
+		id := call.WireID
 		if id == "" || c.ids[id] {
-			id = x.ID
+			id = call.ID
 		}
 		c.ids[id] = true
 		message.ToolCalls = append(message.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{
 			OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{ID: id, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{
-				Name: tools.SafeName(x.Name), Arguments: cmp.Or(string(x.object()), "{}"),
+				Name: tools.SafeName(call.Name), Arguments: cmp.Or(string(call.argsObject()), "{}"),
 			}},
 		})
-		c.add(openai.ToolMessage(cmp.Or(x.Output, "[no output]"), id))
+		c.add(openai.ToolMessage(cmp.Or(call.Output, "[no output]"), id))
 	}
 }

@@ -4,25 +4,33 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/retry"
 )
 
-const (
-	// A provider that is busy is asked maxTries times, over about two seconds unless it names its
-	// own pause. A pause beyond maxPause is better reported than sat through.
-	maxTries   = 4
-	firstPause = 250 * time.Millisecond
-	maxPause   = 30 * time.Second
-)
+// maxRetryAfter is the longest Retry-After that we wait for. A longer one is reported to the user.
+const maxRetryAfter = 30 * time.Second
+
+// maxTries is how often a busy provider is asked.
+const maxTries = 4
+
+// busyPolicy spreads the tries over about two seconds, unless the provider says how long to wait.
+var busyPolicy = retry.Policy{First: 400 * time.Millisecond, Longest: maxRetryAfter, Attempts: maxTries, Timeout: func(err error) time.Duration {
+	status := llmapi.Status(err)
+	busy := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
+	if !busy || retry.After(err) > maxRetryAfter {
+		return 0
+	}
+	return math.MaxInt64
+}}
 
 // run is one turn in progress. Other goroutines use only cancel, done and inbox.
 type run struct {
@@ -37,12 +45,12 @@ type run struct {
 	done   chan struct{}
 	inbox  inbox
 
-	past    []turn
+	past    []turnEntries
 	earlier bool // there are turns before past
-	current turn
+	current turnEntries
 	tools   toolset
 	usage   runtime.Usage
-	// steering has left the inbox, and no round has read it yet.
+	// steering is text that has been taken from the inbox and is not stored yet.
 	steering string
 }
 
@@ -53,11 +61,11 @@ func newRun(b *Backend, req runtime.Request, obs runtime.Observer, cancel contex
 	}
 }
 
-func (r *run) play(ctx context.Context) (runtime.Result, error) {
-	var pulse sync.WaitGroup
-	defer pulse.Wait()
+func (r *run) execute(ctx context.Context) (runtime.Result, error) {
+	var keepalives sync.WaitGroup
+	defer keepalives.Wait()
 	defer r.cancel()
-	pulse.Go(func() { r.keepAlive(ctx) })
+	keepalives.Go(func() { r.keepAlive(ctx) })
 
 	result, err := r.loop(ctx)
 	if err != nil {
@@ -70,7 +78,8 @@ func (r *run) play(ctx context.Context) (runtime.Result, error) {
 	return result, err
 }
 
-// keepAlive needs no proof of life: a run waits only for a person, or for something with a deadline.
+// keepAlive emits [runtime.Alive] without checking anything. A run cannot hang, because it waits
+// only for a person or for something that has a deadline.
 func (r *run) keepAlive(ctx context.Context) {
 	tick := time.NewTicker(r.backend.opts.Keepalive)
 	defer tick.Stop()
@@ -86,7 +95,8 @@ func (r *run) keepAlive(ctx context.Context) {
 
 func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 	mask := r.backend.opts.Mask
-	if r.past, r.earlier, err = r.history.recent(); err != nil {
+	r.past, r.earlier, err = r.history.recent()
+	if err != nil {
 		return runtime.Result{}, err
 	}
 	if _, err := r.record(entry{Role: roleUser, Text: mask(r.req.Input.Text), Images: len(r.req.Input.Images)}); err != nil {
@@ -99,16 +109,17 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 				return runtime.Result{}, err
 			}
 		}
-		reply, err := r.ask(ctx)
-		said := entry{Role: roleModel, Model: r.model, Text: mask(reply.Text), Reasoning: mask(reply.Reasoning), ReasoningField: reply.ReasoningField}
+		reply, err := r.callModel(ctx)
+		message := entry{Role: roleModel, Model: r.model, Text: mask(reply.Text), Reasoning: mask(reply.Reasoning), ReasoningField: reply.ReasoningField}
 		if err != nil {
-			return runtime.Result{}, r.breakOff(said, err)
+			r.recordPartial(message)
+			return runtime.Result{}, err
 		}
 		// Calls in a message that was cut off or filtered may be incomplete, and are not run.
 		if len(reply.Calls) == 0 || reply.Stop() != runtime.Completed {
-			return r.finish(said, reply.Stop()), nil
+			return r.finish(message, reply.Stop()), nil
 		}
-		if err := r.useTools(ctx, said, reply.Calls); err != nil {
+		if err := r.runCalls(ctx, message, reply.Calls); err != nil {
 			return runtime.Result{}, err
 		}
 	}
@@ -125,7 +136,8 @@ func (r *run) record(e entry) (int64, error) {
 }
 
 func (r *run) readInbox() error {
-	if r.steering = r.inbox.take(); r.steering == "" {
+	r.steering = r.inbox.take()
+	if r.steering == "" {
 		return nil
 	}
 	if _, err := r.record(entry{Role: roleSteer, Text: r.backend.opts.Mask(r.steering)}); err != nil {
@@ -135,22 +147,13 @@ func (r *run) readInbox() error {
 	return nil
 }
 
-// ask plays one round. A status precedes all output, so trying again never repeats any.
-func (r *run) ask(ctx context.Context) (reply Completion, err error) {
+// callModel makes one round's request. Only an HTTP status is retried, and that comes before any
+// output, so no text is emitted twice.
+func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 	b, request := r.backend, r.request()
-	pauses := &backoff.ExponentialBackOff{InitialInterval: firstPause, Multiplier: 2, RandomizationFactor: 0.2, MaxInterval: maxPause}
-	_, _ = backoff.Retry(ctx, func() (none struct{}, _ error) { // the outcome is in reply and err
-		reply, err = Stream(ctx, b.client, request, StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
-		refusal, refused := errors.AsType[*StatusError](err)
-		switch {
-		case !refused, refusal.RetryAfter > maxPause,
-			refusal.Status != http.StatusTooManyRequests && refusal.Status != http.StatusServiceUnavailable:
-			return none, nil
-		case refusal.RetryAfter > 0:
-			return none, &backoff.RetryAfterError{Duration: refusal.RetryAfter}
-		}
-		return none, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(maxTries))
+	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
+		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
+	})
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
 		r.usage.Input += reply.Usage.Input
 		r.usage.Output += reply.Usage.Output
@@ -159,17 +162,16 @@ func (r *run) ask(ctx context.Context) (reply Completion, err error) {
 	return reply, b.endpoint.Explain(err)
 }
 
-// breakOff remembers the part of a message that the user has seen, and returns the failure.
-func (r *run) breakOff(said entry, failure error) error {
-	if said.Text != "" {
-		said.Text += "\n\n[This answer was cut off.]"
-		r.recordIfPossible(said)
+// recordPartial stores the part of a failed message that the user has seen.
+func (r *run) recordPartial(message entry) {
+	if message.Text != "" {
+		message.Text += "\n\n[This answer was cut off.]"
+		r.recordIfPossible(message)
 	}
-	return failure
 }
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
-	answer.End = &ending{Run: r.id, Stop: stop, Unsent: r.inbox.close()}
+	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close()}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

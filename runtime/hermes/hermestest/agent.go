@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
-// agent plays one turn: model rounds, with tools between them.
+// agent simulates one turn: model rounds, with tools between them.
 type agent struct {
 	server  *Server
 	run     *run
@@ -21,15 +23,15 @@ type agent struct {
 // step does f under the lock, unless the server has crashed since the turn began.
 func (a *agent) step(f func()) {
 	a.server.locked(func() {
-		if a.run.life.Err() == nil {
+		if a.run.process.Err() == nil {
 			f()
 		}
 	})
 }
 
-func (a *agent) turn(ctx context.Context) {
+func (a *agent) execute(ctx context.Context) {
 	s, r := a.server, a.run
-	if a.after != nil && !(Reply{Wait: a.after.Done()}).await(ctx) {
+	if a.after != nil && !(Reply{Wait: a.after.Done()}).Await(ctx) {
 		a.finish("cancelled", object{})
 		return
 	}
@@ -52,17 +54,17 @@ func (a *agent) turn(ctx context.Context) {
 				s.prompts = append(s.prompts, a.prompt)
 			}
 		})
-		reply := s.opts.Script.reply(a.prompt)
-		if !reply.await(ctx) {
+		reply := s.opts.Script.Reply(a.prompt)
+		if !reply.Await(ctx) {
 			break
 		}
 		if reply.Status != 0 {
-			a.finish("failed", object{"error": fmt.Sprintf("HTTP %d: %s", reply.Status, reply.failure())})
+			a.finish("failed", object{"error": fmt.Sprintf("HTTP %d: %s", reply.Status, reply.ErrorMessage())})
 			return
 		}
-		text, ids := a.speak(ctx, reply)
+		text, ids := a.streamReply(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
-			a.finish(a.ending(reply, text))
+			a.finish(a.finalStatus(reply, text))
 			return
 		}
 		a.useTools(ctx, reply, ids)
@@ -70,35 +72,35 @@ func (a *agent) turn(ctx context.Context) {
 	a.finish("cancelled", object{})
 }
 
-// ending is how a turn ends whose last message has the given text.
-func (a *agent) ending(reply Reply, text string) (status string, outcome object) {
+// finalStatus is how a turn ends whose last message has the given text.
+func (a *agent) finalStatus(reply Reply, text string) (status string, outcome object) {
 	switch {
 	case !reply.CutOff || a.run.chat:
 		return "completed", object{"output": text}
 	case a.run.gen < Modern:
-		return "completed", object{"output": orNull(text)}
+		return "completed", object{"output": llmtest.OrNull(text)}
 	}
-	return "failed", object{"output": orNull(text), "completed": false, "partial": true, "interrupted": false}
+	return "failed", object{"output": llmtest.OrNull(text), "completed": false, "partial": true, "interrupted": false}
 }
 
-// speak streams and records the model's message, and returns its text and the ids of its calls.
-func (a *agent) speak(ctx context.Context, reply Reply) (text string, ids []string) {
+// streamReply streams and records the model's message, and returns its text and the ids of its calls.
+func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids []string) {
 	s, r := a.server, a.run
 	a.rounds++
 	gap := ""
 	if a.prompt.Round > 0 {
 		gap = "\n\n"
 	}
-	spoken := reply.speak(ctx, func(delta string) {
-		a.step(func() { r.say(gap + delta) })
+	sent := reply.Stream(ctx, func(delta string) {
+		a.step(func() { r.emitDelta(gap + delta) })
 		gap = ""
 	})
-	text = strings.TrimSpace(strings.Join(reply.Text[:spoken], ""))
+	text = strings.TrimSpace(strings.Join(reply.Text[:sent], ""))
 	a.step(func() {
-		message := row{Role: "assistant", Content: text, Finish: reply.finish(), Reasoning: orNull(reply.Reasoning)}
+		message := row{Role: "assistant", Content: text, Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
 		for _, c := range reply.Calls {
 			ids = append(ids, s.newID("call_"))
-			message.ToolCalls = append(message.ToolCalls, toolCall(ids[len(ids)-1], c.Name, c.arguments()))
+			message.ToolCalls = append(message.ToolCalls, llmtest.ToolCall(ids[len(ids)-1], c.Name, c.Arguments()))
 		}
 		s.record(a.session, message)
 		if text != "" {
@@ -121,7 +123,7 @@ func (a *agent) useTools(ctx context.Context, reply Reply, ids []string) {
 	}
 	a.step(func() {
 		if ctx.Err() == nil {
-			a.prompt.Steers, a.run.unread = slices.Concat(a.prompt.Steers, a.run.unread), nil
+			a.prompt.Steers, a.run.unreadSteers = slices.Concat(a.prompt.Steers, a.run.unreadSteers), nil
 		}
 	})
 }
@@ -141,7 +143,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	}
 	running.Wait()
 	for i, c := range calls {
-		text := encode(results[i].body)
+		text := llmtest.Encode(results[i].body)
 		a.prompt.ToolResults = append(a.prompt.ToolResults, text)
 		event := object{"tool": c.Name, "duration": 0.001, "error": results[i].failed}
 		if a.run.gen >= Modern {
@@ -158,7 +160,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 func (a *agent) progress(event, id string, forRun, forChat object) {
 	if a.run.chat {
 		forChat["toolCallId"] = id
-		a.run.push("event: hermes.tool.progress\ndata: " + encode(forChat) + "\n\n")
+		a.run.push("event: hermes.tool.progress\ndata: " + llmtest.Encode(forChat) + "\n\n")
 		return
 	}
 	if a.run.gen >= Modern {
@@ -177,19 +179,19 @@ func (a *agent) finish(status string, outcome object) {
 			outcome["usage"] = object{"input_tokens": a.rounds * InputTokens, "output_tokens": a.rounds * OutputTokens,
 				"total_tokens": a.rounds * (InputTokens + OutputTokens)}
 		}
-		if len(r.unread) > 0 {
-			outcome["pending_steer"] = strings.Join(r.unread, "\n")
+		if len(r.unreadSteers) > 0 {
+			outcome["pending_steer"] = strings.Join(r.unreadSteers, "\n")
 		}
 		switch {
 		case !r.chat:
 			r.emit("run."+status, outcome)
 		case status == "failed":
-			r.push(chunk(object{}, "error", object{"usage": chatUsage(0), "error": object{"message": outcome["error"], "type": "agent_error"}}))
+			r.push(llmtest.Chunk(object{}, "error", object{"usage": llmtest.Usage(0), "error": object{"message": outcome["error"], "type": "agent_error"}}))
 		default:
-			r.push(chunk(object{}, "stop", object{"usage": chatUsage(a.rounds)}))
+			r.push(llmtest.Chunk(object{}, "stop", object{"usage": llmtest.Usage(a.rounds)}))
 		}
 		r.setStatus(status, "")
-		r.over, r.outcome = true, outcome
+		r.finished, r.outcome = true, outcome
 		r.wake()
 		r.release()
 		a.server.active--

@@ -9,21 +9,23 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
 var choices = []string{"once", "session", "always", "deny"}
 
-// control is an approval or a question on which a run waits.
-type control struct {
+// pendingRequest is an approval or a question on which a run waits.
+type pendingRequest struct {
 	kind, id string
 	fields   object
 	answer   chan string
 }
 
-// ask waits for the client's answer. It is "" after a timeout, of which no event tells.
+// ask waits for the client's answer. It is "" after a timeout, for which no event is sent.
 func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	r := a.run
-	c := &control{kind: kind, fields: fields, answer: make(chan string, 1)}
+	c := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
 	a.step(func() {
 		c.id = a.server.newID("req_")
 		switch r.gen {
@@ -48,7 +50,7 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 		if len(c.answer) > 0 {
 			answer = <-c.answer
 		}
-		r.waiting = slices.DeleteFunc(r.waiting, func(other *control) bool { return other == c })
+		r.waiting = slices.DeleteFunc(r.waiting, func(other *pendingRequest) bool { return other == c })
 		// Only Durable notices a timeout: the others go on saying that they wait.
 		if r.gen == Durable {
 			if len(r.waiting) == 0 && !r.Stopped {
@@ -60,9 +62,9 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	return answer
 }
 
-// answer gives text to the waiting controls that match, oldest first and at most limit of them.
-func (r *run) answer(text string, limit int, match func(*control) bool) (resolved int) {
-	r.waiting = slices.DeleteFunc(r.waiting, func(c *control) bool {
+// answer gives text to the waiting requests that match, oldest first and at most limit of them.
+func (r *run) answer(text string, limit int, match func(*pendingRequest) bool) (resolved int) {
+	r.waiting = slices.DeleteFunc(r.waiting, func(c *pendingRequest) bool {
 		if resolved == limit || !match(c) {
 			return false
 		}
@@ -77,24 +79,24 @@ func (r *run) answer(text string, limit int, match func(*control) bool) (resolve
 }
 
 func notPending(r *run) response {
-	return refuse(http.StatusConflict, "approval_not_pending", "Run has no pending approval: "+r.ID)
+	return llmtest.Error(http.StatusConflict, "approval_not_pending", "Run has no pending approval: "+r.ID)
 }
 
 func (s *Server) approve(r *run, body gjson.Result) response {
 	choice, id := body.Get("choice").Str, body.Get("request_id")
 	switch {
 	case !slices.Contains(choices, choice):
-		return refuse(http.StatusBadRequest, "invalid_approval_choice", "Invalid approval choice")
+		return llmtest.Error(http.StatusBadRequest, "invalid_approval_choice", "Invalid approval choice")
 	case r.gen == Durable:
 		return answerDurably(r, body, "approval", "choice")
-	case r.over:
-		return refuse(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
+	case r.finished:
+		return llmtest.Error(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
 	}
 	limit := 1
 	if body.Get("all").Bool() && !s.omits(AnswerToAll) {
 		limit = len(r.waiting)
 	}
-	resolved := r.answer(choice, limit, func(c *control) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })
+	resolved := r.answer(choice, limit, func(c *pendingRequest) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })
 	if resolved == 0 {
 		return notPending(r)
 	}
@@ -104,7 +106,7 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 	}
 	r.setStatus("running", "")
 	r.emit("approval.responded", event)
-	return ok(object{"object": "hermes.run.approval_response", "run_id": r.ID, "choice": choice, "resolved": resolved})
+	return llmtest.OK(object{"object": "hermes.run.approval_response", "run_id": r.ID, "choice": choice, "resolved": resolved})
 }
 
 func (s *Server) clarify(r *run, body gjson.Result) response {
@@ -115,13 +117,13 @@ func answerDurably(r *run, body gjson.Result, kind, field string) response {
 	id, generation, text := body.Get("request_id"), body.Get("execution_generation"), body.Get(field)
 	switch {
 	case len(body.Map()) != 3 || !id.Exists() || !generation.Exists() || !text.Exists():
-		return refuse(http.StatusBadRequest, "invalid_params", "invalid_params")
-	case r.over || generation.Num != executionGeneration:
-		return refuse(http.StatusConflict, "stale_generation", "stale_generation")
-	case r.answer(text.Str, 1, func(c *control) bool { return c.kind == kind && c.id == id.Str }) == 0:
+		return llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params")
+	case r.finished || generation.Num != executionGeneration:
+		return llmtest.Error(http.StatusConflict, "stale_generation", "stale_generation")
+	case r.answer(text.Str, 1, func(c *pendingRequest) bool { return c.kind == kind && c.id == id.Str }) == 0:
 		return notPending(r)
 	}
-	return ok(object{"status": "resolved", "prompt_id": id.Str})
+	return llmtest.OK(object{"status": "resolved", "prompt_id": id.Str})
 }
 
 var (

@@ -6,12 +6,14 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
 // maxText is where Hermes silently cuts chat messages and steers, in characters.
 const maxText = 65_536
 
-func clip(text string) string {
+func truncate(text string) string {
 	if len(text) <= maxText {
 		return text
 	}
@@ -24,33 +26,33 @@ func (s *Server) chat(w http.ResponseWriter, req *http.Request) {
 	raw, _ := io.ReadAll(req.Body)
 	body := gjson.ParseBytes(raw)
 	if !body.Get("stream").Bool() {
-		refuse(http.StatusBadRequest, "", "The fake serves only streamed completions").write(w)
+		llmtest.Error(http.StatusBadRequest, "", "The fake serves only streamed completions").Write(w)
 		return
 	}
 	r := &run{chat: true, Run: Run{Session: req.Header.Get("X-Hermes-Session-Id"), Model: body.Get("model").Str}}
 	prompt := Prompt{Bytes: len(raw)}
 	for _, m := range body.Get("messages").Array() {
-		text, images := content(m.Get("content"))
+		text, images := llmtest.SplitContent(m.Get("content"))
 		switch m.Get("role").Str {
 		case "system":
-			r.Instructions = strings.TrimSpace(r.Instructions + "\n" + clip(text))
+			r.Instructions = strings.TrimSpace(r.Instructions + "\n" + truncate(text))
 		case "user":
-			prompt.Input, prompt.Images = clip(text), images
+			prompt.Input, prompt.Images = truncate(text), images
 		}
 	}
 	s.mu.Lock()
-	refusal, admitted := s.admit(r, prompt)
+	rejection, started := s.startRun(r, prompt)
 	reader := r.attach(0)
-	r.spent = true
+	r.closed = true
 	s.mu.Unlock()
-	if !admitted {
-		refusal.write(w)
+	if !started {
+		rejection.Write(w)
 		return
 	}
 	defer s.locked(func() {
-		if !r.over {
-			s.halt(r)
+		if !r.finished {
+			s.requestStop(r)
 		}
 	})
-	s.pump(w, req, r, reader, chunk(object{"role": "assistant"}, "", nil), lastChunk)
+	s.writeStream(w, req, r, reader, llmtest.Chunk(object{"role": "assistant"}, "", nil), llmtest.LastChunk)
 }

@@ -47,7 +47,7 @@ func snapshot[T any](s *Server, list *[]T) []T {
 	return slices.Clone(*list)
 }
 
-// SetFault lets choose spoil requests from now on; nil ends that. It is called concurrently.
+// SetFault lets choose pick a fault for each later request; nil ends that. It is called concurrently.
 func (s *Server) SetFault(choose func(*http.Request) Fault) { s.locked(func() { s.fault = choose }) }
 
 // SetStopDelay makes runs carry on for d after they are asked to stop.
@@ -57,12 +57,12 @@ func (s *Server) SetStopDelay(d time.Duration) { s.locked(func() { s.stopDelay =
 func (s *Server) CutAfter(n int) { s.locked(func() { s.cutAfter = n }) }
 
 // CutStreams breaks the streams that are open now. Their runs carry on.
-func (s *Server) CutStreams() { s.spoilStreams(cut) }
+func (s *Server) CutStreams() { s.setStreamState(cut) }
 
 // FreezeStreams leaves the streams that are open now connected, but silent for ever.
-func (s *Server) FreezeStreams() { s.spoilStreams(frozen) }
+func (s *Server) FreezeStreams() { s.setStreamState(frozen) }
 
-func (s *Server) spoilStreams(how streamState) {
+func (s *Server) setStreamState(how streamState) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range s.runs {
@@ -94,26 +94,26 @@ func (s *Server) RestartAs(g Generation) { s.restart(&g) }
 func (s *Server) restart(as *Generation) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.die()
-	s.life, s.die = context.WithCancel(context.Background())
+	s.kill()
+	s.process, s.kill = context.WithCancel(context.Background())
 	if as != nil {
 		s.gen = *as
 	}
 	for id, r := range s.known {
-		r.spent, r.waiting = true, nil
-		fate := "lost"
+		r.closed, r.waiting = true, nil
+		status := "lost"
 		switch {
 		case s.gen == Durable:
-			fate = "unknown"
+			status = "unknown"
 		case s.gen == Modern && r.key != "":
-			fate = "interrupted"
+			status = "interrupted"
 		default:
 			delete(s.known, id)
 			delete(s.keys, r.key)
 		}
-		if !r.over {
-			r.over, r.Status = true, fate
-			if fate != "unknown" {
+		if !r.finished {
+			r.finished, r.Status = true, status
+			if status != "unknown" {
 				r.release()
 			}
 		}

@@ -4,11 +4,13 @@ import (
 	"net/http"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
 func (s *Server) health(*http.Request, gjson.Result) response {
 	version := map[Generation]string{ChatOnly: "0.10.0", Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[s.gen]
-	return ok(object{"status": "ok", "platform": profileName, "version": version})
+	return llmtest.OK(object{"status": "ok", "platform": profileName, "version": version})
 }
 
 func (s *Server) capabilities(*http.Request, gjson.Result) response {
@@ -28,26 +30,26 @@ func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	if s.gen == Durable {
 		features["run_unknown_resolution"] = true
 	}
-	return ok(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
+	return llmtest.OK(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
 }
 
 func (s *Server) models(*http.Request, gjson.Result) response {
-	return ok(object{"object": "list", "data": []object{
+	return llmtest.OK(object{"object": "list", "data": []object{
 		{"id": profileName, "object": "model", "root": profileName, "parent": nil},
 		{"id": "fast", "object": "model", "root": FastModel, "parent": profileName},
 	}})
 }
 
 func (s *Server) modelOptions(*http.Request, gjson.Result) response {
-	return ok(object{"model": DefaultModel, "provider": "custom", "providers": []object{
+	return llmtest.OK(object{"model": DefaultModel, "provider": "custom", "providers": []object{
 		{"slug": "custom", "name": "Custom", "is_current": true, "models": []string{DefaultModel, FastModel}},
 		{"slug": "other", "name": "Other", "is_current": false, "models": []string{"elsewhere"}},
 	}})
 }
 
-// answering returns the model that a request for name reaches. Older servers ignore a name that
+// resolveModel returns the model that a request for name reaches. Older servers ignore a name that
 // is no route, and newer ones pass it on.
-func (s *Server) answering(name string) string {
+func (s *Server) resolveModel(name string) string {
 	switch {
 	case name == "fast":
 		return FastModel
@@ -62,5 +64,5 @@ func (s *Server) skills(*http.Request, gjson.Result) response {
 	for _, skill := range s.opts.Skills {
 		data = append(data, object{"name": skill.Name, "description": skill.Description, "category": nil})
 	}
-	return ok(object{"object": "list", "data": data})
+	return llmtest.OK(object{"object": "list", "data": data})
 }

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"strconv"
 	"time"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -17,73 +20,70 @@ const (
 	missingStreamWait = time.Second
 )
 
-// feed holds a run's frames until they have been read.
-type feed struct {
+// eventBuffer holds a run's frames until they have been read.
+type eventBuffer struct {
 	frames  []string
 	first   int // the sequence number of frames[0]
 	readers []*reader
 	opened  bool // it has had a reader
-	spent   bool // it can have no more
+	closed  bool // no further reader may attach
 }
 
 type streamState int
 
 const (
-	flowing streamState = iota
+	open streamState = iota
 	cut
 	frozen
 )
 
 type reader struct {
-	next  int // sequence number
-	state streamState
-	news  chan struct{}
+	next   int // sequence number
+	state  streamState
+	wakeup chan struct{}
 }
 
-func (f *feed) end() int { return f.first + len(f.frames) }
+func (f *eventBuffer) end() int { return f.first + len(f.frames) }
 
-func (f *feed) push(frame string) {
-	if !f.spent || len(f.readers) > 0 {
+func (f *eventBuffer) push(frame string) {
+	if !f.closed || len(f.readers) > 0 {
 		f.frames = append(f.frames, frame)
 		f.wake()
 	}
 }
 
-func (f *feed) wake() {
+func (f *eventBuffer) wake() {
 	for _, r := range f.readers {
-		select {
-		case r.news <- struct{}{}:
-		default:
-		}
+		wait.Nudge(r.wakeup)
 	}
 }
 
-func (f *feed) attach(next int) *reader {
-	r := &reader{next: next, news: make(chan struct{}, 1)}
+func (f *eventBuffer) attach(next int) *reader {
+	r := &reader{next: next, wakeup: make(chan struct{}, 1)}
 	f.readers, f.opened = append(f.readers, r), true
 	return r
 }
 
 // emit sends a run event, and notes it in the status as Hermes does.
 func (r *run) emit(event string, fields object) {
-	if r.over || r.chat {
+	if r.finished || r.chat {
 		return
 	}
 	frame := object{"event": event, "run_id": r.ID, "timestamp": now()}
 	maps.Copy(frame, fields)
 	r.setStatus(r.Status, event)
-	r.pushData(encode(frame))
+	r.pushData(llmtest.Encode(frame))
 }
 
-// say sends a delta, which leaves the status alone.
-func (r *run) say(delta string) {
+// emitDelta sends a delta, which leaves the status alone.
+func (r *run) emitDelta(delta string) {
 	switch {
-	case r.over:
+	case r.finished:
 	case r.chat:
-		r.push(textChunk(delta))
+		r.push(llmtest.TextChunk(delta))
 	default:
 		r.pushData(`{"event": "message.delta", "run_id": "` + r.ID + `", "timestamp": ` +
-			strconv.FormatFloat(now(), 'f', 6, 64) + `, "delta": ` + quote(delta) + "}")
+			strconv.FormatFloat(now(), 'f', 6, 64) + `, "delta": ` + llmtest.Quote(delta) + "}")
 	}
 }
 
@@ -99,34 +99,34 @@ func (r *run) pushData(event string) {
 func (s *Server) events(w http.ResponseWriter, req *http.Request) {
 	s.mu.Lock()
 	r := s.known[req.PathValue("id")]
-	if r == nil || r.spent {
+	if r == nil || r.closed {
 		s.mu.Unlock()
-		sleep(req.Context(), missingStreamWait)
-		noRun(req.PathValue("id")).write(w)
+		wait.For(req.Context(), missingStreamWait)
+		noRun(req.PathValue("id")).Write(w)
 		return
 	}
 	next, opening := 0, ""
 	if r.gen < Modern {
-		r.spent = true
+		r.closed = true
 	} else if last, err := strconv.Atoi(cmp.Or(req.Header.Get("Last-Event-ID"), req.URL.Query().Get("last_seq"))); err == nil {
 		next = min(last+1, r.end())
 	}
 	if oldest := r.end() - replayWindow; r.opened && next < oldest {
 		next = oldest
-		opening = "data: " + encode(object{"event": "replay.truncated", "run_id": r.ID, "oldest_retained_seq": oldest}) + "\n\n"
+		opening = "data: " + llmtest.Encode(object{"event": "replay.truncated", "run_id": r.ID, "oldest_retained_seq": oldest}) + "\n\n"
 	}
 	reader := r.attach(next)
 	s.mu.Unlock()
-	s.pump(w, req, r, reader, opening, ": stream closed\n\n")
+	s.writeStream(w, req, r, reader, opening, ": stream closed\n\n")
 }
 
-// pump writes a run's frames to one client, until the run ends or the stream is spoilt.
-func (s *Server) pump(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening, closing string) {
+// writeStream writes a run's frames to one client, until the run ends or the stream is cut or frozen.
+func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening, closing string) {
 	defer s.locked(func() {
 		r.readers = slices.DeleteFunc(r.readers, func(other *reader) bool { return other == to })
 		if len(r.readers) == 0 {
 			keep := min(replayWindow, len(r.frames))
-			if r.spent {
+			if r.closed {
 				keep = 0
 			}
 			r.first, r.frames = r.end()-keep, append([]string(nil), r.frames[len(r.frames)-keep:]...)
@@ -139,23 +139,23 @@ func (s *Server) pump(w http.ResponseWriter, req *http.Request, r *run, to *read
 	s.locked(func() { limit = s.cutAfter })
 	for sent := 0; ; {
 		s.mu.Lock()
-		frames, over, state := r.frames[to.next-r.first:], r.over, to.state
+		frames, finished, state := r.frames[to.next-r.first:], r.finished, to.state
 		to.next = r.end()
 		s.mu.Unlock()
 		if state == frozen {
 			<-req.Context().Done()
 		}
-		if state != flowing || r.life.Err() != nil {
+		if state != open || r.process.Err() != nil {
 			panic(http.ErrAbortHandler)
 		}
 		if limit > 0 && sent+len(frames) >= limit {
-			frames, over, state = frames[:limit-sent], false, cut
+			frames, finished, state = frames[:limit-sent], false, cut
 		}
 		sent += len(frames)
 		for _, frame := range frames {
 			_, _ = out.WriteString(frame)
 		}
-		if over {
+		if finished {
 			_, _ = out.WriteString(closing)
 			_ = out.Flush()
 			return
@@ -164,7 +164,7 @@ func (s *Server) pump(w http.ResponseWriter, req *http.Request, r *run, to *read
 			panic(http.ErrAbortHandler)
 		}
 		select {
-		case <-to.news:
+		case <-to.wakeup:
 		case <-req.Context().Done():
 			panic(http.ErrAbortHandler)
 		}

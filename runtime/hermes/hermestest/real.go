@@ -16,17 +16,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
+	"buzz-hermes-acp/runtime/retry"
 )
 
-const (
-	// contextLength is above the 64,000 tokens that Hermes insists on.
-	contextLength = 128_000
-	// startTimeout allows for Python compiling Hermes on a busy machine.
-	startTimeout = 2 * time.Minute
-)
+// startTimeout allows for Python compiling Hermes on a busy machine.
+const startTimeout = 2 * time.Minute
 
-// realConfig turns off everything that would download or call the model behind a test's back.
+// realConfig turns off everything that would download or call the model without a test asking for it.
 // Hermes 0.18 knows the approval timeout as gateway_timeout.
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
 platforms: {api_server: {extra: {model_routes: {fast: {model: %s}}}}}
@@ -74,7 +71,7 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 	}
 	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
 	seconds := (cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second
-	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), contextLength, FastModel, r.WorkDir(), int(seconds), int(seconds), opts.ExtraConfig)
+	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), int(seconds), int(seconds), opts.ExtraConfig)
 	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
 		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
 	if err == nil {
@@ -152,18 +149,18 @@ func (r *Real) start(ctx context.Context) error {
 		close(exited)
 	}()
 	defer cancel(nil)
-	_, err = backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, r.call(ctx, http.MethodGet, "/health", "") },
-		backoff.WithBackOff(backoff.NewConstantBackOff(50*time.Millisecond)), backoff.WithMaxElapsedTime(startTimeout))
+	poll := retry.Policy{First: 50 * time.Millisecond, Longest: 100 * time.Millisecond, Timeout: func(error) time.Duration { return startTimeout }}
+	err = retry.Run(ctx, poll, func() error { return r.call(ctx, http.MethodGet, "/health", "") })
 	if err == nil {
 		// Hermes loads most of itself during its first turn.
-		err = r.call(ctx, http.MethodPost, "/v1/chat/completions", encode(object{"messages": []object{{"role": "user", "content": warmUp}}}))
+		err = r.call(ctx, http.MethodPost, "/v1/chat/completions", llmtest.Encode(object{"messages": []object{{"role": "user", "content": llmtest.WarmUp}}}))
 	}
 	if err == nil {
 		err = r.call(ctx, http.MethodDelete, "/api/sessions/warm-up", "")
 	}
 	if err != nil {
 		output, _ := os.ReadFile(log.Name())
-		return fmt.Errorf("starting %s: %w\n%s", r.opts.Bin, err, output)
+		return fmt.Errorf("starting %s: %w\n%s", r.opts.Bin, cmp.Or(context.Cause(ctx), err), output)
 	}
 	return nil
 }

@@ -13,12 +13,23 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
+	"buzz-hermes-acp/runtime/wait"
 )
 
-// Generation is an age of Hermes's API.
+type (
+	object   = llmtest.Object
+	response = llmtest.Response
+)
+
+// now is the time as Hermes writes it.
+func now() float64 { return float64(time.Now().UnixMicro()) / 1e6 }
+
+// Generation is a stage in the development of Hermes's API.
 type Generation int
 
-// The generations that the fake can play.
+// The generations that the fake can imitate.
 const (
 	// Classic is 0.18 and 0.19: runs forget history, a stream can be read once, approvals have no id.
 	Classic Generation = iota
@@ -54,7 +65,7 @@ type Options struct {
 	Omit       Omission
 }
 
-// Omission is a set of things that Hermes gives and a plainer server may not.
+// Omission is a set of features that Hermes has and a simpler compatible server may lack.
 type Omission int
 
 // What can be left out.
@@ -108,8 +119,8 @@ type Server struct {
 
 	mu        sync.Mutex
 	gen       Generation
-	life      context.Context // of this incarnation: Restart and Close end it
-	die       context.CancelFunc
+	process   context.Context // stands for the server's process: Restart and Close end it
+	kill      context.CancelFunc
 	runs      []*run
 	known     map[string]*run // the runs that the API still knows, by id
 	keys      map[string]*run // by idempotency key
@@ -130,7 +141,7 @@ func Start(opts Options) *Server {
 	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
 		sessions: map[string]*session{}, files: map[string]string{}}
-	s.life, s.die = context.WithCancel(context.Background())
+	s.process, s.kill = context.WithCancel(context.Background())
 	all := []Generation{Classic, ChatOnly, Modern, Durable}
 	runs, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
 	s.route("GET /health", all, s.json(s.health))
@@ -165,7 +176,7 @@ func (s *Server) Key() string { return apiKey }
 // Close ends every run and stops serving. It waits for scripts to return, and may be called twice.
 func (s *Server) Close() {
 	_ = s.http.Config.Close()
-	s.locked(func() { s.die() })
+	s.locked(func() { s.kill() })
 	s.http.Close()
 	s.agents.Wait()
 }
@@ -183,9 +194,9 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var choose func(*http.Request) Fault
-	var life context.Context
+	var process context.Context
 	s.locked(func() {
-		choose, life = s.fault, s.life
+		choose, process = s.fault, s.process
 		if !s.opts.Unrecorded {
 			s.requests = append(s.requests, Request{r.Method, r.URL.Path, r.URL.RawQuery, r.Header.Clone(), body, r.RemoteAddr})
 		}
@@ -196,7 +207,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		fault = choose(r)
 	}
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
-	if fault.Delay > 0 && !sleep(life, fault.Delay) {
+	if fault.Delay > 0 && !wait.For(process, fault.Delay) {
 		panic(http.ErrAbortHandler)
 	}
 	switch {
@@ -212,11 +223,11 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		if fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(int(fault.RetryAfter.Seconds())))
 		}
-		refuse(fault.Status, "", http.StatusText(fault.Status)).write(w)
+		llmtest.Error(fault.Status, "", http.StatusText(fault.Status)).Write(w)
 	default:
 		s.mux.ServeHTTP(w, r)
 		if fault.DelayAfter > 0 {
-			sleep(life, fault.DelayAfter) // a short reply stays buffered until the handler returns
+			wait.For(process, fault.DelayAfter) // a short reply stays buffered until the handler returns
 		}
 	}
 }
@@ -234,13 +245,13 @@ func (s *Server) route(pattern string, generations []Generation, handle http.Han
 		case r.Header.Get("Origin") != "":
 			w.WriteHeader(http.StatusForbidden)
 		case r.ContentLength > maxBody:
-			refuse(http.StatusRequestEntityTooLarge, "body_too_large", "Request body too large.").write(w)
+			llmtest.Error(http.StatusRequestEntityTooLarge, "body_too_large", "Request body too large.").Write(w)
 		case !served:
 			noRoute(w, r)
 		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+apiKey:
-			refuse(http.StatusUnauthorized, "invalid_api_key", "Invalid API key").write(w)
+			llmtest.Error(http.StatusUnauthorized, "invalid_api_key", "Invalid API key").Write(w)
 		case len(r.Header.Get("X-Hermes-Session-Key")) > maxSessionID:
-			refuse(http.StatusBadRequest, "", "Session key too long").write(w)
+			llmtest.Error(http.StatusBadRequest, "", "Session key too long").Write(w)
 		default:
 			handle(w, r)
 		}
@@ -250,14 +261,14 @@ func (s *Server) route(pattern string, generations []Generation, handle http.Han
 // json adapts a handler that runs under the lock and gives a whole reply.
 func (s *Server) json(handle func(*http.Request, gjson.Result) response) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		res := refuse(http.StatusBadRequest, "", "Invalid JSON")
+		res := llmtest.Error(http.StatusBadRequest, "", "Invalid JSON")
 		if raw, _ := io.ReadAll(r.Body); len(raw) == 0 || gjson.ValidBytes(raw) {
 			s.locked(func() { res = handle(r, gjson.ParseBytes(raw)) })
 		}
-		if res.status == http.StatusTooManyRequests {
+		if res.Status == http.StatusTooManyRequests {
 			w.Header().Set("Retry-After", "1")
 		}
-		res.write(w)
+		res.Write(w)
 	}
 }
 
@@ -272,5 +283,5 @@ func (s *Server) ofRun(handle func(*run, gjson.Result) response) http.HandlerFun
 }
 
 func noRun(id string) response {
-	return refuse(http.StatusNotFound, "run_not_found", "Run not found: "+id)
+	return llmtest.Error(http.StatusNotFound, "run_not_found", "Run not found: "+id)
 }

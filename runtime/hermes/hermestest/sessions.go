@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
 const (
@@ -71,14 +73,14 @@ func (s *Server) history(id string) []Message {
 	var history []Message
 	for _, r := range s.session(id).rows {
 		if r.Role != "session_meta" {
-			history = append(history, Message{r.Role, r.Content})
+			history = append(history, Message{Role: r.Role, Content: r.Content})
 		}
 	}
 	return history
 }
 
 func noSession(id string) response {
-	return refuse(http.StatusNotFound, "session_not_found", "Session not found: "+id)
+	return llmtest.Error(http.StatusNotFound, "session_not_found", "Session not found: "+id)
 }
 
 func (s *Server) messages(r *http.Request, _ gjson.Result) response {
@@ -96,7 +98,7 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 		offset, badOffset := strconv.Atoi(cmp.Or(query.Get("offset"), "0"))
 		order := query.Get("order")
 		if badLimit != nil || badOffset != nil || limit < 0 || offset < 0 || !slices.Contains([]string{"", "oldest", "latest"}, order) {
-			return refuse(http.StatusBadRequest, "invalid_pagination", "Invalid pagination")
+			return llmtest.Error(http.StatusBadRequest, "invalid_pagination", "Invalid pagination")
 		}
 		from, to := min(offset, len(rows)), min(offset+min(limit, maxPage), len(rows))
 		if order == "latest" || order == "" && !query.Has("limit") {
@@ -107,7 +109,7 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 	if rows == nil {
 		rows = []row{}
 	}
-	return ok(object{"object": "list", "session_id": id, "data": rows})
+	return llmtest.OK(object{"object": "list", "session_id": id, "data": rows})
 }
 
 func (s *Server) deleteSession(r *http.Request, _ gjson.Result) response {
@@ -116,5 +118,5 @@ func (s *Server) deleteSession(r *http.Request, _ gjson.Result) response {
 		return noSession(id)
 	}
 	delete(s.sessions, id)
-	return ok(object{"object": "hermes.session.deleted", "id": id, "deleted": true})
+	return llmtest.OK(object{"object": "hermes.session.deleted", "id": id, "deleted": true})
 }

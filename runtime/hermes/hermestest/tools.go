@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/wait"
 )
 
 var (
@@ -30,9 +32,9 @@ func failure(format string, args ...any) result {
 // preview is lossy, as Hermes's is.
 func preview(c Call) string {
 	if c.Name == "todo" {
-		return fmt.Sprintf("planning %d task(s)", gjson.Get(c.arguments(), "todos.#").Int())
+		return fmt.Sprintf("planning %d task(s)", gjson.Get(c.Arguments(), "todos.#").Int())
 	}
-	parts := separator.Split(cmp.Or(c.text("command"), c.text("path")), -1)
+	parts := separator.Split(cmp.Or(stringArg(c, "command"), stringArg(c, "path")), -1)
 	if len(parts) == 1 {
 		return parts[0]
 	}
@@ -42,12 +44,12 @@ func preview(c Call) string {
 func (a *agent) call(ctx context.Context, c Call) result {
 	switch {
 	case c.Name == "terminal":
-		return a.terminal(ctx, c.text("command"))
+		return a.terminal(ctx, stringArg(c, "command"))
 	case c.Name == "todo":
-		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.arguments(), "todos.#").Int()}}}
+		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.Arguments(), "todos.#").Int()}}}
 	case c.Name == "clarify" && a.run.gen == Durable && !a.run.chat:
-		answer := a.ask(ctx, "clarify", object{"question": c.text("question")})
-		return result{body: object{"question": c.text("question"), "user_response": answer}}
+		answer := a.ask(ctx, "clarify", object{"question": stringArg(c, "question")})
+		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}
 	}
 	var res result
 	a.server.locked(func() { res = a.server.fileTool(c) })
@@ -56,11 +58,11 @@ func (a *agent) call(ctx context.Context, c Call) result {
 
 // fileTool works on files that exist only in the server's memory.
 func (s *Server) fileTool(c Call) result {
-	path := c.text("path")
+	path := stringArg(c, "path")
 	text, exists := s.files[path]
 	switch {
 	case c.Name == "write_file":
-		s.files[path] = c.text("content")
+		s.files[path] = stringArg(c, "content")
 		return result{body: object{"bytes_written": len(s.files[path]), "dirs_created": false}}
 	case c.Name != "read_file" && c.Name != "patch":
 		return failure("Unknown tool: %s", c.Name)
@@ -73,7 +75,7 @@ func (s *Server) fileTool(c Call) result {
 		}
 		return result{body: object{"content": strings.Join(lines, "\n"), "total_lines": len(lines), "file_size": len(text), "truncated": false}}
 	}
-	before, after := c.text("old_string"), c.text("new_string")
+	before, after := stringArg(c, "old_string"), stringArg(c, "new_string")
 	if !strings.Contains(text, before) {
 		return result{object{"success": false, "error": "No match for old_string in " + path}, true}
 	}
@@ -109,7 +111,7 @@ func (a *agent) terminal(ctx context.Context, command string) result {
 		case "false":
 			code = 1
 		case "sleep":
-			if seconds, _ := strconv.ParseFloat(rest, 64); !sleep(ctx, time.Duration(seconds*float64(time.Second))) {
+			if seconds, _ := strconv.ParseFloat(rest, 64); !wait.For(ctx, time.Duration(seconds*float64(time.Second))) {
 				output, code = append(output, "[Command interrupted]"), 130
 			}
 		}
@@ -118,4 +120,10 @@ func (a *agent) terminal(ctx context.Context, command string) result {
 		}
 	}
 	return result{object{"output": strings.Join(output, "\n"), "exit_code": code, "error": nil}, code != 0}
+}
+
+// stringArg returns an argument that is a string, or "".
+func stringArg(c Call, arg string) string {
+	s, _ := c.Args[arg].(string)
+	return s
 }

@@ -1,4 +1,4 @@
-package hermestest
+package llmtest
 
 import (
 	"fmt"
@@ -20,8 +20,11 @@ const (
 	FastModel = "scripted-fast"
 )
 
-// warmUp is an input that the model answers without troubling the script.
-const warmUp = "hermestest: warm up"
+// WarmUp is an input that the model answers without calling the script.
+const WarmUp = "llmtest: warm up"
+
+// ContextLength is the size of both models' context. Hermes needs at least 64,000 tokens.
+const ContextLength = 128_000
 
 // Model is an OpenAI-compatible API on loopback that answers from a [Script]. It takes any key.
 // A user message that directly follows tool results counts as a steer, not as a new turn.
@@ -40,10 +43,10 @@ func StartModel(script Script) *Model {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", m.complete)
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		ok(object{"object": "list", "data": []object{
-			{"id": DefaultModel, "object": "model", "context_length": contextLength},
-			{"id": FastModel, "object": "model", "context_length": contextLength},
-		}}).write(w)
+		OK(Object{"object": "list", "data": []Object{
+			{"id": DefaultModel, "object": "model", "context_length": ContextLength},
+			{"id": FastModel, "object": "model", "context_length": ContextLength},
+		}}).Write(w)
 	})
 	m.http = httptest.NewServer(mux)
 	return m
@@ -68,45 +71,46 @@ func (m *Model) Close() {
 func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 	raw, err := io.ReadAll(r.Body)
 	if err != nil || !gjson.ValidBytes(raw) {
-		refuse(http.StatusBadRequest, "", "the body is not JSON").write(w)
+		Error(http.StatusBadRequest, "", "the body is not JSON").Write(w)
 		return
 	}
 	body := gjson.ParseBytes(raw)
 	if problem := unpaired(body.Get("messages").Array()); problem != "" {
-		refuse(http.StatusBadRequest, "", problem).write(w)
+		Error(http.StatusBadRequest, "", problem).Write(w)
 		return
 	}
 	prompt, streamed := readPrompt(body), body.Get("stream").Bool()
 	reply := Say("ok")
-	if (streamed || len(prompt.Tools) > 0) && prompt.Input != warmUp {
+	if (streamed || len(prompt.Tools) > 0) && prompt.Input != WarmUp {
 		m.mu.Lock()
 		m.prompts = append(m.prompts, prompt)
 		m.mu.Unlock()
-		reply = m.script.reply(prompt)
+		reply = m.script.Reply(prompt)
 	}
 	switch {
-	case !reply.await(r.Context()):
+	case !reply.Await(r.Context()):
 	case reply.Status != 0:
-		refuse(reply.Status, "", reply.failure()).write(w)
+		Error(reply.Status, "", reply.ErrorMessage()).Write(w)
 	case streamed:
 		m.stream(w, r, reply)
 	default:
-		message := object{"role": "assistant", "content": strings.Join(reply.Text, "")}
+		message := Object{"role": "assistant", "content": strings.Join(reply.Text, "")}
 		if len(reply.Calls) > 0 {
-			var calls []object
+			var calls []Object
 			for _, c := range reply.Calls {
-				calls = append(calls, toolCall(m.callID(), c.Name, c.arguments()))
+				calls = append(calls, ToolCall(m.callID(), c.Name, c.Arguments()))
 			}
 			message["tool_calls"] = calls
 		}
-		ok(object{"id": "chatcmpl-scripted", "object": "chat.completion", "model": prompt.Model, "usage": chatUsage(1),
-			"choices": []object{{"index": 0, "message": message, "finish_reason": reply.finish()}}}).write(w)
+		OK(Object{"id": "chatcmpl-scripted", "object": "chat.completion", "model": prompt.Model, "usage": Usage(1),
+			"choices": []Object{{"index": 0, "message": message, "finish_reason": reply.FinishReason()}}}).Write(w)
 	}
 }
 
 func (m *Model) callID() string { return fmt.Sprintf("call_%d", m.calls.Add(1)) }
 
-func (r Reply) finish() string {
+// FinishReason is the finish_reason of the message.
+func (r Reply) FinishReason() string {
 	if len(r.Calls) > 0 {
 		return "tool_calls"
 	}
@@ -121,24 +125,24 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply) {
 			_ = http.NewResponseController(w).Flush()
 		}
 	}
-	send(chunk(object{"role": "assistant"}, "", nil))
+	send(Chunk(Object{"role": "assistant"}, "", nil))
 	if reply.Reasoning != "" {
-		send(chunk(object{"reasoning_content": reply.Reasoning}, "", nil))
+		send(Chunk(Object{"reasoning_content": reply.Reasoning}, "", nil))
 	}
-	if reply.speak(r.Context(), func(delta string) { send(textChunk(delta)) }) < len(reply.Text) {
+	if reply.Stream(r.Context(), func(delta string) { send(TextChunk(delta)) }) < len(reply.Text) {
 		return
 	}
 	for i, c := range reply.Calls {
 		// Arguments come in pieces, as they do from real providers.
-		args := []rune(c.arguments())
-		head := toolCall(m.callID(), c.Name, string(args[:len(args)/2]))
+		args := []rune(c.Arguments())
+		head := ToolCall(m.callID(), c.Name, string(args[:len(args)/2]))
 		head["index"] = i
-		send(chunk(object{"tool_calls": []object{head}}, "", nil))
-		send(chunk(object{"tool_calls": []object{{"index": i, "function": object{"arguments": string(args[len(args)/2:])}}}}, "", nil))
+		send(Chunk(Object{"tool_calls": []Object{head}}, "", nil))
+		send(Chunk(Object{"tool_calls": []Object{{"index": i, "function": Object{"arguments": string(args[len(args)/2:])}}}}, "", nil))
 	}
-	send(chunk(object{}, reply.finish(), nil))
-	send(chunk(nil, "", object{"choices": []object{}, "usage": chatUsage(1)}))
-	send(lastChunk)
+	send(Chunk(Object{}, reply.FinishReason(), nil))
+	send(Chunk(nil, "", Object{"choices": []Object{}, "usage": Usage(1)}))
+	send(LastChunk)
 }
 
 // unpaired describes a tool call without a result or a result without a call, which providers refuse.
@@ -176,7 +180,7 @@ func readPrompt(body gjson.Result) Prompt {
 	afterTool := false
 	for _, m := range body.Get("messages").Array() {
 		role := m.Get("role").Str
-		text, images := content(m.Get("content"))
+		text, images := SplitContent(m.Get("content"))
 		switch {
 		case role == "system" || role == "developer":
 			system = append(system, text)

@@ -1,5 +1,6 @@
-// Package provider speaks to OpenAI-compatible APIs.
-package provider
+// Package llmapi is what both backends need in order to call an OpenAI-style API: the endpoint and
+// its errors, tolerant decoding, streamed chat completions, and the way in which tool calls are shown.
+package llmapi
 
 import (
 	"cmp"
@@ -12,28 +13,28 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/retry"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
 	// maxErrorBody keeps a proxy's error page out of memory.
 	maxErrorBody = 16 << 10
-	// maxQuote is how many characters of a server's own words fit in a notice.
+	// maxQuote is how many characters of a server's message fit in a notice.
 	maxQuote = 240
 	// defaultConnectTimeout allows for name resolution and TLS over a poor link.
 	defaultConnectTimeout = 10 * time.Second
 )
 
-// Endpoint is a server, and the words in which its failures are explained.
+// Endpoint is a server, with the names that messages about its failures use.
 type Endpoint struct {
 	Name                   string // starts a sentence: "Hermes", "The model provider"
 	URL, Key               string
@@ -52,6 +53,9 @@ type StatusError struct {
 func (e *StatusError) Error() string {
 	return strings.TrimSuffix(fmt.Sprintf("HTTP %d: %s", e.Status, e.Message), ": ")
 }
+
+// RetryDelay implements [retry.Delayed].
+func (e *StatusError) RetryDelay() time.Duration { return e.RetryAfter }
 
 // Status returns the HTTP status behind err, or 0.
 func Status(err error) int {
@@ -75,14 +79,15 @@ func (e Endpoint) Client() *openai.Client {
 	}}
 }
 
+// classify is middleware that limits the time to connect, and gives failures their types.
 func (e Endpoint) classify(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
-	// The context outlives this call, for the body's sake, and is released with the request's own.
+	// The body is read after this call, so ctx is not cancelled here. It ends with the request's own.
 	ctx, cancel := context.WithCancelCause(req.Context())
-	slow := time.AfterFunc(cmp.Or(e.ConnectTimeout, defaultConnectTimeout), func() { cancel(errors.New("timed out")) })
-	defer slow.Stop()
+	connectTimer := time.AfterFunc(cmp.Or(e.ConnectTimeout, defaultConnectTimeout), func() { cancel(errors.New("timed out")) })
+	defer connectTimer.Stop()
 	var connected atomic.Bool
 	res, err := next(req.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) {
-		slow.Stop()
+		connectTimer.Stop()
 		connected.Store(true)
 	}})))
 	switch {
@@ -92,21 +97,10 @@ func (e Endpoint) classify(req *http.Request, next option.MiddlewareNext) (*http
 		return res, err
 	}
 	defer res.Body.Close()
-	refusal := &StatusError{Status: res.StatusCode}
-	if seconds, err := strconv.ParseUint(res.Header.Get("Retry-After"), 10, 31); err == nil {
-		refusal.RetryAfter = time.Duration(seconds) * time.Second
-	}
-	if body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody)); gjson.ValidBytes(body) {
-		// Some providers wrap the envelope in a list.
-		problem := gjson.GetBytes(body, "[error,0.error,@this].0")
-		refusal.Code, refusal.Message = problem.Get("code").Str, e.Quote(errorText(problem))
-	}
-	return nil, refusal
-}
-
-// errorText reads an error that is a string or an object.
-func errorText(problem gjson.Result) string {
-	return cmp.Or(problem.Str, problem.Get("message").Str)
+	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody))
+	problem := decodeErrorBody(string(body))
+	retryAfter, _ := retry.AfterHeader(res.Header)
+	return nil, &StatusError{Status: res.StatusCode, Code: problem.code, Message: e.Quote(problem.message), RetryAfter: retryAfter}
 }
 
 // Explain turns an error of the endpoint's client, or of [Stream], into a [*runtime.Failure] that
@@ -115,8 +109,8 @@ func (e Endpoint) Explain(err error) error {
 	if _, explained := errors.AsType[*runtime.Failure](err); explained || err == nil {
 		return err
 	}
-	if refusal, ok := errors.AsType[*StatusError](err); ok {
-		return e.explainStatus(refusal)
+	if statusErr, ok := errors.AsType[*StatusError](err); ok {
+		return e.explainStatus(statusErr)
 	}
 	if failed, ok := errors.AsType[*ModelError](err); ok {
 		// The cause is left out, since providers repeat keys in their errors.
@@ -164,27 +158,27 @@ func dialProblem(err error) string {
 }
 
 var (
-	page    = regexp.MustCompile(`(?is)<(!doctype|html|head|body)\b.*`)
-	keyLike = regexp.MustCompile(`(?i)\bbearer\s+\S+|\b(sk|pk|rk|gsk|xai|hf|ghp|nsec1)[-_][\w*.-]{6,}|\b(key|token|secret|password)=[^\s&]+`)
-	login   = regexp.MustCompile(`://[^\s/@]+@`)
-	// opaque matches a run of characters that is longer than any word and mixes in digits.
-	opaque = regexp.MustCompile(`[A-Za-z0-9_+*=]{20,}|[0-9a-fA-F-]{32,}`)
+	htmlPage = regexp.MustCompile(`(?is)<(!doctype|html|head|body)\b.*`)
+	keyLike  = regexp.MustCompile(`(?i)\bbearer\s+\S+|\b(sk|pk|rk|gsk|xai|hf|ghp|nsec1)[-_][\w*.-]{6,}|\b(key|token|secret|password)=[^\s&]+`)
+	urlLogin = regexp.MustCompile(`://[^\s/@]+@`)
+	// tokenLike matches a run of characters that is longer than any word. One with digits is hidden.
+	tokenLike = regexp.MustCompile(`[A-Za-z0-9_+*=]{20,}|[0-9a-fA-F-]{32,}`)
 )
 
-// Quote makes a server's words fit for a channel: one bounded line, with no page and nothing
-// that looks like a key.
+// Quote makes a server's message safe to post in a channel: one short line, without HTML and
+// without anything that looks like a key.
 func (e Endpoint) Quote(text string) string {
 	const hidden = "[hidden]"
 	if len(e.Key) >= 8 { // anything shorter is a placeholder, and may be an ordinary word
 		text = strings.ReplaceAll(text, e.Key, hidden)
 	}
-	text = page.ReplaceAllString(text[:min(len(text), maxErrorBody)], "")
-	text = login.ReplaceAllString(keyLike.ReplaceAllString(text, hidden), "://")
-	text = opaque.ReplaceAllStringFunc(text, func(run string) string {
+	text = htmlPage.ReplaceAllString(text[:min(len(text), maxErrorBody)], "")
+	text = urlLogin.ReplaceAllString(keyLike.ReplaceAllString(text, hidden), "://")
+	text = tokenLike.ReplaceAllStringFunc(text, func(run string) string {
 		if strings.ContainsAny(run, "0123456789") {
 			return hidden
 		}
 		return run
 	})
-	return oneLine(text, maxQuote)
+	return textutil.OneLine(text, maxQuote)
 }

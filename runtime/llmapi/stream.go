@@ -1,10 +1,11 @@
-package provider
+package llmapi
 
 import (
 	"cmp"
 	"context"
 	"errors"
 	"io"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,12 +14,11 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
 )
 
-// drainTimeout is how long the end of a finished stream is awaited, to keep its connection.
+// drainTimeout is how long we wait for the end of a finished stream, in order to reuse its connection.
 const drainTimeout = 50 * time.Millisecond
 
 var (
@@ -37,8 +37,8 @@ func (*ModelError) Error() string { return "the model failed" }
 type StreamOptions struct {
 	// Emit receives each [runtime.Text] and [runtime.Thought] as it arrives.
 	Emit func(runtime.Event)
-	// Foreign receives frames with an event name of their own, such as hermes.tool.progress.
-	Foreign func(event string, data []byte)
+	// OnNamedEvent receives frames with an event name of their own, such as hermes.tool.progress.
+	OnNamedEvent func(event string, data []byte)
 	// Idle is the longest wait for the reply to begin and for each further byte; 0 is no limit.
 	Idle    time.Duration
 	Request []option.RequestOption
@@ -68,12 +68,11 @@ func (c Completion) Stop() runtime.StopReason {
 }
 
 // Stream requests one chat completion as a stream, from a client made by [Endpoint.Client].
-// params is an [openai.ChatCompletionNewParams], or its JSON as a []byte. Beside an error, which
-// [Endpoint.Explain] can word, it returns what had arrived. It never retries.
-func Stream[P openai.ChatCompletionNewParams | []byte](ctx context.Context, client *openai.Client, params P, opts StreamOptions) (Completion, error) {
+// With an error, which [Endpoint.Explain] understands, it also returns what had arrived. It never retries.
+func Stream(ctx context.Context, client *openai.Client, params openai.ChatCompletionNewParams, opts StreamOptions) (Completion, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	idle := cmp.Or(opts.Idle, time.Duration(1<<63-1))
+	idle := cmp.Or(opts.Idle, math.MaxInt64)
 	timer := time.AfterFunc(idle, func() { cancel(ErrIdle) })
 	defer timer.Stop()
 
@@ -84,9 +83,9 @@ func Stream[P openai.ChatCompletionNewParams | []byte](ctx context.Context, clie
 	}
 	defer res.Body.Close()
 	body := res.Body
-	res.Body = io.NopCloser(watched{body, func() { timer.Reset(idle) }})
+	res.Body = io.NopCloser(notifyingReader{body, func() { timer.Reset(idle) }})
 
-	var message assembly
+	var message accumulator
 	frames, done := ssestream.NewDecoder(res), false
 	for !done && frames.Next() {
 		frame := frames.Event()
@@ -95,11 +94,11 @@ func Stream[P openai.ChatCompletionNewParams | []byte](ctx context.Context, clie
 		case data == "[DONE]":
 			done = true
 		case frame.Type == "" || frame.Type == "message" || frame.Type == "error":
-			if err := message.add(gjson.Parse(data), opts.Emit); err != nil {
-				return message.whole(), err
+			if err := message.add(data, opts.Emit); err != nil {
+				return message.completion(), err
 			}
-		case opts.Foreign != nil:
-			opts.Foreign(frame.Type, frame.Data)
+		case opts.OnNamedEvent != nil:
+			opts.OnNamedEvent(frame.Type, frame.Data)
 		}
 	}
 	switch {
@@ -107,13 +106,13 @@ func Stream[P openai.ChatCompletionNewParams | []byte](ctx context.Context, clie
 		Drain(body, func() { cancel(nil) })
 	case message.finish != "":
 	case ctx.Err() != nil:
-		return message.whole(), context.Cause(ctx)
+		return message.completion(), context.Cause(ctx)
 	case !strings.HasPrefix(res.Header.Get("Content-Type"), "text/event-stream"):
-		return message.whole(), ErrNotAPI
+		return message.completion(), ErrNotAPI
 	default:
-		return message.whole(), cmp.Or(frames.Err(), io.ErrUnexpectedEOF)
+		return message.completion(), cmp.Or(frames.Err(), io.ErrUnexpectedEOF)
 	}
-	return message.whole(), nil
+	return message.completion(), nil
 }
 
 // Drain reads the last bytes of a finished stream, so that its connection can serve again.
@@ -123,23 +122,25 @@ func Drain(body io.Reader, abort func()) {
 	_, _ = io.Copy(io.Discard, body)
 }
 
-// watched reports every read, since the decoder hides keepalive comments.
-type watched struct {
+// notifyingReader reports every read, because the SSE decoder hides keepalive comments.
+type notifyingReader struct {
 	io.Reader
 	onRead func()
 }
 
-func (w watched) Read(p []byte) (int, error) {
+func (w notifyingReader) Read(p []byte) (int, error) {
 	defer w.onRead()
 	return w.Reader.Read(p)
 }
 
-// assembly builds a message from its chunks.
-type assembly struct {
+// accumulator builds a message from its chunks. [openai.ChatCompletionAccumulator] cannot: it drops
+// reasoning, merges calls that share an index, and refuses a chunk whose id differs from the first.
+type accumulator struct {
 	text, reasoning strings.Builder
 	reasoningField  string
 	calls           []*partialCall
 	finish          string
+	chunk           chunk // reused, to save an allocation for each delta
 	usage           runtime.Usage
 }
 
@@ -149,33 +150,21 @@ type partialCall struct {
 	arguments strings.Builder
 }
 
-func (a *assembly) add(chunk gjson.Result, emit func(runtime.Event)) error {
-	var choice, problem gjson.Result
-	for field, value := range chunk.ForEach {
-		switch {
-		case value.Type == gjson.Null || value.Type == gjson.False:
-		case field.Str == "choices":
-			choice = value.Get("0")
-		case field.Str == "usage":
-			a.usage.Input, a.usage.Output = int(value.Get("prompt_tokens").Int()), int(value.Get("completion_tokens").Int())
-		case field.Str == "error":
-			problem = value
-		}
+func (a *accumulator) add(data string, emit func(runtime.Event)) error {
+	a.chunk = chunk{}
+	Decode(data, &a.chunk)
+	if usage := a.chunk.Usage; usage != nil {
+		a.usage.Input, a.usage.Output = int(usage.PromptTokens), int(usage.CompletionTokens)
 	}
-	var text, thought string
-	for field, value := range choice.Get("delta").ForEach {
-		switch field.Str {
-		case "content", "refusal":
-			text += value.Str
-		case "reasoning", "reasoning_content": // some servers send the same text as both
-			if thought == "" && value.Str != "" {
-				thought, a.reasoningField = value.Str, field.Str
-			}
-		case "tool_calls":
-			for _, delta := range value.Array() {
-				a.addCall(delta)
-			}
-		}
+	var first choice
+	if len(a.chunk.Choices) > 0 {
+		first = a.chunk.Choices[0]
+	}
+	text := first.Delta.Content + first.Delta.Refusal
+	thought, field := first.reasoning()
+	a.reasoningField = cmp.Or(field, a.reasoningField)
+	for _, call := range first.Delta.ToolCalls {
+		a.addCall(call)
 	}
 	a.reasoning.WriteString(thought)
 	a.text.WriteString(text)
@@ -185,18 +174,18 @@ func (a *assembly) add(chunk gjson.Result, emit func(runtime.Event)) error {
 	if emit != nil && text != "" {
 		emit(runtime.Text(text))
 	}
-	a.finish = cmp.Or(choice.Get("finish_reason").Str, a.finish)
+	a.finish = cmp.Or(first.FinishReason, a.finish)
 	// Hermes describes a cut-off answer as an error too, but the answer is still worth having.
-	if a.finish == "error" || problem.Exists() && a.finish != "length" {
-		return &ModelError{errorText(problem)}
+	if a.finish == "error" || a.chunk.Error.set && a.finish != "length" {
+		return &ModelError{a.chunk.Error.message}
 	}
 	return nil
 }
 
 // addCall extends the latest call with the delta's index. Some providers give every call the
 // same index or none, so a new id also starts a new call.
-func (a *assembly) addCall(delta gjson.Result) {
-	index, id := delta.Get("index").Int(), delta.Get("id").Str
+func (a *accumulator) addCall(delta FunctionCall) {
+	index, id := delta.Index, delta.ID
 	var call *partialCall
 	for _, c := range slices.Backward(a.calls) {
 		if c.index == index && (id == "" || c.id == "" || c.id == id) {
@@ -208,11 +197,11 @@ func (a *assembly) addCall(delta gjson.Result) {
 		call = &partialCall{index: index}
 		a.calls = append(a.calls, call)
 	}
-	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, delta.Get("function.name").Str)
-	call.arguments.WriteString(delta.Get("function.arguments").String())
+	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, delta.Function.Name)
+	call.arguments.WriteString(string(delta.Function.Arguments))
 }
 
-func (a *assembly) whole() Completion {
+func (a *accumulator) completion() Completion {
 	c := Completion{Text: a.text.String(), Reasoning: a.reasoning.String(), ReasoningField: a.reasoningField, Finish: a.finish, Usage: a.usage}
 	for _, call := range a.calls {
 		c.Calls = append(c.Calls, Call{call.id, call.name, call.arguments.String()})

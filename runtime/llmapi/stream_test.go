@@ -1,7 +1,7 @@
-package provider
+package llmapi
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -12,16 +12,18 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/openai/openai-go/v3"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
 	"buzz-hermes-acp/runtime/transport"
 )
 
-var greeting = openai.ChatCompletionNewParams{Model: "m", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("hi")}}
+var chatRequest = openai.ChatCompletionNewParams{Model: "m", Messages: []openai.ChatCompletionMessageParamUnion{openai.UserMessage("hi")}}
 
 func endpointFor(t *testing.T, handle http.HandlerFunc) Endpoint {
 	server := httptest.NewServer(handle)
@@ -29,26 +31,15 @@ func endpointFor(t *testing.T, handle http.HandlerFunc) Endpoint {
 	return Endpoint{Name: "Acme", URL: server.URL, Key: "our-own-key", URLSetting: "ACME_URL", KeySetting: "ACME_KEY"}
 }
 
-func framesOf(frames ...string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/event-stream")
-		for _, frame := range frames {
-			_, _ = io.WriteString(w, frame+"\n\n")
-		}
-	}
-}
-
-func deltaFrame(delta string) string { return `data: {"choices":[{"delta":` + delta + `}]}` }
-
 func TestStreamAssemblesTextReasoningAndCalls(t *testing.T) {
 	t.Parallel()
-	model := hermestest.StartModel(func(hermestest.Prompt) hermestest.Reply {
-		return hermestest.Reply{Reasoning: "hm", Text: []string{"a", "é\n"}, Calls: []hermestest.Call{
+	model := llmtest.StartModel(func(llmtest.Prompt) llmtest.Reply {
+		return llmtest.Reply{Reasoning: "hm", Text: []string{"a", "é\n"}, Calls: []llmtest.Call{
 			{Name: "one", Args: map[string]any{"x": "ü"}}, {Name: "two"}}}
 	})
 	defer model.Close()
 	var events []runtime.Event
-	got, err := Stream(t.Context(), Endpoint{URL: model.URL()}.Client(), greeting,
+	got, err := Stream(t.Context(), Endpoint{URL: model.URL()}.Client(), chatRequest,
 		StreamOptions{Emit: func(e runtime.Event) { events = append(events, e) }})
 	want := Completion{Text: "aé\n", Reasoning: "hm", ReasoningField: "reasoning_content", Finish: "tool_calls", Usage: runtime.Usage{Input: 100, Output: 10},
 		Calls: []Call{{"call_1", "one", `{"x":"ü"}`}, {"call_2", "two", "{}"}}}
@@ -62,46 +53,50 @@ func TestStreamAssemblesTextReasoningAndCalls(t *testing.T) {
 
 func TestStreamToleratesProvidersQuirks(t *testing.T) {
 	t.Parallel()
-	e := endpointFor(t, framesOf(": keepalive", "event: ping\ndata: 1",
-		deltaFrame(`{"content":null,"reasoning":"once","reasoning_content":"once","tool_calls":null}`),
-		deltaFrame(`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`),
-		deltaFrame(`{"tool_calls":[{"id":"b","function":{"name":"g","arguments":{"n":1}}}]}`),
+	e := endpointFor(t, llmtest.Frames(": keepalive", "event: ping\ndata: 1",
+		llmtest.DeltaFrame(`{"content":null,"reasoning":"once","reasoning_content":"once","tool_calls":null}`),
+		llmtest.DeltaFrame(`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`),
+		llmtest.DeltaFrame(`{"tool_calls":[{"id":"b","function":{"name":"g","arguments":{"n":1}}}]}`),
 		`data: {"error":null,"choices":[{"finish_reason":"length"}]}`))
-	var foreign []string
-	got, err := Stream(t.Context(), e.Client(), greeting, StreamOptions{Foreign: func(event string, _ []byte) { foreign = append(foreign, event) }})
+	var named []string
+	got, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{OnNamedEvent: func(event string, _ []byte) { named = append(named, event) }})
 	want := Completion{Reasoning: "once", ReasoningField: "reasoning", Finish: "length", Calls: []Call{{"a", "f", "{}"}, {"b", "g", `{"n":1}`}}}
-	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit || !reflect.DeepEqual(foreign, []string{"ping"}) {
-		t.Errorf("got %+v, %v, foreign %v", got, err, foreign)
+	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit || !reflect.DeepEqual(named, []string{"ping"}) {
+		t.Errorf("got %+v, %v, named %v", got, err, named)
 	}
+}
+
+// pipeTransport answers with a stream that the test writes, and that ends with the request's context.
+type pipeTransport struct{ body *io.PipeReader }
+
+func (p pipeTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	context.AfterFunc(req.Context(), func() { p.body.CloseWithError(req.Context().Err()) })
+	return &http.Response{StatusCode: http.StatusOK, Header: http.Header{"Content-Type": {"text/event-stream"}}, Body: p.body}, nil
 }
 
 func TestKeepaliveCommentsHoldOffTheIdleTimeout(t *testing.T) {
 	t.Parallel()
-	e := endpointFor(t, func(w http.ResponseWriter, r *http.Request) {
-		for range 12 {
-			framesOf(": keepalive")(w, r)
-			_ = http.NewResponseController(w).Flush()
-			time.Sleep(50 * time.Millisecond)
-		}
-		framesOf(deltaFrame(`{"content":"late"}`))(w, r)
-		_ = http.NewResponseController(w).Flush()
-		_, _ = io.Copy(io.Discard, r.Body)
-		<-r.Context().Done()
+	synctest.Test(t, func(t *testing.T) {
+		body, server := io.Pipe()
+		go func() {
+			for range 12 {
+				_, _ = io.WriteString(server, ": keepalive\n\n")
+				time.Sleep(time.Second)
+			}
+			_, _ = io.WriteString(server, llmtest.DeltaFrame(`{"content":"late"}`)+"\n\n")
+		}()
+		e, start := Endpoint{URL: "http://127.0.0.1", HTTP: &http.Client{Transport: pipeTransport{body}}}, time.Now()
+		got, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{Idle: 2 * time.Second})
+		check.Equal(t, "text", got.Text, "late")
+		check.ErrorIs(t, err, ErrIdle)
+		check.Equal(t, "time until it gave up", time.Since(start), 14*time.Second)
 	})
-	got, err := Stream(t.Context(), e.Client(), greeting, StreamOptions{Idle: 500 * time.Millisecond})
-	if got.Text != "late" || !errors.Is(err, ErrIdle) {
-		t.Errorf("got %+v, %v", got, err)
-	}
 }
 
 func TestFailuresAreExplainedWithoutSecretsOrPages(t *testing.T) {
 	t.Parallel()
 	answer := func(status int, body string) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
-			w.Header().Set("Location", "/elsewhere")
-			w.WriteHeader(status)
-			_, _ = io.WriteString(w, body)
-		}
+		return llmtest.Respond(status, body, "Location", "/elsewhere")
 	}
 	for want, handle := range map[string]http.HandlerFunc{
 		"Acme refused the key (HTTP 401). Check ACME_KEY.":                                                          answer(401, `{"error":{"message":"our-own-key is bad"}}`),
@@ -111,18 +106,18 @@ func TestFailuresAreExplainedWithoutSecretsOrPages(t *testing.T) {
 		"Acme refused the request (HTTP 400: not [hidden]).":                                                        answer(400, `[{"error":{"message":"not our-own-key"}}]`),
 		"Acme is not working properly (HTTP 502). Try again later.":                                                 answer(502, "<html>our-own-key</html>"),
 		"Acme's address answers with something other than its API. Check ACME_URL.":                                 answer(200, "<html>Log in</html>"),
-		"Acme broke the connection before it had answered.":                                                         framesOf(deltaFrame(`{"content":"half"}`)),
-		"Acme could not finish the turn: bad key [hidden]":                                                          framesOf(`data: {"error":{"message":"bad key\nour-own-key"}}`),
+		"Acme broke the connection before it had answered.":                                                         llmtest.Frames(llmtest.DeltaFrame(`{"content":"half"}`)),
+		"Acme could not finish the turn: bad key [hidden]":                                                          llmtest.Frames(`data: {"error":{"message":"bad key\nour-own-key"}}`),
 	} {
 		e := endpointFor(t, handle)
-		_, err := Stream(t.Context(), e.Client(), greeting, StreamOptions{})
+		_, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{})
 		if err = e.Explain(err); err == nil || runtime.Explain(err) != want || strings.Contains(err.Error(), e.Key) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}
 }
 
-func TestPlainTextGuardSpeaksForItself(t *testing.T) {
+func TestPlainTextGuardIsQuotedInTheNotice(t *testing.T) {
 	t.Parallel()
 	guard := transport.CheckPlainText(netip.MustParseAddr("203.0.113.7"))
 	err := fmt.Errorf("%w: %w", ErrUnreachable, &url.Error{Op: "Get", URL: "http://example.test/private", Err: &net.OpError{Op: "dial", Err: guard}})
@@ -139,10 +134,39 @@ func TestQuoteKeepsTheCauseAndDropsKeys(t *testing.T) {
 		"AIzaSyA1b2C3d4E5f6G7h8I9j0 expired":                        "[hidden] expired",
 		"context_length_exceeded on claude-sonnet-4-5-20250929\x1b": "context_length_exceeded on claude-sonnet-4-5-20250929",
 		"HTTP 502: <!DOCTYPE html>\n<p>down":                        "HTTP 502:",
-		strings.Repeat("é", 500):                                    strings.Repeat("é", maxQuote) + "…",
+		strings.Repeat("é", 500):                                    strings.Repeat("é", maxQuote-1) + "…",
 	} {
 		if got := (Endpoint{}).Quote(text); got != want {
 			t.Errorf("Quote(%q) = %q", text, got)
 		}
+	}
+}
+
+func TestReasoningKeepsTheFirstNameThatHasText(t *testing.T) {
+	t.Parallel()
+	for delta, want := range map[string]string{
+		`{"reasoning":"hm","reasoning_content":"hm"}`: "reasoning",
+		`{"reasoning_content":"hm","reasoning":"hm"}`: "reasoning_content",
+		`{"reasoning":"","reasoning_content":"hm"}`:   "reasoning_content",
+		`{"reasoning_content":null,"reasoning":"hm"}`: "reasoning",
+	} {
+		var message accumulator
+		check.NoError(t, message.add(`{"choices":[{"delta":`+delta+`}]}`, nil))
+		check.Equal(t, delta, message.completion(), Completion{Reasoning: "hm", ReasoningField: want})
+	}
+}
+
+func TestErrorBodiesOfEveryShapeAreRead(t *testing.T) {
+	t.Parallel()
+	for body, want := range map[string][2]string{
+		`{"error":{"message":"no","code":"c"}}`:   {"c", "no"},
+		`[{"error":{"message":"no","code":400}}]`: {"", "no"},
+		`{"error":"no"}`:                          {"", "no"},
+		`{"message":"no","code":"c"}`:             {"c", "no"},
+		`"no"`:                                    {"", "no"},
+		`{"error":"no"} and a page`:               {},
+	} {
+		got := decodeErrorBody(body)
+		check.Equal(t, body, [2]string{got.code, got.message}, want)
 	}
 }

@@ -1,0 +1,158 @@
+package hermes
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+)
+
+const (
+	// cancelTimeout is how long a cancelled turn waits for Hermes. Run must return within a second.
+	cancelTimeout = 800 * time.Millisecond
+	// cleanupTimeout bounds a request that should finish even if its run ends meanwhile.
+	cleanupTimeout = 5 * time.Second
+)
+
+// execution is the state of one call of [Backend.Run]. Only that call's goroutine changes it. The
+// parts that work concurrently ([approvals], [detailReader], [liveness]) are given what they need.
+type execution struct {
+	backend *Backend
+	client  *client
+	req     runtime.Request
+	obs     runtime.Observer
+	caps    capabilities
+	// cleanupCtx ends cancelTimeout after the caller's context, which leaves time to stop the run.
+	cleanupCtx context.Context
+
+	session      runtime.SessionID // req.Session, or the id to which Hermes has rotated it
+	run          runtime.RunID     // "" before it starts, and on chat completions
+	mayBeRunning bool              // Hermes may be working for this turn
+	noReasoning  bool              // the session has had turns, and they showed no reasoning
+	// usesJournal says that the session's history is in req.Journal or, for a resumed run, may be.
+	usesJournal bool
+
+	liveness *liveness
+	text     *textStream
+	tools    *toolLog
+}
+
+// Run implements [runtime.Backend]. After a detachment its error is [runtime.ErrDetached].
+// A turn on chat completions has no run id, so nobody else can await or stop it.
+func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	cleanupCtx, endCleanup := context.WithCancel(context.WithoutCancel(ctx))
+	defer endCleanup()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelTimeout, endCleanup) })()
+	e := b.newExecution(cleanupCtx, req, obs)
+
+	res, err := e.execute(ctx)
+	switch cause := context.Cause(ctx); {
+	case errors.Is(cause, runtime.ErrDetached):
+		return runtime.Result{Lingering: e.mayBeRunning}, cause
+	case cause != nil:
+		ended := !e.mayBeRunning || e.stop()
+		return runtime.Result{Stop: runtime.Cancelled, Lingering: !ended}, nil
+	case err != nil || res.Stop == runtime.Cancelled:
+		b.cachedCaps.Store(nil) // Hermes may be restarting as another version
+	default:
+		e.writeJournal(req.Journal.Answer, res.Answer)
+	}
+	res.Lingering, err = e.mayBeRunning, b.endpoint.Explain(err)
+	if err != nil && req.Resubmit && e.run == "" && !errors.Is(err, runtime.ErrInterrupted) {
+		err = runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "%s The work was interrupted, and may or may not have started.", runtime.Explain(err))
+	}
+	return res, err
+}
+
+func (b *Backend) newExecution(cleanupCtx context.Context, req runtime.Request, obs runtime.Observer) *execution {
+	return &execution{
+		backend: b, client: b.client, req: req, obs: obs, cleanupCtx: cleanupCtx,
+		session:      req.Session,
+		run:          req.Resume,
+		mayBeRunning: req.Resume != "" || req.Resubmit,
+		noReasoning:  b.noReasoning.Contains(modelKeyOf(req)),
+		usesJournal:  req.Resume != "",
+		liveness:     &liveness{obs: obs, interval: b.checkInterval, timeout: b.client.timeout},
+		text:         &textStream{obs: obs},
+		tools:        newToolLog(obs),
+	}
+}
+
+// execute resumes the run, submits a new one, or falls back to chat completions.
+func (e *execution) execute(ctx context.Context) (res runtime.Result, err error) {
+	if e.run != "" {
+		// Some of its events have gone to the process that started it, so only its status is of use.
+		e.caps.sessions = e.req.Detail
+		return e.follow(ctx, false)
+	}
+	e.caps, err = retryWithKeepalive(ctx, e.obs, retryIdempotent, func() (capabilities, error) { return e.backend.capabilities(ctx) })
+	if err != nil {
+		return res, err
+	}
+	if e.req.Resubmit && !e.canRepeat() {
+		return res, mayHaveStarted(nil)
+	}
+	if !e.caps.runs {
+		return e.chat(ctx)
+	}
+	replayed, err := e.submit(ctx)
+	if err != nil {
+		return res, err
+	}
+	e.writeJournal(e.req.Journal.Ask, e.req.Input.Text)
+	if err := e.obs.Started(e.run); err != nil {
+		stopCtx, cancel := context.WithTimeout(e.cleanupCtx, cleanupTimeout)
+		defer cancel()
+		e.mayBeRunning = e.backend.Stop(stopCtx, e.run) != nil
+		return res, runtime.Failf(err, "I could not record the run, so I stopped it: %s", runtime.Explain(err))
+	}
+	return e.follow(ctx, !replayed || !e.req.Resubmit)
+}
+
+// follow waits for the run to end, and returns its result. See [follower.untilEnd] for streaming.
+func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result, error) {
+	e.liveness.markAlive()
+	f := e.newFollower(ctx)
+	details := e.startDetailReader(ctx)
+	defer details.close()
+	end, err := f.untilEnd(ctx, streaming)
+	f.approvals.close()
+	if err != nil {
+		return runtime.Result{}, err
+	}
+	res, err := e.result(ctx, end)
+	if end.State == stateCompleted || e.tools.total() > 0 {
+		e.finishDetails(ctx, details, end.Event != "")
+	}
+	return res, err
+}
+
+// stop asks Hermes to stop the run, and reports whether it has ended by the end of cleanupCtx.
+// A request to stop that takes longer goes on in the background.
+func (e *execution) stop() bool {
+	if e.run == "" {
+		return false
+	}
+	type reply struct {
+		running bool
+		err     error
+	}
+	replied := make(chan reply, 1)
+	go func(c *client, run runtime.RunID) {
+		running, err := c.stopCancelled(run)
+		replied <- reply{running, err}
+	}(e.client, e.run)
+	select {
+	case r := <-replied:
+		return r.err == nil && (!r.running || e.client.awaitEnd(e.cleanupCtx, e.run) == nil)
+	case <-e.cleanupCtx.Done():
+		return false
+	}
+}
+
+// mayHaveStarted is the failure of a submission whose outcome is not known.
+func mayHaveStarted(err error) error {
+	return runtime.Failf(errors.Join(runtime.ErrInterrupted, err),
+		"The request to Hermes was interrupted, and the work may or may not have started. I have not repeated it.")
+}
