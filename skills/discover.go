@@ -99,13 +99,13 @@ func (s *scan) load(file string) {
 		absolute, _ := filepath.Abs(s.dir)
 		slug = filepath.Base(absolute)
 	}
-	skill, departures := doc.skill(slug)
+	skill, violations := doc.skill(slug)
 	if first, ok := s.names[skill.Name]; ok {
 		s.warn(file, fmt.Errorf("skipped: %s has the same name", first))
 		return
 	}
-	if len(departures) > 0 {
-		s.warn(file, errors.New("loaded, but "+strings.Join(departures, ", and ")))
+	if len(violations) > 0 {
+		s.warn(file, errors.New("loaded, but "+strings.Join(violations, ", and ")))
 	}
 	if skill.file = file; s.slugs[slug] {
 		skill.Slug = dir

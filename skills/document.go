@@ -14,6 +14,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -51,10 +53,8 @@ func readText(files fs.FS, name string) (text string, truncated bool, err error)
 		return "", false, err
 	}
 	text = strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
-	if len(text) <= maxContent {
-		return text, false, nil
-	}
-	return strings.ToValidUTF8(text[:maxContent], ""), true, nil
+	text, rest := textutil.Cut(text, maxContent)
+	return text, rest != "", nil
 }
 
 func parse(text string) (document, error) {
@@ -63,16 +63,16 @@ func parse(text string) (document, error) {
 		return document{}, errors.New("the file is empty, or is not UTF-8 or UTF-16 with a byte order mark")
 	}
 	first, rest, _ := strings.Cut(trimmed, "\n")
-	if !isRule(first) {
+	if !isDelimiter(first) {
 		return document{body: text}, nil
 	}
 	end := 0
 	for line := range strings.Lines(rest) {
-		if isRule(line) {
+		if isDelimiter(line) {
 			doc := document{body: rest[end+len(line):]}
-			// The blank line stands for the rule, so that errors give the file's line numbers.
+			// The blank line replaces the opening ---, so that errors give the file's line numbers.
 			if err := yaml.Unmarshal([]byte("\n"+rest[:end]), &doc); err != nil {
-				return document{}, fmt.Errorf("invalid frontmatter: %s", oneLine(err.Error()))
+				return document{}, fmt.Errorf("invalid frontmatter: %s", textutil.OneLine(err.Error(), noLimit))
 			}
 			return doc, nil
 		}
@@ -81,27 +81,27 @@ func parse(text string) (document, error) {
 	return document{}, errors.New("the frontmatter has no closing --- line")
 }
 
-func isRule(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
+func isDelimiter(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
 
-// skill fills in what the frontmatter lacks, and lists how it departs from the specification.
-func (d document) skill(slug string) (s Skill, departures []string) {
-	s = Skill{Slug: slug, Name: oneLine(d.Name), Description: oneLine(d.Description)}
+// skill fills in what the frontmatter lacks, and lists how it violates the specification.
+func (d document) skill(slug string) (s Skill, violations []string) {
+	s = Skill{Slug: slug, Name: textutil.OneLine(d.Name, noLimit), Description: textutil.OneLine(d.Description, noLimit)}
 	switch {
 	case s.Name == "":
-		departures = append(departures, "it has no name")
+		violations = append(violations, "it has no name")
 	case !validName(s.Name):
-		departures = append(departures, "its name is not up to 64 lower-case letters, digits and single hyphens")
+		violations = append(violations, "its name is not up to 64 lower-case letters, digits and single hyphens")
 	case s.Name != slug:
-		departures = append(departures, "its name differs from its directory's")
+		violations = append(violations, "its name differs from its directory's")
 	}
 	if s.Description == "" {
-		departures = append(departures, "it has no description")
-		s.Description = firstProse(d.body)
+		violations = append(violations, "it has no description")
+		s.Description = firstTextLine(d.body)
 	} else if utf8.RuneCountInString(s.Description) > maxDescription {
-		departures = append(departures, "its description is cut at 1,024 characters")
+		violations = append(violations, "its description is cut at 1,024 characters")
 	}
-	s.Name, s.Description = cmp.Or(s.Name, slug), shorten(s.Description, maxDescription)
-	return s, departures
+	s.Name, s.Description = cmp.Or(s.Name, slug), textutil.Shorten(s.Description, maxDescription)
+	return s, violations
 }
 
 func validName(name string) bool {
@@ -109,16 +109,17 @@ func validName(name string) bool {
 		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
-func firstProse(body string) string {
+func firstTextLine(body string) string {
 	for line := range strings.Lines(body) {
-		if line = oneLine(line); line != "" && line[0] != '#' {
+		line = textutil.OneLine(line, noLimit)
+		if line != "" && line[0] != '#' {
 			return line
 		}
 	}
 	return ""
 }
 
-// platforms is written as one name or a list. What is no name matches no platform.
+// platforms is written as one name or a list. Any other value matches no platform.
 type platforms []string
 
 func (p *platforms) UnmarshalYAML(node *yaml.Node) error {

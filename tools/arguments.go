@@ -42,7 +42,7 @@ func (args arguments) take(name string) (value string, err error) {
 }
 
 // decode refuses an argument that the schema lacks, since a misspelt optional one would otherwise
-// change what the call does without a word.
+// change what the call does silently.
 func decode[A any](args arguments, schema *jsonschema.Schema) (typed A, err error) {
 	var problems []error
 	for _, name := range slices.Sorted(maps.Keys(args)) {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 	stopGrace = time.Second
 	// callTimeout frees a turn that nobody is watching from a server that never answers.
 	callTimeout = 10 * time.Minute
-	// maxServerTools is the most that providers take in one request, and ends a listing that never does.
+	// maxServerTools is the most that providers take in one request, and also ends an endless listing.
 	maxServerTools = 128
 	// handshakeVersion is the last to begin with initialize. Later ones begin with a probe, on
 	// which a server that expects initialize may exit.
@@ -30,24 +32,24 @@ const (
 
 // child is the process of one MCP server.
 type child struct {
-	life    context.Context
-	cmd     *exec.Cmd
-	kill    context.CancelFunc
-	session *mcp.ClientSession // nil until it has answered
+	lifetime context.Context
+	cmd      *exec.Cmd
+	kill     context.CancelFunc
+	session  *mcp.ClientSession // nil until it has answered
 }
 
-func newChild(life context.Context, server Server, log *slog.Logger) *child {
+func newChild(lifetime context.Context, server Server, log *slog.Logger) *child {
 	alive, kill := context.WithCancel(context.Background())
 	cmd := exec.CommandContext(alive, server.Command, server.Args...)
-	cmd.Dir, cmd.Env = server.Dir, append(inherited(os.Environ()), server.Env...)
+	cmd.Dir, cmd.Env = server.Dir, append(inheritedEnv(os.Environ()), server.Env...)
 	cmd.Stderr = stderrLog{log.With("server", server.Name)}
 	cmd.WaitDelay = stopGrace // a grandchild may keep stderr open
-	return &child{life: life, cmd: cmd, kill: kill}
+	return &child{lifetime: lifetime, cmd: cmd, kill: kill}
 }
 
-// inherited keeps what a program needs in order to run at all. It is never nil, which to
+// inheritedEnv keeps what a program needs in order to run at all. It is never nil, which to
 // [exec.Cmd] would mean everything.
-func inherited(environ []string) []string {
+func inheritedEnv(environ []string) []string {
 	allowed := []string{
 		"PATH", "HOME", "USER", "LOGNAME", "SHELL", "LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_MESSAGES", "TZ", "TMPDIR", "TEMP", "TMP",
 		"APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE", "PROGRAMDATA",
@@ -71,9 +73,9 @@ func (s stderrLog) Write(p []byte) (int, error) {
 
 // start runs the server and lists its tools, under their own names. After an error it has exited.
 func (c *child) start(timeout time.Duration) ([]*Tool, error) {
-	ctx, cancel := context.WithTimeoutCause(c.life, timeout, fmt.Errorf("it gave no answer within %s", timeout))
+	ctx, cancel := context.WithTimeoutCause(c.lifetime, timeout, fmt.Errorf("it gave no answer within %s", timeout))
 	defer cancel()
-	defer context.AfterFunc(ctx, c.kill)() // one that is not up yet has nothing to save
+	defer context.AfterFunc(ctx, c.kill)() // a server that has not started needs no clean shutdown
 	client := mcp.NewClient(&mcp.Implementation{Name: "buzz-hermes-acp", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	var offered []*Tool
 	var err error
@@ -119,7 +121,7 @@ func (c *child) tool(listed *mcp.Tool) *Tool {
 	call := func(ctx context.Context, args arguments) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer within %s", callTimeout))
 		defer cancel()
-		defer context.AfterFunc(c.life, cancel)()
+		defer context.AfterFunc(c.lifetime, cancel)()
 		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: args})
 		if err != nil {
 			return "", fmt.Errorf("the MCP server failed: %w", cmp.Or(context.Cause(ctx), err))
@@ -139,14 +141,15 @@ func objectSchema(listed *mcp.Tool) json.RawMessage {
 	if schema == nil {
 		schema = map[string]any{}
 	}
-	if schema["type"] = "object"; schema["properties"] == nil {
+	schema["type"] = "object"
+	if schema["properties"] == nil {
 		schema["properties"] = struct{}{}
 	}
 	raw, _ := json.Marshal(schema) // it was decoded from JSON
 	return raw
 }
 
-// resultText names what is not text, since a tool's result can carry nothing else to the model.
+// resultText joins a result's parts. One that is not text becomes a note, since the model gets only text.
 func resultText(result *mcp.CallToolResult) string {
 	var parts []string
 	for _, content := range result.Content {
@@ -164,8 +167,8 @@ func resultText(result *mcp.CallToolResult) string {
 		parts = append(parts, part)
 	}
 	if parts == nil && result.StructuredContent != nil {
-		text, _ := encode(result.StructuredContent) // it was decoded from JSON
-		return text
+		text, _ := textutil.JSON(result.StructuredContent) // it was decoded from JSON
+		return string(text)
 	}
 	return strings.Join(parts, "\n")
 }

@@ -27,22 +27,22 @@ type Clients struct {
 	log          *slog.Logger
 	startTimeout time.Duration
 
-	life    context.Context // ends with Close
-	end     context.CancelFunc
-	once    sync.Once
-	running sync.WaitGroup
-	ready   chan struct{} // closed once tools and failures are set
-	tools   []*Tool
+	lifetime context.Context // ends with Close
+	end      context.CancelFunc
+	once     sync.Once
+	running  sync.WaitGroup
+	ready    chan struct{} // closed once tools and failures are set
+	tools    []*Tool
 	// failures holds the start-up error until somebody has been given it.
 	failures chan error
 }
 
 // NewClients starts nothing. The servers' stderr goes to log, at debug level.
 func NewClients(servers []Server, log *slog.Logger) *Clients {
-	life, end := context.WithCancel(context.Background())
+	lifetime, end := context.WithCancel(context.Background())
 	return &Clients{
 		servers: servers, log: log, startTimeout: startTimeout,
-		life: life, end: end, ready: make(chan struct{}), failures: make(chan error, 1),
+		lifetime: lifetime, end: end, ready: make(chan struct{}), failures: make(chan error, 1),
 	}
 }
 
@@ -54,10 +54,10 @@ func (c *Clients) Tools(ctx context.Context) ([]*Tool, error) {
 	select {
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
-	case <-c.life.Done():
+	case <-c.lifetime.Done():
 	case <-c.ready:
 	}
-	if c.life.Err() != nil {
+	if c.lifetime.Err() != nil {
 		return nil, errors.New("the MCP servers have been shut down")
 	}
 	return c.tools, <-c.failures
@@ -68,13 +68,14 @@ func (c *Clients) start() {
 	var starting sync.WaitGroup
 	for i, server := range c.servers {
 		starting.Go(func() {
-			child := newChild(c.life, server, c.log)
-			if offered[i], failures[i] = child.start(c.startTimeout); failures[i] != nil {
+			child := newChild(c.lifetime, server, c.log)
+			offered[i], failures[i] = child.start(c.startTimeout)
+			if failures[i] != nil {
 				failures[i] = fmt.Errorf("the MCP server %q did not start: %w", server.Name, failures[i])
 				return
 			}
 			c.running.Go(func() {
-				<-c.life.Done()
+				<-c.lifetime.Done()
 				child.stop()
 			})
 		})

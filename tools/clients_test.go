@@ -18,12 +18,14 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"go.uber.org/goleak"
+
+	"buzz-hermes-acp/runtime/check"
 )
 
 // TestMain turns the test binary into an MCP server when it is started as one.
 func TestMain(m *testing.M) {
-	manner := os.Getenv("TEST_SERVER")
-	if manner == "" {
+	behaviour := os.Getenv("TEST_SERVER")
+	if behaviour == "" {
 		goleak.VerifyTestMain(m)
 		return
 	}
@@ -42,20 +44,18 @@ func TestMain(m *testing.M) {
 	} {
 		server.AddTool(&mcp.Tool{Name: t.name, InputSchema: t.Schema()}, t.serve)
 	}
-	switch manner {
-	case "mute":
+	switch behaviour {
+	case "silent":
 		time.Sleep(time.Minute)
-	case "sound":
+	case "working":
 		_ = server.Run(context.Background(), &mcp.StdioTransport{})
 	}
 }
 
-func testServer(t *testing.T, name, manner string) Server {
+func testServer(t *testing.T, name, behaviour string) Server {
 	self, err := os.Executable()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return Server{Name: name, Command: self, Dir: t.TempDir(), Env: []string{"TEST_SERVER=" + manner, "GORACE=atexit_sleep_ms=0"}}
+	check.NoError(t, err)
+	return Server{Name: name, Command: self, Dir: t.TempDir(), Env: []string{"TEST_SERVER=" + behaviour, "GORACE=atexit_sleep_ms=0"}}
 }
 
 func clientsOf(t *testing.T, servers ...Server) *Clients {
@@ -67,9 +67,7 @@ func clientsOf(t *testing.T, servers ...Server) *Clients {
 func toolsOf(t *testing.T, c *Clients) map[string]*Tool {
 	t.Helper()
 	offered, err := c.Tools(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	named := map[string]*Tool{}
 	for _, tool := range offered {
 		named[tool.Name()] = tool
@@ -82,7 +80,7 @@ func wrote(s Server, file string) bool {
 	return err == nil
 }
 
-func expectReaped(t *testing.T, s Server) {
+func expectExited(t *testing.T, s Server) {
 	t.Helper()
 	text, _ := os.ReadFile(filepath.Join(s.Dir, "pid"))
 	pid, err := strconv.Atoi(string(text))
@@ -97,7 +95,7 @@ func expectReaped(t *testing.T, s Server) {
 func TestServersStartOnFirstNeedWithoutOurSecrets(t *testing.T) {
 	t.Setenv("BUZZ_PRIVATE_KEY", "ours")
 	t.Setenv("LANG", "C")
-	first, second := testServer(t, "my files", "sound"), testServer(t, "my/files", "sound")
+	first, second := testServer(t, "my files", "working"), testServer(t, "my/files", "working")
 	c := clientsOf(t, first, second)
 	if wrote(first, "pid") {
 		t.Error("a server started before it was needed")
@@ -128,8 +126,8 @@ func TestServersStartOnFirstNeedWithoutOurSecrets(t *testing.T) {
 	}
 
 	c.Close()
-	expectReaped(t, first)
-	expectReaped(t, second)
+	expectExited(t, first)
+	expectExited(t, second)
 	if offered, err := c.Tools(t.Context()); err == nil || offered != nil {
 		t.Errorf("after Close: %v, %v", offered, err)
 	}
@@ -137,17 +135,17 @@ func TestServersStartOnFirstNeedWithoutOurSecrets(t *testing.T) {
 
 func TestABadServerCostsOnlyItsOwnTools(t *testing.T) {
 	t.Parallel()
-	mute, quitter := testServer(t, "mute", "mute"), testServer(t, "quitter", "quit")
-	c := clientsOf(t, mute, quitter, Server{Name: "absent", Command: filepath.Join(t.TempDir(), "absent")}, testServer(t, "good", "sound"))
+	mute, quitter := testServer(t, "silent", "silent"), testServer(t, "quitter", "quit")
+	c := clientsOf(t, mute, quitter, Server{Name: "absent", Command: filepath.Join(t.TempDir(), "absent")}, testServer(t, "good", "working"))
 	c.startTimeout = 3 * time.Second
 	offered, err := c.Tools(t.Context())
-	for _, want := range []string{`"mute" did not start: it gave no answer within 3s`, `"quitter" did not start`, `"absent" did not start`} {
+	for _, want := range []string{`"silent" did not start: it gave no answer within 3s`, `"quitter" did not start`, `"absent" did not start`} {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("the error lacks %s: %v", want, err)
 		}
 	}
-	expectReaped(t, mute)
-	expectReaped(t, quitter)
+	expectExited(t, mute)
+	expectExited(t, quitter)
 	if later := toolsOf(t, c); len(offered) != 4 || outcome(t.Context(), later["mcp__good__repeat"], `{"text":"a","times":1}`) != `"a"` {
 		t.Errorf("tools: %v, then %v", offered, later)
 	}
@@ -155,15 +153,13 @@ func TestABadServerCostsOnlyItsOwnTools(t *testing.T) {
 
 func TestCloseEndsAServerThatWillNotStop(t *testing.T) {
 	t.Parallel()
-	server := testServer(t, "s", "sound")
+	server := testServer(t, "s", "working")
 	c := clientsOf(t, server)
 	stall, result := toolsOf(t, c)["mcp__s__stall"], make(chan string)
 	go func() { result <- outcome(t.Context(), stall, "") }()
-	for !wrote(server, "stalled") {
-		time.Sleep(5 * time.Millisecond)
-	}
+	check.Eventually(t, "the call to stall", func() bool { return wrote(server, "stalled") })
 	c.Close()
-	expectReaped(t, server)
+	expectExited(t, server)
 	if got := <-result; !strings.HasPrefix(got, "error: ") {
 		t.Errorf("the call gave %s", got)
 	}

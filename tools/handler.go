@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxRequest holds the largest message or canvas several times over, however it is escaped.
@@ -30,20 +32,21 @@ func Handler(name, version string, offered []*Tool) http.Handler {
 func (t *Tool) serve(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	text, err := t.Call(ctx, req.Params.Arguments)
 	if err != nil {
-		text, _ = encode(failure{"error", err.Error()}) // strings always encode
+		encoded, _ := textutil.JSON(failure{"error", err.Error()}) // strings always encode
+		text = string(encoded)
 	}
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}, IsError: err != nil && !mayBeHermes(req.Extra)}, nil
 }
 
-// failure says in the result's own text that a call did nothing, whether or not the flag is set too.
+// failure says in the result's own text that a call did nothing, whether or not isError is set too.
 type failure struct {
 	Status  string `json:"status"`
 	Message string `json:"message"`
 }
 
-// mayBeHermes recognises the only sign of itself that Hermes gives, its HTTP library. Hermes takes
-// three results in a row with isError for an outage, and withholds the server's tools from all of
-// its conversations for a minute, so one model's mistakes would disarm everybody.
+// mayBeHermes recognises Hermes by its HTTP library, which is all that it reveals. Hermes treats
+// three results in a row with isError as an outage, and then hides the server's tools from all of
+// its conversations for a minute. One model's mistakes would take the tools from everybody.
 func mayBeHermes(from *mcp.RequestExtra) bool {
 	return from != nil && strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
 }

@@ -5,12 +5,16 @@ package tools
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
 	"sync"
 
 	"github.com/invopop/jsonschema"
+
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // Tool is something that a model may call. It is safe for concurrent use if its function is.
@@ -39,11 +43,12 @@ func New[A, R any](name, description string, fn func(context.Context, A) (R, err
 		if err != nil {
 			return "", err
 		}
-		return encode(result)
+		text, err := textutil.JSON(result)
+		return string(text), err
 	}}
 }
 
-// Selector is a string argument that decides who answers a call.
+// Selector is a string argument whose value chooses the tool that handles a call.
 type Selector struct {
 	Name, Description string
 	Required          bool // as the schema shows it; Select is asked even if the argument is absent
@@ -98,26 +103,16 @@ func (t *Tool) NeedsApproval() bool { return t.foreignSchema != nil }
 
 // Call runs the tool on a JSON object, and returns the text for the model. Bad arguments and a
 // panic are errors like any other, worded for the model.
-func (t *Tool) Call(ctx context.Context, args json.RawMessage) (result string, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			result, err = "", fmt.Errorf("%s crashed: %v", t.name, p)
-		}
-	}()
+func (t *Tool) Call(ctx context.Context, args json.RawMessage) (string, error) {
 	parsed, err := parseArguments(args)
 	if err != nil {
 		return "", err
 	}
-	return t.call(ctx, parsed)
-}
-
-// encode leaves <, > and & as they are, since their escapes cost tokens and get copied.
-func encode[R any](result R) (string, error) {
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(result)
-	return strings.TrimSuffix(text.String(), "\n"), err
+	result, err := panics.Catch(func() (string, error) { return t.call(ctx, parsed) })
+	if crash, ok := errors.AsType[*panics.Error](err); ok {
+		return "", fmt.Errorf("%s crashed: %v", t.name, crash.Value) // the model has no use for the stack
+	}
+	return result, err
 }
 
 // maxName is the longest function name that providers accept.

@@ -12,8 +12,10 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/skills"
 )
+
 
 type repeatArgs struct {
 	Text  string `json:"text" jsonschema_description:"What to say, once or more."`
@@ -103,7 +105,7 @@ func TestALargeLibraryIsListedWholeInPagesThatAreNotCut(t *testing.T) {
 	listed := 0
 	for offset, more := 0, true; more; more = offset != 0 {
 		page := skillPage(all, offset)
-		if text, _ := encode(page); len(text) > 128<<10 || page.Count != len(all) || page.Skills[0].Slug != all[listed].Slug {
+		if text, _ := textutil.JSON(page); len(text) > 128<<10 || page.Count != len(all) || page.Skills[0].Slug != all[listed].Slug {
 			t.Fatalf("the page at %d has %d bytes: %.100s", offset, len(text), text)
 		}
 		listed, offset = listed+len(page.Skills), page.NextOffset

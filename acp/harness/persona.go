@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// topic names a section of standing text. The harness writes them in this order, except that
+// topic names a section of instructions. The harness writes them in this order, except that
 // the first two may be swapped.
 type topic int
 
@@ -19,13 +19,13 @@ const (
 	topicCanvas
 )
 
-// part is one section of standing text.
+// part is one section of instructions.
 type part struct {
 	topic topic
 	body  string
 }
 
-// heartbeatLabel starts the harness's own heartbeat, and so ends standing text in the same block.
+// heartbeatLabel starts the harness's own heartbeat, and so ends the instructions in the same block.
 const heartbeatLabel = "[System: Heartbeat]"
 
 // Persona returns what a model should see of the harness's system prompt: the persona, then team
@@ -33,7 +33,7 @@ const heartbeatLabel = "[System: Heartbeat]"
 // workspace sections and the hints about the buzz CLI are dropped, since they describe a shell
 // that our model does not have. Text that does not start with a section is returned unchanged.
 func Persona(systemPrompt string) string {
-	parts, rest := splitStanding(systemPrompt)
+	parts, rest := splitInstructions(systemPrompt)
 	if len(parts) == 0 {
 		return systemPrompt
 	}
@@ -60,9 +60,9 @@ func topicOf(label string) (topic, bool) {
 	return 0, false
 }
 
-// splitStanding takes the sections off the front of text. Bodies are not escaped, so a label counts
+// splitInstructions takes the sections off the front of text. Bodies are not escaped, so a label counts
 // only alone on a line, after a blank one, and where the harness's order allows it.
-func splitStanding(text string) (parts []part, rest string) {
+func splitInstructions(text string) (parts []part, rest string) {
 	opens := func(text string) bool {
 		label, _, _ := strings.Cut(text, "\n")
 		t, ok := topicOf(label)

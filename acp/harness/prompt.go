@@ -43,9 +43,9 @@ type Prompt struct {
 	// tags of the edited message, which no hash covers, so the later records may be forged:
 	// the caller must confirm the events with the relay.
 	Unconfirmed bool
-	// Persona is what [Persona] keeps of the standing blocks of a version 1 prompt.
+	// Persona is what [Persona] keeps of the instruction blocks of a version 1 prompt.
 	Persona string
-	// Text is the prompt's own text when it has no event, without standing sections.
+	// Text is the prompt's own text when it has no event, without instruction sections.
 	Text string
 }
 
@@ -54,10 +54,10 @@ type Prompt struct {
 // which names the cause and quotes nothing from the prompt.
 func Parse(blocks []string) (Prompt, error) {
 	var (
-		context  string
-		standing []part
-		sections []section
-		current  int
+		context      string
+		instructions []part
+		sections     []section
+		current      int
 	)
 	for _, block := range blocks {
 		first, body, _ := strings.Cut(block, "\n")
@@ -69,7 +69,7 @@ func Parse(blocks []string) (Prompt, error) {
 		} else if context == "" && (first == "[Context]" || first == "<context>") {
 			context = block
 		} else if t, ok := topicOf(first); ok && context == "" {
-			standing = append(standing, part{t, strings.TrimSuffix(body, closingLine(first))})
+			instructions = append(instructions, part{t, strings.TrimSuffix(body, closingLine(first))})
 		}
 	}
 	switch {
@@ -84,7 +84,7 @@ func Parse(blocks []string) (Prompt, error) {
 	if err != nil {
 		return Prompt{}, err
 	}
-	p.Persona = render(standing)
+	p.Persona = render(instructions)
 	return p, nil
 }
 
@@ -116,10 +116,10 @@ func ParseSteer(blocks []string) (Prompt, error) {
 func readSections(sections []section, context string, budget int) (Prompt, error) {
 	p := Prompt{Names: map[nostr.PubKey]string{}}
 	for _, s := range sections {
-		w, err := newWalk(s, context, &budget)
+		parser, err := newSectionParser(s, context, &budget)
 		var records []record
 		if err == nil {
-			records, err = w.records()
+			records, err = parser.records()
 		}
 		if err != nil {
 			return Prompt{}, fmt.Errorf("cannot read the %s events of the Buzz prompt: %w", s.role, err)
@@ -137,7 +137,7 @@ func readSections(sections []section, context string, budget int) (Prompt, error
 		}
 		switch s.role {
 		case roleCurrent:
-			p.Events, p.Scope = events, scopeOf(context, w.channel)
+			p.Events, p.Scope = events, scopeOf(context, parser.channel)
 		case roleContinued:
 			p.Continued = events
 		case roleSuperseded:
@@ -162,21 +162,21 @@ func scopeOf(context, channel string) Scope {
 	}
 }
 
-// plainPrompt reads a prompt with no event, where standing text shares a block with the request.
+// plainPrompt reads a prompt with no event, where the instructions share a block with the request.
 func plainPrompt(blocks []string) Prompt {
-	var standing []part
+	var instructions []part
 	var texts []string
 	for i, block := range blocks {
-		parts, text := splitStanding(block)
+		parts, text := splitInstructions(block)
 		if n := len(parts); n > 0 && text == "" && i == len(blocks)-1 && strings.HasPrefix(block, "[") {
 			// Brackets do not mark where a section ends. An operator's own request cannot be told
 			// from the section before it, and is worth more than leaving that section out.
 			parts, text = parts[:n-1], parts[n-1].body
 		}
-		standing = append(standing, parts...)
+		instructions = append(instructions, parts...)
 		if text != "" {
 			texts = append(texts, text)
 		}
 	}
-	return Prompt{Persona: render(standing), Text: strings.Join(texts, "\n\n")}
+	return Prompt{Persona: render(instructions), Text: strings.Join(texts, "\n\n")}
 }

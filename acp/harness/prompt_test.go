@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"buzz-hermes-acp/acp/harness/harnesstest"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -50,12 +51,7 @@ func boundaries(n, size int) string {
 	return b.String()
 }
 
-type fataler interface {
-	Helper()
-	Fatalf(string, ...any)
-}
-
-func roundTrip(t fataler, b harnesstest.Batch, before ...string) Prompt {
+func roundTrip(t check.T, b harnesstest.Batch, before ...string) Prompt {
 	t.Helper()
 	p, err := Parse(append(before, b.Blocks()...))
 	if err != nil {

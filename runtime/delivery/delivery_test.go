@@ -1,7 +1,6 @@
 package delivery
 
 import (
-	"encoding/json"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const helloWorldRoot = "0x817f9cf412e48771da9077a54e99b92c920c5a08b06477d97fcc2b64ad9eea8f"
@@ -20,13 +21,7 @@ func blockOf(files ...File) string {
 	for _, f := range files {
 		entries = append(entries, map[string]string{"name": f.Name, "content": string(f.Content)})
 	}
-	var b strings.Builder
-	encoder := json.NewEncoder(&b)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(map[string]any{"files": entries}); err != nil {
-		panic(err)
-	}
-	return openTag + "\n" + b.String() + closeTag
+	return openTag + "\n" + string(must(textutil.JSON(map[string]any{"files": entries}))) + "\n" + closeTag
 }
 
 func file(name, content string) File { return File{name, []byte(content)} }
@@ -75,7 +70,7 @@ func TestSizeLimitIsExact(t *testing.T) {
 }
 
 func TestNames(t *testing.T) {
-	taken := namer{}
+	taken := uniqueNames{}
 	for _, c := range [][2]string{
 		{"../../etc/passwd", "passwd"}, {`C:\dir\Report.md`, "Report.md"}, {"report.MD", "report-2.MD"},
 		{"", "file"}, {"..", "file-2"}, {".env", "_.env"}, {"nul.tar.gz", "_nul.tar.gz"}, {"COM¹", "_COM¹"},
@@ -193,7 +188,7 @@ func FuzzExtract(f *testing.F) {
 			t.Fatalf("the answer changed to %q", rest)
 		}
 		checkNames(t, files)
-		taken := namer{}
+		taken := uniqueNames{}
 		checkNames(t, []File{{Name: taken.claim(name)}, {Name: taken.claim(name)}})
 	})
 }

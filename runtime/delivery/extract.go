@@ -53,7 +53,7 @@ func Extract(answer string) (rest string, files []File) {
 	code := markdown.CodeSpans(string(masked))
 
 	var kept []string
-	taken, from := namer{}, 0
+	taken, from := uniqueNames{}, 0
 	for _, b := range blocks {
 		i := sort.Search(len(code), func(i int) bool { return code[i].End > b.Start })
 		if i < len(code) && code[i].Start <= b.Start || len(files)+len(b.files) > maxFiles {

@@ -68,7 +68,7 @@ func WriteManifest(dir, agreementID string, now time.Time) (Manifest, error) {
 		if m.TotalSize += size; size > maxFileSize || m.TotalSize > maxJobSize {
 			return Manifest{}, fmt.Errorf("%s does not fit: a delivery holds at most 100 MiB a file and 500 MiB in all", entry.Name())
 		}
-		m.Files, hashes = append(m.Files, Entry{entry.Name(), size, spell(hash)}), append(hashes, hash)
+		m.Files, hashes = append(m.Files, Entry{entry.Name(), size, hexHash(hash)}), append(hashes, hash)
 	}
 	// Close to the daemon's locale order, without linking collation tables. No hash depends on it.
 	slices.SortFunc(m.Files, func(a, b Entry) int {
@@ -110,7 +110,7 @@ func hashFile(path string) (hash []byte, size int64, err error) {
 
 func rootOf(hashes [][]byte) string {
 	slices.SortFunc(hashes, bytes.Compare)
-	return spell(keccak(slices.Concat(hashes...)))
+	return hexHash(keccak(slices.Concat(hashes...)))
 }
 
 // keccak is Ethereum's Keccak-256, which pads differently from SHA3-256.
@@ -120,4 +120,4 @@ func keccak(data []byte) []byte {
 	return h.Sum(nil)
 }
 
-func spell(hash []byte) string { return "0x" + hex.EncodeToString(hash) }
+func hexHash(hash []byte) string { return "0x" + hex.EncodeToString(hash) }

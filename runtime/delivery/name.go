@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -15,14 +17,14 @@ const (
 	maxExt  = 20
 )
 
-// namer hands out safe names that differ by more than case. For each name that is taken it keeps
+// uniqueNames hands out safe names that differ by more than case. For each name that is taken it keeps
 // the highest number tried, so that no number is tried twice.
-type namer map[string]int
+type uniqueNames map[string]int
 
-func (n namer) reserve(name string) { n[foldCase(name)] = 1 }
+func (n uniqueNames) reserve(name string) { n[foldCase(name)] = 1 }
 
 // claim returns the safe form of name, numbered as in "name-2.ext" if that is taken.
-func (n namer) claim(name string) string {
+func (n uniqueNames) claim(name string) string {
 	stem, ext := safeName(name)
 	name = stem + ext
 	for plain := foldCase(name); n[foldCase(name)] > 0; {
@@ -52,7 +54,8 @@ func safeName(name string) (stem, ext string) {
 		ext = ""
 	}
 	if stem = strings.TrimSuffix(name, ext); len(stem) > maxStem {
-		stem = strings.ToValidUTF8(stem[:maxStem], "") + "_" // the cut may have left a dot or space last
+		stem, _ = textutil.Cut(stem, maxStem)
+		stem += "_" // the cut may have left a dot or space last
 	}
 	return stem, ext
 }

@@ -15,7 +15,7 @@ func Save(dir string, files []File, reserved ...string) ([]string, error) {
 	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return nil, fmt.Errorf("create the delivery directory: %w", err)
 	}
-	taken := namer{}
+	taken := uniqueNames{}
 	for _, name := range reserved {
 		taken.reserve(name)
 	}

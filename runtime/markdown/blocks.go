@@ -29,9 +29,9 @@ func parseBlocks(source string) (ast.Node, []fence) {
 	fences := &fenceRecorder{BlockParser: parser.NewFencedCodeBlockParser()}
 	blocks := []parser.BlockParser{
 		parser.NewSetextHeadingParser(), parser.NewThematicBreakParser(),
-		shallow{parser.NewListParser()}, parser.NewListItemParser(),
+		depthLimited{parser.NewListParser()}, parser.NewListItemParser(),
 		parser.NewCodeBlockParser(), parser.NewATXHeadingParser(), fences,
-		shallow{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
+		depthLimited{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
 	}
 	ranked := make([]util.PrioritizedValue, len(blocks))
 	for i, block := range blocks {
@@ -41,10 +41,10 @@ func parseBlocks(source string) (ast.Node, []fence) {
 	return document, fences.found
 }
 
-// shallow is a parser of container blocks that keeps to maxDepth.
-type shallow struct{ parser.BlockParser }
+// depthLimited is a parser of container blocks that keeps to maxDepth.
+type depthLimited struct{ parser.BlockParser }
 
-func (s shallow) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+func (s depthLimited) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
 	depth := 0
 	for n := parent; n != nil; n = n.Parent() {
 		depth++

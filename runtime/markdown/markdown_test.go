@@ -12,12 +12,12 @@ import (
 	"pgregory.net/rapid"
 )
 
-func made(of ...string) *rapid.Generator[string] {
+func textOf(of ...string) *rapid.Generator[string] {
 	return rapid.Map(rapid.SliceOf(rapid.SampledFrom(of)), func(s []string) string { return strings.Join(s, "") })
 }
 
 func syntax() *rapid.Generator[string] {
-	return made("`", "```", "````", "~~~", "\n", "\n", "\n\n", "\r\n", " ", "    ", "> ", "- ", "# ", "word", "é", "🐝", `\`)
+	return textOf("`", "```", "````", "~~~", "\n", "\n", "\n\n", "\r\n", " ", "    ", "> ", "- ", "# ", "word", "é", "🐝", `\`)
 }
 
 func TestSplit(t *testing.T) {
@@ -83,7 +83,7 @@ func TestSplitKeepsCodeAsCode(t *testing.T) {
 		return strings.Join(strings.Fields(code), ""), strings.Join(strings.Fields(prose+in[at:]), "")
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		words, in := made("word", " ", "\n", "\n\n", "🐝", "x ```", "unbroken-unbroken-unbroken"), ""
+		words, in := textOf("word", " ", "\n", "\n\n", "🐝", "x ```", "unbroken-unbroken-unbroken"), ""
 		for range rapid.IntRange(1, 4).Draw(t, "blocks") {
 			in += words.Draw(t, "prose") + "\n```go\n" + words.Draw(t, "code") + "\n```\n"
 		}

@@ -16,14 +16,14 @@ func Split(text string, limit int) []string {
 	if len(text) <= limit {
 		return []string{text}
 	}
-	seams := seamsOf(text, limit)
+	fenceCuts := fenceCutsOf(text, limit)
 	var parts []string
 	pos, opening := 0, ""
 	for len(opening)+len(text)-pos > limit {
 		end := pos + limit - len(opening)
 		cut, closer, opener := boundary(text, pos, end), "", ""
-		if i := sort.Search(len(seams), func(i int) bool { return seams[i].end > cut }); i < len(seams) && seams[i].start < cut {
-			cut, closer, opener = seams[i].cut(text, pos, end)
+		if i := sort.Search(len(fenceCuts), func(i int) bool { return fenceCuts[i].end > cut }); i < len(fenceCuts) && fenceCuts[i].start < cut {
+			cut, closer, opener = fenceCuts[i].cut(text, pos, end)
 		}
 		parts = append(parts, opening+text[pos:cut]+closer)
 		pos, opening = cut, opener
@@ -34,32 +34,32 @@ func Split(text string, limit int) []string {
 	return parts
 }
 
-// seam is a fenced block with the text that mends a cut through it.
-type seam struct {
+// fenceCut is a fenced block with the lines that close and reopen it where it is cut.
+type fenceCut struct {
 	fence
 	prefix, opener, closer string
 }
 
-func seamsOf(text string, limit int) []seam {
+func fenceCutsOf(text string, limit int) []fenceCut {
 	if !strings.Contains(text, "```") && !strings.Contains(text, "~~~") {
 		return nil
 	}
 	_, fences := parseBlocks(text)
-	var seams []seam
+	var fenceCuts []fenceCut
 	for _, f := range fences {
 		line, prefix := text[f.marker:f.body], f.indent(text)
 		marker := line[:len(line)-len(strings.TrimLeft(line, line[:1]))]
-		s := seam{fence: f, prefix: prefix, opener: prefix + line, closer: prefix + marker}
+		s := fenceCut{fence: f, prefix: prefix, opener: prefix + line, closer: prefix + marker}
 		overhead := len(s.opener) + len(prefix) + max(1+len(s.closer), f.end-f.closing)
 		if limit-overhead >= max(limit/4, utf8.UTFMax) {
-			seams = append(seams, s)
+			fenceCuts = append(fenceCuts, s)
 		}
 	}
-	return seams
+	return fenceCuts
 }
 
 // cut ends a part that starts at pos, may reach end, and would have ended inside the block.
-func (s seam) cut(text string, pos, end int) (at int, closer, opener string) {
+func (s fenceCut) cut(text string, pos, end int) (at int, closer, opener string) {
 	if s.end <= end {
 		return s.end, "", ""
 	}

@@ -11,9 +11,9 @@ import (
 // Placeholder stands where a secret was.
 const Placeholder = "[secret]"
 
-// shortest is the length below which a value is too likely to be ordinary text to be masked. It
+// minLength is the length below which a value is too likely to be ordinary text to be masked. It
 // is also how much of a secret's start a [Stream] lets through before it holds text back.
-const shortest = 8
+const minLength = 8
 
 // Set is a fixed set of secrets, matched without regard to ASCII case. The zero value is empty.
 type Set struct {
@@ -24,7 +24,7 @@ type Set struct {
 func (s Set) With(values ...string) Set {
 	all := slices.Clone(s.values)
 	for _, v := range values {
-		if len(v) >= shortest {
+		if len(v) >= minLength {
 			all = append(all, lower(v))
 		}
 	}
@@ -100,8 +100,8 @@ func (m *Stream) Write(piece string) string {
 	text, start := m.open+piece, m.sent
 	open := m.openSuffix(text)
 	end := len(text)
-	if open > shortest {
-		end = max(start, len(text)-open+shortest)
+	if open > minLength {
+		end = max(start, len(text)-open+minLength)
 	}
 	m.open, m.sent = text[len(text)-open:], end-(len(text)-open)
 	return m.maskFrom(text[:end], start)

@@ -29,7 +29,7 @@ func CheckPlainText(addr netip.Addr) error {
 // NewClient returns a client that follows no redirect and, unless allowPlainText is set, speaks
 // plain HTTP only to the addresses of [CheckPlainText]. It has no overall timeout.
 func NewClient(allowPlainText bool) *http.Client {
-	plain := newTransport(guard)
+	plain := newTransport(checkDial)
 	if allowPlainText {
 		plain = newTransport(nil)
 	}
@@ -42,8 +42,8 @@ func NewClient(allowPlainText bool) *http.Client {
 	}
 }
 
-// guard runs after name resolution and before connecting, so a name cannot hide its address.
-func guard(_, address string, _ syscall.RawConn) error {
+// checkDial runs after name resolution and before connecting, so a name cannot hide its address.
+func checkDial(_, address string, _ syscall.RawConn) error {
 	target, err := netip.ParseAddrPort(address)
 	if err != nil {
 		return err

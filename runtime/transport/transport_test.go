@@ -15,7 +15,7 @@ func TestPlainTextOnlyToNearbyAddresses(t *testing.T) {
 		"203.0.113.7:80": false, "172.32.0.1:80": false, "100.128.0.1:80": false, "[2001:db8::1]:80": false,
 		"[::ffff:203.0.113.7]:80": false, "[fe80::1]:80": false,
 	} {
-		if err := guard("tcp", address, nil); errors.Is(err, ErrPlainText) == allowed {
+		if err := checkDial("tcp", address, nil); errors.Is(err, ErrPlainText) == allowed {
 			t.Errorf("%s: got %v, want allowed=%v", address, err, allowed)
 		}
 	}

@@ -4,13 +4,13 @@ import (
 	"os"
 	"regexp"
 	"testing"
+
+	"buzz-hermes-acp/runtime/check"
 )
 
 func TestTheManualListsEverySetting(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/settings.md")
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	documented := map[Name]Variable{}
 	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]+)`( 🔑)? \\| `?([^|`]*)`? ?\\|").FindAllStringSubmatch(string(page), -1) {
 		documented[Name(row[1])] = Variable{Name: Name(row[1]), Secret: row[2] != "", Default: row[3]}

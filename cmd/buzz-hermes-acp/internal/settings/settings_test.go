@@ -1,20 +1,22 @@
 package settings
 
 import (
+	"fmt"
 	"log/slog"
 	"maps"
 	"path/filepath"
 	"testing"
 	"time"
+
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
 )
 
 func core(t *testing.T, env, saved Values) Core {
 	t.Helper()
 	env[StateDir] = t.TempDir()
 	c, err := Source{Env: env, Saved: saved}.Core()
-	if err != nil {
-		t.Fatal(err)
-	}
+	check.NoError(t, err)
 	return c
 }
 
@@ -71,5 +73,16 @@ func TestAnotherProgramsEnvironmentDoesNotStopUs(t *testing.T) {
 		if core, err := source.Core(); err != nil || *core.LogLevel != slog.LevelDebug || !filepath.IsAbs(core.StateDir) {
 			t.Errorf("with HOME=%q: %+v, %v", home, core, err)
 		}
+	}
+}
+
+func TestAnAgentThatTakesRequestsNeedsAnOwnerOtherThanItself(t *testing.T) {
+	key := nostr.GenerateKey()
+	for owner, problem := range map[string]string{"": "only the owner may ask", key.Public().Npub(): "is the agent's own key"} {
+		source := Source{Env: Values{RelayURL: "wss://relay.invalid", PrivateKey: key.Hex(), Owner: owner}}
+		_, err := source.Standalone(false)
+		check.NoError(t, err)
+		_, err = source.Standalone(true)
+		check.Contains(t, fmt.Sprint(err), problem)
 	}
 }
