@@ -22,6 +22,7 @@ type FieldDecoder interface{ DecodeField(gjson.Result) }
 //   - Null, or a value of another type, leaves its field as it was and costs no other field.
 //   - An integer or a bool may come as a string, a bool as a number, and a list of one as that value alone.
 //   - A pointer is set only by a value of exactly its type, so it tells whether there was one.
+//   - A list replaces the contents of its slice, and reuses its memory.
 //   - A [json.RawMessage] keeps any value as it was written.
 //
 // The type of v must not contain itself.
@@ -133,14 +134,15 @@ func newSliceDecoder(elem reflect.Type) decoder {
 			last := target.Len()
 			target.Grow(1)
 			target.SetLen(last + 1)
+			target.Index(last).SetZero()
 			decode(item, target.Index(last))
 			return true
 		}
 		if value.IsArray() {
-			target.SetZero()
+			target.SetLen(0)
 			value.ForEach(add)
 		} else if value.Type != gjson.Null {
-			target.SetZero()
+			target.SetLen(0)
 			add(gjson.Result{}, value)
 		}
 		return value.IsArray()

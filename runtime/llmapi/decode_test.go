@@ -36,7 +36,7 @@ func TestDecodeKeepsWhatItCan(t *testing.T) {
 		`{"items":[1,{"id":{"n":1}},null],"on":1}`:                                                         {Count: -1, On: true, Items: []sampleBase{{}, {`{"n":1}`}, {}}},
 		`{"Name":"other case","-":"x","Skipped":"x","unknown":{"name":"inner"}}`:                           {Count: -1},
 		`{"unknown":NaN,"name":"after what Python writes"}`:                                                {Count: -1, Name: "after what Python writes"},
-		`{"name":"first","items":[{},{}],"name":"last","items":[{}]}`:                                      {Count: -1, Name: "last", Items: []sampleBase{{}}},
+		`{"name":"first","items":[{"id":"old"},{}],"name":"last","items":[{}]}`:                            {Count: -1, Name: "last", Items: []sampleBase{{}}},
 		`{"name":"before the cut","count":`:                                                                {Count: -1, Name: "before the cut"},
 	} {
 		got := sample{Count: -1}

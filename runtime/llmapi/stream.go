@@ -140,7 +140,7 @@ type accumulator struct {
 	reasoningField  string
 	calls           []*partialCall
 	finish          string
-	chunk           chunk // reused, to save an allocation for each delta
+	chunk           chunk // reused, to save allocations for each delta
 	usage           runtime.Usage
 }
 
@@ -151,7 +151,7 @@ type partialCall struct {
 }
 
 func (a *accumulator) add(data string, emit func(runtime.Event)) error {
-	a.chunk = chunk{}
+	a.chunk = chunk{Choices: a.chunk.Choices[:0]}
 	Decode(data, &a.chunk)
 	if usage := a.chunk.Usage; usage != nil {
 		a.usage.Input, a.usage.Output = int(usage.PromptTokens), int(usage.CompletionTokens)
