@@ -40,13 +40,13 @@ func (a *agent) execute(ctx context.Context) {
 			r.setStatus("running", "")
 		}
 		if r.chat || r.gen >= Modern && len(a.prompt.History) == 0 {
-			a.prompt.History = s.history(a.session)
+			a.prompt.History = s.sessions.history(a.session)
 		}
-		if r.gen == Durable && len(s.session(a.session).rows) == 0 {
-			s.record(a.session, row{Role: "session_meta"})
+		if r.gen == Durable && len(s.sessions.session(a.session).rows) == 0 {
+			s.sessions.record(a.session, row{Role: "session_meta"})
 		}
 		text := a.prompt.Input + strings.Repeat("\n[screenshot]", len(a.prompt.Images))
-		s.record(a.session, row{Role: "user", Content: text})
+		s.sessions.record(a.session, row{Role: "user", Content: text})
 	})
 	for ; ctx.Err() == nil; a.prompt.Round++ {
 		a.step(func() {
@@ -99,10 +99,10 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 	a.step(func() {
 		message := row{Role: "assistant", Content: text, Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
 		for _, c := range reply.Calls {
-			ids = append(ids, s.newID("call_"))
+			ids = append(ids, s.sessions.newID("call_"))
 			message.ToolCalls = append(message.ToolCalls, llmtest.ToolCall(ids[len(ids)-1], c.Name, c.Arguments()))
 		}
-		s.record(a.session, message)
+		s.sessions.record(a.session, message)
 		if text != "" {
 			r.emit("reasoning.available", object{"text": text[:min(len(text), previewBytes)]})
 		}
@@ -152,7 +152,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 		a.step(func() { a.progress("tool.completed", ids[i], event, object{"tool": c.Name, "status": "completed"}) })
 		// The row follows its event, so a client that reads at once can miss it.
 		a.step(func() {
-			a.server.record(a.session, row{Role: "tool", Content: text, ToolCallID: ids[i], ToolName: c.Name})
+			a.server.sessions.record(a.session, row{Role: "tool", Content: text, ToolCallID: ids[i], ToolName: c.Name})
 		})
 	}
 }

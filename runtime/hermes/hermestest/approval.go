@@ -27,7 +27,7 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	r := a.run
 	c := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
 	a.step(func() {
-		c.id = a.server.newID("req_")
+		c.id = a.server.sessions.newID("req_")
 		switch r.gen {
 		case Modern:
 			fields["request_id"] = c.id
@@ -109,7 +109,7 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 	return llmtest.OK(object{"object": "hermes.run.approval_response", "run_id": r.ID, "choice": choice, "resolved": resolved})
 }
 
-func (s *Server) clarify(r *run, body gjson.Result) response {
+func (r *run) clarify(body gjson.Result) response {
 	return answerDurably(r, body, "clarify", "answer")
 }
 

@@ -126,10 +126,10 @@ func (s *Server) restart(as *Generation) {
 func (s *Server) Rotate(id string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old, next := s.resolve(id), s.newID("rotated_")
-	for _, r := range s.session(old).rows {
-		s.record(next, r)
+	old, next := s.sessions.resolve(id), s.sessions.newID("rotated_")
+	for _, r := range s.sessions.session(old).rows {
+		s.sessions.record(next, r)
 	}
-	s.session(old).next = next
+	s.sessions.session(old).next = next
 	return next
 }

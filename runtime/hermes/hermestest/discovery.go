@@ -33,14 +33,14 @@ func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	return llmtest.OK(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
 }
 
-func (s *Server) models(*http.Request, gjson.Result) response {
+func models(*http.Request, gjson.Result) response {
 	return llmtest.OK(object{"object": "list", "data": []object{
 		{"id": profileName, "object": "model", "root": profileName, "parent": nil},
 		{"id": "fast", "object": "model", "root": FastModel, "parent": profileName},
 	}})
 }
 
-func (s *Server) modelOptions(*http.Request, gjson.Result) response {
+func modelOptions(*http.Request, gjson.Result) response {
 	return llmtest.OK(object{"model": DefaultModel, "provider": "custom", "providers": []object{
 		{"slug": "custom", "name": "Custom", "is_current": true, "models": []string{DefaultModel, FastModel}},
 		{"slug": "other", "name": "Other", "is_current": false, "models": []string{"elsewhere"}},

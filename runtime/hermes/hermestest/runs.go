@@ -118,13 +118,13 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 
 	a := &agent{server: s, run: r, session: r.Session, prompt: prompt}
 	if s.gen >= Modern {
-		a.session = s.resolve(r.Session)
+		a.session = s.sessions.resolve(r.Session)
 	}
-	if last := s.session(a.session).last; s.gen == Durable && last != nil && last.released.Err() == nil {
+	if last := s.sessions.session(a.session).last; s.gen == Durable && last != nil && last.released.Err() == nil {
 		a.after = last.released
 		r.setStatus("queued", "")
 	}
-	s.session(a.session).last = r
+	s.sessions.session(a.session).last = r
 	a.prompt.Model, a.prompt.Tools = s.resolveModel(r.Model), toolNames
 	a.prompt.System = strings.TrimSpace("You are a stand-in for Hermes.\n\n" + r.Instructions)
 	s.agents.Go(func() {
@@ -186,7 +186,7 @@ func (s *Server) requestStop(r *run) {
 	}
 }
 
-func (s *Server) steer(r *run, body gjson.Result) response {
+func (r *run) steer(body gjson.Result) response {
 	text := strings.TrimSpace(truncate(body.Get("input").Str))
 	switch {
 	case r.Status != "running":
@@ -199,7 +199,7 @@ func (s *Server) steer(r *run, body gjson.Result) response {
 	return llmtest.OK(object{"object": "hermes.run.steer", "run_id": r.ID, "accepted": true})
 }
 
-func (s *Server) resolveUnknown(r *run, body gjson.Result) response {
+func (r *run) resolveUnknown(body gjson.Result) response {
 	switch {
 	case len(body.Map()) != 2 || body.Get("admission_id").Str != r.admission():
 		return llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params")

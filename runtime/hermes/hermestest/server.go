@@ -125,9 +125,8 @@ type Server struct {
 	known     map[string]*run // the runs that the API still knows, by id
 	keys      map[string]*run // by idempotency key
 	active    int
-	sessions  map[string]*session
-	serial    int // the last id given to a row, a call or an approval
-	files     map[string]string
+	sessions  sessionStore
+	files     memoryFiles
 	executed  []string
 	prompts   []Prompt
 	requests  []Request
@@ -140,18 +139,18 @@ type Server struct {
 func Start(opts Options) *Server {
 	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
-		sessions: map[string]*session{}, files: map[string]string{}}
+		sessions: sessionStore{byID: map[string]*session{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
 	all := []Generation{Classic, ChatOnly, Modern, Durable}
 	runs, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
 	s.route("GET /health", all, s.json(s.health))
 	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
-	s.route("GET /v1/models", all, s.json(s.models))
+	s.route("GET /v1/models", all, s.json(models))
 	s.route("GET /v1/skills", all, s.json(s.skills))
-	s.route("GET /api/model/options", newer, s.json(s.modelOptions))
+	s.route("GET /api/model/options", newer, s.json(modelOptions))
 	if !s.omits(SessionRoutes) {
 		s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
-		s.route("DELETE /api/sessions/{id}", all, s.json(s.deleteSession))
+		s.route("DELETE /api/sessions/{id}", all, s.json(s.sessions.delete))
 	}
 	s.route("POST /v1/chat/completions", all, s.chat)
 	s.route("POST /v1/runs", runs, s.json(s.submit))
@@ -159,9 +158,9 @@ func Start(opts Options) *Server {
 	s.route("GET /v1/runs/{id}/events", runs, s.events)
 	s.route("POST /v1/runs/{id}/stop", runs, s.ofRun(s.stop))
 	s.route("POST /v1/runs/{id}/approval", runs, s.ofRun(s.approve))
-	s.route("POST /v1/runs/{id}/steer", newer, s.ofRun(s.steer))
-	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun(s.clarify))
-	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun(s.resolveUnknown))
+	s.route("POST /v1/runs/{id}/steer", newer, s.ofRun((*run).steer))
+	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun((*run).clarify))
+	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))
 	s.mux.HandleFunc("/", noRoute)
 	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
 	return s

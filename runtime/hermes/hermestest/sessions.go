@@ -41,35 +41,39 @@ func validSessionID(id string) bool {
 		(len(id) < 2 || id[1] != ':')
 }
 
-// The methods below need the server's lock.
+// sessionStore holds the transcripts. Its methods need the server's lock.
+type sessionStore struct {
+	byID   map[string]*session
+	serial int // the last id given to a row, a call or an approval
+}
 
-func (s *Server) newID(prefix string) string {
+func (s *sessionStore) newID(prefix string) string {
 	s.serial++
 	return prefix + strconv.Itoa(s.serial)
 }
 
-func (s *Server) session(id string) *session {
-	if s.sessions[id] == nil {
-		s.sessions[id] = &session{}
+func (s *sessionStore) session(id string) *session {
+	if s.byID[id] == nil {
+		s.byID[id] = &session{}
 	}
-	return s.sessions[id]
+	return s.byID[id]
 }
 
 // resolve follows rotations to the session that is current.
-func (s *Server) resolve(id string) string {
-	for s.sessions[id] != nil && s.sessions[s.sessions[id].next] != nil {
-		id = s.sessions[id].next
+func (s *sessionStore) resolve(id string) string {
+	for s.byID[id] != nil && s.byID[s.byID[id].next] != nil {
+		id = s.byID[id].next
 	}
 	return id
 }
 
-func (s *Server) record(id string, r row) {
+func (s *sessionStore) record(id string, r row) {
 	s.serial++
 	r.ID, r.Session, r.Timestamp = s.serial, id, now()
 	s.session(id).rows = append(s.session(id).rows, r)
 }
 
-func (s *Server) history(id string) []Message {
+func (s *sessionStore) history(id string) []Message {
 	var history []Message
 	for _, r := range s.session(id).rows {
 		if r.Role != "session_meta" {
@@ -84,11 +88,11 @@ func noSession(id string) response {
 }
 
 func (s *Server) messages(r *http.Request, _ gjson.Result) response {
-	id := s.resolve(r.PathValue("id"))
-	if s.sessions[id] == nil {
+	id := s.sessions.resolve(r.PathValue("id"))
+	if s.sessions.byID[id] == nil {
 		return noSession(id)
 	}
-	rows := s.sessions[id].rows
+	rows := s.sessions.byID[id].rows
 	if n := len(rows); n > 0 && rows[n-1].ToolCalls != nil && s.omits(RunningCall) {
 		rows = rows[:n-1]
 	}
@@ -112,11 +116,11 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 	return llmtest.OK(object{"object": "list", "session_id": id, "data": rows})
 }
 
-func (s *Server) deleteSession(r *http.Request, _ gjson.Result) response {
+func (s *sessionStore) delete(r *http.Request, _ gjson.Result) response {
 	id := r.PathValue("id")
-	if s.sessions[id] == nil {
+	if s.byID[id] == nil {
 		return noSession(id)
 	}
-	delete(s.sessions, id)
+	delete(s.byID, id)
 	return llmtest.OK(object{"object": "hermes.session.deleted", "id": id, "deleted": true})
 }

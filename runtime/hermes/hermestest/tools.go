@@ -52,18 +52,21 @@ func (a *agent) call(ctx context.Context, c Call) result {
 		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}
 	}
 	var res result
-	a.server.locked(func() { res = a.server.fileTool(c) })
+	a.server.locked(func() { res = a.server.files.call(c) })
 	return res
 }
 
-// fileTool works on files that exist only in the server's memory.
-func (s *Server) fileTool(c Call) result {
+// memoryFiles is the contents of the fake's files, by path.
+type memoryFiles map[string]string
+
+// call runs one of the file tools.
+func (files memoryFiles) call(c Call) result {
 	path := stringArg(c, "path")
-	text, exists := s.files[path]
+	text, exists := files[path]
 	switch {
 	case c.Name == "write_file":
-		s.files[path] = stringArg(c, "content")
-		return result{body: object{"bytes_written": len(s.files[path]), "dirs_created": false}}
+		files[path] = stringArg(c, "content")
+		return result{body: object{"bytes_written": len(files[path]), "dirs_created": false}}
 	case c.Name != "read_file" && c.Name != "patch":
 		return failure("Unknown tool: %s", c.Name)
 	case !exists:
@@ -79,7 +82,7 @@ func (s *Server) fileTool(c Call) result {
 	if !strings.Contains(text, before) {
 		return result{object{"success": false, "error": "No match for old_string in " + path}, true}
 	}
-	s.files[path] = strings.Replace(text, before, after, 1)
+	files[path] = strings.Replace(text, before, after, 1)
 	diff := fmt.Sprintf("--- a/%s\n+++ b/%s\n@@ -1 +1 @@\n-%s\n+%s\n", path, path, before, after)
 	return result{body: object{"success": true, "diff": diff, "files_modified": []string{path}}}
 }
