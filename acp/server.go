@@ -1,11 +1,13 @@
 // Package acp serves the Agent Client Protocol to editors, scripts and the buzz-acp harness.
 //
 // It only translates, and the turns themselves belong to package runtime and to [Buzz]. There are
-// four parts, each with the files that begin with its name:
+// six parts, each in the files that begin with its name:
 //
 //   - conn reads and writes JSON-RPC lines, and handles them in the order they were sent.
 //   - server routes requests, and keeps the table of open sessions.
-//   - session queues one session's prompts. A prompt runs a turn, whose events become updates.
+//   - session holds one session's configuration, and queues its prompts.
+//   - prompt reads one session/prompt request, and runs its turn.
+//   - update turns the turn's events into session/update notifications.
 //   - dialect holds all that differs between protocol versions and between kinds of client.
 package acp
 

@@ -16,7 +16,6 @@ import (
 	"buzz-hermes-acp/skills"
 )
 
-
 type repeatArgs struct {
 	Text  string `json:"text" jsonschema_description:"What to say, once or more."`
 	Times int    `json:"times,omitempty"`
