@@ -26,6 +26,8 @@ type Options struct {
 	Relay  relaytest.Options
 	// Obedient makes [Obey] the model's script. [Model.Release] ends its held turns.
 	Obedient bool
+	// Verbose turns on the debug log.
+	Verbose bool
 }
 
 // Env is the environment of one test. Any error ends the test. When the test is over, Env stops
@@ -75,6 +77,9 @@ func New(t T, opts Options) *Env {
 		"BUZZ_HERMES_URL": env.Hermes.URL(), "BUZZ_HERMES_API_KEY": env.Hermes.Key(), "BUZZ_HERMES_STATE_DIR": filepath.Join(env.Dir, "state"),
 		"BUZZ_RELAY_URL": env.Relay.URL(), "BUZZ_AUTH_TAG": env.OwnerTag(env.Agent),
 	})
+	if opts.Verbose {
+		env.Vars["BUZZ_HERMES_DEBUG"] = "true"
+	}
 	env.Channel = env.In(env.AddChannel("ops"))
 	env.SetName(env.Owner, "Owner")
 	return env

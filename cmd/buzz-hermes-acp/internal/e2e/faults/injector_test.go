@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// intVariable lets a long run be asked for, as docs/development.md shows.
+// intVariable reads one of the FAULT_ variables, which docs/development.md describes.
 func intVariable(name string, usual int) int {
 	if n, err := strconv.Atoi(os.Getenv(name)); err == nil {
 		return n
@@ -30,8 +30,8 @@ func intVariable(name string, usual int) int {
 	return usual
 }
 
-// faultInjector makes a share of all calls fail, and records what happens to each mention. The seed fixes the rates and the order of
-// the draws; which call gets which draw also depends on timing.
+// faultInjector makes a share of all calls fail, and records what happens to each mention. The
+// seed fixes the rates and the order of the draws; which call gets which draw also depends on timing.
 type faultInjector struct {
 	env      *testenv.Env
 	channels []nostr.ChannelID
@@ -111,8 +111,8 @@ func rootOf(e nostr.Event) nostr.ID {
 	return e.ID
 }
 
-// mention starts a thread or, one time in three, follows up a recent one. Its text tries to pass
-// for another channel's.
+// mention starts a thread or, one time in three, follows up a recent one. Its text imitates
+// the harness's header for another channel.
 func (f *faultInjector) mention(channel nostr.ChannelID) nostr.Event {
 	var root nostr.ID
 	followUp, decoy := f.intN(3) == 0, f.channels[f.intN(len(f.channels))]

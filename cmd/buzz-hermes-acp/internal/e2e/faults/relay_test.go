@@ -55,10 +55,10 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 	})
 }
 
-// usage is what a process that runs for ever must not pile up.
+// usage holds the resources that must not grow in a long-running process.
 type usage struct{ memory, goroutines, descriptors, locks, stateKiB float64 }
 
-// The short run of every test run only shows that the measurements work; FAULT_SOAK_MINUTES makes it a soak.
+// By default this is short, and shows only that the measurements work. FAULT_SOAK_MINUTES makes it a soak test.
 func TestNothingPilesUp(t *testing.T) {
 	t.Parallel()
 	if _, err := testenv.Memory(os.Getpid(), "RssAnon"); err != nil {

@@ -31,7 +31,8 @@ func (h *manualModel) script(p prompt) (r reply) {
 	return r
 }
 
-// during has a new copy of the harness's pool answer a message with what work returns.
+// during offers a message to a new harness process, and calls work with the turn's token while the
+// model waits. The model then answers with what work returns.
 func (h *manualModel) during(env *testenv.Env, asked nostr.Event, work func(token string) string) {
 	env.T.Helper()
 	turn := env.Spawn().Offer(asked)

@@ -22,8 +22,8 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-// behindProxy returns the URL of a reverse proxy, and what points it at an address. Hermes needs
-// the tools at its start, and serve needs Hermes's address at its own.
+// behindProxy returns the URL of a reverse proxy, and a function that sets its target. With it, Hermes
+// and serve can each be told the address of the other when they start.
 func behindProxy(t *testing.T) (string, func(address string)) {
 	var target atomic.Pointer[url.URL]
 	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", target.Load().Host }})

@@ -103,7 +103,8 @@ func TestSocketsAreLimitedAndAClosedOneMakesRoom(t *testing.T) {
 	var last *websocket.Conn
 	for range 32 {
 		var status int
-		if last, status = dialACP(t, server); status != http.StatusSwitchingProtocols {
+		last, status = dialACP(t, server)
+		if status != http.StatusSwitchingProtocols {
 			t.Fatalf("status %d", status)
 		}
 	}

@@ -78,7 +78,7 @@ func TestADayInRelayModeOnRealProgramsIfGiven(t *testing.T) {
 	})
 }
 
-// playSteps plays each step, and then checks that no request ran or was answered twice.
+// playSteps plays the scenario, and checks after each step that no request ran or was answered twice.
 func (s *scenario) playSteps(kill func()) {
 	for _, step := range []struct {
 		name string

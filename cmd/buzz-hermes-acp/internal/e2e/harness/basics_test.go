@@ -13,7 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-// basicCases must hold on the fake and on a real Hermes alike, so it looks only at the relay and the model.
+// basicCases must hold on the fake and on a real Hermes alike, so they look only at the relay and the model.
 var basicCases = map[string]func(*testenv.Env){
 	"text": func(env *testenv.Env) {
 		check.Equal(env.T, "answer", env.Spawn().Exchange("", "say pong").Content, "pong")
@@ -68,17 +68,18 @@ var basicCases = map[string]func(*testenv.Env){
 }
 
 func decide(env *testenv.Env, emoji, result string) {
-	doomed := filepath.Join(env.Dir, "doomed")
-	check.NoError(env.T, os.Mkdir(doomed, 0o700))
-	e := env.Channel.Ask("", "run rm -r "+doomed+" && echo removed")
+	target := filepath.Join(env.Dir, "target")
+	check.NoError(env.T, os.Mkdir(target, 0o700))
+	e := env.Channel.Ask("", "run rm -r "+target+" && echo removed")
 	p := env.Spawn().Offer(e)
 	request := env.Posts.AwaitNotice("approval", 1)
-	check.Contains(env.T, request.Content, doomed)
+	check.Contains(env.T, request.Content, target)
 	env.Post(env.Owner, testenv.Reaction(request, emoji))
 	env.WantStopReason(p, "end_turn")
 	check.Matches(env.T, env.Posts.Answer(e).Content, result)
 	check.Equal(env.T, "tagged", taggedKeys(request), []nostr.PubKey{env.Owner.Public()})
-	if _, err := os.Stat(doomed); env.Hermes == nil { // the fake executes nothing
+	if env.Hermes == nil { // only a real Hermes executes anything
+		_, err := os.Stat(target)
 		check.Equal(env.T, "removed", err != nil, emoji == "✅")
 	}
 }
@@ -87,7 +88,7 @@ func TestMainJob(t *testing.T) {
 	t.Parallel()
 	for name, test := range basicCases {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, func(t *testing.T, env *testenv.Env, _ hermestest.Generation) { test(env) })
+			onEach(t, func(_ *testing.T, env *testenv.Env, _ hermestest.Generation) { test(env) })
 		})
 	}
 }

@@ -180,7 +180,8 @@ func TestTakeoverSaysWhenItCannotProveThatASteerArrived(t *testing.T) {
 	c, e := env.Spawn(), env.Channel.Ask("", "work")
 	c.Begin(e)
 	env.Hermes.SetFault(func(r *http.Request) (f hermestest.Fault) {
-		if f.DropBefore = strings.HasSuffix(r.URL.Path, "/steer"); f.DropBefore {
+		f.DropBefore = strings.HasSuffix(r.URL.Path, "/steer")
+		if f.DropBefore {
 			c.Kill()
 		}
 		return f

@@ -83,7 +83,8 @@ func TestNewProcessContinuesTheThreadsSession(t *testing.T) {
 	}, classic, hermestest.ChatOnly, modern, hermestest.Durable)
 }
 
-// A killPoint arms a fault at which kill is called, between two of a copy's writes.
+// killPoint is a moment between two of a copy's writes. Its arm sets a fault that passes true to
+// kill at that moment; kill reports whether it killed the copy.
 type killPoint struct {
 	name string
 	arm  func(env *testenv.Env, kill func(now bool) bool)
@@ -130,7 +131,8 @@ func TestKilledCopyIsTakenOverAtEveryPoint(t *testing.T) {
 				onEach(t, func(t *testing.T, env *testenv.Env, g hermestest.Generation) {
 					c, e, first := env.Spawn(), env.Channel.Ask("", "say pong"), firstTime()
 					point.arm(env, func(now bool) bool {
-						if now = first(now); now {
+						now = first(now)
+						if now {
 							c.Kill()
 						}
 						return now

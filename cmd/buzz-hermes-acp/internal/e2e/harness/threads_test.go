@@ -73,7 +73,8 @@ func TestForumMentionGetsAForumComment(t *testing.T) {
 	for _, kind := range []nostr.Kind{nostr.KindForumPost, nostr.KindForumComment} {
 		e := testenv.Message(forum, root.ID, "thoughts?", env.Agent.Public())
 		e.Kind = kind
-		if e = env.Post(env.Owner, e); root.ID == "" {
+		e = env.Post(env.Owner, e)
+		if root.ID == "" {
 			root = e
 		}
 		c.Handle(e)

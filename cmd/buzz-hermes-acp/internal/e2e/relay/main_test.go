@@ -17,9 +17,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 // newEnvWith also makes the test parallel. The log is verbose, so that it names every ignored message.
 func newEnvWith(t *testing.T, opts testenv.Options) *testenv.Env {
 	t.Parallel()
-	env := testenv.New(t, opts)
-	env.Vars["BUZZ_HERMES_DEBUG"] = "true"
-	return env
+	opts.Verbose = true
+	return testenv.New(t, opts)
 }
 
 func newEnv(t *testing.T) *testenv.Env { return newEnvWith(t, testenv.Options{}) }

@@ -35,7 +35,7 @@ func stoppedAgo(env *testenv.Env, ago nostr.Timestamp) {
 func TestAFirstStartAnswersNothingOld(t *testing.T) {
 	env := newEnv(t)
 	old := []nostr.Event{env.Channel.Seed(nostr.Now()-hour, "", "an hour ago", env.Agent.Public()), env.Channel.Ask("", "just now")}
-	for i := range 2 { // nor does the second, which looks further back than it has been running
+	for i := range 2 { // a second start catches up on the recent past, and must leave them out too
 		p := env.StartRelayMode()
 		env.Posts.AwaitAnswer(env.Channel.Ask("", fmt.Sprint("as soon as it is there ", i)))
 		wantUnanswered(env, old...)

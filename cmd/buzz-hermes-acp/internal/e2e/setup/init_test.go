@@ -55,7 +55,7 @@ func savedSettings(t testenv.T, output string) settings.Values {
 	return values
 }
 
-// initAndAdd runs init, has add put the agent in a channel once init waits for that, and returns what init said.
+// initAndAdd runs init and returns its output. Once init waits for the agent to be put in a channel, it calls add.
 func initAndAdd(env *testenv.Env, add func(agent nostr.PubKey), args ...string) string {
 	env.T.Helper()
 	var out testenv.Log
