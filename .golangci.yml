@@ -10,10 +10,21 @@ formatters:
   enable: [gofmt]
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, misspell, modernize, nolintlint, revive, unconvert, unparam, usestdlibvars]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, misspell, modernize, nolintlint, revive, unconvert, unparam, usestdlibvars]
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path: '_test\.go$|internal/dev/'}
+      - {linters: [forbidigo], path: runtime/buzz/claims\.go, text: PutClaim}
+      - {linters: [forbidigo], path: runtime/buzz/outbox/lifecycle\.go, text: (Update|Delete)Item}
+      - {linters: [forbidigo], path: runtime/lease\.go, text: TryLockTurns}
   settings:
+    forbidigo:
+      # Each lifecycle has one writer.
+      forbid:
+        - {pattern: \.PutClaim$, msg: only runtime/buzz/claims.go writes claims}
+        - {pattern: \.(Update|Delete)Item$, msg: only runtime/buzz/outbox/lifecycle.go changes outbox items}
+        - {pattern: \.TryLockTurns$, msg: only the lease writes turns}
     misspell:
       mode: restricted
     nolintlint:
@@ -23,64 +34,127 @@ linters:
       # The import table of docs/architecture.md. Each rule denies all of our packages but those it allows.
       rules:
         leaves:
-          files: ["**/runtime/nostr/*.go", "**/runtime/store/*.go", "**/runtime/secret/*.go",
-                  "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/markdown/*.go", "**/skills/*.go", "!$test"]
+          files: ["**/runtime/markdown/*.go", "**/runtime/nostr/*.go", "**/runtime/panics/*.go", "**/runtime/secret/*.go",
+                  "**/runtime/textutil/*.go", "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/buzz/files/media/*.go",
+                  "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
-        markdown-only:
+        on-leaves:
           list-mode: lax
-          files: ["**/runtime/delivery/*.go", "**/runtime/buzz/media/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/markdown$]
+          files: ["**/runtime/retry/*.go", "**/runtime/store/*.go", "**/runtime/delivery/*.go", "**/skills/*.go", "**/acp/harness/*.go",
+                  "!$test"]
+          allow: [buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/wait$]
           deny: *ours
-        nostr-only:
+        relay:
           list-mode: lax
-          files: ["**/acp/harness/*.go", "**/runtime/relay/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/nostr$]
+          files: ["**/runtime/relay/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/secret$,
-                  buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/skills$]
+          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$]
+          deny: *ours
+        llmapi:
+          list-mode: lax
+          files: ["**/runtime/llmapi/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/provider$, buzz-hermes-acp/runtime/wait$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
+                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         provider:
           list-mode: lax
           files: ["**/runtime/provider/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/tools$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/panics$,
+                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/tools$]
+          deny: *ours
+        buzz-layer-1:
+          list-mode: lax
+          files: ["**/runtime/buzz/message/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
+          deny: *ours
+        buzz-layer-2:
+          list-mode: lax
+          files: ["**/runtime/buzz/directory/*.go", "**/runtime/buzz/outbox/*.go", "**/runtime/buzz/files/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/delivery$,
+                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/files/media$]
+          deny: *ours
+        buzz-layer-3:
+          list-mode: lax
+          files: ["**/runtime/buzz/status/*.go", "**/runtime/buzz/hops/*.go", "**/runtime/buzz/prompt/*.go",
+                  "**/runtime/buzz/profile/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
+                  buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
+                  buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$]
+          deny: *ours
+        buzz-layer-4:
+          list-mode: lax
+          files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
+                  buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
+                  buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
+                  buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$]
           deny: *ours
         buzz:
           list-mode: lax
-          files: ["**/runtime/buzz/*.go", "**/runtime/buzz/listen/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/nostr$,
-                  buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/delivery$,
-                  buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/runtime/buzz/media$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$]
+          files: ["**/runtime/buzz/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/panics$,
+                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/outbox$,
+                  buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
+                  buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
+                  buzz-hermes-acp/runtime/buzz/channel$]
+          deny: *ours
+        listen:
+          list-mode: lax
+          files: ["**/runtime/buzz/listen/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz$,
+                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$]
           deny: *ours
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/buzz$,
-                  buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/tools$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$,
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$]
           deny: *ours
         tools:
           list-mode: lax
           files: ["**/tools/*.go", "!$test"]
-          allow: [buzz-hermes-acp/skills$]
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/skills$]
           deny: *ours
-        channel-tools:
+        channeltools:
           list-mode: lax
-          files: ["**/tools/channel/*.go", "!$test"]
-          allow: [buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/buzz$, buzz-hermes-acp/runtime/nostr$]
+          files: ["**/tools/channeltools/*.go", "!$test"]
+          allow: [buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/buzz/channel$]
           deny: *ours
         # The packages above cannot reach the fakes; this keeps them out of the rest of the binary.
         command:
-          files: ["**/cmd/buzz-hermes-acp/*.go", "**/door/*.go", "**/settings/*.go", "**/terminal/*.go", "!$test"]
+          files: ["**/cmd/buzz-hermes-acp/*.go", "**/cmd/buzz-hermes-acp/internal/*/*.go", "!**/internal/testenv/*.go", "!$test"]
           deny:
-            - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/, desc: only for tests}
+            - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/acptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/buzz/buzztest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/check, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/hermes/hermestest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/llmapi/llmtest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/relay/relaytest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/runtimetest, desc: only for tests}

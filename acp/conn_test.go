@@ -19,6 +19,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/store"
 )
 
 const handshake = `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":2}}
@@ -173,7 +174,9 @@ func TestBlockedOutputHoldsUpNeitherTheTurnNorItsCancel(t *testing.T) {
 func TestUnreadOutputIsBoundedAndTheGapIsMarked(t *testing.T) {
 	said := make(chan struct{})
 	opts := newOptions(t, nil, t.TempDir())
-	opts.Runtime = runtime.New(runtime.Options{Store: opts.Runtime.Store(), Skills: testSkills(), Log: opts.Log, Backend: stubBackend{
+	db := store.New(t.TempDir())
+	defer db.Close()
+	opts.Runtime = runtime.New(runtime.Options{Store: db, Skills: testSkills(), Log: opts.Log, Backend: stubBackend{
 		run: func(_ context.Context, _ runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 			defer close(said)
 			for i := range 40 {

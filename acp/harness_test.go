@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -19,11 +20,13 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
+	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
 
 // buzzEnv is an agent and a person in a channel of a fake relay.
 type buzzEnv struct {
+	stateDir      string // of the sessions, not of the agent
 	t             *testing.T
 	opts          acp.Options
 	hermes        *hermestest.Server
@@ -38,19 +41,24 @@ func newBuzzEnv(t *testing.T, opts hermestest.Options) *buzzEnv {
 	env.channel = env.relay.AddChannel(relaytest.Channel{Name: "ops", Members: []nostr.PubKey{env.person.Public()}, Bots: []nostr.PubKey{env.agent.Public()}})
 	var backend runtime.Backend
 	env.hermes, backend = startHermes(t, opts)
-	env.opts = newOptions(t, backend, t.TempDir())
+	env.stateDir = t.TempDir()
+	env.opts = newOptions(t, backend, env.stateDir)
 	client := env.relay.Client(env.agent)
 	t.Cleanup(func() { client.Close() })
+	db := store.New(t.TempDir())
 	agent := buzz.New(buzz.Options{
-		Runtime: newOptions(t, backend, t.TempDir()).Runtime, Key: env.agent, Relay: client, Name: "Hermes",
-		MaxHops: 8, ApprovalTimeout: time.Second, Log: env.opts.Log,
+		Runtime: runtime.New(runtime.Options{Backend: backend, Store: db, Skills: testSkills(), Keepalive: time.Minute, Log: env.opts.Log}),
+		Store:   db, Key: env.agent, Relay: client, Name: "Hermes", MaxHops: 8, ApprovalTimeout: time.Second, Log: env.opts.Log,
 	})
+	var running sync.WaitGroup
+	running.Go(func() { agent.Run(t.Context(), 0) })
+	t.Cleanup(func() { running.Wait(); db.Close() })
 	env.opts.Buzz = realBuzz{agent}
 	return env
 }
 
 // realBuzz passes on as much of a request as these tests need. The command has the full adapter.
-type realBuzz struct{ agent *buzz.Teammate }
+type realBuzz struct{ agent *buzz.Agent }
 
 func (b realBuzz) Answer(ctx context.Context, req acp.BuzzRequest, emit func(runtime.Event)) (runtime.Result, error) {
 	return b.agent.Handle(ctx, buzz.Batch{Events: req.Events, Channel: buzz.SharedChannel, Persona: req.Persona, Choice: req.Choice}, emit)
@@ -284,7 +292,7 @@ func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
 	earlier, _ := connectHarness(t, env.opts)
 	check.NoError(t, earlier.Close())
 	env.hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Hang: true} })
-	dir := env.opts.Runtime.Store().Dir()
+	dir := env.stateDir
 	opts := newOptions(t, backendOf(env.hermes), dir)
 	opts.MissingKey = true
 

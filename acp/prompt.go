@@ -123,12 +123,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 		return runtime.Result{Stop: runtime.Cancelled}, nil
 	}
 	defer context.AfterFunc(writable, p.ticket.cancel)()
-	command, isCommand := runtime.ParseCommand(m.text)
-	if command.Name == runtime.CommandStop && p.concurrent() {
-		p.updates.emit(runtime.Text(runtime.StopReply(true)))
-		s.queue.cancel(p.bypassed) // the runtime does not know of those that are still waiting
-		return runtime.Result{}, nil
-	}
+	_, isCommand := runtime.ParseCommand(m.text)
 	input := runtime.Input{Text: m.text}
 	if !isCommand {
 		for _, hint := range config.takeHints() {
@@ -140,6 +135,10 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	inner := config.inner
 	title, choice := inner.Title(), inner.Choice()
 	front := runtime.Front{Emit: p.updates.emit, Approve: p.approve, Detail: s.dialect.interactive(), Tools: config.tools}
+	front.CancelQueued = func() bool {
+		s.queue.cancel(p.bypassed)
+		return p.concurrent()
+	}
 	res, err := inner.Prompt(p.ticket.ctx, input, front)
 	_, files := res.Delivery()
 	for _, file := range files {

@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// catalogPatience keeps session/new quick when the backend hangs.
-	catalogPatience = time.Second
-	catalogLife     = 30 * time.Second
+	// catalogTimeout keeps session/new quick when the backend hangs.
+	catalogTimeout = time.Second
+	catalogLife    = 30 * time.Second
 	// maxNamedChoices keeps a provider's hundreds of models out of one message.
 	maxNamedChoices = 30
 )
@@ -57,7 +57,7 @@ func (c *catalogCache) get() (Catalog, time.Duration) {
 func (rt *Runtime) catalogPath() string { return filepath.Join(rt.opts.Store.Dir(), "models.json") }
 
 func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
-	ctx, cancel := context.WithTimeout(ctx, catalogPatience)
+	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
 	path := rt.catalogPath()
 	saved, _ := os.ReadFile(path)
@@ -77,8 +77,8 @@ func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
 	return catalog, nil
 }
 
-// checkChoice refuses what the backend would ignore. A backend that cannot be asked, and has never
-// listed its models, gets the benefit of the doubt, since every turn checks again.
+// checkChoice refuses what the backend would ignore. If the backend cannot be asked and has never
+// listed its models, any choice passes, since every turn checks again.
 func (rt *Runtime) checkChoice(ctx context.Context, c Choice) error {
 	if known, _ := rt.catalog.get(); known.check(c) == nil {
 		return nil

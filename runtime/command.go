@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -70,21 +71,36 @@ func slashWord(text string) (word, rest string) {
 	return word, ""
 }
 
-// Execute carries out a command in a conversation and returns the Markdown that answers it. With
-// an error, that names the cause. Fallback is as [Turn.Choice].
-func (rt *Runtime) Execute(ctx context.Context, id ConversationID, c Command, fallback Choice) (string, error) {
-	reply, err := rt.execute(ctx, id, c, fallback)
+// CommandScope is where a command applies.
+type CommandScope struct {
+	Conversation ConversationID
+	// Choice is as [TurnOptions.Choice].
+	Choice Choice
+	// Withdraw says what /stop covers.
+	Withdraw Withdrawal
+}
+
+const nothingRuns = "Nothing is running."
+
+// Execute carries out a command and returns the Markdown that answers it. With an error, that
+// names the cause.
+func (rt *Runtime) Execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
+	reply, err := rt.execute(ctx, c, scope)
 	if err != nil {
 		reply = Explain(err)
 	}
 	return rt.Mask(reply), err
 }
 
-func (rt *Runtime) execute(ctx context.Context, id ConversationID, c Command, fallback Choice) (string, error) {
+func (rt *Runtime) execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
+	id := scope.Conversation
 	switch {
 	case c.Name == CommandStop:
-		stopped, err := rt.Halt(ctx, id, store.HaltStop)
-		return StopReply(stopped), err
+		stopped, err := rt.Stop(ctx, store.StopCommand, scope.Withdraw)
+		if !stopped {
+			return nothingRuns, err
+		}
+		return "Stopped.", nil
 	case c.Name == CommandNew:
 		return rt.reset(id, c.Arg)
 	case c.Name == CommandModel && c.Arg != "":
@@ -95,7 +111,7 @@ func (rt *Runtime) execute(ctx context.Context, id ConversationID, c Command, fa
 			tx.UpdateConversation(id, func(conv *store.Conversation) { conv.Model = c.Arg })
 		})
 	case c.Name == CommandModel || c.Name == CommandStatus:
-		return rt.describe(ctx, id, c.Name, fallback)
+		return rt.describe(ctx, id, c.Name, scope.Choice)
 	case c.Name == CommandSkills:
 		return rt.describeSkills(ctx)
 	}
@@ -110,14 +126,6 @@ func (rt *Runtime) execute(ctx context.Context, id ConversationID, c Command, fa
 	return help.String() + "- `/<skill> …`: Ask with one of the local skills", nil
 }
 
-// StopReply is the answer to /stop.
-func StopReply(stopped bool) string {
-	if stopped {
-		return "Stopped."
-	}
-	return "Nothing is running."
-}
-
 func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	reply := "This conversation starts afresh from here."
 	if extra != "" {
@@ -125,8 +133,8 @@ func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	}
 	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(id, func(c *store.Conversation) {
-			tx.TrimHistory(c.Session, 0) // a provider's or a journal, which nothing could reach again
-			c.Session, c.ResetAt = SessionID("buzz-"+strings.ToLower(rand.Text())), time.Now().Unix()
+			tx.TrimHistory(c.Session, 0) // the history that we keep for the old session can never be read again
+			c.Session, c.ResetDate = SessionID("buzz-"+strings.ToLower(rand.Text())), nostr.Now()
 		})
 	})
 }
@@ -147,10 +155,10 @@ func (rt *Runtime) describe(ctx context.Context, id ConversationID, what Command
 	switch {
 	case what == CommandModel:
 		reply += fmt.Sprintf(" Choose with `/model NAME` from: %s.", nameSome(catalog.modelIDs()))
-	case running && open.Halt == store.NoHalt:
+	case running && open.Stop == store.NoStop:
 		reply += fmt.Sprintf(" A turn has been running for %s.", time.Since(open.StartedAt.Time()).Round(time.Second))
 	default:
-		reply += " " + StopReply(false)
+		reply += " " + nothingRuns
 	}
 	if err != nil {
 		reply += " " + Explain(err)

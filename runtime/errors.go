@@ -9,9 +9,9 @@ import (
 )
 
 var (
-	// ErrDetached is the cause of a turn's context that leaves the run going for another process.
+	// ErrDetached is the cause with which a [Lease] tells a backend to leave the run going, for another process.
 	ErrDetached = errors.New("the run was left for another process")
-	// ErrShutdown is the cause of a turn's context that stops the run because the process is ending.
+	// ErrShutdown is the cause of a prompt's context that ends because the process does, and not because its client cancelled it.
 	ErrShutdown = errors.New("shutting down")
 	// ErrInterrupted means that work was cut off, or may have been, and was not repeated.
 	ErrInterrupted = errors.New("the work was interrupted")
@@ -25,30 +25,38 @@ var (
 
 // Failure keeps the sentence that users see apart from the cause that operators need.
 type Failure struct {
-	Notice string // one or two short sentences, safe to post in a channel
-	Err    error  // for the log and for errors.Is; may be nil
+	Message string // one or two short sentences, safe to post in a channel
+	Err     error  // for the log and for errors.Is; may be nil
 }
 
 // Failf builds a [Failure] around err.
 func Failf(err error, format string, args ...any) error {
-	return &Failure{Notice: fmt.Sprintf(format, args...), Err: err}
+	return &Failure{Message: fmt.Sprintf(format, args...), Err: err}
 }
 
 func (f *Failure) Error() string {
 	if f.Err == nil {
-		return f.Notice
+		return f.Message
 	}
-	return f.Notice + " (" + f.Err.Error() + ")"
+	return f.Message + " (" + f.Err.Error() + ")"
 }
 
 func (f *Failure) Unwrap() error { return f.Err }
 
+// causeOf strips the users' sentence from a failure, which would otherwise be logged twice.
+func causeOf(err error) error {
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f.Err
+	}
+	return err
+}
+
 // Explain returns what a user is told about err.
 func Explain(err error) string {
 	if f, ok := errors.AsType[*Failure](err); ok {
-		return f.Notice
+		return f.Message
 	}
-	if _, ok := errors.AsType[*panics.Error](err); ok {
+	if panics.Is(err) {
 		return "I hit an internal error; the log has the details."
 	}
 	if e, ok := errors.AsType[*store.Error](err); ok {

@@ -8,18 +8,16 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/secret"
-	"buzz-hermes-acp/runtime/store"
 )
 
-// observer stands between a backend and a front end for one turn. It records the run, masks
-// secrets, paces keepalives and closes the tool calls that the backend left open.
+// observer stands between a backend and a front end for one turn. It has the lease record the run,
+// masks secrets, paces keepalives and closes the tool calls that the backend left open.
 type observer struct {
-	lease      *Lease
-	turn       Turn
-	cancel     func()
-	secrets    secret.Set
-	request    Request
-	clearStale bool // the conversation's earlier run is known to be over
+	lease         *Lease
+	opts          TurnOptions
+	secrets       secret.Set
+	request       Request
+	stopRequested chan struct{} // nudged when this process has stored a request to stop
 
 	mu            sync.Mutex // serialises Emit, and guards the rest
 	run           RunID
@@ -29,43 +27,26 @@ type observer struct {
 	closed        bool
 }
 
-func newObserver(l *Lease, t Turn, cancel func()) *observer {
-	secrets := l.rt.opts.Secrets.With(t.Secrets...)
+func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
+	secrets := l.rt.opts.Secrets.With(opts.Secrets...)
 	return &observer{
-		lease: l, turn: t, cancel: cancel, secrets: secrets, lastEvent: time.Now(),
+		lease: l, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
 		text: secret.Stream{Set: secrets}, thought: secret.Stream{Set: secrets},
 	}
 }
 
 func (o *observer) Submitting() error {
-	db, id := o.lease.rt.opts.Store, o.lease.id
-	if !o.turn.Recoverable {
+	if !o.opts.Recoverable {
 		return nil
 	}
-	request, err := json.Marshal(o.request)
-	if err != nil {
-		return err
-	}
-	return db.Sync(func(tx *store.Tx) { tx.SubmitTurn(id, request) })
+	return o.lease.recordSubmission(o.request)
 }
 
 func (o *observer) Started(run RunID) error {
-	o.setRun(run)
-	return o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.StartTurn(o.lease.id, run)
-		if o.clearStale {
-			tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.StaleRun = "" })
-		}
-		if o.turn.Started != nil {
-			o.turn.Started(tx)
-		}
-	})
-}
-
-func (o *observer) setRun(run RunID) {
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	o.run = run
+	o.mu.Unlock()
+	return o.lease.recordStart(run, o.opts.Started)
 }
 
 func (o *observer) runID() RunID {
@@ -75,11 +56,11 @@ func (o *observer) runID() RunID {
 }
 
 func (o *observer) Approve(ctx context.Context, a Approval) bool {
-	if o.turn.Approve == nil {
+	if o.opts.Approve == nil {
 		return false
 	}
 	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
-	return o.turn.Approve(ctx, a) && a.Refusal == "" && ctx.Err() == nil
+	return o.opts.Approve(ctx, a) && a.Refusal == "" && ctx.Err() == nil
 }
 
 func (o *observer) Emit(event Event) {
@@ -107,11 +88,11 @@ func (o *observer) Emit(event Event) {
 }
 
 func (o *observer) send(e Event) {
-	if o.closed || o.turn.Emit == nil || e == Event(Text("")) || e == Event(Thought("")) {
+	if o.closed || o.opts.Emit == nil || e == Event(Text("")) || e == Event(Thought("")) {
 		return
 	}
 	o.lastEvent = time.Now()
-	o.turn.Emit(e)
+	o.opts.Emit(e)
 }
 
 func (o *observer) close() {

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"context"
 	"log/slog"
 	"sync"
 	"time"
@@ -38,24 +39,63 @@ func New(opts Options) *Runtime {
 	return &Runtime{opts: opts, live: map[ConversationID]*observer{}}
 }
 
-// Store returns the state, so that a front end can write its own rows with a turn's.
-func (rt *Runtime) Store() *store.Store { return rt.opts.Store }
-
 // Mask hides our secrets in text.
 func (rt *Runtime) Mask(text string) string { return rt.opts.Secrets.Mask(text) }
 
+// Keepalive returns a function to call often while waiting for something other than the backend.
+// It emits [Alive] each time the keepalive interval has passed. Emit may be nil.
+func (rt *Runtime) Keepalive(emit func(Event)) (stillWaiting func()) {
+	last := time.Now()
+	return func() {
+		if emit != nil && time.Since(last) >= rt.opts.Keepalive {
+			last = time.Now()
+			emit(Alive{})
+		}
+	}
+}
+
+// Steer adds text to the turn that this process is running in a conversation.
+// Its errors are those of [Backend.Steer].
+func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) error {
+	o := rt.running(id)
+	if o == nil || o.runID() == "" {
+		return ErrCannotSteer
+	}
+	return rt.opts.Backend.Steer(ctx, o.runID(), rt.Mask(text))
+}
+
+// Transcript returns what the backend remembers of a conversation, as [Backend.Transcript] does,
+// or else its [Journal].
+func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, error) {
+	var conv store.Conversation
+	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = tx.Conversation(id) }); err != nil {
+		return nil, err
+	}
+	events, err := rt.opts.Backend.Transcript(ctx, conv.Session)
+	if err == nil && len(events) == 0 {
+		events, err = rt.journal(conv.Session).Read()
+	}
+	for i, e := range events {
+		events[i] = mask(rt.opts.Secrets, e)
+	}
+	return events, err
+}
+
+// running returns the turn that this process is running in a conversation, or nil.
 func (rt *Runtime) running(id ConversationID) *observer {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	return rt.live[id]
 }
 
-func (rt *Runtime) setRunning(id ConversationID, o *observer) {
+// track makes a turn known to [Runtime.running] until untrack is called.
+func (rt *Runtime) track(id ConversationID, o *observer) (untrack func()) {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	if o == nil {
+	rt.live[id] = o
+	return func() {
+		rt.mu.Lock()
+		defer rt.mu.Unlock()
 		delete(rt.live, id)
-	} else {
-		rt.live[id] = o
 	}
 }

@@ -125,7 +125,8 @@ func (s *Session) save(tx *store.Tx, prompt string) {
 	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
 		c.Model, c.Effort = cmp.Or(choice.Model, c.Model), cmp.Or(choice.Effort, c.Effort)
 		c.Cwd, c.Instructions = cmp.Or(s.opts.Cwd, c.Cwd), s.rt.Mask(cmp.Or(s.opts.Instructions, c.Instructions))
-		if c.Listed = c.Listed || s.opts.Listed; c.Listed && c.Title == "" {
+		c.Listed = c.Listed || s.opts.Listed
+		if c.Listed && c.Title == "" {
 			line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
 			c.Title = fmt.Sprintf("%.*s", maxTitle, strings.TrimSpace(s.rt.Mask(line)))
 		}
@@ -144,7 +145,7 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 	if command, ok := ParseCommand(in.Text); ok {
 		return s.execute(ctx, command, front)
 	}
-	lease, err := s.rt.Acquire(ctx, s.opts.ID, front.Emit)
+	lease, err := s.rt.acquire(ctx, s.opts.ID, front.Emit)
 	if err != nil {
 		if ctx.Err() != nil {
 			return Result{Stop: Cancelled}, nil
@@ -167,18 +168,20 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 }
 
 func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front) (Result, error) {
-	db, id := s.rt.opts.Store, s.opts.ID
+	db := s.rt.opts.Store
 	if err := db.Write(func(tx *store.Tx) {
-		tx.CloseTurn(id, true) // left by a process that was killed
 		s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
-		tx.OpenTurn(id)
+		lease.Open(tx)
 	}); err != nil {
 		return Result{}, err
 	}
 	in.Text += s.rt.SkillText(in.Text)
-	res, err := lease.Run(ctx, Turn{Front: front, Input: in, Instructions: strings.TrimSpace(sessionInstructions + "\n\n" + s.opts.Instructions)})
-	if closeErr := db.Write(func(tx *store.Tx) { tx.CloseTurn(id, res.Lingering) }); closeErr != nil {
-		s.rt.opts.Log.Error("closing the turn", "err", closeErr)
+	res, err := lease.Run(ctx, TurnOptions{
+		Front: front, Instructions: strings.TrimSpace(sessionInstructions + "\n\n" + s.opts.Instructions),
+		Prepare: func(context.Context) (Input, error) { return in, nil },
+	})
+	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {
+		s.rt.opts.Log.Error("cannot close the turn", "err", closeErr)
 	}
 	return res, err
 }
@@ -187,7 +190,12 @@ func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, 
 	if err := s.Save(); err != nil {
 		return Result{}, err
 	}
-	reply, err := s.rt.Execute(ctx, s.opts.ID, c, Choice{})
+	reply, err := s.rt.Execute(ctx, c, CommandScope{
+		Conversation: s.opts.ID,
+		Withdraw: func(*store.Tx) ([]ConversationID, bool) {
+			return []ConversationID{s.opts.ID}, front.CancelQueued != nil && front.CancelQueued()
+		},
+	})
 	res := Result{Answer: reply}
 	if errors.Is(err, ErrUnknownChoice) {
 		res.Stop = BadCommand
@@ -217,7 +225,8 @@ func (rt *Runtime) Sessions(cwd, cursor string) (page []SessionInfo, next string
 	if cursor != "" {
 		var millis string
 		millis, beforeID, _ = strings.Cut(cursor, ":")
-		if before, err = strconv.ParseInt(millis, 10, 64); err != nil {
+		before, err = strconv.ParseInt(millis, 10, 64)
+		if err != nil {
 			return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
 		}
 	}
@@ -244,10 +253,10 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, found = tx.Conversation(id) }); err != nil || !found {
 		return err
 	}
-	if _, err := rt.Halt(ctx, id, store.HaltStop); err != nil {
+	if _, err := rt.Stop(ctx, store.StopCommand, WholeTurns(id)); err != nil {
 		return err
 	}
-	lease, err := rt.Acquire(ctx, id, nil)
+	lease, err := rt.acquire(ctx, id, nil)
 	if err != nil {
 		return err
 	}
@@ -259,5 +268,8 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 	if err := rt.opts.Backend.Forget(ctx, conv.Session); err != nil {
 		return err
 	}
-	return rt.opts.Store.Write(func(tx *store.Tx) { tx.DeleteConversation(id) })
+	return rt.opts.Store.Write(func(tx *store.Tx) {
+		lease.Close(tx, false)
+		tx.DeleteConversation(id)
+	})
 }

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	skillsPatience = 3 * time.Second
+	skillsTimeout = 3 * time.Second
 	// maxDescribedSkills is how many skills are listed with descriptions; beyond it only names fit.
 	maxDescribedSkills = 25
 )
@@ -36,7 +36,7 @@ func (rt *Runtime) Skills(ctx context.Context) ([]Skill, error) {
 	for _, s := range all {
 		named[s.Name] = true
 	}
-	ctx, cancel := context.WithTimeout(ctx, skillsPatience)
+	ctx, cancel := context.WithTimeout(ctx, skillsTimeout)
 	defer cancel()
 	remote, err := rt.opts.Backend.Skills(ctx)
 	return append(all, slices.DeleteFunc(remote, func(s Skill) bool { return named[s.Name] })...), err

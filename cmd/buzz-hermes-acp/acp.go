@@ -26,7 +26,7 @@ func runACP(a *app.App) error {
 		return err
 	}
 	ctx := untilStopped()
-	agent := a.HarnessAgent(ctx)
+	agent := a.HarnessAgent()
 	defer agent.Close()
 	opts := a.LocalACP()
 	opts.Buzz, opts.OnHarness = agent, agent.HarnessConnected

@@ -12,7 +12,9 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -50,9 +52,9 @@ func (c profileCommand) run(a *app.App) error {
 	if c.Intro && home == "" {
 		return app.Usagef("say where the introduction goes, with --channel")
 	}
-	profile := agent.WantedProfile()
-	profile.RecordOnly = false
-	changed, err := agent.PublishProfile(ctx, profile, channels)
+	wanted := agent.WantedProfile()
+	wanted.RecordOnly = false
+	changed, err := agent.Profile.Publish(ctx, wanted, channels)
 	if err != nil && !agent.IsPlainRelay(err) {
 		return err
 	}
@@ -71,23 +73,23 @@ func (c profileCommand) run(a *app.App) error {
 	if !c.Intro {
 		return nil
 	}
-	return c.introduce(ctx, agent, profile, home)
+	return c.introduce(ctx, agent, wanted, home)
 }
 
-func onlyChannel(channels []buzz.Channel) string {
-	if shared := slices.DeleteFunc(slices.Clone(channels), func(c buzz.Channel) bool { return c.DM }); len(shared) == 1 {
+func onlyChannel(channels []directory.Channel) string {
+	if shared := slices.DeleteFunc(slices.Clone(channels), func(c directory.Channel) bool { return c.DM }); len(shared) == 1 {
 		return string(shared[0].ID)
 	}
 	return ""
 }
 
-func (profileCommand) introduce(ctx context.Context, agent *app.Agent, profile buzz.Profile, channel string) error {
-	text, textErr := agent.Introduction(ctx, profile)
-	client, clientErr := agent.Desk(ctx, channel, false)
+func (profileCommand) introduce(ctx context.Context, agent *app.Agent, wanted profile.Profile, where string) error {
+	text, textErr := agent.Profile.Introduction(ctx, wanted)
+	client, clientErr := agent.Channels.Open(ctx, where)
 	if err := errors.Join(textErr, clientErr); err != nil {
 		return err
 	}
-	if _, err := client.Post(ctx, buzz.Post{Text: text}); err != nil {
+	if _, err := client.Post(ctx, channel.Post{Text: text}); err != nil {
 		return err
 	}
 	fmt.Println("The introduction was posted.")

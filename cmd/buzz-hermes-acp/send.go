@@ -12,8 +12,8 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
-	"buzz-hermes-acp/runtime/buzz"
-	"buzz-hermes-acp/runtime/buzz/media"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/files/media"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -61,7 +61,7 @@ func (c sendCommand) run(a *app.App) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	client, err := a.Agent(s, false).Desk(ctx, c.Channel, false)
+	client, err := a.Agent(s, false).Channels.Open(ctx, c.Channel)
 	var id nostr.ID
 	if err == nil {
 		id, err = client.Post(ctx, post)
@@ -69,18 +69,18 @@ func (c sendCommand) run(a *app.App) error {
 	switch {
 	case err == nil:
 		_, err = fmt.Println(id)
-	case errors.Is(err, buzz.ErrQueued):
+	case errors.Is(err, channel.ErrQueued):
 		err = exitError{exitQueued, err}
-	case errors.Is(err, buzz.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
+	case errors.Is(err, channel.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}
-	case errors.Is(err, buzz.ErrNoChannel), errors.Is(err, buzz.ErrNoMessage):
+	case errors.Is(err, channel.ErrNoChannel), errors.Is(err, channel.ErrNoMessage):
 		err = exitError{exitUsage, err}
 	}
 	return err
 }
 
-func (c sendCommand) read() (buzz.Post, error) {
-	post := buzz.Post{Text: strings.Join(c.Text, " "), ReplyTo: nostr.ID(c.ReplyTo)}
+func (c sendCommand) read() (channel.Post, error) {
+	post := channel.Post{Text: strings.Join(c.Text, " "), ReplyTo: nostr.ID(c.ReplyTo)}
 	for _, name := range c.File {
 		path, err := filepath.EvalSymlinks(name)
 		if err != nil {

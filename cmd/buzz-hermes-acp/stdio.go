@@ -8,7 +8,7 @@ import (
 	"os"
 	"strings"
 
-	"buzz-hermes-acp/runtime/buzz/media"
+	"buzz-hermes-acp/runtime/buzz/files/media"
 )
 
 // maxStdin is the most text that send and chat read; it makes 64 messages.

@@ -1,119 +1,229 @@
 package buzz
 
 import (
-	"context"
-	"sync"
+	"fmt"
+	"slices"
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
-// withdrawPatience keeps a cancel within the time that the harness allows for it.
-const withdrawPatience = time.Second
+// A claim records that a message is ours to answer. All processes share it, which is why a message
+// runs at most once. This file is the only one that writes claims.
 
-// queue claims a message, unless it has been claimed before and must not run again.
-func (t *Teammate) queue(tx *store.Tx, m mention) {
-	known, found := tx.Claim(string(m.Message))
-	if known.State.Open() && known.State != store.Queued {
-		// The harness may ask for cancelled work before the turn's holder, if it lives, has closed it.
-		if turn, _ := tx.Turn(known.Conversation); turn.Halt == store.HaltCancel {
-			releaseClaims(tx, known.Conversation, store.Cancelled)
-			known.State = store.Cancelled
-		}
+// legalMoves is a claim's lifecycle. Nothing leaves Settled.
+var legalMoves = map[store.ClaimState][]store.ClaimState{
+	store.Unclaimed: {
+		store.Queued,   // it asks for a turn
+		store.Steering, // it is offered to the running turn
+		store.Settled,  // it is a command, or was superseded before we saw it
+	},
+	store.Queued: {
+		store.Queued, // it was edited while it waited
+		store.Taken,
+		store.Cancelled,
+		store.Settled, // it was stopped
+	},
+	store.Taken: {
+		store.Queued, // nothing was sent, or the turn was stopped for another request's sake
+		store.Cancelled,
+		store.Failed,
+		store.Settled,
+	},
+	store.Steering: {
+		store.Steered,
+		store.Unclaimed, // the run refused it, so it is offered again as a request of its own
+		store.Queued,
+		store.Cancelled,
+		store.Failed,
+		store.Settled,
+	},
+	store.Steered: {
+		store.Queued, // the run ended without reading it, or was stopped for another request's sake
+		store.Cancelled,
+		store.Failed,
+		store.Settled,
+	},
+	store.Cancelled: {
+		store.Queued,  // the harness asked for it again
+		store.Settled, // the harness replaced it
+	},
+	store.Failed: {
+		store.Queued, // it was edited
+		store.Settled,
+	},
+}
+
+const (
+	// maxBatch is the most messages that one turn answers, as in the harness.
+	maxBatch = 50
+	// maxBatchBytes splits a batch that, with its files, could pass the 10 MB that Hermes takes.
+	maxBatchBytes = 5 << 20
+)
+
+// move changes a claim, which was read in the same transaction, and fails that if the move is not legal.
+func move(tx *store.Tx, c store.Claim, to store.ClaimState) {
+	if !slices.Contains(legalMoves[c.State], to) {
+		tx.Fail(fmt.Errorf("%w: claim %s from %d to %d", store.ErrIllegalMove, c.ID, c.State, to))
+		return
 	}
-	edited := m.Event.Kind == nostr.KindEdit && unpack[mention](known.Body).Event.ID != m.Event.ID
+	if !c.State.Open() {
+		c.QueuedAt = store.MillisOf(time.Now())
+	}
+	c.State = to
+	tx.PutClaim(c)
+}
+
+// withRequest returns c holding a request, in the state that c has.
+func withRequest(c store.Claim, id runtime.ConversationID, r message.Request) store.Claim {
+	c.ID, c.Conversation, c.Channel, c.Thread, c.Body = r.ID, id, r.Place.Channel, r.Place.Thread.Root, message.Encode(r)
+	return c
+}
+
+func requestOf(c store.Claim) message.Request { return message.Decode[message.Request](c.Body) }
+
+// queueRequest claims a request, unless it has been claimed before and must not run again. If the
+// harness had cancelled it, the other requests of that turn come back too, and are returned: the
+// harness has forgotten those that were steered into it.
+func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (revived []message.Request) {
+	c := tx.Claim(r.ID)
+	edited := r.Event.Kind == nostr.KindEdit && requestOf(c).Event.ID != r.Event.ID
 	switch {
-	case !found, edited && (known.State == store.Queued || known.State == store.Failed):
-		tx.PutClaim(t.claim(m, store.Queued))
-	case known.State == store.Cancelled:
-		m.Resumed = m.Resumed || known.Turn != ""
-		tx.PutClaim(t.claim(m, store.Queued))
-		// The turn may have held messages that the harness has forgotten: those that were steered
-		// into it, and those of a copy that died.
-		for _, c := range tx.CancelledClaims(known.Turn) {
-			other := unpack[mention](c.Body)
-			other.Resumed = true
-			tx.PutClaim(t.claim(other, store.Queued))
+	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
+		requeue(tx, withRequest(c, id, r))
+	case c.State == store.Cancelled:
+		r.Resumed = r.Resumed || c.Turn != ""
+		requeue(tx, withRequest(c, id, r))
+		for _, other := range tx.CancelledClaims(c.Turn) {
+			r := requestOf(other)
+			r.Resumed = true
+			requeue(tx, withRequest(other, other.Conversation, r))
+			revived = append(revived, r)
 		}
 	}
+	return revived
 }
 
-// settle makes sure that messages which no turn holds never run.
-func (t *Teammate) settle(tx *store.Tx, mentions []mention) {
-	for _, m := range mentions {
-		if c, _ := tx.Claim(string(m.Message)); !c.State.Open() {
-			tx.PutClaim(t.claim(m, store.Settled))
-		}
+func requeue(tx *store.Tx, c store.Claim) {
+	c.Turn = ""
+	move(tx, c, store.Queued)
+}
+
+// dismissRequest makes sure that a message never runs, unless it waits or runs already.
+func dismissRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) {
+	if c := tx.Claim(r.ID); !c.State.Open() && c.State != store.Settled {
+		move(tx, withRequest(c, id, r), store.Settled)
 	}
 }
 
-// withdraw is the harness's cancel.
-func (t *Teammate) withdraw(ctx context.Context, mentions []mention) {
-	ctx, cancel := context.WithTimeout(ctx, withdrawPatience)
-	defer cancel()
-	if _, err := t.halt(ctx, t.conversations(mentions), store.HaltCancel, among(mentions)); err != nil {
-		t.log.Error("cancelling", "err", err)
-	}
-}
-
-// halt ends the chosen unfinished messages of some conversations, whether they wait or run, and
-// reports whether there were any.
-func (t *Teammate) halt(ctx context.Context, ids []runtime.ConversationID, why store.Halt, chosen func(mention) bool) (bool, error) {
-	var running []store.Turn
-	var found bool
-	err := t.rt.Store().Write(func(tx *store.Tx) {
-		for _, id := range ids {
-			held := false
-			for _, c := range tx.OpenClaims(id) {
-				if !chosen(unpack[mention](c.Body)) {
-					continue
-				}
-				if found = true; c.State == store.Queued {
-					c.State = haltedState(why)
-					tx.PutClaim(c)
-				} else {
-					held = true
-				}
-			}
-			if turn, _ := tx.Turn(id); held {
-				tx.HaltTurn(id, why)
-				running = append(running, turn)
-			}
-			t.removeReactions(tx, id)
-		}
-	})
-	if err != nil {
-		return false, err
-	}
-	var stopping sync.WaitGroup
-	for _, turn := range running {
-		stopping.Go(func() { t.rt.Interrupt(ctx, turn) })
-	}
-	stopping.Wait()
-	return found, nil
-}
-
-func haltedState(why store.Halt) store.ClaimState {
-	if why == store.HaltCancel {
-		return store.Cancelled
-	}
-	return store.Settled
-}
-
-// releaseClaims moves the claims that the open turn holds to state.
-func releaseClaims(tx *store.Tx, id runtime.ConversationID, state store.ClaimState) {
-	for _, c := range tx.HeldClaims(id) {
-		c.State = state
-		tx.PutClaim(c)
-	}
-}
-
-func mentionsOf(claims []store.Claim) []mention {
-	mentions := make([]mention, len(claims))
+// takeRequests gives a new turn the oldest waiting request and the others of its thread, as far as they fit.
+func takeRequests(tx *store.Tx, turn store.Turn) []message.Request {
+	claims, room := tx.NextClaims(turn.Conversation, maxBatch), maxBatchBytes
 	for i, c := range claims {
-		mentions[i] = unpack[mention](c.Body)
+		room -= len(c.Body)
+		if room < 0 && i > 0 {
+			return message.Requests(claims[:i])
+		}
+		c.Turn = turn.Key
+		move(tx, c, store.Taken)
 	}
-	return mentions
+	return message.Requests(claims)
+}
+
+// takenRequests returns the requests that the open turn was opened for.
+func takenRequests(tx *store.Tx, id runtime.ConversationID) []message.Request {
+	return message.Requests(slices.DeleteFunc(tx.HeldClaims(id), func(c store.Claim) bool { return c.State != store.Taken }))
+}
+
+// releaseRequests moves each claim that the open turn holds to the state that next gives for it.
+// For [store.Taken] it leaves the claim as it is.
+func releaseRequests(tx *store.Tx, id runtime.ConversationID, next func(nostr.ID) store.ClaimState) {
+	for _, c := range tx.HeldClaims(id) {
+		switch to := next(c.ID); to {
+		case store.Taken:
+		case store.Queued:
+			requeue(tx, c)
+		default:
+			move(tx, c, to)
+		}
+	}
+}
+
+// all is the argument of [releaseRequests] that treats every claim alike.
+func all(state store.ClaimState) func(nostr.ID) store.ClaimState {
+	return func(nostr.ID) store.ClaimState { return state }
+}
+
+// withdrawRequests ends the chosen open requests of a conversation. It reports whether there were
+// any, and whether the open turn held one and so has to stop. That turn's other requests are not
+// lost with it: they wait for the next turn, which is told what was interrupted and what was stopped.
+func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopReason, chosen func(message.Request) bool) (found, held bool) {
+	end := store.Settled
+	if why == store.StopCancel {
+		end = store.Cancelled
+	}
+	var stopped []message.Request
+	var others []store.Claim
+	for _, c := range tx.OpenClaims(id) {
+		r := requestOf(c)
+		switch {
+		case chosen(r):
+			found = true
+			move(tx, c, end)
+			if c.State.Held() {
+				stopped = append(stopped, r)
+			}
+		case c.State.Held():
+			others = append(others, c)
+		}
+	}
+	if len(stopped) == 0 {
+		return found, false
+	}
+	turn, _ := tx.Turn(id)
+	for _, c := range others {
+		if why == store.StopCancel && c.State != store.Taken {
+			move(tx, c, end) // the harness steered it into the prompt that it now cancels
+			continue
+		}
+		r := requestOf(c)
+		r.Resumed, r.Stopped = r.Resumed || turn.Phase != store.Opened, append(r.Stopped, prompt.Excerpts(stopped)...)
+		requeue(tx, withRequest(c, id, r))
+	}
+	return true, true
+}
+
+// beginSteering claims a request for the open turn, before it is offered to the run. It returns the
+// state that the claim had, and claims nothing unless that is [store.Unclaimed].
+func beginSteering(tx *store.Tx, turn store.Turn, r message.Request) store.ClaimState {
+	c := tx.Claim(r.ID)
+	if c.State == store.Unclaimed {
+		c.Turn = turn.Key
+		move(tx, withRequest(c, turn.Conversation, r), store.Steering)
+	}
+	return c.State
+}
+
+// endSteering records whether the run took a request. It reports false, and changes nothing, if the
+// turn was stopped meanwhile and so has dealt with the claim.
+func endSteering(tx *store.Tx, request nostr.ID, taken bool) bool {
+	c := tx.Claim(request)
+	switch {
+	case c.State != store.Steering:
+		return false
+	case taken:
+		move(tx, c, store.Steered)
+	default:
+		move(tx, c, store.Unclaimed)
+	}
+	return true
+}
+
+// hasOpenClaimIn reports whether a request in one of a conversation's threads waits or runs.
+func hasOpenClaimIn(tx *store.Tx, id runtime.ConversationID, thread nostr.ID) bool {
+	return slices.ContainsFunc(tx.OpenClaims(id), func(c store.Claim) bool { return c.Thread == thread })
 }

@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
-	"buzz-hermes-acp/runtime/wait"
 )
 
-// ChannelType is what an intake knows about a batch's channel.
+// ChannelType is what the source of a batch knows about its channel.
 type ChannelType int
 
 // The types of channel that change how we answer.
@@ -22,10 +23,11 @@ const (
 	DirectChannel
 )
 
-// Batch is messages whose authors may ask for work. The intake vouches for who wrote them.
+// Batch is messages whose authors may ask for work. Its source vouches for who wrote them.
 type Batch struct {
 	Events []nostr.Event // oldest first
 	// Continued is cancelled work that is to go on; Superseded is cancelled work that Events replace.
+	// Only the harness has these.
 	Continued, Superseded []nostr.Event
 	// Unconfirmed events are answered only if the relay has them all.
 	Unconfirmed bool
@@ -35,213 +37,158 @@ type Batch struct {
 	Choice      runtime.Choice
 }
 
-// Handle answers a batch, one conversation after another, and returns when each message has its
-// answer or notice on the relay or in the outbox. Emit gets the turns' events and must not block.
-//
-// An error means that the same batch should be offered again, which never repeats work. When ctx
-// ends, the batch is cancelled and nothing more is posted; with the cause [runtime.ErrShutdown]
-// the thread is told, and with [runtime.ErrDetached] the work is left for another copy.
-func (t *Teammate) Handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
-	var total runtime.Result
-	a, err := t.read(ctx, &b)
-	defer t.attend(t.conversations(a.mentions))()
-	var requests []mention
-	if err == nil {
-		requests, err = t.accept(ctx, a, emit)
-	}
-	// The lease may first serve another batch's unfinished turn, which our cancel must not stop.
-	// So a cancel halts our own claims through the store, and then leaves the rest running.
-	work, end := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer end(nil)
-	release := context.AfterFunc(ctx, func() {
-		cause := context.Cause(ctx)
-		if !errors.Is(cause, runtime.ErrDetached) && !errors.Is(cause, runtime.ErrShutdown) {
-			t.withdraw(work, a.mentions)
-			cause = runtime.ErrDetached
-		}
-		end(cause)
-	})
-	// A command's reply goes out first, and its conversation's lease is not waited for.
-	for _, id := range t.conversations(slices.DeleteFunc(slices.Clone(a.mentions), among(requests))) {
-		if err == nil {
-			t.flush(work, id, emit)
-		}
-	}
-	for _, id := range t.conversations(requests) {
-		if err == nil && ctx.Err() == nil {
-			err = t.drain(work, id, emit, &total.Usage)
-		}
-	}
-	if ctx.Err() != nil || !release() {
-		<-work.Done()
-		total.Stop = runtime.Cancelled
-		return total, nil
-	}
-	return total, err
+// intake takes messages in. It routes each once, and then carries it out as a command (commands.go),
+// adds it to a running turn (steer.go) or queues it. What the harness needs beyond that is in harness.go.
+type intake struct {
+	parts
+	scheduler *scheduler
+	turns     *runner
 }
 
-// attend keeps [Teammate.Run] away from conversations whose turns a caller is waiting to see,
-// until the returned function is called.
-func (t *Teammate) attend(ids []runtime.ConversationID) (leave func()) {
-	count := func(change int) {
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		for _, id := range ids {
-			if t.attended[id] += change; t.attended[id] == 0 {
-				delete(t.attended, id)
-			}
-		}
-	}
-	count(1)
-	return func() {
-		count(-1)
-		wait.Nudge(t.workWaits)
-		wait.Nudge(t.letterWaits)
-	}
-}
-
-func (t *Teammate) isAttended(id runtime.ConversationID) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.attended[id] > 0
-}
-
-// Submit records one message and returns, leaving the work to [Teammate.Run]. A message for a
-// turn that is running here is steered into it where the backend allows.
-func (t *Teammate) Submit(ctx context.Context, b Batch) error {
-	if err := t.Steer(ctx, b); !errors.Is(err, runtime.ErrCannotSteer) {
-		return err
-	}
-	a, err := t.read(ctx, &b)
+func (in *intake) submit(ctx context.Context, b Batch) error {
+	requests, err := in.route(ctx, &b, b.Events)
 	if err != nil {
 		return err
 	}
-	requests, err := t.accept(ctx, a, nil)
-	for _, m := range requests {
-		t.acknowledge(ctx, m)
-	}
-	wait.Nudge(t.workWaits)
-	return err
-}
-
-// arrival is a batch whose messages have their places.
-type arrival struct {
-	mentions   []mention // the continued and then the current ones, in the order they were sent
-	superseded []mention
-}
-
-// read routes a batch, and changes nothing.
-func (t *Teammate) read(ctx context.Context, b *Batch) (arrival, error) {
-	if err := t.confirm(ctx, b); err != nil {
-		return arrival{}, err
-	}
-	superseded, err1 := t.route(ctx, b, b.Superseded)
-	continued, err2 := t.route(ctx, b, b.Continued)
-	current, err3 := t.route(ctx, b, b.Events)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return arrival{}, err
-	}
-	for i := range slices.Backward(current) {
-		if !t.isControl(&current[i].Event) {
-			current[i].Superseded = t.asides(superseded)
-			break
-		}
-	}
-	newer := t.asides(current)
-	for i := range continued {
-		continued[i].Resumed, continued[i].Newer = true, newer
-	}
-	return arrival{slices.Concat(continued, current), superseded}, nil
-}
-
-// accept claims the messages and carries out the commands among them, in order. It returns those
-// that ask for a turn.
-func (t *Teammate) accept(ctx context.Context, a arrival, emit func(runtime.Event)) ([]mention, error) {
-	if len(a.superseded) > 0 {
-		if _, err := t.halt(ctx, t.conversations(a.superseded), store.HaltStop, among(a.superseded)); err != nil {
-			return nil, err
-		}
-		if err := t.rt.Store().Write(func(tx *store.Tx) { t.settle(tx, a.superseded) }); err != nil {
-			return nil, err
-		}
-	}
-	// Messages are claimed together, or another copy's sweep could answer half of a thread's.
-	var requests []mention
-	claimed := 0
-	claim := func() error {
-		fresh := requests[claimed:]
-		claimed = len(requests)
-		return t.rt.Store().Write(func(tx *store.Tx) {
-			for _, m := range fresh {
-				t.queue(tx, m)
-			}
-		})
-	}
-	for _, m := range a.mentions {
-		act, err := t.control(ctx, m, emit)
-		if err == nil && act == nil {
-			requests = append(requests, m)
-			continue
-		}
-		if err == nil {
-			err = claim()
-		}
-		if err == nil {
-			err = act()
+	for _, r := range requests {
+		err := in.takeNow(ctx, r)
+		if errors.Is(err, runtime.ErrCannotSteer) {
+			_, err = in.enqueue(ctx, r)
 		}
 		if err != nil {
-			return nil, err
-		}
-	}
-	return requests, claim()
-}
-
-func (t *Teammate) confirm(ctx context.Context, b *Batch) error {
-	if !b.Unconfirmed {
-		return nil
-	}
-	var ids []nostr.ID
-	for _, e := range slices.Concat(b.Superseded, b.Continued, b.Events) {
-		ids = append(ids, e.ID)
-	}
-	found, err := t.query(ctx, nostr.Filter{IDs: ids})
-	if err != nil {
-		return fmt.Errorf("cannot confirm the prompt's events with the relay: %w", err)
-	}
-	for _, id := range ids {
-		if !slices.ContainsFunc(found, func(e nostr.Event) bool { return e.ID == id }) {
-			return fmt.Errorf("the relay does not have event %s, which the prompt names", id)
+			return err
 		}
 	}
 	return nil
 }
 
-func among(mentions []mention) func(mention) bool {
-	return func(m mention) bool {
-		return slices.ContainsFunc(mentions, func(other mention) bool { return other.Message == m.Message })
+// takeNow deals with a message that need not wait for a turn of its own. For any other it returns
+// [runtime.ErrCannotSteer].
+func (in *intake) takeNow(ctx context.Context, r message.Request) error {
+	carryOut, err := in.control(ctx, r)
+	if err != nil {
+		return err
+	} else if carryOut == nil {
+		return in.steer(ctx, r)
 	}
+	_, err = carryOut()
+	return err
 }
 
-func (t *Teammate) conversations(mentions []mention) []runtime.ConversationID {
+// enqueue claims requests in one transaction, so that no other process answers only some of a
+// thread's. It returns the cancelled requests that come back with them.
+func (in *intake) enqueue(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
+	if len(requests) == 0 {
+		return nil, nil
+	}
+	err = in.db.Write(func(tx *store.Tx) {
+		tx.OnCommit(in.scheduler.wake)
+		for _, r := range requests {
+			id := in.scope.Conversation(r.Place)
+			revived = append(revived, queueRequest(tx, id, r)...)
+			in.sink.acknowledge(ctx, tx, id, r)
+		}
+	})
+	return revived, err
+}
+
+// route decides where each event is answered, from its own tags alone. It changes nothing.
+func (in *intake) route(ctx context.Context, b *Batch, events []nostr.Event) ([]message.Request, error) {
+	for key, name := range b.Names {
+		in.dir.AddAlias(key, name)
+	}
+	var requests []message.Request
+	for _, e := range events {
+		if e.Channel() == "" {
+			return nil, fmt.Errorf("event %s names no channel", e.ID)
+		}
+		if e.PubKey == in.dir.Self() || message.IsNotice(&e) {
+			continue
+		}
+		if b.Channel != UnknownChannel {
+			in.dir.SetDM(e.Channel(), b.Channel == DirectChannel)
+		}
+		dm, err := in.dir.FetchIsDM(ctx, e.Channel())
+		if err != nil {
+			return nil, err
+		}
+		original, err := in.original(ctx, &e, b.Unconfirmed)
+		if err != nil {
+			return nil, err
+		} else if original == nil {
+			continue
+		}
+		r := message.Request{
+			ID: original.ID, PostedAt: original.CreatedAt, Place: message.ReplyPlace(original, dm), Event: e,
+			Name: b.Names[e.PubKey], Persona: in.rt.Mask(b.Persona), Choice: b.Choice,
+		}
+		r.Event.Content, r.Event.Sig = in.rt.Mask(message.Text(&e)), ""
+		requests = append(requests, r)
+	}
+	return requests, nil
+}
+
+// original returns the message that e edits, or e itself if it is no edit. It returns nil for an edit to ignore.
+func (in *intake) original(ctx context.Context, e *nostr.Event, unconfirmed bool) (*nostr.Event, error) {
+	id := nostr.ID(e.Tags.Value("e"))
+	if e.Kind != nostr.KindEdit || !id.Valid() {
+		return e, nil
+	}
+	if in.dir.Offline() {
+		return &nostr.Event{ID: id, PubKey: e.PubKey, CreatedAt: e.CreatedAt, Tags: e.Tags.Named("h")}, nil
+	}
+	edited, err := in.dir.FetchEvent(ctx, e.Channel(), id)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot fetch the edited message from the relay: %w", err)
+	case edited == nil:
+		in.log.Info("ignored an edit of a message that is gone", "event", e.ID)
+		return nil, nil
+	case edited.PubKey != e.PubKey && len(e.Tags.Named("e")) > 1:
+		// The relay checks the right to edit only one of the messages that an edit names.
+		in.log.Info("ignored an edit that names another person's message", "event", e.ID)
+		return nil, nil
+	case unconfirmed && strings.Contains(fmt.Sprint(edited.Tags), "\n"):
+		// The harness prints these tags raw, so a line break in one could forge the next record.
+		return nil, fmt.Errorf("message %s has a line break in a tag, so the prompt cannot be read safely", id)
+	}
+	return edited, nil
+}
+
+// conversations returns the conversations of some requests, each once, in order.
+func (in *intake) conversations(requests []message.Request) []runtime.ConversationID {
 	var ids []runtime.ConversationID
-	for _, m := range mentions {
-		if id := t.conversation(m.Place); !slices.Contains(ids, id) {
+	for _, r := range requests {
+		if id := in.scope.Conversation(r.Place); !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}
 	return ids
 }
 
-// asides returns what is shown, beside another request, of the newest of these that the model may see.
-func (t *Teammate) asides(mentions []mention) []nostr.Event {
-	var events []nostr.Event
-	room := backgroundBytes
-	for _, m := range slices.Backward(mentions) {
-		if e := m.Event; room > 0 && !t.isControl(&e) {
-			e.ID, e.Content = m.Message, excerpt(e.Content)
-			events, room = append(events, e), room-len(e.Content)
+// stop ends those of the requests that are open, and the turns that hold them.
+func (in *intake) stop(ctx context.Context, why store.StopReason, requests []message.Request) error {
+	ids := in.conversations(requests)
+	_, err := in.rt.Stop(ctx, why, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+		return in.withdraw(tx, ids, why, func(r message.Request) bool { return containsRequest(requests, r) })
+	})
+	return err
+}
+
+// withdraw is the body of a [runtime.Withdrawal]: it ends the chosen open requests of some conversations.
+func (in *intake) withdraw(tx *store.Tx, ids []runtime.ConversationID, why store.StopReason, chosen func(message.Request) bool) (running []runtime.ConversationID, withdrew bool) {
+	for _, id := range ids {
+		found, held := withdrawRequests(tx, id, why, chosen)
+		if held {
+			running = append(running, id)
 		}
+		withdrew = withdrew || found
+		in.sink.clearAcknowledgements(tx, id)
 	}
-	slices.Reverse(events)
-	return events
+	tx.OnCommit(in.scheduler.wake) // a stopped turn whose process has died must still be closed
+	return running, withdrew
+}
+
+func containsRequest(requests []message.Request, r message.Request) bool {
+	return slices.ContainsFunc(requests, func(other message.Request) bool { return other.ID == r.ID })
 }

@@ -2,199 +2,191 @@ package buzz
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"slices"
-	"strconv"
 	"strings"
+	"unicode"
 
-	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/store"
 )
+
+// outcome is how a turn ends.
+type outcome int
 
 const (
-	// These are the limits of Buzz's own clients.
-	maxMessageBytes = 65536
-	maxMentions     = 50
-	// maxLead is how far ahead of our clock the relay accepts a date.
-	maxLead nostr.Timestamp = 900
-
-	// triggerTag names a message that an event answers, so that it is never answered again.
-	triggerTag = "trigger"
-	// clientName marks what we post unasked, so that other copies know that no person wrote it.
-	clientName = "buzz-hermes-acp"
+	answered  outcome = iota // its answer, or the model's silence, settles the requests
+	failed                   // a notice settles them, since work may have been done
+	rejected                 // a notice is posted; no work was done, so an edit may ask again
+	shutDown                 // a notice says that we were shut down in mid-run
+	stopped                  // nothing is posted; whoever stopped it has dealt with its requests
+	duplicate                // nothing is posted, since the relay has an answer
+	hopLimit                 // the channel is told, once, that agents must wait for a person
+	requeued                 // nothing was sent, so its requests wait for the next turn
+	leftOpen                 // the turn stays open, and the next holder of the lease goes on with it
 )
 
-// noticeTag marks a message in our words rather than the model's.
-func noticeTag(purpose string) nostr.Tag { return nostr.Tag{"notice", purpose} }
-
-// nonceTag keeps the same words, posted twice in one second, from being one event.
-func nonceTag() nostr.Tag { return nostr.Tag{"nonce", rand.Text()} }
-
-// isOursInKind reports whether e is an answer or notice of this program, under any key.
-func isOursInKind(e *nostr.Event) bool {
-	return e.Tags.Value(triggerTag) != "" || IsNotice(e) || e.Tags.Value("part") != ""
+// ending is all that decides a turn's outcome.
+type ending struct {
+	turn      store.Turn // its row, as it is now
+	stop      runtime.StopReason
+	err       error
+	usedTools bool
+	exiting   bool // the worker has been told to leave its turn
 }
 
-// draft is a message before it is split and signed.
-type draft struct {
-	place   Place
-	text    string
-	notes   []string
-	files   []relay.Blob
-	tags    nostr.Tags     // for every part
-	answers []mention      // the messages that it settles for good
-	notify  []nostr.PubKey // beside the people among their authors
-	members []Person       // who may be mentioned by name
-	// unwitnessed says that the relay has yet to be asked whether these messages have an answer.
-	unwitnessed bool
+// outcome is a pure function. The first case that applies decides.
+func (e ending) outcome() outcome {
+	cutShort, unsent := e.stop == runtime.Cancelled, e.turn.Phase == store.Opened
+	_, storeFailed := errors.AsType[*store.Error](e.err)
+	switch {
+	case e.turn.Stop == store.StopCancel || e.turn.Stop == store.StopCommand:
+		return stopped
+	case unsent && (cutShort || storeFailed):
+		return requeued
+	case cutShort && e.turn.Stop == store.StopShutdown:
+		return shutDown
+	case cutShort, storeFailed && e.turn.Phase == store.Started:
+		return leftOpen
+	case errors.Is(e.err, errAnswered):
+		return duplicate
+	case errors.Is(e.err, errHopLimit):
+		return hopLimit
+	case e.err != nil && e.turn.Run == "" && !e.usedTools && !errors.Is(e.err, runtime.ErrInterrupted):
+		return rejected
+	case e.err != nil:
+		return failed
+	case e.exiting && e.turn.Run != "":
+		return leftOpen // its uploads may have been cut off, and the next holder reads the same result
+	default:
+		return answered
+	}
 }
 
-// body returns the whole message, or "" if there is nothing to say.
-func (d draft) body() string {
-	paragraphs := []string{strings.TrimRight(strings.TrimLeft(d.text, "\r\n"), " \t\r\n")}
-	for _, file := range d.files {
-		paragraphs = append(paragraphs, link(file))
+// claimState returns what becomes of the requests that the turn holds.
+func (o outcome) claimState() store.ClaimState {
+	switch o {
+	case rejected:
+		return store.Failed
+	case requeued:
+		return store.Queued
+	default:
+		return store.Settled
 	}
-	for _, note := range d.notes {
-		paragraphs = append(paragraphs, "⚠️ "+note)
-	}
-	return strings.Join(slices.DeleteFunc(paragraphs, func(p string) bool { return strings.TrimSpace(p) == "" }), "\n\n")
 }
 
-// letters splits and signs a draft. One with nothing to say gives none.
-func (t *Teammate) letters(d draft) []letter {
-	text := d.body()
-	if text == "" || t.opts.Mute {
-		return nil
+// answer is a finished run, ready to be posted.
+type answer struct {
+	post   func(*store.Tx)
+	unread []nostr.ID // steered requests that the run ended without reading
+}
+
+// finish closes the turn, settles its requests and queues what is to be posted, in one transaction.
+// So a kill leaves either all of that, or an open turn for the next holder.
+func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn, res runtime.Result, failure error) error {
+	if t.isTakeover() && len(t.Requests) > 0 {
+		loadRecipients(ctx, r.dir, t.Requests)
 	}
-	// A date that is not before the question's sorts the thread and bounds the search for answers.
-	date := nostr.Now()
-	notify, head := slices.Concat(d.notify, t.peopleToNotify(d.place, d.answers)), nostr.Tags{}
-	for _, m := range d.answers {
-		head = append(head, nostr.Tag{triggerTag, string(m.Message)})
-		if m.PostedAt <= nostr.Now()+maxLead {
-			date = max(date, m.PostedAt)
+	var a answer
+	if failure == nil && res.Stop != runtime.Cancelled {
+		a, failure = panics.Catch(func() (answer, error) { return r.compose(ctx, t, res) })
+		if _, storeFailed := errors.AsType[*store.Error](failure); storeFailed {
+			return failure
 		}
 	}
-	parts := slices.DeleteFunc(markdown.Split(t.mask(text), maxMessageBytes), func(p string) bool { return strings.TrimSpace(p) == "" })
-	letters, tagged := make([]letter, len(parts)), []nostr.PubKey{t.self}
-	for i, part := range parts {
-		e := d.place.message(part, slices.Concat(head, d.tags)...)
-		for _, key := range append(notify, named(part, d.members)...) {
-			if !slices.Contains(tagged, key) && len(tagged) <= maxMentions {
-				tagged, e.Tags = append(tagged, key), append(e.Tags, nostr.Tag{"p", string(key)})
+	id, result := t.Conversation, leftOpen
+	err := r.db.Write(func(tx *store.Tx) {
+		// The row is read here, since a stop may have come while the answer was put together.
+		row, _ := tx.Turn(id)
+		result = ending{turn: row, stop: res.Stop, err: failure, usedTools: len(t.report.latestTools()) > 0, exiting: ctx.Err() != nil}.outcome()
+		switch result {
+		case leftOpen:
+			return
+		case answered:
+			a.post(tx)
+		case failed, rejected:
+			r.log.Error("turn failed", "conversation", id, "err", failure)
+			r.postFailure(tx, t, runtime.Explain(failure))
+		case shutDown:
+			r.postFailure(tx, t, "The work was interrupted because I was shut down. I have not repeated it.")
+		case hopLimit:
+			r.postHopLimit(tx, t)
+		}
+		releaseRequests(tx, id, func(request nostr.ID) store.ClaimState {
+			if result == answered && slices.Contains(a.unread, request) {
+				return store.Queued
 			}
-		}
-		for _, file := range d.files {
-			if strings.Contains(part, link(file)) {
-				e.Tags = append(e.Tags, file.Tag())
-			}
-		}
-		if len(parts) > 1 {
-			e.Tags = append(e.Tags, nostr.Tag{"part", strconv.Itoa(i + 1), strconv.Itoa(len(parts))})
-		}
-		e.CreatedAt = date + partLead(i)
-		letters[i] = letter{Event: t.sign(e), Place: d.place, Part: i}
-		head, notify = nil, nil
+			return result.claimState()
+		})
+		lease.Close(tx, res.Lingering)
+		r.sink.clearTurn(tx, id)
+	})
+	if err == nil && (result == requeued || result == leftOpen) {
+		return failure // nil or the store's, in which case the conversation waits before it is tried again
 	}
-	if d.unwitnessed && len(d.answers) > 0 {
-		letters[0].Witness, letters[0].Parts = t.witnessFilters(d.place, d.answers), len(parts)
-	}
-	return letters
+	return err
 }
 
-// partLead gives each part of a message its own second, by which clients sort, as far as the
-// relay's window allows.
-func partLead(part int) nostr.Timestamp { return min(nostr.Timestamp(part), maxLead*2/3) }
-
-// sign is the only way in which this package signs, so that nothing is posted unmasked.
-func (t *Teammate) sign(e nostr.Event) nostr.Event {
-	// A relay's database cannot store NUL, so such an event would block its lane for ever.
-	e.Content = strings.ReplaceAll(t.mask(e.Content), "\x00", " ")
-	if t.opts.Auth != nil && e.Tags.Value("auth") == "" {
-		e.Tags = append(slices.Clip(e.Tags), t.opts.Auth.Tag())
-	}
-	return t.opts.Key.Sign(e)
-}
-
-func (t *Teammate) mask(text string) string { return maskTokens(t.rt.Mask(text)) }
-
-// peopleToNotify leaves agents out: a tag would wake them, and two of them would never stop.
-func (t *Teammate) peopleToNotify(p Place, askers []mention) []nostr.PubKey {
-	var keys, agents []nostr.PubKey
-	for _, m := range askers {
-		if keys = append(keys, m.Event.PubKey); t.ByAgent(&m.Event) {
-			agents = append(agents, m.Event.PubKey)
-		}
-	}
-	if p.DM {
-		keys = append(keys, t.known.channel(p.Channel).Members...)
-	}
-	return slices.DeleteFunc(keys, func(k nostr.PubKey) bool { return slices.Contains(agents, k) || t.isAgent(k, p.Channel) })
-}
-
-// membersFor fetches the channel's members if text may mention one. A failure costs only the tags.
-func (t *Teammate) membersFor(ctx context.Context, channel nostr.ChannelID, text string) []Person {
-	if !strings.Contains(text, "@") {
-		return nil
-	}
-	members, err := t.members(ctx, channel)
-	if err != nil {
-		t.log.Warn("names in the message stay plain text", "err", err)
-	}
-	return members
-}
-
-func (t *Teammate) members(ctx context.Context, channel nostr.ChannelID) ([]Person, error) {
-	_, err := t.lookUp(ctx, channelFilter(channel))
-	keys := t.known.channel(channel).Members
-	if err == nil {
-		_, err = t.lookUp(ctx, t.known.missingPeople(keys)...)
-	}
-	members := make([]Person, len(keys))
-	for i, key := range keys {
-		members[i] = t.known.person(key)
-		members[i].Agent = t.isAgent(key, channel)
-	}
-	return members, err
-}
-
-// named returns the members whom text mentions by a name that only one of them has.
-func named(text string, members []Person) []nostr.PubKey {
-	bearers := map[string][]nostr.PubKey{}
-	var names []string
-	for _, p := range members {
-		for _, name := range slices.Compact([]string{strings.ToLower(p.Name), strings.ToLower(p.Handle)}) {
-			if name != "" {
-				names, bearers[name] = append(names, name), append(bearers[name], p.Key)
-			}
-		}
-	}
-	var keys []nostr.PubKey
-	for _, name := range markdown.Mentions(text, names) {
-		if len(bearers[name]) == 1 {
-			keys = append(keys, bearers[name][0])
-		}
-	}
-	return keys
-}
-
-func link(file relay.Blob) string {
-	label := strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "`", "\\`", "<", `\<`).Replace(oneLine(file.Name))
-	if strings.HasPrefix(file.MIME, "image/") {
-		return "![" + label + "](" + file.URL + ")"
-	}
-	return "[" + label + "](" + file.URL + ")"
-}
-
-func editOf(e *nostr.Event, text string) nostr.Event {
-	return nostr.Event{
-		Kind: nostr.KindEdit, Content: text, Tags: nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}},
-		CreatedAt: max(nostr.Now(), e.CreatedAt),
+func (r *runner) postFailure(tx *store.Tx, t *activeTurn, text string) {
+	if requests := message.Requests(tx.HeldClaims(t.Conversation)); len(requests) > 0 {
+		r.sink.postFailure(tx, t.Conversation, requests, text)
+		tx.OnCommit(func() { t.emit(runtime.Notice(text)) })
 	}
 }
 
-func deletionOf(e *nostr.Event) nostr.Event {
-	return nostr.Event{Kind: nostr.KindDelete, Tags: append(e.Tags.Named("h"), nostr.Tag{"e", string(e.ID)})}
+func (r *runner) postHopLimit(tx *store.Tx, t *activeTurn) {
+	place := t.Place()
+	r.log.Info("ignored an agent's message: the hop limit is reached", "channel", place.Channel)
+	if text := r.hops.Announce(tx, place.Channel); text != "" {
+		r.sink.postNotice(tx, t.Conversation, message.Draft{Place: place, Text: text, Tags: nostr.Tags{message.NoticeTag("hops"), message.NonceTag()}})
+	}
+}
+
+// compose turns a finished run into what is posted: its final message, its files and our notes.
+func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result) (answer, error) {
+	var held []store.Claim
+	if err := r.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(t.Conversation) }); err != nil {
+		return answer{}, err
+	}
+	covered, unread := r.sortSteered(ctx, t, held, res.Unsent)
+	if len(covered) == 0 { // they were stopped a moment ago
+		return answer{post: func(*store.Tx) {}}, nil
+	}
+	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete}
+	if !isSilence(res.Answer) {
+		draft.Text = res.Answer
+	}
+	r.sink.attachFiles(ctx, &draft)
+	t.report.addNotes(draft.Notes...)
+	draft.Notes = t.report.allNotes()
+	if note := stopNote(res.Stop, draft.Text); note != "" {
+		draft.Notes = append(draft.Notes, note)
+	}
+	return answer{post: r.sink.prepareAnswer(ctx, t, draft), unread: unread}, nil
+}
+
+// stopNote says why an answer is not whole, or is "".
+func stopNote(stop runtime.StopReason, text string) string {
+	switch {
+	case stop == runtime.TokenLimit:
+		return "The answer was cut off at the model's length limit."
+	case stop == runtime.RoundLimit && text == "": // otherwise the backend has said so
+		return "The work stopped at its limit of tool calls. Ask me to go on."
+	case stop == runtime.Refused:
+		return "The model declined to answer."
+	default:
+		return ""
+	}
+}
+
+// isSilence allows for the case, quotes and Markdown that models give the word. Beside other words
+// it is not silence, since those may be the answer.
+func isSilence(answer string) bool {
+	return strings.EqualFold(strings.TrimFunc(answer, func(r rune) bool {
+		return unicode.IsSpace(r) || strings.ContainsRune("`*_.\"'“”‘’", r)
+	}), prompt.Silence)
 }

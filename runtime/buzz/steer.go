@@ -5,132 +5,145 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
-// steerPatience keeps the reply to the harness quick: it cancels the turn if steers pile up.
-const steerPatience = 5 * time.Second
+// steerTimeout keeps the reply to the harness quick: it cancels the turn if steers pile up.
+const steerTimeout = 5 * time.Second
 
-// Steer takes one message that arrived during a turn: a command is carried out, and anything else
-// is added to the run of its own thread. After a nil error the message is ours to answer. After
-// an error, [runtime.ErrCannotSteer] as a rule, it should be offered again as a turn of its own.
-func (t *Teammate) Steer(ctx context.Context, b Batch) error {
+// steeringGate keeps a turn from ending while a message is on its way into the run.
+type steeringGate struct {
+	place     message.Place   // the turn's
+	cancelled context.Context // ends when the turn is cancelled, so that a slow steer does not hold that up
+	cancel    context.CancelFunc
+
+	mu     sync.Mutex // held while a message is being added
+	closed bool
+}
+
+func (g *steeringGate) open(place message.Place) {
+	g.place = place
+	g.cancelled, g.cancel = context.WithCancel(context.Background())
+}
+
+// pass runs add, unless the turn has ended.
+func (g *steeringGate) pass(ctx context.Context, add func(context.Context) error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return runtime.ErrCannotSteer
+	}
+	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
+	defer cancel()
+	defer context.AfterFunc(g.cancelled, cancel)()
+	return add(ctx)
+}
+
+// close waits for a message that is on its way, which it first cuts short if the turn was cancelled.
+func (g *steeringGate) close(cancelled bool) {
+	if cancelled {
+		g.cancel()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
+	g.cancel()
+}
+
+func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 	if len(b.Events) != 1 || b.Unconfirmed || b.Events[0].Kind == nostr.KindEdit {
 		return runtime.ErrCannotSteer
 	}
-	ctx, cancel := context.WithTimeout(ctx, steerPatience)
+	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
 	defer cancel()
-	mentions, err := t.route(ctx, &b, b.Events)
-	if err != nil || len(mentions) == 0 {
+	requests, err := in.route(ctx, &b, b.Events)
+	if err != nil || len(requests) == 0 {
 		return err
 	}
-	m := mentions[0]
-	if c, ok := runtime.ParseCommand(t.unaddressed(&m.Event)); ok && t.opts.Mute && c.Name != runtime.CommandStop {
+	r := requests[0]
+	command, isCommand := runtime.ParseCommand(in.dir.StripMentions(&r.Event))
+	if isCommand && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	if act, err := t.control(ctx, m, nil); err != nil {
-		return err
-	} else if act != nil {
-		return act()
-	}
-	j := t.job(t.conversation(m.Place))
-	if j == nil || !j.place.sameThread(m.Place) || len(t.attachments(&m.Event)) > 0 {
+	return in.takeNow(ctx, r)
+}
+
+// steer adds a request to the turn that this process is running in its thread. After a nil error
+// the request is ours to answer, even if the run may not have it.
+func (in *intake) steer(ctx context.Context, r message.Request) error {
+	id := in.scope.Conversation(r.Place)
+	t := in.turns.activeIn(id)
+	if t == nil || !t.steering.place.SameThread(r.Place) || r.Event.Kind == nostr.KindEdit || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
 	}
-	t.meet(ctx, []nostr.PubKey{m.Event.PubKey})
-	if err := t.steerInto(ctx, j, m); err != nil {
+	in.dir.LoadProfiles(ctx, r.Event.PubKey)
+	if err := t.steering.pass(ctx, func(ctx context.Context) error { return in.addToRun(ctx, id, r) }); err != nil {
 		return err
 	}
-	t.acknowledge(ctx, m)
+	_ = in.db.Write(func(tx *store.Tx) { in.sink.acknowledge(ctx, tx, id, r) }) // it is answered all the same
 	return nil
 }
 
-func (t *Teammate) steerInto(ctx context.Context, j *job, m mention) error {
-	j.steering.Lock()
-	defer j.steering.Unlock()
-	if j.over {
-		return runtime.ErrCannotSteer
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(j.cancelled, cancel)()
-	claim, known, turn := t.claim(m, store.Steering), store.Claim{}, store.Turn{}
-	claim.Turn = j.turn.Key
+func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r message.Request) error {
 	// The harness forgets the message once we accept it, so it is stored first.
-	if err := t.rt.Store().Write(func(tx *store.Tx) {
-		turn, _ = tx.Turn(j.id)
-		if known, _ = tx.Claim(claim.ID); known.ID == "" && turn.Halt == store.NoHalt {
-			tx.PutClaim(claim)
+	var turn store.Turn
+	var before store.ClaimState
+	err := in.db.Write(func(tx *store.Tx) {
+		turn, _ = tx.Turn(id)
+		if turn.Stop == store.NoStop && turn.Phase == store.Started {
+			before = beginSteering(tx, turn, r)
 		}
-	}); err != nil {
+	})
+	switch {
+	case err != nil:
 		return err
-	}
-	if known.State == store.Cancelled || turn.Halt != store.NoHalt {
+	case turn.Stop != store.NoStop || turn.Phase != store.Started || before == store.Cancelled:
 		return runtime.ErrCannotSteer
-	} else if known.ID != "" {
+	case before != store.Unclaimed:
 		return nil
 	}
-	err := t.rt.Steer(ctx, j.id, "This arrived while you were working. Take it into account in your answer.\n\n"+t.request(m))
-	if errors.Is(err, runtime.ErrCannotSteer) {
-		if err := t.rt.Store().Write(func(tx *store.Tx) { tx.DeleteClaim(claim.ID) }); err == nil {
+	err = in.rt.Steer(ctx, id, "This arrived while you were working. Take it into account in your answer.\n\n"+in.prompts.Request(r))
+	refused := errors.Is(err, runtime.ErrCannotSteer)
+	if err == nil || refused {
+		var recorded bool
+		err = in.db.Write(func(tx *store.Tx) {
+			recorded = endSteering(tx, r.ID, !refused)
+			if !refused {
+				tx.MarkSeen(id, r.ID, r.PostedAt)
+			}
+		})
+		if err == nil && refused && recorded {
 			return runtime.ErrCannotSteer
 		}
-	} else if err == nil {
-		claim.State = store.Steered
-		err = t.rt.Store().Write(func(tx *store.Tx) {
-			if now, _ := tx.Claim(claim.ID); now.State == store.Steering {
-				tx.PutClaim(claim)
-			}
-			tx.MarkSeen(j.id, claim.ID, int64(m.PostedAt))
-		})
 	}
 	if err != nil {
-		t.log.Warn("cannot tell whether a message reached the running turn", "event", m.Message, "err", err)
+		in.log.Warn("cannot tell whether a message reached the running turn", "event", r.ID, "err", err)
 	}
 	return nil
 }
 
-// sortSteers divides a finished turn's claims into those that its answer covers and those that the
-// run handed back unread. If it cannot prove that the run had a message, it adds a note to j.
-func (t *Teammate) sortSteers(ctx context.Context, j *job, claims []store.Claim, unsent string) (covered, unread []store.Claim) {
-	var doubtful []string
-	for _, c := range claims {
-		if c.State != store.Taken && strings.Contains(unsent, c.ID) {
-			unread = append(unread, c)
+// sortSteered divides a finished turn's claims into those that its answer covers and those that the
+// run handed back unread. If it cannot prove that the run had a message, it adds a note to t.
+func (r *runner) sortSteered(ctx context.Context, t *activeTurn, held []store.Claim, unsent string) (covered []message.Request, unread []nostr.ID) {
+	var doubtful []nostr.ID
+	for _, c := range held {
+		if c.State != store.Taken && strings.Contains(unsent, string(c.ID)) {
+			unread = append(unread, c.ID)
 			continue
 		}
-		covered = append(covered, c)
-		if c.State == store.Steering || c.State == store.Steered && j.takeover {
+		covered = append(covered, requestOf(c))
+		if c.State == store.Steering || c.State == store.Steered && t.isTakeover() {
 			doubtful = append(doubtful, c.ID)
 		}
 	}
-	if len(doubtful) > 0 {
-		remembered := t.remembered(ctx, j.id)
-		if slices.ContainsFunc(doubtful, func(id string) bool { return !strings.Contains(remembered, id) }) {
-			j.note("I cannot confirm that the message sent while I was working reached the run. If it is not dealt with here, please send it again.")
-		}
+	if len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchMemory(ctx, t.Conversation))) > 0 {
+		t.report.addNotes("I cannot confirm that the message sent while I was working reached the run. If it is not dealt with here, please send it again.")
 	}
 	return covered, unread
-}
-
-// remembered returns the text that the backend has been given in a conversation, or "" if it
-// cannot say. Every message that we pass on is headed by its event id.
-func (t *Teammate) remembered(ctx context.Context, id runtime.ConversationID) string {
-	ctx, cancel := context.WithTimeout(ctx, lookupPatience)
-	defer cancel()
-	events, _ := t.rt.Transcript(ctx, id)
-	var text strings.Builder
-	for _, event := range events {
-		switch e := event.(type) {
-		case runtime.UserText:
-			text.WriteString(string(e))
-		case runtime.ToolCall: // Hermes appends a steer to a tool's result
-			text.WriteString(e.Output)
-		}
-	}
-	return text.String()
 }

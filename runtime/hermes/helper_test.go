@@ -147,7 +147,7 @@ func (o outcome) wantAnswer(t testing.TB, answer string) {
 
 func (o outcome) wantNotice(t testing.TB, words string) {
 	t.Helper()
-	if failure, ok := errors.AsType[*runtime.Failure](o.err); !ok || !strings.Contains(failure.Notice, words) {
+	if failure, ok := errors.AsType[*runtime.Failure](o.err); !ok || !strings.Contains(failure.Message, words) {
 		t.Fatalf("got %+v, %v; want a notice with %q", o.Result, o.err, words)
 	}
 }

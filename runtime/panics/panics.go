@@ -2,6 +2,7 @@
 package panics
 
 import (
+	"errors"
 	"fmt"
 	"runtime/debug"
 )
@@ -13,6 +14,12 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("panic: %v\n%s", e.Value, e.Stack) }
+
+// Is reports whether err stems from a panic.
+func Is(err error) bool {
+	_, ok := errors.AsType[*Error](err)
+	return ok
+}
 
 // Catch returns what f returns, or an [*Error] if f panics.
 func Catch[T any](f func() (T, error)) (result T, err error) {

@@ -10,17 +10,17 @@ import (
 	"golang.org/x/time/rate"
 )
 
-// ErrNoBudget means that a courtesy was not sent, to leave the quota to answers.
+// ErrNoBudget means that a best-effort event was not sent, to leave the quota to answers.
 var ErrNoBudget = errors.New("the relay's quota is kept for answers")
 
 // priority decides who gets a scarce quota.
 type priority int
 
 const (
-	answering  priority = iota // may empty the bucket
-	reading                    // waits in line, and behind every answer
-	announcing                 // presence: never waits, but outranks typing, which would starve it
-	courteous                  // never waits
+	forAnswers  priority = iota // may empty the bucket
+	forReads                    // waits in line, and behind every answer
+	forPresence                 // presence: never waits, but outranks typing, which would starve it
+	bestEffort                  // never waits
 )
 
 // budget mirrors the relay's default quotas for one key.
@@ -62,7 +62,7 @@ func newQuota(limit int, window time.Duration, burst int, unpaced bool) *quota {
 // take spends one request, waiting if the priority allows. It reports a wait that would outlast
 // ctx at once, as a refusal.
 func (q *quota) take(ctx context.Context, p priority) error {
-	if p == reading {
+	if p == forReads {
 		select {
 		case q.readers <- struct{}{}:
 			defer func() { <-q.readers }()
@@ -75,7 +75,7 @@ func (q *quota) take(ctx context.Context, p priority) error {
 		if wait == 0 {
 			return nil
 		}
-		if p > reading {
+		if p > forReads {
 			return ErrNoBudget
 		}
 		if deadline, ok := ctx.Deadline(); ok && wait > time.Until(deadline) {
@@ -109,8 +109,8 @@ func (q *quota) tryTake(p priority) time.Duration {
 	return 0
 }
 
-// heed holds the quota for as long as err, if it is a rate limit, asks.
-func (q *quota) heed(err error) {
+// pauseFor holds the quota for as long as err, if it is a rate limit, asks.
+func (q *quota) pauseFor(err error) {
 	r, ok := errors.AsType[*Refusal](err)
 	if !ok || r.Cause != RateLimited {
 		return

@@ -27,7 +27,7 @@ func TestNoWindowHoldsMoreThanTheRelayAllows(t *testing.T) {
 			limit  int
 			window time.Duration
 		}{{b.calls, 300, time.Minute}, {b.frames, 50, 5 * time.Second}, {b.events, 60, time.Minute}, {b.uploads, 30, time.Minute}} {
-			times := spend(t, c.quota, answering, 4*c.limit)
+			times := spend(t, c.quota, forAnswers, 4*c.limit)
 			for i, end := range times[c.limit:] {
 				if end.Sub(times[i]) <= c.window {
 					t.Fatalf("%d requests within %s", c.limit+1, c.window)
@@ -43,10 +43,10 @@ func TestNoWindowHoldsMoreThanTheRelayAllows(t *testing.T) {
 func TestLightOrUnpacedTrafficNeverWaits(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, calls := time.Now(), newBudget(false).calls
-		spend(t, calls, courteous, 20)
-		spend(t, calls, reading, 20)
-		spend(t, calls, answering, 20)
-		spend(t, newBudget(true).calls, courteous, 1000)
+		spend(t, calls, bestEffort, 20)
+		spend(t, calls, forReads, 20)
+		spend(t, calls, forAnswers, 20)
+		spend(t, newBudget(true).calls, bestEffort, 1000)
 		if waited := time.Since(start); waited != 0 {
 			t.Errorf("waited %s", waited)
 		}
@@ -58,14 +58,14 @@ func TestAnswersOvertakeAQueueOfReads(t *testing.T) {
 		calls := newBudget(false).calls
 		var readers sync.WaitGroup
 		for range 500 {
-			readers.Go(func() { spend(t, calls, reading, 1) })
+			readers.Go(func() { spend(t, calls, forReads, 1) })
 		}
 		time.Sleep(10 * time.Second)
-		if err := calls.take(t.Context(), courteous); !errors.Is(err, ErrNoBudget) {
-			t.Errorf("a courtesy got %v", err)
+		if err := calls.take(t.Context(), bestEffort); !errors.Is(err, ErrNoBudget) {
+			t.Errorf("a bestEffort got %v", err)
 		}
 		start := time.Now()
-		times := spend(t, calls, answering, 40)
+		times := spend(t, calls, forAnswers, 40)
 		if !times[9].Equal(start) || slices.MaxFunc(times, time.Time.Compare).Sub(start) > 9*time.Second {
 			t.Errorf("ten answers took %s and forty %s", times[9].Sub(start), time.Since(start))
 		}
@@ -76,10 +76,10 @@ func TestAnswersOvertakeAQueueOfReads(t *testing.T) {
 func TestRetryAfterHoldsEvenAnUnpacedQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start, calls := time.Now(), newBudget(true).calls
-		calls.heed(newRefusal(429, "rate-limited: quota exceeded; retry in 17s"))
-		calls.heed(newRefusal(429, "rate-limited: quota exceeded; retry in 2s"))
-		calls.heed(newRefusal(403, "restricted: you are timed out until 99999999999"))
-		if waited := spend(t, calls, answering, 1)[0].Sub(start); waited != 17*time.Second {
+		calls.pauseFor(newRefusal(429, "rate-limited: quota exceeded; retry in 17s"))
+		calls.pauseFor(newRefusal(429, "rate-limited: quota exceeded; retry in 2s"))
+		calls.pauseFor(newRefusal(403, "restricted: you are timed out until 99999999999"))
+		if waited := spend(t, calls, forAnswers, 1)[0].Sub(start); waited != 17*time.Second {
 			t.Errorf("waited %s", waited)
 		}
 	})

@@ -13,16 +13,17 @@ import (
 	"testing"
 	"time"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
-// stub returns an actor whose relay is nothing but the handler.
-func stub(t *testing.T, handler http.HandlerFunc) actor {
+// stub returns an user whose relay is nothing but the handler.
+func stub(t *testing.T, handler http.HandlerFunc) user {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return newActor(t, relay.Options{URL: must(relay.NormalizeURL(server.URL))})
+	return newUser(t, relay.Options{URL: must(relay.NormalizeURL(server.URL))})
 }
 
 func answering(status int, body string) http.HandlerFunc {
@@ -58,18 +59,18 @@ func TestEverySpellingOfAURLHasOneForm(t *testing.T) {
 }
 
 func TestRefusalsAreSortedByCause(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	for _, c := range []struct {
 		status int
 		words  string
 		cause  relay.Cause
 		wait   time.Duration
 	}{
-		{502, "", relay.Passing, 0},
-		{400, "error: database error", relay.Passing, 0},
-		{400, "invalid: db error looking up parent: gone", relay.Passing, 0},
-		{404, "relay: no community is configured for this host", relay.Passing, 0},
-		{403, "restricted: you are timed out until 99999999999", relay.Passing, 2 * time.Minute},
+		{502, "", relay.Transient, 0},
+		{400, "error: database error", relay.Transient, 0},
+		{400, "invalid: db error looking up parent: gone", relay.Transient, 0},
+		{404, "relay: no community is configured for this host", relay.Transient, 0},
+		{403, "restricted: you are timed out until 99999999999", relay.Transient, 2 * time.Minute},
 		{429, "", relay.RateLimited, 0},
 		{429, "rate-limited: quota exceeded; retry in 17s", relay.RateLimited, 17 * time.Second},
 		{429, "rate-limited: quota exceeded; retry in 0s", relay.RateLimited, time.Second},
@@ -94,23 +95,23 @@ func TestRefusalsAreSortedByCause(t *testing.T) {
 func TestResendAfterALostAcknowledgementStoresOneEvent(t *testing.T) {
 	for name, opts := range map[string]relaytest.Options{"bridge": {}, "socket": {Plain: true}} {
 		t.Run(name, func(t *testing.T) {
-			s := fakeScene(t, opts)
+			s := newFakeEnv(t, opts)
 			e := s.bot.key.Sign(s.message())
 			s.onPublish(relaytest.Fault{Drop: true})
 			unknown(t, s.bot.Publish(t.Context(), e))
 			s.same(s.fake.Events(s.messages()))
 			s.onPublish(relaytest.Fault{DropAck: true})
 			unknown(t, s.bot.Publish(t.Context(), e))
-			s.same(must(s.fake.Await(shortly(t, patience), s.messages(), 1)), e)
+			s.same(must(s.fake.Await(shortly(t, timeout), s.messages(), 1)), e)
 			s.fake.SetFault(nil)
-			ok(t, s.bot.Publish(t.Context(), e))
+			check.NoError(t, s.bot.Publish(t.Context(), e))
 			s.same(s.fake.History(s.messages()), e)
 		})
 	}
 }
 
 func TestClockSkewHasItsOwnCauses(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{Window: 10 * time.Second})
+	s := newFakeEnv(t, relaytest.Options{Window: 10 * time.Second})
 	e := s.bot.post(s.message())
 	s.fake.SetClockOffset(30 * time.Second)
 	refused(t, s.bot.Publish(t.Context(), e), relay.Stale, "too far")
@@ -121,7 +122,7 @@ func TestClockSkewHasItsOwnCauses(t *testing.T) {
 	refused(t, errOf(s.bot.Connect(t.Context())), relay.Unauthenticated, "this machine's clock")
 	s.fake.SetFault(func(relaytest.Call) relaytest.Fault { return relaytest.Fault{Status: http.StatusNotFound} })
 	info, err := s.bot.Info(t.Context())
-	if skew := time.Until(info.Clock); err == nil || (skew-time.Hour).Abs() > patience {
+	if skew := time.Until(info.Clock); err == nil || (skew-time.Hour).Abs() > timeout {
 		t.Errorf("with no NIP-11 document: skew %s, error %v", skew, err)
 	}
 }
@@ -133,7 +134,7 @@ func TestOnlyATrueAcknowledgementIsSuccess(t *testing.T) {
 	for _, body := range list(`{"event_id":"other","accepted":true}`, `{"accepted":true}`, `<html>Welcome</html>`, ``) {
 		unknown(t, publish(body))
 	}
-	is(t, publish(strings.Repeat(" ", 1<<20)), relay.ErrTooLarge)
+	check.ErrorIs(t, publish(strings.Repeat(" ", 1<<20)), relay.ErrTooLarge)
 }
 
 func TestRedirectIsReportedAndNotFollowed(t *testing.T) {
@@ -143,8 +144,8 @@ func TestRedirectIsReportedAndNotFollowed(t *testing.T) {
 		}
 		http.Redirect(w, r, "/moved", http.StatusTemporaryRedirect)
 	})
-	refused(t, a.try(nostr.Event{Kind: nostr.KindMessage}), relay.Passing, "leads to /moved")
-	refused(t, errOf(a.Connect(t.Context())), relay.Passing, "leads to /moved")
+	refused(t, a.try(nostr.Event{Kind: nostr.KindMessage}), relay.Transient, "leads to /moved")
+	refused(t, errOf(a.Connect(t.Context())), relay.Transient, "leads to /moved")
 }
 
 func TestQueryKeepsOnlyWhatVerifiesAndMatches(t *testing.T) {
@@ -169,7 +170,7 @@ func TestQueryKeepsOnlyWhatVerifiesAndMatches(t *testing.T) {
 }
 
 func TestTenFiltersMakeOneCall(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	e := must(s.fake.Post(s.owner.key, s.message()))
 	for filters, calls := range map[int]int{0: 0, 10: 1, 11: 2} {
 		before := s.fake.Calls()
@@ -183,7 +184,7 @@ func TestTenFiltersMakeOneCall(t *testing.T) {
 func TestQueryAllPagesPastTheLimit(t *testing.T) {
 	for name, opts := range map[string]relaytest.Options{"with a cursor": {}, "without": {Plain: true}} {
 		t.Run(name, func(t *testing.T) {
-			s := fakeScene(t, opts)
+			s := newFakeEnv(t, opts)
 			// Signing thousands would be slow, so the bulk is unsigned: it fills pages and is dropped.
 			for i := range 2500 {
 				e := s.messageAt(nostr.Timestamp(1000 + max(0, i-1200)/7))
@@ -210,7 +211,7 @@ func TestPlainRelayIsDiscoveredOnce(t *testing.T) {
 		"challenge": {Plain: true}, "no challenge": {Plain: true, NoChallenge: true}, "late challenge": {Plain: true, LateChallenge: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := fakeScene(t, opts)
+			s := newFakeEnv(t, opts)
 			var dials atomic.Int32
 			s.fake.SetFault(func(c relaytest.Call) relaytest.Fault {
 				if c.Path == "/" {
@@ -239,9 +240,9 @@ func TestOutageIsNotTakenForAPlainRelay(t *testing.T) {
 		"no community": {Status: 404, Refuse: "relay: no community is configured for this host"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := fakeScene(t, relaytest.Options{})
+			s := newFakeEnv(t, relaytest.Options{})
 			s.always(fault)
-			refused(t, s.bot.try(s.message()), relay.Passing, "")
+			refused(t, s.bot.try(s.message()), relay.Transient, "")
 			s.fake.SetFault(nil)
 			s.bot.post(s.message())
 			s.fake.SetFault(func(c relaytest.Call) relaytest.Fault {
@@ -250,7 +251,7 @@ func TestOutageIsNotTakenForAPlainRelay(t *testing.T) {
 				}
 				return fault
 			})
-			refused(t, s.bot.try(s.message()), relay.Passing, "")
+			refused(t, s.bot.try(s.message()), relay.Transient, "")
 			if s.fake.Calls() != 3 {
 				t.Errorf("%d calls to the bridge, want 3", s.fake.Calls())
 			}
@@ -259,31 +260,31 @@ func TestOutageIsNotTakenForAPlainRelay(t *testing.T) {
 }
 
 func TestRateLimitIsHonoured(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	s.always(relaytest.Fault{Status: 429, Refuse: "rate-limited: quota exceeded; retry in 60s"})
 	refused(t, s.bot.try(s.message()), relay.RateLimited, "retry in")
-	is(t, s.bot.Courtesy(t.Context(), s.bot.key.Sign(s.message())), relay.ErrNoBudget)
-	refused(t, errOf(s.bot.Query(shortly(t, patience), s.messages())), relay.RateLimited, "spent")
+	check.ErrorIs(t, s.bot.PublishBestEffort(t.Context(), s.bot.key.Sign(s.message())), relay.ErrNoBudget)
+	refused(t, errOf(s.bot.Query(shortly(t, timeout), s.messages())), relay.RateLimited, "spent")
 	if s.fake.Calls() != 1 {
 		t.Errorf("%d calls, want none after the refusal", s.fake.Calls())
 	}
 }
 
-func TestCourtesiesLeaveRoomForAnswers(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{RateLimits: true})
-	paced := newActor(t, relay.Options{URL: s.fake.URL(), Key: s.bot.key})
+func TestBestEffortEventsLeaveRoomForAnswers(t *testing.T) {
+	s := newFakeEnv(t, relaytest.Options{RateLimits: true})
+	paced := newUser(t, relay.Options{URL: s.fake.URL(), Key: s.bot.key})
 	paced.connect()
 	for _, kind := range list(nostr.KindTyping, nostr.KindMessage) {
 		var err error
 		sent := -1
 		for ; err == nil; sent++ {
-			err = paced.Courtesy(t.Context(), paced.key.Sign(s.event(kind, fmt.Sprint(sent))))
+			err = paced.PublishBestEffort(t.Context(), paced.key.Sign(s.event(kind, fmt.Sprint(sent))))
 		}
 		if !errors.Is(err, relay.ErrNoBudget) || sent == 0 {
 			t.Errorf("kind %d: %v after %d", kind, err, sent)
 		}
 	}
-	ok(t, paced.Courtesy(t.Context(), paced.key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: "online"})))
+	check.NoError(t, paced.PublishBestEffort(t.Context(), paced.key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: "online"})))
 	paced.post(s.message())
 	if s.fake.RateLimited() != 0 {
 		t.Errorf("%d requests were over the quota", s.fake.RateLimited())
@@ -291,21 +292,21 @@ func TestCourtesiesLeaveRoomForAnswers(t *testing.T) {
 }
 
 func TestClosedRelayAdmitsByOwnerOrInvite(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{Closed: true})
-	everyDoor := func(a actor) []error {
+	s := newFakeEnv(t, relaytest.Options{Closed: true})
+	everyDoor := func(a user) []error {
 		return list(errOf(a.Query(t.Context(), s.messages())), errOf(a.Connect(t.Context())), errOf(a.Upload(t.Context(), "a", []byte("a"))))
 	}
 	for _, err := range everyDoor(s.bot) {
 		refused(t, err, relay.NotMember, "member")
 	}
 	s.fake.Admit(s.owner.pub)
-	ok(t, errors.Join(everyDoor(s.bot)...))
+	check.NoError(t, errors.Join(everyDoor(s.bot)...))
 
 	web := "http" + strings.TrimPrefix(s.fake.URL(), "ws")
 	for _, form := range list(" %s\n", web+"/invite/%s/", "buzz://join?relay="+s.fake.URL()+"&code=%s") {
 		guest := s.stranger()
-		ok(t, guest.ClaimInvite(t.Context(), fmt.Sprintf(form, s.fake.Invite())))
-		ok(t, errors.Join(everyDoor(guest)...))
+		check.NoError(t, guest.ClaimInvite(t.Context(), fmt.Sprintf(form, s.fake.Invite())))
+		check.NoError(t, errors.Join(everyDoor(guest)...))
 	}
 	for _, invite := range list("", web, "https://other.example/invite/"+s.fake.Invite()) {
 		unknown(t, s.stranger().ClaimInvite(t.Context(), invite))
@@ -315,15 +316,15 @@ func TestClosedRelayAdmitsByOwnerOrInvite(t *testing.T) {
 }
 
 func TestJoinPolicyIsExplainedAndNotAgreedTo(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{Closed: true, JoinPolicy: true})
+	s := newFakeEnv(t, relaytest.Options{Closed: true, JoinPolicy: true})
 	refused(t, s.bot.ClaimInvite(t.Context(), s.fake.Invite()), relay.Permanent, "only a person")
 	refused(t, s.bot.try(s.message()), relay.NotMember, "")
 }
 
 func TestModerationIsPassingAndArchivingIsNot(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	s.fake.TimeOut(s.bot.pub, time.Hour)
-	refused(t, s.bot.try(s.message()), relay.Passing, "timed out")
+	refused(t, s.bot.try(s.message()), relay.Transient, "timed out")
 	s.fake.Archive(s.channel)
 	refused(t, s.owner.try(s.message()), relay.Permanent, "archived")
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -21,7 +22,7 @@ import (
 
 // The conformance cases that need a socket or the media store.
 
-func liveEvents(s scene) {
+func liveEvents(s channelEnv) {
 	mention := nostr.Tag{"p", string(s.bot.pub)}
 	old := s.owner.post(s.message(mention))
 	socket := s.bot.connect()
@@ -37,9 +38,9 @@ func liveEvents(s scene) {
 	live := s.owner.post(s.message(mention))
 	s.same(list(s.next(here)), live)
 	own := s.bot.key.Sign(s.message())
-	ok(s.T, socket.Publish(s.Context(), own))
+	check.NoError(s.T, socket.Publish(s.Context(), own))
 	s.same(list(s.next(here)), own)
-	ok(s.T, socket.Publish(s.Context(), own))
+	check.NoError(s.T, socket.Publish(s.Context(), own))
 	refused(s.T, socket.Publish(s.Context(), s.bot.key.Sign(s.messageAt(1))), relay.Stale, "too far")
 
 	s.newChannel(relaytest.Channel{Bots: list(s.bot.pub)}) // its member list is a channel's event too
@@ -48,7 +49,7 @@ func liveEvents(s scene) {
 	}
 }
 
-func membershipChanges(s scene) {
+func membershipChanges(s channelEnv) {
 	guest := s.stranger()
 	socket := guest.connect()
 	refused(s.T, errOf(s.drain(must(socket.Subscribe(s.Context(), s.messages())))), relay.Permanent, "not a channel member")
@@ -57,12 +58,12 @@ func membershipChanges(s scene) {
 
 	changes.Mentions = list(guest.pub)
 	notices, _ := s.subscribe(socket, changes)
-	ok(s.T, relaytest.AddToChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, guest.pub, "member"))
+	check.NoError(s.T, relaytest.AddToChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, guest.pub, "member"))
 	if e := s.next(notices); e.Kind != nostr.KindMemberAdded || e.Channel() != s.channel {
 		s.Errorf("notice = %+v", e)
 	}
 	here, _ := s.subscribe(socket, s.messages())
-	ok(s.T, relaytest.RemoveFromChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, guest.pub))
+	check.NoError(s.T, relaytest.RemoveFromChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, guest.pub))
 	if e := s.next(notices); e.Kind != nostr.KindMemberRemoved || e.Channel() != s.channel {
 		s.Errorf("notice = %+v", e)
 	}
@@ -70,19 +71,19 @@ func membershipChanges(s scene) {
 	s.same(s.bot.find(nostr.Filter{Kinds: changes.Kinds, Mentions: list(s.bot.pub), Channels: list(s.channel)}))
 }
 
-func ephemeralEvents(s scene) {
+func ephemeralEvents(s channelEnv) {
 	typing := s.bot.key.Sign(s.event(nostr.KindTyping, ""))
-	is(s.T, s.bot.Courtesy(s.Context(), typing), relay.ErrNoSocket)
+	check.ErrorIs(s.T, s.bot.PublishBestEffort(s.Context(), typing), relay.ErrNoSocket)
 	sub, _ := s.subscribe(s.owner.connect(), s.filter(nostr.KindTyping))
 	s.bot.connect()
-	ok(s.T, s.bot.Courtesy(s.Context(), typing))
+	check.NoError(s.T, s.bot.PublishBestEffort(s.Context(), typing))
 	s.same(list(s.next(sub)), typing)
 	s.same(s.owner.find(s.filter(nostr.KindTyping)))
-	ok(s.T, s.bot.Courtesy(s.Context(), s.bot.key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: "online"})))
-	ok(s.T, s.bot.try(nostr.Event{Kind: nostr.KindPresence, Content: "offline"}))
+	check.NoError(s.T, s.bot.PublishBestEffort(s.Context(), s.bot.key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: "online"})))
+	check.NoError(s.T, s.bot.try(nostr.Event{Kind: nostr.KindPresence, Content: "offline"}))
 }
 
-func frameQuota(s scene) {
+func frameQuota(s channelEnv) {
 	socket := s.bot.connect()
 	for range 50 {
 		must(socket.Subscribe(s.Context(), s.messages()))
@@ -96,7 +97,7 @@ func frameQuota(s scene) {
 	s.bot.post(s.message()) // the bridge has a quota of its own
 }
 
-func namedUploads(s scene) {
+func namedUploads(s channelEnv) {
 	for _, file := range []struct{ name, start, mime, kept string }{
 		{"reports/Q3 résumé.csv", "a,b\n", "application/octet-stream", "Q3 résumé.csv"},
 		{`C:\out\line` + "\nbreak.json", `{"a":`, "application/octet-stream", "line_break.json"},
@@ -104,7 +105,7 @@ func namedUploads(s scene) {
 	} {
 		data := []byte(file.start + rand.Text())
 		blob, err := s.bot.Upload(s.Context(), file.name, data)
-		ok(s.T, err)
+		check.NoError(s.T, err)
 		if blob.MIME != file.mime || blob.Name != file.kept {
 			s.Errorf("%q became %+v", file.name, blob)
 		}
@@ -115,19 +116,22 @@ func namedUploads(s scene) {
 		if got := must(s.owner.Download(s.Context(), blob, blob.Size)); !bytes.Equal(got, data) {
 			s.Errorf("downloaded %q", got)
 		}
-		is(s.T, errOf(s.owner.Download(s.Context(), relay.Blob{URL: blob.URL}, blob.Size-1)), relay.ErrTooLarge)
+		check.ErrorIs(s.T, errOf(s.owner.Download(s.Context(), relay.Blob{URL: blob.URL}, blob.Size-1)), relay.ErrTooLarge)
 	}
 	page := []byte("<!DOCTYPE html><html><body>hi</body></html>")
-	refused(s.T, errOf(s.bot.Upload(s.Context(), "page.html", page)), relay.Permanent, "disallowed content type")
+	// Relays from late August 2026 on store HTML; the fake is the stricter kind.
+	if _, err := s.bot.Upload(s.Context(), "page.html", page); err != nil || s.fake != nil {
+		refused(s.T, err, relay.Permanent, "disallowed content type")
+	}
 }
 
-func imageUploads(s scene) {
+func imageUploads(s channelEnv) {
 	picture := image.NewPaletted(image.Rect(0, 0, 8, 8), palette.Plan9)
 	rand.Read(picture.Pix)
 	var asPNG, asJPEG, asGIF bytes.Buffer
-	ok(s.T, png.Encode(&asPNG, picture))
-	ok(s.T, jpeg.Encode(&asJPEG, picture, nil))
-	ok(s.T, gif.Encode(&asGIF, picture, nil))
+	check.NoError(s.T, png.Encode(&asPNG, picture))
+	check.NoError(s.T, jpeg.Encode(&asJPEG, picture, nil))
+	check.NoError(s.T, gif.Encode(&asGIF, picture, nil))
 	note := []byte("\x00\x00\x00\x05tEXtBy\x00me")
 	note = binary.BigEndian.AppendUint32(note, crc32.ChecksumIEEE(note[4:]))
 	for mime, file := range map[string]struct {
@@ -139,7 +143,7 @@ func imageUploads(s scene) {
 		"image/gif":  {asGIF.Bytes(), []byte("!\xfe\x02me\x00"), asGIF.Len() - 1},
 	} {
 		blob, err := s.bot.Upload(s.Context(), "chart", file.data)
-		ok(s.T, err)
+		check.NoError(s.T, err)
 		sent := s.bot.post(s.message(blob.Tag()))
 		sent.Tags, sent.Content = nil, "See "+blob.URL+"."
 		linked := s.owner.Attachments(&sent)
@@ -151,7 +155,7 @@ func imageUploads(s scene) {
 	}
 }
 
-func falseAttachments(s scene) {
+func falseAttachments(s channelEnv) {
 	blob := must(s.bot.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
 	missing, resized, foreign := blob, blob, blob
 	missing.SHA256 = strings.Repeat("a", 64)

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -25,7 +26,7 @@ func TestConformance(t *testing.T) {
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
 		relays["real"] = must(relay.NormalizeURL(url))
 	}
-	cases := map[string]func(scene){
+	cases := map[string]func(channelEnv){
 		"the relay describes itself and its channels":   describesItself,
 		"any text survives, and a resend is harmless":   textSurvives,
 		"one query mixes channel and global filters":    mixedQuery,
@@ -53,14 +54,14 @@ func TestConformance(t *testing.T) {
 	}
 	for relayName, url := range relays {
 		for name, run := range cases {
-			t.Run(relayName+"/"+name, func(t *testing.T) { run(newScene(t, url)) })
+			t.Run(relayName+"/"+name, func(t *testing.T) { run(newChannelEnv(t, url)) })
 		}
 	}
 }
 
-func describesItself(s scene) {
+func describesItself(s channelEnv) {
 	info := must(s.bot.Info(s.Context()))
-	if info.Name == "" || nostr.Now().Time().Sub(info.Clock).Abs() > patience {
+	if info.Name == "" || nostr.Now().Time().Sub(info.Clock).Abs() > timeout {
 		s.Errorf("info = %+v", info)
 	}
 	lists := s.bot.find(nostr.Filter{Kinds: list(nostr.KindMembers), Mentions: list(s.bot.pub)})
@@ -77,14 +78,14 @@ func describesItself(s scene) {
 	s.same(s.stranger().find(about))
 }
 
-func textSurvives(s scene) {
+func textSurvives(s channelEnv) {
 	e := s.bot.post(s.event(nostr.KindMessage, "<&> \u2028\u2029 \x01\x7f \b\f\t\r\n \"\\ 日本 👩‍🚀"))
-	ok(s.T, s.bot.Publish(s.Context(), e))
+	check.NoError(s.T, s.bot.Publish(s.Context(), e))
 	large := s.bot.post(s.event(nostr.KindMessage, strings.Repeat("<", 256<<10)))
 	s.same(s.owner.find(s.messages()), e, large)
 }
 
-func mixedQuery(s scene) {
+func mixedQuery(s channelEnv) {
 	profile := s.owner.post(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Ada"}`})
 	root := s.owner.post(s.message())
 	reply := s.bot.post(s.reply(root.ID, root.ID))
@@ -101,7 +102,7 @@ func mixedQuery(s scene) {
 	s.same(slices.DeleteFunc(got, func(e nostr.Event) bool { return e.Kind >= nostr.KindChannel }), root, reply, profile)
 }
 
-func threadAncestry(s scene) {
+func threadAncestry(s channelEnv) {
 	root := s.owner.post(s.message())
 	reply := s.bot.post(s.reply(root.ID, root.ID))
 	s.bot.post(s.reply(root.ID, reply.ID))
@@ -117,7 +118,7 @@ func threadAncestry(s scene) {
 	s.bot.post(first.reply(root.ID, reply.ID)) // only the parent has to exist
 }
 
-func timestampWindow(s scene) {
+func timestampWindow(s channelEnv) {
 	past, ahead := s.bot.post(s.messageAt(nostr.Now()-800)), s.bot.post(s.messageAt(nostr.Now()+5))
 	if got := ids(s.owner.find(s.messages())); !slices.Equal(got, list(past.ID, ahead.ID)) {
 		s.Errorf("got %v, want the past and then the future", got)
@@ -126,7 +127,7 @@ func timestampWindow(s scene) {
 	refused(s.T, s.bot.try(s.messageAt(nostr.Now()+1000)), relay.Stale, "too far")
 }
 
-func requestSignatures(s scene) {
+func requestSignatures(s channelEnv) {
 	const body = `[{"kinds":[9]}]`
 	url := "http" + strings.TrimPrefix(s.bot.URL(), "ws") + "/query"
 	sign := func(age nostr.Timestamp, url, method, body string) nostr.Event {
@@ -138,7 +139,7 @@ func requestSignatures(s scene) {
 		req.Close = true
 		req.Header.Set("Authorization", "Nostr "+base64.StdEncoding.EncodeToString(must(json.Marshal(proof))))
 		resp, err := transport.NewClient(false).Do(req)
-		ok(s.T, err)
+		check.NoError(s.T, err)
 		defer resp.Body.Close()
 		return resp.StatusCode
 	}
@@ -156,7 +157,7 @@ func requestSignatures(s scene) {
 	}
 }
 
-func permanentRefusals(s scene) {
+func permanentRefusals(s channelEnv) {
 	stranger := s.stranger()
 	refused(s.T, stranger.try(s.message()), relay.Permanent, "not a channel member")
 	refused(s.T, s.bot.try(nostr.Event{Kind: nostr.KindMessage}), relay.Permanent, "h tag")
@@ -169,7 +170,7 @@ func permanentRefusals(s scene) {
 	s.same(stranger.find(s.messages(), nostr.Filter{IDs: list(secret.ID)}))
 }
 
-func extraTags(s scene) {
+func extraTags(s channelEnv) {
 	for kind, spec := range map[nostr.Kind]struct {
 		channelType string
 		opener      nostr.Kind
@@ -184,7 +185,7 @@ func extraTags(s scene) {
 	}
 }
 
-func reactions(s scene) {
+func reactions(s channelEnv) {
 	target := s.bot.post(s.message())
 	sub, _ := s.subscribe(s.bot.connect(), s.filter(nostr.KindReaction, nostr.KindDelete))
 	bare := s.owner.post(nostr.Event{Kind: nostr.KindReaction, Content: "✅", Tags: nostr.Tags{ref(target)}})
@@ -205,7 +206,7 @@ func reactions(s scene) {
 		relay.Permanent, "not a channel member")
 }
 
-func edits(s scene) {
+func edits(s channelEnv) {
 	original := s.bot.post(s.message())
 	first := s.bot.post(s.event(nostr.KindEdit, "second thoughts", ref(original)))
 	second := s.bot.post(s.event(nostr.KindEdit, "third thoughts", ref(original)))
@@ -216,12 +217,12 @@ func edits(s scene) {
 	s.owner.post(s.event(nostr.KindEdit, "the owner may", ref(original)))
 }
 
-func deletions(s scene) {
+func deletions(s channelEnv) {
 	doomed, theirs := s.bot.post(s.message()), s.owner.post(s.message())
 	edit := s.bot.post(s.event(nostr.KindEdit, "edited", ref(doomed)))
 	deletion := s.bot.post(s.event(nostr.KindDelete, "", ref(doomed)))
-	ok(s.T, s.bot.Publish(s.Context(), deletion))
-	ok(s.T, s.bot.Publish(s.Context(), doomed)) // a duplicate, which does not bring it back
+	check.NoError(s.T, s.bot.Publish(s.Context(), deletion))
+	check.NoError(s.T, s.bot.Publish(s.Context(), doomed)) // a duplicate, which does not bring it back
 	s.same(s.owner.find(s.filter(nostr.KindMessage, nostr.KindEdit, nostr.KindDelete), nostr.Filter{IDs: list(doomed.ID)}),
 		theirs, edit, deletion)
 	refused(s.T, s.bot.try(s.event(nostr.KindEdit, "too late", ref(doomed))), relay.Permanent, "target event not found")
@@ -230,7 +231,7 @@ func deletions(s scene) {
 	refused(s.T, s.bot.try(s.event(nostr.KindDelete, "", ref(edit), ref(deletion))), relay.Permanent, "exactly one target")
 }
 
-func profiles(s scene) {
+func profiles(s channelEnv) {
 	for _, kind := range list(nostr.KindProfile, nostr.KindAgentRecord) {
 		version := func(age nostr.Timestamp) nostr.Event {
 			return s.bot.post(nostr.Event{Kind: kind, CreatedAt: nostr.Now() - age, Content: `{"name":"` + rand.Text() + `"}`})
@@ -243,7 +244,7 @@ func profiles(s scene) {
 	refused(s.T, s.bot.try(nostr.Event{Kind: nostr.KindProfile, Content: "Ada"}), relay.Permanent, "valid JSON")
 }
 
-func canvasAndDiff(s scene) {
+func canvasAndDiff(s channelEnv) {
 	draft := s.event(nostr.KindCanvas, "# Draft")
 	draft.CreatedAt = nostr.Now() - 10
 	draft = s.owner.post(draft)
@@ -262,7 +263,7 @@ func canvasAndDiff(s scene) {
 	refused(s.T, s.bot.try(s.event(nostr.KindDiff, strings.Repeat("x", 60<<10+1), repo, commit)), relay.Permanent, "60KB")
 }
 
-func search(s scene) {
+func search(s channelEnv) {
 	hit := s.owner.post(s.event(nostr.KindMessage, "The Zeppelin landed, twice."))
 	other := s.owner.post(s.event(nostr.KindMessage, "a zeppelin"))
 	f := s.messages()
@@ -271,7 +272,7 @@ func search(s scene) {
 	s.same(s.bot.find(f, nostr.Filter{IDs: list(other.ID)}), hit, other)
 }
 
-func directMessages(s scene) {
+func directMessages(s channelEnv) {
 	s.channel = must(relaytest.OpenDM(s.Context(), s.owner.Client, s.owner.key, s.bot.pub))
 	if again := must(relaytest.OpenDM(s.Context(), s.bot.Client, s.bot.key, s.owner.pub)); again != s.channel {
 		s.Errorf("two DMs: %s and %s", s.channel, again)
@@ -290,7 +291,7 @@ func directMessages(s scene) {
 
 // pagingWithinASecond makes pages of 100 by its Limit, and fills the first with another channel's
 // events, all in the second of those it wants.
-func pagingWithinASecond(s scene) {
+func pagingWithinASecond(s channelEnv) {
 	wanted, noisy, at := s, s, nostr.Now()
 	noisy.channel = s.newChannel(relaytest.Channel{Bots: list(s.bot.pub)})
 	var want []nostr.Event
@@ -306,7 +307,7 @@ func pagingWithinASecond(s scene) {
 	s.same(must(s.bot.QueryAll(s.Context(), f)), want...)
 }
 
-func listOfChannels(s scene) {
+func listOfChannels(s channelEnv) {
 	other := s
 	other.channel = s.newChannel(relaytest.Channel{})
 	if other.channel < s.channel {
@@ -314,6 +315,10 @@ func listOfChannels(s scene) {
 	}
 	inLeast, inOther := s.owner.post(s.messageAt(nostr.Now()-10)), s.owner.post(other.message())
 	f := nostr.Filter{Kinds: list(nostr.KindMessage), Authors: list(s.owner.pub), Channels: list(other.channel, s.channel)}
-	s.same(s.owner.find(f), inLeast)
+	if found := s.owner.find(f); s.fake != nil || len(found) < 2 {
+		s.same(found, inLeast)
+	} else { // relays from late August 2026 on read the whole list; the fake is the stricter kind
+		s.same(found, inLeast, inOther)
+	}
 	s.same(must(s.owner.QueryAll(s.Context(), f)), inLeast, inOther)
 }

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,10 +13,13 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
+	"slices"
+	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/retry"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -83,15 +87,15 @@ func failure(resp *http.Response) response {
 
 // post sends JSON under a NIP-98 signature. The relay takes each signature once, hence the nonce.
 func (c *Client) post(ctx context.Context, path string, payload any, limit int64) (response, error) {
-	var body bytes.Buffer
-	if err := encode(&body, payload); err != nil {
+	body, err := textutil.JSON(payload)
+	if err != nil {
 		return response{}, err
 	}
 	header := c.authorize(nostr.Event{Kind: nostr.KindHTTPAuth, Tags: nostr.Tags{
-		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", hashOf(body.Bytes())}, {"nonce", rand.Text()},
+		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", hashOf(body)}, {"nonce", rand.Text()},
 	}})
 	header.Set("Content-Type", "application/json")
-	return c.do(ctx, request{http.MethodPost, path, header, body.Bytes(), limit, callTimeout})
+	return c.do(ctx, request{http.MethodPost, path, header, body, limit, callTimeout})
 }
 
 // authorize signs proof and returns the headers that carry it and the owner's attestation.
@@ -102,13 +106,6 @@ func (c *Client) authorize(proof nostr.Event) http.Header {
 		header.Set("X-Auth-Tag", c.opts.Auth.String())
 	}
 	return header
-}
-
-// encode leaves <, > and & alone: escaped, a message full of them would outgrow the relay's frame.
-func encode(w io.Writer, v any) error {
-	enc := json.NewEncoder(w)
-	enc.SetEscapeHTML(false)
-	return enc.Encode(v)
 }
 
 func hashOf(data []byte) string {
@@ -129,8 +126,8 @@ func (r response) decode(v any) error {
 
 var errUnexpected = errors.New("the answer is not one that a relay gives")
 
-// words returns the relay's own explanation of a failure, or "" for a proxy's page.
-func (r response) words() string {
+// relayError returns the relay's own explanation of a failure, or "" for a proxy's page.
+func (r response) relayError() string {
 	var body struct{ Error string }
 	if json.Unmarshal(r.body, &body) == nil {
 		return body.Error
@@ -140,17 +137,32 @@ func (r response) words() string {
 
 func (r response) refusal() *Refusal {
 	if r.status/100 == 3 {
-		return &Refusal{Cause: Passing, Reason: oneLine(fmt.Sprintf(
+		return &Refusal{Cause: Transient, Reason: displayable(fmt.Sprintf(
 			"HTTP %d: redirects are not followed, so use the relay's final address; this one leads to %s",
 			r.status, r.header.Get("Location")))}
 	}
-	words := r.words()
-	if words == "" {
-		words = fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))
+	words := r.relayError()
+	refusal := newRefusal(r.status, cmp.Or(words, fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))))
+	if RefusedFor(refusal, Permanent, NoParent, NotMember) && !r.isRelaysRefusal() {
+		refusal.Cause = Transient
 	}
-	refusal := newRefusal(r.status, words)
-	if seconds, err := strconv.ParseInt(r.header.Get("Retry-After"), 10, 64); err == nil && refusal.RetryAfter == 0 {
-		refusal.RetryAfter = retryAfter(seconds)
+	if delay, ok := retry.AfterHeader(r.header); ok && refusal.RetryAfter == 0 {
+		refusal.RetryAfter = boundedWait(int64(delay / time.Second))
 	}
-	return refusal.blameClock(r.header)
+	return refusal.withClockHint(r.header)
+}
+
+// isRelaysRefusal tells the relay's no from that of a firewall or gateway in front of it, which
+// answers with a page or with JSON of another shape. Many of those also say 403 with only an
+// "error", so there the words must be the relay's too.
+func (r response) isRelaysRefusal() bool {
+	var members map[string]json.RawMessage
+	words := r.relayError()
+	if words == "" || strings.EqualFold(words, http.StatusText(r.status)) || json.Unmarshal(r.body, &members) != nil {
+		return false
+	}
+	delete(members, "message")
+	prefix, _, _ := strings.Cut(words, ":")
+	forbidding := []string{"restricted", "blocked", "invalid", "forbidden", "relay_membership_required", "relay membership required"}
+	return len(members) == 1 && (r.status != http.StatusForbidden || slices.Contains(forbidding, prefix))
 }

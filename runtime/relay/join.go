@@ -34,7 +34,7 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	if err := resp.decode(&document); err != nil {
 		return info, err
 	}
-	info.Name = oneLine(document.Name)
+	info.Name = displayable(document.Name)
 	if self := nostr.PubKey(strings.ToLower(document.Self)); self.Valid() {
 		info.Self = self
 	}
@@ -53,7 +53,7 @@ func (c *Client) ClaimInvite(ctx context.Context, code string) error {
 		return err
 	}
 	var reason string
-	switch words := resp.words(); {
+	switch words := resp.relayError(); {
 	case words == "join_policy_required":
 		reason = "joining means agreeing to the relay's policy, which only a person can do: read " +
 			c.base + "/api/join-policy, then ask an admin to add this key as a member"
@@ -63,7 +63,7 @@ func (c *Client) ClaimInvite(ctx context.Context, code string) error {
 		reason = "the invite is used up; ask for a new one"
 	case words == "invite_invalid":
 		reason = "the invite is not valid on this relay; check that it was copied whole"
-	case resp.deniesRoute():
+	case resp.lacksRoute():
 		reason = "this relay does not take invites"
 	default:
 		return resp.decode(&struct{}{})

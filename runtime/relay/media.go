@@ -21,10 +21,10 @@ const (
 	transferTimeout = 5 * time.Minute
 	// maxFileName is the relay's limit, in bytes.
 	maxFileName = 255
-	// grantLife is the longest that strict relays let a media signature last, in seconds.
-	grantLife = 60
-	// grantBackdate allows for a fast clock, in seconds: the relay tolerates only five.
-	grantBackdate = 15
+	// mediaAuthLife is the longest that strict relays let a media signature last, in seconds.
+	mediaAuthLife = 60
+	// mediaAuthBackdate allows for a fast clock, in seconds: the relay tolerates only five.
+	mediaAuthBackdate = 15
 )
 
 // ErrForeign means that a link does not lead to this relay's media store, and was not followed.
@@ -148,23 +148,23 @@ func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, er
 	if len(data) == 0 {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "an empty file cannot be attached"}
 	}
-	if err := c.budget.uploads.take(ctx, answering); err != nil {
+	if err := c.budget.uploads.take(ctx, forAnswers); err != nil {
 		return Blob{}, err
 	}
 	hash := hashOf(data)
-	header := c.grant("upload", hash)
+	header := c.mediaAuth("upload", hash)
 	header.Set("X-Sha-256", hash)
 	header.Set("Content-Type", "application/octet-stream")
 	resp, err := c.do(ctx, request{http.MethodPut, "/upload", header, data, maxDocument, transferTimeout})
 	if err != nil {
 		return Blob{}, err
 	}
-	if resp.deniesRoute() && !c.hasBridge.Load() {
+	if resp.lacksRoute() && !c.hasBridge.Load() {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "this relay does not store files"}
 	}
 	var stored struct{ URL, SHA256, Type string }
 	if err := resp.decode(&stored); err != nil {
-		c.budget.uploads.heed(err)
+		c.budget.uploads.pauseFor(err)
 		return Blob{}, err
 	}
 	if stored.SHA256 != hash || stored.URL == "" {
@@ -183,11 +183,11 @@ func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, err
 	if b.Size > limit {
 		return nil, fmt.Errorf("the file is %w of %d bytes", ErrTooLarge, limit)
 	}
-	resp, err := c.do(ctx, request{http.MethodGet, at.path, c.grant("get", at.hash), nil, limit, transferTimeout})
+	resp, err := c.do(ctx, request{http.MethodGet, at.path, c.mediaAuth("get", at.hash), nil, limit, transferTimeout})
 	switch {
 	case err != nil:
 		return nil, err
-	case resp.status == http.StatusNotFound && resp.words() == "not found":
+	case resp.status == http.StatusNotFound && resp.relayError() == "not found":
 		return nil, &Refusal{Cause: Permanent, Reason: "there is no such file"}
 	case resp.status != http.StatusOK:
 		return nil, resp.refusal()
@@ -198,12 +198,12 @@ func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, err
 	return resp.body, nil
 }
 
-// grant signs for one action on one file on this relay.
-func (c *Client) grant(verb, hash string) http.Header {
+// mediaAuth signs for one action on one file on this relay.
+func (c *Client) mediaAuth(verb, hash string) http.Header {
 	_, address, _ := strings.Cut(c.base, "://")
 	host, _, _ := strings.Cut(address, "/")
-	issued := nostr.Now() - grantBackdate
+	issued := nostr.Now() - mediaAuthBackdate
 	return c.authorize(nostr.Event{Kind: nostr.KindMediaAuth, CreatedAt: issued, Content: verb + " a file", Tags: nostr.Tags{
-		{"t", verb}, {"x", hash}, {"server", host}, {"expiration", strconv.FormatInt(int64(issued+grantLife), 10)},
+		{"t", verb}, {"x", hash}, {"server", host}, {"expiration", strconv.FormatInt(int64(issued+mediaAuthLife), 10)},
 	}})
 }

@@ -7,13 +7,14 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestAttachmentsComeFromTagsAndOwnLinks(t *testing.T) {
-	a := newActor(t, relay.Options{URL: "wss://relay.example"})
+	a := newUser(t, relay.Options{URL: "wss://relay.example"})
 	hash := func(c string) string { return strings.Repeat(c, 64) }
 	own := func(c, extension string) string { return "https://relay.example/media/" + hash(c) + extension }
 	shouted := "HTTPS://Relay.Example:443/media/" + hash("b") + ".jpg"
@@ -49,14 +50,14 @@ func TestDownloadRefusesWithoutARequest(t *testing.T) {
 	for _, link := range list("", "https://other.example"+file, "http://relay.example"+file, "https://relay.example:8443"+file,
 		"https://relay.example.other.example"+file, "https://relay.example@other.example"+file, "https://other.example/relay.example"+file,
 		"https://relay.example/query", "https://relay.example"+file+"/../../query", "https://relay.example/x?"+file) {
-		is(t, errOf(c.Download(t.Context(), relay.Blob{URL: link}, 10)), relay.ErrForeign)
+		check.ErrorIs(t, errOf(c.Download(t.Context(), relay.Blob{URL: link}, 10)), relay.ErrForeign)
 	}
-	is(t, errOf(c.Download(t.Context(), relay.Blob{URL: "https://relay.example" + file, Size: 11}, 10)), relay.ErrTooLarge)
+	check.ErrorIs(t, errOf(c.Download(t.Context(), relay.Blob{URL: "https://relay.example" + file, Size: 11}, 10)), relay.ErrTooLarge)
 	refused(t, errOf(c.Upload(t.Context(), "empty", nil)), relay.Permanent, "empty")
 }
 
 func TestTransfersAreCheckedAgainstTheirHash(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	blob := s.fake.PutBlob([]byte("minutes"))
 	blob.SHA256 = strings.Repeat("a", 64)
 	unknown(t, errOf(s.bot.Download(t.Context(), blob, 100)))

@@ -9,33 +9,33 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-// ErrNoSocket means that an ephemeral courtesy was not sent, because only a socket can carry it.
+// ErrNoSocket means that an ephemeral event was not sent, because only a socket can carry it.
 var ErrNoSocket = errors.New("no socket to the relay is open")
 
 // Publish makes one attempt to have a signed event stored, ahead of all other traffic. An event that
 // the relay already has is a success.
 func (c *Client) Publish(ctx context.Context, e nostr.Event) error {
 	if isEphemeral(e.Kind) {
-		return c.withSocket(ctx, func(s *Socket) error { return s.publish(ctx, e, answering) })
+		return c.withSocket(ctx, func(s *Socket) error { return s.publish(ctx, e, forAnswers) })
 	}
-	return c.publish(ctx, e, answering)
+	return c.publish(ctx, e, forAnswers)
 }
 
-// Courtesy publishes an event that nobody will miss, such as typing or a progress edit. It returns
+// PublishBestEffort publishes an event that nobody will miss, such as typing or a progress edit. It returns
 // [ErrNoBudget] at once unless the quota has room to spare, and [ErrNoSocket] for an ephemeral kind
 // without a live socket.
-func (c *Client) Courtesy(ctx context.Context, e nostr.Event) error {
+func (c *Client) PublishBestEffort(ctx context.Context, e nostr.Event) error {
 	if !isEphemeral(e.Kind) {
-		return c.publish(ctx, e, courteous)
+		return c.publish(ctx, e, bestEffort)
 	}
 	s := c.liveSocket()
 	switch {
 	case s == nil:
 		return ErrNoSocket
 	case e.Kind == nostr.KindPresence:
-		return s.publish(ctx, e, announcing)
+		return s.publish(ctx, e, forPresence)
 	default:
-		return s.publish(ctx, e, courteous)
+		return s.publish(ctx, e, bestEffort)
 	}
 }
 
@@ -56,7 +56,7 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 			case ack.ID != e.ID:
 				return errors.New("the relay acknowledged a different event")
 			default:
-				return verdict(ack.Accepted, ack.Message)
+				return ackError(ack.Accepted, ack.Message)
 			}
 		},
 		onSocket: func(s *Socket) error { return s.publish(ctx, e, p) },
@@ -64,11 +64,16 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 	if err == nil && e.PubKey == c.opts.Key.Public() {
 		c.verifier.trust(&e)
 	}
+	if refusal, ok := errors.AsType[*Refusal](err); ok {
+		ofEvent := *refusal
+		ofEvent.ofEvent = true
+		return &ofEvent
+	}
 	return err
 }
 
-// verdict reads an acknowledgement. A repeated reaction is a duplicate that is not "accepted".
-func verdict(accepted bool, message string) error {
+// ackError reads an acknowledgement. A repeated reaction is a duplicate that is not "accepted".
+func ackError(accepted bool, message string) error {
 	if accepted || strings.HasPrefix(message, "duplicate:") {
 		return nil
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -20,6 +21,8 @@ const (
 	maxPages = 200
 	// maxResult has room for a full page of the largest messages that Buzz's clients write.
 	maxResult = 64 << 20
+	// queryTimeout bounds a query, its wait for the quota included. Somebody is waiting for each.
+	queryTimeout = 10 * time.Second
 )
 
 // Query returns the stored events that verify and match some filter, each once, oldest first.
@@ -28,6 +31,8 @@ const (
 // Of several Channels Buzz reads only one, and it applies a filter's limit before it looks at several
 // Mentions. Give each value a filter of its own, or use [Client.QueryAll].
 func (c *Client) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr.Event, error) {
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
 	var lookups, searches []nostr.Filter
 	for _, f := range filters {
 		if f.Search == "" {
@@ -46,7 +51,16 @@ func (c *Client) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr.Ev
 			found = append(found, events...)
 		}
 	}
-	return oldestFirst(c.verifier.sift(found, filters)), nil
+	return oldestFirst(c.verifier.keepValid(found, filters)), nil
+}
+
+// Event returns an event of a channel, or nil if the relay has none with that id.
+func (c *Client) Event(ctx context.Context, channel nostr.ChannelID, id nostr.ID) (*nostr.Event, error) {
+	events, err := c.Query(ctx, nostr.Filter{IDs: []nostr.ID{id}, Channels: []nostr.ChannelID{channel}})
+	if len(events) == 0 {
+		return nil, err
+	}
+	return &events[0], err
 }
 
 // page is a filter with Buzz's cursor, which continues within the second that Until names.
@@ -71,7 +85,7 @@ func (c *Client) QueryAll(ctx context.Context, f nostr.Filter) ([]nostr.Event, e
 		if err != nil {
 			return nil, err
 		}
-		for _, e := range c.verifier.sift(events, []nostr.Filter{f}) {
+		for _, e := range c.verifier.keepValid(events, []nostr.Filter{f}) {
 			if !seen[e.ID] {
 				seen[e.ID] = true
 				found = append(found, e)
@@ -116,7 +130,7 @@ func (p *page) advance(events []nostr.Event) bool {
 // fetch returns what the relay sends, unchecked, for the request that suits its transport.
 func (c *Client) fetch(ctx context.Context, forBridge any, forSocket []nostr.Filter) (events []nostr.Event, err error) {
 	err = c.call(ctx, bridgeCall{
-		path: "/query", payload: forBridge, limit: maxResult, priority: reading,
+		path: "/query", payload: forBridge, limit: maxResult, priority: forReads,
 		read: func(resp response) error { return resp.decode(&events) },
 		onSocket: func(s *Socket) (err error) {
 			events, err = s.stored(ctx, forSocket)

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,7 +9,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
+
+	"buzz-hermes-acp/runtime/retry"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -25,8 +28,8 @@ type Cause int
 
 // The causes of a refusal.
 const (
-	// Passing is a fault of the relay or a proxy, or a moderator's time-out: send the same event later.
-	Passing Cause = iota
+	// Transient is a fault of the relay or a proxy, or a moderator's time-out: send the same event later.
+	Transient Cause = iota
 	// RateLimited means that a quota is spent.
 	RateLimited
 	// Unauthenticated means that the relay did not accept our signed request; a wrong clock does that.
@@ -43,30 +46,53 @@ const (
 
 // String names the cause in a few words.
 func (c Cause) String() string {
-	return [...]string{"passing", "rate-limited", "unauthenticated", "stale", "no parent", "not a member", "permanent"}[c]
+	return [...]string{"transient", "rate-limited", "unauthenticated", "stale", "no parent", "not a member", "permanent"}[c]
 }
 
-// Refusal is the relay's "no".
+// Refusal is a "no" from the relay, or from a proxy in front of it. A proxy's is never final.
 type Refusal struct {
 	Cause Cause
 	// Reason is the relay's words, on one bounded line.
 	Reason string
 	// RetryAfter is the wait that the relay asked for, or zero.
 	RetryAfter time.Duration
+
+	ofEvent bool // what was refused is an event, not a read
 }
 
 func (r *Refusal) Error() string { return "the relay refused: " + r.Reason }
 
-// blameClock adds the likely cause to a refused signature, if the header's date shows it.
-func (r *Refusal) blameClock(header http.Header) *Refusal {
+// RetryDelay implements [retry.Delayed].
+func (r *Refusal) RetryDelay() time.Duration { return r.RetryAfter }
+
+// IsFinal reports whether err is the relay's own refusal, and asking again would not help. A key
+// that is not admitted may be admitted later: a read can wait for that, but an event is given up,
+// so that it does not appear long after the conversation has moved on.
+func IsFinal(err error) bool {
+	r, ok := errors.AsType[*Refusal](err)
+	return ok && (r.Cause == Permanent || r.Cause == NoParent || r.Cause == NotMember && r.ofEvent)
+}
+
+// Retry repeats a call to the relay until it succeeds, is refused for good, or timeout has passed.
+func Retry[T any](ctx context.Context, timeout time.Duration, call func() (T, error)) (T, error) {
+	return retry.Do(ctx, retry.Policy{First: 200 * time.Millisecond, Longest: time.Minute, Timeout: func(err error) time.Duration {
+		if IsFinal(err) {
+			return 0
+		}
+		return timeout
+	}}, call)
+}
+
+// withClockHint adds the likely cause to a refused signature, if the header's date shows it.
+func (r *Refusal) withClockHint(header http.Header) *Refusal {
 	theirs, err := http.ParseTime(header.Get("Date"))
 	skew := time.Since(theirs).Abs().Round(time.Second)
 	if err != nil || r.Cause != Unauthenticated || skew < authWindow {
 		return r
 	}
-	blamed := *r
-	blamed.Reason += fmt.Sprintf(" (this machine's clock is %s from the relay's, which allows %s)", skew, authWindow)
-	return &blamed
+	hinted := *r
+	hinted.Reason += fmt.Sprintf(" (this machine's clock is %s from the relay's, which allows %s)", skew, authWindow)
+	return &hinted
 }
 
 // RefusedFor reports whether err is a [*Refusal] with one of the causes.
@@ -78,14 +104,14 @@ func RefusedFor(err error, causes ...Cause) bool {
 // newRefusal classifies the relay's words, or where they say nothing known the HTTP status,
 // which is zero on a socket.
 func newRefusal(status int, words string) *Refusal {
-	r := &Refusal{Reason: oneLine(words), Cause: causeOf(status, strings.ToLower(words))}
+	r := &Refusal{Reason: displayable(words), Cause: causeOf(status, strings.ToLower(words))}
 	if r.Reason == "" {
 		r.Reason = "no reason given"
 	}
 	if seconds, ok := numberAfter(words, "retry in "); ok {
-		r.RetryAfter = retryAfter(seconds)
+		r.RetryAfter = boundedWait(seconds)
 	} else if until, ok := numberAfter(words, "timed out until "); ok {
-		r.RetryAfter = retryAfter(until - time.Now().Unix())
+		r.RetryAfter = boundedWait(until - time.Now().Unix())
 	}
 	return r
 }
@@ -106,10 +132,10 @@ func causeOf(status int, words string) Cause {
 		return Unauthenticated
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
 		strings.HasPrefix(words, "error"), says("timed out until", "db error", "storage error"):
-		return Passing
+		return Transient
 	case status == http.StatusNotFound:
 		// Proxies answer so while the relay restarts, and Buzz does while its database is down.
-		return Passing
+		return Transient
 	case says("too far from", "too old", "too far off", "too much in the future"):
 		return Stale
 	case says("reply parent not found", "thread ancestry", "thread depth", "parent event"):
@@ -121,8 +147,8 @@ func causeOf(status int, words string) Cause {
 	}
 }
 
-// retryAfter is at least a second, because the relay rounds the rest of its window down.
-func retryAfter(seconds int64) time.Duration {
+// boundedWait is at least a second, because the relay rounds the rest of its window down.
+func boundedWait(seconds int64) time.Duration {
 	return time.Duration(min(max(seconds, 1), int64(maxRetryAfter/time.Second))) * time.Second
 }
 
@@ -133,9 +159,11 @@ func numberAfter(s, marker string) (int64, bool) {
 	return n, err == nil
 }
 
-func oneLine(s string) string {
-	if len(s) > maxReason {
-		s = strings.ToValidUTF8(s[:maxReason], "") + "…"
+// displayable makes text from the relay safe and short enough for a log line or a notice.
+func displayable(text string) string {
+	head, rest := textutil.Cut(textutil.OneLine(text, maxReason), maxReason)
+	if rest != "" {
+		head += "…"
 	}
-	return strings.Join(strings.FieldsFunc(s, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsGraphic(r) }), " ")
+	return head
 }

@@ -37,8 +37,8 @@ func (c *Client) call(ctx context.Context, b bridgeCall) error {
 		c.hasBridge.Store(true)
 		return nil
 	}
-	c.budget.calls.heed(err)
-	if c.hasBridge.Load() || !errors.Is(err, errUnexpected) && !resp.deniesRoute() {
+	c.budget.calls.pauseFor(err)
+	if c.hasBridge.Load() || !errors.Is(err, errUnexpected) && !resp.lacksRoute() {
 		return err
 	}
 	s, err := c.socket(ctx)
@@ -51,13 +51,13 @@ func (c *Client) call(ctx context.Context, b bridgeCall) error {
 	return b.onSocket(s)
 }
 
-// deniesRoute reports whether the response is that of a server which only speaks WebSocket.
-func (r response) deniesRoute() bool {
+// lacksRoute reports whether the response is that of a server which only speaks WebSocket.
+func (r response) lacksRoute() bool {
 	switch r.status {
 	case http.StatusNotFound:
 		return !strings.Contains(string(r.body), "no community is configured")
 	case http.StatusBadRequest:
-		return r.words() == ""
+		return r.relayError() == ""
 	default:
 		return r.status == http.StatusMethodNotAllowed || r.status == http.StatusUpgradeRequired ||
 			r.status == http.StatusNotImplemented

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +11,8 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxFrame is twice the largest event that the relay takes in, which is over HTTP. A stored event
@@ -23,11 +24,11 @@ type Socket struct {
 	client *Client
 	conn   *websocket.Conn
 
-	// life ends with Close. link ends then too, or earlier with the connection's failure as its cause.
-	life, link context.Context
-	end        context.CancelFunc
-	fail       context.CancelCauseFunc
-	workers    sync.WaitGroup
+	// life ends with Close. connected ends then too, or earlier with the connection's failure as its cause.
+	life, connected context.Context
+	end             context.CancelFunc
+	fail            context.CancelCauseFunc
+	workers         sync.WaitGroup
 
 	challenges    chan string   // from the reader to the authenticator
 	challenged    chan struct{} // closed on the first challenge
@@ -42,7 +43,7 @@ type Socket struct {
 }
 
 // Connect opens a socket and answers the relay's challenge, also one that comes later. The socket
-// outlives ctx, and serves [Client.Courtesy] until it ends.
+// outlives ctx, and serves [Client.PublishBestEffort] until it ends.
 func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 	if c.life.Err() != nil {
 		return nil, ErrClosed
@@ -63,14 +64,14 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 		subs: map[string]*Subscription{}, waiting: map[*pending]struct{}{},
 	}
 	s.life, s.end = context.WithCancel(c.life)
-	s.link, s.fail = context.WithCancelCause(s.life)
+	s.connected, s.fail = context.WithCancelCause(s.life)
 	s.workers.Go(s.read)
 	s.workers.Go(s.ping)
 	s.workers.Go(s.answerChallenges)
 	if err := s.awaitAuth(ctx, openingChallengeWait); err != nil && !errors.Is(err, errNoChallenge) {
 		s.Close()
 		if refusal, ok := errors.AsType[*Refusal](err); ok {
-			err = refusal.blameClock(resp.Header)
+			err = refusal.withClockHint(resp.Header)
 		}
 		return nil, err
 	}
@@ -79,11 +80,11 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 }
 
 // Done is closed when the socket has ended.
-func (s *Socket) Done() <-chan struct{} { return s.link.Done() }
+func (s *Socket) Done() <-chan struct{} { return s.connected.Done() }
 
 // Err returns why the socket ended, or nil while it has not.
 func (s *Socket) Err() error {
-	err := context.Cause(s.link)
+	err := context.Cause(s.connected)
 	if errors.Is(err, context.Canceled) {
 		return ErrClosed
 	}
@@ -100,13 +101,13 @@ func (s *Socket) Close() {
 // send writes under the socket's own deadline: an abandoned write closes the connection, which one
 // caller's cancellation must not do to the others.
 func (s *Socket) send(frame ...any) error {
-	var data bytes.Buffer
-	if err := encode(&data, frame); err != nil {
+	data, err := textutil.JSON(frame) // with <, > and & escaped, a message could outgrow the relay's frame
+	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(s.link, callTimeout)
+	ctx, cancel := context.WithTimeout(s.connected, callTimeout)
 	defer cancel()
-	if err := s.conn.Write(ctx, websocket.MessageText, data.Bytes()); err != nil {
+	if err := s.conn.Write(ctx, websocket.MessageText, data); err != nil {
 		s.lost(err)
 		return s.Err()
 	}
@@ -119,11 +120,11 @@ func (s *Socket) ping() {
 	interval := s.client.opts.PingInterval
 	for {
 		select {
-		case <-s.link.Done():
+		case <-s.connected.Done():
 			return
 		case <-time.After(interval):
 		}
-		ctx, cancel := context.WithTimeout(s.link, interval)
+		ctx, cancel := context.WithTimeout(s.connected, interval)
 		if s.conn.Ping(ctx) != nil {
 			s.lost(fmt.Errorf("no pong within %s", interval))
 		}
@@ -134,7 +135,7 @@ func (s *Socket) ping() {
 // read never waits for a consumer, so pongs and acknowledgements always get through.
 func (s *Socket) read() {
 	for {
-		_, data, err := s.conn.Read(s.link)
+		_, data, err := s.conn.Read(s.connected)
 		if err != nil {
 			s.lost(err)
 			break
@@ -171,7 +172,7 @@ func (s *Socket) dispatch(f frame) {
 			sub.refused(newRefusal(0, f.text(2)))
 		}
 	case "OK":
-		s.acknowledge(f.text(1), verdict(len(f) > 2 && string(f[2]) == "true", f.text(3)))
+		s.acknowledge(f.text(1), ackError(len(f) > 2 && string(f[2]) == "true", f.text(3)))
 	case "NOTICE":
 		s.notice(f.text(1))
 	case "AUTH":

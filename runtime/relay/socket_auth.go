@@ -25,7 +25,7 @@ func (s *Socket) answerChallenges() {
 	for {
 		var challenge string
 		select {
-		case <-s.link.Done():
+		case <-s.connected.Done():
 			return
 		case challenge = <-s.challenges:
 		}
@@ -41,7 +41,7 @@ func (s *Socket) answerChallenges() {
 		if opts.Auth != nil {
 			tags = append(tags, opts.Auth.Tag())
 		}
-		if err := s.exchange(s.link, "AUTH", opts.Key.Sign(nostr.Event{Kind: nostr.KindSocketAuth, Tags: tags})); err != nil {
+		if err := s.exchange(s.connected, "AUTH", opts.Key.Sign(nostr.Event{Kind: nostr.KindSocketAuth, Tags: tags})); err != nil {
 			s.fail(err)
 			return
 		}
@@ -52,9 +52,9 @@ func (s *Socket) answerChallenges() {
 	}
 }
 
-// awaitAuth waits for a challenge for as long as patience lasts, and then for our answer's acceptance.
-func (s *Socket) awaitAuth(ctx context.Context, patience time.Duration) error {
-	giveUp, challenged := time.After(patience), s.challenged
+// awaitAuth waits for a challenge for as long as timeout lasts, and then for our answer's acceptance.
+func (s *Socket) awaitAuth(ctx context.Context, timeout time.Duration) error {
+	giveUp, challenged := time.After(timeout), s.challenged
 	for {
 		select {
 		case <-s.authenticated:
@@ -63,7 +63,7 @@ func (s *Socket) awaitAuth(ctx context.Context, patience time.Duration) error {
 			giveUp, challenged = nil, nil
 		case <-giveUp:
 			return errNoChallenge
-		case <-s.link.Done():
+		case <-s.connected.Done():
 			return s.Err()
 		case <-ctx.Done():
 			return ctx.Err()

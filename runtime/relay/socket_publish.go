@@ -15,15 +15,15 @@ const noticeGrace = 500 * time.Millisecond
 
 // pending is an event that awaits its OK.
 type pending struct {
-	id      nostr.ID
-	vital   bool // its refusal ends the socket
-	verdict chan error
-	notice  chan *Refusal
+	id     nostr.ID
+	fatal  bool // its refusal ends the socket
+	result chan error
+	notice chan *Refusal
 }
 
-// Publish sends a signed event and waits for the relay's verdict. A duplicate is a success.
+// Publish sends a signed event and waits for the relay's result. A duplicate is a success.
 func (s *Socket) Publish(ctx context.Context, e nostr.Event) error {
-	return s.publish(ctx, e, answering)
+	return s.publish(ctx, e, forAnswers)
 }
 
 func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
@@ -36,7 +36,7 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 			}
 		}
 		err := s.exchange(ctx, "EVENT", e)
-		budget.events.heed(err)
+		budget.events.pauseFor(err)
 		return err
 	}
 	err := attempt()
@@ -48,7 +48,7 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 
 // exchange sends an event in a frame of the given type and waits for its OK.
 func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error {
-	p := &pending{id: e.ID, vital: verb == "AUTH", verdict: make(chan error, 1), notice: make(chan *Refusal, 1)}
+	p := &pending{id: e.ID, fatal: verb == "AUTH", result: make(chan error, 1), notice: make(chan *Refusal, 1)}
 	s.mu.Lock()
 	s.waiting[p] = struct{}{}
 	s.mu.Unlock()
@@ -68,39 +68,39 @@ func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error
 	unanswered := fmt.Errorf("the relay sent no OK: %w", context.DeadlineExceeded)
 	for {
 		select {
-		case err := <-p.verdict:
+		case err := <-p.result:
 			return err
 		case refusal := <-notices:
 			timeout, notices, unanswered = time.After(noticeGrace), nil, refusal
 		case <-timeout:
 			return unanswered
 		case <-ctx.Done():
-			return p.verdictOr(ctx.Err())
-		case <-s.link.Done():
-			return p.verdictOr(s.Err())
+			return p.resultOr(ctx.Err())
+		case <-s.connected.Done():
+			return p.resultOr(s.Err())
 		}
 	}
 }
 
-// verdictOr prefers a verdict that came just before the end: a relay refuses and hangs up at once.
-func (p *pending) verdictOr(err error) error {
+// resultOr prefers a result that came just before the end: a relay refuses and hangs up at once.
+func (p *pending) resultOr(err error) error {
 	select {
-	case verdict := <-p.verdict:
-		return verdict
+	case result := <-p.result:
+		return result
 	default:
 		return err
 	}
 }
 
-func (s *Socket) acknowledge(id string, verdict error) {
+func (s *Socket) acknowledge(id string, result error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for p := range s.waiting {
 		if p.id == nostr.ID(id) {
-			if p.vital && verdict != nil {
-				s.fail(verdict) // here, so that the hang-up behind it does not become the cause
+			if p.fatal && result != nil {
+				s.fail(result) // here, so that the hang-up behind it does not become the cause
 			}
-			p.verdict <- verdict
+			p.result <- result
 			delete(s.waiting, p)
 		}
 	}

@@ -8,55 +8,56 @@ import (
 	"testing"
 	"time"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
-func (s scene) awaitEnd(socket *relay.Socket) error {
+func (s channelEnv) awaitEnd(socket *relay.Socket) error {
 	s.Helper()
 	select {
 	case <-socket.Done():
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		s.Fatal("the socket did not end")
 	}
 	return socket.Err()
 }
 
 func TestFrozenSocketIsNoticed(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.owner.agent(relay.Options{PingInterval: 500 * time.Millisecond}).connect()
 	sub, _ := s.subscribe(socket, nostr.Filter{Kinds: list(nostr.KindProfile)})
 	s.fake.FreezeSockets()
 	if err := s.awaitEnd(socket); !strings.Contains(err.Error(), "no pong") {
 		t.Errorf("the socket ended with %v", err)
 	}
-	is(t, errOf(s.drain(sub)), socket.Err())
-	is(t, errOf(socket.Subscribe(t.Context(), s.messages())), socket.Err())
+	check.ErrorIs(t, errOf(s.drain(sub)), socket.Err())
+	check.ErrorIs(t, errOf(socket.Subscribe(t.Context(), s.messages())), socket.Err())
 }
 
 func TestUnreadEventsStallNothingAndOutliveTheSocket(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.bot.connect()
 	sub, _ := s.subscribe(socket, s.messages())
 	var sent []nostr.Event
 	for range 30 {
 		e := s.bot.key.Sign(s.message())
-		ok(t, socket.Publish(t.Context(), e))
+		check.NoError(t, socket.Publish(t.Context(), e))
 		sent = append(sent, e)
 	}
 	s.fake.CutSockets()
 	unknown(t, s.awaitEnd(socket))
 	got, err := s.drain(sub)
-	is(t, err, socket.Err())
+	check.ErrorIs(t, err, socket.Err())
 	if !slices.Equal(ids(got), ids(sent)) {
 		t.Errorf("got %d of %d events, or out of order", len(got), len(sent))
 	}
-	is(t, s.bot.Courtesy(t.Context(), s.bot.key.Sign(s.event(nostr.KindTyping, ""))), relay.ErrNoSocket)
+	check.ErrorIs(t, s.bot.PublishBestEffort(t.Context(), s.bot.key.Sign(s.event(nostr.KindTyping, ""))), relay.ErrNoSocket)
 }
 
 func TestOverflowEndsOnlyThatSubscriptionAndSaysSo(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.bot.connect()
 	stuck, _ := s.subscribe(socket, s.messages())
 	other, _ := s.subscribe(socket, s.filter(nostr.KindCanvas))
@@ -65,13 +66,13 @@ func TestOverflowEndsOnlyThatSubscriptionAndSaysSo(t *testing.T) {
 	canvas := must(s.fake.Post(s.owner.key, s.event(nostr.KindCanvas, "")))
 	s.same(list(s.next(other)), canvas)
 	got, err := s.drain(stuck)
-	if is(t, err, relay.ErrOverflow); len(got) < 8 || len(got) == 10 {
+	if check.ErrorIs(t, err, relay.ErrOverflow); len(got) < 8 || len(got) == 10 {
 		t.Errorf("%d events came before the end", len(got))
 	}
 }
 
 func TestForgedEventIsNotDelivered(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	sub, _ := s.subscribe(s.bot.connect(), s.messages())
 	forged, genuine := s.bot.key.Sign(s.message()), s.owner.key.Sign(s.message())
 	forged.PubKey = s.owner.pub
@@ -81,7 +82,7 @@ func TestForgedEventIsNotDelivered(t *testing.T) {
 }
 
 func TestNoticeIsBlamedOnlyOnTheEventWithoutAnOK(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.bot.connect()
 	s.fake.SetFault(func(c relaytest.Call) relaytest.Fault {
 		if c.Event.Kind == nostr.KindTyping {
@@ -92,40 +93,40 @@ func TestNoticeIsBlamedOnlyOnTheEventWithoutAnOK(t *testing.T) {
 	typing, answer := s.bot.key.Sign(s.event(nostr.KindTyping, "")), s.bot.key.Sign(s.message())
 	var both sync.WaitGroup
 	both.Go(func() { refused(t, socket.Publish(t.Context(), typing), relay.RateLimited, "too many") })
-	ok(t, socket.Publish(t.Context(), answer))
+	check.NoError(t, socket.Publish(t.Context(), answer))
 	both.Wait()
 }
 
 func TestCancelledPublishLeavesTheSocketUp(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.bot.connect()
 	s.always(relaytest.Fault{Delay: 200 * time.Millisecond})
 	unknown(t, socket.Publish(shortly(t, 10*time.Millisecond), s.bot.key.Sign(s.message())))
 	s.fake.SetFault(nil)
-	ok(t, socket.Publish(t.Context(), s.bot.key.Sign(s.message())))
+	check.NoError(t, socket.Publish(t.Context(), s.bot.key.Sign(s.message())))
 }
 
 func TestCloseEndsWhatNobodyReads(t *testing.T) {
-	s := fakeScene(t, relaytest.Options{})
+	s := newFakeEnv(t, relaytest.Options{})
 	must(s.fake.Post(s.owner.key, s.message()))
 	socket := s.bot.connect()
 	closed, abandoned := must(socket.Subscribe(t.Context(), s.messages())), must(socket.Subscribe(t.Context(), s.messages()))
 	closed.Close()
 	closed.Close()
-	is(t, errOf(s.drain(closed)), relay.ErrClosed)
-	ok(t, socket.Publish(t.Context(), s.bot.key.Sign(s.message()))) // behind the CLOSE frame
+	check.ErrorIs(t, errOf(s.drain(closed)), relay.ErrClosed)
+	check.NoError(t, socket.Publish(t.Context(), s.bot.key.Sign(s.message()))) // behind the CLOSE frame
 	if n := s.fake.Subscriptions(); n != 1 {
 		t.Errorf("the relay has %d subscriptions, want 1", n)
 	}
 	s.bot.Close()
-	is(t, s.awaitEnd(socket), relay.ErrClosed)
-	is(t, errOf(s.drain(abandoned)), relay.ErrClosed)
-	is(t, errOf(s.bot.Connect(t.Context())), relay.ErrClosed)
+	check.ErrorIs(t, s.awaitEnd(socket), relay.ErrClosed)
+	check.ErrorIs(t, errOf(s.drain(abandoned)), relay.ErrClosed)
+	check.ErrorIs(t, errOf(s.bot.Connect(t.Context())), relay.ErrClosed)
 }
 
 func TestIdleSubscriptionsAreCheap(t *testing.T) {
 	const count = 500
-	s := newScene(t, startFake(t, relaytest.Options{}).URL())
+	s := newChannelEnv(t, startFake(t, relaytest.Options{}).URL())
 	socket := s.bot.connect()
 	inUse := func() (bytes, goroutines int) {
 		var m runtime.MemStats

@@ -47,7 +47,7 @@ type Subscription struct {
 // that channel's live events.
 func (s *Socket) Subscribe(ctx context.Context, filters ...nostr.Filter) (*Subscription, error) {
 	return s.subscribe(ctx, filters, func(e *nostr.Event) bool {
-		return matchesAny(filters, e) && s.client.verifier.genuine(e)
+		return matchesAny(filters, e) && s.client.verifier.valid(e)
 	})
 }
 
@@ -92,7 +92,7 @@ func (sub *Subscription) request(ctx context.Context) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	if err := s.client.budget.frames.take(ctx, reading); err != nil {
+	if err := s.client.budget.frames.take(ctx, forReads); err != nil {
 		return err
 	}
 	s.mu.Lock()
@@ -137,7 +137,7 @@ func (s *Socket) subscription(id string) *Subscription {
 func (sub *Subscription) refused(refusal *Refusal) {
 	s := sub.socket
 	sub.detach()
-	s.client.budget.frames.heed(refusal)
+	s.client.budget.frames.pauseFor(refusal)
 	sub.mu.Lock()
 	retry := refusal.Cause == Unauthenticated && !sub.retried
 	sub.retried = sub.retried || retry
@@ -231,6 +231,12 @@ func (s *Socket) stored(ctx context.Context, filters []nostr.Filter) ([]nostr.Ev
 		return nil, err
 	}
 	defer sub.Close()
+	return sub.ReadStored(ctx)
+}
+
+// ReadStored returns the events that a new subscription gets before its live ones, in the relay's
+// order. It fails if the relay takes more than 15 seconds to say that it has sent them all.
+func (sub *Subscription) ReadStored(ctx context.Context) ([]nostr.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var events []nostr.Event

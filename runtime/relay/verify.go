@@ -44,21 +44,21 @@ func (v verifier) known(e *nostr.Event) bool {
 	return ok && e.Hash() == e.ID
 }
 
-func (v verifier) genuine(e *nostr.Event) bool {
+func (v verifier) valid(e *nostr.Event) bool {
 	if v.known(e) {
 		return true
 	}
 	if err := e.Verify(); err != nil {
-		v.log.Warn("dropped a forged or damaged event", "id", oneLine(string(e.ID)), "err", err)
+		v.log.Warn("dropped a forged or damaged event", "id", displayable(string(e.ID)), "err", err)
 		return false
 	}
 	v.trust(e)
 	return true
 }
 
-// sift returns the genuine events that match some filter, each once, in the order given.
+// keepValid returns the genuine events that match some filter, each once, in the order given.
 // Repeats go last of all, so that a forgery cannot shadow the event whose id it bears.
-func (v verifier) sift(events []nostr.Event, filters []nostr.Filter) []nostr.Event {
+func (v verifier) keepValid(events []nostr.Event, filters []nostr.Filter) []nostr.Event {
 	keep := make([]bool, len(events))
 	unknown := make(chan int, len(events))
 	for i := range events {
@@ -72,7 +72,7 @@ func (v verifier) sift(events []nostr.Event, filters []nostr.Filter) []nostr.Eve
 	close(unknown)
 	check := func() {
 		for i := range unknown {
-			keep[i] = v.genuine(&events[i])
+			keep[i] = v.valid(&events[i])
 		}
 	}
 	var workers sync.WaitGroup

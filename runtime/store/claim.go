@@ -1,11 +1,14 @@
 package store
 
+import "buzz-hermes-acp/runtime/nostr"
+
 // ClaimState is how far a message that asked for work has got. The numbers are part of the
-// file's format: those below 10 are unfinished.
+// file's format: those from 1 to 9 are open. The legal moves are in runtime/buzz/claims.go.
 type ClaimState int
 
 // The states of a claim.
 const (
+	Unclaimed ClaimState = 0  // there is no row
 	Queued    ClaimState = 1  // waits for a turn
 	Taken     ClaimState = 2  // the open turn is answering it
 	Steering  ClaimState = 3  // is being added to the open turn, which may or may not have it
@@ -16,48 +19,63 @@ const (
 )
 
 // Open reports whether the claim still waits for its answer.
-func (s ClaimState) Open() bool { return s != 0 && s < Cancelled }
+func (s ClaimState) Open() bool { return s != Unclaimed && s < Cancelled }
+
+// Held reports whether the claim belongs to the open turn.
+func (s ClaimState) Held() bool { return s.Open() && s != Queued }
 
 // Claim records that a message is ours to answer, so that it is run at most once.
 type Claim struct {
-	ID           string // the message's event id
+	ID           nostr.ID // the message's
 	Conversation ConversationID
-	Thread       string // one turn answers the messages of one thread
+	Channel      nostr.ChannelID
+	Thread       nostr.ID // one turn answers the messages of one thread
 	State        ClaimState
-	Turn         string // the key of the turn that took it
+	Turn         TurnKey // of the turn that took it
+	QueuedAt     Millis
+	RetryAt      Millis // its conversation gets no turn before this
 	Body         []byte // what is needed to run it; dropped once it is settled
 }
 
-const claimColumns = `id, conversation, thread, state, turn, body`
+const claimColumns = `id, conversation, channel, thread, state, turn, queued_at, retry_at, body`
 
 func (c *Claim) columns() []any {
-	return []any{&c.ID, &c.Conversation, &c.Thread, &c.State, &c.Turn, &c.Body}
+	return []any{&c.ID, &c.Conversation, &c.Channel, &c.Thread, &c.State, &c.Turn, &c.QueuedAt, &c.RetryAt, &c.Body}
 }
 
-// Claim returns the claim on a message.
-func (tx *Tx) Claim(id string) (Claim, bool) {
-	return first(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE id = ?`, id)
+// Claim returns the claim on a message, whose state is [Unclaimed] if there is none.
+func (tx *Tx) Claim(id nostr.ID) Claim {
+	c, _ := first(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE id = ?`, id)
+	return c
 }
 
-// PutClaim adds or changes a claim. It keeps its place in the queue.
+// ClaimState returns the state of the claim on a message.
+func (tx *Tx) ClaimState(id nostr.ID) ClaimState {
+	return value[ClaimState](tx, `SELECT state FROM claims WHERE id = ?`, id)
+}
+
+// PutClaim adds, changes or, for the state [Unclaimed], deletes a claim. A claim that is changed
+// keeps its place in the queue. It does not check the move: see runtime/buzz/claims.go.
 func (tx *Tx) PutClaim(c Claim) {
-	if c.State == Settled {
+	switch c.State {
+	case Unclaimed:
+		tx.exec(`DELETE FROM claims WHERE id = ?`, c.ID)
+		return
+	case Settled:
 		c.Body = nil
 	}
-	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
-		SET conversation = excluded.conversation, state = excluded.state, turn = excluded.turn, body = excluded.body, updated_at = excluded.updated_at`,
+	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+		SET conversation = excluded.conversation, state = excluded.state, turn = excluded.turn, queued_at = excluded.queued_at,
+		retry_at = excluded.retry_at, body = excluded.body, updated_at = excluded.updated_at`,
 		append(c.columns(), now())...)
 }
 
-// DeleteClaim gives a message up, as if it had never been seen.
-func (tx *Tx) DeleteClaim(id string) { tx.exec(`DELETE FROM claims WHERE id = ?`, id) }
-
-// OpenClaims returns a conversation's unfinished claims in order of arrival.
+// OpenClaims returns a conversation's open claims in order of arrival.
 func (tx *Tx) OpenClaims(id ConversationID) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? AND state < 10 ORDER BY seq`, id)
 }
 
-// HasOpenClaims reports whether a conversation has an unfinished claim.
+// HasOpenClaims reports whether a conversation has an open claim.
 func (tx *Tx) HasOpenClaims(id ConversationID) bool {
 	return value[bool](tx, `SELECT 1 FROM claims WHERE conversation = ? AND state < 10 LIMIT 1`, id)
 }
@@ -74,19 +92,27 @@ func (tx *Tx) NextClaims(id ConversationID, limit int) []Claim {
 }
 
 // CancelledClaims returns the claims that were cancelled with a turn.
-func (tx *Tx) CancelledClaims(turn string) []Claim {
+func (tx *Tx) CancelledClaims(turn TurnKey) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE turn = ? AND state = 10 AND turn != ''`, turn)
 }
 
-// Unfinished returns the conversations that have an unfinished claim or an open turn, those with
-// the oldest claims first.
-func (tx *Tx) Unfinished() []ConversationID {
-	return column[ConversationID](tx, `SELECT conversation FROM (
-		SELECT conversation, seq FROM claims INDEXED BY open_claims WHERE state < 10 UNION ALL SELECT conversation, 0 FROM turns)
+// Unfinished is a conversation that has an open claim or an open turn.
+type Unfinished struct {
+	Conversation ConversationID
+	Channel      nostr.ChannelID // "" if it has only a turn
+	RetryAt      Millis
+}
+
+// Unfinished returns those conversations: the ones with an open turn, and then the ones with the oldest claims.
+func (tx *Tx) Unfinished() []Unfinished {
+	return all(tx, func(u *Unfinished) []any { return []any{&u.Conversation, &u.Channel, &u.RetryAt} },
+		`SELECT conversation, max(channel), max(retry_at) FROM (
+			SELECT conversation, channel, retry_at, seq FROM claims INDEXED BY open_claims WHERE state < 10
+			UNION ALL SELECT conversation, '', 0, 0 FROM turns)
 		GROUP BY conversation ORDER BY min(seq)`)
 }
 
-// Waiting counts the claims that no turn has taken yet.
-func (tx *Tx) Waiting() int {
+// CountQueued counts the claims that no turn has taken yet.
+func (tx *Tx) CountQueued() int {
 	return value[int](tx, `SELECT count(*) FROM claims INDEXED BY open_claims WHERE state < 10 AND state = ?`, Queued)
 }

@@ -1,6 +1,10 @@
 package store
 
-import "time"
+import (
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
 
 type (
 	// ConversationID names a series of turns that share memory.
@@ -17,29 +21,31 @@ type Millis int64
 // Time converts m.
 func (m Millis) Time() time.Time { return time.UnixMilli(int64(m)) }
 
-func now() Millis { return Millis(time.Now().UnixMilli()) }
+// MillisOf converts t.
+func MillisOf(t time.Time) Millis { return Millis(t.UnixMilli()) }
+
+func now() Millis { return MillisOf(time.Now()) }
 
 // Conversation is what is remembered between turns.
 type Conversation struct {
 	ID            ConversationID
 	Session       SessionID
 	Model, Effort string // what the user chose, if anything
-	StaleRun      RunID  // a run that may still be going and must end before the next one starts
 
 	// These describe an editor's or a terminal's session.
 	Listed                   bool
 	Title, Cwd, Instructions string
 
-	ResetAt int64 // when /new was last used, in Unix seconds
-	ReadAt  int64 // when the conversation's messages were last given to the backend, in Unix seconds
+	ResetDate nostr.Timestamp // when /new was last used
+	ReadDate  nostr.Timestamp // when the conversation's messages were last fetched for the backend
 
 	UpdatedAt Millis
 }
 
-const conversationColumns = `id, session, model, effort, stale_run, listed, title, cwd, instructions, reset_at, read_at, updated_at`
+const conversationColumns = `id, session, model, effort, listed, title, cwd, instructions, reset_date, read_date, updated_at`
 
 func (c *Conversation) columns() []any {
-	return []any{&c.ID, &c.Session, &c.Model, &c.Effort, &c.StaleRun, &c.Listed, &c.Title, &c.Cwd, &c.Instructions, &c.ResetAt, &c.ReadAt, &c.UpdatedAt}
+	return []any{&c.ID, &c.Session, &c.Model, &c.Effort, &c.Listed, &c.Title, &c.Cwd, &c.Instructions, &c.ResetDate, &c.ReadDate, &c.UpdatedAt}
 }
 
 // Conversation returns the stored conversation, or else a new one and false. A new one's session
@@ -57,15 +63,16 @@ func (tx *Tx) UpdateConversation(id ConversationID, change func(*Conversation)) 
 	c, _ := tx.Conversation(id)
 	change(&c)
 	c.UpdatedAt = now()
-	tx.exec(`INSERT OR REPLACE INTO conversations (`+conversationColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, c.columns()...)
+	tx.exec(`INSERT OR REPLACE INTO conversations (`+conversationColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, c.columns()...)
 	return c
 }
 
-// DeleteConversation forgets a conversation.
+// DeleteConversation forgets a conversation that has no open turn.
 func (tx *Tx) DeleteConversation(id ConversationID) {
 	tx.exec(`DELETE FROM conversations WHERE id = ?`, id)
-	tx.exec(`DELETE FROM turns WHERE conversation = ?`, id)
-	tx.exec(`DELETE FROM seen WHERE conversation = ?`, id)
+	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ?`, id)
+	tx.exec(`DELETE FROM seen_messages WHERE conversation = ?`, id)
+	tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)
 }
 
 // Listed returns up to limit listed conversations that have a title, newest first, starting after
@@ -74,19 +81,4 @@ func (tx *Tx) Listed(cwd string, before Millis, beforeID ConversationID, limit i
 	return all(tx, (*Conversation).columns, `SELECT `+conversationColumns+` FROM conversations
 		WHERE listed = 1 AND (updated_at, id) < (?, ?) AND title != '' AND ? IN ('', cwd)
 		ORDER BY updated_at DESC, id DESC LIMIT ?`, before, beforeID, cwd, limit)
-}
-
-// Seen reports whether the backend has been given the event in this conversation.
-func (tx *Tx) Seen(id ConversationID, event string) bool {
-	return value[bool](tx, `SELECT 1 FROM seen WHERE conversation = ? AND event = ?`, id, event)
-}
-
-// MarkSeen records that the backend has an event, dated at in Unix seconds.
-func (tx *Tx) MarkSeen(id ConversationID, event string, at int64) {
-	tx.exec(`INSERT OR IGNORE INTO seen VALUES (?, ?, ?)`, id, event, at)
-}
-
-// ForgetSeen drops the marks of events dated before the given time, which are not fetched again.
-func (tx *Tx) ForgetSeen(id ConversationID, before int64) {
-	tx.exec(`DELETE FROM seen WHERE conversation = ? AND at < ?`, id, before)
 }

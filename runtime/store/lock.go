@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // maxLockPoll bounds how long a lock stays free while somebody waits for it.
@@ -20,19 +22,20 @@ const maxLockPoll = 50 * time.Millisecond
 // Lock excludes other goroutines and processes. The kernel releases it if its holder is killed.
 type Lock struct{ file *flock.Flock }
 
-// Lock waits for the named lock, calling waiting, if not nil, between attempts.
-func (s *Store) Lock(ctx context.Context, name string, waiting func()) (*Lock, error) {
+// Lock waits for the named lock.
+func (s *Store) Lock(ctx context.Context, name string) (*Lock, error) {
+	return Await(ctx, func() (*Lock, error) { return s.TryLock(name) })
+}
+
+// Await calls try until it returns a lock or an error, or ctx ends.
+func Await[L any](ctx context.Context, try func() (*L, error)) (*L, error) {
 	for pause := time.Millisecond; ; pause = min(2*pause, maxLockPoll) {
-		if lock, err := s.TryLock(name); lock != nil || err != nil {
+		lock, err := try()
+		if lock != nil || err != nil {
 			return lock, err
 		}
-		if waiting != nil {
-			waiting()
-		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pause) {
 			return nil, context.Cause(ctx)
-		case <-time.After(pause):
 		}
 	}
 }
@@ -45,7 +48,8 @@ func (s *Store) TryLock(name string) (*Lock, error) {
 	}
 	for {
 		file := flock.New(filepath.Join(dir, digest(name)))
-		if locked, err := file.TryLock(); !locked {
+		locked, err := file.TryLock()
+		if !locked {
 			return nil, s.explain(err)
 		}
 		// The last holder may have removed the file after we opened it. A lock on that file

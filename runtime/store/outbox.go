@@ -1,62 +1,115 @@
 package store
 
-// Letter is a signed event that the relay has not confirmed.
-type Letter struct {
-	Seq          int64
+import "buzz-hermes-acp/runtime/nostr"
+
+// ItemState is what an outbox item waits for. The numbers are part of the file's format: those
+// below 10 are in a queue. The legal moves are in runtime/buzz/outbox/lifecycle.go.
+type ItemState int
+
+// The states of an outbox item.
+const (
+	NeedsDedup  ItemState = 1  // the relay must first be asked whether its messages have an answer
+	NeedsTarget ItemState = 2  // the event that it edits or deletes may not have reached the relay yet
+	Ready       ItemState = 3  // it is published when its turn comes
+	Refused     ItemState = 10 // the relay said no for good; it is kept, and blocks nothing
+)
+
+// ItemKind is how much an outbox item matters. The numbers are part of the file's format.
+type ItemKind int
+
+// The kinds of outbox item. Only a Message is kept when the relay refuses it.
+const (
+	Message    ItemKind = 1 // an answer, a notice, or anything else that people would miss
+	Revision   ItemKind = 2 // an edit of a Message, which waits behind it
+	Cleanup    ItemKind = 3 // an edit or deletion of a status post
+	BestEffort ItemKind = 4 // a Cleanup that is sent only when the quota has room to spare
+)
+
+// Queue is a line of outbox items that go out in order. A conversation has two, so that cleaning up
+// never holds up an answer.
+type Queue struct {
 	Conversation ConversationID
-	EventID      string
-	Refused      bool   // the relay said no for good; the letter is kept and blocks nothing
-	Problem      string // why the last attempt failed
-	Attempts     int
-	RetryAt      Millis
-	CreatedAt    Millis
-	Body         []byte
+	Cleanup      bool
 }
 
-const letterColumns = `seq, conversation, event_id, refused, problem, attempts, retry_at, created_at, body`
-
-func (l *Letter) columns() []any {
-	return []any{&l.Seq, &l.Conversation, &l.EventID, &l.Refused, &l.Problem, &l.Attempts, &l.RetryAt, &l.CreatedAt, &l.Body}
+// OutboxItem is a signed event that the relay has not confirmed.
+type OutboxItem struct {
+	Seq int64
+	Queue
+	Kind      ItemKind
+	State     ItemState
+	Event     nostr.ID
+	Target    nostr.ID        // what it waits for in the state NeedsTarget
+	MinDate   nostr.Timestamp // an event dated before this must be dated anew, to keep the queue's order
+	Problem   string          // why the last attempt failed
+	Attempts  int
+	RetryAt   Millis
+	CreatedAt Millis
+	Body      []byte
 }
 
-// AddLetter queues an event behind the conversation's others, and returns its number.
-func (tx *Tx) AddLetter(id ConversationID, eventID string, body []byte) int64 {
-	return value[int64](tx, `INSERT INTO outbox (conversation, event_id, created_at, body) VALUES (?, ?, ?, ?) RETURNING seq`, id, eventID, now(), body)
+const (
+	itemColumns = `conversation, cleanup, kind, state, event, target, min_date, problem, attempts, retry_at, created_at, body`
+	selectItems = `SELECT seq, ` + itemColumns + ` FROM outbox `
+)
+
+func (i *OutboxItem) columns() []any {
+	return []any{
+		&i.Seq, &i.Conversation, &i.Cleanup, &i.Kind, &i.State, &i.Event, &i.Target, &i.MinDate,
+		&i.Problem, &i.Attempts, &i.RetryAt, &i.CreatedAt, &i.Body,
+	}
 }
 
-// Letter returns a letter by its number, unless it has been delivered.
-func (tx *Tx) Letter(seq int64) (Letter, bool) {
-	return first(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox WHERE seq = ?`, seq)
+// AddItem puts an item at the end of its queue, and returns its number.
+func (tx *Tx) AddItem(item OutboxItem) int64 {
+	item.CreatedAt = now()
+	return value[int64](tx, `INSERT INTO outbox (`+itemColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq`, item.columns()[1:]...)
 }
 
-// NextLetter returns the conversation's oldest letter that was not refused.
-func (tx *Tx) NextLetter(id ConversationID) (Letter, bool) { return tx.LetterAfter(id, 0) }
-
-// LetterAfter is [Tx.NextLetter] among the letters with numbers above seq.
-func (tx *Tx) LetterAfter(id ConversationID, seq int64) (Letter, bool) {
-	return first(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox WHERE conversation = ? AND refused = 0 AND seq > ? ORDER BY seq LIMIT 1`, id, seq)
+// Item returns an item by its number, unless it has been delivered.
+func (tx *Tx) Item(seq int64) (OutboxItem, bool) {
+	return first(tx, (*OutboxItem).columns, selectItems+`WHERE seq = ?`, seq)
 }
 
-// NextLetters returns [Tx.NextLetter] of every conversation, oldest first.
-func (tx *Tx) NextLetters() []Letter {
-	return all(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox
-		WHERE seq IN (SELECT min(seq) FROM outbox WHERE refused = 0 GROUP BY conversation) ORDER BY seq`)
+// NextItem returns the first item of a queue that has a number above after.
+func (tx *Tx) NextItem(q Queue, after int64) (OutboxItem, bool) {
+	return first(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 AND seq > ? ORDER BY seq LIMIT 1`,
+		q.Conversation, q.Cleanup, after)
 }
 
-// Letters returns every letter, oldest first.
-func (tx *Tx) Letters() []Letter {
-	return all(tx, (*Letter).columns, `SELECT `+letterColumns+` FROM outbox ORDER BY seq`)
+// QueueHead says when a queue's first item is due.
+type QueueHead struct {
+	Queue
+	RetryAt Millis
 }
 
-// UpdateLetter saves l if the stored letter still holds the event was. Of several copies that
-// sign one letter anew, only the first succeeds, so only one new event is ever sent.
-func (tx *Tx) UpdateLetter(l Letter, was string) bool {
-	return tx.exec(`UPDATE outbox SET event_id = ?, refused = ?, problem = ?, attempts = ?, retry_at = ?, body = ? WHERE seq = ? AND event_id = ?`,
-		l.EventID, l.Refused, l.Problem, l.Attempts, l.RetryAt, l.Body, l.Seq, was) == 1
+// QueueHeads lists the queues that hold anything: messages before cleanup, and then oldest first.
+func (tx *Tx) QueueHeads() []QueueHead {
+	return all(tx, func(h *QueueHead) []any { return []any{&h.Conversation, &h.Cleanup, &h.RetryAt} },
+		`SELECT conversation, cleanup, retry_at FROM outbox
+		WHERE seq IN (SELECT min(seq) FROM outbox WHERE state < 10 GROUP BY conversation, cleanup) ORDER BY cleanup, seq`)
 }
 
-// DeleteLetter removes a letter that was delivered.
-func (tx *Tx) DeleteLetter(seq int64) { tx.exec(`DELETE FROM outbox WHERE seq = ?`, seq) }
+// Items returns every item, oldest first.
+func (tx *Tx) Items() []OutboxItem { return all(tx, (*OutboxItem).columns, selectItems+`ORDER BY seq`) }
 
-// RetryLetters makes every letter due now, refused ones included.
-func (tx *Tx) RetryLetters() { tx.exec(`UPDATE outbox SET refused = 0, retry_at = 0`) }
+// ItemsAwaiting returns a conversation's cleanup items that wait for the given target.
+func (tx *Tx) ItemsAwaiting(id ConversationID, target nostr.ID) []OutboxItem {
+	return all(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = 1 AND state < 10 AND state = ? AND target = ?`,
+		id, NeedsTarget, target)
+}
+
+// LastRefusal returns why the relay last refused an item that a conversation queued since the given time, or "".
+func (tx *Tx) LastRefusal(id ConversationID, since Millis) string {
+	return value[string](tx, `SELECT problem FROM outbox WHERE conversation = ? AND state = ? AND created_at >= ? ORDER BY seq DESC LIMIT 1`,
+		id, Refused, since)
+}
+
+// UpdateItem saves the fields of an item that can change.
+func (tx *Tx) UpdateItem(i OutboxItem) {
+	tx.exec(`UPDATE outbox SET state = ?, event = ?, min_date = ?, problem = ?, attempts = ?, retry_at = ?, body = ? WHERE seq = ?`,
+		i.State, i.Event, i.MinDate, i.Problem, i.Attempts, i.RetryAt, i.Body, i.Seq)
+}
+
+// DeleteItem removes an item.
+func (tx *Tx) DeleteItem(seq int64) { tx.exec(`DELETE FROM outbox WHERE seq = ?`, seq) }

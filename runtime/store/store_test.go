@@ -12,30 +12,26 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
-)
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
+)
 
 // openAs returns the store as a program with further migrations would.
 func openAs(t *testing.T, dir string, further ...string) *Store {
 	db := New(dir)
-	db.steps = slices.Concat(migrations, further)
+	db.migrations = slices.Concat(migrations(), further)
 	t.Cleanup(db.Close)
 	return db
 }
 
-func mark(t *testing.T, db *Store) (n int64) {
+func counter(t *testing.T, db *Store) (n int64) {
 	t.Helper()
-	must(t, db.Read(func(tx *Tx) { n = tx.Mark("n") }))
+	check.NoError(t, db.Read(func(tx *Tx) { n = tx.HopChain("n").LastPerson }))
 	return n
 }
 
-func increment(tx *Tx) { tx.SetMark("n", tx.Mark("n")+1) }
+func increment(tx *Tx) { tx.PutHopChain("n", HopChain{LastPerson: tx.HopChain("n").LastPerson + 1}) }
 
 func wantProblem(t *testing.T, err error, problem string) {
 	t.Helper()
@@ -44,19 +40,19 @@ func wantProblem(t *testing.T, err error, problem string) {
 	}
 }
 
-func TestCopiesThatOpenAFreshStateTogetherLoseNoWrite(t *testing.T) {
+func TestProcessesThatOpenAFreshStateTogetherLoseNoWrite(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "a dir with ?, # and %20")
-	var copies sync.WaitGroup
+	var processes sync.WaitGroup
 	for range 10 {
 		db := openAs(t, dir)
-		copies.Go(func() {
+		processes.Go(func() {
 			if err := errors.Join(db.Write(increment), db.Sync(increment)); err != nil {
 				t.Error(err)
 			}
 		})
 	}
-	copies.Wait()
-	if n := mark(t, openAs(t, dir)); n != 20 {
+	processes.Wait()
+	if n := counter(t, openAs(t, dir)); n != 20 {
 		t.Errorf("%d of 20 writes", n)
 	}
 }
@@ -64,13 +60,13 @@ func TestCopiesThatOpenAFreshStateTogetherLoseNoWrite(t *testing.T) {
 func TestMigrationKeepsRowsAndIsAllOrNothing(t *testing.T) {
 	dir := t.TempDir()
 	old := openAs(t, dir)
-	must(t, old.Write(increment))
-	const next = "UPDATE marks SET value = value + 10"
-	if err := openAs(t, dir, next, "not SQL").Write(increment); err == nil || mark(t, old) != 1 {
-		t.Fatalf("a broken migration gave %v and left %d", err, mark(t, old))
+	check.NoError(t, old.Write(increment))
+	const next = "UPDATE hop_chains SET last_person = last_person + 10"
+	if err := openAs(t, dir, next, "not SQL").Write(increment); err == nil || counter(t, old) != 1 {
+		t.Fatalf("a broken migration gave %v and left %d", err, counter(t, old))
 	}
 	for range 2 {
-		if n := mark(t, openAs(t, dir, next)); n != 11 {
+		if n := counter(t, openAs(t, dir, next)); n != 11 {
 			t.Errorf("got %d, want one migration", n)
 		}
 	}
@@ -79,12 +75,12 @@ func TestMigrationKeepsRowsAndIsAllOrNothing(t *testing.T) {
 
 func TestNewerStateOfAKilledProcessIsLeftAsItIs(t *testing.T) {
 	live, dead := t.TempDir(), t.TempDir()
-	must(t, openAs(t, live, "SELECT 1").Write(increment))
+	check.NoError(t, openAs(t, live, "SELECT 1").Write(increment))
 	files := map[string][]byte{"state.db": nil, "state.db-wal": nil}
 	for name := range files {
 		data, err := os.ReadFile(filepath.Join(live, name))
 		files[name] = data
-		must(t, errors.Join(err, os.WriteFile(filepath.Join(dead, name), data, 0o600)))
+		check.NoError(t, errors.Join(err, os.WriteFile(filepath.Join(dead, name), data, 0o600)))
 	}
 	wantProblem(t, openAs(t, dead).Write(increment), "newer")
 	for name, want := range files {
@@ -92,14 +88,14 @@ func TestNewerStateOfAKilledProcessIsLeftAsItIs(t *testing.T) {
 			t.Errorf("%s has changed", name)
 		}
 	}
-	if n := mark(t, openAs(t, dead, "SELECT 1")); n != 1 {
+	if n := counter(t, openAs(t, dead, "SELECT 1")); n != 1 {
 		t.Errorf("its own program reads %d", n)
 	}
 }
 
 func TestFileThatIsNoDatabaseIsLeftAsItIs(t *testing.T) {
 	db, text := openAs(t, t.TempDir()), strings.Repeat("my notes\n", 100)
-	must(t, os.WriteFile(db.path(), []byte(text), 0o600))
+	check.NoError(t, os.WriteFile(db.path(), []byte(text), 0o600))
 	wantProblem(t, db.Write(increment), "damaged")
 	if got, _ := os.ReadFile(db.path()); string(got) != text {
 		t.Error("the file has changed")
@@ -108,62 +104,78 @@ func TestFileThatIsNoDatabaseIsLeftAsItIs(t *testing.T) {
 
 func TestFullDiskUndoesTheWholeWriteAndPasses(t *testing.T) {
 	db := openAs(t, t.TempDir())
-	must(t, db.Write(increment))
-	must(t, db.script("PRAGMA max_page_count = 1"))
-	write := func(tx *Tx) { increment(tx); tx.AddLetter("c", "e", make([]byte, 1<<20)); increment(tx) }
+	check.NoError(t, db.Write(increment))
+	check.NoError(t, db.main.script("PRAGMA max_page_count = 1"))
+	write := func(tx *Tx) { increment(tx); tx.AddItem(OutboxItem{Body: make([]byte, 1<<20)}); increment(tx) }
 	wantProblem(t, db.Write(write), "disk is full")
-	must(t, db.script("PRAGMA max_page_count = 100000"))
-	must(t, db.Write(write))
-	if n := mark(t, db); n != 3 {
+	check.NoError(t, db.main.script("PRAGMA max_page_count = 100000"))
+	check.NoError(t, db.Write(write))
+	if n := counter(t, db); n != 3 {
 		t.Errorf("got %d, want 3", n)
 	}
 }
 
 func TestPruningKeepsWhatIsRecentUnfinishedUndeliveredOrChosen(t *testing.T) {
-	must(t, openAs(t, t.TempDir()).Write(func(tx *Tx) {
+	check.NoError(t, openAs(t, t.TempDir()).Write(func(tx *Tx) {
 		states := []ClaimState{Queued, Taken, Steering, Steered, Cancelled, Failed, Settled}
 		for _, state := range states {
-			tx.PutClaim(Claim{ID: fmt.Sprint(state), Conversation: "plain", State: state})
+			tx.PutClaim(Claim{ID: nostr.ID(fmt.Sprint(state)), Conversation: "plain", State: state})
 		}
-		tx.AddLetter("plain", "e", []byte("answer"))
+		tx.AddItem(OutboxItem{Queue: Queue{Conversation: "plain"}, Body: []byte("answer")})
 		tx.UpdateConversation("plain", func(*Conversation) {})
 		tx.UpdateConversation("chosen", func(c *Conversation) { c.Model = "fast" })
 		tx.MarkSeen("plain", "e", 1)
 		for _, days := range []time.Duration{7, 365} {
 			tx.Prune(time.Now().Add(days * 24 * time.Hour))
 			for _, state := range states {
-				if _, kept := tx.Claim(fmt.Sprint(state)); kept != (days == 7 || state.Open()) {
+				if kept := tx.ClaimState(nostr.ID(fmt.Sprint(state))) == state; kept != (days == 7 || state.Open()) {
 					t.Errorf("after %d days, a claim in state %d: kept is %t", days, state, kept)
 				}
 			}
 			_, plain := tx.Conversation("plain")
 			_, chosen := tx.Conversation("chosen")
-			if plain != (days == 7) || tx.Seen("plain", "e") != plain || !chosen || len(tx.Letters()) != 1 {
-				t.Errorf("after %d days: plain %t, chosen %t, %d letters", days, plain, chosen, len(tx.Letters()))
+			if plain != (days == 7) || tx.Seen("plain", "e") != plain || !chosen || len(tx.Items()) != 1 {
+				t.Errorf("after %d days: plain %t, chosen %t, %d outbox items", days, plain, chosen, len(tx.Items()))
 			}
 		}
 	}))
 }
 
-func TestOnlyOneCopySignsALetterAnew(t *testing.T) {
-	must(t, openAs(t, t.TempDir()).Write(func(tx *Tx) {
-		mine, _ := tx.Letter(tx.AddLetter("c", "old", []byte("body")))
-		theirs := mine
-		mine.EventID, theirs.EventID = "mine", "theirs"
-		if !tx.UpdateLetter(mine, "old") || tx.UpdateLetter(theirs, "old") {
-			t.Error("the first change must win, and the second fail")
-		}
+func TestAReadDoesNotWaitForABlockedWrite(t *testing.T) {
+	dir := t.TempDir()
+	db, other := openAs(t, dir), openAs(t, dir)
+	check.NoError(t, db.Write(increment))
+	var blocked sync.WaitGroup
+	check.NoError(t, other.Write(func(*Tx) { // holds the file's write lock
+		blocked.Go(func() { check.NoError(t, db.Write(increment)) })
+		check.Eventually(t, "the write to begin", func() bool { return len(db.main.inUse) == 1 })
+		check.Equal(t, "read", counter(t, db), 1)
 	}))
+	blocked.Wait()
+	check.Equal(t, "read afterwards", counter(t, db), 2)
+}
+
+func TestCallbacksRunOnlyAfterACommitAndMayUseTheStore(t *testing.T) {
+	db, failure := openAs(t, t.TempDir()), errors.New("no")
+	var seen []int64
+	for _, err := range []error{failure, nil} {
+		check.ErrorIs(t, db.Write(func(tx *Tx) {
+			tx.OnCommit(func() { seen = append(seen, counter(t, db)) })
+			increment(tx)
+			tx.Fail(err)
+		}), err)
+	}
+	check.Equal(t, "seen", seen, []int64{1})
 }
 
 func TestLockHasOneHolderAndLeavesNoFile(t *testing.T) {
 	dir := t.TempDir()
 	var holders atomic.Int32
-	var copies sync.WaitGroup
+	var processes sync.WaitGroup
 	for range 8 {
-		copies.Go(func() {
+		processes.Go(func() {
 			for range 100 {
-				lock, err := New(dir).Lock(t.Context(), "turn/a", nil)
+				lock, err := New(dir).Lock(t.Context(), "turn/a")
 				if err != nil {
 					t.Error(err)
 					return
@@ -177,7 +189,7 @@ func TestLockHasOneHolderAndLeavesNoFile(t *testing.T) {
 			}
 		})
 	}
-	copies.Wait()
+	processes.Wait()
 	if files, _ := os.ReadDir(filepath.Join(dir, "locks")); len(files) > 0 {
 		t.Errorf("%d files are left", len(files))
 	}
@@ -186,10 +198,10 @@ func TestLockHasOneHolderAndLeavesNoFile(t *testing.T) {
 func TestWaitingForALockCanBeGivenUp(t *testing.T) {
 	db := New(t.TempDir())
 	held, err := db.TryLock("a")
-	must(t, err)
+	check.NoError(t, err)
 	defer held.Release()
-	ctx, cancel := context.WithCancel(t.Context())
-	if _, err := db.Lock(ctx, "a", cancel); !errors.Is(err, context.Canceled) {
-		t.Errorf("got %v", err)
-	}
+	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	_, err = db.Lock(ctx, "a")
+	check.ErrorIs(t, err, context.DeadlineExceeded)
 }

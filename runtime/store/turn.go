@@ -1,78 +1,131 @@
 package store
 
-import "crypto/rand"
-
-// Halt is a request, from any process, that a turn should end.
-type Halt int
-
-// The reasons to end a turn; a later one overrides an earlier.
-const (
-	NoHalt Halt = iota
-	// HaltCancel is the harness's cancel, after which it may ask for the work to go on.
-	HaltCancel
-	// HaltStop is a person's /stop, which is final.
-	HaltStop
+import (
+	"crypto/rand"
+	"fmt"
 )
 
-// Turn is a conversation's one open turn. It belongs to whoever holds the conversation's lock.
+// TurnKey names one turn. It is also the idempotency key of the turn's request.
+type TurnKey string
+
+// Phase is how far an open turn has got. It only moves forwards, and the turn may be closed in any
+// phase. The numbers are part of the file's format.
+type Phase int
+
+// The phases of a turn.
+const (
+	Opened    Phase = 1 // nothing has been sent to the backend
+	Submitted Phase = 2 // the backend may have the request
+	Started   Phase = 3 // the backend has the request, and Turn.Run names the run if it has an id
+)
+
+// StopReason is why somebody asked a turn to end. The numbers are part of the file's format, and a
+// higher one overrides a lower.
+type StopReason int
+
+// The reasons to end a turn.
+const (
+	NoStop       StopReason = 0
+	StopShutdown StopReason = 1 // the process whose prompt waits for the turn is ending
+	StopCancel   StopReason = 2 // the harness cancelled it, and may ask for the work to go on
+	StopCommand  StopReason = 3 // a person ended it for good
+)
+
+// Turn is a conversation's one open turn.
 type Turn struct {
 	Conversation ConversationID
-	Key          string
-	Submitted    bool // the backend may have the request
+	Key          TurnKey
+	Phase        Phase
 	Run          RunID
-	Halt         Halt
+	Stop         StopReason
 	StartedAt    Millis
 }
 
-const turnColumns = `conversation, key, request IS NOT NULL, run, halt, started_at`
+const selectTurns = `SELECT conversation, key, phase, run, coalesce(reason, 0), started_at FROM turns LEFT JOIN stop_requests ON turn = key `
 
 func (t *Turn) columns() []any {
-	return []any{&t.Conversation, &t.Key, &t.Submitted, &t.Run, &t.Halt, &t.StartedAt}
+	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.StartedAt}
 }
 
 // Turn returns the conversation's open turn.
 func (tx *Tx) Turn(id ConversationID) (Turn, bool) {
-	return first(tx, (*Turn).columns, `SELECT `+turnColumns+` FROM turns WHERE conversation = ?`, id)
+	return first(tx, (*Turn).columns, selectTurns+`WHERE conversation = ?`, id)
 }
 
 // Turns returns every open turn, oldest first.
-func (tx *Tx) Turns() []Turn {
-	return all(tx, (*Turn).columns, `SELECT `+turnColumns+` FROM turns ORDER BY started_at`)
-}
+func (tx *Tx) Turns() []Turn { return all(tx, (*Turn).columns, selectTurns+`ORDER BY started_at`) }
 
-// OpenTurn begins a turn in a conversation that has none.
-func (tx *Tx) OpenTurn(id ConversationID) Turn {
-	t := Turn{Conversation: id, Key: rand.Text(), StartedAt: now()}
-	tx.exec(`INSERT INTO turns (conversation, key, started_at) VALUES (?, ?, ?)`, id, t.Key, t.StartedAt)
-	return t
-}
-
-// SubmitTurn records the request that is about to be sent.
-func (tx *Tx) SubmitTurn(id ConversationID, request []byte) {
-	tx.exec(`UPDATE turns SET request = coalesce(?, x'') WHERE conversation = ?`, request, id)
-}
-
-// TurnRequest returns what [Tx.SubmitTurn] recorded.
+// TurnRequest returns what [TurnLock.Submit] recorded.
 func (tx *Tx) TurnRequest(id ConversationID) []byte {
 	return value[[]byte](tx, `SELECT request FROM turns WHERE conversation = ?`, id)
 }
 
-// StartTurn records the run that the backend started.
-func (tx *Tx) StartTurn(id ConversationID, run RunID) {
-	tx.exec(`UPDATE turns SET run = ? WHERE conversation = ?`, run, id)
+// RequestStop asks the holder of the conversation's open turn, now or after a takeover, to end it.
+// Any process may ask. With no open turn it does nothing.
+func (tx *Tx) RequestStop(id ConversationID, why StopReason) {
+	tx.exec(`INSERT INTO stop_requests SELECT key, ? FROM turns WHERE conversation = ?
+		ON CONFLICT DO UPDATE SET reason = max(reason, excluded.reason)`, why, id)
 }
 
-// HaltTurn asks the holder of the open turn, now or after a takeover, to end it.
-func (tx *Tx) HaltTurn(id ConversationID, why Halt) {
-	tx.exec(`UPDATE turns SET halt = max(halt, ?) WHERE conversation = ?`, why, id)
+// LingeringRuns returns the runs of closed turns that may still be going on the backend.
+func (tx *Tx) LingeringRuns(id ConversationID) []RunID {
+	return column[RunID](tx, `SELECT run FROM lingering_runs WHERE conversation = ?`, id)
 }
 
-// CloseTurn ends the open turn, if any. A run that may linger is left for the next turn to stop.
-func (tx *Tx) CloseTurn(id ConversationID, lingering bool) {
-	if lingering {
-		if t, _ := tx.Turn(id); t.Run != "" {
-			tx.UpdateConversation(id, func(c *Conversation) { c.StaleRun = t.Run })
-		}
+// TurnLock is the lock on one conversation. Its methods are the only ones that write turns.
+type TurnLock struct {
+	*Lock
+	id ConversationID
+}
+
+// TryLockTurns returns a conversation's lock, or nil if somebody holds it.
+func (s *Store) TryLockTurns(id ConversationID) (*TurnLock, error) {
+	lock, err := s.TryLock("turn/" + string(id))
+	if lock == nil {
+		return nil, err
 	}
-	tx.exec(`DELETE FROM turns WHERE conversation = ?`, id)
+	return &TurnLock{lock, id}, nil
+}
+
+// Open begins a turn in a conversation that has none.
+func (l *TurnLock) Open(tx *Tx) Turn {
+	t := Turn{Conversation: l.id, Key: TurnKey(rand.Text()), Phase: Opened, StartedAt: now()}
+	tx.exec(`INSERT INTO turns (conversation, key, phase, started_at) VALUES (?, ?, ?, ?)`, l.id, t.Key, t.Phase, t.StartedAt)
+	return t
+}
+
+// Submit records the request that is about to be sent, for the first time or again.
+func (l *TurnLock) Submit(tx *Tx, request []byte) {
+	l.requireTurn(tx, tx.exec(`UPDATE turns SET phase = max(phase, ?), request = ? WHERE conversation = ?`, Submitted, request, l.id))
+}
+
+// Start records the run that the backend started.
+func (l *TurnLock) Start(tx *Tx, run RunID) {
+	l.requireTurn(tx, tx.exec(`UPDATE turns SET phase = ?, run = ? WHERE conversation = ?`, Started, run, l.id))
+}
+
+func (l *TurnLock) requireTurn(tx *Tx, changed int) {
+	if changed == 0 {
+		tx.Fail(fmt.Errorf("%w: conversation %s has no open turn", ErrIllegalMove, l.id))
+	}
+}
+
+// Close ends the open turn, if any. If its run may still be going, that joins [Tx.LingeringRuns].
+func (l *TurnLock) Close(tx *Tx, lingering bool) {
+	t, open := tx.Turn(l.id)
+	if !open {
+		return
+	}
+	if lingering && t.Run != "" {
+		tx.exec(`INSERT OR IGNORE INTO lingering_runs VALUES (?, ?)`, l.id, t.Run)
+	}
+	if t.Stop != NoStop {
+		tx.exec(`DELETE FROM stop_requests WHERE turn = ?`, t.Key)
+	}
+	tx.exec(`DELETE FROM turns WHERE conversation = ?`, l.id)
+}
+
+// ForgetRun records that a lingering run has ended.
+func (l *TurnLock) ForgetRun(tx *Tx, run RunID) {
+	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ? AND run = ?`, l.id, run)
 }

@@ -8,15 +8,28 @@ import (
 // Tx is a transaction. Its methods return no errors: after the first failure they do nothing
 // and return zero values, and the transaction is rolled back and reports that failure.
 type Tx struct {
-	store *Store
-	err   error
+	connection *connection
+	err        error
+	callbacks  []func()
 }
 
+// Fail makes the transaction roll back and report err, unless err is nil or it has failed already.
+func (tx *Tx) Fail(err error) {
+	if tx.err == nil {
+		tx.err = err
+	}
+}
+
+// OnCommit has callback called once the transaction's writes are visible, and never if it fails.
+// The callback may use the store.
+func (tx *Tx) OnCommit(callback func()) { tx.callbacks = append(tx.callbacks, callback) }
+
 func (tx *Tx) prepare(query string) *sql.Stmt {
-	statement := tx.store.statements[query]
+	statement := tx.connection.statements[query]
 	if statement == nil && tx.err == nil {
-		if statement, tx.err = tx.store.conn.PrepareContext(context.Background(), query); tx.err == nil {
-			tx.store.statements[query] = statement
+		statement, tx.err = tx.connection.conn.PrepareContext(context.Background(), query)
+		if tx.err == nil {
+			tx.connection.statements[query] = statement
 		}
 	}
 	return statement

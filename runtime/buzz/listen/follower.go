@@ -3,15 +3,13 @@ package listen
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -30,54 +28,51 @@ const (
 	// firstPage is how many stored events a subscription asks for: no more than any relay allows, and
 	// few enough for a socket's backlog to hold them however long they are.
 	firstPage = 100
-	// considerFor is how long one message may hold up its channel while a look-up fails.
-	considerFor = 2 * time.Minute
+	// considerTimeout is how long one message may hold up its channel while a look-up fails.
+	considerTimeout = 2 * time.Minute
+	// roomPoll is how often a follower looks for room in a full queue.
+	roomPoll = time.Second
 )
 
 // follower hears one channel. Whatever goes wrong with it affects no other.
 type follower struct {
-	*Listener
-	socket  *relay.Socket
-	channel buzz.Channel
-	asked   int // how often the relay has had no description of the channel
-}
+	opts        Options
+	filter      *filter
+	socket      *relay.Socket
+	channel     directory.Channel
+	undescribed int // how often the relay has had no description of the channel
 
-// heard is where the store keeps the channel's events that have been dealt with.
-func (f *follower) heard() store.ConversationID { return store.ConversationID("heard/" + f.channel.ID) }
+	// pending are the events that have arrived and are not dealt with yet, in order. They pile up only
+	// while the queue is full, and the cursor then stays behind them.
+	pending []nostr.Event
+	// searched is how many of them are known to be no command.
+	searched int
+}
 
 func (f *follower) run(ctx context.Context) {
-	for pauses := newPauses(); ; {
-		began := time.Now()
-		err := f.subscription(ctx)
-		if ctx.Err() != nil || f.socket.Err() != nil {
-			return
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	retry.Reconnect(ctx, retries(0), func() error {
+		err := f.subscribe(ctx)
+		if f.socket.Err() != nil {
+			stop() // the listener makes new followers for its next socket
 		}
-		if time.Since(began) > steady {
-			pauses.Reset()
-		}
-		pause := pauses.NextBackOff()
-		if refusal, ok := errors.AsType[*relay.Refusal](err); ok {
-			pause = max(pause, refusal.RetryAfter)
-		}
+		return err
+	}, func(err error, pause time.Duration) {
 		f.opts.Log.Warn("cannot hear a channel", "channel", f.channel.ID, "err", err, "retry", pause.Round(100*time.Millisecond))
-		if !wait.For(ctx, pause) {
-			return
-		}
-	}
+	})
 }
 
-func (f *follower) subscription(ctx context.Context) error {
-	id := string(f.channel.ID)
-	var cursor, floor nostr.Timestamp
-	if err := f.opts.Store.Read(func(tx *store.Tx) {
-		cursor, floor = nostr.Timestamp(tx.Mark(cursorMark+id)), nostr.Timestamp(tx.Mark(floorMark+id))
-	}); err != nil {
+// subscribe catches up from the cursor, and then hears live events until something fails.
+func (f *follower) subscribe(ctx context.Context) error {
+	var cursor store.Cursor
+	if err := f.opts.Store.Read(func(tx *store.Tx) { cursor, _ = tx.Cursor(f.channel.ID) }); err != nil {
 		return err
 	}
 	began := nostr.Now()
-	filter := nostr.Filter{Kinds: heardKinds(), Channels: []nostr.ChannelID{f.channel.ID}, Since: max(min(cursor, began)-overlap, began-maxCatchUp)}
-	if cursor < began-maxCatchUp {
-		f.opts.Log.Warn("messages older than 24 hours are not answered", "channel", id, "from", cursor.Time(), "until", filter.Since.Time())
+	filter := nostr.Filter{Kinds: heardKinds(), Channels: []nostr.ChannelID{f.channel.ID}, Since: max(min(cursor.Heard, began)-overlap, began-maxCatchUp)}
+	if cursor.Heard < began-maxCatchUp {
+		f.opts.Log.Warn("messages older than 24 hours are not answered", "channel", f.channel.ID, "from", cursor.Heard.Time(), "until", filter.Since.Time())
 	}
 	newest := filter
 	newest.Limit = firstPage
@@ -86,48 +81,98 @@ func (f *follower) subscription(ctx context.Context) error {
 		return err
 	}
 	defer sub.Close()
-	missed, err := f.stored(ctx, sub, filter)
+	missed, err := f.readStored(ctx, sub, filter)
 	if err != nil {
 		return err
 	}
-	for i := range missed {
-		if err := f.hear(ctx, &missed[i], missed[i].CreatedAt < floor); err != nil {
-			return err
+	f.pending, f.searched = nil, 0
+	if err := f.opts.Store.Write(func(tx *store.Tx) {
+		for _, e := range missed {
+			if e.CreatedAt < cursor.Floor {
+				tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt)
+			} else if !tx.Heard(f.channel.ID, e.ID) {
+				f.pending = append(f.pending, e)
+			}
 		}
-	}
-	if err := f.advance(began); err != nil {
+	}); err != nil {
 		return err
 	}
-	return f.live(ctx, sub, began)
+	return f.hearLive(ctx, sub, began)
 }
 
-// live hears new events, and moves the cursor on as far as the channel is known to be heard.
-func (f *follower) live(ctx context.Context, sub *relay.Subscription, cursor nostr.Timestamp) error {
+// hearLive deals with the pending and then the new events. It moves the cursor to reached, and on from
+// there, whenever nothing is pending.
+func (f *follower) hearLive(ctx context.Context, sub *relay.Subscription, reached nostr.Timestamp) error {
+	var saved nostr.Timestamp
 	for {
-		reached := cursor
+		if err := f.hearPending(ctx); err != nil {
+			return err
+		}
+		pause := roomPoll
+		if len(f.pending) == 0 {
+			pause = cursorEvery
+			if reached > saved {
+				if err := f.advance(reached); err != nil {
+					return err
+				}
+				saved = reached
+			}
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(cursorEvery):
-			reached = idleCursor(cursor, nostr.Now())
+		case <-time.After(pause):
+			if pause == cursorEvery {
+				reached = idleCursor(reached, nostr.Now())
+			}
 		case e, open := <-sub.Events():
 			if !open {
 				return sub.Err()
 			}
-			if err := f.hear(ctx, &e, false); err != nil {
-				return err
-			}
-			if e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(cursor.Time()) > cursorEvery {
+			f.pending = append(f.pending, e)
+			if e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(reached.Time()) > cursorEvery {
 				reached = e.CreatedAt
 			}
 		}
-		if reached > cursor {
-			cursor = reached
-			if err := f.advance(cursor); err != nil {
+	}
+}
+
+// hearPending deals with pending events in order, as long as the queue has room. A command never
+// waits for room. It takes the events before it along, since it may be about them: a request that
+// came in after its /stop would run.
+func (f *follower) hearPending(ctx context.Context) error {
+	for len(f.pending) > 0 {
+		var full bool
+		if err := f.opts.Store.Read(func(tx *store.Tx) { full = tx.CountQueued() >= f.opts.MaxWaiting }); err != nil {
+			return err
+		}
+		count := 1
+		if full {
+			count = f.throughNextCommand(ctx)
+		}
+		if count == 0 {
+			return nil
+		}
+		for range count {
+			if err := f.hear(ctx, &f.pending[0]); err != nil {
 				return err
 			}
+			f.pending, f.searched = f.pending[1:], max(f.searched-1, 0)
 		}
 	}
+	f.pending = nil
+	return nil
+}
+
+// throughNextCommand counts the pending events up to and including the first command of someone who
+// may ask. It is zero if there is none.
+func (f *follower) throughNextCommand(ctx context.Context) int {
+	for ; f.searched < len(f.pending); f.searched++ {
+		if f.filter.isAdmittedCommand(ctx, &f.pending[f.searched], f.channel) {
+			return f.searched + 1
+		}
+	}
+	return 0
 }
 
 // idleCursor returns how far a channel is heard after cursorEvery of silence. A machine that slept
@@ -136,9 +181,9 @@ func idleCursor(cursor, now nostr.Timestamp) nostr.Timestamp {
 	return min(now, cursor+nostr.Timestamp(2*cursorEvery/time.Second))
 }
 
-// stored returns what the relay has for the filter, oldest first, paging past the first page.
-func (f *follower) stored(ctx context.Context, sub *relay.Subscription, filter nostr.Filter) ([]nostr.Event, error) {
-	events, err := storedEvents(ctx, sub)
+// readStored returns what the relay has for the filter, oldest first, paging past the first page.
+func (f *follower) readStored(ctx context.Context, sub *relay.Subscription, filter nostr.Filter) ([]nostr.Event, error) {
+	events, err := sub.ReadStored(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -173,51 +218,37 @@ func inOrder(a, b nostr.Event) int {
 }
 
 func (f *follower) advance(to nostr.Timestamp) error {
+	id := f.channel.ID
 	return f.opts.Store.Write(func(tx *store.Tx) {
-		if tx.Mark(cursorMark+string(f.channel.ID)) != 0 { // else the agent has just left
-			tx.SetMark(cursorMark+string(f.channel.ID), int64(to))
+		if _, member := tx.Cursor(id); member {
+			tx.PutCursor(store.Cursor{Channel: id, Heard: to})
 		}
-		tx.SetMark(floorMark+string(f.channel.ID), 0)
-		tx.ForgetSeen(f.heard(), int64(to-overlap))
+		tx.ForgetHeard(id, to-overlap)
 	})
 }
 
 // hear deals with an event once. It is marked as heard only after it has been recorded or ignored.
-func (f *follower) hear(ctx context.Context, e *nostr.Event, old bool) error {
-	if e.PubKey == f.team.Self() {
+func (f *follower) hear(ctx context.Context, e *nostr.Event) error {
+	if e.PubKey == f.opts.Directory.Self() {
 		return nil
 	}
-	for {
-		var heard, full bool
-		if err := f.opts.Store.Read(func(tx *store.Tx) {
-			heard, full = tx.Seen(f.heard(), string(e.ID)), tx.Waiting() >= f.opts.MaxWaiting
-		}); err != nil || heard {
-			return err
-		}
-		if old || !full {
-			break
-		}
-		if !wait.For(ctx, time.Second) {
-			return ctx.Err()
-		}
+	var heard bool
+	if err := f.opts.Store.Read(func(tx *store.Tx) { heard = tx.Heard(f.channel.ID, e.ID) }); err != nil || heard {
+		return err
 	}
-	if !old {
-		if _, err := backoff.Retry(ctx, func() (struct{}, error) {
-			err := f.describe(ctx)
-			if err == nil {
-				err = f.consider(ctx, e, f.channel)
-			}
-			if refusedForGood(err) { // waiting would only hold up the messages behind it
-				f.ignored.Add(1)
-				f.opts.Log.Warn("ignored a message", "reason", err, "channel", f.channel.ID, "author", e.PubKey, "event", e.ID)
-				err = nil
-			}
+	_, err := relay.Retry(ctx, considerTimeout, func() (struct{}, error) {
+		if err := f.describe(ctx); err != nil {
 			return struct{}{}, err
-		}, backoff.WithBackOff(newPauses()), backoff.WithMaxElapsedTime(considerFor)); err != nil {
-			return err
 		}
+		return struct{}{}, f.filter.consider(ctx, e, f.channel)
+	})
+	if relay.IsFinal(err) { // waiting would only hold up the messages behind it
+		f.filter.ignored.Add(1)
+		f.opts.Log.Warn("ignored a message", "reason", err, "channel", f.channel.ID, "author", e.PubKey, "event", e.ID)
+	} else if err != nil {
+		return err
 	}
-	return f.opts.Store.Write(func(tx *store.Tx) { tx.MarkSeen(f.heard(), string(e.ID), int64(e.CreatedAt)) })
+	return f.opts.Store.Write(func(tx *store.Tx) { tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt) })
 }
 
 // describe fetches the description of a channel that was known only by its id.
@@ -226,16 +257,17 @@ func (f *follower) describe(ctx context.Context) error {
 		return nil
 	}
 	// The description of a new channel may come a moment after its first message.
-	for ; ; f.asked++ {
-		c, err := f.team.Channel(ctx, f.channel.ID)
-		if f.channel.ID == f.opts.Group && (err == nil || refusedForGood(err)) {
+	for ; ; f.undescribed++ {
+		c, err := f.opts.Directory.FetchChannel(ctx, f.channel.ID)
+		if f.channel.ID == f.opts.Group && (err == nil || relay.IsFinal(err)) {
 			c.Described, err = true, nil // a plain relay need not describe its groups
 		}
-		if err != nil || c.Described || f.asked >= 3 || !wait.For(ctx, settleTime/2) {
-			if err == nil {
-				f.channel = c
-			}
+		if err != nil {
 			return err
+		}
+		f.channel = c
+		if c.Described || f.undescribed >= 3 || !wait.For(ctx, settleTime/2) {
+			return nil
 		}
 	}
 }

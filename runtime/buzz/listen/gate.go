@@ -4,8 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 )
 
 // Audience is who may ask the agent for work, with the meanings that buzz-acp gives the words.
@@ -21,16 +22,18 @@ const (
 	Nobody    Audience = "nobody"
 )
 
-// Gate decides whose messages are heeded.
+// Gate decides whose messages may ask for work.
 type Gate struct {
 	Audience Audience
 	Owner    nostr.PubKey // "" if unknown
 	Allow    []nostr.PubKey
 }
 
-// admits fails, rather than say no, when the relay cannot tell who owns an author.
-func (l *Listener) admits(ctx context.Context, author nostr.PubKey, dm bool) (bool, error) {
-	g := l.opts.Gate
+// admits reports whether someone may ask in a channel. If the relay cannot say who owns an author,
+// that is an error and not a no.
+func (f *filter) admits(ctx context.Context, author nostr.PubKey, in directory.Channel) (bool, error) {
+	// Without a description, a Buzz channel might be a direct message, whose gate is the stricter.
+	g, dm := f.opts.Gate, in.DM || !in.Described && in.ID != f.opts.Group
 	switch {
 	case g.Audience == Nobody:
 		return false, nil
@@ -39,14 +42,14 @@ func (l *Listener) admits(ctx context.Context, author nostr.PubKey, dm bool) (bo
 	case g.Owner == "":
 		return false, nil
 	}
-	person, err := l.person(ctx, author)
+	person, err := f.person(ctx, author)
 	return person.Owner == g.Owner, err
 }
 
 // person looks a key up. On a relay that serves no profiles, nobody has a name or an owner.
-func (l *Listener) person(ctx context.Context, key nostr.PubKey) (buzz.Person, error) {
-	person, err := l.team.Person(ctx, key)
-	if refusedForGood(err) {
+func (f *filter) person(ctx context.Context, key nostr.PubKey) (directory.Person, error) {
+	person, err := f.opts.Directory.FetchPerson(ctx, key)
+	if relay.IsFinal(err) {
 		return person, nil
 	}
 	return person, err

@@ -4,43 +4,49 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
-	hookMark = "listen/hook/" // the event's id and its channel follow; the value is when it came
-	// maxHookAge keeps anyone who knows the webhook's token from replaying old messages.
-	maxHookAge nostr.Timestamp = 15 * 60
-	// hookPatience is how long an event that the relay does not have yet is waited for.
-	hookPatience nostr.Timestamp = 10
-	maxHooks                     = 1000
-	hookRetry                    = 2 * time.Second
+	// maxWebhookAge keeps anyone who knows the webhook's token from replaying old messages.
+	maxWebhookAge nostr.Timestamp = 15 * 60
+	// arrivalTimeout is how long an event that the relay does not have yet is waited for.
+	arrivalTimeout nostr.Timestamp = 10
+	maxWebhooks                    = 1000
+	webhookRetry                   = 2 * time.Second
 	// After a burst, the relay is asked about requests once a second, so that a flood of them
 	// leaves most of its quota for answers.
-	hookBurst, hookPace = 10, time.Second
-	// hooksPerFilter is within the page that every relay returns.
-	hooksPerFilter = 100
+	webhookBurst, webhookPace = 10, time.Second
+	// idsPerFilter is within the page that every relay returns.
+	idsPerFilter = 100
 )
 
 // ErrBusy means that too many webhook requests are waiting.
 var ErrBusy = errors.New("too many requests are waiting")
 
-// Hook stores a claim that an event in a channel may be for the agent. Nothing about it is
-// trusted: [Listener.RunHooks] fetches the signed event and judges that.
-func (l *Listener) Hook(channel nostr.ChannelID, event nostr.ID) error {
-	name, full := hookMark+string(event)+"/"+string(channel), false
+// webhooks works through the stored webhook requests.
+type webhooks struct {
+	opts   Options
+	filter *filter
+	due    chan struct{} // nudged when a request has been stored
+}
+
+// AcceptWebhook stores somebody's word that an event in a channel may be for the agent. Nothing
+// about it is trusted: [Listener.RunWebhooks] fetches the signed event and goes by that.
+func (l *Listener) AcceptWebhook(channel nostr.ChannelID, event nostr.ID) error {
+	var full bool
 	if err := l.opts.Store.Sync(func(tx *store.Tx) {
-		if full = len(tx.Marks(hookMark)) >= maxHooks; !full && tx.Mark(name) == 0 {
-			tx.SetMark(name, time.Now().UnixMicro())
+		full = tx.CountWebhookRequests() >= maxWebhooks
+		if !full {
+			tx.AddWebhookRequest(channel, event)
 		}
 	}); err != nil {
 		return err
@@ -48,125 +54,114 @@ func (l *Listener) Hook(channel nostr.ChannelID, event nostr.ID) error {
 	if full {
 		return ErrBusy
 	}
-	wait.Nudge(l.hookWaits)
+	wait.Nudge(l.webhooks.due)
 	return nil
 }
 
-// RunHooks works through what [Listener.Hook] stored, in this process or an earlier one, until ctx ends.
-func (l *Listener) RunHooks(ctx context.Context) {
-	for pace := rate.NewLimiter(rate.Every(hookPace), hookBurst); pace.Wait(ctx) == nil; {
+// RunWebhooks works through what [Listener.AcceptWebhook] stored, in this process or an earlier one, until ctx ends.
+func (l *Listener) RunWebhooks(ctx context.Context) {
+	for pace := rate.NewLimiter(rate.Every(webhookPace), webhookBurst); pace.Wait(ctx) == nil; {
 		var again <-chan time.Time
-		if waiting, err := l.settleHooks(ctx); err != nil && ctx.Err() == nil {
+		waiting, err := l.webhooks.processAll(ctx)
+		if err != nil && ctx.Err() == nil {
 			l.opts.Log.Warn("a webhook request waits", "err", err)
-			again = time.After(5 * hookRetry)
+			again = time.After(5 * webhookRetry)
 		} else if waiting {
-			again = time.After(hookRetry)
+			again = time.After(webhookRetry)
 		}
 		select {
 		case <-ctx.Done():
-		case <-l.hookWaits:
+		case <-l.webhooks.due:
 		case <-again:
 		}
 	}
 }
 
-// hook is a stored request.
-type hook struct {
-	mark     string
-	channel  nostr.ChannelID
-	id       nostr.ID
-	received nostr.Timestamp
-	event    *nostr.Event // nil if the relay has none with that id
-}
-
-// settleHooks judges the stored requests in the order they came, and reports whether any still waits.
-func (l *Listener) settleHooks(ctx context.Context) (waiting bool, err error) {
-	hooks, err := l.fetchHooks(ctx)
-	joined := sync.OnceValues(func() ([]buzz.Channel, error) { return Channels(ctx, l.team, l.opts.Group) })
-	var settled []string
-	for _, h := range hooks {
-		done, problem := l.settleHook(ctx, h, joined)
+// processAll deals with the stored requests in the order they came, and reports whether any still waits.
+func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
+	var requests, finished []store.WebhookRequest
+	if err := w.opts.Store.Read(func(tx *store.Tx) { requests = tx.WebhookRequests() }); err != nil {
+		return false, err
+	}
+	events, err := w.fetchEvents(ctx, requests)
+	if err != nil {
+		return true, err
+	}
+	joined := sync.OnceValues(func() ([]directory.Channel, error) { return Channels(ctx, w.opts.Directory, w.opts.Group) })
+	for _, r := range requests {
+		done, problem := w.process(ctx, r, events[r.Event], joined)
 		if done {
-			settled = append(settled, h.mark)
+			finished = append(finished, r)
 		} else if problem != nil {
 			err = problem
 		}
 	}
-	if settled != nil { // a request that is judged twice is still claimed once
-		err = errors.Join(err, l.opts.Store.Write(func(tx *store.Tx) {
-			for _, mark := range settled {
-				tx.SetMark(mark, 0)
+	if finished != nil { // should this fail, a request that is processed twice is still claimed once
+		err = errors.Join(err, w.opts.Store.Write(func(tx *store.Tx) {
+			for _, r := range finished {
+				tx.DeleteWebhookRequest(r)
 			}
 		}))
 	}
-	return len(settled) < len(hooks), err
+	return len(finished) < len(requests), err
 }
 
-// fetchHooks gets the events of all stored requests in one call to the relay.
-func (l *Listener) fetchHooks(ctx context.Context) ([]hook, error) {
-	var marks []store.NamedMark
-	if err := l.opts.Store.Read(func(tx *store.Tx) { marks = tx.Marks(hookMark) }); err != nil {
-		return nil, err
-	}
-	hooks, ids := make([]hook, len(marks)), make([]nostr.ID, len(marks))
-	for i, mark := range marks {
-		id, channel, _ := strings.Cut(strings.TrimPrefix(mark.Name, hookMark), "/")
-		ids[i] = nostr.ID(id)
-		hooks[i] = hook{mark: mark.Name, channel: nostr.ChannelID(channel), id: ids[i], received: nostr.Timestamp(time.UnixMicro(mark.Value).Unix())}
-	}
+// fetchEvents gets the events of all requests in one call to the relay.
+func (w *webhooks) fetchEvents(ctx context.Context, requests []store.WebhookRequest) (map[nostr.ID]*nostr.Event, error) {
 	var filters []nostr.Filter
-	for chunk := range slices.Chunk(ids, hooksPerFilter) {
-		filters = append(filters, nostr.Filter{IDs: chunk, Limit: len(chunk)})
+	for chunk := range slices.Chunk(requests, idsPerFilter) {
+		f := nostr.Filter{Limit: len(chunk)}
+		for _, r := range chunk {
+			f.IDs = append(f.IDs, r.Event)
+		}
+		filters = append(filters, f)
 	}
-	events, err := l.opts.Relay.Query(ctx, filters...)
-	if err != nil {
-		return nil, err
-	}
+	events, err := w.opts.Relay.Query(ctx, filters...)
 	found := map[nostr.ID]*nostr.Event{}
 	for i := range events {
 		found[events[i].ID] = &events[i]
 	}
-	for i := range hooks {
-		hooks[i].event = found[hooks[i].id]
-	}
-	return hooks, nil
+	return found, err
 }
 
-func (l *Listener) settleHook(ctx context.Context, h hook, joined func() ([]buzz.Channel, error)) (done bool, err error) {
+// process deals with one request. The event is nil if the relay has none with that id.
+func (w *webhooks) process(ctx context.Context, r store.WebhookRequest, e *nostr.Event, joined func() ([]directory.Channel, error)) (done bool, err error) {
 	ignore := func(reason string) (bool, error) {
-		l.ignored.Add(1)
-		l.opts.Log.Info("ignored a webhook request", "reason", reason, "channel", h.channel, "event", h.id)
+		w.filter.ignored.Add(1)
+		w.opts.Log.Info("ignored a webhook request", "reason", reason, "channel", r.Channel, "event", r.Event)
 		return true, nil
 	}
-	switch waited := nostr.Now() - h.received; {
+	received := nostr.Timestamp(r.ReceivedAt.Time().Unix())
+	switch waited := nostr.Now() - received; {
 	case waited > maxCatchUp:
 		return ignore("the relay could not be asked about it for 24 hours")
-	case h.event == nil && waited < hookPatience:
+	case e == nil && waited < arrivalTimeout:
 		return false, nil
-	case h.event == nil || h.event.Channel() != h.channel:
+	case e == nil || e.Channel() != r.Channel:
 		return ignore("the relay has no such event in that channel")
-	case h.received-h.event.CreatedAt > maxHookAge:
+	case received-e.CreatedAt > maxWebhookAge:
 		return ignore("the event is more than 15 minutes old")
 	}
-	channel, err := l.team.Channel(ctx, h.channel)
+	channel, err := w.opts.Directory.FetchChannel(ctx, r.Channel)
 	if err != nil {
 		return false, err
 	}
-	if ours, err := l.attends(channel, joined); err != nil {
+	ours, err := w.isFollowed(channel, joined)
+	if err != nil {
 		return false, err
 	} else if !ours {
 		return ignore("the channel is not one of the agent's")
 	}
-	err = l.consider(ctx, h.event, channel)
+	err = w.filter.consider(ctx, e, channel)
 	return err == nil, err
 }
 
-// attends reports whether [Listener.Run] would follow a channel. Being able to read it is not
+// isFollowed reports whether [Listener.Run] would follow a channel. Being able to read it is not
 // enough, since anyone can read an open one. A no from the cache is checked against joined.
-func (l *Listener) attends(c buzz.Channel, joined func() ([]buzz.Channel, error)) (bool, error) {
-	if l.opts.Group == "" && slices.Contains(c.Members, l.team.Self()) && !c.Archived {
+func (w *webhooks) isFollowed(c directory.Channel, joined func() ([]directory.Channel, error)) (bool, error) {
+	if w.opts.Group == "" && slices.Contains(c.Members, w.opts.Directory.Self()) && !c.Archived {
 		return true, nil
 	}
 	channels, err := joined()
-	return slices.ContainsFunc(channels, func(fresh buzz.Channel) bool { return fresh.ID == c.ID }), err
+	return slices.ContainsFunc(channels, func(fresh directory.Channel) bool { return fresh.ID == c.ID }), err
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"sync"
 	"sync/atomic"
@@ -42,6 +43,7 @@ type Relay struct {
 	state    *state
 	server   *server
 	listener *httptest.Server
+	client   *http.Client // nil for a relay on a port
 }
 
 // state is what the relay stores, and the rules by which that changes.
@@ -72,7 +74,13 @@ type account struct {
 }
 
 // Start runs a relay on a loopback port.
-func Start(opts Options) *Relay {
+func Start(opts Options) *Relay { return start(opts, nil) }
+
+// StartInMemory runs a relay that only [Relay.Client] reaches. It uses no socket, so it works under
+// testing/synctest.
+func StartInMemory(opts Options) *Relay { return start(opts, newPipeListener()) }
+
+func start(opts Options, pipes *pipeListener) *Relay {
 	opts.Window = cmp.Or(opts.Window, defaultWindow)
 	st := &state{
 		opts: opts, key: nostr.GenerateKey(), store: newStore(), changed: make(chan struct{}),
@@ -81,10 +89,17 @@ func Start(opts Options) *Relay {
 	}
 	s := &server{state: st}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	listener := httptest.NewUnstartedServer(s.routes())
+	var client *http.Client
+	var listener *httptest.Server
+	if pipes == nil {
+		listener = httptest.NewUnstartedServer(s.routes())
+	} else {
+		listener = &httptest.Server{Listener: pipes, Config: &http.Server{Handler: s.routes()}}
+		client = &http.Client{Transport: &http.Transport{DialContext: pipes.dial}}
+	}
 	st.host = listener.Listener.Addr().String()
 	listener.Start()
-	return &Relay{st, s, listener}
+	return &Relay{st, s, listener, client}
 }
 
 // Close stops the relay and drops its connections. It may be called twice.
@@ -103,7 +118,7 @@ func (r *Relay) Key() *nostr.SecretKey { return r.state.key }
 
 // Client returns an unpaced client that acts as key. The caller closes it.
 func (r *Relay) Client(key *nostr.SecretKey) *relay.Client {
-	return relay.New(relay.Options{URL: r.URL(), Key: key, Unpaced: true})
+	return relay.New(relay.Options{URL: r.URL(), Key: key, HTTP: r.client, Unpaced: true})
 }
 
 // Calls counts the requests to the HTTP bridge so far, whatever became of them.

@@ -9,11 +9,16 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/tools"
-	"buzz-hermes-acp/tools/channel"
+	"buzz-hermes-acp/tools/channeltools"
 )
 
 // DefaultName is the name of an agent that has neither a profile nor a configured handle.
@@ -21,10 +26,10 @@ const DefaultName = "Hermes"
 
 // Agent is a Buzz agent, with the settings and the clients that it was built from.
 type Agent struct {
-	*buzz.Teammate
+	*buzz.Agent
 	Settings settings.Buzz
 	Relay    *relay.Client // nil if there is no key
-	Runtime  *runtime.Runtime
+	Store    *store.Store
 
 	description string
 }
@@ -35,26 +40,26 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	if s.Key != nil {
 		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace})
 		a.onClose(agent.Relay.Close)
-		state = buzz.StateName(s.Key.Public(), s.RelayURL)
+		state = message.StateName(s.Key.Public(), s.RelayURL)
 	}
-	agent.Runtime = a.runtime(state)
+	agent.Store = a.store(state)
 	opts := buzz.Options{
-		Runtime: agent.Runtime, Key: s.Key, Relay: agent.Relay, Auth: s.Auth, Name: cmp.Or(s.Handle, DefaultName),
-		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, Mute: !s.Publish, ChannelScope: s.ChannelScope,
+		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth, Name: cmp.Or(s.Handle, DefaultName),
+		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir, ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,
 	}
 	if a.Core.Provider != nil {
-		opts.Tools = func(desk *buzz.Desk) runtime.Toolbox {
-			return toolbox(func(context.Context) ([]*tools.Tool, error) { return channel.Bound(desk), nil })
+		opts.Tools = func(client *channel.Client) runtime.Toolbox {
+			return toolbox(func(context.Context) ([]*tools.Tool, error) { return channeltools.Bound(client), nil })
 		}
 	}
-	agent.Teammate = buzz.New(opts)
+	agent.Agent = buzz.New(opts)
 	return agent
 }
 
 // ActiveChannels returns the channels in which the relay command would receive messages now.
-func (a *Agent) ActiveChannels(ctx context.Context) ([]buzz.Channel, error) {
+func (a *Agent) ActiveChannels(ctx context.Context) ([]directory.Channel, error) {
 	group := a.Settings.Group
 	if group != "" {
 		readable, err := listen.CanHear(ctx, a.Relay, group)
@@ -62,20 +67,20 @@ func (a *Agent) ActiveChannels(ctx context.Context) ([]buzz.Channel, error) {
 			return nil, err
 		}
 	}
-	return listen.Channels(ctx, a.Teammate, group)
+	return listen.Channels(ctx, a.Directory, group)
 }
 
 // IsPlainRelay reports whether err only says that the relay keeps no directory records. That is
 // expected of a plain NIP-29 relay, which the settings announce by naming a group.
 func (a *Agent) IsPlainRelay(err error) bool {
-	return a.Settings.Group != "" && errors.Is(err, buzz.ErrNoRecords)
+	return a.Settings.Group != "" && errors.Is(err, profile.ErrNoRecords)
 }
 
 // WantedProfile returns the profile that the settings describe. It offers the agent to exactly the
 // people who may ask it.
-func (a *Agent) WantedProfile() buzz.Profile {
+func (a *Agent) WantedProfile() profile.Profile {
 	s, gate := a.Settings, a.Settings.Intake.Gate
-	p := buzz.Profile{
+	p := profile.Profile{
 		Handle: s.Handle, Picture: s.Picture, Description: a.description,
 		Anyone: gate.Audience == listen.Anyone, RecordOnly: !s.Intake.PublishProfile,
 	}
@@ -93,8 +98,8 @@ func (a *Agent) WantedProfile() buzz.Profile {
 }
 
 // SyncProfile publishes whatever differs from [Agent.WantedProfile].
-func (a *Agent) SyncProfile(ctx context.Context, channels []buzz.Channel) error {
-	_, err := a.PublishProfile(ctx, a.WantedProfile(), channels)
+func (a *Agent) SyncProfile(ctx context.Context, channels []directory.Channel) error {
+	_, err := a.Profile.Publish(ctx, a.WantedProfile(), channels)
 	if a.IsPlainRelay(err) {
 		return nil
 	}

@@ -125,10 +125,16 @@ func (a *App) Hermes() *hermes.Backend {
 	return hermes.New(hermes.Options{URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log})
 }
 
-// runtime returns a runtime over one subdirectory of the state.
-func (a *App) runtime(state string) *runtime.Runtime {
-	db, library := store.New(filepath.Join(a.Core.StateDir, state)), skills.Open(a.Core.SkillsDir)
+// store returns one subdirectory of the state.
+func (a *App) store(name string) *store.Store {
+	db := store.New(filepath.Join(a.Core.StateDir, name))
 	a.onClose(db.Close)
+	return db
+}
+
+// runtime returns a runtime on the configured backend.
+func (a *App) runtime(db *store.Store) *runtime.Runtime {
+	library := skills.Open(a.Core.SkillsDir)
 	opts := runtime.Options{Store: db, Skills: library, Choice: a.Core.Choice, Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Log: a.Log}
 	if a.Core.Provider == nil {
 		opts.Backend = a.Hermes()
@@ -145,10 +151,10 @@ func (a *App) runtime(state string) *runtime.Runtime {
 // since their memory is on that server; a provider's is in the store, and can move between providers.
 func (a *App) Sessions() *runtime.Runtime {
 	if a.Core.Provider != nil {
-		return a.runtime("sessions-provider")
+		return a.runtime(a.store("sessions-provider"))
 	}
 	sum := sha256.Sum256([]byte(a.Core.HermesURL))
-	return a.runtime("sessions-" + hex.EncodeToString(sum[:12]))
+	return a.runtime(a.store("sessions-" + hex.EncodeToString(sum[:12])))
 }
 
 func toolbox(list func(context.Context) ([]*tools.Tool, error)) runtime.Toolbox {

@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -24,7 +25,7 @@ func newApp(t *testing.T, env settings.Values) *App {
 
 func TestProfileOffersTheAgentToThoseWhoMayAsk(t *testing.T) {
 	owner, friend := nostr.GenerateKey().Public(), nostr.GenerateKey().Public()
-	for audience, want := range map[listen.Audience]buzz.Profile{
+	for audience, want := range map[listen.Audience]profile.Profile{
 		listen.OwnerOnly: {Allowed: []nostr.PubKey{owner}},
 		listen.Allowlist: {Allowed: []nostr.PubKey{owner, friend}},
 		listen.Anyone:    {Allowed: []nostr.PubKey{owner}, Anyone: true},
@@ -55,7 +56,7 @@ func TestHarnessRequestBecomesABatch(t *testing.T) {
 func TestHarnessAgentNeverAnswersWithASavedKey(t *testing.T) {
 	a := newApp(t, settings.Values{})
 	a.Source.Saved = settings.Values{settings.PrivateKey: nostr.GenerateKey().Hex()}
-	agent := a.HarnessAgent(t.Context())
+	agent := a.HarnessAgent()
 	_, err := agent.Answer(t.Context(), acp.BuzzRequest{}, nil)
 	check.Contains(t, runtime.Explain(err), "I cannot answer in Buzz", "BUZZ_PRIVATE_KEY: is not set")
 	agent.Close()

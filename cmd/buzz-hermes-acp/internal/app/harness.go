@@ -33,10 +33,11 @@ type HarnessAgent struct {
 	running sync.WaitGroup
 }
 
-// HarnessAgent returns an agent that works until ctx ends or it is closed.
-func (a *App) HarnessAgent(ctx context.Context) *HarnessAgent {
+// HarnessAgent returns an agent that works until it is closed. That must be after the prompts have
+// ended, since one that is shut down still has to stop its turn and tell the thread.
+func (a *App) HarnessAgent() *HarnessAgent {
 	h := &HarnessAgent{app: a}
-	h.ctx, h.end = context.WithCancel(ctx)
+	h.ctx, h.end = context.WithCancel(context.Background())
 	return h
 }
 

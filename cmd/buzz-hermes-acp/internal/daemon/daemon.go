@@ -15,11 +15,11 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/httpserver"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/tools"
-	"buzz-hermes-acp/tools/channel"
+	"buzz-hermes-acp/tools/channeltools"
 )
 
 // Config says what a daemon does.
@@ -87,7 +87,7 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		parts.Go(func() { d.agent.Run(ctx, d.workers()) })
 	}
 	if d.Endpoints.WebhookToken != "" {
-		parts.Go(func() { d.listener.RunHooks(ctx) })
+		parts.Go(func() { d.listener.RunWebhooks(ctx) })
 	}
 	if d.Subscribe {
 		parts.Go(func() { d.listener.Run(ctx) })
@@ -97,20 +97,20 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 
 func (d *daemon) buildAgent() error {
 	d.agent = d.app.Agent(d.Buzz, d.Subscribe)
-	db := d.agent.Runtime.Store()
+	db := d.agent.Store
 	// An empty write finds a state that cannot be used now, and not at the first message.
 	if err := db.Write(func(*store.Tx) {}); err != nil {
 		return err
 	}
 	opts := listen.Options{
-		Teammate: d.agent.Teammate, Relay: d.agent.Relay, Key: d.Buzz.Key, Store: db, Gate: d.Buzz.Intake.Gate,
+		Agent: d.agent, Directory: d.agent.Directory, Relay: d.agent.Relay, Key: d.Buzz.Key, Store: db, Gate: d.Buzz.Intake.Gate,
 		Handle: d.Buzz.Handle, Name: app.DefaultName, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.app.Log,
 	}
 	if d.app.Core.Provider == nil { // a provider has it as its system message
 		opts.Persona = d.app.Core.Instruction
 	}
 	var logged string // the same failure recurs each time the channels are listed
-	opts.OnChannels = func(ctx context.Context, channels []buzz.Channel) {
+	opts.OnChannels = func(ctx context.Context, channels []directory.Channel) {
 		err := d.agent.SyncProfile(ctx, channels)
 		if err != nil && ctx.Err() == nil && err.Error() != logged {
 			logged = err.Error()
@@ -136,8 +136,8 @@ func (d *daemon) listenHTTP() (func(context.Context) error, error) {
 	opts := httpserver.Options{Health: d.health, Metrics: d.writeMetrics, Log: log}
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
 	if d.agent != nil {
-		mcp := tools.Handler(settings.Program, d.app.Version, channel.ByToken(d.agent.Teammate, d.Buzz.Home))
-		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.Hook, log)}
+		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home))
+		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.AcceptWebhook, log)}
 		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: mcp}
 	}
 	log.Info("listening", "address", listener.Addr().String(),

@@ -10,7 +10,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -99,7 +99,7 @@ func channelSteps(agent nostr.PubKey, group nostr.ChannelID) string {
 	return fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", agent.Npub(), agent)
 }
 
-func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, channels []buzz.Channel, group nostr.ChannelID) {
+func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, channels []directory.Channel, group nostr.ChannelID) {
 	switch {
 	case len(channels) == 0:
 		d.add("channels", failed, "the agent is in no channel", channelSteps(agent.Self(), group))
@@ -109,8 +109,8 @@ func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, channels [
 		return
 	}
 	d.add("channels", passed, "the agent is in "+channelNames(channels), "")
-	listed, err := agent.Listed(ctx)
-	missing := slices.DeleteFunc(channels, func(c buzz.Channel) bool { return c.DM || slices.Contains(listed, c.ID) })
+	listed, err := agent.Profile.Listed(ctx)
+	missing := slices.DeleteFunc(channels, func(c directory.Channel) bool { return c.DM || slices.Contains(listed, c.ID) })
 	switch {
 	case err != nil:
 		d.add("directory", warned, err.Error(), "run doctor again")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
-	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/relay"
 )
 
@@ -40,7 +40,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent) error {
 	if !ready && w.Wait > 0 {
 		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", w.Wait, start)
 	}
-	me, _ := agent.Person(ctx, agent.Self()) // without a profile it goes by the settings
+	me, _ := agent.Directory.FetchPerson(ctx, agent.Self()) // without a profile it goes by the settings
 	fmt.Fprintf(w.out, "\nNext: run `%s`, and mention @%s.\n", start, cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))
 	return nil
 }
@@ -85,7 +85,7 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 	}
 }
 
-func channelNames(channels []buzz.Channel) string {
+func channelNames(channels []directory.Channel) string {
 	var names []string
 	for _, c := range channels {
 		if c.DM {

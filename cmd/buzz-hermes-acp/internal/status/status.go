@@ -3,7 +3,6 @@
 package status
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +15,8 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -41,7 +42,7 @@ func Dirs(stateDir string, s settings.Buzz) (chosen, others []string, err error)
 	if s.Key == nil || s.RelayURL == "" {
 		return dirs, nil, nil
 	}
-	own := filepath.Join(stateDir, buzz.StateName(s.Key.Public(), s.RelayURL))
+	own := filepath.Join(stateDir, message.StateName(s.Key.Public(), s.RelayURL))
 	return []string{own}, slices.DeleteFunc(dirs, func(dir string) bool { return dir == own }), nil
 }
 
@@ -68,8 +69,8 @@ func HasUnfinished(dir string) bool {
 
 // CheckWritable fails unless a lock can be taken in stateDir, which it creates.
 func CheckWritable(stateDir string) error {
-	lock, err := store.New(stateDir).Lock(context.Background(), "doctor", nil)
-	if err == nil {
+	lock, err := store.New(stateDir).TryLock("doctor")
+	if lock != nil {
 		lock.Release()
 	}
 	return err
@@ -118,11 +119,11 @@ func (s *Agent) amend(discard []int64, retry bool) error {
 	err := db.Write(func(tx *store.Tx) {
 		for _, number := range discard {
 			if s.holds(number) {
-				tx.DeleteLetter(number)
+				outbox.Discard(tx, number)
 			}
 		}
 		if retry {
-			tx.RetryLetters()
+			outbox.RetryAll(tx)
 		}
 	})
 	if err == nil {
@@ -135,12 +136,12 @@ func (s *Agent) amend(discard []int64, retry bool) error {
 func (s Agent) Idle() bool { return len(s.Work)+len(s.Undelivered) == 0 }
 
 func (s Agent) holds(number int64) bool {
-	return slices.ContainsFunc(s.Undelivered, func(u buzz.Undelivered) bool { return u.Number == number })
+	return slices.ContainsFunc(s.Undelivered, func(u outbox.Undelivered) bool { return u.Number == number })
 }
 
 func (s Agent) String() string {
 	var out strings.Builder
-	entry := func(heading string, since time.Time, place buzz.Place, text string) {
+	entry := func(heading string, since time.Time, place message.Place, text string) {
 		fmt.Fprintf(&out, "\n%s, for %s, in channel %s", heading, time.Since(since).Round(time.Second), place.Channel)
 		if place.Thread.Root != "" {
 			fmt.Fprintf(&out, ", thread %s", place.Thread.Root)

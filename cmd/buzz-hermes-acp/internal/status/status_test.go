@@ -12,6 +12,8 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -37,7 +39,7 @@ func TestAConfiguredAgentIsShownAloneAndReadingCreatesNothing(t *testing.T) {
 }
 
 func TestDiscardNeedsExactlyOneHolder(t *testing.T) {
-	agent := Agent{t.TempDir(), buzz.Status{Undelivered: []buzz.Undelivered{{Number: 1}}}}
+	agent := Agent{t.TempDir(), buzz.Status{Undelivered: []outbox.Undelivered{{Number: 1}}}}
 	for number, want := range map[int64]string{1: "2 agents here", 2: "0 agents here"} {
 		usage, ok := errors.AsType[app.UsageError](Amend([]Agent{agent, agent}, []int64{number}, false))
 		if !ok {
@@ -49,10 +51,10 @@ func TestDiscardNeedsExactlyOneHolder(t *testing.T) {
 
 func TestEachEntrySaysItsStateAndAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		since, place := time.Now().Add(-90*time.Second), buzz.Place{Channel: "ops"}
+		since, place := time.Now().Add(-90*time.Second), message.Place{Channel: "ops"}
 		agent := Agent{"/state", buzz.Status{
 			Work:        []buzz.Work{{Running: true, Run: "run_1", Since: since, Place: place, Text: "one\ntwo"}, {Since: since, Place: place, Text: "next"}},
-			Undelivered: []buzz.Undelivered{{Number: 4, Refused: true, Problem: "archived", Since: since, Place: place, Text: "answer"}},
+			Undelivered: []outbox.Undelivered{{Number: 4, Refused: true, Problem: "archived", Since: since, Place: place, Text: "answer"}},
 		}}
 		check.Equal(t, "text", agent.String(), "State: /state\n"+
 			"\nRunning run_1, for 1m30s, in channel ops\n    one\n    two\n"+

@@ -24,18 +24,20 @@ import (
 func handleInProcess(env *testenv.Env, e nostr.Event, progressAfter time.Duration) (done *sync.WaitGroup, abandon func()) {
 	db, client, log := store.New(env.Dir), env.Relay.Client(env.Agent), slog.New(slog.NewTextHandler(env.Log, nil))
 	backend := hermes.New(hermes.Options{URL: env.Hermes.URL(), Key: env.Hermes.Key()})
-	team := buzz.New(buzz.Options{
+	agent := buzz.New(buzz.Options{
 		Runtime: runtime.New(runtime.Options{Backend: backend, Store: db, Skills: skills.Open(""), Keepalive: time.Minute, Log: log}),
-		Key:     env.Agent, Relay: client, ProgressAfter: progressAfter, Log: log,
+		Store:   db, Key: env.Agent, Relay: client, ProgressAfter: progressAfter, Log: log,
 	})
-	ctx, cancel := context.WithCancelCause(env.Context())
+	ctx, exit := context.WithCancel(env.Context())
+	var running sync.WaitGroup
+	running.Go(func() { agent.Run(ctx, 0) })
 	done = &sync.WaitGroup{}
 	done.Go(func() {
-		if _, err := team.Handle(ctx, buzz.Batch{Events: []nostr.Event{e}}, nil); err != nil {
+		if _, err := agent.Handle(env.Context(), buzz.Batch{Events: []nostr.Event{e}}, nil); err != nil && ctx.Err() == nil {
 			env.T.Errorf("%v", err)
 		}
 	})
-	abandon = func() { cancel(runtime.ErrDetached); done.Wait() }
+	abandon = func() { exit(); running.Wait(); done.Wait() }
 	env.T.Cleanup(func() { abandon(); client.Close(); db.Close() })
 	return done, abandon
 }

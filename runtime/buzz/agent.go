@@ -1,0 +1,210 @@
+// Package buzz is the agent in Buzz: it turns messages into turns, and turns into signed replies.
+// The harness, the relay listener and the webhook all feed it, so each promise is kept in one place.
+//
+// A message passes through five files:
+//
+//	intake.go     decides where it is answered, and whether it is a command or asks for a turn
+//	claims.go     records it, and holds the lifecycle that makes it run at most once
+//	scheduler.go  gives its conversation a worker
+//	turn.go       runs the turn
+//	reply.go      decides how the turn ended, and queues what is to be posted
+package buzz
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/files"
+	"buzz-hermes-acp/runtime/buzz/hops"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/profile"
+	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const defaultProgressAfter = 45 * time.Second
+
+// Options configure an [Agent].
+type Options struct {
+	// Runtime must use Store, which is the directory that [message.StateName] names.
+	Runtime *runtime.Runtime
+	Store   *store.Store
+	// Key and Relay may be nil only if StreamOnly is set.
+	Key   *nostr.SecretKey
+	Relay *relay.Client
+	Auth  *nostr.Attestation // may be nil
+	// Name is what people type after @, where the agent's profile does not say.
+	Name      string
+	Owner     nostr.PubKey // "" if unknown
+	Approvers []nostr.PubKey
+
+	// Group is a channel that is known by its id even if the relay lists no members.
+	Group nostr.ChannelID
+
+	// StreamOnly posts nothing, for a harness that posts the streamed text itself.
+	StreamOnly bool
+	// ChannelScope gives a whole channel one conversation.
+	ChannelScope bool
+	// Signals shows 👀 and typing, which the harness otherwise does.
+	Signals bool
+	// MaxHops is how many turns in a row agents may ask for in a channel.
+	MaxHops int
+	// FilesDir is the one directory from which MEDIA: files are attached; "" for none.
+	FilesDir string
+
+	// Tools, if set, gives a backend that runs the tool loop the tools of one conversation.
+	Tools func(*channel.Client) runtime.Toolbox
+	// ToolTokens tells the model its conversation's token, for the tools that we offer over MCP.
+	ToolTokens bool
+
+	// ApprovalTimeout is how long a command waits for an approver, if the backend waits that long.
+	ApprovalTimeout time.Duration
+	// ProgressAfter is how long a turn runs before it shows progress; zero is 45 seconds.
+	ProgressAfter time.Duration
+	Log           *slog.Logger
+}
+
+// Agent is one agent on one relay. It is safe for concurrent use, and any number of processes may
+// run the same one over the same state.
+type Agent struct {
+	// Directory knows the relay's people and channels.
+	Directory *directory.Directory
+	// Channels and Profile post outside any turn. They are nil with StreamOnly.
+	Channels *channel.Opener
+	Profile  *profile.Publisher
+
+	intake    *intake
+	scheduler *scheduler
+	sink      sink
+}
+
+// parts are what intake and turns have in common.
+type parts struct {
+	rt      *runtime.Runtime
+	db      *store.Store
+	dir     *directory.Directory
+	scope   message.Scope
+	prompts *prompt.Builder
+	sink    sink
+	log     *slog.Logger
+}
+
+// New returns an agent. It does no I/O, and answers nothing until [Agent.Run] is called.
+func New(opts Options) *Agent {
+	p := parts{rt: opts.Runtime, db: opts.Store, scope: message.Scope{ChannelWide: opts.ChannelScope}, log: opts.Log}
+	var self nostr.PubKey
+	if opts.Key != nil && opts.Relay != nil {
+		self = opts.Key.Public()
+		p.scope.State = message.StateName(self, opts.Relay.URL())
+	}
+	mask := func(text string) string { return channel.MaskTokens(p.rt.Mask(text)) }
+	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: opts.Name, Log: p.log})
+	exchange := &files.Exchange{Relay: opts.Relay, Dir: opts.FilesDir, Mask: mask}
+	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
+	p.prompts = &prompt.Builder{
+		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: exchange, Scope: p.scope, Owner: opts.Owner, Log: p.log,
+		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
+	}
+
+	a := &Agent{Directory: p.dir}
+	p.sink = streamSink{mask: mask}
+	if !opts.StreamOnly {
+		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: mask}
+		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
+		poster := status.New(status.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, Log: p.log})
+		a.Channels = &channel.Opener{
+			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: exchange, Hops: limiter, Scope: p.scope, Group: opts.Group,
+		}
+		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: opts.Name, Log: p.log}
+		p.sink = &relaySink{
+			dir: p.dir, signer: signer, outbox: box, status: poster, files: exchange, channels: a.Channels,
+			approvals: approval.New(approval.Options{
+				Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
+				Approvers: opts.Approvers, Timeout: opts.ApprovalTimeout, Log: p.log,
+			}),
+			tools: opts.Tools, toolTokens: opts.ToolTokens, progressAfter: cmp.Or(opts.ProgressAfter, defaultProgressAfter),
+		}
+	}
+	turns := &runner{parts: p, hops: limiter, active: map[runtime.ConversationID]*activeTurn{}}
+	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.runNext, p.log)
+	a.intake = &intake{parts: p, scheduler: a.scheduler, turns: turns}
+	return a
+}
+
+// Self returns the agent's key.
+func (a *Agent) Self() nostr.PubKey { return a.Directory.Self() }
+
+// Run does the agent's work until ctx ends, and leaves the turns that are running then for the next
+// start. Beside the turns that [Agent.Handle] waits for, it runs at most workers at once.
+func (a *Agent) Run(ctx context.Context, workers int) {
+	if a.sink.needsPrompt() {
+		workers = 0
+	}
+	var sending sync.WaitGroup
+	defer sending.Wait()
+	sending.Go(func() { a.sink.run(ctx) })
+	a.scheduler.run(ctx, workers)
+}
+
+// Submit records a batch and returns, leaving the work to [Agent.Run]. A message for a turn that is
+// running here is steered into it where the backend allows.
+func (a *Agent) Submit(ctx context.Context, b Batch) error { return a.intake.submit(ctx, b) }
+
+// Handle is [Agent.Submit] for the harness. It returns when each message has its answer or notice
+// on the relay or in the outbox, and has the batch's conversations run one after another. Emit gets
+// their events and must not block; it may be nil.
+//
+// An error means that the same batch should be offered again, which never repeats work. When ctx
+// ends, the batch is cancelled and nothing more is posted, except that with the cause
+// [runtime.ErrShutdown] the thread is told.
+func (a *Agent) Handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
+	if emit == nil {
+		emit = func(runtime.Event) {}
+	}
+	return a.intake.handle(ctx, b, emit)
+}
+
+// Steer takes one message that the harness offers during a turn: a command is carried out, and
+// anything else is added to the run of its own thread. After a nil error the message is ours to
+// answer. After an error, [runtime.ErrCannotSteer] as a rule, it should be offered again as a prompt.
+func (a *Agent) Steer(ctx context.Context, b Batch) error { return a.intake.steerBatch(ctx, b) }
+
+// IsControl reports whether a message is a slash command or an answer to a request for approval.
+func (a *Agent) IsControl(ctx context.Context, e *nostr.Event) bool {
+	loadAddressees(ctx, a.Directory, e)
+	return isControl(a.Directory, e)
+}
+
+// Status returns what the agent has not finished.
+func (a *Agent) Status() (Status, error) { return ReadStatus(a.intake.db) }
+
+// Involved reports whether the agent has answered, is answering or began the thread that e is in.
+func (a *Agent) Involved(ctx context.Context, e *nostr.Event) (bool, error) {
+	if e.Thread().Root == "" {
+		return false, nil
+	}
+	place, scope, known := message.ReplyPlace(e, false), a.intake.scope, false
+	err := a.intake.db.Read(func(tx *store.Tx) {
+		conv, _ := tx.Conversation(scope.Conversation(place))
+		known = conv.ReadDate != 0 && !scope.WholeChannel(place) || hasOpenClaimIn(tx, conv.ID, place.Thread.Root)
+	})
+	if err != nil || known {
+		return known, err
+	}
+	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{a.Self()}, Channels: []nostr.ChannelID{place.Channel}, Limit: 1}
+	root, replies := ours, ours
+	root.IDs, replies.Refs = []nostr.ID{place.Thread.Root}, []nostr.ID{place.Thread.Root}
+	events, err := a.Directory.Query(ctx, root, replies)
+	return len(events) > 0, err
+}

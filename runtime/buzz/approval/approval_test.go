@@ -1,0 +1,75 @@
+package approval
+
+import (
+	"context"
+	"regexp"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newAsker(env *buzztest.Env) *Asker {
+	box := outbox.New(outbox.Options{Store: env.Store, Relay: env.Client, Signer: env.Signer, Log: env.Log})
+	env.Go(box.Run)
+	return New(Options{
+		Store: env.Store, Signer: env.Signer, Outbox: box, Approvers: []nostr.PubKey{env.Owner.Public()}, Timeout: 5 * time.Second, Log: env.Log,
+		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Log: env.Log}),
+		Status:    status.New(status.Options{Store: env.Store, Relay: env.Client, Signer: env.Signer, Outbox: box, Log: env.Log}),
+	})
+}
+
+func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
+	for name, c := range map[string]struct {
+		byOwner  bool
+		answers  []string // an emoji is a reaction, and CODE stands for the request's code
+		approved bool
+		lastLine string
+	}{
+		"a reaction":        {true, []string{"✅"}, true, "✅ Approved by"},
+		"a reply":           {true, []string{"@Hermes approve CODE"}, true, "✅ Approved by"},
+		"a no":              {true, []string{"deny CODE"}, false, "❌ Denied by"},
+		"a yes and a no":    {true, []string{"✅", "deny CODE"}, false, "❌ Denied by"},
+		"another code":      {true, []string{"approve G2G2G2G"}, false, status.Expired},
+		"somebody else's ✅": {false, []string{"✅", "approve CODE"}, false, status.Expired},
+	} {
+		t.Run(name, func(t *testing.T) {
+			buzztest.Run(t, func(env *buzztest.Env) {
+				a, place, approved := newAsker(env), buzztest.Request(env.Ask(env.Owner, "", "clean up")).Place, make(chan bool, 1)
+				env.Go(func(ctx context.Context) {
+					yes, _ := a.Ask(ctx, "c", place, runtime.Approval{Command: "rm -r build"})
+					approved <- yes
+				})
+				synctest.Wait()
+				request, author := env.Posted(nostr.KindMessage)[0], env.Owner
+				if !c.byOwner {
+					author = env.AddPerson("Mallory")
+				}
+				code := regexp.MustCompile("`approve (\\w+)`").FindStringSubmatch(request.Content)[1]
+				for _, answer := range c.answers {
+					if answer == "✅" {
+						env.Post(author, message.Reaction(env.Channel, request.ID, answer))
+					} else {
+						env.Say(author, place.Thread.Root, strings.ReplaceAll(answer, "CODE", code))
+					}
+				}
+				check.Equal(env.T, "approved", <-approved, c.approved)
+				synctest.Wait()
+				check.Contains(env.T, strings.Join(env.Texts(nostr.KindEdit), ""), "rm -r build", c.lastLine)
+			})
+		})
+	}
+}

@@ -1,0 +1,100 @@
+// Package channel reads and writes one channel as the agent, for the model's tools and for the
+// command line.
+package channel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/files"
+	"buzz-hermes-acp/runtime/buzz/hops"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// ErrNoChannel means that a name or id is not that of exactly one channel.
+var ErrNoChannel = errors.New("no such channel")
+
+// Opener makes clients for one agent. It is safe for concurrent use.
+type Opener struct {
+	Store     *store.Store
+	Directory *directory.Directory
+	Signer    *message.Signer
+	Outbox    *outbox.Outbox
+	Files     *files.Exchange
+	Hops      *hops.Limiter
+	Scope     message.Scope
+	// Group is a channel that is known by its id even if the relay lists no members.
+	Group nostr.ChannelID
+}
+
+// Client reads and writes one channel, and can reach no other.
+type Client struct {
+	agent *Opener
+	place message.Place // where the turn's answer will go; for a client without a turn, the top level
+	// byModel counts a post that wakes an agent as a hop, so that a model cannot keep a loop going.
+	byModel bool
+}
+
+// ForTurn returns the client that the model gets during a turn at a place.
+func (o *Opener) ForTurn(p message.Place) *Client { return &Client{agent: o, place: p, byModel: true} }
+
+// Open returns a person's client for a channel, given its id or the name of one that the agent is in.
+func (o *Opener) Open(ctx context.Context, channel string) (*Client, error) {
+	c, err := o.find(ctx, strings.TrimPrefix(strings.TrimSpace(channel), "#"))
+	if err != nil {
+		return nil, err
+	}
+	return &Client{agent: o, place: message.Place{Channel: c.ID, DM: c.DM, Forum: c.Forum}}, nil
+}
+
+// OpenForModel is [Opener.Open] for a model that works outside any turn, as a scheduled job does.
+func (o *Opener) OpenForModel(ctx context.Context, channel string) (*Client, error) {
+	c, err := o.Open(ctx, channel)
+	if err != nil {
+		return nil, err
+	}
+	return o.ForTurn(c.place), nil
+}
+
+func (o *Opener) find(ctx context.Context, wanted string) (directory.Channel, error) {
+	if wanted != "" && wanted == string(o.Group) {
+		c, _ := o.Directory.FetchChannel(ctx, o.Group) // a plain relay need not describe its groups
+		return c, nil
+	}
+	if id, err := uuid.Parse(wanted); err == nil {
+		return o.Directory.FetchChannel(ctx, nostr.ChannelID(id.String()))
+	}
+	channels, err := o.Directory.FetchJoined(ctx)
+	if err != nil {
+		return directory.Channel{}, err
+	}
+	var names, ids []string
+	var match directory.Channel
+	for _, c := range channels {
+		if string(c.ID) == wanted {
+			return c, nil
+		} else if c.DM || c.Archived {
+			continue
+		}
+		names = append(names, c.Name)
+		if strings.EqualFold(c.Name, wanted) {
+			match, ids = c, append(ids, string(c.ID))
+		}
+	}
+	switch len(ids) {
+	case 1:
+		return match, nil
+	case 0:
+		return directory.Channel{}, fmt.Errorf("%w: the agent is in none called %q, only in %q", ErrNoChannel, wanted, names)
+	default:
+		return directory.Channel{}, fmt.Errorf("%w: several are called %q, so give one of their ids: %s", ErrNoChannel, wanted, strings.Join(ids, ", "))
+	}
+}

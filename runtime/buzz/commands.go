@@ -1,0 +1,146 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// recipientsTimeout is how long a reply waits to learn which of its recipients are agents.
+	recipientsTimeout = time.Second
+	// commandLockTimeout bounds the wait for another process that is carrying out the same command.
+	commandLockTimeout = 30 * time.Second
+)
+
+// control recognises a message that is meant for this program: a slash command, or an answer to a
+// request for approval. It returns the function that deals with it and gives the reply, if any.
+// That never waits for a turn. For any other message it returns nil.
+func (in *intake) control(ctx context.Context, r message.Request) (carryOut func() (string, error), err error) {
+	loadAddressees(ctx, in.dir, &r.Event)
+	text, id := in.dir.StripMentions(&r.Event), in.scope.Conversation(r.Place)
+	if command, ok := runtime.ParseCommand(text); ok {
+		return func() (string, error) { return in.runCommand(ctx, r, command) }, nil
+	}
+	decision, ok := approval.ParseDecision(text)
+	if ok && !decision.HasCode() { // a mistyped code if a request waits, and otherwise ordinary words
+		err = in.db.Read(func(tx *store.Tx) { ok = approval.Pending(tx, id) })
+	}
+	if !ok || err != nil {
+		return nil, err
+	}
+	return func() (string, error) {
+		in.sink.wakeApprovals(id) // the process that asked reads the answer from the relay, where it is signed
+		return "", in.db.Write(func(tx *store.Tx) { dismissRequest(tx, id, r) })
+	}, nil
+}
+
+// runCommand carries out a command and queues its reply, once however often it is offered.
+func (in *intake) runCommand(ctx context.Context, r message.Request, command runtime.Command) (string, error) {
+	waiting, cancel := context.WithTimeout(ctx, commandLockTimeout)
+	defer cancel()
+	lock, err := in.db.Lock(waiting, "command/"+string(r.ID))
+	if err != nil {
+		return "", err
+	}
+	defer lock.Release()
+	var state store.ClaimState
+	if err := in.db.Read(func(tx *store.Tx) { state = tx.ClaimState(r.ID) }); err != nil || state != store.Unclaimed {
+		return "", err
+	}
+	reply, err := in.execute(ctx, r, command)
+	if err != nil {
+		return "", err
+	}
+	id, requests := in.scope.Conversation(r.Place), []message.Request{r}
+	loadRecipients(ctx, in.dir, requests)
+	return reply, in.db.Write(func(tx *store.Tx) {
+		dismissRequest(tx, id, r)
+		in.sink.postNotice(tx, id, message.Draft{Place: r.Place, Text: reply, Answers: requests, NeedsDedup: true, Tags: nostr.Tags{message.NoticeTag("command")}})
+	})
+}
+
+func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
+	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.stopScope(r)})
+	if errors.Is(err, runtime.ErrUnknownChoice) {
+		return reply, nil
+	} else if err != nil || c.Name != runtime.CommandStatus {
+		return reply, err
+	}
+	status, err := ReadStatus(in.db)
+	// Other channels are none of this one's business.
+	waiting := len(slices.DeleteFunc(status.Work, func(w Work) bool { return w.Running || w.Place.Channel != r.Place.Channel }))
+	unsent := len(slices.DeleteFunc(status.Undelivered, func(u outbox.Undelivered) bool { return u.Place.Channel != r.Place.Channel }))
+	if waiting+unsent > 0 {
+		reply += fmt.Sprintf(" In this channel, messages waiting: %d; answers not yet delivered: %d.", waiting, unsent)
+	}
+	return reply, err
+}
+
+// stopScope returns what a /stop covers: all of its conversation's requests or, at a channel's top
+// level, its sender's requests anywhere in the channel.
+func (in *intake) stopScope(stop message.Request) runtime.Withdrawal {
+	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+		if stop.Place.Thread.Root != stop.ID {
+			return in.withdraw(tx, in.conversations([]message.Request{stop}), store.StopCommand, func(message.Request) bool { return true })
+		}
+		var ids []runtime.ConversationID
+		for _, u := range tx.Unfinished() {
+			if u.Channel == stop.Place.Channel {
+				ids = append(ids, u.Conversation)
+			}
+		}
+		return in.withdraw(tx, ids, store.StopCommand, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey })
+	}
+}
+
+// isControl reports whether e is certainly meant for this program rather than for the model.
+func isControl(dir *directory.Directory, e *nostr.Event) bool {
+	text := dir.StripMentions(e)
+	_, isCommand := runtime.ParseCommand(text)
+	decision, isDecision := approval.ParseDecision(text)
+	return isCommand || isDecision && decision.HasCode()
+}
+
+// loadAddressees fetches the names of those whom e tags, if a command could follow a name of several words.
+func loadAddressees(ctx context.Context, dir *directory.Directory, e *nostr.Event) {
+	if mayHideControl(message.Text(e)) {
+		dir.LoadProfiles(ctx, append(message.Tagged(e), dir.Self())...)
+	}
+}
+
+func mayHideControl(text string) bool {
+	words := strings.Fields(fmt.Sprintf("%.*s", 4*message.MaxName, text))
+	for i := 2; i < len(words) && words[0][0] == '@'; i++ {
+		rest := strings.Join(words[i:], " ")
+		_, isCommand := runtime.ParseCommand(rest)
+		_, isDecision := approval.ParseDecision(rest)
+		if isCommand || isDecision {
+			return true
+		}
+	}
+	return false
+}
+
+// loadRecipients learns who asked and who is in the channel, for a reply whose context was not
+// fetched. The reply notifies people, and must not wake an agent.
+func loadRecipients(ctx context.Context, dir *directory.Directory, requests []message.Request) {
+	ctx, cancel := context.WithTimeout(ctx, recipientsTimeout)
+	defer cancel()
+	place := requests[0].Place
+	_, _ = dir.Query(ctx, append(dir.MissingPeople(message.Authors(message.Events(requests))...), dir.MissingChannel(place.Channel)...)...)
+	if place.DM {
+		dir.LoadProfiles(ctx, dir.Channel(place.Channel).Members...)
+	}
+}

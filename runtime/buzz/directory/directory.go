@@ -1,0 +1,233 @@
+// Package directory knows the people and channels on the relay. It caches them, and lets callers add
+// its filters to a query that they make anyway, since calls to the relay are scarce.
+package directory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+const (
+	cacheSize = 4096
+	// cacheLife is how long a renamed person or a changed role may go unnoticed.
+	cacheLife = 5 * time.Minute
+	// keysPerFilter keeps a profile and an agent record for each key within the relay's page.
+	keysPerFilter = 400
+)
+
+// Options configure a [Directory].
+type Options struct {
+	Relay *relay.Client // may be nil
+	Self  nostr.PubKey
+	// Name is what people type after @, where the agent's profile does not say.
+	Name string
+	Log  *slog.Logger
+}
+
+// Directory is safe for concurrent use. Only its methods that take a context ask the relay.
+type Directory struct {
+	opts     Options
+	people   *lru.Cache[nostr.PubKey, Person]
+	channels *lru.Cache[nostr.ChannelID, Channel]
+	dms      *lru.Cache[nostr.ChannelID, bool] // never expires, since a channel keeps its type
+	// aliases are the harness's names for people, which the relay may not give.
+	aliases *lru.Cache[nostr.PubKey, string]
+}
+
+// New returns an empty directory.
+func New(opts Options) *Directory {
+	return &Directory{
+		opts: opts, people: newCache[nostr.PubKey, Person](), channels: newCache[nostr.ChannelID, Channel](),
+		dms: newCache[nostr.ChannelID, bool](), aliases: newCache[nostr.PubKey, string](),
+	}
+}
+
+func newCache[K comparable, V any]() *lru.Cache[K, V] {
+	cache, _ := lru.New[K, V](cacheSize) // fails only for a size below one
+	return cache
+}
+
+// Self returns the agent's key, or "" if it has none.
+func (d *Directory) Self() nostr.PubKey { return d.opts.Self }
+
+// Offline reports whether the directory has no relay to ask.
+func (d *Directory) Offline() bool { return d.opts.Relay == nil }
+
+// Person returns what is cached about a key.
+func (d *Directory) Person(key nostr.PubKey) Person {
+	p, _ := d.people.Get(key)
+	p.Key = key
+	return p
+}
+
+// Channel returns what is cached about a channel.
+func (d *Directory) Channel(id nostr.ChannelID) Channel {
+	c, _ := d.channels.Get(id)
+	c.ID = id
+	return c
+}
+
+// Forget drops a cached profile that is known to have changed.
+func (d *Directory) Forget(key nostr.PubKey) { d.people.Remove(key) }
+
+// MissingPeople returns the filters that fetch those of the keys that are not cached.
+func (d *Directory) MissingPeople(keys ...nostr.PubKey) []nostr.Filter {
+	missing := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(keys))), func(k nostr.PubKey) bool {
+		return !k.Valid() || time.Since(d.Person(k).fetched) < cacheLife
+	})
+	var filters []nostr.Filter
+	for chunk := range slices.Chunk(missing, keysPerFilter) {
+		filters = append(filters, nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord}, Authors: chunk})
+	}
+	return filters
+}
+
+// MissingChannel returns the filter that fetches a channel, unless it is cached.
+func (d *Directory) MissingChannel(id nostr.ChannelID) []nostr.Filter {
+	if time.Since(d.Channel(id).fetched) < cacheLife {
+		return nil
+	}
+	return []nostr.Filter{channelFilter(id)}
+}
+
+func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
+	return nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel, nostr.KindMembers}, Subjects: ids}
+}
+
+// Query runs filters, if there are any, and caches the people and channels in the answer.
+func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr.Event, error) {
+	if len(filters) == 0 {
+		return nil, nil
+	}
+	if d.Offline() {
+		return nil, errors.New("no relay is configured")
+	}
+	events, err := d.opts.Relay.Query(ctx, filters...)
+	if err == nil {
+		d.learn(filters, events)
+	}
+	return events, err
+}
+
+// learn caches what the relay answered to the directory's own filters, among those given. That a
+// key has no profile is cached too.
+func (d *Directory) learn(filters []nostr.Filter, events []nostr.Event) {
+	people, channels := map[nostr.PubKey]*Person{}, map[nostr.ChannelID]*Channel{}
+	for _, f := range filters {
+		if slices.Contains(f.Kinds, nostr.KindProfile) {
+			for _, key := range f.Authors {
+				people[key] = &Person{fetched: time.Now()}
+			}
+		}
+		for _, id := range f.Subjects {
+			channels[id] = &Channel{fetched: time.Now()}
+		}
+	}
+	for i := range events {
+		e := &events[i]
+		if p := people[e.PubKey]; p != nil {
+			p.read(e)
+		}
+		if c := channels[nostr.ChannelID(e.Tags.Value("d"))]; c != nil {
+			c.read(e)
+		}
+	}
+	for key, p := range people {
+		d.people.Add(key, *p)
+	}
+	for id, c := range channels {
+		if c.Described {
+			d.dms.Add(id, c.DM)
+		} else {
+			c.fetched = time.Time{} // a new channel's description follows its first events
+		}
+		d.channels.Add(id, *c)
+	}
+}
+
+// FetchEvent returns an event of a channel, or nil if the relay has none with that id.
+func (d *Directory) FetchEvent(ctx context.Context, channel nostr.ChannelID, id nostr.ID) (*nostr.Event, error) {
+	return d.opts.Relay.Event(ctx, channel, id)
+}
+
+// LoadProfiles fetches the profiles that are not cached. If it cannot, people go by their keys.
+func (d *Directory) LoadProfiles(ctx context.Context, keys ...nostr.PubKey) {
+	if _, err := d.Query(ctx, d.MissingPeople(keys...)...); err != nil {
+		d.opts.Log.Debug("cannot fetch profiles", "err", err)
+	}
+}
+
+// FetchPerson looks a key up, unless it is cached.
+func (d *Directory) FetchPerson(ctx context.Context, key nostr.PubKey) (Person, error) {
+	_, err := d.Query(ctx, d.MissingPeople(key)...)
+	return d.Person(key), err
+}
+
+// FetchChannel looks a channel up, unless it is cached.
+func (d *Directory) FetchChannel(ctx context.Context, id nostr.ChannelID) (Channel, error) {
+	_, err := d.Query(ctx, d.MissingChannel(id)...)
+	return d.Channel(id), err
+}
+
+// FetchMembers returns a channel's members, whose list it always fetches anew.
+func (d *Directory) FetchMembers(ctx context.Context, channel nostr.ChannelID) ([]Person, error) {
+	_, err := d.Query(ctx, channelFilter(channel))
+	keys := d.Channel(channel).Members
+	if err == nil {
+		_, err = d.Query(ctx, d.MissingPeople(keys...)...)
+	}
+	members := make([]Person, len(keys))
+	for i, key := range keys {
+		members[i] = d.Person(key)
+		members[i].Agent = d.IsAgent(key, channel)
+	}
+	return members, err
+}
+
+// FetchJoined returns the channels that the agent is a member of, which it always fetches anew.
+func (d *Directory) FetchJoined(ctx context.Context) ([]Channel, error) {
+	lists, err := d.opts.Relay.QueryAll(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindMembers}, Mentions: []nostr.PubKey{d.opts.Self}})
+	if err != nil {
+		return nil, err
+	}
+	var ids []nostr.ChannelID
+	for _, list := range lists {
+		ids = append(ids, nostr.ChannelID(list.Tags.Value("d")))
+	}
+	slices.Sort(ids)
+	var channels []Channel
+	for chunk := range slices.Chunk(slices.Compact(ids), keysPerFilter) {
+		if _, err := d.Query(ctx, channelFilter(chunk...)); err != nil {
+			return nil, err
+		}
+		for _, id := range chunk {
+			channels = append(channels, d.Channel(id))
+		}
+	}
+	return channels, nil
+}
+
+// SetDM records whether a channel is a direct message, for a caller that knows.
+func (d *Directory) SetDM(id nostr.ChannelID, dm bool) { d.dms.Add(id, dm) }
+
+// FetchIsDM reports whether a channel is a direct message. If the relay does not answer it fails,
+// since a wrong guess would split a conversation's memory.
+func (d *Directory) FetchIsDM(ctx context.Context, id nostr.ChannelID) (bool, error) {
+	if dm, ok := d.dms.Get(id); ok || d.Offline() {
+		return dm, nil
+	}
+	c, err := d.FetchChannel(ctx, id)
+	if err != nil {
+		return false, fmt.Errorf("cannot ask the relay what kind of channel this is: %w", err)
+	}
+	return c.DM, nil
+}

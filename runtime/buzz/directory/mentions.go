@@ -1,0 +1,89 @@
+package directory
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// IsAgent reports whether a key belongs to a program, as far as the cache shows.
+func (d *Directory) IsAgent(key nostr.PubKey, in nostr.ChannelID) bool {
+	return key == d.opts.Self || d.Person(key).Agent || slices.Contains(d.Channel(in).Bots, key)
+}
+
+// ByAgent reports whether a program wrote e, as far as its tags and the cache show.
+func (d *Directory) ByAgent(e *nostr.Event) bool {
+	return d.IsAgent(e.PubKey, e.Channel()) || message.IsAutomated(e)
+}
+
+// PeopleToNotify returns whom a message at a place should tag: the authors of the requests that it
+// answers and, in a direct message, every member. Agents are left out, since a tag would wake them
+// and two of them would never stop.
+func (d *Directory) PeopleToNotify(p message.Place, requests []message.Request) []nostr.PubKey {
+	var keys, agents []nostr.PubKey
+	for _, r := range requests {
+		keys = append(keys, r.Event.PubKey)
+		if d.ByAgent(&r.Event) {
+			agents = append(agents, r.Event.PubKey)
+		}
+	}
+	if p.DM {
+		keys = append(keys, d.Channel(p.Channel).Members...)
+	}
+	return slices.DeleteFunc(keys, func(k nostr.PubKey) bool { return slices.Contains(agents, k) || d.IsAgent(k, p.Channel) })
+}
+
+// FetchMentionable returns [message.Draft.Members] for a text. It asks the relay only if the text
+// may mention somebody, and a failure costs only the tags.
+func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelID, text string) map[string][]nostr.PubKey {
+	if !strings.Contains(text, "@") {
+		return nil
+	}
+	members, err := d.FetchMembers(ctx, channel)
+	if err != nil {
+		d.opts.Log.Warn("names in the message stay plain text", "err", err)
+	}
+	byName := map[string][]nostr.PubKey{}
+	for _, p := range members {
+		for _, name := range slices.Compact([]string{strings.ToLower(p.Name), strings.ToLower(p.Handle)}) {
+			if name != "" {
+				byName[name] = append(byName[name], p.Key)
+			}
+		}
+	}
+	return byName
+}
+
+// AddAlias records the name that the harness printed for a key.
+func (d *Directory) AddAlias(key nostr.PubKey, name string) { d.aliases.Add(key, message.Name(name)) }
+
+// StripMentions returns a message without its leading mentions. A name of several words is
+// recognised if it is cached for the agent or for someone whom the message tags.
+func (d *Directory) StripMentions(e *nostr.Event) string {
+	names := []string{d.opts.Name}
+	for _, key := range append(message.Tagged(e), d.opts.Self) {
+		alias, _ := d.aliases.Get(key)
+		names = append(names, d.Person(key).Name, alias)
+	}
+	text := strings.TrimSpace(message.Text(e))
+	for strings.HasPrefix(text, "@") || strings.HasPrefix(text, "nostr:n") || strings.HasPrefix(text, "npub1") {
+		end := strings.IndexFunc(text, unicode.IsSpace)
+		if end < 0 {
+			return ""
+		}
+		for _, name := range names {
+			if n := 1 + len(name); n > end && n <= len(text) && strings.EqualFold(text[1:n], name) {
+				if next, _ := utf8.DecodeRuneInString(text[n:]); !unicode.IsLetter(next) && !unicode.IsDigit(next) {
+					end = n
+				}
+			}
+		}
+		text = strings.TrimLeftFunc(text[end:], func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ':' })
+	}
+	return text
+}

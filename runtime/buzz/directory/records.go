@@ -1,0 +1,70 @@
+package directory
+
+import (
+	"cmp"
+	"encoding/json"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// Person is what the relay says about a key.
+type Person struct {
+	Key     nostr.PubKey
+	Name    string // the display name, on one line; "" if there is no profile
+	Handle  string
+	Agent   bool
+	Owner   nostr.PubKey // who vouches for the agent, verified
+	fetched time.Time
+}
+
+// Channel is what the relay says about a channel.
+type Channel struct {
+	ID                  nostr.ChannelID
+	Name                string
+	Described           bool // the relay has a description, without which the rest is unknown
+	DM, Forum, Archived bool
+	Members, Bots       []nostr.PubKey
+	fetched             time.Time
+}
+
+func (p *Person) read(e *nostr.Event) {
+	switch e.Kind {
+	case nostr.KindAgentRecord:
+		// A person has one too, once they choose who may add them to channels.
+		var record struct {
+			Type      string `json:"agent_type"`
+			RespondTo string `json:"respond_to"`
+		}
+		_ = json.Unmarshal([]byte(e.Content), &record)
+		p.Agent = p.Agent || record.Type != "" || record.RespondTo != ""
+	case nostr.KindProfile:
+		var profile struct {
+			Name        string `json:"name"`
+			DisplayName string `json:"display_name"`
+			Bot         bool   `json:"bot"`
+		}
+		_ = json.Unmarshal([]byte(e.Content), &profile) // a field of the wrong type costs only itself
+		p.Name, p.Handle, p.Owner = message.Name(cmp.Or(profile.DisplayName, profile.Name)), message.Name(profile.Name), e.Owner()
+		p.Agent = p.Agent || profile.Bot || p.Owner != ""
+	}
+}
+
+func (c *Channel) read(e *nostr.Event) {
+	switch e.Kind {
+	case nostr.KindChannel:
+		c.Name, c.Archived = message.Name(e.Tags.Value("name")), e.Tags.Has("archived", "true")
+		c.Described, c.DM, c.Forum = true, e.Tags.Has("t", "dm"), e.Tags.Has("t", "forum")
+	case nostr.KindMembers:
+		c.Members, c.Bots = nil, nil
+		for _, tag := range e.Tags.Named("p") {
+			if key := nostr.PubKey(tag.At(1)); key.Valid() {
+				c.Members = append(c.Members, key)
+				if tag.At(3) == "bot" {
+					c.Bots = append(c.Bots, key)
+				}
+			}
+		}
+	}
+}

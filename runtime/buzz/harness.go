@@ -1,0 +1,196 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// cancelTimeout keeps a cancel within the time that the harness allows for it.
+	cancelTimeout = 1200 * time.Millisecond
+	// shutdownTimeout is how long a process that is ending has to stop its turn and tell the thread.
+	shutdownTimeout = 3 * time.Second
+)
+
+// handle answers a prompt of the harness: it submits the messages, subscribes to their
+// conversations, and waits for the scheduler to finish those.
+func (in *intake) handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
+	began := time.Now()
+	requests, superseded, err := in.routePrompt(ctx, &b)
+	if err != nil {
+		return cancelledOr(ctx, runtime.Result{}, err)
+	}
+	ids := in.conversations(requests)
+	sub := in.scheduler.subscribe(ids, emit)
+	defer sub.close()
+
+	queued, err := in.accept(ctx, requests, superseded, emit)
+	awaited := in.conversations(queued)
+	flush := func(id runtime.ConversationID) {
+		if err := in.sink.flush(ctx, id, began); err != nil && ctx.Err() == nil {
+			emit(runtime.Notice(fmt.Sprintf("A reply is not on the relay: %v. It is kept; `buzz-hermes-acp status` shows it.", err)))
+		}
+	}
+	// The reply to a command goes out first, and waits for no turn.
+	for _, id := range ids {
+		if err == nil && !slices.Contains(awaited, id) {
+			flush(id)
+		}
+	}
+	for _, id := range awaited {
+		if err == nil {
+			err = sub.await(ctx, id)
+		}
+		if err == nil {
+			flush(id)
+		}
+	}
+	switch {
+	case errors.Is(context.Cause(ctx), runtime.ErrShutdown):
+		in.shutDown(ctx, sub, began)
+	case ctx.Err() != nil:
+		in.cancel(ctx, sub, slices.Concat(requests, queued))
+	}
+	return cancelledOr(ctx, runtime.Result{Usage: sub.totalUsage()}, err)
+}
+
+func cancelledOr(ctx context.Context, res runtime.Result, err error) (runtime.Result, error) {
+	if ctx.Err() != nil {
+		res.Stop, err = runtime.Cancelled, nil
+	}
+	return res, err
+}
+
+// routePrompt routes all of a batch. The requests are the continued and then the current ones, each
+// with what the model should see of the others.
+func (in *intake) routePrompt(ctx context.Context, b *Batch) (requests, superseded []message.Request, err error) {
+	if err := in.confirm(ctx, b); err != nil {
+		return nil, nil, err
+	}
+	superseded, err1 := in.route(ctx, b, b.Superseded)
+	continued, err2 := in.route(ctx, b, b.Continued)
+	current, err3 := in.route(ctx, b, b.Events)
+	if err := errors.Join(err1, err2, err3); err != nil {
+		return nil, nil, err
+	}
+	forUs := func(r message.Request) bool { return isControl(in.dir, &r.Event) }
+	excerpts := func(requests []message.Request) []nostr.Event {
+		return prompt.Excerpts(slices.DeleteFunc(slices.Clone(requests), forUs))
+	}
+	for i := range slices.Backward(current) {
+		if !forUs(current[i]) {
+			current[i].Superseded = excerpts(superseded)
+			break
+		}
+	}
+	for i := range continued {
+		continued[i].Resumed, continued[i].Newer = true, excerpts(current)
+	}
+	return slices.Concat(continued, current), superseded, nil
+}
+
+// confirm checks that the relay has the events of a prompt whose text could not vouch for them.
+func (in *intake) confirm(ctx context.Context, b *Batch) error {
+	if !b.Unconfirmed {
+		return nil
+	}
+	var ids []nostr.ID
+	for _, e := range slices.Concat(b.Superseded, b.Continued, b.Events) {
+		ids = append(ids, e.ID)
+	}
+	found, err := in.dir.Query(ctx, nostr.Filter{IDs: ids})
+	if err != nil {
+		return fmt.Errorf("cannot confirm the prompt's events with the relay: %w", err)
+	}
+	for _, id := range ids {
+		if !slices.ContainsFunc(found, func(e nostr.Event) bool { return e.ID == id }) {
+			return fmt.Errorf("the relay does not have event %s, which the prompt names", id)
+		}
+	}
+	return nil
+}
+
+// accept ends the superseded requests, and then queues the others and carries out the commands among
+// them, in order. It returns the requests that wait for a turn, even with an error.
+func (in *intake) accept(ctx context.Context, requests, superseded []message.Request, emit func(runtime.Event)) (queued []message.Request, err error) {
+	if err := in.supersede(ctx, superseded); err != nil {
+		return nil, err
+	}
+	var pending []message.Request
+	enqueuePending := func() error {
+		revived, err := in.enqueue(ctx, pending...)
+		queued, pending = slices.Concat(queued, pending, revived), nil
+		return err
+	}
+	for _, r := range requests {
+		carryOut, err := in.control(ctx, r)
+		if err != nil {
+			return queued, err
+		} else if carryOut == nil {
+			pending = append(pending, r)
+			continue
+		}
+		if err := enqueuePending(); err != nil {
+			return queued, err
+		}
+		reply, err := carryOut()
+		if err != nil {
+			return queued, err
+		} else if reply != "" {
+			emit(runtime.Notice(reply))
+		}
+	}
+	err = enqueuePending()
+	return queued, err
+}
+
+func (in *intake) supersede(ctx context.Context, requests []message.Request) error {
+	if len(requests) == 0 {
+		return nil
+	}
+	if err := in.stop(ctx, store.StopCommand, requests); err != nil {
+		return err
+	}
+	return in.db.Write(func(tx *store.Tx) {
+		for _, r := range requests {
+			dismissRequest(tx, in.scope.Conversation(r.Place), r)
+		}
+	})
+}
+
+// cancel is the harness's cancel. It ends only this prompt's requests: the conversation's turn may be
+// answering others, which a process that died left behind.
+func (in *intake) cancel(ctx context.Context, sub *subscription, requests []message.Request) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
+	defer cancel()
+	if err := in.stop(ctx, store.StopCancel, requests); err != nil {
+		in.log.Error("cannot cancel a prompt", "err", err)
+	}
+	sub.awaitWorker(ctx)
+}
+
+// shutDown stops the turn that this process runs for a prompt, and tells its thread. The harness
+// forgets the prompt when it restarts, so nobody would be waiting for that run.
+func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Time) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer cancel()
+	in.scheduler.stopStarting()
+	id, running := sub.runningHere()
+	if !running {
+		return
+	}
+	if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
+		in.log.Error("cannot stop the turn", "err", err)
+	}
+	sub.awaitWorker(ctx)
+	_ = in.sink.flush(ctx, id, began) // the next start sends what is left
+}

@@ -1,0 +1,63 @@
+package message
+
+import (
+	"encoding/json"
+	"slices"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// Request is a message that asks for work, with all that another process needs to answer it. It is
+// the body of a claim, so its JSON is part of the state's format.
+type Request struct {
+	// ID and PostedAt are the event's own, or for an edit those of the message that it changes.
+	ID       nostr.ID        `json:"message"`
+	PostedAt nostr.Timestamp `json:"posted_at"`
+	Event    nostr.Event     `json:"event"`
+	Place    Place           `json:"place"`
+	Name     string          `json:"name,omitempty"` // the author's, as the harness printed it
+	Persona  string          `json:"persona,omitempty"`
+	Choice   runtime.Choice  `json:"choice,omitzero"`
+
+	Resumed    bool          `json:"resumed,omitempty"`    // work on it was interrupted on purpose, and is to go on
+	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work
+	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
+	Stopped    []nostr.Event `json:"stopped,omitempty"`    // requests that shared its turn, and were stopped
+}
+
+// Quoted returns the other messages that are shown to the model beside the request.
+func (r Request) Quoted() []nostr.Event {
+	return slices.Concat(r.Superseded, r.Stopped, r.Newer)
+}
+
+// Encode returns the JSON of a body that the store keeps.
+func Encode[T any](body T) []byte {
+	data, _ := json.Marshal(body) // the bodies hold nothing that fails to encode
+	return data
+}
+
+// Decode reads what [Encode] wrote. An absent body gives the zero value.
+func Decode[T any](data []byte) (body T) {
+	_ = json.Unmarshal(data, &body)
+	return body
+}
+
+// Requests returns the requests that claims hold.
+func Requests(claims []store.Claim) []Request {
+	requests := make([]Request, len(claims))
+	for i, c := range claims {
+		requests[i] = Decode[Request](c.Body)
+	}
+	return requests
+}
+
+// Events returns the requests' events.
+func Events(requests []Request) []nostr.Event {
+	events := make([]nostr.Event, len(requests))
+	for i, r := range requests {
+		events[i] = r.Event
+	}
+	return events
+}

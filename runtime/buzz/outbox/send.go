@@ -1,0 +1,147 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+const (
+	// FlushTimeout is how long [Outbox.Flush] goes on retrying.
+	FlushTimeout = 5 * time.Second
+	// idlePoll is how soon an item that another process left behind is found.
+	idlePoll = time.Minute
+	// storeRetry is the pause after the store has failed.
+	storeRetry = 2 * time.Second
+	// maxSenders is how many queues of messages are sent side by side, and as many again of cleanup.
+	maxSenders = 8
+)
+
+// Run sends whatever is due, until ctx ends.
+func (o *Outbox) Run(ctx context.Context) {
+	var senders sync.WaitGroup
+	defer senders.Wait()
+	wait.Loop(ctx, o.due, func() time.Duration { return o.sendDue(ctx, &senders) })
+}
+
+// sendDue starts a sender for each queue that is due, and returns the time until the next one is.
+func (o *Outbox) sendDue(ctx context.Context, senders *sync.WaitGroup) time.Duration {
+	if !o.opts.Store.Exists() {
+		return idlePoll
+	}
+	var heads []store.QueueHead
+	if err := o.opts.Store.Read(func(tx *store.Tx) { heads = tx.QueueHeads() }); err != nil {
+		o.opts.Log.Error("cannot read the outbox", "err", err)
+		return idlePoll
+	}
+	pause := idlePoll
+	for _, head := range heads {
+		if until := time.Until(head.RetryAt.Time()); until > 0 {
+			pause = min(pause, until)
+			continue
+		}
+		// A queue that has to wait is looked at again when a sender ends.
+		if o.senders(head.Cleanup) >= maxSenders {
+			continue
+		}
+		unlock, _ := o.tryLock(head.Queue)
+		if unlock == nil {
+			continue
+		}
+		senders.Go(func() {
+			defer unlock()
+			if _, err := o.sendQueue(ctx, head.Queue, 0); err != nil && ctx.Err() == nil {
+				o.opts.Log.Error("cannot update the outbox", "err", err)
+				wait.For(ctx, storeRetry)
+			}
+		})
+	}
+	return pause
+}
+
+// Flush sends a conversation's messages now, for a caller that waits for them, and then tries its
+// cleanup once. Its error says why a message still waits after [FlushTimeout], or why the relay
+// refused one that was queued since the given time. Nothing is lost in either case.
+func (o *Outbox) Flush(ctx context.Context, id store.ConversationID, since time.Time) error {
+	problem, err := o.flushQueue(ctx, store.Queue{Conversation: id}, FlushTimeout)
+	if problem == "" && err == nil {
+		err = o.opts.Store.Read(func(tx *store.Tx) { problem = tx.LastRefusal(id, store.MillisOf(since)) })
+	}
+	_, _ = o.flushQueue(ctx, store.Queue{Conversation: id, Cleanup: true}, 0) // Run retries what is left
+	if problem != "" {
+		return errors.New(problem)
+	}
+	return err
+}
+
+func (o *Outbox) flushQueue(ctx context.Context, q store.Queue, timeout time.Duration) (problem string, err error) {
+	for {
+		unlock, busy := o.tryLock(q)
+		if unlock != nil {
+			defer unlock()
+			return o.sendQueue(ctx, q, timeout)
+		}
+		select {
+		case <-busy:
+		case <-ctx.Done():
+			return "", context.Cause(ctx)
+		}
+	}
+}
+
+// sendQueue sends a queue's items in order, until it is empty or its first item is not due within
+// timeout. In that case it returns the item's problem. The caller has locked the queue.
+func (o *Outbox) sendQueue(ctx context.Context, q store.Queue, timeout time.Duration) (problem string, err error) {
+	for deadline := time.Now().Add(timeout); ; {
+		var item store.OutboxItem
+		var found bool
+		err := o.opts.Store.Read(func(tx *store.Tx) { item, found = tx.NextItem(q, 0) })
+		if err != nil || !found {
+			return "", err
+		}
+		if due := item.RetryAt.Time(); time.Now().Before(due) {
+			if due.After(deadline) || !wait.For(ctx, time.Until(due)) {
+				return item.Problem, nil
+			}
+			continue // another process may have sent it meanwhile
+		}
+		if err := o.sendOne(ctx, item); err != nil {
+			return "", err
+		}
+	}
+}
+
+// tryLock keeps this process from sending one item twice at once. It returns either the function
+// that unlocks the queue, or a channel that is closed when its holder does.
+func (o *Outbox) tryLock(q store.Queue) (unlock func(), busy <-chan struct{}) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if busy, held := o.sending[q]; held {
+		return nil, busy
+	}
+	done := make(chan struct{})
+	o.sending[q] = done
+	return func() {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		delete(o.sending, q)
+		close(done)
+		o.wake()
+	}, nil
+}
+
+// senders counts the queues of one sort that this process is sending from.
+func (o *Outbox) senders(cleanup bool) (n int) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for q := range o.sending {
+		if q.Cleanup == cleanup {
+			n++
+		}
+	}
+	return n
+}

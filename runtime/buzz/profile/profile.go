@@ -1,0 +1,217 @@
+// Package profile publishes who the agent is: its Nostr profile, and the directory record that gets
+// it into @-completion.
+package profile
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/skills"
+)
+
+const (
+	defaultDescription = "An agent that answers here when you mention it."
+	skillsLine         = "\n\nSkills: "
+	// publishRetry is how long a failed publication is tried again.
+	publishRetry = 10 * time.Second
+)
+
+// ErrNoRecords means that the relay takes no directory record, as a plain NIP-29 relay may not.
+var ErrNoRecords = errors.New("the relay takes no directory record")
+
+// Publisher keeps the agent's public records up to date.
+type Publisher struct {
+	Relay     *relay.Client
+	Directory *directory.Directory
+	Signer    *message.Signer
+	// Skills lists what the agent can do, as [runtime.Runtime.Skills] does.
+	Skills func(context.Context) ([]runtime.Skill, error)
+	// DefaultName is for an agent that has neither a handle nor a profile.
+	DefaultName string
+	Log         *slog.Logger
+}
+
+// Profile is what the settings say about the agent. An empty field keeps what the relay has.
+type Profile struct {
+	Handle, Picture, Description string
+	// Anyone, or else Allowed, is who is offered the agent in @-completion.
+	Anyone  bool
+	Allowed []nostr.PubKey
+	// RecordOnly leaves the kind 0 profile alone.
+	RecordOnly bool
+}
+
+// fields is a JSON object of which we change some members and keep the rest.
+type fields map[string]json.RawMessage
+
+func (f fields) text(name string) (s string) {
+	_ = json.Unmarshal(f[name], &s)
+	return s
+}
+
+func setField[T string | bool | []nostr.PubKey | []nostr.ChannelID](f fields, name string, v T) {
+	f[name], _ = json.Marshal(v)
+}
+
+// Publish brings the agent's profile and directory record up to date, and returns the kinds
+// that it published. What the owner or another program put in them is kept.
+func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directory.Channel) (changed []nostr.Kind, err error) {
+	events, err := pub.Directory.Query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord}, Authors: []nostr.PubKey{pub.Signer.Self()}})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the present profile: %w", err)
+	}
+	current := map[nostr.Kind]nostr.Event{}
+	for _, e := range events {
+		current[e.Kind] = e
+	}
+	update := func(kind nostr.Kind, change func(fields)) error {
+		old, before := current[kind], fields{}
+		_ = json.Unmarshal([]byte(old.Content), &before) // what is not an object has nothing to keep
+		after := fields{}
+		maps.Copy(after, before)
+		change(after)
+		tags := old.Tags
+		if pub.Signer.Auth != nil && old.Owner() != pub.Signer.Auth.Owner {
+			tags = append(slices.DeleteFunc(slices.Clone(tags), func(tag nostr.Tag) bool { return tag.At(0) == "auth" }), pub.Signer.Auth.Tag())
+		}
+		was, _ := json.Marshal(before)
+		content, _ := json.Marshal(after)
+		if string(content) == string(was) && slices.EqualFunc(tags, old.Tags, slices.Equal) {
+			return nil
+		}
+		e := pub.Signer.Sign(nostr.Event{Kind: kind, Tags: tags, Content: string(content), CreatedAt: max(nostr.Now(), old.CreatedAt+1)})
+		_, err := relay.Retry(ctx, publishRetry, func() (struct{}, error) { return struct{}{}, pub.Relay.Publish(ctx, e) })
+		if err != nil {
+			return err
+		}
+		changed = append(changed, kind)
+		pub.Directory.Forget(pub.Signer.Self())
+		return nil
+	}
+	name := pub.displayName(current[nostr.KindProfile].Content, p)
+	if !p.RecordOnly {
+		if err := update(nostr.KindProfile, func(f fields) { pub.fillProfile(ctx, f, p, name) }); err != nil {
+			return nil, err
+		}
+	}
+	err = update(nostr.KindAgentRecord, func(f fields) { name.set(f, "name"); fillRecord(f, p, channels) })
+	if refusal, ok := errors.AsType[*relay.Refusal](err); ok && refusal.Cause == relay.Permanent {
+		err = fmt.Errorf("%w: %s", ErrNoRecords, refusal.Reason)
+	}
+	return changed, err
+}
+
+// rename is the name that people see, as the profile has it and as it is to be.
+type rename struct{ old, next string }
+
+// displayName decides the name that people see. If the profile is a bot's and its display name only
+// repeats its handle, we wrote it, and it follows a new handle. Any other name is the owner's and stays.
+func (pub *Publisher) displayName(profile string, p Profile) rename {
+	var f fields
+	_ = json.Unmarshal([]byte(profile), &f)
+	old := cmp.Or(f.text("display_name"), f.text("name"))
+	if p.Handle != "" && !p.RecordOnly && old == f.text("name") && string(f["bot"]) == "true" {
+		return rename{old, p.Handle}
+	}
+	return rename{old, cmp.Or(old, p.Handle, pub.DefaultName)}
+}
+
+// set writes the name to a member, unless that holds a name of its own.
+func (n rename) set(f fields, member string) {
+	if text := f.text(member); text == "" || text == n.old {
+		setField(f, member, n.next)
+	}
+}
+
+func (pub *Publisher) fillProfile(ctx context.Context, f fields, p Profile, name rename) {
+	if p.Handle != "" || name.old == "" {
+		setField(f, "name", cmp.Or(p.Handle, name.next))
+	}
+	name.set(f, "display_name")
+	setField(f, "bot", true)
+	if p.Picture != "" {
+		setField(f, "picture", p.Picture)
+	}
+	blurb, listed, _ := strings.Cut(f.text("about"), skillsLine)
+	if p.Description != "" || blurb == "" {
+		blurb = skills.About(cmp.Or(p.Description, defaultDescription), nil)
+	}
+	// While the backend is down its skills are unknown, not gone.
+	if all, err := pub.Skills(ctx); err == nil {
+		names := make([]string, len(all))
+		for i, s := range all {
+			names[i] = s.Name
+		}
+		_, listed, _ = strings.Cut(skills.About(defaultDescription, names), skillsLine)
+	}
+	if listed != "" {
+		blurb += skillsLine + listed
+	}
+	setField(f, "about", blurb)
+}
+
+// fillRecord writes what Desktop needs before it offers an agent that it did not start: the
+// channels, and either "anyone" or an allowlist, since it does not resolve "owner-only".
+func fillRecord(f fields, p Profile, channels []directory.Channel) {
+	ids := []nostr.ChannelID{}
+	for _, c := range channels {
+		if !c.DM && !c.Archived {
+			ids = append(ids, c.ID)
+		}
+	}
+	slices.Sort(ids)
+	setField(f, "channel_ids", ids)
+	setField(f, "agent_type", cmp.Or(f.text("agent_type"), "agent"))
+	setField(f, "channel_add_policy", cmp.Or(f.text("channel_add_policy"), "anyone")) // the relay's default
+	switch {
+	case p.Anyone:
+		setField(f, "respond_to", "anyone")
+	case p.Allowed != nil:
+		setField(f, "respond_to", "allowlist")
+		setField(f, "respond_to_allowlist", p.Allowed)
+	}
+}
+
+// Listed returns the channels in which the agent's directory record offers it.
+func (pub *Publisher) Listed(ctx context.Context) ([]nostr.ChannelID, error) {
+	events, err := pub.Directory.Query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}, Authors: []nostr.PubKey{pub.Signer.Self()}})
+	var record struct {
+		Channels  []nostr.ChannelID `json:"channel_ids"`
+		RespondTo string            `json:"respond_to"`
+	}
+	if len(events) == 0 || json.Unmarshal([]byte(events[len(events)-1].Content), &record) != nil ||
+		record.RespondTo != "anyone" && record.RespondTo != "allowlist" {
+		return nil, err
+	}
+	return record.Channels, nil
+}
+
+// Introduction returns the message with which the agent presents itself.
+func (pub *Publisher) Introduction(ctx context.Context, p Profile) (string, error) {
+	me, err := pub.Directory.FetchPerson(ctx, pub.Signer.Self())
+	if err != nil {
+		return "", err
+	}
+	all, err := pub.Skills(ctx)
+	if err != nil {
+		pub.Log.Warn("the introduction lists only local skills", "err", err)
+	}
+	list := make([]skills.Skill, len(all))
+	for i, s := range all {
+		list[i] = skills.Skill{Slug: s.Name, Name: s.Name, Description: s.Description}
+	}
+	return skills.Intro(cmp.Or(me.Name, pub.DefaultName), cmp.Or(p.Handle, me.Handle, pub.DefaultName), cmp.Or(p.Description, defaultDescription), list), nil
+}

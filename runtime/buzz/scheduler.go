@@ -1,0 +1,214 @@
+package buzz
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+const (
+	// idlePoll is how soon work that another process left behind is found.
+	idlePoll = time.Minute
+	// heldPoll is how soon work that another process holds is looked at again, in case that has died.
+	heldPoll = 2 * time.Second
+	// pruneEvery is how often old rows are deleted.
+	pruneEvery = time.Minute
+	// After a failure of the store, a conversation waits for a time that doubles between these.
+	firstRetry, slowestRetry = time.Second, time.Minute
+)
+
+// work carries one turn of a conversation to its end. After an error the work is still in the store.
+type work func(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error)
+
+// scheduler gives conversations that have unfinished work a worker, one turn at a time. It takes the
+// work from the store, so it makes no difference whether a request has just come in or was left by a
+// process that died. It is the only caller of turns, in every mode.
+type scheduler struct {
+	db   *store.Store
+	rt   *runtime.Runtime
+	work work
+	log  *slog.Logger
+
+	due     chan struct{} // nudged when there may be work to start
+	stopped chan struct{} // closed when run has returned
+	pruned  time.Time     // used only by run
+
+	mu            sync.Mutex
+	limit         int  // on the workers that no subscriber waits for
+	closing       bool // no more turns are started
+	workers       map[runtime.ConversationID]*worker
+	retries       map[runtime.ConversationID]retryState
+	subscriptions []*subscription
+	turns         int                     // how many have been started
+	lastTurn      map[nostr.ChannelID]int // the number of each channel's latest turn
+}
+
+// worker is a goroutine that runs one turn.
+type worker struct {
+	awaited bool               // a subscriber waited for it when it started, so it does not count towards the limit
+	detach  context.CancelFunc // leaves the turn to the next holder of the lease
+}
+
+// retryState is kept in memory, since it is for when the store cannot be written.
+type retryState struct {
+	at    time.Time
+	pause time.Duration
+}
+
+func newScheduler(db *store.Store, rt *runtime.Runtime, work work, log *slog.Logger) *scheduler {
+	return &scheduler{
+		db: db, rt: rt, work: work, log: log, due: make(chan struct{}, 1), stopped: make(chan struct{}),
+		workers: map[runtime.ConversationID]*worker{}, retries: map[runtime.ConversationID]retryState{}, lastTurn: map[nostr.ChannelID]int{},
+	}
+}
+
+// wake makes the scheduler look for work now.
+func (s *scheduler) wake() { wait.Nudge(s.due) }
+
+// stopStarting lets the turns that are running go on, and starts no more.
+func (s *scheduler) stopStarting() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closing = true
+}
+
+// run schedules until ctx ends, and then waits for its workers to leave their turns.
+func (s *scheduler) run(ctx context.Context, limit int) {
+	defer close(s.stopped)
+	var group sync.WaitGroup
+	defer group.Wait()
+	s.mu.Lock()
+	s.limit = limit
+	s.mu.Unlock()
+	wait.Loop(ctx, s.due, func() time.Duration {
+		if !s.db.Exists() {
+			return idlePoll
+		}
+		var unfinished []store.Unfinished
+		if err := s.db.Read(func(tx *store.Tx) { unfinished = tx.Unfinished() }); err != nil {
+			s.log.Error("cannot look for unfinished work", "err", err)
+			return heldPoll
+		}
+		defer s.prune()
+		return s.dispatch(ctx, &group, unfinished)
+	})
+}
+
+func (s *scheduler) prune() {
+	if time.Since(s.pruned) < pruneEvery {
+		return
+	}
+	s.pruned = time.Now()
+	if err := s.db.Write(func(tx *store.Tx) { tx.Prune(s.pruned) }); err != nil {
+		s.log.Error("cannot delete old rows", "err", err)
+	}
+}
+
+// dispatch starts what it can, and returns how soon it should look again unasked.
+func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinished []store.Unfinished) time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closing {
+		return idlePoll
+	}
+	awaited, waiting, pause := s.startable(unfinished)
+	try := func(u store.Unfinished, awaited bool) {
+		lease, err := s.rt.TryAcquire(u.Conversation)
+		switch {
+		case err != nil:
+			pause = min(pause, s.postpone(u.Conversation, err))
+		case lease == nil:
+			pause = min(pause, heldPoll)
+		default:
+			s.turns++
+			s.lastTurn[u.Channel] = s.turns
+			s.start(ctx, group, lease, awaited)
+		}
+	}
+	for _, u := range awaited {
+		try(u, true)
+	}
+	for len(waiting) > 0 && s.busy() < s.limit {
+		// The channel that has gone longest without a turn is next, so a busy one starves no other.
+		next := slices.MinFunc(waiting, func(a, b store.Unfinished) int { return s.lastTurn[a.Channel] - s.lastTurn[b.Channel] })
+		waiting = slices.DeleteFunc(waiting, func(u store.Unfinished) bool { return u == next })
+		try(next, false)
+	}
+	return pause
+}
+
+// startable returns the conversations that could start now: those that a subscriber waits for, and
+// the others. It also returns the time until the next retry. The caller holds s.mu.
+func (s *scheduler) startable(unfinished []store.Unfinished) (awaited, waiting []store.Unfinished, pause time.Duration) {
+	pause = idlePoll
+	for _, u := range unfinished {
+		id := u.Conversation
+		until := max(time.Until(s.retries[id].at), time.Until(u.RetryAt.Time()))
+		switch {
+		case s.workers[id] != nil:
+		case until > 0:
+			pause = min(pause, until)
+		case s.awaiting(id) != nil:
+			awaited = append(awaited, u)
+		case !s.reserved(id):
+			waiting = append(waiting, u)
+		}
+	}
+	return awaited, waiting, pause
+}
+
+// busy counts the workers that the limit applies to. The caller holds s.mu.
+func (s *scheduler) busy() (n int) {
+	for _, w := range s.workers {
+		if !w.awaited {
+			n++
+		}
+	}
+	return n
+}
+
+// start gives a conversation a worker, which releases the lease. The caller holds s.mu.
+func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *runtime.Lease, awaited bool) {
+	id := lease.Conversation()
+	ctx, detach := context.WithCancel(ctx)
+	s.workers[id] = &worker{awaited: awaited, detach: detach}
+	group.Go(func() {
+		defer detach()
+		usage, err := panics.Catch(func() (runtime.Usage, error) {
+			defer lease.Release()
+			return s.work(ctx, lease, func(e runtime.Event) { s.emit(id, e) })
+		})
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.workers, id)
+		if sub := s.awaiting(id); sub != nil {
+			sub.turnEnded(usage)
+		}
+		if err != nil {
+			s.postpone(id, err)
+		} else {
+			delete(s.retries, id)
+		}
+		s.wake()
+	})
+}
+
+// postpone gives a conversation whose work failed a retry time, so that it holds no worker while it
+// waits, and returns the pause. The caller holds s.mu.
+func (s *scheduler) postpone(id runtime.ConversationID, err error) time.Duration {
+	pause := min(max(2*s.retries[id].pause, firstRetry), slowestRetry)
+	s.retries[id] = retryState{at: time.Now().Add(pause), pause: pause}
+	s.log.Error("a turn could not be finished, and will be tried again", "err", err, "retry", pause)
+	if sub := s.awaiting(id); sub != nil {
+		sub.fail(err)
+	}
+	return pause
+}

@@ -1,0 +1,89 @@
+package buzz
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// sink is where the agent's words go: to the relay ([relaySink]), or only into the stream of the
+// harness's prompt ([streamSink]). No other code asks which.
+type sink interface {
+	// needsPrompt reports whether words can be delivered only while a prompt waits for them.
+	needsPrompt() bool
+	// run does the sink's background work until ctx ends.
+	run(ctx context.Context)
+	// flush delivers what a conversation has queued, as [outbox.Outbox.Flush] does.
+	flush(ctx context.Context, id runtime.ConversationID, since time.Time) error
+
+	// acknowledge shows that a request has been accepted, and clearAcknowledgements takes that back
+	// for the conversation's requests that are finished.
+	acknowledge(ctx context.Context, tx *store.Tx, id runtime.ConversationID, r message.Request)
+	clearAcknowledgements(tx *store.Tx, id runtime.ConversationID)
+
+	// equip gives a turn its approvals and tools, and shows its progress until done is called.
+	// It returns the token of the tools that are offered over MCP, or "".
+	equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func())
+	// streamed returns a turn's event as the prompt gets it.
+	streamed(runtime.Event) runtime.Event
+	// wakeApprovals says that a request for approval in a conversation may have been answered.
+	wakeApprovals(id runtime.ConversationID)
+	// clearTurn removes what was shown about a turn that is over.
+	clearTurn(tx *store.Tx, id runtime.ConversationID)
+
+	// attachFiles uploads the files that a draft's text names or delivers.
+	attachFiles(ctx context.Context, d *message.Draft)
+	// prepareAnswer does what is slow about posting an answer, and returns the rest.
+	prepareAnswer(ctx context.Context, t *activeTurn, d message.Draft) (post func(*store.Tx))
+	// postNotice and postFailure post words of ours. Their callers also stream them, where that is wanted.
+	postNotice(tx *store.Tx, id runtime.ConversationID, d message.Draft)
+	postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string)
+}
+
+// streamSink serves a harness that posts the streamed text itself. It writes nothing to the relay.
+type streamSink struct{ mask func(string) string }
+
+func (streamSink) needsPrompt() bool { return true }
+
+func (streamSink) equip(_ context.Context, t *activeTurn, opts *runtime.TurnOptions) (string, func()) {
+	opts.Approve = func(_ context.Context, a runtime.Approval) bool {
+		t.report.addNotes(approval.Denial(cmp.Or(a.Refusal, "I cannot ask anyone while BUZZ_HERMES_PUBLISH is false")))
+		return false
+	}
+	return "", func() {}
+}
+
+// streamed makes all words thoughts, since the harness would post anything else beside the answer.
+func (streamSink) streamed(event runtime.Event) runtime.Event {
+	switch e := event.(type) {
+	case runtime.Text:
+		return runtime.Thought(e)
+	case runtime.Notice:
+		return runtime.Thought(e)
+	default:
+		return event
+	}
+}
+
+func (s streamSink) prepareAnswer(_ context.Context, t *activeTurn, d message.Draft) func(*store.Tx) {
+	return func(tx *store.Tx) {
+		if text := d.Body(); text != "" {
+			tx.OnCommit(func() { t.emit(runtime.Notice(s.mask(text))) })
+		}
+	}
+}
+
+func (streamSink) run(context.Context)                                                             {}
+func (streamSink) flush(context.Context, runtime.ConversationID, time.Time) error                  { return nil }
+func (streamSink) acknowledge(context.Context, *store.Tx, runtime.ConversationID, message.Request) {}
+func (streamSink) clearAcknowledgements(*store.Tx, runtime.ConversationID)                         {}
+func (streamSink) wakeApprovals(runtime.ConversationID)                                            {}
+func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                                     {}
+func (streamSink) attachFiles(context.Context, *message.Draft)                                     {}
+func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)                     {}
+func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string)        {}

@@ -1,0 +1,108 @@
+package buzz
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/files"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// relaySink signs the agent's words and posts them. Its methods are described at [sink].
+type relaySink struct {
+	dir       *directory.Directory
+	signer    *message.Signer
+	outbox    *outbox.Outbox
+	status    *status.Poster
+	approvals *approval.Asker
+	files     *files.Exchange
+	channels  *channel.Opener
+
+	// These are as in [Options].
+	tools         func(*channel.Client) runtime.Toolbox
+	toolTokens    bool
+	progressAfter time.Duration
+}
+
+func (*relaySink) needsPrompt() bool                      { return false }
+func (*relaySink) streamed(e runtime.Event) runtime.Event { return e }
+
+func (s *relaySink) run(ctx context.Context) { s.outbox.Run(ctx) }
+
+func (s *relaySink) flush(ctx context.Context, id runtime.ConversationID, since time.Time) error {
+	return s.outbox.Flush(ctx, id, since)
+}
+
+func (s *relaySink) acknowledge(ctx context.Context, tx *store.Tx, id runtime.ConversationID, r message.Request) {
+	s.status.Acknowledge(ctx, tx, id, r)
+}
+
+func (s *relaySink) clearAcknowledgements(tx *store.Tx, id runtime.ConversationID) {
+	s.status.ClearReactions(tx, id)
+}
+
+func (s *relaySink) wakeApprovals(id runtime.ConversationID) { s.approvals.Wake(id) }
+
+func (s *relaySink) clearTurn(tx *store.Tx, id runtime.ConversationID) { s.status.ClearTurn(tx, id) }
+
+func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func()) {
+	id, place := t.Conversation, t.Place()
+	opts.Approve = func(ctx context.Context, a runtime.Approval) bool {
+		approved, note := s.approvals.Ask(ctx, id, place, a)
+		t.report.addNotes(note)
+		return approved
+	}
+	if s.tools != nil {
+		opts.Tools = s.tools(s.channels.ForTurn(place))
+	}
+	if s.toolTokens {
+		toolToken = s.channels.Token(id)
+		opts.Secrets = []string{toolToken}
+	}
+	var showing sync.WaitGroup
+	ctx, stop := context.WithCancel(ctx)
+	showing.Go(func() { s.status.ShowTyping(ctx, place) })
+	showing.Go(func() {
+		s.status.ShowProgress(ctx, id, status.Progress{Place: place, Started: t.row.StartedAt.Time(), After: s.progressAfter, Tools: t.report.latestTools})
+	})
+	return toolToken, func() {
+		stop()
+		showing.Wait()
+	}
+}
+
+func (s *relaySink) attachFiles(ctx context.Context, d *message.Draft) {
+	attached := s.files.Attach(ctx, d.Text)
+	d.Text, d.Files, d.Notes = attached.Text, attached.Files, attached.Notes
+}
+
+func (s *relaySink) prepareAnswer(ctx context.Context, t *activeTurn, d message.Draft) func(*store.Tx) {
+	d.Members = s.dir.FetchMentionable(ctx, d.Place.Channel, d.Text)
+	signed := s.sign(d)
+	return func(tx *store.Tx) {
+		status.ForgetFailures(tx, t.Conversation)
+		s.outbox.Enqueue(tx, t.Conversation, signed)
+	}
+}
+
+func (s *relaySink) postNotice(tx *store.Tx, id runtime.ConversationID, d message.Draft) {
+	s.outbox.Enqueue(tx, id, s.sign(d))
+}
+
+func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string) {
+	place := requests[len(requests)-1].Place
+	s.status.PostFailure(tx, id, status.Failure{Place: place, Text: text, Requests: len(requests), Notify: s.dir.PeopleToNotify(place, requests)})
+}
+
+func (s *relaySink) sign(d message.Draft) message.Signed {
+	d.Notify = s.dir.PeopleToNotify(d.Place, d.Answers)
+	return s.signer.SignDraft(d)
+}

@@ -1,0 +1,61 @@
+package status
+
+import (
+	"fmt"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// foldWindow is how long a failure notice stands for later ones that say the same.
+const foldWindow = 10 * time.Minute
+
+// Failure is why some requests get no answer.
+type Failure struct {
+	Place    message.Place
+	Text     string
+	Requests int
+	Notify   []nostr.PubKey
+}
+
+// PostFailure queues a failure notice. That has no trigger tag, since it invites another try. If the
+// thread has just been told the same, the earlier notice is edited instead.
+func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
+	text := "⚠️ " + f.Text
+	for _, row := range tx.StatusPosts(id) {
+		p := message.Decode[Post](row.Body)
+		if row.Purpose == store.FailurePost && p.Text == text && p.Place.SameThread(f.Place) && time.Since(p.Event.CreatedAt.Time()) < foldWindow {
+			p.Count += f.Requests
+			edit := message.Edit(&p.Event, withCount(text, p.Count))
+			edit.CreatedAt = max(edit.CreatedAt, p.EditedAt+1) // clients show the edit with the latest date
+			p.EditedAt = edit.CreatedAt
+			save(tx, id, store.FailurePost, p)
+			s.opts.Outbox.EnqueueRevision(tx, id, f.Place, edit)
+			return
+		}
+	}
+	ForgetFailures(tx, id)
+	notice := s.opts.Signer.SignDraft(message.Draft{
+		Place: f.Place, Text: withCount(text, f.Requests), Notify: f.Notify, Tags: nostr.Tags{message.NoticeTag("failure"), message.NonceTag()},
+	})
+	s.opts.Outbox.Enqueue(tx, id, notice)
+	save(tx, id, store.FailurePost, Post{Event: notice.Parts[0], Place: f.Place, Text: text, Count: f.Requests})
+}
+
+func withCount(notice string, requests int) string {
+	if requests < 2 {
+		return notice
+	}
+	return fmt.Sprintf("%s\n\nThis applies to the last %d messages to me here.", notice, requests)
+}
+
+// ForgetFailures makes the conversation's next failure notice a message of its own.
+func ForgetFailures(tx *store.Tx, id store.ConversationID) {
+	for _, row := range tx.StatusPosts(id) {
+		if row.Purpose == store.FailurePost {
+			tx.DeleteStatusPost(row.Event)
+		}
+	}
+}

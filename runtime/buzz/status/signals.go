@@ -1,0 +1,66 @@
+package status
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+const (
+	// reactionTimeout is how long 👀 may hold up the next message of its channel.
+	reactionTimeout = time.Second
+	// typingEvery is within the 8 seconds for which Desktop shows typing.
+	typingEvery = 3 * time.Second
+)
+
+// Acknowledge puts 👀 on a request that waits or runs, if the quota has room. It stores the reaction
+// in tx and sends it when that commits, so a turn that ends first still finds it and removes it.
+func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.ConversationID, r message.Request) {
+	if !s.opts.Signals || !tx.ClaimState(r.ID).Open() {
+		return
+	}
+	if slices.ContainsFunc(tx.StatusPosts(id), func(row store.StatusPost) bool { return reactsTo(row) == r.ID }) {
+		return
+	}
+	p := Post{Place: r.Place, Event: s.opts.Signer.Sign(message.Reaction(r.Place.Channel, r.ID, "👀"))}
+	save(tx, id, store.ReactionPost, p)
+	tx.OnCommit(func() {
+		ctx, cancel := context.WithTimeout(ctx, reactionTimeout)
+		defer cancel()
+		s.recordResult(id, p.Event.ID, s.opts.Relay.PublishBestEffort(ctx, p.Event))
+	})
+}
+
+// ClearReactions takes 👀 off the conversation's requests that are finished.
+func (s *Poster) ClearReactions(tx *store.Tx, id store.ConversationID) {
+	for _, row := range tx.StatusPosts(id) {
+		if request := reactsTo(row); request != "" && !tx.ClaimState(request).Open() {
+			s.retract(tx, row, "")
+		}
+	}
+}
+
+// reactsTo returns the message that a status post is a reaction to, or "".
+func reactsTo(row store.StatusPost) nostr.ID {
+	if row.Purpose != store.ReactionPost {
+		return ""
+	}
+	return nostr.ID(message.Decode[Post](row.Body).Event.Tags.Value("e"))
+}
+
+// ShowTyping shows that the agent is typing at a place, until ctx ends.
+func (s *Poster) ShowTyping(ctx context.Context, p message.Place) {
+	for s.opts.Signals {
+		typing := p.Event("")
+		typing.Kind = nostr.KindTyping
+		_ = s.opts.Relay.PublishBestEffort(ctx, s.opts.Signer.Sign(typing)) // the next one is as good
+		if !wait.For(ctx, typingEvery) {
+			return
+		}
+	}
+}

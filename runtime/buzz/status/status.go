@@ -1,0 +1,119 @@
+// Package status shows what the agent is doing: 👀, typing, progress, requests for approval and
+// failures. Each post that must be changed or removed later is stored first, so that whichever
+// process closes the turn can clear it away.
+package status
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+const (
+	// postTimeout is how long a post is retried. A later one would mislead.
+	postTimeout = 10 * time.Second
+
+	// Expired ends a request for approval that nobody answered.
+	Expired = "⌛ Expired: the command was not run."
+)
+
+// Options configure a [Poster]. All are required but Signals.
+type Options struct {
+	Store  *store.Store
+	Relay  *relay.Client
+	Signer *message.Signer
+	Outbox *outbox.Outbox
+	// Signals shows 👀 and typing, which the harness otherwise does.
+	Signals bool
+	Log     *slog.Logger
+}
+
+// Poster posts and retracts status posts. It is safe for concurrent use.
+type Poster struct{ opts Options }
+
+// New returns a poster. It does no I/O.
+func New(opts Options) *Poster { return &Poster{opts} }
+
+// Post is an event of ours that will be edited or removed. Its JSON is part of the state's format.
+type Post struct {
+	Event nostr.Event   `json:"event"`
+	Place message.Place `json:"place"`
+	Text  string        `json:"text,omitempty"` // the part that an edit keeps
+	// Count and EditedAt belong to a failure: how many messages it stands for, and the date of its last edit.
+	Count    int             `json:"count,omitempty"`
+	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
+}
+
+func save(tx *store.Tx, id store.ConversationID, purpose store.Purpose, p Post) {
+	tx.PutStatusPost(store.StatusPost{Event: p.Event.ID, Conversation: id, Purpose: purpose, Body: message.Encode(p)})
+}
+
+// Publish stores a post and then sends it, now or not at all. It bypasses the outbox.
+func (s *Poster) Publish(ctx context.Context, id store.ConversationID, purpose store.Purpose, p Post) error {
+	if err := s.opts.Store.Write(func(tx *store.Tx) { save(tx, id, purpose, p) }); err != nil {
+		return err
+	}
+	_, err := relay.Retry(ctx, postTimeout, func() (struct{}, error) { return struct{}{}, s.opts.Relay.Publish(ctx, p.Event) })
+	s.recordResult(id, p.Event.ID, err)
+	return err
+}
+
+// recordResult stores whether the relay has a post, if the result of sending it tells. The post may
+// have been retracted meanwhile. One whose fate stays unknown is looked for before it is removed.
+func (s *Poster) recordResult(id store.ConversationID, event nostr.ID, result error) {
+	arrived := result == nil
+	if !arrived && !relay.IsFinal(result) && !errors.Is(result, relay.ErrNoBudget) {
+		return
+	}
+	err := s.opts.Store.Write(func(tx *store.Tx) {
+		if arrived {
+			tx.ConfirmStatusPost(event)
+		} else {
+			tx.DeleteStatusPost(event)
+		}
+		s.opts.Outbox.ResolveTarget(tx, id, event, arrived)
+	})
+	if err != nil {
+		s.opts.Log.Debug("cannot record that a status post was sent", "err", err)
+	}
+}
+
+// Conclude adds a last line to a post's text, unless the post has been retracted already.
+func (s *Poster) Conclude(tx *store.Tx, id store.ConversationID, event nostr.ID, line string) {
+	for _, row := range tx.StatusPosts(id) {
+		if row.Event == event {
+			s.retract(tx, row, line)
+		}
+	}
+}
+
+// retract forgets a post, and queues the edit that adds a last line to it or, with no line, its deletion.
+func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
+	p := message.Decode[Post](row.Body)
+	change := message.Deletion(&p.Event)
+	if line != "" {
+		change = message.Edit(&p.Event, p.Text+"\n\n"+line)
+	}
+	tx.DeleteStatusPost(row.Event)
+	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed})
+}
+
+// ClearTurn retracts what a turn posted, once it is over or its process has died.
+func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
+	for _, row := range tx.StatusPosts(id) {
+		switch row.Purpose {
+		case store.ProgressPost:
+			s.retract(tx, row, "")
+		case store.ApprovalPost:
+			s.retract(tx, row, Expired)
+		}
+	}
+	s.ClearReactions(tx, id)
+}

@@ -1,0 +1,170 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/hops"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// These end a turn before anything is sent to the backend.
+var (
+	errAnswered = errors.New("the relay has an answer already")
+	errHopLimit = errors.New("the hop limit is reached")
+)
+
+// runner runs turns for the scheduler.
+type runner struct {
+	parts
+	hops *hops.Limiter
+
+	mu     sync.Mutex
+	active map[runtime.ConversationID]*activeTurn
+}
+
+// activeTurn is an open turn in the hands of this process.
+type activeTurn struct {
+	// Turn has no requests if they were all stopped while no process held the turn.
+	prompt.Turn
+	row      store.Turn     // as it was when this process took it
+	context  prompt.Context // not fetched for a takeover
+	emit     func(runtime.Event)
+	report   report
+	steering steeringGate
+}
+
+// isTakeover reports whether another process submitted the turn.
+func (t *activeTurn) isTakeover() bool { return t.row.Phase != store.Opened }
+
+// runNext is the scheduler's [work]: it carries one turn from the queue, or from a process that died,
+// to the outbox.
+func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error) {
+	var t *activeTurn
+	if err := r.db.Write(func(tx *store.Tx) { t = r.begin(tx, lease) }); err != nil || t == nil {
+		return runtime.Usage{}, err
+	}
+	t.emit = emit
+	res, err := panics.Catch(func() (runtime.Result, error) { return r.run(ctx, lease, t) })
+	res.Lingering = res.Lingering || panics.Is(err)
+	return res.Usage, r.finish(ctx, lease, t, res, err)
+}
+
+// begin takes over the turn that an earlier holder of the lease submitted, or else opens one for the
+// requests that wait. It returns nil if there is no work.
+func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
+	id := lease.Conversation()
+	if left, open := tx.Turn(id); open {
+		r.sink.clearTurn(tx, id)
+		if left.Phase != store.Opened {
+			return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takenRequests(tx, id)}, row: left}
+		}
+		releaseRequests(tx, id, all(store.Queued))
+		lease.Close(tx, false)
+	}
+	if !tx.HasOpenClaims(id) {
+		return nil
+	}
+	row := lease.Open(tx)
+	return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takeRequests(tx, row)}, row: row}
+}
+
+func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (res runtime.Result, err error) {
+	opts := runtime.TurnOptions{Recoverable: true}
+	if len(t.Requests) == 0 {
+		return lease.Run(ctx, opts) // which only stops the run
+	}
+	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
+	opts.Choice = t.Last().Choice
+	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
+	opts.Started = func(tx *store.Tx) { r.prompts.MarkSeen(tx, t.Turn, t.context) }
+	opts.Emit = func(e runtime.Event) {
+		t.report.observe(e)
+		t.emit(r.sink.streamed(e))
+	}
+	token, done := r.sink.equip(ctx, t, &opts)
+	defer done()
+	opts.Instructions = r.prompts.Instructions(t.Last().Persona, token)
+
+	t.steering.open(t.Place())
+	defer r.track(t)()
+	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
+	return lease.Run(ctx, opts)
+}
+
+// prepare checks that a new turn may run, and writes its prompt.
+func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Input, err error) {
+	t.context, err = r.prompts.FetchContext(ctx, t.Turn)
+	if err != nil {
+		return input, err
+	}
+	if err := r.dropAnswered(t); err != nil {
+		return input, err
+	}
+	if err := r.countHop(ctx, t); err != nil {
+		return input, err
+	}
+	input, notes := r.prompts.Input(ctx, t.Turn, t.context)
+	t.report.addNotes(notes...)
+	return input, nil
+}
+
+// dropAnswered settles the requests that were answered by a process whose state we do not have.
+func (r *runner) dropAnswered(t *activeTurn) error {
+	answered := t.context.Answered
+	fresh := slices.DeleteFunc(slices.Clone(t.Requests), func(r message.Request) bool { return answered[r.ID] })
+	switch len(fresh) {
+	case len(t.Requests):
+		return nil
+	case 0:
+		return errAnswered
+	}
+	t.Requests = fresh
+	return r.db.Write(func(tx *store.Tx) {
+		releaseRequests(tx, t.Conversation, func(id nostr.ID) store.ClaimState {
+			if answered[id] {
+				return store.Settled
+			}
+			return store.Taken
+		})
+	})
+}
+
+// countHop counts a turn that only agents asked for, and fails if there have been too many.
+func (r *runner) countHop(ctx context.Context, t *activeTurn) error {
+	channel, last := t.Place().Channel, t.Last()
+	if slices.ContainsFunc(t.Requests, func(req message.Request) bool { return !r.dir.ByAgent(&req.Event) }) {
+		return r.db.Write(func(tx *store.Tx) { hops.Reset(tx, channel) })
+	}
+	hop, allowed := r.hops.Prepare(ctx, channel, message.IsWorkflow(&last.Event)), false
+	if err := r.db.Write(func(tx *store.Tx) { allowed = r.hops.Take(tx, hop) }); err != nil || allowed {
+		return err
+	}
+	return errHopLimit
+}
+
+// track makes t known to [runner.activeIn] until untrack is called.
+func (r *runner) track(t *activeTurn) (untrack func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.active[t.Conversation] = t
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		delete(r.active, t.Conversation)
+	}
+}
+
+// activeIn returns the turn that this process is running in a conversation, or nil.
+func (r *runner) activeIn(id runtime.ConversationID) *activeTurn {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.active[id]
+}

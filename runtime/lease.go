@@ -1,0 +1,216 @@
+package runtime
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// resubmitWindow is within the 24 hours for which Hermes remembers an idempotency key.
+const resubmitWindow = 23 * time.Hour
+
+// Front is a front end's part in a turn. The zero value discards events and denies every command.
+type Front struct {
+	// Emit receives the turn's events, one at a time and never after the turn. It must not block.
+	Emit func(Event)
+	// Approve is as [Observer.Approve].
+	Approve func(context.Context, Approval) bool
+	// Detail and Tools are as in [Request].
+	Detail bool
+	Tools  Toolbox
+	// CancelQueued, if set, is called for /stop. It cancels the prompts that the front end holds and
+	// reports whether there were any. It must not block.
+	CancelQueued func() bool
+}
+
+// TurnOptions describe the work of one turn.
+type TurnOptions struct {
+	Front
+	// Prepare returns what the model is asked. It is not called for a turn that an earlier holder of
+	// the lease submitted. Its context ends when the turn is stopped, and its error ends the turn.
+	Prepare      func(context.Context) (Input, error)
+	Instructions string
+	// Choice applies where the conversation has made none.
+	Choice Choice
+	// Recoverable keeps the request on disk, so that another process can take the turn over.
+	Recoverable bool
+	// Secrets are masked in what comes back, beside the runtime's own.
+	Secrets []string
+	// Started, if set, runs in the transaction that records the run's id.
+	Started func(*store.Tx)
+}
+
+// Lease is the sole right, among all processes, to run a conversation's turns. Nothing else writes
+// a turn's row, which goes through these steps:
+//
+//	Open    opened     nothing has been sent, so the next holder starts afresh
+//	Run     submitted  the request is on disk; the next holder sends it again, if that is safe
+//	        started    the run's id is on disk; the next holder waits for that run
+//	Close   (no row)
+//
+// Open and Close take a transaction, so that a front end can write its own rows with the turn's.
+type Lease struct {
+	rt   *Runtime
+	id   ConversationID
+	lock *store.TurnLock
+}
+
+// TryAcquire returns a conversation's lease, or nil if somebody holds it.
+func (rt *Runtime) TryAcquire(id ConversationID) (*Lease, error) {
+	lock, err := rt.opts.Store.TryLockTurns(id)
+	if lock == nil {
+		return nil, err
+	}
+	return &Lease{rt, id, lock}, nil
+}
+
+// acquire waits for a conversation's lease, emitting [Alive] meanwhile if emit is not nil.
+func (rt *Runtime) acquire(ctx context.Context, id ConversationID, emit func(Event)) (*Lease, error) {
+	stillWaiting := rt.Keepalive(emit)
+	return store.Await(ctx, func() (*Lease, error) {
+		stillWaiting()
+		return rt.TryAcquire(id)
+	})
+}
+
+// Conversation returns the conversation that the lease is for.
+func (l *Lease) Conversation() ConversationID { return l.id }
+
+// Release gives the lease up. A turn that is still open goes to the next holder.
+func (l *Lease) Release() { l.lock.Release() }
+
+// Open begins a turn. One that an earlier holder left is closed, and its run is stopped before the new one starts.
+func (l *Lease) Open(tx *store.Tx) store.Turn {
+	l.lock.Close(tx, true)
+	return l.lock.Open(tx)
+}
+
+// Close ends the open turn, if any. Lingering is as [Result.Lingering].
+func (l *Lease) Close(tx *store.Tx, lingering bool) { l.lock.Close(tx, lingering) }
+
+// Run carries the open turn to its end, or takes it over if an earlier holder submitted it.
+//
+// A turn that ctx or [Runtime.Stop] cut short is [Cancelled], with no answer and no error. What then
+// becomes of its run is decided in stop.go. Any other error is a [*Failure], also after a panic.
+func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
+	var turn store.Turn
+	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) }); err != nil {
+		return Result{}, err
+	}
+	if turn.Stop != store.NoStop {
+		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
+	}
+	o := newObserver(l, opts, turn.Run)
+	defer l.rt.track(l.id, o)()
+	defer o.close()
+	running, finish := l.supervise(ctx, o)
+	defer finish()
+
+	res, err := panics.Catch(func() (Result, error) { return l.execute(running, o, turn) })
+	res.Lingering = res.Lingering || panics.Is(err)
+	switch {
+	case running.Err() != nil || (err != nil || res.Stop == Cancelled) && l.stopReason() != store.NoStop:
+		return Result{Stop: Cancelled, Lingering: res.Lingering, Usage: res.Usage}, nil
+	case err != nil:
+		return res, &Failure{Message: o.secrets.Mask(Explain(err)), Err: causeOf(err)}
+	case res.Stop == Cancelled:
+		return res, Failf(ErrInterrupted, "The work was interrupted: the server stopped the run, as Hermes does when it shuts down. I have not repeated it.")
+	}
+	res.Answer = o.secrets.Mask(res.Answer)
+	return res, nil
+}
+
+func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res Result, err error) {
+	if turn.Phase == store.Opened {
+		o.request, err = l.newRequest(ctx, o.opts, turn)
+	} else {
+		o.request, err = l.savedRequest(turn)
+	}
+	if err != nil {
+		return Result{Lingering: turn.Phase != store.Opened}, err
+	}
+	req := o.request
+	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
+	res, err = l.rt.opts.Backend.Run(ctx, req, o)
+	if err == nil && res.Stop != Cancelled && o.runID() == "" {
+		// A backend without run ids has shown only now that it took the request.
+		if err := o.Started(""); err != nil {
+			l.rt.opts.Log.Warn("cannot record a finished turn", "err", err)
+		}
+	}
+	return res, err
+}
+
+func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Turn) (Request, error) {
+	rt := l.rt
+	input, err := opts.Prepare(ctx)
+	if err != nil {
+		return Request{}, err
+	}
+	var conv store.Conversation
+	var lingering []RunID
+	if err := rt.opts.Store.Read(func(tx *store.Tx) {
+		conv, _ = tx.Conversation(l.id)
+		lingering = tx.LingeringRuns(l.id)
+	}); err != nil {
+		return Request{}, err
+	}
+	choice := Choice{Model: conv.Model, Effort: conv.Effort}.or(opts.Choice).or(rt.opts.Choice)
+	if err := rt.checkChoice(ctx, Choice{Model: choice.Model}); err != nil {
+		return Request{}, err
+	}
+	l.stopLingering(ctx, lingering)
+	input.Text = rt.Mask(input.Text)
+	return Request{
+		Session: conv.Session, Key: string(turn.Key), Model: choice.Model, Effort: choice.Effort,
+		Instructions: rt.Mask(opts.Instructions), Input: input,
+	}, nil
+}
+
+// savedRequest returns the request that an earlier holder submitted, marked as a takeover.
+func (l *Lease) savedRequest(turn store.Turn) (Request, error) {
+	var saved []byte
+	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { saved = tx.TurnRequest(l.id) }); err != nil {
+		return Request{}, err
+	}
+	var req Request
+	err := json.Unmarshal(saved, &req)
+	if err != nil || turn.Run == "" && time.Since(turn.StartedAt.Time()) > resubmitWindow {
+		return Request{}, Failf(ErrInterrupted, "The work was interrupted, and may or may not have started. I have not repeated it.")
+	}
+	req.Resume, req.Resubmit = turn.Run, turn.Run == ""
+	return req, nil
+}
+
+// recordSubmission waits for the disk, since a power cut could otherwise run the request twice. It
+// refuses a turn that has been asked to stop, so whoever asked knows whether any work can have begun.
+func (l *Lease) recordSubmission(req Request) error {
+	encoded, err := json.Marshal(req)
+	if err != nil {
+		return err
+	}
+	var turn store.Turn
+	err = l.rt.opts.Store.Sync(func(tx *store.Tx) {
+		turn, _ = tx.Turn(l.id)
+		if turn.Stop == store.NoStop {
+			l.lock.Submit(tx, encoded)
+		}
+	})
+	if turn.Stop != store.NoStop {
+		return errStopped
+	}
+	return err
+}
+
+// recordStart saves the run's id, and runs also, if it is not nil, in the same transaction.
+func (l *Lease) recordStart(run RunID, also func(*store.Tx)) error {
+	return l.rt.opts.Store.Write(func(tx *store.Tx) {
+		l.lock.Start(tx, run)
+		if also != nil {
+			also(tx)
+		}
+	})
+}

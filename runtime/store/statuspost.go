@@ -1,0 +1,53 @@
+package store
+
+import "buzz-hermes-acp/runtime/nostr"
+
+// Purpose says what a [StatusPost] shows. The numbers are part of the file's format.
+type Purpose int
+
+// The purposes of a status post.
+const (
+	ProgressPost Purpose = 1
+	ApprovalPost Purpose = 2
+	FailurePost  Purpose = 3
+	ReactionPost Purpose = 4
+)
+
+// StatusPost is an event of ours that has to be edited or removed later, by whichever process is there.
+type StatusPost struct {
+	Event        nostr.ID
+	Conversation ConversationID
+	Purpose      Purpose
+	Confirmed    bool // the relay has said that it has the event
+	Body         []byte
+}
+
+func (p *StatusPost) columns() []any {
+	return []any{&p.Event, &p.Conversation, &p.Purpose, &p.Confirmed, &p.Body}
+}
+
+// PutStatusPost adds or changes a status post.
+func (tx *Tx) PutStatusPost(p StatusPost) {
+	tx.exec(`INSERT OR REPLACE INTO status_posts (event, conversation, purpose, confirmed, body, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
+		append(p.columns(), now())...)
+}
+
+// ConfirmStatusPost records that the relay has a status post, if that is still stored.
+func (tx *Tx) ConfirmStatusPost(event nostr.ID) {
+	tx.exec(`UPDATE status_posts SET confirmed = 1 WHERE event = ?`, event)
+}
+
+// StatusPosts returns a conversation's status posts.
+func (tx *Tx) StatusPosts(id ConversationID) []StatusPost {
+	return all(tx, (*StatusPost).columns, `SELECT event, conversation, purpose, confirmed, body FROM status_posts WHERE conversation = ?`, id)
+}
+
+// CountStatusPosts counts the status posts with one purpose, over all conversations.
+func (tx *Tx) CountStatusPosts(purpose Purpose) int {
+	return value[int](tx, `SELECT count(*) FROM status_posts WHERE purpose = ?`, purpose)
+}
+
+// DeleteStatusPost forgets a status post.
+func (tx *Tx) DeleteStatusPost(event nostr.ID) {
+	tx.exec(`DELETE FROM status_posts WHERE event = ?`, event)
+}
