@@ -25,6 +25,12 @@ func newApp(t *testing.T) (*app.App, *hermestest.Server) {
 			t.Setenv(string(v.Name)+"_FILE", "")
 		}
 	}
+	for _, entry := range os.Environ() { // doctor warns of unknown ones, such as those that make sets for tests
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "BUZZ_") {
+			t.Setenv(name, "")
+			check.NoError(t, os.Unsetenv(name))
+		}
+	}
 	server, dir := hermestest.Start(hermestest.Options{}), t.TempDir()
 	t.Cleanup(server.Close)
 	t.Setenv("HERMES_HOME", dir)
