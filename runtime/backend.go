@@ -5,6 +5,7 @@ package runtime
 import (
 	"context"
 	"encoding/json"
+	"time"
 
 	"buzz-hermes-acp/runtime/store"
 )
@@ -36,7 +37,8 @@ type Backend interface {
 	// text was certainly not taken; after any other error it may have been.
 	Steer(ctx context.Context, run RunID, text string) error
 
-	// Catalog lists what a user may choose. It creates nothing on the backend.
+	// Catalog lists what a user may choose. It creates nothing on the backend. If a Hermes is down or
+	// starting, its error wraps [ErrUnavailable].
 	Catalog(ctx context.Context) (Catalog, error)
 
 	// Skills lists the skills that the backend can use by itself.
@@ -80,6 +82,11 @@ type Request struct {
 	// Resubmit says that this very request may have been submitted already. A backend that cannot
 	// repeat it safely fails with [ErrInterrupted].
 	Resubmit bool `json:"-"`
+	// CanWait says that the caller can try again much later. The backend then does not itself wait for
+	// long when it is down or busy, and wraps [ErrUnavailable] in its error. Without Result.Lingering
+	// nothing was taken, and the turn starts afresh. With it, the turn's fate cannot be learnt now, and
+	// it comes back with Resume or Resubmit.
+	CanWait bool `json:"-"`
 	// Detail asks for tool arguments, results, plans and reasoning even where they cost extra calls.
 	Detail bool `json:"-"`
 	// Tools are offered to the model by a backend that runs the tool loop itself. It may be nil.
@@ -151,9 +158,14 @@ type Usage struct {
 
 // Approval is a command that waits for a person's yes.
 type Approval struct {
-	CallID  string // the [ToolCall] it belongs to, if known
-	Command string
-	Reason  string
+	// ID, if set, names this request within its run, and is the same in every process that follows the
+	// run. With it, a process that takes a turn over keeps the question that people already see.
+	ID string
+	// Deadline, if set, is when the backend will stop accepting a yes.
+	Deadline time.Time
+	CallID   string // the [ToolCall] it belongs to, if known
+	Command  string
+	Reason   string
 	// Refusal, if set, is why the request has been denied without asking, as a clause that
 	// follows "because". The front end only reports it.
 	Refusal string

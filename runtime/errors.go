@@ -15,6 +15,9 @@ var (
 	ErrShutdown = errors.New("shutting down")
 	// ErrInterrupted means that work was cut off, or may have been, and was not repeated.
 	ErrInterrupted = errors.New("the work was interrupted")
+	// ErrUnavailable means that the backend is down, starting or busy, and that the turn should be
+	// tried again later. See [Request.CanWait].
+	ErrUnavailable = errors.New("the backend is not available")
 	// ErrCannotSteer means that the text was not taken and should become a turn of its own.
 	ErrCannotSteer = errors.New("the running turn cannot take another message")
 	// ErrUnauthorized means that the backend refused our key.

@@ -68,6 +68,10 @@ type Options struct {
 	// ToolTokens tells the model its conversation's token, for the tools that we offer over MCP.
 	ToolTokens bool
 
+	// CheckBackend, if set, is called before each turn. If it fails, the turn does not run, and the
+	// thread is told what [runtime.Explain] gives for the error.
+	CheckBackend func() error
+
 	// ApprovalTimeout is how long a command waits for an approver, if the backend waits that long.
 	ApprovalTimeout time.Duration
 	// ProgressAfter is how long a turn runs before it shows progress; zero is 45 seconds.
@@ -136,7 +140,7 @@ func New(opts Options) *Agent {
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progressAfter: cmp.Or(opts.ProgressAfter, defaultProgressAfter),
 		}
 	}
-	turns := &runner{parts: p, hops: limiter, active: map[runtime.ConversationID]*activeTurn{}}
+	turns := &runner{parts: p, hops: limiter, checkBackend: opts.CheckBackend, active: map[runtime.ConversationID]*activeTurn{}}
 	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.runNext, p.log)
 	a.intake = &intake{parts: p, scheduler: a.scheduler, turns: turns}
 	return a
@@ -188,6 +192,12 @@ func (a *Agent) IsControl(ctx context.Context, e *nostr.Event) bool {
 
 // Status returns what the agent has not finished.
 func (a *Agent) Status() (Status, error) { return ReadStatus(a.intake.db) }
+
+// IsOpen reports whether a message is a request that waits or runs.
+func (a *Agent) IsOpen(id nostr.ID) (open bool, err error) {
+	err = a.intake.db.Read(func(tx *store.Tx) { open = tx.ClaimState(id).Open() })
+	return open, err
+}
 
 // Involved reports whether the agent has answered, is answering or began the thread that e is in.
 func (a *Agent) Involved(ctx context.Context, e *nostr.Event) (bool, error) {

@@ -24,7 +24,8 @@ var (
 // runner runs turns for the scheduler.
 type runner struct {
 	parts
-	hops *hops.Limiter
+	hops         *hops.Limiter
+	checkBackend func() error // may be nil
 
 	mu     sync.Mutex
 	active map[runtime.ConversationID]*activeTurn
@@ -107,6 +108,11 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	}
 	if err := r.dropAnswered(t); err != nil {
 		return input, err
+	}
+	if r.checkBackend != nil {
+		if err := r.checkBackend(); err != nil {
+			return input, err
+		}
 	}
 	if err := r.countHop(ctx, t); err != nil {
 		return input, err

@@ -38,6 +38,9 @@ type Options struct {
 	HTTP      *http.Client  // nil is a plain client; redirects are never followed
 	Keepalive time.Duration // 0 is 30 s
 	Log       *slog.Logger  // nil discards
+	// ApprovalTimeout, if set, returns how long Hermes waits for the answer to an approval request,
+	// or zero if that is not known.
+	ApprovalTimeout func() time.Duration
 }
 
 // Backend is one Hermes server.

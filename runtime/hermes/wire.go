@@ -187,6 +187,7 @@ type inputRequest struct {
 	Command     string          `json:"command"`
 	Description string          `json:"description"`
 	At          float64         `json:"timestamp"`
+	Timeout     float64         `json:"timeout_s"` // how long Hermes waits, on the newest servers
 }
 
 func (r inputRequest) isQuestion() bool { return r.Kind == "clarify" || r.Event == eventClarifyRequest }
@@ -219,6 +220,8 @@ const (
 type resolution struct {
 	requestID
 	Resolved int `json:"resolved"` // how many requests the answer was applied to
+	// Status is "already_resolved" if the request had been settled before the answer came.
+	Status string `json:"status"`
 }
 
 // A run's status.
