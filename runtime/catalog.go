@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,6 +17,7 @@ import (
 const (
 	// catalogTimeout keeps session/new quick when the backend hangs.
 	catalogTimeout = time.Second
+	pingTimeout    = 500 * time.Millisecond
 	catalogLife    = 30 * time.Second
 	// maxNamedChoices keeps a provider's hundreds of models out of one message.
 	maxNamedChoices = 30
@@ -44,6 +46,16 @@ func (rt *Runtime) Catalog(ctx context.Context) (Catalog, error) {
 		return catalog, nil
 	}
 	return rt.fetchCatalog(ctx)
+}
+
+// Ping returns the backend's error if that is certainly unavailable, and otherwise nil.
+func (rt *Runtime) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := rt.opts.Backend.Catalog(ctx); errors.Is(err, ErrUnavailable) {
+		return &Failure{Message: rt.Mask(Explain(err)), Err: causeOf(err)}
+	}
+	return nil
 }
 
 func (c *catalogCache) get() (Catalog, time.Duration) {

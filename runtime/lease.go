@@ -37,6 +37,8 @@ type TurnOptions struct {
 	Choice Choice
 	// Recoverable keeps the request on disk, so that another process can take the turn over.
 	Recoverable bool
+	// CanWait is as in [Request].
+	CanWait bool
 	// Secrets are masked in what comes back, beside the runtime's own.
 	Secrets []string
 	// Started, if set, runs in the transaction that records the run's id.
@@ -134,6 +136,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	}
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
+	req.CanWait = o.opts.CanWait
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.

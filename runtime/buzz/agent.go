@@ -68,6 +68,8 @@ type Options struct {
 	// ToolTokens tells the model its conversation's token, for the tools that we offer over MCP.
 	ToolTokens bool
 
+	// MaxWait is how long a request waits for a backend that is down or busy. With zero it does not wait.
+	MaxWait time.Duration
 	// CheckBackend, if set, is called before each turn. If it fails, the turn does not run, and the
 	// thread is told what [runtime.Explain] gives for the error.
 	CheckBackend func() error
@@ -140,8 +142,12 @@ func New(opts Options) *Agent {
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progressAfter: cmp.Or(opts.ProgressAfter, defaultProgressAfter),
 		}
 	}
-	turns := &runner{parts: p, hops: limiter, checkBackend: opts.CheckBackend, active: map[runtime.ConversationID]*activeTurn{}}
-	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.runNext, p.log)
+	turns := &runner{
+		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
+		active: map[runtime.ConversationID]*activeTurn{},
+	}
+	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
+	turns.backendTook = a.scheduler.backendTook
 	a.intake = &intake{parts: p, scheduler: a.scheduler, turns: turns}
 	return a
 }
@@ -155,9 +161,10 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	if a.sink.needsPrompt() {
 		workers = 0
 	}
-	var sending sync.WaitGroup
-	defer sending.Wait()
-	sending.Go(func() { a.sink.run(ctx) })
+	var background sync.WaitGroup
+	defer background.Wait()
+	background.Go(func() { a.sink.run(ctx) })
+	background.Go(func() { a.intake.turns.announceWaits(ctx) })
 	a.scheduler.run(ctx, workers)
 }
 
@@ -207,7 +214,7 @@ func (a *Agent) Involved(ctx context.Context, e *nostr.Event) (bool, error) {
 	place, scope, known := message.ReplyPlace(e, false), a.intake.scope, false
 	err := a.intake.db.Read(func(tx *store.Tx) {
 		conv, _ := tx.Conversation(scope.Conversation(place))
-		known = conv.ReadDate != 0 && !scope.WholeChannel(place) || hasOpenClaimIn(tx, conv.ID, place.Thread.Root)
+		known = conv.ReadDate != 0 && !scope.WholeChannel(place) || tx.HasOpenClaimIn(conv.ID, place.Thread.Root)
 	})
 	if err != nil || known {
 		return known, err

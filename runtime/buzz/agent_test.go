@@ -18,7 +18,7 @@ import (
 )
 
 func newAgent(env *buzztest.Env, db *store.Store, backend runtime.Backend) *Agent {
-	return New(Options{Runtime: runtimetest.New(backend, db), Store: db, Key: env.Signer.Key, Relay: env.Client, MaxHops: 8, Log: env.Log})
+	return New(Options{Runtime: runtimetest.New(backend, db), Store: db, Key: env.Signer.Key, Relay: env.Client, MaxHops: 8, MaxWait: time.Hour, Log: env.Log})
 }
 
 func start(env *buzztest.Env, a *Agent) (stop func()) {
@@ -54,6 +54,7 @@ func TestAPanicWhilePreparingATurnEndsInOneNotice(t *testing.T) {
 		backend := &runtimetest.Backend{}
 		a, panics := newAgent(env, env.Store, backend), 0
 		a.intake.prompts.IsControl = func(*nostr.Event) bool { panics++; panic("a bug") }
+		env.Say(env.Owner, "", "some background")
 		submit(env, a, env.Ask(env.Owner, "", "hello"))
 		start(env, a)
 		time.Sleep(time.Hour)

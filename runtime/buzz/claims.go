@@ -29,6 +29,7 @@ var legalMoves = map[store.ClaimState][]store.ClaimState{
 		store.Settled, // it was stopped
 	},
 	store.Taken: {
+		store.Taken,  // it waits for the backend to come back, or has stopped waiting
 		store.Queued, // nothing was sent, or the turn was stopped for another request's sake
 		store.Cancelled,
 		store.Failed,
@@ -72,7 +73,7 @@ func move(tx *store.Tx, c store.Claim, to store.ClaimState) {
 		return
 	}
 	if !c.State.Open() {
-		c.QueuedAt = store.MillisOf(time.Now())
+		c.QueuedAt, c.RetryAt = store.MillisOf(time.Now()), 0
 	}
 	c.State = to
 	tx.PutClaim(c)
@@ -158,6 +159,32 @@ func all(state store.ClaimState) func(nostr.ID) store.ClaimState {
 	return func(nostr.ID) store.ClaimState { return state }
 }
 
+// postponeRequests makes the open turn's requests wait for the backend until retryAt. A request's wait
+// counts from the first time that it is turned away.
+func postponeRequests(tx *store.Tx, id runtime.ConversationID, retryAt time.Time, to store.ClaimState) {
+	for _, c := range tx.HeldClaims(id) {
+		if c.RetryAt == 0 {
+			c.QueuedAt = store.MillisOf(time.Now())
+		}
+		c.RetryAt = store.MillisOf(retryAt)
+		if to == store.Queued {
+			requeue(tx, c)
+		} else if c.State == store.Taken {
+			move(tx, c, store.Taken)
+		}
+	}
+}
+
+// endWait records that the backend has taken the open turn's requests.
+func endWait(tx *store.Tx, id runtime.ConversationID) {
+	for _, c := range tx.HeldClaims(id) {
+		if c.RetryAt != 0 && c.State == store.Taken {
+			c.RetryAt = 0
+			move(tx, c, store.Taken)
+		}
+	}
+}
+
 // withdrawRequests ends the chosen open requests of a conversation. It reports whether there were
 // any, and whether the open turn held one and so has to stop. That turn's other requests are not
 // lost with it: they wait for the next turn, which is told what was interrupted and what was stopped.
@@ -221,9 +248,4 @@ func endSteering(tx *store.Tx, request nostr.ID, taken bool) bool {
 		move(tx, c, store.Unclaimed)
 	}
 	return true
-}
-
-// hasOpenClaimIn reports whether a request in one of a conversation's threads waits or runs.
-func hasOpenClaimIn(tx *store.Tx, id runtime.ConversationID, thread nostr.ID) bool {
-	return slices.ContainsFunc(tx.OpenClaims(id), func(c store.Claim) bool { return c.Thread == thread })
 }

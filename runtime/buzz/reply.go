@@ -19,15 +19,17 @@ import (
 type outcome int
 
 const (
-	answered  outcome = iota // its answer, or the model's silence, settles the requests
-	failed                   // a notice settles them, since work may have been done
-	rejected                 // a notice is posted; no work was done, so an edit may ask again
-	shutDown                 // a notice says that we were shut down in mid-run
-	stopped                  // nothing is posted; whoever stopped it has dealt with its requests
-	duplicate                // nothing is posted, since the relay has an answer
-	hopLimit                 // the channel is told, once, that agents must wait for a person
-	requeued                 // nothing was sent, so its requests wait for the next turn
-	leftOpen                 // the turn stays open, and the next holder of the lease goes on with it
+	answered    outcome = iota // its answer, or the model's silence, settles the requests
+	failed                     // a notice settles them, since work may have been done
+	rejected                   // a notice is posted; no work was done, so an edit may ask again
+	shutDown                   // a notice says that we were shut down in mid-run
+	stopped                    // nothing is posted; whoever stopped it has dealt with its requests
+	duplicate                  // nothing is posted, since the relay has an answer
+	hopLimit                   // the channel is told, once, that agents must wait for a person
+	requeued                   // nothing was sent, so its requests wait for the next turn
+	postponed                  // the backend did not take it, so its requests wait for the backend
+	unreachable                // the backend may have it and cannot be asked, so the turn stays open and waits
+	leftOpen                   // the turn stays open, and the next holder of the lease goes on with it
 )
 
 // ending is all that decides a turn's outcome.
@@ -35,6 +37,8 @@ type ending struct {
 	turn      store.Turn // its row, as it is now
 	stop      runtime.StopReason
 	err       error
+	lingering bool // as [runtime.Result.Lingering]
+	overdue   bool // its oldest request has waited for the backend for as long as it may
 	usedTools bool
 	exiting   bool // the worker has been told to leave its turn
 }
@@ -52,11 +56,15 @@ func (e ending) outcome() outcome {
 		return shutDown
 	case cutShort, storeFailed && e.turn.Phase == store.Started:
 		return leftOpen
+	case errors.Is(e.err, runtime.ErrUnavailable) && !e.lingering && e.turn.Run == "":
+		return postponed
+	case errors.Is(e.err, runtime.ErrUnavailable) && !e.overdue:
+		return unreachable
 	case errors.Is(e.err, errAnswered):
 		return duplicate
 	case errors.Is(e.err, errHopLimit):
 		return hopLimit
-	case e.err != nil && e.turn.Run == "" && !e.usedTools && !errors.Is(e.err, runtime.ErrInterrupted):
+	case e.err != nil && e.turn.Run == "" && !e.usedTools && (unsent || !e.lingering) && !errors.Is(e.err, runtime.ErrInterrupted):
 		return rejected
 	case e.err != nil:
 		return failed
@@ -88,7 +96,7 @@ type answer struct {
 // finish closes the turn, settles its requests and queues what is to be posted, in one transaction.
 // So a kill leaves either all of that, or an open turn for the next holder.
 func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn, res runtime.Result, failure error) error {
-	if t.isTakeover() && len(t.Requests) > 0 {
+	if t.isTakeover() && len(t.Requests) > 0 && !t.backendDown {
 		loadRecipients(ctx, r.dir, t.Requests)
 	}
 	var a answer
@@ -98,21 +106,34 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			return failure
 		}
 	}
-	id, result := t.Conversation, leftOpen
+	id, result, unavailable := t.Conversation, leftOpen, errors.Is(failure, runtime.ErrUnavailable)
+	if unavailable {
+		r.outage.begin(failure)
+	} else if res.Stop != runtime.Cancelled {
+		r.backendTook(id) // whatever the result, a reason to wait would show itself again
+	}
 	err := r.db.Write(func(tx *store.Tx) {
 		// The row is read here, since a stop may have come while the answer was put together.
 		row, _ := tx.Turn(id)
-		result = ending{turn: row, stop: res.Stop, err: failure, usedTools: len(t.report.latestTools()) > 0, exiting: ctx.Err() != nil}.outcome()
+		result = ending{
+			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, usedTools: len(t.report.latestTools()) > 0,
+			overdue: unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
+		}.outcome()
 		switch result {
 		case leftOpen:
 			return
+		case unreachable:
+			postponeRequests(tx, id, retryTime(tx, t), store.Taken)
+			return
+		case postponed:
+			r.postpone(tx, t, failure)
 		case answered:
 			a.post(tx)
 		case failed, rejected:
 			r.log.Error("turn failed", "conversation", id, "err", failure)
-			r.postFailure(tx, t, runtime.Explain(failure))
+			r.postFailure(tx, t, tx.HeldClaims(id), runtime.Explain(failure))
 		case shutDown:
-			r.postFailure(tx, t, "The work was interrupted because I was shut down. I have not repeated it.")
+			r.postFailure(tx, t, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
@@ -131,9 +152,9 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	return err
 }
 
-func (r *runner) postFailure(tx *store.Tx, t *activeTurn, text string) {
-	if requests := message.Requests(tx.HeldClaims(t.Conversation)); len(requests) > 0 {
-		r.sink.postFailure(tx, t.Conversation, requests, text)
+func (r *runner) postFailure(tx *store.Tx, t *activeTurn, claims []store.Claim, text string) {
+	if len(claims) > 0 {
+		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text)
 		tx.OnCommit(func() { t.emit(runtime.Notice(text)) })
 	}
 }

@@ -40,6 +40,11 @@ func TestOutcome(t *testing.T) {
 		"a request that may have started":    {ending{turn: submitted, err: runtime.ErrInterrupted}, failed},
 		"a store that fails before the run":  {ending{turn: opened, err: errStore}, requeued},
 		"a store that fails in a takeover":   {ending{turn: started, err: errStore}, leftOpen},
+		"a backend that is down":             {ending{turn: opened, err: runtime.ErrUnavailable}, postponed},
+		"a backend that is busy":             {ending{turn: submitted, err: runtime.ErrUnavailable}, postponed},
+		"one that may have the request":      {ending{turn: submitted, err: runtime.ErrUnavailable, lingering: true}, unreachable},
+		"one that went away in mid-run":      {ending{turn: started, err: runtime.ErrUnavailable}, unreachable},
+		"one that never came back":           {ending{turn: submitted, err: runtime.ErrUnavailable, lingering: true, overdue: true}, failed},
 		"an answer on the relay":             {ending{turn: opened, err: errAnswered}, duplicate},
 		"too many hops":                      {ending{turn: opened, err: errHopLimit}, hopLimit},
 	} {
@@ -55,11 +60,12 @@ func TestNoOutcomeRepeatsWorkOrDropsARequestInSilence(t *testing.T) {
 				Run: rapid.SampledFrom([]store.RunID{"", "run"}).Draw(t, "run"),
 			},
 			stop:      rapid.SampledFrom([]runtime.StopReason{runtime.Completed, runtime.Cancelled, runtime.RoundLimit}).Draw(t, "stop"),
-			err:       rapid.SampledFrom([]error{nil, errBackend, errStore, runtime.ErrInterrupted}).Draw(t, "error"),
+			err:       rapid.SampledFrom([]error{nil, errBackend, errStore, runtime.ErrInterrupted, runtime.ErrUnavailable}).Draw(t, "error"),
+			lingering: rapid.Bool().Draw(t, "lingering"), overdue: rapid.Bool().Draw(t, "overdue"),
 			usedTools: rapid.Bool().Draw(t, "tools"), exiting: rapid.Bool().Draw(t, "exiting"),
 		}
 		o := e.outcome()
-		if o == requeued && e.turn.Phase != store.Opened {
+		if o == requeued && e.turn.Phase != store.Opened || o == postponed && (e.lingering || e.turn.Run != "") {
 			t.Errorf("a request that may have been sent is queued again")
 		}
 		if o == rejected && (e.turn.Run != "" || e.usedTools) {

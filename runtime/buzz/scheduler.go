@@ -32,10 +32,11 @@ type work func(ctx context.Context, lease *runtime.Lease, emit func(runtime.Even
 // work from the store, so it makes no difference whether a request has just come in or was left by a
 // process that died. It is the only caller of turns, in every mode.
 type scheduler struct {
-	db   *store.Store
-	rt   *runtime.Runtime
-	work work
-	log  *slog.Logger
+	db     *store.Store
+	rt     *runtime.Runtime
+	work   work
+	outage *outage
+	log    *slog.Logger
 
 	due     chan struct{} // nudged when there may be work to start
 	stopped chan struct{} // closed when run has returned
@@ -54,6 +55,7 @@ type scheduler struct {
 // worker is a goroutine that runs one turn.
 type worker struct {
 	awaited bool               // a subscriber waited for it when it started, so it does not count towards the limit
+	probe   bool               // it started during an outage, to find out whether that is over
 	detach  context.CancelFunc // leaves the turn to the next holder of the lease
 }
 
@@ -63,9 +65,9 @@ type retryState struct {
 	pause time.Duration
 }
 
-func newScheduler(db *store.Store, rt *runtime.Runtime, work work, log *slog.Logger) *scheduler {
+func newScheduler(db *store.Store, rt *runtime.Runtime, outage *outage, work work, log *slog.Logger) *scheduler {
 	return &scheduler{
-		db: db, rt: rt, work: work, log: log, due: make(chan struct{}, 1), stopped: make(chan struct{}),
+		db: db, rt: rt, outage: outage, work: work, log: log, due: make(chan struct{}, 1), stopped: make(chan struct{}),
 		workers: map[runtime.ConversationID]*worker{}, retries: map[runtime.ConversationID]retryState{}, lastTurn: map[nostr.ChannelID]int{},
 	}
 }
@@ -120,7 +122,8 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 		return idlePoll
 	}
 	awaited, waiting, pause := s.startable(unfinished)
-	try := func(u store.Unfinished, awaited bool) {
+	down := s.outage.state()
+	try := func(u store.Unfinished) bool {
 		lease, err := s.rt.TryAcquire(u.Conversation)
 		switch {
 		case err != nil:
@@ -130,17 +133,31 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 		default:
 			s.turns++
 			s.lastTurn[u.Channel] = s.turns
-			s.start(ctx, group, lease, awaited)
+			s.start(ctx, group, lease, &worker{awaited: slices.Contains(awaited, u), probe: down.cause != nil})
 		}
+		return lease != nil
+	}
+	if down.cause != nil {
+		// Only the oldest work is tried, so that the rest keeps its order and costs nothing while it waits.
+		if until := time.Until(down.nextProbe); until > 0 {
+			return min(pause, until)
+		}
+		for _, u := range unfinished {
+			eligible := slices.Contains(awaited, u) || s.busy() < s.limit && slices.Contains(waiting, u)
+			if s.probing() || eligible && try(u) {
+				break
+			}
+		}
+		return pause
 	}
 	for _, u := range awaited {
-		try(u, true)
+		try(u)
 	}
 	for len(waiting) > 0 && s.busy() < s.limit {
 		// The channel that has gone longest without a turn is next, so a busy one starves no other.
 		next := slices.MinFunc(waiting, func(a, b store.Unfinished) int { return s.lastTurn[a.Channel] - s.lastTurn[b.Channel] })
 		waiting = slices.DeleteFunc(waiting, func(u store.Unfinished) bool { return u == next })
-		try(next, false)
+		try(next)
 	}
 	return pause
 }
@@ -175,13 +192,35 @@ func (s *scheduler) busy() (n int) {
 	return n
 }
 
+// probing reports whether a worker is finding out if an outage is over. The caller holds s.mu.
+func (s *scheduler) probing() bool {
+	for _, w := range s.workers {
+		if w.probe {
+			return true
+		}
+	}
+	return false
+}
+
+// backendTook is called when the backend has taken a conversation's turn, which ends any outage.
+func (s *scheduler) backendTook(id runtime.ConversationID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if w := s.workers[id]; w != nil {
+		w.probe = false
+	}
+	if s.outage.end() {
+		s.wake()
+	}
+}
+
 // start gives a conversation a worker, which releases the lease. The caller holds s.mu.
-func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *runtime.Lease, awaited bool) {
+func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *runtime.Lease, w *worker) {
 	id := lease.Conversation()
-	ctx, detach := context.WithCancel(ctx)
-	s.workers[id] = &worker{awaited: awaited, detach: detach}
+	ctx, w.detach = context.WithCancel(ctx)
+	s.workers[id] = w
 	group.Go(func() {
-		defer detach()
+		defer w.detach()
 		usage, err := panics.Catch(func() (runtime.Usage, error) {
 			defer lease.Release()
 			return s.work(ctx, lease, func(e runtime.Event) { s.emit(id, e) })

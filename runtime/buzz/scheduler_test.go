@@ -36,7 +36,7 @@ type fakeWork struct {
 func newFakeWork(env *buzztest.Env) *fakeWork { return &fakeWork{env: env, began: time.Now()} }
 
 func (w *fakeWork) start(db *store.Store, limit int) (s *scheduler, stop func()) {
-	s = newScheduler(db, runtimetest.New(&runtimetest.Backend{}, db), w.turn, w.env.Log)
+	s = newScheduler(db, runtimetest.New(&runtimetest.Backend{}, db), newOutage(w.env.Log), w.turn, w.env.Log)
 	return s, w.env.Go(func(ctx context.Context) { s.run(ctx, limit) })
 }
 

@@ -21,10 +21,14 @@ type sink interface {
 	// flush delivers what a conversation has queued, as [outbox.Outbox.Flush] does.
 	flush(ctx context.Context, id runtime.ConversationID, since time.Time) error
 
-	// acknowledge shows that a request has been accepted, and clearAcknowledgements takes that back
-	// for the conversation's requests that are finished.
+	// acknowledge shows that a request has been accepted, and clearAcknowledgements takes that back,
+	// and that they wait, for the conversation's requests that are finished.
 	acknowledge(ctx context.Context, tx *store.Tx, id runtime.ConversationID, r message.Request)
 	clearAcknowledgements(tx *store.Tx, id runtime.ConversationID)
+
+	// showWaiting says, once, that a thread's requests wait for the backend, and clearWaiting takes that back.
+	showWaiting(ctx context.Context, id runtime.ConversationID, p message.Place, text string) error
+	clearWaiting(tx *store.Tx, id runtime.ConversationID, p message.Place)
 
 	// equip gives a turn its approvals and tools, and shows its progress until done is called.
 	// It returns the token of the tools that are offered over MCP, or "".
@@ -82,8 +86,12 @@ func (streamSink) run(context.Context)                                          
 func (streamSink) flush(context.Context, runtime.ConversationID, time.Time) error                  { return nil }
 func (streamSink) acknowledge(context.Context, *store.Tx, runtime.ConversationID, message.Request) {}
 func (streamSink) clearAcknowledgements(*store.Tx, runtime.ConversationID)                         {}
-func (streamSink) wakeApprovals(runtime.ConversationID)                                            {}
-func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                                     {}
-func (streamSink) attachFiles(context.Context, *message.Draft)                                     {}
-func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)                     {}
-func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string)        {}
+func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.Place, string) error {
+	return nil
+}
+func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place)            {}
+func (streamSink) wakeApprovals(runtime.ConversationID)                                     {}
+func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                              {}
+func (streamSink) attachFiles(context.Context, *message.Draft)                              {}
+func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)              {}
+func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string) {}

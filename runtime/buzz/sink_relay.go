@@ -46,7 +46,15 @@ func (s *relaySink) acknowledge(ctx context.Context, tx *store.Tx, id runtime.Co
 }
 
 func (s *relaySink) clearAcknowledgements(tx *store.Tx, id runtime.ConversationID) {
-	s.status.ClearReactions(tx, id)
+	s.status.ClearFinished(tx, id)
+}
+
+func (s *relaySink) showWaiting(ctx context.Context, id runtime.ConversationID, p message.Place, text string) error {
+	return s.status.ShowWaiting(ctx, id, p, text)
+}
+
+func (s *relaySink) clearWaiting(tx *store.Tx, id runtime.ConversationID, p message.Place) {
+	s.status.ClearWaiting(tx, id, p)
 }
 
 func (s *relaySink) wakeApprovals(id runtime.ConversationID) { s.approvals.Wake(id) }

@@ -59,8 +59,9 @@ func (s *scheduler) emit(id runtime.ConversationID, e runtime.Event) {
 	}
 }
 
-// await returns when a conversation has no open request left, whichever process answered them. Its
-// error is that of ctx, of the store or of a worker.
+// await returns when a conversation has no open request left, whichever process answered them. In a
+// long outage it leaves them to the scheduler, if that can answer without a prompt, so that the
+// harness goes on delivering. Its error is that of ctx, of the store or of a worker.
 func (sub *subscription) await(ctx context.Context, id runtime.ConversationID) error {
 	s := sub.s
 	s.mu.Lock()
@@ -73,9 +74,9 @@ func (sub *subscription) await(ctx context.Context, id runtime.ConversationID) e
 			return err
 		}
 		s.mu.Lock()
-		running, err := s.workers[id] != nil, sub.err
+		running, unattendedWork, err := s.workers[id] != nil, s.limit > 0, sub.err
 		s.mu.Unlock()
-		if err != nil || !open && !running {
+		if err != nil || !running && (!open || unattendedWork && s.outage.state().lastedFor(showWaitingAfter)) {
 			return err
 		}
 		if !running {

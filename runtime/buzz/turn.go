@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/hops"
@@ -26,6 +27,10 @@ type runner struct {
 	parts
 	hops         *hops.Limiter
 	checkBackend func() error // may be nil
+	outage       *outage
+	maxWait      time.Duration // as [Options.MaxWait]
+	// backendTook is [scheduler.backendTook].
+	backendTook func(runtime.ConversationID)
 
 	mu     sync.Mutex
 	active map[runtime.ConversationID]*activeTurn
@@ -35,11 +40,13 @@ type runner struct {
 type activeTurn struct {
 	// Turn has no requests if they were all stopped while no process held the turn.
 	prompt.Turn
-	row      store.Turn     // as it was when this process took it
-	context  prompt.Context // not fetched for a takeover
-	emit     func(runtime.Event)
-	report   report
-	steering steeringGate
+	row         store.Turn     // as it was when this process took it
+	context     prompt.Context // not fetched for a takeover
+	emit        func(runtime.Event)
+	report      report
+	steering    steeringGate
+	countedHop  bool
+	backendDown bool // the backend did not even answer a ping
 }
 
 // isTakeover reports whether another process submitted the turn.
@@ -82,10 +89,22 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	if len(t.Requests) == 0 {
 		return lease.Run(ctx, opts) // which only stops the run
 	}
+	if r.outage.state().cause != nil { // a look at the backend is cheaper than the thread's context
+		if err := r.rt.Ping(ctx); err != nil {
+			t.backendDown = true
+			return runtime.Result{Lingering: t.isTakeover()}, err
+		}
+	}
+	if t.isTakeover() { // it may take long, and must not keep other turns waiting meanwhile
+		r.backendTook(t.Conversation)
+	}
 	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
-	opts.Choice = t.Last().Choice
+	opts.Choice, opts.CanWait = t.Last().Choice, r.maxWait > 0
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
-	opts.Started = func(tx *store.Tx) { r.prompts.MarkSeen(tx, t.Turn, t.context) }
+	opts.Started = func(tx *store.Tx) {
+		r.prompts.MarkSeen(tx, t.Turn, t.context)
+		r.started(tx, t)
+	}
 	opts.Emit = func(e runtime.Event) {
 		t.report.observe(e)
 		t.emit(r.sink.streamed(e))
@@ -98,6 +117,13 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	defer r.track(t)()
 	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
 	return lease.Run(ctx, opts)
+}
+
+// started ends the wait of a turn that the backend has.
+func (r *runner) started(tx *store.Tx, t *activeTurn) {
+	endWait(tx, t.Conversation)
+	r.sink.clearWaiting(tx, t.Conversation, t.Place())
+	tx.OnCommit(func() { r.backendTook(t.Conversation) })
 }
 
 // prepare checks that a new turn may run, and writes its prompt.
@@ -149,8 +175,8 @@ func (r *runner) countHop(ctx context.Context, t *activeTurn) error {
 	if slices.ContainsFunc(t.Requests, func(req message.Request) bool { return !r.dir.ByAgent(&req.Event) }) {
 		return r.db.Write(func(tx *store.Tx) { hops.Reset(tx, channel) })
 	}
-	hop, allowed := r.hops.Prepare(ctx, channel, message.IsWorkflow(&last.Event)), false
-	if err := r.db.Write(func(tx *store.Tx) { allowed = r.hops.Take(tx, hop) }); err != nil || allowed {
+	hop := r.hops.Prepare(ctx, channel, message.IsWorkflow(&last.Event))
+	if err := r.db.Write(func(tx *store.Tx) { t.countedHop = r.hops.Take(tx, hop) }); err != nil || t.countedHop {
 		return err
 	}
 	return errHopLimit

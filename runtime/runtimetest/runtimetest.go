@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -15,6 +16,8 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 	"buzz-hermes-acp/skills"
 )
+
+var errDown = runtime.Failf(runtime.ErrUnavailable, "Hermes is not reachable.")
 
 // New returns a runtime over a backend and a store, which logs nothing.
 func New(backend runtime.Backend, db *store.Store) *runtime.Runtime {
@@ -36,6 +39,9 @@ type Backend struct {
 	Duration  time.Duration // of a run
 	StopDelay time.Duration // how long a run takes to stop
 	Steerable bool
+
+	// Down makes it unreachable, and Busy makes it turn new runs away.
+	Down, Busy atomic.Bool
 
 	mu   sync.Mutex
 	runs []*Run
@@ -66,9 +72,15 @@ func (b *Backend) find(req runtime.Request) (*Run, int) {
 
 // Run implements [runtime.Backend].
 func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	if b.Down.Load() {
+		return runtime.Result{Lingering: req.Resume != "" || req.Resubmit}, errDown
+	}
 	if req.Resume == "" {
 		if err := errors.Join(ctx.Err(), obs.Submitting()); err != nil {
 			return runtime.Result{}, err
+		}
+		if b.Busy.Load() && !req.Resubmit {
+			return runtime.Result{}, runtime.Failf(runtime.ErrUnavailable, "Hermes is busy.")
 		}
 	}
 	run, number := b.find(req)
@@ -78,6 +90,9 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 		}
 	}
 	if wait.For(ctx, time.Until(run.Ends)) {
+		if b.Down.Load() {
+			return runtime.Result{Lingering: true}, errDown
+		}
 		answer := fmt.Sprint("answer ", number)
 		obs.Emit(runtime.Text(answer))
 		return runtime.Result{Answer: answer, Usage: runtime.Usage{Input: 10, Output: 1}}, nil
@@ -119,7 +134,10 @@ func (b *Backend) change(id runtime.RunID, change func(*Run)) {
 }
 
 // Catalog implements [runtime.Backend].
-func (*Backend) Catalog(context.Context) (runtime.Catalog, error) {
+func (b *Backend) Catalog(context.Context) (runtime.Catalog, error) {
+	if b.Down.Load() {
+		return runtime.Catalog{}, errDown
+	}
 	return runtime.Catalog{Models: []runtime.Model{{ID: "default"}}}, nil
 }
 

@@ -32,9 +32,9 @@ type Claim struct {
 	Thread       nostr.ID // one turn answers the messages of one thread
 	State        ClaimState
 	Turn         TurnKey // of the turn that took it
-	QueuedAt     Millis
-	RetryAt      Millis // its conversation gets no turn before this
-	Body         []byte // what is needed to run it; dropped once it is settled
+	QueuedAt     Millis  // since when it has waited
+	RetryAt      Millis  // its conversation gets no turn before this; zero unless the backend has turned it away
+	Body         []byte  // what is needed to run it; dropped once it is settled
 }
 
 const claimColumns = `id, conversation, channel, thread, state, turn, queued_at, retry_at, body`
@@ -80,6 +80,11 @@ func (tx *Tx) HasOpenClaims(id ConversationID) bool {
 	return value[bool](tx, `SELECT 1 FROM claims WHERE conversation = ? AND state < 10 LIMIT 1`, id)
 }
 
+// HasOpenClaimIn reports whether one of a conversation's threads has an open claim.
+func (tx *Tx) HasOpenClaimIn(id ConversationID, thread nostr.ID) bool {
+	return value[bool](tx, `SELECT 1 FROM claims WHERE conversation = ? AND state < 10 AND thread = ? LIMIT 1`, id, thread)
+}
+
 // HeldClaims returns those of [Tx.OpenClaims] that the open turn holds.
 func (tx *Tx) HeldClaims(id ConversationID) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? AND state < 10 AND state != ? ORDER BY seq`, id, Queued)
@@ -110,6 +115,15 @@ func (tx *Tx) Unfinished() []Unfinished {
 			SELECT conversation, channel, retry_at, seq FROM claims INDEXED BY open_claims WHERE state < 10
 			UNION ALL SELECT conversation, '', 0, 0 FROM turns)
 		GROUP BY conversation ORDER BY min(seq)`)
+}
+
+// UnstartedClaims returns the oldest claim of each thread that has waited since before a time, has
+// no started turn in its conversation, and has no post that says so.
+func (tx *Tx) UnstartedClaims(before Millis) []Claim {
+	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims c INDEXED BY open_claims WHERE state < 10 AND queued_at <= ?
+		AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.conversation AND phase = ?)
+		AND NOT EXISTS (SELECT 1 FROM status_posts WHERE conversation = c.conversation AND thread = c.thread AND purpose = ?)
+		GROUP BY conversation, thread ORDER BY min(seq)`, before, Started, WaitingPost)
 }
 
 // CountQueued counts the claims that no turn has taken yet.

@@ -13,6 +13,11 @@ func (tx *Tx) AddHop(channel nostr.ChannelID, expiry nostr.Timestamp) {
 	tx.exec(`INSERT INTO hops VALUES (?, ?)`, channel, expiry)
 }
 
+// DeleteLastHop takes back a channel's latest hop.
+func (tx *Tx) DeleteLastHop(channel nostr.ChannelID) {
+	tx.exec(`DELETE FROM hops WHERE rowid = (SELECT max(rowid) FROM hops WHERE channel = ?)`, channel)
+}
+
 // ClearHops forgets a channel's hops.
 func (tx *Tx) ClearHops(channel nostr.ChannelID) {
 	tx.exec(`DELETE FROM hops WHERE channel = ?`, channel)

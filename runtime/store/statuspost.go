@@ -11,24 +11,26 @@ const (
 	ApprovalPost Purpose = 2
 	FailurePost  Purpose = 3
 	ReactionPost Purpose = 4
+	WaitingPost  Purpose = 5
 )
 
 // StatusPost is an event of ours that has to be edited or removed later, by whichever process is there.
 type StatusPost struct {
 	Event        nostr.ID
 	Conversation ConversationID
+	Thread       nostr.ID // its root
 	Purpose      Purpose
 	Confirmed    bool // the relay has said that it has the event
 	Body         []byte
 }
 
 func (p *StatusPost) columns() []any {
-	return []any{&p.Event, &p.Conversation, &p.Purpose, &p.Confirmed, &p.Body}
+	return []any{&p.Event, &p.Conversation, &p.Thread, &p.Purpose, &p.Confirmed, &p.Body}
 }
 
 // PutStatusPost adds or changes a status post.
 func (tx *Tx) PutStatusPost(p StatusPost) {
-	tx.exec(`INSERT OR REPLACE INTO status_posts (event, conversation, purpose, confirmed, body, updated_at) VALUES (?, ?, ?, ?, ?, ?)`,
+	tx.exec(`INSERT OR REPLACE INTO status_posts (event, conversation, thread, purpose, confirmed, body, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 		append(p.columns(), now())...)
 }
 
@@ -39,7 +41,7 @@ func (tx *Tx) ConfirmStatusPost(event nostr.ID) {
 
 // StatusPosts returns a conversation's status posts.
 func (tx *Tx) StatusPosts(id ConversationID) []StatusPost {
-	return all(tx, (*StatusPost).columns, `SELECT event, conversation, purpose, confirmed, body FROM status_posts WHERE conversation = ?`, id)
+	return all(tx, (*StatusPost).columns, `SELECT event, conversation, thread, purpose, confirmed, body FROM status_posts WHERE conversation = ?`, id)
 }
 
 // CountStatusPosts counts the status posts with one purpose, over all conversations.

@@ -73,6 +73,9 @@ func (l *Limiter) Take(tx *store.Tx, hop Hop) bool {
 	return allowed
 }
 
+// Refund takes back a hop that was counted for a turn that did not start.
+func Refund(tx *store.Tx, channel nostr.ChannelID) { tx.DeleteLastHop(channel) }
+
 // Reset starts a channel's count afresh, because a person has asked for something there.
 func Reset(tx *store.Tx, channel nostr.ChannelID) { tx.ClearHops(channel) }
 

@@ -36,10 +36,12 @@ func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.Convers
 	})
 }
 
-// ClearReactions takes 👀 off the conversation's requests that are finished.
-func (s *Poster) ClearReactions(tx *store.Tx, id store.ConversationID) {
+// ClearFinished takes 👀 off the conversation's requests that are finished, and stops saying that a
+// thread waits once all of its requests are.
+func (s *Poster) ClearFinished(tx *store.Tx, id store.ConversationID) {
 	for _, row := range tx.StatusPosts(id) {
-		if request := reactsTo(row); request != "" && !tx.ClaimState(request).Open() {
+		request := reactsTo(row)
+		if request != "" && !tx.ClaimState(request).Open() || row.Purpose == store.WaitingPost && !tx.HasOpenClaimIn(id, row.Thread) {
 			s.retract(tx, row, "")
 		}
 	}

@@ -52,7 +52,7 @@ type Post struct {
 }
 
 func save(tx *store.Tx, id store.ConversationID, purpose store.Purpose, p Post) {
-	tx.PutStatusPost(store.StatusPost{Event: p.Event.ID, Conversation: id, Purpose: purpose, Body: message.Encode(p)})
+	tx.PutStatusPost(store.StatusPost{Event: p.Event.ID, Conversation: id, Thread: p.Place.Thread.Root, Purpose: purpose, Body: message.Encode(p)})
 }
 
 // Publish stores a post and then sends it, now or not at all. It bypasses the outbox.
@@ -60,6 +60,10 @@ func (s *Poster) Publish(ctx context.Context, id store.ConversationID, purpose s
 	if err := s.opts.Store.Write(func(tx *store.Tx) { save(tx, id, purpose, p) }); err != nil {
 		return err
 	}
+	return s.send(ctx, id, p)
+}
+
+func (s *Poster) send(ctx context.Context, id store.ConversationID, p Post) error {
 	_, err := relay.Retry(ctx, postTimeout, func() (struct{}, error) { return struct{}{}, s.opts.Relay.Publish(ctx, p.Event) })
 	s.recordResult(id, p.Event.ID, err)
 	return err
@@ -115,5 +119,5 @@ func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 			s.retract(tx, row, Expired)
 		}
 	}
-	s.ClearReactions(tx, id)
+	s.ClearFinished(tx, id)
 }

@@ -46,7 +46,7 @@ CREATE TABLE outbox (
 CREATE INDEX outbox_queues ON outbox (conversation, cleanup, seq) WHERE state < 10;
 
 CREATE TABLE status_posts (
-	event TEXT PRIMARY KEY, conversation TEXT NOT NULL, purpose INTEGER NOT NULL, confirmed INTEGER NOT NULL,
+	event TEXT PRIMARY KEY, conversation TEXT NOT NULL, thread TEXT NOT NULL, purpose INTEGER NOT NULL, confirmed INTEGER NOT NULL,
 	updated_at INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX status_posts_by_conversation ON status_posts (conversation);
 
@@ -107,7 +107,9 @@ INSERT INTO outbox
 DELETE FROM sqlite_sequence WHERE name = 'outbox';
 UPDATE sqlite_sequence SET name = 'outbox' WHERE name = 'v1_outbox';
 
-INSERT INTO status_posts SELECT event_id, conversation, purpose, CAST(body AS TEXT) -> 'in_flight' IS NULL, at, body FROM signs;
+INSERT INTO status_posts
+	SELECT event_id, conversation, coalesce(doc ->> '$.place.thread.root', ''), purpose, doc -> 'in_flight' IS NULL, at, body
+	FROM (SELECT *, CAST(body AS TEXT) AS doc FROM signs);
 
 INSERT INTO hop_chains SELECT substr(name, 13), value, 0 FROM marks WHERE name GLOB 'hops-person/*';
 INSERT INTO hop_chains SELECT substr(name, 11), 0, 1 FROM marks WHERE name GLOB 'hops-told/*' ON CONFLICT DO UPDATE SET announced = 1;

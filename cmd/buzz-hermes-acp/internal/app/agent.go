@@ -47,7 +47,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth, Name: cmp.Or(s.Handle, DefaultName),
 		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir, ToolTokens: s.ToolTokens && a.Core.Provider == nil,
-		ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,
+		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,
 	}
 	if a.Core.Provider != nil {
 		opts.Tools = func(client *channel.Client) runtime.Toolbox {

@@ -30,6 +30,7 @@ type Buzz struct {
 	Owner           nostr.PubKey
 	Approvers       []nostr.PubKey
 	ApprovalTimeout time.Duration
+	MaxWait         time.Duration
 	Publish         bool
 	ChannelScope    bool
 	MaxHops         int
@@ -49,7 +50,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	r := s.reader()
 	b := Buzz{
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
-		Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
+		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), FilesDir: r.directory(FilesDir), Home: r.text(Home),
 		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),

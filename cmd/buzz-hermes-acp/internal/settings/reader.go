@@ -127,6 +127,14 @@ func (r *reader) duration(name Name) time.Duration {
 	return d
 }
 
+// durationOrZero also accepts "0", with or without a unit.
+func (r *reader) durationOrZero(name Name) time.Duration {
+	if d, err := time.ParseDuration(r.text(name)); err == nil && d == 0 {
+		return 0
+	}
+	return r.duration(name)
+}
+
 // path is absolute, so that it means the same in every message.
 func (r *reader) path(name Name) string {
 	if r.text(name) == "" {

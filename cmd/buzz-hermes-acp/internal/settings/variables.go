@@ -66,6 +66,7 @@ func Variables() []Variable {
 		{Name: Owner},
 		{Name: "BUZZ_HERMES_APPROVERS"},
 		{Name: "BUZZ_HERMES_APPROVAL_TIMEOUT", Default: "10m"},
+		{Name: "BUZZ_HERMES_WAIT", Default: "1h"},
 		{Name: "BUZZ_HERMES_PUBLISH", Default: "true"},
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},

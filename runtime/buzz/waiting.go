@@ -1,0 +1,97 @@
+package buzz
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/hops"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+// A request that the backend turns away stays in the queue, where it holds no worker, survives a
+// restart and can be stopped. The scheduler tries again, one conversation at a time: see outage.go.
+
+const (
+	// showWaitingAfter is how long a request waits before its thread is told.
+	showWaitingAfter = 15 * time.Second
+	// announceEvery is how often, during an outage, threads are looked for that have not been told.
+	announceEvery = time.Second
+	// slowestBusyRetry bounds the pause before a conversation that a busy backend turned away is tried
+	// again. Each such try costs a call to the relay.
+	slowestBusyRetry = 15 * time.Second
+)
+
+// overdue returns the open turn's claims that have waited for the backend for as long as they may.
+// Time in the queue counts only if the backend was unavailable meanwhile.
+func (r *runner) overdue(tx *store.Tx, id runtime.ConversationID) []store.Claim {
+	longOutage := r.outage.state().lastedFor(r.maxWait)
+	return slices.DeleteFunc(tx.HeldClaims(id), func(c store.Claim) bool {
+		return time.Since(c.QueuedAt.Time()) < r.maxWait || c.RetryAt == 0 && !longOutage
+	})
+}
+
+// postpone puts the requests of a turn that the backend did not take back in the queue, and gives
+// those that are overdue a notice instead.
+func (r *runner) postpone(tx *store.Tx, t *activeTurn, cause error) {
+	id := t.Conversation
+	if t.countedHop {
+		hops.Refund(tx, t.Place().Channel)
+	}
+	if late := r.overdue(tx, id); len(late) > 0 {
+		r.log.Error("gave up waiting for the backend", "conversation", id, "err", cause)
+		r.postFailure(tx, t, late, fmt.Sprintf("%s I waited for %s, and nothing was run. Please ask again.", runtime.Explain(cause), inWords(r.maxWait)))
+		releaseRequests(tx, id, func(request nostr.ID) store.ClaimState {
+			if slices.ContainsFunc(late, func(c store.Claim) bool { return c.ID == request }) {
+				return store.Failed
+			}
+			return store.Taken
+		})
+		tx.OnCommit(r.outage.probeNow) // the next conversation may be overdue too
+	}
+	postponeRequests(tx, id, retryTime(tx, t), store.Queued)
+}
+
+// retryTime returns when a conversation that was turned away may be tried again. A backend that is down
+// is tried with the same request each time, which keeps the order. One that answers may be refusing
+// only this conversation, so the others get their turn meanwhile.
+func retryTime(tx *store.Tx, t *activeTurn) time.Time {
+	held := tx.HeldClaims(t.Conversation)
+	if len(held) == 0 || held[0].RetryAt == 0 || t.backendDown {
+		return time.Now()
+	}
+	return time.Now().Add(min(time.Since(held[0].QueuedAt.Time())/2, slowestBusyRetry))
+}
+
+// announceWaits tells each thread that has waited for a while why it does, until ctx ends.
+func (r *runner) announceWaits(ctx context.Context) {
+	wait.Loop(ctx, r.outage.begun, func() time.Duration {
+		down := r.outage.state()
+		if down.cause == nil {
+			return idlePoll
+		}
+		text := fmt.Sprintf("%s I am waiting for it, for up to %s, so there is no need to ask again. `/stop` cancels.",
+			runtime.Explain(down.cause), inWords(r.maxWait))
+		var untold []store.Claim
+		_ = r.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
+			untold = tx.UnstartedClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
+		})
+		for _, c := range untold {
+			if err := r.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {
+				r.log.Debug("cannot say that a request waits", "err", err)
+				return showWaitingAfter
+			}
+		}
+		return announceEvery
+	})
+}
+
+// inWords writes a duration without its zero parts, as in "1h" or "1m30s".
+func inWords(d time.Duration) string {
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}

@@ -1,0 +1,145 @@
+package buzz
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/runtimetest"
+)
+
+const waitingText = "⏳ Hermes is not reachable. I am waiting for it, for up to 1h, so there is no need to ask again. `/stop` cancels."
+
+func downBackend() *runtimetest.Backend {
+	backend := &runtimetest.Backend{Duration: time.Second}
+	backend.Down.Store(true)
+	return backend
+}
+
+func TestRequestsWaitForTheBackendAcrossARestartAndKeepTheirOrder(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := downBackend()
+		a := newAgent(env, env.Store, backend)
+		stop := start(env, a)
+		var asked []nostr.Event
+		for range 5 {
+			asked = append(asked, submit(env, a, env.Ask(env.Owner, "", "?")))
+		}
+		submit(env, a, env.Ask(env.Owner, asked[0].ID, "and?"))
+		time.Sleep(14 * time.Second)
+		check.Equal(env.T, "said after 14 s", env.Texts(nostr.KindMessage), nil)
+		time.Sleep(3 * time.Second)
+		stop()
+		start(env, newAgent(env, env.Store, backend))
+		time.Sleep(time.Minute)
+		calls := env.Relay.Calls()
+		time.Sleep(50 * time.Minute)
+		check.Equal(env.T, "calls to the relay while it waits", env.Relay.Calls()-calls, 0)
+		check.Equal(env.T, "one message for each thread", env.Texts(nostr.KindMessage), []string{waitingText, waitingText, waitingText, waitingText, waitingText})
+
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "messages", len(env.Texts(nostr.KindMessage)), 5)
+		check.Equal(env.T, "the first to run", env.Answers(asked[0]), []string{"answer 1"})
+		for i := 2; i < len(asked); i++ { // two run side by side
+			check.Equal(env.T, fmt.Sprint("the place of request ", i), env.Answers(asked[i-2])[0] < env.Answers(asked[i])[0], true)
+		}
+	})
+}
+
+func TestEachRequestGetsItsNoticeWhenItsOwnWaitIsOver(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := downBackend()
+		a := newAgent(env, env.Store, backend)
+		start(env, a)
+		first := submit(env, a, env.Ask(env.Owner, "", "one"))
+		submit(env, a, env.Ask(env.Owner, "", "two"))
+		time.Sleep(30 * time.Minute)
+		later := submit(env, a, env.Ask(env.Owner, first.ID, "three"))
+		time.Sleep(30*time.Minute + 10*time.Second)
+		const notice = "⚠️ Hermes is not reachable. I waited for 1h, and nothing was run. Please ask again."
+		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{waitingText, notice, notice})
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "said in the end", env.Texts(nostr.KindMessage), []string{notice, notice, "answer 1"})
+		check.Equal(env.T, "answers", [][]string{env.Answers(first), env.Answers(later)}, [][]string{nil, {"answer 1"}})
+	})
+}
+
+func TestTimeInTheQueueWhileWeWereDownIsNotWaiting(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := downBackend()
+		e := submit(env, newAgent(env, env.Store, backend), env.Ask(env.Owner, "", "?"))
+		time.Sleep(2 * time.Hour)
+		start(env, newAgent(env, env.Store, backend))
+		time.Sleep(10 * time.Second)
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
+	})
+}
+
+func TestStopEndsAWait(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := downBackend()
+		a := newAgent(env, env.Store, backend)
+		start(env, a)
+		e := submit(env, a, env.Ask(env.Owner, "", "?"))
+		time.Sleep(time.Minute)
+		submit(env, a, env.Ask(env.Owner, e.ID, "/stop"))
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{"Stopped."})
+		check.Equal(env.T, "runs", len(backend.Runs()), 0)
+	})
+}
+
+func TestABusyBackendIsWaitedForWithoutCountingHopsTwice(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := &runtimetest.Backend{}
+		backend.Busy.Store(true)
+		a := newAgent(env, env.Store, backend)
+		start(env, a)
+		peer := env.AddPerson("Peer")
+		e := submit(env, a, env.Say(peer, "", "?", nostr.Tag{"client", "buzz-hermes-acp"}))
+		time.Sleep(10 * time.Minute)
+		check.Contains(env.T, env.Texts(nostr.KindMessage)[0], "Hermes is busy. I am waiting")
+		backend.Busy.Store(false)
+		time.Sleep(20 * time.Second)
+		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{"answer 1"})
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
+	})
+}
+
+func TestARunIsCollectedWhenTheBackendComesBack(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := &runtimetest.Backend{Duration: 10 * time.Second}
+		a := newAgent(env, env.Store, backend)
+		start(env, a)
+		submit(env, a, env.Ask(env.Owner, "", "?"))
+		time.Sleep(time.Second)
+		backend.Down.Store(true)
+		time.Sleep(10 * time.Minute)
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{"answer 1"})
+	})
+}
+
+func TestAPromptLeavesALongWaitToTheScheduler(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := downBackend()
+		a, e, began := newAgent(env, env.Store, backend), env.Ask(env.Owner, "", "?"), time.Now()
+		start(env, a)
+		_, err := a.Handle(context.Background(), Batch{Events: []nostr.Event{e}}, nil)
+		check.NoError(env.T, err)
+		check.Equal(env.T, "the prompt's length", time.Since(began).Round(time.Second), showWaitingAfter)
+		backend.Down.Store(false)
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
+	})
+}
