@@ -325,7 +325,7 @@ func readExchange(t *testing.T, x capturedExchange) string {
 	case is("POST /v1/chat/completions"):
 		return readChatStream(t, b)
 	case is("POST /v1/runs"):
-		reply, err := b.client.startRun(ctx, []byte("{}"), nil, false)
+		reply, err := b.client.startRun(ctx, []byte("{}"), nil, retry.Policy{})
 		check.Equal(t, "replayed", reply.Replayed, false)
 		return describe(err, "started %s", reply.Run)
 	case is(`GET /v1/runs/\w+`):

@@ -36,7 +36,7 @@ func (e *execution) chat(ctx context.Context) (runtime.Result, error) {
 	}
 	details := e.startDetailReader(ctx)
 	defer details.close()
-	completion, err := retryWithKeepalive(ctx, e.obs, retryRejected, func() (llmapi.Completion, error) { return e.streamChat(ctx, params) })
+	completion, err := retryWithKeepalive(ctx, e, rejectedTimeout, func() (llmapi.Completion, error) { return e.streamChat(ctx, params) })
 	if _, modelFailed := errors.AsType[*llmapi.ModelError](err); !modelFailed && mayHaveArrived(err) {
 		e.mayBeRunning = true
 		if !errors.Is(err, errUnresponsive) && !errors.Is(err, llmapi.ErrIdle) {

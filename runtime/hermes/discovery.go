@@ -80,11 +80,11 @@ func (b *Backend) Describe(ctx context.Context) (Description, error) {
 func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	c, err := b.capabilities(ctx)
 	if err != nil {
-		return runtime.Catalog{}, b.endpoint.Explain(err)
+		return runtime.Catalog{}, b.explainOutage(err)
 	}
 	routes, err := get[modelsReply](ctx, b.client, "models")
 	if err != nil {
-		return runtime.Catalog{}, b.endpoint.Explain(err)
+		return runtime.Catalog{}, b.explainOutage(err)
 	}
 	var catalog runtime.Catalog
 	add := func(id, description string) {
@@ -104,7 +104,7 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	options, err := get[modelOptionsReply](ctx, b.client, "../api/model/options")
 	// A proxy may forward only /v1. Any other failure is reported, or the user's model would seem to be gone.
 	if status := llmapi.Status(err); err != nil && status != http.StatusNotFound && status != http.StatusForbidden {
-		return runtime.Catalog{}, b.endpoint.Explain(err)
+		return runtime.Catalog{}, b.explainOutage(err)
 	}
 	for _, p := range options.Providers {
 		if p.Current {

@@ -58,11 +58,8 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	default:
 		e.writeJournal(req.Journal.Answer, res.Answer)
 	}
-	res.Lingering, err = e.mayBeRunning, b.endpoint.Explain(err)
-	if err != nil && req.Resubmit && e.run == "" && !errors.Is(err, runtime.ErrInterrupted) {
-		err = runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "%s The work was interrupted, and may or may not have started.", runtime.Explain(err))
-	}
-	return res, err
+	res.Lingering = e.mayBeRunning
+	return res, e.explain(err)
 }
 
 func (b *Backend) newExecution(cleanupCtx context.Context, req runtime.Request, obs runtime.Observer) *execution {
@@ -86,7 +83,7 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 		e.caps.sessions = e.req.Detail
 		return e.follow(ctx, false)
 	}
-	e.caps, err = retryWithKeepalive(ctx, e.obs, retryIdempotent, func() (capabilities, error) { return e.backend.capabilities(ctx) })
+	e.caps, err = retryWithKeepalive(ctx, e, idempotentTimeout, func() (capabilities, error) { return e.backend.capabilities(ctx) })
 	if err != nil {
 		return res, err
 	}

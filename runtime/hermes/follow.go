@@ -31,6 +31,7 @@ type follower struct {
 	text      *textStream
 	tools     *toolLog
 	approvals *approvals
+	canWait   bool // as in the request
 
 	seq    int64       // of the last event, or noSeq
 	header eventHeader // reused, to save an allocation for each delta
@@ -38,7 +39,7 @@ type follower struct {
 
 func (e *execution) newFollower(ctx context.Context) *follower {
 	return &follower{
-		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq,
+		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
 		approvals: &approvals{
 			ctx: ctx, client: e.client, obs: e.obs, run: e.run, session: e.session, hasTranscript: e.caps.sessions,
 			tools: e.tools, seen: map[string]bool{},
@@ -51,6 +52,7 @@ func (e *execution) newFollower(ctx context.Context) *follower {
 func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, error) {
 	longestPause := min(f.liveness.interval, maxPause)
 	nextPause, lastKeepalive := pollPauses(longestPause), time.Now()
+	var downSince time.Time
 	for {
 		if streaming {
 			before := f.seq
@@ -78,6 +80,14 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 			return err
 		})
 		if status.finished() || llmapi.Status(err) == http.StatusUnauthorized || errors.Is(err, errUnresponsive) {
+			return status, err
+		}
+		switch {
+		case !isDown(err):
+			downSince = time.Time{}
+		case downSince.IsZero():
+			downSince = time.Now()
+		case f.canWait && time.Since(downSince) >= transientTimeout:
 			return status, err
 		}
 		if err == nil && !streaming {

@@ -30,7 +30,7 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	if !e.caps.sessions {
 		return e.loadJournal()
 	}
-	past, err := retryWithKeepalive(ctx, e.obs, retryIdempotent, func() (transcript, error) {
+	past, err := retryWithKeepalive(ctx, e, idempotentTimeout, func() (transcript, error) {
 		return e.client.transcript(ctx, e.session, nil)
 	})
 	if isMissingRoute(err) {

@@ -19,6 +19,8 @@ const (
 	drainTimeout = 30 * time.Second
 	// transientTimeout covers a brief fault, and still reports an outage within about three seconds.
 	transientTimeout = 1500 * time.Millisecond
+	// handBackTimeout replaces all of these for a caller that does the waiting itself.
+	handBackTimeout = 200 * time.Millisecond
 )
 
 // The pauses between retries and between polls.
@@ -27,16 +29,22 @@ const (
 	maxPause   = time.Second
 )
 
-var (
-	// retryRejected repeats a request only if Hermes has certainly not acted on it.
-	retryRejected = retryFor(rejectedTimeout)
-	// retryIdempotent is for requests that do no harm if they arrive twice.
-	retryIdempotent = retryFor(idempotentTimeout)
-)
+// retryIdempotent is for requests that do no harm if they arrive twice.
+var retryIdempotent = retryFor(idempotentTimeout)
 
 // retryFor returns a policy that retries each error for as long as timeout says.
 func retryFor(timeout func(error) time.Duration) retry.Policy {
 	return retry.Policy{First: firstPause, Longest: maxPause, Timeout: timeout}
+}
+
+// retryPolicy is [retryFor], cut short if the caller can wait for Hermes itself.
+func (e *execution) retryPolicy(timeout func(error) time.Duration) retry.Policy {
+	return retryFor(func(err error) time.Duration {
+		if e.req.CanWait && (isDown(err) || isBusy(err)) {
+			return min(timeout(err), handBackTimeout)
+		}
+		return timeout(err)
+	})
 }
 
 // pollPauses returns a source of pauses that are short at first.
@@ -74,11 +82,11 @@ func mayHaveArrived(err error) bool {
 
 // retryWithKeepalive is [retry.Do] for the steps before a run. While Hermes says that it is busy,
 // it tells the observer that the turn is still alive.
-func retryWithKeepalive[T any](ctx context.Context, obs runtime.Observer, policy retry.Policy, op func() (T, error)) (T, error) {
-	return retry.Do(ctx, policy, func() (T, error) {
+func retryWithKeepalive[T any](ctx context.Context, e *execution, timeout func(error) time.Duration, op func() (T, error)) (T, error) {
+	return retry.Do(ctx, e.retryPolicy(timeout), func() (T, error) {
 		result, err := op()
 		if rejectedTimeout(err) > transientTimeout {
-			obs.Emit(runtime.Alive{})
+			e.obs.Emit(runtime.Alive{})
 		}
 		return result, err
 	})

@@ -122,11 +122,12 @@ func TestRunGivenUpAtShutdownDoesNotBlockItsSession(t *testing.T) {
 	w := &recorder{}
 	wait := r.begin(request("work"), w)
 	r.awaitModel()
-	r.server.ShutDown()
+	r.server.Terminate()
 	o := wait()
 	o.wantInterrupted(t)
 	check.Equal(t, "lingering, so that the runtime stops it before the next turn", o.Lingering, true)
-	r.server.Restart()
+	r.server.Kill()
+	r.server.StartAgain()
 
 	// The first durable servers call such a run interrupted.
 	r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {

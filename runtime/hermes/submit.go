@@ -3,6 +3,7 @@ package hermes
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -73,7 +74,7 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	if err := e.beforeSubmit(ctx); err != nil {
 		return false, err
 	}
-	reply, err := retryWithKeepalive(ctx, e.obs, retryRejected, func() (submitReply, error) { return e.post(ctx, body) })
+	reply, err := retryWithKeepalive(ctx, e, rejectedTimeout, func() (submitReply, error) { return e.post(ctx, body) })
 	if statusErr, ok := errors.AsType[*llmapi.StatusError](err); ok && statusErr.Code == "idempotency_key_conflict" {
 		return false, mayHaveStarted(err)
 	} else if err != nil {
@@ -100,8 +101,10 @@ func (e *execution) beforeSubmit(ctx context.Context) error {
 // post submits the run. Cancelling ctx does not abort the request, because only its reply names the
 // run to stop. If the reply comes after cleanupCtx has ended, the run is stopped in the background.
 func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) {
-	headers, repeatable := []option.RequestOption{e.sessionKeyHeader()}, e.canRepeat()
-	if repeatable {
+	headers := []option.RequestOption{e.sessionKeyHeader()}
+	var repeat retry.Policy
+	if e.canRepeat() {
+		repeat = e.retryPolicy(submissionTimeout)
 		// The header is sent only here, because net/http itself repeats a POST that has it.
 		headers = append(headers, option.WithHeader("Idempotency-Key", e.req.Key))
 	}
@@ -111,7 +114,7 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 	}
 	c, done, abandoned := e.client, make(chan outcome), e.cleanupCtx.Done()
 	go func() {
-		reply, err := c.startRun(context.WithoutCancel(ctx), body, headers, repeatable)
+		reply, err := c.startRun(context.WithoutCancel(ctx), body, headers, repeat)
 		select {
 		case done <- outcome{reply, err}:
 		case <-abandoned:
@@ -120,25 +123,25 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 			}
 		}
 	}()
-	o := outcome{err: mayHaveStarted(nil)}
+	o := outcome{err: errReplyLost}
 	select {
 	case o = <-done:
 	case <-abandoned:
 	}
-	e.mayBeRunning = e.mayBeRunning || errors.Is(o.err, runtime.ErrInterrupted)
+	e.mayBeRunning = e.mayBeRunning || errors.Is(o.err, errReplyLost)
 	return o.reply, o.err
 }
 
-// retrySubmission repeats a request under its idempotency key for long enough to outlast a restart.
-var retrySubmission = retryFor(func(err error) time.Duration {
+// submissionTimeout repeats a request under its idempotency key for long enough to outlast a restart.
+func submissionTimeout(err error) time.Duration {
 	if idempotentTimeout(err) > 0 {
 		return minTimeout
 	}
 	return 0
-})
+}
 
-// startRun sends the request once, and again only if the reply is lost and the request is repeatable.
-func (c *client) startRun(ctx context.Context, body []byte, headers []option.RequestOption, repeatable bool) (submitReply, error) {
+// startRun sends the request. Once a reply has been lost, it sends it again if repeat has a timeout.
+func (c *client) startRun(ctx context.Context, body []byte, headers []option.RequestOption, repeat retry.Policy) (submitReply, error) {
 	send := func() (submitReply, error) {
 		return call[submitReply](ctx, c, http.MethodPost, "runs", body, headers...)
 	}
@@ -146,12 +149,12 @@ func (c *client) startRun(ctx context.Context, body []byte, headers []option.Req
 	if !mayHaveArrived(err) {
 		return reply, err
 	}
-	if repeatable {
-		reply, err = retry.Do(ctx, retrySubmission, send)
+	if repeat.Timeout != nil {
+		reply, err = retry.Do(ctx, repeat, send)
 	}
 	if err != nil {
 		// Only the cause's text is kept, so that no caller sees a status that it would retry.
-		return reply, mayHaveStarted(errors.New(err.Error()))
+		return reply, fmt.Errorf("%w: %s", errReplyLost, err.Error())
 	}
 	return reply, nil
 }

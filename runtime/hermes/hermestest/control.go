@@ -1,7 +1,6 @@
 package hermestest
 
 import (
-	"context"
 	"net/http"
 	"slices"
 	"time"
@@ -71,55 +70,6 @@ func (s *Server) setStreamState(how streamState) {
 		}
 		r.wake()
 	}
-}
-
-// Restart is a crash and an instant return at the same URL. Transcripts survive. Classic forgets
-// every run, Modern keeps those with an idempotency key, and Durable keeps all; of the kept runs,
-// an unfinished one becomes `interrupted` on Modern and `unknown` on Durable.
-func (s *Server) Restart() { s.restart(nil) }
-
-// ShutDown tells the streams of unfinished runs that they were interrupted, as a newer Hermes does
-// when it is asked to stop. A [Server.Restart] must follow.
-func (s *Server) ShutDown() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, r := range s.known {
-		r.emit("run.interrupted", object{"error": "The gateway is shutting down."})
-	}
-}
-
-// RestartAs is [Server.Restart] with an upgrade or a downgrade.
-func (s *Server) RestartAs(g Generation) { s.restart(&g) }
-
-func (s *Server) restart(as *Generation) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.kill()
-	s.process, s.kill = context.WithCancel(context.Background())
-	if as != nil {
-		s.gen = *as
-	}
-	for id, r := range s.known {
-		r.closed, r.waiting = true, nil
-		status := "lost"
-		switch {
-		case s.gen == Durable:
-			status = "unknown"
-		case s.gen == Modern && r.key != "":
-			status = "interrupted"
-		default:
-			delete(s.known, id)
-			delete(s.keys, r.key)
-		}
-		if !r.finished {
-			r.finished, r.Status = true, status
-			if status != "unknown" {
-				r.release()
-			}
-		}
-	}
-	s.active = 0
-	s.http.CloseClientConnections()
 }
 
 // Rotate moves a session's transcript to a new id, as compression can, and returns that id.

@@ -66,7 +66,7 @@ func (f *eventBuffer) attach(next int) *reader {
 
 // emit sends a run event, and notes it in the status as Hermes does.
 func (r *run) emit(event string, fields object) {
-	if r.finished || r.chat {
+	if r.finished || r.abandoned || r.chat {
 		return
 	}
 	frame := object{"event": event, "run_id": r.ID, "timestamp": now()}
@@ -78,7 +78,7 @@ func (r *run) emit(event string, fields object) {
 // emitDelta sends a delta, which leaves the status alone.
 func (r *run) emitDelta(delta string) {
 	switch {
-	case r.finished:
+	case r.finished || r.abandoned:
 	case r.chat:
 		r.push(llmtest.TextChunk(delta))
 	default:
@@ -139,7 +139,7 @@ func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, t
 	s.locked(func() { limit = s.cutAfter })
 	for sent := 0; ; {
 		s.mu.Lock()
-		frames, finished, state := r.frames[to.next-r.first:], r.finished, to.state
+		frames, finished, state := r.frames[to.next-r.first:], r.finished || r.abandoned, to.state
 		to.next = r.end()
 		s.mu.Unlock()
 		if state == frozen {

@@ -30,6 +30,7 @@ type run struct {
 	release     context.CancelFunc
 
 	finished         bool
+	abandoned        bool // a shutdown has ended its stream, and its turn goes on
 	created, updated float64
 	lastEvent        string
 	outcome          object            // the fields of the terminal event
@@ -48,9 +49,14 @@ func (r *run) admission() string { return "adm_" + strings.TrimPrefix(r.ID, "run
 // executionGeneration is the same for every run, as none is ever executed twice.
 const executionGeneration = 1
 
+var drainingError = llmtest.Error(http.StatusServiceUnavailable, "gateway_draining", "The gateway is shutting down")
+
 // The methods below need the server's lock.
 
 func (s *Server) submit(req *http.Request, body gjson.Result) response {
+	if s.draining {
+		return drainingError
+	}
 	r := &run{Run: Run{Session: body.Get("session_id").Str, Instructions: body.Get("instructions").Str, Model: body.Get("model").Str}}
 	if s.gen >= Modern {
 		r.Effort = body.Get("model_options.reasoning_effort").Str
@@ -92,6 +98,8 @@ func (s *Server) submit(req *http.Request, body gjson.Result) response {
 // startRun starts r, or says why not.
 func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 	switch {
+	case s.draining:
+		return drainingError, false
 	case s.opts.MaxRuns > 0 && s.active >= s.opts.MaxRuns:
 		return llmtest.Error(http.StatusTooManyRequests, "rate_limit_exceeded", "Too many concurrent runs"), false
 	case prompt.Input == "" && len(prompt.Images) == 0:

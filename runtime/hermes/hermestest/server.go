@@ -113,12 +113,14 @@ type Fault struct {
 // Its methods are safe for concurrent use.
 type Server struct {
 	opts   Options
-	http   *httptest.Server
+	url    string
 	mux    *http.ServeMux
 	agents sync.WaitGroup
 
 	mu        sync.Mutex
+	http      *httptest.Server
 	gen       Generation
+	draining  bool
 	process   context.Context // stands for the server's process: Restart and Close end it
 	kill      context.CancelFunc
 	runs      []*run
@@ -163,18 +165,19 @@ func Start(opts Options) *Server {
 	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))
 	s.mux.HandleFunc("/", noRoute)
 	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
+	s.url = s.http.URL
 	return s
 }
 
 // URL is the server's address, without /v1.
-func (s *Server) URL() string { return s.http.URL }
+func (s *Server) URL() string { return s.url }
 
 // Key is the only key that the server takes.
 func (s *Server) Key() string { return apiKey }
 
 // Close ends every run and stops serving. It waits for scripts to return, and may be called twice.
 func (s *Server) Close() {
-	_ = s.http.Config.Close()
+	s.stopServing()
 	s.locked(func() { s.kill() })
 	s.http.Close()
 	s.agents.Wait()
@@ -264,7 +267,7 @@ func (s *Server) json(handle func(*http.Request, gjson.Result) response) http.Ha
 		if raw, _ := io.ReadAll(r.Body); len(raw) == 0 || gjson.ValidBytes(raw) {
 			s.locked(func() { res = handle(r, gjson.ParseBytes(raw)) })
 		}
-		if res.Status == http.StatusTooManyRequests {
+		if res.Status == http.StatusTooManyRequests || res.Status == http.StatusServiceUnavailable {
 			w.Header().Set("Retry-After", "1")
 		}
 		res.Write(w)
