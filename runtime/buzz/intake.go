@@ -102,7 +102,7 @@ func (in *intake) route(ctx context.Context, b *Batch, events []nostr.Event) ([]
 		if e.Channel() == "" {
 			return nil, fmt.Errorf("event %s names no channel", e.ID)
 		}
-		if e.PubKey == in.dir.Self() || message.IsNotice(&e) {
+		if e.PubKey == in.dir.Self() || message.IsNotice(&e) || message.IsDeletion(&e) {
 			continue
 		}
 		if b.Channel != UnknownChannel {

@@ -9,6 +9,7 @@ const (
 	KindDelete        Kind = 5
 	KindReaction      Kind = 7
 	KindMessage       Kind = 9
+	KindGroupDelete   Kind = 9005
 	KindAgentRecord   Kind = 10100
 	KindPresence      Kind = 20001
 	KindTyping        Kind = 20002

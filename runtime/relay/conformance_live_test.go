@@ -49,6 +49,35 @@ func liveEvents(s channelEnv) {
 	}
 }
 
+func liveDeletions(s channelEnv) {
+	filter := s.filter(nostr.KindDelete, nostr.KindGroupDelete)
+	sub, _ := s.subscribe(s.bot.connect(), filter)
+	var deletions []nostr.Event
+	for _, c := range []struct {
+		by       user
+		deletion nostr.Event
+	}{
+		{s.bot, s.event(nostr.KindDelete, "")},
+		{s.bot, nostr.Event{Kind: nostr.KindDelete}},
+		{s.bot, s.event(nostr.KindGroupDelete, "")},
+		{s.owner, s.event(nostr.KindGroupDelete, "")},
+	} {
+		c.deletion.Tags = append(c.deletion.Tags, ref(s.bot.post(s.message())))
+		deletion := c.by.post(c.deletion)
+		s.same(list(s.next(sub)), deletion)
+		deletions = append(deletions, deletion)
+	}
+	s.same(s.bot.find(s.messages()))
+	_, stored := s.subscribe(s.bot.connect(), filter)
+	s.same(stored, deletions...)
+
+	kept := s.owner.post(s.message())
+	refused(s.T, s.bot.try(s.event(nostr.KindGroupDelete, "", ref(kept))), relay.Permanent, "must be event author")
+	refused(s.T, s.owner.try(s.event(nostr.KindGroupDelete, "again", deletions[0].Tags.Named("e")...)), relay.Permanent, "target event not found")
+	elsewhere := nostr.Tag{"h", string(s.newChannel(relaytest.Channel{}))}
+	refused(s.T, s.owner.try(nostr.Event{Kind: nostr.KindGroupDelete, Tags: nostr.Tags{elsewhere, ref(kept)}}), relay.Permanent, "different channel")
+}
+
 func membershipChanges(s channelEnv) {
 	guest := s.stranger()
 	socket := guest.connect()

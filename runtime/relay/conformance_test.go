@@ -38,6 +38,7 @@ func TestConformance(t *testing.T) {
 		"reactions belong to their target's channel":    reactions,
 		"an edit stands beside the original":            edits,
 		"a deletion hides its target":                   deletions,
+		"deletions arrive live, and are stored":         liveDeletions,
 		"a profile is replaced whole":                   profiles,
 		"canvases and diffs":                            canvasAndDiff,
 		"search finds words":                            search,

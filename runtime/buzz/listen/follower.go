@@ -85,17 +85,23 @@ func (f *follower) subscribe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	f.pending, f.searched = nil, 0
+	var unheard []nostr.Event
 	if err := f.opts.Store.Write(func(tx *store.Tx) {
 		for _, e := range missed {
 			if e.CreatedAt < cursor.Floor {
 				tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt)
 			} else if !tx.Heard(f.channel.ID, e.ID) {
-				f.pending = append(f.pending, e)
+				unheard = append(unheard, e)
 			}
 		}
 	}); err != nil {
 		return err
+	}
+	f.pending, f.searched = nil, 0
+	for _, e := range unheard {
+		if err := f.receive(ctx, e); err != nil {
+			return err
+		}
 	}
 	return f.hearLive(ctx, sub, began)
 }
@@ -129,7 +135,9 @@ func (f *follower) hearLive(ctx context.Context, sub *relay.Subscription, reache
 			if !open {
 				return sub.Err()
 			}
-			f.pending = append(f.pending, e)
+			if err := f.receive(ctx, e); err != nil {
+				return err
+			}
 			if e.CreatedAt <= nostr.Now() && e.CreatedAt.Time().Sub(reached.Time()) > cursorEvery {
 				reached = e.CreatedAt
 			}
@@ -151,7 +159,7 @@ func (f *follower) hearPending(ctx context.Context) error {
 			count = f.throughNextCommand(ctx)
 		}
 		if count == 0 {
-			return nil
+			return f.hearCorrections(ctx)
 		}
 		for range count {
 			if err := f.hear(ctx, &f.pending[0]); err != nil {

@@ -38,6 +38,7 @@ func retries(attempts int) retry.Policy {
 type Agent interface {
 	Submit(context.Context, buzz.Batch) error
 	Involved(context.Context, *nostr.Event) (bool, error)
+	IsOpen(nostr.ID) (bool, error)
 	IsControl(context.Context, *nostr.Event) bool
 }
 

@@ -21,14 +21,18 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // listen starts a listener, and returns a function that makes its agent start working.
-func listen(env *buzztest.Env, maxWaiting int) (l *Listener, work func()) {
+func listen(env *buzztest.Env, maxWaiting int, changes ...func(*Options)) (l *Listener, work func()) {
 	agent := buzz.New(buzz.Options{
 		Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Store: env.Store, Key: env.Signer.Key, Relay: env.Client, Log: env.Log,
 	})
-	l = New(Options{
+	opts := Options{
 		Agent: agent, Directory: agent.Directory, Relay: env.Client, Key: env.Signer.Key, Store: env.Store,
 		Gate: Gate{Audience: OwnerOnly, Owner: env.Owner.Public()}, MaxWaiting: maxWaiting, Log: env.Log,
-	})
+	}
+	for _, change := range changes {
+		change(&opts)
+	}
+	l = New(opts)
 	env.Go(l.Run)
 	time.Sleep(2 * time.Second)
 	return l, func() {

@@ -22,7 +22,9 @@ const (
 	infoAttempts = 3
 )
 
-func heardKinds() []nostr.Kind { return append(nostr.MessageKinds(), nostr.KindEdit) }
+func heardKinds() []nostr.Kind {
+	return append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindDelete, nostr.KindGroupDelete)
+}
 
 // filter decides which messages reach the agent, for followers and webhooks alike. It is safe for concurrent use.
 type filter struct {
@@ -47,6 +49,9 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 	if e.PubKey == f.opts.Directory.Self() {
 		return nil
 	}
+	if message.IsDeletion(e) {
+		return f.considerDeletion(ctx, e, channel)
+	}
 	reason, aimed, err := f.ignoreReason(ctx, e, channel)
 	if err != nil {
 		return err
@@ -60,15 +65,19 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 		log("ignored a message", "reason", reason, "channel", channel.ID, "author", e.PubKey, "event", e.ID)
 		return nil
 	}
-	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel}
-	if channel.DM {
-		batch.Channel = buzz.DirectChannel
-	}
-	if err := f.opts.Agent.Submit(ctx, batch); err != nil {
+	if err := f.submit(ctx, e, channel); err != nil {
 		return err
 	}
 	f.accepted.Add(1)
 	return nil
+}
+
+func (f *filter) submit(ctx context.Context, e *nostr.Event, channel directory.Channel) error {
+	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel}
+	if channel.DM {
+		batch.Channel = buzz.DirectChannel
+	}
+	return f.opts.Agent.Submit(ctx, batch)
 }
 
 // ignoreReason returns why e is ignored, or "", and whether it was aimed at the agent.
@@ -80,8 +89,12 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if err != nil {
 		return "", false, err
 	}
+	correction, err := f.changesOpenRequest(e)
+	if err != nil {
+		return "", false, err
+	}
 	edit := e.Kind == nostr.KindEdit
-	aimed = named || channel.DM && !edit
+	aimed = named || correction || channel.DM && !edit
 	invited := aimed || f.opts.HearAll && !edit
 	if !invited && (edit || e.Thread().Root == "" && e.Kind != nostr.KindForumPost) {
 		return "it does not mention the agent", false, nil

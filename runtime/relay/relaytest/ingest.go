@@ -15,7 +15,6 @@ import (
 const (
 	kindAddMember     nostr.Kind = 9000
 	kindRemoveMember  nostr.Kind = 9001
-	kindModerate      nostr.Kind = 9005
 	kindCreateChannel nostr.Kind = 9007
 	kindJoin          nostr.Kind = 9021
 	kindOpenDM        nostr.Kind = 41010
@@ -30,8 +29,8 @@ const (
 
 var (
 	plainKinds = []nostr.Kind{nostr.KindProfile, nostr.KindDelete, nostr.KindReaction, nostr.KindMessage, 11, 12,
-		kindAddMember, kindRemoveMember, kindModerate, kindCreateChannel, kindJoin}
-	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, kindAddMember, kindRemoveMember, kindModerate, kindJoin)
+		kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
+	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
 	otherKinds   = []nostr.Kind{nostr.KindProfile, 1, 3, nostr.KindDelete, nostr.KindReaction, nostr.KindAgentRecord,
 		kindCreateChannel, kindOpenDM, 30177}
 )
@@ -138,14 +137,18 @@ func (st *state) checkContent(e *nostr.Event) string {
 		case !st.mayModify(e.PubKey, target.PubKey):
 			return "invalid: must be event author to edit"
 		}
-	case nostr.KindDelete, kindModerate:
-		target = st.store.byID[targetOf(e)] // a deleted event may be deleted again
+	case nostr.KindDelete, nostr.KindGroupDelete:
+		if e.Kind == nostr.KindDelete {
+			target = st.store.byID[targetOf(e)] // with this kind, a deleted event may be deleted again
+		}
 		switch {
 		case len(e.Tags.Named("e")) != 1:
 			return "invalid: deletion events must reference exactly one target via e or a tag"
 		case target == nil:
 			return "invalid: target event not found"
-		case !st.mayModify(e.PubKey, target.PubKey) && (e.Kind != kindModerate || st.channels[target.channel].role(e.PubKey) != roleOwner):
+		case e.Kind == nostr.KindGroupDelete && !st.opts.Plain && target.channel != e.Channel():
+			return "invalid: target event belongs to a different channel"
+		case !st.mayModify(e.PubKey, target.PubKey) && (e.Kind != nostr.KindGroupDelete || st.channels[target.channel].role(e.PubKey) != roleOwner):
 			return "invalid: must be event author"
 		}
 	case nostr.KindDiff:
@@ -262,7 +265,7 @@ func (st *state) commit(e nostr.Event) {
 		if old := st.currentVersion(&e); old != nil {
 			old.removed = true
 		}
-		if e.Kind == nostr.KindDelete || e.Kind == kindModerate {
+		if e.Kind == nostr.KindDelete || e.Kind == nostr.KindGroupDelete {
 			st.store.remove(targetOf(&e))
 		}
 		st.store.add(rec)
