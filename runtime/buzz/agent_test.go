@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/runtimetest"
 	"buzz-hermes-acp/runtime/store"
@@ -125,12 +126,12 @@ func TestEveryRequestRunsAndIsAnsweredOnceAcrossRestarts(t *testing.T) {
 }
 
 func FuzzMayHideControl(f *testing.F) {
-	for text, want := range map[string]bool{"@Night Owl /stop": true, "@Night Owl approve G2H3J4": true, "@Owl /stop": false, "ask Night Owl /stop": false, "": false} {
+	for text, want := range map[string]bool{"@Night Owl /stop": true, "@Night Owl approve G2H3J4": true, "**＠Night Owl**，/stop": true, "@Owl /stop": false, "ask Night Owl /stop": false, "": false} {
 		check.Equal(f, text, mayHideControl(text), want)
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if mayHideControl(text) && !strings.HasPrefix(strings.TrimSpace(text), "@") {
+		if mayHideControl(text) && !markdown.StartsWithMention(text) {
 			t.Errorf("%q begins with no name", text)
 		}
 	})

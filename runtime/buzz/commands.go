@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -121,8 +122,11 @@ func loadAddressees(ctx context.Context, dir *directory.Directory, e *nostr.Even
 }
 
 func mayHideControl(text string) bool {
-	words := strings.Fields(fmt.Sprintf("%.*s", 4*message.MaxName, text))
-	for i := 2; i < len(words) && words[0][0] == '@'; i++ {
+	if !markdown.StartsWithMention(text) {
+		return false
+	}
+	words := strings.FieldsFunc(fmt.Sprintf("%.*s", 4*message.MaxName, text), markdown.EndsMention)
+	for i := 2; i < len(words); i++ {
 		rest := strings.Join(words[i:], " ")
 		_, isCommand := runtime.ParseCommand(rest)
 		_, isDecision := approval.ParseDecision(rest)

@@ -1,17 +1,28 @@
 package markdown
 
 import (
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
+const (
+	// atSigns are the ordinary, the full-width and the small one.
+	atSigns = "@＠﹫"
+	// openers and closers are the Markdown and the brackets that may surround a mention.
+	openers = `*_[(<\（【「`
+	closers = `*_])>）】」`
+)
+
+// MayMention is a quick test that is false for most text in which [Mentions] would find nobody.
+func MayMention(text string) bool { return strings.ContainsAny(text, atSigns) }
+
 // Mentions returns those of names that appear as @Name outside code, URLs and e-mail addresses,
-// as given, once each, in order of appearance. Names match as whole words in any case, and the
-// longest wins: "@Ann Lee" does not mention Ann. Names that differ only in case match together.
+// as given, once each, in order of appearance. Names match as whole words, which in Chinese, Japanese,
+// Korean or Thai need no space around them. The longest wins: "@Ann Lee" does not mention Ann.
+// Names with the same [FoldName] match together.
 func Mentions(text string, names []string) []string {
-	if len(names) == 0 || !strings.Contains(text, "@") {
+	if len(names) == 0 || !MayMention(text) {
 		return nil
 	}
 	index := newNameIndex(names)
@@ -24,71 +35,31 @@ func Mentions(text string, names []string) []string {
 	return found
 }
 
-// nameIndex is a trie of case-folded names, whose root is node 0.
-type nameIndex struct {
-	edges map[edge]int
-	names map[int][]string // the names that end at a node, emptied once they are reported
-}
-
-type edge struct {
-	from   int
-	letter rune
-}
-
-func newNameIndex(names []string) nameIndex {
-	x := nameIndex{edges: map[edge]int{}, names: map[int][]string{}}
-	for _, name := range names {
-		node := 0
-		for _, r := range name {
-			e := edge{node, fold(r)}
-			if x.edges[e] == 0 {
-				x.edges[e] = len(x.edges) + 1
-			}
-			node = x.edges[e]
-		}
-		if !slices.Contains(x.names[node], name) {
-			x.names[node] = append(x.names[node], name)
-		}
-	}
-	return x
-}
-
 // scan appends the names that are first mentioned in prose, a stretch of text without code.
 func (x nameIndex) scan(found []string, prose string) []string {
-	done := 0 // the end of the last mention
-	for i := 0; i < len(prose); i++ {
-		rest := prose[i:]
-		if isURL(rest) {
-			end := strings.IndexAny(rest, " \t\n)>")
+	done := 0 // the end of the last mention or URL
+	for i, r := range prose {
+		switch {
+		case i < done:
+		case isURL(prose[i:]):
+			end := strings.IndexFunc(prose[i:], endsURL)
 			if end < 0 {
-				break
+				return found
 			}
-			i += end
-		} else if rest[0] == '@' && !joined(prose[done:i]) {
-			if node, size := x.longest(rest[1:]); size > 0 {
+			done = i + end
+		case strings.ContainsRune(atSigns, r):
+			before, start := strings.TrimSuffix(prose[done:i], `\`), i+utf8.RuneLen(r)
+			if inAddress(before) {
+				continue
+			}
+			previous, _ := utf8.DecodeLastRuneInString(before)
+			if node, size := x.longest(prose[start:], isWord(previous)); size > 0 {
 				found = append(found, x.names[node]...)
-				x.names[node] = nil
-				i += size
-				done = i + 1
+				x.names[node], done = nil, start+size
 			}
 		}
 	}
 	return found
-}
-
-// longest returns the longest name that text starts with as a whole word.
-func (x nameIndex) longest(text string) (node, size int) {
-	for at, n := 0, 0; at < len(text); {
-		r, width := utf8.DecodeRuneInString(text[at:])
-		if n = x.edges[edge{n, fold(r)}]; n == 0 {
-			break
-		}
-		at += width
-		if _, ok := x.names[n]; ok && !continues(text[at:]) {
-			node, size = n, at
-		}
-	}
-	return node, size
 }
 
 // isURL reports whether text starts a link's destination, or the part of a bare URL that may hold an @.
@@ -96,27 +67,62 @@ func isURL(text string) bool {
 	return strings.HasPrefix(text, "](") || strings.HasPrefix(text, "://") || strings.HasPrefix(text, "www.")
 }
 
-// joined reports whether an @ after before belongs to an e-mail address or a path.
-func joined(before string) bool {
-	r, size := utf8.DecodeLastRuneInString(before)
-	if strings.ContainsRune("_.+-/=", r) {
+func endsURL(r rune) bool {
+	return unicode.IsSpace(r) || r == ')' || r == '>' || r >= utf8.RuneSelf && unicode.IsPunct(r)
+}
+
+// inAddress reports whether an @ after before belongs to an e-mail address or a path.
+func inAddress(before string) bool {
+	last, size := utf8.DecodeLastRuneInString(before)
+	r := last
+	if strings.ContainsRune("_.+-/=", last) {
 		r, _ = utf8.DecodeLastRuneInString(before[:len(before)-size])
 	}
-	// These scripts put no space before a mention.
-	return isWord(r) && !unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai)
+	// Arabic and Hebrew join "and" and "to" to the next word.
+	return isWord(r) && (last == '/' || last == '=' || !isUnspaced(r) && !unicode.In(r, unicode.Arabic, unicode.Hebrew))
 }
 
-// continues reports whether after carries on the word before it, as in "bottle", "bot-2" or "bot.example".
-func continues(after string) bool {
-	r, size := utf8.DecodeRuneInString(after)
-	if strings.ContainsRune("_.-@", r) {
-		r, _ = utf8.DecodeRuneInString(after[size:])
+// CutMention removes a mention from the start of text, with the Markdown around it and the
+// punctuation after it. A name that is not among names is taken to be one word, as is a Nostr key.
+func CutMention(text string, names []string) (rest string, found bool) {
+	rest = strings.TrimLeftFunc(text, func(r rune) bool { return strings.ContainsRune(openers, r) || unicode.Is(unicode.Cf, r) })
+	size := 0
+	if first, width := utf8.DecodeRuneInString(rest); strings.ContainsRune(atSigns, first) {
+		rest = rest[width:]
+		_, size = newNameIndex(names).longest(rest, false)
+	} else if strings.HasPrefix(rest, "nostr:n") || strings.HasPrefix(rest, "npub1") {
+		rest = strings.TrimPrefix(rest, "nostr:")
+	} else {
+		return text, false
 	}
-	return isWord(r)
+	if size == 0 {
+		size = wordLength(rest, func(r rune) bool { return EndsMention(r) || r == ']' })
+	}
+	rest = strings.TrimLeft(rest[size:], "*_")
+	if strings.HasPrefix(rest, "](") {
+		rest = rest[wordLength(rest, func(r rune) bool { return r == ')' || unicode.IsSpace(r) }):]
+	}
+	rest = strings.TrimLeft(rest, closers)
+	if size := wordLength(rest, func(r rune) bool { return !unicode.IsPunct(r) }); size == len(rest) || unicode.IsSpace(firstCharacter(rest[size:]).base) {
+		rest = rest[size:]
+	}
+	return strings.TrimLeftFunc(rest, func(r rune) bool { return EndsMention(r) || unicode.Is(unicode.Cf, r) }), true
 }
 
-func isWord(r rune) bool {
-	return unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) && !unicode.Is(unicode.Variation_Selector, r)
+// StartsWithMention reports whether text is addressed to somebody.
+func StartsWithMention(text string) bool {
+	_, found := CutMention(strings.TrimSpace(text), nil)
+	return found
 }
 
-func fold(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
+// EndsMention reports whether r parts a leading mention from what is said to its bearer.
+func EndsMention(r rune) bool {
+	return unicode.IsSpace(r) || strings.ContainsRune(",:，：、。；،", r)
+}
+
+func wordLength(text string, ends func(rune) bool) int {
+	if i := strings.IndexFunc(text, ends); i >= 0 {
+		return i
+	}
+	return len(text)
+}

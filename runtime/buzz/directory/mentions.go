@@ -4,10 +4,9 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -41,7 +40,7 @@ func (d *Directory) PeopleToNotify(p message.Place, requests []message.Request) 
 // FetchMentionable returns [message.Draft.Members] for a text. It asks the relay only if the text
 // may mention somebody, and a failure costs only the tags.
 func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelID, text string) map[string][]nostr.PubKey {
-	if !strings.Contains(text, "@") {
+	if !markdown.MayMention(text) {
 		return nil
 	}
 	members, err := d.FetchMembers(ctx, channel)
@@ -50,7 +49,7 @@ func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelI
 	}
 	byName := map[string][]nostr.PubKey{}
 	for _, p := range members {
-		for _, name := range slices.Compact([]string{strings.ToLower(p.Name), strings.ToLower(p.Handle)}) {
+		for _, name := range slices.Compact([]string{markdown.FoldName(p.Name), markdown.FoldName(p.Handle)}) {
 			if name != "" {
 				byName[name] = append(byName[name], p.Key)
 			}
@@ -68,22 +67,15 @@ func (d *Directory) StripMentions(e *nostr.Event) string {
 	names := []string{d.opts.Name}
 	for _, key := range append(message.Tagged(e), d.opts.Self) {
 		alias, _ := d.aliases.Get(key)
-		names = append(names, d.Person(key).Name, alias)
+		names = append(names, d.Person(key).Name, d.Person(key).Handle, alias)
 	}
 	text := strings.TrimSpace(message.Text(e))
-	for strings.HasPrefix(text, "@") || strings.HasPrefix(text, "nostr:n") || strings.HasPrefix(text, "npub1") {
-		end := strings.IndexFunc(text, unicode.IsSpace)
-		if end < 0 {
-			return ""
+	// Nobody addresses more people than a message can notify, and each one costs a look at all the names.
+	for i, found := 0, true; found; i++ {
+		if i == message.MaxMentions {
+			names = nil
 		}
-		for _, name := range names {
-			if n := 1 + len(name); n > end && n <= len(text) && strings.EqualFold(text[1:n], name) {
-				if next, _ := utf8.DecodeRuneInString(text[n:]); !unicode.IsLetter(next) && !unicode.IsDigit(next) {
-					end = n
-				}
-			}
-		}
-		text = strings.TrimLeftFunc(text[end:], func(r rune) bool { return unicode.IsSpace(r) || r == ',' || r == ':' })
+		text, found = markdown.CutMention(text, names)
 	}
 	return text
 }

@@ -160,7 +160,7 @@ func (f *filter) mentionsAgent(ctx context.Context, e *nostr.Event) (bool, error
 	if e.Tags.Has("p", string(self)) || e.Tags.Has("buzz:workflow-mention", string(self)) || strings.Contains(text, self.Npub()) {
 		return true, nil
 	}
-	if !strings.Contains(text, "@") {
+	if !markdown.MayMention(text) {
 		return false, nil
 	}
 	me, err := f.person(ctx, self)
@@ -172,14 +172,13 @@ func (f *filter) mentionsAgent(ctx context.Context, e *nostr.Event) (bool, error
 			var other directory.Person
 			other, err = f.person(ctx, nostr.PubKey(tag.At(1)))
 			all = append(all, other.Name)
-			ours = slices.DeleteFunc(ours, func(name string) bool { return strings.EqualFold(name, other.Name) })
+			ours = slices.DeleteFunc(ours, func(name string) bool { return markdown.FoldName(name) == markdown.FoldName(other.Name) })
 		}
 	}
 	return slices.ContainsFunc(markdown.Mentions(text, all), func(name string) bool { return slices.Contains(ours, name) }), err
 }
 
 func addressesOthers(e *nostr.Event) bool {
-	text := strings.TrimSpace(message.Text(e))
-	return strings.HasPrefix(text, "@") || strings.HasPrefix(strings.TrimPrefix(text, "nostr:"), "npub1") ||
+	return markdown.StartsWithMention(message.Text(e)) ||
 		slices.ContainsFunc(e.Tags.Named("p"), func(tag nostr.Tag) bool { return tag.At(1) != string(e.PubKey) })
 }

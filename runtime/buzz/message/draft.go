@@ -23,7 +23,7 @@ type Draft struct {
 	Tags    nostr.Tags // for every part
 	Answers []Request  // the messages that it answers for good
 	Notify  []nostr.PubKey
-	// Members are those whom the text may mention, by their names in lower case.
+	// Members are those whom the text may mention, by the [markdown.FoldName] of their names.
 	Members map[string][]nostr.PubKey
 	// NeedsDedup says that the relay has yet to be asked whether Answers have an answer already.
 	NeedsDedup bool
