@@ -1,5 +1,5 @@
-// Package hermes runs turns on a Hermes Agent's API server. It uses runs where the server has
-// them and chat completions where it does not, and goes by capabilities, never by a version.
+// Package hermes runs turns on a Hermes Agent's API server. Each turn is one of the server's runs.
+// It goes by capabilities, never by a version.
 package hermes
 
 import (

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"buzz-hermes-acp/runtime"
@@ -40,7 +39,7 @@ const (
 )
 
 // wantCaptures has, for each capture, what we must read from it. The format is that of
-// [readRunStream], [readChatStream] or [readExchange].
+// [readRunStream] or [readExchange].
 var wantCaptures = map[string][]string{
 	"runs-text.sse":           {capturedHello + `completed("Hello from the model." 100/10)`},
 	"runs-keepalive.sse":      {capturedHello + `completed("Hello from the model." 100/10)`},
@@ -68,30 +67,28 @@ var wantCaptures = map[string][]string{
 	"runs-provider-401.sse":     {`failed(HTTP 401: scripted provider failure 401)`},
 	"runs-provider-500.sse":     {`failed(HTTP 500: scripted provider failure 500)`},
 
-	"chat-text.sse":         {capturedHello + `stop(100/10)`},
-	"chat-keepalive.sse":    {capturedHello + `stop(100/10)`},
-	"chat-tool.sse":         {capturedPreamble + `start(call_4 terminal: echo hello-from-tool) end(call_4 terminal) "\n\nTool" " finished." stop(200/20)`},
-	"chat-dangerous.sse":    {capturedPreamble + `start(call_5 terminal: rm -rf ./scratch-c) end(call_5 terminal) "\n\nTool" " finished." stop(200/20)`},
-	"chat-provider-401.sse": {`failed(HTTP 401: scripted provider failure 401)`},
-	"chat-provider-500.sse": {`failed(HTTP 500: scripted provider failure 500)`},
-
 	// The streams of other endpoints hold nothing that we could mistake for an event of a run.
+	"chat-text.sse":                   {"no run events"},
+	"chat-keepalive.sse":              {"no run events"},
+	"chat-tool.sse":                   {"no run events"},
+	"chat-dangerous.sse":              {"no run events"},
+	"chat-provider-401.sse":           {"no run events"},
+	"chat-provider-500.sse":           {"no run events"},
 	"responses-tool.sse":              {"no run events"},
 	"responses-provider-401.sse":      {"no run events"},
 	"session-stream-tool.sse":         {"no run events"},
 	"session-stream-dangerous.sse":    {"no run events"},
 	"session-stream-provider-401.sse": {"no run events"},
 
-	"health.json":          {"version 0.18.2"},
-	"health-detailed.json": {"version 0.18.2"},
-	"capabilities.json":    {"hermes-agent: runs=true approvals=true sessions=true steering=false idempotency=false durableKeys=false modelOptions=false"},
-	"models.json":          {"[{hermes-agent hermes-agent} {fast scripted-b}]"},
-	"skills.json":          {"[{computer-use (elided)} {dogfood (elided)} {yuanbao (elided)}]"},
-	"toolsets.json":        {unusedRoute},
-	"responses-json.json":  {unusedRoute},
-	// We always ask for a stream, so a whole completion is not the API that we expect.
-	"chat-json.json":         {llmapi.ErrNotAPI.Error()},
-	"chat-provider-401.json": {llmapi.ErrNotAPI.Error()},
+	"health.json":            {"version 0.18.2"},
+	"health-detailed.json":   {"version 0.18.2"},
+	"capabilities.json":      {"hermes-agent: approvals=true sessions=true steering=false idempotency=false durableKeys=false modelOptions=false"},
+	"models.json":            {"[{hermes-agent hermes-agent} {fast scripted-b}]"},
+	"skills.json":            {"[{computer-use (elided)} {dogfood (elided)} {yuanbao (elided)}]"},
+	"toolsets.json":          {unusedRoute},
+	"responses-json.json":    {unusedRoute},
+	"chat-json.json":         {unusedRoute},
+	"chat-provider-401.json": {unusedRoute},
 
 	"runs-lifecycle.json": {
 		"started run_eda315eac14944f9977350067776e627",
@@ -116,7 +113,7 @@ var wantCaptures = map[string][]string{
 	"runs-tool-messages.json": {`run-1: 85 user "@reason h1", 86 assistant "Hello from the model." thinks(Let me think.), 87 user "@tool h2", ` +
 		`88 assistant "Running it." thinks(I need a tool.), 89 tool, 90 assistant "Tool finished.", ` +
 		`call_11 done(terminal: echo hello-from-tool) "hello-from-tool" until 1798865249.944`},
-	"chat-dangerous-messages.json": {`danger-chat: 51 user "@danger #c", 52 assistant "Running it." thinks(I need a tool.), 53 tool needs approval, ` +
+	"chat-dangerous-messages.json": {`danger-chat: 51 user "@danger #c", 52 assistant "Running it." thinks(I need a tool.), 53 tool, ` +
 		`54 assistant "Tool finished.", call_5 failed(terminal: rm -rf ./scratch-c) "" until 1798865246.163`},
 	"compression-rotated.json": {
 		unusedRoute,
@@ -175,8 +172,6 @@ func TestCapturesFromARunningHermes(t *testing.T) {
 				for _, exchange := range parseExchanges(t, data) {
 					got = append(got, readExchange(t, exchange))
 				}
-			case strings.HasPrefix(name, "chat-"):
-				got = append(got, readChatStream(t, backendAnswering(http.StatusOK, string(data), "Content-Type", "text/event-stream")))
 			default:
 				got = append(got, readRunStream(t, data))
 			}
@@ -247,31 +242,6 @@ func describeStatus(s runStatus) string {
 	return fmt.Sprintf("%s(%s)", s.State, s.Error)
 }
 
-// readChatStream describes the text, the tool progress and the end of a chat completion.
-func readChatStream(t *testing.T, b *Backend) string {
-	var parts []string
-	add := func(format string, args ...any) { parts = append(parts, fmt.Sprintf(format, args...)) }
-	completion, err := llmapi.Stream(t.Context(), b.client.api, openai.ChatCompletionNewParams{}, llmapi.StreamOptions{
-		Emit: func(e runtime.Event) { add("%q", e) },
-		OnNamedEvent: func(name string, data []byte) {
-			check.Equal(t, "event", name, eventChatProgress)
-			if p := decode[chatProgress](string(data)); p.isStart() {
-				add("start(%s %s: %s)", p.CallID, p.Tool, p.Label)
-			} else {
-				add("end(%s %s)", p.CallID, p.Tool)
-			}
-		},
-	})
-	if failure, ok := errors.AsType[*llmapi.ModelError](err); ok {
-		add("failed(%s)", failure.Message)
-	} else if err != nil {
-		add("%v", err)
-	} else {
-		add("%s(%d/%d)", completion.Finish, completion.Usage.Input, completion.Usage.Output)
-	}
-	return strings.Join(parts, " ")
-}
-
 type capturedExchange struct {
 	Request struct{ Method, Path string }
 	Status  int
@@ -314,16 +284,14 @@ func readExchange(t *testing.T, x capturedExchange) string {
 		return describe(err, "version %s", health.Version)
 	case is("GET /v1/capabilities"):
 		c, err := b.capabilities(ctx)
-		return describe(err, "%s: runs=%t approvals=%t sessions=%t steering=%t idempotency=%t durableKeys=%t modelOptions=%t",
-			c.defaultModel, c.runs, c.approvals, c.sessions, c.steering, c.idempotency, c.durableKeys, c.modelOptions)
+		return describe(err, "%s: approvals=%t sessions=%t steering=%t idempotency=%t durableKeys=%t modelOptions=%t",
+			c.defaultModel, c.approvals, c.sessions, c.steering, c.idempotency, c.durableKeys, c.modelOptions)
 	case is("GET /v1/models"):
 		models, err := get[modelsReply](ctx, b.client, "models")
 		return describe(err, "%v", models.Data)
 	case is("GET /v1/skills"):
 		skills, err := b.Skills(ctx)
 		return describe(err, "%v", skills)
-	case is("POST /v1/chat/completions"):
-		return readChatStream(t, b)
 	case is("POST /v1/runs"):
 		reply, err := b.client.startRun(ctx, []byte("{}"), nil, retry.Policy{})
 		check.Equal(t, "replayed", reply.Replayed, false)
@@ -368,8 +336,6 @@ func describeRows(rows []row) string {
 		text := fmt.Sprintf("%s %s", r.ID, r.Role)
 		if r.Role != roleTool {
 			text += fmt.Sprintf(" %q", textutil.Shorten(r.text(), 30))
-		} else if decodeToolResult(r.text()).needsApproval() {
-			text += " needs approval"
 		}
 		if r.reasoning() != "" {
 			text += " thinks(" + r.reasoning() + ")"

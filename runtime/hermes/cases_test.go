@@ -24,7 +24,7 @@ func caseText(s *caseEnv) {
 	check.Equal(s.t, "text", w.text(), o.Answer)
 	check.Equal(s.t, "usage", o.Usage, runtime.Usage{Input: hermestest.InputTokens, Output: hermestest.OutputTokens})
 	check.Equal(s.t, "submissions", w.submitted, 1)
-	check.Equal(s.t, "has a run id", w.run != "", s.target.runs)
+	check.Equal(s.t, "has a run id", w.run != "", true)
 	check.Equal(s.t, "input", s.modelPrompts()[0].Input, "greet me")
 	check.Equal(s.t, "model", s.modelPrompts()[0].Model, hermestest.DefaultModel)
 }
@@ -98,15 +98,13 @@ func caseCancel(s *caseEnv) {
 	if o := wait(); o.err != nil || o.Stop != runtime.Cancelled || o.Answer != "" {
 		s.t.Fatalf("got %+v", o)
 	}
-	if s.target.runs {
-		check.Eventually(s.t, "the run to be cancelled", func() bool {
-			status, _ := s.b.client.status(s.t.Context(), w.run)
-			return status.State == stateCancelled
-		})
-		check.NoError(s.t, s.b.Stop(s.t.Context(), w.run))
-		s.ask("next", &recorder{}).wantAnswer(s.t, "fresh")
-		check.Equal(s.t, "next input", s.modelPrompts()[1].Input, "next")
-	}
+	check.Eventually(s.t, "the run to be cancelled", func() bool {
+		status, _ := s.b.client.status(s.t.Context(), w.run)
+		return status.State == stateCancelled
+	})
+	check.NoError(s.t, s.b.Stop(s.t.Context(), w.run))
+	s.ask("next", &recorder{}).wantAnswer(s.t, "fresh")
+	check.Equal(s.t, "next input", s.modelPrompts()[1].Input, "next")
 }
 
 func caseProviderError(s *caseEnv) {
@@ -116,11 +114,9 @@ func caseProviderError(s *caseEnv) {
 	check.Equal(s.t, "blames our key", errors.Is(o.err, runtime.ErrUnauthorized), false)
 	check.Equal(s.t, "lingering", o.Lingering, false)
 
-	if s.target.runs {
-		s.setScript(rounds(say("better")))
-		s.ask("again", &recorder{}).wantAnswer(s.t, "better")
-		check.Equal(s.t, "next input", s.modelPrompts()[len(s.modelPrompts())-1].Input, "again")
-	}
+	s.setScript(rounds(say("better")))
+	s.ask("again", &recorder{}).wantAnswer(s.t, "better")
+	check.Equal(s.t, "next input", s.modelPrompts()[len(s.modelPrompts())-1].Input, "again")
 }
 
 func caseDetail(s *caseEnv) {
@@ -173,11 +169,7 @@ func caseGranted(s *caseEnv) {
 	s.setScript(shellThenDone(command))
 	w := &recorder{decide: yes}
 	s.ask("clean up", w).wantAnswer(s.t, "done")
-	check.Equal(s.t, "ran", ran(), s.target.runs)
-	if !s.target.runs {
-		check.Equal(s.t, "notices that it did not run", len(seen[runtime.Notice](w)), 1)
-		return
-	}
+	check.Equal(s.t, "ran", ran(), true)
 	want := runtime.Approval{CallID: w.calls()[0].ID, Command: command, Reason: "recursive delete"}
 	if !slices.Equal(w.asked(), []runtime.Approval{want}) || len(seen[runtime.Notice](w)) > 0 {
 		s.t.Errorf("asked %+v, with notices %q", w.asked(), seen[runtime.Notice](w))
@@ -281,7 +273,7 @@ func caseResume(s *caseEnv) {
 
 func caseDiscovery(s *caseEnv) {
 	d, err := s.b.Describe(s.t.Context())
-	if err != nil || d.Version == "" || d.Runs != s.target.runs || d.Approvals != s.target.runs {
+	if err != nil || d.Version == "" || !d.Approvals {
 		s.t.Errorf("got %+v, %v", d, err)
 	}
 	catalog, err := s.b.Catalog(s.t.Context())
@@ -312,9 +304,7 @@ func caseRestart(s *caseEnv) {
 	}
 	wait().wantInterrupted(s.t)
 	check.Equal(s.t, "model calls", len(s.modelPrompts()), 1)
-	if s.target.runs {
-		s.ask("there?", &recorder{}).wantAnswer(s.t, "back")
-	}
+	s.ask("there?", &recorder{}).wantAnswer(s.t, "back")
 }
 
 func caseEarlyCancel(s *caseEnv) {

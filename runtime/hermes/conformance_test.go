@@ -20,7 +20,6 @@ import (
 type target struct {
 	url, key  string
 	transport http.RoundTripper
-	runs      bool
 	scripts   *sync.Map // by the tag in a turn's instructions
 	restart   func() error
 	// dangerousCommand returns a command that needs approval, and a way to tell whether it has run.
@@ -116,28 +115,27 @@ func (c *cutBody) Read(p []byte) (int, error) {
 }
 
 type conformance struct {
-	name      string
-	needsRuns bool
-	run       func(*caseEnv)
+	name string
+	run  func(*caseEnv)
 }
 
 var cases = []conformance{
-	{"text", false, caseText},
-	{"image and model route", false, caseImage},
-	{"shell tool", false, caseShell},
-	{"memory", false, caseMemory},
-	{"cancel", false, caseCancel},
-	{"cancel while submitting", true, caseEarlyCancel},
-	{"provider error", false, caseProviderError},
-	{"detail and plan", false, caseDetail},
-	{"approval granted", false, caseGranted},
-	{"approval denied", true, caseDenied},
-	{"approval timed out", true, caseTimedOut},
-	{"approval of a masked command", true, caseMasked},
-	{"approval after a dropped stream", true, caseApprovalWithoutStream},
-	{"dropped stream", true, caseDropped},
-	{"resume", true, caseResume},
-	{"discovery", false, caseDiscovery},
+	{"text", caseText},
+	{"image and model route", caseImage},
+	{"shell tool", caseShell},
+	{"memory", caseMemory},
+	{"cancel", caseCancel},
+	{"cancel while submitting", caseEarlyCancel},
+	{"provider error", caseProviderError},
+	{"detail and plan", caseDetail},
+	{"approval granted", caseGranted},
+	{"approval denied", caseDenied},
+	{"approval timed out", caseTimedOut},
+	{"approval of a masked command", caseMasked},
+	{"approval after a dropped stream", caseApprovalWithoutStream},
+	{"dropped stream", caseDropped},
+	{"resume", caseResume},
+	{"discovery", caseDiscovery},
 }
 
 // conform runs every case, and then restarts the target under a run.
@@ -149,23 +147,21 @@ func conform(t *testing.T, on target) {
 	}
 	t.Run("cases", func(t *testing.T) {
 		for _, c := range cases {
-			if on.runs || !c.needsRuns {
-				t.Run(c.name, func(t *testing.T) {
-					t.Parallel()
-					c.run(newCase(t))
-				})
-			}
+			t.Run(c.name, func(t *testing.T) {
+				t.Parallel()
+				c.run(newCase(t))
+			})
 		}
 	})
 	t.Run("restart", func(t *testing.T) { caseRestart(newCase(t)) })
 }
 
 func TestFakeHermesConforms(t *testing.T) {
-	forGenerations(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		scripts := &sync.Map{}
 		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: time.Second})
 		conform(t, target{
-			url: r.server.URL(), key: r.server.Key(), transport: &http.Transport{}, runs: g != hermestest.ChatOnly, scripts: scripts,
+			url: r.server.URL(), key: r.server.Key(), transport: &http.Transport{}, scripts: scripts,
 			restart: func() error { r.server.Restart(); return nil },
 			dangerousCommand: func(_ *testing.T, name string) (string, func() bool) {
 				return "rm -rf ./" + name, func() bool {

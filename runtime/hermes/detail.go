@@ -42,7 +42,6 @@ type detailReader struct {
 	tools       *toolLog
 	session     runtime.SessionID
 	inputPrefix string
-	wanted      bool // the front end shows details
 
 	cancel  context.CancelFunc
 	reading sync.WaitGroup
@@ -55,10 +54,10 @@ type detailReader struct {
 
 // startDetailReader starts reading in the background, if details are wanted and can be had.
 func (e *execution) startDetailReader(ctx context.Context) *detailReader {
-	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, wanted: e.req.Detail, seenCalls: map[string]bool{}}
+	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, seenCalls: map[string]bool{}}
 	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	ctx, d.cancel = context.WithCancel(ctx)
-	if d.wanted && e.caps.sessions {
+	if e.req.Detail && e.caps.sessions {
 		d.reading.Go(func() { d.readOnChange(ctx) })
 	}
 	return d
@@ -68,11 +67,8 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 // sawAllEvents says that the stream was read to its end.
 func (e *execution) finishDetails(ctx context.Context, d *detailReader, sawAllEvents bool) {
 	d.close()
-	usedTools := e.tools.total() > 0
-	mayHaveDetails := e.req.Detail && (usedTools || !sawAllEvents || !e.noReasoning)
-	// On chat completions, only the transcript shows that a command was not run for want of approval.
-	mayHaveSkippedCommand := e.run == "" && usedTools
-	if !e.caps.sessions || !mayHaveDetails && !mayHaveSkippedCommand {
+	mayHaveDetails := e.tools.total() > 0 || !sawAllEvents || !e.noReasoning
+	if !e.req.Detail || !e.caps.sessions || !mayHaveDetails {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
@@ -124,14 +120,8 @@ func (d *detailReader) readNew(ctx context.Context) bool {
 		for _, c := range r.Calls {
 			d.seenCalls[c.ID] = true
 		}
-		if r.Role == roleTool && decodeToolResult(r.text()).needsApproval() {
-			d.obs.Emit(runtime.Notice("Hermes did not run a command that needs approval, because this server has no way to ask for one."))
-		}
 	}
 	d.sawReasoning = d.sawReasoning || hasReasoning(rows)
-	if !d.wanted {
-		return true
-	}
 	missing := d.tools.addRows(rows, callsBefore)
 	return !missing
 }

@@ -19,7 +19,6 @@ var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
 type capabilities struct {
 	readAt       time.Time
 	defaultModel string
-	runs         bool
 	approvals    bool
 	sessions     bool // transcripts can be read
 	steering     bool
@@ -33,20 +32,19 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 		return *cached, nil
 	}
 	reply, err := get[capabilitiesReply](ctx, b.client, "capabilities")
-	if llmapi.Status(err) == http.StatusNotFound {
-		return capabilities{}, nil // not cached, because a proxy says the same while Hermes is down
-	} else if err != nil {
+	if err != nil {
 		return capabilities{}, err
 	}
 	features, keys := reply.Features, reply.Features.Idempotency
-	runs := features.RunSubmission && features.RunEvents && features.RunStop
+	if !features.RunSubmission || !features.RunEvents || !features.RunStop {
+		return capabilities{}, runtime.Failf(nil, "This Hermes is too old: its API has no runs. Upgrade it to 0.18.2 or later.")
+	}
 	c := capabilities{
 		readAt:       time.Now(),
 		defaultModel: reply.Model,
-		runs:         runs,
-		approvals:    runs && (features.RunApprovalResponse || features.RunApproval),
+		approvals:    features.RunApprovalResponse,
 		sessions:     features.SessionResources,
-		steering:     runs && features.RunSteer,
+		steering:     features.RunSteer,
 		idempotency:  keys.Supported,
 		durableKeys:  keys.Supported && (keys.Durable == nil || *keys.Durable),
 		modelOptions: features.ModelOptions,
@@ -57,22 +55,19 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 
 // Description is what a server can do.
 type Description struct {
-	Version                                string
-	Runs, Approvals, Steering, Idempotency bool
+	Version                          string
+	Approvals, Steering, Idempotency bool
 }
 
 // Describe asks the server afresh, and checks the key: a wrong one wraps [runtime.ErrUnauthorized].
 func (b *Backend) Describe(ctx context.Context) (Description, error) {
 	b.cachedCaps.Store(nil)
 	c, err := b.capabilities(ctx)
-	if err == nil && c.readAt.IsZero() {
-		_, err = get[modelsReply](ctx, b.client, "models") // nothing has checked the key or the address yet
-	}
 	if err != nil {
 		return Description{}, b.endpoint.Explain(err)
 	}
 	health, err := b.client.health(ctx)
-	return Description{health.Version, c.runs, c.approvals, c.steering, c.idempotency}, b.endpoint.Explain(err)
+	return Description{health.Version, c.approvals, c.steering, c.idempotency}, b.endpoint.Explain(err)
 }
 
 // Catalog lists the server's own name and its model routes. Where runs take model options it adds
@@ -98,7 +93,7 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 		}
 		add(route.ID, route.Root)
 	}
-	if !c.runs || !c.modelOptions {
+	if !c.modelOptions {
 		return catalog, nil
 	}
 	options, err := get[modelOptionsReply](ctx, b.client, "../api/model/options")

@@ -27,7 +27,7 @@ type execution struct {
 	cleanupCtx context.Context
 
 	session      runtime.SessionID // req.Session, or the id to which Hermes has rotated it
-	run          runtime.RunID     // "" before it starts, and on chat completions
+	run          runtime.RunID     // "" before it starts
 	mayBeRunning bool              // Hermes may be working for this turn
 	noReasoning  bool              // the session has had turns, and they showed no reasoning
 	// usesJournal says that the session's history is in req.Journal or, for a resumed run, may be.
@@ -39,7 +39,6 @@ type execution struct {
 }
 
 // Run implements [runtime.Backend]. After a detachment its error is [runtime.ErrDetached].
-// A turn on chat completions has no run id, so nobody else can await or stop it.
 func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 	cleanupCtx, endCleanup := context.WithCancel(context.WithoutCancel(ctx))
 	defer endCleanup()
@@ -76,7 +75,7 @@ func (b *Backend) newExecution(cleanupCtx context.Context, req runtime.Request, 
 	}
 }
 
-// execute resumes the run, submits a new one, or falls back to chat completions.
+// execute resumes the run, or submits a new one.
 func (e *execution) execute(ctx context.Context) (res runtime.Result, err error) {
 	if e.run != "" {
 		// Some of its events have gone to the process that started it, so only its status is of use.
@@ -89,9 +88,6 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 	}
 	if e.req.Resubmit && !e.canRepeat() {
 		return res, mayHaveStarted(nil)
-	}
-	if !e.caps.runs {
-		return e.chat(ctx)
 	}
 	replayed, err := e.submit(ctx)
 	if err != nil {

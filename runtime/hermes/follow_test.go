@@ -67,7 +67,7 @@ func TestStreamThatNeverOpenedIsTriedAgain(t *testing.T) {
 }
 
 func TestQuietRunIsKeptAliveUntilHermesStopsAnswering(t *testing.T) {
-	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
 		r.b.checkInterval, r.b.client.timeout = 20*time.Millisecond, time.Second
 		w := &recorder{}
@@ -169,7 +169,7 @@ func TestSteerLandsOnceOrComesBack(t *testing.T) {
 		run := runtime.RunID(r.server.Runs()[0].ID)
 		refused := func(text string) bool { return errors.Is(r.b.Steer(t.Context(), run, text), runtime.ErrCannotSteer) }
 		check.Equal(t, "refused in time", refused("in time"), g == hermestest.Classic)
-		check.Equal(t, "refused too long", refused(strings.Repeat("x", maxText+1)), true)
+		check.Equal(t, "refused too long", refused(strings.Repeat("x", maxSteer+1)), true)
 		close(tool)
 		check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 })
 		r.injectFault("/steer", 1, fault{DropAfter: true})
@@ -265,7 +265,7 @@ func BenchmarkDeltaHandling(b *testing.B) {
 
 // BenchmarkDeltasOverHTTP includes the fake's own work.
 func BenchmarkDeltasOverHTTP(b *testing.B) {
-	for _, g := range []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.ChatOnly} {
+	for _, g := range []hermestest.Generation{hermestest.Classic, hermestest.Modern} {
 		b.Run(g.String(), func(b *testing.B) {
 			r := newFixture(b, hermestest.Options{Generation: g, Unrecorded: true, Script: rounds(say(slices.Repeat([]string{"word "}, 100_000)...))})
 			obs := &counter{}

@@ -3,11 +3,9 @@
 package hermes
 
 import (
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,7 +26,7 @@ func TestRealHermesConforms(t *testing.T) {
 	}
 	defer hermes.Close()
 	on := target{
-		url: hermes.URL(), key: hermes.Key(), transport: &http.Transport{}, runs: true, scripts: scripts, restart: hermes.Restart,
+		url: hermes.URL(), key: hermes.Key(), transport: &http.Transport{}, scripts: scripts, restart: hermes.Restart,
 		dangerousCommand: func(t *testing.T, name string) (string, func() bool) {
 			dir := filepath.Join(hermes.WorkDir(), name)
 			if err := os.Mkdir(dir, 0o700); err != nil {
@@ -40,21 +38,5 @@ func TestRealHermesConforms(t *testing.T) {
 			}
 		},
 	}
-	t.Run("runs", func(t *testing.T) { conform(t, on) })
-	on.transport, on.runs = withoutRuns(on.transport), false
-	t.Run("chat completions", func(t *testing.T) { conform(t, on) })
-}
-
-// withoutRuns makes a server seem to have no runs.
-func withoutRuns(next http.RoundTripper) http.RoundTripper {
-	return roundTripper(func(req *http.Request) (*http.Response, error) {
-		res, err := next.RoundTrip(req)
-		if err != nil || !strings.HasSuffix(req.URL.Path, "/capabilities") {
-			return res, err
-		}
-		defer res.Body.Close()
-		body, err := io.ReadAll(res.Body)
-		res.Body = io.NopCloser(strings.NewReader(strings.ReplaceAll(string(body), `"run_`, `"not_`)))
-		return res, err
-	})
+	conform(t, on)
 }

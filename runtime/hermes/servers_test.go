@@ -128,18 +128,6 @@ func TestRunGivenUpAtShutdownDoesNotBlockItsSession(t *testing.T) {
 	check.Equal(t, "lingering, so that the runtime stops it before the next turn", o.Lingering, true)
 	r.server.Kill()
 	r.server.StartAgain()
-
-	// The first durable servers call such a run interrupted.
-	r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
-		res, err := http.DefaultTransport.RoundTrip(req)
-		if err != nil || !strings.HasSuffix(req.URL.Path, string(w.run)) {
-			return res, err
-		}
-		defer res.Body.Close()
-		body, err := io.ReadAll(res.Body)
-		res.Body = io.NopCloser(strings.NewReader(strings.ReplaceAll(string(body), `"unknown"`, `"interrupted"`)))
-		return res, err
-	})}})
 	check.NoError(t, r.b.Stop(t.Context(), w.run))
 	r.ask("there?").wantAnswer(t, "back")
 }

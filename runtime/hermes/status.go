@@ -14,6 +14,9 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 )
 
+// maxSteer is where Hermes cuts a steer, in characters and without saying so.
+const maxSteer = 65_536
+
 func (s runStatus) finished() bool {
 	return slices.Contains([]runState{stateCompleted, stateFailed, stateCancelled, stateInterrupted, stateOrphaned, stateNotFound}, s.State)
 }
@@ -44,8 +47,6 @@ func (c *client) status(ctx context.Context, run runtime.RunID) (runStatus, erro
 		return runStatus{State: stateNotFound}, nil
 	case err == nil && status.State == "":
 		err = llmapi.ErrNotAPI
-	case status.State == stateInterrupted && status.AdmissionID != nil: // the first durable servers call an orphan this
-		status.State = stateOrphaned
 	}
 	return status, err
 }
@@ -119,7 +120,7 @@ func (b *Backend) Steer(ctx context.Context, run runtime.RunID, text string) err
 	switch {
 	case err != nil:
 		return errors.Join(runtime.ErrCannotSteer, b.endpoint.Explain(err))
-	case !caps.steering || utf8.RuneCountInString(text) > maxText:
+	case !caps.steering || utf8.RuneCountInString(text) > maxSteer:
 		return runtime.ErrCannotSteer
 	}
 	err = b.client.send(ctx, http.MethodPost, runPath(run)+"/steer", encode(steerRequest{Input: text}))

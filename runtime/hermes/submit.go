@@ -31,7 +31,7 @@ func (e *execution) model() string {
 }
 
 // canRepeat reports whether the request, sent twice, would still run once.
-func (e *execution) canRepeat() bool { return e.caps.runs && e.caps.durableKeys && e.req.Key != "" }
+func (e *execution) canRepeat() bool { return e.caps.durableKeys && e.req.Key != "" }
 
 // sessionKeyHeader names the session to Hermes's memory providers. It stays the same when the id rotates.
 func (e *execution) sessionKeyHeader() option.RequestOption {

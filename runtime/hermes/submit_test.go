@@ -86,7 +86,7 @@ func TestPlainWarmTurnCostsNothingExtra(t *testing.T) {
 }
 
 func TestTurnsShareAConnection(t *testing.T) {
-	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Durable}, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g})
 		for range 20 {
 			r.ask("ping").wantAnswer(t, "pong")
@@ -142,7 +142,7 @@ func TestFailuresBeforeARunNameTheFix(t *testing.T) {
 }
 
 func TestBusyHermesIsWaitedFor(t *testing.T) {
-	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly}, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Durable}, func(t *testing.T, g hermestest.Generation) {
 		release := make(chan struct{})
 		r := newFixture(t, hermestest.Options{Generation: g, MaxRuns: 1, Script: rounds(modelReply{Text: []string{"pong"}, Wait: release})})
 		first := r.begin(request("one"), &recorder{})
@@ -173,7 +173,7 @@ func TestLostSubmissionRunsAtMostOnce(t *testing.T) {
 }
 
 func TestResubmitNeverRunsTwice(t *testing.T) {
-	forGenerations(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g})
 		req := request("ping")
 		r.begin(req, &recorder{})().wantAnswer(t, "pong")
@@ -218,14 +218,18 @@ func TestNothingRunsThatCouldNotBeRecorded(t *testing.T) {
 
 func TestLongInputIsSentWholeOrRefused(t *testing.T) {
 	t.Parallel()
-	runs, chat := newFixture(t, hermestest.Options{}), newFixture(t, hermestest.Options{Generation: hermestest.ChatOnly})
-	fits := strings.Repeat("é", maxText)
-	chat.ask(fits).wantAnswer(t, "pong")
-	chat.ask(fits+"!").wantNotice(t, "too long")
-	runs.ask(fits+"!").wantAnswer(t, "pong")
-	runs.ask(strings.Repeat("x", maxBody)).wantNotice(t, "too large")
-	check.Equal(t, "arrived whole", chat.server.Runs()[0].Input == fits && runs.server.Runs()[0].Input == fits+"!", true)
-	check.Equal(t, "runs", len(chat.server.Runs())+len(runs.server.Runs()), 2)
+	r := newFixture(t, hermestest.Options{})
+	long := strings.Repeat("é", 100_000)
+	r.ask(long).wantAnswer(t, "pong")
+	r.ask(strings.Repeat("x", maxBody)).wantNotice(t, "too large")
+	check.Equal(t, "arrived whole", r.server.Runs()[0].Input == long, true)
+	check.Equal(t, "runs", len(r.server.Runs()), 1)
+}
+
+func TestHermesWithoutRunsIsToldToUpgrade(t *testing.T) {
+	t.Parallel()
+	b := backendAnswering(http.StatusOK, `{"features":{"chat_completions":true}}`)
+	begin(t.Context(), b, request("ping"), &recorder{})().wantNotice(t, "Upgrade")
 }
 
 func TestOldestTurnsMakeRoomForTheInput(t *testing.T) {
@@ -238,7 +242,7 @@ func TestOldestTurnsMakeRoomForTheInput(t *testing.T) {
 }
 
 func TestRotatedSessionIsAdoptedAndForgotten(t *testing.T) {
-	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.ChatOnly, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g})
 		r.ask("one").wantAnswer(t, "pong")
 		rotated := r.server.Rotate("session")
@@ -257,9 +261,9 @@ func TestCapabilitiesFollowTheServer(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, hermestest.Options{})
 	r.injectFault("/capabilities", 1, fault{Status: http.StatusNotFound})
-	r.ask("by chat").wantAnswer(t, "pong")
-	r.ask("by run").wantAnswer(t, "pong")
-	check.Equal(t, "chat requests", len(r.requestsTo("/completions")), 1)
+	r.ask("through a proxy that has lost Hermes").wantNotice(t, "404")
+	r.ask("one").wantAnswer(t, "pong")
+	r.ask("two").wantAnswer(t, "pong")
 	r.server.RestartAs(hermestest.Modern)
 	r.b.cachedCaps.Load().readAt = time.Now().Add(-capabilitiesTTL)
 	r.ask("after an upgrade").wantAnswer(t, "pong")

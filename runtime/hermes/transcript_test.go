@@ -26,7 +26,7 @@ func callRow(id, tool, args string, at float64) row {
 }
 
 func TestManyCallsAreDetailedWithFewReads(t *testing.T) {
-	forGenerations(t, append([]hermestest.Generation{hermestest.ChatOnly}, withRuns...), func(t *testing.T, g hermestest.Generation) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		const calls = 500
 		r := newFixture(t, hermestest.Options{Generation: g, Script: func(p prompt) modelReply {
 			if p.Round == calls || p.Input == "warm up" && p.Round == 1 {

@@ -13,8 +13,8 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// This file is all of Hermes's wire format, apart from the error envelope and the chunks of chat
-// completions, which are OpenAI's. Replies are read with [llmapi.Decode], so a field that is missing,
+// This file is all of Hermes's wire format, apart from the error envelope, which is OpenAI's.
+// Replies are read with [llmapi.Decode], so a field that is missing,
 // null or of another type keeps its zero value. Times are seconds on Hermes's clock.
 
 // Discovery.
@@ -33,7 +33,6 @@ type capabilitiesReply struct {
 		RunStop             bool `json:"run_stop"`
 		RunSteer            bool `json:"run_steer"`
 		RunApprovalResponse bool `json:"run_approval_response"`
-		RunApproval         bool `json:"run_approval"` // the same flag, as Hermes's documentation spells it
 		SessionResources    bool `json:"session_resources"`
 		ModelOptions        bool `json:"model_options"`
 		Idempotency         struct {
@@ -135,8 +134,6 @@ const (
 	eventRunFailed         = "run.failed"
 	eventRunCancelled      = "run.cancelled"
 	eventRunInterrupted    = "run.interrupted"
-	// eventChatProgress is the SSE name of a [chatProgress] in a stream of chat completions.
-	eventChatProgress = "hermes.tool.progress"
 )
 
 // noSeq stands for the sequence number on a server that does not number its events.
@@ -164,16 +161,6 @@ type toolEvent struct {
 	At      float64 `json:"timestamp"`
 	Failed  bool    `json:"error"` // a bool here, though a string in a [runStatus]
 }
-
-// chatProgress is the start or the end of a call on chat completions.
-type chatProgress struct {
-	Tool   string `json:"tool"`
-	Label  string `json:"label"`
-	CallID string `json:"toolCallId"`
-	Status string `json:"status"`
-}
-
-func (p chatProgress) isStart() bool { return p.Status == "" || p.Status == "running" }
 
 // Approvals.
 
@@ -371,12 +358,8 @@ type toolResult struct {
 	Error    string   `json:"error"`
 	ExitCode *float64 `json:"exit_code"`
 	Success  *bool    `json:"success"`
-	Status   string   `json:"status"`
 	Todos    *[]todo  `json:"todos"`
 }
-
-// needsApproval reports whether the command was not run, because chat completions cannot ask anyone.
-func (r toolResult) needsApproval() bool { return r.Status == "pending_approval" }
 
 type todo struct {
 	Content string `json:"content"`

@@ -103,13 +103,13 @@ func TestCommandComesFromTheFirstObjectAndItsLastKey(t *testing.T) {
 
 func TestMarkupIsSentWithoutEscapes(t *testing.T) {
 	t.Parallel()
-	for g, path := range map[hermestest.Generation]string{hermestest.Classic: "/runs", hermestest.ChatOnly: "/completions"} {
+	for _, g := range withRuns {
 		r := newFixture(t, hermestest.Options{Generation: g})
 		for i, images := range [][]runtime.Image{nil, {{MIME: "image/png", Data: []byte("png")}}} {
 			req := request("<a> & <b>")
 			req.Input.Images = images
 			r.begin(req, &recorder{})().wantAnswer(t, "pong")
-			body := string(r.requestsTo(path)[i].Body)
+			body := string(r.requestsTo("/runs")[i].Body)
 			check.Contains(t, body, `"<a> & <b>"`)
 			check.Lacks(t, body, `\u00`, `"model"`)
 		}

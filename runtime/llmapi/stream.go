@@ -37,11 +37,8 @@ func (*ModelError) Error() string { return "the model failed" }
 type StreamOptions struct {
 	// Emit receives each [runtime.Text] and [runtime.Thought] as it arrives.
 	Emit func(runtime.Event)
-	// OnNamedEvent receives frames with an event name of their own, such as hermes.tool.progress.
-	OnNamedEvent func(event string, data []byte)
 	// Idle is the longest wait for the reply to begin and for each further byte; 0 is no limit.
-	Idle    time.Duration
-	Request []option.RequestOption
+	Idle time.Duration
 }
 
 // Completion is one whole message from the model.
@@ -77,8 +74,7 @@ func Stream(ctx context.Context, client *openai.Client, params openai.ChatComple
 	defer timer.Stop()
 
 	var res *http.Response
-	request := append([]option.RequestOption{option.WithJSONSet("stream", true)}, opts.Request...)
-	if err := client.Post(ctx, "chat/completions", params, &res, request...); err != nil {
+	if err := client.Post(ctx, "chat/completions", params, &res, option.WithJSONSet("stream", true)); err != nil {
 		return Completion{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer res.Body.Close()
@@ -97,8 +93,6 @@ func Stream(ctx context.Context, client *openai.Client, params openai.ChatComple
 			if err := message.add(data, opts.Emit); err != nil {
 				return message.completion(), err
 			}
-		case opts.OnNamedEvent != nil:
-			opts.OnNamedEvent(frame.Type, frame.Data)
 		}
 	}
 	switch {

@@ -58,11 +58,10 @@ func TestStreamToleratesProvidersQuirks(t *testing.T) {
 		llmtest.DeltaFrame(`{"tool_calls":[{"id":"a","function":{"name":"f","arguments":"{}"}}]}`),
 		llmtest.DeltaFrame(`{"tool_calls":[{"id":"b","function":{"name":"g","arguments":{"n":1}}}]}`),
 		`data: {"error":null,"choices":[{"finish_reason":"length"}]}`))
-	var named []string
-	got, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{OnNamedEvent: func(event string, _ []byte) { named = append(named, event) }})
+	got, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{})
 	want := Completion{Reasoning: "once", ReasoningField: "reasoning", Finish: "length", Calls: []Call{{"a", "f", "{}"}, {"b", "g", `{"n":1}`}}}
-	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit || !reflect.DeepEqual(named, []string{"ping"}) {
-		t.Errorf("got %+v, %v, named %v", got, err, named)
+	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit {
+		t.Errorf("got %+v, %v", got, err)
 	}
 }
 

@@ -39,7 +39,7 @@ func (a *agent) execute(ctx context.Context) {
 		if r.Status == "queued" {
 			r.setStatus("running", "")
 		}
-		if r.chat || r.gen >= Modern && len(a.prompt.History) == 0 {
+		if r.gen >= Modern && len(a.prompt.History) == 0 {
 			a.prompt.History = s.sessions.history(a.session)
 		}
 		if r.gen == Durable && len(s.sessions.session(a.session).rows) == 0 {
@@ -75,7 +75,7 @@ func (a *agent) execute(ctx context.Context) {
 // finalStatus is how a turn ends whose last message has the given text.
 func (a *agent) finalStatus(reply Reply, text string) (status string, outcome object) {
 	switch {
-	case !reply.CutOff || a.run.chat:
+	case !reply.CutOff:
 		return "completed", object{"output": text}
 	case a.run.gen < Modern:
 		return "completed", object{"output": llmtest.OrNull(text)}
@@ -132,8 +132,7 @@ func (a *agent) useTools(ctx context.Context, reply Reply, ids []string) {
 func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	for i, c := range calls {
 		a.step(func() {
-			a.progress("tool.started", ids[i], object{"tool": c.Name, "preview": preview(c)},
-				object{"tool": c.Name, "label": preview(c), "status": "running"})
+			a.progress("tool.started", ids[i], object{"tool": c.Name, "preview": preview(c)})
 		})
 	}
 	results := make([]result, len(calls))
@@ -149,7 +148,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 		if a.run.gen >= Modern {
 			event["preview"] = text[:min(len(text), previewBytes)]
 		}
-		a.step(func() { a.progress("tool.completed", ids[i], event, object{"tool": c.Name, "status": "completed"}) })
+		a.step(func() { a.progress("tool.completed", ids[i], event) })
 		// The row follows its event, so a client that reads at once can miss it.
 		a.step(func() {
 			a.server.sessions.record(a.session, row{Role: "tool", Content: text, ToolCallID: ids[i], ToolName: c.Name})
@@ -157,16 +156,11 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	}
 }
 
-func (a *agent) progress(event, id string, forRun, forChat object) {
-	if a.run.chat {
-		forChat["toolCallId"] = id
-		a.run.push("event: hermes.tool.progress\ndata: " + llmtest.Encode(forChat) + "\n\n")
-		return
-	}
+func (a *agent) progress(event, id string, fields object) {
 	if a.run.gen >= Modern {
-		forRun["tool_call_id"] = id
+		fields["tool_call_id"] = id
 	}
-	a.run.emit(event, forRun)
+	a.run.emit(event, fields)
 }
 
 func (a *agent) finish(status string, outcome object) {
@@ -182,14 +176,7 @@ func (a *agent) finish(status string, outcome object) {
 		if len(r.unreadSteers) > 0 {
 			outcome["pending_steer"] = strings.Join(r.unreadSteers, "\n")
 		}
-		switch {
-		case !r.chat:
-			r.emit("run."+status, outcome)
-		case status == "failed":
-			r.push(llmtest.Chunk(object{}, "error", object{"usage": llmtest.Usage(0), "error": object{"message": outcome["error"], "type": "agent_error"}}))
-		default:
-			r.push(llmtest.Chunk(object{}, "stop", object{"usage": llmtest.Usage(a.rounds)}))
-		}
+		r.emit("run."+status, outcome)
 		r.setStatus(status, "")
 		r.finished, r.outcome = true, outcome
 		r.wake()

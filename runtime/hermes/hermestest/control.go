@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Run is what the server knows of one turn, whether it came as a run or as a chat completion.
+// Run is what the server knows of one turn.
 type Run struct {
 	ID, Session  string
 	Input        string

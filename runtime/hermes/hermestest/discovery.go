@@ -9,17 +9,16 @@ import (
 )
 
 func (s *Server) health(*http.Request, gjson.Result) response {
-	version := map[Generation]string{ChatOnly: "0.10.0", Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[s.gen]
+	version := map[Generation]string{Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[s.gen]
 	return llmtest.OK(object{"status": "ok", "platform": profileName, "version": version})
 }
 
 func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": !s.omits(SessionFlag), "skills_api": true}
-	if s.gen != ChatOnly {
-		for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop", "run_approval_response"} {
-			features[flag] = true
-		}
+	for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop"} {
+		features[flag] = true
 	}
+	features["run_approval_response"] = !s.omits(ApprovalFlag)
 	if s.gen >= Modern {
 		features["run_steer"], features["model_options"] = true, true
 		features["runs_idempotency"] = object{"supported": true, "durable": true, "retention_seconds": 86400}

@@ -66,7 +66,7 @@ func (f *eventBuffer) attach(next int) *reader {
 
 // emit sends a run event, and notes it in the status as Hermes does.
 func (r *run) emit(event string, fields object) {
-	if r.finished || r.abandoned || r.chat {
+	if r.finished || r.abandoned {
 		return
 	}
 	frame := object{"event": event, "run_id": r.ID, "timestamp": now()}
@@ -77,11 +77,7 @@ func (r *run) emit(event string, fields object) {
 
 // emitDelta sends a delta, which leaves the status alone.
 func (r *run) emitDelta(delta string) {
-	switch {
-	case r.finished || r.abandoned:
-	case r.chat:
-		r.push(llmtest.TextChunk(delta))
-	default:
+	if !r.finished && !r.abandoned {
 		r.pushData(`{"event": "message.delta", "run_id": "` + r.ID + `", "timestamp": ` +
 			strconv.FormatFloat(now(), 'f', 6, 64) + `, "delta": ` + llmtest.Quote(delta) + "}")
 	}
@@ -117,11 +113,11 @@ func (s *Server) events(w http.ResponseWriter, req *http.Request) {
 	}
 	reader := r.attach(next)
 	s.mu.Unlock()
-	s.writeStream(w, req, r, reader, opening, ": stream closed\n\n")
+	s.writeStream(w, req, r, reader, opening)
 }
 
 // writeStream writes a run's frames to one client, until the run ends or the stream is cut or frozen.
-func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening, closing string) {
+func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening string) {
 	defer s.locked(func() {
 		r.readers = slices.DeleteFunc(r.readers, func(other *reader) bool { return other == to })
 		if len(r.readers) == 0 {
@@ -156,7 +152,7 @@ func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, t
 			_, _ = out.WriteString(frame)
 		}
 		if finished {
-			_, _ = out.WriteString(closing)
+			_, _ = out.WriteString(": stream closed\n\n")
 			_ = out.Flush()
 			return
 		}

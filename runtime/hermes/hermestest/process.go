@@ -45,7 +45,7 @@ func (s *Server) Terminate() {
 			r.abandon()
 		}
 	})
-	s.await(func(r *run) bool { return r.chat || len(r.readers) == 0 }, streamGrace)
+	s.await(func(r *run) bool { return len(r.readers) == 0 }, streamGrace)
 	s.stopServing()
 }
 
@@ -54,7 +54,7 @@ const streamGrace = 100 * time.Millisecond
 
 // abandon ends a run for its clients, and leaves its turn going.
 func (r *run) abandon() {
-	if r.finished || r.chat {
+	if r.finished {
 		return
 	}
 	if r.gen == Classic {

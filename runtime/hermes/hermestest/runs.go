@@ -21,7 +21,6 @@ type run struct {
 	Run
 	eventBuffer
 	gen         Generation
-	chat        bool // it came as a chat completion
 	key         string
 	fingerprint [sha256.Size]byte
 	process     context.Context // of the server process that started it
@@ -98,8 +97,6 @@ func (s *Server) submit(req *http.Request, body gjson.Result) response {
 // startRun starts r, or says why not.
 func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 	switch {
-	case s.draining:
-		return drainingError, false
 	case s.opts.MaxRuns > 0 && s.active >= s.opts.MaxRuns:
 		return llmtest.Error(http.StatusTooManyRequests, "rate_limit_exceeded", "Too many concurrent runs"), false
 	case prompt.Input == "" && len(prompt.Images) == 0:
@@ -194,8 +191,11 @@ func (s *Server) requestStop(r *run) {
 	}
 }
 
+// maxSteer is where Hermes silently cuts a steer, in characters.
+const maxSteer = 65_536
+
 func (r *run) steer(body gjson.Result) response {
-	text := strings.TrimSpace(truncate(body.Get("input").Str))
+	text := strings.TrimSpace(fmt.Sprintf("%.*s", maxSteer, body.Get("input").Str))
 	switch {
 	case r.Status != "running":
 		return llmtest.Error(http.StatusConflict, "run_not_accepting_steer", "Run is not accepting steer input: "+r.ID)

@@ -33,16 +33,15 @@ type Generation int
 const (
 	// Classic is 0.18 and 0.19: runs forget history, a stream can be read once, approvals have no id.
 	Classic Generation = iota
-	// ChatOnly has no runs.
-	ChatOnly
-	// Modern adds steering, idempotency keys, history, request ids, replay, paging and model options.
+	// Modern is the newest source without durable sessions. It adds steering, idempotency keys, history,
+	// request ids, replay, paging and model options.
 	Modern
-	// Durable keeps runs over a restart, as `unknown`, and has the stricter approval body.
+	// Durable is the newest gateway. It keeps runs over a restart, as `unknown`, and has the stricter approval body.
 	Durable
 )
 
 func (g Generation) String() string {
-	return [...]string{"Classic", "ChatOnly", "Modern", "Durable"}[g]
+	return [...]string{"Classic", "Modern", "Durable"}[g]
 }
 
 const (
@@ -82,6 +81,8 @@ const (
 	SessionRoutes
 	// SessionFlag is the capability that announces those routes.
 	SessionFlag
+	// ApprovalFlag is the capability that announces approvals.
+	ApprovalFlag
 )
 
 func (s *Server) omits(o Omission) bool { return s.opts.Omit&o != 0 }
@@ -143,8 +144,7 @@ func Start(opts Options) *Server {
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
 		sessions: sessionStore{byID: map[string]*session{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
-	all := []Generation{Classic, ChatOnly, Modern, Durable}
-	runs, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
+	all, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
 	s.route("GET /health", all, s.json(s.health))
 	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
 	s.route("GET /v1/models", all, s.json(models))
@@ -154,12 +154,11 @@ func Start(opts Options) *Server {
 		s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
 		s.route("DELETE /api/sessions/{id}", all, s.json(s.sessions.delete))
 	}
-	s.route("POST /v1/chat/completions", all, s.chat)
-	s.route("POST /v1/runs", runs, s.json(s.submit))
-	s.route("GET /v1/runs/{id}", runs, s.ofRun(s.status))
-	s.route("GET /v1/runs/{id}/events", runs, s.events)
-	s.route("POST /v1/runs/{id}/stop", runs, s.ofRun(s.stop))
-	s.route("POST /v1/runs/{id}/approval", runs, s.ofRun(s.approve))
+	s.route("POST /v1/runs", all, s.json(s.submit))
+	s.route("GET /v1/runs/{id}", all, s.ofRun(s.status))
+	s.route("GET /v1/runs/{id}/events", all, s.events)
+	s.route("POST /v1/runs/{id}/stop", all, s.ofRun(s.stop))
+	s.route("POST /v1/runs/{id}/approval", all, s.ofRun(s.approve))
 	s.route("POST /v1/runs/{id}/steer", newer, s.ofRun((*run).steer))
 	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun((*run).clarify))
 	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))

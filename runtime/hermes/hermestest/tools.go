@@ -47,7 +47,7 @@ func (a *agent) call(ctx context.Context, c Call) result {
 		return a.terminal(ctx, stringArg(c, "command"))
 	case c.Name == "todo":
 		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.Arguments(), "todos.#").Int()}}}
-	case c.Name == "clarify" && a.run.gen == Durable && !a.run.chat:
+	case c.Name == "clarify" && a.run.gen == Durable:
 		answer := a.ask(ctx, "clarify", object{"question": stringArg(c, "question")})
 		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}
 	}
@@ -90,10 +90,6 @@ func (files memoryFiles) call(c Call) result {
 func (a *agent) terminal(ctx context.Context, command string) result {
 	if dangerous.MatchString(command) {
 		blocked := object{"output": "", "exit_code": -1, "error": "", "status": "blocked"}
-		if a.run.chat {
-			blocked["status"], blocked["approval_pending"], blocked["command"] = "pending_approval", true, redact(command)
-			return result{blocked, true}
-		}
 		switch a.ask(ctx, "approval", object{"command": redact(command), "description": "recursive delete", "choices": choices}) {
 		case "deny":
 			blocked["error"] = "BLOCKED: Command denied by user."

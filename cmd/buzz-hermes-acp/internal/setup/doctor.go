@@ -151,8 +151,8 @@ func (d *doctor) checkBackend(ctx context.Context) {
 		d.add("hermes-key", failed, "Hermes at "+d.app.Core.HermesURL+" refuses the API key", "set BUZZ_HERMES_API_KEY to the API_SERVER_KEY in Hermes's .env")
 	case err != nil:
 		d.add("hermes", failed, runtime.Explain(err), "start `hermes gateway run` with API_SERVER_ENABLED=true, or correct BUZZ_HERMES_URL; `"+settings.Program+" init` prints the lines")
-	case !server.Runs || !server.Approvals:
-		d.add("hermes", warned, "Hermes "+server.Version+" answers, but cannot ask for approvals or be picked up after a crash", "upgrade Hermes to 0.18 or later")
+	case !server.Approvals:
+		d.add("hermes", warned, "Hermes "+server.Version+" answers, but cannot ask for approvals", "upgrade Hermes to 0.18 or later")
 	default:
 		d.add("hermes", passed, fmt.Sprintf("Hermes %s at %s has runs and approvals; steering: %s; idempotency keys: %s",
 			server.Version, d.app.Core.HermesURL, yesNo(server.Steering), yesNo(server.Idempotency)), "")

@@ -179,8 +179,8 @@ func TestHarnessThatPostsIsGivenOnlyTheFinalMessage(t *testing.T) {
 	}
 }
 
-func TestHermesWithoutRunsAnswersInABusyThread(t *testing.T) {
-	env := newEnv(t, hermestest.ChatOnly)
+func TestAnswersInABusyThread(t *testing.T) {
+	env := newEnv(t, classic)
 	root := env.Channel.Say(env.Owner, "", "the root "+strings.Repeat("x", 60_000))
 	for i := range 12 {
 		env.Channel.Say(env.Owner, root.ID, fmt.Sprint(i, strings.Repeat("y", 20_000)))
@@ -188,8 +188,6 @@ func TestHermesWithoutRunsAnswersInABusyThread(t *testing.T) {
 	c := env.Spawn()
 	check.Equal(t, "answer", c.Exchange(root.ID, "say pong").Content, "pong")
 	check.Contains(t, env.Model.LastPrompt().Input, "the root", "left out")
-	c.Exchange(root.ID, "run rm -r build")
-	check.Equal(t, "executed", env.Hermes.Executed(), []string(nil))
 }
 
 func TestRepeatedNoticesAreFoldedAndWakeNoAgent(t *testing.T) {

@@ -80,7 +80,7 @@ func TestNewProcessContinuesTheThreadsSession(t *testing.T) {
 		runs := env.Model.WantRuns(2)
 		check.Equal(t, "session", runs[1].Session, runs[0].Session)
 		check.Contains(t, fmt.Sprint(env.Model.Prompts()[1].History), "the word is heron")
-	}, classic, hermestest.ChatOnly, modern, hermestest.Durable)
+	}, classic, modern, hermestest.Durable)
 }
 
 // killPoint is a moment between two of a copy's writes. Its arm sets a fault that passes true to

@@ -111,7 +111,7 @@ func TestDoctorTellsFailuresApart(t *testing.T) {
 }
 
 func TestDoctorWarnsOfWhatStillWorks(t *testing.T) {
-	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.ChatOnly}})
+	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{Omit: hermestest.ApprovalFlag}})
 	delete(env.Vars, "BUZZ_HERMES_DEBUG")
 	env.Vars["BUZZ_HERMES_SCOEP"], env.Vars["BUZZ_SKILLS_DIR"] = "channel", filepath.Join(env.Dir, "skills")
 	broken := env.WriteFile("skills/broken/SKILL.md", "---\nname: [\n---\n")
