@@ -127,7 +127,7 @@ func (c *conn) handleLine(line []byte) {
 		r.ctx, r.cancel = context.WithCancel(c.work)
 		c.next <- r
 		c.inFlight.Add(1)
-		if _, err := c.feed.Write(checked.forward); err != nil {
+		if _, err := c.feed.Write(checked.withoutParams()); err != nil {
 			c.finish(r)
 		}
 		<-released

@@ -9,6 +9,8 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/jsonlimit"
 )
 
 const (
@@ -16,7 +18,13 @@ const (
 	maxLine = 10<<20 - 1<<10
 	// maxID bounds what every reply repeats.
 	maxID = 256
+	// maxMethod is many times the longest name of a method.
+	maxMethod = 4096
 )
+
+// lineLimits are far above what a client sends. Its longest lists are a prompt's blocks and an MCP
+// server's environment.
+var lineLimits = jsonlimit.Limits{Bytes: maxLine, Entries: 4096, Values: 50_000}
 
 // readLine returns the next line. If that is longer than maxLine, the middle is left out: the result
 // is still too long to accept, and keeps both ends, where the id can be.
@@ -68,6 +76,9 @@ func validateLine(line []byte) checkedLine {
 	if len(line) == 0 {
 		return checkedLine{}
 	}
+	if excess := lineLimits.Check(line); excess != nil {
+		return reject(line, rpcError(codeInvalidRequest, "The message has %v.", excess))
+	}
 	var f frame
 	err := json.Unmarshal(line, &f)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -80,12 +91,21 @@ func validateLine(line []byte) checkedLine {
 		return checkedLine{reply: errorFrame(nil, rpcError(codeInvalidRequest, "Batches are not supported. Send one message to a line."))}
 	case err != nil || f.JSONRPC != "2.0" || f.Method == "" && f.Result == nil && f.Error == nil:
 		return reject(line, rpcError(codeInvalidRequest, `A message must be an object with "jsonrpc":"2.0" and a method, a result or an error.`))
+	case len(f.Method) > maxMethod:
+		return reject(line, rpcError(codeInvalidRequest, "The method is longer than the limit of %d bytes.", maxMethod))
 	case f.Method == "" && !validID(f.ID):
 		return checkedLine{} // replying to a response could start an endless exchange
 	case f.ID != nil && !validID(f.ID):
 		return checkedLine{reply: errorFrame(nil, rpcError(codeInvalidRequest, "An id must be a number or a string of at most %d bytes.", maxID))}
 	}
 	return checkedLine{frame: f, forward: append(line, '\n')}
+}
+
+// withoutParams returns a request's line as the SDK is given it. Handlers get the params from us, so
+// the SDK need not copy them.
+func (l checkedLine) withoutParams() []byte {
+	line, _ := json.Marshal(frame{JSONRPC: l.JSONRPC, ID: l.ID, Method: l.Method}) // the id has been checked
+	return append(line, '\n')
 }
 
 // reject answers a bad request with an error. A bad response is instead forwarded as an error, which

@@ -51,6 +51,10 @@ func (s *server) prompt(r *request, params promptParams) (any, error) {
 	if p.ticket, err = open.queue.add(r.ctx, p.body.isCommand()); err != nil {
 		return nil, err
 	}
+	if err := s.load.admit(p.ticket, len(r.params)); err != nil {
+		p.ticket.leave()
+		return nil, err
+	}
 	return open.dialect.runPrompt(p)
 }
 

@@ -18,8 +18,12 @@ import (
 	"buzz-hermes-acp/runtime/markdown"
 )
 
-// readFileTimeout bounds the wait for a client that offered to read files and does not answer.
-const readFileTimeout = 30 * time.Second
+const (
+	// readFileTimeout bounds the wait for a client that offered to read files and does not answer.
+	readFileTimeout = 30 * time.Second
+	// maxLinkedBytes bounds the files that one prompt has the client read, since a link costs it only a few bytes.
+	maxLinkedBytes = 10 << 20
+)
 
 // message is a prompt that a user wrote.
 type message struct {
@@ -69,12 +73,14 @@ func parseMessage(blocks []sdk.ContentBlock) (message, error) {
 // separator returns what goes between the words of two blocks. Two text blocks are paragraphs.
 // Otherwise an editor has split a sentence where it mentions a file, and one space is enough.
 func separator(before, after string, bothText bool) string {
+	last, _ := utf8.DecodeLastRuneInString(before)
+	first, _ := utf8.DecodeRuneInString(after)
 	switch {
 	case before == "" || after == "":
 		return ""
 	case bothText:
 		return "\n\n"
-	case strings.TrimRightFunc(before, unicode.IsSpace) == before && strings.TrimLeftFunc(after, unicode.IsSpace) == after:
+	case !unicode.IsSpace(last) && !unicode.IsSpace(first):
 		return " "
 	default:
 		return ""
@@ -144,9 +150,14 @@ func localPath(link *url.URL) string {
 func (m message) input(p *prompt) runtime.Input {
 	var text strings.Builder
 	text.WriteString(m.text)
+	linked := 0
 	for _, file := range m.files {
-		if file.path != "" {
+		if file.path != "" && linked <= maxLinkedBytes {
 			file.text, file.problem = p.readFile(file.path)
+			linked += len(file.text)
+		}
+		if file.path != "" && linked > maxLinkedBytes {
+			file.problem = fmt.Sprintf("the prompt's linked files have more than the limit of %d bytes", maxLinkedBytes)
 		}
 		if name := markdown.Code(file.uri); file.problem == "" {
 			fmt.Fprintf(&text, "\n\nThe user attached %s from their own machine:\n\n%s", name, markdown.Fence(file.text, ""))

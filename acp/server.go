@@ -91,6 +91,7 @@ type server struct {
 	current  atomic.Pointer[Options]
 	conn     *conn
 	sessions *sessionTable
+	load     promptLoad
 	// These need no lock: a handler uses them only before it releases its request.
 	dialect     dialect
 	initialized bool

@@ -18,7 +18,7 @@ type sessionResult struct {
 // newSession neither opens the store nor creates anything on the backend.
 func (s *server) newSession(r *request, p sessionParams) (sessionResult, error) {
 	instructions, err := s.instructions(p)
-	err = cmp.Or(err, checkChosenID(p.Meta.SessionID))
+	err = cmp.Or(err, p.checkServers(), checkChosenID(p.Meta.SessionID))
 	if err != nil {
 		return sessionResult{}, err
 	}
@@ -73,6 +73,7 @@ func (s *server) resumeSession(r *request, p sessionParams) (sessionResult, erro
 // reopen returns an open or a stored session, which keeps its system prompt unless p has another.
 func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	instructions, err := s.instructions(p)
+	err = cmp.Or(err, p.checkServers())
 	if err != nil {
 		return sessionConfig{}, err
 	}

@@ -20,6 +20,8 @@ const (
 	commandsDelay = 100 * time.Millisecond
 	// maxSessionID leaves room for any UUID or name that a script would choose.
 	maxSessionID = 128
+	// maxMCPServers bounds the processes that one session starts.
+	maxMCPServers = 128
 )
 
 // sessionParams are those of session/new, session/load and session/resume. All are optional.
@@ -71,6 +73,13 @@ func (s *server) instructions(p sessionParams) (string, error) {
 		}
 	}
 	return s.dialect.instructions(strings.Join(texts, "\n\n")), nil
+}
+
+func (p sessionParams) checkServers() error {
+	if len(p.MCPServers) > maxMCPServers {
+		return rpcError(codeInvalidParams, "params.mcpServers has more than the limit of %d servers.", maxMCPServers)
+	}
+	return nil
 }
 
 func checkChosenID(id runtime.ConversationID) error {

@@ -19,6 +19,9 @@ type arguments map[string]json.RawMessage
 func parseArguments(raw json.RawMessage) (arguments, error) {
 	var args arguments
 	if len(bytes.TrimSpace(raw)) > 0 {
+		if excess := serverLimits.Check(raw); excess != nil {
+			return nil, fmt.Errorf("the arguments have %w", excess)
+		}
 		err := json.Unmarshal(raw, &args)
 		if _, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return nil, errors.New("the arguments must be a JSON object")

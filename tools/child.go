@@ -25,6 +25,8 @@ const (
 	callTimeout = 10 * time.Minute
 	// maxServerTools is the most that providers take in one request, and also ends an endless listing.
 	maxServerTools = 128
+	// maxListing bounds the descriptions and schemas of one server, which go to the model in every request.
+	maxListing = 4 << 20
 	// handshakeVersion is the last to begin with initialize. Later ones begin with a probe, on
 	// which a server that expects initialize may exit.
 	handshakeVersion = "2025-11-25"
@@ -78,9 +80,10 @@ func (c *child) start(timeout time.Duration) ([]*Tool, error) {
 	defer context.AfterFunc(ctx, c.kill)() // a server that has not started needs no clean shutdown
 	client := mcp.NewClient(&mcp.Implementation{Name: "buzz-hermes-acp", Version: "1"}, &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}})
 	var offered []*Tool
-	var err error
-	c.session, err = client.Connect(ctx, &mcp.CommandTransport{Command: c.cmd, TerminateDuration: stopGrace},
-		&mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+	transport, err := c.launch()
+	if err == nil {
+		c.session, err = client.Connect(ctx, transport, &mcp.ClientSessionOptions{ProtocolVersion: handshakeVersion})
+	}
 	if err == nil {
 		offered, err = c.list(ctx)
 	}
@@ -96,13 +99,18 @@ func (c *child) list(ctx context.Context) ([]*Tool, error) {
 		return nil, nil
 	}
 	var offered []*Tool
+	size := 0
 	for listed, err := range c.session.Tools(ctx, nil) {
 		if err != nil {
 			return nil, err
 		} else if len(offered) == maxServerTools {
 			return nil, fmt.Errorf("it has more than %d tools", maxServerTools)
 		}
-		offered = append(offered, c.tool(listed))
+		t := c.tool(listed)
+		offered, size = append(offered, t), size+len(t.name)+len(t.description)+len(t.foreignSchema)
+		if size > maxListing {
+			return nil, fmt.Errorf("its list of tools has more than the limit of %d bytes", maxListing)
+		}
 	}
 	return offered, nil
 }
@@ -118,11 +126,12 @@ func (c *child) stop() {
 }
 
 func (c *child) tool(listed *mcp.Tool) *Tool {
+	name := listed.Name // the call must not keep the decoded schema in memory
 	call := func(ctx context.Context, args arguments) (string, error) {
 		ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("no answer within %s", callTimeout))
 		defer cancel()
 		defer context.AfterFunc(c.lifetime, cancel)()
-		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: listed.Name, Arguments: args})
+		result, err := c.session.CallTool(ctx, &mcp.CallToolParams{Name: name, Arguments: args})
 		if err != nil {
 			return "", fmt.Errorf("the MCP server failed: %w", cmp.Or(context.Cause(ctx), err))
 		}
@@ -131,7 +140,7 @@ func (c *child) tool(listed *mcp.Tool) *Tool {
 		}
 		return resultText(result), nil
 	}
-	return &Tool{name: listed.Name, description: listed.Description, foreignSchema: objectSchema(listed), call: call}
+	return &Tool{name: name, description: listed.Description, foreignSchema: objectSchema(listed), call: call}
 }
 
 // objectSchema fills in what servers leave out for a tool without arguments, since a provider

@@ -1,17 +1,34 @@
 package tools
 
 import (
+	"bytes"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"strings"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/tidwall/gjson"
+
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// maxRequest holds the largest message or canvas several times over, however it is escaped.
-const maxRequest = 1 << 20
+const (
+	// maxRequest holds the largest message or canvas several times over, however it is escaped.
+	maxRequest = 1 << 20
+	// maxBatch bounds the calls of one request, which all run at once.
+	maxBatch = 20
+	// maxServing is how many requests are served at once. Others wait, since Hermes takes refusals for an outage.
+	maxServing = 32
+)
+
+// requestLimits are ample, since no tool takes a list.
+var requestLimits = jsonlimit.Limits{Bytes: maxRequest, Entries: 256, Values: 2048}
 
 // Handler serves tools as a stateless MCP server over streamable HTTP, with plain JSON replies.
 // It lets everybody in: the caller must authenticate requests and check their Origin.
@@ -22,11 +39,53 @@ func Handler(name, version string, offered []*Tool) http.Handler {
 	for _, t := range offered {
 		server.AddTool(&mcp.Tool{Name: t.name, Description: t.description, InputSchema: t.Schema()}, t.serve)
 	}
-	return mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+	return limited(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
 		Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxRequest,
 		// A reverse proxy arrives on loopback with a public Host, which this check would refuse.
 		DisableLocalhostProtection: true,
+	}))
+}
+
+// limited passes on the requests that are within the limits, a few at a time.
+func limited(next http.Handler) http.Handler {
+	slots := make(chan struct{}, maxServing)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, err := readRequest(r.Body)
+		if err != nil {
+			refuse(w, err)
+			return
+		}
+		select {
+		case slots <- struct{}{}:
+			defer func() { <-slots }()
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			next.ServeHTTP(w, r)
+		case <-r.Context().Done():
+			http.Error(w, "the request was cancelled while it waited", http.StatusServiceUnavailable)
+		}
 	})
+}
+
+func readRequest(from io.Reader) ([]byte, error) {
+	body, err := io.ReadAll(requestLimits.Reader(from))
+	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
+		return nil, &jsonlimit.Error{Limit: maxRequest, Unit: "bytes"}
+	}
+	if err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("[")) && gjson.GetBytes(body, "#").Int() > maxBatch {
+		return nil, &jsonlimit.Error{Limit: maxBatch, Unit: "messages in a batch"}
+	}
+	return body, err
+}
+
+// refuse answers a request that [readRequest] did not accept, with a JSON-RPC error.
+func refuse(w http.ResponseWriter, err error) {
+	status, message := http.StatusBadRequest, "The request broke off."
+	if excess, ok := errors.AsType[*jsonlimit.Error](err); ok {
+		status, message = http.StatusRequestEntityTooLarge, fmt.Sprintf("The request has %v.", excess)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	fmt.Fprintf(w, `{"jsonrpc":"2.0","id":null,"error":{"code":%d,"message":%q}}`, jsonrpc.CodeInvalidRequest, message)
 }
 
 func (t *Tool) serve(ctx context.Context, req *mcp.CallToolRequest) (*mcp.CallToolResult, error) {

@@ -17,6 +17,19 @@ const hashBudget = 640 << 20
 
 var errBudget = errors.New("its messages imitate too many record boundaries to check")
 
+const (
+	// maxRecords bounds the events of one section. The harness sends batches of 50.
+	maxRecords = 1000
+	// maxTagValues bounds the tags and their values in one section, imitations included. The largest
+	// message that the relay takes cannot hold as many.
+	maxTagValues = 500_000
+)
+
+var (
+	errRecords = fmt.Errorf("it has more than the limit of %d records", maxRecords)
+	errTags    = fmt.Errorf("it has more than the limit of %d tags and values of tags", maxTagValues)
+)
+
 // sectionParser finds the records of one section. It lists everything that reads as a record's head or
 // tail in one pass, and then follows the hashes from the first head, which is known to be real.
 type sectionParser struct {
@@ -34,6 +47,8 @@ func newSectionParser(s section, context string, budget *int) (*sectionParser, e
 	switch {
 	case s.count < 0:
 		return nil, errors.New("the label has no valid count")
+	case s.count > maxRecords:
+		return nil, errRecords
 	case s.body == "":
 		return nil, errors.New("the section is empty or not closed")
 	}
@@ -52,20 +67,24 @@ func newSectionParser(s section, context string, budget *int) (*sectionParser, e
 		return nil, errors.New("record 1 lacks a valid Event ID, Channel, Kind, From, Time or Content field")
 	}
 	p.first = &head{record: r, number: 1, content: len(s.body) - len(text)}
-	p.index(channelLine)
-	return p, nil
+	return p, p.index(channelLine)
 }
 
 // index fills heads, tails and lines.
-func (p *sectionParser) index(channelLine string) {
+func (p *sectionParser) index(channelLine string) error {
 	after := map[int]*head{} // by the number of the last line before the blank one
-	offset := p.first.content
+	offset, room := p.first.content, maxTagValues
 	for line := range strings.SplitSeq(p.body[offset:], "\n") {
 		text := p.body[offset:]
 		switch {
 		case p.lines == 0: // continues "Content: "
 		case strings.HasPrefix(line, "Tags: ["):
+			values := 1 + strings.Count(line, ",") + strings.Count(line, "[") // no fewer than it holds
+			if values > room {
+				return errTags
+			}
 			if t, extra, ok := readTail(text, p.tagged); ok {
+				room -= values
 				t.at, t.lastLine = offset-1, p.lines+extra
 				p.tails = append(p.tails, t)
 			}
@@ -83,6 +102,7 @@ func (p *sectionParser) index(channelLine string) {
 	for i := range p.tails {
 		p.tails[i].next = after[p.tails[i].lastLine]
 	}
+	return nil
 }
 
 // records returns the section's records, which use up its text exactly.
@@ -91,6 +111,8 @@ func (p *sectionParser) records() ([]record, error) {
 	switch {
 	case *p.budget < 0:
 		return nil, errBudget
+	case len(records) > maxRecords:
+		return nil, errRecords
 	case records == nil:
 		return nil, fmt.Errorf("record %d does not hash to its event id, or is not followed by what the label promises", p.reached)
 	}

@@ -119,13 +119,22 @@ func render(parts []part) string {
 			heading = "## Huddle instructions\n\n"
 		case topicCanvas:
 			heading = "## Channel canvas\n\n"
-			body = strings.Join(slices.DeleteFunc(strings.Split(body, "\n"), func(line string) bool {
-				return strings.Contains(line, "buzz canvas get")
-			}), "\n")
+			body = withoutLines(body, "buzz canvas get")
 		}
 		if body = strings.TrimSpace(body); body != "" {
 			kept = append(kept, heading+body)
 		}
 	}
 	return strings.Join(kept, "\n\n")
+}
+
+// withoutLines returns text without the lines that contain phrase.
+func withoutLines(text, phrase string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(text) {
+		if !strings.Contains(line, phrase) {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
 }

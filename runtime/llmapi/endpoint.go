@@ -21,6 +21,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -79,7 +80,7 @@ func (e Endpoint) Client() *openai.Client {
 	}}
 }
 
-// classify is middleware that limits the time to connect, and gives failures their types.
+// classify is middleware that limits the time to connect and the reply, and gives failures their types.
 func (e Endpoint) classify(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
 	// The body is read after this call, so ctx is not cancelled here. It ends with the request's own.
 	ctx, cancel := context.WithCancelCause(req.Context())
@@ -93,8 +94,11 @@ func (e Endpoint) classify(req *http.Request, next option.MiddlewareNext) (*http
 	switch {
 	case err != nil && !connected.Load():
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	case err != nil || res.StatusCode < http.StatusMultipleChoices:
+	case err != nil:
 		return res, err
+	case res.StatusCode < http.StatusMultipleChoices:
+		res.Body = limitBody(req, res.Body)
+		return res, nil
 	}
 	defer res.Body.Close()
 	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody))
@@ -115,6 +119,9 @@ func (e Endpoint) Explain(err error) error {
 	if failed, ok := errors.AsType[*ModelError](err); ok {
 		// The cause is left out, since providers repeat keys in their errors.
 		return runtime.Failf(nil, "%s could not finish the turn: %s", e.Name, cmp.Or(e.Quote(failed.Message), "it gave no reason."))
+	}
+	if excess, ok := errors.AsType[*jsonlimit.Error](err); ok {
+		return runtime.Failf(err, "%s sent a reply with %v.", e.Name, excess)
 	}
 	switch {
 	case errors.Is(err, ErrUnreachable):

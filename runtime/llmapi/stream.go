@@ -16,6 +16,7 @@ import (
 	"github.com/openai/openai-go/v3/packages/ssestream"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/jsonlimit"
 )
 
 // drainTimeout is how long we wait for the end of a finished stream, in order to reuse its connection.
@@ -74,7 +75,7 @@ func Stream(ctx context.Context, client *openai.Client, params openai.ChatComple
 	defer timer.Stop()
 
 	var res *http.Response
-	if err := client.Post(ctx, "chat/completions", params, &res, option.WithJSONSet("stream", true)); err != nil {
+	if err := client.Post(ctx, completionsPath, params, &res, option.WithJSONSet("stream", true)); err != nil {
 		return Completion{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer res.Body.Close()
@@ -134,6 +135,7 @@ type accumulator struct {
 	reasoningField  string
 	calls           []*partialCall
 	finish          string
+	callBytes       int   // of the calls' ids, names and arguments
 	chunk           chunk // reused, to save allocations for each delta
 	usage           runtime.Usage
 }
@@ -158,7 +160,16 @@ func (a *accumulator) add(data string, emit func(runtime.Event)) error {
 	thought, field := first.reasoning()
 	a.reasoningField = cmp.Or(field, a.reasoningField)
 	for _, call := range first.Delta.ToolCalls {
+		if len(a.calls) > maxCalls {
+			break
+		}
 		a.addCall(call)
+	}
+	switch {
+	case len(a.calls) > maxCalls:
+		return &jsonlimit.Error{Limit: maxCalls, Unit: "tool calls in one message"}
+	case a.text.Len()+len(text)+a.reasoning.Len()+len(thought)+a.callBytes > maxMessage:
+		return &jsonlimit.Error{Limit: maxMessage, Unit: "bytes in one message"}
 	}
 	a.reasoning.WriteString(thought)
 	a.text.WriteString(text)
@@ -191,6 +202,7 @@ func (a *accumulator) addCall(delta FunctionCall) {
 		call = &partialCall{index: index}
 		a.calls = append(a.calls, call)
 	}
+	a.callBytes += len(id) + len(delta.Function.Name) + len(delta.Function.Arguments)
 	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, delta.Function.Name)
 	call.arguments.WriteString(string(delta.Function.Arguments))
 }

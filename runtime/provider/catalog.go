@@ -12,15 +12,18 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
 	// listTimeout bounds a caller that sets no deadline of its own.
 	listTimeout = 5 * time.Second
-	// maxList is many times the longest list that a provider sends.
-	maxList = 8 << 20
+	// maxModels is many times the longest list that a provider sends.
+	maxModels = 10_000
 )
+
+var listLimits = jsonlimit.Limits{Bytes: 8 << 20, Entries: maxModels, Values: 100 * maxModels}
 
 // listedModel is an entry of GET /models. Providers differ in what they call the context size.
 type listedModel struct {
@@ -74,7 +77,7 @@ func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
 		return nil, err
 	}
 	defer res.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(res.Body, maxList))
+	body, err := io.ReadAll(listLimits.Reader(res.Body))
 	if err != nil {
 		return nil, err
 	}

@@ -5,20 +5,25 @@ import (
 	"sync"
 )
 
+// maxSteers bounds the texts that wait for one round. One that does not fit becomes a turn of its own.
+const maxSteers = 1024
+
 // inbox holds steering text for a run. Each text that put accepts comes out exactly once.
 type inbox struct {
 	mu     sync.Mutex
 	texts  []string
+	bytes  int // of texts
 	closed bool
 }
 
 func (in *inbox) put(text string) (accepted bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if !in.closed {
-		in.texts = append(in.texts, text)
+	accepted = !in.closed && len(in.texts) < maxSteers && in.bytes+len(text) <= budget
+	if accepted {
+		in.texts, in.bytes = append(in.texts, text), in.bytes+len(text)
 	}
-	return !in.closed
+	return accepted
 }
 
 // take returns what has arrived, as one message.
@@ -26,7 +31,7 @@ func (in *inbox) take() string {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	text := strings.Join(in.texts, "\n\n")
-	in.texts = nil
+	in.texts, in.bytes = nil, 0
 	return text
 }
 

@@ -21,6 +21,8 @@ const (
 	maxPages = 200
 	// maxResult has room for a full page of the largest messages that Buzz's clients write.
 	maxResult = 64 << 20
+	// maxPaged bounds all the pages of one QueryAll together.
+	maxPaged = 4 * maxResult
 	// queryTimeout bounds a query, its wait for the quota included. Somebody is waiting for each.
 	queryTimeout = 10 * time.Second
 )
@@ -77,7 +79,7 @@ func (c *Client) QueryAll(ctx context.Context, f nostr.Filter) ([]nostr.Event, e
 		return c.Query(ctx, f)
 	}
 	var found []nostr.Event
-	seen := map[nostr.ID]bool{}
+	seen, size := map[nostr.ID]bool{}, 0
 	next := page{Filter: f}
 	next.Limit = min(max(cmp.Or(f.Limit, pageSize), shortPage), pageSize)
 	for range maxPages {
@@ -88,8 +90,11 @@ func (c *Client) QueryAll(ctx context.Context, f nostr.Filter) ([]nostr.Event, e
 		for _, e := range c.verifier.keepValid(events, []nostr.Filter{f}) {
 			if !seen[e.ID] {
 				seen[e.ID] = true
-				found = append(found, e)
+				found, size = append(found, e), size+sizeOf(&e)
 			}
+		}
+		if size > maxPaged {
+			return nil, fmt.Errorf("the result is %w of %d bytes", ErrTooLarge, maxPaged)
 		}
 		if len(events) < shortPage || f.Limit > 0 && len(found) >= f.Limit || !next.advance(events) {
 			found = oldestFirst(found)
@@ -131,7 +136,10 @@ func (p *page) advance(events []nostr.Event) bool {
 func (c *Client) fetch(ctx context.Context, forBridge any, forSocket []nostr.Filter) (events []nostr.Event, err error) {
 	err = c.call(ctx, bridgeCall{
 		path: "/query", payload: forBridge, limit: maxResult, priority: forReads,
-		read: func(resp response) error { return resp.decode(&events) },
+		read: func(resp response) (err error) {
+			events, err = c.decodeEvents(resp)
+			return err
+		},
 		onSocket: func(s *Socket) (err error) {
 			events, err = s.stored(ctx, forSocket)
 			return err

@@ -140,6 +140,9 @@ func (s *Socket) read() {
 			s.lost(err)
 			break
 		}
+		if !s.client.withinLimits(data) {
+			continue
+		}
 		var f frame
 		if json.Unmarshal(data, &f) != nil {
 			s.client.opts.Log.Debug("ignored a malformed frame from the relay", "bytes", len(data))

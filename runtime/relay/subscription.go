@@ -14,6 +14,8 @@ import (
 const (
 	// maxBacklog bounds the bytes that wait for one consumer: several pages of ordinary messages.
 	maxBacklog = 8 << 20
+	// maxQueued is more of the shortest signed events than fit in maxBacklog.
+	maxQueued = 32_768
 	// maxSocketBacklog bounds those of all consumers, however many subscriptions there are.
 	maxSocketBacklog = 3 * maxBacklog
 )
@@ -159,7 +161,7 @@ func (sub *Subscription) enqueue(event json.RawMessage) {
 	switch s := sub.socket; {
 	case sub.err != nil, event == nil && sub.caughtUp:
 		return
-	case sub.backlog+len(event) > maxBacklog, s.backlog.Load()+int64(len(event)) > maxSocketBacklog:
+	case len(sub.queue) > maxQueued, sub.backlog+len(event) > maxBacklog, s.backlog.Load()+int64(len(event)) > maxSocketBacklog:
 		sub.err = ErrOverflow
 		s.workers.Go(sub.unsubscribe)
 	default:
@@ -239,35 +241,26 @@ func (s *Socket) stored(ctx context.Context, filters []nostr.Filter) ([]nostr.Ev
 func (sub *Subscription) ReadStored(ctx context.Context) ([]nostr.Event, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var events []nostr.Event
-	for size := 0; size <= maxResult; {
+	var found result
+	for {
 		select {
 		case e, ok := <-sub.events:
 			if ok {
-				events, size = append(events, e), size+sizeOf(&e)
+				if err := found.add(e); err != nil {
+					return nil, err
+				}
 				continue
 			}
 			select {
 			case <-sub.stored: // some relays close a subscription that can yield nothing more
-				return events, nil
+				return found.events, nil
 			default:
 				return nil, sub.Err()
 			}
 		case <-sub.stored:
-			return events, nil
+			return found.events, nil
 		case <-ctx.Done():
 			return nil, fmt.Errorf("the relay did not finish its answer: %w", ctx.Err())
 		}
 	}
-	return nil, fmt.Errorf("the relay's answer is %w of %d bytes", ErrTooLarge, maxResult)
-}
-
-func sizeOf(e *nostr.Event) int {
-	size := len(e.ID) + len(e.PubKey) + len(e.Sig) + len(e.Content)
-	for _, tag := range e.Tags {
-		for _, value := range tag {
-			size += len(value)
-		}
-	}
-	return size
 }

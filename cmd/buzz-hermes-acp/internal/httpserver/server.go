@@ -8,6 +8,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
@@ -112,12 +113,16 @@ func (e Endpoint) requireToken(maxBody int64) http.Handler {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			writeError(w, http.StatusUnauthorized, "this endpoint needs its own bearer token")
 		case r.ContentLength > maxBody:
-			writeError(w, http.StatusRequestEntityTooLarge, "the body is too large")
+			writeTooLarge(w, maxBody)
 		default:
 			r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 			e.Handler.ServeHTTP(w, r)
 		}
 	})
+}
+
+func writeTooLarge(w http.ResponseWriter, limit int64) {
+	writeError(w, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is too large: the limit is %d bytes", limit))
 }
 
 func writeError(w http.ResponseWriter, status int, reason string) {

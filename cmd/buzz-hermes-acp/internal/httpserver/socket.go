@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -27,7 +28,7 @@ func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) 
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 		default:
-			writeError(w, http.StatusServiceUnavailable, "too many connections are open")
+			writeError(w, http.StatusServiceUnavailable, fmt.Sprintf("too many connections are open: the limit is %d", maxSockets))
 			return
 		}
 		w.Header().Set("Acp-Connection-Id", rand.Text())
@@ -81,7 +82,12 @@ func (f *frameReader) Read(p []byte) (int, error) {
 		}
 		if kind == websocket.MessageText {
 			// In JSON a line break can only be white space.
-			f.rest = append(bytes.ReplaceAll(frame, []byte("\n"), []byte("\r")), '\n')
+			for i, b := range frame {
+				if b == '\n' {
+					frame[i] = '\r'
+				}
+			}
+			f.rest = append(frame, '\n')
 		}
 	}
 	n := copy(p, f.rest)

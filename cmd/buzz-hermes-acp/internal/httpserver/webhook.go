@@ -28,7 +28,7 @@ func Webhook(store func(nostr.ChannelID, nostr.ID) error, log *slog.Logger) http
 		}
 		err := json.NewDecoder(r.Body).Decode(&body)
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-			writeError(w, http.StatusRequestEntityTooLarge, "the body is too large")
+			writeTooLarge(w, maxWebhookBody)
 			return
 		}
 		channel, event := strings.TrimSpace(body.Channel), nostr.ID(strings.ToLower(strings.TrimSpace(body.Event)))

@@ -1,0 +1,143 @@
+// Package jsonlimit measures JSON before it is decoded.
+//
+// A limit on bytes does not bound memory: the three bytes of "{}," become a struct of hundreds.
+// So whatever a peer sends is counted first, in one pass that allocates nothing for its values.
+// The JSON need not be valid, since finding that out is the decoder's job.
+package jsonlimit
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+)
+
+// MaxDepth is far more nesting than any real message has, a tool's schema included.
+const MaxDepth = 200
+
+// Limits bound one JSON document. All three must be set.
+type Limits struct {
+	Bytes   int
+	Entries int // in any one list or object
+	Values  int // the entries of all lists and objects together
+}
+
+// Error names the limit that a document exceeds. Its text reads on from "it has".
+type Error struct {
+	Limit int
+	Unit  string
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("more than the limit of %d %s", e.Limit, e.Unit) }
+
+// Check returns an [*Error] if data is past a limit.
+func (l Limits) Check(data []byte) error {
+	c := counter{limits: l}
+	return c.add(data)
+}
+
+// counter measures a document that may arrive in pieces.
+type counter struct {
+	limits            Limits
+	bytes, values     int
+	inString, escaped bool
+	opened            bool // a list or object has begun, and has no entry yet
+	depth             int
+	entries           [MaxDepth + 1]int32 // of the list or object that is open at each depth
+}
+
+func (c *counter) add(data []byte) error {
+	c.bytes += len(data)
+	if c.bytes > c.limits.Bytes {
+		return &Error{c.limits.Bytes, "bytes"}
+	}
+	for _, b := range data {
+		switch {
+		case c.escaped:
+			c.escaped = false
+		case c.inString:
+			c.inString, c.escaped = b != '"', b == '\\'
+		case b > ' ':
+			if err := c.addSymbol(b); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addSymbol takes a byte that is neither white space nor inside a string.
+func (c *counter) addSymbol(b byte) error {
+	closes := b == ']' || b == '}'
+	if b == ',' || c.opened && !closes {
+		c.values++
+		c.entries[c.depth]++
+	}
+	c.inString, c.opened = b == '"', b == '[' || b == '{'
+	switch {
+	case int(c.entries[c.depth]) > c.limits.Entries:
+		return &Error{c.limits.Entries, "entries in one list or object"}
+	case c.values > c.limits.Values:
+		return &Error{c.limits.Values, "JSON values"}
+	case c.opened && c.depth == MaxDepth:
+		return &Error{MaxDepth, "levels of nesting"}
+	case c.opened:
+		c.depth++
+		c.entries[c.depth] = 0
+	case closes && c.depth > 0:
+		c.depth--
+	}
+	return nil
+}
+
+// Reader passes on one document, and fails with an [*Error] as soon as that is past a limit.
+func (l Limits) Reader(r io.Reader) io.Reader { return &reader{from: r, counter: counter{limits: l}} }
+
+// EventReader is [Limits.Reader] for a stream of server-sent events, each of which is a document.
+func (l Limits) EventReader(r io.Reader) io.Reader {
+	return &reader{from: r, counter: counter{limits: l}, events: true}
+}
+
+type reader struct {
+	from    io.Reader
+	counter counter
+	events  bool
+	line    int  // the length of the current line so far
+	endsCR  bool // the last of those bytes is a carriage return
+	err     error
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if r.err != nil {
+		return 0, r.err
+	}
+	n, err := r.from.Read(p)
+	passed := 0
+	for piece := range bytes.Lines(p[:n]) {
+		r.err = r.counter.add(piece)
+		if r.err != nil {
+			return passed, r.err
+		}
+		passed += len(piece)
+		if r.events {
+			r.followLine(piece)
+		}
+	}
+	return n, err
+}
+
+// followLine starts a new count at the blank line that ends an event. A string ends with its line,
+// so that a quotation mark in a comment cannot hide the data after it.
+func (r *reader) followLine(piece []byte) {
+	text, ended := bytes.CutSuffix(piece, []byte("\n"))
+	if len(text) > 0 {
+		r.line, r.endsCR = r.line+len(text), text[len(text)-1] == '\r'
+	}
+	if !ended {
+		return
+	}
+	c := &r.counter
+	if r.line == 0 || r.line == 1 && r.endsCR {
+		c.bytes, c.values, c.depth, c.entries[0], c.opened = 0, 0, 0, 0, false
+	}
+	r.line, c.inString, c.escaped = 0, false, false
+}

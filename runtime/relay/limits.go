@@ -1,0 +1,96 @@
+package relay
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"buzz-hermes-acp/runtime/jsonlimit"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const (
+	// maxEvents is twice what the relay returns for a query with every filter in use.
+	maxEvents = 2 * maxFilters * pageSize
+	// eventOverhead, tagOverhead and valueOverhead are what an event, a tag and a tag's value take in
+	// memory beyond their text. Counting them keeps many empty ones from passing as small.
+	eventOverhead = 128
+	tagOverhead   = 24
+	valueOverhead = 16
+)
+
+// eventLimits bound one event, or the frame that carries it. They allow the longest list of members that fits in a frame.
+var eventLimits = jsonlimit.Limits{Bytes: maxFrame, Entries: 30_000, Values: 150_000}
+
+// decodeEvents reads the answer to a query. An event that is past [eventLimits] is left out, since
+// its author must not be able to make a whole thread unreadable.
+func (c *Client) decodeEvents(resp response) ([]nostr.Event, error) {
+	if resp.status/100 != 2 || !bytes.HasPrefix(bytes.TrimSpace(resp.body), []byte("[")) {
+		return nil, resp.decode(new([]nostr.Event))
+	}
+	list := json.NewDecoder(bytes.NewReader(resp.body))
+	_, err := list.Token()
+	var found result
+	for count := 1; err == nil && list.More(); count++ {
+		if count > maxEvents {
+			return nil, errTooManyEvents
+		}
+		var raw json.RawMessage
+		if err = list.Decode(&raw); err != nil || !c.withinLimits(raw) {
+			continue
+		}
+		var e nostr.Event
+		err = json.Unmarshal(raw, &e)
+		if full := found.add(e); full != nil {
+			return nil, full
+		}
+	}
+	if err == nil {
+		_, err = list.Token() // the closing bracket, which an answer that was cut off lacks
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnexpected, err)
+	}
+	return found.events, nil
+}
+
+// withinLimits reports whether an event or a frame may be decoded, and logs why not.
+func (c *Client) withinLimits(data []byte) bool {
+	err := eventLimits.Check(data)
+	if err != nil {
+		c.opts.Log.Warn("dropped a message of the relay's", "has", err)
+	}
+	return err == nil
+}
+
+var errTooManyEvents = fmt.Errorf("the relay's answer is %w of %d events", ErrTooLarge, maxEvents)
+
+// result collects the events of one answer.
+type result struct {
+	events []nostr.Event
+	size   int
+}
+
+// add fails once the answer is past a limit.
+func (r *result) add(e nostr.Event) error {
+	r.events, r.size = append(r.events, e), r.size+sizeOf(&e)
+	switch {
+	case len(r.events) > maxEvents:
+		return errTooManyEvents
+	case r.size > maxResult:
+		return fmt.Errorf("the relay's answer is %w of %d bytes", ErrTooLarge, maxResult)
+	}
+	return nil
+}
+
+// sizeOf is about what an event takes in memory.
+func sizeOf(e *nostr.Event) int {
+	size := eventOverhead + len(e.ID) + len(e.PubKey) + len(e.Sig) + len(e.Content)
+	for _, tag := range e.Tags {
+		size += tagOverhead
+		for _, value := range tag {
+			size += valueOverhead + len(value)
+		}
+	}
+	return size
+}
