@@ -7,6 +7,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -82,6 +83,10 @@ func (s streamSink) prepareAnswer(_ context.Context, t *activeTurn, d message.Dr
 	}
 }
 
+func (streamSink) attachFiles(_ context.Context, d *message.Draft) {
+	d.Text = files.WithoutDirectives(d.Text)
+}
+
 func (streamSink) run(context.Context)                                                             {}
 func (streamSink) flush(context.Context, runtime.ConversationID, time.Time) error                  { return nil }
 func (streamSink) acknowledge(context.Context, *store.Tx, runtime.ConversationID, message.Request) {}
@@ -92,6 +97,5 @@ func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.P
 func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place)            {}
 func (streamSink) wakeApprovals(runtime.ConversationID)                                     {}
 func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                              {}
-func (streamSink) attachFiles(context.Context, *message.Draft)                              {}
 func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)              {}
 func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string) {}

@@ -20,6 +20,8 @@ import (
 const (
 	// MaxOut is how many files fit in one message, within the relay's 30 uploads a minute.
 	MaxOut = 20
+	// maxLookups bounds the files that are opened to learn where an answer's paths end.
+	maxLookups = MaxOut * maxReadings
 	// uploadRetry is how long a failed upload is tried again.
 	uploadRetry = 10 * time.Second
 )
@@ -40,15 +42,25 @@ func (x *Exchange) Attach(ctx context.Context, answer string) Attached {
 	var a Attached
 	text, delivered := delivery.Extract(answer)
 	succeeded := map[string]bool{} // by path, for each that has been tried
-	a.Text = replaceMedia(text, func(named string) string {
-		name := path.Base(strings.ReplaceAll(named, `\`, "/"))
-		if _, tried := succeeded[named]; !tried {
-			succeeded[named] = x.attachOne(ctx, &a, name, func() (media.File, error) { return x.open(named) })
+	text = WithoutDirectives(text)
+	exists := x.existence()
+	a.Text = replaceReferences(text, findReferences(text, exists), func(r reference) string {
+		written := text[r.Start:r.End]
+		if r.inCode && !exists(r.path) && !hasOwnLine(text, r) {
+			return written // an example
 		}
-		if succeeded[named] {
-			return ""
+		name := path.Base(strings.ReplaceAll(r.path, `\`, "/"))
+		if _, tried := succeeded[r.path]; !tried {
+			succeeded[r.path] = x.attachOne(ctx, &a, name, func() (media.File, error) { return x.open(r.path) })
 		}
-		return markdown.Code(message.Name(name))
+		switch {
+		case succeeded[r.path]:
+			return r.label
+		case r.inCode:
+			return written
+		default:
+			return markdown.Code(message.Name(name))
+		}
 	})
 	for _, file := range delivered {
 		attached := x.attachOne(ctx, &a, file.Name, func() (media.File, error) { return media.File{Name: file.Name, Data: file.Content}, nil })
@@ -76,6 +88,25 @@ func (x *Exchange) attachOne(ctx context.Context, a *Attached, name string, open
 		a.Files = append(a.Files, blob)
 	}
 	return err == nil
+}
+
+// existence returns a function that reports whether a file can be attached. It opens each path once,
+// and [maxLookups] in all.
+func (x *Exchange) existence() func(path string) bool {
+	known := map[string]bool{}
+	return func(path string) bool {
+		if _, ok := known[path]; !ok && len(known) < maxLookups {
+			_, err := x.open(path)
+			known[path] = err == nil
+		}
+		return known[path]
+	}
+}
+
+func hasOwnLine(text string, r reference) bool {
+	before := text[max(0, r.Start-maxReference):r.Start]
+	after, _, _ := strings.Cut(text[r.End:min(len(text), r.End+maxReference)], "\n")
+	return isOnlyMarkup(before[strings.LastIndexByte(before, '\n')+1:] + after)
 }
 
 func (x *Exchange) open(named string) (media.File, error) {
