@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
-	"unicode"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
-	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
@@ -178,9 +175,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 		return answer{post: func(*store.Tx) {}}, nil
 	}
 	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete}
-	if !isSilence(res.Answer) {
-		draft.Text = res.Answer
-	}
+	draft.Text = withoutSilence(res.Answer, covered)
 	r.sink.attachFiles(ctx, &draft)
 	t.report.addNotes(draft.Notes...)
 	draft.Notes = t.report.allNotes()
@@ -202,12 +197,4 @@ func stopNote(stop runtime.StopReason, text string) string {
 	default:
 		return ""
 	}
-}
-
-// isSilence allows for the case, quotes and Markdown that models give the word. Beside other words
-// it is not silence, since those may be the answer.
-func isSilence(answer string) bool {
-	return strings.EqualFold(strings.TrimFunc(answer, func(r rune) bool {
-		return unicode.IsSpace(r) || strings.ContainsRune("`*_.\"'“”‘’", r)
-	}), prompt.Silence)
 }

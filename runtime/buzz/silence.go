@@ -1,0 +1,118 @@
+package buzz
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/markdown"
+)
+
+// markerKind says how surely a text is one of Hermes's silence markers: [SILENT], SILENT, NO_REPLY and NO REPLY.
+type markerKind int
+
+const (
+	noMarker      markerKind = iota
+	plainWords               // "Silent." or "no reply", which could also answer a question
+	capitals                 // SILENT or NO REPLY
+	certainMarker            // with brackets or an underscore, as no prose is written
+)
+
+// maxMarker is the most bytes that a marker has, with all its Markdown.
+const maxMarker = 100
+
+var (
+	fencedWords = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile("^(?:```+|~~~+)\\w*\\s*\n(.+)\n\\s*(?:```+|~~~+)$")
+	})
+	// These find a marker that shares its line with a whole sentence, and so is not a word of that sentence.
+	markerBefore = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^\**(?:\[SILENT\]|NO_REPLY)\**[ :—–-]+(\p{Lu}\p{Ll})`)
+	})
+	markerAfter = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`([.!。！]) *\**(?:\[SILENT\]|NO_REPLY)\**$`)
+	})
+	question = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?im)[?？؟]|^(?:\W*@\S+)*\W*(?:please )?` +
+			`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve)\b`)
+	})
+)
+
+// withoutSilence returns what is to be posted of an answer to requests: nothing if it is only a
+// silence marker, and otherwise the answer without the markers that stand beside it.
+func withoutSilence(answer string, requests []message.Request) string {
+	whole := strings.TrimSpace(answer)
+	if len(whole) <= maxMarker {
+		whole = fencedWords().ReplaceAllString(whole, "$1")
+	}
+	asked := func(r message.Request) bool { return question().MatchString(message.Text(&r.Event)) }
+	switch kind := markerIn(whole); {
+	case kind == plainWords && slices.ContainsFunc(requests, asked):
+		return answer
+	case kind != noMarker:
+		return ""
+	}
+	if upper := strings.ToUpper(answer); !strings.Contains(upper, "SILENT") && !strings.Contains(upper, "REPLY") {
+		return answer
+	}
+	return withoutMarkerLines(answer)
+}
+
+// markerIn classifies a text that may be a marker with Markdown, quotes and punctuation around it.
+func markerIn(text string) markerKind {
+	if len(text) > maxMarker {
+		return noMarker
+	}
+	text = strings.ReplaceAll(norm.NFKC.String(text), `\`, "")
+	words := strings.TrimFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
+	switch upper := strings.ToUpper(strings.Join(strings.Fields(words), " ")); {
+	case upper != "SILENT" && upper != "NO REPLY" && upper != "NO_REPLY":
+		return noMarker
+	case upper == "NO_REPLY" || strings.ContainsAny(text, "[【〔〖<"):
+		return certainMarker
+	case words == strings.ToUpper(words):
+		return capitals
+	default:
+		return plainWords
+	}
+}
+
+// withoutMarkerLines removes the markers that have a line to themselves, or that open or close the
+// answer. One in a code block, a list, a table or a quote, or that a colon introduces, is being talked about.
+func withoutMarkerLines(answer string) string {
+	var kept strings.Builder
+	code, end, introduced := markdown.CodeSpans(answer), 0, false
+	for line := range strings.Lines(answer) {
+		start, text := end, strings.TrimSpace(line)
+		end += len(line)
+		for len(code) > 0 && code[0].End <= start {
+			code = code[1:]
+		}
+		inBlock := len(code) > 0 && code[0].Start < end && (code[0].Start < start || !strings.HasPrefix(line, "`"))
+		kind := markerIn(text)
+		if kind == capitals && (strings.TrimSpace(answer[:start]) == "" || strings.TrimSpace(answer[end:]) == "") && text[0] != '#' {
+			kind = certainMarker
+		}
+		isListed := strings.IndexAny(text, "-+>|•") == 0 || strings.HasPrefix(text, "* ") || strings.HasSuffix(text, ":")
+		if kind != certainMarker || inBlock || isListed || introduced {
+			kept.WriteString(line)
+		}
+		if text != "" {
+			introduced = strings.HasSuffix(text, ":") || strings.HasSuffix(text, "：")
+		}
+	}
+	whole := strings.TrimSpace(kept.String())
+	rest := markerBefore().ReplaceAllString(whole, "$1")
+	if len(code) == 0 || code[len(code)-1].End < len(strings.TrimRightFunc(answer, unicode.IsSpace)) {
+		rest = markerAfter().ReplaceAllString(rest, "$1")
+	}
+	if kept.Len() == len(answer) && rest == whole {
+		return answer
+	}
+	return rest
+}
