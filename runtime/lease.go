@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime/panics"
@@ -121,7 +122,11 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	case res.Stop == Cancelled:
 		return res, Failf(ErrInterrupted, "The work was interrupted: the server stopped the run, as Hermes does when it shuts down. I have not repeated it.")
 	}
-	res.Answer = o.secrets.Mask(res.Answer)
+	thought, answer := splitReasoning(res.Answer)
+	res.Answer = o.secrets.Mask(answer)
+	if res.Stop == Completed && answer == "" && strings.TrimSpace(thought) != "" {
+		return res, Failf(ErrInterrupted, "The model wrote only its reasoning, and no answer. Ask me to go on.")
+	}
 	return res, nil
 }
 

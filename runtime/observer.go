@@ -22,6 +22,7 @@ type observer struct {
 	mu            sync.Mutex // serialises Emit, and guards the rest
 	run           RunID
 	text, thought secret.Stream
+	reasoning     reasoningFilter
 	open          []ToolCall
 	lastEvent     time.Time
 	closed        bool
@@ -68,7 +69,7 @@ func (o *observer) Emit(event Event) {
 	defer o.mu.Unlock()
 	switch e := event.(type) {
 	case Text:
-		o.send(Text(o.text.Write(string(e))))
+		o.sendWords(o.reasoning.write(string(e)))
 	case Thought:
 		o.send(Thought(o.thought.Write(string(e))))
 	case Alive:
@@ -77,6 +78,9 @@ func (o *observer) Emit(event Event) {
 			o.send(e)
 		}
 	case ToolCall:
+		if e.Status < Done { // the message before it is over, and the next may begin with reasoning again
+			o.sendWords(o.reasoning.flush())
+		}
 		o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == e.ID })
 		if e.Status < Done {
 			o.open = append(o.open, e)
@@ -85,6 +89,13 @@ func (o *observer) Emit(event Event) {
 	default:
 		o.send(mask(o.secrets, e))
 	}
+}
+
+func (o *observer) sendWords(thought, text string) {
+	if thought != "" {
+		o.send(Thought(o.thought.Write(thought)))
+	}
+	o.send(Text(o.text.Write(text)))
 }
 
 func (o *observer) send(e Event) {
@@ -98,6 +109,7 @@ func (o *observer) send(e Event) {
 func (o *observer) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	o.sendWords(o.reasoning.flush())
 	o.send(Thought(o.thought.Flush()))
 	o.send(Text(o.text.Flush()))
 	for _, call := range o.open {

@@ -75,10 +75,18 @@ func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, 
 	if err == nil && len(events) == 0 {
 		events, err = rt.journal(conv.Session).Read()
 	}
-	for i, e := range events {
-		events[i] = mask(rt.opts.Secrets, e)
+	var shown []Event
+	for _, e := range events {
+		if text, ok := e.(Text); ok {
+			thought, answer := splitReasoning(string(text))
+			if thought != "" {
+				shown = append(shown, mask(rt.opts.Secrets, Thought(thought)))
+			}
+			e = Text(answer)
+		}
+		shown = append(shown, mask(rt.opts.Secrets, e))
 	}
-	return events, err
+	return shown, err
 }
 
 // running returns the turn that this process is running in a conversation, or nil.
