@@ -42,6 +42,7 @@ func newInit(a *app.App) *cobra.Command {
 	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
 	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
 	flags.StringVar(&opts.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
+	flags.BoolVar(&opts.SameUser, "same-user", false, "accept a local Hermes that can read the agent's key")
 	flags.BoolVar(&opts.Desktop, "desktop", false, "write Buzz Desktop's custom-harness file")
 	flags.BoolVar(&opts.Editors, "editors", false, "print the entries for Zed and JetBrains")
 	flags.BoolVar(&noInput, "no-input", false, "ask nothing, even at a terminal")

@@ -15,6 +15,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
+	_ "buzz-hermes-acp/cmd/buzz-hermes-acp/internal/undumpable" // the environment may hold keys
 )
 
 const program = settings.Program

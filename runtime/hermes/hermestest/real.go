@@ -23,6 +23,9 @@ import (
 // startTimeout allows for Python compiling Hermes on a busy machine.
 const startTimeout = 2 * time.Minute
 
+// realKey is not the fake's, so that no test takes another test's real Hermes for its own.
+const realKey = "real-hermes-key-0123456789"
+
 // realConfig turns off everything that would download or call the model without a test asking for it.
 // Hermes 0.18 knows the approval timeout as gateway_timeout.
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
@@ -88,7 +91,7 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 func (r *Real) URL() string { return "http://127.0.0.1:" + r.port }
 
 // Key is the API server's key.
-func (r *Real) Key() string { return apiKey }
+func (r *Real) Key() string { return realKey }
 
 // PID is the gateway's process id.
 func (r *Real) PID() int { return r.cmd.Process.Pid }
@@ -136,7 +139,7 @@ func (r *Real) start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(r.opts.Bin, "gateway", "run")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.WorkDir(), log, log
-	cmd.Env = append(r.Env(), "API_SERVER_ENABLED=true", "API_SERVER_HOST=127.0.0.1", "API_SERVER_PORT="+r.port, "API_SERVER_KEY="+apiKey)
+	cmd.Env = append(r.Env(), "API_SERVER_ENABLED=true", "API_SERVER_HOST=127.0.0.1", "API_SERVER_PORT="+r.port, "API_SERVER_KEY="+realKey)
 	if err := cmd.Start(); err != nil {
 		return err
 	}
@@ -171,7 +174,7 @@ func (r *Real) call(ctx context.Context, method, path, body string) error {
 		return err
 	}
 	req.Close = true
-	req.Header.Set("Authorization", "Bearer "+apiKey)
+	req.Header.Set("Authorization", "Bearer "+realKey)
 	req.Header.Set("X-Hermes-Session-Id", "warm-up")
 	res, err := (&http.Client{Timeout: startTimeout}).Do(req)
 	if err != nil {

@@ -53,6 +53,8 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		opts.Tools = func(client *channel.Client) runtime.Toolbox {
 			return toolbox(func(context.Context) ([]*tools.Tool, error) { return channeltools.Bound(client), nil })
 		}
+	} else {
+		opts.CheckBackend = a.checkBackend(s)
 	}
 	agent.Agent = buzz.New(opts)
 	return agent

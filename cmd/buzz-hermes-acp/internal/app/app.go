@@ -19,6 +19,7 @@ import (
 
 	"github.com/lmittmann/tint"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
@@ -45,6 +46,7 @@ type App struct {
 	Secrets secret.Set
 	Log     *slog.Logger
 	http    *http.Client
+	finder  *localhermes.Finder
 	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
 
 	mu      sync.Mutex
@@ -82,6 +84,7 @@ func (a *App) Configure(level slog.Level) error {
 	var problems error
 	a.Core, problems = a.Source.Core()
 	a.Secrets, a.http = a.Source.Secrets(), transport.NewClient(a.Core.AllowPlainText)
+	a.finder = &localhermes.Finder{URL: a.Core.HermesURL, Key: a.Core.HermesKey, Env: a.Source.Env, AskPID: a.hermesPID}
 	if a.Core.LogLevel != nil {
 		level = *a.Core.LogLevel
 	}
@@ -98,6 +101,7 @@ func (a *App) Configure(level slog.Level) error {
 		}
 	}
 	a.Log = slog.New(handler)
+	slog.SetLogLoggerLevel(slog.LevelDebug) // for libraries that use package log
 	slog.SetDefault(a.Log)
 	if a.Core.KeyWithheld {
 		a.Log.Warn("the saved key is not used, because it was saved for another URL than the one now set")
@@ -122,7 +126,12 @@ func (a *App) Close() {
 
 // Hermes returns a client of the configured Hermes.
 func (a *App) Hermes() *hermes.Backend {
-	return hermes.New(hermes.Options{URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log})
+	var backend *hermes.Backend
+	backend = hermes.New(hermes.Options{
+		URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
+		ApprovalTimeout: func() time.Duration { return a.approvalTimeout(backend) },
+	})
+	return backend
 }
 
 // store returns one subdirectory of the state.

@@ -67,17 +67,22 @@ type daemon struct {
 	listener *listen.Listener
 }
 
-// Run returns when ctx ends, and leaves running turns for the next start to pick up.
+// Run returns when ctx ends or a local Hermes can read the key, and leaves running turns for the next start to pick up.
 func Run(ctx context.Context, a *app.App, config Config) error {
 	d := &daemon{Config: config, app: a}
 	var parts sync.WaitGroup
 	defer parts.Wait()
-	ctx, end := context.WithCancel(ctx)
-	defer end()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	if d.Buzz.Key != nil {
+		g := &guard{daemon: d}
+		if err := g.check(); err != nil {
+			return err
+		}
 		if err := d.buildAgent(); err != nil {
 			return err
 		}
+		parts.Go(func() { end(g.watch(ctx)) })
 	}
 	serve, err := d.listenHTTP()
 	if err != nil {
@@ -92,7 +97,11 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 	if d.Subscribe {
 		parts.Go(func() { d.listener.Run(ctx) })
 	}
-	return serve(ctx)
+	err = serve(ctx)
+	if exposed, ok := errors.AsType[*app.ExposedKeyError](context.Cause(ctx)); ok {
+		return exposed
+	}
+	return err
 }
 
 func (d *daemon) buildAgent() error {

@@ -2,9 +2,13 @@ package daemon
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"strings"
 
 	"github.com/VictoriaMetrics/metrics"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/undumpable"
 )
 
 func (d *daemon) health() error {
@@ -15,7 +19,7 @@ func (d *daemon) health() error {
 }
 
 func (d *daemon) writeMetrics(w io.Writer) {
-	metrics.WriteProcessMetrics(w)
+	writeProcessMetrics(w)
 	metrics.WriteFDMetrics(w)
 	if d.listener == nil {
 		return
@@ -42,4 +46,24 @@ func (d *daemon) writeMetrics(w io.Writer) {
 	metrics.WriteGaugeUint64(w, "buzz_hermes_messages_running", running)
 	metrics.WriteGaugeUint64(w, "buzz_hermes_messages_waiting", uint64(len(status.Work))-running)
 	metrics.WriteGaugeUint64(w, "buzz_hermes_messages_undelivered", uint64(len(status.Undelivered)))
+}
+
+// writeProcessMetrics writes the library's metrics, but for those of I/O, which it cannot read in an undumpable process.
+func writeProcessMetrics(w io.Writer) {
+	var page strings.Builder
+	metrics.WriteProcessMetrics(&page)
+	for line := range strings.Lines(page.String()) {
+		if !strings.HasPrefix(line, "process_io_") {
+			fmt.Fprint(w, line)
+		}
+	}
+	names := map[string]string{
+		"rchar": "read_bytes", "wchar": "written_bytes", "syscr": "read_syscalls", "syscw": "write_syscalls",
+		"read_bytes": "storage_read_bytes", "write_bytes": "storage_written_bytes",
+	}
+	for line := range strings.Lines(undumpable.IOCounters()) {
+		if counter, value, _ := strings.Cut(line, ": "); names[counter] != "" {
+			fmt.Fprintf(w, "process_io_%s_total %s", names[counter], value)
+		}
+	}
 }

@@ -41,6 +41,9 @@ type Buzz struct {
 	MaxTurns        int
 	Pace            bool
 	Intake          Intake // set only by [Source.Standalone]
+	// GuardKey refuses a Hermes that can read the key. It is false if the owner has accepted that, and
+	// under the harness, whose own environment holds the key.
+	GuardKey bool
 }
 
 // Buzz reads an agent's settings. Under the harness, the key, the owner and the relay come from the
@@ -63,7 +66,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 			r.fail(PrivateKey, "is not set, so there is no key to answer with; give it to buzz-acp in its environment, not as a flag")
 		}
 	} else {
-		b.Identity = r.identity()
+		b.Identity, b.GuardKey = r.identity(), !r.flag(SameUser)
 		if b.Key == nil && len(r.problems) == before {
 			r.fail(PrivateKey, "is not set and there is no %s; run `%s init` or `%[2]s identity`", b.File, Program)
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"maps"
 	"os"
 	"path/filepath"
@@ -93,6 +94,24 @@ func readEntries(path string) ([]entry, error) {
 	return entries, nil
 }
 
+// Assignments returns the variables of another program's .env in their order, and skips any line that it cannot read.
+func Assignments(text string) iter.Seq2[Name, string] {
+	return func(yield func(Name, string) bool) {
+		for rest := strings.TrimSuffix(text, "\n") + "\n"; rest != ""; _, rest, _ = strings.Cut(rest, "\n") {
+			entries, _ := split(rest)
+			for _, e := range entries {
+				rest = rest[len(e.text):]
+				for name, value := range e.values {
+					if !yield(name, value) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// split returns the entries before the first error.
 func split(text string) ([]entry, error) {
 	var entries []entry
 	pending, line, start := "", 0, 1
@@ -101,7 +120,7 @@ func split(text string) ([]entry, error) {
 		pending += strings.TrimSuffix(next, "\n") + "\n"
 		if values, err := parse(pending); err == nil {
 			if !utf8.ValidString(pending) && strings.ContainsRune(fmt.Sprint(values), utf8.RuneError) {
-				return nil, fmt.Errorf("line %d: the value is not UTF-8; save the file in that encoding", start)
+				return entries, fmt.Errorf("line %d: the value is not UTF-8; save the file in that encoding", start)
 			}
 			entries, pending, start = append(entries, entry{pending, values}), "", line+1
 		} else if !strings.Contains(err.Error(), "unterminated") || line-start > maxValueLines {
@@ -109,7 +128,7 @@ func split(text string) ([]entry, error) {
 		}
 	}
 	if pending != "" {
-		return nil, fmt.Errorf("line %d: expected NAME=value, with any quote closed", start)
+		return entries, fmt.Errorf("line %d: expected NAME=value, with any quote closed", start)
 	}
 	return entries, nil
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -37,6 +38,17 @@ func (s Source) SavedKey() *nostr.SecretKey {
 		return nil
 	}
 	return r.identity().Key
+}
+
+// FilesWithKey returns the files from which an identity's key can be read.
+func (s Source) FilesWithKey(id Identity) []string {
+	saved := &reader{layers: []Values{s.Saved}}
+	isOurs := func(key *nostr.SecretKey) bool { return key != nil && key.Public() == id.Key.Public() }
+	files := []string{id.File}
+	if other := saved.identity(); isOurs(other.Key) {
+		files = append(files, cmp.Or(other.File, s.File))
+	}
+	return slices.Compact(slices.DeleteFunc(files, func(file string) bool { return file == "" }))
 }
 
 func (r *reader) identity() Identity {

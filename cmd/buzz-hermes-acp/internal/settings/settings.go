@@ -37,11 +37,7 @@ type Source struct {
 // Load reads the environment and a settings file; "" is the default one. A file that was named
 // must exist, unless it is about to be created. The error is [Problems].
 func Load(environ []string, file string, creating bool) (Source, error) {
-	s := Source{File: cmp.Or(expand(file), DefaultFile()), Env: Values{}}
-	for _, pair := range environ {
-		name, value, _ := strings.Cut(pair, "=")
-		s.Env[Name(name)] = value
-	}
+	s := Source{File: cmp.Or(expand(file), DefaultFile()), Env: FromEnviron(environ)}
 	var err error
 	s.Saved, err = ReadFile(s.File)
 	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
@@ -50,6 +46,16 @@ func Load(environ []string, file string, creating bool) (Source, error) {
 		return s, Problems{err.Error()}
 	}
 	return s, nil
+}
+
+// FromEnviron reads an environment that is given as NAME=value.
+func FromEnviron(environ []string) Values {
+	values := Values{}
+	for _, pair := range environ {
+		name, value, _ := strings.Cut(pair, "=")
+		values[Name(name)] = value
+	}
+	return values
 }
 
 func (s Source) reader() *reader { return &reader{layers: []Values{s.Env, s.Saved}} }

@@ -29,6 +29,7 @@ const (
 	Listen     Name = "BUZZ_HERMES_LISTEN"
 	Home       Name = "BUZZ_HERMES_HOME_CHANNEL"
 	MCPToken   Name = "BUZZ_HERMES_MCP_TOKEN"
+	SameUser   Name = "BUZZ_HERMES_SAME_USER"
 
 	providerName Name = "BUZZ_AGENT_PROVIDER"
 	providerURL  Name = "BUZZ_AGENT_BASE_URL"
@@ -62,6 +63,7 @@ func Variables() []Variable {
 		{Name: PrivateKey, Secret: true},
 		{Name: NostrKey, Secret: true},
 		{Name: KeyFile, Default: ".nostr/identity.json"},
+		{Name: SameUser, Default: "false"},
 		{Name: AuthTag},
 		{Name: Owner},
 		{Name: "BUZZ_HERMES_APPROVERS"},

@@ -89,6 +89,7 @@ func (d *doctor) checkAll(ctx context.Context) {
 	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
 	if coreErr == nil {
 		d.checkBackend(ctx)
+		d.checkApprovals()
 		d.checkSkills()
 		d.checkState()
 	} else {

@@ -57,7 +57,7 @@ func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
 	fake, owner := relaytest.Start(relaytest.Options{}), nostr.GenerateKey().Public()
 	defer fake.Close()
 	var out strings.Builder
-	answers := strings.NewReader(fake.URL() + "\nnot a key\n" + owner.Npub() + "\n")
+	answers := strings.NewReader(fake.URL() + "\nnot a key\n" + owner.Npub() + "\nyes\n")
 	check.NoError(t, Init(t.Context(), a, Options{Name: "Ops"}, answers, &out))
 	check.Contains(t, out.String(), "Hermes answers at", "That will not do", "Its owner is "+owner.Npub(), "To do: in Buzz", "mention @Ops")
 	check.Lacks(t, out.String(), server.Key())
@@ -70,7 +70,7 @@ func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
 	check.Equal(t, "ok without a channel", report.OK, false)
 	fake.AddChannel(relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{a.Source.SavedKey().Public()}})
 	report = Diagnose(t.Context(), a)
-	check.Contains(t, summary(report), "settings:ok hermes:ok state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
+	check.Contains(t, summary(report), "settings:ok hermes:ok approvals:skip state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
 	check.Equal(t, "ok with a channel", report.OK, true)
 }
 

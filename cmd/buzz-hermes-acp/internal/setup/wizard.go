@@ -24,7 +24,7 @@ type Options struct {
 	HermesURL, HermesKeyFile            string
 	Relay, Owner, AuthTag, Name, Invite string
 	Systemd                             string // the unit file to write
-	MCP, Desktop, Editors               bool
+	MCP, Desktop, Editors, SameUser     bool
 	Wait                                time.Duration // for the agent to be added to a channel
 }
 
@@ -35,6 +35,8 @@ type wizard struct {
 	app *app.App
 	in  *bufio.Reader // nil if nothing is asked
 	out io.Writer
+
+	hermesDown bool
 }
 
 // Init completes the settings, saves them and gets the agent into a channel. It asks for what is
@@ -62,6 +64,9 @@ func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Wr
 			a.Source.Env[name] = value
 		}
 	}
+	if opts.SameUser {
+		a.Source.Env[settings.SameUser] = "true"
+	}
 	w := &wizard{Options: opts, app: a, out: out}
 	if in != nil {
 		w.in = bufio.NewReader(in)
@@ -81,11 +86,13 @@ func (w *wizard) run(ctx context.Context) error {
 		return err
 	})
 	var b settings.Buzz
+	var keyRefused bool
 	inBuzz := w.app.Source.Get(settings.RelayURL) != ""
 	if inBuzz {
 		if b, err = w.chooseIdentity(); err != nil {
 			return err
 		}
+		keyRefused = w.chooseSameUser(b)
 	} else if w.Invite != "" || w.Systemd != "" {
 		return app.Usagef("--invite and --systemd need a relay; give it with --relay")
 	}
@@ -102,7 +109,7 @@ func (w *wizard) run(ctx context.Context) error {
 	if err := w.writeLaunchers(b, inBuzz); err != nil || !inBuzz {
 		return err
 	}
-	return w.join(ctx, w.app.Agent(b, false))
+	return w.join(ctx, w.app.Agent(b, false), keyRefused)
 }
 
 // ask fills in a setting that nothing has set, if there is someone to ask. It asks until the answer

@@ -7,19 +7,18 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
+	"net/netip"
+	"net/url"
 	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/transport"
 )
-
-const hermesPort = "8642"
 
 // hermesConfig keeps a model from approving commands in a person's place, lengthens Hermes's
 // one-minute wait for that person, and lifts its ban on Markdown.
@@ -50,10 +49,9 @@ func (w *wizard) findHermes(ctx context.Context) (steps string, err error) {
 	case err != nil, w.app.Core.Provider != nil:
 		return "", err
 	}
-	local := w.localHermes()
-	localPortText := cmp.Or(local["API_SERVER_PORT"], hermesPort)
-	if guess := "http://127.0.0.1:" + localPortText; w.app.Source.Get(settings.HermesURL) == "" {
-		if local["API_SERVER_KEY"] == "" {
+	local := localhermes.OwnConfig(w.app.Source.Env)
+	if guess := "http://127.0.0.1:" + strconv.Itoa(local.APIPort()); w.app.Source.Get(settings.HermesURL) == "" {
+		if local.APIKey() == "" {
 			w.ask(settings.HermesURL, "Hermes's URL ["+guess+"]", func(text string) error {
 				_, err := hermes.NormalizeURL(text)
 				return err
@@ -64,7 +62,7 @@ func (w *wizard) findHermes(ctx context.Context) (steps string, err error) {
 	err = w.tryHermes(ctx)
 	port, here := localPort(w.app.Core.HermesURL)
 	// The local Hermes's key goes to that Hermes and nowhere else.
-	if key := local["API_SERVER_KEY"]; key != "" && here && strconv.Itoa(port) == localPortText && w.HermesKeyFile == "" &&
+	if key := local.APIKey(); key != "" && here && port == local.APIPort() && w.HermesKeyFile == "" &&
 		(w.app.Core.HermesKey == "" || errors.Is(err, runtime.ErrUnauthorized)) {
 		w.useKey(key)
 		err = w.tryHermes(ctx)
@@ -81,7 +79,7 @@ func (w *wizard) findHermes(ctx context.Context) (steps string, err error) {
 	case errors.Is(err, runtime.ErrUnauthorized), w.app.Core.KeyWithheld:
 		return "", fmt.Errorf("the Hermes at %s needs its own API_SERVER_KEY: give it in %s or with --hermes-key-file", w.app.Core.HermesURL, settings.HermesKey)
 	case err != nil:
-		steps = w.apiLines(err)
+		steps, w.hermesDown = w.apiLines(err), true
 	default:
 		fmt.Fprintf(w.out, "Hermes answers at %s.\n", w.app.Core.HermesURL)
 	}
@@ -103,11 +101,14 @@ func (w *wizard) tryHermes(ctx context.Context) error {
 	return err
 }
 
-// localHermes returns what it can read of this user's Hermes's .env.
-func (w *wizard) localHermes() settings.Values {
-	home, _ := os.UserHomeDir()
-	values, _ := settings.ReadFile(filepath.Join(cmp.Or(w.app.Source.Env["HERMES_HOME"], filepath.Join(home, ".hermes")), ".env"))
-	return values
+// localPort returns the port of a URL, and whether it names this machine.
+func localPort(rawURL string) (int, bool) {
+	u, err := url.Parse(rawURL)
+	if err != nil {
+		return 0, false
+	}
+	addr, _ := netip.ParseAddr(u.Hostname())
+	return localhermes.Port(u), addr.IsLoopback() || addr.IsUnspecified() || u.Hostname() == "localhost"
 }
 
 // apiLines makes up a key if there is none, and returns the lines that turn Hermes's API on.
@@ -126,7 +127,7 @@ func (w *wizard) apiLines(cause error) string {
 	if !here {
 		lines += "    API_SERVER_HOST=<the private address at which this machine reaches it>\n"
 	}
-	if strconv.Itoa(port) != hermesPort {
+	if port != localhermes.DefaultPort {
 		lines += fmt.Sprintf("    API_SERVER_PORT=%d\n", port)
 	}
 	return lines

@@ -22,7 +22,7 @@ const (
 )
 
 // join gets the agent onto the relay and into a channel, saying what only a person can do.
-func (w *wizard) join(ctx context.Context, agent *app.Agent) error {
+func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) error {
 	if w.Invite != "" {
 		if err := agent.Relay.ClaimInvite(ctx, w.Invite); err != nil {
 			return fmt.Errorf("the invite was not claimed: %w", err)
@@ -37,8 +37,17 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent) error {
 	if w.Systemd != "" {
 		start = "systemctl enable --now " + shellWord(w.Systemd)
 	}
+	if keyRefused {
+		w.printKeyRemedies()
+		start = w.commandLine("init")
+	}
 	if !ready && w.Wait > 0 {
 		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", w.Wait, start)
+	} else if keyRefused {
+		return nil
+	}
+	if config := w.app.LocalHermes().Config(); app.CheckApprovals(config) != nil {
+		fmt.Fprintf(w.out, "\nTo do: put the approvals lines above in %s. Until then the agent takes no requests.\n", config.Path)
 	}
 	me, _ := agent.Directory.FetchPerson(ctx, agent.Self()) // without a profile it goes by the settings
 	fmt.Fprintf(w.out, "\nNext: run `%s`, and mention @%s.\n", start, cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))

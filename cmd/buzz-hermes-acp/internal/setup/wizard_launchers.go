@@ -94,9 +94,6 @@ WantedBy=multi-user.target
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
 		fmt.Fprintln(w.out, "The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
 	}
-	if os.Geteuid() != 0 {
-		fmt.Fprintln(w.out, "The key still belongs to this user. If Hermes runs as this user too, run init as root instead.")
-	}
 	return nil
 }
 

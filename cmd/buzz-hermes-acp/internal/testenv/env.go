@@ -85,11 +85,12 @@ func New(t T, opts Options) *Env {
 	return env
 }
 
-// ClearSettings removes every variable but those that name the home directory.
+// ClearSettings removes every variable but those that name the home directory, and the one that accepts
+// a Hermes of the same user, which every Hermes of a test is.
 func (env *Env) ClearSettings() {
 	env.Vars = map[string]string{
 		"HOME": env.Dir, "USERPROFILE": env.Dir, "AppData": filepath.Join(env.Dir, ".config"), "LocalAppData": filepath.Join(env.Dir, ".local"),
-		"SystemRoot": os.Getenv("SystemRoot"),
+		"SystemRoot": os.Getenv("SystemRoot"), "BUZZ_HERMES_SAME_USER": "true",
 	}
 }
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Memory returns one of Linux's figures for a process in MiB: VmRSS, VmHWM, RssAnon or Pss.
+// Memory returns one of Linux's figures for a process in MiB: VmRSS, VmHWM, RssAnon, RssFile or Pss.
 func Memory(pid int, figure string) (float64, error) {
 	file := "status"
 	if figure == "Pss" {

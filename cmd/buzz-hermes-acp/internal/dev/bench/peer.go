@@ -98,12 +98,21 @@ func (b *bench) againstPeer() {
 	b.modelCalls(env, hermes.Model())
 }
 
+// shareOfMemory returns a process's proportional share of memory in MiB. Only root may read that of
+// ours, which are undumpable, so for other users it assumes that the pool shares all mapped files.
+func shareOfMemory(pid int) float64 {
+	if share, err := testenv.Memory(pid, "Pss"); err == nil {
+		return share
+	}
+	return must(testenv.Memory(pid, "RssAnon")) + must(testenv.Memory(pid, "RssFile"))/poolSize
+}
+
 // pools measures ten processes of each side, after each has had a turn.
 func (b *bench) pools(env *testenv.Env, hermes *hermestest.Real, peer func() *exec.Cmd) {
 	total := func(pids []int) (sum float64) {
 		time.Sleep(time.Second)
 		for _, pid := range pids {
-			sum += must(testenv.Memory(pid, "Pss"))
+			sum += shareOfMemory(pid)
 		}
 		return sum
 	}

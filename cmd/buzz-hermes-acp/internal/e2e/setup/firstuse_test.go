@@ -97,6 +97,7 @@ func journey(t *testing.T, env *testenv.Env, relayURL string) {
 	address, err := url.Parse(env.Vars["BUZZ_HERMES_URL"])
 	check.NoError(t, err)
 	env.WriteFile(".hermes/.env", "API_SERVER_PORT="+address.Port()+"\nAPI_SERVER_KEY="+env.Vars["BUZZ_HERMES_API_KEY"]+"\n")
+	env.WriteFile(".hermes/config.yaml", "approvals: {mode: manual}\n")
 	report, chart := env.WriteFile("files/report.csv", "a,b\n"), env.WriteFile("files/chart.png", testenv.PNGWithMetadata())
 	env.ClearSettings()
 	env.Vars["BUZZ_HERMES_FILES_DIR"] = filepath.Dir(report)

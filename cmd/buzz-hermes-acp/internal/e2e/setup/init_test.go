@@ -114,6 +114,7 @@ func TestInitTwiceLosesNothing(t *testing.T) {
 
 func TestInitFindsALocalHermesAndKeepsItsKeyFromAnyOther(t *testing.T) {
 	env := newBareEnv(t)
+	delete(env.Vars, "BUZZ_HERMES_SAME_USER")
 	address, err := url.Parse(env.Hermes.URL())
 	check.NoError(t, err)
 	env.WriteFile(".hermes/.env", "# Hermes\nOPENROUTER_API_KEY=unrelated\nAPI_SERVER_PORT="+address.Port()+"\nAPI_SERVER_KEY=\""+env.Hermes.Key()+"\"\n")

@@ -1,0 +1,110 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes"
+)
+
+// askTimeout bounds a question for Hermes's version or process, during which a turn or an approval waits.
+const askTimeout = time.Second
+
+// ServiceCommand sets the agent up with a user and a key of its own.
+const ServiceCommand = "sudo " + settings.Program + " init --systemd /etc/systemd/system/" + settings.Program + ".service"
+
+// KeyRemedies are the two ways out of an [ExposedKeyError].
+const KeyRemedies = "Either run this program as a user of its own, with a key that only that user can read and a Hermes that is not root " +
+	"(`" + ServiceCommand + "`), or accept the risk with " + string(settings.SameUser) + "=true (`" + settings.Program + " init --same-user`)"
+
+// ExposedKeyError means that the agent's key is within reach of Hermes's shell.
+type ExposedKeyError struct {
+	// How is a clause that follows "because".
+	How string
+}
+
+func (e *ExposedKeyError) Error() string {
+	return "the Hermes on this machine can read the agent's key, because " + e.How + ". " + KeyRemedies
+}
+
+// LocalHermes returns what can be seen of the backend on this machine.
+func (a *App) LocalHermes() localhermes.Hermes {
+	if a.Core.Provider != nil {
+		return localhermes.Hermes{Place: localhermes.Elsewhere}
+	}
+	return a.finder.Find()
+}
+
+func (a *App) hermesPID() int {
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	pid, _ := a.Hermes().PID(ctx) // 0 is no process
+	return pid
+}
+
+// KeyExposure returns how a Hermes can read the agent's key, or "".
+func (a *App) KeyExposure(local localhermes.Hermes, s settings.Buzz) string {
+	return local.Exposure(s.Key, a.Source.FilesWithKey(s.Identity))
+}
+
+// CheckKey returns an [ExposedKeyError] if a Hermes can read the agent's key, and the owner has not accepted that.
+func (a *App) CheckKey(local localhermes.Hermes, s settings.Buzz) error {
+	if !s.GuardKey {
+		return nil
+	}
+	if how := a.KeyExposure(local, s); how != "" {
+		return &ExposedKeyError{how}
+	}
+	return nil
+}
+
+// CheckApprovals fails if a configuration leaves approvals.mode unset. Nil, which is an unknown one, passes.
+func CheckApprovals(config *localhermes.Config) error {
+	if config == nil || config.Mode() != localhermes.Unset {
+		return nil
+	}
+	const fix = "Its owner can put `approvals: {mode: manual, timeout: 600}` in Hermes's config.yaml, or write `smart` or `off` there to choose that. " +
+		"Then ask again; nothing needs a restart."
+	if config.Err != nil {
+		return runtime.Failf(fmt.Errorf("%s: %w", config.Path, config.Err),
+			"I take no requests while Hermes cannot read its config.yaml, since `approvals.mode` then counts as not set. %s", fix)
+	}
+	return runtime.Failf(errors.New(config.Path),
+		"I take no requests while Hermes's `approvals.mode` is not set, since it would run dangerous commands without asking anyone. %s", fix)
+}
+
+// checkBackend returns the check that comes before each turn in Buzz.
+func (a *App) checkBackend(s settings.Buzz) func() error {
+	backend := a.Hermes()
+	return func() error {
+		local := a.LocalHermes()
+		if local.Place == localhermes.Unseen {
+			// A Hermes that came up between this check and the turn would go unchecked.
+			if _, err := backend.Catalog(context.Background()); errors.Is(err, runtime.ErrUnavailable) {
+				return err
+			}
+			local = a.LocalHermes()
+		}
+		if err := a.CheckKey(local, s); err != nil {
+			return runtime.Failf(err, "I take no requests while Hermes can read my key. My owner can run me as a user of my own, or set %s.", settings.SameUser)
+		}
+		return CheckApprovals(local.Config())
+	}
+}
+
+// approvalTimeout returns how long a local Hermes waits for an approval, or zero for any other.
+func (a *App) approvalTimeout(backend *hermes.Backend) time.Duration {
+	config := a.LocalHermes().Config()
+	if config == nil {
+		return 0
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
+	defer cancel()
+	server, _ := backend.Describe(ctx) // without a version the shortest timeout applies
+	return config.ApprovalTimeout(server.Version)
+}

@@ -1,0 +1,60 @@
+//go:build e2e && linux
+
+package setup
+
+import (
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+)
+
+// This Hermes has a HERMES_HOME and a port that our environment says nothing of.
+func TestRealHermesAtItsDefaultApprovalModeGetsNoBuzzTurn(t *testing.T) {
+	env := newEnv(t)
+	delete(env.Vars, "BUZZ_HERMES_DEBUG")
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: testenv.Obey(nil), ExtraConfig: "approvals: {timeout: 600}"})
+	env.UseRealHermes(hermes)
+	config, victim := filepath.Join(filepath.Dir(hermes.WorkDir()), "hermes", "config.yaml"), filepath.Join(hermes.WorkDir(), "old")
+	check.NoError(t, os.Mkdir(victim, 0o700))
+	exists := func() bool { _, err := os.Stat(victim); return err == nil }
+
+	target, err := url.Parse(hermes.URL())
+	check.NoError(t, err)
+	proxy := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+	defer proxy.Close()
+	for _, address := range []string{proxy.URL, hermes.URL()} {
+		env.Vars["BUZZ_HERMES_URL"] = address
+		names, text := diagnose(env, "fail")
+		check.Equal(t, "failed at "+address, names, []string{"approvals"})
+		check.Contains(t, text, config)
+	}
+	delete(env.Vars, sameUser)
+	check.Contains(t, env.WantExit(1, "", "relay").Stderr, "can read the agent's key")
+	env.Vars[sameUser] = "true"
+
+	env.StartRelayMode()
+	check.Contains(t, env.Log.String(), "approvals.mode", config)
+	env.Channel.Ask("", "run rm -rf old")
+	check.Contains(t, awaitText(env, 0), "`approvals.mode` is not set")
+	check.Equal(t, "prompts", len(env.Model.Prompts()), 0)
+	check.Equal(t, "chat", env.MustRun("", "chat", "say hi").Stdout, "hi\n")
+
+	unset := env.ReadFile(config)
+	env.WriteFile(config, strings.Replace(unset, "{timeout: 600}", "{mode: manual, timeout: 600}", 1))
+	asked := env.Channel.Ask("", "run rm -rf ./old")
+	check.Contains(t, awaitText(env, 1), "rm -rf ./old")
+	check.Equal(t, "the directory while a person is asked", exists(), true)
+	env.Channel.Ask(asked.ID, "/stop")
+
+	env.WriteFile(config, strings.Replace(unset, "{timeout: 600}", "{mode: off}", 1))
+	check.Contains(t, env.Posts.AwaitAnswer(env.Channel.Ask("", "run rm -rf ./old/")).Content, "done")
+	check.Equal(t, "the directory with approvals off", exists(), false)
+}

@@ -1,0 +1,108 @@
+package localhermes
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// User is the account that a Hermes runs as. On Windows, which has no such ids, ID is always -1.
+type User struct {
+	ID int
+	// Groups are those of its process. If there are none, the account's are looked up.
+	Groups []int
+}
+
+// Exposure returns how this Hermes's shell can read a key, which the files hold, or "" if no way is found.
+func (h Hermes) Exposure(key *nostr.SecretKey, files []string) string {
+	holdsKey := func(text string) bool {
+		text = strings.ToLower(text)
+		return strings.Contains(text, key.Hex()) || strings.Contains(text, key.Nsec())
+	}
+	switch {
+	case h.User == nil:
+		return ""
+	case h.User.ID == 0:
+		return "it runs as root"
+	case h.User.ID == os.Geteuid(), h.User.ID == os.Getuid():
+		return "it runs as the same user as this program"
+	}
+	for _, file := range files {
+		if h.User.canRead(file) {
+			return "its user can read " + file
+		}
+	}
+	for _, p := range proc.Ancestors() {
+		if slices.ContainsFunc(p.Args(), holdsKey) {
+			return fmt.Sprintf("the key is on the command line of process %d, which every user can read", p)
+		} else if p.UID() == h.User.ID && slices.ContainsFunc(p.Environ(), holdsKey) {
+			return fmt.Sprintf("the key is in the environment of process %d, which belongs to its user", p)
+		}
+	}
+	if c := h.Config(); c != nil && holdsKey(fmt.Sprint(c.env)) {
+		return "the key is in its own environment or .env"
+	}
+	return ""
+}
+
+// canRead goes by the mode bits of a file and of the directories above it.
+func (u *User) canRead(file string) bool {
+	const read, search fs.FileMode = 0o4, 0o1
+	path, err := filepath.EvalSymlinks(file)
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil || !u.may(read, path) {
+		return false
+	}
+	for path != filepath.Dir(path) {
+		path = filepath.Dir(path)
+		if !u.may(search, path) {
+			return false
+		}
+	}
+	return true
+}
+
+func (u *User) may(access fs.FileMode, path string) bool {
+	info, err := os.Stat(path)
+	if err != nil {
+		return false
+	}
+	switch uid, gid := ownership(info); {
+	case uid == u.ID: // an owner can change the mode
+		return true
+	case u.inGroup(gid):
+		return info.Mode()>>3&access != 0
+	}
+	return info.Mode()&access != 0
+}
+
+func (u *User) inGroup(gid int) bool {
+	if len(u.Groups) > 0 {
+		return slices.Contains(u.Groups, gid)
+	}
+	account, err := user.LookupId(strconv.Itoa(u.ID))
+	if err != nil {
+		return false
+	}
+	groups, _ := account.GroupIds()
+	return slices.Contains(groups, strconv.Itoa(gid))
+}
+
+func ownerOf(path string) (uid int, ok bool) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0, false
+	}
+	uid, _ = ownership(info)
+	return uid, true
+}

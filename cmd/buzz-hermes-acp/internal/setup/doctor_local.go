@@ -1,0 +1,57 @@
+package setup
+
+import (
+	"os"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+)
+
+func (d *doctor) checkApprovals() {
+	const name = "approvals"
+	config := d.app.LocalHermes().Config()
+	switch {
+	case d.app.Core.Provider != nil:
+	case config == nil:
+		d.add(name, skipped, "Hermes's config.yaml cannot be read from here; see that it sets approvals.mode", "")
+	case config.Mode() == localhermes.Unset && config.Err != nil:
+		d.add(name, failed, "Hermes cannot read its config.yaml, so approvals.mode is not set and Buzz turns are refused: "+config.Err.Error(), "correct "+config.Path)
+	case config.Mode() == localhermes.Unset:
+		d.add(name, failed, "approvals.mode is not set, so Hermes would run dangerous commands without asking anyone, and Buzz turns are refused",
+			"put `approvals: {mode: manual, timeout: 600}` in "+config.Path+", or write smart or off there to choose that")
+	case config.Yolo() && config.Mode() != localhermes.Off:
+		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "start it without HERMES_YOLO_MODE and --yolo")
+	default:
+		d.add(name, passed, "approvals.mode is "+string(config.Mode())+" in "+config.Path, "")
+	}
+}
+
+func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
+	const name, service = "key", "set the agent up as a service, which has a user and a key of its own: `" + app.ServiceCommand + "`"
+	local := d.app.LocalHermes()
+	how := d.app.KeyExposure(local, s)
+	if how != "" && s.GuardKey {
+		d.add(name, failed, "Hermes's shell can read the key, because "+how+"; relay and serve refuse to start", app.KeyRemedies)
+		return
+	}
+	for _, file := range d.app.Source.FilesWithKey(s.Identity) {
+		// Windows has no user ids, and its permissions are not mode bits.
+		if info, err := os.Stat(file); err == nil && os.Geteuid() >= 0 && info.Mode().Perm()&0o044 != 0 {
+			d.add(name, warned, "other users can read the key in "+file, "chmod 600 "+file)
+			return
+		}
+	}
+	switch {
+	case how != "":
+		d.add(name, warned, "Hermes is local and its shell can read the key, because "+how+"; "+string(settings.SameUser)+" accepts that", service)
+	case local.User != nil:
+		d.add(name, passed, "Hermes runs as another user", "")
+	case local.Place == localhermes.Unseen:
+		d.add(name, warned, "if Hermes runs as this user, its shell can read the key", service)
+	case local.Place == localhermes.Forwarded:
+		d.add(name, passed, "Hermes is in a container or behind a proxy, and is not this user's", "")
+	default:
+		d.add(name, passed, "Hermes does not run on this machine", "")
+	}
+}
