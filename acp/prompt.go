@@ -3,6 +3,7 @@ package acp
 import (
 	"context"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"net/url"
 
@@ -144,11 +145,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 		return p.concurrent()
 	}
 	res, err := inner.Prompt(p.ticket.ctx, input, front)
-	_, files := res.Delivery()
-	for _, file := range files {
-		resource := &sdk.TextResourceContents{Uri: "delivery:///" + url.PathEscape(file.Name), Text: string(file.Content)}
-		p.updates.do(func(w *updateWriter) { w.writeChunk(messageChunk, content{Type: "resource", Resource: resource}) })
-	}
+	p.deliver(res)
 	p.updates.send(titleChange(title, inner.Title()))
 	if isCommand && inner.Choice() != choice {
 		p.updates.send(optionList{updateKind{"config_option_update"}, s.choices(p.ticket.ctx).Options})
@@ -157,6 +154,24 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 		return s.dialect.reportFailure(p, res, err)
 	}
 	return res, nil
+}
+
+// deliver sends the files that an answer delivers, as embedded resources.
+func (p *prompt) deliver(res runtime.Result) {
+	_, files, notes := res.Delivery()
+	for _, file := range files {
+		uri := "delivery:///" + url.PathEscape(file.Name)
+		var resource sdk.EmbeddedResourceResource
+		if file.IsText() {
+			resource.TextResourceContents = &sdk.TextResourceContents{Uri: uri, Text: string(file.Content)}
+		} else {
+			resource.BlobResourceContents = &sdk.BlobResourceContents{Uri: uri, MimeType: new(file.MIME()), Blob: base64.StdEncoding.EncodeToString(file.Content)}
+		}
+		p.updates.do(func(w *updateWriter) { w.writeChunk(messageChunk, content{Type: "resource", Resource: &resource}) })
+	}
+	for _, note := range notes {
+		p.updates.emit(runtime.Notice(note))
+	}
 }
 
 // hint tells the user something that is not part of the answer.

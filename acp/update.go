@@ -46,9 +46,9 @@ type chunk struct {
 }
 
 type content struct {
-	Type     string                    `json:"type"`
-	Text     string                    `json:"text,omitempty"` // never empty in a block of type text
-	Resource *sdk.TextResourceContents `json:"resource,omitempty"`
+	Type     string                        `json:"type"`
+	Text     string                        `json:"text,omitempty"` // never empty in a block of type text
+	Resource *sdk.EmbeddedResourceResource `json:"resource,omitempty"`
 }
 
 func sessionInfo(info sdk.SessionSessionInfoUpdate) update {

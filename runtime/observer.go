@@ -7,11 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/secret"
 )
 
 // observer stands between a backend and a front end for one turn. It has the lease record the run,
-// masks secrets, paces keepalives and closes the tool calls that the backend left open.
+// hides secrets and encoded files, paces keepalives and closes the tool calls that the backend left open.
 type observer struct {
 	lease         *Lease
 	opts          TurnOptions
@@ -23,6 +24,7 @@ type observer struct {
 	run           RunID
 	text, thought secret.Stream
 	reasoning     reasoningFilter
+	encoded       delivery.Elider // applied to text
 	open          []ToolCall
 	lastEvent     time.Time
 	closed        bool
@@ -95,7 +97,7 @@ func (o *observer) sendWords(thought, text string) {
 	if thought != "" {
 		o.send(Thought(o.thought.Write(thought)))
 	}
-	o.send(Text(o.text.Write(text)))
+	o.send(Text(o.encoded.Write(o.text.Write(text))))
 }
 
 func (o *observer) send(e Event) {
@@ -111,7 +113,7 @@ func (o *observer) close() {
 	defer o.mu.Unlock()
 	o.sendWords(o.reasoning.flush())
 	o.send(Thought(o.thought.Flush()))
-	o.send(Text(o.text.Flush()))
+	o.send(Text(o.encoded.Write(o.text.Flush()) + o.encoded.Flush()))
 	for _, call := range o.open {
 		call.Status = Failed
 		o.send(mask(o.secrets, call))
@@ -119,11 +121,11 @@ func (o *observer) close() {
 	o.closed = true
 }
 
-// mask hides secrets in an event that is whole.
+// mask hides secrets and encoded files in an event that is whole.
 func mask(s secret.Set, event Event) Event {
 	switch e := event.(type) {
 	case Text:
-		return Text(s.Mask(string(e)))
+		return Text(delivery.Elide(s.Mask(string(e))))
 	case Thought:
 		return Thought(s.Mask(string(e)))
 	case UserText:

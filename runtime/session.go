@@ -32,8 +32,11 @@ var ErrNoSession = errors.New("no such session")
 // File is a file that an answer delivered.
 type File = delivery.File
 
-// Delivery separates the answer's text from the files that it delivers.
-func (r Result) Delivery() (string, []File) { return delivery.Extract(r.Answer) }
+// Delivery separates the answer's text from the files that it delivers. The notes say which
+// files could not be delivered.
+func (r Result) Delivery() (text string, files []File, notes []string) {
+	return delivery.Extract(r.Answer)
+}
 
 // SessionOptions describe a new [Session].
 type SessionOptions struct {

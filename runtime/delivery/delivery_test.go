@@ -28,7 +28,7 @@ func file(name, content string) File { return File{name, []byte(content)} }
 
 func TestExtract(t *testing.T) {
 	a, b := file("a.csv", "x,`y\r\n"+closeTag), file("b.md", "```\n`"+blockOf(file("inner", "")))
-	rest, files := Extract("See `" + openTag + "` and a ` mark:\n" + blockOf(a) + "\n" + blockOf(b, a) + "\n\nBye.\n")
+	rest, files, _ := Extract("See `" + openTag + "` and a ` mark:\n" + blockOf(a) + "\n" + blockOf(b, a) + "\n\nBye.\n")
 	if want := "See `" + openTag + "` and a ` mark:\n\nBye."; rest != want {
 		t.Errorf("got %q, want %q", rest, want)
 	}
@@ -54,7 +54,7 @@ func TestUnusableBlockStaysInTheAnswer(t *testing.T) {
 		"repeated key": wrap(`{"files":[{"name":"a","content":"b","name":"c","content":"d"}]}`),
 		"too many":     blockOf(make([]File, maxFiles+1)...),
 	} {
-		if rest, files := Extract(answer); rest != answer || files != nil {
+		if rest, files, _ := Extract(answer); rest != answer || files != nil {
 			t.Errorf("%s: got %q and %d files", name, rest, len(files))
 		}
 	}
@@ -63,7 +63,7 @@ func TestUnusableBlockStaysInTheAnswer(t *testing.T) {
 func TestSizeLimitIsExact(t *testing.T) {
 	room := maxBlock - len(blockOf(file("a", ""))) + len(openTag+closeTag)
 	for extra, want := range []int{1, 0} {
-		if _, files := Extract(blockOf(file("a", strings.Repeat("x", room+extra)))); len(files) != want {
+		if _, files, _ := Extract(blockOf(file("a", strings.Repeat("x", room+extra)))); len(files) != want {
 			t.Errorf("%d bytes over the limit: got %d files", extra, len(files))
 		}
 	}
@@ -90,7 +90,7 @@ func TestNoContentIsLost(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		in := rapid.SliceOfN(entry, 1, 8).Draw(t, "files")
-		rest, out := Extract(blockOf(in...))
+		rest, out, _ := Extract(blockOf(in...))
 		if rest != "" || !slices.EqualFunc(in, out, func(a, b File) bool { return string(a.Content) == string(b.Content) }) {
 			t.Fatalf("got %q and %q", rest, out)
 		}
@@ -183,8 +183,8 @@ func TestManifestCoversOnlyTheDelivery(t *testing.T) {
 func FuzzExtract(f *testing.F) {
 	f.Add("a\n"+blockOf(file("../x.md", "y"), file("X.md", ""))+"\n```\n"+blockOf(file("", "z")), "con .txt")
 	f.Fuzz(func(t *testing.T, answer, name string) {
-		rest, files := Extract(answer)
-		if files == nil && rest != answer {
+		rest, files, notes := Extract(answer)
+		if files == nil && notes == nil && rest != answer {
 			t.Fatalf("the answer changed to %q", rest)
 		}
 		checkNames(t, files)

@@ -1,10 +1,11 @@
-// Package delivery handles ARC-402 deliveries: the block in which a model hands over text files,
+// Package delivery handles ARC-402 deliveries: the block in which a model hands over files,
 // the saving of those files, and the manifest of a job directory.
 package delivery
 
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"sort"
 	"strings"
@@ -31,16 +32,43 @@ type File struct {
 // block is a well-formed delivery block, tags included.
 type block struct {
 	markdown.Span
-	files []File
+	entries []entry
 }
 
-// Extract takes the delivery blocks out of an answer, and returns what is left and their files.
+// entry is a file as a block gives it.
+type entry struct {
+	Name     string  `json:"name"`
+	Content  *string `json:"content"`
+	Encoding string  `json:"encoding"`
+}
+
+// Extract takes the delivery blocks out of an answer, and returns what is left, their files, and a
+// note about each file that cannot be decoded.
 //
-// Nothing is lost. A block stays in rest, whole, if it is quoted in code, exceeds 1 MiB, brings the
+// No text is lost. A block stays in rest, whole, if it is quoted in code, exceeds 1 MiB, brings the
 // answer's files above 100, or is anything but {"files":[{"name":…,"content":…},…]} with at least
 // one entry and a string for every content. Names are flattened, valid on every platform, never
-// hidden, and made distinct by numbering. An answer that yields no file is returned unchanged.
-func Extract(answer string) (rest string, files []File) {
+// hidden, and made distinct by numbering. Only encoded files are taken out of a block that stays.
+func Extract(answer string) (rest string, files []File, notes []string) {
+	rest, entries := cutBlocks(answer)
+	taken := uniqueNames{}
+	for _, e := range entries {
+		name := taken.claim(e.Name)
+		content, err := decodeContent(name, *e.Content, e.Encoding)
+		if err != nil {
+			notes = append(notes, fmt.Sprintf("I could not deliver %s: %v.", markdown.Code(name), err))
+			continue
+		}
+		files = append(files, File{name, content})
+	}
+	if shown := Elide(rest); shown != rest {
+		rest, notes = shown, append(notes, "I could not deliver an encoded file: its block is malformed, quoted as code, or over the limit of 1 MiB and 100 files.")
+	}
+	return rest, files, notes
+}
+
+// cutBlocks returns an answer without its usable blocks, and their entries.
+func cutBlocks(answer string) (rest string, entries []entry) {
 	blocks := findBlocks(answer)
 	if len(blocks) == 0 {
 		return answer, nil
@@ -53,25 +81,23 @@ func Extract(answer string) (rest string, files []File) {
 	code := markdown.CodeSpans(string(masked))
 
 	var kept []string
-	taken, from := uniqueNames{}, 0
+	from := 0
 	for _, b := range blocks {
 		i := sort.Search(len(code), func(i int) bool { return code[i].End > b.Start })
-		if i < len(code) && code[i].Start <= b.Start || len(files)+len(b.files) > maxFiles {
+		if i < len(code) && code[i].Start <= b.Start || len(entries)+len(b.entries) > maxFiles {
 			continue
 		}
-		for _, f := range b.files {
-			files = append(files, File{taken.claim(f.Name), f.Content})
-		}
+		entries = append(entries, b.entries...)
 		kept, from = append(kept, answer[from:b.Start]), b.End
 	}
-	if files == nil {
+	if entries == nil {
 		return answer, nil
 	}
 	kept = append(kept, answer[from:])
 	for i, text := range kept {
 		kept[i] = strings.TrimLeft(strings.TrimRight(text, " \t\r\n"), "\r\n")
 	}
-	return strings.Join(slices.DeleteFunc(kept, func(text string) bool { return text == "" }), "\n\n"), files
+	return strings.Join(slices.DeleteFunc(kept, func(text string) bool { return text == "" }), "\n\n"), entries
 }
 
 func findBlocks(answer string) []block {
@@ -83,24 +109,21 @@ func findBlocks(answer string) []block {
 		}
 		start := from + i
 		from = start + len(openTag)
-		if files, size := decode(answer[from:min(len(answer), from+maxBlock+len(closeTag))]); files != nil {
+		if entries, size := decode(answer[from:min(len(answer), from+maxBlock+len(closeTag))]); len(entries) > 0 {
 			from += size
-			blocks = append(blocks, block{markdown.Span{Start: start, End: from}, files})
+			blocks = append(blocks, block{markdown.Span{Start: start, End: from}, entries})
 		}
 	}
 }
 
 // decode reads the JSON and the closing tag that text starts with, and returns how much it read.
 // The JSON's own end ends the block, so a file may contain either tag.
-func decode(text string) (files []File, size int) {
+func decode(text string) (entries []entry, size int) {
 	if !strings.HasPrefix(strings.TrimSpace(text[:min(len(text), 256)]), "{") {
 		return nil, 0
 	}
 	var body struct {
-		Files []struct {
-			Name    string  `json:"name"`
-			Content *string `json:"content"`
-		} `json:"files"`
+		Files []entry `json:"files"`
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
 	if decoder.Decode(&body) != nil {
@@ -108,16 +131,10 @@ func decode(text string) (files []File, size int) {
 	}
 	raw := text[:decoder.InputOffset()]
 	rest, closed := strings.CutPrefix(strings.TrimLeft(text[len(raw):], " \t\r\n"), closeTag)
-	if !closed || repeatsKey(raw) {
+	if !closed || slices.ContainsFunc(body.Files, func(e entry) bool { return e.Content == nil }) || repeatsKey(raw) {
 		return nil, 0
 	}
-	for _, entry := range body.Files {
-		if entry.Content == nil {
-			return nil, 0
-		}
-		files = append(files, File{entry.Name, []byte(*entry.Content)})
-	}
-	return files, len(text) - len(rest)
+	return body.Files, len(text) - len(rest)
 }
 
 // repeatsKey reports whether an object in valid JSON has a key twice. Decoding keeps only the last

@@ -39,8 +39,8 @@ type Attached struct {
 func (x *Exchange) Attach(ctx context.Context, answer string) Attached {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	var a Attached
-	text, delivered := delivery.Extract(answer)
+	text, delivered, notes := delivery.Extract(answer)
+	a := Attached{Notes: notes}
 	succeeded := map[string]bool{} // by path, for each that has been tried
 	text = WithoutDirectives(text)
 	exists := x.existence()
@@ -64,7 +64,7 @@ func (x *Exchange) Attach(ctx context.Context, answer string) Attached {
 	})
 	for _, file := range delivered {
 		attached := x.attachOne(ctx, &a, file.Name, func() (media.File, error) { return media.File{Name: file.Name, Data: file.Content}, nil })
-		if !attached { // a delivered file exists nowhere else, so it goes in the text
+		if !attached && file.IsText() { // a delivered file exists nowhere else, so it goes in the text
 			a.Text += "\n\n" + markdown.Code(file.Name) + ":\n\n" + markdown.Fence(string(file.Content), "")
 		}
 	}

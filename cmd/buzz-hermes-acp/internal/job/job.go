@@ -77,11 +77,14 @@ func (j Job) Deliver(res runtime.Result, report io.Writer) (rootHash string, err
 	if strings.TrimSpace(res.Answer) == "" {
 		return "", errors.New("the answer is empty, so there is nothing to deliver")
 	}
-	text, files := res.Delivery()
+	text, files, notes := res.Delivery()
+	for _, note := range notes {
+		fmt.Fprintln(report, terminal.Safe(note))
+	}
 	text = strings.TrimSpace(text)
 	if !slices.ContainsFunc(files, func(f runtime.File) bool { return f.Name == deliverable }) {
 		header := fmt.Sprintf("# Deliverable\n\nAgreement: %s\nCapability: %s\n\n---\n\n", j.Agreement, j.Capability)
-		files = slices.Insert(files, 0, runtime.File{Name: deliverable, Content: []byte(header + res.Answer)})
+		files = slices.Insert(files, 0, runtime.File{Name: deliverable, Content: []byte(header + strings.Join(slices.Insert(notes, 0, delivery.Elide(res.Answer)), "\n\n"))})
 	} else if text != "" {
 		fmt.Fprintln(report, terminal.Safe(text))
 	}

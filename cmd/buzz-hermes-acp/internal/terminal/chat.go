@@ -42,10 +42,11 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 	if err != nil {
 		return err
 	}
-	text, files := res.Delivery()
+	text, files, notes := res.Delivery()
+	c.showNotes(notes)
 	if len(files) > 0 {
 		if err = c.save(files); err != nil {
-			text = res.Answer // so that they are not lost
+			text = delivery.Elide(res.Answer) // so that text files are not lost
 		}
 	}
 	if text = strings.TrimRight(Safe(text), "\n"); text != "" {
@@ -74,7 +75,9 @@ func (c *Chat) Loop(ctx context.Context) error {
 			return err
 		}
 		res, err := c.Turn(ctx, prompt, true)
-		if _, files := res.Delivery(); len(files) > 0 {
+		_, files, notes := res.Delivery()
+		c.showNotes(notes)
+		if len(files) > 0 {
 			err = errors.Join(err, c.save(files))
 		}
 		if err = errors.Join(err, Unfinished(res)); err != nil {
@@ -98,6 +101,12 @@ func Unfinished(res runtime.Result) error {
 		return errors.New("the model declined to answer")
 	default:
 		return nil
+	}
+}
+
+func (c *Chat) showNotes(notes []string) {
+	for _, note := range notes {
+		fmt.Fprintf(c.Err, "[%s]\n", Safe(note))
 	}
 }
 

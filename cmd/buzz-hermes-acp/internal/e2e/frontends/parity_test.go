@@ -47,7 +47,7 @@ func inEditor(env *testenv.Env, text string) (o outcome) {
 			o.text += u.Text
 		}
 	}
-	o.text, _ = delivery.Extract(strings.TrimSpace(o.text)) // an editor is also streamed the text of the block
+	o.text, _, _ = delivery.Extract(strings.TrimSpace(o.text)) // an editor is also streamed the text of the block
 	return o
 }
 
