@@ -9,6 +9,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"unicode/utf8"
 )
 
 // MaxDepth is far more nesting than any real message has, a tool's schema included.
@@ -140,4 +141,21 @@ func (r *reader) followLine(piece []byte) {
 		c.bytes, c.values, c.depth, c.entries[0], c.opened = 0, 0, 0, 0, false
 	}
 	r.line, c.inString, c.escaped = 0, false, false
+}
+
+// EncodedSize returns the most bytes that text takes in a JSON string, which is up to six times its length.
+func EncodedSize(text string) int {
+	const escape = len(`\u0000`)
+	size := 0
+	for _, r := range text {
+		switch {
+		case r == '"' || r == '\\' || r == '\n' || r == '\r' || r == '\t':
+			size += 2
+		case r < ' ' || r == '<' || r == '>' || r == '&' || r == '\u2028' || r == '\u2029' || r == utf8.RuneError:
+			size += escape
+		default:
+			size += utf8.RuneLen(r)
+		}
+	}
+	return size
 }

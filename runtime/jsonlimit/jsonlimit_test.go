@@ -69,3 +69,13 @@ func TestTheCountIsThatOfTheDecodedValues(t *testing.T) {
 		check.Equal(t, "refused with one fewer", Limits{Bytes: len(data), Entries: want, Values: want - 1}.Check(data) != nil, true)
 	})
 }
+
+func TestEncodedSizeIsNeverTooSmall(t *testing.T) {
+	check.Equal(t, "size", EncodedSize("aé\n<\xff"), 1+2+2+6+6)
+	rapid.Check(t, func(t *rapid.T) {
+		text := rapid.String().Draw(t, "text") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))
+		data, err := json.Marshal(text)
+		check.NoError(t, err)
+		check.Equal(t, "enough", EncodedSize(text) >= len(data)-len(`""`), true)
+	})
+}

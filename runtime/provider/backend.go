@@ -13,6 +13,7 @@ import (
 	"github.com/openai/openai-go/v3/option"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -25,6 +26,8 @@ const (
 	defaultMaxRounds = 8
 	defaultTimeout   = 2 * time.Minute
 	defaultKeepalive = 30 * time.Second
+	// maxPrompt bounds a turn's text and instructions, at some millions of tokens.
+	maxPrompt = 10 << 20
 	// maxTitle is how many characters of the agent's name go into a header.
 	maxTitle = 120
 )
@@ -93,6 +96,9 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	}
 	if ctx.Err() != nil {
 		return runtime.Result{Stop: runtime.Cancelled}, nil
+	}
+	if size := jsonlimit.EncodedSize(req.Input.Text) + jsonlimit.EncodedSize(req.Instructions); size > maxPrompt {
+		return runtime.Result{}, runtime.Failf(nil, "The message is too large for a provider: %d bytes as JSON, and the limit is %d.", size, maxPrompt)
 	}
 	if err := obs.Submitting(); err != nil {
 		return runtime.Result{}, err

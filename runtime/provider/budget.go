@@ -10,6 +10,9 @@ const (
 	maxTurns = 100
 	// overhead is about what a message or a call costs beyond its text.
 	overhead = 64
+	// minCutResult is the shortest start of a result that is worth sending, and cutNoteRoom holds the note after it.
+	minCutResult = 512
+	cutNoteRoom  = 80
 
 	omittedResult = "[This call was made, but its result has been left out to save space.]"
 )
@@ -31,28 +34,39 @@ func (t turnEntries) size() int {
 	return size
 }
 
+func totalSize(turns []turnEntries) (size int) {
+	for _, t := range turns {
+		size += t.size()
+	}
+	return size
+}
+
 // shrinkTo returns the turn with just enough tool results left out, oldest first, to fit in room.
-// It may still be too large.
+// The result that ends the turn is cut instead, if enough of it fits. The turn may still be too large.
 func (t turnEntries) shrinkTo(room int) turnEntries {
 	excess := t.size() - room
 	t = slices.Clone(t)
 	for i := 0; i < len(t) && excess > 0; i++ {
 		t[i].Calls = slices.Clone(t[i].Calls)
 		for j, call := range t[i].Calls {
-			if saved := len(call.Output) - len(omittedResult); excess > 0 && saved > 0 {
-				t[i].Calls[j].Output, excess = omittedResult, excess-saved
+			if excess <= 0 || len(call.Output) <= len(omittedResult) {
+				continue
 			}
+			shorter, newest := omittedResult, i == len(t)-1 && j == len(t[i].Calls)-1
+			if keep := len(call.Output) - excess - cutNoteRoom; newest && keep >= minCutResult {
+				shorter = limitResult(call.Output, keep)
+			}
+			t[i].Calls[j].Output, excess = shorter, excess-(len(call.Output)-len(shorter))
 		}
 	}
 	return t
 }
 
-// fit returns the newest turns that are within the budget together. The oldest of them may lose
+// fit returns the newest turns that are within room together. The oldest of them may lose
 // tool results. The last is the one in progress, which is kept whatever its size: what a user says
 // is never cut.
-func fit(turns []turnEntries) []turnEntries {
+func fit(turns []turnEntries, room int) []turnEntries {
 	var kept []turnEntries
-	room := budget
 	for _, t := range slices.Backward(turns) {
 		whole := t.size() <= room
 		if !whole {

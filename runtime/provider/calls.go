@@ -101,9 +101,9 @@ func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) 
 	}
 	switch mask := r.backend.opts.Mask; {
 	case failure == nil:
-		call.Output, call.Success = limitResult(mask(output)), true
+		call.Output, call.Success = limitResult(mask(output), maxResult), true
 	case ctx.Err() == nil: // after a cancel, the stored result already says that the call was interrupted
-		call.Output = errorResult(limitResult(mask(failure.Error())))
+		call.Output = errorResult(limitResult(mask(failure.Error()), maxResult))
 	}
 	r.obs.Emit(call.finished())
 	return save()
@@ -152,9 +152,9 @@ func errorResult(message string) string {
 	return `{"status":"error","message":` + string(quoted) + `}`
 }
 
-// limitResult cuts a result at maxResult. Mask it first, because half of a secret is not recognised.
-func limitResult(text string) string {
-	kept, rest := textutil.Cut(text, maxResult)
+// limitResult cuts a result at limit. Mask it first, because half of a secret is not recognised.
+func limitResult(text string, limit int) string {
+	kept, rest := textutil.Cut(text, limit)
 	if rest == "" {
 		return text
 	}

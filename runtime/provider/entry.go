@@ -25,12 +25,16 @@ type entry struct {
 	Role   role   `json:"role"`
 	Text   string `json:"text,omitempty"`
 	Images int    `json:"images,omitempty"` // how many there were; their data is not kept
+	// Refused marks a prompt that the provider would not take. Its turn is left out of later requests.
+	Refused bool `json:"refused,omitempty"`
 
 	Model          string       `json:"model,omitempty"`
 	Reasoning      string       `json:"reasoning,omitempty"`
 	ReasoningField string       `json:"reasoning_field,omitempty"`
 	Calls          []storedCall `json:"calls,omitempty"`
 	End            *runEnd      `json:"end,omitempty"` // set on the answer of a run that finished
+
+	seq int64 // the number of its row
 }
 
 // storedCall is a tool call and its result.
@@ -48,6 +52,8 @@ type runEnd struct {
 	Run    runtime.RunID      `json:"run"`
 	Stop   runtime.StopReason `json:"stop,omitempty"`
 	Unsent string             `json:"unsent,omitempty"`
+	// Room is the bytes of conversation to send, if this model has refused the usual budget as too long.
+	Room int `json:"room,omitempty"`
 }
 
 func (e entry) result() runtime.Result {

@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -43,7 +44,7 @@ func (h history) update(seq int64, e entry) error {
 }
 
 func (e entry) encode() []byte {
-	message, _ := json.Marshal(e) // strings and numbers always encode
+	message, _ := textutil.JSON(e) // strings and numbers always encode
 	return message
 }
 
@@ -62,7 +63,7 @@ func (h history) backward() iter.Seq2[entry, error] {
 					yield(entry{}, runtime.Failf(err, "My memory of this conversation is damaged. Start afresh with /new."))
 					return
 				}
-				before = row.Seq
+				before, e.seq = row.Seq, row.Seq
 				if !yield(e, nil) {
 					return
 				}
@@ -93,7 +94,7 @@ func (h history) all() ([]entry, error) {
 }
 
 // recent returns the newest whole turns, oldest first, as far back as a request could hold them,
-// and whether there are earlier ones.
+// and whether there are earlier ones. It leaves out those that were refused.
 func (h history) recent() (turns []turnEntries, earlier bool, err error) {
 	var current turnEntries
 	size := 0
@@ -106,10 +107,14 @@ func (h history) recent() (turns []turnEntries, earlier bool, err error) {
 			break
 		}
 		current = append(current, e)
-		if e.Role == roleUser {
-			slices.Reverse(current)
-			turns, size, current = append(turns, current), size+current.size(), nil
+		if e.Role != roleUser {
+			continue
 		}
+		slices.Reverse(current)
+		if !current.refused() {
+			turns, size = append(turns, current), size+current.size()
+		}
+		current = nil
 	}
 	slices.Reverse(turns)
 	return turns, earlier || current != nil, nil

@@ -18,9 +18,12 @@ const (
 	noAnswerNote = "[This turn ended without an answer.]"
 )
 
+// turns returns the turns of the next request, which end with the current one.
+func (r *run) turns() []turnEntries { return fit(append(slices.Clip(r.past), r.current), r.room) }
+
 // request builds the request for the next round.
 func (r *run) request() openai.ChatCompletionNewParams {
-	turns := fit(append(slices.Clip(r.past), r.current))
+	turns := r.turns()
 	system := strings.TrimSpace(r.backend.opts.Instruction + "\n\n" + r.req.Instructions)
 	if r.earlier || len(turns) <= len(r.past) {
 		system += "\n\n" + truncatedNote

@@ -48,8 +48,13 @@ type run struct {
 	past    []turnEntries
 	earlier bool // there are turns before past
 	current turnEntries
-	tools   toolset
-	usage   runtime.Usage
+	// room is the bytes of conversation in a request. It shrinks when the provider refuses one.
+	// knownRoom is the last that it shrank to because of a request's length, or 0.
+	room, knownRoom int
+	// suspects are the earlier prompts that were left out after a failure.
+	suspects []entry
+	tools    toolset
+	usage    runtime.Usage
 	// steering is text that has been taken from the inbox and is not stored yet.
 	steering string
 }
@@ -99,6 +104,8 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 	if err != nil {
 		return runtime.Result{}, err
 	}
+	r.knownRoom = knownRoom(r.past, r.model)
+	r.room = cmp.Or(r.knownRoom, budget)
 	if _, err := r.record(entry{Role: roleUser, Text: mask(r.req.Input.Text), Images: len(r.req.Input.Images)}); err != nil {
 		return runtime.Result{}, err
 	}
@@ -131,8 +138,10 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 
 // record adds an entry to the turn and to the store, and returns the number of its row.
 func (r *run) record(e entry) (int64, error) {
+	seq, err := r.history.add(e)
+	e.seq = seq
 	r.current = append(r.current, e)
-	return r.history.add(e)
+	return seq, err
 }
 
 func (r *run) readInbox() error {
@@ -147,9 +156,34 @@ func (r *run) readInbox() error {
 	return nil
 }
 
-// callModel makes one round's request. Only an HTTP status is retried, and that comes before any
-// output, so no text is emitted twice.
+// callModel gets one round's message, and sends less of the conversation for as long as the provider
+// refuses it. If no earlier turn is to blame, the prompt is marked, so that it fails only this turn.
 func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
+	for {
+		reply, err := r.send(ctx)
+		if err == nil {
+			r.markRefused(r.suspects...)
+			r.suspects = nil
+			return reply, nil
+		}
+		cause := blameFor(err)
+		if reply.Text != "" || reply.Reasoning != "" { // the request was taken, and another would repeat the text
+			cause = notTheRequest
+		}
+		if r.sendLess(cause) {
+			r.backend.opts.Log.Info("the provider did not take the request; sending less of the conversation", "run", r.id, "room", r.room)
+			continue
+		}
+		if cause >= refusedRequest && r.current.unanswered() {
+			r.markRefused(r.current[0])
+		}
+		return reply, r.backend.endpoint.Explain(err)
+	}
+}
+
+// send makes one request. Only an HTTP status is retried, and that comes before any output, so no
+// text is emitted twice.
+func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 	b, request := r.backend, r.request()
 	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
 		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
@@ -159,7 +193,7 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 		r.usage.Output += reply.Usage.Output
 		r.usage.ContextUsed, r.usage.ContextSize = used, b.window(r.model)
 	}
-	return reply, b.endpoint.Explain(err)
+	return reply, err
 }
 
 // recordPartial stores the part of a failed message that the user has seen.
@@ -171,7 +205,7 @@ func (r *run) recordPartial(message entry) {
 }
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
-	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close()}
+	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

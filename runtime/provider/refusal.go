@@ -1,0 +1,110 @@
+package provider
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+// maxRefusedText is how much of a refused prompt is kept, for the session's replay.
+const maxRefusedText = 4 << 10
+
+// blame says whether a failed request may have failed because of what it held. Each value suspects
+// the request more than the one before it.
+type blame int
+
+const (
+	notTheRequest   blame = iota // the provider is unreachable or busy, or the account is at fault
+	maybeTheRequest              // the provider failed, as some do on a prompt that they cannot take
+	refusedRequest               // the provider refused it
+	tooLongRequest               // the provider refused it for its length
+)
+
+// aboutLength matches the ways in which providers say that a request outgrew the model's context.
+var aboutLength = regexp.MustCompile(`(?i)context.?(length|window|size|limit)|too (long|large)|too many tokens|token (count|limit)|maximum.*tokens|reduce the length`)
+
+func blameFor(err error) blame {
+	status, words := 0, ""
+	if refusal, ok := errors.AsType[*llmapi.StatusError](err); ok {
+		status, words = refusal.Status, refusal.Code+" "+refusal.Message
+	} else if failure, ok := errors.AsType[*llmapi.ModelError](err); ok {
+		status, words = http.StatusInternalServerError, failure.Message
+	}
+	refused := status == http.StatusBadRequest || status == http.StatusUnsupportedMediaType || status == http.StatusUnprocessableEntity
+	suspect := status == http.StatusForbidden || status == http.StatusInternalServerError || status == http.StatusBadGateway
+	switch {
+	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength.MatchString(words):
+		return tooLongRequest
+	case refused:
+		return refusedRequest
+	case suspect:
+		return maybeTheRequest
+	}
+	return notTheRequest
+}
+
+// unanswered reports whether the model added nothing to a turn.
+func (t turnEntries) unanswered() bool {
+	return !slices.ContainsFunc(t, func(e entry) bool { return e.Role == roleModel })
+}
+
+// refused reports whether a turn would be refused again, and so is left out of requests.
+func (t turnEntries) refused() bool {
+	end := t[len(t)-1].End
+	return t[0].Refused || end != nil && end.Stop == runtime.Refused || t.unanswered() && t.size() > budget
+}
+
+// sendLess makes the next try of a failed request smaller, and reports whether it could. First go
+// the earlier prompts that got no answer, since the provider may have refused those too. After
+// that, each try has half of the conversation.
+func (r *run) sendLess(cause blame) bool {
+	if cause == notTheRequest {
+		return false
+	}
+	if slices.ContainsFunc(r.past, turnEntries.unanswered) {
+		r.past = slices.DeleteFunc(r.past, func(t turnEntries) bool {
+			if t.unanswered() {
+				r.suspects = append(r.suspects, t[0])
+			}
+			return t.unanswered()
+		})
+		return true
+	}
+	if cause == maybeTheRequest {
+		return false
+	}
+	before := totalSize(r.turns())
+	r.room = min(r.room, before) / 2
+	if cause == tooLongRequest && len(r.req.Input.Images) == 0 { // our sizes do not count images
+		r.knownRoom = r.room
+	}
+	return totalSize(r.turns()) < before
+}
+
+// markRefused keeps prompts out of later requests.
+func (r *run) markRefused(prompts ...entry) {
+	for _, e := range prompts {
+		if kept, rest := textutil.Cut(e.Text, maxRefusedText); rest != "" {
+			e.Text = kept + "\n[The rest of this message, which was refused, is not kept.]"
+		}
+		e.Refused = true
+		if err := r.history.update(e.seq, e); err != nil {
+			r.backend.opts.Log.Warn("a refused prompt is still in the history", "run", r.id, "err", err)
+		}
+	}
+}
+
+// knownRoom returns the room that the last answer of this model had found, or 0.
+func knownRoom(past []turnEntries, model string) int {
+	for _, t := range slices.Backward(past) {
+		if last := t[len(t)-1]; last.End != nil && last.Model == model {
+			return last.End.Room
+		}
+	}
+	return 0
+}
