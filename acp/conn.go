@@ -2,6 +2,7 @@ package acp
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,8 @@ import (
 	"log/slog"
 	"sync"
 	"time"
+
+	"buzz-hermes-acp/runtime/textutil"
 
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
@@ -184,9 +187,24 @@ func (c *conn) close() {
 	<-c.rpc.Done()
 }
 
-// notify queues a notification, or drops it if the output has failed.
+// notify queues a notification, or drops it if the output has failed. The SDK would escape the text
+// for HTML, which can make it six times as long.
 func (c *conn) notify(method string, params any) {
-	_ = c.rpc.SendNotification(context.Background(), method, params)
+	line, err := textutil.JSON(struct {
+		JSONRPC string `json:"jsonrpc"`
+		Method  string `json:"method"`
+		Params  any    `json:"params"`
+	}{"2.0", method, params})
+	if err != nil {
+		return
+	}
+	// Raw JSON may hold these two, at which some clients would end the line.
+	for _, pair := range [][2]string{{"\u2028", `\u2028`}, {"\u2029", `\u2029`}} {
+		if bytes.Contains(line, []byte(pair[0])) {
+			line = bytes.ReplaceAll(line, []byte(pair[0]), []byte(pair[1]))
+		}
+	}
+	_, _ = c.out.Write(append(line, '\n'))
 }
 
 // sendRequest makes a request of the client. It fails as soon as the client can no longer answer.

@@ -23,6 +23,8 @@ const (
 	readFileTimeout = 30 * time.Second
 	// maxLinkedBytes bounds the files that one prompt has the client read, since a link costs it only a few bytes.
 	maxLinkedBytes = 10 << 20
+	// maxBackticks bounds the code fence around a file, which must be longer than any run of them inside it.
+	maxBackticks = 1024
 )
 
 // message is a prompt that a user wrote.
@@ -158,6 +160,9 @@ func (m message) input(p *prompt) runtime.Input {
 		}
 		if file.path != "" && linked > maxLinkedBytes {
 			file.problem = fmt.Sprintf("the prompt's linked files have more than the limit of %d bytes", maxLinkedBytes)
+		}
+		if strings.Contains(file.text, strings.Repeat("`", maxBackticks+1)) {
+			file.problem = fmt.Sprintf("it has more than the limit of %d backticks in a row", maxBackticks)
 		}
 		if name := markdown.Code(file.uri); file.problem == "" {
 			fmt.Fprintf(&text, "\n\nThe user attached %s from their own machine:\n\n%s", name, markdown.Fence(file.text, ""))

@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // resubmitWindow is within the 24 hours for which Hermes remembers an idempotency key.
@@ -196,7 +197,7 @@ func (l *Lease) savedRequest(turn store.Turn) (Request, error) {
 // recordSubmission waits for the disk, since a power cut could otherwise run the request twice. It
 // refuses a turn that has been asked to stop, so whoever asked knows whether any work can have begun.
 func (l *Lease) recordSubmission(req Request) error {
-	encoded, err := json.Marshal(req)
+	encoded, err := textutil.JSON(req) // escaping for HTML could make it six times as long
 	if err != nil {
 		return err
 	}

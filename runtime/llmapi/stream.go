@@ -135,7 +135,7 @@ type accumulator struct {
 	reasoningField  string
 	calls           []*partialCall
 	finish          string
-	callBytes       int   // of the calls' ids, names and arguments
+	size            int   // of all that the message holds, as JSON
 	chunk           chunk // reused, to save allocations for each delta
 	usage           runtime.Usage
 }
@@ -165,10 +165,11 @@ func (a *accumulator) add(data string, emit func(runtime.Event)) error {
 		}
 		a.addCall(call)
 	}
+	a.size += jsonlimit.EncodedSize(text) + jsonlimit.EncodedSize(thought)
 	switch {
 	case len(a.calls) > maxCalls:
 		return &jsonlimit.Error{Limit: maxCalls, Unit: "tool calls in one message"}
-	case a.text.Len()+len(text)+a.reasoning.Len()+len(thought)+a.callBytes > maxMessage:
+	case a.size > maxMessage:
 		return &jsonlimit.Error{Limit: maxMessage, Unit: "bytes in one message"}
 	}
 	a.reasoning.WriteString(thought)
@@ -202,7 +203,7 @@ func (a *accumulator) addCall(delta FunctionCall) {
 		call = &partialCall{index: index}
 		a.calls = append(a.calls, call)
 	}
-	a.callBytes += len(id) + len(delta.Function.Name) + len(delta.Function.Arguments)
+	a.size += jsonlimit.EncodedSize(id + delta.Function.Name + string(delta.Function.Arguments))
 	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, delta.Function.Name)
 	call.arguments.WriteString(string(delta.Function.Arguments))
 }
