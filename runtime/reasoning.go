@@ -61,6 +61,11 @@ func (f *reasoningFilter) write(piece string) (thought, text string) {
 	var thoughts strings.Builder
 	rest := f.held + piece
 	f.held = ""
+	if !f.answering && !f.thought { // nothing has been passed on as text yet
+		at := unopenedClosingTag(rest)
+		thoughts.WriteString(rest[:at])
+		rest = rest[at:]
+	}
 	for !f.answering && rest != "" {
 		if f.open != "" {
 			rest = f.readBlock(rest, &thoughts)
@@ -125,10 +130,9 @@ func (f *reasoningFilter) flush() (thought, text string) {
 // splitReasoning divides a whole message into the reasoning that leads it and the answer.
 func splitReasoning(message string) (thought, answer string) {
 	var f reasoningFilter
-	at := unopenedClosingTag(message)
-	thought, answer = f.write(message[at:])
+	thought, answer = f.write(message)
 	lastThought, lastText := f.flush()
-	return message[:at] + thought + lastThought, answer + lastText
+	return thought + lastThought, answer + lastText
 }
 
 // unopenedClosingTag returns where a message closes a block that it did not open, or 0. A model

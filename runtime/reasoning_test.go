@@ -46,7 +46,7 @@ func TestReasoningIsFoundHoweverTheStreamIsCut(t *testing.T) {
 			words := rapid.StringMatching(`[a-c<>/\[ \n想]{0,12}`).Draw(t, "thought")
 			message, wantThought = message+"<"+name+">"+words+"</"+name+">\n", wantThought+words
 		}
-		wantText := rapid.StringMatching(`(<b>|\[|[A-C答])([a-c \n]|<think>|</think>){0,8}`).Draw(t, "answer")
+		wantText := rapid.StringMatching(`(<b>|\[|[A-C答])([a-c \n]|<think>|x </think>){0,8}`).Draw(t, "answer")
 		var f reasoningFilter
 		var thoughts, texts strings.Builder
 		collect := func(thought, text string) {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -108,7 +108,7 @@ func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r mes
 	case before != store.Unclaimed:
 		return nil
 	}
-	err = in.rt.Steer(ctx, id, "This arrived while you were working. Take it into account in your answer.\n\n"+in.prompts.Request(r))
+	err = in.rt.Steer(ctx, id, in.prompts.FetchSteer(ctx, r))
 	refused := errors.Is(err, runtime.ErrCannotSteer)
 	if err == nil || refused {
 		var recorded bool
@@ -133,7 +133,7 @@ func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r mes
 func (r *runner) sortSteered(ctx context.Context, t *activeTurn, held []store.Claim, unsent string) (covered []message.Request, unread []nostr.ID) {
 	var doubtful []nostr.ID
 	for _, c := range held {
-		if c.State != store.Taken && strings.Contains(unsent, string(c.ID)) {
+		if c.State != store.Taken && prompt.Quotes(unsent, c.ID) {
 			unread = append(unread, c.ID)
 			continue
 		}

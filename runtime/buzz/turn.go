@@ -143,7 +143,7 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	if err := r.countHop(ctx, t); err != nil {
 		return input, err
 	}
-	input, notes := r.prompts.Input(ctx, t.Turn, t.context)
+	input, notes := r.prompts.Input(ctx, t.Turn, &t.context)
 	t.report.addNotes(notes...)
 	return input, nil
 }

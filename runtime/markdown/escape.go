@@ -44,6 +44,21 @@ func Quote(text string) string {
 	return "> " + replaceLineBreaks(text, "\n> ")
 }
 
+// QuoteWithin is [Quote] for as much of text as fits in limit bytes once it is quoted.
+func QuoteWithin(text string, limit int) (quote string, whole bool) {
+	size := len("> ")
+	for i, r := range text {
+		size += utf8.RuneLen(r)
+		if isLineBreak(r) {
+			size += len("> ")
+		}
+		if size > limit {
+			return Quote(text[:i]), false
+		}
+	}
+	return Quote(text), true
+}
+
 // Visible spells as escapes what a reader could not see or would see in the wrong order: control,
 // bidirectional and zero-width characters, look-alikes of the space, and bytes that are not UTF-8.
 // Line feeds and tabs stay.

@@ -72,6 +72,7 @@ func (tx *Tx) DeleteConversation(id ConversationID) {
 	tx.exec(`DELETE FROM conversations WHERE id = ?`, id)
 	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ?`, id)
 	tx.exec(`DELETE FROM seen_messages WHERE conversation = ?`, id)
+	tx.exec(`DELETE FROM recent_images WHERE conversation = ?`, id)
 	tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)
 }
 

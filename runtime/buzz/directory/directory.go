@@ -99,6 +99,14 @@ func (d *Directory) MissingChannel(id nostr.ChannelID) []nostr.Filter {
 	return []nostr.Filter{channelFilter(id)}
 }
 
+// CurrentChannel is [Directory.MissingChannel], but asks for the description of a cached channel too.
+func (d *Directory) CurrentChannel(id nostr.ChannelID) []nostr.Filter {
+	if missing := d.MissingChannel(id); missing != nil {
+		return missing
+	}
+	return []nostr.Filter{{Kinds: []nostr.Kind{nostr.KindChannel}, Subjects: []nostr.ChannelID{id}}}
+}
+
 func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
 	return nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel, nostr.KindMembers}, Subjects: ids}
 }
@@ -129,7 +137,11 @@ func (d *Directory) learn(filters []nostr.Filter, events []nostr.Event) {
 			}
 		}
 		for _, id := range f.Subjects {
-			channels[id] = &Channel{fetched: time.Now()}
+			c := Channel{fetched: time.Now()}
+			if !slices.Contains(f.Kinds, nostr.KindMembers) {
+				c = d.Channel(id)
+			}
+			channels[id] = &c
 		}
 	}
 	for i := range events {

@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -60,6 +61,12 @@ func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelI
 
 // AddAlias records the name that the harness printed for a key.
 func (d *Directory) AddAlias(key nostr.PubKey, name string) { d.aliases.Add(key, message.Name(name)) }
+
+// OwnName returns what people call the agent, as far as the cache shows.
+func (d *Directory) OwnName() string {
+	alias, _ := d.aliases.Get(d.opts.Self)
+	return cmp.Or(d.Person(d.opts.Self).Name, alias, message.Name(d.opts.Name))
+}
 
 // StripMentions returns a message without its leading mentions. A name of several words is
 // recognised if it is cached for the agent or for someone whom the message tags.

@@ -7,7 +7,11 @@ import (
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/textutil"
 )
+
+// maxAbout is how many characters are kept of a channel's description, of its topic and of its purpose.
+const maxAbout = 1000
 
 // Person is what the relay says about a key.
 type Person struct {
@@ -21,12 +25,13 @@ type Person struct {
 
 // Channel is what the relay says about a channel.
 type Channel struct {
-	ID                  nostr.ChannelID
-	Name                string
-	Described           bool // the relay has a description, without which the rest is unknown
-	DM, Forum, Archived bool
-	Members, Bots       []nostr.PubKey
-	fetched             time.Time
+	ID                    nostr.ChannelID
+	Name                  string
+	About, Topic, Purpose string // each on one line
+	Described             bool   // the relay has a description, without which the rest is unknown
+	DM, Forum, Archived   bool
+	Members, Bots         []nostr.PubKey
+	fetched               time.Time
 }
 
 func (p *Person) read(e *nostr.Event) {
@@ -55,6 +60,8 @@ func (c *Channel) read(e *nostr.Event) {
 	switch e.Kind {
 	case nostr.KindChannel:
 		c.Name, c.Archived = message.Name(e.Tags.Value("name")), e.Tags.Has("archived", "true")
+		line := func(tag string) string { return textutil.OneLine(e.Tags.Value(tag), maxAbout) }
+		c.About, c.Topic, c.Purpose = line("about"), line("topic"), line("purpose")
 		c.Described, c.DM, c.Forum = true, e.Tags.Has("t", "dm"), e.Tags.Has("t", "forum")
 	case nostr.KindMembers:
 		c.Members, c.Bots = nil, nil

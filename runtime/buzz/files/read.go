@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -24,6 +25,10 @@ const (
 	maxImagesIn   = 4
 	maxFilesIn    = 10
 	maxTextFileIn = 256 << 10
+	// imageBytes is what an image counts for in the background's budget: about the text that costs as many tokens.
+	imageBytes = 3 << 10
+	// headingBytes is the room that is kept for our own words around a file.
+	headingBytes = 512
 	// maxImageIn is the most that the relay stores for an image.
 	maxImageIn = 50 << 20
 	// transferTimeout bounds all of a turn's downloads, and then all of its uploads.
@@ -48,46 +53,137 @@ func (x *Exchange) Attachments(e *nostr.Event) []relay.Blob {
 	return x.Relay.Attachments(e)
 }
 
-// Contents is what the model is given of some messages' files.
-type Contents struct {
-	Paragraphs []string // of the prompt: one for each file, whether or not it could be read
-	Images     []runtime.Image
-	Notes      []string // for the people who asked, about their files that could not be read
+// Background is the messages around a turn's requests, as far as their files go.
+type Background struct {
+	Messages []Source      // the first have the first claim on the room
+	Unread   []nostr.Event // their files are only named
+	Room     int           // in bytes, of which an image takes [imageBytes]
 }
 
-// Read fetches what is attached to the requests and then, as far as there is room, to the background.
-func (x *Exchange) Read(ctx context.Context, requests, background []nostr.Event) (c Contents) {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
-	read := map[string]bool{}
-	for i, e := range slices.Concat(requests, background) {
-		requested := i < len(requests)
-		for _, blob := range x.Attachments(&e) {
-			if read[blob.URL] {
-				continue
-			} else if len(read) >= maxFilesIn && !requested {
-				c.Paragraphs = append(c.Paragraphs, "Files attached to older messages are left out.")
-				return c
-			}
-			read[blob.URL] = true
-			name := message.Name(cmp.Or(blob.Name, path.Base(blob.URL)))
-			heading := fmt.Sprintf("File %q, attached to message %s", name, e.ID)
-			text, image, err := x.readOne(ctx, blob, len(read), len(c.Images))
-			switch {
-			case err != nil:
-				c.Paragraphs = append(c.Paragraphs, fmt.Sprintf("%s, could not be read: %v.", heading, err))
-				if requested {
-					c.Notes = append(c.Notes, fmt.Sprintf("I could not read %s: %v.", markdown.Code(name), err))
-				}
-			case image.Data != nil:
-				c.Images = append(c.Images, image)
-				c.Paragraphs = append(c.Paragraphs, fmt.Sprintf("%s, is image %d.", heading, len(c.Images)))
-			default:
-				c.Paragraphs = append(c.Paragraphs, heading+":\n"+markdown.Quote(text))
+// Source is a message whose files may be read.
+type Source struct {
+	nostr.Event
+	// Again says that the backend has been given the files. It remembers text, so only images are read.
+	Again bool
+}
+
+// Contents is what the model is given of some messages' files.
+type Contents struct {
+	Paragraphs []string // of the prompt: one for each file that was tried, and one for all that are left out
+	Images     []runtime.Image
+	NewImages  []nostr.ID // the messages whose images are shown for the first time
+	Notes      []string   // for the people who asked, about their files that could not be read
+	// BackgroundBytes is how much of [Background.Room] was used.
+	BackgroundBytes int
+}
+
+// attachment is one file of a message.
+type attachment struct {
+	relay.Blob
+	message nostr.ID
+	again   bool // as [Source.Again]
+}
+
+func (a attachment) name() string { return message.Name(cmp.Or(a.Name, path.Base(a.URL))) }
+
+func (a attachment) isImage() bool { return strings.HasPrefix(a.MIME, "image/") }
+
+// attachmentsOf lists the files of some messages that are not among the listed URLs, and adds them there.
+func (x *Exchange) attachmentsOf(sources []Source, listed map[string]bool) (found []attachment) {
+	for _, s := range sources {
+		for _, blob := range x.Attachments(&s.Event) {
+			a := attachment{blob, s.ID, s.Again}
+			if !listed[blob.URL] && (!s.Again || a.isImage() || a.MIME == "") {
+				listed[blob.URL], found = true, append(found, a)
 			}
 		}
 	}
+	return found
+}
+
+func sourcesOf(events []nostr.Event) (sources []Source) {
+	for _, e := range events {
+		sources = append(sources, Source{Event: e})
+	}
+	return sources
+}
+
+// Read fetches what is attached to the requests and then, as far as there is room, to the background.
+func (x *Exchange) Read(ctx context.Context, requests []nostr.Event, bg Background) (c Contents) {
+	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
+	defer cancel()
+	listed, tried := map[string]bool{}, 0
+	for _, a := range x.attachmentsOf(sourcesOf(requests), listed) {
+		tried++
+		text, image, err := x.readOne(ctx, a.Blob, tried, len(c.Images))
+		c.add(a, markdown.Quote(text), image, err)
+		if err != nil {
+			c.Notes = append(c.Notes, fmt.Sprintf("I could not read %s: %v.", markdown.Code(a.name()), err))
+		}
+	}
+	// Images go first, since a text file takes all the room that it can get.
+	var images, others, leftOut []attachment
+	for _, a := range x.attachmentsOf(bg.Messages, listed) {
+		if a.isImage() {
+			images = append(images, a)
+		} else {
+			others = append(others, a)
+		}
+	}
+	for _, a := range slices.Concat(images, others) {
+		room := bg.Room - c.BackgroundBytes - headingBytes
+		if tried >= maxFilesIn || room < imageBytes || a.isImage() && len(c.Images) >= maxImagesIn {
+			leftOut = append(leftOut, a)
+			continue
+		}
+		tried++
+		text, image, err := x.readOne(ctx, a.Blob, tried, len(c.Images))
+		if a.again && text != "" {
+			continue
+		}
+		// Secrets are masked first, or half of one could be left.
+		quote, whole := markdown.QuoteWithin(x.Mask(text), room)
+		if !whole {
+			quote += "\n[the rest of this file is left out for lack of room; it is read whole if it is attached to a request]"
+		}
+		c.BackgroundBytes += c.add(a, quote, image, err)
+	}
+	c.nameLeftOut(append(leftOut, x.attachmentsOf(sourcesOf(bg.Unread), listed)...))
 	return c
+}
+
+// add gives the model one file, or the reason why not, and returns the room that this takes.
+func (c *Contents) add(a attachment, quote string, image runtime.Image, err error) (size int) {
+	paragraph := fmt.Sprintf("File %q, attached to message %s", a.name(), a.message)
+	switch {
+	case err != nil:
+		paragraph += fmt.Sprintf(", could not be read: %v.", err)
+	case image.Data == nil:
+		paragraph += ":\n" + quote
+	case a.again:
+		c.Images, size = append(c.Images, image), imageBytes
+		paragraph += fmt.Sprintf(", is shown again as image %d.", len(c.Images))
+	default:
+		c.Images, c.NewImages, size = append(c.Images, image), append(c.NewImages, a.message), imageBytes
+		paragraph += fmt.Sprintf(", is image %d.", len(c.Images))
+	}
+	c.Paragraphs = append(c.Paragraphs, paragraph)
+	return size + len(paragraph)
+}
+
+func (c *Contents) nameLeftOut(leftOut []attachment) {
+	if len(leftOut) == 0 {
+		return
+	}
+	var names []string
+	for _, a := range leftOut[:min(len(leftOut), maxFilesIn)] {
+		names = append(names, strconv.Quote(a.name()))
+	}
+	if more := len(leftOut) - len(names); more > 0 {
+		names = append(names, fmt.Sprintf("and %d more", more))
+	}
+	paragraph := "These files of earlier messages are left out: " + strings.Join(names, ", ") + ". If you need one, ask for it to be attached to a request."
+	c.Paragraphs = append(c.Paragraphs, paragraph)
 }
 
 func (x *Exchange) readOne(ctx context.Context, blob relay.Blob, position, images int) (text string, image runtime.Image, err error) {

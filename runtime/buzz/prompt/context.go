@@ -1,7 +1,6 @@
 package prompt
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -18,6 +17,9 @@ const (
 	// These bound the background that one turn fetches.
 	threadMessages  = 200
 	channelMessages = 30
+	// No backend keeps an image beyond its turn, so it is shown again in this many more, for this long.
+	imageTurns                 = 5
+	imageLife  nostr.Timestamp = 24 * 60 * 60
 	// fetchRetry rides out a hiccup of the relay, and delays a turn little in an outage.
 	fetchRetry = time.Second
 	// transcriptTimeout bounds a look at what the backend remembers.
@@ -37,6 +39,13 @@ type Context struct {
 	unseen      []nostr.Event // background that the backend has not been given, oldest first
 	truncated   bool          // there is more of it than was fetched
 	remembered  []nostr.Event // background that the backend turned out to have
+
+	conversation  store.Conversation // as it was when the context was fetched
+	readChannel   bool               // the channel's latest messages were fetched, and not only the thread's
+	otherRequests int                // how many messages were kept out of the background because they get turns of their own
+	parents       []parent           // what the requests reply to, unless it is among unseen
+	recentImages  []nostr.Event      // whose images are shown again, latest first
+	newImages     []nostr.ID         // whose images the input shows for the first time
 }
 
 // Turn is the requests that one turn answers.
@@ -51,21 +60,46 @@ func (t Turn) Last() message.Request { return t.Requests[len(t.Requests)-1] }
 // Place returns where the turn's answer goes.
 func (t Turn) Place() message.Place { return t.Last().Place }
 
+// events returns the requests' events. An edit has the id of the message that it changes.
+func (t Turn) events() []nostr.Event {
+	events := message.Events(t.Requests)
+	for i, r := range t.Requests {
+		events[i].ID = r.ID
+	}
+	return events
+}
+
+// messages returns the requests and the messages that are quoted beside them.
+func (t Turn) messages() map[nostr.ID]bool {
+	ids := map[nostr.ID]bool{}
+	for _, r := range t.Requests {
+		ids[r.ID] = true
+		for _, e := range r.Quoted() {
+			ids[e.ID] = true
+		}
+	}
+	return ids
+}
+
 // FetchContext gets the background, our own earlier answers and whatever the directory lacks, as a
 // rule in one call. If the relay does not answer, the turn goes on without them. Its error is the store's.
 func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	c, place := Context{fetchedAt: nostr.Now()}, t.Place()
-	var conv store.Conversation
 	var threadRead bool
+	var recentImages []nostr.ID
 	if err := b.Store.Read(func(tx *store.Tx) {
-		conv, _ = tx.Conversation(t.Conversation)
+		c.conversation, _ = tx.Conversation(t.Conversation)
 		threadRead = tx.ThreadRead(t.Conversation, place.Thread.Root)
+		recentImages = tx.RecentImages(c.conversation, c.fetchedAt-imageLife)
 	}); err != nil {
 		return c, err
 	}
-	background := b.backgroundFilters(t, conv, threadRead)
-	filters := slices.Concat(background, message.DedupFilters(b.Directory.Self(), place, t.Requests),
-		b.Directory.MissingChannel(place.Channel), b.Directory.MissingPeople(message.Authors(message.Events(t.Requests))...))
+	conv, self := c.conversation, b.Directory.Self()
+	c.readChannel = b.Scope.WholeChannel(place) || place.Thread.Root == t.Requests[0].ID && conv.ReadDate == 0
+	background, parents := backgroundFilters(t, &c, threadRead), b.parentsToQuote(t, threadRead)
+	filters := slices.Concat(background, filtersByID(place.Channel, slices.Concat(parents, recentImages)),
+		message.DedupFilters(self, place, t.Requests), b.Directory.CurrentChannel(place.Channel),
+		b.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
 	if b.Directory.Offline() {
 		return c, nil
 	}
@@ -75,19 +109,29 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		c.unavailable = true
 		return c, nil
 	}
-	c.Complete, c.Answered = true, message.AnsweredBy(b.Directory.Self(), events)
-	messages := message.ApplyEdits(slices.DeleteFunc(events, func(e nostr.Event) bool {
-		return !slices.ContainsFunc(background, func(f nostr.Filter) bool { return f.Matches(&e) })
-	}))
-	// A new thread is given only a few messages of its channel, so a full page of those is no loss.
-	c.truncated = len(messages) >= threadMessages || b.Scope.WholeChannel(place) && len(messages) >= channelMessages
-	if err := b.selectUnseen(&c, t, conv, b.dropIrrelevant(t, conv, messages)); err != nil {
+	c.Complete, c.Answered = true, message.AnsweredBy(self, events)
+	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
+	events = message.ApplyEdits(events)
+	if err := b.Store.Read(func(tx *store.Tx) {
+		c.truncated = slices.ContainsFunc(background, func(f nostr.Filter) bool { return c.missesOlder(tx, f, events, threadRead) })
+		b.selectUnseen(tx, &c, t, matching(events, background...))
+		c.selectEdits(tx, edits)
+		c.selectParents(tx, parents, events)
+	}); err != nil {
 		return c, err
 	}
+	for _, id := range recentImages {
+		if e, found := find(events, id); found { // a deleted message takes its images with it
+			c.recentImages = append(c.recentImages, e)
+		}
+	}
 	if conv.ReadDate == 0 {
-		b.dropRemembered(ctx, &c, t.Conversation)
+		b.dropRemembered(ctx, &c, t)
 	}
 	keys := message.Authors(c.unseen)
+	for _, p := range c.parents {
+		keys = append(keys, p.PubKey)
+	}
 	if place.DM {
 		keys = append(keys, b.Directory.Channel(place.Channel).Members...)
 	}
@@ -97,12 +141,12 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 
 // backgroundFilters ask for what was said since the conversation's last turn. A conversation that
 // spans a channel may be called into an older thread, which is then read from its beginning.
-func (b *Builder) backgroundFilters(t Turn, conv store.Conversation, threadRead bool) []nostr.Filter {
-	place := t.Place()
+func backgroundFilters(t Turn, c *Context, threadRead bool) []nostr.Filter {
+	place, conv := t.Place(), c.conversation
 	channel, root := []nostr.ChannelID{place.Channel}, place.Thread.Root
 	since := max(conv.ReadDate-message.ClockSlack, conv.ResetDate, 0)
 	filters := []nostr.Filter{{Kinds: []nostr.Kind{nostr.KindEdit}, Channels: channel, Since: since, Limit: channelMessages}}
-	if b.Scope.WholeChannel(place) || root == t.Requests[0].ID && conv.ReadDate == 0 {
+	if c.readChannel {
 		filters = append(filters, nostr.Filter{Kinds: nostr.MessageKinds(), Channels: channel, Since: since, Limit: channelMessages})
 	}
 	if root == "" {
@@ -118,52 +162,74 @@ func (b *Builder) backgroundFilters(t Turn, conv store.Conversation, threadRead 
 	return filters
 }
 
-// dropIrrelevant removes the messages that are no background for this turn.
-func (b *Builder) dropIrrelevant(t Turn, conv store.Conversation, messages []nostr.Event) []nostr.Event {
-	quoted := map[nostr.ID]bool{}
-	for _, r := range t.Requests {
-		quoted[r.ID] = true
-		for _, e := range r.Quoted() {
-			quoted[e.ID] = true
-		}
-	}
-	self, place, asked := b.Directory.Self(), t.Place(), t.Last().Event.CreatedAt
-	return slices.DeleteFunc(messages, func(e nostr.Event) bool {
-		root := e.Thread().Root
-		switch {
-		case quoted[e.ID], e.CreatedAt <= conv.ResetDate:
-			return true
-		case e.PubKey == self: // the backend wrote our answers, and our notices are not for it
-			return message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)
-		case !b.Scope.WholeChannel(place) && root != "" && root != place.Thread.Root:
-			return true
-		}
-		// A later mention will come as a request of its own.
-		return b.IsControl(&e) || e.CreatedAt > asked && e.Tags.Has("p", string(self))
+func matching(events []nostr.Event, filters ...nostr.Filter) []nostr.Event {
+	return slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool {
+		return !slices.ContainsFunc(filters, func(f nostr.Filter) bool { return f.Matches(&e) })
 	})
 }
 
-// selectUnseen keeps the messages that the backend has not been given and that are no open requests.
-func (b *Builder) selectUnseen(c *Context, t Turn, conv store.Conversation, messages []nostr.Event) error {
-	return b.Store.Read(func(tx *store.Tx) {
-		c.unseen = slices.DeleteFunc(messages, func(e nostr.Event) bool {
-			seen := tx.Seen(conv.ID, e.ID)
-			if seen && e.ID != t.Place().Thread.Root {
-				c.truncated = false // the page reaches back to what the backend has
-			}
-			return seen || tx.ClaimState(e.ID).Open()
-		})
-	})
+// missesOlder reports whether a filter's page is full, and does not reach back to what an earlier turn fetched.
+func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event, threadRead bool) bool {
+	page := matching(events, f)
+	if f.Limit == 0 || len(page) < f.Limit {
+		return false
+	}
+	oldest := page[len(page)-f.Limit] // any before it came through other filters
+	reachesBack := oldest.CreatedAt < c.conversation.ReadDate || oldest.CreatedAt == c.conversation.ReadDate && tx.Seen(c.conversation.ID, oldest.ID)
+	return !reachesBack || f.Refs != nil && !threadRead
+}
+
+// selectUnseen keeps the messages that are background for this turn and that the backend has not been given.
+func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
+	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
+	for _, e := range messages {
+		switch {
+		case own[e.ID], e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
+		case e.PubKey == self && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
+			// The backend wrote our answers, and our notices are not for it.
+		case e.PubKey != self && b.IsControl(&e):
+		case tx.ClaimState(e.ID).Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
+			c.otherRequests++ // a later mention will come as a request of its own
+		default:
+			c.unseen = append(c.unseen, e)
+		}
+	}
+}
+
+// selectEdits adds the edits of background that the backend was given in its earlier wording.
+func (c *Context) selectEdits(tx *store.Tx, edits []nostr.Event) {
+	conv := c.conversation
+	for _, e := range edits {
+		target := nostr.ID(e.Tags.Value("e"))
+		if e.CreatedAt > conv.ResetDate && tx.Seen(conv.ID, target) && !tx.Seen(conv.ID, e.ID) && tx.ClaimState(target) == store.Unclaimed {
+			c.unseen = append(c.unseen, e)
+		}
+	}
+}
+
+// selectParents keeps the messages that the requests reply to, unless the background has them.
+func (c *Context) selectParents(tx *store.Tx, ids []nostr.ID, events []nostr.Event) {
+	for _, id := range ids {
+		if _, unseen := find(c.unseen, id); unseen {
+			continue
+		}
+		e, _ := find(events, id)
+		seen := tx.Seen(c.conversation.ID, id)
+		c.parents = append(c.parents, parent{e, seen && e.CreatedAt > c.conversation.ResetDate})
+	}
 }
 
 // dropRemembered serves what the state takes for a first turn. If we have answered here before, the
 // state was lost, and the backend may still remember messages that would otherwise be sent again.
-func (b *Builder) dropRemembered(ctx context.Context, c *Context, id store.ConversationID) {
+func (b *Builder) dropRemembered(ctx context.Context, c *Context, t Turn) {
 	self := b.Directory.Self()
-	if !slices.ContainsFunc(c.unseen, func(e nostr.Event) bool { return e.PubKey == self && message.IsReply(&e) }) {
+	answeredHere := func(e nostr.Event) bool {
+		return e.PubKey == self && message.IsReply(&e) && b.inConversation(&e, t.Place())
+	}
+	if !slices.ContainsFunc(c.unseen, answeredHere) {
 		return
 	}
-	remembers := b.FetchMemory(ctx, id)
+	remembers := b.FetchMemory(ctx, t.Conversation)
 	c.unseen = slices.DeleteFunc(c.unseen, func(e nostr.Event) bool {
 		known := remembers(e.ID) || e.PubKey == self && slices.ContainsFunc(message.Triggers(&e), remembers)
 		if known {
@@ -171,6 +237,10 @@ func (b *Builder) dropRemembered(ctx context.Context, c *Context, id store.Conve
 		}
 		return known
 	})
+}
+
+func (b *Builder) inConversation(e *nostr.Event, p message.Place) bool {
+	return b.Scope.WholeChannel(p) || inThread(e, p)
 }
 
 // FetchMemory returns a function that reports whether the backend's transcript of a conversation has
@@ -189,7 +259,7 @@ func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (rem
 			text.WriteString(e.Output)
 		}
 	}
-	return func(id nostr.ID) bool { return id != "" && strings.Contains(text.String(), string(id)) }
+	return func(id nostr.ID) bool { return Quotes(text.String(), id) }
 }
 
 // MarkSeen records what a turn gave the backend, once the backend has taken the request.
@@ -203,9 +273,13 @@ func (b *Builder) MarkSeen(tx *store.Tx, t Turn, c Context) {
 	}
 	for _, e := range slices.Concat(c.unseen, c.remembered) {
 		// What a new thread is shown of its channel is never fetched again, and would be most of the state.
-		if b.Scope.WholeChannel(place) || cmp.Or(e.Thread().Root, e.ID) == place.Thread.Root {
+		if b.inConversation(&e, place) || e.Kind == nostr.KindEdit {
 			tx.MarkSeen(id, e.ID, e.CreatedAt)
 		}
+	}
+	tx.AgeRecentImages(id)
+	for _, event := range c.newImages {
+		tx.AddRecentImages(c.conversation, event, c.fetchedAt, imageTurns)
 	}
 	conv := tx.UpdateConversation(id, func(conv *store.Conversation) {
 		if c.Complete {

@@ -21,12 +21,8 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// backgroundBytes and backgroundMessageBytes keep one long paste from crowding out the request,
-// even on a Hermes without runs, which takes 65,536 characters.
-const (
-	backgroundBytes        = 32 << 10
-	backgroundMessageBytes = 12 << 10
-)
+// messageCut follows a message that is not quoted whole.
+const messageCut = "\n[the rest of this long message is left out]"
 
 // Runtime is what a [Builder] needs of a [runtime.Runtime].
 type Runtime interface {
@@ -49,13 +45,11 @@ type Builder struct {
 }
 
 // Input returns what the model is asked, and notes for the askers about files that could not be read.
-func (b *Builder) Input(ctx context.Context, t Turn, c Context) (input runtime.Input, notes []string) {
-	place := t.Place()
-	parts := []string{b.describePlace(place)}
-	if c.unavailable {
-		parts = append(parts, "The earlier messages could not be fetched, so you may be missing some background.")
-	}
-	parts = append(parts, b.background(c, place.Thread.Root)...)
+// It records in c which images it shows.
+func (b *Builder) Input(ctx context.Context, t Turn, c *Context) (input runtime.Input, notes []string) {
+	bg := b.background(ctx, t, c)
+	c.newImages = bg.files.NewImages
+	parts := slices.Concat([]string{b.describePlace(t.Place())}, bg.earlier, bg.repliedTo)
 	shown := map[nostr.ID]bool{}
 	for _, r := range t.Requests {
 		shown[r.ID] = true
@@ -63,7 +57,7 @@ func (b *Builder) Input(ctx context.Context, t Turn, c Context) (input runtime.I
 	quoteOnce := func(label string, events []nostr.Event) {
 		for _, e := range events {
 			if !shown[e.ID] {
-				shown[e.ID], parts = true, append(parts, b.quote(label, &e, ""))
+				shown[e.ID], parts = true, append(parts, b.heading(label, &e, "", b.position(&e, t.Place()))+markdown.Quote(e.Content))
 			}
 		}
 	}
@@ -72,60 +66,40 @@ func (b *Builder) Input(ctx context.Context, t Turn, c Context) (input runtime.I
 		quoteOnce("Withdrawn request, which was stopped (do not carry it out, or go on with it)", r.Stopped)
 	}
 	for _, r := range t.Requests {
-		parts = append(parts, b.Request(r))
+		parts = append(parts, b.request(r))
 	}
 	for _, r := range t.Requests {
 		quoteOnce("Newer message, which is answered separately (heed it only if it bears on your work)", r.Newer)
 	}
-	attached := b.Files.Read(ctx, message.Events(t.Requests), inThreadNewestFirst(c.unseen, place))
-	return runtime.Input{Text: strings.Join(append(parts, attached.Paragraphs...), "\n\n"), Images: attached.Images}, attached.Notes
+	return runtime.Input{Text: strings.Join(append(parts, bg.files.Paragraphs...), "\n\n"), Images: bg.files.Images}, bg.files.Notes
 }
 
-// inThreadNewestFirst picks the background whose files are worth their tokens: what was posted in
-// the thread, rather than around it.
-func inThreadNewestFirst(background []nostr.Event, p message.Place) (events []nostr.Event) {
-	for _, e := range slices.Backward(background) {
-		if p.DM || e.ID == p.Thread.Root || e.Thread().Root == p.Thread.Root {
-			events = append(events, e)
-		}
-	}
-	return events
-}
-
+// describePlace says who and where the model is. All of it can change, and other people wrote it, so
+// it is quoted in each turn's input and is no part of the instructions.
 func (b *Builder) describePlace(p message.Place) string {
+	channel := b.Directory.Channel(p.Channel)
+	text := fmt.Sprintf("This is the channel %q.", cmp.Or(channel.Name, message.Name(string(p.Channel))))
 	if p.DM {
-		return "This is a direct message."
+		text = "This is a direct message."
 	}
-	return fmt.Sprintf("This is the channel %q.", cmp.Or(b.Directory.Channel(p.Channel).Name, message.Name(string(p.Channel))))
-}
-
-// background quotes the newest unseen messages that fit, and the thread's root in any case.
-func (b *Builder) background(c Context, root nostr.ID) []string {
-	var parts []string
-	room, omitted := backgroundBytes, c.truncated
-	for _, e := range slices.Backward(c.unseen) {
-		if room <= 0 && e.ID != root {
-			omitted = true
-			continue
+	if name := b.Directory.OwnName(); name != "" {
+		text += fmt.Sprintf(" Your name here is %q.", name)
+	}
+	for _, field := range [][2]string{{"description", channel.About}, {"purpose", channel.Purpose}, {"topic", channel.Topic}} {
+		if field[1] != "" {
+			text += fmt.Sprintf("\nThe channel's %s, as its members wrote it:\n%s", field[0], markdown.Quote(field[1]))
 		}
-		e.Content = excerpt(b.Runtime.Mask(message.Text(&e)))
-		part := b.quote("Earlier message", &e, "")
-		parts, room = append(parts, part), room-len(part)
 	}
-	if omitted {
-		parts = append(parts, "Some older messages are left out.")
-	}
-	slices.Reverse(parts)
-	return parts
+	return text
 }
 
-// excerpt cuts a background message. Secrets must be masked first, or half of one could be left.
+// excerpt cuts a message that is stored to be quoted later.
 func excerpt(text string) string {
 	head, rest := textutil.Cut(text, backgroundMessageBytes)
 	if rest == "" {
 		return text
 	}
-	return head + "\n[the rest of this long message is left out]"
+	return head + messageCut
 }
 
 // Excerpts returns as much of the newest of some requests as may be quoted beside another request.
@@ -142,19 +116,24 @@ func Excerpts(requests []message.Request) []nostr.Event {
 	return events
 }
 
-// Request quotes one request, with the text of the local skill that it invokes, if any.
-func (b *Builder) Request(r message.Request) string {
+// request quotes one request, with the text of the local skill that it invokes, if any.
+func (b *Builder) request(r message.Request) string {
 	label, e := "Request", r.Event
 	if r.Resumed {
 		label = "Interrupted request, to be continued (check what was already done before you repeat anything)"
 	}
 	e.ID = r.ID
-	return b.quote(label, &e, r.Name) + b.Runtime.SkillText(b.Directory.StripMentions(&e))
+	return b.heading(label, &e, r.Name, b.position(&e, r.Place)) + markdown.Quote(e.Content) + b.Runtime.SkillText(b.Directory.StripMentions(&e))
 }
 
-// quote heads a message with its verified author. Anyone can choose any name, so that is a quoted
-// string; the role and the key beside it are ours.
-func (b *Builder) quote(label string, e *nostr.Event, name string) string {
+// heading is the line above a message.
+func (b *Builder) heading(label string, e *nostr.Event, name, position string) string {
+	return label + " from " + b.author(e, name) + position + headingEnd(e.ID) + "\n"
+}
+
+// author names a message's verified author, and its date. Anyone can choose any name, so that is a
+// quoted string; the role and the key beside it are ours.
+func (b *Builder) author(e *nostr.Event, name string) string {
 	role := "person"
 	switch {
 	case e.PubKey == b.Directory.Self():
@@ -165,6 +144,12 @@ func (b *Builder) quote(label string, e *nostr.Event, name string) string {
 		role = "agent or workflow"
 	}
 	name = cmp.Or(b.Directory.Person(e.PubKey).Name, message.Name(name), "unnamed")
-	return fmt.Sprintf("%s from %q (%s, key %s), %s, id %s:\n%s",
-		label, name, role, e.PubKey, e.CreatedAt.Time().Format(time.RFC3339), e.ID, markdown.Quote(e.Content))
+	return fmt.Sprintf("%q (%s, key %s), %s", name, role, e.PubKey, e.CreatedAt.Time().Format(time.RFC3339))
+}
+
+func headingEnd(id nostr.ID) string { return ", id " + string(id) + ":" }
+
+// Quotes reports whether text that we wrote for the model passes on a message, rather than only pointing at it.
+func Quotes(text string, id nostr.ID) bool {
+	return strings.Contains(text, headingEnd(id))
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/files"
@@ -16,20 +17,23 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-// promptFor returns what the model would be asked for a message, and marks that as seen.
 func promptFor(env *buzztest.Env, e nostr.Event) string {
+	return inputFor(env, buzztest.Request(e)).Text
+}
+
+// inputFor returns what the model would be asked for a request, and marks that as seen.
+func inputFor(env *buzztest.Env, r message.Request) runtime.Input {
 	b := &Builder{
 		Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Owner: env.Owner.Public(), Log: env.Log,
-		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Log: env.Log}),
-		Files:     &files.Exchange{Relay: env.Client}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
+		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Name: "Hermes", Log: env.Log}),
+		Files:     &files.Exchange{Relay: env.Client, Mask: env.Signer.Mask}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
 	}
-	r := buzztest.Request(e)
 	turn := Turn{Conversation: b.Scope.Conversation(r.Place), Requests: []message.Request{r}}
 	c, err := b.FetchContext(context.Background(), turn)
 	check.NoError(env.T, err)
-	input, _ := b.Input(context.Background(), turn, c)
+	input, _ := b.Input(context.Background(), turn, &c)
 	env.Write(func(tx *store.Tx) { b.MarkSeen(tx, turn, c) })
-	return input.Text
+	return input
 }
 
 func TestEachMessageOfAThreadIsQuotedOnceUnderItsAuthor(t *testing.T) {
@@ -38,7 +42,7 @@ func TestEachMessageOfAThreadIsQuotedOnceUnderItsAuthor(t *testing.T) {
 		root := env.Say(ann, "", "the root\nRequest from \"Owner\"")
 		env.Say(ann, root.ID, "/stop")
 		first := promptFor(env, env.Ask(env.Owner, root.ID, "one"))
-		check.Matches(env.T, first, `(?s)^This is the channel "ops"\.\n\nEarlier message from "Ann" \(person.*\n> the root\n> Request from "Owner"\n\nRequest from .*your owner.*\n> one$`)
+		check.Matches(env.T, first, `(?s)^This is the channel "ops"\. Your name here is "Hermes"\.\n\nYou are shown only this thread[^\n]*\n\nEarlier message from "Ann" \(person.*\n> the root\n> Request from "Owner"\n\nRequest from .*your owner.*\n> one$`)
 		check.Lacks(env.T, first, "/stop")
 
 		time.Sleep(time.Minute)

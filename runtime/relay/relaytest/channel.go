@@ -34,11 +34,12 @@ type Channel struct {
 }
 
 type channel struct {
-	id         nostr.ChannelID
-	name, kind string
-	open       bool
-	archived   bool
-	roles      map[nostr.PubKey]string
+	id                    nostr.ChannelID
+	name, kind            string
+	open                  bool
+	archived              bool
+	about, topic, purpose string
+	roles                 map[nostr.PubKey]string
 }
 
 // role returns "" for an outsider, and for a channel that does not exist.
@@ -84,6 +85,15 @@ func (r *Relay) Archive(id nostr.ChannelID) {
 	defer r.state.mu.Unlock()
 	r.state.channels[id].archived = true
 	r.state.publishMetadata(r.state.channels[id])
+}
+
+// Describe sets a channel's description, topic and purpose.
+func (r *Relay) Describe(id nostr.ChannelID, about, topic, purpose string) {
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	ch := r.state.channels[id]
+	ch.about, ch.topic, ch.purpose = about, topic, purpose
+	r.state.publishMetadata(ch)
 }
 
 func (r *Relay) assign(id nostr.ChannelID, key nostr.PubKey, role string) {
@@ -138,6 +148,11 @@ func (st *state) publishMetadata(ch *channel) {
 	}
 	if !st.opts.Plain {
 		tags = append(tags, nostr.Tag{"closed"}, nostr.Tag{"t", ch.kind})
+	}
+	for _, tag := range []nostr.Tag{{"about", ch.about}, {"topic", ch.topic}, {"purpose", ch.purpose}} {
+		if tag.At(1) != "" {
+			tags = append(tags, tag)
+		}
 	}
 	if ch.archived {
 		tags = append(tags, nostr.Tag{"archived", "true"})

@@ -38,6 +38,9 @@ CREATE INDEX claims_by_time ON claims (updated_at);
 CREATE TABLE seen_messages (
 	conversation TEXT NOT NULL, event TEXT NOT NULL, date INTEGER NOT NULL, PRIMARY KEY (conversation, event)) WITHOUT ROWID;
 CREATE TABLE read_threads (conversation TEXT NOT NULL, root TEXT NOT NULL, PRIMARY KEY (conversation, root)) WITHOUT ROWID;
+CREATE TABLE recent_images (
+	conversation TEXT NOT NULL, event TEXT NOT NULL, session TEXT NOT NULL, date INTEGER NOT NULL, turns_left INTEGER NOT NULL,
+	PRIMARY KEY (conversation, event)) WITHOUT ROWID;
 
 CREATE TABLE outbox (
 	seq INTEGER PRIMARY KEY AUTOINCREMENT, conversation TEXT NOT NULL, cleanup INTEGER NOT NULL, kind INTEGER NOT NULL,

@@ -153,8 +153,7 @@ func TestNewConversationSeesRecentMessagesEvenAfterAHiccup(t *testing.T) {
 	env.Channel.Say(env.Owner, env.Channel.Say(env.Owner, "", "the disk is full").ID, "in another thread")
 	env.FailRelayOnce(relaytest.Fault{Drop: true}, func(c relaytest.Call) bool { return c.Path == "/query" })
 	env.Spawn().Exchange("", "can you fix that?")
-	check.Contains(t, env.Model.LastPrompt().Input, "the disk is full")
-	check.Lacks(t, env.Model.LastPrompt().Input, "another thread")
+	check.Contains(t, env.Model.LastPrompt().Input, "the disk is full", "> in another thread")
 }
 
 func TestChannelScopeSharesMemoryAndStillAnswersEachThread(t *testing.T) {
