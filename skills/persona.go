@@ -10,7 +10,9 @@ import (
 )
 
 const (
-	// maxAbout and maxListed keep a profile card and an introduction readable at a glance.
+	introStart    = "Hello, I am **"
+	skillsHeading = "My skills:"
+	// maxAbout and maxListed keep an introduction readable at a glance.
 	maxAbout  = 480
 	maxListed = 12
 	// maxSummary keeps each skill of an introduction to a line or two.
@@ -19,29 +21,16 @@ const (
 	noLimit = math.MaxInt
 )
 
-// About returns the "about" text of a kind 0 profile: the description's first paragraph on one
-// line of at most 480 characters, then up to 12 skill names.
-func About(description string, names []string) string {
-	if len(names) == 0 {
-		return firstParagraph(description)
-	}
-	list := strings.Join(names[:min(len(names), maxListed)], ", ")
-	if more := len(names) - maxListed; more > 0 {
-		list += fmt.Sprintf(", +%d more", more)
-	}
-	return strings.TrimSpace(firstParagraph(description) + "\n\nSkills: " + list)
-}
-
 // Intro returns the Markdown message in which an agent introduces itself and up to 12 skills.
 // The handle may be empty, and may have its "@" or not.
 func Intro(name, handle, description string, list []Skill) string {
 	handle = strings.TrimPrefix(textutil.OneLine(handle, noLimit), "@")
-	hello := fmt.Sprintf("Hello, I am **%s**.", cmp.Or(textutil.OneLine(name, noLimit), handle))
+	hello := introStart + cmp.Or(textutil.OneLine(name, noLimit), handle) + "**."
 	if handle != "" {
 		hello += fmt.Sprintf(" Mention @%s to reach me.", handle)
 	}
 	paragraphs := []string{hello}
-	if text := firstParagraph(description); text != "" {
+	if text := FirstParagraph(description); text != "" {
 		paragraphs = append(paragraphs, text)
 	}
 	var items []string
@@ -56,12 +45,22 @@ func Intro(name, handle, description string, list []Skill) string {
 		items = append(items, fmt.Sprintf("- and %d more", more))
 	}
 	if len(items) > 0 {
-		paragraphs = append(paragraphs, "My skills:", strings.Join(items, "\n"))
+		paragraphs = append(paragraphs, skillsHeading, strings.Join(items, "\n"))
 	}
 	return strings.Join(paragraphs, "\n\n")
 }
 
-func firstParagraph(description string) string {
+// IntroDescription returns the description in a message that [Intro] wrote, and "" for any other message.
+func IntroDescription(text string) string {
+	paragraphs := strings.Split(text, "\n\n")
+	if len(paragraphs) < 2 || !strings.HasPrefix(text, introStart) || paragraphs[1] == skillsHeading {
+		return ""
+	}
+	return paragraphs[1]
+}
+
+// FirstParagraph returns a description's first paragraph on one line of at most 480 characters.
+func FirstParagraph(description string) string {
 	var paragraph strings.Builder
 	for line := range strings.Lines(strings.TrimSpace(description)) {
 		if strings.TrimSpace(line) == "" {

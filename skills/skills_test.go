@@ -125,11 +125,11 @@ func TestBundledSkillsMeetTheSpecification(t *testing.T) {
 }
 
 func TestPersona(t *testing.T) {
-	names := strings.Split("abcdefghijklmn", "")
 	for _, c := range [][2]string{
-		{About("\n One\r\n  two.\r\n \r\nThree.", nil), "One two."},
-		{About("", names[:2]), "Skills: a, b"},
-		{About(strings.Repeat("é", 481), names), strings.Repeat("é", 479) + "…\n\nSkills: a, b, c, d, e, f, g, h, i, j, k, l, +2 more"},
+		{FirstParagraph("\n One\r\n  two.\r\n \r\nThree."), "One two."},
+		{IntroDescription(Intro("A", "a", "Helps.", nil)), "Helps."},
+		{IntroDescription(Intro("A", "a", "", []Skill{{Name: "x"}})), ""},
+		{FirstParagraph(strings.Repeat("é", 481)), strings.Repeat("é", 479) + "…"},
 		{Intro("Hermes", "", "", nil), "Hello, I am **Hermes**."},
 		{Intro("Hermes", "@ops", "I deploy.", []Skill{{Name: "ship", Description: "Ships\ncode."}, {Slug: "rest"}}),
 			"Hello, I am **Hermes**. Mention @ops to reach me.\n\nI deploy.\n\nMy skills:\n\n- **ship**: Ships code.\n- **rest**"},

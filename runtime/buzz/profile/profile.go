@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -24,7 +23,6 @@ import (
 
 const (
 	defaultDescription = "An agent that answers here when you mention it."
-	skillsLine         = "\n\nSkills: "
 	// publishRetry is how long a failed publication is tried again.
 	publishRetry = 10 * time.Second
 )
@@ -37,7 +35,7 @@ type Publisher struct {
 	Relay     *relay.Client
 	Directory *directory.Directory
 	Signer    *message.Signer
-	// Skills lists what the agent can do, as [runtime.Runtime.Skills] does.
+	// Skills lists what the agent can do, for its introduction, as [runtime.Runtime.Skills] does.
 	Skills func(context.Context) ([]runtime.Skill, error)
 	// DefaultName is for an agent that has neither a handle nor a profile.
 	DefaultName string
@@ -46,11 +44,13 @@ type Publisher struct {
 
 // Profile is what the settings say about the agent. An empty field keeps what the relay has.
 type Profile struct {
-	Handle, Picture, Description string
+	Handle, Picture, About string
+	// Persona is never published. It serves to recognise one that has been, which is then withdrawn.
+	Persona string
 	// Anyone, or else Allowed, is who is offered the agent in @-completion.
 	Anyone  bool
 	Allowed []nostr.PubKey
-	// RecordOnly leaves the kind 0 profile alone.
+	// RecordOnly leaves the kind 0 profile alone, unless it holds a persona.
 	RecordOnly bool
 }
 
@@ -92,8 +92,7 @@ func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directo
 		if string(content) == string(was) && slices.EqualFunc(tags, old.Tags, slices.Equal) {
 			return nil
 		}
-		e := pub.Signer.Sign(nostr.Event{Kind: kind, Tags: tags, Content: string(content), CreatedAt: max(nostr.Now(), old.CreatedAt+1)})
-		_, err := relay.Retry(ctx, publishRetry, func() (struct{}, error) { return struct{}{}, pub.Relay.Publish(ctx, e) })
+		err := pub.send(ctx, nostr.Event{Kind: kind, Tags: tags, Content: string(content), CreatedAt: max(nostr.Now(), old.CreatedAt+1)})
 		if err != nil {
 			return err
 		}
@@ -101,10 +100,25 @@ func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directo
 		pub.Directory.Forget(pub.Signer.Self())
 		return nil
 	}
-	name := pub.displayName(current[nostr.KindProfile].Content, p)
-	if !p.RecordOnly {
-		if err := update(nostr.KindProfile, func(f fields) { pub.fillProfile(ctx, f, p, name) }); err != nil {
+	var published fields
+	_ = json.Unmarshal([]byte(current[nostr.KindProfile].Content), &published)
+	name := pub.displayName(published, p)
+	kept, hadPersona := publicAbout(published, p)
+	if !p.RecordOnly || hadPersona {
+		err := update(nostr.KindProfile, func(f fields) {
+			setField(f, "about", cmp.Or(p.About, kept, defaultDescription))
+			if !p.RecordOnly {
+				fillProfile(f, p, name)
+			}
+		})
+		if err != nil {
 			return nil, err
+		}
+	}
+	if hadPersona {
+		pub.Log.Warn("the profile held the persona, which is withdrawn; BUZZ_AGENT_ABOUT sets a public description", "was", published.text("about"))
+		if err := pub.deleteIntroductions(ctx, p, channels); err != nil {
+			pub.Log.Warn("cannot look for introductions that hold the persona; delete any by hand", "err", err)
 		}
 	}
 	err = update(nostr.KindAgentRecord, func(f fields) { name.set(f, "name"); fillRecord(f, p, channels) })
@@ -114,14 +128,19 @@ func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directo
 	return changed, err
 }
 
+// send signs an event and publishes it.
+func (pub *Publisher) send(ctx context.Context, e nostr.Event) error {
+	e = pub.Signer.Sign(e)
+	_, err := relay.Retry(ctx, publishRetry, func() (struct{}, error) { return struct{}{}, pub.Relay.Publish(ctx, e) })
+	return err
+}
+
 // rename is the name that people see, as the profile has it and as it is to be.
 type rename struct{ old, next string }
 
 // displayName decides the name that people see. If the profile is a bot's and its display name only
 // repeats its handle, we wrote it, and it follows a new handle. Any other name is the owner's and stays.
-func (pub *Publisher) displayName(profile string, p Profile) rename {
-	var f fields
-	_ = json.Unmarshal([]byte(profile), &f)
+func (pub *Publisher) displayName(f fields, p Profile) rename {
 	old := cmp.Or(f.text("display_name"), f.text("name"))
 	if p.Handle != "" && !p.RecordOnly && old == f.text("name") && string(f["bot"]) == "true" {
 		return rename{old, p.Handle}
@@ -136,7 +155,7 @@ func (n rename) set(f fields, member string) {
 	}
 }
 
-func (pub *Publisher) fillProfile(ctx context.Context, f fields, p Profile, name rename) {
+func fillProfile(f fields, p Profile, name rename) {
 	if p.Handle != "" || name.old == "" {
 		setField(f, "name", cmp.Or(p.Handle, name.next))
 	}
@@ -145,22 +164,6 @@ func (pub *Publisher) fillProfile(ctx context.Context, f fields, p Profile, name
 	if p.Picture != "" {
 		setField(f, "picture", p.Picture)
 	}
-	blurb, listed, _ := strings.Cut(f.text("about"), skillsLine)
-	if p.Description != "" || blurb == "" {
-		blurb = skills.About(cmp.Or(p.Description, defaultDescription), nil)
-	}
-	// While the backend is down its skills are unknown, not gone.
-	if all, err := pub.Skills(ctx); err == nil {
-		names := make([]string, len(all))
-		for i, s := range all {
-			names[i] = s.Name
-		}
-		_, listed, _ = strings.Cut(skills.About(defaultDescription, names), skillsLine)
-	}
-	if listed != "" {
-		blurb += skillsLine + listed
-	}
-	setField(f, "about", blurb)
 }
 
 // fillRecord writes what Desktop needs before it offers an agent that it did not start: the
@@ -213,5 +216,5 @@ func (pub *Publisher) Introduction(ctx context.Context, p Profile) (string, erro
 	for i, s := range all {
 		list[i] = skills.Skill{Slug: s.Name, Name: s.Name, Description: s.Description}
 	}
-	return skills.Intro(cmp.Or(me.Name, pub.DefaultName), cmp.Or(p.Handle, me.Handle, pub.DefaultName), cmp.Or(p.Description, defaultDescription), list), nil
+	return skills.Intro(cmp.Or(me.Name, pub.DefaultName), cmp.Or(p.Handle, me.Handle, pub.DefaultName), cmp.Or(p.About, defaultDescription), list), nil
 }

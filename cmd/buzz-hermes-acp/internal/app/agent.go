@@ -31,12 +31,12 @@ type Agent struct {
 	Relay    *relay.Client // nil if there is no key
 	Store    *store.Store
 
-	description string
+	persona string
 }
 
 // Agent builds the agent. Set signals in the one process that should show typing and 👀.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
-	agent, state := &Agent{Settings: s, description: a.Core.Instruction}, "agent-keyless"
+	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
 	if s.Key != nil {
 		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace})
 		a.onClose(agent.Relay.Close)
@@ -83,7 +83,7 @@ func (a *Agent) IsPlainRelay(err error) bool {
 func (a *Agent) WantedProfile() profile.Profile {
 	s, gate := a.Settings, a.Settings.Intake.Gate
 	p := profile.Profile{
-		Handle: s.Handle, Picture: s.Picture, Description: a.description,
+		Handle: s.Handle, Picture: s.Picture, About: s.About, Persona: a.persona,
 		Anyone: gate.Audience == listen.Anyone, RecordOnly: !s.Intake.PublishProfile,
 	}
 	if s.Owner != "" {

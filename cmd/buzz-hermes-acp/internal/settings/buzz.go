@@ -36,6 +36,7 @@ type Buzz struct {
 	MaxHops         int
 	FilesDir, Home  string
 	Handle, Picture string
+	About           string
 	ToolTokens      bool // Hermes is offered our tools over MCP
 	Group           nostr.ChannelID
 	MaxTurns        int
@@ -55,8 +56,9 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), FilesDir: r.directory(FilesDir), Home: r.text(Home),
-		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), ToolTokens: r.secret(MCPToken) != "",
-		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
+		ToolTokens: r.secret(MCPToken) != "",
+		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {

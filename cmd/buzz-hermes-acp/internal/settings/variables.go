@@ -81,6 +81,7 @@ func Variables() []Variable {
 		{Name: "BUZZ_GROUP_ID"},
 		{Name: Handle},
 		{Name: "BUZZ_AGENT_PICTURE"},
+		{Name: "BUZZ_AGENT_ABOUT"},
 		{Name: "BUZZ_AGENT_INSTRUCTION"},
 		{Name: "BUZZ_PUBLISH_PROFILE", Default: "true"},
 		{Name: "BUZZ_HERMES_MAX_TURNS", Default: "6"},

@@ -48,14 +48,14 @@ func TestTheRecordOffersTheAgentToThoseWhomTheGateAdmits(t *testing.T) {
 func TestAnUnchangedProfileIsNotPublishedAgain(t *testing.T) {
 	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{Skills: []hermestest.Skill{{Name: "deploy"}}}})
 	env.WriteFile("skills/ops/triage/SKILL.md", "\uFEFF---\r\nname: triage\r\ndescription: >\r\n  Sorts\r\n  alerts.\r\n---\r\nBody")
-	env.Vars["BUZZ_SKILLS_DIR"], env.Vars["BUZZ_AGENT_INSTRUCTION"] = "~/skills", "Keeps <ops> & on-call calm.\n\nThe rest is private."
+	env.Vars["BUZZ_SKILLS_DIR"], env.Vars["BUZZ_AGENT_ABOUT"] = "~/skills", "Keeps <ops> & on-call calm.\n\nAsk away."
 	check.Contains(t, env.MustRun("", "profile").Stdout, "The profile was published.", "The directory record was published.")
-	if about := testenv.Decode[struct{ About string }](t, env.Posts.Current(nostr.KindProfile)).About; about != "Keeps <ops> & on-call calm.\n\nSkills: triage, deploy" {
+	if about := testenv.Decode[struct{ About string }](t, env.Posts.Current(nostr.KindProfile)).About; about != "Keeps <ops> & on-call calm.\n\nAsk away." {
 		t.Errorf("about is %q", about)
 	}
 	check.Contains(t, env.MustRun("", "profile").Stdout, "The profile is up to date.", "The directory record is up to date.")
 	env.Hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Status: http.StatusBadGateway} })
-	env.MustRun("", "profile") // its skills are unknown now, not gone
+	env.MustRun("", "profile")
 	for _, kind := range []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord} {
 		if n := len(env.Relay.History(env.Posts.Filter(kind))); n != 1 {
 			t.Errorf("kind %d was published %d times", kind, n)
