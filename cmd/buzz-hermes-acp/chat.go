@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/markdown"
 )
 
 type chatCommand struct {
@@ -25,7 +26,7 @@ func newChat(a *app.App) *cobra.Command {
 		c.Prompt = args
 		return c.run(a)
 	})
-	cmd.Long = cmd.Short + ".\n\nWith no PROMPT it reads one from stdin or, at a terminal, starts a conversation."
+	cmd.Long = cmd.Short + ".\n\nText that is piped or redirected to it is sent with the PROMPT, or is the prompt if there is none.\nAt a terminal, with no PROMPT, it starts a conversation."
 	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
 	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
 	return cmd
@@ -52,14 +53,33 @@ func (c chatCommand) run(a *app.App) error {
 	if len(c.Prompt) == 0 && chat.Keyboard != nil {
 		return chat.Loop(untilHangUp())
 	} else if len(c.Prompt) == 0 {
-		if prompt, err = readStdin(); err != nil {
-			return exitError{exitUsage, err}
-		}
+		prompt, err = readStdin()
+	} else {
+		prompt, err = withStdin(prompt)
+	}
+	if err != nil {
+		return exitError{exitUsage, err}
 	}
 	if strings.TrimSpace(prompt) == "" {
 		return app.Usagef("the prompt is empty: give it as an argument or on stdin")
 	}
 	return turnError(chat.Once(untilHangUp(), prompt))
+}
+
+// withStdin adds any text that was piped or redirected to a prompt, as a code block.
+func withStdin(prompt string) (string, error) {
+	if _, isCommand := runtime.ParseCommand(prompt); isCommand || strings.TrimSpace(prompt) == "" {
+		return prompt, nil
+	}
+	stdin := terminal.OptionalStdin(os.Stderr)
+	if stdin == nil {
+		return prompt, nil
+	}
+	text, err := readText(stdin)
+	if strings.TrimSpace(text) == "" {
+		return prompt, err
+	}
+	return prompt + "\n\n" + markdown.Fence(text, ""), nil
 }
 
 func turnError(err error) error {

@@ -14,8 +14,14 @@ import (
 // maxStdin is the most text that send and chat read; it makes 64 messages.
 const maxStdin = 4 << 20
 
+// readStdin returns the text of a message or a prompt.
 func readStdin() (string, error) {
-	data, err := io.ReadAll(io.LimitReader(os.Stdin, maxStdin+1))
+	text, err := readText(os.Stdin)
+	return strings.ReplaceAll(text, "\r\n", "\n"), err
+}
+
+func readText(stdin io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(stdin, maxStdin+1))
 	if err != nil {
 		return "", err
 	}
@@ -26,7 +32,7 @@ func readStdin() (string, error) {
 	if !ok && len(data) > 0 {
 		return "", errors.New("stdin is not text in UTF-8, or in UTF-16 with a byte order mark")
 	}
-	return strings.ReplaceAll(text, "\r\n", "\n"), nil
+	return text, nil
 }
 
 func printJSON[T any](v T) error {

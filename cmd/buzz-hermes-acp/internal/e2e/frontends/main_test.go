@@ -47,7 +47,8 @@ func toolCall(tool string, a args) reply {
 
 // runCommands runs the commands of "run A, B", waits for ever on "wait", and echoes anything else.
 func runCommands(p prompt) reply {
-	list, run := strings.CutPrefix(p.Input, "run ")
+	request, _, _ := strings.Cut(p.Input, "\n\n```") // without what was piped
+	list, run := strings.CutPrefix(request, "run ")
 	switch commands := strings.Split(list, ", "); {
 	case p.Input == "wait":
 		return reply{Wait: make(chan struct{})}
