@@ -47,16 +47,19 @@ func Bound(client *channel.Client) []*tools.Tool {
 
 var errNoToken = errors.New(`the argument "token" is missing: pass the one from your instructions`)
 
+// JobCheck fails unless it is a scheduled job that is calling a tool with a text.
+type JobCheck func(ctx context.Context, tool, text string) error
+
 // ByToken returns the tools for callers with no identity, each of which takes the token of a
-// conversation with a running turn. Without one, all that works is posting to the top level of the
+// conversation with a running turn. Without one, all that works is a job's post to the top level of the
 // channel home, a name or an id, unless that is "". A wrong token never counts as none.
-func ByToken(channels *channel.Opener, home string) []*tools.Tool {
+func ByToken(channels *channel.Opener, home string, checkJob JobCheck) []*tools.Tool {
 	var offered []*tools.Tool
 	for _, def := range definitions() {
 		shown := def(nil)
 		token := tools.Selector{Name: "token", Description: "This conversation's token, from your instructions.", Required: true}
 		if shown.Name() == postTool && home != "" {
-			token.Description += " A scheduled job has none: it leaves this out, and posts to the home channel."
+			token.Description += " Only a scheduled job leaves this out, and posts to the home channel."
 			token.Required = false
 		}
 		token.Select = func(ctx context.Context, value string) (*tools.Tool, error) {
@@ -68,16 +71,19 @@ func ByToken(channels *channel.Opener, home string) []*tools.Tool {
 				return nil, errNoToken
 			}
 			client, err := channels.OpenForModel(ctx, home)
-			return define(postTool, "", postAtTopLevel)(client), err
+			return define(postTool, "", checkJob.post)(client), err
 		}
 		offered = append(offered, shown.SelectedBy(token))
 	}
 	return offered
 }
 
-func postAtTopLevel(ctx context.Context, client *channel.Client, args postArgs) (receipt, error) {
+func (checkJob JobCheck) post(ctx context.Context, client *channel.Client, args postArgs) (receipt, error) {
 	if args.ReplyTo != "" {
 		return receipt{}, errors.New("without a token a message can only go to the top level of the home channel: leave out reply_to")
+	}
+	if err := checkJob(ctx, postTool, args.Text); err != nil {
+		return receipt{}, err
 	}
 	return postMessage(ctx, client, args)
 }

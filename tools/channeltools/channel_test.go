@@ -3,6 +3,7 @@ package channeltools
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -227,11 +228,19 @@ func TestAProvidersModelReadsItsOwnThread(t *testing.T) {
 	check.Equal(t, "result", fmt.Sprint(env.posted(env.work, nostr.KindMessage)), `[I read ["what is here?"]]`)
 }
 
+// jobsReport is a [JobCheck] for which only the text "report" is a job's.
+func jobsReport(_ context.Context, _, text string) error {
+	if text != "report" {
+		return errors.New("not a job")
+	}
+	return nil
+}
+
 func TestATokenOpensOneChannelWhileItsTurnRuns(t *testing.T) {
 	var env *toolEnv
 	tokens := make(chan string, 1)
 	env = newToolEnv(t, func(p hermestest.Prompt) hermestest.Reply {
-		offered, token := ByToken(env.agent.Channels, "home"), regexp.MustCompile(`bzt_\w+`).FindString(p.System+p.Input)
+		offered, token := ByToken(env.agent.Channels, "home", jobsReport), regexp.MustCompile(`bzt_\w+`).FindString(p.System+p.Input)
 		check.Equal(t, "result", fmt.Sprint(env.call(offered, "read_thread", args{"token": token}).Get("messages.#.text")), `["hello"]`)
 		env.call(offered, "post_message", args{"token": token, "text": "aside"})
 		env.refused(offered, "post_message", args{"token": token + "0", "text": "x"}, "token is not")
@@ -239,14 +248,14 @@ func TestATokenOpensOneChannelWhileItsTurnRuns(t *testing.T) {
 		return hermestest.Say("done")
 	})
 	env.ask("hello")
-	env.refused(ByToken(env.agent.Channels, "home"), "post_message", args{"token": <-tokens, "text": "x"}, "token is not")
+	env.refused(ByToken(env.agent.Channels, "home", jobsReport), "post_message", args{"token": <-tokens, "text": "x"}, "token is not")
 	check.Equal(t, "result", fmt.Sprint(env.posted(env.work, nostr.KindMessage)), "[aside done]")
 	check.Equal(t, "result", fmt.Sprint(env.posted(env.home, nostr.KindMessage)), "[]")
 }
 
 func TestWithoutATokenOnlyTheHomeChannelTakesAPost(t *testing.T) {
 	env := newToolEnv(t, nil)
-	offered, there := ByToken(env.agent.Channels, "home"), env.say(env.home, "there", nostr.Now())
+	offered, there := ByToken(env.agent.Channels, "home", jobsReport), env.say(env.home, "there", nostr.Now())
 	for _, tool := range offered {
 		required := gjson.GetBytes(tool.Schema(), `required.#(=="token")`).Exists()
 		if required == (tool.Name() == postTool) || !gjson.GetBytes(tool.Schema(), "properties.token").Exists() {
@@ -257,7 +266,8 @@ func TestWithoutATokenOnlyTheHomeChannelTakesAPost(t *testing.T) {
 	}
 	env.refused(offered, postTool, args{"text": "x", "reply_to": there.ID}, "top level")
 	env.refused(offered, postTool, args{"text": "x", "token": 7}, `"token" must be of type string`)
-	env.refused(ByToken(env.agent.Channels, ""), postTool, args{"text": "x"}, `"token" is missing`)
+	env.refused(ByToken(env.agent.Channels, "", jobsReport), postTool, args{"text": "x"}, `"token" is missing`)
+	env.refused(offered, postTool, args{"text": "x"}, "not a job")
 	env.call(offered, postTool, args{"text": "report"})
 	check.Equal(t, "result", fmt.Sprint(env.posted(env.home, nostr.KindMessage)), "[report]")
 }

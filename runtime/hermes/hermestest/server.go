@@ -152,6 +152,7 @@ func Start(opts Options) *Server {
 	s.route("GET /api/model/options", newer, s.json(modelOptions))
 	if !s.omits(SessionRoutes) {
 		s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
+		s.route("GET /api/sessions", all, s.json(s.sessions.list))
 		s.route("DELETE /api/sessions/{id}", all, s.json(s.sessions.delete))
 	}
 	s.route("POST /v1/runs", all, s.json(s.submit))

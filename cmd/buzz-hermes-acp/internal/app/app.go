@@ -158,12 +158,14 @@ func (a *App) runtime(db *store.Store) *runtime.Runtime {
 
 // Sessions returns the runtime of editors and terminals. Each Hermes has its own list of sessions,
 // since their memory is on that server; a provider's is in the store, and can move between providers.
-func (a *App) Sessions() *runtime.Runtime {
+func (a *App) Sessions() *runtime.Runtime { return a.runtime(a.sessionStore()) }
+
+func (a *App) sessionStore() *store.Store {
 	if a.Core.Provider != nil {
-		return a.runtime(a.store("sessions-provider"))
+		return a.store("sessions-provider")
 	}
 	sum := sha256.Sum256([]byte(a.Core.HermesURL))
-	return a.runtime(a.store("sessions-" + hex.EncodeToString(sum[:12])))
+	return a.store("sessions-" + hex.EncodeToString(sum[:12]))
 }
 
 func toolbox(list func(context.Context) ([]*tools.Tool, error)) runtime.Toolbox {

@@ -145,7 +145,7 @@ func (d *daemon) listenHTTP() (func(context.Context) error, error) {
 	opts := httpserver.Options{Health: d.health, Metrics: d.writeMetrics, Log: log}
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
 	if d.agent != nil {
-		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home))
+		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent)))
 		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.AcceptWebhook, log)}
 		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: mcp}
 	}

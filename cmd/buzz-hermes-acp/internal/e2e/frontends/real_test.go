@@ -77,7 +77,7 @@ func TestRealHermesUsesTheBuzzTools(t *testing.T) {
 	check.Equal(t, "reactions", env.Posts.TextsIn(env.Channel.ID, nostr.KindReaction), []string{"👍"})
 
 	check.Equal(t, "a turn with no token", env.Run("", "chat", "report").Stdout, "done\n")
-	check.Equal(t, "the home channel", env.Posts.TextsIn(home, nostr.KindMessage), []string{"All backups ran."})
+	check.Equal(t, "the home channel", len(env.Posts.TextsIn(home, nostr.KindMessage)), 0)
 }
 
 // onRealHermes returns an environment with a real Hermes.

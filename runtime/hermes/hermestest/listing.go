@@ -1,0 +1,51 @@
+package hermestest
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
+)
+
+// BeginCall records a tool call in a session, as Hermes does before it makes the call, and returns
+// the function that records its result. A session whose id begins with "cron_" is a job's.
+func (s *Server) BeginCall(session string, call Call) (finish func()) {
+	var id string
+	s.locked(func() {
+		id = s.sessions.newID("call_")
+		function := object{"name": call.Name, "arguments": llmtest.Encode(call.Args)}
+		s.sessions.record(session, row{Role: "assistant", ToolCalls: []object{{"id": id, "type": "function", "function": function}}})
+	})
+	return func() {
+		s.locked(func() { s.sessions.record(session, row{Role: "tool", ToolCallID: id, Content: "{}"}) })
+	}
+}
+
+func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
+	type listed struct {
+		ID         string  `json:"id"`
+		Source     string  `json:"source"`
+		LastActive float64 `json:"last_active"`
+	}
+	all := []listed{}
+	for id, session := range s.byID {
+		source := "api_server"
+		if strings.HasPrefix(id, "cron_") {
+			source = "cron"
+		}
+		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
+			all = append(all, listed{id, source, session.rows[n-1].Timestamp})
+		}
+	}
+	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(b.LastActive, a.LastActive) })
+	limit, err := strconv.Atoi(r.URL.Query().Get("limit"))
+	if err != nil || limit < 0 {
+		limit = 50
+	}
+	return llmtest.OK(object{"object": "list", "data": all[:min(len(all), limit, 200)]})
+}
