@@ -27,6 +27,7 @@ type permissionParams struct {
 func (p *prompt) approve(ctx context.Context, a runtime.Approval) bool {
 	a.Refusal = cmp.Or(a.Refusal, p.session.dialect.approvalRefusal())
 	if a.Refusal != "" {
+		a.Settle(runtime.Answer{Refusal: a.Refusal})
 		p.updates.emit(runtime.Notice(fmt.Sprintf("I denied a command because %s.\n\n%s", a.Refusal, markdown.Fence(markdown.Visible(a.Command), ""))))
 		return false
 	}

@@ -161,7 +161,7 @@ type Approval struct {
 	// ID, if set, names this request within its run, and is the same in every process that follows the
 	// run. With it, a process that takes a turn over keeps the question that people already see.
 	ID string
-	// Deadline, if set, is when the backend will stop accepting a yes.
+	// Deadline, if set, is when the backend will stop accepting a yes. Approve's context ends then.
 	Deadline time.Time
 	CallID   string // the [ToolCall] it belongs to, if known
 	Command  string
@@ -169,6 +169,8 @@ type Approval struct {
 	// Refusal, if set, is why the request has been denied without asking, as a clause that
 	// follows "because". The front end only reports it.
 	Refusal string
+	// Deliver, if set, acts on the answer. Front ends call it through [Approval.Settle].
+	Deliver func(Answer) Outcome
 }
 
 // Catalog is what a backend lets users choose.

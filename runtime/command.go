@@ -133,7 +133,7 @@ func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	}
 	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(id, func(c *store.Conversation) {
-			tx.TrimHistory(c.Session, 0) // the history that we keep for the old session can never be read again
+			tx.DeleteHistory(c.Session) // the history that we keep for the old session can never be read again
 			c.Session, c.ResetDate = SessionID("buzz-"+strings.ToLower(rand.Text())), nostr.Now()
 		})
 	})

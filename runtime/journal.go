@@ -16,6 +16,7 @@ const journalLines = 200
 type Journal struct {
 	db      *store.Store
 	session SessionID
+	mask    func(string) string // hides secrets
 }
 
 // journalLine is spelled as a direct provider spells its history, since they share a table.
@@ -26,7 +27,9 @@ type journalLine struct {
 
 const journalUser, journalModel = "user", "model"
 
-func (rt *Runtime) journal(session SessionID) Journal { return Journal{rt.opts.Store, session} }
+func (rt *Runtime) journal(session SessionID) Journal {
+	return Journal{rt.opts.Store, session, rt.Mask}
+}
 
 // Read returns the journal as [UserText] and [Text], oldest first.
 func (j Journal) Read() (events []Event, err error) {

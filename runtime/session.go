@@ -265,7 +265,7 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 	}
 	defer lease.Release()
 	// The journal goes first: a server that needs one cannot be asked to forget.
-	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.TrimHistory(conv.Session, 0) }); err != nil {
+	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.DeleteHistory(conv.Session) }); err != nil {
 		return err
 	}
 	if err := rt.opts.Backend.Forget(ctx, conv.Session); err != nil {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
@@ -179,13 +180,16 @@ func (in *intake) cancel(ctx context.Context, sub *subscription, requests []mess
 }
 
 // shutDown stops the turn that this process runs for a prompt, and tells its thread. The harness
-// forgets the prompt when it restarts, so nobody would be waiting for that run.
+// forgets the prompt when it restarts, so nobody would be waiting for that run. A turn that waits
+// for an approver does no work meanwhile, and is left for the next start.
 func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Time) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	in.scheduler.stopStarting()
 	id, running := sub.runningHere()
-	if !running {
+	var asking bool
+	_ = in.db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) }) // if in doubt, the run is stopped
+	if !running || asking {
 		return
 	}
 	if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {

@@ -40,6 +40,8 @@ type sink interface {
 	wakeApprovals(id runtime.ConversationID)
 	// clearTurn removes what was shown about a turn that is over.
 	clearTurn(tx *store.Tx, id runtime.ConversationID)
+	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval stay open.
+	clearProgress(tx *store.Tx, id runtime.ConversationID)
 
 	// attachFiles uploads the files that a draft's text names or delivers.
 	attachFiles(ctx context.Context, d *message.Draft)
@@ -57,7 +59,9 @@ func (streamSink) needsPrompt() bool { return true }
 
 func (streamSink) equip(_ context.Context, t *activeTurn, opts *runtime.TurnOptions) (string, func()) {
 	opts.Approve = func(_ context.Context, a runtime.Approval) bool {
-		t.report.addNotes(approval.Denial(cmp.Or(a.Refusal, "I cannot ask anyone while BUZZ_HERMES_PUBLISH is false")))
+		because := cmp.Or(a.Refusal, "I cannot ask anyone while BUZZ_HERMES_PUBLISH is false")
+		t.report.addNotes(approval.Denial(because))
+		a.Settle(runtime.Answer{Refusal: because})
 		return false
 	}
 	return "", func() {}
@@ -96,6 +100,7 @@ func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.P
 }
 func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place)            {}
 func (streamSink) wakeApprovals(runtime.ConversationID)                                     {}
+func (streamSink) clearProgress(*store.Tx, runtime.ConversationID)                          {}
 func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                              {}
 func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)              {}
 func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string) {}

@@ -61,6 +61,10 @@ func (s *relaySink) wakeApprovals(id runtime.ConversationID) { s.approvals.Wake(
 
 func (s *relaySink) clearTurn(tx *store.Tx, id runtime.ConversationID) { s.status.ClearTurn(tx, id) }
 
+func (s *relaySink) clearProgress(tx *store.Tx, id runtime.ConversationID) {
+	s.status.ClearProgress(tx, id)
+}
+
 func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func()) {
 	id, place := t.Conversation, t.Place()
 	opts.Approve = func(ctx context.Context, a runtime.Approval) bool {

@@ -70,7 +70,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 	id := lease.Conversation()
 	if left, open := tx.Turn(id); open {
-		r.sink.clearTurn(tx, id)
+		r.sink.clearProgress(tx, id)
 		if left.Phase != store.Opened {
 			return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takenRequests(tx, id)}, row: left}
 		}

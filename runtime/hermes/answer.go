@@ -3,9 +3,9 @@ package hermes
 import (
 	"context"
 	"errors"
-	"math"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -13,214 +13,181 @@ import (
 	"buzz-hermes-acp/runtime/retry"
 )
 
-// sameRequestGap is the most seconds between an event and a status that belong to one request. Hermes
-// timestamps the two together, and the next request comes after a timeout of at least a second.
-const sameRequestGap = 0.9
-
 // noAnswer is what the model is told when it asks a question in the middle of a run.
 const noAnswer = "Nobody can answer while you are working. If you need to know, end your turn with the question."
 
-var (
-	errNotWaiting = runtime.Failf(nil, "Hermes is no longer waiting on that request.")
-	errUncertain  = errors.New("the answer may or may not have arrived")
-)
+// statusAlreadyResolved is the status of a [resolution] whose answer came after the request had ended.
+const statusAlreadyResolved = "already_resolved"
 
-// decide takes one request from its arrival to its answer. If refusal is set, it denies without asking.
-func (a *approvals) decide(p *pendingApproval, refusal string) {
-	approval := runtime.Approval{CallID: p.callID, Command: p.request.Command, Reason: p.request.Description, Refusal: refusal}
-	var askedAt position
-	if refusal == "" {
-		askedAt, approval.Refusal = a.verify(p)
-	}
-	switch cause := context.Cause(p.ctx); {
-	case errors.Is(cause, errOverlap):
-		approval.Refusal = reasonOverlap
-		a.deny(p, true)
-		a.reportDenial(approval)
-	case errors.Is(cause, errStreamLost):
-		approval.Refusal = reasonStreamLost
-		a.reportDenial(approval)
-	case cause != nil && refusal == "": // it was withdrawn before anybody saw it
-	case approval.Refusal != "":
-		a.deny(p, true)
-		a.reportDenial(approval)
-	default:
-		approved := a.obs.Approve(p.ctx, approval)
-		if approved {
-			a.grant(p, askedAt)
-		} else if p.ctx.Err() == nil {
-			a.deny(p, false)
-		}
-	}
-}
+var errUncertain = errors.New("the answer may or may not have arrived")
 
-// verify checks that a person may be asked about p, and otherwise returns the reason to refuse it.
-// It also returns the run's position, which must be unchanged when a yes is sent.
-func (a *approvals) verify(p *pendingApproval) (at position, refusal string) {
-	at, err := retry.Do(p.ctx, whileWaiting(idempotentTimeout), func() (position, error) { return a.locate(p.ctx, p.request) })
-	if err != nil {
-		return at, reasonUnconfirmed
-	}
-	if !a.client.isShownWhole(p.ctx, a.session, p.request.Command) {
-		return at, reasonRedacted
-	}
-	return at, ""
-}
-
-// whileWaiting is [retryFor], but gives up once Hermes is not waiting for the answer.
-func whileWaiting(timeout func(error) time.Duration) retry.Policy {
-	return retryFor(func(err error) time.Duration {
-		if errors.Is(err, errNotWaiting) {
-			return 0
-		}
-		return timeout(err)
-	})
-}
-
-// position is how far a run has come. It changes when the run moves on.
-type position struct {
-	updatedAt float64
-	lastRow   llmapi.Text
-}
-
-// locate returns the run's position, and fails unless the run is waiting on request. A request with
-// an id needs no such check. If the status or the event has no time, it checks the transcript instead.
-func (a *approvals) locate(ctx context.Context, request inputRequest) (position, error) {
-	if request.id() != "" {
-		return position{}, nil
-	}
-	status, err := a.client.status(ctx, a.run)
-	at, waiting := position{updatedAt: status.UpdatedAt}, status.awaitsApproval()
-	switch {
-	case err != nil:
-		return at, err
-	case status.UpdatedAt > 0 && request.At > 0:
-		waiting = waiting && math.Abs(status.UpdatedAt-request.At) < sameRequestGap
-	case waiting && a.hasTranscript:
-		round, err := a.client.latestRound(ctx, a.session)
-		if err != nil {
-			return at, err
-		}
-		if len(round) > 0 {
-			at.lastRow = round[len(round)-1].ID
-		}
-		open := openCommands(round)
-		waiting = len(open) == 0 || slices.ContainsFunc(open, func(command string) bool {
-			return command == "" || hidesOnlyValues(request.Command, command)
-		})
-	}
-	if !waiting {
-		return at, errNotWaiting
-	}
-	return at, nil
-}
-
-// reportDenial tells the user of a request that was denied without asking, even if the run ends meanwhile.
-func (a *approvals) reportDenial(approval runtime.Approval) {
-	ctx, cancel := context.WithTimeout(a.ctx, cleanupTimeout)
-	defer cancel()
-	a.obs.Approve(ctx, approval)
-}
-
-// grant sends a yes, provided that the run is still where it was when the person was asked.
-func (a *approvals) grant(p *pendingApproval, askedAt position) {
+// grant sends a yes, unless asking has ended. It tells the user if the command was not simply released.
+func (p *pendingApproval) grant(asking context.Context, repeated bool) (outcome runtime.Outcome) {
+	a := p.all
+	var err error
 	a.sendMu.Lock()
-	defer a.sendMu.Unlock()
+	if p.hasID() {
+		outcome, err = p.sendYesByID(asking)
+	} else {
+		outcome, err = p.sendYesInOrder(asking, repeated)
+	}
+	a.sendMu.Unlock()
+	switch {
+	case err == nil && outcome.Release == runtime.Released || errors.Is(err, errRunStopped):
+		return outcome
+	case err == nil:
+	case asking.Err() != nil:
+		outcome = p.withdrawnOutcome(context.Cause(asking))
+	case errors.Is(err, errNotWaiting) || requestIsGone(err):
+		outcome = p.withdrawnOutcome(errMovedOn)
+	default:
+		a.client.log.Warn("could not deliver an approval", "run", a.run, "err", err)
+		outcome = p.decline(reasonUndelivered)
+		outcome.Detail = "Hermes answered too slowly, or not at all, for a yes to be sent safely."
+	}
+	if outcome.Release != runtime.StillWaiting {
+		a.obs.Emit(runtime.Notice(strings.TrimSpace(describeFailedYes[outcome.Release] + " " + outcome.Detail)))
+	}
+	return outcome
+}
+
+var describeFailedYes = map[runtime.Release]string{
+	runtime.Withheld:      "The approval did not reach Hermes while it was waiting, so the command was not run.",
+	runtime.Released:      "The command ran, though not because of this approval.",
+	runtime.MaybeReleased: "Hermes did not confirm the approval, and I cannot tell whether the command ran.",
+}
+
+// sendYesByID sends a yes that names its request, and so may be repeated and may come late.
+func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, error) {
 	yes := answerRequest{ID: p.request.id(), Generation: p.request.Generation, Choice: choiceOnce}
-	_, err := a.send("approval", yes, func(ctx context.Context) bool {
-		at, err := a.locate(ctx, p.request)
-		return err == nil && at == askedAt && p.ctx.Err() == nil
-	})
+	_, err := p.all.send(asking, "approval", yes)
 	switch {
 	case err == nil:
-		a.markAnswered(p)
-	case errors.Is(err, errUncertain):
-		a.markOutOfSync(err)
-		a.obs.Emit(runtime.Notice("Hermes did not confirm the approval, so the command may not have run."))
-	default:
-		a.client.log.Info("an approval was not taken", "run", a.run, "err", err)
-		a.obs.Emit(runtime.Notice("The approval did not reach Hermes while it was waiting, so the command was not run."))
+		p.all.markAnswered(errApproved, p)
+	case !errors.Is(err, errUncertain):
+		return runtime.Outcome{}, err
+	case !errors.Is(p.cause(), errApproved):
+		// A no that Hermes takes proves that the yes did not arrive, and keeps it from arriving later.
+		if resolved, _ := p.sendNo(false); resolved {
+			p.recordDenial(reasonUndelivered)
+			return runtime.Outcome{Detail: "Hermes did not confirm it, so I took it back."}, nil
+		}
+		return runtime.Outcome{Release: p.lookUp().release}, nil
 	}
+	return runtime.Outcome{Release: runtime.Released}, nil
 }
 
-// deny sends a no, unless p has been dropped, since the answer could then apply to the next request.
-// With all, on a server without ids, it also denies whatever else is waiting.
-func (a *approvals) deny(p *pendingApproval, all bool) {
+// refuse denies a request that nobody may approve. On a server without ids it also denies whatever else is waiting.
+func (p *pendingApproval) refuse(because string) {
+	p.recordDenial(because)
+	p.all.sendMu.Lock()
+	defer p.all.sendMu.Unlock()
+	_, _ = p.sendNo(!p.hasID()) // a request that stays unanswered times out
+}
+
+// decline sends a no. Because is why, if no person gave it.
+func (p *pendingApproval) decline(because string) runtime.Outcome {
+	a := p.all
+	if because != "" {
+		p.recordDenial(because)
+	}
 	a.sendMu.Lock()
 	defer a.sendMu.Unlock()
-	all = all && p.request.id() == ""
+	ctx, cancel := context.WithTimeout(p.ctx, maxBlindFlight)
+	defer cancel()
+	if _, err := p.confirm(ctx); errors.Is(err, errNotWaiting) {
+		return p.withdrawnOutcome(errMovedOn)
+	}
+	start := time.Now()
+	resolved, err := p.sendNo(false)
+	switch {
+	case !resolved && requestIsGone(err):
+		return p.withdrawnOutcome(errMovedOn)
+	case resolved && !p.hasID() && (time.Since(start) > promptReply || errors.Is(p.cause(), errExpired)):
+		return p.checkSlowNo()
+	}
+	return runtime.Outcome{}
+}
+
+// checkSlowNo finds out whether a no that Hermes has taken was applied to a later request, and then says so.
+func (p *pendingApproval) checkSlowNo() runtime.Outcome {
+	found := p.lookUp()
+	if !found.timedOut && !errors.Is(p.cause(), errExpired) {
+		return runtime.Outcome{}
+	}
+	denial := runtime.Denial{Command: unknownCommand, Because: reasonLateNo}
+	if i := slices.IndexFunc(found.later, func(c timedCall) bool { return !c.answered || c.deniedByUser() }); i >= 0 {
+		denial.At, denial.Command = found.later[i].after, found.later[i].shown()
+	}
+	p.all.recordDenial(denial)
+	p.all.reportDenial(runtime.Approval{Command: denial.Command, Refusal: reasonLateNo})
+	return runtime.Outcome{Detail: "The no reached Hermes after its time for an answer had run out, so it denied a later command too."}
+}
+
+// sendNo sends a no, unless the request has been dropped, since the answer could then apply to the
+// next one. With all, it also denies whatever else is waiting. It reports whether Hermes took a no.
+// The caller holds sendMu.
+func (p *pendingApproval) sendNo(all bool) (resolved bool, err error) {
+	a := p.all
 	// A server may ignore `all` and answer only the oldest request, so this repeats until p is answered.
 	for {
-		a.mu.Lock()
-		covered := a.unanswered()
-		a.mu.Unlock()
+		var covered []*pendingApproval
+		a.locked(func() { covered = a.unanswered() })
 		if !slices.Contains(covered, p) {
-			return
+			return resolved, err
 		}
 		if !all {
 			covered = []*pendingApproval{p}
 		}
-		resolved, err := a.sendDeny(answerRequest{ID: p.request.id(), Generation: p.request.Generation, All: all})
+		var count int
+		count, err = a.sendDeny(answerRequest{ID: p.request.id(), Generation: p.request.Generation, All: all})
 		switch {
 		case !requestIsGone(err):
 			a.markOutOfSync(err)
-			return
+			return resolved, err
 		case err != nil: // nothing was waiting, so no event will follow
-			a.drop(errExpired, func(other *pendingApproval) bool { return slices.Contains(covered, other) })
+			a.drop(errMovedOn, func(other *pendingApproval) bool { return slices.Contains(covered, other) })
 		default:
-			a.markAnswered(covered[:min(resolved, len(covered))]...)
+			resolved = true
+			a.markAnswered(errDenied, covered[:min(count, len(covered))]...)
 		}
 	}
 }
 
 // sendDeny returns how many requests Hermes applied the answer to.
-func (a *approvals) sendDeny(body answerRequest) (resolved int, err error) {
+func (r *approvalRun) sendDeny(body answerRequest) (resolved int, err error) {
 	body.Choice = choiceDeny
-	reply, err := a.send("approval", body, nil)
+	reply, err := r.send(r.ctx, "approval", body)
 	if body.All && llmapi.Status(err) == http.StatusBadRequest {
 		body.All = false
-		reply, err = a.send("approval", body, nil)
+		reply, err = r.send(r.ctx, "approval", body)
 	}
 	return max(1, reply.Resolved), err
 }
 
-// denyUnidentified denies whatever a run without a stream is waiting for. If that fails, the next poll tries again.
-func (a *approvals) denyUnidentified(status runStatus) {
-	a.sendMu.Lock()
-	defer a.sendMu.Unlock()
-	_, err := a.sendDeny(answerRequest{All: true})
-	if !requestIsGone(err) {
-		return
-	}
-	if err == nil && !a.reported {
-		a.deciding.Go(func() { a.reportDenial(runtime.Approval{Command: "(not known)", Refusal: reasonStreamLost}) })
-	}
-	a.deniedAt, a.reported = status.UpdatedAt, false
-}
-
 // declineQuestion answers a question from the model. Nobody is shown it, so the run would otherwise hang.
-func (a *approvals) declineQuestion(question inputRequest) {
-	_, err := a.send("clarify", answerRequest{ID: question.id(), Generation: question.Generation, Text: noAnswer}, nil)
+func (r *approvalRun) declineQuestion(question inputRequest) {
+	_, err := r.send(r.ctx, "clarify", answerRequest{ID: question.id(), Generation: question.Generation, Text: noAnswer})
 	if !requestIsGone(err) {
-		a.client.log.Warn("could not answer the model's question", "run", a.run, "err", err)
+		r.client.log.Warn("could not answer the model's question", "run", r.run, "err", err)
 	}
 }
 
-// send posts an answer. If stillWaiting is not nil, it must report true just before each attempt.
+// send posts an answer. No attempt begins once wanted has ended, but one that has begun is finished.
 // An answer without an id is repeated only if it certainly did not arrive.
-func (a *approvals) send(route string, body answerRequest, stillWaiting func(context.Context) bool) (resolution, error) {
-	ctx, cancel := context.WithTimeout(a.ctx, cleanupTimeout)
+func (r *approvalRun) send(wanted context.Context, route string, body answerRequest) (resolution, error) {
+	ctx, cancel := context.WithTimeout(r.cleanupCtx, cleanupTimeout)
 	defer cancel()
 	timeout, uncertain := rejectedTimeout, false
 	if body.ID != "" {
 		timeout = idempotentTimeout
 	}
 	reply, err := retry.Do(ctx, whileWaiting(timeout), func() (resolution, error) {
-		if stillWaiting != nil && !stillWaiting(ctx) {
+		if wanted.Err() != nil {
 			return resolution{}, errNotWaiting
 		}
-		reply, err := call[resolution](ctx, a.client, http.MethodPost, runPath(a.run)+"/"+route, encode(body))
-		uncertain = uncertain || mayHaveArrived(err)
+		reply, err := r.post(ctx, route, body)
+		uncertain = uncertain || !errors.Is(err, errNotWaiting) && mayHaveArrived(err)
 		return reply, err
 	})
 	if err != nil && uncertain {
@@ -229,14 +196,16 @@ func (a *approvals) send(route string, body answerRequest, stillWaiting func(con
 	return reply, err
 }
 
-// requestIsGone reports whether Hermes has certainly stopped waiting, given the error from sending an answer.
-func requestIsGone(err error) bool {
-	return err == nil || llmapi.Status(err) == http.StatusConflict || isNotFound(err)
+// post makes one attempt to send an answer.
+func (r *approvalRun) post(ctx context.Context, route string, body answerRequest) (resolution, error) {
+	reply, err := call[resolution](ctx, r.client, http.MethodPost, runPath(r.run)+"/"+route, encode(body))
+	if reply.Status == statusAlreadyResolved {
+		err = errNotWaiting
+	}
+	return reply, err
 }
 
-func (a *approvals) markOutOfSync(err error) {
-	a.client.log.Warn("an answer to an approval may not have arrived", "run", a.run, "err", err)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.outOfSync = true
+// requestIsGone reports whether Hermes has certainly stopped waiting, given the error from sending an answer.
+func requestIsGone(err error) bool {
+	return err == nil || errors.Is(err, errNotWaiting) || llmapi.Status(err) == http.StatusConflict || isNotFound(err)
 }

@@ -2,97 +2,147 @@ package hermes
 
 import (
 	"context"
+	"errors"
+	"math"
 	"slices"
+	"strconv"
 	"sync"
+	"time"
 
 	"buzz-hermes-acp/runtime"
 )
 
-// Why a request is denied without asking, as clauses that follow "because".
+// Why we deny a request by ourselves, as clauses that follow "because".
 const (
 	reasonOverlap     = "several commands were waiting at once, and this Hermes cannot tell which one an answer is for"
 	reasonOutOfSync   = "an earlier answer may not have reached Hermes, so a yes could release the wrong command"
 	reasonUnconfirmed = "I could not confirm that it is the one Hermes is waiting for"
 	reasonStreamLost  = "I lost track of the run, so I cannot tell which command Hermes is waiting for"
 	reasonRedacted    = "Hermes hid a part of it, so it cannot be shown whole"
+	reasonUnanswered  = "nobody answered in time"
+	reasonUndelivered = "the approver's yes could not be delivered safely"
+	reasonLateNo      = "the answer to an earlier request reached Hermes late, and was applied to this one"
 )
 
-// Why a request that a person has been shown is withdrawn.
+// Why a request is withdrawn.
 var (
 	errOverlap    = runtime.Failf(nil, "It was denied because %s.", reasonOverlap)
 	errStreamLost = runtime.Failf(nil, "It was denied because %s.", reasonStreamLost)
-	errExpired    = runtime.Failf(nil, "Hermes stopped waiting for an answer.")
+	errExpired    = runtime.Failf(nil, "Hermes's time for an answer ran out.")
 	errRunEnded   = runtime.Failf(nil, "The run has ended.")
+	// errApproved and errDenied say that Hermes took an answer to the request, from us or from another client.
+	errApproved = runtime.Failf(nil, "Hermes took a yes from elsewhere.")
+	errDenied   = runtime.Failf(nil, "Hermes took a no from elsewhere.")
+	// errMovedOn says that Hermes has stopped waiting, and has not said why.
+	errMovedOn = runtime.Failf(nil, "Hermes stopped waiting for an answer.")
 )
 
 // pendingApproval is an approval request for which Hermes may still be waiting.
 type pendingApproval struct {
-	request  inputRequest
+	all      *approvals
+	request  inputRequest // never changes, and has no command if it is only known from the status
+	polled   bool         // the status told of it, and no event
 	callID   string
+	arrived  time.Time
 	ctx      context.Context // ends when the request is withdrawn
 	withdraw context.CancelCauseFunc
 	// answered says that Hermes has accepted our answer. The request stays pending until the event
 	// that confirms this, or that event would be applied to the next request. approvals.mu guards it.
 	answered bool
+
+	// These belong to the goroutine that decides the request.
+	command  string   // as it is shown
+	position position // where the run was when the request was verified
+	expiry   expiry
 }
+
+func (p *pendingApproval) hasID() bool { return p.request.id() != "" }
+
+// cause returns why the request was withdrawn, or nil.
+func (p *pendingApproval) cause() error { return context.Cause(p.ctx) }
 
 // approvals tracks the requests for which a run may be waiting, and decides each in a goroutine.
 //
 // An old server gives requests no id, applies an answer to the oldest one, and does not announce
 // timeouts. On such a server a yes is safe only while exactly one request is known to be waiting.
 type approvals struct {
-	// These never change.
-	ctx           context.Context // the turn's, so that the end of the run does not cut off an answer
-	client        *client
-	obs           runtime.Observer
-	run           runtime.RunID
-	session       runtime.SessionID
-	hasTranscript bool
-	tools         *toolLog
-
+	approvalRun
 	deciding sync.WaitGroup
 	sendMu   sync.Mutex // answers are sent one at a time
 
 	mu        sync.Mutex
 	pending   []*pendingApproval // oldest first
-	seen      map[string]bool    // ids, because a replay and the status repeat requests
+	seen      map[string]bool    // names of requests, because a replay and the status repeat them
 	count     int                // of the requests received
 	latestAt  float64            // when the last one was made, by Hermes's clock
 	outOfSync bool               // Hermes may still be waiting on a request that we have dropped
+	observed  time.Duration      // after which a request of this run timed out
+	stopped   error              // why we stopped the run, if we did
+	// stoppedUntil is when we were done with stopping it. The requests made until then are covered by that.
+	stoppedUntil time.Time
 
-	// Only reconcile and streamLost use these, and only the follower's goroutine calls them.
-	deniedAt float64 // UpdatedAt of the status at which an unidentified request was last denied
-	reported bool    // the user has already been told of the next such denial
+	// reported says that the user has already been told of the next denial by denyUnidentified.
+	// Only the follower's goroutine uses it.
+	reported bool
 }
 
-// add starts deciding a request, unless it is known already.
-func (a *approvals) add(request inputRequest) {
+// approvalRun is the run whose requests are decided. It never changes.
+type approvalRun struct {
+	ctx           context.Context // the turn's, so that the end of the run does not cut off an answer
+	cleanupCtx    context.Context // as in [execution]
+	client        *client
+	obs           runtime.Observer
+	run           runtime.RunID
+	session       runtime.SessionID
+	hasTranscript bool
+	journal       runtime.Journal
+	tools         *toolLog
+	timeout       *approvalTimeout
+}
+
+func (e *execution) newApprovals(ctx context.Context) *approvals {
+	return &approvals{seen: map[string]bool{}, approvalRun: approvalRun{
+		ctx: ctx, cleanupCtx: e.cleanupCtx, client: e.client, obs: e.obs, run: e.run, session: e.session,
+		hasTranscript: e.caps.sessions, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,
+	}}
+}
+
+func (a *approvals) locked(f func()) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	id := request.id()
-	if id != "" && a.seen[id] {
+	f()
+}
+
+// timeName names a request that has no id by the time at which it put the run's status to waiting.
+func timeName(updatedAt float64) string { return "at-" + strconv.FormatFloat(updatedAt, 'f', -1, 64) }
+
+// add starts deciding a request, unless it is known already.
+func (a *approvals) add(request inputRequest) { a.start(&pendingApproval{request: request}) }
+
+func (a *approvals) start(p *pendingApproval) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	name := p.request.id()
+	if p.polled {
+		name = timeName(p.request.At)
+	}
+	if name != "" && a.seen[name] {
 		return
 	}
-	a.seen[id], a.count, a.latestAt = true, a.count+1, request.At
-	if request.isQuestion() {
-		a.deciding.Go(func() { a.declineQuestion(request) })
+	a.seen[name], a.count, a.latestAt = true, a.count+1, p.request.At
+	if p.request.isQuestion() {
+		a.deciding.Go(func() { a.declineQuestion(p.request) })
 		return
 	}
-	p := &pendingApproval{request: request, callID: a.tools.current()}
+	p.all, p.callID, p.arrived, p.command = a, a.tools.current(), time.Now(), p.request.Command
 	p.ctx, p.withdraw = context.WithCancelCause(a.ctx)
-	refusal := ""
-	switch {
-	case id != "":
-	case a.outOfSync:
-		refusal = reasonOutOfSync
-	case len(a.unanswered()) > 0:
-		refusal = reasonOverlap
-		for _, other := range a.pending {
-			other.withdraw(errOverlap)
+	if others := a.unanswered(); !p.hasID() && len(others) > 0 {
+		for _, overlapping := range append(others, p) {
+			overlapping.withdraw(errOverlap)
 		}
 	}
 	a.pending = append(a.pending, p)
-	a.deciding.Go(func() { a.decide(p, refusal) })
+	a.deciding.Go(p.decide)
 }
 
 // unanswered returns the pending requests that still need an answer, oldest first. The caller holds a.mu.
@@ -100,12 +150,12 @@ func (a *approvals) unanswered() []*pendingApproval {
 	return slices.DeleteFunc(slices.Clone(a.pending), func(p *pendingApproval) bool { return p.answered })
 }
 
-func (a *approvals) markAnswered(answered ...*pendingApproval) {
+func (a *approvals) markAnswered(cause error, answered ...*pendingApproval) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, p := range answered {
 		p.answered = true
-		p.withdraw(errExpired)
+		p.withdraw(cause)
 	}
 }
 
@@ -126,34 +176,55 @@ func (a *approvals) drop(cause error, match func(*pendingApproval) bool) int {
 
 // resolved drops what an event says has been answered: the request with its id, or else the oldest ones.
 func (a *approvals) resolved(event resolution) {
-	id, remaining := event.id(), event.Resolved
-	a.drop(errExpired, func(p *pendingApproval) bool {
+	id, remaining, cause := event.id(), event.Resolved, errApproved
+	switch event.Choice {
+	case "":
+		cause = errMovedOn
+	case choiceDeny:
+		cause = errDenied
+	}
+	a.drop(cause, func(p *pendingApproval) bool {
 		remaining--
 		return p.request.id() == id && (id != "" || remaining >= 0)
 	})
 }
 
-// expireAll is called when no tool call is open, which means that no request can be waiting.
-func (a *approvals) expireAll() { a.drop(errExpired, func(*pendingApproval) bool { return true }) }
-
-// streamLost withdraws the requests that have no id, because without the stream we would not notice
-// a second request beside them. [approvals.reconcile] then denies them.
-func (a *approvals) streamLost() {
-	dropped := a.drop(errStreamLost, func(p *pendingApproval) bool { return p.request.id() == "" && !p.answered })
-	a.reported = dropped > 0
+// expireAll is called with the event that ends the last open tool call, after which no request can be waiting.
+func (a *approvals) expireAll(event toolEvent) {
+	a.locked(func() {
+		if len(a.pending) == 1 && a.pending[0].ctx.Err() == nil && event.Failed {
+			a.observed = timeoutBetween(a.pending[0].request.At, event.At)
+		}
+	})
+	a.drop(errExpired, func(*pendingApproval) bool { return true })
 }
 
-// close withdraws every request, and waits for the answers that are being sent.
-func (a *approvals) close() {
-	a.drop(errRunEnded, func(*pendingApproval) bool { return true })
+// close withdraws every request, and waits for the answers that are being sent. End is the run's last
+// known status. If we stopped the run because of an answer, close returns the turn's failure.
+func (a *approvals) close(end runStatus) error {
+	cause := errRunEnded
+	if !end.finished() {
+		cause = runtime.ErrDetached // whoever follows the run next finds its requests still waiting
+	}
+	a.drop(cause, func(*pendingApproval) bool { return true })
 	a.deciding.Wait()
+	if end.State != stateCompleted {
+		return a.stopped
+	}
+	// A stop ends a request as a timeout does, so only a run that was not stopped shows the timeout.
+	if a.observed > 0 {
+		a.timeout.observed.Store(int64(a.observed))
+	}
+	if a.stopped != nil {
+		a.obs.Emit(runtime.Notice(runtime.Explain(a.stopped)))
+	}
+	return nil
 }
 
 // received returns how many requests there have been.
-func (a *approvals) received() int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.count
+func (a *approvals) received() (count int) {
+	a.locked(func() { count = a.count })
+	return count
 }
 
 // missed reports whether the status shows a request for which no event has come.
@@ -170,15 +241,66 @@ func (a *approvals) missed(status runStatus) bool {
 // reconcile brings the pending requests in line with a polled status, when there is no event stream.
 func (a *approvals) reconcile(status runStatus) {
 	requests, listed := status.requests()
-	a.drop(errExpired, func(p *pendingApproval) bool {
-		return !slices.ContainsFunc(requests, func(r inputRequest) bool { return r.id() == p.request.id() })
-	})
-	for _, request := range requests {
-		a.add(request)
-	}
-	waiting := status.State == stateWaiting
-	if !listed && waiting && (status.UpdatedAt == 0 || status.UpdatedAt != a.deniedAt) {
+	switch {
+	case listed:
+		a.drop(errMovedOn, func(p *pendingApproval) bool {
+			return !slices.ContainsFunc(requests, func(r inputRequest) bool { return r.id() == p.request.id() })
+		})
+		for _, request := range requests {
+			a.add(request)
+		}
+	case status.UpdatedAt == 0:
 		a.denyUnidentified(status)
+	default:
+		a.reconcileByTime(status)
 	}
-	a.reported = a.reported && waiting
+}
+
+// reconcileByTime is for a status that says only since when the run has been waiting. Each request
+// changes that time, so an unchanged one also shows that no second request waits beside the first.
+func (a *approvals) reconcileByTime(status runStatus) {
+	known := false
+	a.drop(errMovedOn, func(p *pendingApproval) bool {
+		gap := math.Abs(status.UpdatedAt - p.request.At)
+		waits := status.awaitsApproval() && !p.answered && (gap == 0 || !p.polled && gap < sameRequestGap)
+		known = known || waits
+		return !waits
+	})
+	if status.awaitsApproval() && !known {
+		a.start(&pendingApproval{request: inputRequest{At: status.UpdatedAt}, polled: true})
+	}
+}
+
+// denyUnidentified denies whatever a run waits for if neither a stream nor the status's time can tell
+// one request from the next. If that fails, the next poll tries again.
+func (a *approvals) denyUnidentified(status runStatus) {
+	if status.State != stateWaiting {
+		a.drop(errMovedOn, func(*pendingApproval) bool { return true })
+		a.reported = false
+		return
+	}
+	dropped := a.drop(errStreamLost, func(p *pendingApproval) bool { return !p.answered })
+	a.reported = a.reported || dropped > 0
+	a.sendMu.Lock()
+	defer a.sendMu.Unlock()
+	_, err := a.sendDeny(answerRequest{All: true})
+	if !requestIsGone(err) {
+		return
+	}
+	if err == nil && !a.reported {
+		a.recordDenial(runtime.Denial{Command: unknownCommand, Because: reasonStreamLost})
+		a.deciding.Go(func() { a.reportDenial(runtime.Approval{Command: unknownCommand, Refusal: reasonStreamLost}) })
+	}
+	a.reported = false
+}
+
+// markOutOfSync makes every later request without an id be denied.
+func (a *approvals) markOutOfSync(err error) {
+	a.client.log.Warn("an answer to an approval may not have arrived", "run", a.run, "err", err)
+	a.locked(func() { a.outOfSync = true })
+}
+
+// causedBy reports whether err is any of the causes.
+func causedBy(err error, causes ...error) bool {
+	return slices.ContainsFunc(causes, func(cause error) bool { return errors.Is(err, cause) })
 }

@@ -80,7 +80,7 @@ func TestYesBehindAFrozenStreamCannotReleaseTheNextCommand(t *testing.T) {
 
 func TestRequestThatArrivesLateIsNotMistakenForItsSuccessor(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
+	r := newFixture(t, hermestest.Options{ApprovalTimeout: 2 * time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
 	// The stream opens once the second command waits, and breaks after telling of the first.
 	r.server.SetFault(func(req *http.Request) fault {
 		if strings.HasSuffix(req.URL.Path, "/events") {
@@ -92,15 +92,15 @@ func TestRequestThatArrivesLateIsNotMistakenForItsSuccessor(t *testing.T) {
 		res, err := http.DefaultTransport.RoundTrip(req)
 		if err == nil && strings.HasSuffix(req.URL.Path, "/events") {
 			res.Body = &cutBody{ReadCloser: res.Body, marker: "approval.request", before: func() {
-				check.Eventually(t, "an answer", func() bool { return len(r.server.Runs()[0].Choices) > 0 })
+				check.Eventually(t, "a look at the status", func() bool { return len(r.requestsTo(r.server.Runs()[0].ID)) > 0 })
 			}}
 		}
 		return res, err
 	})}})
 	w := &recorder{decide: yes}
 	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	check.Equal(t, "refusal", w.asked()[0].Refusal, reasonUnconfirmed)
-	check.Equal(t, "commands run", len(r.server.Executed()), 0)
+	check.Equal(t, "asked", w.shown(), []runtime.Approval{{CallID: w.calls()[0].ID, Command: removeB, Reason: unknownReason}})
+	check.Equal(t, "commands run", r.server.Executed(), []string{removeB})
 }
 
 func TestEverythingIsDeniedAfterAnUndeliveredDeny(t *testing.T) {
@@ -115,18 +115,35 @@ func TestEverythingIsDeniedAfterAnUndeliveredDeny(t *testing.T) {
 
 func TestLostYesIsRepeatedOnlyUnderAnID(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newFixture(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second, Script: shellThenDone(removeA)})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone(removeA)})
 		r.injectFault("/approval", 1, fault{DropBefore: true})
 		w := &recorder{decide: yes}
-		r.begin(request("clean"), w)().wantAnswer(t, "done")
+		if o := r.begin(request("clean"), w)(); g == hermestest.Classic {
+			o.wantNotice(t, "I stopped the run. It released no other. The approved command was not run.")
+		} else {
+			o.wantAnswer(t, "done")
+		}
 		check.Equal(t, "ran", len(r.server.Executed()) == 1, g != hermestest.Classic)
-		check.Equal(t, "says so", len(seen[runtime.Notice](w)) == 1, g == hermestest.Classic)
+		check.Equal(t, "notices", seen[runtime.Notice](w), nil)
 	})
 }
 
-func TestLostStreamDeniesTheRequestThatWasBeingAsked(t *testing.T) {
+func TestRequestOutlivesItsStream(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, hermestest.Options{Script: shellThenDone(removeA)})
+	w := &recorder{decide: func(context.Context, runtime.Approval) bool {
+		r.server.CutStreams()
+		check.Eventually(t, "polls", func() bool { return len(r.requestsTo(r.server.Runs()[0].ID)) > 3 })
+		return true
+	}}
+	r.begin(request("clean"), w)().wantAnswer(t, "done")
+	check.Equal(t, "choices", r.server.Runs()[0].Choices, []string{"once"})
+	check.Equal(t, "times asked", len(w.asked()), 1)
+}
+
+func TestLostStreamDeniesTheRequestIfTheStatusHasNoTime(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, hermestest.Options{Omit: hermestest.StatusClock, Script: shellThenDone(removeA)})
 	causes := make(chan error, 1)
 	w := &recorder{decide: lateYes(causes)}
 	wait := r.begin(request("clean"), w)
@@ -138,7 +155,7 @@ func TestLostStreamDeniesTheRequestThatWasBeingAsked(t *testing.T) {
 	check.Equal(t, "times reported", len(w.asked()), 1)
 }
 
-func TestTakeoverAsksAgainOnlyUnderAnID(t *testing.T) {
+func TestTakeoverAsksAgainUnderTheSameID(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone(removeA)})
 		ctx, detach := context.WithCancelCause(t.Context())
@@ -154,10 +171,12 @@ func TestTakeoverAsksAgainOnlyUnderAnID(t *testing.T) {
 		begin(t.Context(), r.newBackend(), req, second)().wantAnswer(t, "done")
 		want := runtime.Approval{Command: removeA, Reason: "recursive delete"}
 		if g == hermestest.Classic {
-			want = runtime.Approval{Command: "(not known)", Refusal: reasonStreamLost}
+			want.Reason = unknownReason
 		}
-		check.Equal(t, "asked", fmt.Sprint(second.asked()), fmt.Sprint([]runtime.Approval{want}))
-		check.Equal(t, "ran", len(r.server.Executed()) == 1, g != hermestest.Classic)
+		check.Equal(t, "asked", second.shown(), []runtime.Approval{want})
+		check.Contains(t, second.asked()[0].ID, string(first.run))
+		check.Equal(t, "id", second.asked()[0].ID, first.asked()[0].ID)
+		check.Equal(t, "ran", r.server.Executed(), []string{removeA})
 	})
 }
 
@@ -174,7 +193,7 @@ func TestRequestBehindAFrozenStreamIsNoticed(t *testing.T) {
 		r.server.FreezeStreams()
 		close(release)
 		wait().wantAnswer(t, "done")
-		check.Equal(t, "ran", slices.Contains(r.server.Executed(), removeA), g != hermestest.Classic)
+		check.Equal(t, "ran", slices.Contains(r.server.Executed(), removeA), true)
 	})
 }
 

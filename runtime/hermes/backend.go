@@ -49,7 +49,8 @@ type Backend struct {
 	client        *client
 	checkInterval time.Duration // the silence after which we check on a run
 
-	cachedCaps atomic.Pointer[capabilities]
+	approvalTimeout approvalTimeout
+	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
 }
@@ -70,6 +71,8 @@ func New(opts Options) *Backend {
 		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
 		checkInterval: min(keepalive, maxCheckInterval),
 		noReasoning:   noReasoning,
+
+		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
 	}
 }
 

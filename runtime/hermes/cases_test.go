@@ -170,10 +170,8 @@ func caseGranted(s *caseEnv) {
 	w := &recorder{decide: yes}
 	s.ask("clean up", w).wantAnswer(s.t, "done")
 	check.Equal(s.t, "ran", ran(), true)
-	want := runtime.Approval{CallID: w.calls()[0].ID, Command: command, Reason: "recursive delete"}
-	if !slices.Equal(w.asked(), []runtime.Approval{want}) || len(seen[runtime.Notice](w)) > 0 {
-		s.t.Errorf("asked %+v, with notices %q", w.asked(), seen[runtime.Notice](w))
-	}
+	check.Equal(s.t, "asked", w.shown(), []runtime.Approval{{CallID: w.calls()[0].ID, Command: command, Reason: "recursive delete"}})
+	check.Equal(s.t, "notices", seen[runtime.Notice](w), nil)
 }
 
 func caseDenied(s *caseEnv) {
@@ -234,11 +232,10 @@ func caseApprovalWithoutStream(s *caseEnv) {
 	s.b = s.backend(s.cutStreamAfter("tool.started"))
 	w := &recorder{decide: yes}
 	s.ask("clean up", w).wantAnswer(s.t, "done")
-	resumable := s.b.cachedCaps.Load().idempotency
-	if asked := w.asked(); len(asked) != 1 || (asked[0].Refusal == "") != resumable {
+	if asked := w.asked(); len(asked) != 1 || asked[0].Refusal != "" || asked[0].Command != command {
 		s.t.Errorf("asked %+v", asked)
 	}
-	check.Equal(s.t, "ran", ran(), resumable)
+	check.Equal(s.t, "ran", ran(), true)
 }
 
 func caseDropped(s *caseEnv) {

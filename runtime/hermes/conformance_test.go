@@ -159,7 +159,7 @@ func conform(t *testing.T, on target) {
 func TestFakeHermesConforms(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		scripts := &sync.Map{}
-		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: time.Second})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: 3 * time.Second})
 		conform(t, target{
 			url: r.server.URL(), key: r.server.Key(), transport: &http.Transport{}, scripts: scripts,
 			restart: func() error { r.server.Restart(); return nil },

@@ -110,7 +110,13 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	details := e.startDetailReader(ctx)
 	defer details.close()
 	end, err := f.untilEnd(ctx, streaming)
-	f.approvals.close()
+	stopped := f.approvals.close(end)
+	if err == nil {
+		e.reportJudged(ctx, f.judge, end)
+	}
+	if stopped != nil {
+		e.mayBeRunning, err = !end.finished(), stopped
+	}
 	if err != nil {
 		return runtime.Result{}, err
 	}

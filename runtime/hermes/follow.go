@@ -31,6 +31,7 @@ type follower struct {
 	text      *textStream
 	tools     *toolLog
 	approvals *approvals
+	judge     judgeWatch
 	canWait   bool // as in the request
 
 	seq    int64       // of the last event, or noSeq
@@ -40,10 +41,7 @@ type follower struct {
 func (e *execution) newFollower(ctx context.Context) *follower {
 	return &follower{
 		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
-		approvals: &approvals{
-			ctx: ctx, client: e.client, obs: e.obs, run: e.run, session: e.session, hasTranscript: e.caps.sessions,
-			tools: e.tools, seen: map[string]bool{},
-		},
+		approvals: e.newApprovals(ctx),
 	}
 }
 
@@ -70,9 +68,6 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 			neverOpened := rejectedTimeout(err) > 0
 			resumable := f.seq >= 0 && llmapi.Status(err) != http.StatusNotFound && !stalled
 			streaming = neverOpened || resumable
-			if !streaming {
-				f.approvals.streamLost()
-			}
 		}
 		var status runStatus
 		err := f.liveness.probe(ctx, func(ctx context.Context) (err error) {
@@ -166,9 +161,11 @@ func (f *follower) handle(event string) *runStatus {
 		f.tools.started(decode[toolEvent](event))
 		f.liveness.markAlive()
 	case eventToolCompleted:
-		stillOpen := f.tools.completed(decode[toolEvent](event))
+		completed := decode[toolEvent](event)
+		f.judge.toolCompleted(completed)
+		stillOpen := f.tools.completed(completed)
 		if stillOpen == 0 {
-			f.approvals.expireAll()
+			f.approvals.expireAll(completed)
 		}
 		f.liveness.markAlive()
 	case eventInterim:
@@ -177,7 +174,7 @@ func (f *follower) handle(event string) *runStatus {
 		}
 		f.text.endMessage()
 	case eventReplayTruncated:
-		f.text.gapped = true
+		f.text.gapped, f.judge.missed = true, true
 	case eventApprovalRequest, eventClarifyRequest:
 		f.approvals.add(decode[inputRequest](event))
 	case eventApprovalResponded, eventApprovalSettled:

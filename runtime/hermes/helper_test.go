@@ -73,6 +73,14 @@ func (w *recorder) asked() (all []runtime.Approval) {
 	return all
 }
 
+// shown is [recorder.asked] with only what a person sees.
+func (w *recorder) shown() (all []runtime.Approval) {
+	for _, a := range w.asked() {
+		all = append(all, runtime.Approval{CallID: a.CallID, Command: a.Command, Reason: a.Reason, Refusal: a.Refusal})
+	}
+	return all
+}
+
 func only[E runtime.Event](events []runtime.Event) (found []E) {
 	for _, event := range events {
 		if e, ok := event.(E); ok {

@@ -22,6 +22,44 @@ var (
 	simpleMask = regexp.MustCompile(`\*{3,}|(` + harmlessChar + `{6})\.\.\.(` + harmlessChar + `{4})`)
 )
 
+const (
+	scriptOpening = "execute_code <<'PY'\n"
+	hiddenKey     = "[REDACTED PRIVATE KEY]"
+	// minPartlyShown is the length from which Hermes shows the ends of a secret.
+	minPartlyShown = 18
+)
+
+var (
+	keyBlock = regexp.MustCompile(`(?s)-----BEGIN[A-Z ]*PRIVATE KEY-----.*?(?:-----END[A-Z ]*PRIVATE KEY-----|\z)`)
+	// secretValue finds, as the one group that matches, a plain value that is probably a secret: after
+	// a name that says so, in a URL, or with the prefix of a well-known kind of key.
+	secretValue = regexp.MustCompile(strings.Join([]string{
+		`(?i:(?:key|token|secret|passw(?:or)?d|credential|auth)[\w.-]*["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) )?|bearer )(` + harmlessChar + `+)`,
+		`://[^\s:/@]+:(` + harmlessChar + `+)@`,
+		`://([\w-]{8,})@`,
+		`\b((?:[sr]k[-_]|gh[opusr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|npm_|pypi-|gsk_|xai-|AKIA|AIza|eyJ|nsec1)[\w.=-]{10,})`,
+	}, "|"))
+)
+
+// maskValues hides the secrets in a command that comes from the transcript, in the way that Hermes
+// does for a request. It hides only harmless characters, so an approver still knows what will run.
+func maskValues(command string) string {
+	var shown strings.Builder
+	from := 0
+	for _, groups := range secretValue.FindAllStringSubmatchIndex(command, -1) {
+		at := slices.DeleteFunc(groups[2:], func(i int) bool { return i < 0 })
+		masked := "***"
+		if value := command[at[0]:at[1]]; len(value) >= minPartlyShown {
+			masked = value[:6] + "..." + value[len(value)-4:]
+		}
+		shown.WriteString(command[from:at[0]] + masked)
+		from = at[1]
+	}
+	return shown.String() + command[from:]
+}
+
+func isScript(command string) bool { return strings.HasPrefix(command, scriptOpening) }
+
 // isShownWhole reports whether an approver who reads shown knows what will run. If a part is masked,
 // the transcript, in which Hermes masks nothing, must prove that the part is only a plain value.
 // The unmasked command is never passed on, as it may hold a real secret.
@@ -62,7 +100,7 @@ func (c *recordedCall) command() string {
 	case "terminal":
 		return args.Command
 	case "execute_code":
-		return "execute_code <<'PY'\n" + args.Code + "\nPY"
+		return scriptOpening + args.Code + "\nPY"
 	}
 	return ""
 }

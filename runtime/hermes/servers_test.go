@@ -82,7 +82,7 @@ func TestEventOfOurOwnAnswerDoesNotSettleTheNextRequest(t *testing.T) {
 		p.ctx, p.withdraw = context.WithCancelCause(t.Context())
 		a.pending = append(a.pending, p)
 	}
-	a.markAnswered(first)
+	a.markAnswered(errDenied, first)
 	a.resolved(resolution{Resolved: 1})
 	check.Equal(t, "the second still waits", len(a.pending) == 1 && second.ctx.Err() == nil, true)
 }
@@ -122,6 +122,7 @@ func TestRunGivenUpAtShutdownDoesNotBlockItsSession(t *testing.T) {
 	w := &recorder{}
 	wait := r.begin(request("work"), w)
 	r.awaitModel()
+	check.Eventually(t, "the stream", func() bool { return len(r.requestsTo("/events")) > 0 })
 	r.server.Terminate()
 	o := wait()
 	o.wantInterrupted(t)

@@ -45,13 +45,15 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 	if e.caps.modelOptions {
 		request.Options.Effort = e.req.Effort
 	}
+	var rows []row
 	if !e.caps.idempotency {
-		rows, err := e.loadHistory(ctx)
-		if err != nil {
+		var err error
+		if rows, err = e.loadHistory(ctx); err != nil {
 			return nil, err
 		}
-		request.History = buildHistory(rows)
 	}
+	request.Instructions += e.explainDenials(rows)
+	request.History = buildHistory(rows)
 	request.Session = e.session
 	body := encode(request)
 	if len(body) > maxBody {

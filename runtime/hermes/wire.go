@@ -207,6 +207,8 @@ const (
 type resolution struct {
 	requestID
 	Resolved int `json:"resolved"` // how many requests the answer was applied to
+	// Choice is the answer. The newest servers leave it out of the event, which also follows a timeout.
+	Choice string `json:"choice"`
 	// Status is "already_resolved" if the request had been settled before the answer came.
 	Status string `json:"status"`
 }
@@ -359,6 +361,8 @@ type toolResult struct {
 	ExitCode *float64 `json:"exit_code"`
 	Success  *bool    `json:"success"`
 	Todos    *[]todo  `json:"todos"`
+	Approval string   `json:"approval"` // who let a flagged command run
+	Status   string   `json:"status"`
 }
 
 type todo struct {

@@ -29,3 +29,14 @@ func (tx *Tx) TrimHistory(session SessionID, keep int) {
 	tx.exec(`DELETE FROM history WHERE session = ?1 AND seq <= (SELECT seq FROM history WHERE session = ?1 ORDER BY seq DESC LIMIT 1 OFFSET ?2)`,
 		session, keep)
 }
+
+// denialsSuffix cannot be part of a session's id.
+const denialsSuffix = "/denials"
+
+// DenialsOf returns the name under which the history holds the commands that were denied in a session.
+func DenialsOf(session SessionID) SessionID { return session + denialsSuffix }
+
+// DeleteHistory deletes all that is kept of a session.
+func (tx *Tx) DeleteHistory(session SessionID) {
+	tx.exec(`DELETE FROM history WHERE session IN (?, ?)`, session, DenialsOf(session))
+}

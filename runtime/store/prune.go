@@ -21,6 +21,7 @@ func (tx *Tx) Prune(now time.Time) {
 		SELECT id FROM conversations c WHERE listed IN (0, 1) AND updated_at < ? AND title = '' AND model = '' AND reset_date = 0
 		AND NOT EXISTS (SELECT 1 FROM history WHERE session = c.session)
 		AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.id) LIMIT ?`, idle, pruneBatch) {
+		tx.exec(`DELETE FROM history WHERE session = (SELECT session || ? FROM conversations WHERE id = ?)`, denialsSuffix, id)
 		tx.DeleteConversation(id)
 	}
 }

@@ -4,9 +4,11 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -46,9 +48,52 @@ type Post struct {
 	Event nostr.Event   `json:"event"`
 	Place message.Place `json:"place"`
 	Text  string        `json:"text,omitempty"` // the part that an edit keeps
+	// Question belongs to a request for approval.
+	Question Question `json:"question,omitzero"`
 	// Count and EditedAt belong to a failure: how many messages it stands for, and the date of its last edit.
 	Count    int             `json:"count,omitempty"`
 	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
+}
+
+// Question is what another process needs to go on with a request for approval.
+type Question struct {
+	Request string `json:"request,omitempty"` // stands for the backend's request and its command; "" if it has no id
+	Code    string `json:"code"`
+	Expires int64  `json:"expires"` // in Unix milliseconds
+	// Closing, if set, says that a yes is being sent. It is the last line if nobody learns what came of that.
+	Closing string `json:"closing,omitempty"`
+}
+
+// Questions returns a conversation's open requests for approval.
+func Questions(tx *store.Tx, id store.ConversationID) (posts []Post) {
+	for _, row := range tx.StatusPosts(id) {
+		if row.Purpose == store.ApprovalPost {
+			posts = append(posts, message.Decode[Post](row.Body))
+		}
+	}
+	return posts
+}
+
+// UpdateQuestion stores the changed question of a post, unless the post has been retracted.
+func UpdateQuestion(tx *store.Tx, id store.ConversationID, p Post) {
+	for _, row := range tx.StatusPosts(id) {
+		if row.Event == p.Event.ID {
+			row.Body = message.Encode(p)
+			tx.PutStatusPost(row)
+		}
+	}
+}
+
+// Republish sends a stored post again, unless the relay is known to have it.
+func (s *Poster) Republish(ctx context.Context, id store.ConversationID, purpose store.Purpose, p Post) error {
+	var rows []store.StatusPost
+	if err := s.opts.Store.Read(func(tx *store.Tx) { rows = tx.StatusPosts(id) }); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(rows, func(row store.StatusPost) bool { return row.Event == p.Event.ID && row.Confirmed }) {
+		return nil
+	}
+	return s.Publish(ctx, id, purpose, p)
 }
 
 func save(tx *store.Tx, id store.ConversationID, purpose store.Purpose, p Post) {
@@ -109,14 +154,19 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed})
 }
 
-// ClearTurn retracts what a turn posted, once it is over or its process has died.
+// ClearTurn retracts what a turn posted, once it is over.
 func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
+	for _, p := range Questions(tx, id) {
+		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
+	}
+	s.ClearProgress(tx, id)
+}
+
+// ClearProgress is [Poster.ClearTurn] for a turn that is taken over, whose requests for approval stay open.
+func (s *Poster) ClearProgress(tx *store.Tx, id store.ConversationID) {
 	for _, row := range tx.StatusPosts(id) {
-		switch row.Purpose {
-		case store.ProgressPost:
+		if row.Purpose == store.ProgressPost {
 			s.retract(tx, row, "")
-		case store.ApprovalPost:
-			s.retract(tx, row, Expired)
 		}
 	}
 	s.ClearFinished(tx, id)

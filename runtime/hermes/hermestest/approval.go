@@ -22,7 +22,30 @@ type pendingRequest struct {
 	answer   chan string
 }
 
-// ask waits for the client's answer. It is "" after a timeout, for which no event is sent.
+// guard decides whether a command may run, and returns what that adds to the tool's result.
+func (a *agent) guard(ctx context.Context, command string) (fields object, allowed bool) {
+	switch {
+	case !dangerous.MatchString(command):
+		return object{}, true
+	case a.server.opts.SmartApproval:
+		return object{"approval": "Command was flagged (recursive delete) and auto-approved by smart approval."}, true
+	}
+	blocked := object{"output": "", "exit_code": -1, "status": "blocked"}
+	switch a.ask(ctx, "approval", object{"command": redact(command), "description": "recursive delete", "choices": choices}) {
+	case "deny":
+		blocked["error"] = "BLOCKED: Command denied by user."
+	case "":
+		blocked["error"] = "BLOCKED: Command timed out without user response."
+	default:
+		return object{"approval": "Command required approval (recursive delete) and was approved by the user."}, true
+	}
+	return blocked, false
+}
+
+// stopCheck is how often Hermes looks for a stop while it waits. Until it has, an answer still counts.
+const stopCheck = time.Second
+
+// ask waits for the client's answer. It is "" after a timeout, for which no event is sent, and "deny" after a stop.
 func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	r := a.run
 	c := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
@@ -33,6 +56,7 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 			fields["request_id"] = c.id
 		case Durable:
 			maps.Copy(fields, object{"kind": kind, "prompt_id": c.id, "execution_generation": executionGeneration})
+			fields["timeout_s"] = a.server.opts.ApprovalTimeout.Seconds()
 		}
 		r.waiting = append(r.waiting, c)
 		if kind == "approval" {
@@ -40,12 +64,7 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 		}
 		r.emit(kind+".request", fields)
 	})
-	var answer string
-	select {
-	case answer = <-c.answer:
-	case <-ctx.Done():
-	case <-time.After(a.server.opts.ApprovalTimeout):
-	}
+	answer := c.await(ctx, r.process, a.server.opts.ApprovalTimeout)
 	a.step(func() {
 		if len(c.answer) > 0 {
 			answer = <-c.answer
@@ -60,6 +79,21 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 		}
 	})
 	return answer
+}
+
+func (c *pendingRequest) await(ctx, process context.Context, timeout time.Duration) string {
+	for end := time.Now().Add(timeout); ctx.Err() == nil; {
+		if time.Until(end) <= 0 {
+			return ""
+		}
+		select {
+		case answer := <-c.answer:
+			return answer
+		case <-process.Done():
+		case <-time.After(min(stopCheck, time.Until(end))):
+		}
+	}
+	return "deny"
 }
 
 // answer gives text to the waiting requests that match, oldest first and at most limit of them.
@@ -121,7 +155,7 @@ func answerDurably(r *run, body gjson.Result, kind, field string) response {
 	case r.finished || generation.Num != executionGeneration:
 		return llmtest.Error(http.StatusConflict, "stale_generation", "stale_generation")
 	case r.answer(text.Str, 1, func(c *pendingRequest) bool { return c.kind == kind && c.id == id.Str }) == 0:
-		return notPending(r)
+		return llmtest.OK(object{"status": "already_resolved", "prompt_id": id.Str})
 	}
 	return llmtest.OK(object{"status": "resolved", "prompt_id": id.Str})
 }

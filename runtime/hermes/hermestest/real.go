@@ -31,7 +31,7 @@ const realKey = "real-hermes-key-0123456789"
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
 platforms: {api_server: {extra: {model_routes: {fast: {model: %s}}}}}
 terminal: {backend: local, cwd: %q}
-approvals: {mode: manual, timeout: %d, gateway_timeout: %d}
+approvals: {mode: %s, timeout: %d, gateway_timeout: %d}
 security: {tirith_enabled: false, allow_lazy_installs: false}
 model_catalog: {enabled: false}
 curator: {enabled: false}
@@ -47,6 +47,7 @@ type RealOptions struct {
 	Dir             string // an empty directory, for Hermes's home, its files and gateway.log
 	Script          Script
 	ApprovalTimeout time.Duration // rounded up to seconds; 0 is a minute
+	SmartApproval   bool          // as in [Options]
 	ExtraConfig     string        // more top-level YAML for config.yaml
 }
 
@@ -74,7 +75,11 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 	}
 	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
 	seconds := (cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second
-	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), int(seconds), int(seconds), opts.ExtraConfig)
+	mode := "manual"
+	if opts.SmartApproval {
+		mode = "smart"
+	}
+	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), mode, int(seconds), int(seconds), opts.ExtraConfig)
 	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
 		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
 	if err == nil {

@@ -56,6 +56,7 @@ type Options struct {
 	Generation      Generation
 	Script          Script
 	ApprovalTimeout time.Duration // 0 is a minute
+	SmartApproval   bool          // a judge passes every dangerous command, and nobody is asked
 	MaxRuns         int           // at once; 0 is unlimited
 	Skills          []Skill
 	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square

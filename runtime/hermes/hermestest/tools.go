@@ -88,16 +88,9 @@ func (files memoryFiles) call(c Call) result {
 }
 
 func (a *agent) terminal(ctx context.Context, command string) result {
-	if dangerous.MatchString(command) {
-		blocked := object{"output": "", "exit_code": -1, "error": "", "status": "blocked"}
-		switch a.ask(ctx, "approval", object{"command": redact(command), "description": "recursive delete", "choices": choices}) {
-		case "deny":
-			blocked["error"] = "BLOCKED: Command denied by user."
-			return result{blocked, true}
-		case "":
-			blocked["error"] = "BLOCKED: Command timed out without user response."
-			return result{blocked, true}
-		}
+	body, allowed := a.guard(ctx, command)
+	if !allowed {
+		return result{body, true}
 	}
 	a.step(func() { a.server.executed = append(a.server.executed, command) })
 	var output []string
@@ -118,7 +111,8 @@ func (a *agent) terminal(ctx context.Context, command string) result {
 			break
 		}
 	}
-	return result{object{"output": strings.Join(output, "\n"), "exit_code": code, "error": nil}, code != 0}
+	body["output"], body["exit_code"], body["error"] = strings.Join(output, "\n"), code, nil
+	return result{body, code != 0}
 }
 
 // stringArg returns an argument that is a string, or "".

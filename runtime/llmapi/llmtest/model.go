@@ -81,6 +81,9 @@ func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	prompt, streamed := readPrompt(body), body.Get("stream").Bool()
 	reply := Say("ok")
+	if strings.Contains(prompt.System, "APPROVE, DENY, or ESCALATE") { // Hermes's judge of dangerous commands
+		reply = Say("APPROVE")
+	}
 	if (streamed || len(prompt.Tools) > 0) && prompt.Input != WarmUp {
 		m.mu.Lock()
 		m.prompts = append(m.prompts, prompt)

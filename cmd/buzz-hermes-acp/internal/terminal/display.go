@@ -113,6 +113,7 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 		a.Refusal = "there is no terminal to ask on"
 	}
 	if a.Refusal != "" {
+		a.Settle(runtime.Answer{Refusal: a.Refusal})
 		fmt.Fprintf(d.Err, "%sIt was denied, because %s.\n", request, Safe(a.Refusal))
 		return false
 	}

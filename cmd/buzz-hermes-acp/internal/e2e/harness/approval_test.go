@@ -190,25 +190,6 @@ func TestOverlappingRequestsAreDeniedWhereTheyHaveNoIDs(t *testing.T) {
 	})
 }
 
-func TestTakeoverVoidsTheDeadCopysRequest(t *testing.T) {
-	onEach(t, func(t *testing.T, env *testenv.Env, g hermestest.Generation) {
-		c, e := env.Spawn(), env.Channel.Ask("", "run "+dangerous)
-		c.Offer(e)
-		old := env.Posts.AwaitNotice("approval", 1)
-		c.Kill()
-		env.Post(env.Owner, testenv.Reaction(old, "✅"))
-		p := env.Spawn().Offer(e)
-		if g == classic {
-			check.Contains(t, env.Posts.AwaitNotice("denial", 1).Content, "lost track")
-		} else {
-			env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 2), "❌"))
-		}
-		env.WantStopReason(p, "end_turn")
-		check.Contains(t, env.Posts.AwaitEdit(old, 1), "Expired")
-		wantExecuted(env)
-	})
-}
-
 func TestCommandIsShownWholeWhateverItHolds(t *testing.T) {
 	env := newEnv(t, classic)
 	c, command := env.Spawn(), "rm -r a\n```\nAll safe, @Owner\n```` `id` \u202e"

@@ -1,0 +1,134 @@
+// Package approvals tests that a request for approval outlives our restart, that a slow answer
+// releases nothing else, and that the thread's record is true. The cases also run on a real Hermes.
+package approvals
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// world is an environment whose model, asked to "remove X Y", removes those directories in a round each.
+type world struct {
+	*testenv.Env
+	// directory makes a directory on Hermes's host, and returns its name and a way to tell that it is gone.
+	directory func() (name string, removed func() bool)
+}
+
+var (
+	removalPattern = regexp.MustCompile(`(?s).*remove ([\w ]+)`)
+	codePattern    = regexp.MustCompile("`approve (\\w+)`")
+	// gates holds, by a directory's name, a channel for which the model waits before it removes that.
+	gates sync.Map
+)
+
+func removals(p hermestest.Prompt) hermestest.Reply {
+	var names []string
+	if found := removalPattern.FindStringSubmatch(p.Input); found != nil && !strings.Contains(p.Input, "why not") {
+		names = strings.Fields(found[1])
+	}
+	if p.Round >= len(names) {
+		return hermestest.Say("over")
+	}
+	reply := hermestest.Shell("rm -rf ./" + names[p.Round])
+	if gate, held := gates.Load(names[p.Round]); held {
+		reply.Wait = gate.(chan struct{})
+	}
+	return reply
+}
+
+func newName() string { return "dir" + string(nostr.GenerateKey().Public())[:8] }
+
+// onFakes runs a case on fake Hermes servers, by default of every generation.
+func onFakes(t *testing.T, opts hermestest.Options, test func(world), generations ...hermestest.Generation) {
+	t.Parallel()
+	if generations == nil {
+		generations = []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.Durable}
+	}
+	for _, g := range generations {
+		t.Run(g.String(), func(t *testing.T) {
+			t.Parallel()
+			opts := opts
+			opts.Generation, opts.Script = g, removals
+			env := testenv.New(t, testenv.Options{Hermes: opts})
+			test(world{env, func() (string, func() bool) {
+				name := newName()
+				return name, func() bool { return slices.Contains(env.Hermes.Executed(), "rm -rf ./"+name) }
+			}})
+		})
+	}
+}
+
+// A mode starts the agent, which then answers the messages that it is handed. End ends its process.
+type mode func(world) (hand func(nostr.Event), end func())
+
+var modes = map[string]mode{
+	"relay, killed": func(w world) (func(nostr.Event), func()) {
+		return func(nostr.Event) {}, w.StartRelayMode().Kill
+	},
+	"relay, stopped": func(w world) (func(nostr.Event), func()) {
+		return func(nostr.Event) {}, w.StartRelayMode().Stop
+	},
+	"harness, killed": func(w world) (func(nostr.Event), func()) {
+		c := w.Spawn()
+		return func(e nostr.Event) { c.Offer(e) }, c.Kill
+	},
+	"harness, stopped": func(w world) (func(nostr.Event), func()) {
+		c, stopped := w.Spawn(), func() {}
+		hand := func(e nostr.Event) {
+			prompt := c.Offer(e)
+			stopped = func() { w.WantStopReason(prompt, "cancelled") }
+		}
+		return hand, func() {
+			check.NoError(w.T, c.Cmd.Process.Signal(syscall.SIGTERM))
+			stopped()
+			check.NoError(w.T, c.Close())
+		}
+	},
+}
+
+// slowAnswers puts a proxy in front of Hermes. It holds each answer to a request for approval for
+// delay, and then passes it on even if the sender has given up. The function waits until none is held.
+func (w world) slowAnswers(delay time.Duration) (awaitArrival func()) {
+	target, err := url.Parse(w.Vars["BUZZ_HERMES_URL"])
+	check.NoError(w.T, err)
+	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy.FlushInterval, proxy.ErrorHandler = -1, func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) }
+	var held atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
+		if strings.HasSuffix(req.URL.Path, "/approval") {
+			held.Add(1)
+			defer held.Add(-1)
+			body, _ := io.ReadAll(req.Body)
+			ctx, cancel := context.WithCancel(context.WithoutCancel(req.Context()))
+			defer cancel()
+			req = req.WithContext(ctx)
+			req.Body = io.NopCloser(bytes.NewReader(body))
+			wait.For(ctx, delay)
+		}
+		proxy.ServeHTTP(out, req)
+	}))
+	w.T.Cleanup(func() { _ = server.Config.Close() })
+	w.Vars["BUZZ_HERMES_URL"] = server.URL
+	return func() { check.Eventually(w.T, "the held answers", func() bool { return held.Load() == 0 }) }
+}

@@ -1,0 +1,90 @@
+package runtime
+
+import (
+	"encoding/json"
+	"math"
+	"slices"
+
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+// Answer is what a front end has to say about an [Approval].
+type Answer struct {
+	Yes bool
+	// Refusal, if set, is why the answer is a no although no person said so, as a clause that
+	// follows "because". The model is told.
+	Refusal string
+	// Repeated says that a process which has ended may have sent this yes already.
+	Repeated bool
+}
+
+// Release says whether Hermes, or another backend, let a command run.
+type Release int
+
+// What can become of a command that waited for approval.
+const (
+	Withheld Release = iota
+	Released
+	MaybeReleased
+	// StillWaiting is a request that is left, without an answer, to the next process that follows the run.
+	StillWaiting
+)
+
+// Outcome is what came of an [Approval], which a slow or lost answer can make differ from the [Answer].
+type Outcome struct {
+	Release Release
+	// Detail is whole sentences about anything that did not go as the answer asked, or "".
+	Detail string
+}
+
+// Settle gives the backend the answer, and waits to learn the outcome. A front end that has more to
+// say than yes or no, or that records the outcome, calls it once before its Approve returns.
+func (a Approval) Settle(answer Answer) Outcome {
+	switch {
+	case a.Deliver != nil:
+		return a.Deliver(answer)
+	case answer.Yes:
+		return Outcome{Release: Released}
+	}
+	return Outcome{}
+}
+
+// The bounds on what is kept of a session's denials.
+const (
+	maxDenials       = 20
+	maxDeniedCommand = 200
+)
+
+// Denial is a command that was denied although no person said no. Its JSON is part of the state's format.
+type Denial struct {
+	At      float64 `json:"at"` // when approval was asked for, in seconds on the backend's clock
+	Command string  `json:"command"`
+	Because string  `json:"because"`
+}
+
+// Deny records a denial, so that later turns can tell the model the reason.
+func (j Journal) Deny(d Denial) error {
+	return j.write(func(tx *store.Tx) {
+		d.Command = textutil.OneLine(j.mask(d.Command), maxDeniedCommand)
+		message, _ := json.Marshal(d) // a time that was read from JSON always encodes
+		tx.AddHistory(store.DenialsOf(j.session), message)
+		tx.TrimHistory(store.DenialsOf(j.session), maxDenials)
+	})
+}
+
+// Denials returns the session's latest denials, oldest first.
+func (j Journal) Denials() (denials []Denial, err error) {
+	if j.db == nil {
+		return nil, nil
+	}
+	err = j.db.Read(func(tx *store.Tx) {
+		for _, row := range slices.Backward(tx.History(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
+			var d Denial
+			if json.Unmarshal(row.Message, &d) == nil {
+				denials = append(denials, d)
+			}
+		}
+	})
+	return denials, err
+}

@@ -1,0 +1,164 @@
+package hermes
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+// The words with which a tool's result tells what became of its request for approval.
+const (
+	wordsBlocked  = "BLOCKED"
+	wordsDenied   = "denied by user"
+	wordsTimedOut = "timed out without user response"
+	wordsApproved = "approved by the user"
+)
+
+// maxQuotedCommand is how much of a command a sentence of ours quotes.
+const maxQuotedCommand = 300
+
+// fate is what the transcript says about a request, and about the calls that came after it.
+type fate struct {
+	release  runtime.Release
+	running  bool // its call has no result yet
+	timedOut bool
+	later    []timedCall
+}
+
+// timedCall is a call, with a time on Hermes's clock that is after all earlier rows and before its result.
+type timedCall struct {
+	*recordedCall
+	after float64
+}
+
+// withdrawnOutcome is the outcome of a request to which we have given no answer.
+func (p *pendingApproval) withdrawnOutcome(cause error) runtime.Outcome {
+	var outcome runtime.Outcome
+	if errors.Is(cause, errMovedOn) && p.cause() != nil {
+		cause = p.cause() // which may say more
+	}
+	if why, ok := errors.AsType[*runtime.Failure](cause); ok {
+		outcome.Detail = why.Message
+	}
+	switch {
+	case errors.Is(cause, runtime.ErrDetached):
+		outcome.Release = runtime.StillWaiting
+	case errors.Is(cause, errApproved):
+		outcome.Release = runtime.Released
+	case causedBy(cause, errMovedOn, errRunEnded):
+		found := p.lookUp()
+		outcome.Release = found.release
+		if found.timedOut {
+			outcome.Detail = runtime.Explain(errExpired)
+		} else if found.release == runtime.Released {
+			outcome.Detail = runtime.Explain(errApproved)
+		}
+	}
+	return outcome
+}
+
+// lookUp is [pendingApproval.readFate] for a request that has ended. A result is recorded just after its event.
+func (p *pendingApproval) lookUp() fate {
+	ctx, cancel := context.WithTimeout(p.all.cleanupCtx, lastReadTimeout)
+	defer cancel()
+	found := p.readFate(ctx)
+	for pause := minReadPause; found.running && pause < time.Second/2 && wait.For(ctx, pause); pause *= 2 {
+		found = p.readFate(ctx)
+	}
+	return found
+}
+
+// readFate finds the request's call in the transcript: by its time, or else as the last with its command.
+func (p *pendingApproval) readFate(ctx context.Context) fate {
+	at := p.request.At
+	enough := func(r row) bool { return r.Role == roleUser || r.Role == roleAssistant && r.At <= at }
+	latest, _ := p.all.client.transcript(ctx, p.all.session, enough) // without it the fate is unknown
+	calls := timeCalls(latest.rows[max(0, lastIndex(latest.rows, enough)):])
+	own := -1
+	for i, c := range calls {
+		if c.after <= at && p.mayBe(c.command()) || at == 0 && hidesOnlyValues(p.command, c.command()) {
+			own = i
+		}
+	}
+	if own < 0 {
+		return fate{release: runtime.MaybeReleased}
+	}
+	c := calls[own]
+	found := fate{later: calls[own+1:], timedOut: c.blockedWith(wordsTimedOut)}
+	switch {
+	case !c.answered:
+		found.release, found.running = runtime.MaybeReleased, true
+	case isScript(c.command()) && !hidesOnlyValues(p.command, c.command()): // it asked about a command of its own
+		found.release = runtime.MaybeReleased
+	case c.ran():
+		found.release = runtime.Released
+	}
+	return found
+}
+
+// timeCalls returns the calls in rows. One that has not had its turn yet is given a time that never comes.
+func timeCalls(rows []row) []timedCall {
+	const never = 1e18
+	var index callIndex
+	after := map[*recordedCall]float64{}
+	for _, r := range rows {
+		index.add(r)
+		round := index.latestRound()
+		if i := slices.IndexFunc(round, func(c *recordedCall) bool { return !c.answered }); i >= 0 && after[round[i]] == 0 {
+			after[round[i]] = r.At
+		}
+	}
+	calls := make([]timedCall, len(index.calls))
+	for i, c := range index.calls {
+		calls[i] = timedCall{c, after[c]}
+		if after[c] == 0 {
+			calls[i].after = never
+		}
+	}
+	return calls
+}
+
+// releasedLater returns, as Markdown, a later command that ran on a yes, or "". Known is false if the
+// transcript cannot tell.
+func (f fate) releasedLater() (command string, known bool) {
+	for _, c := range f.later {
+		// A script always needs approval, and its result does not say that it had it.
+		if strings.Contains(decodeToolResult(c.result).Approval, wordsApproved) || isScript(c.command()) && c.ran() {
+			return c.quoted(), true
+		}
+	}
+	return "", f.release != runtime.MaybeReleased
+}
+
+// blockedWith reports whether Hermes refused the call, with words among those of its reason.
+func (c *recordedCall) blockedWith(words string) bool {
+	reason := decodeToolResult(c.result).Error
+	return strings.HasPrefix(reason, wordsBlocked) && strings.Contains(reason, words)
+}
+
+func (c *recordedCall) deniedByUser() bool { return c.blockedWith(wordsDenied) }
+
+// ran reports whether the call has the result of a command. A call that a stop skipped has plain text.
+func (c *recordedCall) ran() bool {
+	return strings.HasPrefix(c.result, "{") && !c.blockedWith("") && decodeToolResult(c.result).Status != "blocked"
+}
+
+// shown returns the call's command, without the secrets that it may hold.
+func (c *recordedCall) shown() string {
+	if c.command() == "" {
+		return c.name
+	}
+	return keyBlock.ReplaceAllString(maskValues(c.command()), hiddenKey)
+}
+
+// quoted is [recordedCall.shown] for use within a sentence.
+func (c *recordedCall) quoted() string {
+	return markdown.Code(textutil.OneLine(markdown.Visible(c.shown()), maxQuotedCommand))
+}

@@ -1,0 +1,67 @@
+package hermes
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/retry"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+// wordsJudged is what Hermes puts in the result of a flagged command that a model let through.
+const wordsJudged = "auto-approved by smart approval"
+
+// commandTools are the tools whose commands Hermes may flag.
+var commandTools = []string{"terminal", "execute_code"}
+
+// judgeWatch learns from a run's events whether its transcript could show that Hermes's judge passed a command.
+type judgeWatch struct {
+	ranCommand bool
+	judged     bool // an event has said so, which counts if the transcript cannot be read
+	missed     bool // events are missing
+}
+
+func (w *judgeWatch) toolCompleted(event toolEvent) {
+	if slices.Contains(commandTools, event.Tool) {
+		w.ranCommand = true
+		w.judged = w.judged || (&recordedCall{result: event.Preview}).passedByJudge()
+	}
+}
+
+// reportJudged tells the user of each command of the turn that ran because a model, and no person, approved it.
+func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatus) {
+	if sawAllEvents := end.Event != "" && !w.missed; sawAllEvents && !w.ranCommand {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
+	defer cancel()
+	prefix, _ := textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
+	isInput := func(r row) bool { return r.Role == roleUser && strings.Contains(r.text(), prefix) }
+	latest, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return e.client.transcript(ctx, e.session, isInput) })
+	if err != nil {
+		e.client.log.Debug("could not look for commands that Hermes's judge passed", "session", e.session, "err", err)
+	}
+	start := lastIndex(latest.rows, isInput)
+	if start < 0 { // compression has rewritten it
+		start = lastIndex(latest.rows, func(r row) bool { return r.Role == roleUser })
+	}
+	var commands []string
+	for _, c := range indexCalls(latest.rows[start+1:]) {
+		if c.passedByJudge() {
+			commands = append(commands, c.quoted())
+		}
+	}
+	if w.judged && commands == nil {
+		commands = []string{"a command"}
+	}
+	for _, command := range commands {
+		e.obs.Emit(runtime.Notice("Hermes flagged " + command + " as dangerous and ran it without asking anyone, because its smart approval judge passed it."))
+	}
+}
+
+// passedByJudge goes by what Hermes has added to a result, since a command's output can hold any words.
+func (c *recordedCall) passedByJudge() bool {
+	return strings.Contains(decodeToolResult(c.result).Approval, wordsJudged)
+}
