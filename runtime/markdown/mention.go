@@ -12,6 +12,8 @@ const (
 	// openers and closers are the Markdown and the brackets that may surround a mention.
 	openers = `*_[(<\（【「`
 	closers = `*_])>）】」`
+	// maxPunctuation is the most bytes of punctuation that end a mention. It keeps the cutting of many linear.
+	maxPunctuation = 24
 )
 
 // MayMention is a quick test that is false for most text in which [Mentions] would find nobody.
@@ -103,7 +105,8 @@ func CutMention(text string, names []string) (rest string, found bool) {
 		rest = rest[wordLength(rest, func(r rune) bool { return r == ')' || unicode.IsSpace(r) }):]
 	}
 	rest = strings.TrimLeft(rest, closers)
-	if size := wordLength(rest, func(r rune) bool { return !unicode.IsPunct(r) }); size == len(rest) || unicode.IsSpace(firstCharacter(rest[size:]).base) {
+	size = wordLength(rest[:min(len(rest), maxPunctuation)], func(r rune) bool { return !unicode.IsPunct(r) })
+	if size == len(rest) || unicode.IsSpace(firstCharacter(rest[size:]).base) {
 		rest = rest[size:]
 	}
 	return strings.TrimLeftFunc(rest, func(r rune) bool { return EndsMention(r) || unicode.Is(unicode.Cf, r) }), true

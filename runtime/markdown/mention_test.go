@@ -54,3 +54,11 @@ func TestLeadingMentionIsCutWithItsMarkdown(t *testing.T) {
 		check.Equal(t, text, []any{got, found}, []any{want, want != text})
 	}
 }
+
+func TestEndlessLeadingMentionsAreAllCut(t *testing.T) {
+	text := strings.Repeat("@,", 128<<10) + "x"
+	for found := true; found; {
+		text, found = CutMention(text, nil)
+	}
+	check.Equal(t, "rest", text, "x")
+}
