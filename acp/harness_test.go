@@ -48,7 +48,7 @@ func newBuzzEnv(t *testing.T, opts hermestest.Options) *buzzEnv {
 	db := store.New(t.TempDir())
 	agent := buzz.New(buzz.Options{
 		Runtime: runtime.New(runtime.Options{Backend: backend, Store: db, Skills: testSkills(), Keepalive: time.Minute, Log: env.opts.Log}),
-		Store:   db, Key: env.agent, Relay: client, Name: "Hermes", MaxHops: 8, ApprovalTimeout: time.Second, Log: env.opts.Log,
+		Store:   db, Key: env.agent, Relay: client, DefaultName: "Hermes", MaxHops: 8, ApprovalTimeout: time.Second, Log: env.opts.Log,
 	})
 	var running sync.WaitGroup
 	running.Go(func() { agent.Run(t.Context(), 0) })

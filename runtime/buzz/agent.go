@@ -44,8 +44,11 @@ type Options struct {
 	Key   *nostr.SecretKey
 	Relay *relay.Client
 	Auth  *nostr.Attestation // may be nil
-	// Name is what people type after @, where the agent's profile does not say.
-	Name      string
+	// Handle is what people may type after @, beside the names in the agent's profile. DefaultName
+	// serves for an agent that has neither.
+	Handle, DefaultName string
+	// HearAll makes every message of a person in a group DM one for the agent.
+	HearAll   bool
 	Owner     nostr.PubKey // "" if unknown
 	Approvers []nostr.PubKey
 
@@ -86,6 +89,8 @@ type Options struct {
 type Agent struct {
 	// Directory knows the relay's people and channels.
 	Directory *directory.Directory
+	// Admission decides whom a message is for.
+	Admission *Admission
 	// Channels and Profile post outside any turn. They are nil with StreamOnly.
 	Channels *channel.Opener
 	Profile  *profile.Publisher
@@ -114,8 +119,9 @@ func New(opts Options) *Agent {
 		self = opts.Key.Public()
 		p.scope.State = message.StateName(self, opts.Relay.URL())
 	}
+	name := cmp.Or(opts.Handle, opts.DefaultName)
 	mask := func(text string) string { return channel.MaskTokens(p.rt.Mask(text)) }
-	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: opts.Name, Log: p.log})
+	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
 	exchange := &files.Exchange{Relay: opts.Relay, Dir: opts.FilesDir, Mask: mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	p.prompts = &prompt.Builder{
@@ -123,7 +129,7 @@ func New(opts Options) *Agent {
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
 	}
 
-	a := &Agent{Directory: p.dir}
+	a := &Agent{Directory: p.dir, Admission: newAdmission(p, opts)}
 	p.sink = streamSink{mask: mask}
 	if !opts.StreamOnly {
 		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: mask}
@@ -132,7 +138,7 @@ func New(opts Options) *Agent {
 		a.Channels = &channel.Opener{
 			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: exchange, Hops: limiter, Scope: p.scope, Group: opts.Group,
 		}
-		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: opts.Name, Log: p.log}
+		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
 		p.sink = &relaySink{
 			dir: p.dir, signer: signer, outbox: box, status: poster, files: exchange, channels: a.Channels,
 			approvals: approval.New(approval.Options{
@@ -148,7 +154,7 @@ func New(opts Options) *Agent {
 	}
 	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
 	turns.backendTook = a.scheduler.backendTook
-	a.intake = &intake{parts: p, scheduler: a.scheduler, turns: turns}
+	a.intake = &intake{parts: p, admission: a.Admission, scheduler: a.scheduler, turns: turns}
 	return a
 }
 
@@ -193,8 +199,7 @@ func (a *Agent) Steer(ctx context.Context, b Batch) error { return a.intake.stee
 
 // IsControl reports whether a message is a slash command or an answer to a request for approval.
 func (a *Agent) IsControl(ctx context.Context, e *nostr.Event) bool {
-	loadAddressees(ctx, a.Directory, e)
-	return isControl(a.Directory, e)
+	return a.Admission.isControl(ctx, e)
 }
 
 // Status returns what the agent has not finished.
@@ -204,24 +209,4 @@ func (a *Agent) Status() (Status, error) { return ReadStatus(a.intake.db) }
 func (a *Agent) IsOpen(id nostr.ID) (open bool, err error) {
 	err = a.intake.db.Read(func(tx *store.Tx) { open = tx.ClaimState(id).Open() })
 	return open, err
-}
-
-// Involved reports whether the agent has answered, is answering or began the thread that e is in.
-func (a *Agent) Involved(ctx context.Context, e *nostr.Event) (bool, error) {
-	if e.Thread().Root == "" {
-		return false, nil
-	}
-	place, scope, known := message.ReplyPlace(e, false), a.intake.scope, false
-	err := a.intake.db.Read(func(tx *store.Tx) {
-		conv, _ := tx.Conversation(scope.Conversation(place))
-		known = conv.ReadDate != 0 && !scope.WholeChannel(place) || tx.HasOpenClaimIn(conv.ID, place.Thread.Root)
-	})
-	if err != nil || known {
-		return known, err
-	}
-	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{a.Self()}, Channels: []nostr.ChannelID{place.Channel}, Limit: 1}
-	root, replies := ours, ours
-	root.IDs, replies.Refs = []nostr.ID{place.Thread.Root}, []nostr.ID{place.Thread.Root}
-	events, err := a.Directory.Query(ctx, root, replies)
-	return len(events) > 0, err
 }

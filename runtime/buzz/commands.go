@@ -117,6 +117,7 @@ func isControl(dir *directory.Directory, e *nostr.Event) bool {
 // loadAddressees fetches the names of those whom e tags, if a command could follow a name of several words.
 func loadAddressees(ctx context.Context, dir *directory.Directory, e *nostr.Event) {
 	if mayHideControl(message.Text(e)) {
+		dir.Forget(dir.Self()) // the agent may just have been renamed
 		dir.LoadProfiles(ctx, append(message.Tagged(e), dir.Self())...)
 	}
 }

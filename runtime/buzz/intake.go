@@ -31,16 +31,19 @@ type Batch struct {
 	Continued, Superseded []nostr.Event
 	// Unconfirmed events are answered only if the relay has them all.
 	Unconfirmed bool
-	Channel     ChannelType
-	Names       map[nostr.PubKey]string
-	Persona     string
-	Choice      runtime.Choice
+	// Admitted says that the source has applied [Admission.Refusal] to the events.
+	Admitted bool
+	Channel  ChannelType
+	Names    map[nostr.PubKey]string
+	Persona  string
+	Choice   runtime.Choice
 }
 
 // intake takes messages in. It routes each once, and then carries it out as a command (commands.go),
 // adds it to a running turn (steer.go) or queues it. What the harness needs beyond that is in harness.go.
 type intake struct {
 	parts
+	admission *Admission
 	scheduler *scheduler
 	turns     *runner
 }
@@ -111,6 +114,12 @@ func (in *intake) route(ctx context.Context, b *Batch, events []nostr.Event) ([]
 		dm, err := in.dir.FetchIsDM(ctx, e.Channel())
 		if err != nil {
 			return nil, err
+		}
+		admitted, err := in.admits(ctx, b, &e, dm)
+		if err != nil {
+			return nil, err
+		} else if !admitted {
+			continue
 		}
 		original, err := in.original(ctx, &e, b.Unconfirmed)
 		if err != nil {

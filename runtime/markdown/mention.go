@@ -19,6 +19,14 @@ const (
 // MayMention is a quick test that is false for most text in which [Mentions] would find nobody.
 func MayMention(text string) bool { return strings.ContainsAny(text, atSigns) }
 
+// CountAtSigns returns the most mentions that a text can have.
+func CountAtSigns(text string) (n int) {
+	for _, sign := range atSigns {
+		n += strings.Count(text, string(sign))
+	}
+	return n
+}
+
 // Mentions returns those of names that appear as @Name outside code, URLs and e-mail addresses,
 // as given, once each, in order of appearance. Names match as whole words, which in Chinese, Japanese,
 // Korean or Thai need no space around them. The longest wins: "@Ann Lee" does not mention Ann.

@@ -16,6 +16,7 @@ const (
 	KindSocketAuth    Kind = 22242
 	KindMediaAuth     Kind = 24242
 	KindHTTPAuth      Kind = 27235
+	KindWorkflow      Kind = 30620
 	KindChannel       Kind = 39000
 	KindMembers       Kind = 39002
 	KindRichMessage   Kind = 40002

@@ -1,6 +1,7 @@
 package nostr
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/google/uuid"
@@ -63,6 +64,9 @@ func (e *Event) Channel() ChannelID {
 	}
 	return ChannelID(e.Tags.Value("h"))
 }
+
+// Address returns the value with which an a tag refers to every version of an addressable event.
+func (e *Event) Address() string { return fmt.Sprintf("%d:%s:%s", e.Kind, e.PubKey, e.Tags.Value("d")) }
 
 // Thread is a position in a thread. The zero value is a channel's top level.
 type Thread struct {

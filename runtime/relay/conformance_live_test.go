@@ -78,6 +78,27 @@ func liveDeletions(s channelEnv) {
 	refused(s.T, s.owner.try(nostr.Event{Kind: nostr.KindGroupDelete, Tags: nostr.Tags{elsewhere, ref(kept)}}), relay.Permanent, "different channel")
 }
 
+func deletedWorkflows(s channelEnv) {
+	definition := s.owner.post(relaytest.Workflow(s.channel, "{name: echo, trigger: {on: message_posted}, steps: [{id: say, action: send_message, text: hi}]}"))
+	refused(s.T, s.bot.try(relaytest.WorkflowDeletion(&definition)), relay.Permanent, "must be event author")
+	deletion := s.owner.post(relaytest.WorkflowDeletion(&definition))
+	s.same(s.bot.find(s.filter(nostr.KindWorkflow)), definition)
+	s.same(s.bot.find(nostr.Filter{Kinds: list(nostr.KindDelete), Authors: list(s.owner.pub)}), deletion)
+}
+
+func livePeople(s channelEnv) {
+	presence := nostr.Filter{Kinds: list(nostr.KindPresence), Authors: list(s.bot.pub)}
+	sub, _ := s.subscribe(s.bot.connect(), presence, nostr.Filter{Kinds: list(nostr.KindProfile), Authors: list(s.owner.pub)})
+	online := s.bot.key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: "online", Tags: nostr.Tags{{"instance", "one"}}})
+	refused(s.T, s.owner.connect().Publish(s.Context(), online), relay.Permanent, "does not match authenticated identity")
+	check.NoError(s.T, s.bot.connect().Publish(s.Context(), online))
+	s.same(list(s.next(sub)), online)
+	profile := s.owner.post(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Ada"}`})
+	s.same(list(s.next(sub)), profile)
+	_, stored := s.subscribe(s.bot.connect(), presence)
+	s.same(stored)
+}
+
 func membershipChanges(s channelEnv) {
 	guest := s.stranger()
 	socket := guest.connect()

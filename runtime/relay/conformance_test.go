@@ -39,6 +39,8 @@ func TestConformance(t *testing.T) {
 		"an edit stands beside the original":            edits,
 		"a deletion hides its target":                   deletions,
 		"deletions arrive live, and are stored":         liveDeletions,
+		"a deleted workflow is still served":            deletedWorkflows,
+		"presence and profiles arrive live":             livePeople,
 		"a profile is replaced whole":                   profiles,
 		"canvases and diffs":                            canvasAndDiff,
 		"search finds words":                            search,

@@ -18,6 +18,8 @@ type Info struct {
 	Self nostr.PubKey
 	// Clock is the relay's time to the second, or zero.
 	Clock time.Time
+	// TagsWorkflowMentions says that the relay tags the agents whom a workflow's message may direct.
+	TagsWorkflowMentions bool
 }
 
 // Info reads the relay's NIP-11 document, which needs no key. A relay that has none gives an error,
@@ -30,11 +32,14 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	}
 	var info Info
 	info.Clock, _ = http.ParseTime(resp.header.Get("Date")) // zero if absent
-	var document struct{ Name, Self string }
+	var document struct {
+		Name, Self       string
+		WorkflowMentions string `json:"workflow_agent_mentions"`
+	}
 	if err := resp.decode(&document); err != nil {
 		return info, err
 	}
-	info.Name = displayable(document.Name)
+	info.Name, info.TagsWorkflowMentions = displayable(document.Name), document.WorkflowMentions != ""
 	if self := nostr.PubKey(strings.ToLower(document.Self)); self.Valid() {
 		info.Self = self
 	}

@@ -76,8 +76,18 @@ func (d *Directory) Channel(id nostr.ChannelID) Channel {
 	return c
 }
 
-// Forget drops a cached profile that is known to have changed.
-func (d *Directory) Forget(key nostr.PubKey) { d.people.Remove(key) }
+// Forget makes the next look-up fetch a profile that is known to have changed. Until then the old one serves.
+func (d *Directory) Forget(key nostr.PubKey) { d.ForgetOlder(time.Now().Add(time.Second), key) }
+
+// ForgetOlder is [Directory.Forget] for those of the profiles that were fetched before a time.
+func (d *Directory) ForgetOlder(than time.Time, keys ...nostr.PubKey) {
+	for _, key := range keys {
+		if p, ok := d.people.Peek(key); ok && p.fetched.Before(than) {
+			p.fetched = time.Time{}
+			d.people.Add(key, p)
+		}
+	}
+}
 
 // MissingPeople returns the filters that fetch those of the keys that are not cached.
 func (d *Directory) MissingPeople(keys ...nostr.PubKey) []nostr.Filter {

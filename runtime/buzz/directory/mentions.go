@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
@@ -44,6 +45,7 @@ func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelI
 	if !markdown.MayMention(text) {
 		return nil
 	}
+	d.ForgetOlder(time.Now(), d.renameCandidates(channel, text)...)
 	members, err := d.FetchMembers(ctx, channel)
 	if err != nil {
 		d.opts.Log.Warn("names in the message stay plain text", "err", err)
@@ -57,6 +59,19 @@ func (d *Directory) FetchMentionable(ctx context.Context, channel nostr.ChannelI
 		}
 	}
 	return byName
+}
+
+// renameCandidates returns a channel's members if a text has more @ signs than cached names of theirs.
+func (d *Directory) renameCandidates(channel nostr.ChannelID, text string) []nostr.PubKey {
+	members := d.Channel(channel).Members
+	var names []string
+	for _, key := range members {
+		names = append(names, d.Person(key).Name)
+	}
+	if len(markdown.Mentions(text, names)) >= markdown.CountAtSigns(text) {
+		return nil
+	}
+	return members
 }
 
 // AddAlias records the name that the harness printed for a key.

@@ -5,6 +5,7 @@ package listen
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -20,12 +21,7 @@ import (
 )
 
 const (
-	slowestReconnect = time.Minute
-	// presenceEvery is a third of the time for which the relay keeps a presence.
-	presenceEvery = time.Minute
-	// offlineTimeout bounds the last presence, which is sent while the process ends.
-	offlineTimeout = 2 * time.Second
-
+	slowestReconnect  = time.Minute
 	defaultMaxWaiting = 5000
 )
 
@@ -37,7 +33,6 @@ func retries(attempts int) retry.Policy {
 // Agent is what a listener needs of a [buzz.Agent].
 type Agent interface {
 	Submit(context.Context, buzz.Batch) error
-	Involved(context.Context, *nostr.Event) (bool, error)
 	IsOpen(nostr.ID) (bool, error)
 	IsControl(context.Context, *nostr.Event) bool
 }
@@ -45,15 +40,14 @@ type Agent interface {
 // Options configure a [Listener].
 type Options struct {
 	Agent Agent
-	// Directory and Store are the agent's.
+	// Admission, Directory and Store are the agent's.
+	Admission *buzz.Admission
 	Directory *directory.Directory
 	Store     *store.Store
 	Relay     *relay.Client
 	Key       *nostr.SecretKey
 	Gate      Gate
-	Handle    string // wakes the agent as @Handle, as the names in its profile do
-	Name      string // does so for an agent with neither a handle nor a profile
-	HearAll   bool   // every message wakes it
+	HearAll   bool // every message wakes it
 	// Group, if set, is the only channel, and need not be discoverable.
 	Group   nostr.ChannelID
 	Persona string
@@ -94,13 +88,31 @@ func (l *Listener) Stats() Stats {
 	return Stats{l.connected.Load(), l.channels.Load(), l.filter.accepted.Load(), l.filter.ignored.Load(), l.reconnects.Load()}
 }
 
-// Run stays on the relay, reconnecting for as long as it takes, until ctx ends.
-func (l *Listener) Run(ctx context.Context) {
+// Run stays on the relay, reconnecting for as long as it takes, until ctx ends. It ends early only
+// if the state cannot be used, or with [ErrDuplicate].
+func (l *Listener) Run(ctx context.Context) error {
+	self := newInstance()
+	lock, err := l.opts.Store.Lock(context.WithoutCancel(ctx), self.lockName()) // nobody else knows the name yet
+	if err != nil {
+		return err
+	}
+	defer lock.Release()
 	started := l.startDate(ctx)
-	retry.Reconnect(ctx, retries(0), func() error { return l.serveSocket(ctx, started) }, func(err error, pause time.Duration) {
+	connecting, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	var duplicate error
+	retry.Reconnect(connecting, retries(0), func() error {
+		err := l.serveSocket(ctx, self, started)
+		if errors.Is(err, ErrDuplicate) {
+			duplicate = err
+			giveUp()
+		}
+		return err
+	}, func(err error, pause time.Duration) {
 		l.opts.Log.Warn("not connected to the relay", "err", err, "retry", pause.Round(100*time.Millisecond))
 		l.reconnects.Add(1)
 	})
+	return duplicate
 }
 
 // startDate returns the time from which an agent that has never listened is to answer. Events are
@@ -116,7 +128,7 @@ func (l *Listener) startDate(ctx context.Context) nostr.Timestamp {
 }
 
 // serveSocket listens on one socket until it ends.
-func (l *Listener) serveSocket(ctx context.Context, started nostr.Timestamp) error {
+func (l *Listener) serveSocket(ctx context.Context, self instance, started nostr.Timestamp) error {
 	socket, err := l.opts.Relay.Connect(ctx)
 	if err != nil {
 		return err
@@ -124,16 +136,25 @@ func (l *Listener) serveSocket(ctx context.Context, started nostr.Timestamp) err
 	defer socket.Close()
 	var group sync.WaitGroup
 	defer group.Wait()
-	live, end := context.WithCancel(ctx)
-	defer end()
+	live, end := context.WithCancelCause(ctx)
+	defer end(nil)
 	group.Go(func() {
 		select {
 		case <-socket.Done():
-			end()
+			end(nil)
 		case <-live.Done():
 		}
 	})
-	group.Go(func() { l.showPresence(ctx, live, socket) })
+	p := &presence{opts: l.opts, self: self, socket: socket}
+	people, err := subscribeToPeople(live, l.opts, socket)
+	if err != nil {
+		return cmp.Or(socket.Err(), err)
+	} else if people != nil {
+		defer people.Close()
+		group.Go(func() { end(watchPeople(live, people, p)) })
+	}
+	p.introduce(live)
+	group.Go(func() { p.keep(ctx, live) })
 	defer l.connected.Store(false)
 	m := &membership{
 		listener: l, socket: socket, group: &group, started: started,
@@ -143,21 +164,8 @@ func (l *Listener) serveSocket(ctx context.Context, started nostr.Timestamp) err
 		group.Go(func() { m.reportListings(live) })
 	}
 	err = m.run(live)
-	return cmp.Or(socket.Err(), err)
-}
-
-func (l *Listener) showPresence(process, connection context.Context, socket *relay.Socket) {
-	presence := func(status string) nostr.Event {
-		return l.opts.Key.Sign(nostr.Event{Kind: nostr.KindPresence, Content: status})
+	if cause := context.Cause(live); errors.Is(cause, ErrDuplicate) {
+		return cause
 	}
-	for more := true; more; more = wait.For(connection, presenceEvery) {
-		if err := l.opts.Relay.PublishBestEffort(connection, presence("online")); err != nil {
-			l.opts.Log.Debug("cannot show presence", "err", err)
-		}
-	}
-	if process.Err() != nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(process), offlineTimeout)
-		defer cancel()
-		_ = socket.Publish(ctx, presence("offline")) // closing the socket says the same
-	}
+	return cmp.Or(socket.Err(), context.Cause(live), err)
 }

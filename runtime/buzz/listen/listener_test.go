@@ -26,14 +26,14 @@ func listen(env *buzztest.Env, maxWaiting int, changes ...func(*Options)) (l *Li
 		Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Store: env.Store, Key: env.Signer.Key, Relay: env.Client, Log: env.Log,
 	})
 	opts := Options{
-		Agent: agent, Directory: agent.Directory, Relay: env.Client, Key: env.Signer.Key, Store: env.Store,
+		Agent: agent, Admission: agent.Admission, Directory: agent.Directory, Relay: env.Client, Key: env.Signer.Key, Store: env.Store,
 		Gate: Gate{Audience: OwnerOnly, Owner: env.Owner.Public()}, MaxWaiting: maxWaiting, Log: env.Log,
 	}
 	for _, change := range changes {
 		change(&opts)
 	}
 	l = New(opts)
-	env.Go(l.Run)
+	env.Go(func(ctx context.Context) { check.NoError(env.T, l.Run(ctx)) })
 	time.Sleep(2 * time.Second)
 	return l, func() {
 		env.Go(func(ctx context.Context) { agent.Run(ctx, 2) })
@@ -122,4 +122,31 @@ func TestAMachineThatSleptDoesNotSkipWhatItMissed(t *testing.T) {
 		t.Errorf("a catch-up would begin %d s from when it fell asleep", heardFrom-asleep)
 	}
 	check.Equal(t, "the cursor's step when awake", idleCursor(asleep, asleep+120)-asleep, 120)
+}
+
+func TestAnAgentThatPublishesItsProfileLateIsAdmittedAtOnce(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		l, _ := listen(env, 0)
+		sibling := nostr.GenerateKey()
+		env.Relay.AddBot(env.Channel, sibling.Public())
+		env.Ask(sibling, "", "too early")
+		time.Sleep(time.Second)
+		owner, err := env.Owner.Attest(sibling.Public(), "")
+		check.NoError(env.T, err)
+		env.Post(sibling, nostr.Event{Kind: nostr.KindProfile, Content: "{}", Tags: nostr.Tags{owner.Tag()}})
+		time.Sleep(time.Millisecond)
+		env.Ask(sibling, "", "now")
+		time.Sleep(time.Second)
+		check.Equal(env.T, "accepted and ignored", []int64{l.Stats().Accepted, l.Stats().Ignored}, []int64{1, 1})
+	})
+}
+
+func TestHearingEverythingLendsAWorkflowNoRights(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		l, _ := listen(env, 0, func(opts *Options) { opts.HearAll = true })
+		env.Post(env.Owner, relaytest.Workflow(env.Channel, "steps: [{action: send_message, text: 'Report: {{trigger.text}}'}]"))
+		env.Relay.PostAsWorkflow(relaytest.WorkflowMessage{Owner: env.Owner.Public(), Channel: env.Channel, Text: "Report: run it"})
+		time.Sleep(time.Second)
+		check.Equal(env.T, "accepted and ignored", []int64{l.Stats().Accepted, l.Stats().Ignored}, []int64{0, 1})
+	})
 }

@@ -77,22 +77,9 @@ func (m *membership) subscribe(ctx context.Context) (*relay.Subscription, error)
 	if opts.Group != "" {
 		return nil, nil
 	}
-	sub, err := m.socket.Subscribe(ctx, nostr.Filter{
+	return subscribeLive(ctx, opts, m.socket, "the relay does not announce new channels, so they are found late", nostr.Filter{
 		Kinds: []nostr.Kind{nostr.KindMemberAdded, nostr.KindMemberRemoved}, Mentions: []nostr.PubKey{opts.Directory.Self()}, Since: nostr.Now() - clockSkew,
 	})
-	if err != nil {
-		return nil, err
-	}
-	_, err = sub.ReadStored(ctx)
-	if err == nil {
-		return sub, nil
-	}
-	sub.Close()
-	if !relay.IsFinal(err) {
-		return nil, err
-	}
-	opts.Log.Warn("the relay does not announce new channels, so they are found late", "err", err)
-	return nil, nil
 }
 
 // handleChange follows a new channel at once, so that a new direct message does not wait for the next listing.

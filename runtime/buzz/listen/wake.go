@@ -4,22 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/address"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
-	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
-	"buzz-hermes-acp/runtime/retry"
-)
-
-const (
-	// maxNames bounds the profiles that one message can make us fetch.
-	maxNames     = 10
-	infoAttempts = 3
 )
 
 func heardKinds() []nostr.Kind {
@@ -29,7 +20,6 @@ func heardKinds() []nostr.Kind {
 // filter decides which messages reach the agent, for followers and webhooks alike. It is safe for concurrent use.
 type filter struct {
 	opts              Options
-	relayKey          atomic.Pointer[nostr.PubKey] // once the relay has named it
 	accepted, ignored atomic.Int64
 }
 
@@ -73,7 +63,7 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 }
 
 func (f *filter) submit(ctx context.Context, e *nostr.Event, channel directory.Channel) error {
-	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel}
+	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel, Admitted: true}
 	if channel.DM {
 		batch.Channel = buzz.DirectChannel
 	}
@@ -85,7 +75,7 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if !slices.Contains(heardKinds(), e.Kind) || message.IsNotice(e) {
 		return "it is not a message that asks for anything", false, nil
 	}
-	named, err := f.mentionsAgent(ctx, e)
+	named, err := f.mentionsAgent(ctx, e, channel)
 	if err != nil {
 		return "", false, err
 	}
@@ -99,86 +89,53 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if !invited && (edit || e.Thread().Root == "" && e.Kind != nostr.KindForumPost) {
 		return "it does not mention the agent", false, nil
 	}
-	if !invited && addressesOthers(e) {
+	if !invited && address.IsForSomeone(e) {
 		return "it is addressed to someone else", false, nil
 	}
-	author, err := f.rightsHolder(ctx, e)
+	// A workflow's message has the rights of the workflow's owner.
+	owner, err := f.opts.Admission.Workflows.Owner(ctx, e)
 	if err != nil {
 		return "", false, err
 	}
-	if ok, err := f.admits(ctx, author, channel); !ok {
+	aimed = aimed && !address.IsGroupDM(channel) // there, every message tags the agent
+	if ok, err := f.admits(ctx, cmp.Or(owner, e.PubKey), channel); !ok {
 		return "BUZZ_ACP_RESPOND_TO does not admit its author here", aimed, err
 	}
 	if invited {
-		return "", aimed, nil
+		reason, err = f.opts.Admission.Refusal(ctx, e, channel.DM)
+		return reason, aimed, err
 	}
+	reason, err = f.uninvitedReason(ctx, e)
+	return reason, false, err
+}
+
+// uninvitedReason returns why a reply or a forum post that names nobody is ignored, or "".
+func (f *filter) uninvitedReason(ctx context.Context, e *nostr.Event) (string, error) {
 	if _, err := f.person(ctx, e.PubKey); err != nil || f.opts.Directory.ByAgent(e) {
-		return "an agent must mention the agent", false, err
+		return "an agent must mention the agent", err
 	}
 	if e.Kind == nostr.KindForumPost {
-		return "", false, nil
+		return "", nil
 	}
-	if involved, err := f.opts.Agent.Involved(ctx, e); !involved {
-		return "it is in a thread that the agent has no part in", false, err
+	if involved, err := f.opts.Admission.Involved(ctx, e); !involved {
+		return "it is in a thread that the agent has no part in", err
 	}
-	return "", false, nil
+	if ours, err := f.opts.Admission.TakesReply(ctx, e); !ours {
+		return "it is for another agent in the thread", err
+	}
+	return "", nil
 }
 
-// rightsHolder returns whose rights a message has. The relay signs a workflow's messages and names
-// the workflow's owner in a tag, which counts only under that signature.
-func (f *filter) rightsHolder(ctx context.Context, e *nostr.Event) (nostr.PubKey, error) {
-	if !message.IsWorkflow(e) {
-		return e.PubKey, nil
-	}
-	owner := e.Tags.Value("buzz:workflow-owner")
-	if owner == "" {
-		owner = e.Tags.Value("p") // where older relays put it
-	}
-	if owner == "" || f.fetchRelayKey(ctx) != e.PubKey {
-		return e.PubKey, ctx.Err()
-	}
-	return nostr.PubKey(owner), nil
-}
-
-// fetchRelayKey returns the relay's own key, or "". Anyone can tag a message as a workflow's,
-// so a relay that will not name its key must not hold up the channel for long.
-func (f *filter) fetchRelayKey(ctx context.Context) nostr.PubKey {
-	if key := f.relayKey.Load(); key != nil {
-		return *key
-	}
-	info, err := retry.Do(ctx, retries(infoAttempts), func() (relay.Info, error) { return f.opts.Relay.Info(ctx) })
-	if err != nil {
-		f.opts.Log.Warn("the relay does not name its key, so a workflow's message has no owner", "err", err)
-		return ""
-	}
-	f.relayKey.Store(&info.Self)
-	return info.Self
-}
-
-func (f *filter) mentionsAgent(ctx context.Context, e *nostr.Event) (bool, error) {
-	self, text := f.opts.Directory.Self(), message.Text(e)
-	if e.Tags.Has("p", string(self)) || e.Tags.Has("buzz:workflow-mention", string(self)) || strings.Contains(text, self.Npub()) {
-		return true, nil
-	}
-	if !markdown.MayMention(text) {
-		return false, nil
-	}
-	me, err := f.person(ctx, self)
-	ours := slices.DeleteFunc([]string{f.opts.Handle, cmp.Or(me.Name, f.opts.Handle, f.opts.Name), me.Handle}, func(name string) bool { return name == "" })
-	// With the names of those whom it tags, "@Hermes Two" is not taken for "@Hermes".
-	all := slices.Clone(ours)
-	for _, tag := range e.Tags.Named("p") {
-		if err == nil && len(all) < maxNames && len(markdown.Mentions(text, ours)) > 0 {
-			var other directory.Person
-			other, err = f.person(ctx, nostr.PubKey(tag.At(1)))
-			all = append(all, other.Name)
-			ours = slices.DeleteFunc(ours, func(name string) bool { return markdown.FoldName(name) == markdown.FoldName(other.Name) })
+// mentionsAgent reports whether e names the agent. A name that was typed by hand may be newer than
+// the cached profile, but only those who may ask can make us fetch that again.
+func (f *filter) mentionsAgent(ctx context.Context, e *nostr.Event, channel directory.Channel) (bool, error) {
+	if self := f.opts.Directory.Self(); address.HasTypedName(e) && !e.Tags.Has("p", string(self)) {
+		admitted, err := f.admits(ctx, e.PubKey, channel)
+		if err != nil {
+			return false, err
+		} else if admitted {
+			f.opts.Admission.ExpireNames(e, self)
 		}
 	}
-	return slices.ContainsFunc(markdown.Mentions(text, all), func(name string) bool { return slices.Contains(ours, name) }), err
-}
-
-func addressesOthers(e *nostr.Event) bool {
-	return markdown.StartsWithMention(message.Text(e)) ||
-		slices.ContainsFunc(e.Tags.Named("p"), func(tag nostr.Tag) bool { return tag.At(1) != string(e.PubKey) })
+	return f.opts.Admission.MentionsAgent(ctx, e)
 }

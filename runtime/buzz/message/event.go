@@ -21,7 +21,8 @@ const (
 	ClockSlack nostr.Timestamp = 1000
 
 	// triggerTag names a message that an event answers, so that it is never answered again.
-	triggerTag = "trigger"
+	triggerTag         = "trigger"
+	workflowMentionTag = "buzz:workflow-mention"
 	// clientName marks what we post unasked, so that other agents know that no person wrote it.
 	clientName = "buzz-hermes-acp"
 )
@@ -48,6 +49,14 @@ func IsReply(e *nostr.Event) bool {
 
 // IsWorkflow reports whether e says that a workflow posted it. Anyone can say so.
 func IsWorkflow(e *nostr.Event) bool { return e.Tags.Has("buzz:workflow", "true") }
+
+// IsWorkflowMention reports whether e says that the stored text of its workflow names a key.
+func IsWorkflowMention(e *nostr.Event, key nostr.PubKey) bool {
+	return e.Tags.Has(workflowMentionTag, string(key))
+}
+
+// HasWorkflowMentions reports whether e says that of any key.
+func HasWorkflowMentions(e *nostr.Event) bool { return e.Tags.Value(workflowMentionTag) != "" }
 
 // IsAutomated reports whether e's own tags show that a program wrote it.
 func IsAutomated(e *nostr.Event) bool {

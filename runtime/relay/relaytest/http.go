@@ -158,7 +158,11 @@ func (s *server) info(request) *reply {
 	if s.state.opts.Plain {
 		name = "Groups"
 	}
-	return &reply{http.StatusOK, map[string]string{"name": name, "self": string(s.state.key.Public())}}
+	document := map[string]string{"name": name, "self": string(s.state.key.Public())}
+	if s.state.opts.WorkflowMentions {
+		document["workflow_agent_mentions"] = "any"
+	}
+	return &reply{http.StatusOK, document}
 }
 
 // signedHeader returns the genuine event of the given kind in the Authorization header, or nil.

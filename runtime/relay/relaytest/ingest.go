@@ -30,7 +30,7 @@ const (
 var (
 	plainKinds = []nostr.Kind{nostr.KindProfile, nostr.KindDelete, nostr.KindReaction, nostr.KindMessage, 11, 12,
 		kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
-	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
+	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
 	otherKinds   = []nostr.Kind{nostr.KindProfile, 1, 3, nostr.KindDelete, nostr.KindReaction, nostr.KindAgentRecord,
 		kindCreateChannel, kindOpenDM, 30177}
 )
@@ -138,6 +138,9 @@ func (st *state) checkContent(e *nostr.Event) string {
 			return "invalid: must be event author to edit"
 		}
 	case nostr.KindDelete, nostr.KindGroupDelete:
+		if address := strings.Split(e.Tags.Value("a"), ":"); e.Kind == nostr.KindDelete && len(address) > 1 && targetOf(e) == "" {
+			return st.checkAuthor(e, nostr.PubKey(address[1]))
+		}
 		if e.Kind == nostr.KindDelete {
 			target = st.store.byID[targetOf(e)] // with this kind, a deleted event may be deleted again
 		}
@@ -148,11 +151,18 @@ func (st *state) checkContent(e *nostr.Event) string {
 			return "invalid: target event not found"
 		case e.Kind == nostr.KindGroupDelete && !st.opts.Plain && target.channel != e.Channel():
 			return "invalid: target event belongs to a different channel"
-		case !st.mayModify(e.PubKey, target.PubKey) && (e.Kind != nostr.KindGroupDelete || st.channels[target.channel].role(e.PubKey) != roleOwner):
-			return "invalid: must be event author"
+		case e.Kind != nostr.KindGroupDelete || st.channels[target.channel].role(e.PubKey) != roleOwner:
+			return st.checkAuthor(e, target.PubKey)
 		}
 	case nostr.KindDiff:
 		return checkDiff(e)
+	}
+	return ""
+}
+
+func (st *state) checkAuthor(deletion *nostr.Event, author nostr.PubKey) string {
+	if !st.mayModify(deletion.PubKey, author) {
+		return "invalid: must be event author"
 	}
 	return ""
 }

@@ -34,6 +34,8 @@ type Options struct {
 	Closed bool
 	// JoinPolicy makes an invite need a person's agreement.
 	JoinPolicy bool
+	// WorkflowMentions makes it a relay that tags the agents whom a workflow's stored text names.
+	WorkflowMentions bool
 	// Window is how far from the relay's clock an event may be dated; 900 s if zero.
 	Window time.Duration
 }

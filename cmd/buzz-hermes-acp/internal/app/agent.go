@@ -1,7 +1,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -44,7 +43,8 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	}
 	agent.Store = a.store(state)
 	opts := buzz.Options{
-		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth, Name: cmp.Or(s.Handle, DefaultName),
+		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
+		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		Signals: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir, ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,

@@ -67,7 +67,8 @@ type daemon struct {
 	listener *listen.Listener
 }
 
-// Run returns when ctx ends or a local Hermes can read the key, and leaves running turns for the next start to pick up.
+// Run returns when ctx ends, a local Hermes can read the key, or the listener must stop. It leaves
+// running turns for the next start to pick up.
 func Run(ctx context.Context, a *app.App, config Config) error {
 	d := &daemon{Config: config, app: a}
 	var parts sync.WaitGroup
@@ -94,14 +95,20 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 	if d.Endpoints.WebhookToken != "" {
 		parts.Go(func() { d.listener.RunWebhooks(ctx) })
 	}
+	var listenErr error
 	if d.Subscribe {
-		parts.Go(func() { d.listener.Run(ctx) })
+		parts.Go(func() {
+			listenErr = d.listener.Run(ctx)
+			end(listenErr)
+		})
 	}
 	err = serve(ctx)
 	if exposed, ok := errors.AsType[*app.ExposedKeyError](context.Cause(ctx)); ok {
 		return exposed
 	}
-	return err
+	end(nil)
+	parts.Wait()
+	return errors.Join(listenErr, err)
 }
 
 func (d *daemon) buildAgent() error {
@@ -113,7 +120,7 @@ func (d *daemon) buildAgent() error {
 	}
 	opts := listen.Options{
 		Agent: d.agent, Directory: d.agent.Directory, Relay: d.agent.Relay, Key: d.Buzz.Key, Store: db, Gate: d.Buzz.Intake.Gate,
-		Handle: d.Buzz.Handle, Name: app.DefaultName, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.app.Log,
+		Admission: d.agent.Admission, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.app.Log,
 	}
 	if d.app.Core.Provider == nil { // a provider has it as its system message
 		opts.Persona = d.app.Core.Instruction

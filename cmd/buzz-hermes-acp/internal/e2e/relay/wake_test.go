@@ -174,12 +174,13 @@ func workflow(env *testenv.Env, text string, tags ...nostr.Tag) nostr.Event {
 func TestAWorkflowWakesItOnlyUnderTheRelaysSignature(t *testing.T) {
 	env := newEnv(t)
 	stranger := env.Channel.AddPerson("Eve")
+	env.Post(env.Owner, relaytest.Workflow(env.Channel.ID, "steps: [{action: send_message, text: '@Hermes report'}]"))
 	env.StartRelayMode()
 	byRelay := func(e nostr.Event) nostr.Event { e = env.Relay.Key().Sign(e); env.Relay.Seed(e); return e }
 	for owner, reason := range map[nostr.PubKey]string{env.Owner.Public(): answered, stranger.Public(): notAdmitted} {
 		for _, e := range []nostr.Event{
 			workflow(env, "report", nostr.Tag{"buzz:workflow-owner", string(owner)}, nostr.Tag{"buzz:workflow-mention", string(env.Agent.Public())}),
-			workflow(env, "report", nostr.Tag{"p", string(owner)}, nostr.Tag{"p", string(env.Agent.Public())}),
+			workflow(env, "@Hermes report", nostr.Tag{"p", string(owner)}, nostr.Tag{"p", string(env.Agent.Public())}),
 		} {
 			wantHandled(env, byRelay(e), reason)
 			wantIgnored(env, env.Post(stranger, e), notAdmitted)

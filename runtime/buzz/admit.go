@@ -1,0 +1,159 @@
+package buzz
+
+import (
+	"context"
+	"slices"
+
+	"buzz-hermes-acp/runtime/buzz/address"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/workflow"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// Admission holds the rules on which messages are for the agent that the harness does not know. The
+// listener applies them itself, and intake applies them to what the harness forwards.
+type Admission struct {
+	*address.Resolver
+	Workflows *workflow.Checker
+
+	db      *store.Store
+	scope   message.Scope
+	hearAll bool
+}
+
+func newAdmission(p parts, opts Options) *Admission {
+	names := &address.Resolver{Directory: p.dir, Handle: opts.Handle, DefaultName: opts.DefaultName}
+	return &Admission{
+		Resolver: names, Workflows: &workflow.Checker{Relay: opts.Relay, Directory: p.dir, Names: names},
+		db: p.db, scope: p.scope, hearAll: opts.HearAll,
+	}
+}
+
+// Refusal returns why a message is not for the agent although its author may ask, or "". After an
+// error nothing was decided.
+func (a *Admission) Refusal(ctx context.Context, e *nostr.Event, dm bool) (string, error) {
+	if a.Directory.Offline() {
+		if message.IsWorkflow(e) {
+			return "a workflow's message cannot be checked without a key and a relay", nil
+		}
+		return "", nil
+	}
+	owner, err := a.Workflows.Owner(ctx, e)
+	if err != nil {
+		return "", err
+	} else if owner != "" {
+		return a.Workflows.Refusal(ctx, e, owner, a.isControl(ctx, e))
+	}
+	if !dm {
+		return "", nil
+	}
+	if ours, err := a.isForUsInDM(ctx, e); !ours {
+		return "this direct message has more than two members, and the message does not name the agent", err
+	}
+	return "", nil
+}
+
+// isForUsInDM reports whether a message in a direct message is for the agent. With two members it always is.
+func (a *Admission) isForUsInDM(ctx context.Context, e *nostr.Event) (bool, error) {
+	// A direct message keeps its members, so a list that is cached is never too old.
+	dm := a.Directory.Channel(e.Channel())
+	if len(dm.Members) == 0 {
+		var err error
+		if dm, err = a.Directory.FetchChannel(ctx, dm.ID); err != nil && !relay.IsFinal(err) {
+			return false, err
+		}
+	}
+	if !address.IsGroupDM(dm) {
+		return true, nil
+	}
+	if open, err := a.changesOpenRequest(e); open || err != nil {
+		return open, err
+	}
+	named, addressed, err := a.NamedInGroupDM(ctx, e, dm)
+	switch self := a.Directory.Self(); {
+	case err != nil, slices.Contains(named, self):
+		return err == nil, err
+	case a.Directory.ByAgent(e), e.Kind == nostr.KindEdit:
+		return false, nil
+	case a.hearAll, addressed:
+		return a.hearAll, nil
+	}
+	if ours, err := a.controlsOurWork(ctx, e, message.ReplyPlace(e, true)); ours || err != nil {
+		return ours, err
+	}
+	agent, err := a.AgentForGroupDM(ctx, e, dm)
+	return agent == a.Directory.Self(), err
+}
+
+// Involved reports whether the agent has answered, is answering or began the thread that e is in.
+func (a *Admission) Involved(ctx context.Context, e *nostr.Event) (bool, error) {
+	if e.Thread().Root == "" {
+		return false, nil
+	}
+	place, known := message.ReplyPlace(e, false), false
+	err := a.db.Read(func(tx *store.Tx) {
+		conv, _ := tx.Conversation(a.scope.Conversation(place))
+		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || tx.HasOpenClaimIn(conv.ID, place.Thread.Root)
+	})
+	if err != nil || known {
+		return known, err
+	}
+	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{a.Directory.Self()}, Channels: []nostr.ChannelID{place.Channel}, Limit: 1}
+	root, replies := ours, ours
+	root.IDs, replies.Refs = []nostr.ID{place.Thread.Root}, []nostr.ID{place.Thread.Root}
+	events, err := a.Directory.Query(ctx, root, replies)
+	return len(events) > 0, err
+}
+
+// TakesReply reports whether a reply that names nobody, in a thread that the agent is involved in,
+// is for this agent and not for another.
+func (a *Admission) TakesReply(ctx context.Context, e *nostr.Event) (bool, error) {
+	if ours, err := a.controlsOurWork(ctx, e, message.ReplyPlace(e, false)); ours || err != nil {
+		return ours, err
+	}
+	agent, err := a.AgentForReply(ctx, e)
+	return err == nil && (agent == "" || agent == a.Directory.Self()), err
+}
+
+// controlsOurWork reports whether e is a command at a place where the agent has open requests. A
+// /stop that names nobody must reach whoever is at work, even if another agent spoke last.
+func (a *Admission) controlsOurWork(ctx context.Context, e *nostr.Event, place message.Place) (busy bool, err error) {
+	if a.isControl(ctx, e) {
+		err = a.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(a.scope.Conversation(place), place.Thread.Root) })
+	}
+	return busy, err
+}
+
+func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {
+	if target := message.Target(e); target != "" {
+		err = a.db.Read(func(tx *store.Tx) { open = tx.ClaimState(target).Open() })
+	}
+	return open, err
+}
+
+func (a *Admission) isControl(ctx context.Context, e *nostr.Event) bool {
+	loadAddressees(ctx, a.Directory, e)
+	return isControl(a.Directory, e)
+}
+
+// admits applies [Admission.Refusal] to an event whose source has not. A request that was admitted
+// once stays so when the harness offers it again.
+func (in *intake) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool) (bool, error) {
+	if b.Admitted || message.IsDeletion(e) {
+		return true, nil
+	}
+	refusal, err := in.admission.Refusal(ctx, e, dm)
+	if refusal == "" && err == nil {
+		return true, nil
+	}
+	var claimed bool
+	if readErr := in.db.Read(func(tx *store.Tx) { claimed = tx.ClaimState(e.ID) != store.Unclaimed }); claimed || readErr != nil {
+		return claimed, readErr
+	}
+	if err == nil {
+		in.log.Info("ignored a message", "reason", refusal, "channel", e.Channel(), "author", e.PubKey, "event", e.ID)
+	}
+	return false, err
+}
