@@ -10,6 +10,7 @@ import (
 	"sort"
 	"strings"
 
+	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/markdown"
 )
 
@@ -22,6 +23,9 @@ const (
 	// maxFiles keeps one answer from turning into thousands of uploads.
 	maxFiles = 100
 )
+
+// blockLimits leave room for members that we do not know, beside each file's name and content.
+var blockLimits = jsonlimit.Limits{Bytes: maxBlock, Entries: maxFiles, Values: 100 * maxFiles}
 
 // File is a delivered file.
 type File struct {
@@ -126,7 +130,8 @@ func decode(text string) (entries []entry, size int) {
 		Files []entry `json:"files"`
 	}
 	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.Decode(&body) != nil {
+	var object json.RawMessage
+	if decoder.Decode(&object) != nil || blockLimits.Check(object) != nil || json.Unmarshal(object, &body) != nil {
 		return nil, 0
 	}
 	raw := text[:decoder.InputOffset()]

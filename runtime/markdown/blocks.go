@@ -34,11 +34,41 @@ func parseBlocks(source string) (ast.Node, []fence) {
 		depthLimited{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
 	}
 	ranked := make([]util.PrioritizedValue, len(blocks))
+	work := maxWork
 	for i, block := range blocks {
-		ranked[i] = util.Prioritized(block, i)
+		ranked[i] = util.Prioritized(workLimited{block, &work}, i)
 	}
 	document := parser.NewParser(parser.WithBlockParsers(ranked...)).Parse(text.NewReader([]byte(source)))
 	return document, fences.found
+}
+
+// maxWork bounds the memory of one parse. A block costs blockWork, and each further line of it one.
+// That is enough for 50,000 paragraphs, and what follows them is read as text.
+const maxWork, blockWork = 550_000, 10
+
+// workLimited is a parser that stops when the work that it shares with the others is used up.
+type workLimited struct {
+	parser.BlockParser
+	left *int
+}
+
+func (w workLimited) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
+	if *w.left <= 0 {
+		return nil, parser.NoChildren
+	}
+	node, state := w.BlockParser.Open(parent, reader, pc)
+	if node != nil {
+		*w.left -= blockWork
+	}
+	return node, state
+}
+
+func (w workLimited) Continue(node ast.Node, reader text.Reader, pc parser.Context) parser.State {
+	*w.left--
+	if *w.left < 0 {
+		return parser.Close
+	}
+	return w.BlockParser.Continue(node, reader, pc)
 }
 
 // depthLimited is a parser of container blocks that keeps to maxDepth.

@@ -29,8 +29,8 @@ func TestAnEventWithTooManyTagsCostsOnlyItself(t *testing.T) {
 	check.Equal(t, "the event", events[0].ID, members.ID)
 }
 
-func TestAnAnswerThatEndsBetweenEventsIsAnError(t *testing.T) {
+func TestAnAnswerThatEndsBetweenEventsIsNotTakenForARelays(t *testing.T) {
 	event := must(json.Marshal(nostr.GenerateKey().Sign(nostr.Event{})))
 	_, err := stub(t, answering(http.StatusOK, "["+string(event))).Query(t.Context(), nostr.Filter{})
-	check.Contains(t, fmt.Sprint(err), "not one that a relay gives")
+	check.Contains(t, fmt.Sprint(err), "no HTTP bridge")
 }

@@ -7,6 +7,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // Request is a message that asks for work, with all that another process needs to answer it. It is
@@ -34,7 +35,7 @@ func (r Request) Quoted() []nostr.Event {
 
 // Encode returns the JSON of a body that the store keeps.
 func Encode[T any](body T) []byte {
-	data, _ := json.Marshal(body) // the bodies hold nothing that fails to encode
+	data, _ := textutil.JSON(body) // the bodies hold nothing that fails to encode
 	return data
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -115,6 +116,12 @@ func Loads() []Load {
 		Load{"A harness prompt that imitates tags", func(env *Env) Cost {
 			return env.harnessCost(fill("\nTags: "+JSONList("[]", 1000)+"\nParsed: ", lineRoom*99/100))
 		}},
+		Load{"A harness's batch of short lines", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("a\n", 64_000)}, 100)...) }},
+		Load{"A harness's batch of angle brackets", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("<", 64_000)}, 150)...) }},
+		Load{"A provider's answer that is one long list", func(env *Env) Cost {
+			const delivery = `<arc402_delivery>{\"files\":[{\"name\":\"a\",\"content\":\"b\"}]}</arc402_delivery>`
+			return env.replyCost(llmtest.DeltaFrame(`{"content":"` + fill("- `a`\\n", 15<<20) + delivery + `"}`))
+		}},
 		Load{"Four `/mcp` batches of 19,000 calls", func(env *Env) Cost {
 			return env.mcpCost(JSONList(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, 19_000))
 		}},
@@ -187,10 +194,14 @@ func (env *Env) proxy(target, pathEnd, body string) string {
 	return server.URL
 }
 
-func (env *Env) harnessCost(content string) Cost {
-	event := env.Owner.Sign(Message(env.Channel.ID, "", content))
+func (env *Env) harnessCost(contents ...string) Cost {
+	root := env.Channel.Say(env.Owner, "", "the root")
+	var events []nostr.Event
+	for i, content := range contents {
+		events = append(events, env.Owner.Sign(Message(env.Channel.ID, root.ID, fmt.Sprint(i, content), env.Agent.Public())))
+	}
 	var blocks []map[string]string
-	for _, text := range (harnesstest.Batch{Tagged: true, ChannelName: "ops", Events: []nostr.Event{event}}).Blocks() {
+	for _, text := range (harnesstest.Batch{Tagged: true, ChannelName: "ops", Events: events}).Blocks() {
 		blocks = append(blocks, map[string]string{"type": "text", "text": text})
 	}
 	list, err := textutil.JSON(blocks)
