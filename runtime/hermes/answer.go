@@ -25,13 +25,13 @@ var errUncertain = errors.New("the answer may or may not have arrived")
 func (p *pendingApproval) grant(asking context.Context, repeated bool) (outcome runtime.Outcome) {
 	a := p.all
 	var err error
-	a.sendMu.Lock()
+	a.sending.acquire()
 	if p.hasID() {
 		outcome, err = p.sendYesByID(asking)
 	} else {
 		outcome, err = p.sendYesInOrder(asking, repeated)
 	}
-	a.sendMu.Unlock()
+	a.sending.release()
 	switch {
 	case err == nil && outcome.Release == runtime.Released || errors.Is(err, errRunStopped):
 		return outcome
@@ -80,8 +80,8 @@ func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, 
 // refuse denies a request that nobody may approve. On a server without ids it also denies whatever else is waiting.
 func (p *pendingApproval) refuse(because string) {
 	p.recordDenial(because)
-	p.all.sendMu.Lock()
-	defer p.all.sendMu.Unlock()
+	p.all.sending.acquire()
+	defer p.all.sending.release()
 	_, _ = p.sendNo(!p.hasID()) // a request that stays unanswered times out
 }
 
@@ -91,8 +91,8 @@ func (p *pendingApproval) decline(because string) runtime.Outcome {
 	if because != "" {
 		p.recordDenial(because)
 	}
-	a.sendMu.Lock()
-	defer a.sendMu.Unlock()
+	a.sending.acquire()
+	defer a.sending.release()
 	ctx, cancel := context.WithTimeout(p.ctx, maxBlindFlight)
 	defer cancel()
 	if _, err := p.confirm(ctx); errors.Is(err, errNotWaiting) {
@@ -126,7 +126,7 @@ func (p *pendingApproval) checkSlowNo() runtime.Outcome {
 
 // sendNo sends a no, unless the request has been dropped, since the answer could then apply to the
 // next one. With all, it also denies whatever else is waiting. It reports whether Hermes took a no.
-// The caller holds sendMu.
+// The caller holds approvals.sending.
 func (p *pendingApproval) sendNo(all bool) (resolved bool, err error) {
 	a := p.all
 	// A server may ignore `all` and answer only the oldest request, so this repeats until p is answered.

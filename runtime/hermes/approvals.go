@@ -68,7 +68,7 @@ func (p *pendingApproval) cause() error { return context.Cause(p.ctx) }
 type approvals struct {
 	approvalRun
 	deciding sync.WaitGroup
-	sendMu   sync.Mutex // answers are sent one at a time
+	sending  semaphore // answers are sent one at a time
 
 	mu        sync.Mutex
 	pending   []*pendingApproval // oldest first
@@ -86,6 +86,12 @@ type approvals struct {
 	reported bool
 }
 
+// semaphore is a lock that is held over network calls. Unlike a mutex, it lets a fake clock advance meanwhile.
+type semaphore chan struct{}
+
+func (s semaphore) acquire() { s <- struct{}{} }
+func (s semaphore) release() { <-s }
+
 // approvalRun is the run whose requests are decided. It never changes.
 type approvalRun struct {
 	ctx           context.Context // the turn's, so that the end of the run does not cut off an answer
@@ -101,7 +107,7 @@ type approvalRun struct {
 }
 
 func (e *execution) newApprovals(ctx context.Context) *approvals {
-	return &approvals{seen: map[string]bool{}, approvalRun: approvalRun{
+	return &approvals{seen: map[string]bool{}, sending: make(semaphore, 1), approvalRun: approvalRun{
 		ctx: ctx, cleanupCtx: e.cleanupCtx, client: e.client, obs: e.obs, run: e.run, session: e.session,
 		hasTranscript: e.caps.sessions, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,
 	}}
@@ -281,8 +287,8 @@ func (a *approvals) denyUnidentified(status runStatus) {
 	}
 	dropped := a.drop(errStreamLost, func(p *pendingApproval) bool { return !p.answered })
 	a.reported = a.reported || dropped > 0
-	a.sendMu.Lock()
-	defer a.sendMu.Unlock()
+	a.sending.acquire()
+	defer a.sending.release()
 	_, err := a.sendDeny(answerRequest{All: true})
 	if !requestIsGone(err) {
 		return

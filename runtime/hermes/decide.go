@@ -68,8 +68,8 @@ func (p *pendingApproval) awaitEarlierAnswer() (refusal string, stopped bool) {
 		return "", false
 	}
 	a := p.all
-	a.sendMu.Lock()
-	defer a.sendMu.Unlock()
+	a.sending.acquire()
+	defer a.sending.release()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.outOfSync {

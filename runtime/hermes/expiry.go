@@ -66,8 +66,12 @@ func (e expiry) deadline() time.Time { return e.end().Add(-e.margin()) }
 // flightTime is how long a yes that is sent now may stay unconfirmed, before the run must be stopped
 // so that the yes cannot meet another request.
 func (e expiry) flightTime() time.Duration {
-	if e.certain {
-		return time.Until(e.end()) - e.margin()/2
+	left := time.Until(e.end()) - e.margin()/2
+	switch {
+	case e.certain:
+		return left
+	case e.timeout > 0:
+		return min(left, maxBlindFlight)
 	}
 	return maxBlindFlight
 }

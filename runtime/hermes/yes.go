@@ -31,7 +31,7 @@ var (
 	errRunStopped = errors.New("the run was stopped")
 )
 
-// sendYesInOrder returns the outcome, or an error if no yes can have reached Hermes. The caller holds sendMu.
+// sendYesInOrder returns the outcome, or an error if no yes can have reached Hermes. The caller holds approvals.sending.
 func (p *pendingApproval) sendYesInOrder(asking context.Context, repeated bool) (runtime.Outcome, error) {
 	if repeated { // the first yes may still be on its way, and the second of the two would meet the next request
 		return p.stopRun()

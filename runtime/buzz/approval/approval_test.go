@@ -73,3 +73,28 @@ func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 		})
 	}
 }
+
+func TestKeptPostServesOnlyItsOwnRequestAndCommand(t *testing.T) {
+	first := runtime.Approval{ID: "run/1", Command: "rm -r build"}
+	for name, c := range map[string]struct {
+		next runtime.Approval
+		kept bool
+	}{
+		"the same":        {first, true},
+		"another request": {runtime.Approval{ID: "run/2", Command: first.Command}, false},
+		"another command": {runtime.Approval{ID: first.ID, Command: "rm -r src"}, false},
+		"no id":           {runtime.Approval{Command: first.Command}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			buzztest.Run(t, func(env *buzztest.Env) {
+				a, place, left := newAsker(env), buzztest.Request(env.Ask(env.Owner, "", "clean up")).Place, first
+				left.Deliver = func(runtime.Answer) runtime.Outcome { return runtime.Outcome{Release: runtime.StillWaiting} }
+				a.Ask(context.Background(), "c", place, left)
+				env.Post(env.Owner, message.Reaction(env.Channel, env.Posted(nostr.KindMessage)[0].ID, "✅"))
+				approved, _ := a.Ask(context.Background(), "c", place, c.next)
+				check.Equal(env.T, "approved", approved, c.kept)
+				check.Equal(env.T, "posted once", len(env.Posted(nostr.KindMessage)) == 1, c.kept)
+			})
+		})
+	}
+}

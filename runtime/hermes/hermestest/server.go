@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -63,6 +64,7 @@ type Options struct {
 	// of a long session.
 	Unrecorded bool
 	Omit       Omission
+	Listener   net.Listener // nil is a free port on loopback
 }
 
 // Omission is a set of features that Hermes has and a simpler compatible server may lack.
@@ -165,7 +167,12 @@ func Start(opts Options) *Server {
 	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun((*run).clarify))
 	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))
 	s.mux.HandleFunc("/", noRoute)
-	s.http = httptest.NewServer(http.HandlerFunc(s.serve))
+	if opts.Listener == nil {
+		s.http = httptest.NewServer(http.HandlerFunc(s.serve))
+	} else {
+		s.http = &httptest.Server{Listener: opts.Listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
+		s.http.Start()
+	}
 	s.url = s.http.URL
 	return s
 }

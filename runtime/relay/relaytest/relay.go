@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"buzz-hermes-acp/runtime/memnet"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -80,9 +81,9 @@ func Start(opts Options) *Relay { return start(opts, nil) }
 
 // StartInMemory runs a relay that only [Relay.Client] reaches. It uses no socket, so it works under
 // testing/synctest.
-func StartInMemory(opts Options) *Relay { return start(opts, newPipeListener()) }
+func StartInMemory(opts Options) *Relay { return start(opts, memnet.Listen()) }
 
-func start(opts Options, pipes *pipeListener) *Relay {
+func start(opts Options, pipes *memnet.Listener) *Relay {
 	opts.Window = cmp.Or(opts.Window, defaultWindow)
 	st := &state{
 		opts: opts, key: nostr.GenerateKey(), store: newStore(), changed: make(chan struct{}),
@@ -97,7 +98,7 @@ func start(opts Options, pipes *pipeListener) *Relay {
 		listener = httptest.NewUnstartedServer(s.routes())
 	} else {
 		listener = &httptest.Server{Listener: pipes, Config: &http.Server{Handler: s.routes()}}
-		client = &http.Client{Transport: &http.Transport{DialContext: pipes.dial}}
+		client = &http.Client{Transport: &http.Transport{DialContext: pipes.Dial}}
 	}
 	st.host = listener.Listener.Addr().String()
 	listener.Start()

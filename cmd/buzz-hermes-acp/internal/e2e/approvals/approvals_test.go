@@ -109,7 +109,6 @@ func slowYes(w world, after time.Duration) {
 	awaitArrival()
 	check.Equal(w.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{false, false})
 	check.Lacks(w.T, w.Posts.AwaitEdit(request, 1), "Approved")
-	w.T.Logf("%s\n%q", w.Posts.AwaitEdit(request, 1), w.Posts.Texts())
 }
 
 func TestSlowNoIsReportedWhereItLanded(t *testing.T) {
