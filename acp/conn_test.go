@@ -47,7 +47,7 @@ func TestPipedScriptIsAnsweredWholeAndInOrder(t *testing.T) {
 	var inputs []string
 	opts := newOptions(t, stubBackend{run: func(_ context.Context, req runtime.Request, _ runtime.Observer) (runtime.Result, error) {
 		inputs = append(inputs, req.Model+" "+req.Input.Text)
-		return runtime.Result{}, nil
+		return runtime.Result{Answer: "done"}, nil
 	}}, t.TempDir())
 	script := handshake + `{"jsonrpc":"2.0","id":2,"method":"session/set_model","params":{"sessionId":"s","modelId":"wise"}}` + "\n" +
 		promptLine(3, "/model fast") + promptLine(4, "one") + promptLine(5, "two") + strings.TrimSpace(promptLine(6, "three"))
@@ -125,7 +125,7 @@ func FuzzNoLineStallsTheConnection(f *testing.F) {
 		f.Add(seed)
 	}
 	opts := newOptions(f, stubBackend{run: func(context.Context, runtime.Request, runtime.Observer) (runtime.Result, error) {
-		return runtime.Result{}, nil
+		return runtime.Result{Answer: "done"}, nil
 	}}, f.TempDir())
 	opts.Wire = io.Discard
 	f.Fuzz(func(t *testing.T, lines string) {
@@ -183,7 +183,7 @@ func TestUnreadOutputIsBoundedAndTheGapIsMarked(t *testing.T) {
 				obs.Emit(runtime.ToolCall{ID: fmt.Sprint(i), Status: runtime.Done, Args: []byte(`"` + strings.Repeat("x", 1<<20) + `"`)})
 			}
 			obs.Emit(runtime.Text("lost"))
-			return runtime.Result{}, nil
+			return runtime.Result{Answer: "done"}, nil
 		}}})
 	p, id := connectEditor(t, opts)
 	p.output.Lock()

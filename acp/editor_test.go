@@ -163,7 +163,7 @@ func TestVoidPermissionRequestIsWithdrawn(t *testing.T) {
 		ctx, cancel := context.WithTimeoutCause(ctx, 300*time.Millisecond, runtime.Failf(nil, "Time ran out."))
 		defer cancel()
 		allowed <- obs.Approve(ctx, runtime.Approval{Command: "rm -r x"})
-		return runtime.Result{}, nil
+		return runtime.Result{Answer: "done"}, nil
 	}}, t.TempDir()))
 	p.OnRequest(func(string, json.RawMessage) any { <-p.served; return nil })
 	p.say(id, "clean up")
@@ -222,7 +222,7 @@ func TestMCPServersServeOnlyALocalEditorAndEndWithTheSession(t *testing.T) {
 	const params = `{"cwd":"/project","mcpServers":[{"name":"db","command":"/bin/db","args":["-q"],"env":[{"name":"A","value":"b"}]},{"type":"http","name":"web","url":"https://example.com"}]}`
 	opts := newOptions(t, stubBackend{run: func(_ context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 		obs.Emit(runtime.Text(fmt.Sprint(req.Tools != nil)))
-		return runtime.Result{}, nil
+		return runtime.Result{Answer: "done"}, nil
 	}}, t.TempDir())
 	stopped := make(chan []tools.Server, 2)
 	opts.StartMCP = func(servers []tools.Server) (runtime.Toolbox, func()) {

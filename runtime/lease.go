@@ -125,8 +125,12 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	}
 	thought, answer := splitReasoning(res.Answer)
 	res.Answer = o.secrets.Mask(answer)
-	if res.Stop == Completed && answer == "" && strings.TrimSpace(thought) != "" {
+	switch {
+	case res.Stop != Completed || strings.TrimSpace(answer) != "":
+	case strings.TrimSpace(thought) != "":
 		return res, Failf(ErrInterrupted, "The model wrote only its reasoning, and no answer. Ask me to go on.")
+	default:
+		return res, Failf(nil, "The model ended its turn without an answer.")
 	}
 	return res, nil
 }

@@ -55,10 +55,15 @@ func (c *Client) AwaitUpdate(ctx context.Context, match func(Update) bool) (Upda
 }
 
 // Text returns all that the agent has said in a session, without its thoughts.
-func (c *Client) Text(session string) string {
+func (c *Client) Text(session string) string { return c.chunks(session, "agent_message_chunk") }
+
+// Thoughts returns all that the agent has streamed as thoughts in a session.
+func (c *Client) Thoughts(session string) string { return c.chunks(session, "agent_thought_chunk") }
+
+func (c *Client) chunks(session, kind string) string {
 	var text strings.Builder
 	for _, u := range c.Updates() {
-		if u.Session == session && u.Kind == "agent_message_chunk" {
+		if u.Session == session && u.Kind == kind {
 			text.WriteString(u.Text)
 		}
 	}

@@ -61,6 +61,8 @@ type Options struct {
 	ChannelScope bool
 	// Signals shows 👀 and typing, which the harness otherwise does.
 	Signals bool
+	// HearsDeletions says that deletions are submitted as they happen, so running turns need not poll for them.
+	HearsDeletions bool
 	// MaxHops is how many turns in a row agents may ask for in a channel.
 	MaxHops int
 	// FilesDir is the one directory from which MEDIA: files are attached; "" for none.
@@ -108,7 +110,9 @@ type parts struct {
 	scope   message.Scope
 	prompts *prompt.Builder
 	sink    sink
+	mask    func(string) string // hides secrets and tool tokens
 	log     *slog.Logger
+	wake    func() // is [scheduler.wake]
 }
 
 // New returns an agent. It does no I/O, and answers nothing until [Agent.Run] is called.
@@ -121,6 +125,7 @@ func New(opts Options) *Agent {
 	}
 	name := cmp.Or(opts.Handle, opts.DefaultName)
 	mask := func(text string) string { return channel.MaskTokens(p.rt.Mask(text)) }
+	p.mask = mask
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
 	exchange := &files.Exchange{Relay: opts.Relay, Dir: opts.FilesDir, Mask: mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
@@ -130,7 +135,7 @@ func New(opts Options) *Agent {
 	}
 
 	a := &Agent{Directory: p.dir, Admission: newAdmission(p, opts)}
-	p.sink = streamSink{mask: mask}
+	p.sink = streamSink{}
 	if !opts.StreamOnly {
 		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: mask}
 		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
@@ -150,10 +155,12 @@ func New(opts Options) *Agent {
 	}
 	turns := &runner{
 		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
-		active: map[runtime.ConversationID]*activeTurn{},
+		hearsDeletions: opts.HearsDeletions,
+		active:         map[runtime.ConversationID]*activeTurn{},
 	}
 	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
-	turns.backendTook = a.scheduler.backendTook
+	p.wake = a.scheduler.wake
+	turns.wake, turns.backendTook = p.wake, a.scheduler.backendTook
 	a.intake = &intake{parts: p, admission: a.Admission, scheduler: a.scheduler, turns: turns}
 	return a
 }
@@ -180,7 +187,8 @@ func (a *Agent) Submit(ctx context.Context, b Batch) error { return a.intake.sub
 
 // Handle is [Agent.Submit] for the harness. It returns when each message has its answer or notice
 // on the relay or in the outbox, and has the batch's conversations run one after another. Emit gets
-// their events and must not block; it may be nil.
+// their events and must not block; it may be nil. The only [runtime.Text] among them is what has been
+// delivered, since some harnesses post any text that they do not find on the relay.
 //
 // An error means that the same batch should be offered again, which never repeats work. When ctx
 // ends, the batch is cancelled and nothing more is posted, except that with the cause
@@ -194,7 +202,8 @@ func (a *Agent) Handle(ctx context.Context, b Batch, emit func(runtime.Event)) (
 
 // Steer takes one message that the harness offers during a turn: a command is carried out, and
 // anything else is added to the run of its own thread. After a nil error the message is ours to
-// answer. After an error, [runtime.ErrCannotSteer] as a rule, it should be offered again as a prompt.
+// answer. After an error, [runtime.ErrCannotSteer] as a rule, it should be offered again as a prompt,
+// though it is answered even if it is not.
 func (a *Agent) Steer(ctx context.Context, b Batch) error { return a.intake.steerBatch(ctx, b) }
 
 // IsControl reports whether a message is a slash command or an answer to a request for approval.

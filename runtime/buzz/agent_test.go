@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"os"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -14,6 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/runtimetest"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -134,5 +136,47 @@ func FuzzMayHideControl(f *testing.F) {
 		if mayHideControl(text) && !markdown.StartsWithMention(text) {
 			t.Errorf("%q begins with no name", text)
 		}
+	})
+}
+
+func TestShutdownStillSendsAnAnswerThatWaitsInTheOutbox(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a, e := newAgent(env, env.Store, &runtimetest.Backend{}), env.Ask(env.Owner, "", "?")
+		env.Relay.SetFault(relaytest.OnPath("/events", relaytest.Fault{Drop: true}))
+		ctx, shutDown := context.WithCancelCause(context.Background())
+		time.AfterFunc(time.Second, func() { env.Relay.SetFault(nil); shutDown(runtime.ErrShutdown) })
+		stop := start(env, a)
+		_, err := a.Handle(ctx, Batch{Events: []nostr.Event{e}}, nil)
+		stop()
+		check.NoError(env.T, err)
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
+	})
+}
+
+func TestAClaimThatNoTurnHoldsIsQueuedAgain(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a := newAgent(env, env.Store, &runtimetest.Backend{})
+		e := submit(env, a, env.Ask(env.Owner, "", "?"))
+		env.Write(func(tx *store.Tx) { // as a kill could leave it in the first release
+			c := tx.Claim(e.ID)
+			c.State = store.Steering
+			tx.PutClaim(c)
+		})
+		start(env, a)
+		synctest.Wait()
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
+	})
+}
+
+func TestAnAnswerIsPostedAlthoughTheStateWasReplacedDuringItsTurn(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a := newAgent(env, env.Store, &runtimetest.Backend{Duration: 10 * time.Second})
+		start(env, a)
+		e := submit(env, a, env.Ask(env.Owner, "", "?"))
+		synctest.Wait()
+		check.NoError(env.T, os.RemoveAll(env.Store.Dir()))
+		check.NoError(env.T, env.OtherProcess().CheckWritable())
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
 	})
 }

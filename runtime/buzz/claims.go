@@ -13,7 +13,8 @@ import (
 )
 
 // A claim records that a message is ours to answer. All processes share it, which is why a message
-// runs at most once. This file is the only one that writes claims.
+// runs at most once. It gets another turn only if its first was stopped on purpose, and is then
+// marked as resumed. This file is the only one that writes claims.
 
 // legalMoves is a claim's lifecycle. Nothing leaves Settled.
 var legalMoves = map[store.ClaimState][]store.ClaimState{
@@ -91,6 +92,7 @@ func requestOf(c store.Claim) message.Request { return message.Decode[message.Re
 // harness had cancelled it, the other requests of that turn come back too, and are returned: the
 // harness has forgotten those that were steered into it.
 func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (revived []message.Request) {
+	r = asCorrection(tx, r)
 	c := tx.Claim(r.ID)
 	edited := r.Event.Kind == nostr.KindEdit && requestOf(c).Event.ID != r.Event.ID
 	switch {
@@ -107,6 +109,19 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 		}
 	}
 	return revived
+}
+
+// asCorrection turns the edit of a request that is running into a request of its own, since the turn
+// has the old text. It returns any other request as it is.
+func asCorrection(tx *store.Tx, r message.Request) message.Request {
+	if r.Event.Kind != nostr.KindEdit || r.Corrects != "" {
+		return r
+	}
+	c := tx.Claim(r.ID)
+	if running := requestOf(c).Event; c.State.Held() && running.ID != r.Event.ID && running.Content != r.Event.Content {
+		r.Corrects, r.ID, r.PostedAt = r.ID, r.Event.ID, r.Event.CreatedAt
+	}
+	return r
 }
 
 func requeue(tx *store.Tx, c store.Claim) {

@@ -31,7 +31,14 @@ const (
 func (in *intake) control(ctx context.Context, r message.Request) (carryOut func() (string, error), err error) {
 	loadAddressees(ctx, in.dir, &r.Event)
 	text, id := in.dir.StripMentions(&r.Event), in.scope.Conversation(r.Place)
-	if command, ok := runtime.ParseCommand(text); ok {
+	command, ok := parseCommand(text)
+	if !ok && isStopWord(text) {
+		command = runtime.Command{Name: runtime.CommandStop}
+		if err := in.db.Read(func(tx *store.Tx) { ok = in.hasWorkToStop(tx, r) }); err != nil {
+			return nil, err
+		}
+	}
+	if ok {
 		return func() (string, error) { return in.runCommand(ctx, r, command) }, nil
 	}
 	decision, ok := approval.ParseDecision(text)
@@ -73,7 +80,7 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, command run
 }
 
 func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
-	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.stopScope(r)})
+	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r)})
 	if errors.Is(err, runtime.ErrUnknownChoice) {
 		return reply, nil
 	} else if err != nil || c.Name != runtime.CommandStatus {
@@ -89,29 +96,12 @@ func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Comm
 	return reply, err
 }
 
-// stopScope returns what a /stop covers: all of its conversation's requests or, at a channel's top
-// level, its sender's requests anywhere in the channel.
-func (in *intake) stopScope(stop message.Request) runtime.Withdrawal {
-	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-		if stop.Place.Thread.Root != stop.ID {
-			return in.withdraw(tx, in.conversations([]message.Request{stop}), store.StopCommand, func(message.Request) bool { return true })
-		}
-		var ids []runtime.ConversationID
-		for _, u := range tx.Unfinished() {
-			if u.Channel == stop.Place.Channel {
-				ids = append(ids, u.Conversation)
-			}
-		}
-		return in.withdraw(tx, ids, store.StopCommand, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey })
-	}
-}
-
-// isControl reports whether e is certainly meant for this program rather than for the model.
+// isControl reports whether e looks meant for this program rather than for the model.
 func isControl(dir *directory.Directory, e *nostr.Event) bool {
 	text := dir.StripMentions(e)
-	_, isCommand := runtime.ParseCommand(text)
+	_, isCommand := parseCommand(text)
 	decision, isDecision := approval.ParseDecision(text)
-	return isCommand || isDecision && decision.HasCode()
+	return isCommand || isStopWord(text) || isDecision && decision.HasCode()
 }
 
 // loadAddressees fetches the names of those whom e tags, if a command could follow a name of several words.
@@ -129,9 +119,9 @@ func mayHideControl(text string) bool {
 	words := strings.FieldsFunc(fmt.Sprintf("%.*s", 4*message.MaxName, text), markdown.EndsMention)
 	for i := 2; i < len(words); i++ {
 		rest := strings.Join(words[i:], " ")
-		_, isCommand := runtime.ParseCommand(rest)
+		_, isCommand := parseCommand(rest)
 		_, isDecision := approval.ParseDecision(rest)
-		if isCommand || isDecision {
+		if isCommand || isDecision || isStopWord(rest) {
 			return true
 		}
 	}

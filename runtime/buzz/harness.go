@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -31,14 +33,15 @@ func (in *intake) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 		return cancelledOr(ctx, runtime.Result{}, err)
 	}
 	ids := in.conversations(requests)
-	sub := in.scheduler.subscribe(ids, emit)
+	out := &promptOutput{emit: emit}
+	sub := in.scheduler.subscribe(ids, out.add)
 	defer sub.close()
 
-	queued, err := in.accept(ctx, requests, superseded, emit)
+	queued, err := in.accept(ctx, requests, superseded, out.add)
 	awaited := in.conversations(queued)
 	flush := func(id runtime.ConversationID) {
 		if err := in.sink.flush(ctx, id, began); err != nil && ctx.Err() == nil {
-			emit(runtime.Notice(fmt.Sprintf("A reply is not on the relay: %v. It is kept; `buzz-hermes-acp status` shows it.", err)))
+			out.withhold(err)
 		}
 	}
 	// The reply to a command goes out first, and waits for no turn.
@@ -61,7 +64,47 @@ func (in *intake) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 	case ctx.Err() != nil:
 		in.cancel(ctx, sub, slices.Concat(requests, queued))
 	}
+	if ctx.Err() == nil && (err == nil || in.sink.needsPrompt()) {
+		out.release()
+	}
 	return cancelledOr(ctx, runtime.Result{Usage: sub.totalUsage()}, err)
+}
+
+// promptOutput passes a prompt's events on, but holds its replies back until they are known to be
+// delivered. A harness that posts streamed text would otherwise post them too, ahead of the outbox.
+type promptOutput struct {
+	emit func(runtime.Event)
+
+	mu       sync.Mutex
+	replies  []string
+	withheld bool
+}
+
+func (o *promptOutput) add(event runtime.Event) {
+	reply, isReply := event.(runtime.Text)
+	if !isReply {
+		o.emit(event)
+		return
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if reply != "" {
+		o.replies = append(o.replies, string(reply))
+	}
+}
+
+// withhold keeps all replies back for good, because one is not on the relay.
+func (o *promptOutput) withhold(problem error) {
+	o.withheld = true
+	o.emit(runtime.Thought(fmt.Sprintf("\n\nA reply is not on the relay: %v. It is kept; `buzz-hermes-acp status` shows it.", problem)))
+}
+
+func (o *promptOutput) release() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if !o.withheld && len(o.replies) > 0 {
+		o.emit(runtime.Text(strings.Join(o.replies, "\n\n")))
+	}
 }
 
 func cancelledOr(ctx context.Context, res runtime.Result, err error) (runtime.Result, error) {
@@ -133,6 +176,11 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 		return err
 	}
 	for _, r := range requests {
+		if isStopWord(in.dir.StripMentions(&r.Event)) { // it is a command only if there is something to stop
+			if err := enqueuePending(); err != nil {
+				return queued, err
+			}
+		}
 		carryOut, err := in.control(ctx, r)
 		if err != nil {
 			return queued, err
@@ -147,7 +195,7 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 		if err != nil {
 			return queued, err
 		} else if reply != "" {
-			emit(runtime.Notice(reply))
+			emit(runtime.Text(reply))
 		}
 	}
 	err = enqueuePending()
@@ -173,6 +221,7 @@ func (in *intake) supersede(ctx context.Context, requests []message.Request) err
 func (in *intake) cancel(ctx context.Context, sub *subscription, requests []message.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
+	sub.stopAwaiting()
 	if err := in.stop(ctx, store.StopCancel, requests); err != nil {
 		in.log.Error("cannot cancel a prompt", "err", err)
 	}
@@ -189,12 +238,13 @@ func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Ti
 	id, running := sub.runningHere()
 	var asking bool
 	_ = in.db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) }) // if in doubt, the run is stopped
-	if !running || asking {
-		return
+	if running && !asking {
+		if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
+			in.log.Error("cannot stop the turn", "err", err)
+		}
+		sub.awaitWorker(ctx)
 	}
-	if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
-		in.log.Error("cannot stop the turn", "err", err)
+	for _, id := range sub.conversations {
+		_ = in.sink.flush(ctx, id, began) // the next start sends what is left
 	}
-	sub.awaitWorker(ctx)
-	_ = in.sink.flush(ctx, id, began) // the next start sends what is left
 }

@@ -49,6 +49,11 @@ type intake struct {
 }
 
 func (in *intake) submit(ctx context.Context, b Batch) error {
+	for _, e := range b.Events {
+		if err := in.handleDeletion(ctx, e); err != nil {
+			return err
+		}
+	}
 	requests, err := in.route(ctx, &b, b.Events)
 	if err != nil {
 		return err
@@ -139,8 +144,8 @@ func (in *intake) route(ctx context.Context, b *Batch, events []nostr.Event) ([]
 
 // original returns the message that e edits, or e itself if it is no edit. It returns nil for an edit to ignore.
 func (in *intake) original(ctx context.Context, e *nostr.Event, unconfirmed bool) (*nostr.Event, error) {
-	id := nostr.ID(e.Tags.Value("e"))
-	if e.Kind != nostr.KindEdit || !id.Valid() {
+	id := message.Target(e)
+	if id == "" {
 		return e, nil
 	}
 	if in.dir.Offline() {
@@ -165,39 +170,12 @@ func (in *intake) original(ctx context.Context, e *nostr.Event, unconfirmed bool
 }
 
 // conversations returns the conversations of some requests, each once, in order.
-func (in *intake) conversations(requests []message.Request) []runtime.ConversationID {
+func (p *parts) conversations(requests []message.Request) []runtime.ConversationID {
 	var ids []runtime.ConversationID
 	for _, r := range requests {
-		if id := in.scope.Conversation(r.Place); !slices.Contains(ids, id) {
+		if id := p.scope.Conversation(r.Place); !slices.Contains(ids, id) {
 			ids = append(ids, id)
 		}
 	}
 	return ids
-}
-
-// stop ends those of the requests that are open, and the turns that hold them.
-func (in *intake) stop(ctx context.Context, why store.StopReason, requests []message.Request) error {
-	ids := in.conversations(requests)
-	_, err := in.rt.Stop(ctx, why, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-		return in.withdraw(tx, ids, why, func(r message.Request) bool { return containsRequest(requests, r) })
-	})
-	return err
-}
-
-// withdraw is the body of a [runtime.Withdrawal]: it ends the chosen open requests of some conversations.
-func (in *intake) withdraw(tx *store.Tx, ids []runtime.ConversationID, why store.StopReason, chosen func(message.Request) bool) (running []runtime.ConversationID, withdrew bool) {
-	for _, id := range ids {
-		found, held := withdrawRequests(tx, id, why, chosen)
-		if held {
-			running = append(running, id)
-		}
-		withdrew = withdrew || found
-		in.sink.clearAcknowledgements(tx, id)
-	}
-	tx.OnCommit(in.scheduler.wake) // a stopped turn whose process has died must still be closed
-	return running, withdrew
-}
-
-func containsRequest(requests []message.Request, r message.Request) bool {
-	return slices.ContainsFunc(requests, func(other message.Request) bool { return other.ID == r.ID })
 }

@@ -36,6 +36,7 @@ type ending struct {
 	err       error
 	lingering bool // as [runtime.Result.Lingering]
 	overdue   bool // its oldest request has waited for the backend for as long as it may
+	takeover  bool // another process submitted it
 	usedTools bool
 	exiting   bool // the worker has been told to leave its turn
 }
@@ -51,7 +52,7 @@ func (e ending) outcome() outcome {
 		return requeued
 	case cutShort && e.turn.Stop == store.StopShutdown:
 		return shutDown
-	case cutShort, storeFailed && e.turn.Phase == store.Started:
+	case cutShort, storeFailed && (e.takeover || e.turn.Phase == store.Started):
 		return leftOpen
 	case errors.Is(e.err, runtime.ErrUnavailable) && !e.lingering && e.turn.Run == "":
 		return postponed
@@ -87,15 +88,13 @@ func (o outcome) claimState() store.ClaimState {
 // answer is a finished run, ready to be posted.
 type answer struct {
 	post   func(*store.Tx)
+	text   string     // "" for silence
 	unread []nostr.ID // steered requests that the run ended without reading
 }
 
 // finish closes the turn, settles its requests and queues what is to be posted, in one transaction.
 // So a kill leaves either all of that, or an open turn for the next holder.
 func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn, res runtime.Result, failure error) error {
-	if t.isTakeover() && len(t.Requests) > 0 && !t.backendDown {
-		loadRecipients(ctx, r.dir, t.Requests)
-	}
 	var a answer
 	if failure == nil && res.Stop != runtime.Cancelled {
 		a, failure = panics.Catch(func() (answer, error) { return r.compose(ctx, t, res) })
@@ -112,9 +111,14 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	err := r.db.Write(func(tx *store.Tx) {
 		// The row is read here, since a stop may have come while the answer was put together.
 		row, _ := tx.Turn(id)
+		if row.Key != t.row.Key {
+			r.rescue(tx, t, a)
+			return
+		}
 		result = ending{
-			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, usedTools: len(t.report.latestTools()) > 0,
-			overdue: unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
+			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(),
+			usedTools: len(t.report.latestTools()) > 0,
+			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
 		}.outcome()
 		switch result {
 		case leftOpen:
@@ -126,6 +130,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			r.postpone(tx, t, failure)
 		case answered:
 			a.post(tx)
+			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
 			r.log.Error("turn failed", "conversation", id, "err", failure)
 			r.postFailure(tx, t, tx.HeldClaims(id), runtime.Explain(failure))
@@ -143,16 +148,34 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		lease.Close(tx, res.Lingering)
 		r.sink.clearTurn(tx, id)
 	})
-	if err == nil && (result == requeued || result == leftOpen) {
+	if err == nil && !unavailable && (result == requeued || result == leftOpen) {
 		return failure // nil or the store's, in which case the conversation waits before it is tried again
 	}
 	return err
 }
 
+// rescue serves a turn whose row is gone, because the state was replaced while it ran. Its answer is
+// still posted, unless the new state has taken its requests up.
+func (r *runner) rescue(tx *store.Tx, t *activeTurn, a answer) {
+	claimed := func(req message.Request) bool { return tx.ClaimState(req.ID) != store.Unclaimed }
+	if a.post == nil || slices.ContainsFunc(t.Requests, claimed) {
+		return
+	}
+	a.post(tx)
+	for _, req := range t.Requests {
+		dismissRequest(tx, t.Conversation, req)
+	}
+}
+
 func (r *runner) postFailure(tx *store.Tx, t *activeTurn, claims []store.Claim, text string) {
 	if len(claims) > 0 {
 		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text)
-		tx.OnCommit(func() { t.emit(runtime.Notice(text)) })
+		// A notice may be folded into an earlier one, and then a harness would not find it on the relay.
+		var event runtime.Event = runtime.Thought(text)
+		if r.sink.needsPrompt() {
+			event = runtime.Text(text)
+		}
+		tx.OnCommit(func() { t.emit(event) })
 	}
 }
 
@@ -166,15 +189,23 @@ func (r *runner) postHopLimit(tx *store.Tx, t *activeTurn) {
 
 // compose turns a finished run into what is posted: its final message, its files and our notes.
 func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result) (answer, error) {
+	r.checkDeletedBeforePosting(ctx, t)
 	var held []store.Claim
-	if err := r.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(t.Conversation) }); err != nil {
+	var row store.Turn
+	if err := r.db.Read(func(tx *store.Tx) {
+		row, _ = tx.Turn(t.Conversation)
+		held = tx.HeldClaims(t.Conversation)
+	}); err != nil {
 		return answer{}, err
 	}
 	covered, unread := r.sortSteered(ctx, t, held, res.Unsent)
+	if row.Key != t.row.Key { // see rescue
+		covered = t.Requests
+	}
 	if len(covered) == 0 { // they were stopped a moment ago
 		return answer{post: func(*store.Tx) {}}, nil
 	}
-	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete}
+	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete || row.Key != t.row.Key}
 	draft.Text = withoutSilence(res.Answer, covered)
 	r.sink.attachFiles(ctx, &draft)
 	t.report.addNotes(draft.Notes...)
@@ -182,7 +213,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	if note := stopNote(res.Stop, draft.Text); note != "" {
 		draft.Notes = append(draft.Notes, note)
 	}
-	return answer{post: r.sink.prepareAnswer(ctx, t, draft), unread: unread}, nil
+	return answer{post: r.sink.prepareAnswer(ctx, t, draft), text: r.mask(draft.Body()), unread: unread}, nil
 }
 
 // stopNote says why an answer is not whole, or is "".

@@ -40,6 +40,7 @@ func TestOutcome(t *testing.T) {
 		"a request that may have started":    {ending{turn: submitted, err: runtime.ErrInterrupted}, failed},
 		"a store that fails before the run":  {ending{turn: opened, err: errStore}, requeued},
 		"a store that fails in a takeover":   {ending{turn: started, err: errStore}, leftOpen},
+		"one that fails in a resubmission":   {ending{turn: submitted, err: errStore, takeover: true}, leftOpen},
 		"a backend that is down":             {ending{turn: opened, err: runtime.ErrUnavailable}, postponed},
 		"a backend that is busy":             {ending{turn: submitted, err: runtime.ErrUnavailable}, postponed},
 		"one that may have the request":      {ending{turn: submitted, err: runtime.ErrUnavailable, lingering: true}, unreachable},

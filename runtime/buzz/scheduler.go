@@ -167,13 +167,13 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 func (s *scheduler) startable(unfinished []store.Unfinished) (awaited, waiting []store.Unfinished, pause time.Duration) {
 	pause = idlePoll
 	for _, u := range unfinished {
-		id := u.Conversation
+		id, sub := u.Conversation, s.awaiting(u.Conversation)
 		until := max(time.Until(s.retries[id].at), time.Until(u.RetryAt.Time()))
 		switch {
 		case s.workers[id] != nil:
 		case until > 0:
 			pause = min(pause, until)
-		case s.awaiting(id) != nil:
+		case sub != nil && !sub.ending:
 			awaited = append(awaited, u)
 		case !s.reserved(id):
 			waiting = append(waiting, u)

@@ -34,8 +34,6 @@ type sink interface {
 	// equip gives a turn its approvals and tools, and shows its progress until done is called.
 	// It returns the token of the tools that are offered over MCP, or "".
 	equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func())
-	// streamed returns a turn's event as the prompt gets it.
-	streamed(runtime.Event) runtime.Event
 	// wakeApprovals says that a request for approval in a conversation may have been answered.
 	wakeApprovals(id runtime.ConversationID)
 	// clearTurn removes what was shown about a turn that is over.
@@ -53,7 +51,7 @@ type sink interface {
 }
 
 // streamSink serves a harness that posts the streamed text itself. It writes nothing to the relay.
-type streamSink struct{ mask func(string) string }
+type streamSink struct{}
 
 func (streamSink) needsPrompt() bool { return true }
 
@@ -67,24 +65,8 @@ func (streamSink) equip(_ context.Context, t *activeTurn, opts *runtime.TurnOpti
 	return "", func() {}
 }
 
-// streamed makes all words thoughts, since the harness would post anything else beside the answer.
-func (streamSink) streamed(event runtime.Event) runtime.Event {
-	switch e := event.(type) {
-	case runtime.Text:
-		return runtime.Thought(e)
-	case runtime.Notice:
-		return runtime.Thought(e)
-	default:
-		return event
-	}
-}
-
-func (s streamSink) prepareAnswer(_ context.Context, t *activeTurn, d message.Draft) func(*store.Tx) {
-	return func(tx *store.Tx) {
-		if text := d.Body(); text != "" {
-			tx.OnCommit(func() { t.emit(runtime.Notice(s.mask(text))) })
-		}
-	}
+func (streamSink) prepareAnswer(context.Context, *activeTurn, message.Draft) func(*store.Tx) {
+	return func(*store.Tx) {}
 }
 
 func (streamSink) attachFiles(_ context.Context, d *message.Draft) {

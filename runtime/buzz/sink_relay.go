@@ -32,8 +32,7 @@ type relaySink struct {
 	progressAfter time.Duration
 }
 
-func (*relaySink) needsPrompt() bool                      { return false }
-func (*relaySink) streamed(e runtime.Event) runtime.Event { return e }
+func (*relaySink) needsPrompt() bool { return false }
 
 func (s *relaySink) run(ctx context.Context) { s.outbox.Run(ctx) }
 

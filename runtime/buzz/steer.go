@@ -1,6 +1,7 @@
 package buzz
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -57,12 +58,12 @@ func (g *steeringGate) close(cancelled bool) {
 }
 
 func (in *intake) steerBatch(ctx context.Context, b Batch) error {
-	if len(b.Events) != 1 || b.Unconfirmed || b.Events[0].Kind == nostr.KindEdit {
+	if len(b.Events) != 1 {
 		return runtime.ErrCannotSteer
 	}
 	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
 	defer cancel()
-	requests, err := in.route(ctx, &b, b.Events)
+	requests, _, err := in.routePrompt(ctx, &b)
 	if err != nil || len(requests) == 0 {
 		return err
 	}
@@ -71,7 +72,14 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 	if isCommand && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	return in.takeNow(ctx, r)
+	err = in.takeNow(ctx, r)
+	if errors.Is(err, runtime.ErrCannotSteer) && !in.sink.needsPrompt() {
+		// The harness will offer it again, unless it restarts first: its queue is only in memory.
+		if _, err := in.enqueue(ctx, r); err != nil {
+			return err
+		}
+	}
+	return err
 }
 
 // steer adds a request to the turn that this process is running in its thread. After a nil error
@@ -79,8 +87,13 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 func (in *intake) steer(ctx context.Context, r message.Request) error {
 	id := in.scope.Conversation(r.Place)
 	t := in.turns.activeIn(id)
-	if t == nil || !t.steering.place.SameThread(r.Place) || r.Event.Kind == nostr.KindEdit || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
+	if t == nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
+	}
+	if r.Event.Kind == nostr.KindEdit {
+		if err := in.db.Read(func(tx *store.Tx) { r = asCorrection(tx, r) }); err != nil || r.Corrects == "" {
+			return cmp.Or(err, runtime.ErrCannotSteer)
+		}
 	}
 	in.dir.LoadProfiles(ctx, r.Event.PubKey)
 	if err := t.steering.pass(ctx, func(ctx context.Context) error { return in.addToRun(ctx, id, r) }); err != nil {

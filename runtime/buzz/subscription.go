@@ -24,6 +24,7 @@ type subscription struct {
 
 	// The scheduler's mutex guards these.
 	current runtime.ConversationID
+	ending  bool // it sees the running turn to its end, and no other is started for it
 	usage   runtime.Usage
 	err     error
 }
@@ -79,19 +80,28 @@ func (sub *subscription) await(ctx context.Context, id runtime.ConversationID) e
 		if err != nil || !running && (!open || unattendedWork && s.outage.state().lastedFor(showWaitingAfter)) {
 			return err
 		}
+		var poll <-chan time.Time
 		if !running {
+			poll = time.After(elsewherePoll)
 			stillWaiting()
 			s.wake() // the process that holds the lease may have died
 		}
 		select {
 		case <-sub.changed:
-		case <-time.After(elsewherePoll):
+		case <-poll:
 		case <-s.stopped:
 			return runtime.ErrShutdown
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
+}
+
+// stopAwaiting keeps the scheduler from starting another turn for the subscription.
+func (sub *subscription) stopAwaiting() {
+	sub.s.mu.Lock()
+	defer sub.s.mu.Unlock()
+	sub.ending = true
 }
 
 // runningHere returns the conversation that the subscription waits for, and whether this process runs its turn.

@@ -25,10 +25,11 @@ var (
 // runner runs turns for the scheduler.
 type runner struct {
 	parts
-	hops         *hops.Limiter
-	checkBackend func() error // may be nil
-	outage       *outage
-	maxWait      time.Duration // as [Options.MaxWait]
+	hops           *hops.Limiter
+	checkBackend   func() error // may be nil
+	hearsDeletions bool         // as in [Options]
+	outage         *outage
+	maxWait        time.Duration // as [Options.MaxWait]
 	// backendTook is [scheduler.backendTook].
 	backendTook func(runtime.ConversationID)
 
@@ -45,6 +46,7 @@ type activeTurn struct {
 	emit        func(runtime.Event)
 	report      report
 	steering    steeringGate
+	checkedAt   time.Time // when its requests were last seen not to be deleted
 	countedHop  bool
 	backendDown bool // the backend did not even answer a ping
 }
@@ -74,9 +76,9 @@ func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 		if left.Phase != store.Opened {
 			return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takenRequests(tx, id)}, row: left}
 		}
-		releaseRequests(tx, id, all(store.Queued))
 		lease.Close(tx, false)
 	}
+	releaseRequests(tx, id, all(store.Queued)) // nothing was sent for any that are still held
 	if !tx.HasOpenClaims(id) {
 		return nil
 	}
@@ -97,6 +99,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	}
 	if t.isTakeover() { // it may take long, and must not keep other turns waiting meanwhile
 		r.backendTook(t.Conversation)
+		loadRecipients(ctx, r.dir, t.Requests)
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.Choice, opts.CanWait = t.Last().Choice, r.maxWait > 0
@@ -107,16 +110,29 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	}
 	opts.Emit = func(e runtime.Event) {
 		t.report.observe(e)
-		t.emit(r.sink.streamed(e))
+		t.emit(asThought(e))
 	}
 	token, done := r.sink.equip(ctx, t, &opts)
 	defer done()
 	opts.Instructions = r.prompts.Instructions(t.Last().Persona, token)
 
+	defer r.watchDeletions(ctx, t)()
 	t.steering.open(t.Place())
 	defer r.track(t)()
 	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
 	return lease.Run(ctx, opts)
+}
+
+// asThought keeps all words out of the prompt's message until they are a whole answer.
+func asThought(event runtime.Event) runtime.Event {
+	switch e := event.(type) {
+	case runtime.Text:
+		return runtime.Thought(e)
+	case runtime.Notice:
+		return runtime.Thought("\n\n" + e + "\n\n")
+	default:
+		return event
+	}
 }
 
 // started ends the wait of a turn that the backend has.
@@ -132,6 +148,10 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	if err != nil {
 		return input, err
 	}
+	if err := r.stopDeleted(ctx, t.Requests, t.context.Deletions); err != nil {
+		return input, err
+	}
+	t.checkedAt = time.Now()
 	if err := r.dropAnswered(t); err != nil {
 		return input, err
 	}

@@ -144,7 +144,7 @@ func (r response) refusal() *Refusal {
 	words := r.relayError()
 	refusal := newRefusal(r.status, cmp.Or(words, fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))))
 	if RefusedFor(refusal, Permanent, NoParent, NotMember) && !r.isRelaysRefusal() {
-		refusal.Cause = Transient
+		refusal.Cause, refusal.ByProxy = Transient, true
 	}
 	if delay, ok := retry.AfterHeader(r.header); ok && refusal.RetryAfter == 0 {
 		refusal.RetryAfter = boundedWait(int64(delay / time.Second))

@@ -57,6 +57,9 @@ type Refusal struct {
 	// RetryAfter is the wait that the relay asked for, or zero.
 	RetryAfter time.Duration
 
+	// ByProxy says that something in front of the relay said no, in a way that would have been final from the relay.
+	ByProxy bool
+
 	ofEvent bool // what was refused is an event, not a read
 }
 

@@ -4,7 +4,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"io/fs"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -18,6 +20,7 @@ type connection struct {
 	db         *sql.DB
 	conn       *sql.Conn // nil until connected
 	statements map[string]*sql.Stmt
+	file       fs.FileInfo // what conn has open
 }
 
 func newConnection() *connection { return &connection{inUse: make(chan struct{}, 1)} }
@@ -47,8 +50,17 @@ func (c *connection) connect(path, mode string) error {
 		return err
 	}
 	c.statements = map[string]*sql.Stmt{}
-	c.conn, err = c.db.Conn(context.Background())
+	if c.conn, err = c.db.Conn(context.Background()); err != nil {
+		return err
+	}
+	c.file, err = os.Stat(path)
 	return err
+}
+
+// isAt reports whether path still leads to the file that the connection has open.
+func (c *connection) isAt(path string) bool {
+	named, err := os.Stat(path)
+	return err == nil && os.SameFile(c.file, named)
 }
 
 func (c *connection) close() {

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"syscall"
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
@@ -31,17 +32,14 @@ func (s *Store) explain(err error) error {
 	if _, explained := errors.AsType[*Error](err); err == nil || explained {
 		return err
 	}
-	code := 0
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		code = e.Code() & 0xff
-	}
+	code := sqliteCode(err)
 	problem := "cannot be read or written; check that the disk is not full and that BUZZ_HERMES_STATE_DIR is writable"
 	switch {
 	case errors.Is(err, errNewer):
 		problem = "was written by a newer buzz-hermes-acp; upgrade this one"
-	case errors.Is(err, errDamaged) || code == sqlite3.SQLITE_CORRUPT || code == sqlite3.SQLITE_NOTADB:
+	case isDamage(err):
 		problem = "file is damaged; restore it from a backup, or move it aside to start afresh"
-	case code == sqlite3.SQLITE_FULL:
+	case code == sqlite3.SQLITE_FULL || errors.Is(err, syscall.ENOSPC):
 		problem = "cannot be written because the disk is full"
 	case errors.Is(err, errBusy) || code == sqlite3.SQLITE_BUSY:
 		problem = "is locked by another process"
@@ -49,4 +47,15 @@ func (s *Store) explain(err error) error {
 		problem = "was not changed, because of an internal error"
 	}
 	return &Error{Problem: problem, Path: s.path(), Err: err}
+}
+
+func sqliteCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
+}
+
+func isDamage(err error) bool {
+	return errors.Is(err, errDamaged) || sqliteCode(err) == sqlite3.SQLITE_CORRUPT || sqliteCode(err) == sqlite3.SQLITE_NOTADB
 }

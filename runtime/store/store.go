@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 )
 
@@ -27,6 +28,7 @@ type Store struct {
 
 	// The spare connection serves reads while a write holds up the main one. Most processes never open it.
 	main, spare *connection
+	opened      atomic.Bool // if the file is missing after that, it can be restored
 }
 
 // New returns the store in dir, which need not exist.
@@ -42,7 +44,7 @@ func (s *Store) path() string { return filepath.Join(s.dir, "state.db") }
 // Exists reports whether anything was ever stored, so that a reader need not create the file.
 func (s *Store) Exists() bool {
 	_, err := os.Stat(s.path())
-	return !errors.Is(err, fs.ErrNotExist)
+	return !errors.Is(err, fs.ErrNotExist) || s.opened.Load()
 }
 
 // Read runs fn on one consistent view, and does not wait for writes. Fn must not block or use the store.
@@ -78,7 +80,6 @@ func (s *Store) transact(c *connection, begin string, flush bool, fn func(*Tx)) 
 	err := func() (err error) {
 		defer c.release()
 		if err := s.open(c); err != nil {
-			c.close()
 			return err
 		}
 		if flush {
@@ -102,9 +103,9 @@ func (s *Store) transact(c *connection, begin string, flush bool, fn func(*Tx)) 
 	return s.explain(err)
 }
 
-// open connects c, unless it is connected, and brings the file up to date.
-func (s *Store) open(c *connection) error {
-	if c.conn != nil {
+// open connects c, unless it is connected to the file that has the state's name, and brings the file up to date.
+func (s *Store) open(c *connection) (err error) {
+	if c.conn != nil && c.isAt(s.path()) {
 		return nil
 	}
 	// Processes that start together take turns, since SQLite does not wait when switching to WAL.
@@ -115,6 +116,16 @@ func (s *Store) open(c *connection) error {
 		return err
 	}
 	defer lock.Release()
+	if c.conn != nil {
+		if err := s.restore(c); err != nil {
+			return err
+		}
+	}
+	defer func() {
+		if err != nil {
+			c.close()
+		}
+	}()
 	if file, err := os.OpenFile(s.path(), os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		file.Close()
 	}
@@ -138,6 +149,7 @@ func (s *Store) open(c *connection) error {
 	if err := c.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304"); err != nil {
 		return err
 	}
+	s.opened.Store(true)
 	return c.migrate(version, s.migrations)
 }
 

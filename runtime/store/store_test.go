@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -204,4 +205,21 @@ func TestWaitingForALockCanBeGivenUp(t *testing.T) {
 	defer cancel()
 	_, err = db.Lock(ctx, "a")
 	check.ErrorIs(t, err, context.DeadlineExceeded)
+}
+
+func TestAStateThatIsRemovedWhileInUseIsRestored(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows removes no file that is open")
+	}
+	for _, removed := range []string{".", "state.db"} {
+		dir := t.TempDir()
+		first, second := openAs(t, dir), openAs(t, dir)
+		check.NoError(t, errors.Join(first.Write(increment), second.Write(increment)))
+		check.NoError(t, os.RemoveAll(filepath.Join(dir, removed)))
+		check.NoError(t, errors.Join(first.Write(increment), second.Write(increment), first.CheckWritable()))
+		check.Equal(t, "what a new process reads after the removal of "+removed, counter(t, openAs(t, dir)), 4)
+		file, err := os.Stat(first.path())
+		check.NoError(t, err)
+		check.Equal(t, "permissions", file.Mode().Perm(), 0o600)
+	}
 }

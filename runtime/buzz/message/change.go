@@ -19,3 +19,12 @@ func Target(e *nostr.Event) nostr.ID {
 	}
 	return id
 }
+
+// DeletionFilter finds the events that ask for any of some requests in one channel to be deleted.
+func DeletionFilter(requests []Request) nostr.Filter {
+	f := nostr.Filter{Kinds: []nostr.Kind{nostr.KindDelete, nostr.KindGroupDelete}, Channels: []nostr.ChannelID{requests[0].Place.Channel}}
+	for _, r := range requests {
+		f.Refs = append(f.Refs, r.MessageID())
+	}
+	return f
+}

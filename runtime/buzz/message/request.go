@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 
@@ -22,11 +23,17 @@ type Request struct {
 	Persona  string          `json:"persona,omitempty"`
 	Choice   runtime.Choice  `json:"choice,omitzero"`
 
+	// Corrects is the running request of which this is an edit. ID is then the edit's own.
+	Corrects nostr.ID `json:"corrects,omitempty"`
+
 	Resumed    bool          `json:"resumed,omitempty"`    // work on it was interrupted on purpose, and is to go on
 	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work
 	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
 	Stopped    []nostr.Event `json:"stopped,omitempty"`    // requests that shared its turn, and were stopped
 }
+
+// MessageID returns the message that people see for the request.
+func (r Request) MessageID() nostr.ID { return cmp.Or(r.Corrects, r.ID) }
 
 // Quoted returns the other messages that are shown to the model beside the request.
 func (r Request) Quoted() []nostr.Event {

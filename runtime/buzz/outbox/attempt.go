@@ -18,6 +18,9 @@ import (
 // processes do not make ten times the attempts.
 const firstRetry, slowestRetry = 200 * time.Millisecond, 30 * time.Second
 
+// proxyAttempts take about five minutes.
+const proxyAttempts = 16
+
 var (
 	errMoved      = errors.New("its parent is gone, so it goes to the channel's top level")
 	errNoTarget   = errors.New("the message that it changes has not reached the relay")
@@ -103,31 +106,52 @@ func (o *Outbox) publish(ctx context.Context, item store.OutboxItem, b body) att
 		return attempt{next: removed, delivered: true}
 	case relay.RefusedFor(err, relay.Stale), relay.RefusedFor(err, relay.NoParent) && b.Event.Thread().Root != "":
 		return o.replace(ctx, item, b, err)
+	case o.isSingledOut(ctx, item, b, err):
+		return giveUp(item, err)
 	default:
 		return failed(item, err)
 	}
 }
 
+// isSingledOut reports whether a proxy keeps rejecting this event, as for its size or content, while
+// it lets other calls through. Waiting would then silence the whole conversation.
+func (o *Outbox) isSingledOut(ctx context.Context, item store.OutboxItem, b body, problem error) bool {
+	refusal, _ := errors.AsType[*relay.Refusal](problem)
+	if refusal == nil || !refusal.ByProxy || item.Attempts < proxyAttempts || item.Problem != problem.Error() {
+		return false
+	}
+	found, err := o.opts.Relay.Query(ctx, nostr.Filter{IDs: []nostr.ID{b.Event.ID}})
+	// The proxy may have recovered only now, so the event gets one more chance.
+	return err == nil && len(found) == 0 && o.opts.Relay.Publish(ctx, b.Event) != nil
+}
+
 // failed decides between another attempt and giving up.
 func failed(item store.OutboxItem, problem error) attempt {
-	switch {
-	case !relay.IsFinal(problem):
-		return later(item, problem)
-	case item.Kind == store.Message:
-		return attempt{next: store.Refused, problem: problem}
-	default:
-		return attempt{next: removed, problem: problem}
+	if relay.IsFinal(problem) {
+		return giveUp(item, problem)
 	}
+	return later(item, problem)
+}
+
+func giveUp(item store.OutboxItem, problem error) attempt {
+	if item.Kind == store.Message {
+		return attempt{next: store.Refused, problem: problem}
+	}
+	return attempt{next: removed, problem: problem}
 }
 
 // replace signs another event for one that was refused for its date or its parent. The relay checks
 // those before it checks for duplicates, so an earlier attempt may have arrived all the same.
 func (o *Outbox) replace(ctx context.Context, item store.OutboxItem, b body, refusal error) attempt {
-	found, err := o.opts.Relay.Query(ctx, nostr.Filter{IDs: []nostr.ID{b.Event.ID}})
-	if err != nil {
+	questions := message.Triggers(&b.Event)
+	found, err := o.opts.Relay.Query(ctx, nostr.Filter{IDs: append(questions, b.Event.ID)})
+	switch {
+	case err != nil:
 		return failed(item, err)
-	} else if len(found) > 0 {
+	case slices.ContainsFunc(found, func(e nostr.Event) bool { return e.ID == b.Event.ID }):
 		return attempt{next: removed, delivered: true}
+	case len(found) == 0 && len(questions) > 0 && relay.RefusedFor(refusal, relay.NoParent):
+		return attempt{next: removed, laterParts: b.Parts - 1} // all that it answers has been deleted
 	}
 	e, r := b.Event, attempt{next: store.Ready, problem: refusal}
 	if relay.RefusedFor(refusal, relay.NoParent) {

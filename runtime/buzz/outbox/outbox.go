@@ -46,10 +46,10 @@ func New(opts Options) *Outbox {
 type body struct {
 	Event nostr.Event   `json:"event"`
 	Place message.Place `json:"place"`
-	Part  int           `json:"part,omitempty"` // its index in a split message
-	// DedupFilters and Parts serve the state NeedsDedup: a second answer is dropped with all its parts.
+	Part  int           `json:"part,omitempty"`  // its index in a split message
+	Parts int           `json:"parts,omitempty"` // how many that has; an answer that is dropped takes them along
+	// DedupFilters serve the state NeedsDedup.
 	DedupFilters []nostr.Filter `json:"witness,omitempty"`
-	Parts        int            `json:"parts,omitempty"`
 	// TargetDeadline is when the state NeedsTarget gives up waiting.
 	TargetDeadline nostr.Timestamp `json:"awaits_target_until,omitempty"`
 }
@@ -59,9 +59,9 @@ func (o *Outbox) Enqueue(tx *store.Tx, id store.ConversationID, m message.Signed
 	numbers := make([]int64, len(m.Parts))
 	for i, e := range m.Parts {
 		item := store.OutboxItem{Queue: store.Queue{Conversation: id}, Kind: store.Message, State: store.Ready}
-		b := body{Event: e, Place: m.Place, Part: i}
+		b := body{Event: e, Place: m.Place, Part: i, Parts: len(m.Parts)}
 		if i == 0 && m.DedupFilters != nil {
-			item.State, b.DedupFilters, b.Parts = store.NeedsDedup, m.DedupFilters, len(m.Parts)
+			item.State, b.DedupFilters = store.NeedsDedup, m.DedupFilters
 		}
 		numbers[i] = o.add(tx, item, b)
 	}

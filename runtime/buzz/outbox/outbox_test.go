@@ -78,6 +78,28 @@ func TestOnlyTheRelaysOwnRefusalIsFinal(t *testing.T) {
 	}
 }
 
+func TestAMessageThatAProxyAlwaysRejectsSilencesNoOther(t *testing.T) {
+	for everything, want := range map[bool][]string{false: {"small"}, true: {"large", "small"}} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			o, question := newOutbox(env, env.Store), env.Ask(env.Owner, "", "?")
+			env.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {
+				if everything || c.Event != nil && c.Event.Content == "large" {
+					f.ProxyStatus = http.StatusRequestEntityTooLarge
+				}
+				return f
+			})
+			enqueueAnswer(env, o, question, "large", false)
+			enqueueAnswer(env, o, question, "small", false)
+			env.Go(o.Run)
+			time.Sleep(10 * time.Minute)
+			env.Relay.SetFault(nil)
+			time.Sleep(time.Minute)
+			check.Equal(env.T, "posted", env.Texts(nostr.KindMessage), want)
+			check.Equal(env.T, "kept", len(states(env)), 2-len(want))
+		})
+	}
+}
+
 func TestASecondAnswerIsDroppedWithAllItsParts(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		o, question := newOutbox(env, env.Store), env.Ask(env.Owner, "", "?")
@@ -155,7 +177,7 @@ func TestEveryMessageArrivesOnceAndInOrderWhateverFails(t *testing.T) {
 			// The longer pauses take the older messages out of the relay's window.
 			time.Sleep(rapid.SampledFrom([]time.Duration{0, time.Second, 890 * time.Second, time.Hour}).Draw(t, "pause"))
 		}
-		if rapid.Bool().Draw(t, "root deleted") {
+		if rapid.Bool().Draw(t, "root deleted") { // the questions are replies to it, and stay
 			env.Relay.Delete(root.ID)
 		}
 		env.Go(newOutbox(env, env.OtherProcess()).Run)

@@ -36,7 +36,7 @@ func (o *Outbox) sendDue(ctx context.Context, senders *sync.WaitGroup) time.Dura
 	var heads []store.QueueHead
 	if err := o.opts.Store.Read(func(tx *store.Tx) { heads = tx.QueueHeads() }); err != nil {
 		o.opts.Log.Error("cannot read the outbox", "err", err)
-		return idlePoll
+		return storeRetry
 	}
 	pause := idlePoll
 	for _, head := range heads {

@@ -33,6 +33,8 @@ type Context struct {
 	Complete bool
 	// Answered holds the messages that have an answer of ours on the relay.
 	Answered map[nostr.ID]bool
+	// Deletions are the events that ask for one of the requests to be deleted.
+	Deletions []nostr.Event
 
 	unavailable bool // there is a relay, and it did not answer
 	fetchedAt   nostr.Timestamp
@@ -98,8 +100,8 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	c.readChannel = b.Scope.WholeChannel(place) || place.Thread.Root == t.Requests[0].ID && conv.ReadDate == 0
 	background, parents := backgroundFilters(t, &c, threadRead), b.parentsToQuote(t, threadRead)
 	filters := slices.Concat(background, filtersByID(place.Channel, slices.Concat(parents, recentImages)),
-		message.DedupFilters(self, place, t.Requests), b.Directory.CurrentChannel(place.Channel),
-		b.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
+		message.DedupFilters(self, place, t.Requests), []nostr.Filter{message.DeletionFilter(t.Requests)},
+		b.Directory.CurrentChannel(place.Channel), b.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
 	if b.Directory.Offline() {
 		return c, nil
 	}
@@ -110,6 +112,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		return c, nil
 	}
 	c.Complete, c.Answered = true, message.AnsweredBy(self, events)
+	c.Deletions = slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool { return !message.IsDeletion(&e) })
 	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
 	events = message.ApplyEdits(events)
 	if err := b.Store.Read(func(tx *store.Tx) {

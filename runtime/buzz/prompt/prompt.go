@@ -119,6 +119,9 @@ func Excerpts(requests []message.Request) []nostr.Event {
 // request quotes one request, with the text of the local skill that it invokes, if any.
 func (b *Builder) request(r message.Request) string {
 	label, e := "Request", r.Event
+	if r.Corrects != "" {
+		label = fmt.Sprintf("Request, edited after work on it began (this text replaces that of message %s; check what was already done)", r.Corrects)
+	}
 	if r.Resumed {
 		label = "Interrupted request, to be continued (check what was already done before you repeat anything)"
 	}

@@ -21,7 +21,7 @@ const (
 // Acknowledge puts 👀 on a request that waits or runs, if the quota has room. It stores the reaction
 // in tx and sends it when that commits, so a turn that ends first still finds it and removes it.
 func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.ConversationID, r message.Request) {
-	if !s.opts.Signals || !tx.ClaimState(r.ID).Open() {
+	if !s.opts.Signals || r.Corrects != "" || !tx.ClaimState(r.ID).Open() {
 		return
 	}
 	if slices.ContainsFunc(tx.StatusPosts(id), func(row store.StatusPost) bool { return reactsTo(row) == r.ID }) {

@@ -10,6 +10,10 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
@@ -17,7 +21,6 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/listen"
-	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/tools"
 	"buzz-hermes-acp/tools/channeltools"
 )
@@ -65,12 +68,15 @@ type daemon struct {
 	// Both are nil if the daemon needs no relay.
 	agent    *app.Agent
 	listener *listen.Listener
+
+	probe        rate.Sometimes // paces the health check's writes
+	stateProblem atomic.Pointer[string]
 }
 
 // Run returns when ctx ends, a local Hermes can read the key, or the listener must stop. It leaves
 // running turns for the next start to pick up.
 func Run(ctx context.Context, a *app.App, config Config) error {
-	d := &daemon{Config: config, app: a}
+	d := &daemon{Config: config, app: a, probe: rate.Sometimes{Interval: time.Second}}
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	ctx, end := context.WithCancelCause(ctx)
@@ -114,8 +120,8 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 func (d *daemon) buildAgent() error {
 	d.agent = d.app.Agent(d.Buzz, d.Subscribe)
 	db := d.agent.Store
-	// An empty write finds a state that cannot be used now, and not at the first message.
-	if err := db.Write(func(*store.Tx) {}); err != nil {
+	// A state that cannot be used is found now, and not at the first message.
+	if err := db.CheckWritable(); err != nil {
 		return err
 	}
 	opts := listen.Options{

@@ -6,6 +6,8 @@ import (
 	"io"
 	"strings"
 
+	"buzz-hermes-acp/runtime"
+
 	"github.com/VictoriaMetrics/metrics"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/undumpable"
@@ -14,6 +16,24 @@ import (
 func (d *daemon) health() error {
 	if d.Subscribe && !d.listener.Stats().Connected {
 		return errors.New("not connected to the relay")
+	}
+	return d.stateHealth()
+}
+
+// stateHealth fails while the state cannot be written. Anyone may ask, so a result stands for a second.
+func (d *daemon) stateHealth() error {
+	if d.agent == nil {
+		return nil
+	}
+	d.probe.Do(func() {
+		if err := d.agent.Store.CheckWritable(); err != nil {
+			d.stateProblem.Store(new(runtime.Explain(err)))
+		} else {
+			d.stateProblem.Store(nil)
+		}
+	})
+	if problem := d.stateProblem.Load(); problem != nil {
+		return errors.New(*problem)
 	}
 	return nil
 }

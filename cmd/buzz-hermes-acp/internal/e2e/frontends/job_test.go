@@ -125,7 +125,7 @@ func TestAJobThatFailsDeliversNothing(t *testing.T) {
 		"job blank":                {1, "is empty"},
 		"job job --worker nowhere": {1, "the worker directory"},
 		"job job":                  {1, "scripted provider failure"},
-		"job quiet":                {1, "nothing to deliver"},
+		"job quiet":                {1, "without an answer"},
 	} {
 		out := env.Run("", strings.Fields(args)...)
 		check.Equal(t, args, []any{out.Code, out.Stdout}, []any{want.code, ""})

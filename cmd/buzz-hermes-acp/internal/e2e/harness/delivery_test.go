@@ -90,10 +90,10 @@ func TestCutStreamStillGivesTheWholeAnswer(t *testing.T) {
 	env.Model.WantRuns(1)
 }
 
-func TestSilenceAndEmptyAnswersPostNothing(t *testing.T) {
+func TestSilencePostsNothing(t *testing.T) {
 	env := newEnv(t, classic)
 	c := env.Spawn()
-	silences := []string{"say [SILENT]", "say `[SILENT]`.", "say [silent]", `say "[SILENT]"`, "say _[Silent]_", "say"}
+	silences := []string{"say [SILENT]", "say `[SILENT]`.", "say [silent]", `say "[SILENT]"`, "say _[Silent]_"}
 	for _, text := range silences {
 		e := env.Channel.Ask("", text)
 		c.Handle(e)
@@ -101,6 +101,12 @@ func TestSilenceAndEmptyAnswersPostNothing(t *testing.T) {
 	}
 	env.Model.WantRuns(len(silences))
 	check.Equal(t, "said", env.Posts.Texts(), []string(nil))
+}
+
+func TestAnEmptyAnswerIsAFailureAndNotSilence(t *testing.T) {
+	env := newEnv(t, classic)
+	env.Spawn().Handle(env.Channel.Ask("", "say"))
+	check.Contains(t, env.Posts.AwaitNotice("failure", 1).Content, "without an answer")
 }
 
 func TestHeartbeatIsStreamedAndNotPosted(t *testing.T) {
@@ -121,7 +127,7 @@ func TestEventWithoutAKeyIsAnErrorBeforeHermesRuns(t *testing.T) {
 
 func TestSilentToolYieldsKeepalivesUntilHermesHangs(t *testing.T) {
 	env := newEnv(t, classic)
-	env.Vars["BUZZ_HERMES_KEEPALIVE"] = "1s"
+	env.Vars["BUZZ_HERMES_KEEPALIVE"], env.Vars["BUZZ_HERMES_WAIT"] = "1s", "0"
 	c := env.Spawn()
 	p := c.Offer(env.Channel.Ask("", "run sleep 600"))
 	_, err := c.AwaitUpdate(env.Context(), func(u acptest.Update) bool { return u.Kind == "keepalive" })

@@ -268,11 +268,12 @@ func TestRateLimitedAnswerGoesOutLater(t *testing.T) {
 	env.Posts.AwaitAnswer(e)
 }
 
-func TestAnswerToADeletedMessageGoesToTheTopLevel(t *testing.T) {
+func TestAnswerInADeletedThreadGoesToTheTopLevel(t *testing.T) {
 	env := newEnv(t, classic)
-	e := env.Channel.Ask("", "hold")
+	root := env.Channel.Say(env.Owner, "", "a thread")
+	e := env.Channel.Ask(root.ID, "hold")
 	p := env.Spawn().Begin(e)
-	env.Relay.Delete(e.ID)
+	env.Relay.Delete(root.ID)
 	env.Model.Release()
 	env.WantStopReason(p, "end_turn")
 	check.Equal(t, "tags", env.Posts.Answer(e).Tags.Named("e"), nostr.Tags(nil))
@@ -286,7 +287,8 @@ func TestRefusedAnswerIsKeptReportedAndBlocksNothing(t *testing.T) {
 	env.Relay.SetFault(relaytest.OnPath("/events", relaytest.Fault{Status: http.StatusForbidden, Refuse: "restricted: not a channel member"}))
 	c, e := env.Spawn(), env.Channel.Ask("", "say the kept answer")
 	c.Handle(e)
-	check.Contains(t, c.Text(c.Session), "not a channel member")
+	check.Contains(t, c.Thoughts(c.Session), "not a channel member")
+	check.Equal(t, "message text, which a harness may post", c.Text(c.Session), "")
 	env.Relay.SetFault(nil)
 	c.Exchange(e.ID, "say the next")
 	check.Contains(t, env.Run("", "status").Stdout, "refused", "restricted: not a channel member", "the kept answer")

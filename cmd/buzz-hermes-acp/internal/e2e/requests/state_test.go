@@ -1,0 +1,24 @@
+package requests
+
+import (
+	"os"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+)
+
+func TestMentionsAreAnsweredAfterTheStateDirectoryIsRemoved(t *testing.T) {
+	inBothModes(t, func(t *testing.T, env *testenv.Env, start func(*testenv.Env) agent) {
+		a := start(env)
+		running := a.ask("", "hold")
+		env.Model.AwaitRuns(1)
+		check.NoError(t, os.RemoveAll(env.Vars["BUZZ_HERMES_STATE_DIR"]))
+		later := a.ask("", "say afterwards")
+		env.Posts.AwaitAnswer(later)
+		env.Model.Release()
+		env.Posts.AwaitAnswer(running)
+		env.Log.Await(t, `state.* removed`)
+		env.Model.WantRuns(2)
+	})
+}

@@ -1,0 +1,98 @@
+package buzz
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"unicode"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// stopWords mean /stop when one is the whole message and there is something to stop. Otherwise
+// it may be the answer to a question of the model's.
+var stopWords = []string{
+	"stop", "stop it", "stop that", "stop now", "cancel", "cancel it", "cancel that", "abort", "halt",
+	"stopp", "arrête", "arrêtez", "detente", "cancela", "стоп", "отмена", "停", "停止", "停下", "取消", "ストップ", "やめて", "中止", "멈춰", "중지",
+}
+
+// maxStopMessage keeps long messages from being searched for a stop word.
+const maxStopMessage = 64
+
+// parseCommand is [runtime.ParseCommand] with the harness's own word for stopping, which that
+// passes on when it follows a mention.
+func parseCommand(text string) (runtime.Command, bool) {
+	if len(text) <= maxStopMessage && strings.Contains(text, "!") {
+		if word := strings.ToLower(strings.Trim(text, " \n`*_.")); word == "!cancel" || word == "!stop" {
+			return runtime.Command{Name: runtime.CommandStop}, true
+		}
+	}
+	return runtime.ParseCommand(text)
+}
+
+// isStopWord reports whether text is nothing but a stop word, perhaps repeated or with "please".
+func isStopWord(text string) bool {
+	if len(text) > maxStopMessage || strings.ContainsAny(text, "?？") {
+		return false
+	}
+	words := strings.FieldsFunc(strings.ToLower(text), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	words = slices.DeleteFunc(words, func(word string) bool { return word == "please" || word == "pls" })
+	return slices.Contains(stopWords, strings.Join(slices.Compact(words), " "))
+}
+
+// stopScope returns what a /stop covers: all of its conversation's requests or, at a channel's top
+// level, its sender's requests anywhere in the channel.
+func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
+	if stop.Place.Thread.Root != stop.ID {
+		return []runtime.ConversationID{p.scope.Conversation(stop.Place)}, func(message.Request) bool { return true }
+	}
+	for _, u := range tx.Unfinished() {
+		if u.Channel == stop.Place.Channel {
+			ids = append(ids, u.Conversation)
+		}
+	}
+	return ids, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey }
+}
+
+// hasWorkToStop reports whether a /stop in place of a message would end any other request.
+func (p *parts) hasWorkToStop(tx *store.Tx, stop message.Request) bool {
+	ids, chosen := p.stopScope(tx, stop)
+	return tx.ClaimState(stop.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
+		return slices.ContainsFunc(message.Requests(tx.OpenClaims(id)), chosen)
+	})
+}
+
+// withdrawal returns what a /stop withdraws.
+func (p *parts) withdrawal(stop message.Request) runtime.Withdrawal {
+	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+		ids, chosen := p.stopScope(tx, stop)
+		return p.withdraw(tx, ids, store.StopCommand, chosen)
+	}
+}
+
+// stop ends those of the requests that are open, their corrections, and the turns that hold them.
+func (p *parts) stop(ctx context.Context, why store.StopReason, requests []message.Request) error {
+	chosen := func(r message.Request) bool {
+		return slices.ContainsFunc(requests, func(other message.Request) bool { return other.MessageID() == r.MessageID() })
+	}
+	_, err := p.rt.Stop(ctx, why, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+		return p.withdraw(tx, p.conversations(requests), why, chosen)
+	})
+	return err
+}
+
+// withdraw is the body of a [runtime.Withdrawal]: it ends the chosen open requests of some conversations.
+func (p *parts) withdraw(tx *store.Tx, ids []runtime.ConversationID, why store.StopReason, chosen func(message.Request) bool) (running []runtime.ConversationID, withdrew bool) {
+	for _, id := range ids {
+		found, held := withdrawRequests(tx, id, why, chosen)
+		if held {
+			running = append(running, id)
+		}
+		withdrew = withdrew || found
+		p.sink.clearAcknowledgements(tx, id)
+	}
+	tx.OnCommit(p.wake) // a stopped turn whose process has died must still be closed
+	return running, withdrew
+}
