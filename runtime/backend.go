@@ -55,8 +55,8 @@ type Backend interface {
 // Observer is how a run reports to the runtime.
 type Observer interface {
 	// Submitting is called just before the first request that could start work. If it fails,
-	// nothing may be sent.
-	Submitting() error
+	// nothing may be sent. A takeover gets the checkpoint back in its request.
+	Submitting(Checkpoint) error
 	// Started is called once the run has an id, before any event. If it fails, the run is stopped.
 	Started(RunID) error
 	// Emit passes on one event. It does not block, and may be called from any goroutine.
@@ -76,11 +76,13 @@ type Request struct {
 	Input        Input     `json:"input"`
 	Model        string    `json:"model,omitempty"`  // "" is the backend's default
 	Effort       string    `json:"effort,omitempty"` // reasoning effort; "" is the backend's default
+	// Checkpoint is what the backend gave to [Observer.Submitting], if it has been called.
+	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
 
 	// Resume is a run that another process started. It is awaited, and nothing is submitted.
 	Resume RunID `json:"-"`
-	// Resubmit says that this very request may have been submitted already. A backend that cannot
-	// repeat it safely fails with [ErrInterrupted].
+	// Resubmit says that this very request may have been submitted already. A backend that can neither
+	// repeat it safely nor find its answer fails with [ErrInterrupted].
 	Resubmit bool `json:"-"`
 	// CanWait says that the caller can try again much later. The backend then does not itself wait for
 	// long when it is down or busy, and wraps [ErrUnavailable] in its error. Without Result.Lingering
@@ -93,6 +95,15 @@ type Request struct {
 	Tools Toolbox `json:"-"`
 	// Journal is for a backend whose server cannot recall the session.
 	Journal Journal `json:"-"`
+}
+
+// Checkpoint is how a session stood when a turn was submitted. With it a backend can tell that turn
+// from an earlier one with the same words, or prove that it never started.
+type Checkpoint struct {
+	At       time.Time `json:"at,omitzero"`
+	Read     bool      `json:"read,omitempty"`     // the transcript was read, so LastRow is known
+	LastRow  string    `json:"last_row,omitempty"` // the id of its last row; "" if it had none
+	Repeated bool      `json:"repeated,omitempty"` // an earlier run of this turn was lost before it began
 }
 
 // Toolbox supplies a turn's extra tools on first need.

@@ -38,10 +38,11 @@ func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 	}
 }
 
-func (o *observer) Submitting() error {
+func (o *observer) Submitting(checkpoint Checkpoint) error {
 	if !o.opts.Recoverable {
 		return nil
 	}
+	o.request.Checkpoint = checkpoint
 	return o.lease.recordSubmission(o.request)
 }
 

@@ -197,7 +197,7 @@ func readRunStream(t *testing.T, data []byte) string {
 	for ; frames.Next(); count++ {
 		event := string(frames.Event().Data)
 		switch header := decode[eventHeader](event); header.Name {
-		case "", "reasoning.available":
+		case "", eventMessageAccepted:
 		case eventDelta:
 			add("%q", header.Delta)
 		case eventToolStarted:

@@ -16,12 +16,19 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
+// maxRounds is the round limit of every target.
+const maxRounds = 8
+
 // target is a Hermes, real or fake, on which the cases run.
 type target struct {
-	url, key  string
-	transport http.RoundTripper
-	scripts   *sync.Map // by the tag in a turn's instructions
-	restart   func() error
+	url, key   string
+	transport  http.RoundTripper
+	scripts    *sync.Map // by the tag in a turn's instructions
+	restart    func() error
+	terminate  func()
+	startAgain func() error
+	// interruptsAtShutdown says that SIGTERM cuts turns short, as it does from 0.20 on.
+	interruptsAtShutdown bool
 	// dangerousCommand returns a command that needs approval, and a way to tell whether it has run.
 	dangerousCommand func(t *testing.T, name string) (command string, ran func() bool)
 }
@@ -136,9 +143,14 @@ var cases = []conformance{
 	{"dropped stream", caseDropped},
 	{"resume", caseResume},
 	{"discovery", caseDiscovery},
+	{"answer beside housekeeping", caseHousekeeping},
+	{"answer that was cut off", caseCutOff},
+	{"round limit", caseRoundLimit},
+	{"giving up", caseGivingUp},
+	{"submission that started", caseSubmissionStarted},
 }
 
-// conform runs every case, and then restarts the target under a run.
+// conform runs the cases side by side, and then those that need the target to themselves.
 func conform(t *testing.T, on target) {
 	newCase := func(t *testing.T) *caseEnv {
 		s := &caseEnv{target: on, t: t, tag: strings.ToLower(rand.Text()[:10])}
@@ -153,16 +165,19 @@ func conform(t *testing.T, on target) {
 			})
 		}
 	})
+	t.Run("submission that never started", func(t *testing.T) { caseSubmissionLost(newCase(t)) })
+	t.Run("shutdown", func(t *testing.T) { caseShutdown(newCase(t)) })
 	t.Run("restart", func(t *testing.T) { caseRestart(newCase(t)) })
 }
 
 func TestFakeHermesConforms(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		scripts := &sync.Map{}
-		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: 3 * time.Second})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: dispatch(scripts), ApprovalTimeout: 3 * time.Second, MaxRounds: maxRounds})
 		conform(t, target{
 			url: r.server.URL(), key: r.server.Key(), transport: &http.Transport{}, scripts: scripts,
-			restart: func() error { r.server.Restart(); return nil },
+			restart:   func() error { r.server.Restart(); return nil },
+			terminate: r.server.Terminate, startAgain: func() error { r.server.StartAgain(); return nil },
 			dangerousCommand: func(_ *testing.T, name string) (string, func() bool) {
 				return "rm -rf ./" + name, func() bool {
 					return slices.ContainsFunc(r.server.Executed(), func(command string) bool { return strings.Contains(command, name) })

@@ -13,6 +13,8 @@ const (
 	cancelTimeout = 800 * time.Millisecond
 	// cleanupTimeout bounds a request that should finish even if its run ends meanwhile.
 	cleanupTimeout = 5 * time.Second
+	// maxAttempts is how often one call of Run sends a request that provably never started.
+	maxAttempts = 3
 )
 
 // execution is the state of one call of [Backend.Run]. Only that call's goroutine changes it. The
@@ -69,28 +71,43 @@ func (b *Backend) newExecution(cleanupCtx context.Context, req runtime.Request, 
 		mayBeRunning: req.Resume != "" || req.Resubmit,
 		noReasoning:  b.noReasoning.Contains(modelKeyOf(req)),
 		usesJournal:  req.Resume != "",
-		liveness:     &liveness{obs: obs, interval: b.checkInterval, timeout: b.client.timeout},
+		liveness:     &liveness{obs: obs, isUp: b.client.isUp, interval: b.checkInterval, timeout: b.client.timeout},
 		text:         &textStream{obs: obs},
 		tools:        newToolLog(obs),
 	}
 }
 
-// execute resumes the run, or submits a new one.
+// execute resumes the run, or submits a new one. A request that has provably done nothing is sent again.
 func (e *execution) execute(ctx context.Context) (res runtime.Result, err error) {
-	if e.run != "" {
+	if e.run == "" {
+		res, err = e.start(ctx)
+	} else {
 		// Some of its events have gone to the process that started it, so only its status is of use.
 		e.caps.sessions = e.req.Detail
-		return e.follow(ctx, false)
+		res, err = e.follow(ctx, false)
 	}
-	e.caps, err = retryWithKeepalive(ctx, e, idempotentTimeout, func() (capabilities, error) { return e.backend.capabilities(ctx) })
+	for attempt := 1; errors.Is(err, errNeverStarted) && attempt < maxAttempts; attempt++ {
+		e.req.Checkpoint = runtime.Checkpoint{Repeated: e.run != "" || e.req.Checkpoint.Repeated}
+		e.run, e.req.Resume, e.req.Resubmit, e.usesJournal = "", "", false, false
+		res, err = e.start(ctx)
+	}
+	return res, err
+}
+
+// start submits the request and follows its run. If Hermes may have the request, and could not tell
+// a repeat from a new one, it looks for the turn in the transcript instead.
+func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
+	e.caps, err = fetch(ctx, e, e.backend.capabilities)
 	if err != nil {
 		return res, err
 	}
 	if e.req.Resubmit && !e.canRepeat() {
-		return res, mayHaveStarted(nil)
+		return e.recoverSubmission(ctx)
 	}
 	replayed, err := e.submit(ctx)
-	if err != nil {
+	if errors.Is(err, errReplyLost) && !e.canRepeat() && ctx.Err() == nil {
+		return e.recoverSubmission(ctx)
+	} else if err != nil {
 		return res, err
 	}
 	e.writeJournal(e.req.Journal.Ask, e.req.Input.Text)

@@ -88,7 +88,7 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 		if err == nil && !streaming {
 			f.approvals.reconcile(status)
 		}
-		if err == nil && time.Since(lastKeepalive) >= f.liveness.interval {
+		if (err == nil || errors.Is(err, errBusy)) && time.Since(lastKeepalive) >= f.liveness.interval {
 			lastKeepalive = time.Now()
 			f.obs.Emit(runtime.Alive{})
 		}
@@ -157,8 +157,9 @@ func (f *follower) handle(event string) *runStatus {
 			f.liveness.markAlive()
 		}
 	case eventToolStarted:
-		f.text.endMessage()
-		f.tools.started(decode[toolEvent](event))
+		call := decode[toolEvent](event)
+		f.text.toolStarted(call.Tool)
+		f.tools.started(call)
 		f.liveness.markAlive()
 	case eventToolCompleted:
 		completed := decode[toolEvent](event)
@@ -173,8 +174,13 @@ func (f *follower) handle(event string) *runStatus {
 			f.text.write(interim.Text)
 		}
 		f.text.endMessage()
+	case eventMessageAccepted:
+		f.text.accepted = true
+	case eventSteered:
+		f.text.steered = true
 	case eventReplayTruncated:
-		f.text.gapped, f.judge.missed = true, true
+		f.text.gap()
+		f.judge.missed = true
 	case eventApprovalRequest, eventClarifyRequest:
 		f.approvals.add(decode[inputRequest](event))
 	case eventApprovalResponded, eventApprovalSettled:

@@ -198,7 +198,7 @@ func TestQuestionDoesNotHangARun(t *testing.T) {
 
 // replay gives a follower the events, of which the last must end the run.
 func replay(t *testing.T, events ...string) (outcome, *recorder) {
-	w, b := &recorder{}, New(Options{})
+	w, b := &recorder{}, backendAnswering(http.StatusOK, "{}")
 	e := b.newExecution(t.Context(), runtime.Request{}, w)
 	f := e.newFollower(t.Context())
 	var end *runStatus

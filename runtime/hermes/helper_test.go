@@ -33,11 +33,12 @@ type recorder struct {
 	decide                      func(context.Context, runtime.Approval) bool // nil denies
 	failSubmitting, failStarted error
 
-	mu        sync.Mutex
-	submitted int
-	run       runtime.RunID
-	events    []runtime.Event
-	approvals []runtime.Approval
+	mu         sync.Mutex
+	submitted  int
+	checkpoint runtime.Checkpoint
+	run        runtime.RunID
+	events     []runtime.Event
+	approvals  []runtime.Approval
 }
 
 func (w *recorder) locked(f func()) {
@@ -46,8 +47,8 @@ func (w *recorder) locked(f func()) {
 	f()
 }
 
-func (w *recorder) Submitting() error {
-	w.locked(func() { w.submitted++ })
+func (w *recorder) Submitting(checkpoint runtime.Checkpoint) error {
+	w.locked(func() { w.submitted, w.checkpoint = w.submitted+1, checkpoint })
 	return w.failSubmitting
 }
 

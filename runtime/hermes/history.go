@@ -30,7 +30,7 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	if !e.caps.sessions {
 		return e.loadJournal()
 	}
-	past, err := retryWithKeepalive(ctx, e, idempotentTimeout, func() (transcript, error) {
+	past, err := fetch(ctx, e, func(ctx context.Context) (transcript, error) {
 		return e.client.transcript(ctx, e.session, nil)
 	})
 	if isMissingRoute(err) {
@@ -42,6 +42,7 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 		return nil, runtime.Failf(err, "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(err))
 	}
 	e.session = past.session
+	e.req.Checkpoint.Read, e.req.Checkpoint.LastRow = true, lastRowID(past.rows)
 	e.noReasoning = slices.ContainsFunc(past.rows, func(r row) bool { return r.Role == roleAssistant }) && !hasReasoning(past.rows)
 	return past.rows, nil
 }

@@ -24,9 +24,10 @@ var (
 // It is safe for concurrent use.
 type liveness struct {
 	obs      runtime.Observer
-	interval time.Duration // the silence after which Hermes is checked
-	timeout  time.Duration // the silence after which it is given up
-	last     atomic.Int64  // the last sign of life, as the time since clockOrigin
+	isUp     func(context.Context) bool // asked when a check times out
+	interval time.Duration              // the silence after which Hermes is checked
+	timeout  time.Duration              // the silence after which it is given up
+	last     atomic.Int64               // the last sign of life, as the time since clockOrigin
 }
 
 func (l *liveness) markAlive() { l.last.Store(int64(time.Since(clockOrigin))) }
@@ -39,12 +40,15 @@ func (l *liveness) silence() time.Duration {
 // probe checks on Hermes once. The check gets only a part of the timeout, so that one dead
 // connection cannot use all of it. The error wraps errUnresponsive once the timeout has passed.
 func (l *liveness) probe(ctx context.Context, check func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, min(l.timeout/3, max(l.timeout-l.silence(), maxPause)))
+	limited, cancel := context.WithTimeout(ctx, min(l.timeout/3, max(l.timeout-l.silence(), maxPause)))
 	defer cancel()
-	err := check(ctx)
+	err := check(limited)
 	switch {
 	case err == nil || errors.Is(err, errStreamStalled):
 		l.markAlive()
+	case timedOut(err) && l.isUp(ctx):
+		l.markAlive()
+		return errBusy
 	case l.silence() >= l.timeout:
 		return runtime.Failf(errors.Join(errUnresponsive, err), "Hermes stopped answering in the middle of the work, which may still be going on there.")
 	}
@@ -64,7 +68,7 @@ func (l *liveness) watch(ctx context.Context, check func(context.Context) error)
 				continue
 			}
 			switch err := l.probe(ctx, check); {
-			case err == nil:
+			case err == nil || errors.Is(err, errBusy):
 				l.obs.Emit(runtime.Alive{})
 			case errors.Is(err, errStreamStalled) || errors.Is(err, errUnresponsive):
 				cancel(err)

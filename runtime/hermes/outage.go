@@ -17,7 +17,9 @@ import (
 var errReplyLost = errors.New("the reply was lost")
 
 // isBusy reports whether Hermes is up, but has no room for more work.
-func isBusy(err error) bool { return llmapi.Status(err) == http.StatusTooManyRequests }
+func isBusy(err error) bool {
+	return llmapi.Status(err) == http.StatusTooManyRequests || errors.Is(err, errBusy)
+}
 
 // isDown reports whether Hermes is stopped, starting, shutting down or cut off from us. Unlike a
 // wrong key or a bad certificate, these pass without anyone changing our settings.
@@ -32,8 +34,11 @@ func isDown(err error) bool {
 	_, requestFailed := errors.AsType[*url.Error](err)
 	_, readFailed := errors.AsType[*net.OpError](err)
 	return requestFailed || readFailed || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) ||
-		errors.Is(err, llmapi.ErrUnreachable) || errors.Is(err, errUnresponsive)
+		errors.Is(err, llmapi.ErrUnreachable) || errors.Is(err, errUnresponsive) || errors.Is(err, errShuttingDown) || errors.Is(err, errNeverStarted)
 }
+
+// canHandBack reports whether the caller will try the turn again after err.
+func (e *execution) canHandBack(err error) bool { return e.req.CanWait && (isDown(err) || isBusy(err)) }
 
 // explain turns the error with which a turn ended into a failure. If the caller can wait and a later
 // attempt may do better, the failure wraps [runtime.ErrUnavailable], and never [runtime.ErrInterrupted].
@@ -50,7 +55,7 @@ func (e *execution) explain(err error) error {
 		return mayHaveStarted(err)
 	}
 	err = e.backend.endpoint.Explain(err)
-	if e.req.Resubmit && e.run == "" && !interrupted {
+	if e.req.Resubmit && e.run == "" && e.mayBeRunning && !interrupted {
 		return runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "%s The work was interrupted, and may or may not have started.", runtime.Explain(err))
 	}
 	return err

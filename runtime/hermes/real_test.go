@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -20,13 +21,14 @@ func TestRealHermesConforms(t *testing.T) {
 	}
 	scripts := &sync.Map{}
 	hermes, err := hermestest.StartReal(t.Context(), hermestest.RealOptions{
-		Bin: bin, Dir: t.TempDir(), Script: dispatch(scripts), ApprovalTimeout: 4 * time.Second})
+		Bin: bin, Dir: t.TempDir(), Script: dispatch(scripts), ApprovalTimeout: 4 * time.Second, MaxRounds: maxRounds})
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer hermes.Close()
 	on := target{
 		url: hermes.URL(), key: hermes.Key(), transport: &http.Transport{}, scripts: scripts, restart: hermes.Restart,
+		terminate: hermes.Terminate, startAgain: hermes.StartAgain,
 		dangerousCommand: func(t *testing.T, name string) (string, func() bool) {
 			dir := filepath.Join(hermes.WorkDir(), name)
 			if err := os.Mkdir(dir, 0o700); err != nil {
@@ -38,5 +40,8 @@ func TestRealHermesConforms(t *testing.T) {
 			}
 		},
 	}
+	server, err := New(Options{URL: on.url, Key: on.key}).Describe(t.Context())
+	check.NoError(t, err)
+	on.interruptsAtShutdown = server.Steering // both came with 0.20
 	conform(t, on)
 }

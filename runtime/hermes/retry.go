@@ -40,7 +40,7 @@ func retryFor(timeout func(error) time.Duration) retry.Policy {
 // retryPolicy is [retryFor], cut short if the caller can wait for Hermes itself.
 func (e *execution) retryPolicy(timeout func(error) time.Duration) retry.Policy {
 	return retryFor(func(err error) time.Duration {
-		if e.req.CanWait && (isDown(err) || isBusy(err)) {
+		if e.canHandBack(err) {
 			return min(timeout(err), handBackTimeout)
 		}
 		return timeout(err)

@@ -31,7 +31,10 @@ func (e *execution) model() string {
 }
 
 // canRepeat reports whether the request, sent twice, would still run once.
-func (e *execution) canRepeat() bool { return e.caps.durableKeys && e.req.Key != "" }
+// The transcript is read beforehand only for a server that takes no keys, and that may since have been upgraded.
+func (e *execution) canRepeat() bool {
+	return e.caps.durableKeys && e.req.Key != "" && !e.req.Checkpoint.Read
+}
 
 // sessionKeyHeader names the session to Hermes's memory providers. It stays the same when the id rotates.
 func (e *execution) sessionKeyHeader() option.RequestOption {
@@ -94,7 +97,10 @@ func (e *execution) beforeSubmit(ctx context.Context) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if err := e.obs.Submitting(); err != nil {
+	if !e.req.Resubmit {
+		e.req.Checkpoint.At = time.Now()
+	}
+	if err := e.obs.Submitting(e.req.Checkpoint); err != nil {
 		return runtime.Failf(err, "I could not record the turn, so I did not start it: %s", runtime.Explain(err))
 	}
 	return nil

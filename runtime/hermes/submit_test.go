@@ -162,12 +162,7 @@ func TestLostSubmissionRunsAtMostOnce(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g})
 		r.injectFault("/runs", 3, fault{DropAfter: true})
-		if o := r.ask("ping"); g == hermestest.Classic {
-			o.wantInterrupted(t)
-			check.Equal(t, "lingering", o.Lingering, true)
-		} else {
-			o.wantAnswer(t, "pong")
-		}
+		r.ask("ping").wantAnswer(t, "pong")
 		check.Equal(t, "runs", len(r.server.Runs()), 1)
 	})
 }

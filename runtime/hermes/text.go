@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -8,30 +9,90 @@ import (
 	"buzz-hermes-acp/runtime"
 )
 
-// textStream emits the model's text as it arrives. It remembers the last two messages, so that it can
-// emit whatever part of the final answer the stream did not bring.
+// textStream emits the model's text as it arrives. It remembers enough to tell which of that text is
+// the answer, and to emit whatever part of the answer the stream did not bring.
 type textStream struct {
-	obs      runtime.Observer
-	message  strings.Builder // since the last tool call began
-	previous string          // the last message before that
-	gapped   bool            // deltas are missing, so the rest of this message would not make sense
+	obs        runtime.Observer
+	message    strings.Builder // since the last tool call began
+	previous   string          // the last message before that
+	beforeCall string          // the message before the next call, once it has ended
+	aside      []string        // the messages that only housekeeping has followed
+	gapped     bool            // deltas are missing, so the rest of this message would not make sense
+	accepted   bool            // Hermes has taken the message as a whole one
+	steered    bool            // the run was steered, so the message may be two answers
+}
+
+// isHousekeeping reports whether Hermes takes a tool for one that a model calls after it has answered.
+func isHousekeeping(tool string) bool {
+	return slices.Contains([]string{"memory", "todo", "todo_list", "skill_manage", "session_search"}, tool)
 }
 
 func (s *textStream) write(delta string) {
 	if delta != "" && !s.gapped {
+		s.accepted = false
 		s.message.WriteString(delta)
 		s.obs.Emit(runtime.Text(delta))
 	}
 }
 
-// endMessage marks the end of a message.
+// gap notes that events are missing. They may have been calls, so no earlier text counts as an aside.
+func (s *textStream) gap() { s.gapped, s.aside = true, nil }
+
+// endMessage marks the end of a message that is not the turn's last.
 func (s *textStream) endMessage() {
 	if s.message.Len() > 0 {
 		s.previous = s.message.String()
 		s.message.Reset()
+		if !s.gapped {
+			s.beforeCall = s.previous
+		}
 	}
-	s.gapped = false
+	s.gapped, s.accepted = false, false
 }
+
+func (s *textStream) toolStarted(tool string) {
+	s.endMessage()
+	if !isHousekeeping(tool) {
+		s.aside = nil
+	} else if s.beforeCall != "" {
+		s.aside = append(s.aside, s.beforeCall)
+	}
+	s.beforeCall = ""
+}
+
+// isLastMessage reports whether text is what has been streamed since the last tool call.
+func (s *textStream) isLastMessage(text string) bool {
+	streamed := strings.TrimSpace(s.message.String())
+	return !s.gapped && streamed != "" && (streamed == text || withoutSpace(streamed) == withoutSpace(text))
+}
+
+// finishAnswer joins the parts of an answer, and emits those that have not been emitted. A model
+// may repeat an earlier part in its last message, and Hermes does so if that message is empty.
+func (s *textStream) finishAnswer(earlier []string, last string) string {
+	var parts, unseen []string
+	streamed := strings.Join(s.aside, "") + s.previous + s.message.String()
+	for _, part := range earlier {
+		part = strings.TrimSpace(part)
+		if strings.Contains(last, part) || slices.Contains(parts, part) {
+			continue
+		}
+		parts = append(parts, part)
+		if !strings.Contains(streamed, part) {
+			unseen = append(unseen, part)
+		}
+	}
+	s.finish(joinParts(unseen, last))
+	return joinParts(parts, last)
+}
+
+func joinParts(parts []string, last string) string {
+	if last != "" {
+		parts = append(parts, last)
+	}
+	return strings.Join(parts, "\n\n")
+}
+
+func withoutSpace(text string) string { return strings.Join(strings.Fields(text), "") }
 
 // finish emits whatever part of the answer has not been emitted.
 func (s *textStream) finish(answer string) {

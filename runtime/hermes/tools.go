@@ -26,11 +26,12 @@ type toolLog struct {
 	obs     runtime.Observer
 	changed chan struct{} // signalled when a call starts or ends, which is a reason to read the transcript
 
-	mu       sync.Mutex
-	idPrefix string // we make our own ids, because providers repeat theirs from turn to turn
-	count    int
-	open     []*liveCall
-	index    callIndex
+	mu          sync.Mutex
+	idPrefix    string // we make our own ids, because providers repeat theirs from turn to turn
+	count       int
+	calledTools []string // the name in each call's event
+	open        []*liveCall
+	index       callIndex
 	// The calls that are known from only one of the two sources so far.
 	unmatchedLive     []*liveCall
 	unmatchedRecorded []*recordedCall
@@ -53,6 +54,7 @@ func (l *toolLog) started(e toolEvent) {
 	defer l.mu.Unlock()
 	event := runtime.ToolCall{ID: l.nextID(), Name: e.Tool, Kind: llmapi.ToolKind(e.Tool), Title: llmapi.ToolTitle(e.Tool, e.Preview), Status: runtime.Running}
 	c := &liveCall{event: event, start: e, number: l.count}
+	l.calledTools = append(l.calledTools, e.Tool)
 	l.open, l.unmatchedLive = append(l.open, c), append(l.unmatchedLive, c)
 	l.report(c)
 	wait.Nudge(l.changed)
@@ -98,6 +100,13 @@ func (l *toolLog) total() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.count
+}
+
+// names returns the tool of each call that the events have reported.
+func (l *toolLog) names() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.calledTools)
 }
 
 // addRows takes the turn's next rows, and reports whether the row for some event is still missing.

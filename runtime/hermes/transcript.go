@@ -37,7 +37,7 @@ func (c *client) transcript(ctx context.Context, session runtime.SessionID, enou
 	seen := map[llmapi.Text]bool{}
 	for offset := 0; ; offset, limit = offset+limit, fullPage {
 		path := fmt.Sprintf("%s/messages?inline_images=false&order=latest&limit=%d&offset=%d", sessionPath(session), limit, offset)
-		reply, err := get[messagesReply](ctx, c, path)
+		reply, err := callSessions[messagesReply](ctx, c, http.MethodGet, path)
 		if isNotFound(err) {
 			break
 		} else if err != nil {
@@ -104,7 +104,7 @@ func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 	for range maxRotations {
 		latest, err := b.client.transcript(ctx, session, func(row) bool { return true })
 		if err == nil {
-			err = b.client.send(ctx, http.MethodDelete, sessionPath(latest.session), nil)
+			_, err = callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(latest.session))
 		}
 		if isMissingRoute(err) {
 			return runtime.Failf(err, "Hermes's /api/sessions cannot be reached, so it still holds the session.")

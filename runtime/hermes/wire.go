@@ -24,6 +24,24 @@ type healthReply struct {
 	Version string `json:"version"`
 }
 
+// detailedHealthReply answers GET /health/detailed.
+type detailedHealthReply struct {
+	State     string `json:"gateway_state"`
+	Readiness struct {
+		Checks struct {
+			Queues struct {
+				ActiveRuns *int `json:"active_api_runs"`
+			} `json:"background_queues"`
+		} `json:"checks"`
+	} `json:"readiness"`
+}
+
+// The states of a gateway that is going away.
+const (
+	gatewayDraining = "draining"
+	gatewayStopped  = "stopped"
+)
+
 // capabilitiesReply answers GET /v1/capabilities.
 type capabilitiesReply struct {
 	Model    string `json:"model"`
@@ -134,6 +152,9 @@ const (
 	eventRunFailed         = "run.failed"
 	eventRunCancelled      = "run.cancelled"
 	eventRunInterrupted    = "run.interrupted"
+	eventSteered           = "run.steered"
+	// eventMessageAccepted holds no reasoning, despite its name. It follows each message that was not cut off.
+	eventMessageAccepted = "reasoning.available"
 )
 
 // noSeq stands for the sequence number on a server that does not number its events.
@@ -239,6 +260,7 @@ type runStatus struct {
 
 	Output       runOutput `json:"output"`
 	Error        string    `json:"error"`
+	Completed    bool      `json:"completed"` // on newer servers, which set it only for a turn that the model ended
 	Partial      bool      `json:"partial"`
 	ExitReason   string    `json:"turn_exit_reason"`
 	PendingSteer string    `json:"pending_steer"`
@@ -297,6 +319,12 @@ const (
 	roleTool      = "tool"
 )
 
+// The finish reasons of an assistant row without calls.
+const (
+	finishStop   = "stop"
+	finishLength = "length"
+)
+
 // row is one message of a transcript.
 type row struct {
 	ID               llmapi.Text           `json:"id"` // a number or a string
@@ -307,6 +335,7 @@ type row struct {
 	Calls            []llmapi.FunctionCall `json:"tool_calls"`   // of an assistant row
 	CallID           string                `json:"tool_call_id"` // of a tool row
 	At               float64               `json:"timestamp"`
+	Finish           string                `json:"finish_reason"`
 	DisplayKind      string                `json:"display_kind"`
 }
 

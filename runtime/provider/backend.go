@@ -100,7 +100,7 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	if size := jsonlimit.EncodedSize(req.Input.Text) + jsonlimit.EncodedSize(req.Instructions); size > maxPrompt {
 		return runtime.Result{}, runtime.Failf(nil, "The message is too large for a provider: %d bytes as JSON, and the limit is %d.", size, maxPrompt)
 	}
-	if err := obs.Submitting(); err != nil {
+	if err := obs.Submitting(runtime.Checkpoint{}); err != nil {
 		return runtime.Result{}, err
 	}
 	ctx, cancel := context.WithCancel(ctx)

@@ -73,7 +73,7 @@ func newHandlerFixture(t *testing.T, opts Options, handlers ...http.HandlerFunc)
 	}
 }
 
-func (f *fixture) Submitting() error { return f.submitErr }
+func (f *fixture) Submitting(runtime.Checkpoint) error { return f.submitErr }
 
 func (f *fixture) Started(id runtime.RunID) error {
 	f.mu.Lock()

@@ -76,7 +76,7 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 		return runtime.Result{Lingering: req.Resume != "" || req.Resubmit}, errDown
 	}
 	if req.Resume == "" {
-		if err := errors.Join(ctx.Err(), obs.Submitting()); err != nil {
+		if err := errors.Join(ctx.Err(), obs.Submitting(runtime.Checkpoint{})); err != nil {
 			return runtime.Result{}, err
 		}
 		if b.Busy.Load() && !req.Resubmit {

@@ -17,7 +17,8 @@ type agent struct {
 	session string
 	after   context.Context // if set, the turn is queued until it ends
 	prompt  Prompt
-	rounds  int
+	rounds  int    // those that were not cut off, since Hermes counts no tokens for the others
+	aside   string // the text of the latest round, if only housekeeping has followed it
 }
 
 // step does f under the lock, unless the server has crashed since the turn began.
@@ -35,7 +36,17 @@ func (a *agent) execute(ctx context.Context) {
 		a.finish("cancelled", object{})
 		return
 	}
+	release, ok := s.threads.take(ctx)
+	if !ok {
+		a.finish("cancelled", object{})
+		return
+	}
+	defer release()
 	a.step(func() {
+		if ctx.Err() != nil {
+			return
+		}
+		r.begun = true
 		if r.Status == "queued" {
 			r.setStatus("running", "")
 		}
@@ -49,6 +60,10 @@ func (a *agent) execute(ctx context.Context) {
 		s.sessions.record(a.session, row{Role: "user", Content: text})
 	})
 	for ; ctx.Err() == nil; a.prompt.Round++ {
+		if s.opts.MaxRounds > 0 && a.prompt.Round == s.opts.MaxRounds {
+			a.finish(a.sumUp())
+			return
+		}
 		a.step(func() {
 			if !s.opts.Unrecorded {
 				s.prompts = append(s.prompts, a.prompt)
@@ -62,31 +77,27 @@ func (a *agent) execute(ctx context.Context) {
 			a.finish("failed", object{"error": fmt.Sprintf("HTTP %d: %s", reply.Status, reply.ErrorMessage())})
 			return
 		}
+		if slices.ContainsFunc(reply.Calls, func(c Call) bool { return c.Name == UnknownTool }) {
+			a.finish(a.unfinished("Model generated invalid tool call: "+UnknownTool, object{"partial": true}))
+			return
+		}
 		text, ids := a.streamReply(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
 			a.finish(a.finalStatus(reply, text))
 			return
 		}
+		a.noteAside(reply, text)
 		a.useTools(ctx, reply, ids)
 	}
 	a.finish("cancelled", object{})
 }
 
-// finalStatus is how a turn ends whose last message has the given text.
-func (a *agent) finalStatus(reply Reply, text string) (status string, outcome object) {
-	switch {
-	case !reply.CutOff:
-		return "completed", object{"output": text}
-	case a.run.gen < Modern:
-		return "completed", object{"output": llmtest.OrNull(text)}
-	}
-	return "failed", object{"output": llmtest.OrNull(text), "completed": false, "partial": true, "interrupted": false}
-}
-
 // streamReply streams and records the model's message, and returns its text and the ids of its calls.
 func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids []string) {
 	s, r := a.server, a.run
-	a.rounds++
+	if !reply.CutOff {
+		a.rounds++
+	}
 	gap := ""
 	if a.prompt.Round > 0 {
 		gap = "\n\n"
@@ -102,8 +113,10 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 			ids = append(ids, s.sessions.newID("call_"))
 			message.ToolCalls = append(message.ToolCalls, llmtest.ToolCall(ids[len(ids)-1], c.Name, c.Arguments()))
 		}
-		s.sessions.record(a.session, message)
-		if text != "" {
+		if text != "" || len(ids) > 0 {
+			s.sessions.record(a.session, message)
+		}
+		if text != "" && !reply.CutOff && r.gen != Durable {
 			r.emit("reasoning.available", object{"text": text[:min(len(text), previewBytes)]})
 		}
 	})

@@ -13,6 +13,15 @@ func (s *Server) health(*http.Request, gjson.Result) response {
 	return llmtest.OK(object{"status": "ok", "platform": profileName, "version": version})
 }
 
+func (s *Server) detailedHealth(*http.Request, gjson.Result) response {
+	state := "running"
+	if s.draining {
+		state = "draining"
+	}
+	queues := object{"status": "ok", "active_api_runs": s.active}
+	return llmtest.OK(object{"status": "ok", "gateway_state": state, "readiness": object{"checks": object{"background_queues": queues}}})
+}
+
 func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": !s.omits(SessionFlag), "skills_api": true}
 	for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop"} {

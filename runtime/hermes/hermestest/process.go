@@ -37,7 +37,7 @@ func (s *Server) Kill() {
 
 // Terminate is what Hermes does on SIGTERM. It tells the streams of unfinished runs that they were
 // cancelled or interrupted, and refuses connections until [Server.StartAgain]. The turns themselves
-// go on and store their answers.
+// go on and store their answers, apart from those that were still queued.
 func (s *Server) Terminate() {
 	s.locked(func() {
 		s.draining = true
@@ -64,6 +64,9 @@ func (r *run) abandon() {
 		r.emit("run.interrupted", object{"error": "The gateway is shutting down."})
 	}
 	r.abandoned = true
+	if !r.begun {
+		r.interrupt()
+	}
 	r.wake()
 }
 

@@ -26,6 +26,8 @@ const startTimeout = 2 * time.Minute
 // realKey is not the fake's, so that no test takes another test's real Hermes for its own.
 const realKey = "real-hermes-key-0123456789"
 
+const defaultMaxRounds = 1000
+
 // realConfig turns off everything that would download or call the model without a test asking for it.
 // Hermes 0.18 knows the approval timeout as gateway_timeout.
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
@@ -35,7 +37,7 @@ approvals: {mode: %s, timeout: %d, gateway_timeout: %d}
 security: {tirith_enabled: false, allow_lazy_installs: false}
 model_catalog: {enabled: false}
 curator: {enabled: false}
-agent: {api_max_retries: 1, max_turns: 1000}
+agent: {api_max_retries: 1, max_turns: %d}
 memory: {nudge_interval: 0}
 skills: {creation_nudge_interval: 0}
 %s
@@ -48,6 +50,7 @@ type RealOptions struct {
 	Script          Script
 	ApprovalTimeout time.Duration // rounded up to seconds; 0 is a minute
 	SmartApproval   bool          // as in [Options]
+	MaxRounds       int           // of the model in one turn; 0 is a thousand
 	ExtraConfig     string        // more top-level YAML for config.yaml
 }
 
@@ -79,7 +82,8 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 	if opts.SmartApproval {
 		mode = "smart"
 	}
-	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), mode, int(seconds), int(seconds), opts.ExtraConfig)
+	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), mode, int(seconds), int(seconds),
+		cmp.Or(opts.MaxRounds, defaultMaxRounds), opts.ExtraConfig)
 	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
 		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
 	if err == nil {
@@ -115,6 +119,14 @@ func (r *Real) Env() []string {
 // Restart kills Hermes, as a crash would, and starts it again at the same URL.
 func (r *Real) Restart() error {
 	_ = r.cmd.Process.Kill()
+	return r.StartAgain()
+}
+
+// Terminate sends Hermes SIGTERM, and does not wait for it to exit.
+func (r *Real) Terminate() { _ = r.cmd.Process.Signal(syscall.SIGTERM) }
+
+// StartAgain waits for Hermes to exit, as a supervisor would, and starts it again at the same URL.
+func (r *Real) StartAgain() error {
 	<-r.exited
 	return r.start(context.Background())
 }

@@ -28,6 +28,7 @@ type run struct {
 	released    context.Context // ends when the session's next run may start
 	release     context.CancelFunc
 
+	begun            bool // it has had a thread
 	finished         bool
 	abandoned        bool // a shutdown has ended its stream, and its turn goes on
 	created, updated float64
@@ -151,6 +152,9 @@ func (s *Server) status(r *run, _ gjson.Result) response {
 		if problem, failed := status["error"]; failed { // it is built from the stored result, not from the last event
 			status["output"] = problem
 			delete(status, "error")
+		}
+		for _, field := range []string{"completed", "partial", "turn_exit_reason"} {
+			delete(status, field)
 		}
 		return llmtest.OK(status)
 	}

@@ -59,7 +59,11 @@ type Options struct {
 	ApprovalTimeout time.Duration // 0 is a minute
 	SmartApproval   bool          // a judge passes every dangerous command, and nobody is asked
 	MaxRuns         int           // at once; 0 is unlimited
-	Skills          []Skill
+	// Threads is how many turns run at once; 0 is unlimited. As in Hermes, further runs are accepted and
+	// wait, and so does every request to /api/sessions, while all other routes answer.
+	Threads   int
+	MaxRounds int // of the model in one turn, after which Hermes asks for a summary; 0 is unlimited
+	Skills    []Skill
 	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square
 	// of a long session.
 	Unrecorded bool
@@ -116,10 +120,11 @@ type Fault struct {
 // understands `echo`, `sleep` and `false`, joined by `;` or `&&`, and takes anything else as done.
 // Its methods are safe for concurrent use.
 type Server struct {
-	opts   Options
-	url    string
-	mux    *http.ServeMux
-	agents sync.WaitGroup
+	opts    Options
+	url     string
+	mux     *http.ServeMux
+	agents  sync.WaitGroup
+	threads threadPool
 
 	mu        sync.Mutex
 	http      *httptest.Server
@@ -147,16 +152,20 @@ func Start(opts Options) *Server {
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
 		sessions: sessionStore{byID: map[string]*session{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
+	if opts.Threads > 0 {
+		s.threads = make(threadPool, opts.Threads)
+	}
 	all, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
 	s.route("GET /health", all, s.json(s.health))
+	s.route("GET /health/detailed", all, s.json(s.detailedHealth))
 	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
 	s.route("GET /v1/models", all, s.json(models))
 	s.route("GET /v1/skills", all, s.json(s.skills))
 	s.route("GET /api/model/options", newer, s.json(modelOptions))
 	if !s.omits(SessionRoutes) {
-		s.route("GET /api/sessions/{id}/messages", all, s.json(s.messages))
-		s.route("GET /api/sessions", all, s.json(s.sessions.list))
-		s.route("DELETE /api/sessions/{id}", all, s.json(s.sessions.delete))
+		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
+		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
+		s.route("GET /api/sessions", all, s.threads.queue(s.json(s.sessions.list)))
 	}
 	s.route("POST /v1/runs", all, s.json(s.submit))
 	s.route("GET /v1/runs/{id}", all, s.ofRun(s.status))

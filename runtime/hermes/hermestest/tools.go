@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	toolNames = []string{"patch", "read_file", "terminal", "todo", "write_file"}
+	toolNames = []string{"memory", "patch", "read_file", "terminal", "todo", "write_file"}
 	dangerous = regexp.MustCompile(`\brm\s+-\w*[rR]|\bmkfs\b|\bdd\s+if=|\bchmod\s+(-R\s+)?777|\|\s*(ba)?sh\b|(?i:\bdrop\s+(table|database)\b)|\bgit\s+(reset\s+--hard|push\s+(-f|--force))`)
 	separator = regexp.MustCompile(`;|&&|\n`)
 )
@@ -47,6 +47,8 @@ func (a *agent) call(ctx context.Context, c Call) result {
 		return a.terminal(ctx, stringArg(c, "command"))
 	case c.Name == "todo":
 		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.Arguments(), "todos.#").Int()}}}
+	case c.Name == "memory":
+		return result{body: object{"success": true}}
 	case c.Name == "clarify" && a.run.gen == Durable:
 		answer := a.ask(ctx, "clarify", object{"question": stringArg(c, "question")})
 		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}

@@ -117,6 +117,9 @@ func (r Reply) FinishReason() string {
 	if len(r.Calls) > 0 {
 		return "tool_calls"
 	}
+	if r.CutOff {
+		return "length"
+	}
 	return "stop"
 }
 

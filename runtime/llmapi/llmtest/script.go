@@ -37,7 +37,8 @@ type Reply struct {
 	Gap       time.Duration   // between deltas
 	Wait      <-chan struct{} // blocks before the reply, until closed or stopped
 	Status    int             // an HTTP error from the provider, in place of a reply
-	// CutOff makes the fake Hermes end the turn as Hermes does when the model keeps reaching its length limit.
+	// CutOff ends the message at the length limit. A real Hermes asks the model to go on, three times;
+	// the fake ends the turn at once, as Hermes does after that.
 	CutOff bool
 	// Parallel makes the fake Hermes run Calls side by side, so that approvals can overlap.
 	Parallel bool

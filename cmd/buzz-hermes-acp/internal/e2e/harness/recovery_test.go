@@ -88,8 +88,6 @@ func TestNewProcessContinuesTheThreadsSession(t *testing.T) {
 type killPoint struct {
 	name string
 	arm  func(env *testenv.Env, kill func(now bool) bool)
-	// ambiguous says that only an idempotency key can tell whether the run started.
-	ambiguous bool
 }
 
 func killPoints() []killPoint {
@@ -114,12 +112,12 @@ func killPoints() []killPoint {
 		}
 	}
 	return []killPoint{
-		{"claimed", onRelay("/query", relaytest.Fault{Drop: true}), false},
-		{"about to submit", onHermes("/runs", hermestest.Fault{DropBefore: true}), true},
-		{"submitted", onHermes("/runs", hermestest.Fault{DropAfter: true}), true},
-		{"running", onHermes("/events", hermestest.Fault{DropBefore: true}), false},
-		{"signed", onRelay("/events", relaytest.Fault{Drop: true}), false},
-		{"sent", onRelay("/events", relaytest.Fault{DropAck: true}), false},
+		{"claimed", onRelay("/query", relaytest.Fault{Drop: true})},
+		{"about to submit", onHermes("/runs", hermestest.Fault{DropBefore: true})},
+		{"submitted", onHermes("/runs", hermestest.Fault{DropAfter: true})},
+		{"running", onHermes("/events", hermestest.Fault{DropBefore: true})},
+		{"signed", onRelay("/events", relaytest.Fault{Drop: true})},
+		{"sent", onRelay("/events", relaytest.Fault{DropAck: true})},
 	}
 }
 
@@ -128,7 +126,7 @@ func TestKilledCopyIsTakenOverAtEveryPoint(t *testing.T) {
 	for _, point := range killPoints() {
 		for _, retry := range []bool{true, false} {
 			t.Run(fmt.Sprintf("%s, retry %t", point.name, retry), func(t *testing.T) {
-				onEach(t, func(t *testing.T, env *testenv.Env, g hermestest.Generation) {
+				onEach(t, func(t *testing.T, env *testenv.Env, _ hermestest.Generation) {
 					c, e, first := env.Spawn(), env.Channel.Ask("", "say pong"), firstTime()
 					point.arm(env, func(now bool) bool {
 						now = first(now)
@@ -142,13 +140,8 @@ func TestKilledCopyIsTakenOverAtEveryPoint(t *testing.T) {
 					if c := env.Spawn(); retry {
 						c.Handle(e)
 					}
-					if point.ambiguous && g == classic {
-						check.Contains(t, env.Posts.AwaitNotice("failure", 1).Content, "interrupted", "not repeated")
-						check.Equal(t, "submissions", env.Model.CountRequests("/runs"), 1)
-					} else {
-						check.Equal(t, "answer", env.Posts.AwaitAnswer(e).Content, "pong")
-						env.Model.WantRuns(1)
-					}
+					check.Equal(t, "answer", env.Posts.AwaitAnswer(e).Content, "pong")
+					env.Model.WantRuns(1)
 					env.State.AwaitUndelivered(0)
 					check.Equal(t, "messages", len(env.Posts.Texts()), 1)
 				})

@@ -1,0 +1,220 @@
+package hermes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+// This file finds out what became of a turn whose run cannot be asked: Hermes has restarted, or the
+// run's id never reached us.
+
+const (
+	// arrivalTime is how long a request that was sent may take to reach Hermes.
+	arrivalTime = time.Second
+	// stallTimeout is how long a turn may store nothing before we stop waiting for it.
+	stallTimeout = 15 * time.Minute
+	// maxToolNames keeps a notice short.
+	maxToolNames = 8
+)
+
+var (
+	// errNeverStarted means that the request has certainly not reached the model, and never will.
+	errNeverStarted = runtime.Failf(nil, "The request did not get through to Hermes, so nothing was run.")
+	// errShuttingDown means that Hermes ended a run's stream because it is about to exit.
+	errShuttingDown = errors.New("the gateway is shutting down")
+)
+
+// load is what /health/detailed says about the runs of all clients.
+type load int
+
+const (
+	loadUnknown load = iota
+	loadIdle         // no run is queued or running
+	loadWorking
+)
+
+func (c *client) load(ctx context.Context) load {
+	health, err := get[detailedHealthReply](ctx, c, "../health/detailed")
+	switch active := health.Readiness.Checks.Queues.ActiveRuns; {
+	case err != nil || active == nil:
+		return loadUnknown
+	case *active == 0:
+		return loadIdle
+	}
+	return loadWorking
+}
+
+// isShuttingDown reports whether Hermes is about to exit, or has gone already.
+func (c *client) isShuttingDown(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	health, err := get[detailedHealthReply](ctx, c, "../health/detailed")
+	return isDown(err) || health.State == gatewayDraining || health.State == gatewayStopped
+}
+
+// readLatest reads the session's rows, back to the latest that holds the turn's input.
+func (e *execution) readLatest(ctx context.Context) ([]row, error) {
+	latest, err := e.client.transcript(ctx, e.session, func(r row) bool { return r.holds(e.req.Input) })
+	return latest.rows, err
+}
+
+// isUntouched reports whether the transcript ends where it did before the turn was submitted.
+func (e *execution) isUntouched(rows []row) bool {
+	return e.req.Checkpoint.Read && lastRowID(rows) == e.req.Checkpoint.LastRow
+}
+
+// recoverSubmission follows, in the transcript, a request that Hermes may have and whose run we cannot name.
+//
+// Hermes counts a run as active from the moment that it has read the request, and stores the input
+// before it first calls the model. So if no run is active, and a later read shows nothing new, the
+// request has done nothing and never will.
+func (e *execution) recoverSubmission(ctx context.Context) (runtime.Result, error) {
+	if e.req.Checkpoint.At.IsZero() {
+		return runtime.Result{}, mayHaveStarted(nil)
+	}
+	var growth progress
+	nextPause := pollPauses(min(e.liveness.interval, maxPause/4))
+	for start := time.Now(); ; {
+		arrived := time.Since(start) >= arrivalTime
+		load := e.client.load(ctx)
+		rows, err := fetch(ctx, e, e.readLatest)
+		if e.canHandBack(err) {
+			return runtime.Result{}, err
+		} else if err != nil {
+			return runtime.Result{}, mayHaveStarted(err)
+		}
+		turnRows, found := rowsSince(rows, e.req)
+		turn, quiet := readStoredTurn(turnRows), growth.quietFor(rows)
+		over := load == loadIdle && arrived
+		switch {
+		case turn.final != "" && (turn.stop != runtime.TokenLimit || over):
+			return e.storedResult(turn), nil
+		case over && e.isUntouched(rows):
+			e.mayBeRunning = false
+			return runtime.Result{}, errNeverStarted
+		case found && (over || quiet >= stallTimeout || load == loadUnknown && quiet >= e.client.timeout):
+			e.mayBeRunning = !over
+			return runtime.Result{}, interrupted(nil, "I lost sight of the run and Hermes stored no answer", turn.tools)
+		case found || !over && quiet < e.backend.queueTimeout:
+		case e.req.CanWait && load == loadWorking && e.isUntouched(rows):
+			return runtime.Result{}, errBusy // it may be queued behind the other runs
+		default:
+			return runtime.Result{}, mayHaveStarted(nil)
+		}
+		e.obs.Emit(runtime.Alive{})
+		if !wait.For(ctx, nextPause()) {
+			return runtime.Result{}, context.Cause(ctx)
+		}
+	}
+}
+
+// recoverRun returns the stored answer of a run that ended without telling us one. If there is none,
+// the failure gives the cause, which is a clause, and says what the run had done.
+func (e *execution) recoverRun(ctx context.Context, end runStatus, cause string) (runtime.Result, error) {
+	// A Hermes that shuts down may still be finishing its turns when the next one is up.
+	mayFinish := e.backend.abandoned.Contains(e.run)
+	var growth progress
+	for {
+		rows, err := fetch(ctx, e, e.readLatest)
+		if e.canHandBack(err) {
+			return runtime.Result{}, err
+		}
+		turnRows, found := rowsSince(rows, e.req)
+		turn := readStoredTurn(turnRows)
+		switch {
+		case turn.final != "":
+			return e.storedResult(turn), nil
+		case err == nil && mayFinish && growth.quietFor(rows) < e.backend.finishTimeout:
+			e.obs.Emit(runtime.Alive{})
+			if !wait.For(ctx, min(e.liveness.interval, maxPause/4)) {
+				return runtime.Result{}, context.Cause(ctx)
+			}
+			continue
+		case err == nil && end.State == stateNotFound && e.isUntouched(rows) && e.tools.total() == 0:
+			e.mayBeRunning = false
+			return runtime.Result{}, errNeverStarted // it was still queued
+		case !found:
+			turn.tools = e.tools.names()
+		}
+		e.mayBeRunning = false
+		return runtime.Result{}, interrupted(err, cause, turn.tools)
+	}
+}
+
+// leaveForRestart ends a turn whose stream Hermes has closed in order to shut down. The run may yet store
+// an answer, or block its session, so it lingers.
+func (e *execution) leaveForRestart(end runStatus) error {
+	e.mayBeRunning = true
+	if end.State == stateCancelled {
+		e.backend.abandoned.Add(e.run, struct{}{})
+	}
+	if e.req.CanWait {
+		return errShuttingDown
+	}
+	return interrupted(nil, "Hermes is shutting down", e.tools.names())
+}
+
+// storedResult makes the turn's result of an answer that only the transcript has.
+func (e *execution) storedResult(turn storedTurn) runtime.Result {
+	e.mayBeRunning = false
+	return runtime.Result{Stop: turn.stop, Answer: e.text.finishAnswer(turn.earlier, turn.final)}
+}
+
+// progress notices when a transcript grows.
+type progress struct {
+	lastRow string
+	since   time.Time
+}
+
+// quietFor returns how long the transcript has ended where rows do.
+func (p *progress) quietFor(rows []row) time.Duration {
+	if last := lastRowID(rows); p.since.IsZero() || last != p.lastRow {
+		p.lastRow, p.since = last, time.Now()
+	}
+	return time.Since(p.since)
+}
+
+// interrupted is the failure of a turn that began and has no answer. Tools has the name of each call.
+func interrupted(err error, cause string, tools []string) error {
+	return runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "%s, so the work was interrupted%s. I have not repeated it.", cause, describeCalls(tools))
+}
+
+// toolName matches the names that are safe to post. The model chooses them, and may invent one.
+var toolName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+// describeCalls counts the calls of each tool, as in " after 3 tool calls (`terminal` ×2, `patch`)".
+func describeCalls(tools []string) string {
+	if len(tools) == 0 {
+		return ""
+	}
+	var names []string
+	counts := map[string]int{}
+	for _, name := range tools {
+		counts[name]++
+		if counts[name] == 1 && toolName.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	names = names[:min(len(names), maxToolNames)]
+	for i, name := range names {
+		names[i] = "`" + name + "`"
+		if counts[name] > 1 {
+			names[i] += fmt.Sprint(" ×", counts[name])
+		}
+	}
+	if len(names) < len(counts) {
+		names = append(names, "others")
+	}
+	calls := "calls"
+	if len(tools) == 1 {
+		calls = "call"
+	}
+	return fmt.Sprintf(" after %d tool %s (%s)", len(tools), calls, strings.Join(names, ", "))
+}

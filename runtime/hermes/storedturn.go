@@ -1,0 +1,119 @@
+package hermes
+
+import (
+	"slices"
+	"strings"
+
+	"buzz-hermes-acp/runtime"
+)
+
+// roundLimitPrompt begins the message in which Hermes asks the model to sum up, when its rounds are used up.
+const roundLimitPrompt = "You've reached the maximum number of tool-calling iterations"
+
+// injectedPrefixes begin the user rows that Hermes adds to a turn: prompts of its own, and steers.
+var injectedPrefixes = []string{
+	"[System:", "[OUT-OF-BAND USER MESSAGE", "[CONTEXT COMPACTION", "[Your active task list", roundLimitPrompt,
+	"You just executed tool calls but returned", "Your previous turn indicated a tool call",
+}
+
+// isRequest reports whether the row begins a turn.
+func (r row) isRequest() bool {
+	injected := slices.ContainsFunc(injectedPrefixes, func(prefix string) bool { return strings.HasPrefix(r.text(), prefix) })
+	return r.Role == roleUser && r.DisplayKind == "" && !injected
+}
+
+// holds reports whether the row is how Hermes stores the input. It adds a note for each image.
+func (r row) holds(in runtime.Input) bool {
+	rest, ok := strings.CutPrefix(strings.TrimSpace(r.text()), strings.TrimSpace(in.Text))
+	return r.Role == roleUser && ok && (rest == "" || len(in.Images) > 0 && r.isRequest())
+}
+
+// lastRowID returns "" if there are no rows.
+func lastRowID(rows []row) string {
+	if len(rows) == 0 {
+		return ""
+	}
+	return string(rows[len(rows)-1].ID)
+}
+
+// rowsSince returns what the transcript has after the request's input, up to any later request.
+// It finds none if the row with that input is older than the submission: people repeat themselves.
+func rowsSince(rows []row, req runtime.Request) (turn []row, found bool) {
+	start, before := lastIndex(rows, func(r row) bool { return r.holds(req.Input) }), req.Checkpoint
+	switch {
+	case start < 0 || before.At.IsZero():
+		return nil, false
+	case before.Read && start <= lastIndex(rows, func(r row) bool { return string(r.ID) == before.LastRow }):
+		return nil, false
+	case !before.Read && rows[start].At < float64(before.At.UnixMicro())/1e6:
+		return nil, false
+	}
+	turn = rows[start+1:]
+	if next := slices.IndexFunc(turn, row.isRequest); next >= 0 {
+		turn = turn[:next]
+	}
+	return turn, true
+}
+
+// storedTurn is what the transcript shows of a turn's answer.
+type storedTurn struct {
+	earlier []string // the parts of the answer that come before final
+	final   string   // the model's last message, or "" if the turn does not end in one
+	stop    runtime.StopReason
+	tools   []string // the name of each call
+}
+
+// readStoredTurn reads the rows that follow a turn's input.
+func readStoredTurn(rows []row) storedTurn {
+	var t storedTurn
+	var answered, aside []string // the answers before a late steer, and the text that only housekeeping follows
+	for _, r := range rows {
+		switch {
+		case r.isRequest():
+			if t.final != "" {
+				answered, aside = slices.Concat(answered, aside, []string{t.final}), nil
+			}
+			t.final, t.stop = "", runtime.Completed
+		case r.Role == roleUser && strings.HasPrefix(r.text(), roundLimitPrompt):
+			t.final, t.stop = "", runtime.RoundLimit
+		case r.Role != roleAssistant || r.hidden():
+		case len(r.Calls) > 0:
+			aside = append(aside, r.text())
+			for _, c := range indexCalls([]row{r}) {
+				t.tools = append(t.tools, c.name)
+				if !isHousekeeping(c.name) {
+					aside = nil
+				}
+			}
+			t.final, t.stop = "", runtime.Completed
+		default:
+			t.addMessage(r, aside)
+		}
+	}
+	t.earlier = append(answered, aside...)
+	return t
+}
+
+// addMessage takes an assistant row without calls. The model's own rows have a finish reason. Of those
+// that Hermes adds, only two count: the model's summary at the round limit, and a repeat of an aside.
+func (t *storedTurn) addMessage(r row, aside []string) {
+	text := r.text()
+	if t.stop == runtime.TokenLimit {
+		text = t.final + text
+	}
+	switch {
+	case r.Finish == finishLength:
+		t.final, t.stop = text, runtime.TokenLimit
+	case t.stop == runtime.RoundLimit:
+		t.final = text
+	case r.Finish == finishStop || slices.Contains(aside, text):
+		t.final, t.stop = text, runtime.Completed
+	default:
+		t.final, t.stop = "", runtime.Completed
+	}
+}
+
+// wrote reports whether a run's output is the model's last message. Hermes may add notes after it.
+func (t storedTurn) wrote(output string) bool {
+	return t.final != "" && strings.HasPrefix(withoutSpace(output), withoutSpace(t.final))
+}
