@@ -95,6 +95,9 @@ type Request struct {
 	Tools Toolbox `json:"-"`
 	// Journal is for a backend whose server cannot recall the session.
 	Journal Journal `json:"-"`
+	// RenewSession, if set, gives the conversation a new session and returns its id. It is for a backend
+	// that refuses Session for good. Call it only before [Observer.Submitting], or before calling that again.
+	RenewSession func() (SessionID, error) `json:"-"`
 }
 
 // Checkpoint is how a session stood when a turn was submitted. With it a backend can tell that turn

@@ -126,6 +126,8 @@ func (rt *Runtime) execute(ctx context.Context, c Command, scope CommandScope) (
 	return help.String() + "- `/<skill> …`: Ask with one of the local skills", nil
 }
 
+func newSessionID() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
+
 func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	reply := "This conversation starts afresh from here."
 	if extra != "" {
@@ -134,7 +136,7 @@ func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
 	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(id, func(c *store.Conversation) {
 			tx.DeleteHistory(c.Session) // the history that we keep for the old session can never be read again
-			c.Session, c.ResetDate = SessionID("buzz-"+strings.ToLower(rand.Text())), nostr.Now()
+			c.Session, c.ResetDate = newSessionID(), nostr.Now()
 		})
 	})
 }

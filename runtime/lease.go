@@ -147,6 +147,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
 	req.CanWait = o.opts.CanWait
+	req.RenewSession = o.renewSession
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.

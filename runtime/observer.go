@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/secret"
+	"buzz-hermes-acp/runtime/store"
 )
 
 // observer stands between a backend and a front end for one turn. It has the lease record the run,
@@ -44,6 +45,14 @@ func (o *observer) Submitting(checkpoint Checkpoint) error {
 	}
 	o.request.Checkpoint = checkpoint
 	return o.lease.recordSubmission(o.request)
+}
+
+func (o *observer) renewSession() (SessionID, error) {
+	session := newSessionID()
+	o.request.Session = session
+	return session, o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
+		tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.Session = session })
+	})
 }
 
 func (o *observer) Started(run RunID) error {

@@ -57,9 +57,26 @@ func (x *callIndex) add(r row) *recordedCall {
 		x.roundStart = len(x.calls)
 	}
 	for _, c := range r.Calls {
-		x.calls = append(x.calls, &recordedCall{id: c.ID, name: c.Function.Name, args: string(c.Function.Arguments)})
+		x.calls = append(x.calls, newRecordedCall(c))
 	}
 	return nil
+}
+
+// newRecordedCall gives a call through [bridgeTool] the name and arguments of the tool that ran, as its
+// events have them. A batch of several has one result, and stays one call.
+func newRecordedCall(c llmapi.FunctionCall) *recordedCall {
+	call := &recordedCall{id: c.ID, name: c.Function.Name, args: string(c.Function.Arguments)}
+	if call.name != bridgeTool {
+		return call
+	}
+	args := decodeFirst[bridgeArguments](call.args)
+	if len(args.Calls) == 1 {
+		args.bridgedCall = args.Calls[0]
+	}
+	if args.Name != "" {
+		call.name, call.args = args.Name, string(args.Arguments)
+	}
+	return call
 }
 
 func (r toolResult) failed() bool {
@@ -118,7 +135,7 @@ func (c *recordedCall) describe(event runtime.ToolCall) runtime.ToolCall {
 
 // plan reads the result of the todo tool, which is the whole list even when the call changed a part.
 func (c *recordedCall) plan() (runtime.Plan, bool) {
-	if c.name != "todo" {
+	if c.name != "todo" && c.name != "todo_list" {
 		return nil, false
 	}
 	todos := decodeToolResult(c.result).Todos

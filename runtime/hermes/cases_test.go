@@ -78,7 +78,9 @@ func caseMemory(s *caseEnv) {
 	if err := s.b.Forget(s.t.Context(), runtime.SessionID(s.tag)); err != nil {
 		s.t.Fatal(err)
 	}
-	s.ask("fourth question", &recorder{}).wantAnswer(s.t, "answer to fourth")
+	req := s.request("fourth question")
+	req.RenewSession = func() (runtime.SessionID, error) { return req.Session + "-renewed", nil }
+	begin(s.t.Context(), s.b, req, &recorder{})().wantAnswer(s.t, "answer to fourth")
 	check.Equal(s.t, "messages remembered after Forget", len(s.modelPrompts()[4].History), 0)
 }
 

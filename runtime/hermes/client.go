@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -69,6 +70,12 @@ func sessionPath(session runtime.SessionID) string {
 func isNotFound(err error) bool {
 	statusErr, ok := errors.AsType[*llmapi.StatusError](err)
 	return ok && statusErr.Status == http.StatusNotFound && strings.HasSuffix(statusErr.Code, "not_found")
+}
+
+// hasCode reports whether err is a reply with one of the given error codes.
+func hasCode(err error, codes ...string) bool {
+	statusErr, ok := errors.AsType[*llmapi.StatusError](err)
+	return ok && slices.Contains(codes, statusErr.Code)
 }
 
 // isMissingRoute reports whether a 404 is for the route rather than for a run or session.

@@ -16,6 +16,9 @@ const capabilitiesTTL = time.Minute
 // efforts are the reasoning efforts that every Hermes with model options takes.
 var efforts = []string{"none", "minimal", "low", "medium", "high", "xhigh"}
 
+// newestEfforts are those that a server with durable sessions takes as well.
+var newestEfforts = []string{"max", "ultra"}
+
 type capabilities struct {
 	readAt       time.Time
 	defaultModel string
@@ -25,6 +28,7 @@ type capabilities struct {
 	idempotency  bool // idempotency keys are accepted; such a server also loads the history itself
 	durableKeys  bool // idempotency keys outlive a restart
 	modelOptions bool
+	durable      bool // sessions and their queues of runs outlive a restart
 }
 
 func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
@@ -48,6 +52,7 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 		idempotency:  keys.Supported,
 		durableKeys:  keys.Supported && (keys.Durable == nil || *keys.Durable),
 		modelOptions: features.ModelOptions,
+		durable:      features.UnknownResolution,
 	}
 	b.cachedCaps.Store(&c)
 	return c, nil
@@ -110,13 +115,16 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 		}
 	}
 	catalog.Efforts = slices.Clone(efforts)
+	if c.durable {
+		catalog.Efforts = append(catalog.Efforts, newestEfforts...)
+	}
 	return catalog, nil
 }
 
-// Skills lists the server's skills. A server too old to list them has none.
+// Skills lists the server's skills. A server that cannot list them has none: since 0.21.2 the route fails.
 func (b *Backend) Skills(ctx context.Context) ([]runtime.Skill, error) {
 	reply, err := get[skillsReply](ctx, b.client, "skills")
-	if llmapi.Status(err) == http.StatusNotFound {
+	if status := llmapi.Status(err); status == http.StatusNotFound || status == http.StatusInternalServerError {
 		return nil, nil
 	}
 	var skills []runtime.Skill

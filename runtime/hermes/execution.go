@@ -105,6 +105,12 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 		return e.recoverSubmission(ctx)
 	}
 	replayed, err := e.submit(ctx)
+	if refusesSession(err) && e.req.RenewSession != nil {
+		if err := e.renewSession(); err != nil {
+			return res, err
+		}
+		replayed, err = e.submit(ctx)
+	}
 	if errors.Is(err, errReplyLost) && !e.canRepeat() && ctx.Err() == nil {
 		return e.recoverSubmission(ctx)
 	} else if err != nil {
@@ -133,6 +139,10 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	}
 	if stopped != nil {
 		e.mayBeRunning, err = !end.finished(), stopped
+	} else if errors.Is(err, errBlocked) {
+		stopCtx, cancel := context.WithTimeout(ctx, cleanupTimeout)
+		defer cancel()
+		e.mayBeRunning = e.backend.Stop(stopCtx, e.run) != nil
 	}
 	if err != nil {
 		return runtime.Result{}, err

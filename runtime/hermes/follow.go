@@ -21,6 +21,9 @@ import (
 // streamLag is how long a working stream may take to report what the status already shows.
 const streamLag = 250 * time.Millisecond
 
+// errBlocked means that a run is queued behind an orphan whose id we do not have, and so would never start.
+var errBlocked = runtime.Failf(nil, "Hermes holds this conversation behind a run that its restart cut off, so nothing was run. Start afresh with /new.")
+
 // follower reads one run's events, or polls its status, and passes on what happens.
 // Only checkStream may be called from another goroutine.
 type follower struct {
@@ -34,8 +37,9 @@ type follower struct {
 	judge     judgeWatch
 	canWait   bool // as in the request
 
-	seq    int64       // of the last event, or noSeq
-	header eventHeader // reused, to save an allocation for each delta
+	seq       int64       // of the last event, or noSeq
+	blockedAt time.Time   // when the stream said that the run waits behind an orphan, if it has
+	header    eventHeader // reused, to save an allocation for each delta
 }
 
 func (e *execution) newFollower(ctx context.Context) *follower {
@@ -55,6 +59,9 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 		if streaming {
 			before := f.seq
 			end, err := f.stream(ctx)
+			if err == nil && end.State == stateQueued {
+				err = errStreamStalled // the stream is over and the run is not, so only its status can tell more
+			}
 			if err == nil || ctx.Err() != nil || errors.Is(err, errUnresponsive) {
 				return end, err
 			}
@@ -76,6 +83,9 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 		})
 		if status.finished() || llmapi.Status(err) == http.StatusUnauthorized || errors.Is(err, errUnresponsive) {
 			return status, err
+		}
+		if status.State == stateQueued && !f.blockedAt.IsZero() && time.Since(f.blockedAt) >= f.liveness.timeout {
+			return status, errBlocked
 		}
 		switch {
 		case !isDown(err):
@@ -185,9 +195,12 @@ func (f *follower) handle(event string) *runStatus {
 		f.approvals.add(decode[inputRequest](event))
 	case eventApprovalResponded, eventApprovalSettled:
 		f.approvals.resolved(decode[resolution](event))
-	case eventRunCompleted, eventRunFailed, eventRunCancelled, eventRunInterrupted:
+	case eventRunQueued, eventRunCompleted, eventRunFailed, eventRunCancelled, eventRunInterrupted:
 		end := decode[runStatus](event)
 		end.State = runState(strings.TrimPrefix(name, "run."))
+		if end.Error == codeUnknownExecution {
+			end.State, f.blockedAt = stateQueued, time.Now()
+		}
 		return &end
 	}
 	return nil

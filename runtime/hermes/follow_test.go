@@ -163,7 +163,7 @@ func TestSteerLandsOnceOrComesBack(t *testing.T) {
 		tool, answer := make(chan struct{}), make(chan struct{})
 		first := hermestest.Shell("echo")
 		first.Wait = tool
-		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(first, modelReply{Text: []string{"done"}, Wait: answer})})
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(first, modelReply{Text: []string{"done"}, Wait: answer}, say("late too"))})
 		wait := r.begin(request("work"), &recorder{})
 		r.awaitModel()
 		run := runtime.RunID(r.server.Runs()[0].ID)
@@ -176,11 +176,15 @@ func TestSteerLandsOnceOrComesBack(t *testing.T) {
 		check.Equal(t, "refused unconfirmed", refused("late"), g == hermestest.Classic)
 		close(answer)
 		o := wait()
-		o.wantAnswer(t, "done")
+		want := runtime.Result{Answer: "done", Unsent: "late"}
+		if g == hermestest.Durable { // it answers a late steer within the same run
+			want = runtime.Result{Answer: "done\n\nlate too"}
+		}
+		o.wantAnswer(t, want.Answer)
 		check.Equal(t, "refused after the end", refused("over"), true)
 		if g != hermestest.Classic {
 			check.Equal(t, "read", fmt.Sprint(r.server.Prompts()[1].Steers), "[in time]")
-			check.Equal(t, "unsent", o.Unsent, "late")
+			check.Equal(t, "unsent", o.Unsent, want.Unsent)
 		}
 	})
 }

@@ -18,7 +18,7 @@ var errReplyLost = errors.New("the reply was lost")
 
 // isBusy reports whether Hermes is up, but has no room for more work.
 func isBusy(err error) bool {
-	return llmapi.Status(err) == http.StatusTooManyRequests || errors.Is(err, errBusy)
+	return llmapi.Status(err) == http.StatusTooManyRequests || hasCode(err, codeActiveTurn) || errors.Is(err, errBusy)
 }
 
 // isDown reports whether Hermes is stopped, starting, shutting down or cut off from us. Unlike a

@@ -66,7 +66,10 @@ func (e *execution) result(ctx context.Context, end runStatus) (res runtime.Resu
 // own verdict is not enough: see [gaveUp]. Newer servers also call a run failed that reached a limit.
 func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, error) {
 	e.mayBeRunning = false
-	output, streamed := end.Output.text, end.Event != ""
+	output, streamed := withoutDirectives(end.Output.text), end.Event != ""
+	if streamed && !e.text.gapped {
+		output = unmask(output, e.text.message.String())
+	}
 	if end.Error != "" || end.Output.null {
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(end.Error, "the model gave no usable answer.")}
 	}

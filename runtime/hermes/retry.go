@@ -55,7 +55,9 @@ func pollPauses(longest time.Duration) func() time.Duration {
 // rejectedTimeout is zero unless err shows that Hermes did not act on the request and may accept it later.
 func rejectedTimeout(err error) time.Duration {
 	switch status := llmapi.Status(err); {
-	case status == http.StatusTooManyRequests:
+	case hasCode(err, codeQueued, codeKeyInFlight):
+		return 0
+	case status == http.StatusTooManyRequests, hasCode(err, codeActiveTurn):
 		return busyTimeout
 	case status == http.StatusServiceUnavailable && retry.After(err) > 0:
 		return drainTimeout
@@ -74,6 +76,9 @@ func idempotentTimeout(err error) time.Duration {
 
 // mayHaveArrived reports whether Hermes may have acted on a request whose reply we did not get.
 func mayHaveArrived(err error) bool {
+	if hasCode(err, codeQueued, codeKeyInFlight) {
+		return true
+	}
 	if status := llmapi.Status(err); status != 0 {
 		return status > http.StatusInternalServerError && status != http.StatusServiceUnavailable && status != http.StatusNotImplemented
 	}

@@ -14,8 +14,12 @@ import (
 	"buzz-hermes-acp/runtime/retry"
 )
 
-// maxBody is the largest request that Hermes takes, history and images included.
-const maxBody = 10_000_000
+const (
+	// maxBody is the largest request that Hermes takes, history and images included.
+	maxBody = 10_000_000
+	// maxImages is the most that a server with durable sessions takes in one request.
+	maxImages = 10
+)
 
 func tooLarge(size int) error {
 	return runtime.Failf(nil, "The message is too large for Hermes: %d bytes with its attachments, and the limit is %d.", size, maxBody)
@@ -41,10 +45,21 @@ func (e *execution) sessionKeyHeader() option.RequestOption {
 	return option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))
 }
 
+// input returns the input without the images that Hermes would refuse, and tells the model and the user of them.
+func (e *execution) input() runInput {
+	in := runInput(e.req.Input)
+	if e.caps.durable && len(in.Images) > maxImages {
+		note := fmt.Sprintf("Only the first %d of the %d images are shown to the model, which is Hermes's limit.", maxImages, len(in.Images))
+		in.Text, in.Images = in.Text+"\n\n["+note+"]", in.Images[:maxImages]
+		e.obs.Emit(runtime.Notice(note))
+	}
+	return in
+}
+
 // runBody builds the request. If the server keeps the history, the body depends only on e.req, so
 // that a repeat under the same idempotency key is identical.
 func (e *execution) runBody(ctx context.Context) ([]byte, error) {
-	request := runRequest{Input: runInput(e.req.Input), Instructions: e.req.Instructions, Model: e.model()}
+	request := runRequest{Input: e.input(), Instructions: e.req.Instructions, Model: e.model()}
 	if e.caps.modelOptions {
 		request.Options.Effort = e.req.Effort
 	}
@@ -80,8 +95,10 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 		return false, err
 	}
 	reply, err := retryWithKeepalive(ctx, e, rejectedTimeout, func() (submitReply, error) { return e.post(ctx, body) })
-	if statusErr, ok := errors.AsType[*llmapi.StatusError](err); ok && statusErr.Code == "idempotency_key_conflict" {
+	if hasCode(err, codeKeyConflict) {
 		return false, mayHaveStarted(err)
+	} else if hasCode(err, codeSessionConflict) {
+		return false, runtime.Failf(err, "Hermes has given this conversation's session to another, so nothing was run. Start afresh with /new.")
 	} else if err != nil {
 		return false, err
 	}
@@ -90,6 +107,22 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	}
 	e.run, e.mayBeRunning = reply.Run, true
 	return reply.Replayed, nil
+}
+
+// refusesSession reports whether Hermes has taken nothing, and will never take a run into this session.
+func refusesSession(err error) bool {
+	return llmapi.Status(err) == http.StatusConflict && hasCode(err, codeRetired)
+}
+
+// renewSession moves the conversation to a new session, in place of one that Hermes has retired.
+func (e *execution) renewSession() error {
+	session, err := e.req.RenewSession()
+	if err != nil {
+		return err
+	}
+	e.req.Session, e.session, e.req.Resubmit, e.mayBeRunning = session, session, false, false
+	e.obs.Emit(runtime.Notice("Hermes has deleted its memory of this conversation, so it starts afresh from here."))
+	return nil
 }
 
 // beforeSubmit is the last step before anything is sent that could start work.

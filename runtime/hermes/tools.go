@@ -146,7 +146,7 @@ func (l *toolLog) addRows(rows []row, callsBefore int) (missing bool) {
 // is in the transcript but has no events, so calls of a round that ended before c began are skipped.
 func (l *toolLog) match(c *liveCall) bool {
 	i := slices.IndexFunc(l.unmatchedRecorded, func(r *recordedCall) bool {
-		sameCall := r.name == c.start.Tool && (c.start.CallID == "" || c.start.CallID == r.id)
+		sameCall := r.name == c.start.Tool && c.start.CallID == "" || c.start.CallID != "" && c.start.CallID == r.id
 		return sameCall && (r.roundEndedAt == 0 || r.roundEndedAt >= c.start.At)
 	})
 	if i < 0 {

@@ -104,7 +104,9 @@ func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 	for range maxRotations {
 		latest, err := b.client.transcript(ctx, session, func(row) bool { return true })
 		if err == nil {
-			_, err = callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(latest.session))
+			_, err = retry.Do(ctx, retryIdempotent, func() (ignoredReply, error) {
+				return callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(latest.session))
+			})
 		}
 		if isMissingRoute(err) {
 			return runtime.Failf(err, "Hermes's /api/sessions cannot be reached, so it still holds the session.")

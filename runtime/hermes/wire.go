@@ -3,6 +3,7 @@ package hermes
 import (
 	"cmp"
 	"encoding/json"
+	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -42,6 +43,22 @@ const (
 	gatewayStopped  = "stopped"
 )
 
+// The error codes that we act on.
+const (
+	codeKeyConflict = "idempotency_key_conflict"
+	// codeQueued and codeKeyInFlight come with a 503, although Hermes has, or may have, accepted the request.
+	codeQueued      = "admission_queued"
+	codeKeyInFlight = "idempotency_key_in_flight"
+	// codeRetired comes with a 409 for a session that was deleted or pruned. Its id can never be used again.
+	codeRetired = "not_found"
+	// codeSessionConflict comes with a 409 for a session that is bound to another conversation.
+	codeSessionConflict = "admission_conflict"
+	// codeActiveTurn comes with a 409 for a session that cannot be deleted yet.
+	codeActiveTurn = "session_active_turn"
+	// codeUnknownExecution is the error of a run that waits behind an orphan, or has become one.
+	codeUnknownExecution = "unknown_execution"
+)
+
 // capabilitiesReply answers GET /v1/capabilities.
 type capabilitiesReply struct {
 	Model    string `json:"model"`
@@ -53,6 +70,7 @@ type capabilitiesReply struct {
 		RunApprovalResponse bool `json:"run_approval_response"`
 		SessionResources    bool `json:"session_resources"`
 		ModelOptions        bool `json:"model_options"`
+		UnknownResolution   bool `json:"run_unknown_resolution"`
 		Idempotency         struct {
 			Supported bool  `json:"supported"`
 			Durable   *bool `json:"durable"` // true unless it says otherwise
@@ -148,6 +166,7 @@ const (
 	eventApprovalSettled   = "approval.settled"
 	eventClarifyRequest    = "clarify.request"
 	eventReplayTruncated   = "replay.truncated"
+	eventRunQueued         = "run.queued" // the run is left for the next Hermes process
 	eventRunCompleted      = "run.completed"
 	eventRunFailed         = "run.failed"
 	eventRunCancelled      = "run.cancelled"
@@ -240,6 +259,7 @@ type resolution struct {
 type runState string
 
 const (
+	stateQueued      runState = "queued"
 	stateWaiting     runState = "waiting_for_approval"
 	stateCompleted   runState = "completed"
 	stateFailed      runState = "failed"
@@ -345,8 +365,10 @@ func (r row) reasoning() string {
 	return cmp.Or(strings.TrimSpace(r.Reasoning), strings.TrimSpace(r.ReasoningContent))
 }
 
-// hidden reports whether Hermes wrote the row itself, for the model alone.
-func (r row) hidden() bool { return r.DisplayKind == "hidden" }
+// hidden reports whether Hermes wrote the row itself, so that it is neither the user's nor the model's.
+func (r row) hidden() bool {
+	return slices.Contains([]string{"hidden", "failed_turn", "internal_notification"}, r.DisplayKind)
+}
 
 // rowContent is the text of content that is a string or a list of parts.
 type rowContent string
@@ -365,6 +387,20 @@ func (c *rowContent) DecodeField(value gjson.Result) {
 		texts[i] = cmp.Or(part.Text, "[image]")
 	}
 	*c = rowContent(strings.Join(texts, "\n"))
+}
+
+// bridgeTool is the tool through which the newest Hermes has the model call most others.
+const bridgeTool = "tool_call"
+
+// bridgeArguments are those of bridgeTool. Hermes also takes a single call in place of the list.
+type bridgeArguments struct {
+	Calls []bridgedCall `json:"calls"`
+	bridgedCall
+}
+
+type bridgedCall struct {
+	Name      string      `json:"name"`
+	Arguments llmapi.Text `json:"arguments"` // an object, or a string that holds one
 }
 
 // toolArguments has the arguments of Hermes's own tools that we show.

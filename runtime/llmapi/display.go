@@ -19,9 +19,9 @@ func ToolKind(tool string) runtime.ToolKind {
 		return runtime.ToolEdit
 	case "search_files", "session_search", "web_search":
 		return runtime.ToolSearch
-	case "terminal", "execute_code", "process":
+	case "terminal", "execute_code", "process", "process_manage":
 		return runtime.ToolExecute
-	case "todo":
+	case "todo", "todo_list":
 		return runtime.ToolThink
 	case "web_extract", "browser_navigate":
 		return runtime.ToolFetch

@@ -74,6 +74,11 @@ func (a *agent) execute(ctx context.Context) {
 			break
 		}
 		if reply.Status != 0 {
+			if r.gen == Durable {
+				a.step(func() {
+					s.sessions.record(a.session, row{Role: "assistant", Content: "This turn did not complete.", DisplayKind: "failed_turn"})
+				})
+			}
 			a.finish("failed", object{"error": fmt.Sprintf("HTTP %d: %s", reply.Status, reply.ErrorMessage())})
 			return
 		}
@@ -83,6 +88,9 @@ func (a *agent) execute(ctx context.Context) {
 		}
 		text, ids := a.streamReply(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
+			if r.gen == Durable && a.takeLateSteer() {
+				continue
+			}
 			a.finish(a.finalStatus(reply, text))
 			return
 		}
@@ -111,7 +119,8 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 		message := row{Role: "assistant", Content: text, Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
 		for _, c := range reply.Calls {
 			ids = append(ids, s.sessions.newID("call_"))
-			message.ToolCalls = append(message.ToolCalls, llmtest.ToolCall(ids[len(ids)-1], c.Name, c.Arguments()))
+			stored := a.asStored(c)
+			message.ToolCalls = append(message.ToolCalls, llmtest.ToolCall(ids[len(ids)-1], stored.Name, stored.Arguments()))
 		}
 		if text != "" || len(ids) > 0 {
 			s.sessions.record(a.session, message)
@@ -136,16 +145,36 @@ func (a *agent) useTools(ctx context.Context, reply Reply, ids []string) {
 	}
 	a.step(func() {
 		if ctx.Err() == nil {
-			a.prompt.Steers, a.run.unreadSteers = slices.Concat(a.prompt.Steers, a.run.unreadSteers), nil
+			a.readSteers("steer")
 		}
 	})
+}
+
+// readSteers shows the model the steers that have come. Durable stores each as a row of the given kind.
+// It needs the server's lock.
+func (a *agent) readSteers(kind string) {
+	if a.run.gen == Durable {
+		for _, steer := range a.run.unreadSteers {
+			a.server.sessions.record(a.session, row{Role: "user", Content: steer, DisplayKind: kind})
+		}
+	}
+	a.prompt.Steers, a.run.unreadSteers = slices.Concat(a.prompt.Steers, a.run.unreadSteers), nil
+}
+
+// takeLateSteer reports whether a steer came after the last tool. It then becomes a second turn of the same run.
+func (a *agent) takeLateSteer() (late bool) {
+	a.step(func() {
+		late = len(a.run.unreadSteers) > 0
+		a.readSteers("")
+	})
+	return late
 }
 
 // runBatch reports every start, runs the calls side by side, then reports every completion.
 func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	for i, c := range calls {
 		a.step(func() {
-			a.progress("tool.started", ids[i], object{"tool": c.Name, "preview": preview(c)})
+			a.progress("tool.started", ids[i], object{"tool": a.toolName(c), "preview": preview(c)})
 		})
 	}
 	results := make([]result, len(calls))
@@ -157,7 +186,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	for i, c := range calls {
 		text := llmtest.Encode(results[i].body)
 		a.prompt.ToolResults = append(a.prompt.ToolResults, text)
-		event := object{"tool": c.Name, "duration": 0.001, "error": results[i].failed}
+		event := object{"tool": a.toolName(c), "duration": 0.001, "error": results[i].failed}
 		if a.run.gen >= Modern {
 			event["preview"] = text[:min(len(text), previewBytes)]
 		}

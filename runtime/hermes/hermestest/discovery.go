@@ -68,6 +68,9 @@ func (s *Server) resolveModel(name string) string {
 }
 
 func (s *Server) skills(*http.Request, gjson.Result) response {
+	if s.gen == Durable {
+		return llmtest.Error(http.StatusInternalServerError, "", "Failed to enumerate skills")
+	}
 	data := []object{}
 	for _, skill := range s.opts.Skills {
 		data = append(data, object{"name": skill.Name, "description": skill.Description, "category": nil})

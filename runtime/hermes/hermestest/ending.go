@@ -42,6 +42,9 @@ func (a *agent) finalStatus(reply Reply, text string) (status string, outcome ob
 	if a.run.gen == Classic {
 		return "completed", object{"output": text}
 	}
+	if a.run.gen == Durable {
+		text = redact(text)
+	}
 	return "completed", object{"output": text, "completed": true}
 }
 

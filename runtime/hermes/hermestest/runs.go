@@ -30,7 +30,7 @@ type run struct {
 
 	begun            bool // it has had a thread
 	finished         bool
-	abandoned        bool // a shutdown has ended its stream, and its turn goes on
+	abandoned        bool // its stream has ended, and its turn goes on
 	created, updated float64
 	lastEvent        string
 	outcome          object            // the fields of the terminal event
@@ -102,6 +102,10 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 		return llmtest.Error(http.StatusTooManyRequests, "rate_limit_exceeded", "Too many concurrent runs"), false
 	case prompt.Input == "" && len(prompt.Images) == 0:
 		return llmtest.Error(http.StatusBadRequest, "", "No user message found in input"), false
+	case s.gen == Durable && len(prompt.Images) > maxImages:
+		return llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params"), false
+	case s.gen == Durable && s.sessions.retired[r.Session]:
+		return llmtest.Error(http.StatusConflict, "not_found", "not_found"), false
 	case !validSessionID(r.Session):
 		return llmtest.Error(http.StatusBadRequest, "", "Invalid session ID"), false
 	}
@@ -129,6 +133,10 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 	if last := s.sessions.session(a.session).last; s.gen == Durable && last != nil && last.released.Err() == nil {
 		a.after = last.released
 		r.setStatus("queued", "")
+		if last.Status == "unknown" {
+			r.emit("run.failed", object{"error": "unknown_execution"})
+			r.abandoned = true
+		}
 	}
 	s.sessions.session(a.session).last = r
 	a.prompt.Model, a.prompt.Tools = s.resolveModel(r.Model), toolNames
@@ -144,6 +152,9 @@ func (s *Server) status(r *run, _ gjson.Result) response {
 	status := object{"run_id": r.ID, "status": r.Status, "session_id": r.Session}
 	maps.Copy(status, r.outcome)
 	if r.gen == Durable {
+		if r.Status == "stopping" {
+			status["status"] = "running"
+		}
 		pending := []object{}
 		for _, c := range r.waiting {
 			pending = append(pending, c.fields)

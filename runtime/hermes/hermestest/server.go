@@ -48,6 +48,7 @@ func (g Generation) String() string {
 const (
 	apiKey                 = "hermestest-5f1c9a7e42d8b360"
 	profileName            = "hermes-agent"
+	maxImages              = 10 // on Durable
 	maxBody                = 10_000_000
 	defaultApprovalTimeout = time.Minute
 )
@@ -109,6 +110,7 @@ type Request struct {
 type Fault struct {
 	Delay      time.Duration // before anything else happens
 	Status     int           // answer with this error and do nothing
+	Code       string        // with Status, the error's code
 	RetryAfter time.Duration // with Status, in whole seconds
 	Hang       bool          // never answer
 	DropBefore bool          // close the connection and do nothing
@@ -150,7 +152,7 @@ type Server struct {
 func Start(opts Options) *Server {
 	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
-		sessions: sessionStore{byID: map[string]*session{}}, files: memoryFiles{}}
+		sessions: sessionStore{byID: map[string]*session{}, retired: map[string]bool{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
 	if opts.Threads > 0 {
 		s.threads = make(threadPool, opts.Threads)
@@ -242,7 +244,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 		if fault.RetryAfter > 0 {
 			w.Header().Set("Retry-After", strconv.Itoa(int(fault.RetryAfter.Seconds())))
 		}
-		llmtest.Error(fault.Status, "", http.StatusText(fault.Status)).Write(w)
+		llmtest.Error(fault.Status, fault.Code, http.StatusText(fault.Status)).Write(w)
 	default:
 		s.mux.ServeHTTP(w, r)
 		if fault.DelayAfter > 0 {

@@ -24,16 +24,17 @@ type session struct {
 }
 
 type row struct {
-	ID         int      `json:"id"`
-	Session    string   `json:"session_id"`
-	Role       string   `json:"role"`
-	Content    string   `json:"content"`
-	ToolCallID any      `json:"tool_call_id"`
-	ToolCalls  []object `json:"tool_calls"`
-	ToolName   any      `json:"tool_name"`
-	Timestamp  float64  `json:"timestamp"`
-	Finish     any      `json:"finish_reason"`
-	Reasoning  any      `json:"reasoning"`
+	ID          int      `json:"id"`
+	Session     string   `json:"session_id"`
+	Role        string   `json:"role"`
+	Content     string   `json:"content"`
+	ToolCallID  any      `json:"tool_call_id"`
+	ToolCalls   []object `json:"tool_calls"`
+	ToolName    any      `json:"tool_name"`
+	Timestamp   float64  `json:"timestamp"`
+	Finish      any      `json:"finish_reason"`
+	Reasoning   any      `json:"reasoning"`
+	DisplayKind string   `json:"display_kind,omitempty"`
 }
 
 func validSessionID(id string) bool {
@@ -43,8 +44,9 @@ func validSessionID(id string) bool {
 
 // sessionStore holds the transcripts. Its methods need the server's lock.
 type sessionStore struct {
-	byID   map[string]*session
-	serial int // the last id given to a row, a call or an approval
+	byID    map[string]*session
+	retired map[string]bool // the ids of deleted sessions, which Durable never takes again
+	serial  int             // the last id given to a row, a call or an approval
 }
 
 func (s *sessionStore) newID(prefix string) string {
@@ -76,7 +78,7 @@ func (s *sessionStore) record(id string, r row) {
 func (s *sessionStore) history(id string) []Message {
 	var history []Message
 	for _, r := range s.session(id).rows {
-		if r.Role != "session_meta" {
+		if r.Role != "session_meta" && r.DisplayKind != "failed_turn" {
 			history = append(history, Message{Role: r.Role, Content: r.Content})
 		}
 	}
@@ -122,5 +124,6 @@ func (s *sessionStore) delete(r *http.Request, _ gjson.Result) response {
 		return noSession(id)
 	}
 	delete(s.byID, id)
+	s.retired[id] = true
 	return llmtest.OK(object{"object": "hermes.session.deleted", "id": id, "deleted": true})
 }

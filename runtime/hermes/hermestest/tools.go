@@ -20,6 +20,25 @@ var (
 	separator = regexp.MustCompile(`;|&&|\n`)
 )
 
+// renamedTools has the names that Durable gives to the tools that scripts call by their old ones.
+var renamedTools = map[string]string{"todo": "todo_list", "process": "process_manage", "cronjob": "cronjob_manage"}
+
+// toolName is the name in a call's events.
+func (a *agent) toolName(c Call) string {
+	if a.run.gen != Durable {
+		return c.Name
+	}
+	return cmp.Or(renamedTools[c.Name], c.Name)
+}
+
+// asStored is the call as the transcript has it. Durable reaches renamed tools and MCP tools through tool_call.
+func (a *agent) asStored(c Call) Call {
+	if a.run.gen != Durable || renamedTools[c.Name] == "" && !strings.HasPrefix(c.Name, "mcp__") {
+		return c
+	}
+	return Call{Name: "tool_call", Args: object{"calls": []object{{"name": a.toolName(c), "arguments": c.Args}}}}
+}
+
 type result struct {
 	body   object
 	failed bool

@@ -1,0 +1,50 @@
+package hermes
+
+import (
+	"regexp"
+	"strings"
+)
+
+// audioDirective tells Hermes's own chat adapters how to send a file. Hermes may add it to an answer.
+const audioDirective = "[[audio_as_voice]]"
+
+// outputMask matches the part of one of Hermes's masks that stands for hidden text.
+var outputMask = regexp.MustCompile(`\*{3,}|\.\.\.|\[REDACTED[^\]\n]*\]|«redacted[^»\n]*»`)
+
+// unmask returns a run's output as the model wrote it. The newest Hermes masks whatever looks like a
+// secret in the output, placeholders in examples too, but not in the deltas. The streamed text is used
+// only if it is the output with the masks filled in. Lines that Hermes added at the end are kept.
+func unmask(output, streamed string) string {
+	streamed = strings.TrimSpace(streamed)
+	pieces := outputMask.Split(output, -1)
+	rest, ok := strings.CutPrefix(streamed, pieces[0])
+	if !ok || len(pieces) == 1 || strings.HasPrefix(output, streamed) {
+		return output
+	}
+	for _, piece := range pieces[1 : len(pieces)-1] {
+		if _, rest, ok = strings.Cut(rest, piece); !ok {
+			return output
+		}
+	}
+	last := pieces[len(pieces)-1]
+	for end := len(last); end >= 0; end = strings.LastIndexByte(last[:end], '\n') {
+		if strings.HasSuffix(rest, last[:end]) {
+			return streamed + last[end:]
+		}
+	}
+	return output
+}
+
+// withoutDirectives removes the lines that are meant for Hermes's own adapters.
+func withoutDirectives(output string) string {
+	if !strings.Contains(output, audioDirective) {
+		return output
+	}
+	var kept strings.Builder
+	for line := range strings.Lines(output) {
+		if strings.TrimSpace(line) != audioDirective {
+			kept.WriteString(line)
+		}
+	}
+	return strings.TrimSpace(kept.String())
+}
