@@ -76,7 +76,7 @@ func caseRoundLimit(s *caseEnv) {
 	})
 	s.liveAndResumed("go on for ever", func(o outcome, _ *recorder) {
 		check.NoError(s.t, o.err)
-		check.Equal(s.t, "ending", []any{o.Stop, o.Answer}, []any{runtime.RoundLimit, "ok"})
+		check.Equal(s.t, "ending", []any{o.Stop, o.Answer}, []any{runtime.RoundLimit, "ok" + roundLimitNote})
 	})
 }
 

@@ -217,8 +217,8 @@ func TestEndsThatOnlyNewerServersHave(t *testing.T) {
 	t.Parallel()
 	o, w := replay(t, `not JSON`, `{"event":"subagent.start"}`, `{"event":"message.interim","text":"Hm.","already_streamed":false}`,
 		`{"event":"run.failed","turn_exit_reason":"max_iterations_reached(9/9)","output":"So far."}`)
-	check.Equal(t, "result", o, outcome{Result: runtime.Result{Stop: runtime.RoundLimit, Answer: "So far."}})
-	check.Equal(t, "text", w.text(), "Hm.\n\nSo far.")
+	check.Equal(t, "result", o, outcome{Result: runtime.Result{Stop: runtime.RoundLimit, Answer: "So far." + roundLimitNote}})
+	check.Equal(t, "text", w.text(), "Hm.\n\nSo far."+roundLimitNote)
 	o, _ = replay(t, `{"event":"run.failed"}`)
 	o.wantNotice(t, "no reason")
 	o, _ = replay(t, `{"event":"run.interrupted"}`)

@@ -95,7 +95,7 @@ func (e *execution) recoverSubmission(ctx context.Context) (runtime.Result, erro
 		over := load == loadIdle && arrived
 		switch {
 		case turn.final != "" && (turn.stop != runtime.TokenLimit || over):
-			return e.storedResult(turn), nil
+			return e.resultOf(turn), nil
 		case over && e.isUntouched(rows):
 			e.mayBeRunning = false
 			return runtime.Result{}, errNeverStarted
@@ -130,7 +130,7 @@ func (e *execution) recoverRun(ctx context.Context, end runStatus, cause string)
 		turn := readStoredTurn(turnRows)
 		switch {
 		case turn.final != "":
-			return e.storedResult(turn), nil
+			return e.resultOf(turn), nil
 		case err == nil && mayFinish && growth.quietFor(rows) < e.backend.finishTimeout:
 			e.obs.Emit(runtime.Alive{})
 			if !wait.For(ctx, min(e.liveness.interval, maxPause/4)) {
@@ -159,12 +159,6 @@ func (e *execution) leaveForRestart(end runStatus) error {
 		return errShuttingDown
 	}
 	return interrupted(nil, "Hermes is shutting down", e.tools.names())
-}
-
-// storedResult makes the turn's result of an answer that only the transcript has.
-func (e *execution) storedResult(turn storedTurn) runtime.Result {
-	e.mayBeRunning = false
-	return runtime.Result{Stop: turn.stop, Answer: e.text.finishAnswer(turn.earlier, turn.final)}
 }
 
 // progress notices when a transcript grows.

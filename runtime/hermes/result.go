@@ -11,6 +11,8 @@ import (
 )
 
 const (
+	// roundLimitNote follows the summary at the round limit, which would otherwise read as finished work.
+	roundLimitNote = "\n\n[stopped: the work reached Hermes's limit of rounds of tool calls. Ask me to go on.]"
 	// warningSign begins Hermes's explanations of a missing answer, in every language.
 	warningSign = "⚠️"
 	// noReplyNote begins the explanation that Hermes adds to a short or partial answer.
@@ -103,7 +105,19 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 		// The status of a durable run has no error field, and gives the reason as its output.
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(output, end.ExitReason)}
 	}
-	return runtime.Result{Stop: stop, Answer: e.text.finishAnswer(turn.earlier, output)}, nil
+	turn.final, turn.stop = output, stop
+	return e.resultOf(turn), nil
+}
+
+// resultOf makes the result of a turn that has ended, and emits what the stream has not brought.
+func (e *execution) resultOf(turn storedTurn) runtime.Result {
+	e.mayBeRunning = false
+	res := runtime.Result{Stop: turn.stop, Answer: e.text.finishAnswer(turn.earlier, turn.final)}
+	if turn.stop == runtime.RoundLimit {
+		e.obs.Emit(runtime.Text(roundLimitNote))
+		res.Answer += roundLimitNote
+	}
+	return res
 }
 
 // isPlainAnswer reports whether the stream has shown that the model wrote the output and ended it

@@ -144,8 +144,8 @@ func (s *scenario) startLongRun(command string) nostr.Event {
 func (s *scenario) steer() []nostr.Event {
 	long := s.startLongRun("sleep 3")
 	also := s.ask(long.ID, "say also")
-	s.wantAnswer(long, "finished sleep 3")
-	s.wantAnswer(also, "also")
+	first, second := s.wantAnswer(long, "finished sleep 3"), s.wantAnswer(also, "also")
+	check.Equal(s.env.T, "one answer covers both messages", first.ID == second.ID, s.steers)
 	return []nostr.Event{long, also}
 }
 

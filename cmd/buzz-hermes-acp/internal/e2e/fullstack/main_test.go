@@ -13,6 +13,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -28,6 +29,7 @@ type scenario struct {
 	second *nostr.SecretKey // another agent of the same owner
 	work   string           // where a real Hermes runs commands; "" for the fake
 	files  string
+	steers bool // Hermes takes a message into a running turn
 
 	mu      sync.Mutex
 	prompts []hermestest.Prompt
@@ -37,9 +39,11 @@ func newScenario(t *testing.T) *scenario {
 	s := &scenario{second: nostr.GenerateKey(), files: t.TempDir()}
 	s.env = testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: s.script}})
 	if os.Getenv("HERMES_BIN") != "" {
-		hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
-		s.env.UseRealHermes(hermes)
-		s.work = hermes.WorkDir()
+		running := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
+		s.env.UseRealHermes(running)
+		server, err := hermes.New(hermes.Options{URL: running.URL(), Key: running.Key()}).Describe(t.Context())
+		check.NoError(t, err)
+		s.work, s.steers = running.WorkDir(), server.Steering
 	}
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
 		s.env.Vars["BUZZ_RELAY_URL"] = url
@@ -68,6 +72,9 @@ func (s *scenario) script(p hermestest.Prompt) hermestest.Reply {
 	if command, ok := after("run"); ok && p.Round == 0 {
 		return hermestest.Shell(command)
 	} else if ok {
+		if strings.Contains(duringTurn(p), "say also") {
+			command += ", and also"
+		}
 		return hermestest.Say("finished " + command)
 	}
 	if name, ok := after("hand over to"); ok {
@@ -77,11 +84,19 @@ func (s *scenario) script(p hermestest.Prompt) hermestest.Reply {
 	return hermestest.Say(text)
 }
 
-// promptsFor returns the first rounds in which a message was a request.
+// duringTurn returns all that the model was told after the input. Hermes 0.20 puts a steer into a tool's result.
+func duringTurn(p hermestest.Prompt) string {
+	return strings.Join(slices.Concat(p.ToolResults, p.Steers), "\n")
+}
+
+// promptsFor returns the rounds in which a message first came to the model, as a request or as a steer.
 func (s *scenario) promptsFor(id nostr.ID) []hermestest.Prompt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(s.prompts), func(p hermestest.Prompt) bool {
+		if p.Round == 1 {
+			return !strings.Contains(duringTurn(p), "id "+string(id))
+		}
 		return p.Round > 0 || !strings.Contains(p.Input[max(0, strings.Index(p.Input, "equest")):], "id "+string(id))
 	})
 }
