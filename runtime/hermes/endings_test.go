@@ -343,7 +343,7 @@ func TestEverySentenceOfGivingUpIsAFailure(t *testing.T) {
 	} {
 		o, _ := replay(t, string(encode(map[string]string{"event": eventDelta, "delta": output})),
 			string(encode(map[string]string{"event": eventRunCompleted, "output": output})))
-		o.wantNotice(t, "could not finish")
+		o.wantNotice(t, "without an answer")
 		check.Lacks(t, runtime.Explain(o.err), "private")
 	}
 	o, _ := replay(t, `{"event":"run.completed","output":"Half\n\n⚠️ No reply: streaming stopped early and so on."}`)

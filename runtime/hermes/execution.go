@@ -3,9 +3,11 @@ package hermes
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
@@ -32,6 +34,7 @@ type execution struct {
 	run          runtime.RunID     // "" before it starts
 	mayBeRunning bool              // Hermes may be working for this turn
 	noReasoning  bool              // the session has had turns, and they showed no reasoning
+	submitErr    error             // of the latest submission whose outcome was not known
 	// usesJournal says that the session's history is in req.Journal or, for a resumed run, may be.
 	usesJournal bool
 
@@ -91,6 +94,9 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 		e.run, e.req.Resume, e.req.Resubmit, e.usesJournal = "", "", false, false
 		res, err = e.start(ctx)
 	}
+	if errors.Is(err, errNeverStarted) && llmapi.Status(e.submitErr) == http.StatusInternalServerError {
+		return res, e.submitErr // waiting would not mend it
+	}
 	return res, err
 }
 
@@ -111,7 +117,8 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 		}
 		replayed, err = e.submit(ctx)
 	}
-	if errors.Is(err, errReplyLost) && !e.canRepeat() && ctx.Err() == nil {
+	if err != nil && e.mayBeRunning && !e.canRepeat() && ctx.Err() == nil {
+		e.submitErr = err
 		return e.recoverSubmission(ctx)
 	} else if err != nil {
 		return res, err

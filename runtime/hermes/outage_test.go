@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,6 +83,34 @@ func TestTurnOfUnknownFateLingersWhileHermesIsDown(t *testing.T) {
 		r.begin(req, w)().wantUnavailable(t, "not reachable", true)
 		r.server.StartAgain()
 		r.begin(req, w)().wantInterrupted(t)
+		check.Equal(t, "runs", len(r.server.Runs()), 1)
+	})
+}
+
+func TestRefusalOfARepeatDoesNotHideTheRunThatStarted(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, hermestest.Options{Generation: hermestest.Durable})
+	var posts atomic.Int32
+	r.server.SetFault(func(req *http.Request) fault {
+		if req.Method != http.MethodPost {
+			return fault{}
+		} else if posts.Add(1) == 1 {
+			return fault{DropAfter: true}
+		}
+		return fault{Status: http.StatusTooManyRequests, RetryAfter: time.Second}
+	})
+	r.begin(patient("ping"), &recorder{})().wantUnavailable(t, "not reachable", true)
+}
+
+func TestSubmissionOutlastsOneInternalErrorAndReportsALastingOne(t *testing.T) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		r := newFixture(t, hermestest.Options{Generation: g})
+		r.injectFault("/runs", 1, fault{Status: http.StatusInternalServerError})
+		r.begin(patient("ping"), &recorder{})().wantAnswer(t, "pong")
+		r.injectFault("/runs", -1, fault{Status: http.StatusInternalServerError})
+		o := r.begin(patient("ping"), &recorder{})()
+		o.wantNotice(t, "HTTP 500")
+		check.Equal(t, "unavailable", errors.Is(o.err, runtime.ErrUnavailable), false)
 		check.Equal(t, "runs", len(r.server.Runs()), 1)
 	})
 }

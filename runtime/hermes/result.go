@@ -100,7 +100,7 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 	case !byModel && (gaveUp.MatchString(output) || found && turn.final == "" && strings.HasPrefix(output, warningSign)):
 		// What follows the first paragraph is advice for Hermes's own terminal, or the model's reasoning.
 		reason, _, _ := strings.Cut(strings.TrimPrefix(output, warningSign), "\n\n")
-		return runtime.Result{}, &llmapi.ModelError{Message: reason}
+		return runtime.Result{}, runtime.Failf(nil, "Hermes ended the turn without an answer: %s", e.backend.endpoint.Quote(reason))
 	case end.State == stateFailed && (stop == runtime.Completed || output == "" || !byModel && !streamed):
 		// The status of a durable run has no error field, and gives the reason as its output.
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(output, end.ExitReason)}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
 	"time"
 
 	"github.com/openai/openai-go/v3/option"
@@ -94,7 +96,11 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	if err := e.beforeSubmit(ctx); err != nil {
 		return false, err
 	}
-	reply, err := retryWithKeepalive(ctx, e, rejectedTimeout, func() (submitReply, error) { return e.post(ctx, body) })
+	timeout := rejectedTimeout
+	if e.canRepeat() {
+		timeout = keyedTimeout
+	}
+	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) { return e.post(ctx, body) })
 	if hasCode(err, codeKeyConflict) {
 		return false, mayHaveStarted(err)
 	} else if hasCode(err, codeSessionConflict) {
@@ -169,8 +175,17 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 	case o = <-done:
 	case <-abandoned:
 	}
-	e.mayBeRunning = e.mayBeRunning || errors.Is(o.err, errReplyLost)
+	e.mayBeRunning = e.mayBeRunning || errors.Is(o.err, errReplyLost) ||
+		e.req.CanWait && llmapi.Status(o.err) == http.StatusInternalServerError
 	return o.reply, o.err
+}
+
+// keyedTimeout is [rejectedTimeout] for a request with an idempotency key, which may also follow an internal error.
+func keyedTimeout(err error) time.Duration {
+	if llmapi.Status(err) == http.StatusInternalServerError {
+		return transientTimeout
+	}
+	return rejectedTimeout(err)
 }
 
 // submissionTimeout repeats a request under its idempotency key for long enough to outlast a restart.
@@ -183,11 +198,15 @@ func submissionTimeout(err error) time.Duration {
 
 // startRun sends the request. Once a reply has been lost, it sends it again if repeat has a timeout.
 func (c *client) startRun(ctx context.Context, body []byte, headers []option.RequestOption, repeat retry.Policy) (submitReply, error) {
+	// If a connection breaks, net/http repeats a request that has an idempotency key by itself. A
+	// refusal that we then see is only the repeat's.
+	var writes atomic.Int32
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { writes.Add(1) }})
 	send := func() (submitReply, error) {
 		return call[submitReply](ctx, c, http.MethodPost, "runs", body, headers...)
 	}
 	reply, err := send()
-	if !mayHaveArrived(err) {
+	if err == nil || writes.Load() <= 1 && !mayHaveArrived(err) {
 		return reply, err
 	}
 	if repeat.Timeout != nil {
