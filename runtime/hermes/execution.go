@@ -108,7 +108,7 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 		return res, err
 	}
 	if e.req.Resubmit && !e.canRepeat() {
-		return e.recoverSubmission(ctx)
+		return e.followTranscript(ctx)
 	}
 	replayed, err := e.submit(ctx)
 	if refusesSession(err) && e.req.RenewSession != nil {
@@ -119,7 +119,7 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 	}
 	if err != nil && e.mayBeRunning && !e.canRepeat() && ctx.Err() == nil {
 		e.submitErr = err
-		return e.recoverSubmission(ctx)
+		return e.followTranscript(ctx)
 	} else if err != nil {
 		return res, err
 	}
@@ -157,6 +157,15 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	res, err := e.result(ctx, end)
 	if end.State == stateCompleted || e.tools.total() > 0 {
 		e.finishDetails(ctx, details, end.Event != "")
+	}
+	return res, err
+}
+
+// followTranscript is [execution.follow] for a submission whose run has no id that we know.
+func (e *execution) followTranscript(ctx context.Context) (runtime.Result, error) {
+	res, err := e.recoverSubmission(ctx)
+	if err == nil {
+		e.reportJudged(ctx, judgeWatch{}, runStatus{})
 	}
 	return res, err
 }
