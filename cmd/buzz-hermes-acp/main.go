@@ -106,6 +106,7 @@ func exitCode(err error) int {
 }
 
 func main() {
+	limitGarbage()
 	// Without this a closed stdout would kill the process, and leave its runs going on Hermes.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	cobra.EnableCommandSorting, cobra.MousetrapHelpText = false, ""

@@ -76,7 +76,7 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 	request.History = buildHistory(rows)
 	request.Session = e.session
 	body := encode(request)
-	if len(body) > maxBody {
+	if len(body) > maxBody && len(request.History) > 0 {
 		request.History = dropOldest(request.History, len(body)-maxBody)
 		e.client.log.Warn("left the oldest turns out to fit Hermes's request limit", "session", e.session, "kept", len(request.History))
 		body = encode(request)

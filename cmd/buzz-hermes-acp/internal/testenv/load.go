@@ -117,6 +117,7 @@ func Loads() []Load {
 			return env.harnessCost(fill("\nTags: "+JSONList("[]", 1000)+"\nParsed: ", lineRoom*99/100))
 		}},
 		Load{"A harness's batch of short lines", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("a\n", 64_000)}, 100)...) }},
+		Load{"A harness's batch of empty lines", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("\n", 64_000) + "a"}, 80)...) }},
 		Load{"A harness's batch of angle brackets", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("<", 64_000)}, 150)...) }},
 		Load{"A provider's answer that is one long list", func(env *Env) Cost {
 			const delivery = `<arc402_delivery>{\"files\":[{\"name\":\"a\",\"content\":\"b\"}]}</arc402_delivery>`
