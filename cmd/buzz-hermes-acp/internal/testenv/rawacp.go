@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/coder/websocket"
 	"github.com/tidwall/gjson"
@@ -14,10 +15,11 @@ import (
 
 // RawACP is an ACP client that sends its lines as they are, without escaping them again. It has a session named "s".
 type RawACP struct {
-	env *Env
-	pid int
-	in  io.Writer
-	out *json.Decoder
+	env    *Env
+	pid    int
+	giveUp func() // ends the process, and with it a read that would wait for ever
+	in     io.Writer
+	out    *json.Decoder
 }
 
 // StartRawACP starts the binary on stdio, and initialises it with the given params.
@@ -28,8 +30,8 @@ func (env *Env) StartRawACP(initialize string) *RawACP {
 	check.NoError(env.T, err)
 	out, err := cmd.StdoutPipe()
 	check.NoError(env.T, err)
-	env.StartCommand(cmd)
-	return (&RawACP{env, cmd.Process.Pid, in, json.NewDecoder(out)}).open(initialize)
+	process := env.StartCommand(cmd)
+	return (&RawACP{env, cmd.Process.Pid, process.Kill, in, json.NewDecoder(out)}).open(initialize)
 }
 
 // DialRawACP is [Env.StartRawACP] for an editor on the WebSocket of a new serve command.
@@ -40,7 +42,7 @@ func (env *Env) DialRawACP() *RawACP {
 	check.NoError(env.T, err)
 	stream := websocket.NetConn(env.T.Context(), conn, websocket.MessageText)
 	env.T.Cleanup(func() { _ = conn.CloseNow() })
-	return (&RawACP{env, server.Cmd.Process.Pid, stream, json.NewDecoder(stream)}).open(Editor)
+	return (&RawACP{env, server.Cmd.Process.Pid, server.Kill, stream, json.NewDecoder(stream)}).open(Editor)
 }
 
 // The params of initialize for each kind of client.
@@ -64,6 +66,7 @@ func (c *RawACP) Send(id int, method, params string) {
 
 // Await returns the next frame that has a value at path.
 func (c *RawACP) Await(path string) string {
+	defer time.AfterFunc(check.Timeout, c.giveUp).Stop()
 	for {
 		var frame json.RawMessage
 		check.NoError(c.env.T, c.out.Decode(&frame))

@@ -113,6 +113,7 @@ func TestAPromptThatTheProviderRefusesFailsOnlyItsOwnTurn(t *testing.T) {
 	client := env.StartRawACP(testenv.Editor)
 	check.Contains(t, client.Prompt(testenv.TextBlocks("my name is Dana", 1)), "end_turn")
 	check.Contains(t, client.Prompt(testenv.TextBlocks(strings.Repeat("long ", 20_000), 1)), "HTTP 400")
+	check.Contains(t, client.Prompt(testenv.TextBlocks("hello?", 1)), "end_turn")
 	client.Send(1, "session/prompt", testenv.PromptParams(testenv.TextBlocks("who am I?", 1)))
 	check.Contains(t, client.Await("params.update.content"), "my name is Dana")
 	check.Contains(t, client.Await("id"), "end_turn")
