@@ -66,7 +66,11 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 	answer, err := sendRequest[sdk.RequestPermissionResponse](ctx, s.server.conn, sdk.ClientMethodSessionRequestPermission, params)
 	// The backend withdraws a request, as when its time is up, by cancelling ctx with the reason.
 	if withdrawn, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && p.ticket.ctx.Err() == nil {
-		p.updates.emit(runtime.Notice("The command was not approved. " + withdrawn.Message))
+		notice := "The command was not approved. "
+		if a.Settle(runtime.Answer{}).Release != runtime.Withheld {
+			notice = "The command may have run, without your approval. "
+		}
+		p.updates.emit(runtime.Notice(notice + withdrawn.Message))
 	}
 	return err == nil && answer.Outcome.Selected != nil && answer.Outcome.Selected.OptionId == allowOnce
 }

@@ -105,6 +105,8 @@ func (p *pendingApproval) decline(because string) runtime.Outcome {
 		return p.withdrawnOutcome(errMovedOn)
 	case resolved && !p.hasID() && (time.Since(start) > promptReply || errors.Is(p.cause(), errExpired)):
 		return p.checkSlowNo()
+	case !resolved && !errors.Is(p.cause(), errDenied):
+		return runtime.Outcome{Detail: "Hermes did not confirm the no, but it runs nothing without a yes."}
 	}
 	return runtime.Outcome{}
 }

@@ -49,6 +49,8 @@ func (p *pendingApproval) decide() {
 		refusal = reasonOverlap
 	case errors.Is(cause, errStreamLost):
 		refusal = reasonStreamLost
+	case errors.Is(cause, errDenied) && refusal == reasonOutOfSync:
+		refusal = reasonLateNo
 	case cause != nil: // it was withdrawn before anybody saw it
 		return
 	case refusal == "":

@@ -144,6 +144,23 @@ func TestYesThatReleasedAnotherCommandIsOwnedUpTo(t *testing.T) {
 	})
 }
 
+func TestCommandThatASlowNoDeniesIsAlwaysReported(t *testing.T) {
+	for _, slow := range []fault{{Delay: 4 * time.Second}, {Delay: 4 * time.Second, DelayAfter: 4 * time.Second}, {Delay: 7 * time.Second}} {
+		onFakeClock(t, hermestest.Options{ApprovalTimeout: 8 * time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+			r.injectFault("/approval", 1, slow)
+			w := &recorder{decide: func(ctx context.Context, a runtime.Approval) bool {
+				return a.Refusal == "" && !wait.For(ctx, 5*time.Second)
+			}}
+			_, err := r.backend(0).Run(t.Context(), request("clean"), w)
+			check.NoError(t, err)
+			asked := w.asked()
+			check.Equal(t, "requests", len(asked), 2)
+			check.Equal(t, "the second", asked[1].Command, removeB)
+			check.Matches(t, asked[1].Refusal, "an earlier (answer|request)")
+		})
+	}
+}
+
 // approver remembers its votes by the request's id, as a thread does, and what it was told of each command.
 type approver struct {
 	mu     sync.Mutex

@@ -121,7 +121,11 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 	if errors.Is(err, ErrStopped) {
 		d.stop()
 	} else if ctx.Err() != nil {
-		fmt.Fprintln(d.Err, "The request has lapsed, and the command was not run.")
+		lapsed := "The request has lapsed, and the command was not run."
+		if outcome := a.Settle(runtime.Answer{}); outcome.Release != runtime.Withheld {
+			lapsed = "The request has lapsed, but the command may have run. " + Safe(outcome.Detail)
+		}
+		fmt.Fprintln(d.Err, lapsed)
 	}
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	return err == nil && (answer == "y" || answer == "yes")

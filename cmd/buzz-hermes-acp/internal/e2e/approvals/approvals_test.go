@@ -118,11 +118,11 @@ func TestSlowNoIsReportedWhereItLanded(t *testing.T) {
 func slowNo(w world) {
 	a, _ := w.directory()
 	b, _ := w.directory()
-	w.slowAnswers(slowness + time.Second)
+	w.slowAnswers(slowness)
 	c, e := w.Spawn(), w.Channel.Ask("", "remove "+a+" "+b)
 	prompt := c.Offer(e)
 	request := w.Posts.AwaitNotice("approval", 1)
-	wait.For(w.Context(), answerAfter)
+	wait.For(w.Context(), answerAfter+time.Second)
 	w.Post(w.Owner, testenv.Reaction(request, "❌"))
 	w.WantStopReason(prompt, "end_turn")
 	check.Contains(w.T, w.Posts.AwaitEdit(request, 1), "Denied by `Owner`", "denied a later command")
@@ -164,7 +164,7 @@ func judged(w world) {
 	name, _ = w.directory()
 	check.Contains(w.T, w.MustRun("", "chat", "remove "+name).Stderr, name, note)
 
-	name, _ = w.directory()
+	name, removed = w.directory()
 	gate := make(chan struct{})
 	gates.Store(name, gate)
 	c.Kill()
@@ -175,4 +175,5 @@ func judged(w world) {
 	close(gate)
 	w.StartRelayMode()
 	check.Contains(w.T, w.Posts.AwaitAnswer(e).Content, name, note)
+	check.Equal(w.T, "removed after the takeover", removed(), true)
 }

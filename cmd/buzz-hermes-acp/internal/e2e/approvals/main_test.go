@@ -36,7 +36,8 @@ type world struct {
 }
 
 var (
-	removalPattern = regexp.MustCompile(`(?s).*remove ([\w ]+)`)
+	// removalPattern finds the last of a test's messages, since earlier ones come along as background.
+	removalPattern = regexp.MustCompile(`(?s).*(?:remove (dir[\w ]+)|why not\?)`)
 	codePattern    = regexp.MustCompile("`approve (\\w+)`")
 	// gates holds, by a directory's name, a channel for which the model waits before it removes that.
 	gates sync.Map
@@ -44,7 +45,7 @@ var (
 
 func removals(p hermestest.Prompt) hermestest.Reply {
 	var names []string
-	if found := removalPattern.FindStringSubmatch(p.Input); found != nil && !strings.Contains(p.Input, "why not") {
+	if found := removalPattern.FindStringSubmatch(p.Input); found != nil {
 		names = strings.Fields(found[1])
 	}
 	if p.Round >= len(names) {
