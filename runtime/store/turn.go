@@ -78,13 +78,24 @@ type TurnLock struct {
 	id ConversationID
 }
 
+func turnLockName(id ConversationID) string { return "turn/" + string(id) }
+
 // TryLockTurns returns a conversation's lock, or nil if somebody holds it.
 func (s *Store) TryLockTurns(id ConversationID) (*TurnLock, error) {
-	lock, err := s.TryLock("turn/" + string(id))
+	lock, err := s.TryLock(turnLockName(id))
 	if lock == nil {
 		return nil, err
 	}
 	return &TurnLock{lock, id}, nil
+}
+
+// TurnsLocked reports whether somebody holds a conversation's lock. It takes a free lock for a moment.
+func (s *Store) TurnsLocked(id ConversationID) (bool, error) {
+	lock, err := s.TryLock(turnLockName(id))
+	if lock != nil {
+		lock.Release()
+	}
+	return lock == nil && err == nil, err
 }
 
 // Open begins a turn in a conversation that has none.

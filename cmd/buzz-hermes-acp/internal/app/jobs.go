@@ -46,11 +46,10 @@ func hasLiveTurn(db *store.Store) (bool, error) {
 		return false, err
 	}
 	for _, turn := range open {
-		lock, err := db.TryLockTurns(turn.Conversation)
-		if lock == nil {
-			return err == nil, err
+		locked, err := db.TurnsLocked(turn.Conversation)
+		if locked || err != nil {
+			return locked, err
 		}
-		lock.Release()
 	}
 	return false, nil
 }
