@@ -162,6 +162,8 @@ func (l *toolLog) match(c *liveCall) bool {
 func (l *toolLog) reportUnmatched() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// If the last read failed, an earlier one may have brought rows that it was too soon to match.
+	l.unmatchedLive = slices.DeleteFunc(l.unmatchedLive, l.match)
 	for _, r := range l.unmatchedRecorded {
 		l.obs.Emit(r.finalEvent(l.nextID()))
 	}

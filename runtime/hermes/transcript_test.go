@@ -133,3 +133,14 @@ func TestHistoryQuotesToolsWithinBounds(t *testing.T) {
 	}
 	check.Equal(t, "calls accounted for", int(gjson.Get(lines[0], "earlier_calls_left_out").Int())+len(lines)-1, 100)
 }
+
+func TestCallIsShownOnceIfTheLastReadTimesOut(t *testing.T) {
+	t.Parallel()
+	w := &recorder{}
+	log := newToolLog(w)
+	log.started(toolEvent{Tool: "terminal"})
+	log.addRows([]row{callRow("x", "terminal", `{"command":"ls"}`, 1)}, 0)
+	log.reportUnmatched()
+	check.Equal(t, "calls", len(w.calls()), 1)
+	check.Equal(t, "title", w.calls()[0].Title, "terminal: ls")
+}
