@@ -101,15 +101,18 @@ type approvalRun struct {
 	run           runtime.RunID
 	session       runtime.SessionID
 	hasTranscript bool
-	journal       runtime.Journal
-	tools         *toolLog
-	timeout       *approvalTimeout
+	// answersByID says that an answer goes to the request_id that it names. Hermes 0.20 gives each request
+	// such an id, and yet applies every answer to the oldest. The fix came with idempotency keys.
+	answersByID bool
+	journal     runtime.Journal
+	tools       *toolLog
+	timeout     *approvalTimeout
 }
 
 func (e *execution) newApprovals(ctx context.Context) *approvals {
 	return &approvals{seen: map[string]bool{}, sending: make(semaphore, 1), approvalRun: approvalRun{
 		ctx: ctx, cleanupCtx: e.cleanupCtx, client: e.client, obs: e.obs, run: e.run, session: e.session,
-		hasTranscript: e.caps.sessions, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,
+		hasTranscript: e.caps.sessions, answersByID: e.caps.idempotency, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,
 	}}
 }
 
@@ -124,6 +127,14 @@ func timeName(updatedAt float64) string { return "at-" + strconv.FormatFloat(upd
 
 // add starts deciding a request, unless it is known already.
 func (a *approvals) add(request inputRequest) { a.start(&pendingApproval{request: request}) }
+
+// announced is [approvals.add] for the request in an event.
+func (a *approvals) announced(request inputRequest) {
+	if !a.answersByID {
+		request.RequestID = ""
+	}
+	a.add(request)
+}
 
 func (a *approvals) start(p *pendingApproval) {
 	a.mu.Lock()
@@ -182,6 +193,9 @@ func (a *approvals) drop(cause error, match func(*pendingApproval) bool) int {
 
 // resolved drops what an event says has been answered: the request with its id, or else the oldest ones.
 func (a *approvals) resolved(event resolution) {
+	if !a.answersByID {
+		event.RequestID = ""
+	}
 	id, remaining, cause := event.id(), event.Resolved, errApproved
 	switch event.Choice {
 	case "":

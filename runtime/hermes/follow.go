@@ -192,7 +192,7 @@ func (f *follower) handle(event string) *runStatus {
 		f.text.gap()
 		f.judge.missed = true
 	case eventApprovalRequest, eventClarifyRequest:
-		f.approvals.add(decode[inputRequest](event))
+		f.approvals.announced(decode[inputRequest](event))
 	case eventApprovalResponded, eventApprovalSettled:
 		f.approvals.resolved(decode[resolution](event))
 	case eventRunQueued, eventRunCompleted, eventRunFailed, eventRunCancelled, eventRunInterrupted:

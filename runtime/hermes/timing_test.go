@@ -203,7 +203,7 @@ func TestNoCommandRunsWithoutItsOwnYesAndTheRecordIsTrue(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 52))
 		upTo := func(d time.Duration) time.Duration { return time.Duration(random.Int64N(int64(d))) }
 		timeout := time.Duration(4+random.IntN(9)) * time.Second
-		opts := hermestest.Options{Generation: hermestest.Classic, ApprovalTimeout: timeout}
+		opts := hermestest.Options{Generation: hermestest.Classic, ApprovalTimeout: timeout, IgnoredIDs: seed%2 == 1}
 		if seed%4 == 0 {
 			opts.Generation = withIDs[random.IntN(len(withIDs))]
 		}

@@ -51,10 +51,10 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	c := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
 	a.step(func() {
 		c.id = a.server.sessions.newID("req_")
-		switch r.gen {
-		case Modern:
+		switch {
+		case r.gen == Modern || a.server.opts.IgnoredIDs:
 			fields["request_id"] = c.id
-		case Durable:
+		case r.gen == Durable:
 			maps.Copy(fields, object{"kind": kind, "prompt_id": c.id, "execution_generation": executionGeneration})
 			fields["timeout_s"] = a.server.opts.ApprovalTimeout.Seconds()
 		}

@@ -59,7 +59,9 @@ type Options struct {
 	Script          Script
 	ApprovalTimeout time.Duration // 0 is a minute
 	SmartApproval   bool          // a judge passes every dangerous command, and nobody is asked
-	MaxRuns         int           // at once; 0 is unlimited
+	// IgnoredIDs makes Classic give each request for approval an id that it then ignores, as 0.20 does.
+	IgnoredIDs bool
+	MaxRuns    int // at once; 0 is unlimited
 	// Threads is how many turns run at once; 0 is unlimited. As in Hermes, further runs are accepted and
 	// wait, and so does every request to /api/sessions, while all other routes answer.
 	Threads   int

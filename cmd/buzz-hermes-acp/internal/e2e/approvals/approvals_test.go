@@ -118,6 +118,7 @@ func TestSlowNoIsReportedWhereItLanded(t *testing.T) {
 func slowNo(w world) {
 	a, _ := w.directory()
 	b, _ := w.directory()
+	w.remote = true
 	w.slowAnswers(slowness)
 	c, e := w.Spawn(), w.Channel.Ask("", "remove "+a+" "+b)
 	prompt := c.Offer(e)

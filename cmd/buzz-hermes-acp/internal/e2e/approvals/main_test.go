@@ -33,6 +33,8 @@ type world struct {
 	*testenv.Env
 	// directory makes a directory on Hermes's host, and returns its name and a way to tell that it is gone.
 	directory func() (name string, removed func() bool)
+	// remote makes the proxy hide Hermes's process, so that the agent cannot read its timeout.
+	remote bool
 }
 
 var (
@@ -72,7 +74,7 @@ func onFakes(t *testing.T, opts hermestest.Options, test func(world), generation
 			opts := opts
 			opts.Generation, opts.Script = g, removals
 			env := testenv.New(t, testenv.Options{Hermes: opts})
-			test(world{env, func() (string, func() bool) {
+			test(world{Env: env, directory: func() (string, func() bool) {
 				name := newName()
 				return name, func() bool { return slices.Contains(env.Hermes.Executed(), "rm -rf ./"+name) }
 			}})
@@ -117,6 +119,10 @@ func (w world) slowAnswers(delay time.Duration) (awaitArrival func()) {
 	proxy.FlushInterval, proxy.ErrorHandler = -1, func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) }
 	var held atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
+		if w.remote && req.URL.Path == "/health/detailed" {
+			http.NotFound(out, req)
+			return
+		}
 		if strings.HasSuffix(req.URL.Path, "/approval") {
 			held.Add(1)
 			defer held.Add(-1)

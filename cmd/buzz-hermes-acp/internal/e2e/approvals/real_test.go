@@ -13,7 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
-// onReal runs cases one after another on a real Hermes, whose timeout the agent is not told.
+// onReal runs cases one after another on a real Hermes.
 func onReal(t *testing.T, opts hermestest.RealOptions, cases map[string]func(world)) {
 	opts.Script = removals
 	hermes := testenv.StartRealHermes(t, opts)
@@ -21,7 +21,7 @@ func onReal(t *testing.T, opts hermestest.RealOptions, cases map[string]func(wor
 		t.Run(name, func(t *testing.T) {
 			env := testenv.New(t, testenv.Options{})
 			env.UseRealHermes(hermes)
-			test(world{env, func() (string, func() bool) {
+			test(world{Env: env, directory: func() (string, func() bool) {
 				dir := filepath.Join(hermes.WorkDir(), newName())
 				check.NoError(t, os.Mkdir(dir, 0o700))
 				return filepath.Base(dir), func() bool {
@@ -45,6 +45,10 @@ func TestRealHermesIsNotMisledByASlowAnswer(t *testing.T) {
 	onReal(t, hermestest.RealOptions{ApprovalTimeout: shortTimeout}, map[string]func(world){
 		"a yes that arrives just after the timeout": func(w world) { slowYes(w, answerAfter) },
 		"a yes that leaves just before the timeout": func(w world) { slowYes(w, 6400*time.Millisecond) },
+		"a yes to a Hermes whose timeout is not known": func(w world) {
+			w.remote = true
+			slowYes(w, answerAfter)
+		},
 		"a no": slowNo,
 	})
 }
