@@ -65,6 +65,7 @@ func (f *faultInjector) offer(idle chan *testenv.HarnessProcess, batch []nostr.E
 	}
 	f.mu.Unlock()
 	pending := c.Offer(batch...)
+	f.restartServers(due)
 	if f.intN(20) == 0 {
 		f.sleepUpTo(40 * time.Millisecond)
 		f.env.Hermes.CutStreams()

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,6 +42,9 @@ type faultInjector struct {
 	mentions []nostr.Event
 	runs     map[nostr.ID]int // how often the model was asked each mention
 	kills    int
+
+	hermes, relay restarter
+	relayDown     atomic.Bool
 }
 
 var requestHeading = regexp.MustCompile(`(?m)^Request from .*, id ([0-9a-f]{64}):$`)
@@ -59,6 +63,9 @@ func newFaultInjector(t *testing.T, generation hermestest.Generation) *faultInje
 
 func (f *faultInjector) startFaults() {
 	f.env.Relay.SetFault(func(relaytest.Call) relaytest.Fault {
+		if f.relayDown.Load() {
+			return relaytest.Fault{Drop: true}
+		}
 		return pick(f, relaytest.Fault{DropAck: true}, relaytest.Fault{DropAck: true}, relaytest.Fault{Drop: true},
 			relaytest.Fault{Status: http.StatusInternalServerError},
 			relaytest.Fault{Status: http.StatusTooManyRequests, Refuse: "rate-limited: too many concurrent requests"})
@@ -133,6 +140,8 @@ func (f *faultInjector) mention(channel nostr.ChannelID) nostr.Event {
 
 // stopFaultsAndDrain ends the faults and waits until the state shows nothing unfinished.
 func (f *faultInjector) stopFaultsAndDrain() {
+	f.hermes.done.Wait()
+	f.relay.done.Wait()
 	f.env.Relay.SetFault(nil)
 	f.env.Hermes.SetFault(nil)
 	for deadline := time.Now().Add(3 * time.Minute); time.Now().Before(deadline); time.Sleep(300 * time.Millisecond) {
@@ -141,83 +150,4 @@ func (f *faultInjector) stopFaultsAndDrain() {
 		}
 	}
 	f.env.T.Errorf("work is still unfinished:\n%s", f.env.Run("", "status").Stdout)
-}
-
-type tally struct {
-	answered, noticed               int
-	lost, doubled, rerun, misplaced []nostr.ID
-}
-
-var (
-	foldedCount = regexp.MustCompile(`last (\d+) messages`)
-	eventID     = regexp.MustCompile(`[0-9a-f]{64}`)
-)
-
-// messagesCovered returns how many messages a notice, or an edit of one, says that it is about.
-func messagesCovered(e nostr.Event) int {
-	if match := foldedCount.FindStringSubmatch(e.Content); match != nil {
-		n, _ := strconv.Atoi(match[1])
-		return n
-	}
-	return 1
-}
-
-func (f *faultInjector) tally() (t tally) {
-	answers, notices := map[nostr.ID][]nostr.Event{}, map[nostr.ID]int{} // notices counts messages, by thread
-	folded := map[string]int{}
-	for _, edit := range f.env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}}) {
-		folded[edit.Tags.Value("e")] = max(messagesCovered(edit), folded[edit.Tags.Value("e")])
-	}
-	for _, e := range f.env.Posts.Messages() {
-		for _, tag := range e.Tags.Named("trigger") {
-			answers[nostr.ID(tag[1])] = append(answers[nostr.ID(tag[1])], e)
-		}
-		if e.Tags.Has("notice", "failure") {
-			notices[e.Thread().Root] += max(messagesCovered(e), folded[string(e.ID)])
-		}
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, m := range f.mentions {
-		if f.runs[m.ID] > 1 {
-			t.rerun = append(t.rerun, m.ID)
-		}
-		switch got := answers[m.ID]; {
-		case len(got) > 1:
-			t.doubled = append(t.doubled, m.ID)
-		case len(got) == 0 && notices[rootOf(m)] > 0:
-			notices[rootOf(m)]--
-			t.noticed++
-		case len(got) == 0:
-			t.lost = append(t.lost, m.ID)
-		case got[0].Channel() != m.Channel() || got[0].Thread().Root != rootOf(m) || got[0].Verify() != nil:
-			t.misplaced = append(t.misplaced, m.ID)
-		default:
-			t.answered++
-		}
-		for _, e := range answers[m.ID] {
-			// Every id in an answer's text is one that it is tagged with.
-			for _, id := range eventID.FindAllString(e.Content, -1) {
-				if !e.Tags.Has("trigger", id) {
-					t.misplaced = append(t.misplaced, m.ID)
-				}
-			}
-		}
-	}
-	return t
-}
-
-// checkOutcomes asserts that every mention ended in an answer or a notice, ran and was answered at most
-// once, and was answered where it asked.
-func (f *faultInjector) checkOutcomes(leastKills int) {
-	f.env.T.Helper()
-	t := f.tally()
-	f.env.T.Logf("%d mentions, %d kills: %d answered, %d told why not, %d lost, %d answered twice, %d run twice, %d misplaced",
-		len(f.mentions), f.kills, t.answered, t.noticed, len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))
-	if len(t.lost)+len(t.doubled)+len(t.rerun)+len(t.misplaced) > 0 {
-		f.env.T.Errorf("lost %v, answered twice %v, run twice %v, misplaced %v", t.lost, t.doubled, t.rerun, t.misplaced)
-	}
-	if f.kills < leastKills || t.answered < len(f.mentions)*3/4 {
-		f.env.T.Errorf("with %d kills and %d answers, the run proves too little", f.kills, t.answered)
-	}
 }

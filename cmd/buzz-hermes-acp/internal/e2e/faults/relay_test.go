@@ -44,6 +44,7 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 			if f.intN(60) == 0 {
 				f.env.Relay.FreezeSockets()
 			}
+			f.restartServers(f.kills)
 			if f.kills < n*kills/mentions {
 				p.Kill()
 				f.kills++

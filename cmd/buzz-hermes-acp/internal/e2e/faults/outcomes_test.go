@@ -1,0 +1,97 @@
+package faults
+
+import (
+	"regexp"
+	"strconv"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+type tally struct {
+	answered, noticed               int
+	causes                          map[string]int // how many messages each text of a notice is about
+	lost, doubled, rerun, misplaced []nostr.ID
+}
+
+var (
+	foldedCount = regexp.MustCompile(`last (\d+) messages`)
+	eventID     = regexp.MustCompile(`[0-9a-f]{64}`)
+)
+
+// messagesCovered returns how many messages a notice, or an edit of one, says that it is about.
+func messagesCovered(e nostr.Event) int {
+	if match := foldedCount.FindStringSubmatch(e.Content); match != nil {
+		n, _ := strconv.Atoi(match[1])
+		return n
+	}
+	return 1
+}
+
+func (f *faultInjector) tally() (t tally) {
+	answers, notices := map[nostr.ID][]nostr.Event{}, map[nostr.ID]int{} // notices counts messages, by thread
+	folded := map[string]int{}
+	t.causes = map[string]int{}
+	for _, edit := range f.env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}}) {
+		folded[edit.Tags.Value("e")] = max(messagesCovered(edit), folded[edit.Tags.Value("e")])
+	}
+	for _, e := range f.env.Posts.Messages() {
+		for _, tag := range e.Tags.Named("trigger") {
+			answers[nostr.ID(tag[1])] = append(answers[nostr.ID(tag[1])], e)
+		}
+		if e.Tags.Has("notice", "failure") {
+			covered := max(messagesCovered(e), folded[string(e.ID)])
+			notices[e.Thread().Root] += covered
+			t.causes[e.Content] += covered
+		}
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, m := range f.mentions {
+		if f.runs[m.ID] > 1 {
+			t.rerun = append(t.rerun, m.ID)
+		}
+		switch got := answers[m.ID]; {
+		case len(got) > 1:
+			t.doubled = append(t.doubled, m.ID)
+		case len(got) == 0 && notices[rootOf(m)] > 0:
+			notices[rootOf(m)]--
+			t.noticed++
+		case len(got) == 0:
+			t.lost = append(t.lost, m.ID)
+		case got[0].Channel() != m.Channel() || got[0].Thread().Root != rootOf(m) || got[0].Verify() != nil:
+			t.misplaced = append(t.misplaced, m.ID)
+		default:
+			t.answered++
+		}
+		for _, e := range answers[m.ID] {
+			// Every id in an answer's text is one that it is tagged with.
+			for _, id := range eventID.FindAllString(e.Content, -1) {
+				if !e.Tags.Has("trigger", id) {
+					t.misplaced = append(t.misplaced, m.ID)
+				}
+			}
+		}
+	}
+	return t
+}
+
+// checkOutcomes asserts that every mention ended in an answer or a notice, ran and was answered at most
+// once, and was answered where it asked. Nearly all must have been answered.
+func (f *faultInjector) checkOutcomes(leastKills int) {
+	f.env.T.Helper()
+	t := f.tally()
+	f.env.T.Logf("%d mentions, %d kills, %d restarts of Hermes, %d of the relay: %d answered, %d told why not, %d lost, %d answered twice, %d run twice, %d misplaced",
+		len(f.mentions), f.kills, f.hermes.count, f.relay.count, t.answered, t.noticed, len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))
+	if len(t.lost)+len(t.doubled)+len(t.rerun)+len(t.misplaced) > 0 {
+		f.env.T.Errorf("lost %v, answered twice %v, run twice %v, misplaced %v", t.lost, t.doubled, t.rerun, t.misplaced)
+	}
+	for text, n := range t.causes {
+		f.env.T.Logf("%d were told: %s", n, text)
+	}
+	if allowed := max(len(f.mentions)/200, 1); t.noticed > allowed {
+		f.env.T.Errorf("%d mentions were not answered, and at most %d may be", t.noticed, allowed)
+	}
+	if f.kills < leastKills || min(f.hermes.count, f.relay.count) < leastKills/killsPerRestart/2 {
+		f.env.T.Errorf("with so few kills and restarts, the run proves too little")
+	}
+}
