@@ -36,31 +36,35 @@ linters:
         leaves:
           files: ["**/runtime/markdown/*.go", "**/runtime/nostr/*.go", "**/runtime/panics/*.go", "**/runtime/secret/*.go",
                   "**/runtime/textutil/*.go", "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/buzz/files/media/*.go",
-                  "!$test"]
+                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
         on-leaves:
           list-mode: lax
           files: ["**/runtime/retry/*.go", "**/runtime/store/*.go", "**/runtime/delivery/*.go", "**/skills/*.go", "**/acp/harness/*.go",
                   "!$test"]
           allow: [buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/runtime/wait$]
+                  buzz-hermes-acp/runtime/wait$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         relay:
           list-mode: lax
           files: ["**/runtime/relay/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$]
+          allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
-                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$]
+                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$,
+                  buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         llmapi:
           list-mode: lax
           files: ["**/runtime/llmapi/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         hermes:
           list-mode: lax
@@ -73,7 +77,8 @@ linters:
           files: ["**/runtime/provider/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/tools$]
+                  buzz-hermes-acp/tools$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         buzz-layer-1:
           list-mode: lax
@@ -93,7 +98,7 @@ linters:
         buzz-layer-3:
           list-mode: lax
           files: ["**/runtime/buzz/status/*.go", "**/runtime/buzz/hops/*.go", "**/runtime/buzz/prompt/*.go",
-                  "**/runtime/buzz/profile/*.go", "!$test"]
+                  "**/runtime/buzz/profile/*.go", "**/runtime/buzz/address/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
@@ -102,13 +107,14 @@ linters:
           deny: *ours
         buzz-layer-4:
           list-mode: lax
-          files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "!$test"]
+          files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "**/runtime/buzz/workflow/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
                   buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
-                  buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$]
+                  buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
+                  buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
         buzz:
           list-mode: lax
@@ -119,7 +125,8 @@ linters:
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/outbox$,
                   buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
                   buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
-                  buzz-hermes-acp/runtime/buzz/channel$]
+                  buzz-hermes-acp/runtime/buzz/channel$,
+                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$]
           deny: *ours
         listen:
           list-mode: lax
@@ -127,18 +134,21 @@ linters:
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz$,
-                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$]
+                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
+                  buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$,
-                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$]
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         tools:
           list-mode: lax
           files: ["**/tools/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/skills$]
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/skills$,
+                  buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         channeltools:
           list-mode: lax
