@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -89,6 +88,9 @@ func (s *scenario) playSteps(kill func()) {
 		{"a message during a turn", s.steer},
 		{"an approval and a denial", s.approvals},
 		{"/stop", s.stop},
+		{"a deletion", s.deletion},
+		{"silence", s.silence},
+		{"Hermes away", s.hermesAway},
 		{"an image in and a file out", s.filesBothWays},
 		{"a kill in mid-turn", func() []nostr.Event { return s.killInMidTurn(kill) }},
 		{"two agents talking", s.twoAgents},
@@ -192,6 +194,49 @@ func (s *scenario) stop() []nostr.Event {
 	return []nostr.Event{next}
 }
 
+// deletion has a moderator delete a request while it runs.
+func (s *scenario) deletion() []nostr.Event {
+	root := s.owner.Publish(testenv.Message(s.env.Channel.ID, "", "a thread"))
+	running := s.ask(root.ID, "run sleep 100")
+	check.Eventually(s.env.T, "the run", func() bool { return len(s.promptsFor(running.ID)) > 0 })
+	s.remove(nostr.KindGroupDelete, running)
+	check.Eventually(s.env.T, "the stop", func() bool { return !strings.Contains(s.env.Run("", "status").Stdout, "Running run_") })
+	next := s.ask(root.ID, "say after the deletion")
+	s.wantAnswer(next, "after the deletion")
+	check.Equal(s.env.T, "posts in the thread", len(s.postsTagged(s.env.Channel.ID, "e", string(root.ID))), 1)
+	return []nostr.Event{next}
+}
+
+// silence is asked in a channel where nothing else is said, since some harnesses post the streamed
+// text of an agent that has not spoken there.
+func (s *scenario) silence() []nostr.Event {
+	dm, err := relaytest.OpenDM(s.env.T.Context(), s.owner.Client, s.env.Owner, s.second.Public())
+	check.NoError(s.env.T, err)
+	quiet := s.owner.Publish(testenv.Message(dm, "", "please say [SILENT]", s.second.Public()))
+	check.Eventually(s.env.T, "the silent turn", func() bool { return len(s.promptsFor(quiet.ID)) > 0 })
+	s.awaitIdle()
+	next := s.owner.Publish(testenv.Message(dm, "", "please say something", s.second.Public()))
+	s.wantAnswer(next, "something")
+	check.Equal(s.env.T, "posts", len(s.owner.Query(s.postsIn(dm))), 1)
+	return []nostr.Event{next}
+}
+
+// hermesAway asks twice while Hermes is down, and deletes a third request meanwhile.
+func (s *scenario) hermesAway() []nostr.Event {
+	s.stopHermes()
+	check.Eventually(s.env.T, "Hermes to exit", func() bool { return s.env.Run("", "chat", "please say hello").Code != 0 })
+	first, deleted, second := s.ask("", "say first"), s.ask("", "run touch never"), s.ask("", "say second")
+	s.owner.AwaitTagged(s.postsIn(s.env.Channel.ID), "notice", "waiting")
+	s.remove(nostr.KindDelete, deleted)
+	s.startHermes()
+	s.wantAnswer(first, "first")
+	s.wantAnswer(second, "second")
+	s.awaitIdle()
+	check.Equal(s.env.T, "runs of the deleted request", len(s.promptsFor(deleted.ID)), 0)
+	check.Eventually(s.env.T, "the status messages to go", func() bool { return len(s.postsTagged(s.env.Channel.ID, "notice", "waiting")) == 0 })
+	return []nostr.Event{first, second}
+}
+
 func (s *scenario) filesBothWays() []nostr.Event {
 	blob, err := s.owner.Client.Upload(s.env.T.Context(), "screen.png", testenv.PNG(64))
 	check.NoError(s.env.T, err)
@@ -227,10 +272,7 @@ func (s *scenario) twoAgents() []nostr.Event {
 	for _, agent := range []*nostr.SecretKey{s.env.Agent, s.second} {
 		s.wantAnswer(s.owner.Publish(testenv.Message(s.env.Channel.ID, "", "please say here", agent.Public())), "here")
 	}
-	check.Eventually(s.env.T, "both agents to be idle", func() bool {
-		agents := testenv.Decode[[]testenv.Status](s.env.T, s.env.MustRun("", "status", "--all", "--json").Stdout)
-		return !slices.ContainsFunc(agents, func(a testenv.Status) bool { return len(a.Work)+len(a.Undelivered) > 0 })
-	})
+	s.awaitIdle()
 	// One turn for the person and two hops for each agent, and then one notice.
 	if events := s.postsTagged(s.env.Channel.ID, "e", string(start.ID)); len(events) != 6 {
 		s.env.T.Errorf("the thread has %d messages: %v", len(events), events)

@@ -30,6 +30,8 @@ type scenario struct {
 	work   string           // where a real Hermes runs commands; "" for the fake
 	files  string
 	steers bool // Hermes takes a message into a running turn
+	// stopHermes and startHermes end it as its supervisor would, and bring it back at the same URL.
+	stopHermes, startHermes func()
 
 	mu      sync.Mutex
 	prompts []hermestest.Prompt
@@ -38,12 +40,14 @@ type scenario struct {
 func newScenario(t *testing.T) *scenario {
 	s := &scenario{second: nostr.GenerateKey(), files: t.TempDir()}
 	s.env = testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: s.script}})
+	s.stopHermes, s.startHermes = s.env.Hermes.Terminate, s.env.Hermes.StartAgain
 	if os.Getenv("HERMES_BIN") != "" {
 		running := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
 		s.env.UseRealHermes(running)
 		server, err := hermes.New(hermes.Options{URL: running.URL(), Key: running.Key()}).Describe(t.Context())
 		check.NoError(t, err)
 		s.work, s.steers = running.WorkDir(), server.Steering
+		s.stopHermes, s.startHermes = running.Terminate, func() { check.NoError(t, running.StartAgain()) }
 	}
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
 		s.env.Vars["BUZZ_RELAY_URL"] = url
@@ -114,6 +118,19 @@ func (s *scenario) command(key *nostr.SecretKey, name, program string, args ...s
 func (s *scenario) ask(root nostr.ID, text string) nostr.Event {
 	s.env.T.Helper()
 	return s.owner.Publish(testenv.Message(s.env.Channel.ID, root, "@Hermes "+text, s.env.Agent.Public()))
+}
+
+// remove has the owner delete a message, as its author or as a moderator.
+func (s *scenario) remove(kind nostr.Kind, e nostr.Event) {
+	s.owner.Publish(nostr.Event{Kind: kind, Tags: nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}}})
+}
+
+func (s *scenario) awaitIdle() {
+	s.env.T.Helper()
+	check.Eventually(s.env.T, "both agents to be idle", func() bool {
+		agents := testenv.Decode[[]testenv.Status](s.env.T, s.env.MustRun("", "status", "--all", "--json").Stdout)
+		return !slices.ContainsFunc(agents, func(a testenv.Status) bool { return len(a.Work)+len(a.Undelivered) > 0 })
+	})
 }
 
 // postsIn matches the messages of both agents in a channel.
