@@ -32,6 +32,9 @@ const (
 	considerTimeout = 2 * time.Minute
 	// roomPoll is how often a follower looks for room in a full queue.
 	roomPoll = time.Second
+	// maxPending bounds the events that a channel keeps in memory. Beyond it the oldest are dealt with
+	// although the queue is full, since that is on disk.
+	maxPending = 1000
 )
 
 // follower hears one channel. Whatever goes wrong with it affects no other.
@@ -156,7 +159,7 @@ func (f *follower) hearPending(ctx context.Context) error {
 		}
 		count := 1
 		if full {
-			count = f.throughNextCommand(ctx)
+			count = max(f.throughNextCommand(ctx), len(f.pending)-maxPending)
 		}
 		if count == 0 {
 			return f.hearCorrections(ctx)

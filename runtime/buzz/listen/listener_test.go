@@ -70,6 +70,22 @@ func TestAFullQueueTakesMessagesInOnlyWhenThereIsRoom(t *testing.T) {
 	})
 }
 
+func TestAFloodBehindAFullQueueDoesNotPileUpInMemory(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		l, work := listen(env, 1)
+		env.Ask(env.Owner, "", "this fills the queue")
+		env.Ask(env.Owner, "", "this waits for room")
+		for i := range maxPending {
+			check.Equal(env.T, "accepted", l.Stats().Accepted <= 1, true)
+			env.Say(env.Owner, "", fmt.Sprint("chat ", i))
+			time.Sleep(time.Millisecond)
+		}
+		check.Equal(env.T, "accepted", l.Stats().Accepted, 2)
+		work()
+		check.Equal(env.T, "answers", len(env.Posted(nostr.KindMessage)), 2)
+	})
+}
+
 func TestACommandNeverWaitsForRoom(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		l, work := listen(env, 2)
