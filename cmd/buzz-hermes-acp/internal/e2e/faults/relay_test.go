@@ -83,9 +83,9 @@ func TestNothingPilesUp(t *testing.T) {
 		t.Logf("after half %d and %d mentions: %+v", half+1, len(f.mentions), samples[half])
 	}
 	f.checkOutcomes(0)
-	// Idle connections come and go, and the state keeps under 3 KiB for each mention until it is pruned.
+	// The listener holds one lock for life. Idle connections come and go, and the state keeps under 3 KiB for each mention until it is pruned.
 	early, late := samples[0], samples[1]
-	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+40 || late.descriptors > early.descriptors+20 || late.locks > 0 ||
+	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+40 || late.descriptors > early.descriptors+20 || late.locks > 1 ||
 		late.stateKiB > 8192+3*float64(len(f.mentions)) {
 		t.Errorf("usage grew from %+v to %+v", early, late)
 	}
