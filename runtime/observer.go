@@ -150,7 +150,8 @@ func mask(s secret.Set, event Event) Event {
 		return e
 	case ToolCall:
 		e.Title, e.Output = s.Mask(e.Title), s.Mask(e.Output)
-		if e.Args = json.RawMessage(s.Mask(string(e.Args))); !json.Valid(e.Args) {
+		e.Args = json.RawMessage(s.Mask(string(e.Args)))
+		if !json.Valid(e.Args) {
 			e.Args = nil
 		}
 		if d := e.Diff; d != nil {

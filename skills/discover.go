@@ -107,7 +107,8 @@ func (s *scan) load(file string) {
 	if len(violations) > 0 {
 		s.warn(file, errors.New("loaded, but "+strings.Join(violations, ", and ")))
 	}
-	if skill.file = file; s.slugs[slug] {
+	skill.file = file
+	if s.slugs[slug] {
 		skill.Slug = dir
 	}
 	s.slugs[skill.Slug], s.names[skill.Name] = true, file

@@ -138,7 +138,8 @@ func (c *Client) answer(request frame, answerer func(string, json.RawMessage) an
 }
 
 func (c *Client) send(f frame, params any) (err error) {
-	if f.JSONRPC = "2.0"; params != nil {
+	f.JSONRPC = "2.0"
+	if params != nil {
 		if f.Params, err = json.Marshal(params); err != nil {
 			return err
 		}

@@ -197,7 +197,8 @@ func (p *sectionParser) tailOf(h *head) *tail {
 		} else {
 			t, back, fits = last, back+cost(last), fits[:len(fits)-1]
 		}
-		if *p.budget -= cost(t); *p.budget < 0 {
+		*p.budget -= cost(t)
+		if *p.budget < 0 {
 			return nil
 		}
 		h.event.Tags, h.event.Content = t.tags, p.body[h.content:t.at]

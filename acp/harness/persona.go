@@ -121,7 +121,8 @@ func render(parts []part) string {
 			heading = "## Channel canvas\n\n"
 			body = withoutLines(body, "buzz canvas get")
 		}
-		if body = strings.TrimSpace(body); body != "" {
+		body = strings.TrimSpace(body)
+		if body != "" {
 			kept = append(kept, heading+body)
 		}
 	}

@@ -100,7 +100,8 @@ func channelOf(text, context string) (string, bool) {
 // cutHead takes the fields from "Event ID: " to "Content: " off the front of text.
 func cutHead(text *string, channelLine string) (r record, ok bool) {
 	id, _ := cutField(text, "Event ID: ")
-	if *text, ok = strings.CutPrefix(*text, channelLine); !ok {
+	*text, ok = strings.CutPrefix(*text, channelLine)
+	if !ok {
 		return r, false
 	}
 	kindText, _ := cutField(text, "Kind: ")
@@ -156,7 +157,8 @@ func parsedHeight(text string, values []string) (int, bool) {
 	for _, value := range values {
 		if _, lower, ok := strings.Cut(value, "\n"); ok {
 			_, text, _ = strings.Cut(text, "\n")
-			if text, ok = strings.CutPrefix(text, lower); !ok || text != "" && !strings.Contains(",)]\n", text[:1]) {
+			text, ok = strings.CutPrefix(text, lower)
+			if !ok || text != "" && !strings.Contains(",)]\n", text[:1]) {
 				return 0, false
 			}
 			height += strings.Count(value, "\n")

@@ -28,6 +28,14 @@ func NoError(t T, err error) {
 	}
 }
 
+// Must returns the value of a step that only sets a test up, and panics if that has failed.
+func Must[V any](value V, err error) V {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
 // ErrorIs fails the test unless err wraps want.
 func ErrorIs(t T, err, want error) {
 	t.Helper()

@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -21,7 +22,7 @@ func blockOf(files ...File) string {
 	for _, f := range files {
 		entries = append(entries, map[string]string{"name": f.Name, "content": string(f.Content)})
 	}
-	return openTag + "\n" + string(must(textutil.JSON(map[string]any{"files": entries}))) + "\n" + closeTag
+	return openTag + "\n" + string(check.Must(textutil.JSON(map[string]any{"files": entries}))) + "\n" + closeTag
 }
 
 func file(name, content string) File { return File{name, []byte(content)} }
@@ -109,22 +110,15 @@ func checkNames(t interface{ Fatalf(string, ...any) }, files []File) {
 	}
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func TestSaveNeverOverwrites(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new", "job")
-	must(Save(dir, []File{file("a.txt", "old")}))
-	got := must(Save(dir, []File{file("a.txt", "new"), file("../a.txt", "newer"), file("TASK.md", "")}, JobFiles()...))
+	check.Must(Save(dir, []File{file("a.txt", "old")}))
+	got := check.Must(Save(dir, []File{file("a.txt", "new"), file("../a.txt", "newer"), file("TASK.md", "")}, JobFiles()...))
 	if want := []string{"a-2.txt", "a-3.txt", "TASK-2.md"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	for name, want := range map[string]string{"a.txt": "old", "a-2.txt": "new", "a-3.txt": "newer"} {
-		if got := string(must(os.ReadFile(filepath.Join(dir, name)))); got != want {
+		if got := string(check.Must(os.ReadFile(filepath.Join(dir, name)))); got != want {
 			t.Errorf("%s holds %q, want %q", name, got, want)
 		}
 	}
@@ -137,8 +131,8 @@ func TestLinksAreNotFollowed(t *testing.T) {
 			t.Skip(err)
 		}
 	}
-	must(Save(dir, []File{file("a.txt", "x")}))
-	m := must(WriteManifest(dir, "7", time.Now()))
+	check.Must(Save(dir, []File{file("a.txt", "x")}))
+	m := check.Must(WriteManifest(dir, "7", time.Now()))
 	if _, err := os.Stat(outside); err == nil || len(m.Files) != 1 || m.Files[0].Name != "a-2.txt" {
 		t.Errorf("a link was followed: %+v", m.Files)
 	}
@@ -148,9 +142,9 @@ func TestRootHash(t *testing.T) {
 	root := func(contents ...string) string {
 		dir := t.TempDir()
 		for _, content := range contents {
-			must(Save(dir, []File{file("part.md", content)}))
+			check.Must(Save(dir, []File{file("part.md", content)}))
 		}
-		return must(WriteManifest(dir, "a", time.Now())).RootHash
+		return check.Must(WriteManifest(dir, "a", time.Now())).RootHash
 	}
 	for _, c := range [][2]string{
 		{root(), "0xc5d2460186f7233c927e7db2dcc703c0e500b653ca82273b7bfad8045d85a470"},
@@ -166,15 +160,15 @@ func TestRootHash(t *testing.T) {
 
 func TestManifestCoversOnlyTheDelivery(t *testing.T) {
 	dir, now := t.TempDir(), time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	must(Save(dir, []File{file("B.md", "world"), file("a.md", "hello"), file("task.md", "t"), file("job.log", "l")}))
-	must(Save(filepath.Join(dir, "sub"), []File{file("c", "c")}))
-	must(WriteManifest(dir, "7", now))
-	m := must(WriteManifest(dir, "7", now))
+	check.Must(Save(dir, []File{file("B.md", "world"), file("a.md", "hello"), file("task.md", "t"), file("job.log", "l")}))
+	check.Must(Save(filepath.Join(dir, "sub"), []File{file("c", "c")}))
+	check.Must(WriteManifest(dir, "7", now))
+	m := check.Must(WriteManifest(dir, "7", now))
 	want := `{"agreement_id":"7","files":[` +
 		`{"name":"a.md","size":5,"hash":"0x1c8aff950685c2ed4bc3174f3472287b56d9517b9c948127319a09a7a36deac8"},` +
 		`{"name":"B.md","size":5,"hash":"0x8452c9b9140222b08593a26daa782707297be9f7b3e8281d7b4974769f19afd0"}],` +
 		`"root_hash":"` + helloWorldRoot + `","total_size":10,"created_at":"2026-01-02T03:04:05Z","updated_at":"2026-01-02T03:04:05Z"}`
-	got := strings.Join(strings.Fields(string(must(os.ReadFile(filepath.Join(dir, ManifestName))))), "")
+	got := strings.Join(strings.Fields(string(check.Must(os.ReadFile(filepath.Join(dir, ManifestName))))), "")
 	if got != want || m.RootHash != helloWorldRoot {
 		t.Errorf("got %s, want %s", got, want)
 	}

@@ -158,7 +158,8 @@ func repeatsKey(raw string) bool {
 			if delim == '{' {
 				token, _ := decoder.Token()
 				key, _ := token.(string)
-				if key = strings.ToLower(key); seen[key] {
+				key = strings.ToLower(key)
+				if seen[key] {
 					return true
 				}
 				seen[key] = true

@@ -65,7 +65,8 @@ func WriteManifest(dir, agreementID string, now time.Time) (Manifest, error) {
 		if err != nil {
 			return Manifest{}, fmt.Errorf("hash a delivered file: %w", err)
 		}
-		if m.TotalSize += size; size > maxFileSize || m.TotalSize > maxJobSize {
+		m.TotalSize += size
+		if size > maxFileSize || m.TotalSize > maxJobSize {
 			return Manifest{}, fmt.Errorf("%s does not fit: a delivery holds at most 100 MiB a file and 500 MiB in all", entry.Name())
 		}
 		m.Files, hashes = append(m.Files, Entry{entry.Name(), size, hexHash(hash)}), append(hashes, hash)

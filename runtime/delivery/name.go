@@ -50,10 +50,12 @@ func safeName(name string) (stem, ext string) {
 	if name[0] == '.' || isDevice(name) {
 		name = "_" + name
 	}
-	if ext = path.Ext(name); len(ext) > maxExt {
+	ext = path.Ext(name)
+	if len(ext) > maxExt {
 		ext = ""
 	}
-	if stem = strings.TrimSuffix(name, ext); len(stem) > maxStem {
+	stem = strings.TrimSuffix(name, ext)
+	if len(stem) > maxStem {
 		stem, _ = textutil.Cut(stem, maxStem)
 		stem += "_" // the cut may have left a dot or space last
 	}

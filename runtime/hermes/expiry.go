@@ -42,7 +42,8 @@ func (p *pendingApproval) findExpiry(clockOffset time.Duration) expiry {
 	if e.timeout == 0 && a.timeout.configured != nil {
 		e.timeout = a.timeout.configured()
 	}
-	if e.certain = e.timeout > 0; !e.certain {
+	e.certain = e.timeout > 0
+	if !e.certain {
 		a.locked(func() { e.timeout = cmp.Or(a.observed, time.Duration(a.timeout.observed.Load())) })
 	}
 	// An event comes at once, so Hermes's less reliable time is only used for a request that is older.

@@ -22,7 +22,8 @@ func unmask(output, streamed string) string {
 		return output
 	}
 	for _, piece := range pieces[1 : len(pieces)-1] {
-		if _, rest, ok = strings.Cut(rest, piece); !ok {
+		_, rest, ok = strings.Cut(rest, piece)
+		if !ok {
 			return output
 		}
 	}

@@ -111,11 +111,13 @@ func newNameIndex(names []string) nameIndex {
 // longest returns the longest name that text starts with, perhaps inside emphasis as in "@**Ann**".
 // Attached says that the @ before text directly follows a word.
 func (x nameIndex) longest(text string, attached bool) (node, size int) {
-	if node, size = x.match(text, attached); size > 0 {
+	node, size = x.match(text, attached)
+	if size > 0 {
 		return node, size
 	}
 	if inner := strings.TrimLeft(text, "*["); len(inner) < len(text) {
-		if node, size = x.match(inner, attached); size > 0 {
+		node, size = x.match(inner, attached)
+		if size > 0 {
 			return node, size + len(text) - len(inner)
 		}
 	}
@@ -131,7 +133,8 @@ func (x nameIndex) match(text string, attached bool) (node, size int) {
 			continue
 		}
 		for _, r := range c.folded {
-			if n = x.edges[edge{n, r}]; n == 0 {
+			n = x.edges[edge{n, r}]
+			if n == 0 {
 				return node, size
 			}
 		}

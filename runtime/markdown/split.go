@@ -67,7 +67,8 @@ func (s fenceCut) cut(text string, pos, end int) (at int, closer, opener string)
 	if s.start > pos && (s.start-pos >= (end-pos)/4 || to-from < utf8.UTFMax) {
 		return s.start, "", ""
 	}
-	if at = boundary(text, from, to); text[at-1] == '\n' {
+	at = boundary(text, from, to)
+	if text[at-1] == '\n' {
 		return at, s.closer, s.opener
 	}
 	return at, "\n" + s.closer, s.opener + s.prefix

@@ -23,7 +23,7 @@ import (
 func stub(t *testing.T, handler http.HandlerFunc) user {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	return newUser(t, relay.Options{URL: must(relay.NormalizeURL(server.URL))})
+	return newUser(t, relay.Options{URL: check.Must(relay.NormalizeURL(server.URL))})
 }
 
 func answering(status int, body string) http.HandlerFunc {
@@ -34,7 +34,7 @@ func answering(status int, body string) http.HandlerFunc {
 }
 
 func serving(events []nostr.Event) http.HandlerFunc {
-	return answering(http.StatusOK, string(must(json.Marshal(events))))
+	return answering(http.StatusOK, string(check.Must(json.Marshal(events))))
 }
 
 func TestEverySpellingOfAURLHasOneForm(t *testing.T) {
@@ -46,7 +46,7 @@ func TestEverySpellingOfAURLHasOneForm(t *testing.T) {
 		"ws://[::1]:03000/Buzz/":       "ws://[::1]:3000/Buzz",
 		"wss://[2001:DB8::1]":          "wss://[2001:db8::1]",
 	} {
-		if got, err := relay.NormalizeURL(raw); got != want || must(relay.NormalizeURL(want)) != want {
+		if got, err := relay.NormalizeURL(raw); got != want || check.Must(relay.NormalizeURL(want)) != want {
 			t.Errorf("%q = %q, %v; want %q", raw, got, err, want)
 		}
 	}
@@ -102,7 +102,7 @@ func TestResendAfterALostAcknowledgementStoresOneEvent(t *testing.T) {
 			s.same(s.fake.Events(s.messages()))
 			s.onPublish(relaytest.Fault{DropAck: true})
 			unknown(t, s.bot.Publish(t.Context(), e))
-			s.same(must(s.fake.Await(shortly(t, timeout), s.messages(), 1)), e)
+			s.same(check.Must(s.fake.Await(shortly(t, timeout), s.messages(), 1)), e)
 			s.fake.SetFault(nil)
 			check.NoError(t, s.bot.Publish(t.Context(), e))
 			s.same(s.fake.History(s.messages()), e)
@@ -171,7 +171,7 @@ func TestQueryKeepsOnlyWhatVerifiesAndMatches(t *testing.T) {
 
 func TestTenFiltersMakeOneCall(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{})
-	e := must(s.fake.Post(s.owner.key, s.message()))
+	e := check.Must(s.fake.Post(s.owner.key, s.message()))
 	for filters, calls := range map[int]int{0: 0, 10: 1, 11: 2} {
 		before := s.fake.Calls()
 		s.same(s.bot.find(slices.Repeat(list(s.messages()), filters)...), list(e)[:min(1, filters)]...)
@@ -197,11 +197,11 @@ func TestQueryAllPagesPastTheLimit(t *testing.T) {
 			}
 			s.fake.Seed(want...)
 			f := s.messages()
-			if got := must(s.bot.QueryAll(t.Context(), f)); !slices.Equal(ids(got), ids(want)) {
+			if got := check.Must(s.bot.QueryAll(t.Context(), f)); !slices.Equal(ids(got), ids(want)) {
 				t.Errorf("got %+v", got)
 			}
 			f.Since, f.Until, f.Limit = 1000, 1114, 2
-			s.same(must(s.bot.QueryAll(t.Context(), f)), want[3:5]...)
+			s.same(check.Must(s.bot.QueryAll(t.Context(), f)), want[3:5]...)
 		})
 	}
 }
@@ -293,20 +293,20 @@ func TestBestEffortEventsLeaveRoomForAnswers(t *testing.T) {
 
 func TestClosedRelayAdmitsByOwnerOrInvite(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{Closed: true})
-	everyDoor := func(a user) []error {
+	everyCall := func(a user) []error {
 		return list(errOf(a.Query(t.Context(), s.messages())), errOf(a.Connect(t.Context())), errOf(a.Upload(t.Context(), "a", []byte("a"))))
 	}
-	for _, err := range everyDoor(s.bot) {
+	for _, err := range everyCall(s.bot) {
 		refused(t, err, relay.NotMember, "member")
 	}
 	s.fake.Admit(s.owner.pub)
-	check.NoError(t, errors.Join(everyDoor(s.bot)...))
+	check.NoError(t, errors.Join(everyCall(s.bot)...))
 
 	web := "http" + strings.TrimPrefix(s.fake.URL(), "ws")
 	for _, form := range list(" %s\n", web+"/invite/%s/", "buzz://join?relay="+s.fake.URL()+"&code=%s") {
 		guest := s.stranger()
 		check.NoError(t, guest.ClaimInvite(t.Context(), fmt.Sprintf(form, s.fake.Invite())))
-		check.NoError(t, errors.Join(everyDoor(guest)...))
+		check.NoError(t, errors.Join(everyCall(guest)...))
 	}
 	for _, invite := range list("", web, "https://other.example/invite/"+s.fake.Invite()) {
 		unknown(t, s.stranger().ClaimInvite(t.Context(), invite))

@@ -102,9 +102,9 @@ func livePeople(s channelEnv) {
 func membershipChanges(s channelEnv) {
 	guest := s.stranger()
 	socket := guest.connect()
-	refused(s.T, errOf(s.drain(must(socket.Subscribe(s.Context(), s.messages())))), relay.Permanent, "not a channel member")
+	refused(s.T, errOf(s.drain(check.Must(socket.Subscribe(s.Context(), s.messages())))), relay.Permanent, "not a channel member")
 	changes := nostr.Filter{Kinds: list(nostr.KindMemberAdded, nostr.KindMemberRemoved)}
-	refused(s.T, errOf(s.drain(must(socket.Subscribe(s.Context(), changes)))), relay.Permanent, "p-gated")
+	refused(s.T, errOf(s.drain(check.Must(socket.Subscribe(s.Context(), changes)))), relay.Permanent, "p-gated")
 
 	changes.Mentions = list(guest.pub)
 	notices, _ := s.subscribe(socket, changes)
@@ -136,14 +136,14 @@ func ephemeralEvents(s channelEnv) {
 func frameQuota(s channelEnv) {
 	socket := s.bot.connect()
 	for range 50 {
-		must(socket.Subscribe(s.Context(), s.messages()))
+		check.Must(socket.Subscribe(s.Context(), s.messages()))
 	}
 	// The client holds back only the kind of frame that was refused, so each is seen to be.
 	r := refused(s.T, socket.Publish(s.Context(), s.bot.key.Sign(s.message())), relay.RateLimited, "quota exceeded")
 	if r.RetryAfter < time.Second || r.RetryAfter > 5*time.Second {
 		s.Errorf("retry after %s", r.RetryAfter)
 	}
-	refused(s.T, errOf(s.drain(must(socket.Subscribe(s.Context(), s.messages())))), relay.RateLimited, "quota exceeded")
+	refused(s.T, errOf(s.drain(check.Must(socket.Subscribe(s.Context(), s.messages())))), relay.RateLimited, "quota exceeded")
 	s.bot.post(s.message()) // the bridge has a quota of its own
 }
 
@@ -163,7 +163,7 @@ func namedUploads(s channelEnv) {
 		if got := s.owner.Attachments(&s.owner.find(nostr.Filter{IDs: list(sent.ID)})[0]); !slices.Equal(got, list(blob)) {
 			s.Errorf("attachments = %+v, want %+v", got, blob)
 		}
-		if got := must(s.owner.Download(s.Context(), blob, blob.Size)); !bytes.Equal(got, data) {
+		if got := check.Must(s.owner.Download(s.Context(), blob, blob.Size)); !bytes.Equal(got, data) {
 			s.Errorf("downloaded %q", got)
 		}
 		check.ErrorIs(s.T, errOf(s.owner.Download(s.Context(), relay.Blob{URL: blob.URL}, blob.Size-1)), relay.ErrTooLarge)
@@ -197,7 +197,7 @@ func imageUploads(s channelEnv) {
 		sent := s.bot.post(s.message(blob.Tag()))
 		sent.Tags, sent.Content = nil, "See "+blob.URL+"."
 		linked := s.owner.Attachments(&sent)
-		if len(linked) != 1 || linked[0].MIME != mime || !bytes.Equal(must(s.owner.Download(s.Context(), linked[0], 1<<20)), file.data) {
+		if len(linked) != 1 || linked[0].MIME != mime || !bytes.Equal(check.Must(s.owner.Download(s.Context(), linked[0], 1<<20)), file.data) {
 			s.Errorf("%s came back as %+v", mime, linked)
 		}
 		marked := slices.Concat(file.data[:file.at], file.metadata, file.data[file.at:])
@@ -206,7 +206,7 @@ func imageUploads(s channelEnv) {
 }
 
 func falseAttachments(s channelEnv) {
-	blob := must(s.bot.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
+	blob := check.Must(s.bot.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
 	missing, resized, foreign := blob, blob, blob
 	missing.SHA256 = strings.Repeat("a", 64)
 	missing.URL = strings.Replace(blob.URL, blob.SHA256, missing.SHA256, 1)

@@ -24,7 +24,7 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	relays := map[string]string{"fake": startFake(t, relaytest.Options{RateLimits: true}).URL()}
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
-		relays["real"] = must(relay.NormalizeURL(url))
+		relays["real"] = check.Must(relay.NormalizeURL(url))
 	}
 	cases := map[string]func(channelEnv){
 		"the relay describes itself and its channels":   describesItself,
@@ -63,7 +63,7 @@ func TestConformance(t *testing.T) {
 }
 
 func describesItself(s channelEnv) {
-	info := must(s.bot.Info(s.Context()))
+	info := check.Must(s.bot.Info(s.Context()))
 	if info.Name == "" || nostr.Now().Time().Sub(info.Clock).Abs() > timeout {
 		s.Errorf("info = %+v", info)
 	}
@@ -138,9 +138,9 @@ func requestSignatures(s channelEnv) {
 			{"u", url}, {"method", method}, {"payload", fmt.Sprintf("%x", sha256.Sum256([]byte(body)))}}})
 	}
 	status := func(proof nostr.Event) int {
-		req := must(http.NewRequestWithContext(s.Context(), http.MethodPost, url, strings.NewReader(body)))
+		req := check.Must(http.NewRequestWithContext(s.Context(), http.MethodPost, url, strings.NewReader(body)))
 		req.Close = true
-		req.Header.Set("Authorization", "Nostr "+base64.StdEncoding.EncodeToString(must(json.Marshal(proof))))
+		req.Header.Set("Authorization", "Nostr "+base64.StdEncoding.EncodeToString(check.Must(json.Marshal(proof))))
 		resp, err := transport.NewClient(false).Do(req)
 		check.NoError(s.T, err)
 		defer resp.Body.Close()
@@ -276,8 +276,8 @@ func search(s channelEnv) {
 }
 
 func directMessages(s channelEnv) {
-	s.channel = must(relaytest.OpenDM(s.Context(), s.owner.Client, s.owner.key, s.bot.pub))
-	if again := must(relaytest.OpenDM(s.Context(), s.bot.Client, s.bot.key, s.owner.pub)); again != s.channel {
+	s.channel = check.Must(relaytest.OpenDM(s.Context(), s.owner.Client, s.owner.key, s.bot.pub))
+	if again := check.Must(relaytest.OpenDM(s.Context(), s.bot.Client, s.bot.key, s.owner.pub)); again != s.channel {
 		s.Errorf("two DMs: %s and %s", s.channel, again)
 	}
 	hello := s.owner.post(s.message())
@@ -307,7 +307,7 @@ func pagingWithinASecond(s channelEnv) {
 	}
 	f := nostr.Filter{Kinds: list(nostr.KindMessage), Authors: list(s.owner.pub), Limit: 50,
 		Channels: list(wanted.channel, s.newChannel(relaytest.Channel{}))}
-	s.same(must(s.bot.QueryAll(s.Context(), f)), want...)
+	s.same(check.Must(s.bot.QueryAll(s.Context(), f)), want...)
 }
 
 func listOfChannels(s channelEnv) {
@@ -323,5 +323,5 @@ func listOfChannels(s channelEnv) {
 	} else { // relays from late August 2026 on read the whole list; the fake is the stricter kind
 		s.same(found, inLeast, inOther)
 	}
-	s.same(must(s.owner.QueryAll(s.Context(), f)), inLeast, inOther)
+	s.same(check.Must(s.owner.QueryAll(s.Context(), f)), inLeast, inOther)
 }

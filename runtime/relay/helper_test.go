@@ -45,7 +45,7 @@ func newUser(t *testing.T, opts relay.Options) user {
 // agent returns a new key that a vouches for.
 func (a user) agent(opts relay.Options) user {
 	opts.URL, opts.Key = a.URL(), nostr.GenerateKey()
-	opts.Auth = new(must(a.key.Attest(opts.Key.Public(), "")))
+	opts.Auth = new(check.Must(a.key.Attest(opts.Key.Public(), "")))
 	return newUser(a.t, opts)
 }
 
@@ -147,7 +147,7 @@ func (s channelEnv) messages() nostr.Filter { return s.filter(nostr.KindMessage)
 // subscribe returns once the stored events, which it also returns, have been read.
 func (s channelEnv) subscribe(socket *relay.Socket, filters ...nostr.Filter) (*relay.Subscription, []nostr.Event) {
 	s.Helper()
-	sub := must(socket.Subscribe(s.Context(), filters...))
+	sub := check.Must(socket.Subscribe(s.Context(), filters...))
 	var stored []nostr.Event
 	for {
 		select {
@@ -228,13 +228,6 @@ func ids(events []nostr.Event) []nostr.ID {
 func ref(e nostr.Event) nostr.Tag { return nostr.Tag{"e", string(e.ID)} }
 
 func list[T any](items ...T) []T { return items }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func errOf[T any](_ T, err error) error { return err }
 

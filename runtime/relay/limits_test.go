@@ -30,7 +30,7 @@ func TestAnEventWithTooManyTagsCostsOnlyItself(t *testing.T) {
 }
 
 func TestAnAnswerThatEndsBetweenEventsIsNotTakenForARelays(t *testing.T) {
-	event := must(json.Marshal(nostr.GenerateKey().Sign(nostr.Event{})))
+	event := check.Must(json.Marshal(nostr.GenerateKey().Sign(nostr.Event{})))
 	_, err := stub(t, answering(http.StatusOK, "["+string(event))).Query(t.Context(), nostr.Filter{})
 	check.Contains(t, fmt.Sprint(err), "no HTTP bridge")
 }

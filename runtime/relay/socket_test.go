@@ -63,7 +63,7 @@ func TestOverflowEndsOnlyThatSubscriptionAndSaysSo(t *testing.T) {
 	other, _ := s.subscribe(socket, s.filter(nostr.KindCanvas))
 	large := s.owner.key.Sign(s.event(nostr.KindMessage, strings.Repeat("x", 1<<20-1024)))
 	s.fake.Seed(slices.Repeat(list(large), 10)...)
-	canvas := must(s.fake.Post(s.owner.key, s.event(nostr.KindCanvas, "")))
+	canvas := check.Must(s.fake.Post(s.owner.key, s.event(nostr.KindCanvas, "")))
 	s.same(list(s.next(other)), canvas)
 	got, err := s.drain(stuck)
 	if check.ErrorIs(t, err, relay.ErrOverflow); len(got) < 8 || len(got) == 10 {
@@ -108,9 +108,9 @@ func TestCancelledPublishLeavesTheSocketUp(t *testing.T) {
 
 func TestCloseEndsWhatNobodyReads(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{})
-	must(s.fake.Post(s.owner.key, s.message()))
+	check.Must(s.fake.Post(s.owner.key, s.message()))
 	socket := s.bot.connect()
-	closed, abandoned := must(socket.Subscribe(t.Context(), s.messages())), must(socket.Subscribe(t.Context(), s.messages()))
+	closed, abandoned := check.Must(socket.Subscribe(t.Context(), s.messages())), check.Must(socket.Subscribe(t.Context(), s.messages()))
 	closed.Close()
 	closed.Close()
 	check.ErrorIs(t, errOf(s.drain(closed)), relay.ErrClosed)

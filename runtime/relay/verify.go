@@ -65,7 +65,8 @@ func (v verifier) keepValid(events []nostr.Event, filters []nostr.Filter) []nost
 		if !matchesAny(filters, &events[i]) {
 			continue
 		}
-		if keep[i] = v.known(&events[i]); !keep[i] {
+		keep[i] = v.known(&events[i])
+		if !keep[i] {
 			unknown <- i
 		}
 	}

@@ -44,7 +44,8 @@ func OneLine(text string, limit int) string {
 	length := -1
 	for word := range strings.FieldsFuncSeq(text, isGap) {
 		words = append(words, word)
-		if length += 1 + utf8.RuneCountInString(word); length > limit {
+		length += 1 + utf8.RuneCountInString(word)
+		if length > limit {
 			break
 		}
 	}

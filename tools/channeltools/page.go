@@ -76,7 +76,8 @@ func (a pageArgs) read(fetch func(limit int, until nostr.Timestamp) ([]channel.M
 func newest(messages []channel.Message, limit int) []channel.Message {
 	size := 0
 	for n := range len(messages) {
-		if size += len(messages[len(messages)-1-n].Text); n == limit || n > 0 && size > maxPageText {
+		size += len(messages[len(messages)-1-n].Text)
+		if n == limit || n > 0 && size > maxPageText {
 			return messages[len(messages)-n:]
 		}
 	}

@@ -102,7 +102,8 @@ func (f *Finder) Find() Hermes {
 	if place == Here {
 		h.User = &User{ID: l.UID, Groups: l.process.Groups()}
 	}
-	if h.home = l.home; h.home != nil {
+	h.home = l.home
+	if h.home != nil {
 		return h
 	}
 	if place != Unseen && l.kind != container {

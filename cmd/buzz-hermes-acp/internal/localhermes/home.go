@@ -67,7 +67,8 @@ func (h home) profileDir(name string) string {
 	if h.isProfile() {
 		top = filepath.Dir(filepath.Dir(h.dir))
 	}
-	if name = strings.ToLower(name); name == "default" {
+	name = strings.ToLower(name)
+	if name == "default" {
 		return top
 	}
 	return filepath.Join(top, "profiles", name)

@@ -72,7 +72,8 @@ func (r *reader) secret(name Name) string {
 			if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 				err = pathErr.Err // the path may be the secret itself, given to the wrong form
 			}
-			if value = clean(text); err != nil {
+			value = clean(text)
+			if err != nil {
 				r.fail(name+"_FILE", "cannot read the file that it names: %v", err)
 			} else if value == "" {
 				r.fail(name+"_FILE", "%s is empty", path)

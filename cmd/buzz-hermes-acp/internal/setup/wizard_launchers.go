@@ -100,7 +100,8 @@ WantedBy=multi-user.target
 func (w *wizard) writeDesktopHarness(binary string) error {
 	base, err := os.UserConfigDir()
 	if goruntime.GOOS == "linux" {
-		if base = w.app.Source.Env["XDG_DATA_HOME"]; !filepath.IsAbs(base) {
+		base = w.app.Source.Env["XDG_DATA_HOME"]
+		if !filepath.IsAbs(base) {
 			base, err = os.UserHomeDir()
 			base = filepath.Join(base, ".local", "share")
 		}

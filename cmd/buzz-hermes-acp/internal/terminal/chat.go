@@ -49,7 +49,8 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 			text = delivery.Elide(res.Answer) // so that text files are not lost
 		}
 	}
-	if text = strings.TrimRight(Safe(text), "\n"); text != "" {
+	text = strings.TrimRight(Safe(text), "\n")
+	if text != "" {
 		_, writeErr := fmt.Fprintln(c.Out, text)
 		err = errors.Join(err, writeErr)
 	}

@@ -45,7 +45,8 @@ func segments(data []byte) iter.Seq[segment] {
 			if s.marker == markerScan {
 				size += nextMarker(rest[size:])
 			}
-			if s.raw, rest = rest[:size], rest[size:]; !yield(s) {
+			s.raw, rest = rest[:size], rest[size:]
+			if !yield(s) {
 				return
 			}
 		}
@@ -57,7 +58,8 @@ func segments(data []byte) iter.Seq[segment] {
 func nextMarker(data []byte) int {
 	for at := 0; ; at++ {
 		i := bytes.IndexByte(data[at:], 0xff)
-		if at += i; i < 0 || at+1 == len(data) {
+		at += i
+		if i < 0 || at+1 == len(data) {
 			return len(data)
 		}
 		if m := data[at+1]; m > 0x01 && m != 0xff && (m < 0xd0 || m > 0xd7) {

@@ -69,7 +69,8 @@ func redraw(img image.Image, size image.Point, o orientation) *image.RGBA {
 	from := img.Bounds()
 	// axis maps one coordinate of the source onto 0..length, backwards if mirrored.
 	axis := func(origin, span, length int, mirrored bool) (scale, shift float64) {
-		if scale = float64(length) / float64(span); mirrored {
+		scale = float64(length) / float64(span)
+		if mirrored {
 			scale, shift = -scale, float64(length)
 		}
 		return scale, shift - scale*float64(origin)

@@ -3,6 +3,8 @@ package main
 import (
 	"os"
 
+	"buzz-hermes-acp/runtime/check"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -10,7 +12,7 @@ import (
 // A file that was just written sits in the cache in larger pieces, each of which counts as resident
 // in full once one byte of it is used.
 func reload(path string) {
-	file := must(os.Open(path))
+	file := check.Must(os.Open(path))
 	defer file.Close()
 	mustSucceed(file.Sync())
 	mustSucceed(unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED))

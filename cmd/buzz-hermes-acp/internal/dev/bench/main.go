@@ -54,11 +54,6 @@ func (b *bench) run() {
 	}
 }
 
-func must[T any](v T, err error) T {
-	mustSucceed(err)
-	return v
-}
-
 func mustSucceed(err error) {
 	if err != nil {
 		panic(err)

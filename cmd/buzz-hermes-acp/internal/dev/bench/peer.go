@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/acp/acptest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
@@ -34,9 +35,9 @@ type editor struct {
 func (b *bench) openEditor(cmd *exec.Cmd) *editor {
 	e := &editor{}
 	e.ready = timed(func() {
-		e.Client = must(acptest.Spawn(cmd))
+		e.Client = check.Must(acptest.Spawn(cmd))
 		mustSucceed(e.InitEditor(b.Context()))
-		e.session = must(e.NewSession(b.Context(), ""))
+		e.session = check.Must(e.NewSession(b.Context(), ""))
 	})
 	e.pid = cmd.Process.Pid
 	b.Cleanup(e.Kill)
@@ -44,7 +45,7 @@ func (b *bench) openEditor(cmd *exec.Cmd) *editor {
 }
 
 func (b *bench) turn(e *editor, prompt string) {
-	if reason := must(e.Prompt(b.Context(), e.session, prompt)); reason != "end_turn" {
+	if reason := check.Must(e.Prompt(b.Context(), e.session, prompt)); reason != "end_turn" {
 		panic("the turn ended with " + reason)
 	}
 }
@@ -63,7 +64,7 @@ func (b *bench) againstPeer() {
 		return cmd
 	}
 	asFound := b.openEditor(command(ours))
-	unloaded := must(testenv.Memory(asFound.pid, "VmRSS"))
+	unloaded := check.Must(testenv.Memory(asFound.pid, "VmRSS"))
 	asFound.Kill()
 	reload(env.Bin)
 	var ready, first, resident, private [2][]float64
@@ -72,14 +73,14 @@ func (b *bench) againstPeer() {
 			e := b.openEditor(command(side))
 			time.Sleep(settleTime)
 			ready[side] = append(ready[side], e.ready)
-			resident[side] = append(resident[side], must(testenv.Memory(e.pid, "VmRSS")))
-			private[side] = append(private[side], must(testenv.Memory(e.pid, "RssAnon")))
+			resident[side] = append(resident[side], check.Must(testenv.Memory(e.pid, "VmRSS")))
+			private[side] = append(private[side], check.Must(testenv.Memory(e.pid, "RssAnon")))
 			e.Kill()
 
 			first[side] = append(first[side], timed(func() {
 				e = b.openEditor(command(side))
 				e.StartPrompt(e.session, "ping")
-				must(e.AwaitUpdate(b.Context(), func(u acptest.Update) bool {
+				check.Must(e.AwaitUpdate(b.Context(), func(u acptest.Update) bool {
 					return u.Kind == "agent_message_chunk" && strings.Contains(u.Text, "pong")
 				}))
 			}))
@@ -104,7 +105,7 @@ func shareOfMemory(pid int) float64 {
 	if share, err := testenv.Memory(pid, "Pss"); err == nil {
 		return share
 	}
-	return must(testenv.Memory(pid, "RssAnon")) + must(testenv.Memory(pid, "RssFile"))/poolSize
+	return check.Must(testenv.Memory(pid, "RssAnon")) + check.Must(testenv.Memory(pid, "RssFile"))/poolSize
 }
 
 // pools measures ten processes of each side, after each has had a turn.
@@ -120,7 +121,7 @@ func (b *bench) pools(env *testenv.Env, hermes *hermestest.Real, peer func() *ex
 	pids := []int{hermes.PID()}
 	for i := range poolSize {
 		c := env.Spawn()
-		must(c.Offer(env.Channel.Ask("", fmt.Sprint("ping ", i))).StopReason(b.Context()))
+		check.Must(c.Offer(env.Channel.Ask("", fmt.Sprint("ping ", i))).StopReason(b.Context()))
 		pids, stops = append(pids, c.Cmd.Process.Pid), append(stops, c.Kill)
 	}
 	ours := total(pids)
@@ -156,7 +157,7 @@ func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model) {
 	c, before := env.Spawn(), len(model.Prompts())
 	answered := len(env.Posts.Messages())
 	for i := range mentions {
-		must(c.Offer(env.Channel.Ask("", fmt.Sprint("count ", i))).StopReason(b.Context()))
+		check.Must(c.Offer(env.Channel.Ask("", fmt.Sprint("count ", i))).StopReason(b.Context()))
 	}
 	prompts := model.Prompts()[before:]
 	calls := float64(len(prompts)) / float64(len(env.Posts.Messages())-answered)

@@ -49,7 +49,7 @@ func (b *bench) load(figure string, count int, limited bool) {
 	for _, m := range mentions {
 		lost, doubled = lost+1-min(1, answers[string(m.ID)]), doubled+max(0, answers[string(m.ID)]-1)
 	}
-	peak, refused := must(testenv.Memory(pid, "VmHWM")), env.Relay.RateLimited()
+	peak, refused := check.Must(testenv.Memory(pid, "VmHWM")), env.Relay.RateLimited()
 	row(figure, fmt.Sprintf("%d lost, %d doubled, %d calls over quota, %.0f MiB at most, %.1f s", lost, doubled, refused, peak, took/1000), "", "",
 		"none, under 60 MiB", yes(lost+doubled+refused == 0 && peak < 60))
 }

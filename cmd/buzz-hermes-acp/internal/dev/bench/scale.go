@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -21,7 +22,9 @@ import (
 // cost is the time of a job in ms, and the peak memory of the process that did it in MiB.
 type cost struct{ time, peak float64 }
 
-func costOf(pid int, job func()) cost { return cost{timed(job), must(testenv.Memory(pid, "VmHWM"))} }
+func costOf(pid int, job func()) cost {
+	return cost{timed(job), check.Must(testenv.Memory(pid, "VmHWM"))}
+}
 
 // scale runs each job at a usual size and at ten times that, through the interface that users call.
 func (b *bench) scale() {
@@ -109,7 +112,7 @@ func (b *bench) manyCalls(calls int) cost {
 func (b *bench) answer(env *testenv.Env, events ...nostr.Event) cost {
 	c := env.Spawn()
 	defer env.Posts.AwaitAnswer(events[0])
-	return costOf(c.Cmd.Process.Pid, func() { must(c.Offer(events...).StopReason(b.Context())) })
+	return costOf(c.Cmd.Process.Pid, func() { check.Must(c.Offer(events...).StopReason(b.Context())) })
 }
 
 func (b *bench) longThread(messages int) cost {
@@ -172,11 +175,11 @@ func (b *bench) serve(env *testenv.Env, tokenVariable, token string) (server *te
 	env.Vars[tokenVariable] = token
 	server = env.Listen("serve")
 	return server, func(path, body string) string {
-		req := must(http.NewRequest(http.MethodPost, "http://"+server.Address+path, strings.NewReader(body)))
+		req := check.Must(http.NewRequest(http.MethodPost, "http://"+server.Address+path, strings.NewReader(body)))
 		req.Header = http.Header{"Authorization": {"Bearer " + token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"}}
-		resp := must(http.DefaultClient.Do(req)) //nolint:bodyclose // closed on the next line
+		resp := check.Must(http.DefaultClient.Do(req)) //nolint:bodyclose // closed on the next line
 		defer resp.Body.Close()
-		reply := string(must(io.ReadAll(resp.Body)))
+		reply := string(check.Must(io.ReadAll(resp.Body)))
 		if resp.StatusCode >= http.StatusBadRequest {
 			panic(reply)
 		}
@@ -195,7 +198,7 @@ func (b *bench) manyWebhooks(count int) cost {
 		for _, m := range mentions {
 			post("/webhook", fmt.Sprintf(`{"channel":%q,"event":%q}`, env.Channel.ID, m.ID))
 		}
-		must(env.Relay.Await(b.Context(), env.Posts.Filter(), count))
+		check.Must(env.Relay.Await(b.Context(), env.Posts.Filter(), count))
 	})
 }
 
@@ -219,7 +222,7 @@ func (b *bench) manyToolCalls(pairs int) cost {
 			call("read_thread", "", "work")
 			call("post_message", `,"text":"news"`, "result")
 		}
-		must(env.Relay.Await(b.Context(), env.Posts.Filter(), pairs))
+		check.Must(env.Relay.Await(b.Context(), env.Posts.Filter(), pairs))
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
@@ -40,13 +41,13 @@ func (b *bench) streaming() {
 
 // deltaRate reads without parsing, so that the reader holds neither side back.
 func (b *bench) deltaRate(cmd *exec.Cmd) float64 {
-	in, out := must(cmd.StdinPipe()), bufio.NewScanner(must(cmd.StdoutPipe()))
+	in, out := check.Must(cmd.StdinPipe()), bufio.NewScanner(check.Must(cmd.StdoutPipe()))
 	out.Buffer(nil, 16<<20)
 	cmd.Stderr = os.Stderr
 	mustSucceed(cmd.Start())
 	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
 	call := func(method, params string) (count int) {
-		must(io.WriteString(in, `{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":`+params+"}\n"))
+		check.Must(io.WriteString(in, `{"jsonrpc":"2.0","id":1,"method":"`+method+`","params":`+params+"}\n"))
 		for out.Scan() && !bytes.Contains(out.Bytes(), []byte(`"id":1,`)) {
 			count += bytes.Count(out.Bytes(), []byte(marker+"word"))
 		}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -25,12 +26,12 @@ type floor struct {
 }
 
 func (f *floor) call(method, path string, body []byte) []byte {
-	req := must(http.NewRequest(method, f.hermes.URL()+path, bytes.NewReader(body)))
+	req := check.Must(http.NewRequest(method, f.hermes.URL()+path, bytes.NewReader(body)))
 	req.Header.Set("Authorization", "Bearer "+f.hermes.Key())
 	req.Header.Set("Content-Type", "application/json")
-	resp := must(http.DefaultClient.Do(req)) //nolint:bodyclose // closed on the next line
+	resp := check.Must(http.DefaultClient.Do(req)) //nolint:bodyclose // closed on the next line
 	defer resp.Body.Close()
-	return must(io.ReadAll(resp.Body))
+	return check.Must(io.ReadAll(resp.Body))
 }
 
 func (f *floor) turn() {
@@ -43,7 +44,7 @@ func (f *floor) turn() {
 	var run struct {
 		ID string `json:"run_id"`
 	}
-	request := must(json.Marshal(struct {
+	request := check.Must(json.Marshal(struct {
 		Input   string    `json:"input"`
 		Session string    `json:"session_id"`
 		History []message `json:"conversation_history"`
@@ -63,13 +64,13 @@ func (b *bench) addedTime() {
 	ed, pooled := b.openEditor(env.Command()), env.Spawn()
 	var editorTimes, mentionTimes, floorTimes, calls []float64
 	for s := range sessions {
-		ed.session = must(ed.NewSession(b.Context(), ""))
+		ed.session = check.Must(ed.NewSession(b.Context(), ""))
 		bare, root := &floor{hermes: hermes, session: fmt.Sprint("floor-", s)}, nostr.ID("")
 		for i := range turns {
 			mention := env.Channel.Ask(root, fmt.Sprint("ping ", s, i))
 			inEditor, onFloor := timed(func() { b.turn(ed, "ping") }), timed(bare.turn)
 			busy, called := env.Relay.Busy(), env.Relay.Calls()
-			inBuzz := timed(func() { must(pooled.Offer(mention).StopReason(b.Context())) }) - millis(env.Relay.Busy()-busy)
+			inBuzz := timed(func() { check.Must(pooled.Offer(mention).StopReason(b.Context())) }) - millis(env.Relay.Busy()-busy)
 			if i == 0 {
 				root = mention.ID
 				continue

@@ -149,7 +149,7 @@ func TestLateYesNeverReleasesTheNextRequest(t *testing.T) {
 	}
 }
 
-func TestForwardedVerdictStartsNoTurn(t *testing.T) {
+func TestForwardedDecisionStartsNoTurn(t *testing.T) {
 	env := newEnv(t, modern)
 	c, other, e := env.Spawn(), env.Spawn(), env.Channel.Ask("", "run "+dangerous)
 	p := c.Offer(e)
