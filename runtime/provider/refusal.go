@@ -28,6 +28,9 @@ const (
 // aboutLength matches the ways in which providers say that a request outgrew the model's context.
 var aboutLength = regexp.MustCompile(`(?i)context.?(length|window|size|limit)|too (long|large)|too many tokens|token (count|limit)|maximum.*tokens|reduce the length`)
 
+// overQuota matches the refusal of a request that is larger than the account's whole allowance, which no wait cures.
+var overQuota = regexp.MustCompile(`(?i)request too large|prompt tokens limit`)
+
 func blameFor(err error) blame {
 	status, words := 0, ""
 	if refusal, ok := errors.AsType[*llmapi.StatusError](err); ok {
@@ -37,8 +40,9 @@ func blameFor(err error) blame {
 	}
 	refused := status == http.StatusBadRequest || status == http.StatusUnsupportedMediaType || status == http.StatusUnprocessableEntity
 	suspect := status == http.StatusForbidden || status == http.StatusInternalServerError || status == http.StatusBadGateway
+	rationed := status == http.StatusTooManyRequests || status == http.StatusPaymentRequired
 	switch {
-	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength.MatchString(words):
+	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength.MatchString(words), rationed && overQuota.MatchString(words):
 		return tooLongRequest
 	case refused:
 		return refusedRequest

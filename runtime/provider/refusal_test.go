@@ -7,6 +7,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
@@ -44,6 +45,21 @@ func TestARefusedPromptCostsOnlyItsOwnTurn(t *testing.T) {
 		check.Equal(t, "requests for two turns", len(f.model.Prompts())-before, requests+1)
 		check.Equal(t, "conversation", conversation(f.lastPrompt()), "first|done|second|done|third")
 		check.Contains(t, f.transcript(), "UserText(poison)")
+	}
+}
+
+func TestLengthIsBlamedUnderTheStatusOfAQuota(t *testing.T) {
+	for _, c := range []struct {
+		status int
+		words  string
+		want   blame
+	}{
+		{http.StatusTooManyRequests, "Request too large for m on tokens per min: Limit 100, Requested 200.", tooLongRequest},
+		{http.StatusTooManyRequests, "Too many tokens, please wait.", notTheRequest},
+		{http.StatusPaymentRequired, "Prompt tokens limit exceeded: 200 > 100.", tooLongRequest},
+		{http.StatusPaymentRequired, "No credit is left.", notTheRequest},
+	} {
+		check.Equal(t, c.words, blameFor(&llmapi.StatusError{Status: c.status, Message: c.words}), c.want)
 	}
 }
 

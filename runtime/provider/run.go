@@ -26,7 +26,7 @@ const maxTries = 4
 var busyPolicy = retry.Policy{First: 400 * time.Millisecond, Longest: maxRetryAfter, Attempts: maxTries, Timeout: func(err error) time.Duration {
 	status := llmapi.Status(err)
 	busy := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
-	if !busy || retry.After(err) > maxRetryAfter {
+	if !busy || retry.After(err) > maxRetryAfter || blameFor(err) == tooLongRequest {
 		return 0
 	}
 	return math.MaxInt64
