@@ -132,7 +132,41 @@ func splitReasoning(message string) (thought, answer string) {
 	var f reasoningFilter
 	thought, answer = f.write(message)
 	lastThought, lastText := f.flush()
-	return thought + lastThought, answer + lastText
+	thought, answer = thought+lastThought, answer+lastText
+	if answer == message {
+		return thought, answer
+	}
+	later, answer := cutLaterBlocks(answer)
+	return thought + later, answer
+}
+
+// cutLaterBlocks takes out the closed reasoning blocks that begin a paragraph outside code. A backend may
+// join several messages into one answer, and a model that thinks aloud in the first does so in each.
+func cutLaterBlocks(answer string) (thought, rest string) {
+	var thoughts, kept strings.Builder
+	code, done := markdown.CodeSpans(answer), 0
+	for at := 0; at < len(answer); {
+		for len(code) > 0 && code[0].End <= at {
+			code = code[1:]
+		}
+		t, _ := tagAt(answer[at:])
+		if t.size == 0 || t.closing || len(code) > 0 && code[0].Start <= at {
+			_, next, _ := strings.Cut(answer[at:], "\n\n")
+			at = len(answer) - len(strings.TrimLeft(next, "\n"))
+			continue
+		}
+		var block strings.Builder
+		f := reasoningFilter{open: t.name}
+		after := f.readBlock(answer[at+t.size:], &block)
+		if f.open != "" {
+			break
+		}
+		thoughts.WriteString(block.String())
+		kept.WriteString(answer[done:at])
+		at = len(answer) - len(strings.TrimLeftFunc(after, unicode.IsSpace))
+		done = at
+	}
+	return thoughts.String(), kept.String() + answer[done:]
 }
 
 // unopenedClosingTag returns where a message closes a block that it did not open, or 0. A model

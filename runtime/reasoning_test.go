@@ -29,6 +29,19 @@ func TestLeadingReasoningIsNoPartOfTheAnswer(t *testing.T) {
 	}
 }
 
+func TestEachMessageOfAJoinedAnswerLosesItsReasoning(t *testing.T) {
+	for message, want := range map[string][2]string{
+		"<mm:think>a</mm:think>It is 4.\n\n<mm:think>b\n\nc</mm:think>\nSaved.": {"ab\n\nc", "It is 4.\n\nSaved."},
+		"<think>a</think>4\n\n<think>b</think>\n\n<think>c</think>5":            {"abc", "4\n\n5"},
+		"<think>a</think>```\nSo\n\n<think>b</think>\n```":                      {"a", "```\nSo\n\n<think>b</think>\n```"},
+		"<think>a</think>Yes.\n\n<think> opens it.":                             {"a", "Yes.\n\n<think> opens it."},
+		"Like this:\n\n<think>b</think>":                                        {"", "Like this:\n\n<think>b</think>"},
+	} {
+		thought, answer := splitReasoning(message)
+		check.Equal(t, message, [2]string{thought, answer}, want)
+	}
+}
+
 func TestTagsInsideAnAnswerStay(t *testing.T) {
 	for _, message := range []string{
 		"Models write <think>a.</think> First.", "End it with </think> and go on.", "用</think>结束", "It ends with \"</think>\".", "`<think>` is a tag",
