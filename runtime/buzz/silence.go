@@ -37,6 +37,10 @@ var (
 	markerAfter = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`([.!。！]) *\**(?:\[SILENT\]|NO_REPLY)\**$`)
 	})
+	// markerAsItem finds a last marker after a full stop that ends no sentence: a list's number, or an abbreviation.
+	markerAsItem = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:\n[ \t]*\d+|\b(?:e\.g|i\.e|vs))\. +\**(?:\[SILENT\]|NO_REPLY)\**$`)
+	})
 	question = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?im)[?？؟]|^(?:\W*@\S+)*\W*(?:please )?` +
 			`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve)\b`)
@@ -95,24 +99,41 @@ func withoutMarkerLines(answer string) string {
 		}
 		inBlock := len(code) > 0 && code[0].Start < end && (code[0].Start < start || !strings.HasPrefix(line, "`"))
 		kind := markerIn(text)
-		if kind == capitals && (strings.TrimSpace(answer[:start]) == "" || strings.TrimSpace(answer[end:]) == "") && text[0] != '#' {
+		if kind == capitals && standsApart(answer[:start], answer[end:]) && text[0] != '#' {
 			kind = certainMarker
 		}
 		isListed := strings.IndexAny(text, "-+>|•") == 0 || strings.HasPrefix(text, "* ") || strings.HasSuffix(text, ":")
 		if kind != certainMarker || inBlock || isListed || introduced {
 			kept.WriteString(line)
 		}
-		if text != "" {
-			introduced = strings.HasSuffix(text, ":") || strings.HasSuffix(text, "：")
+		if text != "" { // a colon may introduce several markers
+			introduced = strings.HasSuffix(text, ":") || strings.HasSuffix(text, "：") || introduced && kind != noMarker
 		}
 	}
 	whole := strings.TrimSpace(kept.String())
 	rest := markerBefore().ReplaceAllString(whole, "$1")
-	if len(code) == 0 || code[len(code)-1].End < len(strings.TrimRightFunc(answer, unicode.IsSpace)) {
+	endsInProse := len(code) == 0 || code[len(code)-1].End < len(strings.TrimRightFunc(answer, unicode.IsSpace))
+	if endsInProse && !markerAsItem().MatchString(rest) {
 		rest = markerAfter().ReplaceAllString(rest, "$1")
 	}
 	if kept.Len() == len(answer) && rest == whole {
 		return answer
 	}
 	return rest
+}
+
+// standsApart reports whether the line between before and after opens or closes the text, and is not
+// one of several lines in capitals.
+func standsApart(before, after string) bool {
+	var neighbour string
+	switch {
+	case strings.TrimSpace(before) == "":
+		neighbour, _, _ = strings.Cut(after, "\n")
+	case strings.TrimSpace(after) == "":
+		before = strings.TrimSuffix(before, "\n")
+		neighbour = before[strings.LastIndexByte(before, '\n')+1:]
+	default:
+		return false
+	}
+	return markerIn(neighbour) != noMarker || strings.ContainsFunc(neighbour, unicode.IsLower) || !strings.ContainsFunc(neighbour, unicode.IsUpper)
 }

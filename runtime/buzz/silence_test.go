@@ -24,10 +24,13 @@ func TestSilenceMarkersAreNotPostedAndAnswersAre(t *testing.T) {
 
 		"Deployed.\n\n[SILENT]": "Deployed.", "`NO_REPLY`\nDeployed.": "Deployed.", "One.\n**[silent]**\nTwo.": "One.\nTwo.", "SILENT\n\nDeployed.": "Deployed.",
 		"[SILENT] No changes.": "No changes.", "Deployed. NO_REPLY": "Deployed.",
+		"Deployed.[SILENT]": "Deployed.", "It is 4. NO_REPLY": "It is 4.", "好了。NO_REPLY": "好了。", "Deployed.\nNO REPLY": "Deployed.", "OK\n\nSILENT": "OK",
 
 		"Silent.": same, "No reply.": same, "No reply yet from Ann.": same, "I answer [SILENT] then.": same, "[SILENT] is the marker.": same,
 		"Write this:\n\n`[SILENT]`": same, "Markers\n- [SILENT]\n- NO_REPLY": same, "Like so\n```\n[SILENT]\n```": same, "So\n\n    NO_REPLY": same,
 		"LOUD\nSILENT\nOFF": same, "The fan\nSilent": same, "noreply": same, "So\n```\nx. NO_REPLY": same,
+		"They are:\n[SILENT]\nNO_REPLY": same, "Markers\n1. [SILENT]\n2. NO_REPLY": same, "Use a marker, e.g. [SILENT]": same,
+		"ENLIST\nTINSEL\nSILENT": same, "SILENT\nLOUD": same,
 	} {
 		if want == same {
 			want = answer
