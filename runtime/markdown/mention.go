@@ -85,8 +85,13 @@ func endsURL(r rune) bool {
 func inAddress(before string) bool {
 	last, size := utf8.DecodeLastRuneInString(before)
 	r := last
-	if strings.ContainsRune("_.+-/=", last) {
-		r, _ = utf8.DecodeLastRuneInString(before[:len(before)-size])
+	if strings.ContainsRune("_+-/=", last) { // no address has a full stop before its @
+		word := before[:len(before)-size]
+		r, _ = utf8.DecodeLastRuneInString(word)
+		// People join names too, as in "@Bob/@Ann".
+		if sign, _ := utf8.DecodeLastRuneInString(strings.TrimRightFunc(word, isWord)); (last == '/' || last == '+') && strings.ContainsRune(atSigns, sign) {
+			return false
+		}
 	}
 	// Arabic and Hebrew join "and" and "to" to the next word.
 	return isWord(r) && (last == '/' || last == '=' || !isUnspaced(r) && !unicode.In(r, unicode.Arabic, unicode.Hebrew))

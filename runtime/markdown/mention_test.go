@@ -22,6 +22,7 @@ func TestNamesAreFoundInAnyLanguageAndAnyMarkdown(t *testing.T) {
 		"**@Ann Lee**": "Ann Lee", "_@Ann_": "Ann", "__@Ann__": "Ann", "@**Ann Lee**": "Ann Lee", "[@Ann](https://example.org/@Hermes)": "Ann",
 		"@Ann's, @Hermes’s": "Ann|Hermes", `@ops\_bot \@Ann`: "ops_bot|Ann", "@R&amp;D @Ann&nbsp;Lee": "R&D|Ann Lee", "@Ann  Lee": "Ann Lee",
 		"@JOSE\u0301 @STRAUSS @o’brien @ipek": "José|Strauß|O'Brien|İpek", "@\u2068Ann Lee\u2069": "Ann Lee", "@Hermes™": "Hermes", "@Ann\nLee": "Ann",
+		"@Bob/@Hermes": "Hermes", "cc @Bob+@Eve+@Ann": "Ann", "It is down.@Hermes look": "Hermes", "@scope/pkg/@Ann a/@Ann me+@Ann": "",
 
 		"@Hermesbot 请@Hermesbot看 @Hermes2 @Hermesｂｏｔ": "", `@Ann\_x @Ann` + "\u0301 @Jose @Иванов": "", "@ヘルメスー @สมชายิ": "",
 		`me@Hermes me＠Hermes me\@Hermes`: "", "张三@hermes.com 用户@小明.中国 иван@Hermes": "", "https://example.org/看@Hermes 例子.cn/人/@Ann": "",
