@@ -18,7 +18,7 @@ const (
 	// maxReadings is how many of the ways to read one path are looked for on the disk.
 	maxReadings = 8
 	// quotes pairs the marks between which a path may hold anything, and wrappers all that may surround a reference.
-	quotes   = "``\"\"''<>“”‘’「」『』《》"
+	quotes   = "``\"\"''<>“”‘’「」『』《》«»„“"
 	wrappers = quotes + "**__~~()[]（）【】"
 )
 

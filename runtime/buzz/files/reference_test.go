@@ -27,6 +27,7 @@ func TestPathsAreReadAsModelsWriteThemAndLeaveNoMarkdown(t *testing.T) {
 		"Here (MEDIA:/a/b.png), and \"MEDIA:/a/c.tar.gz\" too":                 {"/a/b.png|/a/c.tar.gz", "Here, and too"},
 		"图在MEDIA:/a/图表.png请查收":                                                 {"/a/图表.png", "图在请查收"},
 		"见「MEDIA：/a/报告（终）.pdf」。":                                               {"/a/报告（终）.pdf", "见。"},
+		"Voici «MEDIA:/a/b.png» et MEDIA:„/a/c d“.":                            {"/a/b.png|/a/c d", "Voici et."},
 		"Here: MEDIA:/a/b.png.":                                                {"/a/b.png", "Here:"},
 		"MEDIA:/a/my file.png is b.png":                                        {"/a/my file.png", "is b.png"},
 		"MEDIA:/a/v1.x final.pdf":                                              {"/a/v1.x final.pdf", ""},
