@@ -30,13 +30,17 @@ func publicAbout(f fields, p Profile) (kept string, hadPersona bool) {
 		return kept, false
 	}
 	isBot, hadSkills := string(f["bot"]) == "true", false
-	if i := strings.LastIndex(kept, skillsLine); isBot && i >= 0 && !strings.Contains(kept[i+len(skillsLine):], "\n") {
+	isPersona := func(text string) bool {
+		return text != "" && textutil.OneLine(text, math.MaxInt) == skills.FirstParagraph(p.Persona)
+	}
+	// A client that edits the profile may drop its "bot" and keep its "about".
+	if i := strings.LastIndex(kept, skillsLine); i >= 0 && (isBot || isPersona(kept[:i])) && !strings.Contains(kept[i+len(skillsLine):], "\n") {
 		kept, hadSkills = kept[:i], true
 	}
 	if kept == "" || kept == p.About || kept == defaultDescription || strings.Contains(kept, "\n") {
 		return kept, false
 	}
-	if textutil.OneLine(kept, math.MaxInt) == skills.FirstParagraph(p.Persona) {
+	if isPersona(kept) {
 		return "", true
 	}
 	// The persona may have been changed or removed since. Any one sign also fits a text that the owner wrote.

@@ -14,6 +14,7 @@ func TestAPersonaIsToldFromTheOwnersOwnWords(t *testing.T) {
 	}{
 		{"The db is db-7." + skillList, "The db\nis db-7.\n\nMore.", "", true},
 		{"The db is db-7.", "The db is db-7.", "", false},
+		{"The db is db-7." + skillList, "The db is db-7.", "", false},
 		{"The db is db-6." + skillList, "Something new.", "", true},
 		{"You are Ops. The db is db-6.", "Something new.", "", true},
 		{"You are Ops. The db is db-6." + skillList, "", "", true},
