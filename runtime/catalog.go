@@ -17,7 +17,7 @@ import (
 const (
 	// catalogTimeout keeps session/new quick when the backend hangs.
 	catalogTimeout = time.Second
-	pingTimeout    = 500 * time.Millisecond
+	pingTimeout    = 5 * time.Second
 	catalogLife    = 30 * time.Second
 	// maxNamedChoices keeps a provider's hundreds of models out of one message.
 	maxNamedChoices = 30

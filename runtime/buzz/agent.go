@@ -214,8 +214,8 @@ func (a *Agent) IsControl(ctx context.Context, e *nostr.Event) bool {
 // Status returns what the agent has not finished.
 func (a *Agent) Status() (Status, error) { return ReadStatus(a.intake.db) }
 
-// IsOpen reports whether a message is a request that waits or runs.
+// IsOpen reports whether a message is a request that waits or runs, or has a correction that does.
 func (a *Agent) IsOpen(id nostr.ID) (open bool, err error) {
-	err = a.intake.db.Read(func(tx *store.Tx) { open = tx.ClaimState(id).Open() })
+	err = a.intake.db.Read(func(tx *store.Tx) { open = len(openClaimsOn(tx, id)) > 0 })
 	return open, err
 }

@@ -111,17 +111,29 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	return revived
 }
 
-// asCorrection turns the edit of a request that is running into a request of its own, since the turn
-// has the old text. It returns any other request as it is.
+// asCorrection turns the edit of a request that is running, or whose correction is open, into a request
+// of its own, since a turn has the old text. It returns any other request as it is.
 func asCorrection(tx *store.Tx, r message.Request) message.Request {
 	if r.Event.Kind != nostr.KindEdit || r.Corrects != "" {
 		return r
 	}
-	c := tx.Claim(r.ID)
-	if running := requestOf(c).Event; c.State.Held() && running.ID != r.Event.ID && running.Content != r.Event.Content {
+	claims := openClaimsOn(tx, r.ID)
+	if len(claims) == 0 || slices.ContainsFunc(claims, func(c store.Claim) bool { return requestOf(c).Event.ID == r.Event.ID }) {
+		return r
+	}
+	c := claims[len(claims)-1]
+	latest := requestOf(c)
+	begun := c.State.Held() || latest.Corrects != ""
+	outdated := latest.Event.Kind == nostr.KindEdit && r.Event.CreatedAt < latest.Event.CreatedAt
+	if begun && !outdated && latest.Event.Content != r.Event.Content {
 		r.Corrects, r.ID, r.PostedAt = r.ID, r.Event.ID, r.Event.CreatedAt
 	}
 	return r
+}
+
+// openClaimsOn returns the open claims on a message and on its corrections, oldest first.
+func openClaimsOn(tx *store.Tx, id nostr.ID) []store.Claim {
+	return slices.DeleteFunc(tx.OpenClaims(tx.Claim(id).Conversation), func(c store.Claim) bool { return requestOf(c).MessageID() != id })
 }
 
 func requeue(tx *store.Tx, c store.Claim) {
@@ -175,11 +187,11 @@ func all(state store.ClaimState) func(nostr.ID) store.ClaimState {
 }
 
 // postponeRequests makes the open turn's requests wait for the backend until retryAt. A request's wait
-// counts from the first time that it is turned away.
-func postponeRequests(tx *store.Tx, id runtime.ConversationID, retryAt time.Time, to store.ClaimState) {
+// counts from its arrival or from the start of the outage, whichever is later.
+func postponeRequests(tx *store.Tx, id runtime.ConversationID, outageBegan, retryAt time.Time, to store.ClaimState) {
 	for _, c := range tx.HeldClaims(id) {
 		if c.RetryAt == 0 {
-			c.QueuedAt = store.MillisOf(time.Now())
+			c.QueuedAt = max(c.QueuedAt, store.MillisOf(outageBegan))
 		}
 		c.RetryAt = store.MillisOf(retryAt)
 		if to == store.Queued {

@@ -21,7 +21,7 @@ const (
 	firstDeletionPoll, slowestDeletionPoll = 2 * time.Second, 10 * time.Second
 	// freshCheck is how recent a look must be for an answer to need no other.
 	freshCheck = 250 * time.Millisecond
-	// deletionTimeout bounds the look that an answer waits for.
+	// deletionTimeout bounds a look that a turn waits for.
 	deletionTimeout = 2 * time.Second
 )
 
@@ -30,11 +30,11 @@ func (in *intake) handleDeletion(ctx context.Context, e nostr.Event) error {
 	if !message.IsDeletion(&e) {
 		return nil
 	}
-	var c store.Claim
-	if err := in.db.Read(func(tx *store.Tx) { c = tx.Claim(message.Target(&e)) }); err != nil || !c.State.Open() {
+	var claims []store.Claim
+	if err := in.db.Read(func(tx *store.Tx) { claims = openClaimsOn(tx, message.Target(&e)) }); err != nil {
 		return err
 	}
-	return in.stopDeleted(ctx, []message.Request{requestOf(c)}, []nostr.Event{e})
+	return in.stopDeleted(ctx, message.Requests(claims), []nostr.Event{e})
 }
 
 // stopDeleted stops those of the requests that the deletions have removed. Anyone can sign a deletion,
@@ -74,15 +74,22 @@ func (r *runner) lookForDeletions(ctx context.Context, t *activeTurn) {
 	}
 }
 
+// lookBriefly is [runner.lookForDeletions] for a turn that waits for the result.
+func (r *runner) lookBriefly(ctx context.Context, t *activeTurn) {
+	ctx, cancel := context.WithTimeout(ctx, deletionTimeout)
+	defer cancel()
+	r.lookForDeletions(ctx, t)
+}
+
 // watchDeletions looks for deletions until stop is called. A process that hears them looks only
 // once, at a takeover, for those that it may have missed.
 func (r *runner) watchDeletions(ctx context.Context, t *activeTurn) (stop func()) {
+	if t.isTakeover() { // before the request is submitted again, or a yes is passed on
+		r.lookBriefly(ctx, t)
+	}
 	var watching sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	watching.Go(func() {
-		if t.isTakeover() {
-			r.lookForDeletions(ctx, t)
-		}
 		for pause := firstDeletionPoll; !r.hearsDeletions && wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
 			r.lookForDeletions(ctx, t)
 		}
@@ -93,13 +100,12 @@ func (r *runner) watchDeletions(ctx context.Context, t *activeTurn) (stop func()
 	}
 }
 
-// checkDeletedBeforePosting keeps the answer to a deleted reply off the relay. The answer to a
-// thread's root needs no such call: the relay refuses it, and the outbox then drops it.
+// checkDeletedBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
+// but a thread's root needs no such call: the relay refuses it, and the outbox then drops it.
 func (r *runner) checkDeletedBeforePosting(ctx context.Context, t *activeTurn) {
-	isReply := func(req message.Request) bool { return req.MessageID() != req.Place.Thread.Root }
-	if time.Since(t.checkedAt) > freshCheck && slices.ContainsFunc(t.Requests, isReply) {
-		ctx, cancel := context.WithTimeout(ctx, deletionTimeout)
-		defer cancel()
-		r.lookForDeletions(ctx, t)
+	var held []store.Claim
+	_ = r.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(t.Conversation) }) // the caller's next read reports a failure
+	if time.Since(t.checkedAt) > freshCheck && slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
+		r.lookBriefly(ctx, t)
 	}
 }

@@ -41,7 +41,8 @@ func (o *outage) state() outageState {
 }
 
 // begin records that the backend has turned work away, which begins an outage or prolongs it.
-func (o *outage) begin(cause error) {
+// It returns when the outage began.
+func (o *outage) begin(cause error) time.Time {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.current.cause == nil {
@@ -51,6 +52,7 @@ func (o *outage) begin(cause error) {
 	}
 	pause := min(max(time.Since(o.current.since)/4, firstProbe), slowestProbe)
 	o.current.cause, o.current.nextProbe = cause, time.Now().Add(pause)
+	return o.current.since
 }
 
 // probeNow has the next conversation tried without a pause.

@@ -104,7 +104,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	}
 	id, result, unavailable := t.Conversation, leftOpen, errors.Is(failure, runtime.ErrUnavailable)
 	if unavailable {
-		r.outage.begin(failure)
+		t.outageBegan = r.outage.begin(failure)
 	} else if res.Stop != runtime.Cancelled {
 		r.backendTook(id) // whatever the result, a reason to wait would show itself again
 	}
@@ -124,7 +124,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		case leftOpen:
 			return
 		case unreachable:
-			postponeRequests(tx, id, retryTime(tx, t), store.Taken)
+			postponeRequests(tx, id, t.outageBegan, retryTime(tx, t), store.Taken)
 			return
 		case postponed:
 			r.postpone(tx, t, failure)
@@ -133,7 +133,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
 			r.log.Error("turn failed", "conversation", id, "err", failure)
-			r.postFailure(tx, t, tx.HeldClaims(id), runtime.Explain(failure))
+			r.postFailure(tx, t, tx.HeldClaims(id), r.explain(failure))
 		case shutDown:
 			r.postFailure(tx, t, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
 		case hopLimit:

@@ -121,6 +121,9 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 	if s.closing {
 		return idlePoll
 	}
+	if len(unfinished) == 0 {
+		s.outage.end() // with nothing left to try, its end would never be seen
+	}
 	awaited, waiting, pause := s.startable(unfinished)
 	down := s.outage.state()
 	try := func(u store.Unfinished) bool {

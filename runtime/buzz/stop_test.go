@@ -122,3 +122,68 @@ func TestAnEditOfARunningRequestIsACorrection(t *testing.T) {
 		})
 	}
 }
+
+func TestTheLastEditIsTheOneThatCounts(t *testing.T) {
+	for name, c := range map[string]struct {
+		after time.Duration // from the first edit to the second
+		text  string
+	}{
+		"back to the first text":    {time.Second, "deploy to production"},
+		"while the correction runs": {12 * time.Second, "deploy to test"},
+	} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			backend := &runtimetest.Backend{Duration: 10 * time.Second}
+			a := newAgent(env, env.Store, backend)
+			start(env, a)
+			e := submit(env, a, env.Ask(env.Owner, "", "deploy to production"))
+			time.Sleep(time.Second)
+			unchanged := submit(env, a, env.Post(env.Owner, message.Edit(&e, "deploy to production")))
+			time.Sleep(time.Second)
+			submit(env, a, env.Post(env.Owner, message.Edit(&e, "deploy to staging")))
+			submit(env, a, unchanged) // heard again, and out of date
+			time.Sleep(c.after)
+			submit(env, a, env.Post(env.Owner, message.Edit(&e, c.text)))
+			time.Sleep(time.Minute)
+
+			var heard string
+			for _, run := range backend.Runs() {
+				heard += run.Request.Input.Text
+			}
+			check.Equal(env.T, name+": corrections", strings.Count(heard, "Request, edited"), 2)
+			check.Matches(env.T, heard, `Request, edited.*\n> `+c.text+`$`)
+		})
+	}
+}
+
+func TestDeletingAMessageStopsItsRunningCorrection(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := &runtimetest.Backend{Duration: 10 * time.Second}
+		a := newAgent(env, env.Store, backend)
+		a.intake.turns.hearsDeletions = true
+		start(env, a)
+		e := submit(env, a, env.Ask(env.Owner, "", "restart staging"))
+		time.Sleep(time.Second)
+		submit(env, a, env.Post(env.Owner, message.Edit(&e, "restart production")))
+		time.Sleep(12 * time.Second)
+		open, err := a.IsOpen(e.ID)
+		check.NoError(env.T, err)
+		check.Equal(env.T, "open, so that the listener submits the deletion", open, true)
+		submit(env, a, env.Post(env.Owner, message.Deletion(&e)))
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "stopped", backend.Runs()[1].Stopped, true)
+	})
+}
+
+func TestTheAnswerToACorrectedRootThatIsDeletedIsNotPosted(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a := newAgent(env, env.Store, &runtimetest.Backend{Duration: 30 * time.Second, Steerable: true})
+		start(env, a)
+		e := submit(env, a, env.Ask(env.Owner, "", "restart staging"))
+		time.Sleep(time.Second)
+		submit(env, a, env.Post(env.Owner, message.Edit(&e, "restart production")))
+		time.Sleep(28 * time.Second)
+		env.Post(env.Owner, message.Deletion(&e))
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), nil)
+	})
+}

@@ -48,7 +48,8 @@ type activeTurn struct {
 	steering    steeringGate
 	checkedAt   time.Time // when its requests were last seen not to be deleted
 	countedHop  bool
-	backendDown bool // the backend did not even answer a ping
+	backendDown bool      // the backend did not even answer a ping
+	outageBegan time.Time // set if the backend turned it away
 }
 
 // isTakeover reports whether another process submitted the turn.
@@ -100,6 +101,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	if t.isTakeover() { // it may take long, and must not keep other turns waiting meanwhile
 		r.backendTook(t.Conversation)
 		loadRecipients(ctx, r.dir, t.Requests)
+		defer r.endWaitLater(ctx, t)()
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.Choice, opts.CanWait = t.Last().Choice, r.maxWait > 0

@@ -2,9 +2,11 @@ package buzz
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -54,7 +56,32 @@ func (r *runner) postpone(tx *store.Tx, t *activeTurn, cause error) {
 		})
 		tx.OnCommit(r.outage.probeNow) // the next conversation may be overdue too
 	}
-	postponeRequests(tx, id, retryTime(tx, t), store.Queued)
+	postponeRequests(tx, id, t.outageBegan, retryTime(tx, t), store.Queued)
+}
+
+// explain gives the notice for a turn that failed, which may be one whose run stayed out of reach for the whole wait.
+func (r *runner) explain(failure error) string {
+	if !errors.Is(failure, runtime.ErrUnavailable) {
+		return runtime.Explain(failure)
+	}
+	return fmt.Sprintf("%s I waited for %s, and cannot tell how much of the work was done. I have not repeated it.",
+		runtime.Explain(failure), inWords(r.maxWait))
+}
+
+// endWaitLater ends the wait of a turn that is taken over, unless stop is called first. No event says that
+// the backend is serving such a turn again, but one that it cannot serve comes back sooner than this.
+func (r *runner) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) {
+	var ending sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	ending.Go(func() {
+		if wait.For(ctx, showWaitingAfter) {
+			_ = r.db.Write(func(tx *store.Tx) { r.started(tx, t) }) // otherwise the wait ends with the turn
+		}
+	})
+	return func() {
+		cancel()
+		ending.Wait()
+	}
 }
 
 // retryTime returns when a conversation that was turned away may be tried again. A backend that is down
@@ -79,7 +106,7 @@ func (r *runner) announceWaits(ctx context.Context) {
 			runtime.Explain(down.cause), inWords(r.maxWait))
 		var untold []store.Claim
 		_ = r.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
-			untold = tx.UnstartedClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
+			untold = tx.WaitingClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
 		})
 		for _, c := range untold {
 			if err := r.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {

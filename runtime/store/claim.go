@@ -1,6 +1,10 @@
 package store
 
-import "buzz-hermes-acp/runtime/nostr"
+import (
+	"slices"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
 
 // ClaimState is how far a message that asked for work has got. The numbers are part of the
 // file's format: those from 1 to 9 are open. The legal moves are in runtime/buzz/claims.go.
@@ -117,13 +121,19 @@ func (tx *Tx) Unfinished() []Unfinished {
 		GROUP BY conversation ORDER BY min(seq)`)
 }
 
-// UnstartedClaims returns the oldest claim of each thread that has waited since before a time, has
-// no started turn in its conversation, and has no post that says so.
-func (tx *Tx) UnstartedClaims(before Millis) []Claim {
-	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims c INDEXED BY open_claims WHERE state < 10 AND queued_at <= ?
-		AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.conversation AND phase = ?)
+// IsUnderWay reports whether a conversation has a started turn that does not wait for the backend to come back.
+func (tx *Tx) IsUnderWay(id ConversationID) bool {
+	return value[bool](tx, `SELECT 1 FROM turns WHERE conversation = ?1 AND phase = ?2
+		AND NOT EXISTS (SELECT 1 FROM claims WHERE conversation = ?1 AND state < 10 AND state = ?3 AND retry_at != 0)`, id, Started, Taken)
+}
+
+// WaitingClaims returns the oldest claim of each thread that has waited since before a time, has
+// no turn under way in its conversation, and has no post that says so.
+func (tx *Tx) WaitingClaims(before Millis) []Claim {
+	claims := all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims c INDEXED BY open_claims WHERE state < 10 AND queued_at <= ?
 		AND NOT EXISTS (SELECT 1 FROM status_posts WHERE conversation = c.conversation AND thread = c.thread AND purpose = ?)
-		GROUP BY conversation, thread ORDER BY min(seq)`, before, Started, WaitingPost)
+		GROUP BY conversation, thread ORDER BY min(seq)`, before, WaitingPost)
+	return slices.DeleteFunc(claims, func(c Claim) bool { return tx.IsUnderWay(c.Conversation) })
 }
 
 // CountQueued counts the claims that no turn has taken yet.

@@ -15,8 +15,7 @@ import (
 func (s *Poster) ShowWaiting(ctx context.Context, id store.ConversationID, p message.Place, text string) error {
 	post, due := Post{Place: p, Event: s.opts.Signer.Sign(p.Event("⏳ "+text, message.NoticeTag("waiting"), message.NonceTag()))}, false
 	if err := s.opts.Store.Write(func(tx *store.Tx) {
-		turn, _ := tx.Turn(id)
-		due = turn.Phase != store.Started && tx.HasOpenClaimIn(id, p.Thread.Root) && !showsWaiting(tx, id, p.Thread.Root)
+		due = !tx.IsUnderWay(id) && tx.HasOpenClaimIn(id, p.Thread.Root) && !showsWaiting(tx, id, p.Thread.Root)
 		if due {
 			save(tx, id, store.WaitingPost, post)
 		}
