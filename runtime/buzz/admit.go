@@ -41,12 +41,14 @@ func (a *Admission) Refusal(ctx context.Context, e *nostr.Event, dm bool) (strin
 		return "", nil
 	}
 	owner, err := a.Workflows.Owner(ctx, e)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
-	} else if owner != "" {
+	case owner != "":
 		return a.Workflows.Refusal(ctx, e, owner, a.isControl(ctx, e))
-	}
-	if !dm {
+	case message.IsWorkflow(e): // the harness may have lent it an owner's rights all the same
+		return "it says that a workflow posted it, and the relay's signature does not confirm that", nil
+	case !dm:
 		return "", nil
 	}
 	if ours, err := a.isForUsInDM(ctx, e); !ours {

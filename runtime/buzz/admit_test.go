@@ -122,6 +122,16 @@ func TestARelayThatTagsWorkflowMentionsHasTheLastWord(t *testing.T) {
 	})
 }
 
+func TestAWorkflowsMessageThatTheRelayDidNotSignIsNotTaken(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		saveWorkflow(env, env.Owner, "@Hermes deploy")
+		unconfirmed := workflowMessage(env, "@Hermes deploy")
+		check.Equal(env.T, "signed by the relay", isTaken(env, idleAgent(env), unconfirmed), true)
+		unconfirmed = env.Post(env.AddPerson("Mallory"), nostr.Event{Kind: unconfirmed.Kind, Content: unconfirmed.Content, Tags: unconfirmed.Tags})
+		check.Equal(env.T, "signed by another key", isTaken(env, idleAgent(env), unconfirmed), false)
+	})
+}
+
 func TestAWorkflowsMessageIsOfferedAgainIfALookUpFails(t *testing.T) {
 	for _, path := range []string{"/", "/query"} {
 		buzztest.Run(t, func(env *buzztest.Env) {
