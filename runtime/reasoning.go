@@ -127,6 +127,13 @@ func (f *reasoningFilter) flush() (thought, text string) {
 	}
 }
 
+// WithoutReasoning returns a model's message without the reasoning that leads it. A backend that joins
+// several messages into one answer calls it for each; the runtime does so for the whole.
+func WithoutReasoning(message string) string {
+	_, answer := splitReasoning(message)
+	return answer
+}
+
 // splitReasoning divides a whole message into the reasoning that leads it and the answer.
 func splitReasoning(message string) (thought, answer string) {
 	var f reasoningFilter
@@ -140,8 +147,8 @@ func splitReasoning(message string) (thought, answer string) {
 	return thought + later, answer
 }
 
-// cutLaterBlocks takes out the closed reasoning blocks that begin a paragraph outside code. A backend may
-// join several messages into one answer, and a model that thinks aloud in the first does so in each.
+// cutLaterBlocks takes out the closed reasoning blocks that begin a paragraph outside code. A model
+// that began by thinking aloud may do so again.
 func cutLaterBlocks(answer string) (thought, rest string) {
 	var thoughts, kept strings.Builder
 	code, done := markdown.CodeSpans(answer), 0

@@ -29,7 +29,7 @@ func TestLeadingReasoningIsNoPartOfTheAnswer(t *testing.T) {
 	}
 }
 
-func TestEachMessageOfAJoinedAnswerLosesItsReasoning(t *testing.T) {
+func TestAModelThatBeganWithReasoningLosesItsLaterBlocksToo(t *testing.T) {
 	for message, want := range map[string][2]string{
 		"<mm:think>a</mm:think>It is 4.\n\n<mm:think>b\n\nc</mm:think>\nSaved.": {"ab\n\nc", "It is 4.\n\nSaved."},
 		"<think>a</think>4\n\n<think>b</think>\n\n<think>c</think>5":            {"abc", "4\n\n5"},

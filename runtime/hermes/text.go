@@ -82,7 +82,19 @@ func (s *textStream) finishAnswer(earlier []string, last string) string {
 		}
 	}
 	s.finish(joinParts(unseen, last))
-	return joinParts(parts, last)
+	return joinAnswer(parts, last)
+}
+
+// joinAnswer leaves out the reasoning that begins each of several messages.
+func joinAnswer(earlier []string, last string) string {
+	if len(earlier) == 0 {
+		return last
+	}
+	parts := append(slices.Clone(earlier), last)
+	for i, part := range parts {
+		parts[i] = runtime.WithoutReasoning(part)
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), "\n\n")
 }
 
 func joinParts(parts []string, last string) string {
