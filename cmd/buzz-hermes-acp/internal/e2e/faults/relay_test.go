@@ -32,6 +32,19 @@ func (f *faultInjector) mentionAndCut() {
 	}
 }
 
+// awaitSmallBacklog gives the agent a moment to keep up. Otherwise most kills would hit a process that
+// is still connecting, and most turns would run after the faults have ended.
+func (f *faultInjector) awaitSmallBacklog() {
+	for deadline := time.Now().Add(time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		f.mu.Lock()
+		backlog := len(f.mentions) - len(f.runs)
+		f.mu.Unlock()
+		if backlog <= 2*len(f.channels) {
+			return
+		}
+	}
+}
+
 func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 	t.Parallel()
 	mentions, kills := intVariable("FAULT_MENTIONS", 120), intVariable("FAULT_KILLS", 12)
@@ -41,6 +54,7 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 		for n := 1; n <= mentions; n++ {
 			f.mentionAndCut()
 			f.sleepUpTo(120 * time.Millisecond)
+			f.awaitSmallBacklog()
 			if f.intN(60) == 0 {
 				f.env.Relay.FreezeSockets()
 			}
