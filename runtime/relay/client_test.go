@@ -26,15 +26,12 @@ func stub(t *testing.T, handler http.HandlerFunc) user {
 	return newUser(t, relay.Options{URL: check.Must(relay.NormalizeURL(server.URL))})
 }
 
-func answering(status int, body string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		w.WriteHeader(status)
-		_, _ = io.WriteString(w, body)
-	}
+func answering(body string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, body) }
 }
 
 func serving(events []nostr.Event) http.HandlerFunc {
-	return answering(http.StatusOK, string(check.Must(json.Marshal(events))))
+	return answering(string(check.Must(json.Marshal(events))))
 }
 
 func TestEverySpellingOfAURLHasOneForm(t *testing.T) {
@@ -129,7 +126,7 @@ func TestClockSkewHasItsOwnCauses(t *testing.T) {
 
 func TestOnlyATrueAcknowledgementIsSuccess(t *testing.T) {
 	e := nostr.GenerateKey().Sign(nostr.Event{Kind: nostr.KindMessage})
-	publish := func(body string) error { return stub(t, answering(200, body)).Publish(t.Context(), e) }
+	publish := func(body string) error { return stub(t, answering(body)).Publish(t.Context(), e) }
 	refused(t, publish(fmt.Sprintf(`{"event_id":%q,"accepted":false,"message":"no"}`, e.ID)), relay.Permanent, "no")
 	for _, body := range list(`{"event_id":"other","accepted":true}`, `{"accepted":true}`, `<html>Welcome</html>`, ``) {
 		unknown(t, publish(body))

@@ -3,7 +3,6 @@ package relay_test
 import (
 	"encoding/json"
 	"fmt"
-	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,7 @@ import (
 )
 
 func TestAnAnswerOfTooManyEventsIsRefused(t *testing.T) {
-	_, err := stub(t, answering(http.StatusOK, "["+strings.Repeat("{},", 20_000)+"{}]")).Query(t.Context(), nostr.Filter{})
+	_, err := stub(t, answering("["+strings.Repeat("{},", 20_000)+"{}]")).Query(t.Context(), nostr.Filter{})
 	check.ErrorIs(t, err, relay.ErrTooLarge)
 	check.Contains(t, err.Error(), "20000 events")
 }
@@ -31,6 +30,6 @@ func TestAnEventWithTooManyTagsCostsOnlyItself(t *testing.T) {
 
 func TestAnAnswerThatEndsBetweenEventsIsNotTakenForARelays(t *testing.T) {
 	event := check.Must(json.Marshal(nostr.GenerateKey().Sign(nostr.Event{})))
-	_, err := stub(t, answering(http.StatusOK, "["+string(event))).Query(t.Context(), nostr.Filter{})
+	_, err := stub(t, answering("["+string(event))).Query(t.Context(), nostr.Filter{})
 	check.Contains(t, fmt.Sprint(err), "no HTTP bridge")
 }

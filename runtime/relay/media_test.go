@@ -62,7 +62,7 @@ func TestTransfersAreCheckedAgainstTheirHash(t *testing.T) {
 	blob.SHA256 = strings.Repeat("a", 64)
 	unknown(t, errOf(s.bot.Download(t.Context(), blob, 100)))
 
-	liar := stub(t, answering(http.StatusOK, `{"url":"/media/x","sha256":"x"}`))
+	liar := stub(t, answering(`{"url":"/media/x","sha256":"x"}`))
 	link := "http" + strings.TrimPrefix(liar.URL(), "ws") + "/media/" + blob.SHA256 + ".bin"
 	unknown(t, errOf(liar.Download(t.Context(), relay.Blob{URL: link}, 100)))
 	unknown(t, errOf(liar.Upload(t.Context(), "minutes", []byte("minutes"))))

@@ -3,6 +3,7 @@ package setup
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
@@ -44,9 +45,7 @@ func TestAPublishedPersonaIsWithdrawn(t *testing.T) {
 			const hello = "Hello, I am **Hermes**. Mention @Hermes to reach me.\n\n"
 			env.Channel.Say(env.Agent, "", hello+persona+"\n\nMy skills:\n\n- **deploy**")
 			harmless := env.Channel.Say(env.Agent, "", hello+"An agent that answers here when you mention it.")
-			for name, value := range vars {
-				env.Vars[name] = value
-			}
+			maps.Copy(env.Vars, vars)
 			env.StartRelayMode()
 			check.Eventually(t, "the record", func() bool { return env.Posts.DirectoryRecord().RespondTo != "" })
 			check.Lacks(t, aboutOf(env), "db-7", "Skills")

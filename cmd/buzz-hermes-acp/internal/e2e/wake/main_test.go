@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"maps"
 	"os"
-	"slices"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -110,12 +110,8 @@ func (tm *team) wantAnswer(to nostr.Event, by *nostr.SecretKey) nostr.Event {
 	return answers[0]
 }
 
-// wantIgnored waits until a number of agents have said that they ignored a message for a reason.
-func (tm *team) wantIgnored(e nostr.Event, reason string, agents int) {
+// wantIgnored waits until an agent has said that it ignored a message for a reason.
+func (tm *team) wantIgnored(e nostr.Event, reason string) {
 	tm.T.Helper()
-	check.Eventually(tm.T, e.Content+" to be ignored", func() bool {
-		return len(slices.DeleteFunc(strings.Split(tm.Log.String(), "\n"), func(line string) bool {
-			return !strings.Contains(line, "ignored a message") || !strings.Contains(line, reason) || !strings.Contains(line, string(e.ID))
-		})) >= agents
-	})
+	tm.Log.Await(tm.T, `ignored a message.*`+regexp.QuoteMeta(reason)+`.*`+string(e.ID))
 }
