@@ -104,7 +104,8 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	options, err := get[modelOptionsReply](ctx, b.client, "../api/model/options")
 	// A proxy may forward only /v1. Any other failure is reported, or the user's model would seem to be gone.
 	if status := llmapi.Status(err); err != nil && status != http.StatusNotFound && status != http.StatusForbidden {
-		return runtime.Catalog{}, b.explainOutage(err)
+		// This is no outage: Hermes has just answered, and it asks providers for this list, which can take long.
+		return runtime.Catalog{}, b.endpoint.Explain(err)
 	}
 	for _, p := range options.Providers {
 		if p.Current {

@@ -27,6 +27,8 @@ func isDown(err error) bool {
 	switch llmapi.Status(err) {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		return true
+	case 520, 521, 522, 523, 524, 530: // Cloudflare's words for the same
+		return true
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted || errors.Is(err, http.ErrSchemeMismatch) {
 		return false

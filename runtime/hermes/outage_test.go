@@ -36,6 +36,7 @@ func TestCallerThatCanWaitGetsAnUntakenTurnBack(t *testing.T) {
 		}{
 			{"", "not reachable", fault{Status: http.StatusBadGateway}},
 			{"", "not reachable", fault{Status: http.StatusGatewayTimeout}},
+			{"", "not reachable", fault{Status: 521}},
 			{"", "not reachable", fault{DropBefore: true}},
 			{"/runs", "not reachable", fault{Status: http.StatusServiceUnavailable, RetryAfter: time.Second}},
 			{"/runs", "busy", fault{Status: http.StatusTooManyRequests, RetryAfter: time.Second}},
@@ -113,4 +114,13 @@ func TestSubmissionOutlastsOneInternalErrorAndReportsALastingOne(t *testing.T) {
 		check.Equal(t, "unavailable", errors.Is(o.err, runtime.ErrUnavailable), false)
 		check.Equal(t, "runs", len(r.server.Runs()), 1)
 	})
+}
+
+func TestAListOfModelsThatTimesOutIsNoOutage(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, hermestest.Options{Generation: hermestest.Durable})
+	r.injectFault("/model/options", -1, fault{Status: http.StatusGatewayTimeout})
+	_, err := r.b.Catalog(t.Context())
+	check.Contains(t, runtime.Explain(err), "HTTP 504")
+	check.Equal(t, "unavailable", errors.Is(err, runtime.ErrUnavailable), false)
 }
