@@ -12,8 +12,12 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 )
 
-// askTimeout bounds a question for Hermes's version or process, during which a turn or an approval waits.
-const askTimeout = time.Second
+const (
+	// askTimeout bounds a question for Hermes's version or process, during which a turn or an approval waits.
+	askTimeout = time.Second
+	// probeTimeout is how long a Hermes has to show that it is up before a turn. After that it counts as unavailable.
+	probeTimeout = 5 * time.Second
+)
 
 // ServiceCommand sets the agent up with a user and a key of its own.
 const ServiceCommand = "sudo " + settings.Program + " init --systemd /etc/systemd/system/" + settings.Program + ".service"
@@ -85,7 +89,9 @@ func (a *App) checkBackend(s settings.Buzz) func() error {
 		local := a.LocalHermes()
 		if local.Place == localhermes.Unseen {
 			// A Hermes that came up between this check and the turn would go unchecked.
-			if _, err := backend.Catalog(context.Background()); errors.Is(err, runtime.ErrUnavailable) {
+			ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+			defer cancel()
+			if _, err := backend.Catalog(ctx); errors.Is(err, runtime.ErrUnavailable) {
 				return err
 			}
 			local = a.LocalHermes()

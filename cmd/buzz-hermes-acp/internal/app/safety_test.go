@@ -1,0 +1,33 @@
+package app
+
+import (
+	"net/http"
+	"net/http/httptrace"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
+)
+
+// silentServer accepts each connection and never answers.
+type silentServer struct{}
+
+func (silentServer) RoundTrip(req *http.Request) (*http.Response, error) {
+	httptrace.ContextClientTrace(req.Context()).GotConn(httptrace.GotConnInfo{})
+	<-req.Context().Done()
+	return nil, req.Context().Err()
+}
+
+func TestAnUnseenHermesThatDoesNotAnswerIsSoonUnavailable(t *testing.T) {
+	// No socket is ever seen at port 0.
+	a := newApp(t, settings.Values{settings.HermesURL: "http://127.0.0.1:0", "HERMES_HOME": t.TempDir()})
+	a.http = &http.Client{Transport: silentServer{}}
+	synctest.Test(t, func(t *testing.T) {
+		began := time.Now()
+		check.ErrorIs(t, a.checkBackend(settings.Buzz{})(), runtime.ErrUnavailable)
+		check.Equal(t, "the wait", time.Since(began), 5*time.Second)
+	})
+}
