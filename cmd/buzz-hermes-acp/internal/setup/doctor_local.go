@@ -8,18 +8,28 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
+// approvalsProblem tells the owner why a configuration fails [app.CheckApprovals], and how to fix it. Both are "" if it passes.
+func approvalsProblem(config *localhermes.Config) (problem, fix string) {
+	switch {
+	case app.CheckApprovals(config) == nil:
+		return "", ""
+	case config.Err != nil:
+		return "Hermes cannot read its config.yaml, so approvals.mode is not set: " + config.Err.Error(), "correct " + config.Path
+	}
+	return "approvals.mode is not set, so Hermes would run dangerous commands without asking anyone",
+		"put `approvals: {mode: manual, timeout: 600}` in " + config.Path + ", or write smart or off there to choose that"
+}
+
 func (d *doctor) checkApprovals() {
 	const name = "approvals"
 	config := d.app.LocalHermes().Config()
+	problem, fix := approvalsProblem(config)
 	switch {
 	case d.app.Core.Provider != nil:
 	case config == nil:
 		d.add(name, skipped, "Hermes's config.yaml cannot be read from here; see that it sets approvals.mode", "")
-	case config.Mode() == localhermes.Unset && config.Err != nil:
-		d.add(name, failed, "Hermes cannot read its config.yaml, so approvals.mode is not set and Buzz turns are refused: "+config.Err.Error(), "correct "+config.Path)
-	case config.Mode() == localhermes.Unset:
-		d.add(name, failed, "approvals.mode is not set, so Hermes would run dangerous commands without asking anyone, and Buzz turns are refused",
-			"put `approvals: {mode: manual, timeout: 600}` in "+config.Path+", or write smart or off there to choose that")
+	case problem != "":
+		d.add(name, failed, "Buzz turns are refused, because "+problem, fix)
 	case config.Yolo() && config.Mode() != localhermes.Off:
 		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "start it without HERMES_YOLO_MODE and --yolo")
 	default:

@@ -81,6 +81,9 @@ func (w *wizard) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := w.checkServiceApprovals(); err != nil {
+		return err
+	}
 	w.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)", func(text string) error {
 		_, err := relay.NormalizeURL(text)
 		return err

@@ -17,13 +17,37 @@ Whoever can talk it into running a command could then act as the agent, so relay
 The safe way is to run the agent as a user of its own, and Hermes as a user other than root.
 `
 
+// awaits reports whether Hermes is to run on this machine, and has yet to be set up at the URL.
+func (w *wizard) awaits(local localhermes.Hermes) bool {
+	return w.hermesDown && local.Place == localhermes.Unseen && local.User == nil
+}
+
+// checkServiceApprovals refuses to set up a service for a Hermes that would ask nobody. The service's
+// user can seldom read Hermes's files, so it would not notice.
+func (w *wizard) checkServiceApprovals() error {
+	if w.Systemd == "" {
+		return nil
+	}
+	local := w.app.LocalHermes()
+	config := local.Config()
+	if w.awaits(local) && localhermes.Installer(w.app.Source.Env) != nil {
+		if own := localhermes.OwnConfig(w.app.Source.Env); !own.Unreadable {
+			config = own
+		}
+	}
+	if problem, fix := approvalsProblem(config); problem != "" {
+		return fmt.Errorf("the service is not set up, because %s\nTo do: %s. Then run init again", problem, fix)
+	}
+	return nil
+}
+
 // chooseSameUser explains the choice if Hermes can read the key, and reports whether relay would still refuse to start.
 func (w *wizard) chooseSameUser(b settings.Buzz) (refused bool) {
 	if !b.GuardKey {
 		return false
 	}
 	local := w.app.LocalHermes()
-	awaited := w.hermesDown && local.Place == localhermes.Unseen && local.User == nil
+	awaited := w.awaits(local)
 	if awaited {
 		local.User = localhermes.Installer(w.app.Source.Env)
 	}

@@ -80,3 +80,28 @@ func TestTheFilesOfAnotherHermesRefuseNoTurn(t *testing.T) {
 	env.Spawn().Handle(asked)
 	check.Equal(t, "the answer", env.Posts.AwaitAnswer(asked).Content, "pong")
 }
+
+// wantNoService checks that init --systemd writes nothing while config.yaml has the given text, and succeeds once that sets a mode.
+func wantNoService(env *testenv.Env, config, says string, more ...string) {
+	env.T.Helper()
+	args := append(initArgs(env, "--systemd", "agent.service", "--env-file", "agent.env"), more...)
+	path := env.WriteFile(".hermes/config.yaml", config)
+	env.ClearSettings()
+	before := env.ListDir(".")
+	check.Contains(env.T, env.WantExit(1, "", args...).Stderr, says, path, "run init again")
+	check.Equal(env.T, "the files", env.ListDir("."), before)
+
+	env.WriteFile(".hermes/config.yaml", "approvals: {mode: smart}")
+	env.MustRun("", args...)
+	check.Contains(env.T, env.ReadFile("agent.service"), "DynamicUser=yes")
+}
+
+func TestInitSetsUpNoServiceWhileTheApprovalModeIsUnset(t *testing.T) {
+	for config, says := range map[string]string{"model: x\n": "mode: manual", "approvals: {mode: manual\n": "cannot read its config.yaml"} {
+		t.Run(says, func(t *testing.T) {
+			env := newEnv(t)
+			writeHermesHome(env, "")
+			wantNoService(env, config, says)
+		})
+	}
+}

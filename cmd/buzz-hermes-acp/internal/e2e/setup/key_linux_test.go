@@ -37,17 +37,28 @@ func TestRelayAndServeRefuseAKeyThatHermesCanRead(t *testing.T) {
 	env.StartRelayMode()
 }
 
-func TestTheKeyIsGuardedWhenHermesStartsSecond(t *testing.T) {
-	env := newEnv(t)
-	delete(env.Vars, sameUser)
-	// A bound socket keeps the port for this test, and takes no connection until it listens.
+// reservePort returns a bound socket and its URL. It keeps the port for this test, and takes no connection until it listens.
+func reservePort(t *testing.T) (socket int, url string) {
 	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
 	check.NoError(t, err)
-	defer syscall.Close(socket)
+	t.Cleanup(func() { syscall.Close(socket) })
 	check.NoError(t, syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte(net.IPv4(127, 0, 0, 1).To4())}))
 	address, err := syscall.Getsockname(socket)
 	check.NoError(t, err)
-	env.Vars["BUZZ_HERMES_URL"] = fmt.Sprint("http://127.0.0.1:", address.(*syscall.SockaddrInet4).Port)
+	return socket, fmt.Sprint("http://127.0.0.1:", address.(*syscall.SockaddrInet4).Port)
+}
+
+func TestInitSetsUpNoServiceForAnUnsetModeWhileHermessAPIIsStillOff(t *testing.T) {
+	env := newEnv(t)
+	_, url := reservePort(t)
+	wantNoService(env, "model: x\n", "approvals.mode is not set", "--hermes-url", url)
+}
+
+func TestTheKeyIsGuardedWhenHermesStartsSecond(t *testing.T) {
+	env := newEnv(t)
+	delete(env.Vars, sameUser)
+	socket, url := reservePort(t)
+	env.Vars["BUZZ_HERMES_URL"] = url
 
 	env.WriteFile(".hermes/config.yaml", "")
 	check.Contains(t, env.MustRun("", "init", "--env-file", "new.env").Stdout, "API_SERVER_ENABLED", "--same-user")
