@@ -46,7 +46,7 @@ func OptionalStdin(notes io.Writer) io.Reader {
 		fmt.Fprintf(notes, "Stdin is left out, since nothing came in %s. Use `</dev/null` to skip this wait, or `cat |` to wait for it.\n", stdinGrace)
 		return nil
 	}
-	fmt.Fprintln(notes, "Waiting for stdin.")
+	fmt.Fprintln(notes, "Waiting for stdin, which is sent with the prompt. Use `</dev/null` to send the prompt alone.")
 	<-ready
 	return in
 }

@@ -67,7 +67,7 @@ func TestChatWaitsForASlowCommandButNotForAPipeLeftOpen(t *testing.T) {
 	env.StartCommand(slow)
 	stdout.Close()
 	chat := chatFrom(env, output)
-	env.Log.Await(t, "Waiting for stdin")
+	env.Log.Await(t, "Waiting for stdin.*`</dev/null`")
 	_, err := io.Copy(feed, strings.NewReader("late"))
 	check.NoError(t, err)
 	feed.Close()
