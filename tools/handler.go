@@ -66,8 +66,13 @@ func limited(next http.Handler) http.Handler {
 	})
 }
 
+// readRequest reads all of a body before it counts it. A client that is refused while it still writes
+// gets a reset connection in place of the reason.
 func readRequest(from io.Reader) ([]byte, error) {
-	body, err := io.ReadAll(requestLimits.Reader(from))
+	body, err := io.ReadAll(io.LimitReader(from, maxRequest+1))
+	if err == nil {
+		err = requestLimits.Check(body)
+	}
 	if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
 		return nil, &jsonlimit.Error{Limit: maxRequest, Unit: "bytes"}
 	}
