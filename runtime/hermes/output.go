@@ -16,9 +16,12 @@ var outputMask = regexp.MustCompile(`\*{3,}|\.\.\.|\[REDACTED[^\]\n]*\]|«redact
 // only if it is the output with the masks filled in. Lines that Hermes added at the end are kept.
 func unmask(output, streamed string) string {
 	streamed = strings.TrimSpace(streamed)
+	if strings.HasPrefix(output, streamed) {
+		return output
+	}
 	pieces := outputMask.Split(output, -1)
 	rest, ok := strings.CutPrefix(streamed, pieces[0])
-	if !ok || len(pieces) == 1 || strings.HasPrefix(output, streamed) {
+	if !ok || len(pieces) == 1 {
 		return output
 	}
 	for _, piece := range pieces[1 : len(pieces)-1] {

@@ -135,7 +135,10 @@ func (b *bench) largeBatch(size int) cost {
 
 func (b *bench) fullStore(handled int) cost {
 	env := b.saying("pong")
-	env.Spawn().Exchange("", "create the state")
+	first := env.Spawn()
+	first.Exchange("", "create the state")
+	// Closing the last connection then removes the log of the huge transaction, which no real state has.
+	mustSucceed(first.Close())
 	db := store.New(filepath.Dir(env.State.File()))
 	mustSucceed(db.Write(func(tx *store.Tx) {
 		for i := range handled {
