@@ -135,10 +135,7 @@ func (b *bench) largeBatch(size int) cost {
 
 func (b *bench) fullStore(handled int) cost {
 	env := b.saying("pong")
-	first := env.Spawn()
-	first.Exchange("", "create the state")
-	// Closing the last connection then removes the log of the huge transaction, which no real state has.
-	mustSucceed(first.Close())
+	env.Spawn().Exchange("", "create the state")
 	db := store.New(filepath.Dir(env.State.File()))
 	mustSucceed(db.Write(func(tx *store.Tx) {
 		for i := range handled {
@@ -146,6 +143,8 @@ func (b *bench) fullStore(handled int) cost {
 		}
 	}))
 	db.Close()
+	// The disk is still busy with that write, and the first flush would wait for it.
+	env.Spawn().Exchange("", "wait for the disk")
 	return b.answer(env, env.Channel.Ask("", "ping"))
 }
 
