@@ -54,8 +54,8 @@ type Backend interface {
 
 // Observer is how a run reports to the runtime.
 type Observer interface {
-	// Submitting is called just before the first request that could start work. If it fails,
-	// nothing may be sent. A takeover gets the checkpoint back in its request.
+	// Submitting is called just before each submission that could start work. If it fails, nothing
+	// may be sent, and a [*Failure] says why. A takeover gets the checkpoint back in its request.
 	Submitting(Checkpoint) error
 	// Started is called once the run has an id, before any event. If it fails, the run is stopped.
 	Started(RunID) error

@@ -43,6 +43,9 @@ type TurnOptions struct {
 	CanWait bool
 	// Secrets are masked in what comes back, beside the runtime's own.
 	Secrets []string
+	// Check, if set, is called each time that the request is about to be sent, and never for a run that
+	// is only followed. If it fails, which it does with a [*Failure], the request is not sent.
+	Check func() error
 	// Started, if set, runs in the transaction that records the run's id.
 	Started func(*store.Tx)
 }

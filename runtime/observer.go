@@ -40,6 +40,11 @@ func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 }
 
 func (o *observer) Submitting(checkpoint Checkpoint) error {
+	if o.opts.Check != nil {
+		if err := o.opts.Check(); err != nil {
+			return err
+		}
+	}
 	if !o.opts.Recoverable {
 		return nil
 	}

@@ -75,8 +75,8 @@ type Options struct {
 
 	// MaxWait is how long a request waits for a backend that is down or busy. With zero it does not wait.
 	MaxWait time.Duration
-	// CheckBackend, if set, is called before each turn. If it fails, the turn does not run, and the
-	// thread is told what [runtime.Explain] gives for the error.
+	// CheckBackend, if set, is called before a request is sent, or sent again. If it fails, nothing is
+	// sent, and the thread is told what [runtime.Explain] gives for the error.
 	CheckBackend func() error
 
 	// ApprovalTimeout is how long a command waits for an approver, if the backend waits that long.

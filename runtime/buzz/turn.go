@@ -48,6 +48,7 @@ type activeTurn struct {
 	steering    steeringGate
 	checkedAt   time.Time // when its requests were last seen not to be deleted
 	countedHop  bool
+	submitted   bool      // this process has sent its request
 	backendDown bool      // the backend did not even answer a ping
 	outageBegan time.Time // set if the backend turned it away
 }
@@ -106,6 +107,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.Choice, opts.CanWait = t.Last().Choice, r.maxWait > 0
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
+	opts.Check = func() error { return r.checkResubmission(t) }
 	opts.Started = func(tx *store.Tx) {
 		r.prompts.MarkSeen(tx, t.Turn, t.context)
 		r.started(tx, t)
@@ -168,6 +170,17 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	input, notes := r.prompts.Input(ctx, t.Turn, &t.context)
 	t.report.addNotes(notes...)
 	return input, nil
+}
+
+// checkResubmission checks the backend before a request is sent again, since that may have restarted
+// with other settings. [runner.prepare] has checked it for the first submission.
+func (r *runner) checkResubmission(t *activeTurn) error {
+	again := t.submitted || t.isTakeover()
+	t.submitted = true
+	if !again || r.checkBackend == nil {
+		return nil
+	}
+	return r.checkBackend()
 }
 
 // dropAnswered settles the requests that were answered by a process whose state we do not have.

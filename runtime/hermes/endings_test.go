@@ -302,6 +302,18 @@ func TestSubmissionIsNotRepeatedWithoutProof(t *testing.T) {
 	check.Equal(t, "runs", len(r.server.Runs()), 0)
 }
 
+func TestRefusedSubmissionGivesTheReasonAndWhatMayHaveRun(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, hermestest.Options{Generation: hermestest.Modern})
+	for resubmit, want := range map[bool]string{false: "No.", true: "No. An earlier attempt may or may not have started the work."} {
+		req := request("ping")
+		req.Resubmit = resubmit
+		o := r.begin(req, &recorder{failSubmitting: runtime.Failf(nil, "No.")})()
+		check.Equal(t, "notice", runtime.Explain(o.err), want)
+	}
+	check.Equal(t, "runs", len(r.server.Runs()), 0)
+}
+
 func TestRunThatWasStillQueuedAtARestartIsSentAgain(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, hermestest.Options{Threads: 1, Script: func(p prompt) modelReply {

@@ -139,10 +139,16 @@ func (e *execution) beforeSubmit(ctx context.Context) error {
 	if !e.req.Resubmit {
 		e.req.Checkpoint.At = time.Now()
 	}
-	if err := e.obs.Submitting(e.req.Checkpoint); err != nil {
+	err := e.obs.Submitting(e.req.Checkpoint)
+	_, refused := errors.AsType[*runtime.Failure](err)
+	switch {
+	case refused && e.req.Resubmit && !errors.Is(err, runtime.ErrUnavailable):
+		return runtime.Failf(errors.Join(runtime.ErrInterrupted, err), "%s An earlier attempt may or may not have started the work.", runtime.Explain(err))
+	case refused, err == nil:
+		return err
+	default:
 		return runtime.Failf(err, "I could not record the turn, so I did not start it: %s", runtime.Explain(err))
 	}
-	return nil
 }
 
 // post submits the run. Cancelling ctx does not abort the request, because only its reply names the

@@ -1,0 +1,53 @@
+package buzz
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/runtimetest"
+)
+
+func TestTheBackendIsCheckedBeforeARequestIsSentAgain(t *testing.T) {
+	const refusal = "⚠️ The mode is not set."
+	for name, c := range map[string]struct {
+		started, lost bool // what becomes of the first submission
+		want          string
+		runs          int
+	}{
+		"within the turn":                  {want: refusal},
+		"by a takeover":                    {lost: true, want: refusal},
+		"but not before a run is followed": {started: true, lost: true, want: "answer 1", runs: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			buzztest.Run(t, func(env *buzztest.Env) {
+				backend := &runtimetest.Backend{}
+				var unsafe error
+				a := newAgent(env, env.Store, losesContact{backend, func(_ runtime.Request, obs runtime.Observer) bool {
+					if unsafe != nil {
+						return false
+					}
+					err := obs.Submitting(runtime.Checkpoint{})
+					if c.started {
+						err = errors.Join(err, obs.Started("run1"))
+					}
+					check.NoError(env.T, err)
+					unsafe = runtime.Failf(nil, "The mode is not set.")
+					return c.lost
+				}})
+				a.intake.turns.checkBackend = func() error { return unsafe }
+				start(env, a)
+				submit(env, a, env.Ask(env.Owner, "", "?"))
+				time.Sleep(5 * time.Second)
+				backend.Down.Store(false)
+				time.Sleep(time.Minute)
+				check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{c.want})
+				check.Equal(env.T, "runs", len(backend.Runs()), c.runs)
+			})
+		})
+	}
+}
