@@ -223,6 +223,27 @@ func TestOnlyThisTurnsRowsAreTaken(t *testing.T) {
 	}
 }
 
+func TestAMessageThatHermesDidNotAcceptIsNoAnswer(t *testing.T) {
+	t.Parallel()
+	model := func(text rowContent, finish string) row {
+		return row{Role: roleAssistant, Content: text, Finish: finish}
+	}
+	hermes := func(text rowContent) row { return row{Role: roleUser, Content: text} }
+	promise, goOn := model("I'll do that now.", finishStop), hermes("[System: Continue now.]")
+	for name, c := range map[string]struct {
+		rows []row
+		want string
+	}{
+		"told to go on":       {[]row{promise, goOn}, ""},
+		"told to call a tool": {[]row{promise, hermes("Your previous turn indicated a tool call")}, ""},
+		"went on":             {[]row{promise, goOn, model("Done.", finishStop)}, "Done."},
+		"cut off":             {[]row{model("Do", finishLength), goOn, model("ne.", finishStop)}, "Done."},
+		"a change of model":   {[]row{model("Done.", finishStop), hermes("[System: The active model for this chat has changed]")}, "Done."},
+	} {
+		check.Equal(t, name, readStoredTurn(c.rows).final, c.want)
+	}
+}
+
 // newBusyFixture returns a Hermes whose only thread is taken by a turn, until release is called.
 func newBusyFixture(t *testing.T, g hermestest.Generation) (r fixture, release func()) {
 	held := make(chan struct{})

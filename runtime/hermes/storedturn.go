@@ -10,16 +10,28 @@ import (
 // roundLimitPrompt begins the message in which Hermes asks the model to sum up, when its rounds are used up.
 const roundLimitPrompt = "You've reached the maximum number of tool-calling iterations"
 
-// injectedPrefixes begin the user rows that Hermes adds to a turn: prompts of its own, and steers.
-var injectedPrefixes = []string{
-	"[System:", "[OUT-OF-BAND USER MESSAGE", "[CONTEXT COMPACTION", "[Your active task list", roundLimitPrompt,
-	"You just executed tool calls but returned", "Your previous turn indicated a tool call",
+// These begin the user rows that Hermes adds to a turn.
+var (
+	// promptPrefixes begin those that tell the model to go on.
+	promptPrefixes = []string{"[System:", "You just executed tool calls but returned", "Your previous turn indicated a tool call"}
+	// settingPrefixes begin those that look like prompts, but only record a change of model or personality.
+	settingPrefixes = []string{"[System: The active model", "[System: The user has"}
+	// injectedPrefixes begin all of them, steers included.
+	injectedPrefixes = append([]string{"[OUT-OF-BAND USER MESSAGE", "[CONTEXT COMPACTION", "[Your active task list", roundLimitPrompt}, promptPrefixes...)
+)
+
+func (r row) beginsWith(prefixes []string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(r.text(), prefix) })
+}
+
+// asksToGoOn reports whether Hermes wrote the row because it did not accept the model's last message as the answer.
+func (r row) asksToGoOn() bool {
+	return r.Role == roleUser && r.beginsWith(promptPrefixes) && !r.beginsWith(settingPrefixes)
 }
 
 // isRequest reports whether the row begins a turn.
 func (r row) isRequest() bool {
-	injected := slices.ContainsFunc(injectedPrefixes, func(prefix string) bool { return strings.HasPrefix(r.text(), prefix) })
-	return r.Role == roleUser && r.DisplayKind == "" && !injected
+	return r.Role == roleUser && r.DisplayKind == "" && !r.beginsWith(injectedPrefixes)
 }
 
 // holds reports whether the row is how Hermes stores the input. It adds a note for each image.
@@ -76,6 +88,8 @@ func readStoredTurn(rows []row) storedTurn {
 			t.final, t.stop = "", runtime.Completed
 		case r.Role == roleUser && strings.HasPrefix(r.text(), roundLimitPrompt):
 			t.final, t.stop = "", runtime.RoundLimit
+		case r.asksToGoOn() && t.stop != runtime.TokenLimit: // a message that was cut off is continued instead
+			t.final = ""
 		case r.Role != roleAssistant || r.hidden():
 		case len(r.Calls) > 0:
 			aside = append(aside, r.text())
