@@ -179,7 +179,7 @@ func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Tur
 	if err := rt.checkChoice(ctx, Choice{Model: choice.Model}); err != nil {
 		return Request{}, err
 	}
-	l.stopLingering(ctx, lingering)
+	rt.StopLingering(ctx, lingering) // so that two runs never write to one session
 	input.Text = rt.Mask(input.Text)
 	return Request{
 		Session: conv.Session, Key: string(turn.Key), Model: choice.Model, Effort: choice.Effort,

@@ -127,14 +127,13 @@ func (rt *Runtime) stopRun(ctx context.Context, run RunID) bool {
 	return err == nil
 }
 
-// stopLingering ends the runs of earlier turns, so that two never write to one session. One that
-// does not confirm its end is tried again before the next turn.
-func (l *Lease) stopLingering(ctx context.Context, runs []RunID) {
+// StopLingering ends runs whose turns are closed. One that does not confirm its end goes on lingering.
+func (rt *Runtime) StopLingering(ctx context.Context, runs []RunID) {
 	var stopping sync.WaitGroup
 	for _, run := range runs {
 		stopping.Go(func() {
-			if l.rt.stopRun(ctx, run) {
-				_ = l.rt.opts.Store.Write(func(tx *store.Tx) { l.lock.ForgetRun(tx, run) }) // stopping it again is harmless
+			if rt.stopRun(ctx, run) {
+				_ = rt.opts.Store.Write(func(tx *store.Tx) { tx.ForgetRun(run) }) // stopping it again is harmless
 			}
 		})
 	}

@@ -38,9 +38,10 @@ type scheduler struct {
 	outage *outage
 	log    *slog.Logger
 
-	due     chan struct{} // nudged when there may be work to start
-	stopped chan struct{} // closed when run has returned
-	pruned  time.Time     // used only by run
+	due       chan struct{} // nudged when there may be work to start
+	turnEnded chan struct{} // nudged when a turn may have left its run lingering
+	stopped   chan struct{} // closed when run has returned
+	pruned    time.Time     // used only by run
 
 	mu            sync.Mutex
 	limit         int  // on the workers that no subscriber waits for
@@ -67,7 +68,8 @@ type retryState struct {
 
 func newScheduler(db *store.Store, rt *runtime.Runtime, outage *outage, work work, log *slog.Logger) *scheduler {
 	return &scheduler{
-		db: db, rt: rt, outage: outage, work: work, log: log, due: make(chan struct{}, 1), stopped: make(chan struct{}),
+		db: db, rt: rt, outage: outage, work: work, log: log,
+		due: make(chan struct{}, 1), turnEnded: make(chan struct{}, 1), stopped: make(chan struct{}),
 		workers: map[runtime.ConversationID]*worker{}, retries: map[runtime.ConversationID]retryState{}, lastTurn: map[nostr.ChannelID]int{},
 	}
 }
@@ -90,6 +92,7 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 	s.mu.Lock()
 	s.limit = limit
 	s.mu.Unlock()
+	group.Go(func() { wait.Loop(ctx, s.turnEnded, func() time.Duration { return s.stopLingering(ctx) }) })
 	wait.Loop(ctx, s.due, func() time.Duration {
 		if !s.db.Exists() {
 			return idlePoll
@@ -102,6 +105,23 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 		defer s.prune()
 		return s.dispatch(ctx, &group, unfinished)
 	})
+}
+
+// stopLingering stops the runs that outlived their turns, such as one that was stopped while the backend
+// was out of reach. It returns how soon to look again.
+func (s *scheduler) stopLingering(ctx context.Context) time.Duration {
+	var runs []runtime.RunID
+	if s.db.Exists() {
+		_ = s.db.Read(func(tx *store.Tx) { runs = tx.AllLingeringRuns() }) // run reports a store that fails
+	}
+	if len(runs) == 0 {
+		return idlePoll
+	}
+	if s.rt.Ping(ctx) != nil {
+		return slowestProbe
+	}
+	s.rt.StopLingering(ctx, runs)
+	return idlePoll
 }
 
 func (s *scheduler) prune() {
@@ -240,6 +260,7 @@ func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *run
 			delete(s.retries, id)
 		}
 		s.wake()
+		wait.Nudge(s.turnEnded)
 	})
 }
 

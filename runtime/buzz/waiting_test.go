@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/runtimetest"
+	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -100,6 +101,32 @@ func TestStopEndsAWait(t *testing.T) {
 		check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{"Stopped."})
 		check.Equal(env.T, "runs", len(backend.Runs()), 0)
 	})
+}
+
+func TestARunThatWasStoppedOutOfReachIsStoppedWhenTheBackendComesBack(t *testing.T) {
+	for _, restart := range []bool{false, true} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			backend := &runtimetest.Backend{Duration: time.Hour}
+			a := newAgent(env, env.Store, backend)
+			stop := start(env, a)
+			e := submit(env, a, env.Ask(env.Owner, "", "?"))
+			time.Sleep(time.Second)
+			backend.Down.Store(true)
+			submit(env, a, env.Ask(env.Owner, e.ID, "/stop"))
+			time.Sleep(10 * time.Second)
+			if restart {
+				stop()
+				start(env, newAgent(env, env.Store, backend))
+			}
+			check.Equal(env.T, "stopped while out of reach", backend.Runs()[0].Stopped, false)
+			backend.Down.Store(false)
+			time.Sleep(5 * time.Second)
+			check.Equal(env.T, "stopped", backend.Runs()[0].Stopped, true)
+			env.Write(func(tx *store.Tx) {
+				check.Equal(env.T, "lingering", tx.LingeringRuns(a.intake.scope.Conversation(buzztest.Request(e).Place)), nil)
+			})
+		})
+	}
 }
 
 func TestABusyBackendIsWaitedForWithoutCountingHopsTwice(t *testing.T) {

@@ -107,6 +107,9 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 
 // Stop implements [runtime.Backend]. The run counts as stopped only if the caller waits for that.
 func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
+	if b.Down.Load() {
+		return errDown
+	}
 	if !wait.For(ctx, b.StopDelay) {
 		return ctx.Err()
 	}

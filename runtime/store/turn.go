@@ -72,6 +72,12 @@ func (tx *Tx) LingeringRuns(id ConversationID) []RunID {
 	return column[RunID](tx, `SELECT run FROM lingering_runs WHERE conversation = ?`, id)
 }
 
+// AllLingeringRuns is [Tx.LingeringRuns] for every conversation.
+func (tx *Tx) AllLingeringRuns() []RunID { return column[RunID](tx, `SELECT run FROM lingering_runs`) }
+
+// ForgetRun records that a lingering run has ended. Its turn is closed, so that takes no lock.
+func (tx *Tx) ForgetRun(run RunID) { tx.exec(`DELETE FROM lingering_runs WHERE run = ?`, run) }
+
 // TurnLock is the lock on one conversation. Its methods are the only ones that write turns.
 type TurnLock struct {
 	*Lock
@@ -134,9 +140,4 @@ func (l *TurnLock) Close(tx *Tx, lingering bool) {
 		tx.exec(`DELETE FROM stop_requests WHERE turn = ?`, t.Key)
 	}
 	tx.exec(`DELETE FROM turns WHERE conversation = ?`, l.id)
-}
-
-// ForgetRun records that a lingering run has ended.
-func (l *TurnLock) ForgetRun(tx *Tx, run RunID) {
-	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ? AND run = ?`, l.id, run)
 }
