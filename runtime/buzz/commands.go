@@ -83,7 +83,12 @@ func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Comm
 	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r)})
 	if errors.Is(err, runtime.ErrUnknownChoice) {
 		return reply, nil
-	} else if err != nil || c.Name != runtime.CommandStatus {
+	}
+	startsConversation := r.Place.Thread.Root == r.ID && !in.scope.WholeChannel(r.Place)
+	if startsConversation && (c.Name == runtime.CommandNew || c.Name == runtime.CommandModel) {
+		reply += fmt.Sprintf(" This applies only to the new thread that your command began. For another thread, send `/%s` there.", c.Name)
+	}
+	if err != nil || c.Name != runtime.CommandStatus {
 		return reply, err
 	}
 	status, err := ReadStatus(in.db)
