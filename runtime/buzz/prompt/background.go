@@ -13,8 +13,7 @@ import (
 
 const (
 	// backgroundBytes is the one budget for all that a turn is shown beside its requests: messages, files
-	// and images. It keeps them from crowding out the request, even on a Hermes without runs, which
-	// takes 65,536 characters.
+	// and images. It keeps them from crowding out the request.
 	backgroundBytes = 32 << 10
 	// backgroundMessageBytes is the most of it that one message gets.
 	backgroundMessageBytes = 12 << 10
