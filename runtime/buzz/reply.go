@@ -133,9 +133,9 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
 			r.log.Error("turn failed", "conversation", id, "err", failure)
-			r.postFailure(tx, t, tx.HeldClaims(id), r.explain(failure))
+			r.postFailure(tx, t, result, tx.HeldClaims(id), r.explain(failure))
 		case shutDown:
-			r.postFailure(tx, t, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
+			r.postFailure(tx, t, result, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
@@ -167,9 +167,9 @@ func (r *runner) rescue(tx *store.Tx, t *activeTurn, a answer) {
 	}
 }
 
-func (r *runner) postFailure(tx *store.Tx, t *activeTurn, claims []store.Claim, text string) {
+func (r *runner) postFailure(tx *store.Tx, t *activeTurn, result outcome, claims []store.Claim, text string) {
 	if len(claims) > 0 {
-		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text)
+		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text, result != rejected)
 		// A notice may be folded into an earlier one, and then a harness would not find it on the relay.
 		var event runtime.Event = runtime.Thought(text)
 		if r.sink.needsPrompt() {

@@ -108,9 +108,13 @@ func (s *relaySink) postNotice(tx *store.Tx, id runtime.ConversationID, d messag
 	s.outbox.Enqueue(tx, id, s.sign(d))
 }
 
-func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string) {
+func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string, attempted bool) {
 	place := requests[len(requests)-1].Place
-	s.status.PostFailure(tx, id, status.Failure{Place: place, Text: text, Requests: len(requests), Notify: s.dir.PeopleToNotify(place, requests)})
+	failure := status.Failure{Place: place, Text: text, Requests: len(requests), Notify: s.dir.PeopleToNotify(place, requests)}
+	if attempted {
+		failure.Attempted = requests
+	}
+	s.status.PostFailure(tx, id, failure)
 }
 
 func (s *relaySink) sign(d message.Draft) message.Signed {

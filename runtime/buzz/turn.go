@@ -183,7 +183,7 @@ func (r *runner) checkResubmission(t *activeTurn) error {
 	return r.checkBackend()
 }
 
-// dropAnswered settles the requests that were answered by a process whose state we do not have.
+// dropAnswered settles the requests that were answered, or run in vain, by a process whose state we do not have.
 func (r *runner) dropAnswered(t *activeTurn) error {
 	answered := t.context.Answered
 	fresh := slices.DeleteFunc(slices.Clone(t.Requests), func(r message.Request) bool { return answered[r.ID] })

@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/runtimetest"
+	"buzz-hermes-acp/runtime/store"
 )
 
 func TestTheBackendIsCheckedBeforeARequestIsSentAgain(t *testing.T) {
@@ -48,6 +49,33 @@ func TestTheBackendIsCheckedBeforeARequestIsSentAgain(t *testing.T) {
 				check.Equal(env.T, "said", env.Texts(nostr.KindMessage), []string{c.want})
 				check.Equal(env.T, "runs", len(backend.Runs()), c.runs)
 			})
+		})
+	}
+}
+
+func TestWithTheStateLostOnlyAFailureBeforeAnyWorkRunsAgain(t *testing.T) {
+	for started, wantRuns := range map[bool]int{true: 0, false: 1} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			backend := &runtimetest.Backend{Duration: 10 * time.Second}
+			backend.Down.Store(!started)
+			a := newAgent(env, env.Store, backend)
+			a.intake.turns.maxWait = time.Minute
+			stop := start(env, a)
+			e := submit(env, a, env.Ask(env.Owner, "", "deploy"))
+			time.Sleep(time.Second)
+			backend.Down.Store(true)
+			time.Sleep(2 * time.Minute)
+			stop()
+			check.Contains(env.T, env.Texts(nostr.KindMessage)[0], "I waited for 1m")
+
+			db, next := store.New(t.TempDir()), &runtimetest.Backend{}
+			defer db.Close()
+			a = newAgent(env, db, next)
+			defer start(env, a)()
+			submit(env, a, e)
+			time.Sleep(time.Minute)
+			check.Equal(env.T, "runs", len(next.Runs()), wantRuns)
+			check.Equal(env.T, "messages", len(env.Texts(nostr.KindMessage)), 1+wantRuns)
 		})
 	}
 }

@@ -24,13 +24,26 @@ func DedupFilters(agent nostr.PubKey, p Place, requests []Request) []nostr.Filte
 
 // AnsweredBy returns the messages that an agent's events, among those given, answer.
 func AnsweredBy(agent nostr.PubKey, events []nostr.Event) map[nostr.ID]bool {
-	answered := map[nostr.ID]bool{}
+	return namedBy(agent, events, triggerTag)
+}
+
+// SettledBy returns the messages that must not run again: those that an agent's events answer, and
+// those whose work they report as failed.
+func SettledBy(agent nostr.PubKey, events []nostr.Event) map[nostr.ID]bool {
+	return namedBy(agent, events, triggerTag, attemptedTag)
+}
+
+func namedBy(agent nostr.PubKey, events []nostr.Event, tags ...string) map[nostr.ID]bool {
+	named := map[nostr.ID]bool{}
 	for i := range events {
-		if events[i].PubKey == agent {
-			for _, id := range Triggers(&events[i]) {
-				answered[id] = true
+		if events[i].PubKey != agent {
+			continue
+		}
+		for _, tag := range tags {
+			for _, id := range taggedIDs(&events[i], tag) {
+				named[id] = true
 			}
 		}
 	}
-	return answered
+	return named
 }

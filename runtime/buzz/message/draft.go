@@ -22,7 +22,9 @@ type Draft struct {
 	Files   []relay.Blob
 	Tags    nostr.Tags // for every part
 	Answers []Request  // the messages that it answers for good
-	Notify  []nostr.PubKey
+	// Attempted are the messages whose work, which may have begun, it reports as failed.
+	Attempted []Request
+	Notify    []nostr.PubKey
 	// Members are those whom the text may mention, by the [markdown.FoldName] of their names.
 	Members map[string][]nostr.PubKey
 	// NeedsDedup says that the relay has yet to be asked whether Answers have an answer already.
@@ -99,6 +101,11 @@ func (s *Signer) SignDraft(d Draft) Signed {
 	var triggers nostr.Tags
 	for _, r := range d.Answers {
 		triggers = append(triggers, nostr.Tag{triggerTag, string(r.ID)})
+	}
+	for _, r := range d.Attempted {
+		triggers = append(triggers, nostr.Tag{attemptedTag, string(r.ID)})
+	}
+	for _, r := range slices.Concat(d.Answers, d.Attempted) {
 		if r.PostedAt <= nostr.Now()+maxLead {
 			date = max(date, r.PostedAt)
 		}

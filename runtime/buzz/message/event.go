@@ -21,7 +21,9 @@ const (
 	ClockSlack nostr.Timestamp = 1000
 
 	// triggerTag names a message that an event answers, so that it is never answered again.
-	triggerTag         = "trigger"
+	triggerTag = "trigger"
+	// attemptedTag names a message whose work may have begun and then failed, so that it is never run again.
+	attemptedTag       = "attempted"
 	workflowMentionTag = "buzz:workflow-mention"
 	// clientName marks what we post unasked, so that other agents know that no person wrote it.
 	clientName = "buzz-hermes-acp"
@@ -95,9 +97,11 @@ func Authors(events []nostr.Event) []nostr.PubKey {
 }
 
 // Triggers returns the messages that e says it answers.
-func Triggers(e *nostr.Event) []nostr.ID {
+func Triggers(e *nostr.Event) []nostr.ID { return taggedIDs(e, triggerTag) }
+
+func taggedIDs(e *nostr.Event, name string) []nostr.ID {
 	var ids []nostr.ID
-	for _, tag := range e.Tags.Named(triggerTag) {
+	for _, tag := range e.Tags.Named(name) {
 		ids = append(ids, nostr.ID(tag.At(1)))
 	}
 	return ids

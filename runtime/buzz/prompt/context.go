@@ -31,7 +31,7 @@ const (
 type Context struct {
 	// Complete says that the relay answered.
 	Complete bool
-	// Answered holds the messages that have an answer of ours on the relay.
+	// Answered holds the messages that have an answer of ours on the relay, or a notice of failed work.
 	Answered map[nostr.ID]bool
 	// Deletions are the events that ask for one of the requests to be deleted.
 	Deletions []nostr.Event
@@ -111,7 +111,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		c.unavailable = true
 		return c, nil
 	}
-	c.Complete, c.Answered = true, message.AnsweredBy(self, events)
+	c.Complete, c.Answered = true, message.SettledBy(self, events)
 	c.Deletions = slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool { return !message.IsDeletion(&e) })
 	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
 	events = message.ApplyEdits(events)

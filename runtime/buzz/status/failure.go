@@ -18,6 +18,8 @@ type Failure struct {
 	Text     string
 	Requests int
 	Notify   []nostr.PubKey
+	// Attempted is as in [message.Draft]. A notice that is edited keeps the tags that it has.
+	Attempted []message.Request
 }
 
 // PostFailure queues a failure notice. That has no trigger tag, since it invites another try. If the
@@ -38,7 +40,8 @@ func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	}
 	ForgetFailures(tx, id)
 	notice := s.opts.Signer.SignDraft(message.Draft{
-		Place: f.Place, Text: withCount(text, f.Requests), Notify: f.Notify, Tags: nostr.Tags{message.NoticeTag("failure"), message.NonceTag()},
+		Place: f.Place, Text: withCount(text, f.Requests), Notify: f.Notify, Attempted: f.Attempted,
+		Tags: nostr.Tags{message.NoticeTag("failure"), message.NonceTag()},
 	})
 	s.opts.Outbox.Enqueue(tx, id, notice)
 	save(tx, id, store.FailurePost, Post{Event: notice.Parts[0], Place: f.Place, Text: text, Count: f.Requests})
