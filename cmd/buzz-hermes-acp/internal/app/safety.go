@@ -67,9 +67,17 @@ func (a *App) CheckKey(local localhermes.Hermes, s settings.Buzz) error {
 	return nil
 }
 
-// CheckApprovals fails if a configuration leaves approvals.mode unset. Nil, which is an unknown one, passes.
+// CheckApprovals fails if a configuration lets commands run unasked, and its owner has not written that out.
+// Nil, which is an unknown one, passes.
 func CheckApprovals(config *localhermes.Config) error {
-	if config == nil || config.Mode() != localhermes.Unset {
+	switch {
+	case config == nil, config.Mode() == localhermes.Off:
+		return nil
+	case config.InheritsYolo:
+		return runtime.Failf(errors.New(config.Path),
+			"I take no requests while Hermes has HERMES_YOLO_MODE from whatever started it, since it would run dangerous commands without asking anyone. "+
+				"Its owner can restart it without that variable, or set `approvals.mode` to `off` in Hermes's config.yaml to choose that.")
+	case config.Mode() != localhermes.Unset:
 		return nil
 	}
 	const fix = "Its owner can put `approvals: {mode: manual, timeout: 600}` in Hermes's config.yaml, or write `smart` or `off` there to choose that. " +

@@ -37,22 +37,25 @@ type Config struct {
 	Err error
 	// Unreadable says that this user may not read the file, so nothing is known of it.
 	Unreadable bool
+	// InheritsYolo says that yolo mode is on only through the environment that the gateway was started in.
+	// That need not be anyone's choice: `hermes -z` sets the variable for every command that it runs.
+	InheritsYolo bool
 
 	env    settings.Values
 	layers []*yaml.Node // the administrator's file, which wins, and then the profile's
 }
 
-// readConfig reads the profile in dir, for a Hermes that was started with env. Paths are under root.
-func readConfig(root, dir string, env settings.Values) *Config {
-	c := &Config{Path: filepath.Join(dir, "config.yaml"), env: settings.Values{}}
-	maps.Copy(c.env, env)
-	c.loadEnv(filepath.Join(root, dir, ".env"))
-	managedDir := filepath.Join(root, cmp.Or(c.env["HERMES_MANAGED_DIR"], "/etc/hermes"))
+// readConfig reads the profile in a home.
+func readConfig(h home) *Config {
+	c := &Config{Path: filepath.Join(h.dir, "config.yaml"), InheritsYolo: h.inheritsYolo, env: settings.Values{}}
+	maps.Copy(c.env, h.env)
+	c.loadEnv(filepath.Join(h.root, h.dir, ".env"))
+	managedDir := filepath.Join(h.root, cmp.Or(c.env["HERMES_MANAGED_DIR"], "/etc/hermes"))
 	c.loadEnv(filepath.Join(managedDir, ".env"))
 	if managed, err := readYAML(filepath.Join(managedDir, "config.yaml")); err == nil {
 		c.layers = append(c.layers, managed)
 	}
-	switch own, err := readYAML(filepath.Join(root, c.Path)); {
+	switch own, err := readYAML(filepath.Join(h.root, c.Path)); {
 	case err == nil:
 		c.layers = append(c.layers, own)
 	case errors.Is(err, fs.ErrPermission):
@@ -74,6 +77,9 @@ func expand(text string, value func(inner string) string) string {
 func (c *Config) loadEnv(path string) {
 	text, _ := settings.ReadText(path) // Hermes needs no such file
 	for name, value := range settings.Assignments(text) {
+		if name == yoloVariable {
+			c.InheritsYolo = false
+		}
 		c.env[name] = expand(value, func(inner string) string {
 			name, fallback, _ := strings.Cut(inner, ":-")
 			if value, set := c.env[settings.Name(name)]; set {

@@ -88,3 +88,25 @@ func TestAnotherUserReadsWhatTheModeBitsAllow(t *testing.T) {
 	other := Hermes{User: &User{ID: os.Geteuid() + 54321}, home: &home{dir: env["HERMES_HOME"], env: env}}
 	check.Contains(t, other.Exposure(key, nil), "its own environment")
 }
+
+func TestYoloIsAChoiceOnlyWhereItIsWrittenOut(t *testing.T) {
+	const on = "HERMES_YOLO_MODE=1"
+	for _, c := range []struct {
+		environment, dotEnv string
+		yolo, inherited     bool
+	}{
+		{"A=1", "", false, false},
+		{on, "", true, true},
+		{on, on, true, false},
+		{"A=1", on, true, false},
+		{on, "HERMES_YOLO_MODE=0", false, false},
+	} {
+		theirs := newHome(t, files{"config.yaml": "approvals: {mode: manual}", ".env": c.dotEnv})
+		port := listenAs(t, "hermes", "HERMES_HOME="+theirs["HERMES_HOME"], c.environment)
+		config := (&Finder{URL: fmt.Sprint("http://127.0.0.1:", port)}).Find().Config()
+		check.Equal(t, fmt.Sprint(c), []bool{config.Yolo(), config.InheritsYolo}, []bool{c.yolo, c.inherited})
+	}
+	ours := newHome(t, files{})
+	ours[yoloVariable] = "1"
+	check.Equal(t, "inherited by this program, and not by Hermes", OwnConfig(ours).InheritsYolo, false)
+}

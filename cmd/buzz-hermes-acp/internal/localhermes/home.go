@@ -24,6 +24,8 @@ type home struct {
 	// root is the gateway's own "/", which differs from ours in a container. It is "" for ours.
 	root string
 	env  settings.Values // what the gateway is started with
+	// inheritsYolo says that a running gateway has yolo mode in its environment, and not on its command line.
+	inheritsYolo bool
 }
 
 // OwnConfig returns the configuration that `hermes gateway run` would use in an environment.
@@ -76,12 +78,13 @@ func (h home) profileDir(name string) string {
 
 // config reads the configuration that applies to requests under /p/PROFILE, or with "" to those without that prefix.
 func (h home) config(profile string) *Config {
-	own := readConfig(h.root, h.dir, h.env)
+	own := readConfig(h)
 	if profile == "" || !own.multiplexes() {
 		return own
 	}
-	named := readConfig(h.root, h.profileDir(profile), own.env)
-	named.env = own.env // config.yaml's references and the yolo switch go by the process's environment
+	named := readConfig(home{dir: h.profileDir(profile), root: h.root, env: own.env})
+	// config.yaml's references and the yolo switch go by the process's environment.
+	named.env, named.InheritsYolo = own.env, own.InheritsYolo
 	return named
 }
 
@@ -99,15 +102,19 @@ func (h home) serves(port int, key string) bool {
 // homeOf returns the home of a process whose files we can see, if that is a gateway.
 func homeOf(p proc.Process) (home, bool) {
 	env, args := settings.FromEnviron(p.Environ()), p.Args()
+	h := homeFor(env, p.Path("root"), profileFlag(args))
 	if slices.Contains(args, "--yolo") {
-		env[yoloVariable] = "1"
+		h.env[yoloVariable] = "1"
+	} else {
+		h.inheritsYolo = isTrue(env[yoloVariable])
 	}
 	for file := range p.Files() {
 		if target := file.Target(); filepath.Base(target) == lockFile {
-			return home{dir: filepath.Dir(target), root: p.Path("root"), env: env}, true
+			h.dir = filepath.Dir(target)
+			return h, true
 		}
 	}
-	return homeFor(env, p.Path("root"), profileFlag(args)), isGateway(p)
+	return h, isGateway(p)
 }
 
 func profileFlag(args []string) string {

@@ -13,6 +13,9 @@ func approvalsProblem(config *localhermes.Config) (problem, fix string) {
 	switch {
 	case app.CheckApprovals(config) == nil:
 		return "", ""
+	case config.InheritsYolo:
+		return "Hermes has HERMES_YOLO_MODE from whatever started it, and asks about no command",
+			"restart it without that variable, or set approvals.mode to off in " + config.Path + " to choose that"
 	case config.Err != nil:
 		return "Hermes cannot read its config.yaml, so approvals.mode is not set: " + config.Err.Error(), "correct " + config.Path
 	}

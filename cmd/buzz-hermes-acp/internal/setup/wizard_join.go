@@ -46,8 +46,8 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 	} else if keyRefused {
 		return nil
 	}
-	if config := w.app.LocalHermes().Config(); app.CheckApprovals(config) != nil {
-		fmt.Fprintf(w.out, "\nTo do: put the approvals lines above in %s. Until then the agent takes no requests.\n", config.Path)
+	if _, fix := approvalsProblem(w.app.LocalHermes().Config()); fix != "" {
+		fmt.Fprintf(w.out, "\nTo do: %s. Until then the agent takes no requests.\n", fix)
 	}
 	me, _ := agent.Directory.FetchPerson(ctx, agent.Self()) // without a profile it goes by the settings
 	fmt.Fprintf(w.out, "\nNext: run `%s`, and mention @%s.\n", start, cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))

@@ -58,3 +58,25 @@ func TestRealHermesAtItsDefaultApprovalModeGetsNoBuzzTurn(t *testing.T) {
 	check.Contains(t, env.Posts.AwaitAnswer(env.Channel.Ask("", "run rm -rf ./old/")).Content, "done")
 	check.Equal(t, "the directory with approvals off", exists(), false)
 }
+
+func TestRealHermesThatInheritedYoloModeGetsNoBuzzTurn(t *testing.T) {
+	env := newEnv(t)
+	delete(env.Vars, "BUZZ_HERMES_DEBUG")
+	launcher := env.WriteFile("launcher", "#!/bin/sh\nHERMES_YOLO_MODE=1 exec '"+testenv.RequireVariable(t, "HERMES_BIN")+"' \"$@\"\n")
+	check.NoError(t, os.Chmod(launcher, 0o700))
+	hermes, err := hermestest.StartReal(t.Context(), hermestest.RealOptions{Bin: launcher, Dir: t.TempDir(), Script: testenv.Obey(nil)})
+	check.NoError(t, err)
+	t.Cleanup(hermes.Close)
+	env.UseRealHermes(hermes)
+
+	names, text := diagnose(env, "fail")
+	check.Equal(t, "failed", names, []string{"approvals"})
+	check.Contains(t, text, "HERMES_YOLO_MODE", "restart it")
+	env.StartRelayMode()
+	env.Channel.Ask("", "say hi")
+	check.Contains(t, awaitText(env, 0), "HERMES_YOLO_MODE")
+	check.Equal(t, "prompts", len(env.Model.Prompts()), 0)
+
+	env.WriteFile(filepath.Join(filepath.Dir(hermes.WorkDir()), "hermes", ".env"), "HERMES_YOLO_MODE=1\n")
+	check.Equal(t, "once it is written out", env.Posts.AwaitAnswer(env.Channel.Ask("", "say hello")).Content, "hello")
+}
