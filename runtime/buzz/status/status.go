@@ -162,8 +162,14 @@ func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 	s.ClearProgress(tx, id)
 }
 
-// ClearProgress is [Poster.ClearTurn] for a turn that is taken over, whose requests for approval stay open.
+// ClearProgress is [Poster.ClearTurn] for a turn that is taken over. Its requests for approval stay open,
+// except those that name no request of the backend's, since an answer to them could reach none.
 func (s *Poster) ClearProgress(tx *store.Tx, id store.ConversationID) {
+	for _, p := range Questions(tx, id) {
+		if p.Question.Request == "" {
+			s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
+		}
+	}
 	for _, row := range tx.StatusPosts(id) {
 		if row.Purpose == store.ProgressPost {
 			s.retract(tx, row, "")

@@ -53,7 +53,7 @@ func TestAgentGoesOnFromTheRealStateOfTheFirstRelease(t *testing.T) {
 			env, upgrade := newEnv(t, g)
 			old := writeAgentState(t, env)
 			upgrade()
-			checkAgent(t, env, old, g)
+			checkAgent(t, env, old)
 		})
 	}
 }
@@ -70,13 +70,13 @@ func TestKillsDuringAnUpgradeLoseNothingOfTheRealState(t *testing.T) {
 			return len(env.Posts.Messages()) > before
 		}
 	})
-	checkAgent(t, env, old, hermestest.Modern)
+	checkAgent(t, env, old)
 }
 
-func checkAgent(t *testing.T, env *testenv.Env, old *oldAgent, g hermestest.Generation) {
+func checkAgent(t *testing.T, env *testenv.Env, old *oldAgent) {
 	missed := env.Channel.Ask("", "say the missed answer")
 	testenv.AwaitNextSecond(t)
-	checkUnfinishedWork(t, env, old, g)
+	checkUnfinishedWork(t, env, old)
 
 	env.StartRelayMode()
 	check.Equal(t, "the answer after catching up", env.Posts.AwaitAnswer(missed).Content, "the missed answer")
@@ -99,7 +99,7 @@ func checkAgent(t *testing.T, env *testenv.Env, old *oldAgent, g hermestest.Gene
 }
 
 // checkUnfinishedWork uses serve, which does not listen to the relay, so it knows only what is in the state.
-func checkUnfinishedWork(t *testing.T, env *testenv.Env, old *oldAgent, g hermestest.Generation) {
+func checkUnfinishedWork(t *testing.T, env *testenv.Env, old *oldAgent) {
 	var pool []*testenv.Process
 	for range copies {
 		pool = append(pool, env.Start("serve"))
@@ -113,7 +113,7 @@ func checkUnfinishedWork(t *testing.T, env *testenv.Env, old *oldAgent, g hermes
 	}
 	env.Posts.AwaitAnswer(old.followUp)
 
-	// A modern Hermes is asked again what it waits for, so a new request appears. A classic one cannot say.
+	// The first release did not store which request its post was about, so a new one appears.
 	approved := map[nostr.ID]bool{old.approvalRequest.ID: true}
 	check.Eventually(t, "the answer that needed an approval", func() bool {
 		for _, request := range env.Posts.Notices("approval") {
@@ -124,7 +124,7 @@ func checkUnfinishedWork(t *testing.T, env *testenv.Env, old *oldAgent, g hermes
 		}
 		return len(env.Posts.Answers(old.risky)) > 0
 	})
-	check.Equal(t, "executed", env.Hermes.Executed(), map[hermestest.Generation][]string{hermestest.Modern: {command}}[g])
+	check.Equal(t, "executed", env.Hermes.Executed(), []string{command})
 
 	check.Eventually(t, "all but the refused answer to be done", func() bool {
 		status := env.State.Status()
