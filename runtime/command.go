@@ -1,13 +1,10 @@
 package runtime
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 	"unicode"
 
 	"buzz-hermes-acp/runtime/nostr"
@@ -27,23 +24,35 @@ const (
 	CommandHelp   CommandName = "help"
 )
 
-// CommandInfo describes a command to users.
+// CommandInfo is one row of the table of commands.
 type CommandInfo struct {
 	Name        CommandName
 	Hint        string // what its optional argument is, if it takes one
 	Description string
+
+	// run carries the command out, and returns the Markdown that answers it.
+	run func(commands, context.Context, invocation) (string, error)
 }
 
-// Commands lists the slash commands.
+// Commands lists the slash commands, in the order in which /help and editors show them.
 func Commands() []CommandInfo {
 	return []CommandInfo{
-		{CommandStop, "", "Stop the work in progress"},
-		{CommandNew, "", "Start this conversation afresh, with no memory of it"},
-		{CommandModel, "name", "Show the models, or choose one for this conversation"},
-		{CommandStatus, "", "Show the model and what is running"},
-		{CommandSkills, "", "List the skills"},
-		{CommandHelp, "", "List these commands"},
+		{CommandStop, "", "Stop the work in progress", commands.stop},
+		{CommandNew, "", "Start this conversation afresh, with no memory of it", commands.reset},
+		{CommandModel, "name", "Show the models, or choose one for this conversation", commands.model},
+		{CommandStatus, "", "Show the model and what is running", commands.status},
+		{CommandSkills, "", "List the skills", commands.skills},
+		{CommandHelp, "", "List these commands", commands.help},
 	}
+}
+
+func findCommand(name CommandName) (CommandInfo, bool) {
+	for _, info := range Commands() {
+		if info.Name == name {
+			return info, true
+		}
+	}
+	return CommandInfo{}, false
 }
 
 // Command is a slash command as it was typed.
@@ -56,7 +65,8 @@ type Command struct {
 func ParseCommand(text string) (Command, bool) {
 	word, rest := slashWord(text)
 	name := CommandName(strings.ToLower(strings.TrimRight(word, ".!?")))
-	return Command{name, rest}, slices.ContainsFunc(Commands(), func(c CommandInfo) bool { return c.Name == name })
+	_, known := findCommand(name)
+	return Command{name, rest}, known
 }
 
 // slashWord splits "/word rest". The word is empty if text does not begin with a slash.
@@ -80,41 +90,52 @@ type CommandScope struct {
 	Withdraw Withdrawal
 }
 
+// invocation is one use of a command.
+type invocation struct {
+	Command
+	CommandScope
+}
+
 const nothingRuns = "Nothing is running."
 
 // Execute carries out a command and returns the Markdown that answers it. With an error, that
 // names the cause.
 func (rt *Runtime) Execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
-	reply, err := rt.execute(ctx, c, scope)
+	info, _ := findCommand(c.Name)
+	reply, err := info.run(commands{rt}, ctx, invocation{c, scope})
 	if err != nil {
 		reply = Explain(err)
 	}
 	return rt.Mask(reply), err
 }
 
-func (rt *Runtime) execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
-	id := scope.Conversation
-	switch {
-	case c.Name == CommandStop:
-		stopped, err := rt.Stop(ctx, store.StopCommand, scope.Withdraw)
-		if !stopped {
-			return nothingRuns, err
-		}
-		return "Stopped.", nil
-	case c.Name == CommandNew:
-		return rt.reset(id, c.Arg)
-	case c.Name == CommandModel && c.Arg != "":
-		if err := rt.checkChoice(ctx, Choice{Model: c.Arg}); err != nil {
-			return "", err
-		}
-		return fmt.Sprintf("This conversation now uses the model %.100q.", c.Arg), rt.opts.Store.Write(func(tx *store.Tx) {
-			tx.UpdateConversation(id, func(conv *store.Conversation) { conv.Model = c.Arg })
-		})
-	case c.Name == CommandModel || c.Name == CommandStatus:
-		return rt.describe(ctx, id, c.Name, scope.Choice)
-	case c.Name == CommandSkills:
-		return rt.describeSkills(ctx)
+// commands has a method for each slash command.
+type commands struct{ rt *Runtime }
+
+func (c commands) stop(ctx context.Context, in invocation) (string, error) {
+	stopped, err := c.rt.Stop(ctx, store.StopCommand, in.Withdraw)
+	if !stopped {
+		return nothingRuns, err
 	}
+	return "Stopped.", nil
+}
+
+func newSessionID() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
+
+func (c commands) reset(_ context.Context, in invocation) (string, error) {
+	reply := "This conversation starts afresh from here."
+	if in.Arg != "" {
+		reply += " Send your request as a message of its own."
+	}
+	return reply, c.rt.opts.Store.Write(func(tx *store.Tx) {
+		tx.UpdateConversation(in.Conversation, func(conv *store.Conversation) {
+			tx.DeleteHistory(conv.Session) // the history that we keep for the old session can never be read again
+			conv.Session, conv.ResetDate = newSessionID(), nostr.Now()
+		})
+	})
+}
+
+func (commands) help(context.Context, invocation) (string, error) {
 	var help strings.Builder
 	for _, info := range Commands() {
 		usage := "/" + string(info.Name)
@@ -124,46 +145,4 @@ func (rt *Runtime) execute(ctx context.Context, c Command, scope CommandScope) (
 		fmt.Fprintf(&help, "- `%s`: %s\n", usage, info.Description)
 	}
 	return help.String() + "- `/<skill> …`: Ask with one of the local skills", nil
-}
-
-func newSessionID() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
-
-func (rt *Runtime) reset(id ConversationID, extra string) (string, error) {
-	reply := "This conversation starts afresh from here."
-	if extra != "" {
-		reply += " Send your request as a message of its own."
-	}
-	return reply, rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.UpdateConversation(id, func(c *store.Conversation) {
-			tx.DeleteHistory(c.Session) // the history that we keep for the old session can never be read again
-			c.Session, c.ResetDate = newSessionID(), nostr.Now()
-		})
-	})
-}
-
-func (rt *Runtime) describe(ctx context.Context, id ConversationID, what CommandName, fallback Choice) (string, error) {
-	var conv store.Conversation
-	var open store.Turn
-	var running bool
-	if err := rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ = tx.Conversation(id)
-		open, running = tx.Turn(id)
-	}); err != nil {
-		return "", err
-	}
-	catalog, err := rt.fetchCatalog(ctx)
-	model := cmp.Or(conv.Model, fallback.Model, rt.opts.Choice.Model, cmp.Or(catalog.modelIDs()...), "the default")
-	reply := fmt.Sprintf("The model is %s.", model)
-	switch {
-	case what == CommandModel:
-		reply += fmt.Sprintf(" Choose with `/model NAME` from: %s.", nameSome(catalog.modelIDs()))
-	case running && open.Stop == store.NoStop:
-		reply += fmt.Sprintf(" A turn has been running for %s.", time.Since(open.StartedAt.Time()).Round(time.Second))
-	default:
-		reply += " " + nothingRuns
-	}
-	if err != nil {
-		reply += " " + Explain(err)
-	}
-	return reply, nil
 }

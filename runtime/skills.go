@@ -42,8 +42,8 @@ func (rt *Runtime) Skills(ctx context.Context) ([]Skill, error) {
 	return append(all, slices.DeleteFunc(remote, func(s Skill) bool { return named[s.Name] })...), err
 }
 
-func (rt *Runtime) describeSkills(ctx context.Context) (string, error) {
-	all, err := rt.Skills(ctx)
+func (c commands) skills(ctx context.Context, _ invocation) (string, error) {
+	all, err := c.rt.Skills(ctx)
 	var list strings.Builder
 	for i, s := range all {
 		switch {

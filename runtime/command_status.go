@@ -1,0 +1,39 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime/store"
+)
+
+func (c commands) status(ctx context.Context, in invocation) (string, error) {
+	var conv store.Conversation
+	work := nothingRuns
+	if err := c.rt.opts.Store.Read(func(tx *store.Tx) {
+		conv, _ = tx.Conversation(in.Conversation)
+		open, running := tx.Turn(in.Conversation)
+		if running && open.Stop == store.NoStop {
+			work = fmt.Sprintf("A turn has been running for %s.", time.Since(open.StartedAt.Time()).Round(time.Second))
+		}
+	}); err != nil {
+		return "", err
+	}
+	catalog, problem := c.rt.fetchCatalog(ctx)
+	return sentences(c.describeModel(conv, in, catalog), work, explainIfAny(problem)), nil
+}
+
+// sentences joins the parts of a reply that are not empty.
+func sentences(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}
+
+func explainIfAny(err error) string {
+	if err == nil {
+		return ""
+	}
+	return Explain(err)
+}
