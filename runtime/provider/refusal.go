@@ -20,7 +20,7 @@ type blame int
 
 const (
 	notTheRequest   blame = iota // the provider is unreachable or busy, or the account is at fault
-	maybeTheRequest              // the provider failed, as some do on a prompt that they cannot take
+	maybeTheRequest              // the provider failed or timed out, as some do on a prompt that they cannot take
 	refusedRequest               // the provider refused it
 	tooLongRequest               // the provider refused it for its length
 )
@@ -31,6 +31,9 @@ var aboutLength = regexp.MustCompile(`(?i)context.?(length|window|size|limit)|to
 // overQuota matches the refusal of a request that is larger than the account's whole allowance, which no wait cures.
 var overQuota = regexp.MustCompile(`(?i)request too large|prompt tokens limit`)
 
+// statusOriginTimeout is Cloudflare's word for 504.
+const statusOriginTimeout = 524
+
 func blameFor(err error) blame {
 	status, words := 0, ""
 	if refusal, ok := errors.AsType[*llmapi.StatusError](err); ok {
@@ -40,13 +43,14 @@ func blameFor(err error) blame {
 	}
 	refused := status == http.StatusBadRequest || status == http.StatusUnsupportedMediaType || status == http.StatusUnprocessableEntity
 	suspect := status == http.StatusForbidden || status == http.StatusInternalServerError || status == http.StatusBadGateway
+	timedOut := status == http.StatusRequestTimeout || status == http.StatusGatewayTimeout || status == statusOriginTimeout || errors.Is(err, llmapi.ErrIdle)
 	rationed := status == http.StatusTooManyRequests || status == http.StatusPaymentRequired
 	switch {
 	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength.MatchString(words), rationed && overQuota.MatchString(words):
 		return tooLongRequest
 	case refused:
 		return refusedRequest
-	case suspect:
+	case suspect, timedOut:
 		return maybeTheRequest
 	}
 	return notTheRequest

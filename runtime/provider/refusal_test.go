@@ -35,7 +35,7 @@ func (f *fixture) wantFailure(text string) {
 }
 
 func TestARefusedPromptCostsOnlyItsOwnTurn(t *testing.T) {
-	for status, requests := range map[int]int{400: 1, 413: 1, 422: 1, 403: 2, 500: 2} {
+	for status, requests := range map[int]int{400: 1, 413: 1, 422: 1, 403: 2, 408: 2, 500: 2, 504: 2, 524: 2} {
 		f := newFixture(t, Options{}, refusing(status))
 		f.ask("first")
 		f.wantFailure("poison")
@@ -63,8 +63,12 @@ func TestLengthIsBlamedUnderTheStatusOfAQuota(t *testing.T) {
 	}
 }
 
+func TestAPromptMayBeToBlameForAProvidersSilence(t *testing.T) {
+	check.Equal(t, "blame", blameFor(llmapi.ErrIdle), maybeTheRequest)
+}
+
 func TestAPromptThatMetAnOutageIsRemembered(t *testing.T) {
-	for _, status := range []int{http.StatusUnauthorized, http.StatusInternalServerError} {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusInternalServerError, http.StatusGatewayTimeout} {
 		f := newFixture(t, Options{}, func(p prompt) reply {
 			if p.Input == "deploy" {
 				return reply{Status: status}
