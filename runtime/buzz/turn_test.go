@@ -2,11 +2,14 @@ package buzz
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/runtimetest"
@@ -78,4 +81,37 @@ func TestWithTheStateLostOnlyAFailureBeforeAnyWorkRunsAgain(t *testing.T) {
 			check.Equal(env.T, "messages", len(env.Texts(nostr.KindMessage)), 1+wantRuns)
 		})
 	}
+}
+
+func TestWithTheStateLostWorkWhoseFailureWasFoldedDoesNotRunAgain(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := &runtimetest.Backend{Duration: 10 * time.Second}
+		a := newAgent(env, env.Store, backend)
+		a.intake.turns.maxWait = time.Minute
+		stop, root := start(env, a), env.Say(env.Owner, "", "the root")
+		var failed []nostr.Event
+		for range 3 {
+			backend.Down.Store(false)
+			failed = append(failed, submit(env, a, env.Ask(env.Owner, root.ID, "deploy")))
+			time.Sleep(5 * time.Second)
+			backend.Down.Store(true)
+			time.Sleep(2 * time.Minute)
+		}
+		stop()
+		check.Equal(env.T, "runs and notices", []int{len(backend.Runs()), len(env.Texts(nostr.KindMessage))}, []int{3, 1})
+		for range 40 { // these push the notice's edits out of the background
+			env.Post(env.Owner, message.Edit(&root, fmt.Sprint("the root at ", time.Now())))
+			time.Sleep(time.Minute)
+		}
+
+		db, next := store.New(t.TempDir()), &runtimetest.Backend{}
+		defer db.Close()
+		a = newAgent(env, db, next)
+		defer start(env, a)()
+		for _, e := range slices.Concat([]nostr.Event{env.Ask(env.Owner, root.ID, "something new")}, failed) {
+			submit(env, a, e)
+			time.Sleep(time.Minute)
+		}
+		check.Equal(env.T, "runs", len(next.Runs()), 1)
+	})
 }

@@ -1,6 +1,17 @@
 package message
 
-import "buzz-hermes-acp/runtime/nostr"
+import (
+	"time"
+
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const (
+	// FailureNotice is the purpose in the [NoticeTag] of a notice of failure.
+	FailureNotice = "failure"
+	// FoldWindow is how long such a notice is edited to stand for later ones that say the same.
+	FoldWindow = 10 * time.Minute
+)
 
 // strayAnswers is how many of our newest messages in a channel are searched for an answer that lies
 // outside its thread, as one does whose question was deleted.
@@ -8,18 +19,42 @@ const strayAnswers = 30
 
 // DedupFilters find an agent's answers to requests in one place. They keep a message from being
 // answered twice even when the state has been lost. No answer is dated before its question, so the
-// search starts there.
+// search starts there, or in the conversation itself at the oldest notice that may have been edited for it.
 func DedupFilters(agent nostr.PubKey, p Place, requests []Request) []nostr.Filter {
 	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{agent}, Channels: []nostr.ChannelID{p.Channel}, Since: nostr.Now()}
 	for _, r := range requests {
 		ours.Since = min(ours.Since, r.PostedAt)
 	}
-	if p.Thread.Root == "" {
-		return []nostr.Filter{ours}
-	}
 	inThread := ours
+	inThread.Since -= nostr.Timestamp(FoldWindow / time.Second)
+	if p.Thread.Root == "" {
+		return []nostr.Filter{inThread}
+	}
 	inThread.Refs, ours.Limit = []nostr.ID{p.Thread.Root}, strayAnswers
 	return []nostr.Filter{inThread, ours}
+}
+
+// FoldedFilters find the edits of an agent's notices of failure, among events, that may report one of
+// the requests as failed. There are none unless such a notice is at hand.
+func FoldedFilters(agent nostr.PubKey, events []nostr.Event, requests []Request) []nostr.Filter {
+	edits := nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Authors: []nostr.PubKey{agent}}
+	for _, e := range events {
+		if e.PubKey == agent && e.Tags.Has("notice", FailureNotice) && e.Thread().Root == requests[0].Place.Thread.Root {
+			edits.Refs, edits.Channels = append(edits.Refs, e.ID), []nostr.ChannelID{e.Channel()}
+		}
+	}
+	if edits.Refs == nil {
+		return nil
+	}
+	return []nostr.Filter{edits}
+}
+
+// AttemptedTags name the requests whose work an event reports as failed.
+func AttemptedTags(requests []Request) (tags nostr.Tags) {
+	for _, r := range requests {
+		tags = append(tags, nostr.Tag{attemptedTag, string(r.ID)})
+	}
+	return tags
 }
 
 // AnsweredBy returns the messages that an agent's events, among those given, answer.

@@ -102,9 +102,7 @@ func (s *Signer) SignDraft(d Draft) Signed {
 	for _, r := range d.Answers {
 		triggers = append(triggers, nostr.Tag{triggerTag, string(r.ID)})
 	}
-	for _, r := range d.Attempted {
-		triggers = append(triggers, nostr.Tag{attemptedTag, string(r.ID)})
-	}
+	triggers = append(triggers, AttemptedTags(d.Attempted)...)
 	for _, r := range slices.Concat(d.Answers, d.Attempted) {
 		if r.PostedAt <= nostr.Now()+maxLead {
 			date = max(date, r.PostedAt)

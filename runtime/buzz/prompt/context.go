@@ -111,7 +111,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		c.unavailable = true
 		return c, nil
 	}
-	c.Complete, c.Answered = true, message.SettledBy(self, events)
+	c.Complete, c.Answered = true, b.Settled(ctx, t, events)
 	c.Deletions = slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool { return !message.IsDeletion(&e) })
 	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
 	events = message.ApplyEdits(events)
@@ -140,6 +140,20 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	}
 	b.Directory.LoadProfiles(ctx, keys...)
 	return c, nil
+}
+
+// Settled returns the messages that the fetched events show to be dealt with. A failure may be recorded
+// only in the edit of an earlier notice, so a conversation that has such a notice takes one more call.
+func (b *Builder) Settled(ctx context.Context, t Turn, events []nostr.Event) map[nostr.ID]bool {
+	self := b.Directory.Self()
+	if filters := message.FoldedFilters(self, events, t.Requests); filters != nil {
+		edits, err := b.Directory.Query(ctx, filters...)
+		if err != nil {
+			b.Log.Warn("cannot read the edits of earlier notices", "channel", t.Place().Channel, "err", err)
+		}
+		events = slices.Concat(events, edits)
+	}
+	return message.SettledBy(self, events)
 }
 
 // backgroundFilters ask for what was said since the conversation's last turn. A conversation that

@@ -9,16 +9,13 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-// foldWindow is how long a failure notice stands for later ones that say the same.
-const foldWindow = 10 * time.Minute
-
 // Failure is why some requests get no answer.
 type Failure struct {
 	Place    message.Place
 	Text     string
 	Requests int
 	Notify   []nostr.PubKey
-	// Attempted is as in [message.Draft]. A notice that is edited keeps the tags that it has.
+	// Attempted is as in [message.Draft]. If an earlier notice is edited, the edit names them.
 	Attempted []message.Request
 }
 
@@ -28,9 +25,10 @@ func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	text := "⚠️ " + f.Text
 	for _, row := range tx.StatusPosts(id) {
 		p := message.Decode[Post](row.Body)
-		if row.Purpose == store.FailurePost && p.Text == text && p.Place.SameThread(f.Place) && time.Since(p.Event.CreatedAt.Time()) < foldWindow {
+		if row.Purpose == store.FailurePost && p.Text == text && p.Place.SameThread(f.Place) && time.Since(p.Event.CreatedAt.Time()) < message.FoldWindow {
 			p.Count += f.Requests
 			edit := message.Edit(&p.Event, withCount(text, p.Count))
+			edit.Tags = append(edit.Tags, message.AttemptedTags(f.Attempted)...)
 			edit.CreatedAt = max(edit.CreatedAt, p.EditedAt+1) // clients show the edit with the latest date
 			p.EditedAt = edit.CreatedAt
 			save(tx, id, store.FailurePost, p)
@@ -41,7 +39,7 @@ func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	ForgetFailures(tx, id)
 	notice := s.opts.Signer.SignDraft(message.Draft{
 		Place: f.Place, Text: withCount(text, f.Requests), Notify: f.Notify, Attempted: f.Attempted,
-		Tags: nostr.Tags{message.NoticeTag("failure"), message.NonceTag()},
+		Tags: nostr.Tags{message.NoticeTag(message.FailureNotice), message.NonceTag()},
 	})
 	s.opts.Outbox.Enqueue(tx, id, notice)
 	save(tx, id, store.FailurePost, Post{Event: notice.Parts[0], Place: f.Place, Text: text, Count: f.Requests})

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -55,7 +56,7 @@ func TestEyesThatLandAfterTheTurnAreRemoved(t *testing.T) {
 func TestTheSameFailureIsFoldedForTenMinutes(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		s, place := newPoster(env), buzztest.Request(env.Ask(env.Owner, "", "?")).Place
-		for _, pause := range []time.Duration{time.Minute, foldWindow, time.Second} {
+		for _, pause := range []time.Duration{time.Minute, message.FoldWindow, time.Second} {
 			env.Write(func(tx *store.Tx) { s.PostFailure(tx, "c", Failure{Place: place, Text: "No.", Requests: 1}) })
 			time.Sleep(pause)
 		}
