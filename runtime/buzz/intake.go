@@ -33,10 +33,12 @@ type Batch struct {
 	Unconfirmed bool
 	// Admitted says that the source has applied [Admission.Refusal] to the events.
 	Admitted bool
-	Channel  ChannelType
-	Names    map[nostr.PubKey]string
-	Persona  string
-	Choice   runtime.Choice
+	// Expired events are too old to run, and their authors are told so. The harness has none.
+	Expired bool
+	Channel ChannelType
+	Names   map[nostr.PubKey]string
+	Persona string
+	Choice  runtime.Choice
 }
 
 // intake takes messages in. It routes each once, and then carries it out as a command (commands.go),
@@ -58,16 +60,25 @@ func (in *intake) submit(ctx context.Context, b Batch) error {
 	if err != nil {
 		return err
 	}
+	take := in.take
+	if b.Expired {
+		take = in.takeExpired
+	}
 	for _, r := range requests {
-		err := in.takeNow(ctx, r)
-		if errors.Is(err, runtime.ErrCannotSteer) {
-			_, err = in.enqueue(ctx, r)
-		}
-		if err != nil {
+		if err := take(ctx, r); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// take deals with a message at once if it can, and otherwise queues it.
+func (in *intake) take(ctx context.Context, r message.Request) error {
+	err := in.takeNow(ctx, r)
+	if errors.Is(err, runtime.ErrCannotSteer) {
+		_, err = in.enqueue(ctx, r)
+	}
+	return err
 }
 
 // takeNow deals with a message that need not wait for a turn of its own. For any other it returns

@@ -20,8 +20,6 @@ const (
 	// overlap is how far before the cursor we listen: the relay takes events dated 900 s back, and
 	// a socket may be dead for a while before we notice.
 	overlap nostr.Timestamp = 1200
-	// maxCatchUp bounds the old messages that a start answers.
-	maxCatchUp nostr.Timestamp = 24 * 60 * 60
 	// cursorEvery is how often a channel's cursor moves. It never passes our clock, so no event
 	// can make us skip others.
 	cursorEvery = 2 * time.Minute
@@ -74,8 +72,12 @@ func (f *follower) subscribe(ctx context.Context) error {
 	}
 	began := nostr.Now()
 	filter := nostr.Filter{Kinds: heardKinds(), Channels: []nostr.ChannelID{f.channel.ID}, Since: max(min(cursor.Heard, began)-overlap, began-maxCatchUp)}
-	if cursor.Heard < began-maxCatchUp {
-		f.opts.Log.Warn("messages older than 24 hours are not answered", "channel", f.channel.ID, "from", cursor.Heard.Time(), "until", filter.Since.Time())
+	var expired []nostr.Event
+	if cursor.Heard < filter.Since {
+		var err error
+		if expired, err = f.readExpired(ctx, cursor.Heard-overlap, filter.Since-1); err != nil {
+			return err
+		}
 	}
 	newest := filter
 	newest.Limit = firstPage
@@ -90,7 +92,7 @@ func (f *follower) subscribe(ctx context.Context) error {
 	}
 	var unheard []nostr.Event
 	if err := f.opts.Store.Write(func(tx *store.Tx) {
-		for _, e := range missed {
+		for _, e := range slices.Concat(expired, missed) {
 			if e.CreatedAt < cursor.Floor {
 				tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt)
 			} else if !tx.Heard(f.channel.ID, e.ID) {

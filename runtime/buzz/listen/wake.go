@@ -63,7 +63,7 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 }
 
 func (f *filter) submit(ctx context.Context, e *nostr.Event, channel directory.Channel) error {
-	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel, Admitted: true}
+	batch := buzz.Batch{Events: []nostr.Event{*e}, Persona: f.opts.Persona, Channel: buzz.SharedChannel, Admitted: true, Expired: isExpired(e)}
 	if channel.DM {
 		batch.Channel = buzz.DirectChannel
 	}
@@ -75,6 +75,10 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if !slices.Contains(heardKinds(), e.Kind) || message.IsNotice(e) {
 		return "it is not a message that asks for anything", false, nil
 	}
+	expired := isExpired(e)
+	if expired && message.IsAutomated(e) {
+		return "it is more than 24 hours old, and no person wrote it", false, nil
+	}
 	named, err := f.mentionsAgent(ctx, e, channel)
 	if err != nil {
 		return "", false, err
@@ -85,7 +89,7 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	}
 	edit := e.Kind == nostr.KindEdit
 	aimed = named || correction || channel.DM && !edit
-	invited := aimed || f.opts.HearAll && !edit
+	invited := aimed || f.opts.HearAll && !edit && !expired
 	if !invited && (edit || e.Thread().Root == "" && e.Kind != nostr.KindForumPost) {
 		return "it does not mention the agent", false, nil
 	}

@@ -90,6 +90,11 @@ func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
 	joined := sync.OnceValues(func() ([]directory.Channel, error) { return Channels(ctx, w.opts.Directory, w.opts.Group) })
 	for _, r := range requests {
 		done, problem := w.process(ctx, r, events[r.Event], joined)
+		if problem != nil && nostr.Now()-nostr.Timestamp(r.ReceivedAt.Time().Unix()) > maxCatchUp {
+			w.filter.ignored.Add(1)
+			w.opts.Log.Warn("gave up on a webhook request that is more than 24 hours old", "channel", r.Channel, "event", r.Event, "err", problem)
+			done = true
+		}
 		if done {
 			finished = append(finished, r)
 		} else if problem != nil {
@@ -133,8 +138,6 @@ func (w *webhooks) process(ctx context.Context, r store.WebhookRequest, e *nostr
 	}
 	received := nostr.Timestamp(r.ReceivedAt.Time().Unix())
 	switch waited := nostr.Now() - received; {
-	case waited > maxCatchUp:
-		return ignore("the relay could not be asked about it for 24 hours")
 	case e == nil && waited < arrivalTimeout:
 		return false, nil
 	case e == nil || e.Channel() != r.Channel:

@@ -107,6 +107,9 @@ func TestCatchUpStopsAt24HoursAndSaysSo(t *testing.T) {
 	env.StartRelayMode()
 	env.Posts.AwaitAnswer(recent)
 	wantUnanswered(env, tooOld)
+	notice := env.Posts.AwaitNotice("failure", 1)
+	check.Contains(t, notice.Content, "more than 24 hours")
+	check.Equal(t, "the notice's thread", notice.Thread().Root, tooOld.ID)
 	env.Log.Await(t, "WRN messages older than 24 hours are not answered.*"+string(env.Channel.ID))
 }
 

@@ -1,0 +1,50 @@
+package buzz
+
+import (
+	"context"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// expiredNotice answers a request that is too old to act on without asking whether it is still wanted.
+const expiredNotice = "I was away when you asked, and more than 24 hours have passed, so I have not run this. Please ask again if you still want it."
+
+// takeExpired deals with a message of an expired [Batch]. Only what stops or corrects work that is
+// still open is carried out. A request gets a notice, and any other command is dropped.
+func (in *intake) takeExpired(ctx context.Context, r message.Request) error {
+	var state store.ClaimState
+	var hasWork bool
+	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = tx.ClaimState(r.ID), in.hasWorkToStop(tx, r) }); err != nil {
+		return err
+	}
+	loadAddressees(ctx, in.dir, &r.Event)
+	text := in.dir.StripMentions(&r.Event)
+	command, _ := parseCommand(text)
+	stops := command.Name == runtime.CommandStop || isStopWord(text)
+	switch {
+	case state.Open(), stops && hasWork:
+		return in.take(ctx, r)
+	case state != store.Unclaimed, isControl(in.dir, &r.Event):
+		return nil
+	}
+	return in.decline(ctx, r)
+}
+
+// decline posts [expiredNotice], unless the request has an answer from a process with another state.
+func (in *intake) decline(ctx context.Context, r message.Request) error {
+	id, requests := in.scope.Conversation(r.Place), []message.Request{r}
+	ours, err := in.dir.Query(ctx, message.DedupFilters(in.dir.Self(), r.Place, requests)...)
+	if err != nil || in.prompts.Settled(ctx, prompt.Turn{Conversation: id, Requests: requests}, ours)[r.ID] {
+		return err
+	}
+	loadRecipients(ctx, in.dir, requests)
+	return in.db.Write(func(tx *store.Tx) {
+		if tx.ClaimState(r.ID) == store.Unclaimed {
+			dismissRequest(tx, id, r)
+			in.sink.postFailure(tx, id, requests, expiredNotice, false)
+		}
+	})
+}
