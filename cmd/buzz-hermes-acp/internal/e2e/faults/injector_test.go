@@ -49,6 +49,14 @@ type faultInjector struct {
 
 var requestHeading = regexp.MustCompile(`(?m)^Request from .*, id ([0-9a-f]{64}):$`)
 
+// requestsIn returns the mentions that a turn's input asks the model to answer.
+func requestsIn(input string) (ids []nostr.ID) {
+	for _, match := range requestHeading.FindAllStringSubmatch(input, -1) {
+		ids = append(ids, nostr.ID(match[1]))
+	}
+	return ids
+}
+
 func newFaultInjector(t *testing.T, generation hermestest.Generation) *faultInjector {
 	seed := intVariable("FAULT_SEED", 1)
 	f := &faultInjector{random: rand.New(rand.NewPCG(uint64(seed), uint64(generation))), runs: map[nostr.ID]int{}}
@@ -98,9 +106,9 @@ func (f *faultInjector) script(p hermestest.Prompt) hermestest.Reply {
 	reply := hermestest.Reply{Text: []string{"re:"}, Gap: time.Duration(f.intN(int(60 * time.Millisecond)))}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, match := range requestHeading.FindAllStringSubmatch(p.Input, -1) {
-		f.runs[nostr.ID(match[1])]++
-		reply.Text = append(reply.Text, " ", match[1])
+	for _, id := range requestsIn(p.Input) {
+		f.runs[id]++
+		reply.Text = append(reply.Text, " ", string(id))
 	}
 	return reply
 }

@@ -1,16 +1,25 @@
 package faults
 
 import (
+	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
+	"strings"
 
 	"buzz-hermes-acp/runtime/nostr"
 )
 
 type tally struct {
-	answered, noticed               int
-	causes                          map[string]int // how many messages each text of a notice is about
+	answered                        int
+	noticed                         []notice
 	lost, doubled, rerun, misplaced []nostr.ID
+}
+
+// notice is what one mention was told in place of an answer.
+type notice struct {
+	mention nostr.ID
+	text    string
 }
 
 var (
@@ -28,9 +37,8 @@ func messagesCovered(e nostr.Event) int {
 }
 
 func (f *faultInjector) tally() (t tally) {
-	answers, notices := map[nostr.ID][]nostr.Event{}, map[nostr.ID]int{} // notices counts messages, by thread
+	answers, notices := map[nostr.ID][]nostr.Event{}, map[nostr.ID][]string{} // by thread, a text for each message covered
 	folded := map[string]int{}
-	t.causes = map[string]int{}
 	for _, edit := range f.env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}}) {
 		folded[edit.Tags.Value("e")] = max(messagesCovered(edit), folded[edit.Tags.Value("e")])
 	}
@@ -39,9 +47,9 @@ func (f *faultInjector) tally() (t tally) {
 			answers[nostr.ID(tag[1])] = append(answers[nostr.ID(tag[1])], e)
 		}
 		if e.Tags.Has("notice", "failure") {
-			covered := max(messagesCovered(e), folded[string(e.ID)])
-			notices[e.Thread().Root] += covered
-			t.causes[e.Content] += covered
+			for range max(messagesCovered(e), folded[string(e.ID)]) {
+				notices[e.Thread().Root] = append(notices[e.Thread().Root], e.Content)
+			}
 		}
 	}
 	f.mu.Lock()
@@ -53,9 +61,9 @@ func (f *faultInjector) tally() (t tally) {
 		switch got := answers[m.ID]; {
 		case len(got) > 1:
 			t.doubled = append(t.doubled, m.ID)
-		case len(got) == 0 && notices[rootOf(m)] > 0:
-			notices[rootOf(m)]--
-			t.noticed++
+		case len(got) == 0 && len(notices[rootOf(m)]) > 0:
+			t.noticed = append(t.noticed, notice{m.ID, notices[rootOf(m)][0]})
+			notices[rootOf(m)] = notices[rootOf(m)][1:]
 		case len(got) == 0:
 			t.lost = append(t.lost, m.ID)
 		case got[0].Channel() != m.Channel() || got[0].Thread().Root != rootOf(m) || got[0].Verify() != nil:
@@ -81,17 +89,44 @@ func (f *faultInjector) checkOutcomes(leastKills int) {
 	f.env.T.Helper()
 	t := f.tally()
 	f.env.T.Logf("%d mentions, %d kills, %d restarts of Hermes, %d of the relay: %d answered, %d told why not, %d lost, %d answered twice, %d run twice, %d misplaced",
-		len(f.mentions), f.kills, f.hermes.count, f.relay.count, t.answered, t.noticed, len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))
+		len(f.mentions), f.kills, f.hermes.count, f.relay.count, t.answered, len(t.noticed), len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))
 	if len(t.lost)+len(t.doubled)+len(t.rerun)+len(t.misplaced) > 0 {
 		f.env.T.Errorf("lost %v, answered twice %v, run twice %v, misplaced %v", t.lost, t.doubled, t.rerun, t.misplaced)
 	}
-	for text, n := range t.causes {
-		f.env.T.Logf("%d were told: %s", n, text)
+	for _, n := range t.noticed {
+		f.env.T.Logf("%.8s was told: %s Cause: %s.", n.mention, n.text, f.causeOfNotice(n.mention))
 	}
-	if allowed := max(len(f.mentions)/200, 1); t.noticed > allowed {
-		f.env.T.Errorf("%d mentions were not answered, and at most %d may be", t.noticed, allowed)
+	if allowed := max(len(f.mentions)/200, 1); len(t.noticed) > allowed {
+		f.env.T.Errorf("%d mentions were not answered, and at most %d may be", len(t.noticed), allowed)
 	}
 	if f.kills < leastKills || min(f.hermes.count, f.relay.count) < leastKills/killsPerRestart/2 {
 		f.env.T.Errorf("with so few kills and restarts, the run proves too little")
 	}
+}
+
+// causeOfNotice says what became of each run that Hermes was given for a mention.
+func (f *faultInjector) causeOfNotice(mention nostr.ID) string {
+	var causes []string
+	for _, run := range f.env.Hermes.Runs() {
+		if !slices.Contains(requestsIn(run.Input), mention) {
+			continue
+		}
+		cause := "it ended as " + run.Status
+		switch {
+		case run.Stopped:
+			cause = "the agent stopped it"
+		case run.Status == "interrupted" || run.Status == "lost":
+			cause = "Hermes crashed during it"
+		case run.Status == "cancelled":
+			cause = "Hermes cancelled it in order to shut down"
+		}
+		causes = append(causes, fmt.Sprintf("Hermes had %.12s, and %s", run.ID, cause))
+	}
+	if len(causes) == 0 {
+		return "no request reached Hermes"
+	}
+	if !f.ran(mention) {
+		causes = append(causes, "the model was never asked")
+	}
+	return strings.Join(causes, "; ")
 }
