@@ -98,15 +98,29 @@ type Request struct {
 	// RenewSession, if set, gives the conversation a new session and returns its id. It is for a backend
 	// that refuses Session for good. Call it only before [Observer.Submitting], or before calling that again.
 	RenewSession func() (SessionID, error) `json:"-"`
+	// SaveCheckpoint, if set, replaces the checkpoint that the next holder of the turn is given.
+	SaveCheckpoint func(Checkpoint) error `json:"-"`
+}
+
+// Normalized returns the request as a resubmission if the run to resume is one that has been replaced.
+// The process that sent the replacement then died before it could record the new run's id.
+func (r Request) Normalized() Request {
+	if r.Resume != "" && r.Resume == r.Checkpoint.Replaces {
+		r.Resume, r.Resubmit = "", true
+	}
+	return r
 }
 
 // Checkpoint is how a session stood when a turn was submitted. With it a backend can tell that turn
 // from an earlier one with the same words, or prove that it never started.
 type Checkpoint struct {
-	At       time.Time `json:"at,omitzero"`
-	Read     bool      `json:"read,omitempty"`     // the transcript was read, so LastRow is known
-	LastRow  string    `json:"last_row,omitempty"` // the id of its last row; "" if it had none
-	Repeated bool      `json:"repeated,omitempty"` // an earlier run of this turn was lost before it began
+	At      time.Time `json:"at,omitzero"`
+	Read    bool      `json:"read,omitempty"`     // the transcript was read, so LastRow is known
+	LastRow string    `json:"last_row,omitempty"` // the id of its last row; "" if it had none
+	// Replaces is an earlier run of this turn, which ended before it began.
+	Replaces RunID `json:"replaces,omitempty"`
+	// MayFinish says that the server gave the run up as it shut down, and may yet store its answer.
+	MayFinish bool `json:"may_finish,omitempty"`
 }
 
 // Toolbox supplies a turn's extra tools on first need.

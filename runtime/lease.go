@@ -150,7 +150,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
 	req.CanWait = o.opts.CanWait
-	req.RenewSession = o.renewSession
+	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.
@@ -195,10 +195,10 @@ func (l *Lease) savedRequest(turn store.Turn) (Request, error) {
 	}
 	var req Request
 	err := json.Unmarshal(saved, &req)
-	if err != nil || turn.Run == "" && time.Since(turn.StartedAt.Time()) > resubmitWindow {
+	req.Resume, req.Resubmit = turn.Run, turn.Run == ""
+	if err != nil || req.Normalized().Resubmit && time.Since(turn.StartedAt.Time()) > resubmitWindow {
 		return Request{}, Failf(ErrInterrupted, "The work was interrupted, and may or may not have started. I have not repeated it.")
 	}
-	req.Resume, req.Resubmit = turn.Run, turn.Run == ""
 	return req, nil
 }
 

@@ -2,6 +2,7 @@ package runtime_test
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,6 +91,33 @@ func TestATakeoverWaitsForTheSameRun(t *testing.T) {
 		env.open()
 		env.run(time.Second, true)
 		check.Equal(env, "answer", env.run(time.Hour, true).Answer, "answer 1")
+		check.Equal(env, "runs", len(env.backend.Runs()), 1)
+	})
+}
+
+// checkpointing is a backend that notes the checkpoint with which each turn comes, and saves another as it leaves.
+type checkpointing struct {
+	*runtimetest.Backend
+	given []runtime.Checkpoint
+}
+
+func (b *checkpointing) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	b.given = append(b.given, req.Checkpoint)
+	res, err := b.Backend.Run(ctx, req, obs)
+	return res, errors.Join(err, req.SaveCheckpoint(runtime.Checkpoint{MayFinish: true}))
+}
+
+func TestATakeoverIsGivenTheCheckpointThatWasSavedLast(t *testing.T) {
+	withLease(t, func(env *leaseEnv) {
+		backend := &checkpointing{Backend: env.backend}
+		env.open()
+		for _, timeout := range []time.Duration{time.Second, time.Hour} {
+			env.lease.Release()
+			env.lease = check.Must(runtimetest.New(backend, env.db).TryAcquire(conversation))
+			env.run(timeout, true)
+		}
+		env.lease.Release()
+		check.Equal(env, "checkpoints", backend.given, []runtime.Checkpoint{{}, {MayFinish: true}})
 		check.Equal(env, "runs", len(env.backend.Runs()), 1)
 	})
 }

@@ -45,6 +45,10 @@ func (o *observer) Submitting(checkpoint Checkpoint) error {
 			return err
 		}
 	}
+	return o.saveCheckpoint(checkpoint)
+}
+
+func (o *observer) saveCheckpoint(checkpoint Checkpoint) error {
 	if !o.opts.Recoverable {
 		return nil
 	}

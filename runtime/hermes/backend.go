@@ -29,8 +29,6 @@ const (
 	minTimeout = 8 * time.Second
 	// maxNoReasoning bounds the cache of sessions without reasoning. An eviction costs one extra read.
 	maxNoReasoning = 1024
-	// maxAbandoned is far more runs than one Hermes has at a time.
-	maxAbandoned = 256
 	// defaultQueueTimeout is much longer than Hermes takes to begin a reply or a turn when it has a free thread.
 	defaultQueueTimeout = 5 * time.Second
 	// defaultFinishTimeout allows for one more round of the model.
@@ -61,8 +59,6 @@ type Backend struct {
 	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
-	// abandoned holds the runs that Hermes called cancelled as it shut down, and whose turns it may still finish.
-	abandoned *lru.Cache[runtime.RunID, struct{}]
 }
 
 var _ runtime.Backend = (*Backend)(nil)
@@ -76,13 +72,11 @@ func New(opts Options) *Backend {
 	}
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	noReasoning, _ := lru.New[modelKey, struct{}](maxNoReasoning) // fails only for a size below one
-	abandoned, _ := lru.New[runtime.RunID, struct{}](maxAbandoned)
 	return &Backend{
 		endpoint:      endpoint,
 		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
 		checkInterval: min(keepalive, maxCheckInterval),
 		noReasoning:   noReasoning,
-		abandoned:     abandoned,
 		queueTimeout:  defaultQueueTimeout,
 		finishTimeout: defaultFinishTimeout,
 

@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -48,7 +49,7 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	cleanupCtx, endCleanup := context.WithCancel(context.WithoutCancel(ctx))
 	defer endCleanup()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelTimeout, endCleanup) })()
-	e := b.newExecution(cleanupCtx, req, obs)
+	e := b.newExecution(cleanupCtx, req.Normalized(), obs)
 
 	res, err := e.execute(ctx)
 	switch cause := context.Cause(ctx); {
@@ -90,7 +91,7 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 		res, err = e.follow(ctx, false)
 	}
 	for attempt := 1; errors.Is(err, errNeverStarted) && attempt < maxAttempts; attempt++ {
-		e.req.Checkpoint = runtime.Checkpoint{Repeated: e.run != "" || e.req.Checkpoint.Repeated}
+		e.req.Checkpoint = runtime.Checkpoint{Replaces: cmp.Or(e.run, e.req.Checkpoint.Replaces)}
 		e.run, e.req.Resume, e.req.Resubmit, e.usesJournal = "", "", false, false
 		res, err = e.start(ctx)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -118,26 +119,27 @@ func (e *execution) recoverSubmission(ctx context.Context) (runtime.Result, erro
 // recoverRun returns the stored answer of a run that ended without telling us one. If there is none,
 // the failure gives the cause, which is a clause, and says what the run had done.
 func (e *execution) recoverRun(ctx context.Context, end runStatus, cause string) (runtime.Result, error) {
-	// A Hermes that shuts down may still be finishing its turns when the next one is up.
-	mayFinish := e.backend.abandoned.Contains(e.run)
 	var growth progress
 	for {
 		rows, err := fetch(ctx, e, e.readLatest)
-		if e.canHandBack(err) {
-			return runtime.Result{}, err
-		}
 		turnRows, found := rowsSince(rows, e.req)
 		turn := readStoredTurn(turnRows)
+		var neverBegan bool
+		if err == nil && !found {
+			neverBegan, err = e.neverBegan(ctx, end, rows)
+		}
 		switch {
+		case e.canHandBack(err):
+			return runtime.Result{}, err
 		case turn.final != "":
 			return e.resultOf(turn), nil
-		case err == nil && mayFinish && growth.quietFor(rows) < e.backend.finishTimeout:
+		case err == nil && e.req.Checkpoint.MayFinish && growth.quietFor(rows) < e.backend.finishTimeout:
 			e.obs.Emit(runtime.Alive{})
 			if !wait.For(ctx, min(e.liveness.interval, maxPause/4)) {
 				return runtime.Result{}, context.Cause(ctx)
 			}
 			continue
-		case err == nil && end.State == stateNotFound && e.isUntouched(rows) && e.tools.total() == 0:
+		case neverBegan:
 			e.mayBeRunning = false
 			return runtime.Result{}, errNeverStarted // it was still queued
 		case !found:
@@ -148,17 +150,38 @@ func (e *execution) recoverRun(ctx context.Context, end runStatus, cause string)
 	}
 }
 
+// neverBegan reports whether a run that has ended left the transcript as it was. Hermes stores a turn's
+// input before it calls the model. The times compared are all on Hermes's clock.
+func (e *execution) neverBegan(ctx context.Context, end runStatus, rows []row) (bool, error) {
+	mayBeOfRun := func(r row) bool { return r.At == 0 || r.At >= end.CreatedAt }
+	switch {
+	case e.tools.total() > 0:
+		return false, nil
+	case end.State == stateNotFound:
+		return e.isUntouched(rows), nil
+	case end.CreatedAt == 0 || slices.ContainsFunc(rows, mayBeOfRun):
+		return false, nil
+	}
+	// A server with durable sessions runs what was queued by itself.
+	caps, err := fetch(ctx, e, e.backend.capabilities)
+	return err == nil && !caps.durable, err
+}
+
 // leaveForRestart ends a turn whose stream Hermes has closed in order to shut down. The run may yet store
 // an answer, or block its session, so it lingers.
 func (e *execution) leaveForRestart(end runStatus) error {
 	e.mayBeRunning = true
-	if end.State == stateCancelled {
-		e.backend.abandoned.Add(e.run, struct{}{})
+	if !e.req.CanWait {
+		return interrupted(nil, "Hermes is shutting down", e.tools.names())
 	}
-	if e.req.CanWait {
-		return errShuttingDown
+	if end.State == stateCancelled && e.req.SaveCheckpoint != nil {
+		// Such a Hermes may still be finishing its turns when the next one is up.
+		e.req.Checkpoint.MayFinish = true
+		if err := e.req.SaveCheckpoint(e.req.Checkpoint); err != nil {
+			e.client.log.Warn("cannot record that Hermes may still finish a run", "run", e.run, "err", err)
+		}
 	}
-	return interrupted(nil, "Hermes is shutting down", e.tools.names())
+	return errShuttingDown
 }
 
 // progress notices when a transcript grows.

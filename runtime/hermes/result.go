@@ -42,15 +42,16 @@ var gaveUp = regexp.MustCompile(`^(?:` + strings.Join([]string{
 // result turns the run's final status into the turn's result.
 func (e *execution) result(ctx context.Context, end runStatus) (res runtime.Result, err error) {
 	streamed := end.Event != ""
+	// Only a turn that outlives its stream can find a run cancelled by a shutdown that is already over.
+	mayHaveRestarted := !streamed && (e.req.Resume != "" || e.req.Resubmit || e.req.CanWait)
+	mayBeShutdown := end.State == stateCancelled || end.State == stateInterrupted && e.req.CanWait
 	switch {
-	case end.State == stateInterrupted && streamed, end.State == stateCancelled && e.client.isShuttingDown(ctx):
+	case end.State == stateInterrupted && streamed, mayBeShutdown && e.client.isShuttingDown(ctx):
 		err = e.leaveForRestart(end)
-	case end.State == stateCancelled && e.req.Resume == "":
+	case end.State == stateCancelled && !mayHaveRestarted:
 		e.mayBeRunning, res.Stop = false, runtime.Cancelled
 	case end.State == stateCancelled:
 		res, err = e.recoverRun(ctx, end, "Hermes stopped the run")
-	case end.State == stateNotFound && e.req.Checkpoint.Repeated:
-		res, err = e.recoverSubmission(ctx) // the id may be that of the first attempt
 	case end.State == stateInterrupted, end.State == stateOrphaned, end.State == stateNotFound:
 		res, err = e.recoverRun(ctx, end, "Hermes restarted")
 		if !e.mayBeRunning {

@@ -42,6 +42,11 @@ func (e *execution) canRepeat() bool {
 	return e.caps.durableKeys && e.req.Key != "" && !e.req.Checkpoint.Read
 }
 
+// idempotencyKey is the turn's key. The replacement of a run needs another, or Hermes would give the old run again.
+func (e *execution) idempotencyKey() string {
+	return e.req.Key + string(e.req.Checkpoint.Replaces)
+}
+
 // sessionKeyHeader names the session to Hermes's memory providers. It stays the same when the id rotates.
 func (e *execution) sessionKeyHeader() option.RequestOption {
 	return option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))
@@ -159,7 +164,7 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 	if e.canRepeat() {
 		repeat = e.retryPolicy(submissionTimeout)
 		// The header is sent only here, because net/http itself repeats a POST that has it.
-		headers = append(headers, option.WithHeader("Idempotency-Key", e.req.Key))
+		headers = append(headers, option.WithHeader("Idempotency-Key", e.idempotencyKey()))
 	}
 	type outcome struct {
 		reply submitReply

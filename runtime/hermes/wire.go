@@ -276,6 +276,7 @@ type runStatus struct {
 	State     runState `json:"status"`
 	Event     string   `json:"event"` // "" unless this is an event
 	LastEvent string   `json:"last_event"`
+	CreatedAt float64  `json:"created_at"`
 	UpdatedAt float64  `json:"updated_at"`
 
 	Output       runOutput `json:"output"`

@@ -75,6 +75,20 @@ func (r *run) abandon() {
 func (s *Server) StartAgain() {
 	s.await(func(r *run) bool { return r.finished }, time.Hour)
 	s.locked(s.replaceProcess)
+	listenAgain(s)
+}
+
+// StartBeforeExit is [Server.StartAgain] for a Classic Hermes after [Server.Terminate], without the wait. The
+// new process knows no run, while the old one goes on with its turns and stores their answers.
+func StartBeforeExit(s *Server) {
+	s.locked(func() {
+		clear(s.known)
+		s.draining = false
+	})
+	listenAgain(s)
+}
+
+func listenAgain(s *Server) {
 	// Another socket may have taken the port for a moment.
 	policy := retry.Policy{First: time.Millisecond, Longest: time.Second, Timeout: func(error) time.Duration { return time.Minute }}
 	listener, err := retry.Do(context.Background(), policy, func() (net.Listener, error) {
