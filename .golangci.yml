@@ -36,7 +36,7 @@ linters:
         leaves:
           files: ["**/runtime/markdown/*.go", "**/runtime/nostr/*.go", "**/runtime/panics/*.go", "**/runtime/secret/*.go",
                   "**/runtime/textutil/*.go", "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/buzz/files/media/*.go",
-                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "!$test"]
+                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "**/runtime/slash/*.go", "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
         on-leaves:
           list-mode: lax
@@ -57,7 +57,7 @@ linters:
           files: ["**/runtime/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
-                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$,
+                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         llmapi:
@@ -125,7 +125,7 @@ linters:
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/outbox$,
                   buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
                   buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
-                  buzz-hermes-acp/runtime/buzz/channel$,
+                  buzz-hermes-acp/runtime/buzz/channel$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$]
           deny: *ours
         listen:
@@ -140,7 +140,7 @@ linters:
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$,
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
                   buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours

@@ -81,8 +81,8 @@ func (h harnessRole) parsePrompt(blocks []sdk.ContentBlock) (promptBody, error) 
 	}
 	if len(parsed.Events) > 0 {
 		// If an event is a slash command, the harness repeats the command as the first block.
-		_, isCommand := runtime.ParseCommand(texts[0])
-		return buzzEvents{role: h, parsed: parsed, command: isCommand}, nil
+		command, ok := runtime.ParseCommand(texts[0])
+		return buzzEvents{role: h, parsed: parsed, command: ok && !command.StartsTurn()}, nil
 	}
 	text := parsed.Text
 	if parsed.Persona != "" {

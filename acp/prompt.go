@@ -21,7 +21,7 @@ type promptParams struct {
 
 // promptBody is what a prompt asks for: a [message], or [buzzEvents].
 type promptBody interface {
-	// isCommand reports whether it is a slash command, which does not wait for a running turn.
+	// isCommand reports whether it is a slash command that does not wait for a running turn.
 	isCommand() bool
 	answer(*prompt) (runtime.Result, error)
 }
@@ -115,8 +115,8 @@ func promptResponse(res runtime.Result) sdk.PromptResponse {
 }
 
 func (m message) isCommand() bool {
-	_, ok := runtime.ParseCommand(m.text)
-	return ok
+	command, ok := runtime.ParseCommand(m.text)
+	return ok && !command.StartsTurn()
 }
 
 // answer runs a turn whose answer goes to the client and nowhere else, so it is cancelled if the

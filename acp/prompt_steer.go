@@ -9,6 +9,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/slash"
 )
 
 type steerParams struct {
@@ -60,7 +61,7 @@ func (s *session) steer(ctx context.Context, p steerParams) error {
 func (s *session) steerWithText(ctx context.Context, blocks []sdk.ContentBlock) error {
 	texts := textsOf(blocks)
 	text := strings.TrimSpace(strings.Join(texts, "\n\n"))
-	_, isCommand := runtime.ParseCommand(text)
+	_, isCommand := slash.Parse(text) // or a skill, whose text only a prompt is given
 	if isCommand || text == "" || len(texts) < len(blocks) {
 		return rpcError(codeNotSteered, "only plain text can be added to a running turn.")
 	}

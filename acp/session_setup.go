@@ -3,6 +3,7 @@ package acp
 import (
 	"crypto/sha256"
 	"encoding/json"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -12,6 +13,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/tools"
 )
 
@@ -164,11 +166,25 @@ func (s *session) sendCommandsSoon(r *request) {
 		}
 		if open, _ := s.server.sessions.open.Peek(s.id()); open == s {
 			send()
+			s.refreshCommands()
 		}
 	})
 }
 
-// sendCommands lists the slash commands and the local skills, since Zed refuses to send any other.
+// refreshCommands asks the backend for its skills, and lists the commands again if those have changed.
+func (s *session) refreshCommands() {
+	if !s.dialect.interactive() {
+		return
+	}
+	rt := s.config().rt
+	known := rt.KnownSkills()
+	current, _ := rt.Skills(s.server.conn.reading) // after a failure they are the known ones
+	if !slices.Equal(current, known) {
+		s.sendCommands()
+	}
+}
+
+// sendCommands lists the slash commands and the skills that are known, since Zed refuses to send any other.
 func (s *session) sendCommands() {
 	if !s.dialect.interactive() {
 		return
@@ -184,9 +200,10 @@ func (s *session) sendCommands() {
 	for _, c := range runtime.Commands() {
 		add(string(c.Name), c.Description, c.Hint)
 	}
-	for _, skill := range s.config().rt.LocalSkills() {
-		if _, taken := runtime.ParseCommand("/" + skill.Name); !taken {
-			add(skill.Name, skill.Description, "request")
+	for _, skill := range s.config().rt.KnownSkills() {
+		name := slash.Name(skill.Name)
+		if name != "" && !slices.ContainsFunc(commands, func(c sdk.AvailableCommand) bool { return c.Name == name }) {
+			add(name, skill.Description, "request")
 		}
 	}
 	s.send(s.dialect.commands(commands))

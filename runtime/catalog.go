@@ -1,13 +1,10 @@
 package runtime
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -64,25 +61,19 @@ func (c *catalogCache) get() (Catalog, time.Duration) {
 	return c.catalog, time.Since(c.fetched)
 }
 
-// catalogPath is a file, since opening the database would double the time to a first session. It is
-// only a cache: one that is half written reads as empty.
-func (rt *Runtime) catalogPath() string { return filepath.Join(rt.opts.Store.Dir(), "models.json") }
+func (rt *Runtime) catalogPath() string { return rt.cachePath("models.json") }
 
 func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
-	path := rt.catalogPath()
-	saved, _ := os.ReadFile(path)
 	catalog, err := rt.opts.Backend.Catalog(ctx)
 	if err != nil {
-		if last := (Catalog{}); json.Unmarshal(saved, &last) == nil {
-			catalog = last
+		if last := readCache[*Catalog](rt.catalogPath()); last != nil {
+			catalog = *last
 		}
 		return catalog, err
 	}
-	if fresh, _ := json.Marshal(catalog); !bytes.Equal(fresh, saved) && os.MkdirAll(filepath.Dir(path), 0o700) == nil {
-		_ = os.WriteFile(path, fresh, 0o600)
-	}
+	writeCache(rt.catalogPath(), catalog)
 	rt.catalog.mu.Lock()
 	defer rt.catalog.mu.Unlock()
 	rt.catalog.catalog, rt.catalog.fetched = catalog, time.Now()

@@ -3,25 +3,29 @@ package runtime
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/runtime/store"
 )
 
 // CommandName is a slash command, without its slash.
 type CommandName string
 
-// The slash commands. They never reach the model and never wait for a turn.
+// The slash commands. Apart from /retry, they never reach the model and never wait for a turn.
 const (
-	CommandStop   CommandName = "stop"
-	CommandNew    CommandName = "new"
-	CommandModel  CommandName = "model"
-	CommandStatus CommandName = "status"
-	CommandSkills CommandName = "skills"
-	CommandHelp   CommandName = "help"
+	CommandStop      CommandName = "stop"
+	CommandNew       CommandName = "new"
+	CommandRetry     CommandName = "retry"
+	CommandReasoning CommandName = "reasoning"
+	CommandUsage     CommandName = "usage"
+	CommandModel     CommandName = "model"
+	CommandStatus    CommandName = "status"
+	CommandSkills    CommandName = "skills"
+	CommandHelp      CommandName = "help"
 )
 
 // CommandInfo is one row of the table of commands.
@@ -43,6 +47,9 @@ func Commands() []CommandInfo {
 		{CommandStatus, "", "Show the model and what is running", commands.status},
 		{CommandSkills, "", "List the skills", commands.skills},
 		{CommandHelp, "", "List these commands", commands.help},
+		{CommandRetry, "what to change", "Try the last request again", commands.retry},
+		{CommandReasoning, "effort", "Show the reasoning effort, or choose one for this conversation", commands.reasoning},
+		{CommandUsage, "", "Show this conversation's tokens and cost", commands.usage},
 	}
 }
 
@@ -63,23 +70,14 @@ type Command struct {
 
 // ParseCommand recognises a message that begins with one of [Commands].
 func ParseCommand(text string) (Command, bool) {
-	word, rest := slashWord(text)
+	word, rest := slash.Split(text)
 	name := CommandName(strings.ToLower(strings.TrimRight(word, ".!?")))
 	_, known := findCommand(name)
 	return Command{name, rest}, known
 }
 
-// slashWord splits "/word rest". The word is empty if text does not begin with a slash.
-func slashWord(text string) (word, rest string) {
-	word, ok := strings.CutPrefix(strings.TrimSpace(text), "/")
-	if !ok {
-		return "", ""
-	}
-	if i := strings.IndexFunc(word, unicode.IsSpace); i >= 0 {
-		return word[:i], strings.TrimSpace(word[i:])
-	}
-	return word, ""
-}
+// StartsTurn reports whether the command is a request for work, and so waits for its turn as any request does.
+func (c Command) StartsTurn() bool { return c.Name == CommandRetry }
 
 // CommandScope is where a command applies.
 type CommandScope struct {
@@ -99,7 +97,7 @@ type invocation struct {
 const nothingRuns = "Nothing is running."
 
 // Execute carries out a command and returns the Markdown that answers it. With an error, that
-// names the cause.
+// names the cause; [IsBadCommand] tells whether trying again could help.
 func (rt *Runtime) Execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
 	info, _ := findCommand(c.Name)
 	reply, err := info.run(commands{rt}, ctx, invocation{c, scope})
@@ -107,6 +105,11 @@ func (rt *Runtime) Execute(ctx context.Context, c Command, scope CommandScope) (
 		reply = Explain(err)
 	}
 	return rt.Mask(reply), err
+}
+
+// IsBadCommand reports whether a command's error is an answer for the user, and no failure of ours.
+func IsBadCommand(err error) bool {
+	return errors.Is(err, ErrBadCommand) || errors.Is(err, ErrUnknownChoice)
 }
 
 // commands has a method for each slash command.
@@ -144,5 +147,5 @@ func (commands) help(context.Context, invocation) (string, error) {
 		}
 		fmt.Fprintf(&help, "- `%s`: %s\n", usage, info.Description)
 	}
-	return help.String() + "- `/<skill> …`: Ask with one of the local skills", nil
+	return help.String() + "- `/<skill> …`: Ask with one of the skills", nil
 }

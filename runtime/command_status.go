@@ -23,7 +23,7 @@ func (c commands) status(ctx context.Context, in invocation) (string, error) {
 		return "", err
 	}
 	catalog, problem := c.rt.fetchCatalog(ctx)
-	return sentences(c.describeModel(conv, in, catalog), work, explainIfAny(problem)), nil
+	return sentences(c.describeModel(ctx, conv, in, catalog), c.describeEffort(conv, in, catalog), work, explainIfAny(problem)), nil
 }
 
 // sentences joins the parts of a reply that are not empty.

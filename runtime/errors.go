@@ -22,6 +22,8 @@ var (
 	ErrCannotSteer = errors.New("the running turn cannot take another message")
 	// ErrUnauthorized means that the backend refused our key.
 	ErrUnauthorized = errors.New("the key was refused")
+	// ErrBadCommand means that a slash command cannot be carried out, for the reason that the user is given.
+	ErrBadCommand = errors.New("the command was not carried out")
 	// ErrUnknownChoice means that a model or reasoning effort is not one that the backend offers.
 	ErrUnknownChoice = errors.New("not on offer")
 )

@@ -152,6 +152,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	req.CanWait = o.opts.CanWait
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
+	l.rt.countUsage(req.Session, res.Usage)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.
 		if err := o.Started(""); err != nil {

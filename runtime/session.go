@@ -142,11 +142,15 @@ func (s *Session) adopt(c store.Conversation) {
 	s.choice, s.title, s.saved = Choice{c.Model, c.Effort}, c.Title, true
 }
 
-// Prompt answers one message. A slash command is answered at once, as [Text], even while a turn
-// runs. Steering text that a run hands back is run next, and its answer is added to the result.
+// Prompt answers one message. A slash command that starts no turn is answered at once, as [Text], even while
+// a turn runs. Steering text that a run hands back is run next, and its answer is added to the result.
 func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, error) {
-	if command, ok := ParseCommand(in.Text); ok {
+	command, isCommand := ParseCommand(in.Text)
+	if isCommand && !command.StartsTurn() {
 		return s.execute(ctx, command, front)
+	}
+	if refusal := s.rt.Refusal(ctx, in.Text); refusal != "" {
+		return reply(front, refusal, ErrBadCommand)
 	}
 	lease, err := s.rt.acquire(ctx, s.opts.ID, front.Emit)
 	if err != nil {
@@ -156,13 +160,18 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 		return Result{}, err
 	}
 	defer lease.Release()
-	res, err := s.turn(ctx, lease, in, front)
+	if isCommand {
+		if in, err = s.inputToRetry(command.Arg); err != nil {
+			return reply(front, Explain(err), err)
+		}
+	}
+	res, err := s.turn(ctx, lease, in, front, !isCommand)
 	for err == nil && res.Unsent != "" {
 		earlier := res
 		if front.Emit != nil {
 			front.Emit(Text("\n\n"))
 		}
-		res, err = s.turn(ctx, lease, Input{Text: earlier.Unsent}, front)
+		res, err = s.turn(ctx, lease, Input{Text: earlier.Unsent}, front, false)
 		res.Answer = earlier.Answer + "\n\n" + res.Answer
 		res.Usage.Input += earlier.Usage.Input
 		res.Usage.Output += earlier.Usage.Output
@@ -170,10 +179,14 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 	return res, err
 }
 
-func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front) (Result, error) {
+// turn runs one turn. With keep, its input is what a later /retry repeats.
+func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front, keep bool) (Result, error) {
 	db := s.rt.opts.Store
 	if err := db.Write(func(tx *store.Tx) {
 		s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
+		if keep {
+			s.keepInput(tx, in)
+		}
 		lease.Open(tx)
 	}); err != nil {
 		return Result{}, err
@@ -193,25 +206,34 @@ func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, 
 	if err := s.Save(); err != nil {
 		return Result{}, err
 	}
-	reply, err := s.rt.Execute(ctx, c, CommandScope{
+	text, err := s.rt.Execute(ctx, c, CommandScope{
 		Conversation: s.opts.ID,
 		Withdraw: func(*store.Tx) ([]ConversationID, bool) {
 			return []ConversationID{s.opts.ID}, front.CancelQueued != nil && front.CancelQueued()
 		},
 	})
-	res := Result{Answer: reply}
-	if errors.Is(err, ErrUnknownChoice) {
-		res.Stop = BadCommand
-	} else if err != nil {
-		return Result{}, err
-	}
-	if front.Emit != nil {
-		front.Emit(Text(reply))
+	res, err := reply(front, text, err)
+	if err != nil {
+		return res, err
 	}
 	return res, s.rt.opts.Store.Read(func(tx *store.Tx) {
 		conv, _ := tx.Conversation(s.opts.ID)
 		s.adopt(conv)
 	})
+}
+
+// reply answers a prompt with words of ours. Err is that of the command which they answer, if any.
+func reply(front Front, text string, err error) (Result, error) {
+	res := Result{Answer: text}
+	if IsBadCommand(err) {
+		res.Stop = BadCommand
+	} else if err != nil {
+		return Result{}, err
+	}
+	if front.Emit != nil {
+		front.Emit(Text(text))
+	}
+	return res, nil
 }
 
 // SessionInfo is one entry of [Runtime.Sessions].

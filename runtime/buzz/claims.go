@@ -83,6 +83,9 @@ func move(tx *store.Tx, c store.Claim, to store.ClaimState) {
 // withRequest returns c holding a request, in the state that c has.
 func withRequest(c store.Claim, id runtime.ConversationID, r message.Request) store.Claim {
 	c.ID, c.Conversation, c.Channel, c.Thread, c.Body = r.ID, id, r.Place.Channel, r.Place.Thread.Root, message.Encode(r)
+	if r.Retry {
+		c.Role = store.ControlRole
+	}
 	return c
 }
 
@@ -146,6 +149,14 @@ func dismissRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) 
 	if c := tx.Claim(r.ID); !c.State.Open() && c.State != store.Settled {
 		move(tx, withRequest(c, id, r), store.Settled)
 	}
+}
+
+// dismissControl is [dismissRequest] for a message that is meant for this program, and that /retry so passes over.
+func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, role store.Role) {
+	if tx.ClaimState(r.ID) == store.Unclaimed {
+		move(tx, withRequest(store.Claim{Role: role}, id, r), store.Settled)
+	}
+	dismissRequest(tx, id, r)
 }
 
 // takeRequests gives a new turn the oldest waiting request and the others of its thread, as far as they fit.

@@ -2,7 +2,6 @@ package buzz
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -25,10 +25,15 @@ const (
 	commandLockTimeout = 30 * time.Second
 )
 
+// threadCommands are those that mislead at a channel's top level, where they begin a conversation of their own.
+var threadCommands = []runtime.CommandName{runtime.CommandNew, runtime.CommandModel, runtime.CommandReasoning, runtime.CommandUsage}
+
 // control recognises a message that is meant for this program: a slash command, or an answer to a
 // request for approval. It returns the function that deals with it and gives the reply, if any.
-// That never waits for a turn. For any other message it returns nil.
-func (in *intake) control(ctx context.Context, r message.Request) (carryOut func() (string, error), err error) {
+// That never waits for a turn. For any other message it returns nil, as it does for a /retry that it
+// has made into a request.
+func (in *intake) control(ctx context.Context, request *message.Request) (carryOut func() (string, error), err error) {
+	r := *request
 	loadAddressees(ctx, in.dir, &r.Event)
 	text, id := in.dir.StripMentions(&r.Event), in.scope.Conversation(r.Place)
 	command, ok := parseCommand(text)
@@ -38,8 +43,21 @@ func (in *intake) control(ctx context.Context, r message.Request) (carryOut func
 			return nil, err
 		}
 	}
+	if ok && !command.StartsTurn() {
+		execute := func() (string, error) { return in.execute(ctx, r, command) }
+		return func() (string, error) { return in.runCommand(ctx, r, command.Name, execute) }, nil
+	}
+	var refusal string
 	if ok {
-		return func() (string, error) { return in.runCommand(ctx, r, command) }, nil
+		refusal, err = in.prepareRetry(ctx, request)
+	} else {
+		refusal, err = in.refusal(ctx, r, text)
+	}
+	if err != nil {
+		return nil, err
+	} else if refusal != "" {
+		refuse := func() (string, error) { return refusal, nil }
+		return func() (string, error) { return in.runCommand(ctx, r, "", refuse) }, nil
 	}
 	decision, ok := approval.ParseDecision(text)
 	if ok && !decision.HasCode() { // a mistyped code if a request waits, and otherwise ordinary words
@@ -50,12 +68,25 @@ func (in *intake) control(ctx context.Context, r message.Request) (carryOut func
 	}
 	return func() (string, error) {
 		in.sink.wakeApprovals(id) // the process that asked reads the answer from the relay, where it is signed
-		return "", in.db.Write(func(tx *store.Tx) { dismissRequest(tx, id, r) })
+		return "", in.db.Write(func(tx *store.Tx) { dismissControl(tx, id, r, store.ControlRole) })
 	}, nil
 }
 
-// runCommand carries out a command and queues its reply, once however often it is offered.
-func (in *intake) runCommand(ctx context.Context, r message.Request, command runtime.Command) (string, error) {
+// refusal is [runtime.Runtime.Refusal], except that a message which was once taken as a request stays one.
+func (in *intake) refusal(ctx context.Context, r message.Request, text string) (string, error) {
+	if _, named := slash.Parse(text); !named {
+		return "", nil
+	}
+	var state store.ClaimState
+	if err := in.db.Read(func(tx *store.Tx) { state = tx.ClaimState(r.ID) }); err != nil || state != store.Unclaimed {
+		return "", err
+	}
+	return in.rt.Refusal(ctx, text), nil
+}
+
+// runCommand calls execute and queues its reply, once however often the command is offered. The name
+// is "" for a command that is refused.
+func (in *intake) runCommand(ctx context.Context, r message.Request, name runtime.CommandName, execute func() (string, error)) (string, error) {
 	waiting, cancel := context.WithTimeout(ctx, commandLockTimeout)
 	defer cancel()
 	lock, err := in.db.Lock(waiting, "command/"+string(r.ID))
@@ -67,25 +98,29 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, command run
 	if err := in.db.Read(func(tx *store.Tx) { state = tx.ClaimState(r.ID) }); err != nil || state != store.Unclaimed {
 		return "", err
 	}
-	reply, err := in.execute(ctx, r, command)
+	reply, err := execute()
 	if err != nil {
 		return "", err
 	}
 	id, requests := in.scope.Conversation(r.Place), []message.Request{r}
 	loadRecipients(ctx, in.dir, requests)
+	role := store.ControlRole
+	if name == runtime.CommandNew {
+		role = store.ResetRole
+	}
 	return reply, in.db.Write(func(tx *store.Tx) {
-		dismissRequest(tx, id, r)
+		dismissControl(tx, id, r, role)
 		in.sink.postNotice(tx, id, message.Draft{Place: r.Place, Text: reply, Answers: requests, NeedsDedup: true, Tags: nostr.Tags{message.NoticeTag("command")}})
 	})
 }
 
 func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
 	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r)})
-	if errors.Is(err, runtime.ErrUnknownChoice) {
+	if runtime.IsBadCommand(err) {
 		return reply, nil
 	}
 	startsConversation := r.Place.Thread.Root == r.ID && !in.scope.WholeChannel(r.Place)
-	if startsConversation && (c.Name == runtime.CommandNew || c.Name == runtime.CommandModel) {
+	if startsConversation && slices.Contains(threadCommands, c.Name) {
 		reply += fmt.Sprintf(" This applies only to the new thread that your command began. For another thread, send `/%s` there.", c.Name)
 	}
 	if err != nil || c.Name != runtime.CommandStatus {
@@ -126,7 +161,8 @@ func mayHideControl(text string) bool {
 		rest := strings.Join(words[i:], " ")
 		_, isCommand := parseCommand(rest)
 		_, isDecision := approval.ParseDecision(rest)
-		if isCommand || isDecision || isStopWord(rest) {
+		_, isNamed := slash.Parse(rest)
+		if isCommand || isNamed || isDecision || isStopWord(rest) {
 			return true
 		}
 	}

@@ -176,12 +176,12 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 		return err
 	}
 	for _, r := range requests {
-		if isStopWord(in.dir.StripMentions(&r.Event)) { // it is a command only if there is something to stop
+		if isControl(in.dir, &r.Event) { // what "stop" and /retry do depends on the requests before them
 			if err := enqueuePending(); err != nil {
 				return queued, err
 			}
 		}
-		carryOut, err := in.control(ctx, r)
+		carryOut, err := in.control(ctx, &r)
 		if err != nil {
 			return queued, err
 		} else if carryOut == nil {

@@ -74,7 +74,7 @@ func (in *intake) submit(ctx context.Context, b Batch) error {
 
 // take deals with a message at once if it can, and otherwise queues it.
 func (in *intake) take(ctx context.Context, r message.Request) error {
-	err := in.takeNow(ctx, r)
+	err := in.takeNow(ctx, &r)
 	if errors.Is(err, runtime.ErrCannotSteer) {
 		_, err = in.enqueue(ctx, r)
 	}
@@ -83,12 +83,12 @@ func (in *intake) take(ctx context.Context, r message.Request) error {
 
 // takeNow deals with a message that need not wait for a turn of its own. For any other it returns
 // [runtime.ErrCannotSteer].
-func (in *intake) takeNow(ctx context.Context, r message.Request) error {
+func (in *intake) takeNow(ctx context.Context, r *message.Request) error {
 	carryOut, err := in.control(ctx, r)
 	if err != nil {
 		return err
 	} else if carryOut == nil {
-		return in.steer(ctx, r)
+		return in.steer(ctx, *r)
 	}
 	_, err = carryOut()
 	return err

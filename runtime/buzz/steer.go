@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -68,11 +69,12 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 		return err
 	}
 	r := requests[0]
-	command, isCommand := runtime.ParseCommand(in.dir.StripMentions(&r.Event))
-	if isCommand && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
+	text := in.dir.StripMentions(&r.Event)
+	command, _ := runtime.ParseCommand(text)
+	if _, named := slash.Parse(text); named && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	err = in.takeNow(ctx, r)
+	err = in.takeNow(ctx, &r)
 	if errors.Is(err, runtime.ErrCannotSteer) && !in.sink.needsPrompt() {
 		// The harness will offer it again, unless it restarts first: its queue is only in memory.
 		if _, err := in.enqueue(ctx, r); err != nil {

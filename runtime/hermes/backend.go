@@ -45,6 +45,8 @@ type Options struct {
 	// ApprovalTimeout, if set, returns how long Hermes waits for the answer to an approval request,
 	// or zero if that is not known.
 	ApprovalTimeout func() time.Duration
+	// DefaultModel, if set, returns the model that Hermes is configured with, or "" if that is not known.
+	DefaultModel func() string
 }
 
 // Backend is one Hermes server.
@@ -56,6 +58,7 @@ type Backend struct {
 	finishTimeout time.Duration // how long an abandoned run may store nothing before it counts as dead
 
 	approvalTimeout approvalTimeout
+	configuredModel func() string // may be nil
 	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
@@ -81,6 +84,7 @@ func New(opts Options) *Backend {
 		finishTimeout: defaultFinishTimeout,
 
 		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
+		configuredModel: opts.DefaultModel,
 	}
 }
 

@@ -2,6 +2,7 @@ package hermes
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
@@ -122,11 +123,22 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 	return catalog, nil
 }
 
-// Skills lists the server's skills. A server that cannot list them has none: since 0.21.2 the route fails.
+var _ runtime.SkillHost = (*Backend)(nil)
+
+// Skills lists the server's skills. A server that cannot list them has none.
 func (b *Backend) Skills(ctx context.Context) ([]runtime.Skill, error) {
+	skills, err := b.ListSkills(ctx)
+	if errors.Is(err, runtime.ErrSkillsUnlisted) {
+		return nil, nil
+	}
+	return skills, err
+}
+
+// ListSkills implements [runtime.SkillHost]. Since 0.21.2 the route fails.
+func (b *Backend) ListSkills(ctx context.Context) ([]runtime.Skill, error) {
 	reply, err := get[skillsReply](ctx, b.client, "skills")
 	if status := llmapi.Status(err); status == http.StatusNotFound || status == http.StatusInternalServerError {
-		return nil, nil
+		return nil, runtime.Failf(runtime.ErrSkillsUnlisted, "This Hermes cannot list its own skills. `/<skill> …` still asks it to use one.")
 	}
 	var skills []runtime.Skill
 	for _, s := range reply.Data {

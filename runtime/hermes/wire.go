@@ -90,6 +90,7 @@ type modelRoute struct {
 
 // modelOptionsReply answers GET /api/model/options.
 type modelOptionsReply struct {
+	Model     string `json:"model"` // the default
 	Providers []struct {
 		Name    string   `json:"name"`
 		Current bool     `json:"is_current"`
@@ -323,6 +324,31 @@ func (p *pendingRequests) DecodeField(value gjson.Result) {
 type admission struct {
 	AdmissionID json.RawMessage `json:"admission_id,omitempty"`
 	Generation  json.RawMessage `json:"execution_generation,omitempty"`
+}
+
+// Sessions' records.
+
+// sessionReply answers GET /api/sessions/{id}, which does not follow rotations.
+type sessionReply struct {
+	Session sessionRecord `json:"session"`
+}
+
+// sessionRecordsReply answers GET /api/sessions.
+type sessionRecordsReply struct {
+	Data []sessionRecord `json:"data"`
+}
+
+// sessionRecord is what Hermes counts for a session. Input leaves out what was read from or written to the cache.
+type sessionRecord struct {
+	Model         string            `json:"model"` // of its first turn
+	Parent        runtime.SessionID `json:"parent_session_id"`
+	StartedAt     float64           `json:"started_at"`
+	Input         int               `json:"input_tokens"`
+	Output        int               `json:"output_tokens"`
+	CacheRead     int               `json:"cache_read_tokens"`
+	CacheWrite    int               `json:"cache_write_tokens"`
+	EstimatedCost float64           `json:"estimated_cost_usd"`
+	ActualCost    float64           `json:"actual_cost_usd"`
 }
 
 // The transcript.

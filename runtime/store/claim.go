@@ -28,6 +28,16 @@ func (s ClaimState) Open() bool { return s != Unclaimed && s < Cancelled }
 // Held reports whether the claim belongs to the open turn.
 func (s ClaimState) Held() bool { return s.Open() && s != Queued }
 
+// Role is what a claimed message is to its conversation. The numbers are part of the file's format.
+type Role int
+
+// The roles of a message.
+const (
+	RequestRole Role = 0 // it asks for work in its own words
+	ControlRole Role = 1 // it is a command, or an answer to something that we asked
+	ResetRole   Role = 2 // it is the command that started the conversation afresh
+)
+
 // Claim records that a message is ours to answer, so that it is run at most once.
 type Claim struct {
 	ID           nostr.ID // the message's
@@ -38,13 +48,14 @@ type Claim struct {
 	Turn         TurnKey // of the turn that took it
 	QueuedAt     Millis  // since when it has waited
 	RetryAt      Millis  // its conversation gets no turn before this; zero unless the backend has turned it away
+	Role         Role    // set when the claim is made
 	Body         []byte  // what is needed to run it; dropped once it is settled
 }
 
-const claimColumns = `id, conversation, channel, thread, state, turn, queued_at, retry_at, body`
+const claimColumns = `id, conversation, channel, thread, state, turn, queued_at, retry_at, body, role`
 
 func (c *Claim) columns() []any {
-	return []any{&c.ID, &c.Conversation, &c.Channel, &c.Thread, &c.State, &c.Turn, &c.QueuedAt, &c.RetryAt, &c.Body}
+	return []any{&c.ID, &c.Conversation, &c.Channel, &c.Thread, &c.State, &c.Turn, &c.QueuedAt, &c.RetryAt, &c.Body, &c.Role}
 }
 
 // Claim returns the claim on a message, whose state is [Unclaimed] if there is none.
@@ -68,7 +79,7 @@ func (tx *Tx) PutClaim(c Claim) {
 	case Settled:
 		c.Body = nil
 	}
-	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
+	tx.exec(`INSERT INTO claims (`+claimColumns+`, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE
 		SET conversation = excluded.conversation, state = excluded.state, turn = excluded.turn, queued_at = excluded.queued_at,
 		retry_at = excluded.retry_at, body = excluded.body, updated_at = excluded.updated_at`,
 		append(c.columns(), now())...)
@@ -77,6 +88,11 @@ func (tx *Tx) PutClaim(c Claim) {
 // OpenClaims returns a conversation's open claims in order of arrival.
 func (tx *Tx) OpenClaims(id ConversationID) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? AND state < 10 ORDER BY seq`, id)
+}
+
+// LatestClaims returns up to limit of a conversation's claims in any state, newest first. It has no index to go by.
+func (tx *Tx) LatestClaims(id ConversationID, limit int) []Claim {
+	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? ORDER BY seq DESC LIMIT ?`, id, limit)
 }
 
 // HasOpenClaims reports whether a conversation has an open claim.

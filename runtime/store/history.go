@@ -39,4 +39,6 @@ func DenialsOf(session SessionID) SessionID { return session + denialsSuffix }
 // DeleteHistory deletes all that is kept of a session.
 func (tx *Tx) DeleteHistory(session SessionID) {
 	tx.exec(`DELETE FROM history WHERE session IN (?, ?)`, session, DenialsOf(session))
+	tx.exec(`DELETE FROM last_inputs WHERE session = ?`, session)
+	tx.exec(`DELETE FROM token_counts WHERE session = ?`, session)
 }

@@ -26,6 +26,10 @@ type Request struct {
 	// Corrects is the running request of which this is an edit. ID is then the edit's own.
 	Corrects nostr.ID `json:"corrects,omitempty"`
 
+	// Retry says that the message is a /retry, and Repeats has the requests that it asks for again, if they are known.
+	Retry   bool          `json:"retry,omitempty"`
+	Repeats []nostr.Event `json:"repeats,omitempty"`
+
 	Resumed    bool          `json:"resumed,omitempty"`    // work on it was interrupted on purpose, and is to go on
 	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work
 	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
@@ -37,7 +41,7 @@ func (r Request) MessageID() nostr.ID { return cmp.Or(r.Corrects, r.ID) }
 
 // Quoted returns the other messages that are shown to the model beside the request.
 func (r Request) Quoted() []nostr.Event {
-	return slices.Concat(r.Superseded, r.Stopped, r.Newer)
+	return slices.Concat(r.Repeats, r.Superseded, r.Stopped, r.Newer)
 }
 
 // Encode returns the JSON of a body that the store keeps.

@@ -62,11 +62,12 @@ func (t Turn) Last() message.Request { return t.Requests[len(t.Requests)-1] }
 // Place returns where the turn's answer goes.
 func (t Turn) Place() message.Place { return t.Last().Place }
 
-// events returns the requests' events. An edit has the id of the message that it changes.
+// events returns the requests' events, and then those that they repeat. An edit has the id of the message that it changes.
 func (t Turn) events() []nostr.Event {
 	events := message.Events(t.Requests)
 	for i, r := range t.Requests {
 		events[i].ID = r.ID
+		events = append(events, r.Repeats...)
 	}
 	return events
 }
@@ -200,12 +201,12 @@ func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event
 func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
-		switch {
+		switch claim := tx.Claim(e.ID); {
 		case own[e.ID], e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
 		case e.PubKey == self && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
 			// The backend wrote our answers, and our notices are not for it.
-		case e.PubKey != self && b.IsControl(&e):
-		case tx.ClaimState(e.ID).Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
+		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
+		case claim.State.Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
 			c.otherRequests++ // a later mention will come as a request of its own
 		default:
 			c.unseen = append(c.unseen, e)

@@ -116,8 +116,11 @@ func Excerpts(requests []message.Request) []nostr.Event {
 	return events
 }
 
-// request quotes one request, with the text of the local skill that it invokes, if any.
+// request quotes one request, with what the model needs for any skill that it invokes.
 func (b *Builder) request(r message.Request) string {
+	if r.Retry {
+		return b.retry(r)
+	}
 	label, e := "Request", r.Event
 	if r.Corrects != "" {
 		label = fmt.Sprintf("Request, edited after work on it began (this text replaces that of message %s; check what was already done)", r.Corrects)
@@ -127,6 +130,17 @@ func (b *Builder) request(r message.Request) string {
 	}
 	e.ID = r.ID
 	return b.heading(label, &e, r.Name, b.position(&e, r.Place)) + markdown.Quote(e.Content) + b.Runtime.SkillText(b.Directory.StripMentions(&e))
+}
+
+// retry quotes a /retry, which may say what to change, and then the requests that it repeats, each under its own author.
+func (b *Builder) retry(r message.Request) string {
+	e := r.Event
+	e.ID = r.ID
+	parts := []string{b.heading("Command to try the last request again", &e, r.Name, "") + markdown.Quote(e.Content)}
+	for _, repeated := range r.Repeats {
+		parts = append(parts, b.request(message.Request{ID: repeated.ID, Event: repeated, Place: r.Place, Resumed: r.Resumed}))
+	}
+	return strings.Join(append(parts, runtime.RetryInstruction), "\n\n")
 }
 
 // heading is the line above a message.

@@ -86,6 +86,7 @@ func (a *agent) execute(ctx context.Context) {
 			a.finish(a.unfinished("Model generated invalid tool call: "+UnknownTool, object{"partial": true}))
 			return
 		}
+		a.step(func() { s.sessions.session(a.session).record.countRound(a.prompt.Model) })
 		text, ids := a.streamReply(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
 			if r.gen == Durable && a.takeLateSteer() {

@@ -31,6 +31,8 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 		ID         string  `json:"id"`
 		Source     string  `json:"source"`
 		LastActive float64 `json:"last_active"`
+		Model      string  `json:"model"`
+		StartedAt  float64 `json:"started_at"`
 	}
 	all := []listed{}
 	for id, session := range s.byID {
@@ -39,7 +41,7 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 			source = "cron"
 		}
 		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
-			all = append(all, listed{id, source, session.rows[n-1].Timestamp})
+			all = append(all, listed{id, source, session.rows[n-1].Timestamp, session.record.model, session.record.started})
 		}
 	}
 	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(b.LastActive, a.LastActive) })

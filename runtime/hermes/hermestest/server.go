@@ -168,6 +168,7 @@ func Start(opts Options) *Server {
 	s.route("GET /api/model/options", newer, s.json(modelOptions))
 	if !s.omits(SessionRoutes) {
 		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
+		s.route("GET /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.get)))
 		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
 		s.route("GET /api/sessions", all, s.threads.queue(s.json(s.sessions.list)))
 	}

@@ -18,9 +18,10 @@ const (
 )
 
 type session struct {
-	rows []row
-	next string // the session that continues this one
-	last *run   // the latest run, for which the next one waits on Durable
+	rows   []row
+	next   string // the session that continues this one
+	record sessionRecord
+	last   *run // the latest run, for which the next one waits on Durable
 }
 
 type row struct {

@@ -24,13 +24,15 @@ CREATE TABLE turns (
 	started_at INTEGER NOT NULL, request BLOB);
 CREATE TABLE stop_requests (turn TEXT PRIMARY KEY, reason INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE lingering_runs (conversation TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (conversation, run)) WITHOUT ROWID;
+CREATE TABLE last_inputs (session TEXT PRIMARY KEY, input BLOB NOT NULL);
+CREATE TABLE token_counts (session TEXT PRIMARY KEY, input INTEGER NOT NULL, output INTEGER NOT NULL) WITHOUT ROWID;
 
 -- Buzz: what was asked, what the backend has been given, and what is being posted.
 
 CREATE TABLE claims (
 	seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, conversation TEXT NOT NULL, channel TEXT NOT NULL, thread TEXT NOT NULL,
 	state INTEGER NOT NULL, turn TEXT NOT NULL, queued_at INTEGER NOT NULL, retry_at INTEGER NOT NULL DEFAULT 0,
-	updated_at INTEGER NOT NULL, body BLOB);
+	updated_at INTEGER NOT NULL, body BLOB, role INTEGER NOT NULL DEFAULT 0);
 CREATE INDEX open_claims ON claims (conversation) WHERE state < 10;
 CREATE INDEX cancelled_claims ON claims (turn) WHERE state = 10;
 CREATE INDEX claims_by_time ON claims (updated_at);
@@ -89,7 +91,7 @@ INSERT INTO stop_requests SELECT key, halt + 1 FROM v1_turns WHERE halt != 0;
 INSERT INTO claims
 	SELECT seq, id, c.conversation, substr(rest, instr(rest, '/') + 1), thread,
 		CASE WHEN state BETWEEN 2 AND 4 AND halt = 1 THEN 10 WHEN state BETWEEN 2 AND 4 AND halt = 2 THEN 12 ELSE state END,
-		turn, updated_at, 0, updated_at, body
+		turn, updated_at, 0, updated_at, body, iif(state = 12 AND turn = '', 1, 0)
 	FROM (SELECT *, substr(conversation, instr(conversation, '/') + 1) AS rest FROM v1_claims) c
 	LEFT JOIN v1_turns t ON t.conversation = c.conversation;
 

@@ -130,8 +130,17 @@ func (a *App) Hermes() *hermes.Backend {
 	backend = hermes.New(hermes.Options{
 		URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
 		ApprovalTimeout: func() time.Duration { return a.approvalTimeout(backend) },
+		DefaultModel:    a.configuredModel,
 	})
 	return backend
+}
+
+// configuredModel returns the default model of a local Hermes, or "" for any other.
+func (a *App) configuredModel() string {
+	if config := a.LocalHermes().Config(); config != nil {
+		return config.DefaultModel()
+	}
+	return ""
 }
 
 // store returns one subdirectory of the state.

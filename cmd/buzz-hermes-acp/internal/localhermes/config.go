@@ -134,6 +134,9 @@ func (c *Config) Mode() Mode {
 	return Manual
 }
 
+// DefaultModel returns the model that a run reaches if it names none, or "" if that is not written.
+func (c *Config) DefaultModel() string { return c.text("model.default", "model.model", "model") }
+
 // Yolo reports whether Hermes has been told to ask about nothing, whatever its mode.
 func (c *Config) Yolo() bool { return isTrue(c.env[yoloVariable]) }
 

@@ -1,0 +1,82 @@
+package buzz
+
+import (
+	"context"
+	"slices"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// A /retry is a request of its own, which quotes the requests of the conversation's last turn. So its
+// claim makes it run once, as any request's does, and the earlier claims stay as they are.
+
+// searchedClaims is how far back the last request is looked for among commands.
+const searchedClaims = 200
+
+// prepareRetry gives a /retry the requests that it repeats, or else returns the reply that says why not.
+func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal string, err error) {
+	id := in.scope.Conversation(r.Place)
+	var own store.Claim
+	var last []store.Claim
+	var busy bool
+	if err := in.db.Read(func(tx *store.Tx) {
+		own, busy, last = tx.Claim(r.ID), tx.HasOpenClaims(id), lastRequests(tx.LatestClaims(id, searchedClaims))
+	}); err != nil {
+		return "", err
+	}
+	r.Retry = true
+	switch {
+	case own.State != store.Unclaimed: // it has been delivered before
+		r.Repeats = requestOf(own).Repeats
+		return "", nil
+	case busy:
+		return "I am still working here. Wait for the answer, or `/stop` first.", nil
+	case len(last) == 0:
+		return runtime.NothingToRetry, nil
+	case in.dir.Offline(): // only a request that never reached the model is still stored
+		r.Repeats = message.Events(message.Requests(slices.DeleteFunc(last, func(c store.Claim) bool { return c.Body == nil })))
+		return "", nil
+	}
+	r.Repeats, err = in.fetchRequests(ctx, r.Place.Channel, last)
+	if err == nil && len(r.Repeats) == 0 {
+		return "The last request here is no longer on the relay, so there is nothing to try again.", nil
+	}
+	return "", err
+}
+
+// lastRequests returns, oldest first, the claims of the latest turn among a conversation's, which are
+// given newest first. Commands, earlier retries included, are passed over, and a /new ends the search.
+func lastRequests(claims []store.Claim) (last []store.Claim) {
+	for _, c := range claims {
+		switch {
+		case c.Role == store.ResetRole:
+			return last
+		case c.Role != store.RequestRole:
+		case len(last) == 0, c.Turn != "" && c.Turn == last[0].Turn:
+			last = slices.Insert(last, 0, c)
+		}
+	}
+	return last
+}
+
+// fetchRequests returns the messages of some claims as they read now, without those that were deleted.
+func (in *intake) fetchRequests(ctx context.Context, channel nostr.ChannelID, claims []store.Claim) (requests []nostr.Event, err error) {
+	var ids []nostr.ID
+	for _, c := range claims {
+		ids = append(ids, c.ID)
+	}
+	channels := []nostr.ChannelID{channel}
+	events, err := in.dir.Query(ctx, nostr.Filter{IDs: ids, Channels: channels}, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Refs: ids, Channels: channels})
+	events = message.ApplyEdits(events)
+	for _, id := range ids {
+		if i := slices.IndexFunc(events, func(e nostr.Event) bool { return e.ID == id }); i >= 0 {
+			e := events[i]
+			e.Content, e.Sig = in.rt.Mask(message.Text(&e)), ""
+			requests = append(requests, e)
+		}
+	}
+	return requests, err
+}

@@ -1,0 +1,46 @@
+package hermestest
+
+import (
+	"cmp"
+	"net/http"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/llmapi/llmtest"
+)
+
+// CostPerRound is what the fake estimates for one round of the model, in US dollars.
+const CostPerRound = 0.0125
+
+// sessionRecord is what Hermes counts for a session. A session that continues another counts from zero.
+type sessionRecord struct {
+	model   string // of its first round; a later choice does not change it
+	started float64
+	rounds  int
+}
+
+func (r *sessionRecord) countRound(model string) {
+	r.model, r.started = cmp.Or(r.model, model), cmp.Or(r.started, now())
+	r.rounds++
+}
+
+// get serves one session's record. Unlike the route for messages, it does not follow rotations.
+func (s *sessionStore) get(r *http.Request, _ gjson.Result) response {
+	id := r.PathValue("id")
+	found := s.byID[id]
+	if found == nil {
+		return noSession(id)
+	}
+	rounds := found.record.rounds
+	record := object{
+		"id": id, "model": found.record.model, "started_at": found.record.started, "parent_session_id": nil,
+		"input_tokens": rounds * InputTokens, "output_tokens": rounds * OutputTokens, "cache_read_tokens": 0, "cache_write_tokens": 0,
+		"estimated_cost_usd": float64(rounds) * CostPerRound, "actual_cost_usd": nil,
+	}
+	for parent, other := range s.byID {
+		if other.next == id {
+			record["parent_session_id"] = parent
+		}
+	}
+	return llmtest.OK(object{"object": "hermes.session", "session": record})
+}

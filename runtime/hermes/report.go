@@ -1,0 +1,97 @@
+package hermes
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+
+	"buzz-hermes-acp/runtime"
+)
+
+var _ runtime.Reporter = (*Backend)(nil)
+
+// SessionUsage implements [runtime.Reporter]. When Hermes compresses a session it may go on in a new
+// one, which counts from zero, so the records of the whole chain are added up.
+func (b *Backend) SessionUsage(ctx context.Context, session runtime.SessionID) (runtime.SessionUsage, error) {
+	records, err := b.client.sessionChain(ctx, session)
+	if isMissingRoute(err) {
+		return runtime.SessionUsage{}, runtime.Failf(err, "Hermes's /api/sessions is not served at BUZZ_HERMES_URL.")
+	} else if err != nil {
+		return runtime.SessionUsage{}, b.endpoint.Explain(err)
+	}
+	used := runtime.SessionUsage{Billed: len(records) > 0}
+	for _, r := range records {
+		used.Input += r.Input + r.CacheRead + r.CacheWrite
+		used.Output += r.Output
+		used.Cached += r.CacheRead
+		used.Cost += cmp.Or(r.ActualCost, r.EstimatedCost)
+		used.Billed = used.Billed && r.ActualCost > 0
+	}
+	return used, nil
+}
+
+// sessionChain returns the records of a session and of those that continue it, newest first.
+func (c *client) sessionChain(ctx context.Context, session runtime.SessionID) (records []sessionRecord, err error) {
+	latest, err := c.transcript(ctx, session, func(row) bool { return true })
+	for id := latest.session; err == nil && id != "" && len(records) < maxRotations; {
+		var reply sessionReply
+		if reply, err = get[sessionReply](ctx, c, sessionPath(id)); err != nil {
+			break
+		}
+		records = append(records, reply.Session)
+		if id == session {
+			break
+		}
+		id = reply.Session.Parent
+	}
+	if isNotFound(err) {
+		err = nil
+	}
+	return records, err
+}
+
+// RealModel implements [runtime.Reporter].
+func (b *Backend) RealModel(ctx context.Context, session runtime.SessionID, chosen string) (string, error) {
+	models, err := get[modelsReply](ctx, b.client, "models")
+	if err != nil || len(models.Data) == 0 {
+		return "", err
+	}
+	profile, routes := models.Data[0], models.Data[1:]
+	if chosen == "" || chosen == profile.ID {
+		return b.defaultModel(ctx, session, routes)
+	}
+	if i := slices.IndexFunc(routes, func(r modelRoute) bool { return r.ID == chosen }); i >= 0 {
+		return routes[i].Root, nil
+	}
+	return chosen, nil
+}
+
+// defaultModel returns the model that a run reaches if it names none. An old server does not say. If its
+// configuration is out of reach too, it records the model with which each session began: the default,
+// unless the run named a route.
+func (b *Backend) defaultModel(ctx context.Context, session runtime.SessionID, routes []modelRoute) (string, error) {
+	if c, err := b.capabilities(ctx); err == nil && c.modelOptions {
+		options, _ := get[modelOptionsReply](ctx, b.client, "../api/model/options") // the sessions may still tell
+		if options.Model != "" {
+			return options.Model, nil
+		}
+	}
+	if b.configuredModel != nil {
+		if model := b.configuredModel(); model != "" {
+			return model, nil
+		}
+	}
+	recent, _ := callSessions[sessionRecordsReply](ctx, b.client, http.MethodGet, "../api/sessions?source=api_server&limit=20")
+	byDefault := slices.DeleteFunc(recent.Data, func(s sessionRecord) bool {
+		return s.Model == "" || slices.ContainsFunc(routes, func(r modelRoute) bool { return r.Root == s.Model })
+	})
+	if len(byDefault) > 0 {
+		return slices.MaxFunc(byDefault, func(a, b sessionRecord) int { return cmp.Compare(a.StartedAt, b.StartedAt) }).Model, nil
+	}
+	own, err := get[sessionReply](ctx, b.client, sessionPath(session))
+	if isNotFound(err) {
+		err = nil
+	}
+	return own.Session.Model, err
+}
