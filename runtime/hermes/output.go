@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"cmp"
 	"regexp"
 	"strings"
 )
@@ -37,6 +38,33 @@ func unmask(output, streamed string) string {
 		}
 	}
 	return output
+}
+
+// maxMaskedText bounds the text that [fillMasks] turns into a pattern.
+const maxMaskedText = 64 << 10
+
+// fillMasks returns the passage of source of which masked is a masked copy, or masked if there is none.
+// It serves for the transcript's rows, which every Hermes masks.
+func fillMasks(masked, source string) string {
+	masks := outputMask.FindAllStringIndex(masked, -1)
+	if masks == nil || masks[0][0] == 0 || len(masked) > maxMaskedText || strings.Contains(source, masked) {
+		return masked
+	}
+	var pattern strings.Builder
+	end := 0
+	for _, mask := range masks {
+		hidden := `\S+`
+		if masked[mask[0]] == '[' { // a whole key, on several lines
+			hidden = `(?s:.+?)`
+		}
+		pattern.WriteString(regexp.QuoteMeta(masked[end:mask[0]]) + hidden)
+		end = mask[1]
+	}
+	original, err := regexp.Compile(pattern.String() + regexp.QuoteMeta(masked[end:]))
+	if err != nil {
+		return masked
+	}
+	return cmp.Or(original.FindString(source), masked)
 }
 
 // withoutDirectives removes the lines that are meant for Hermes's own adapters.

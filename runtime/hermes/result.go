@@ -71,7 +71,7 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 	e.mayBeRunning = false
 	output, streamed := withoutDirectives(end.Output.text), end.Event != ""
 	if streamed && !e.text.gapped {
-		output = unmask(output, e.text.message.String())
+		output = unmask(output, withoutDirectives(e.text.message.String()))
 	}
 	if end.Error != "" || end.Output.null {
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(end.Error, "the model gave no usable answer.")}
@@ -83,6 +83,9 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 	turn, found := e.readEnding(ctx)
 	if !found && streamed {
 		turn.earlier = e.text.aside
+	}
+	if streamed && e.text.steered { // the streamed message may be two answers, and so longer than the output
+		output = fillMasks(output, e.text.message.String())
 	}
 	stop := cmp.Or(turn.stop, end.limit())
 	if rest, note, ok := strings.Cut(output, noReplyNote); ok && !strings.Contains(turn.final, noReplyNote) {

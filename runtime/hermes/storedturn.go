@@ -10,6 +10,17 @@ import (
 // roundLimitPrompt begins the message in which Hermes asks the model to sum up, when its rounds are used up.
 const roundLimitPrompt = "You've reached the maximum number of tool-calling iterations"
 
+const (
+	// kindInternal is the display kind of Hermes's notifications to the model. A server with durable
+	// sessions gives it to every request that comes through its API as well.
+	kindInternal = "internal_notification"
+	// notificationFooter begins the line with which the newest Hermes ends a notification.
+	notificationFooter = "[INTERNAL NOTIFICATION"
+)
+
+// notificationPrefixes begin the notifications about processes and delegations, with or without that line.
+var notificationPrefixes = []string{"[IMPORTANT: ", "[ASYNC DELEGATION"}
+
 // These begin the user rows that Hermes adds to a turn.
 var (
 	// promptPrefixes begin those that tell the model to go on.
@@ -29,9 +40,16 @@ func (r row) asksToGoOn() bool {
 	return r.Role == roleUser && r.beginsWith(promptPrefixes) && !r.beginsWith(settingPrefixes)
 }
 
+// isNotification reports whether Hermes wrote the row to tell the model of an event. Only its words can show that.
+func (r row) isNotification() bool {
+	return r.DisplayKind == kindInternal &&
+		(r.Role != roleUser || r.beginsWith(notificationPrefixes) || strings.Contains(r.text(), notificationFooter))
+}
+
 // isRequest reports whether the row begins a turn.
 func (r row) isRequest() bool {
-	return r.Role == roleUser && r.DisplayKind == "" && !r.beginsWith(injectedPrefixes)
+	fromClient := r.DisplayKind == "" || r.DisplayKind == kindInternal && !r.isNotification()
+	return r.Role == roleUser && fromClient && !r.beginsWith(injectedPrefixes)
 }
 
 // holds reports whether the row is how Hermes stores the input. It adds a note for each image.
@@ -80,6 +98,9 @@ func readStoredTurn(rows []row) storedTurn {
 	var t storedTurn
 	var answered, aside []string // the answers before a late steer, and the text that only housekeeping follows
 	for _, r := range rows {
+		if t.final != "" && r.Role == roleUser && r.isNotification() {
+			break // what follows is a turn that Hermes began by itself
+		}
 		switch {
 		case r.isRequest():
 			if t.final != "" {
@@ -111,7 +132,7 @@ func readStoredTurn(rows []row) storedTurn {
 // addMessage takes an assistant row without calls. The model's own rows have a finish reason. Of those
 // that Hermes adds, only two count: the model's summary at the round limit, and a repeat of an aside.
 func (t *storedTurn) addMessage(r row, aside []string) {
-	text := r.text()
+	text := withoutDirectives(r.text())
 	if t.stop == runtime.TokenLimit {
 		text = t.final + text
 	}
@@ -127,7 +148,8 @@ func (t *storedTurn) addMessage(r row, aside []string) {
 	}
 }
 
-// wrote reports whether a run's output is the model's last message. Hermes may add notes after it.
+// wrote reports whether a run's output is the model's last message. Hermes may add notes after it,
+// and masks secrets in the transcript even where it leaves them in the output.
 func (t storedTurn) wrote(output string) bool {
-	return t.final != "" && strings.HasPrefix(withoutSpace(output), withoutSpace(t.final))
+	return t.final != "" && strings.HasPrefix(withoutSpace(output), withoutSpace(fillMasks(t.final, output)))
 }

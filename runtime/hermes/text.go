@@ -72,7 +72,7 @@ func (s *textStream) finishAnswer(earlier []string, last string) string {
 	var parts, unseen []string
 	streamed := strings.Join(s.aside, "") + s.previous + s.message.String()
 	for _, part := range earlier {
-		part = strings.TrimSpace(part)
+		part = fillMasks(strings.TrimSpace(part), streamed)
 		if strings.Contains(last, part) || slices.Contains(parts, part) {
 			continue
 		}
@@ -108,7 +108,7 @@ func withoutSpace(text string) string { return strings.Join(strings.Fields(text)
 
 // finish emits whatever part of the answer has not been emitted.
 func (s *textStream) finish(answer string) {
-	emitted := s.message.String()
+	emitted := withoutDirectives(s.message.String())
 	if strings.TrimSpace(emitted) == "" {
 		emitted = s.previous
 		// If the model wrote nothing after its tools, Hermes may answer with the commentary before them.

@@ -3,6 +3,7 @@ package hermes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -19,7 +20,12 @@ const (
 	shortPage = 32
 	// maxRotations is as far as Hermes itself follows a chain of rotated sessions.
 	maxRotations = 32
+	// maxReads is how often a transcript is read that compression rewrites meanwhile.
+	maxReads = 3
 )
+
+// errRewritten means that the rows of one page were gone when the next was read.
+var errRewritten = runtime.Failf(nil, "Hermes kept rewriting the conversation while I read it.")
 
 type transcript struct {
 	session runtime.SessionID // where Hermes keeps it now
@@ -29,13 +35,25 @@ type transcript struct {
 // transcript returns a session's rows. If enough is not nil, it may leave out those before the latest
 // row that satisfies it. An unknown session is empty.
 func (c *client) transcript(ctx context.Context, session runtime.SessionID, enough func(row) bool) (transcript, error) {
+	for reads := 1; ; reads++ {
+		past, err := c.readPages(ctx, session, enough)
+		if !errors.Is(err, errRewritten) || reads == maxReads {
+			return past, err
+		}
+	}
+}
+
+// readPages reads a transcript from its end. Hermes counts a page's offset from there too, so rows that
+// arrive meanwhile shift the pages. Each page therefore overlaps the one before by a row, and only
+// what precedes the oldest row so far is taken from it.
+func (c *client) readPages(ctx context.Context, session runtime.SessionID, enough func(row) bool) (transcript, error) {
 	limit := fullPage
 	if enough != nil {
 		limit = shortPage
 	}
 	var pages [][]row
-	seen := map[llmapi.Text]bool{}
-	for offset := 0; ; offset, limit = offset+limit, fullPage {
+	var oldest llmapi.Text
+	for offset := 0; ; offset, limit = offset+limit-1, fullPage {
 		path := fmt.Sprintf("%s/messages?inline_images=false&order=latest&limit=%d&offset=%d", sessionPath(session), limit, offset)
 		reply, err := callSessions[messagesReply](ctx, c, http.MethodGet, path)
 		if isNotFound(err) {
@@ -48,19 +66,21 @@ func (c *client) transcript(ctx context.Context, session runtime.SessionID, enou
 		}
 		session = cmp.Or(reply.Session, session)
 		page := *reply.Rows
-		// A server without paging ignores the query, and rows that arrive meanwhile shift the pages.
-		full := len(page) == limit
+		isLast := len(page) != limit
 		if offset > 0 {
-			if i := slices.IndexFunc(page, func(r row) bool { return seen[r.ID] }); i >= 0 {
-				page = page[:i]
+			overlap := lastIndex(page, func(r row) bool { return r.ID == oldest })
+			if overlap < 0 && (isLast || reply.Paging == nil) {
+				return transcript{}, errRewritten
 			}
+			// A server without paging ignores the query, and gives the same rows again.
+			isLast = isLast || overlap == 0 && reply.Paging == nil
+			page = page[:max(overlap, 0)]
 		}
-		pages = append(pages, page)
-		if !full || len(page) == 0 || enough != nil && slices.ContainsFunc(page, enough) {
+		if len(page) > 0 {
+			pages, oldest = append(pages, page), page[0].ID
+		}
+		if isLast || enough != nil && slices.ContainsFunc(page, enough) {
 			break
-		}
-		for _, r := range page {
-			seen[r.ID] = true
 		}
 	}
 	slices.Reverse(pages)

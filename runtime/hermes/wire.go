@@ -3,7 +3,6 @@ package hermes
 import (
 	"cmp"
 	"encoding/json"
-	"slices"
 	"strings"
 
 	"github.com/openai/openai-go/v3"
@@ -357,6 +356,7 @@ type sessionRecord struct {
 type messagesReply struct {
 	Session runtime.SessionID `json:"session_id"` // where Hermes keeps the session now
 	Rows    *[]row            `json:"data"`
+	Paging  *struct{}         `json:"pagination"` // nil if the server has no paging
 }
 
 // The roles of the rows that we read.
@@ -394,7 +394,7 @@ func (r row) reasoning() string {
 
 // hidden reports whether Hermes wrote the row itself, so that it is neither the user's nor the model's.
 func (r row) hidden() bool {
-	return slices.Contains([]string{"hidden", "failed_turn", "internal_notification"}, r.DisplayKind)
+	return r.DisplayKind == "hidden" || r.DisplayKind == "failed_turn" || r.isNotification()
 }
 
 // rowContent is the text of content that is a string or a list of parts.

@@ -56,8 +56,7 @@ func (a *agent) execute(ctx context.Context) {
 		if r.gen == Durable && len(s.sessions.session(a.session).rows) == 0 {
 			s.sessions.record(a.session, row{Role: "session_meta"})
 		}
-		text := a.prompt.Input + strings.Repeat("\n[screenshot]", len(a.prompt.Images))
-		s.sessions.record(a.session, row{Role: "user", Content: text})
+		s.sessions.record(a.session, a.inputRow())
 	})
 	for ; ctx.Err() == nil; a.prompt.Round++ {
 		if s.opts.MaxRounds > 0 && a.prompt.Round == s.opts.MaxRounds {
@@ -101,6 +100,16 @@ func (a *agent) execute(ctx context.Context) {
 	a.finish("cancelled", object{})
 }
 
+// inputRow is the turn's input as the transcript has it. Durable takes every request to its API for
+// an internal event, and so gives it the kind of its own notifications.
+func (a *agent) inputRow() row {
+	imageNote, kind := "\n[screenshot]", ""
+	if a.run.gen == Durable {
+		imageNote, kind = "\n[Image attached at: /tmp/image.png]", "internal_notification"
+	}
+	return row{Role: "user", Content: a.prompt.Input + strings.Repeat(imageNote, len(a.prompt.Images)), DisplayKind: kind}
+}
+
 // streamReply streams and records the model's message, and returns its text and the ids of its calls.
 func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids []string) {
 	s, r := a.server, a.run
@@ -117,7 +126,7 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 	})
 	text = strings.TrimSpace(strings.Join(reply.Text[:sent], ""))
 	a.step(func() {
-		message := row{Role: "assistant", Content: text, Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
+		message := row{Role: "assistant", Content: redact(text), Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
 		for _, c := range reply.Calls {
 			ids = append(ids, s.sessions.newID("call_"))
 			stored := a.asStored(c)

@@ -81,5 +81,10 @@ func (s *Server) Rotate(id string) string {
 		s.sessions.record(next, r)
 	}
 	s.sessions.session(old).next = next
+	if s.gen == Durable {
+		s.sessions.record(next, row{Role: "user", DisplayKind: "hidden"}) // the summary
+		continued := s.sessions.session(next)
+		continued.ancestors, continued.copied = s.sessions.session(old).lineage(), len(continued.rows)-1
+	}
 	return next
 }

@@ -43,7 +43,7 @@ func (a *agent) finalStatus(reply Reply, text string) (status string, outcome ob
 		return "completed", object{"output": text}
 	}
 	if a.run.gen == Durable {
-		text = redact(text)
+		text = redact(a.withSpeech(text))
 	}
 	return "completed", object{"output": text, "completed": true}
 }

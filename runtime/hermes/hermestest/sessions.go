@@ -22,7 +22,13 @@ type session struct {
 	next   string // the session that continues this one
 	record sessionRecord
 	last   *run // the latest run, for which the next one waits on Durable
+
+	// Durable shows the rows of the sessions that this one continues in place of its own first rows, which are copies.
+	ancestors []row
+	copied    int
 }
+
+func (s *session) lineage() []row { return slices.Concat(s.ancestors, s.rows[s.copied:]) }
 
 type row struct {
 	ID          int      `json:"id"`
@@ -95,7 +101,7 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 	if s.sessions.byID[id] == nil {
 		return noSession(id)
 	}
-	rows := s.sessions.byID[id].rows
+	rows, reply := s.sessions.byID[id].lineage(), object{"object": "list", "session_id": id}
 	if n := len(rows); n > 0 && rows[n-1].ToolCalls != nil && s.omits(RunningCall) {
 		rows = rows[:n-1]
 	}
@@ -112,11 +118,13 @@ func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 			from, to = len(rows)-to, len(rows)-from
 		}
 		rows = rows[from:to]
+		reply["pagination"] = object{"limit": min(limit, maxPage), "offset": offset, "returned": len(rows)}
 	}
 	if rows == nil {
 		rows = []row{}
 	}
-	return llmtest.OK(object{"object": "list", "session_id": id, "data": rows})
+	reply["data"] = rows
+	return llmtest.OK(reply)
 }
 
 func (s *sessionStore) delete(r *http.Request, _ gjson.Result) response {

@@ -66,6 +66,8 @@ func (a *agent) call(ctx context.Context, c Call) result {
 		return a.terminal(ctx, stringArg(c, "command"))
 	case c.Name == "todo":
 		return result{body: object{"todos": c.Args["todos"], "summary": object{"total": gjson.Get(c.Arguments(), "todos.#").Int()}}}
+	case c.Name == "text_to_speech":
+		return speechResult()
 	case c.Name == "memory":
 		return result{body: object{"success": true}}
 	case c.Name == "clarify" && a.run.gen == Durable:
