@@ -66,6 +66,18 @@ func (s *Store) TryLock(name string) (*Lock, error) {
 	}
 }
 
+// IsLocked reports whether somebody holds the named lock. It is quick for a lock that is seldom taken.
+func (s *Store) IsLocked(name string) bool {
+	if _, err := os.Stat(filepath.Join(s.dir, "locks", digest(name))); err != nil {
+		return false
+	}
+	lock, err := s.TryLock(name) // a holder that was killed has left its file behind
+	if lock != nil {
+		lock.Release()
+	}
+	return lock == nil && err == nil
+}
+
 // Release unlocks, and removes the file so that files do not pile up.
 func (l *Lock) Release() {
 	if runtime.GOOS == "windows" {

@@ -91,28 +91,13 @@ func (l *Listener) Stats() Stats {
 // Run stays on the relay, reconnecting for as long as it takes, until ctx ends. It ends early only
 // if the state cannot be used, or with [ErrDuplicate].
 func (l *Listener) Run(ctx context.Context) error {
-	self := newInstance()
-	lock, err := l.opts.Store.Lock(context.WithoutCancel(ctx), self.lockName()) // nobody else knows the name yet
-	if err != nil {
-		return err
-	}
-	defer lock.Release()
-	started := l.startDate(ctx)
-	connecting, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	var duplicate error
-	retry.Reconnect(connecting, retries(0), func() error {
-		err := l.serveSocket(ctx, self, started)
-		if errors.Is(err, ErrDuplicate) {
-			duplicate = err
-			giveUp()
-		}
-		return err
+	self, started := newInstance(relayMode), l.startDate(ctx)
+	return stayConnected(ctx, l.opts, self, func(socket *relay.Socket) error {
+		return l.serveSocket(ctx, socket, self, started)
 	}, func(err error, pause time.Duration) {
 		l.opts.Log.Warn("not connected to the relay", "err", err, "retry", pause.Round(100*time.Millisecond))
 		l.reconnects.Add(1)
 	})
-	return duplicate
 }
 
 // startDate returns the time from which an agent that has never listened is to answer. Events are
@@ -128,12 +113,7 @@ func (l *Listener) startDate(ctx context.Context) nostr.Timestamp {
 }
 
 // serveSocket listens on one socket until it ends.
-func (l *Listener) serveSocket(ctx context.Context, self instance, started nostr.Timestamp) error {
-	socket, err := l.opts.Relay.Connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer socket.Close()
+func (l *Listener) serveSocket(ctx context.Context, socket *relay.Socket, self instance, started nostr.Timestamp) error {
 	var group sync.WaitGroup
 	defer group.Wait()
 	live, end := context.WithCancelCause(ctx)

@@ -38,28 +38,41 @@ const (
 	instanceTag, stopTag = "instance", "stop"
 )
 
-// ErrDuplicate means that an older listener has the same key and another state.
-var ErrDuplicate = errors.New("another relay process is running with this key and a different state, so every request would run twice")
+// ErrDuplicate means that an older listener has the same key and another state. Its text
+// follows the words that name that listener.
+var ErrDuplicate = errors.New("is running with this key and a different state, so every request would run twice")
+
+const duplicateRemedies = "Stop that one first, or give both the same BUZZ_HERMES_STATE_DIR, or give each its own key"
+
+// mode is the command that a listener runs in, as its owner knows it.
+type mode string
+
+const (
+	relayMode   mode = "relay"
+	serveMode   mode = "serve"
+	harnessMode mode = "buzz-acp"
+)
 
 // instance is one run of a listener.
 type instance struct {
 	name    string
 	started store.Millis
+	mode    mode
 }
 
-func newInstance() instance { return instance{rand.Text(), store.MillisOf(time.Now())} }
+func newInstance(m mode) instance { return instance{rand.Text(), store.MillisOf(time.Now()), m} }
 
 // instanceOf returns the listener that sent a presence. The harness's presence names none.
 func instanceOf(e *nostr.Event) (instance, bool) {
 	for _, tag := range e.Tags.Named(instanceTag) {
 		started, err := strconv.ParseInt(tag.At(2), 10, 64)
-		return instance{tag.At(1), store.Millis(started)}, err == nil
+		return instance{tag.At(1), store.Millis(started), mode(tag.At(3))}, err == nil
 	}
 	return instance{}, false
 }
 
 func (i instance) tag() nostr.Tag {
-	return nostr.Tag{instanceTag, i.name, strconv.FormatInt(int64(i.started), 10)}
+	return nostr.Tag{instanceTag, i.name, strconv.FormatInt(int64(i.started), 10), string(i.mode)}
 }
 
 func (i instance) lockName() string { return "listener/" + i.name }
@@ -92,11 +105,16 @@ func (p *presence) introduce(ctx context.Context) {
 	wait.For(ctx, shortestObjection+2*time.Since(began))
 }
 
-// keep repeats the presence until the connection ends, and withdraws it if the process does too.
-func (p *presence) keep(process, connection context.Context) {
+// repeat renews the presence until the connection ends.
+func (p *presence) repeat(connection context.Context) {
 	for wait.For(connection, presenceEvery) {
 		p.announce(connection)
 	}
+}
+
+// keep is [presence.repeat], and withdraws the presence if the process ends.
+func (p *presence) keep(process, connection context.Context) {
+	p.repeat(connection)
 	if process.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(process), offlineTimeout)
 		defer cancel()
@@ -111,8 +129,8 @@ func (p *presence) hear(ctx context.Context, e *nostr.Event) error {
 		return nil
 	}
 	if e.Tags.Has(stopTag, p.self.name) {
-		return fmt.Errorf("%w. It started at %s, and this one stops. Stop that one first, or give both the same BUZZ_HERMES_STATE_DIR, or give each its own key",
-			ErrDuplicate, other.started.Time().UTC().Format(time.RFC3339))
+		return fmt.Errorf("another %s process %w. It started at %s, and this one stops. %s",
+			other.mode, ErrDuplicate, other.started.Time().UTC().Format(time.RFC3339), duplicateRemedies)
 	}
 	lock, err := p.opts.Store.TryLock(other.lockName())
 	if lock == nil {
@@ -120,7 +138,7 @@ func (p *presence) hear(ctx context.Context, e *nostr.Event) error {
 	}
 	lock.Release()
 	if p.self.isOlderThan(other) {
-		p.opts.Log.Warn("another relay process started with this key and a different state, and was told to stop")
+		p.opts.Log.Warn("another process started with this key and a different state, and was told to stop", "mode", other.mode)
 		p.announce(ctx, nostr.Tag{stopTag, other.name})
 	} else {
 		p.announce(ctx) // the older one may have missed ours

@@ -115,7 +115,7 @@ func TestNothingButALiveDuplicateStopsAListener(t *testing.T) {
 		stranger := env.AddPerson("Mallory")
 		for _, e := range env.Posted(nostr.KindPresence)[len(recorded):] {
 			victim, _ := instanceOf(&e)
-			order := stranger.Sign(nostr.Event{Kind: nostr.KindPresence, Tags: nostr.Tags{instance{"old", 1}.tag(), {stopTag, victim.name}}})
+			order := stranger.Sign(nostr.Event{Kind: nostr.KindPresence, Tags: nostr.Tags{instance{"old", 1, relayMode}.tag(), {stopTag, victim.name}}})
 			forged := order
 			forged.PubKey = env.Self()
 			forged.ID = forged.Hash()

@@ -34,8 +34,13 @@ func subscribeToPeople(ctx context.Context, opts Options, socket *relay.Socket) 
 	if opts.Group != "" {
 		profiles.Authors = self
 	}
-	presence := nostr.Filter{Kinds: []nostr.Kind{nostr.KindPresence}, Authors: self}
-	return subscribeLive(ctx, opts, socket, "the relay does not announce presence and profiles, so a second process with this key goes unnoticed", presence, profiles)
+	return subscribeLive(ctx, opts, socket, noPresenceWarning, presenceFilter(opts), profiles)
+}
+
+const noPresenceWarning = "the relay does not announce presence and profiles, so a second process with this key goes unnoticed"
+
+func presenceFilter(opts Options) nostr.Filter {
+	return nostr.Filter{Kinds: []nostr.Kind{nostr.KindPresence}, Authors: []nostr.PubKey{opts.Directory.Self()}}
 }
 
 // watchPeople deals with the events of [subscribeToPeople] until they end or the listener must stop.

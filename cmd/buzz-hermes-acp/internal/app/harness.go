@@ -11,12 +11,16 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
 	// recoveryDelay keeps a process from taking over unfinished work if the harness has started it
 	// only to list the models, and is about to kill it.
 	recoveryDelay = 2 * time.Second
+	// watchDelay keeps the socket on which duplicates are found out of the way of a first prompt.
+	watchDelay = 2 * time.Second
 	// recoveryWorkers is small, since every process in the harness's pool recovers work.
 	recoveryWorkers = 2
 )
@@ -43,7 +47,7 @@ func (a *App) HarnessAgent() *HarnessAgent {
 
 // Answer implements [acp.Buzz].
 func (h *HarnessAgent) Answer(ctx context.Context, req acp.BuzzRequest, emit func(runtime.Event)) (runtime.Result, error) {
-	agent, err := h.get()
+	agent, err := h.ready()
 	if err != nil {
 		return runtime.Result{}, runtime.Failf(nil, "I cannot answer in Buzz: %s", runtime.Explain(err))
 	}
@@ -52,7 +56,7 @@ func (h *HarnessAgent) Answer(ctx context.Context, req acp.BuzzRequest, emit fun
 
 // Steer implements [acp.Buzz].
 func (h *HarnessAgent) Steer(ctx context.Context, req acp.BuzzRequest) error {
-	agent, err := h.get()
+	agent, err := h.ready()
 	if err != nil {
 		return err
 	}
@@ -71,6 +75,18 @@ func batchOf(req acp.BuzzRequest) buzz.Batch {
 		batch.Channel = buzz.DirectChannel
 	}
 	return batch
+}
+
+// ready returns the agent, unless a process with the same key and another state is answering for it.
+func (h *HarnessAgent) ready() (*Agent, error) {
+	agent, err := h.get()
+	if err != nil {
+		return nil, err
+	}
+	if err := listen.CheckPool(agent.Store); err != nil {
+		return nil, runtime.Failf(err, "%s.", err)
+	}
+	return agent, nil
 }
 
 // get returns the agent, which it builds and starts if need be.
@@ -99,6 +115,13 @@ func (h *HarnessAgent) get() (*Agent, error) {
 	}
 	h.agent = agent
 	h.running.Go(func() { agent.Run(h.ctx, recoveryWorkers) })
+	if s.Publish {
+		h.running.Go(func() {
+			if wait.For(h.ctx, watchDelay) {
+				listen.WatchPool(h.ctx, listen.Options{Directory: agent.Directory, Store: agent.Store, Relay: agent.Relay, Key: s.Key, Log: h.app.Log})
+			}
+		})
+	}
 	return agent, nil
 }
 

@@ -53,10 +53,12 @@ func ServeConfig(source settings.Source) (Config, error) {
 	return config, errors.Join(endpointsErr, agentErr)
 }
 
+func (c Config) takesRequests() bool { return c.Subscribe || c.Endpoints.WebhookToken != "" }
+
 // workers is how many turns may run at once. A daemon that only offers tools runs none, and leaves
 // them to processes that were set up for them.
 func (c Config) workers() int {
-	if !c.Subscribe && c.Endpoints.WebhookToken == "" {
+	if !c.takesRequests() {
 		return 0
 	}
 	return c.Buzz.MaxTurns
@@ -102,9 +104,13 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		parts.Go(func() { d.listener.RunWebhooks(ctx) })
 	}
 	var listenErr error
-	if d.Subscribe {
+	if d.takesRequests() {
+		run := d.listener.WatchDuplicates
+		if d.Subscribe {
+			run = d.listener.Run
+		}
 		parts.Go(func() {
-			listenErr = d.listener.Run(ctx)
+			listenErr = run(ctx)
 			end(listenErr)
 		})
 	}
