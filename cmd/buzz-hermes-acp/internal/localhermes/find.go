@@ -55,6 +55,8 @@ type Hermes struct {
 
 	home    *home // nil if its files were not found
 	profile string
+	// contained is its process, if that is in a container that shares this machine's network.
+	contained proc.Process
 }
 
 // Config reads the configuration afresh. It returns nil if that cannot be found or read.
@@ -101,6 +103,9 @@ func (f *Finder) Find() Hermes {
 	}
 	if place == Here {
 		h.User = &User{ID: l.UID, Groups: l.process.Groups()}
+		if l.contained {
+			h.contained = l.process
+		}
 	}
 	h.home = l.home
 	if h.home != nil {
@@ -149,7 +154,9 @@ func (f *Finder) listenerAt(host string, port int) (listener, Place) {
 	}
 	if !f.listener.isOpen() {
 		socket, ok := proc.ListenerAt(f.addrs, uint16(port))
-		if !ok {
+		if !ok && (f.listener.contained || f.listener.kind == container) {
+			return listener{kind: container}, Unseen // the container that was here may be restarting
+		} else if !ok {
 			return listener{}, Unseen
 		}
 		if socket != f.listener.Listener {

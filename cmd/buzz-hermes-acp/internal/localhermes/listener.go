@@ -37,6 +37,8 @@ type listener struct {
 	process proc.Process // 0 if it was not found
 	file    proc.File    // "" if the process's files cannot be seen
 	home    *home        // nil unless it is a gateway whose files can be seen
+	// contained says that the process is known for certain, and is in a container.
+	contained bool
 }
 
 // isOpen reports whether the process is seen to hold the socket still, which is quicker than finding it again.
@@ -55,7 +57,7 @@ func (l listener) place() Place {
 
 func identify(socket proc.Listener, port int) listener {
 	for p, file := range proc.Holders(socket.Target) {
-		l := listener{Listener: socket, kind: kindOf(p), process: p, file: file}
+		l := listener{Listener: socket, kind: kindOf(p), process: p, file: file, contained: p.IsContained()}
 		if h, ok := homeOf(p); ok && l.kind == server {
 			l.home = &h
 		}

@@ -27,28 +27,41 @@ func (h Hermes) Exposure(key *nostr.SecretKey, files []string) string {
 		text = strings.ToLower(text)
 		return strings.Contains(text, key.Hex()) || strings.Contains(text, key.Nsec())
 	}
+	var how string
 	switch {
 	case h.User == nil:
 		return ""
 	case h.User.ID == 0:
 		return "it runs as root"
-	case h.User.ID == os.Geteuid(), h.User.ID == os.Getuid():
+	case h.User.ID != os.Geteuid() && h.User.ID != os.Getuid():
+		how = h.User.exposure(files, holdsKey)
+	case h.InContainer():
+		how = h.containerExposure(files)
+	default:
 		return "it runs as the same user as this program"
 	}
+	if how != "" {
+		return how
+	}
+	if c := h.Config(); c != nil && holdsKey(fmt.Sprint(c.env)) {
+		return "the key is in its own environment or .env"
+	}
+	return ""
+}
+
+// exposure returns how another user than ours can read a key, or "".
+func (u *User) exposure(files []string, holdsKey func(string) bool) string {
 	for _, file := range files {
-		if h.User.canRead(file) {
+		if u.canRead(file) {
 			return "its user can read " + file
 		}
 	}
 	for _, p := range proc.Ancestors() {
 		if slices.ContainsFunc(p.Args(), holdsKey) {
 			return fmt.Sprintf("the key is on the command line of process %d, which every user can read", p)
-		} else if p.UID() == h.User.ID && slices.ContainsFunc(p.Environ(), holdsKey) {
+		} else if p.UID() == u.ID && slices.ContainsFunc(p.Environ(), holdsKey) {
 			return fmt.Sprintf("the key is in the environment of process %d, which belongs to its user", p)
 		}
-	}
-	if c := h.Config(); c != nil && holdsKey(fmt.Sprint(c.env)) {
-		return "the key is in its own environment or .env"
 	}
 	return ""
 }

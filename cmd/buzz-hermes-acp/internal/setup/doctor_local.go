@@ -58,6 +58,8 @@ func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	switch {
 	case how != "":
 		d.add(name, warned, "Hermes is local and its shell can read the key, because "+how+"; "+string(settings.SameUser)+" accepts that", service)
+	case local.InContainer():
+		d.add(name, passed, "Hermes is in a container that does not reach the key", "")
 	case local.User != nil:
 		d.add(name, passed, "Hermes runs as another user", "")
 	case local.Place == localhermes.Unseen:
