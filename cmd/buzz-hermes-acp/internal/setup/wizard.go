@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -77,6 +78,12 @@ func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Wr
 // run goes through the steps. It shows new secrets and writes launchers only after the settings are
 // saved, so that neither refers to settings that a failure has lost.
 func (w *wizard) run(ctx context.Context) error {
+	var earlier earlierAgent
+	asService := w.Systemd != "" && os.Geteuid() == 0
+	if asService && w.app.EnvFile == "" {
+		earlier = sudoersAgent(w.app.Source.Env)
+	}
+	values := w.adopt(earlier)
 	hermesSteps, err := w.findHermes(ctx)
 	if err != nil {
 		return err
@@ -104,11 +111,17 @@ func (w *wizard) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := settings.Save(w.app.Source.File, w.app.Source.ToSave(w.app.Core.Provider != nil)); err != nil {
+	maps.Copy(values, w.app.Source.ToSave(w.app.Core.Provider != nil))
+	if err := settings.Save(w.app.Source.File, values); err != nil {
 		return err
 	}
 	fmt.Fprintf(w.out, "The settings are saved in %s.\n%s", w.app.Source.File, hermesSteps)
 	w.printMCP(endpoints, token)
+	if asService {
+		if err := w.moveState(b, earlier, serviceState); err != nil {
+			return err
+		}
+	}
 	if err := w.writeLaunchers(b, inBuzz); err != nil || !inBuzz {
 		return err
 	}
