@@ -52,10 +52,17 @@ linters:
           allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
+        exchange:
+          list-mode: lax
+          files: ["**/runtime/exchange/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/retry$,
+                  buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$]
+          deny: *ours
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/textutil$]
@@ -83,14 +90,16 @@ linters:
         buzz-layer-1:
           list-mode: lax
           files: ["**/runtime/buzz/message/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         buzz-layer-2:
           list-mode: lax
           files: ["**/runtime/buzz/directory/*.go", "**/runtime/buzz/outbox/*.go", "**/runtime/buzz/files/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/transport$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/delivery$,
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/files/media$]
@@ -108,7 +117,8 @@ linters:
         buzz-layer-4:
           list-mode: lax
           files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "**/runtime/buzz/workflow/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
@@ -119,7 +129,8 @@ linters:
         buzz:
           list-mode: lax
           files: ["**/runtime/buzz/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/outbox$,
@@ -140,7 +151,8 @@ linters:
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
+          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
                   buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours

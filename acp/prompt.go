@@ -3,9 +3,7 @@ package acp
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"encoding/json"
-	"net/url"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -140,6 +138,9 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	inner := config.inner
 	title, choice := inner.Title(), inner.Choice()
 	front := runtime.Front{Emit: p.updates.emit, Approve: p.approve, Detail: s.dialect.interactive(), Tools: config.tools}
+	if s.dialect.interactive() {
+		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
+	}
 	front.CancelQueued = func() bool {
 		s.queue.cancel(p.bypassed)
 		return p.concurrent()
@@ -154,24 +155,6 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 		return s.dialect.reportFailure(p, res, err)
 	}
 	return res, nil
-}
-
-// deliver sends the files that an answer delivers, as embedded resources.
-func (p *prompt) deliver(res runtime.Result) {
-	_, files, notes := res.Delivery()
-	for _, file := range files {
-		uri := "delivery:///" + url.PathEscape(file.Name)
-		var resource sdk.EmbeddedResourceResource
-		if file.IsText() {
-			resource.TextResourceContents = &sdk.TextResourceContents{Uri: uri, Text: string(file.Content)}
-		} else {
-			resource.BlobResourceContents = &sdk.BlobResourceContents{Uri: uri, MimeType: new(file.MIME()), Blob: base64.StdEncoding.EncodeToString(file.Content)}
-		}
-		p.updates.do(func(w *updateWriter) { w.writeChunk(messageChunk, content{Type: "resource", Resource: &resource}) })
-	}
-	for _, note := range notes {
-		p.updates.emit(runtime.Notice(note))
-	}
 }
 
 // hint tells the user something that is not part of the answer.

@@ -34,10 +34,12 @@ type message struct {
 	files  []attachment
 }
 
-// attachment is a file that a prompt mentions. At most one of text, path and problem is set.
+// attachment is a file that a prompt mentions. At most one of text, blob, path and problem is set.
 type attachment struct {
 	uri     string
 	text    string // if the prompt included it
+	blob    []byte // if the prompt included it, and it is not text
+	mime    string // what the client says that the blob is
 	path    string // if the client must be asked for it
 	problem string // why the model cannot be given it
 }
@@ -129,7 +131,7 @@ func (m *message) addBlob(uri, mime, encoded string) error {
 	case utf8.Valid(data) && !bytes.Contains(data, []byte{0}):
 		m.files = append(m.files, attachment{uri: uri, text: string(data)})
 	default:
-		m.files = append(m.files, attachment{uri: uri, problem: "it is neither text nor an image"})
+		m.files = append(m.files, attachment{uri: uri, blob: data, mime: mime})
 	}
 	return nil
 }
@@ -152,8 +154,16 @@ func localPath(link *url.URL) string {
 func (m message) input(p *prompt) runtime.Input {
 	var text strings.Builder
 	text.WriteString(m.text)
-	linked := 0
+	linked, inbox := 0, p.session.config().inner.Folder().Inbox()
 	for _, file := range m.files {
+		if file.blob != nil {
+			sentence, err := p.saveBlob(inbox, file)
+			if err == nil {
+				text.WriteString("\n\n" + sentence)
+				continue
+			}
+			file.problem = "it is neither text nor an image, and " + err.Error()
+		}
 		if file.path != "" && linked <= maxLinkedBytes {
 			file.text, file.problem = p.readFile(file.path)
 			linked += len(file.text)

@@ -49,6 +49,10 @@ type content struct {
 	Type     string                        `json:"type"`
 	Text     string                        `json:"text,omitempty"` // never empty in a block of type text
 	Resource *sdk.EmbeddedResourceResource `json:"resource,omitempty"`
+	// These are for a block of type resource_link.
+	URI  string `json:"uri,omitempty"`
+	Name string `json:"name,omitempty"`
+	Size int64  `json:"size,omitempty"`
 }
 
 func sessionInfo(info sdk.SessionSessionInfoUpdate) update {

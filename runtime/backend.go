@@ -175,6 +175,8 @@ type Result struct {
 	// Lingering is set, beside an error too, when the run may still be going on the backend.
 	Lingering bool
 	Usage     Usage
+
+	attached *attached // set by a session whose front end takes files
 }
 
 // Usage counts a turn's tokens.

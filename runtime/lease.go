@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -23,6 +24,9 @@ type Front struct {
 	// Detail and Tools are as in [Request].
 	Detail bool
 	Tools  Toolbox
+	// Attach, if set, is given each file that the answer to a [Session.Prompt] names, after the last turn.
+	// Its error becomes a note.
+	Attach func(*exchange.File) error
 	// CancelQueued, if set, is called for /stop. It cancels the prompts that the front end holds and
 	// reports whether there were any. It must not block.
 	CancelQueued func() bool

@@ -6,12 +6,13 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
 )
 
-// Options configure a [Runtime]. All are required but Choice and Secrets.
+// Options configure a [Runtime]. All are required but Choice, Secrets and Exchange.
 type Options struct {
 	Backend Backend
 	Store   *store.Store
@@ -22,7 +23,9 @@ type Options struct {
 	Keepalive time.Duration
 	// Secrets are masked in all that goes to the backend or comes from it.
 	Secrets secret.Set
-	Log     *slog.Logger
+	// Exchange carries files to and from the model.
+	Exchange exchange.Exchange
+	Log      *slog.Logger
 }
 
 // Runtime runs turns on one backend, with one store. It is safe for concurrent use.

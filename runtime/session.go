@@ -33,9 +33,16 @@ var ErrNoSession = errors.New("no such session")
 type File = delivery.File
 
 // Delivery separates the answer's text from the files that it delivers. The notes say which
-// files could not be delivered.
+// files could not be delivered, or given to [Front.Attach]. The text keeps its paths if one was not.
 func (r Result) Delivery() (text string, files []File, notes []string) {
-	return delivery.Extract(r.Answer)
+	text, files, notes = delivery.Extract(r.Answer)
+	if r.attached == nil {
+		return text, files, notes
+	}
+	if len(r.attached.notes) == 0 {
+		text = r.attached.text
+	}
+	return text, files, append(notes, r.attached.notes...)
 }
 
 // SessionOptions describe a new [Session].
@@ -176,7 +183,10 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 		res.Usage.Input += earlier.Usage.Input
 		res.Usage.Output += earlier.Usage.Output
 	}
-	return res, err
+	if err != nil {
+		return res, err
+	}
+	return s.attachFiles(ctx, lease, res, front), nil
 }
 
 // turn runs one turn. With keep, its input is what a later /retry repeats.
@@ -193,7 +203,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front,
 	}
 	in.Text += s.rt.SkillText(in.Text)
 	res, err := lease.Run(ctx, TurnOptions{
-		Front: front, Instructions: strings.TrimSpace(sessionInstructions + "\n\n" + s.opts.Instructions),
+		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + "\n\n" + s.opts.Instructions),
 		Prepare: func(context.Context) (Input, error) { return in, nil },
 	})
 	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz/channel"
-	"buzz-hermes-acp/runtime/buzz/files/media"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -82,18 +81,13 @@ func (c sendCommand) run(a *app.App) error {
 func (c sendCommand) read() (channel.Post, error) {
 	post := channel.Post{Text: strings.Join(c.Text, " "), ReplyTo: nostr.ID(c.ReplyTo)}
 	for _, name := range c.File {
-		path, err := filepath.EvalSymlinks(name)
-		if err != nil {
-			return post, err
-		}
-		file, err := media.Open(filepath.Dir(path), filepath.Base(path))
+		file, err := exchange.OpenLocal(name) // it is closed when the command exits
 		if err != nil {
 			return post, fmt.Errorf("%s: %w", name, err)
 		}
-		if len(file.Data) == 0 {
+		if file.Size == 0 {
 			return post, fmt.Errorf("%s is empty, and the relay stores no empty file", name)
 		}
-		file.Name = filepath.Base(name)
 		post.Files = append(post.Files, file)
 	}
 	var err error

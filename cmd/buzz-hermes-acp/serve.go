@@ -11,7 +11,7 @@ import (
 )
 
 func newServe(a *app.App) *cobra.Command {
-	return command("serve", "Open only the HTTP endpoints: /webhook, /acp and /mcp", 0, func([]string) error { return runServe(a) })
+	return command("serve", "Open only the HTTP endpoints: /webhook, /acp, /mcp and /files", 0, func([]string) error { return runServe(a) })
 }
 
 func runServe(a *app.App) error {
@@ -23,8 +23,8 @@ func runServe(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	if e := config.Endpoints; cmp.Or(e.WebhookToken, e.ACPToken, e.MCPToken) == "" {
-		a.Log.Warn("every endpoint is disabled; set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN or BUZZ_HERMES_MCP_TOKEN to enable one")
+	if e := config.Endpoints; cmp.Or(e.WebhookToken, e.ACPToken, e.MCPToken, e.FilesToken) == "" {
+		a.Log.Warn("every endpoint is disabled; set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN, BUZZ_HERMES_MCP_TOKEN or BUZZ_HERMES_FILES_TOKEN to enable one")
 	}
 	return daemon.Run(untilStopped(), a, config)
 }

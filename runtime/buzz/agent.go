@@ -65,8 +65,8 @@ type Options struct {
 	HearsDeletions bool
 	// MaxHops is how many turns in a row agents may ask for in a channel.
 	MaxHops int
-	// FilesDir is the one directory from which MEDIA: files are attached; "" for none.
-	FilesDir string
+	// Transcriber is nil if voice notes are not transcribed.
+	Transcriber *files.Transcriber
 
 	// Tools, if set, gives a backend that runs the tool loop the tools of one conversation.
 	Tools func(*channel.Client) runtime.Toolbox
@@ -127,10 +127,10 @@ func New(opts Options) *Agent {
 	mask := func(text string) string { return channel.MaskTokens(p.rt.Mask(text)) }
 	p.mask = mask
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
-	exchange := &files.Exchange{Relay: opts.Relay, Dir: opts.FilesDir, Mask: mask}
+	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	p.prompts = &prompt.Builder{
-		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: exchange, Scope: p.scope, Owner: opts.Owner, Log: p.log,
+		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Log: p.log,
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
 	}
 
@@ -141,11 +141,11 @@ func New(opts Options) *Agent {
 		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
 		poster := status.New(status.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, Log: p.log})
 		a.Channels = &channel.Opener{
-			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: exchange, Hops: limiter, Scope: p.scope, Group: opts.Group,
+			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Scope: p.scope, Group: opts.Group,
 		}
 		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
 		p.sink = &relaySink{
-			dir: p.dir, signer: signer, outbox: box, status: poster, files: exchange, channels: a.Channels,
+			dir: p.dir, signer: signer, outbox: box, status: poster, files: carrier, channels: a.Channels,
 			approvals: approval.New(approval.Options{
 				Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
 				Approvers: opts.Approvers, Timeout: opts.ApprovalTimeout, Log: p.log,

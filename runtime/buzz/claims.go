@@ -102,6 +102,7 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
 		requeue(tx, withRequest(c, id, r))
 	case c.State == store.Cancelled:
+		r.Held = requestOf(c).Held
 		r.Resumed = r.Resumed || c.Turn != ""
 		requeue(tx, withRequest(c, id, r))
 		for _, other := range tx.CancelledClaims(c.Turn) {
@@ -126,7 +127,7 @@ func asCorrection(tx *store.Tx, r message.Request) message.Request {
 	}
 	c := claims[len(claims)-1]
 	latest := requestOf(c)
-	begun := c.State.Held() || latest.Corrects != ""
+	begun := c.State.Held() || latest.Held != nil || latest.Corrects != ""
 	outdated := latest.Event.Kind == nostr.KindEdit && r.Event.CreatedAt < latest.Event.CreatedAt
 	if begun && !outdated && latest.Event.Content != r.Event.Content {
 		r.Corrects, r.ID, r.PostedAt = r.ID, r.Event.ID, r.Event.CreatedAt
@@ -162,15 +163,27 @@ func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, 
 // takeRequests gives a new turn the oldest waiting request and the others of its thread, as far as they fit.
 func takeRequests(tx *store.Tx, turn store.Turn) []message.Request {
 	claims, room := tx.NextClaims(turn.Conversation, maxBatch), maxBatchBytes
+	claims, forCopies := sameWork(claims)
 	for i, c := range claims {
 		room -= len(c.Body)
-		if room < 0 && i > 0 {
+		if room < 0 && i > 0 && !forCopies {
 			return message.Requests(claims[:i])
 		}
 		c.Turn = turn.Key
 		move(tx, c, store.Taken)
 	}
 	return message.Requests(claims)
+}
+
+// holdAnswer puts the requests that an answer covers back in the queue, with that answer: see copies.go.
+func holdAnswer(tx *store.Tx, id runtime.ConversationID, covered []message.Request, held *message.HeldAnswer) {
+	for _, c := range tx.HeldClaims(id) {
+		r := requestOf(c)
+		if slices.ContainsFunc(covered, func(other message.Request) bool { return other.ID == r.ID }) {
+			r.Held = held
+			requeue(tx, withRequest(c, id, r))
+		}
+	}
 }
 
 // takenRequests returns the requests that the open turn was opened for.

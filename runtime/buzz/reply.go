@@ -23,7 +23,7 @@ const (
 	stopped                    // nothing is posted; whoever stopped it has dealt with its requests
 	duplicate                  // nothing is posted, since the relay has an answer
 	hopLimit                   // the channel is told, once, that agents must wait for a person
-	requeued                   // nothing was sent, so its requests wait for the next turn
+	requeued                   // nothing was sent, or only a request for copies, so its requests wait for the next turn
 	postponed                  // the backend did not take it, so its requests wait for the backend
 	unreachable                // the backend may have it and cannot be asked, so the turn stays open and waits
 	leftOpen                   // the turn stays open, and the next holder of the lease goes on with it
@@ -38,6 +38,7 @@ type ending struct {
 	overdue   bool // its oldest request has waited for the backend for as long as it may
 	takeover  bool // another process submitted it
 	usedTools bool
+	forCopies bool // it asks for copies of the files of a held answer
 	exiting   bool // the worker has been told to leave its turn
 }
 
@@ -48,7 +49,7 @@ func (e ending) outcome() outcome {
 	switch {
 	case e.turn.Stop == store.StopCancel || e.turn.Stop == store.StopCommand:
 		return stopped
-	case unsent && (cutShort || storeFailed):
+	case unsent && (cutShort || storeFailed), e.forCopies && cutShort && e.turn.Stop == store.StopShutdown:
 		return requeued
 	case cutShort && e.turn.Stop == store.StopShutdown:
 		return shutDown
@@ -105,7 +106,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	id, result, unavailable := t.Conversation, leftOpen, errors.Is(failure, runtime.ErrUnavailable)
 	if unavailable {
 		t.outageBegan = r.outage.begin(failure)
-	} else if res.Stop != runtime.Cancelled {
+	} else if res.Stop != runtime.Cancelled && !t.backendDown {
 		r.backendTook(id) // whatever the result, a reason to wait would show itself again
 	}
 	err := r.db.Write(func(tx *store.Tx) {
@@ -116,7 +117,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			return
 		}
 		result = ending{
-			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(),
+			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(), forCopies: t.heldAnswer() != nil,
 			usedTools: len(t.report.latestTools()) > 0,
 			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
 		}.outcome()
@@ -207,6 +208,14 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	}
 	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete || row.Key != t.row.Key}
 	draft.Text = withoutSilence(res.Answer, covered)
+	if t.heldAnswer() != nil {
+		draft.Text, draft.Copies = r.releaseHeld(ctx, t, res.Answer)
+		res.Stop = runtime.Completed // the held notes say how the answer's own turn ended
+	} else if row.Key == t.row.Key {
+		if hold := r.holdForCopies(ctx, t, draft, res.Stop); hold != nil {
+			return answer{post: hold, unread: unread}, nil
+		}
+	}
 	r.sink.attachFiles(ctx, &draft)
 	t.report.addNotes(draft.Notes...)
 	draft.Notes = t.report.allNotes()

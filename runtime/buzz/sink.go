@@ -7,8 +7,8 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/approval"
-	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -41,7 +41,8 @@ type sink interface {
 	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval stay open.
 	clearProgress(tx *store.Tx, id runtime.ConversationID)
 
-	// attachFiles uploads the files that a draft's text names or delivers.
+	// attachFiles uploads the files that a draft's text names or delivers. It needs no turn: the draft's place
+	// says whose files they may be.
 	attachFiles(ctx context.Context, d *message.Draft)
 	// prepareAnswer does what is slow about posting an answer, and returns the rest.
 	prepareAnswer(ctx context.Context, t *activeTurn, d message.Draft) (post func(*store.Tx))
@@ -71,7 +72,7 @@ func (streamSink) prepareAnswer(context.Context, *activeTurn, message.Draft) fun
 }
 
 func (streamSink) attachFiles(_ context.Context, d *message.Draft) {
-	d.Text = files.WithoutDirectives(d.Text)
+	d.Text = exchange.WithoutDirectives(d.Text)
 }
 
 func (streamSink) run(context.Context)                                                             {}

@@ -23,7 +23,7 @@ type relaySink struct {
 	outbox    *outbox.Outbox
 	status    *status.Poster
 	approvals *approval.Asker
-	files     *files.Exchange
+	files     *files.Carrier
 	channels  *channel.Opener
 
 	// These are as in [Options].
@@ -91,7 +91,7 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 }
 
 func (s *relaySink) attachFiles(ctx context.Context, d *message.Draft) {
-	attached := s.files.Attach(ctx, d.Text)
+	attached := s.files.Attach(ctx, s.channels.Scope.Conversation(d.Place), d.Text, d.Copies)
 	d.Text, d.Files, d.Notes = attached.Text, attached.Files, attached.Notes
 }
 

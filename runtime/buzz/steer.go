@@ -89,7 +89,7 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 func (in *intake) steer(ctx context.Context, r message.Request) error {
 	id := in.scope.Conversation(r.Place)
 	t := in.turns.activeIn(id)
-	if t == nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
+	if t == nil || t.heldAnswer() != nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
 	}
 	if r.Event.Kind == nostr.KindEdit {

@@ -66,7 +66,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 	t.emit = emit
 	res, err := panics.Catch(func() (runtime.Result, error) { return r.run(ctx, lease, t) })
 	res.Lingering = res.Lingering || panics.Is(err)
-	return res.Usage, r.finish(ctx, lease, t, res, err)
+	return res.Usage, r.finish(ctx, lease, t, res, r.forgiveCopyFailure(t, err))
 }
 
 // begin takes over the turn that an earlier holder of the lease submitted, or else opens one for the
@@ -112,13 +112,17 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		r.prompts.MarkSeen(tx, t.Turn, t.context)
 		r.started(tx, t)
 	}
+	if held := t.heldAnswer(); held != nil {
+		askForCopies(&opts, held, r.checkBackend)
+		opts.Started = func(tx *store.Tx) { r.started(tx, t) }
+	}
 	opts.Emit = func(e runtime.Event) {
 		t.report.observe(e)
 		t.emit(asThought(e))
 	}
 	token, done := r.sink.equip(ctx, t, &opts)
 	defer done()
-	opts.Instructions = r.prompts.Instructions(t.Last().Persona, token)
+	opts.Instructions = r.prompts.Instructions(ctx, t.Conversation, t.Last().Persona, token)
 
 	defer r.watchDeletions(ctx, t)()
 	t.steering.open(t.Place())

@@ -89,7 +89,7 @@ func (m Manifest) write(path string) error {
 		return err
 	}
 	temporary := path + "." + rand.Text()
-	if err := create(temporary, append(data, '\n')); err != nil {
+	if err := create(temporary, bytes.NewReader(append(data, '\n'))); err != nil {
 		return err
 	}
 	if err := os.Rename(temporary, path); err != nil {

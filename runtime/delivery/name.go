@@ -37,7 +37,13 @@ func (n uniqueNames) claim(name string) string {
 
 func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)) }
 
-// safeName flattens a path to a visible file name that Linux, macOS and Windows all accept.
+// SafeName flattens a path to a visible file name that Linux, macOS and Windows all accept.
+func SafeName(name string) string {
+	stem, ext := safeName(name)
+	return stem + ext
+}
+
+// safeName is [SafeName], with the extension apart.
 func safeName(name string) (stem, ext string) {
 	name = strings.TrimRight(name, `/\. `)
 	name = strings.Map(func(r rune) rune {

@@ -1,8 +1,10 @@
 package delivery
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,21 +23,38 @@ func Save(dir string, files []File, reserved ...string) ([]string, error) {
 	}
 	var names []string
 	for _, f := range files {
-		name, err := "", fs.ErrExist
-		for errors.Is(err, fs.ErrExist) {
-			name = taken.claim(f.Name)
-			err = create(filepath.Join(dir, name), f.Content)
-		}
+		name, err := taken.save(dir, f.Name, bytes.NewReader(f.Content))
 		if err != nil {
-			return names, fmt.Errorf("save a delivered file: %w", err)
+			return names, err
 		}
 		names = append(names, name)
 	}
 	return names, nil
 }
 
+// SaveFrom is [Save] for one file that need not be in memory.
+func SaveFrom(dir, name string, content io.Reader) (string, error) {
+	if _, err := Save(dir, nil); err != nil {
+		return "", err
+	}
+	return uniqueNames{}.save(dir, name, content)
+}
+
+// save writes a file under the first name that is free, and returns that.
+func (n uniqueNames) save(dir, wanted string, content io.Reader) (string, error) {
+	name, err := "", fs.ErrExist
+	for errors.Is(err, fs.ErrExist) {
+		name = n.claim(wanted)
+		err = create(filepath.Join(dir, name), content)
+	}
+	if err != nil {
+		return "", fmt.Errorf("save a delivered file: %w", err)
+	}
+	return name, nil
+}
+
 // create writes a new file, or leaves none. O_EXCL refuses links too, even dangling ones.
-func create(path string, content []byte) error {
+func create(path string, content io.Reader) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fs.ErrExist // Windows has another error for a directory in the way
 	}
@@ -43,7 +62,7 @@ func create(path string, content []byte) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(content)
+	_, err = io.Copy(file, content)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}

@@ -45,8 +45,8 @@ type response struct {
 type request struct {
 	method, path string
 	header       http.Header
-	body         []byte
-	limit        int64 // on the body of a successful response
+	body         io.Reader // a [bytes.Reader], an [io.SectionReader] or nil
+	limit        int64     // on the body of a successful response
 	timeout      time.Duration
 }
 
@@ -54,14 +54,9 @@ type request struct {
 func (c *Client) do(ctx context.Context, r request) (response, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, bytes.NewReader(r.body))
+	resp, err := c.send(ctx, r)
 	if err != nil {
 		return response{}, err
-	}
-	req.Header = r.header
-	resp, err := c.opts.HTTP.Do(req)
-	if err != nil {
-		return response{}, fmt.Errorf("no answer from the relay: %w", err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode/100 != 2 {
@@ -77,6 +72,24 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 		return response{}, fmt.Errorf("the relay's answer is %w of %d bytes", ErrTooLarge, r.limit)
 	}
 	return response{resp.StatusCode, resp.Header, body}, nil
+}
+
+// send returns once a response has begun. It applies neither the request's limit nor its timeout.
+func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, r.body)
+	if err != nil {
+		return nil, err
+	}
+	if file, ok := r.body.(*io.SectionReader); ok {
+		req.ContentLength = file.Size()
+		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }
+	}
+	req.Header = r.header
+	resp, err := c.opts.HTTP.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("no answer from the relay: %w", err)
+	}
+	return resp, nil
 }
 
 // failure reads an unsuccessful response, whose status is an answer even if its body breaks off.
@@ -95,7 +108,7 @@ func (c *Client) post(ctx context.Context, path string, payload any, limit int64
 		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", hashOf(body)}, {"nonce", rand.Text()},
 	}})
 	header.Set("Content-Type", "application/json")
-	return c.do(ctx, request{http.MethodPost, path, header, body, limit, callTimeout})
+	return c.do(ctx, request{http.MethodPost, path, header, bytes.NewReader(body), limit, callTimeout})
 }
 
 // authorize signs proof and returns the headers that carry it and the owner's attestation.

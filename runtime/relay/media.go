@@ -1,10 +1,13 @@
 package relay
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
-	"fmt"
+	"io"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -145,17 +148,27 @@ func mimeOf(extension string) string {
 
 // Upload stores a file. The relay tells its type from the bytes, and refuses images with metadata.
 func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, error) {
-	if len(data) == 0 {
+	return c.UploadFrom(ctx, name, bytes.NewReader(data), int64(len(data)))
+}
+
+// UploadFrom is [Client.Upload] for a file that need not be in memory. It reads the file twice, since
+// the relay wants its hash first.
+func (c *Client) UploadFrom(ctx context.Context, name string, file io.ReaderAt, size int64) (Blob, error) {
+	if size == 0 {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "an empty file cannot be attached"}
 	}
 	if err := c.budget.uploads.take(ctx, forAnswers); err != nil {
 		return Blob{}, err
 	}
-	hash := hashOf(data)
+	sum := sha256.New()
+	if n, err := io.Copy(sum, io.NewSectionReader(file, 0, size)); err != nil || n != size {
+		return Blob{}, errors.New("the file could not be read to its end")
+	}
+	hash := hex.EncodeToString(sum.Sum(nil))
 	header := c.mediaAuth("upload", hash)
 	header.Set("X-Sha-256", hash)
 	header.Set("Content-Type", "application/octet-stream")
-	resp, err := c.do(ctx, request{http.MethodPut, "/upload", header, data, maxDocument, transferTimeout})
+	resp, err := c.do(ctx, request{http.MethodPut, "/upload", header, io.NewSectionReader(file, 0, size), maxDocument, transferTimeout})
 	if err != nil {
 		return Blob{}, err
 	}
@@ -170,32 +183,7 @@ func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, er
 	if stored.SHA256 != hash || stored.URL == "" {
 		return Blob{}, errors.New("the relay acknowledged a different file")
 	}
-	return Blob{URL: stored.URL, SHA256: hash, MIME: stored.Type, Size: int64(len(data)), Name: fileName(name)}, nil
-}
-
-// Download fetches a file of at most limit bytes and checks its hash. It returns [ErrForeign],
-// without any request, for a link to anywhere but this relay's media store, and [ErrTooLarge].
-func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, error) {
-	at, ok := c.locate(b.URL)
-	if !ok {
-		return nil, ErrForeign
-	}
-	if b.Size > limit {
-		return nil, fmt.Errorf("the file is %w of %d bytes", ErrTooLarge, limit)
-	}
-	resp, err := c.do(ctx, request{http.MethodGet, at.path, c.mediaAuth("get", at.hash), nil, limit, transferTimeout})
-	switch {
-	case err != nil:
-		return nil, err
-	case resp.status == http.StatusNotFound && resp.relayError() == "not found":
-		return nil, &Refusal{Cause: Permanent, Reason: "there is no such file"}
-	case resp.status != http.StatusOK:
-		return nil, resp.refusal()
-	}
-	if got := hashOf(resp.body); got != at.hash || got != cmp.Or(b.SHA256, got) {
-		return nil, errors.New("the file does not match its hash")
-	}
-	return resp.body, nil
+	return Blob{URL: stored.URL, SHA256: hash, MIME: stored.Type, Size: size, Name: fileName(name)}, nil
 }
 
 // mediaAuth signs for one action on one file on this relay.

@@ -28,7 +28,7 @@ type Opener struct {
 	Directory *directory.Directory
 	Signer    *message.Signer
 	Outbox    *outbox.Outbox
-	Files     *files.Exchange
+	Files     *files.Carrier
 	Hops      *hops.Limiter
 	Scope     message.Scope
 	// Group is a channel that is known by its id even if the relay lists no members.

@@ -7,11 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"buzz-hermes-acp/runtime/buzz/files"
-	"buzz-hermes-acp/runtime/buzz/files/media"
 	"buzz-hermes-acp/runtime/buzz/hops"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -30,7 +29,7 @@ var (
 type Post struct {
 	Text    string
 	ReplyTo nostr.ID // any message of the thread to post in; "" for the top level
-	Files   []media.File
+	Files   []*exchange.File
 }
 
 // Post sends a message, in several parts if it is long, and returns the first one's id.
@@ -39,8 +38,8 @@ func (c *Client) Post(ctx context.Context, p Post) (nostr.ID, error) {
 	if err != nil {
 		return "", err
 	}
-	if len(p.Files) > files.MaxOut {
-		return "", fmt.Errorf("at most %d files fit in one message", files.MaxOut)
+	if len(p.Files) > exchange.MaxFiles {
+		return "", fmt.Errorf("at most %d files fit in one message", exchange.MaxFiles)
 	}
 	dir := c.agent.Directory
 	draft := message.Draft{Place: place, Text: p.Text, Tags: message.UnaskedTags(), Members: dir.FetchMentionable(ctx, place.Channel, p.Text)}

@@ -4,7 +4,6 @@ package files
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -13,8 +12,8 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/buzz/files/media"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -27,30 +26,34 @@ const (
 	maxTextFileIn = 256 << 10
 	// imageBytes is what an image counts for in the background's budget: about the text that costs as many tokens.
 	imageBytes = 3 << 10
-	// headingBytes is the room that is kept for our own words around a file.
-	headingBytes = 512
-	// maxImageIn is the most that the relay stores for an image.
-	maxImageIn = 50 << 20
+	// headingBytes is the room that is kept for our own words around a file, and for its path.
+	headingBytes = 1024
 	// transferTimeout bounds all of a turn's downloads, and then all of its uploads.
-	transferTimeout = 2 * time.Minute
+	transferTimeout = 10 * time.Minute
 )
 
-// Exchange moves files between the relay and the model. It is safe for concurrent use.
-type Exchange struct {
+// Carrier moves files between the relay and the model. It is safe for concurrent use.
+type Carrier struct {
 	// Relay may be nil, and then no message has attachments.
-	Relay *relay.Client
-	// Dir is the one directory from which the model can have files attached; "" for none.
-	Dir string
+	Relay    *relay.Client
+	Exchange exchange.Exchange
+	// Transcriber is nil if voice notes are not transcribed.
+	Transcriber *Transcriber
 	// Mask hides secrets in text.
 	Mask func(string) string
 }
 
+// Folder returns a conversation's part of the exchange.
+func (c *Carrier) Folder(id runtime.ConversationID) exchange.Folder {
+	return c.Exchange.Folder(string(id))
+}
+
 // Attachments lists the files of a message.
-func (x *Exchange) Attachments(e *nostr.Event) []relay.Blob {
-	if x.Relay == nil {
+func (c *Carrier) Attachments(e *nostr.Event) []relay.Blob {
+	if c.Relay == nil {
 		return nil
 	}
-	return x.Relay.Attachments(e)
+	return c.Relay.Attachments(e)
 }
 
 // Background is the messages around a turn's requests, as far as their files go.
@@ -88,10 +91,15 @@ func (a attachment) name() string { return message.Name(cmp.Or(a.Name, path.Base
 
 func (a attachment) isImage() bool { return strings.HasPrefix(a.MIME, "image/") }
 
+// isVoiceNote also knows the videos in which Buzz's apps wrap a recording, since the relay stores no audio.
+func (a attachment) isVoiceNote() bool {
+	return strings.HasPrefix(a.MIME, "audio/") || a.MIME == "video/mp4" && strings.HasPrefix(strings.ToLower(a.Name), "voice-note")
+}
+
 // attachmentsOf lists the files of some messages that are not among the listed URLs, and adds them there.
-func (x *Exchange) attachmentsOf(sources []Source, listed map[string]bool) (found []attachment) {
+func (c *Carrier) attachmentsOf(sources []Source, listed map[string]bool) (found []attachment) {
 	for _, s := range sources {
-		for _, blob := range x.Attachments(&s.Event) {
+		for _, blob := range c.Attachments(&s.Event) {
 			a := attachment{blob, s.ID, s.Again}
 			if !listed[blob.URL] && (!s.Again || a.isImage() || a.MIME == "") {
 				listed[blob.URL], found = true, append(found, a)
@@ -108,22 +116,19 @@ func sourcesOf(events []nostr.Event) (sources []Source) {
 	return sources
 }
 
-// Read fetches what is attached to the requests and then, as far as there is room, to the background.
-func (x *Exchange) Read(ctx context.Context, requests []nostr.Event, bg Background) (c Contents) {
+// Read fetches what is attached to a conversation's requests and then, as far as there is room, to the background.
+func (c *Carrier) Read(ctx context.Context, id runtime.ConversationID, requests []nostr.Event, bg Background) (all Contents) {
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
-	listed, tried := map[string]bool{}, 0
-	for _, a := range x.attachmentsOf(sourcesOf(requests), listed) {
-		tried++
-		text, image, err := x.readOne(ctx, a.Blob, tried, len(c.Images))
-		c.add(a, markdown.Quote(text), image, err)
-		if err != nil {
-			c.Notes = append(c.Notes, fmt.Sprintf("I could not read %s: %v.", markdown.Code(a.name()), err))
-		}
+	listed, r := map[string]bool{}, &receiver{Carrier: c, inbox: c.Folder(id).Inbox()}
+	for _, a := range c.attachmentsOf(sourcesOf(requests), listed) {
+		file := r.receive(ctx, a)
+		all.add(a, file, markdown.Quote(file.text))
+		all.Notes = append(all.Notes, file.notes(a)...)
 	}
 	// Images go first, since a text file takes all the room that it can get.
 	var images, others, leftOut []attachment
-	for _, a := range x.attachmentsOf(bg.Messages, listed) {
+	for _, a := range c.attachmentsOf(bg.Messages, listed) {
 		if a.isImage() {
 			images = append(images, a)
 		} else {
@@ -131,41 +136,50 @@ func (x *Exchange) Read(ctx context.Context, requests []nostr.Event, bg Backgrou
 		}
 	}
 	for _, a := range slices.Concat(images, others) {
-		room := bg.Room - c.BackgroundBytes - headingBytes
-		if tried >= maxFilesIn || room < imageBytes || a.isImage() && len(c.Images) >= maxImagesIn {
+		room := bg.Room - all.BackgroundBytes - headingBytes
+		canOnlyShow := a.again || r.inbox.Err() != nil
+		if r.files >= maxFilesIn || room < imageBytes || a.isImage() && r.images >= maxImagesIn && canOnlyShow {
 			leftOut = append(leftOut, a)
 			continue
 		}
-		tried++
-		text, image, err := x.readOne(ctx, a.Blob, tried, len(c.Images))
-		if a.again && text != "" {
+		file := r.receive(ctx, a)
+		if a.again && file.image.Data == nil && !a.isImage() {
 			continue
 		}
 		// Secrets are masked first, or half of one could be left.
-		quote, whole := markdown.QuoteWithin(x.Mask(text), room)
+		quote, whole := markdown.QuoteWithin(c.Mask(file.text), room)
 		if !whole {
 			quote += "\n[the rest of this file is left out for lack of room; it is read whole if it is attached to a request]"
 		}
-		c.BackgroundBytes += c.add(a, quote, image, err)
+		all.BackgroundBytes += all.add(a, file, quote)
 	}
-	c.nameLeftOut(append(leftOut, x.attachmentsOf(sourcesOf(bg.Unread), listed)...))
-	return c
+	all.nameLeftOut(append(leftOut, c.attachmentsOf(sourcesOf(bg.Unread), listed)...))
+	return all
 }
 
 // add gives the model one file, or the reason why not, and returns the room that this takes.
-func (c *Contents) add(a attachment, quote string, image runtime.Image, err error) (size int) {
+func (c *Contents) add(a attachment, file received, quote string) (size int) {
 	paragraph := fmt.Sprintf("File %q, attached to message %s", a.name(), a.message)
+	if file.saved.Path != "" {
+		paragraph += fmt.Sprintf(", is saved at %s (%s, %d bytes)", markdown.Code(file.saved.Path), file.mediaType, file.saved.Size)
+	}
 	switch {
-	case err != nil:
-		paragraph += fmt.Sprintf(", could not be read: %v.", err)
-	case image.Data == nil:
-		paragraph += ":\n" + quote
-	case a.again:
-		c.Images, size = append(c.Images, image), imageBytes
+	case file.image.Data != nil && a.again:
+		c.Images, size = append(c.Images, file.image), imageBytes
 		paragraph += fmt.Sprintf(", is shown again as image %d.", len(c.Images))
+	case file.image.Data != nil:
+		c.Images, c.NewImages, size = append(c.Images, file.image), append(c.NewImages, a.message), imageBytes
+		paragraph += fmt.Sprintf("%s is image %d.", file.conjunction(), len(c.Images))
+	case file.isQuoted && a.isVoiceNote():
+		paragraph += file.conjunction() + " is a voice note. A machine transcribed it as:\n" + quote
+	case file.isQuoted:
+		paragraph += ":\n" + quote
+	case file.saved.Path == "":
+		paragraph += fmt.Sprintf(", could not be read: %v.", file.failure())
+	case file.showErr != nil:
+		paragraph += fmt.Sprintf(". It is not shown to you: %v.", file.showErr)
 	default:
-		c.Images, c.NewImages, size = append(c.Images, image), append(c.NewImages, a.message), imageBytes
-		paragraph += fmt.Sprintf(", is image %d.", len(c.Images))
+		paragraph += "."
 	}
 	c.Paragraphs = append(c.Paragraphs, paragraph)
 	return size + len(paragraph)
@@ -184,32 +198,4 @@ func (c *Contents) nameLeftOut(leftOut []attachment) {
 	}
 	paragraph := "These files of earlier messages are left out: " + strings.Join(names, ", ") + ". If you need one, ask for it to be attached to a request."
 	c.Paragraphs = append(c.Paragraphs, paragraph)
-}
-
-func (x *Exchange) readOne(ctx context.Context, blob relay.Blob, position, images int) (text string, image runtime.Image, err error) {
-	if position > maxFilesIn {
-		return "", image, fmt.Errorf("I read at most %d files at a time", maxFilesIn) //nolint:staticcheck // a sentence for the channel
-	}
-	limit := int64(maxImageIn)
-	if blob.MIME != "" && !strings.HasPrefix(blob.MIME, "image/") {
-		limit = maxTextFileIn
-	}
-	errLimits := fmt.Errorf("only images up to %d MiB and text files up to %d KiB can be read", maxImageIn>>20, maxTextFileIn>>10)
-	data, err := x.Relay.Download(ctx, blob, limit)
-	if errors.Is(err, relay.ErrTooLarge) {
-		return "", image, errLimits
-	} else if err != nil {
-		return "", image, err
-	}
-	image.MIME, image.Data, err = media.ForModel(data)
-	if !errors.Is(err, media.ErrNotImage) {
-		if err == nil && images >= maxImagesIn {
-			err = fmt.Errorf("at most %d images fit in one request", maxImagesIn)
-		}
-		return "", image, err
-	}
-	if text, ok := media.Text(data); ok && len(data) <= maxTextFileIn {
-		return text, runtime.Image{}, nil
-	}
-	return "", image, errLimits
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -20,8 +21,9 @@ type Draft struct {
 	Text    string
 	Notes   []string // warnings of ours, shown below the text
 	Files   []relay.Blob
-	Tags    nostr.Tags // for every part
-	Answers []Request  // the messages that it answers for good
+	Copies  exchange.Copies // of files that the text names; may be nil
+	Tags    nostr.Tags      // for every part
+	Answers []Request       // the messages that it answers for good
 	// Attempted are the messages whose work, which may have begun, it reports as failed.
 	Attempted []Request
 	Notify    []nostr.PubKey

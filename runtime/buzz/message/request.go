@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -34,6 +35,15 @@ type Request struct {
 	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work
 	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
 	Stopped    []nostr.Event `json:"stopped,omitempty"`    // requests that shared its turn, and were stopped
+
+	Held *HeldAnswer `json:"held,omitempty"` // the work is done, and its answer waits for files
+}
+
+// HeldAnswer is an answer that is posted once the model has been asked to copy its files into the exchange.
+type HeldAnswer struct {
+	Text   string               `json:"text"`
+	Notes  []string             `json:"notes,omitempty"`
+	Copies exchange.CopyRequest `json:"copies"`
 }
 
 // MessageID returns the message that people see for the request.

@@ -54,7 +54,7 @@ func (b *Builder) background(ctx context.Context, t Turn, c *Context) (bg backgr
 		}
 		bg.repliedTo = append(bg.repliedTo, paragraph)
 	}
-	bg.files = b.Files.Read(ctx, t.events(), c.files(t.Place(), max(room/2, room-wanted)))
+	bg.files = b.Files.Read(ctx, t.Conversation, t.events(), c.files(t.Place(), max(room/2, room-wanted)))
 	room -= bg.files.BackgroundBytes
 
 	omitted := false

@@ -1,6 +1,7 @@
 package prompt
 
 import (
+	"context"
 	"fmt"
 
 	"buzz-hermes-acp/runtime"
@@ -26,10 +27,10 @@ If a command needs approval, we ask the approvers for you. A chat message never 
 ` + runtime.DeliveryInstruction
 
 // Instructions returns what the model is told beside each request. Persona and toolToken may be empty.
-func (b *Builder) Instructions(persona, toolToken string) string {
+func (b *Builder) Instructions(ctx context.Context, id runtime.ConversationID, persona, toolToken string) string {
 	text := standing
-	if b.Files.Dir != "" {
-		text += fmt.Sprintf("\nTo attach any other file, save it under %s and write MEDIA:<its path> on a line of its own.", b.Files.Dir)
+	if sentence := b.Files.Folder(id).Instruction(ctx); sentence != "" {
+		text += "\n" + sentence
 	}
 	if persona != "" {
 		text += "\n\n" + persona

@@ -36,7 +36,7 @@ type Builder struct {
 	Store     *store.Store
 	Runtime   Runtime
 	Directory *directory.Directory
-	Files     *files.Exchange
+	Files     *files.Carrier
 	Scope     message.Scope
 	Owner     nostr.PubKey // "" if unknown
 	// IsControl reports whether a message is meant for this program, and so is kept from the model.

@@ -26,7 +26,7 @@ func inputFor(env *buzztest.Env, r message.Request) runtime.Input {
 	b := &Builder{
 		Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Owner: env.Owner.Public(), Log: env.Log,
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Name: "Hermes", Log: env.Log}),
-		Files:     &files.Exchange{Relay: env.Client, Mask: env.Signer.Mask}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
+		Files:     &files.Carrier{Relay: env.Client, Mask: env.Signer.Mask}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
 	}
 	turn := Turn{Conversation: b.Scope.Conversation(r.Place), Requests: []message.Request{r}}
 	c, err := b.FetchContext(context.Background(), turn)

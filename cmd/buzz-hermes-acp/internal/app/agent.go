@@ -46,7 +46,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
-		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, FilesDir: s.FilesDir, ToolTokens: s.ToolTokens && a.Core.Provider == nil,
+		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Log: a.Log,
 	}
 	if a.Core.Provider != nil {

@@ -154,6 +154,7 @@ func (a *App) store(name string) *store.Store {
 func (a *App) runtime(db *store.Store) *runtime.Runtime {
 	library := skills.Open(a.Core.SkillsDir)
 	opts := runtime.Options{Store: db, Skills: library, Choice: a.Core.Choice, Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Log: a.Log}
+	opts.Exchange = a.exchange(db)
 	if a.Core.Provider == nil {
 		opts.Backend = a.Hermes()
 	} else {

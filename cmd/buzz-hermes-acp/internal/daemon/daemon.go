@@ -155,13 +155,17 @@ func (d *daemon) listenHTTP() (func(context.Context) error, error) {
 	if endpoints.Listen == "" {
 		return func(ctx context.Context) error { <-ctx.Done(); return nil }, nil
 	}
+	routes, err := d.hostRoutes()
+	if err != nil {
+		return nil, err
+	}
 	listener, err := net.Listen("tcp", endpoints.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.Listen, err)
 	}
 	remote := d.app.RemoteACP()
 	serveACP := func(ctx context.Context, in io.Reader, out io.Writer) error { return acp.Serve(ctx, in, out, remote) }
-	opts := httpserver.Options{Health: d.health, Metrics: d.writeMetrics, Log: log}
+	opts := httpserver.Options{Routes: routes, Health: d.health, Metrics: d.writeMetrics, Log: log}
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
 	if d.agent != nil {
 		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent)))

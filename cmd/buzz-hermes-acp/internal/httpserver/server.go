@@ -1,5 +1,5 @@
-// Package httpserver serves /healthz, /metrics and the endpoints /webhook, /acp and /mcp, each of
-// which needs a bearer token of its own.
+// Package httpserver serves /healthz, /metrics and the endpoints /webhook, /acp, /mcp and those of
+// [Options.Routes], each of which needs a bearer token.
 package httpserver
 
 import (
@@ -37,9 +37,30 @@ type Endpoint struct {
 	Handler http.Handler
 }
 
+// Route is an endpoint at a pattern of [http.ServeMux].
+type Route struct {
+	Pattern string
+	Endpoint
+	MaxBody int64
+	// Timeout, if not zero, is how long a request with the right token may take, in place of the usual limits.
+	Timeout time.Duration
+}
+
+func (r Route) handler() http.Handler {
+	if inner := r.Handler; inner != nil && r.Timeout != 0 {
+		r.Handler = http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			control, deadline := http.NewResponseController(w), time.Now().Add(r.Timeout)
+			_, _ = control.SetReadDeadline(deadline), control.SetWriteDeadline(deadline) // otherwise the usual limits apply
+			inner.ServeHTTP(w, req)
+		})
+	}
+	return r.requireToken(r.MaxBody)
+}
+
 // Options configure [Serve].
 type Options struct {
 	Webhook, ACP, MCP Endpoint
+	Routes            []Route
 	// Health returns what is wrong, or nil. The error's text is shown to anyone who can connect.
 	Health  func() error
 	Metrics func(io.Writer)
@@ -63,6 +84,9 @@ func Serve(ctx context.Context, listener net.Listener, opts Options) error {
 	mux.Handle("POST /webhook", opts.Webhook.requireToken(maxWebhookBody))
 	mux.Handle("GET /acp", opts.ACP.requireToken(0))
 	mux.Handle("/mcp", opts.MCP.requireToken(maxMCPBody))
+	for _, route := range opts.Routes {
+		mux.Handle(route.Pattern, route.handler())
+	}
 
 	var active sync.WaitGroup // unlike Shutdown, this covers WebSockets
 	server := &http.Server{

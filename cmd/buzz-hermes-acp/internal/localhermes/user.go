@@ -67,13 +67,18 @@ func (u *User) exposure(files []string, holdsKey func(string) bool) string {
 }
 
 // canRead goes by the mode bits of a file and of the directories above it.
-func (u *User) canRead(file string) bool {
-	const read, search fs.FileMode = 0o4, 0o1
+func (u *User) canRead(file string) bool { return u.canReach(0o4, file) }
+
+// CanEnter reports whether the mode bits let the user open what is in a directory.
+func (u *User) CanEnter(dir string) bool { return u.ID <= 0 || u.canReach(0o1, dir) }
+
+func (u *User) canReach(access fs.FileMode, file string) bool {
+	const search fs.FileMode = 0o1
 	path, err := filepath.EvalSymlinks(file)
 	if err == nil {
 		path, err = filepath.Abs(path)
 	}
-	if err != nil || !u.may(read, path) {
+	if err != nil || !u.may(access, path) {
 		return false
 	}
 	for path != filepath.Dir(path) {

@@ -34,7 +34,7 @@ type Buzz struct {
 	Publish         bool
 	ChannelScope    bool
 	MaxHops         int
-	FilesDir, Home  string
+	Home            string
 	Handle, Picture string
 	About           string
 	ToolTokens      bool // Hermes is offered our tools over MCP
@@ -55,7 +55,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	b := Buzz{
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
-		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), FilesDir: r.directory(FilesDir), Home: r.text(Home),
+		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
 		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
 		ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
@@ -150,8 +150,8 @@ func (s Source) intake(b Buzz, takesRequests bool) (Intake, error) {
 
 // Endpoints are the HTTP listener's settings. An endpoint with no token is disabled.
 type Endpoints struct {
-	Listen                           string // "" if not set
-	WebhookToken, ACPToken, MCPToken string
+	Listen                                       string // "" if not set
+	WebhookToken, ACPToken, MCPToken, FilesToken string
 }
 
 // Endpoints reads the listener's settings. Its error is [Problems].
@@ -168,7 +168,7 @@ func (s Source) Endpoints() (Endpoints, error) {
 		taken = append(taken, value)
 		return value
 	}
-	e := Endpoints{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token("BUZZ_HERMES_ACP_TOKEN"), token(MCPToken)}
+	e := Endpoints{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token("BUZZ_HERMES_ACP_TOKEN"), token(MCPToken), token(FilesToken)}
 	if e.Listen != "" && strings.Trim(e.Listen, "0123456789") == "" {
 		e.Listen = "127.0.0.1:" + e.Listen
 	}

@@ -139,6 +139,8 @@ type Core struct {
 	MaxRounds   int
 	Timeout     time.Duration
 
+	Files Files
+
 	Keepalive           time.Duration
 	AllowPlainText      bool
 	StateDir, SkillsDir string
@@ -152,7 +154,7 @@ func (s Source) Core() (Core, error) {
 	c := Core{
 		Instruction: r.text("BUZZ_AGENT_INSTRUCTION"), Keepalive: r.duration("BUZZ_HERMES_KEEPALIVE"),
 		AllowPlainText: r.flag("BUZZ_HERMES_ALLOW_PLAINTEXT"), SkillsDir: r.directory(SkillsDir), LogFile: r.path(LogFile),
-		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r),
+		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r), Files: s.files(r),
 		Choice: runtime.Choice{Effort: strings.ToLower(r.text("BUZZ_HERMES_THINKING"))},
 	}
 	if c.StateDir == "" {

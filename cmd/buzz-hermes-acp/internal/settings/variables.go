@@ -24,6 +24,8 @@ const (
 	Handle     Name = "BUZZ_AGENT_HANDLE"
 	StateDir   Name = "BUZZ_HERMES_STATE_DIR"
 	FilesDir   Name = "BUZZ_HERMES_FILES_DIR"
+	ServeURL   Name = "BUZZ_HERMES_SERVE_URL"
+	FilesToken Name = "BUZZ_HERMES_FILES_TOKEN"
 	SkillsDir  Name = "BUZZ_SKILLS_DIR"
 	LogFile    Name = "BUZZ_HERMES_LOG_FILE"
 	Listen     Name = "BUZZ_HERMES_LISTEN"
@@ -72,8 +74,14 @@ func Variables() []Variable {
 		{Name: "BUZZ_HERMES_PUBLISH", Default: "true"},
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},
-		{Name: FilesDir},
 		{Name: Home},
+
+		{Name: FilesDir},
+		{Name: ServeURL},
+		{Name: FilesToken, Secret: true},
+		{Name: "BUZZ_HERMES_TRANSCRIBE_URL"},
+		{Name: "BUZZ_HERMES_TRANSCRIBE_API_KEY", Secret: true},
+		{Name: "BUZZ_HERMES_TRANSCRIBE_MODEL", Default: "whisper-1"},
 
 		{Name: RespondTo, Default: "owner-only"},
 		{Name: Allowlist},

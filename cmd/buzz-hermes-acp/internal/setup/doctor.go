@@ -107,6 +107,9 @@ func (d *doctor) checkAll(ctx context.Context) {
 			d.checkKeyPrivacy(s)
 		}
 	}
+	if coreErr == nil {
+		d.checkFiles(ctx)
+	}
 }
 
 // checkSettings returns the problem with the owner tag, which has a check of its own.

@@ -63,6 +63,10 @@ func (w *wizard) writeUnit(binary string, b settings.Buzz) error {
 			credentials += fmt.Sprintf("LoadCredential=%s:%s\nEnvironment=%[1]s=%[3]s/%[1]s\n", name, literal.Replace(path), credentialsDir)
 		}
 	}
+	if dir := saved[settings.FilesDir]; dir != "" { // a dynamic user can write nowhere else but to its state
+		paths += dir
+		credentials += "ReadWritePaths=" + strconv.Quote(strings.ReplaceAll(dir, "%", "%%")) + "\n"
+	}
 	if strings.ContainsFunc(paths, unicode.IsControl) {
 		return errors.New("a path with a control character cannot be written to a systemd unit")
 	}

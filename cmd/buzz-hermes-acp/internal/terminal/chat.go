@@ -11,6 +11,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/exchange"
 )
 
 // ErrStopped means that the user ended the turn.
@@ -23,8 +24,10 @@ type Chat struct {
 	Keyboard *Keyboard
 	// Out gets answers and nothing else; Err gets tool activity, reasoning and questions.
 	Out, Err io.Writer
-	// FilesDir is where delivered files are saved.
+	// FilesDir is where an answer's files are saved. If it is "", those that it only names are not fetched.
 	FilesDir string
+
+	unsaved error // why files that the latest answer names could not be written
 }
 
 // NewChat connects a session to the process's standard streams.
@@ -54,7 +57,7 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 		_, writeErr := fmt.Fprintln(c.Out, text)
 		err = errors.Join(err, writeErr)
 	}
-	return errors.Join(err, Unfinished(res))
+	return errors.Join(err, c.unsaved, Unfinished(res))
 }
 
 // Loop reads and answers prompts until /exit, /quit, the end of input or the end of ctx.
@@ -114,9 +117,13 @@ func (c *Chat) showNotes(notes []string) {
 func (c *Chat) save(files []runtime.File) error {
 	names, err := delivery.Save(c.FilesDir, files)
 	if len(names) > 0 {
-		fmt.Fprintf(c.Err, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
+		c.showSaved(names...)
 	}
 	return err
+}
+
+func (c *Chat) showSaved(names ...string) {
+	fmt.Fprintf(c.Err, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
 }
 
 // Turn runs one turn, which Ctrl-C stops. With stream set, text goes to Out as it comes.
@@ -125,5 +132,18 @@ func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Re
 	defer stop()
 	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
 	defer d.pause(false)
-	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, runtime.Front{Emit: d.show, Approve: d.approve, Detail: stream})
+	front := runtime.Front{Emit: d.show, Approve: d.approve, Detail: stream}
+	c.unsaved = nil
+	if c.FilesDir != "" {
+		front.Attach = func(file *exchange.File) error {
+			name, err := delivery.SaveFrom(c.FilesDir, file.Name, file.Reader())
+			if err == nil {
+				d.pause(false)
+				c.showSaved(name)
+			}
+			c.unsaved = errors.Join(c.unsaved, err)
+			return err
+		}
+	}
+	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, front)
 }

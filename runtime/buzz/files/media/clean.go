@@ -1,7 +1,10 @@
 package media
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/binary"
+	"io"
 	"slices"
 )
 
@@ -10,37 +13,76 @@ const (
 	riffHeader   = 12
 	// turnedQuality is high because the picture has been through JPEG compression once already.
 	turnedQuality = 92
+	// bufferSize holds the longest JPEG segment.
+	bufferSize = 128 << 10
 )
 
-// Clean removes from a JPEG, PNG, WebP or GIF the metadata that the relay refuses, and any bytes
-// after the image. Pixels and animation are copied, not re-encoded, except for a JPEG that its
-// metadata turns or mirrors, which is redrawn upright. Other data is returned as it is.
-// The input is never modified.
-func Clean(data []byte) ([]byte, error) {
-	f, ok := formatOf(data)
+// Clean writes a JPEG, PNG, WebP or GIF without the metadata that the relay refuses, and without any
+// bytes after the image. Pixels and animation are copied a piece at a time, except for a JPEG that its
+// metadata turns or mirrors, which is decoded and redrawn upright. Other data is [ErrNotImage].
+func Clean(w io.Writer, file *io.SectionReader) error {
+	f, ok := formatOf(file)
 	if !ok {
-		return data, nil
+		return ErrNotImage
 	}
-	if o := orientationOf(data); o != upright {
-		img, err := f.load(data)
+	if o := orientationOf(file); o != upright {
+		img, err := f.load(file)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return encodeJPEG(redraw(img, img.Bounds().Size(), o), turnedQuality)
+		data, err := encodeJPEG(redraw(img, img.Bounds().Size(), o), turnedQuality)
+		if err == nil {
+			_, err = w.Write(data)
+		}
+		return err
 	}
-	return f.strip(data)
+	// The writer keeps its first error, so the functions that strip need not check each write.
+	out := bufio.NewWriterSize(w, bufferSize)
+	whole := f.strip(out, file)
+	if err := out.Flush(); err != nil || whole {
+		return err
+	}
+	return errDamaged
 }
 
-func stripPNG(data []byte) ([]byte, error) {
-	const framing = 12 // length, type and checksum
-	out := append(make([]byte, 0, len(data)), pngSignature...)
-	snapshot := false
-	for rest := data[len(pngSignature):]; len(rest) >= framing; {
-		size := int64(binary.BigEndian.Uint32(rest)) + framing
-		if size > int64(len(rest)) {
-			break
+// fromStart returns a new reader of a whole file.
+func fromStart(file *io.SectionReader) *bufio.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(file, 0, file.Size()), bufferSize)
+}
+
+// peek returns the next n bytes, or as many as there are.
+func peek(r *bufio.Reader, n int) []byte {
+	data, _ := r.Peek(n)
+	return data
+}
+
+// pass copies the next n bytes if keep is set, and otherwise skips them. It reports whether there were as many.
+func pass(w *bufio.Writer, r *bufio.Reader, n int64, keep bool) bool {
+	for n > 0 {
+		piece := peek(r, int(min(n, bufferSize)))
+		if len(piece) == 0 {
+			return false
 		}
-		kind, payload := string(rest[4:8]), rest[8:size-4]
+		if keep {
+			_, _ = w.Write(piece)
+		}
+		_, _ = r.Discard(len(piece)) // it is in the buffer
+		n -= int64(len(piece))
+	}
+	return true
+}
+
+func stripPNG(w *bufio.Writer, file *io.SectionReader) bool {
+	const framing = 12 // length, type and checksum
+	r, snapshot := fromStart(file), false
+	pass(w, r, int64(len(pngSignature)), true)
+	for {
+		head := peek(r, 32)
+		if len(head) < framing {
+			return false
+		}
+		size, kind := int64(binary.BigEndian.Uint32(head)), string(head[4:8])
+		payload := head[8:min(int64(len(head)), 8+size)]
 		keep := kind[0]&0x20 == 0 // critical chunks start with a capital
 		switch kind {
 		case "cHRM", "gAMA", "sBIT", "sRGB", "bKGD", "hIST", "tRNS", "sPLT", "acTL", "fcTL", "fdAT":
@@ -49,116 +91,135 @@ func stripPNG(data []byte) ([]byte, error) {
 			keep = !snapshot && (hasPrefix(payload, "buzz_agent_snapshot\x00") || hasPrefix(payload, "buzz_team_snapshot\x00"))
 			snapshot = snapshot || keep
 		}
-		if keep {
-			out = append(out, rest[:size]...)
+		if whole := pass(w, r, size+framing, keep); !whole || kind == "IEND" {
+			return whole
 		}
-		if kind == "IEND" {
-			return out, nil
-		}
-		rest = rest[size:]
 	}
-	return nil, errDamaged
 }
 
-func stripWebP(data []byte) ([]byte, error) {
-	size := int64(binary.LittleEndian.Uint32(data[4:])) + 8
-	if size < riffHeader || size > int64(len(data)) {
-		return nil, errDamaged
+func stripWebP(w *bufio.Writer, file *io.SectionReader) bool {
+	var head [riffHeader]byte
+	_, _ = file.ReadAt(head[:], 0) // formatOf has read it
+	size := int64(binary.LittleEndian.Uint32(head[4:])) + 8
+	if size < riffHeader || size > file.Size() {
+		return false
 	}
-	out := append(make([]byte, 0, size+1), data[:riffHeader]...)
-	out, err := appendChunks(out, data[riffHeader:size], "VP8 ", "VP8L", "ALPH", "VP8X", "ANIM", "ANMF")
-	if err != nil {
-		return nil, err
-	}
-	binary.LittleEndian.PutUint32(out[4:], uint32(len(out)-8))
-	return out, nil
+	return copyContainer(w, head[:], io.NewSectionReader(file, riffHeader, size-riffHeader), "VP8 ", "VP8L", "ALPH", "VP8X", "ANIM", "ANMF") >= 0
 }
 
-// appendChunks copies the RIFF chunks of the allowed kinds, each padded to an even length.
-func appendChunks(out, chunks []byte, allowed ...string) ([]byte, error) {
+// copyContainer writes the head of a RIFF container, with its size corrected, and then its chunks of the
+// allowed kinds. It returns how many bytes that is, or -1 if they are damaged. A nil w only counts them.
+func copyContainer(w *bufio.Writer, head []byte, chunks *io.SectionReader, allowed ...string) int64 {
+	size := copyChunks(nil, chunks, allowed)
+	if size < 0 {
+		return -1
+	}
+	size += int64(len(head))
+	if w != nil {
+		binary.LittleEndian.PutUint32(head[4:], uint32(size-8))
+		_, _ = w.Write(head)
+		if copyChunks(w, chunks, allowed) < 0 {
+			return -1
+		}
+	}
+	return size
+}
+
+// copyChunks is [copyContainer] without the head. It pads each chunk to an even length.
+func copyChunks(w *bufio.Writer, chunks *io.SectionReader, allowed []string) (total int64) {
 	const (
 		header        = 8
 		frameHeader   = 16
 		metadataFlags = 0x20 | 0x08 | 0x04 // ICC, Exif, XMP
 	)
-	for len(chunks) >= header {
-		size := int64(binary.LittleEndian.Uint32(chunks[4:])) + header
-		if size > int64(len(chunks)) {
-			return nil, errDamaged
+	for at := int64(0); at+header <= chunks.Size(); {
+		head := make([]byte, header+frameHeader)
+		n, _ := chunks.ReadAt(head, at)
+		kind, size := string(head[:4]), int64(binary.LittleEndian.Uint32(head[4:]))+header
+		if n < header || at+size > chunks.Size() {
+			return -1
 		}
-		kind, chunk, start := string(chunks[:4]), chunks[:size], len(out)
-		chunks = chunks[min(size+size%2, int64(len(chunks))):]
+		head = head[:min(int64(n), size)]
+		rest := io.NewSectionReader(chunks, at+int64(len(head)), size-int64(len(head)))
+		at += size + size%2
 		switch {
 		case !slices.Contains(allowed, kind):
 		case kind == "VP8X" && size == header, kind == "ANMF" && size < header+frameHeader:
-			return nil, errDamaged
+			return -1
 		case kind == "ANMF":
-			var err error
-			out = append(out, chunk[:header+frameHeader]...)
-			if out, err = appendChunks(out, chunk[header+frameHeader:], "VP8 ", "VP8L", "ALPH"); err != nil {
-				return nil, err
+			frame := copyContainer(w, head, rest, "VP8 ", "VP8L", "ALPH")
+			if frame < 0 {
+				return -1
 			}
-			binary.LittleEndian.PutUint32(out[start+4:], uint32(len(out)-start-header))
+			total += frame
 		default:
-			out = append(append(out, chunk...), make([]byte, size%2)...)
+			total += size + size%2
 			if kind == "VP8X" {
-				out[start+header] &^= metadataFlags
+				head[header] &^= metadataFlags
+			}
+			if w != nil {
+				_, _ = w.ReadFrom(io.MultiReader(bytes.NewReader(head), rest, bytes.NewReader(make([]byte, size%2))))
 			}
 		}
 	}
-	return out, nil
+	return total
 }
 
-func stripGIF(data []byte) ([]byte, error) {
-	const screenHeader, frameHeader = 13, 10
-	if len(data) < screenHeader {
-		return nil, errDamaged
+func stripGIF(w *bufio.Writer, file *io.SectionReader) bool {
+	const screenHeader, frameHeader, controlSize, loopSize = 13, 10, 8, 18
+	r := fromStart(file)
+	head := peek(r, screenHeader)
+	whole := len(head) == screenHeader && pass(w, r, screenHeader+paletteSize(head[10]), true)
+	var control []byte // a graphic control that still awaits its graphic
+	writeControl := func() {
+		_, _ = w.Write(control)
+		control = nil
 	}
-	at := min(len(data), screenHeader+paletteSize(data[10]))
-	out := append(make([]byte, 0, len(data)), data[:at]...)
-	control := -1 // where in out a graphic control that still awaits its graphic starts
-	for at < len(data) {
-		rest := data[at:]
-		var size int
+	for whole {
+		block := peek(r, loopSize)
 		switch {
-		case rest[0] == ';':
-			return append(out, ';'), nil
-		case rest[0] == ',' && len(rest) >= frameHeader:
-			size = skipSubBlocks(rest, frameHeader+paletteSize(rest[9])+1)
-		case rest[0] == '!':
-			size = skipSubBlocks(rest, 2)
-		}
-		if size == 0 {
-			break
-		}
-		switch block := rest[:size]; {
-		case block[0] == ',':
-			out, control = append(out, block...), -1
-		case hasPrefix(block, "!\xf9\x04") && size == 8:
-			out, control = append(out, block...), len(out)
+		case hasPrefix(block, ";"):
+			writeControl()
+			return pass(w, r, 1, true)
+		case hasPrefix(block, ",") && len(block) >= frameHeader:
+			writeControl()
+			whole = passBlock(w, r, frameHeader+paletteSize(block[9])+1, true)
+			continue
+		case !hasPrefix(block, "!"):
+			return false
+		case hasPrefix(block, "!\xf9\x04") && len(block) >= controlSize && block[controlSize-1] == 0:
+			writeControl()
+			control = bytes.Clone(block[:controlSize])
 		case hasPrefix(block, "!\xff\x0bNETSCAPE2.0\x03\x01"), hasPrefix(block, "!\xff\x0bANIMEXTS1.0\x03\x01"):
-			out, control = append(append(out, block[:18]...), 0), -1 // up to the loop count
-		case block[1] == 0x01 && control >= 0: // plain text, whose delay must not pass to the next frame
-			out, control = out[:control], -1
+			writeControl()
+			_, _ = w.Write(append(bytes.Clone(block), 0)) // up to the loop count
+		case hasPrefix(block, "!\x01"): // plain text, whose delay must not pass to the next frame
+			control = nil
 		}
-		at += size
+		whole = passBlock(w, r, 2, false)
 	}
-	return nil, errDamaged
+	return false
 }
 
-func paletteSize(flags byte) int {
+func paletteSize(flags byte) int64 {
 	if flags&0x80 == 0 {
 		return 0
 	}
 	return 6 << (flags & 7)
 }
 
-// skipSubBlocks returns the end of the GIF sub-blocks that start at an offset, or 0 if they are cut short.
-func skipSubBlocks(data []byte, at int) int {
-	for ; at < len(data); at += 1 + int(data[at]) {
-		if data[at] == 0 {
-			return at + 1
+// passBlock is [pass] for a GIF block: a head of a known size, and sub-blocks up to an empty one.
+func passBlock(w *bufio.Writer, r *bufio.Reader, head int64, keep bool) bool {
+	for whole := pass(w, r, head, keep); whole; {
+		length := peek(r, 1)
+		if len(length) == 0 {
+			return false
+		}
+		size := int64(length[0])
+		whole = pass(w, r, 1+size, keep)
+		if size == 0 {
+			return whole
 		}
 	}
-	return 0
+	return false
 }

@@ -1,6 +1,7 @@
 package media
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"image"
@@ -33,10 +34,19 @@ type format struct {
 	mime   string
 	config func(io.Reader) (image.Config, error)
 	decode func(io.Reader) (image.Image, error)
-	strip  func([]byte) ([]byte, error)
+	strip  func(*bufio.Writer, *io.SectionReader) (whole bool)
 }
 
-func formatOf(data []byte) (format, bool) {
+// IsImage reports whether a file with these first bytes is a JPEG, PNG, WebP or GIF.
+func IsImage(head []byte) bool {
+	_, ok := formatOf(io.NewSectionReader(bytes.NewReader(head), 0, int64(len(head))))
+	return ok
+}
+
+func formatOf(file *io.SectionReader) (format, bool) {
+	data := make([]byte, riffHeader)
+	n, _ := file.ReadAt(data, 0) // a shorter file is compared as it is
+	data = data[:n]
 	switch {
 	case hasPrefix(data, "\xff\xd8\xff"):
 		return format{mimeJPEG, jpeg.DecodeConfig, jpeg.Decode, stripJPEG}, true
@@ -51,8 +61,8 @@ func formatOf(data []byte) (format, bool) {
 }
 
 // size reads the image's dimensions from its header, and checks them.
-func (f format) size(data []byte) (image.Point, error) {
-	c, err := f.config(bytes.NewReader(data))
+func (f format) size(file *io.SectionReader) (image.Point, error) {
+	c, err := f.config(fromStart(file))
 	switch {
 	case err != nil || c.Width <= 0 || c.Height <= 0:
 		return image.Point{}, errDamaged
@@ -63,11 +73,11 @@ func (f format) size(data []byte) (image.Point, error) {
 }
 
 // load decodes an image, or the first frame of a GIF, unless it has too many pixels.
-func (f format) load(data []byte) (image.Image, error) {
-	if _, err := f.size(data); err != nil {
+func (f format) load(file *io.SectionReader) (image.Image, error) {
+	if _, err := f.size(file); err != nil {
 		return nil, err
 	}
-	img, err := f.decode(bytes.NewReader(data))
+	img, err := f.decode(fromStart(file))
 	if err != nil || img.Bounds().Empty() {
 		return nil, errDamaged
 	}

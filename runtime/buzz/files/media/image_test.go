@@ -10,9 +10,27 @@ import (
 	"image/draw"
 	"image/gif"
 	"image/png"
+	"io"
 	"math/rand/v2"
+	"strings"
 	"testing"
+
+	"buzz-hermes-acp/runtime/check"
 )
+
+func fileOf(data string) *io.SectionReader {
+	return io.NewSectionReader(strings.NewReader(data), 0, int64(len(data)))
+}
+
+// clean returns what is uploaded of a file.
+func clean(data []byte) ([]byte, error) {
+	if !IsImage(data) {
+		return data, nil
+	}
+	var out bytes.Buffer
+	err := Clean(&out, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))))
+	return out.Bytes(), err
+}
 
 // marked is a black image whose top left corner is white.
 func marked(width, height int) image.Image {
@@ -23,13 +41,13 @@ func marked(width, height int) image.Image {
 
 func asPNG(t testing.TB, img image.Image) string {
 	var b bytes.Buffer
-	check(t, png.Encode(&b, img))
+	check.NoError(t, png.Encode(&b, img))
 	return b.String()
 }
 
 func asJPEG(t testing.TB, img image.Image) string {
 	data, err := encodeJPEG(img, 90)
-	check(t, err)
+	check.NoError(t, err)
 	return string(data)
 }
 
@@ -65,7 +83,7 @@ func samples(t testing.TB) map[string][2]string {
 
 	frame := image.NewPaletted(image.Rect(0, 0, 2, 2), color.Palette{color.Black, color.White})
 	var b bytes.Buffer
-	check(t, gif.EncodeAll(&b, &gif.GIF{Image: []*image.Paletted{frame, frame}, Delay: []int{5, 9}, LoopCount: 3}))
+	check.NoError(t, gif.EncodeAll(&b, &gif.GIF{Image: []*image.Paletted{frame, frame}, Delay: []int{5, 9}, LoopCount: 3}))
 	g := b.String()
 
 	pixel := riffChunk("VP8L", "\x2f\x00\x00\x00\x10\x07\x10\x11\x11\x88\x88\xfe\x07")
@@ -89,15 +107,15 @@ func TestCleanRemovesOnlyMetadata(t *testing.T) {
 	for name, pair := range samples(t) {
 		for _, in := range pair {
 			data := []byte(in)
-			if got, err := Clean(data); err != nil || string(got) != pair[1] || string(data) != in {
+			if got, err := clean(data); err != nil || string(got) != pair[1] || string(data) != in {
 				t.Errorf("%s: got %q, %v; want %q", name, got, err, pair[1])
 			}
 		}
-		if _, err := Clean([]byte(pair[1][:len(pair[1])-3])); !errors.Is(err, errDamaged) {
+		if _, err := clean([]byte(pair[1][:len(pair[1])-3])); !errors.Is(err, errDamaged) {
 			t.Errorf("%s cut short: got %v", name, err)
 		}
 	}
-	if got, err := Clean([]byte("a,b\n")); err != nil || string(got) != "a,b\n" {
+	if got, err := clean([]byte("a,b\n")); err != nil || string(got) != "a,b\n" {
 		t.Errorf("text became %q, %v", got, err)
 	}
 }
@@ -107,10 +125,10 @@ func TestCleanKeepsWhatOrientationShowed(t *testing.T) {
 	// Where Exif orientations 1 to 8 show the first stored pixel: 0 is left or top.
 	for i, corner := range []image.Point{{0, 0}, {1, 0}, {1, 1}, {0, 1}, {0, 0}, {1, 0}, {1, 1}, {0, 1}} {
 		for _, order := range []binary.AppendByteOrder{binary.BigEndian, binary.LittleEndian} {
-			out, err := Clean([]byte(j[:2] + exif(byte(i+1), order) + j[2:]))
-			check(t, err)
+			out, err := clean([]byte(j[:2] + exif(byte(i+1), order) + j[2:]))
+			check.NoError(t, err)
 			img, _, err := image.Decode(bytes.NewReader(out))
-			check(t, err)
+			check.NoError(t, err)
 			size := img.Bounds().Size()
 			light, _, _, _ := img.At(corner.X*(size.X-1), corner.Y*(size.Y-1)).RGBA()
 			if light < 0xc000 || (size.X < size.Y) != (i >= 4) || bytes.Contains(out, []byte("Exif")) {
@@ -123,7 +141,7 @@ func TestCleanKeepsWhatOrientationShowed(t *testing.T) {
 func TestForModel(t *testing.T) {
 	noise := image.NewNRGBA(image.Rect(0, 0, 700, 700))
 	_, err := rand.NewChaCha8([32]byte{}).Read(noise.Pix)
-	check(t, err)
+	check.NoError(t, err)
 	wide := asJPEG(t, marked(4096, 16))
 	for name, c := range map[string]struct {
 		in, mime string
@@ -134,10 +152,10 @@ func TestForModel(t *testing.T) {
 		"turned": {wide[:2] + exif(6, binary.BigEndian) + wide[2:], mimeJPEG, image.Pt(8, 2048)},
 		"heavy":  {asPNG(t, noise), mimeJPEG, image.Pt(700, 700)},
 	} {
-		mime, out, err := ForModel([]byte(c.in))
-		check(t, err)
+		mime, out, err := ForModel(fileOf(c.in))
+		check.NoError(t, err)
 		img, kind, err := image.Decode(bytes.NewReader(out))
-		check(t, err)
+		check.NoError(t, err)
 		if mime != c.mime || mime != "image/"+kind || img.Bounds().Size() != c.size || len(out) > maxModelBytes {
 			t.Errorf("%s: got %s of %v in %d bytes", name, mime, img.Bounds(), len(out))
 		}
@@ -150,7 +168,7 @@ func TestForModel(t *testing.T) {
 		riffChunk("RIFF", "WEBP"+riffChunk("VP8X", "\x00\x00\x00\x00\xff\x0f\x00\x00\x00\x00")+
 			riffChunk("VP8L", "\x2f\xff\xff\xff\x1f\x07\x10\x11\x11\x88\x88\xfe\x07")): errDamaged,
 	} {
-		if _, _, err := ForModel([]byte(in)); !errors.Is(err, want) {
+		if _, _, err := ForModel(fileOf(in)); !errors.Is(err, want) {
 			t.Errorf("ForModel(%q): got %v, want %v", in, err, want)
 		}
 	}
@@ -161,11 +179,11 @@ func FuzzClean(f *testing.F) {
 		f.Add([]byte(pair[0]))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		out, err := Clean(data)
+		out, err := clean(data)
 		if err != nil {
 			return
 		}
-		if again, err := Clean(out); err != nil || !bytes.Equal(again, out) {
+		if again, err := clean(out); err != nil || !bytes.Equal(again, out) {
 			t.Fatalf("cleaning %q again gave %q, %v", out, again, err)
 		}
 	})

@@ -1,8 +1,10 @@
 package media
 
 import (
+	"bufio"
 	"bytes"
 	"encoding/binary"
+	"io"
 	"iter"
 )
 
@@ -18,38 +20,49 @@ const (
 	markerComment = 0xfe
 )
 
-// segment is a JPEG marker with what belongs to it.
+// segment is a JPEG marker with its payload. It is valid until the next is read.
 type segment struct {
 	marker  byte
 	payload []byte
-	raw     []byte // from the marker on, including a scan's compressed data
+	raw     []byte // from the marker on
 }
 
-// segments yields what follows a JPEG's start marker, up to its end marker or the first damage.
-func segments(data []byte) iter.Seq[segment] {
+// segments yields what follows a JPEG's start marker, up to its end marker or the first damage. The
+// compressed data after a scan's segment goes to scans, unless that is nil.
+func segments(file *io.SectionReader, scans *bufio.Writer) iter.Seq[segment] {
 	return func(yield func(segment) bool) {
-		for rest := data[2:]; ; {
-			rest = rest[nextMarker(rest):]
-			if len(rest) >= 2 && rest[1] == markerEnd {
-				yield(segment{marker: markerEnd, raw: rest[:2]})
+		r, inScan := fromStart(file), false
+		pass(nil, r, 2, false)
+		for {
+			passToMarker(scans, r, inScan && scans != nil)
+			head := peek(r, 4)
+			if len(head) >= 2 && head[1] == markerEnd {
+				yield(segment{marker: markerEnd, raw: head[:2]})
 				return
 			}
-			if len(rest) < 4 || rest[1] == markerStart {
+			if len(head) < 4 || head[1] == markerStart {
 				return
 			}
-			size := 2 + int(binary.BigEndian.Uint16(rest[2:]))
-			if size < 4 || size > len(rest) {
+			size := 2 + int(binary.BigEndian.Uint16(head[2:]))
+			raw := peek(r, size)
+			if size < 4 || len(raw) < size || !yield(segment{raw[1], raw[4:], raw}) {
 				return
 			}
-			s := segment{marker: rest[1], payload: rest[4:size]}
-			if s.marker == markerScan {
-				size += nextMarker(rest[size:])
-			}
-			s.raw, rest = rest[:size], rest[size:]
-			if !yield(s) {
-				return
-			}
+			inScan = raw[1] == markerScan
+			pass(nil, r, int64(size), false)
 		}
+	}
+}
+
+// passToMarker is [pass] up to the next marker that starts a segment, or to the end.
+func passToMarker(w *bufio.Writer, r *bufio.Reader, keep bool) {
+	for {
+		data := peek(r, max(2, r.Buffered()))
+		if at := nextMarker(data); at < len(data) || len(data) < 2 {
+			pass(w, r, int64(at), keep)
+			return
+		}
+		pass(w, r, int64(len(data)-1), keep) // the last byte may begin a marker
 	}
 }
 
@@ -68,27 +81,29 @@ func nextMarker(data []byte) int {
 	}
 }
 
-func stripJPEG(data []byte) ([]byte, error) {
+func stripJPEG(w *bufio.Writer, file *io.SectionReader) bool {
 	const jfifSize, adobeSize = 14, 12
-	out := append(make([]byte, 0, len(data)), 0xff, markerStart)
-	for s := range segments(data) {
+	_, _ = w.Write([]byte{0xff, markerStart})
+	for s := range segments(file, w) {
+		var kept []byte
 		// The JFIF and Adobe headers decide the colour space, so an irregular one is trimmed, not dropped.
 		switch p := s.payload; {
-		case s.marker == markerEnd:
-			return append(out, s.raw...), nil
 		case s.marker == markerJFIF && len(p) >= jfifSize && hasPrefix(p, "JFIF\x00"):
-			if thumbnail := 3 * int(p[12]) * int(p[13]); len(p) == jfifSize+thumbnail {
-				out = append(out, s.raw...)
-			} else {
-				out = append(append(append(out, 0xff, s.marker, 0, 2+jfifSize), p[:12]...), 0, 0)
+			kept = s.raw
+			if thumbnail := 3 * int(p[12]) * int(p[13]); len(p) != jfifSize+thumbnail {
+				kept = append(append([]byte{0xff, s.marker, 0, 2 + jfifSize}, p[:12]...), 0, 0)
 			}
 		case s.marker == markerAdobe && len(p) >= adobeSize && hasPrefix(p, "Adobe"):
-			out = append(append(out, 0xff, s.marker, 0, 2+adobeSize), p[:adobeSize]...)
+			kept = append([]byte{0xff, s.marker, 0, 2 + adobeSize}, p[:adobeSize]...)
 		case s.marker != markerComment && (s.marker < markerJFIF || s.marker > markerLastApp):
-			out = append(out, s.raw...)
+			kept = s.raw
+		}
+		_, _ = w.Write(kept)
+		if s.marker == markerEnd {
+			return true
 		}
 	}
-	return nil, errDamaged
+	return false
 }
 
 // orientation is the Exif value, 1 to 8, that says how stored pixels are to be shown.
@@ -97,11 +112,11 @@ type orientation uint16
 const upright orientation = 1
 
 // orientationOf returns a JPEG's orientation. Anything else, or unreadable metadata, is upright.
-func orientationOf(data []byte) orientation {
-	if !hasPrefix(data, "\xff\xd8") {
+func orientationOf(file *io.SectionReader) orientation {
+	if f, _ := formatOf(file); f.mime != mimeJPEG {
 		return upright
 	}
-	for s := range segments(data) {
+	for s := range segments(file, nil) {
 		if tiff, ok := bytes.CutPrefix(s.payload, []byte("Exif\x00\x00")); ok && s.marker == markerExif && len(tiff) >= 8 {
 			return tiffOrientation(tiff)
 		}

@@ -5,6 +5,7 @@ import (
 	"image"
 	"image/jpeg"
 	"image/png"
+	"io"
 
 	"golang.org/x/image/draw"
 	"golang.org/x/image/math/f64"
@@ -21,23 +22,24 @@ const (
 // ForModel returns an image and its media type for a model's request. One within 2048 pixels a side
 // and 1.5 MiB is returned as it is. A larger one is shrunk to a still PNG or JPEG within both.
 // An image above 25 megapixels is refused before it is decoded, and other data is [ErrNotImage].
-func ForModel(data []byte) (mime string, out []byte, err error) {
-	f, ok := formatOf(data)
+func ForModel(file *io.SectionReader) (mime string, out []byte, err error) {
+	f, ok := formatOf(file)
 	if !ok {
 		return "", nil, ErrNotImage
 	}
-	size, err := f.size(data)
+	size, err := f.size(file)
 	if err != nil {
 		return "", nil, err
 	}
-	if max(size.X, size.Y) <= maxSide && len(data) <= maxModelBytes {
-		return f.mime, data, nil
+	if max(size.X, size.Y) <= maxSide && file.Size() <= maxModelBytes {
+		out, err = io.ReadAll(fromStart(file))
+		return f.mime, out, err
 	}
-	img, err := f.load(data)
+	img, err := f.load(file)
 	if err != nil {
 		return "", nil, err
 	}
-	small := redraw(img, fit(img.Bounds().Size(), maxSide), orientationOf(data))
+	small := redraw(img, fit(img.Bounds().Size(), maxSide), orientationOf(file))
 	if f.mime != mimeJPEG { // probably a screenshot or a drawing, whose text JPEG would blur
 		var b bytes.Buffer
 		if png.Encode(&b, small) == nil && b.Len() <= maxModelBytes {

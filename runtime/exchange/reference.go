@@ -1,4 +1,4 @@
-package files
+package exchange
 
 import (
 	"net/url"
@@ -33,13 +33,15 @@ var (
 	linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\]]*\]\(<?([^)>]+)>?\)`) })
 )
 
-// reference is a MEDIA: path in a text. Its span includes the Markdown around it.
+// reference is a place where a text names a file. Its span includes the Markdown around it.
 type reference struct {
 	markdown.Span
 	path  string
 	label string // the text of the link that it is the target of
 	// inCode says that backticks surround all of it, so that it may be only an example.
 	inCode bool
+	// optional says that the text only mentions the file. It keeps its words, and a file that is not found gets no note.
+	optional bool
 }
 
 // findReferences returns the MEDIA: references outside code blocks, in order. Where the text leaves

@@ -1,0 +1,38 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/httpserver"
+	"buzz-hermes-acp/runtime/exchange"
+)
+
+// fileTransferTimeout lets the largest file through at 1.5 Mbit/s.
+const fileTransferTimeout = 10 * time.Minute
+
+// hostRoutes returns the routes that offer this machine, as the Hermes host, to our commands elsewhere.
+// BUZZ_HERMES_FILES_TOKEN opens them all. A process that has the token only as the client of
+// another serve command offers none.
+func (d *daemon) hostRoutes() ([]httpserver.Route, error) {
+	token, dir := d.Endpoints.FilesToken, d.app.Core.Files.Dir
+	if dir == "" && d.app.Core.Files.ServeURL != "" {
+		token = ""
+	}
+	if token != "" && dir == "" {
+		dir = filepath.Join(d.app.Core.StateDir, "files")
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("cannot create the directory for /files: %w", err)
+		}
+	}
+	if token != "" {
+		d.app.Log.Info("offering /files", "directory", dir)
+	}
+	files := httpserver.Endpoint{Token: token, Handler: exchange.Handler(exchange.NewDir(dir))}
+	return []httpserver.Route{
+		{Pattern: "/files", Endpoint: files},
+		{Pattern: "/files/", Endpoint: files, MaxBody: exchange.MaxSize, Timeout: fileTransferTimeout},
+	}, nil
+}

@@ -1,0 +1,68 @@
+package runtime
+
+import (
+	"context"
+
+	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/exchange"
+)
+
+// Exchange returns the way by which files go to the model and come from it.
+func (rt *Runtime) Exchange() exchange.Exchange { return rt.opts.Exchange }
+
+// Folder returns the session's part of the exchange.
+func (s *Session) Folder() exchange.Folder { return s.rt.opts.Exchange.Folder(string(s.opts.ID)) }
+
+// Cwd returns the client's working directory, or "".
+func (s *Session) Cwd() string { return s.opts.Cwd }
+
+// instructions returns what the model is told beside each prompt.
+func (s *Session) instructions(ctx context.Context, front Front) string {
+	text := sessionInstructions
+	if front.Attach == nil {
+		return text
+	}
+	if sentence := s.Folder().Instruction(ctx); sentence != "" {
+		text += " " + sentence
+	}
+	return text
+}
+
+// attachFiles gives the front end the files that a finished prompt's answer names. It first asks the
+// model, in one more turn, to copy those that are outside the exchange.
+func (s *Session) attachFiles(ctx context.Context, lease *Lease, res Result, front Front) Result {
+	if front.Attach == nil || res.Stop == Cancelled {
+		return res
+	}
+	folder := s.Folder()
+	var copies exchange.Copies
+	if request := folder.RequestCopies(ctx, res.Answer); request != nil {
+		quiet := front
+		quiet.Emit = func(e Event) {
+			if _, isText := e.(Text); !isText && front.Emit != nil {
+				front.Emit(e)
+			}
+		}
+		reply, err := s.turn(ctx, lease, Input{Text: request.Prompt()}, quiet, false)
+		if err != nil { // each file that is missing gets a note
+			s.rt.opts.Log.Warn("the request to copy an answer's files failed", "err", err)
+		}
+		res.Usage.Input += reply.Usage.Input
+		res.Usage.Output += reply.Usage.Output
+		copies = folder.FindCopies(ctx, request, reply.Answer)
+	}
+	if ctx.Err() != nil {
+		res.Stop = Cancelled
+		return res
+	}
+	text, _, _ := delivery.Extract(res.Answer)
+	rest, notes := folder.Collect(ctx, text, copies, front.Attach)
+	res.attached = &attached{rest, notes}
+	return res
+}
+
+// attached is what became of the files that an answer names.
+type attached struct {
+	text  string // the answer without the references to them
+	notes []string
+}
