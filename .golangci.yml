@@ -58,6 +58,13 @@ linters:
           allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/retry$,
                   buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$]
           deny: *ours
+        followup:
+          list-mode: lax
+          files: ["**/runtime/followup/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/wait$]
+          deny: *ours
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
@@ -65,7 +72,7 @@ linters:
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/slash$,
-                  buzz-hermes-acp/runtime/textutil$]
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/followup$]
           deny: *ours
         llmapi:
           list-mode: lax
@@ -76,7 +83,8 @@ linters:
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
+          allow: [buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         provider:
@@ -129,7 +137,7 @@ linters:
         buzz:
           list-mode: lax
           files: ["**/runtime/buzz/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/exchange$,
+          allow: [buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/followup$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/panics$,

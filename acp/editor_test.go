@@ -213,7 +213,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 func TestCommandsAndLocalSkillsAreAdvertisedAfterTheReply(t *testing.T) {
 	p, _ := connectEditor(t, newOptions(t, stubBackend{}, t.TempDir()))
 	commands := gjson.GetBytes(p.await("available_commands_update").Raw, "availableCommands")
-	check.Contains(t, commands.Get("#.name").Raw, `["stop","new","model","status","skills","help"`, `"triage"`)
+	check.Contains(t, commands.Get("#.name").Raw, `["stop","new","model","status","jobs","skills","help"`, `"triage"`)
 	check.Equal(t, "hint", commands.Get(`#(name=="model").input.hint`).Str, "name")
 	check.Contains(t, string(p.Frames()[1]), `"result":{"sessionId"`)
 }

@@ -2,6 +2,7 @@ package acp
 
 import (
 	"cmp"
+	"crypto/rand"
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
@@ -64,6 +65,8 @@ func (s *server) resumeSession(r *request, p sessionParams) (sessionResult, erro
 		}
 	} else if open.queue.busy() {
 		state = stateRunning
+	} else {
+		open.writeResults(r.ctx, newUpdateWriter(open, rand.Text()), false)
 	}
 	open.send(open.dialect.state(sessionState{State: state}))
 	open.sendCommandsSoon(r)

@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"sync"
@@ -120,7 +121,16 @@ func (s *session) replay(r *request) error {
 	for _, event := range history {
 		w.write(event)
 	}
+	s.writeResults(ticket.ctx, w, true)
 	s.send(s.dialect.replayEnd())
 	s.send(titleChange("", config.inner.Title()))
 	return nil
+}
+
+// writeResults sends what the session's follow-ups have reported while it was closed.
+func (s *session) writeResults(ctx context.Context, w *updateWriter, replay bool) {
+	results, _ := s.config().inner.Results(ctx, replay) // the next prompt looks again, and reports a store that fails
+	for _, result := range results {
+		w.write(runtime.Notice(result))
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -78,6 +79,8 @@ type Request struct {
 	Effort       string    `json:"effort,omitempty"` // reasoning effort; "" is the backend's default
 	// Checkpoint is what the backend gave to [Observer.Submitting], if it has been called.
 	Checkpoint Checkpoint `json:"checkpoint,omitzero"`
+	// Origin says whom the work that the turn leaves behind reports to.
+	Origin followup.Origin `json:"origin,omitzero"`
 
 	// Resume is a run that another process started. It is awaited, and nothing is submitted.
 	Resume RunID `json:"-"`
@@ -95,6 +98,8 @@ type Request struct {
 	Tools Toolbox `json:"-"`
 	// Journal is for a backend whose server cannot recall the session.
 	Journal Journal `json:"-"`
+	// NoteLeftovers, if set, is called when the turn may have started work that outlives it.
+	NoteLeftovers func() `json:"-"`
 	// RenewSession, if set, gives the conversation a new session and returns its id. It is for a backend
 	// that refuses Session for good. Call it only before [Observer.Submitting], or before calling that again.
 	RenewSession func() (SessionID, error) `json:"-"`

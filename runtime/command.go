@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/runtime/store"
@@ -24,6 +25,7 @@ const (
 	CommandUsage     CommandName = "usage"
 	CommandModel     CommandName = "model"
 	CommandStatus    CommandName = "status"
+	CommandJobs      CommandName = "jobs"
 	CommandSkills    CommandName = "skills"
 	CommandHelp      CommandName = "help"
 )
@@ -45,6 +47,7 @@ func Commands() []CommandInfo {
 		{CommandNew, "", "Start this conversation afresh, with no memory of it", commands.reset},
 		{CommandModel, "name", "Show the models, or choose one for this conversation", commands.model},
 		{CommandStatus, "", "Show the model and what is running", commands.status},
+		{CommandJobs, "cancel ID", "List the jobs and background work that this conversation waits for, or cancel one", commands.jobs},
 		{CommandSkills, "", "List the skills", commands.skills},
 		{CommandHelp, "", "List these commands", commands.help},
 		{CommandRetry, "what to change", "Try the last request again", commands.retry},
@@ -86,6 +89,8 @@ type CommandScope struct {
 	Choice Choice
 	// Withdraw says what /stop covers.
 	Withdraw Withdrawal
+	// Covers says which follow-ups /stop covers. If it is nil, those are the conversation's.
+	Covers func(followup.FollowUp) bool
 }
 
 // invocation is one use of a command.
@@ -114,14 +119,6 @@ func IsBadCommand(err error) bool {
 
 // commands has a method for each slash command.
 type commands struct{ rt *Runtime }
-
-func (c commands) stop(ctx context.Context, in invocation) (string, error) {
-	stopped, err := c.rt.Stop(ctx, store.StopCommand, in.Withdraw)
-	if !stopped {
-		return nothingRuns, err
-	}
-	return "Stopped.", nil
-}
 
 func newSessionID() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
 

@@ -11,8 +11,15 @@ import (
 )
 
 func (c commands) status(ctx context.Context, in invocation) (string, error) {
+	awaited, err := c.rt.FollowUps.List(ctx, in.Conversation)
+	if err != nil {
+		return "", err
+	}
 	var conv store.Conversation
 	work := nothingRuns
+	if len(awaited) > 0 {
+		work = "No turn is running."
+	}
 	if err := c.rt.opts.Store.Read(func(tx *store.Tx) {
 		conv, _ = tx.Conversation(in.Conversation)
 		open, running := tx.Turn(in.Conversation)
@@ -23,7 +30,7 @@ func (c commands) status(ctx context.Context, in invocation) (string, error) {
 		return "", err
 	}
 	catalog, problem := c.rt.fetchCatalog(ctx)
-	return sentences(c.describeModel(ctx, conv, in, catalog), c.describeEffort(conv, in, catalog), work, explainIfAny(problem)), nil
+	return sentences(c.describeModel(ctx, conv, in, catalog), c.describeEffort(conv, in, catalog), work, describeAwaited(awaited), explainIfAny(problem)), nil
 }
 
 // sentences joins the parts of a reply that are not empty.

@@ -4,9 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -41,6 +43,8 @@ type TurnOptions struct {
 	Instructions string
 	// Choice applies where the conversation has made none.
 	Choice Choice
+	// Origin is as in [Request].
+	Origin followup.Origin
 	// Recoverable keeps the request on disk, so that another process can take the turn over.
 	Recoverable bool
 	// CanWait is as in [Request].
@@ -64,9 +68,10 @@ type TurnOptions struct {
 //
 // Open and Close take a transaction, so that a front end can write its own rows with the turn's.
 type Lease struct {
-	rt   *Runtime
-	id   ConversationID
-	lock *store.TurnLock
+	rt    *Runtime
+	id    ConversationID
+	lock  *store.TurnLock
+	noted atomic.Bool // the open turn may have left work behind
 }
 
 // TryAcquire returns a conversation's lease, or nil if somebody holds it.
@@ -75,7 +80,7 @@ func (rt *Runtime) TryAcquire(id ConversationID) (*Lease, error) {
 	if lock == nil {
 		return nil, err
 	}
-	return &Lease{rt, id, lock}, nil
+	return &Lease{rt: rt, id: id, lock: lock}, nil
 }
 
 // acquire waits for a conversation's lease, emitting [Alive] meanwhile if emit is not nil.
@@ -100,7 +105,12 @@ func (l *Lease) Open(tx *store.Tx) store.Turn {
 }
 
 // Close ends the open turn, if any. Lingering is as [Result.Lingering].
-func (l *Lease) Close(tx *store.Tx, lingering bool) { l.lock.Close(tx, lingering) }
+func (l *Lease) Close(tx *store.Tx, lingering bool) {
+	l.lock.Close(tx, lingering)
+	if l.noted.Swap(false) {
+		tx.OnCommit(func() { l.rt.FollowUps.Wake(store.UnreadTurn) })
+	}
+}
 
 // Run carries the open turn to its end, or takes it over if an earlier holder submitted it.
 //
@@ -112,6 +122,7 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 		return Result{}, err
 	}
 	if turn.Stop != store.NoStop {
+		defer l.noteAbandoned()
 		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
 	}
 	o := newObserver(l, opts, turn.Run)
@@ -151,10 +162,14 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	if err != nil {
 		return Result{Lingering: turn.Phase != store.Opened}, err
 	}
+	if o.request.Origin.Address == nil { // a saved request keeps its own
+		o.request.Origin = o.opts.Origin
+	}
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
 	req.CanWait = o.opts.CanWait
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
+	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	l.rt.countUsage(req.Session, res.Usage)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {

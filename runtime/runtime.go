@@ -7,12 +7,13 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
 )
 
-// Options configure a [Runtime]. All are required but Choice, Secrets and Exchange.
+// Options configure a [Runtime]. Backend, Store, Skills, Keepalive and Log are required.
 type Options struct {
 	Backend Backend
 	Store   *store.Store
@@ -25,11 +26,17 @@ type Options struct {
 	Secrets secret.Set
 	// Exchange carries files to and from the model.
 	Exchange exchange.Exchange
-	Log      *slog.Logger
+	// FollowUps and Processes are as in [followup.Options].
+	FollowUps followup.Backend
+	Processes followup.ProcessTable
+	Log       *slog.Logger
 }
 
 // Runtime runs turns on one backend, with one store. It is safe for concurrent use.
 type Runtime struct {
+	// FollowUps keeps the work that turns leave behind.
+	FollowUps *followup.Tracker
+
 	opts    Options
 	catalog catalogCache
 
@@ -39,7 +46,7 @@ type Runtime struct {
 
 // New returns a runtime. It does no I/O.
 func New(opts Options) *Runtime {
-	return &Runtime{opts: opts, live: map[ConversationID]*observer{}}
+	return &Runtime{FollowUps: newTracker(opts), opts: opts, live: map[ConversationID]*observer{}}
 }
 
 // Mask hides our secrets in text.

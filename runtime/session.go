@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -172,6 +173,7 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 			return reply(front, Explain(err), err)
 		}
 	}
+	s.showResults(ctx, front)
 	res, err := s.turn(ctx, lease, in, front, !isCommand)
 	for err == nil && res.Unsent != "" {
 		earlier := res
@@ -192,7 +194,10 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 // turn runs one turn. With keep, its input is what a later /retry repeats.
 func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front, keep bool) (Result, error) {
 	db := s.rt.opts.Store
+	var results string
+	var told func(*store.Tx)
 	if err := db.Write(func(tx *store.Tx) {
+		results, told = followup.Context(tx, s.opts.ID)
 		s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
 		if keep {
 			s.keepInput(tx, in)
@@ -201,9 +206,9 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front,
 	}); err != nil {
 		return Result{}, err
 	}
-	in.Text += s.rt.SkillText(in.Text)
+	in.Text += s.rt.SkillText(in.Text) + results
 	res, err := lease.Run(ctx, TurnOptions{
-		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + "\n\n" + s.opts.Instructions),
+		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions), Started: told,
 		Prepare: func(context.Context) (Input, error) { return in, nil },
 	})
 	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {

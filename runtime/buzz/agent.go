@@ -124,10 +124,9 @@ func New(opts Options) *Agent {
 		p.scope.State = message.StateName(self, opts.Relay.URL())
 	}
 	name := cmp.Or(opts.Handle, opts.DefaultName)
-	mask := func(text string) string { return channel.MaskTokens(p.rt.Mask(text)) }
-	p.mask = mask
+	p.mask = func(text string) string { return channel.MaskTokens(opts.Runtime.Mask(text)) }
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
-	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: mask}
+	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	p.prompts = &prompt.Builder{
 		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Log: p.log,
@@ -135,9 +134,9 @@ func New(opts Options) *Agent {
 	}
 
 	a := &Agent{Directory: p.dir, Admission: newAdmission(p, opts)}
-	p.sink = streamSink{}
+	p.sink, p.wake = streamSink{}, func() { a.scheduler.wake() }
 	if !opts.StreamOnly {
-		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: mask}
+		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: p.mask}
 		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
 		poster := status.New(status.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, Log: p.log})
 		a.Channels = &channel.Opener{
@@ -159,8 +158,7 @@ func New(opts Options) *Agent {
 		active:         map[runtime.ConversationID]*activeTurn{},
 	}
 	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
-	p.wake = a.scheduler.wake
-	turns.wake, turns.backendTook = p.wake, a.scheduler.backendTook
+	turns.backendTook = a.scheduler.backendTook
 	a.intake = &intake{parts: p, admission: a.Admission, scheduler: a.scheduler, turns: turns}
 	return a
 }
@@ -176,6 +174,9 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	}
 	var background sync.WaitGroup
 	defer background.Wait()
+	if !a.sink.needsPrompt() {
+		background.Go(func() { a.intake.rt.FollowUps.Run(ctx, a.intake.deliverFollowUp) })
+	}
 	background.Go(func() { a.sink.run(ctx) })
 	background.Go(func() { a.intake.turns.announceWaits(ctx) })
 	a.scheduler.run(ctx, workers)

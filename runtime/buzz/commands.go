@@ -26,7 +26,7 @@ const (
 )
 
 // threadCommands are those that mislead at a channel's top level, where they begin a conversation of their own.
-var threadCommands = []runtime.CommandName{runtime.CommandNew, runtime.CommandModel, runtime.CommandReasoning, runtime.CommandUsage}
+var threadCommands = []runtime.CommandName{runtime.CommandJobs, runtime.CommandNew, runtime.CommandModel, runtime.CommandReasoning, runtime.CommandUsage}
 
 // control recognises a message that is meant for this program: a slash command, or an answer to a
 // request for approval. It returns the function that deals with it and gives the reply, if any.
@@ -115,7 +115,9 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, name runtim
 }
 
 func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
-	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r)})
+	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{
+		Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r), Covers: in.followUpsToStop(r),
+	})
 	if runtime.IsBadCommand(err) {
 		return reply, nil
 	}

@@ -103,9 +103,12 @@ func (r *runner) watchDeletions(ctx context.Context, t *activeTurn) (stop func()
 // checkDeletedBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
 // but a thread's root needs no such call: the relay refuses it, and the outbox then drops it.
 func (r *runner) checkDeletedBeforePosting(ctx context.Context, t *activeTurn) {
+	if time.Since(t.checkedAt) <= freshCheck {
+		return
+	}
 	var held []store.Claim
 	_ = r.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(t.Conversation) }) // the caller's next read reports a failure
-	if time.Since(t.checkedAt) > freshCheck && slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
+	if slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
 		r.lookBriefly(ctx, t)
 	}
 }

@@ -101,7 +101,7 @@ func (in *intake) enqueue(ctx context.Context, requests ...message.Request) (rev
 		return nil, nil
 	}
 	err = in.db.Write(func(tx *store.Tx) {
-		tx.OnCommit(in.scheduler.wake)
+		tx.OnCommit(in.wake)
 		for _, r := range requests {
 			id := in.scope.Conversation(r.Place)
 			revived = append(revived, queueRequest(tx, id, r)...)

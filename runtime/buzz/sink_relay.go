@@ -118,6 +118,6 @@ func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, request
 }
 
 func (s *relaySink) sign(d message.Draft) message.Signed {
-	d.Notify = s.dir.PeopleToNotify(d.Place, d.Answers)
+	d.Notify = append(d.Notify, s.dir.PeopleToNotify(d.Place, d.Answers)...)
 	return s.signer.SignDraft(d)
 }

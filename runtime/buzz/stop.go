@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -54,6 +55,16 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 		}
 	}
 	return ids, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey }
+}
+
+// followUpsToStop is [parts.stopScope] for follow-ups.
+func (p *parts) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
+	return func(f followup.FollowUp) bool {
+		if stop.Place.Thread.Root != stop.ID {
+			return f.Conversation == p.scope.Conversation(stop.Place)
+		}
+		return f.Origin.Channel == stop.Place.Channel && f.Origin.Asker == stop.Event.PubKey
+	}
 }
 
 // hasWorkToStop reports whether a /stop in place of a message would end any other request.

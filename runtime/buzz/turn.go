@@ -105,7 +105,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		defer r.endWaitLater(ctx, t)()
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
-	opts.Choice, opts.CanWait = t.Last().Choice, r.maxWait > 0
+	opts.Choice, opts.CanWait, opts.Origin = t.Last().Choice, r.maxWait > 0, r.origin(t.Requests)
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
 	opts.Check = func() error { return r.checkResubmission(t) }
 	opts.Started = func(tx *store.Tx) {
@@ -211,7 +211,10 @@ func (r *runner) dropAnswered(t *activeTurn) error {
 // countHop counts a turn that only agents asked for, and fails if there have been too many.
 func (r *runner) countHop(ctx context.Context, t *activeTurn) error {
 	channel, last := t.Place().Channel, t.Last()
-	if slices.ContainsFunc(t.Requests, func(req message.Request) bool { return !r.dir.ByAgent(&req.Event) }) {
+	if onlyFollowUps(t.Requests) { // they have a limit of their own
+		return nil
+	}
+	if slices.ContainsFunc(t.Requests, func(req message.Request) bool { return req.FollowUp == "" && !r.dir.ByAgent(&req.Event) }) {
 		return r.db.Write(func(tx *store.Tx) { hops.Reset(tx, channel) })
 	}
 	hop := r.hops.Prepare(ctx, channel, message.IsWorkflow(&last.Event))

@@ -6,6 +6,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -14,6 +15,15 @@ import (
 type Status struct {
 	Work        []Work               `json:"work"`
 	Undelivered []outbox.Undelivered `json:"undelivered"`
+	FollowUps   []FollowUp           `json:"follow_ups"`
+}
+
+// FollowUp is work that a turn has left behind, and that is to report to a place.
+type FollowUp struct {
+	ID    string        `json:"id"` // Hermes's
+	Place message.Place `json:"place"`
+	Text  string        `json:"text"`
+	Since time.Time     `json:"since"`
 }
 
 // Work is a message that waits for its answer.
@@ -28,7 +38,7 @@ type Work struct {
 
 // ReadStatus reads an agent's state, which needs no key. It creates nothing.
 func ReadStatus(db *store.Store) (Status, error) {
-	status := Status{Work: []Work{}, Undelivered: []outbox.Undelivered{}}
+	status := Status{Work: []Work{}, Undelivered: []outbox.Undelivered{}, FollowUps: []FollowUp{}}
 	if !db.Exists() {
 		return status, nil
 	}
@@ -45,6 +55,10 @@ func ReadStatus(db *store.Store) (Status, error) {
 			}
 		}
 		status.Undelivered = outbox.List(tx)
+		for _, f := range followup.All(tx) {
+			place := message.Decode[returnAddress](f.Origin.Address).Place
+			status.FollowUps = append(status.FollowUps, FollowUp{ID: f.Subject, Place: place, Text: f.Describe(), Since: f.Created})
+		}
 	})
 	return status, err
 }

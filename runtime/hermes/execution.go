@@ -35,6 +35,7 @@ type execution struct {
 	run          runtime.RunID     // "" before it starts
 	mayBeRunning bool              // Hermes may be working for this turn
 	noReasoning  bool              // the session has had turns, and they showed no reasoning
+	noLeftovers  bool              // no command of the turn has been left running
 	submitErr    error             // of the latest submission whose outcome was not known
 	// usesJournal says that the session's history is in req.Journal or, for a resumed run, may be.
 	usesJournal bool
@@ -52,6 +53,9 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	e := b.newExecution(cleanupCtx, req.Normalized(), obs)
 
 	res, err := e.execute(ctx)
+	if !errors.Is(context.Cause(ctx), runtime.ErrDetached) && !errors.Is(err, runtime.ErrUnavailable) {
+		defer e.noteLeftovers()
+	}
 	switch cause := context.Cause(ctx); {
 	case errors.Is(cause, runtime.ErrDetached):
 		return runtime.Result{Lingering: e.mayBeRunning}, cause

@@ -27,15 +27,16 @@ var errBlocked = runtime.Failf(nil, "Hermes holds this conversation behind a run
 // follower reads one run's events, or polls its status, and passes on what happens.
 // Only checkStream may be called from another goroutine.
 type follower struct {
-	client    *client
-	run       runtime.RunID
-	obs       runtime.Observer
-	liveness  *liveness
-	text      *textStream
-	tools     *toolLog
-	approvals *approvals
-	judge     judgeWatch
-	canWait   bool // as in the request
+	client        *client
+	run           runtime.RunID
+	obs           runtime.Observer
+	liveness      *liveness
+	text          *textStream
+	tools         *toolLog
+	approvals     *approvals
+	judge         judgeWatch
+	canWait       bool   // as in the request
+	noteLeftovers func() // as in the request
 
 	seq       int64       // of the last event, or noSeq
 	blockedAt time.Time   // when the stream said that the run waits behind an orphan, if it has
@@ -45,7 +46,7 @@ type follower struct {
 func (e *execution) newFollower(ctx context.Context) *follower {
 	return &follower{
 		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
-		approvals: e.newApprovals(ctx),
+		approvals: e.newApprovals(ctx), noteLeftovers: e.req.NoteLeftovers,
 	}
 }
 
@@ -174,6 +175,9 @@ func (f *follower) handle(event string) *runStatus {
 	case eventToolCompleted:
 		completed := decode[toolEvent](event)
 		f.judge.toolCompleted(completed)
+		if isJobTool(completed.Tool) && f.noteLeftovers != nil {
+			f.noteLeftovers() // the job may fire before the turn ends
+		}
 		stillOpen := f.tools.completed(completed)
 		if stillOpen == 0 {
 			f.approvals.expireAll(completed)

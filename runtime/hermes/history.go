@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -124,12 +125,15 @@ func assistantText(rows []row) string {
 	return strings.Join(texts, "\n\n")
 }
 
-// summarize lists the latest calls that fit. Each is one line of JSON, so that no result can imitate summaryClosing.
+// summarize lists the latest calls that fit, and all that left work behind, whose ids later turns need.
+// Each is one line of JSON, so that no result can imitate summaryClosing.
 func summarize(calls []*recordedCall) string {
 	var lines []string
-	size := 0
-	for i, c := range slices.Backward(calls) {
+	size, leftOut := 0, 0
+	for _, c := range slices.Backward(calls) {
 		output, status := c.outcome()
+		started := c.summaryResult()
+		output = cmp.Or(started, output)
 		line := encode(struct {
 			Tool      string `json:"tool"`
 			Arguments string `json:"arguments"`
@@ -137,11 +141,14 @@ func summarize(calls []*recordedCall) string {
 			Failed    bool   `json:"failed,omitempty"`
 		}{c.name, abridge(c.args, maxSummaryArgs), abridge(output, maxSummaryResult), status == runtime.Failed})
 		size += len(line)
-		if size > maxSummary && len(lines) > 0 {
-			lines = append(lines, fmt.Sprintf("{\"earlier_calls_left_out\":%d}\n", i+1))
-			break
+		if size > maxSummary && len(lines) > 0 && started == "" {
+			leftOut++
+			continue
 		}
 		lines = append(lines, string(line)+"\n")
+	}
+	if leftOut > 0 {
+		lines = append(lines, fmt.Sprintf("{\"earlier_calls_left_out\":%d}\n", leftOut))
 	}
 	slices.Reverse(lines)
 	return summaryOpening + strings.Join(lines, "") + summaryClosing

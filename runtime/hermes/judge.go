@@ -33,6 +33,7 @@ func (w *judgeWatch) toolCompleted(event toolEvent) {
 // reportJudged tells the user of each command of the turn that ran because a model, and no person, approved it.
 func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatus) {
 	if sawAllEvents := end.Event != "" && !w.missed; sawAllEvents && !w.ranCommand {
+		e.noLeftovers = true
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
@@ -47,8 +48,10 @@ func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatu
 	if start < 0 { // compression has rewritten it
 		start = lastIndex(latest.rows, func(r row) bool { return r.Role == roleUser })
 	}
+	calls := indexCalls(latest.rows[start+1:])
+	e.noLeftovers = (err == nil || isMissingRoute(err)) && !slices.ContainsFunc(calls, (*recordedCall).mayLeaveWork)
 	var commands []string
-	for _, c := range indexCalls(latest.rows[start+1:]) {
+	for _, c := range calls {
 		if c.passedByJudge() {
 			commands = append(commands, c.quoted())
 		}

@@ -34,7 +34,7 @@ type Role int
 // The roles of a message.
 const (
 	RequestRole Role = 0 // it asks for work in its own words
-	ControlRole Role = 1 // it is a command, or an answer to something that we asked
+	ControlRole Role = 1 // it is a command, an answer to something that we asked, or the report of a follow-up
 	ResetRole   Role = 2 // it is the command that started the conversation afresh
 )
 

@@ -71,6 +71,7 @@ func (tx *Tx) UpdateConversation(id ConversationID, change func(*Conversation)) 
 func (tx *Tx) DeleteConversation(id ConversationID) {
 	tx.exec(`DELETE FROM conversations WHERE id = ?`, id)
 	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ?`, id)
+	tx.exec(`DELETE FROM follow_ups WHERE conversation = ?`, id)
 	tx.exec(`DELETE FROM seen_messages WHERE conversation = ?`, id)
 	tx.exec(`DELETE FROM recent_images WHERE conversation = ?`, id)
 	tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)

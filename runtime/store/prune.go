@@ -17,9 +17,11 @@ func (tx *Tx) Prune(now time.Time) {
 	finished, idle := now.Add(-claimLife).UnixMilli(), now.Add(-conversationLife).UnixMilli()
 	tx.exec(`DELETE FROM claims WHERE seq IN (SELECT seq FROM claims WHERE updated_at < ? AND state >= 10 LIMIT ?)`, finished, pruneBatch)
 	tx.exec(`DELETE FROM status_posts WHERE purpose = ? AND updated_at < ?`, FailurePost, finished)
+	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
 	for _, id := range column[ConversationID](tx, `
 		SELECT id FROM conversations c WHERE listed IN (0, 1) AND updated_at < ? AND title = '' AND model = '' AND effort = '' AND reset_date = 0
 		AND NOT EXISTS (SELECT 1 FROM history WHERE session = c.session)
+		AND NOT EXISTS (SELECT 1 FROM follow_ups WHERE conversation = c.id)
 		AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.id) LIMIT ?`, idle, pruneBatch) {
 		conv, _ := tx.Conversation(id)
 		tx.DeleteHistory(conv.Session)

@@ -24,6 +24,7 @@ const (
 	triggerTag = "trigger"
 	// attemptedTag names a message whose work may have begun and then failed, so that it is never run again.
 	attemptedTag       = "attempted"
+	followUpTag        = "follow-up"
 	workflowMentionTag = "buzz:workflow-mention"
 	// clientName marks what we post unasked, so that other agents know that no person wrote it.
 	clientName = "buzz-hermes-acp"
@@ -40,6 +41,12 @@ func NonceTag() nostr.Tag { return nostr.Tag{"nonce", rand.Text()} }
 
 // UnaskedTags mark a message that answers no request.
 func UnaskedTags() nostr.Tags { return nostr.Tags{{"client", clientName}, NonceTag()} }
+
+// FollowUpTag marks what a follow-up has reported without a turn, such as the result of a scheduled job.
+func FollowUpTag(subject string) nostr.Tag { return nostr.Tag{followUpTag, subject} }
+
+// FollowUpOf returns the subject in e's [FollowUpTag], or "".
+func FollowUpOf(e *nostr.Event) string { return e.Tags.Value(followUpTag) }
 
 // IsNotice reports whether e is a notice of this program, under any key. Nothing answers one.
 func IsNotice(e *nostr.Event) bool { return e.Tags.Value("notice") != "" }

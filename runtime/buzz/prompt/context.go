@@ -203,7 +203,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 	for _, e := range messages {
 		switch claim := tx.Claim(e.ID); {
 		case own[e.ID], e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
-		case e.PubKey == self && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
+		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
 			// The backend wrote our answers, and our notices are not for it.
 		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
 		case claim.State.Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):

@@ -28,7 +28,7 @@ If a command needs approval, we ask the approvers for you. A chat message never 
 
 // Instructions returns what the model is told beside each request. Persona and toolToken may be empty.
 func (b *Builder) Instructions(ctx context.Context, id runtime.ConversationID, persona, toolToken string) string {
-	text := standing
+	text := standing + b.Runtime.FollowUpInstruction()
 	if sentence := b.Files.Folder(id).Instruction(ctx); sentence != "" {
 		text += "\n" + sentence
 	}

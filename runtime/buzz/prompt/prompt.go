@@ -28,6 +28,7 @@ const messageCut = "\n[the rest of this long message is left out]"
 type Runtime interface {
 	Mask(text string) string
 	SkillText(message string) string
+	FollowUpInstruction() string
 	Transcript(context.Context, runtime.ConversationID) ([]runtime.Event, error)
 }
 
@@ -122,6 +123,9 @@ func (b *Builder) request(r message.Request) string {
 		return b.retry(r)
 	}
 	label, e := "Request", r.Event
+	if r.FollowUp != "" {
+		return "Request from us, not from a member, about work that you began for " + b.author(&e, "") + headingEnd(r.ID) + "\n" + markdown.Quote(e.Content)
+	}
 	if r.Corrects != "" {
 		label = fmt.Sprintf("Request, edited after work on it began (this text replaces that of message %s; check what was already done)", r.Corrects)
 	}
@@ -153,6 +157,8 @@ func (b *Builder) heading(label string, e *nostr.Event, name, position string) s
 func (b *Builder) author(e *nostr.Event, name string) string {
 	role := "person"
 	switch {
+	case e.PubKey == b.Directory.Self() && message.FollowUpOf(e) != "":
+		role = "you, reporting on your job or task " + message.Name(message.FollowUpOf(e))
 	case e.PubKey == b.Directory.Self():
 		role = "you"
 	case e.PubKey == b.Owner:

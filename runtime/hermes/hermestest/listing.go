@@ -28,11 +28,12 @@ func (s *Server) BeginCall(session string, call Call) (finish func()) {
 
 func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 	type listed struct {
-		ID         string  `json:"id"`
-		Source     string  `json:"source"`
-		LastActive float64 `json:"last_active"`
-		Model      string  `json:"model"`
-		StartedAt  float64 `json:"started_at"`
+		ID         string   `json:"id"`
+		Source     string   `json:"source"`
+		LastActive float64  `json:"last_active"`
+		Model      string   `json:"model"`
+		StartedAt  float64  `json:"started_at"`
+		EndedAt    *float64 `json:"ended_at"`
 	}
 	all := []listed{}
 	for id, session := range s.byID {
@@ -41,7 +42,11 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 			source = "cron"
 		}
 		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
-			all = append(all, listed{id, source, session.rows[n-1].Timestamp, session.record.model, session.record.started})
+			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil}
+			if session.endedAt != 0 {
+				entry.EndedAt = new(session.endedAt)
+			}
+			all = append(all, entry)
 		}
 	}
 	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(b.LastActive, a.LastActive) })
@@ -49,5 +54,7 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 	if err != nil || limit < 0 {
 		limit = 50
 	}
+	offset, _ := strconv.Atoi(r.URL.Query().Get("offset"))
+	all = all[min(len(all), max(offset, 0)):]
 	return llmtest.OK(object{"object": "list", "data": all[:min(len(all), limit, 200)]})
 }

@@ -124,6 +124,11 @@ type Fault struct {
 // understands `echo`, `sleep` and `false`, joined by `;` or `&&`, and takes anything else as done.
 // Its methods are safe for concurrent use.
 type Server struct {
+	// Jobs is the scheduler.
+	Jobs *Jobs
+
+	life    context.Context // ends with Close, and outlasts restarts
+	endLife context.CancelFunc
 	opts    Options
 	url     string
 	mux     *http.ServeMux
@@ -142,6 +147,7 @@ type Server struct {
 	active    int
 	sessions  sessionStore
 	files     memoryFiles
+	processes processTable
 	executed  []string
 	prompts   []Prompt
 	requests  []Request
@@ -156,6 +162,8 @@ func Start(opts Options) *Server {
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
 		sessions: sessionStore{byID: map[string]*session{}, retired: map[string]bool{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
+	s.life, s.endLife = context.WithCancel(context.Background())
+	s.Jobs, s.processes = &Jobs{server: s}, processTable{}
 	if opts.Threads > 0 {
 		s.threads = make(threadPool, opts.Threads)
 	}
@@ -170,6 +178,8 @@ func Start(opts Options) *Server {
 		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
 		s.route("GET /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.get)))
 		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
+		s.route("GET /api/jobs", all, s.json(s.Jobs.serveList))
+		s.route("DELETE /api/jobs/{id}", all, s.json(s.Jobs.serveDelete))
 		s.route("GET /api/sessions", all, s.threads.queue(s.json(s.sessions.list)))
 	}
 	s.route("POST /v1/runs", all, s.json(s.submit))
@@ -200,6 +210,7 @@ func (s *Server) Key() string { return apiKey }
 // Close ends every run and stops serving. It waits for scripts to return, and may be called twice.
 func (s *Server) Close() {
 	s.stopServing()
+	s.endLife()
 	s.locked(func() { s.kill() })
 	s.http.Close()
 	s.agents.Wait()

@@ -61,7 +61,20 @@ func preview(c Call) string {
 }
 
 func (a *agent) call(ctx context.Context, c Call) result {
+	var res result
 	switch {
+	case c.Name == "cronjob":
+		a.server.locked(func() { res = a.server.Jobs.call(c) })
+		return res
+	case c.Name == "delegate_task":
+		a.server.locked(func() { res = a.delegate(c) })
+		return res
+	case c.Name == "process":
+		a.server.locked(func() { res = a.server.processes.poll(c) })
+		return res
+	case c.Name == "terminal" && c.Args["background"] == true:
+		a.server.locked(func() { res = a.server.processes.start(c) })
+		return res
 	case c.Name == "terminal":
 		return a.terminal(ctx, stringArg(c, "command"))
 	case c.Name == "todo":
@@ -74,7 +87,6 @@ func (a *agent) call(ctx context.Context, c Call) result {
 		answer := a.ask(ctx, "clarify", object{"question": stringArg(c, "question")})
 		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}
 	}
-	var res result
 	a.server.locked(func() { res = a.server.files.call(c) })
 	return res
 }

@@ -65,11 +65,15 @@ CREATE TABLE heard_events (channel TEXT NOT NULL, event TEXT NOT NULL, date INTE
 CREATE TABLE webhook_requests (
 	seq INTEGER PRIMARY KEY, event TEXT NOT NULL, channel TEXT NOT NULL, received_at INTEGER NOT NULL, UNIQUE (event, channel));
 
--- Reserved, and empty: work that a turn leaves behind, and the record of finished turns and approvals.
+-- Work that a turn leaves behind.
 
 CREATE TABLE follow_ups (
-	id TEXT PRIMARY KEY, conversation TEXT NOT NULL, asker TEXT NOT NULL, kind INTEGER NOT NULL, subject TEXT NOT NULL,
-	due_at INTEGER NOT NULL, created_at INTEGER NOT NULL, body BLOB NOT NULL);
+	seq INTEGER PRIMARY KEY, conversation TEXT NOT NULL, kind INTEGER NOT NULL, subject TEXT NOT NULL, revision INTEGER NOT NULL,
+	ended INTEGER NOT NULL, updated_at INTEGER NOT NULL, body BLOB NOT NULL, address BLOB, UNIQUE (conversation, kind, subject));
+CREATE INDEX open_follow_ups ON follow_ups (kind) WHERE NOT ended;
+
+-- Reserved, and empty: the record of finished turns and approvals.
+
 CREATE TABLE turn_records (
 	turn TEXT PRIMARY KEY, conversation TEXT NOT NULL, channel TEXT NOT NULL, asker TEXT NOT NULL,
 	started_at INTEGER NOT NULL, ended_at INTEGER NOT NULL, outcome TEXT NOT NULL, body BLOB NOT NULL);

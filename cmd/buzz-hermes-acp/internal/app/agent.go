@@ -43,7 +43,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	}
 	agent.Store = a.store(state)
 	opts := buzz.Options{
-		Runtime: a.runtime(agent.Store), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
+		Runtime: a.runtime(agent.Store, s.Publish), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,

@@ -150,13 +150,17 @@ func (a *App) store(name string) *store.Store {
 	return db
 }
 
-// runtime returns a runtime on the configured backend.
-func (a *App) runtime(db *store.Store) *runtime.Runtime {
+// runtime returns a runtime on the configured backend. CanReport says that its front end can deliver follow-ups.
+func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 	library := skills.Open(a.Core.SkillsDir)
 	opts := runtime.Options{Store: db, Skills: library, Choice: a.Core.Choice, Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Log: a.Log}
 	opts.Exchange = a.exchange(db)
 	if a.Core.Provider == nil {
-		opts.Backend = a.Hermes()
+		backend := a.Hermes()
+		opts.Backend = backend
+		if canReport {
+			opts.FollowUps, opts.Processes = backend.FollowUps(), a.processTable()
+		}
 	} else {
 		opts.Backend = provider.New(provider.Options{
 			Config: *a.Core.Provider, Instruction: a.Core.Instruction, Title: settings.Program, MaxRounds: a.Core.MaxRounds, Timeout: a.Core.Timeout,
@@ -168,7 +172,7 @@ func (a *App) runtime(db *store.Store) *runtime.Runtime {
 
 // Sessions returns the runtime of editors and terminals. Each Hermes has its own list of sessions,
 // since their memory is on that server; a provider's is in the store, and can move between providers.
-func (a *App) Sessions() *runtime.Runtime { return a.runtime(a.sessionStore()) }
+func (a *App) Sessions() *runtime.Runtime { return a.runtime(a.sessionStore(), true) }
 
 func (a *App) sessionStore() *store.Store {
 	if a.Core.Provider != nil {

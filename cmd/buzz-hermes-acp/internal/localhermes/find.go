@@ -55,6 +55,7 @@ type Hermes struct {
 
 	home    *home // nil if its files were not found
 	profile string
+	process proc.Process // 0 if it was not found
 	// contained is its process, if that is in a container that shares this machine's network.
 	contained proc.Process
 }
@@ -102,7 +103,7 @@ func (f *Finder) Find() Hermes {
 		h.profile = name
 	}
 	if place == Here {
-		h.User = &User{ID: l.UID, Groups: l.process.Groups()}
+		h.User, h.process = &User{ID: l.UID, Groups: l.process.Groups()}, l.process
 		if l.contained {
 			h.contained = l.process
 		}
@@ -114,6 +115,7 @@ func (f *Finder) Find() Hermes {
 	if place != Unseen && l.kind != container {
 		if g := f.gatewayBehind(); g != nil {
 			h.home, h.User = &g.home, &User{ID: g.process.UID(), Groups: g.process.Groups()}
+			h.process = g.process
 			return h
 		}
 	}

@@ -29,15 +29,31 @@ func All() []Process {
 // Ancestors returns this process's parent, that one's parent, and so on.
 func Ancestors() []Process {
 	var chain []Process
-	for p := Process(os.Getppid()); p > 0; {
+	for p := Process(os.Getppid()); p > 0; p = p.Parent() {
 		chain = append(chain, p)
-		parent := p.status("PPid")
-		if len(parent) == 0 {
-			break
-		}
-		p = Process(parent[0])
 	}
 	return chain
+}
+
+// Parent returns the process that started p, or has adopted it. It is 0 if p has ended.
+func (p Process) Parent() Process {
+	if parent := p.status("PPid"); len(parent) > 0 {
+		return Process(parent[0])
+	}
+	return 0
+}
+
+// Start returns what tells the process from every other that has had or will have its id: the boot,
+// and the time since then at which it began. It is "" once the process has ended.
+func (p Process) Start() string {
+	const state, startTime = 0, 19 // counted from the end of the name, which may hold anything
+	stat := p.read("stat")
+	fields := strings.Fields(stat[strings.LastIndexByte(stat, ')')+1:])
+	if len(fields) <= startTime || fields[state] == "Z" {
+		return ""
+	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(boot)) + "/" + fields[startTime]
 }
 
 // Path returns the path of one of the process's entries in /proc.

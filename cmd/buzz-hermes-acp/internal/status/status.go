@@ -132,8 +132,8 @@ func (s *Agent) amend(discard []int64, retry bool) error {
 	return err
 }
 
-// Idle reports whether nothing is running, waiting or undelivered.
-func (s Agent) Idle() bool { return len(s.Work)+len(s.Undelivered) == 0 }
+// Idle reports whether nothing is running, waiting, followed or undelivered.
+func (s Agent) Idle() bool { return len(s.Work)+len(s.Undelivered)+len(s.FollowUps) == 0 }
 
 func (s Agent) holds(number int64) bool {
 	return slices.ContainsFunc(s.Undelivered, func(u outbox.Undelivered) bool { return u.Number == number })
@@ -155,6 +155,9 @@ func (s Agent) String() string {
 			heading = strings.TrimSpace("Running " + string(w.Run))
 		}
 		entry(heading, w.Since, w.Place, w.Text)
+	}
+	for _, f := range s.FollowUps {
+		entry("Followed", f.Since, f.Place, f.Text)
 	}
 	for _, u := range s.Undelivered {
 		state := "waits"

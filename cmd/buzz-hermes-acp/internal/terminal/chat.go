@@ -63,6 +63,13 @@ func (c *Chat) Once(ctx context.Context, prompt string) error {
 // Loop reads and answers prompts until /exit, /quit, the end of input or the end of ctx.
 func (c *Chat) Loop(ctx context.Context) error {
 	fmt.Fprintf(c.Err, "Session %s\n/help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
+	results, err := c.Session.Results(ctx, false)
+	if err != nil {
+		return err
+	}
+	for _, result := range results {
+		fmt.Fprintf(c.Out, "%s\n\n", Safe(result))
+	}
 	// A second Ctrl-C, pressed as a turn ends, must not end the conversation.
 	ignored := make(chan os.Signal, 1)
 	signal.Notify(ignored, os.Interrupt)

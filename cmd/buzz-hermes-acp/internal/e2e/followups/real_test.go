@@ -1,0 +1,124 @@
+//go:build e2e
+
+package followups
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+// team is an agent and its owner on a relay, which is real if BUZZ_TEST_RELAY_URL is set.
+type team struct {
+	*testenv.Env
+	owner *testenv.OwnerClient
+}
+
+func newTeam(t *testing.T, hermes *hermestest.Real, underHarness bool) team {
+	env := testenv.New(t, testenv.Options{})
+	env.UseRealHermes(hermes)
+	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
+		env.Vars["BUZZ_RELAY_URL"] = url
+	}
+	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
+	id, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{env.Agent.Public()}})
+	check.NoError(t, err)
+	env.Channel.ID = id
+	if underHarness {
+		env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Vars["BUZZ_ACP_AGENTS"] = env.Bin, "3"
+		harness := *env
+		harness.Bin = os.Getenv("BUZZ_ACP_BIN")
+		cmd := harness.Command()
+		cmd.Stdout, cmd.Stderr = env.Log, env.Log
+		env.StartCommand(cmd)
+		env.Log.Await(t, "subscribed to channel")
+	} else {
+		env.StartRelayMode()
+	}
+	return team{env, owner}
+}
+
+// ask returns a message, once it has its answer.
+func (m team) ask(channel nostr.ChannelID, root nostr.ID, text string) (request, answer nostr.Event) {
+	request = m.owner.Publish(testenv.Message(channel, root, text, m.Agent.Public()))
+	return request, m.owner.AwaitTagged(m.posts(channel), "trigger", string(request.ID))[0]
+}
+
+func (m team) posts(channel nostr.ChannelID) nostr.Filter {
+	return nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{m.Agent.Public()}, Channels: []nostr.ChannelID{channel}}
+}
+
+// saying returns the agent's messages that hold some text, once there is one.
+func (m team) saying(channel nostr.ChannelID, text string) (found []nostr.Event) {
+	m.T.Helper()
+	check.Eventually(m.T, "a message with "+text, func() bool {
+		found = slices.DeleteFunc(m.owner.Query(m.posts(channel)), func(e nostr.Event) bool {
+			return !strings.Contains(e.Content, text) || e.Tags.Value("notice") == "progress"
+		})
+		return len(found) > 0
+	})
+	return found
+}
+
+func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: script})
+	modes := map[string]bool{"relay": false}
+	if os.Getenv("BUZZ_ACP_BIN") != "" {
+		modes["harness"] = true
+	}
+	for name, underHarness := range modes {
+		t.Run(name, func(t *testing.T) {
+			m := newTeam(t, hermes, underHarness)
+			ops := m.Channel.ID
+			dm, err := relaytest.OpenDM(t.Context(), m.owner.Client, m.Owner, m.Agent.Public())
+			check.NoError(t, err)
+			now := func() string { return time.Now().Format(time.RFC3339) }
+			reminder, _ := m.ask(ops, "", schedule(now(), "Call Dana."))
+			failing, _ := m.ask(ops, "", schedule(now(), "fail"))
+			m.ask(dm, "", schedule(now(), "Call Lee."))
+			daily, _ := m.ask(ops, "", schedule("0 9 * * *", "Backups are fine."))
+			// The gateway would take up to a minute to look for jobs that are due.
+			tick := exec.Command(os.Getenv("HERMES_BIN"), "cron", "tick")
+			tick.Env = hermes.Env()
+			check.NoError(t, tick.Start())
+
+			flag := filepath.Join(t.TempDir(), "go")
+			build, _ := m.ask(ops, "", background("until [ -e "+flag+" ]; do sleep 0.1; done; echo built $((6*7))"))
+			_, jobs := m.ask(ops, build.ID, "/jobs")
+			check.Contains(t, jobs.Content, "Background process", "proc_")
+			check.NoError(t, tick.Wait())
+			check.NoError(t, os.WriteFile(flag, nil, 0o600))
+			ended := time.Now()
+			outcome := m.saying(ops, "built 42")
+			t.Logf("the build's outcome came %s after its end", time.Since(ended).Round(100*time.Millisecond))
+
+			for root, text := range map[nostr.ID]string{reminder.ID: "Call Dana.", failing.ID: "⚠️ The scheduled job", build.ID: "built 42"} {
+				posts := m.saying(ops, text)
+				check.Equal(t, "posts with "+text, len(posts), 1)
+				check.Equal(t, "their thread", posts[0].Thread().Root, root)
+				t.Log(posts[0].Content)
+			}
+			check.Equal(t, "the asker is notified", outcome[0].Tags.Has("p", string(m.Owner.Public())), true)
+			check.Equal(t, "reminders in the direct message", len(m.saying(dm, "Call Lee.")), 1)
+			prompts := m.Model.Prompts()
+			checkIn := func(p hermestest.Prompt) bool { return strings.Contains(p.Input, "may have ended") }
+			check.Equal(t, "the model was asked to look at a process that we can see", slices.ContainsFunc(prompts, checkIn), false)
+
+			m.ask(ops, reminder.ID, "who?")
+			check.Contains(t, m.Model.LastPrompt().Input, "> Call Dana.")
+			_, cancelled := m.ask(ops, daily.ID, "/jobs cancel")
+			check.Contains(t, cancelled.Content, "Cancelled the scheduled job")
+			check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
+		})
+	}
+}

@@ -1,0 +1,23 @@
+package localhermes
+
+import (
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
+	"buzz-hermes-acp/runtime/followup"
+)
+
+// Processes is the [followup.ProcessTable] of a Hermes that runs on this machine.
+func (h Hermes) Processes(pids []int) ([]followup.Sighting, error) {
+	// Behind a proxy or in a container, Hermes may number its processes as this machine does not.
+	if !SeesListeners || h.Place == Elsewhere || h.contained != 0 || h.Place == Forwarded && h.process == 0 {
+		return nil, followup.ErrOutOfSight
+	}
+	var sightings []followup.Sighting
+	for _, pid := range pids {
+		p := proc.Process(pid)
+		if start := p.Start(); start != "" {
+			parent := p.Parent()
+			sightings = append(sightings, followup.Sighting{PID: pid, Start: start, OfHermes: parent != 0 && (parent == h.process || isGateway(parent))})
+		}
+	}
+	return sightings, nil
+}

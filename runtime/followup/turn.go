@@ -1,0 +1,147 @@
+package followup
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+const (
+	// transcriptLag is how long after a tool's end its result is sure to be in the transcript.
+	transcriptLag = time.Second
+	// turnLife is how long a transcript that cannot be read is tried.
+	turnLife = 8 * 24 * time.Hour
+	maxTitle = 80
+)
+
+// Turn is a turn that may have left work behind.
+type Turn struct {
+	// InputBytes and InputDigest identify the turn in its transcript, without keeping what was asked.
+	InputBytes  int    `json:"input_bytes"`
+	InputDigest string `json:"input_digest"`
+	// Stopped says that a person stopped the turn, so none of its work is to start another.
+	Stopped bool `json:"stopped,omitempty"`
+	// ReadAt, if set, is when to look for jobs although the turn is still running.
+	ReadAt time.Time `json:"read_at,omitzero"`
+}
+
+// NewTurn describes the turn that has some input.
+func NewTurn(input string) Turn {
+	input = strings.TrimSpace(input)
+	return Turn{InputBytes: len(input), InputDigest: digest(input)}
+}
+
+// IsInput reports whether a stored message begins with the turn's input.
+func (t Turn) IsInput(message string) bool {
+	message = strings.TrimSpace(message)
+	return len(message) >= t.InputBytes && digest(message[:t.InputBytes]) == t.InputDigest
+}
+
+func digest(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:])
+}
+
+// Findings are what a turn's transcript shows.
+type Findings struct {
+	// Began is a time just before the turn, on the clock of [FollowUp.Seen].
+	Began float64
+	// Started is the work that it began. Each has a kind, a subject, a title and the state of its kind.
+	Started []FollowUp
+	// Rescheduled lists the jobs that it changed, which may therefore fire again.
+	Rescheduled []string
+	// Running says, of each process that it looked at, whether that was still running.
+	Running map[string]bool
+	// Answered says that it ended with an answer, and not in silence or failure.
+	Answered bool
+}
+
+// Note records that the turn with a key may have left work behind. It may be called more than once.
+func (t *Tracker) Note(id store.ConversationID, key store.TurnKey, session store.SessionID, origin Origin, turn Turn) error {
+	if !t.Enabled() {
+		return nil
+	}
+	return t.opts.Store.Write(func(tx *store.Tx) {
+		f, _ := load(tx, id, store.UnreadTurn, string(key))
+		turn.Stopped, turn.ReadAt = turn.Stopped || f.Turn.Stopped, time.Now().Add(transcriptLag)
+		f.Origin, f.Session, f.Turn = origin, session, turn
+		save(tx, f)
+		tx.OnCommit(func() { t.Wake(store.UnreadTurn) })
+	})
+}
+
+// readTurns is the check of unread turns. It stores what it finds by itself.
+func (t *Tracker) readTurns(ctx context.Context, turns []FollowUp) ([]Update, error) {
+	var problems []error
+	for _, f := range turns {
+		var open store.Turn
+		if err := t.opts.Store.Read(func(tx *store.Tx) { open, _ = tx.Turn(f.Conversation) }); err != nil {
+			return nil, err
+		}
+		running := string(open.Key) == f.Subject
+		if !running || !f.Turn.ReadAt.IsZero() && time.Now().After(f.Turn.ReadAt) {
+			problems = append(problems, t.readTurn(ctx, f, running))
+		}
+	}
+	return nil, errors.Join(problems...)
+}
+
+// readTurn gives the work that a turn has started its rows. Of a turn that is still running it takes
+// only the jobs, since the model may yet wait for the rest.
+func (t *Tracker) readTurn(ctx context.Context, turn FollowUp, running bool) error {
+	found, err := t.opts.Backend.ReadTurn(ctx, turn)
+	if err != nil && time.Since(turn.Created) < turnLife {
+		return err
+	}
+	return t.opts.Store.Write(func(tx *store.Tx) {
+		turn.Ended, turn.Turn.ReadAt = !running, time.Time{}
+		if !save(tx, turn) {
+			return // it has been stopped or noted again, and is read again
+		}
+		for _, f := range found.Started {
+			if f.Kind == store.Job || !running && !turn.Turn.Stopped {
+				f.Seen = found.Began
+				t.adopt(tx, turn, f)
+			}
+		}
+		for _, id := range found.Rescheduled {
+			if job, known := load(tx, turn.Conversation, store.Job, id); known && job.Ended {
+				job.Ended, job.Job.NextRun = false, time.Time{}
+				job.Seen, job.Job.LastEnd = max(job.Seen, found.Began), max(job.Job.LastEnd, found.Began) // what it did meanwhile was not ours
+				save(tx, job)
+				tx.OnCommit(func() { t.Wake(store.Job) })
+			}
+		}
+		if !running {
+			endFinishedProcesses(tx, turn, found)
+		}
+	})
+}
+
+// adopt stores new work, unless it is known already.
+func (t *Tracker) adopt(tx *store.Tx, turn, f FollowUp) {
+	f.Conversation, f.Session, f.Origin, f.Created = turn.Conversation, turn.Session, turn.Origin, time.Now()
+	f.Origin.About, f.Title = nil, textutil.OneLine(t.opts.Mask(f.Title), maxTitle)
+	if save(tx, f) {
+		tx.OnCommit(func() { t.Wake(f.Kind) })
+	}
+}
+
+// endFinishedProcesses ends the wait for those that the turn saw the end of. A check-in that gave an
+// answer and did not see its process running has reported the end too.
+func endFinishedProcesses(tx *store.Tx, turn FollowUp, found Findings) {
+	for _, f := range decodeAll(tx.FollowUpsOf(turn.Conversation)) {
+		running, looked := found.Running[f.Subject]
+		reported := found.Answered && slices.Contains(turn.Origin.About, f.Subject)
+		if f.Kind == store.Process && !running && (looked || reported) {
+			end(tx, f)
+		}
+	}
+}

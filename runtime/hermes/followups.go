@@ -1,0 +1,121 @@
+package hermes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/followup"
+	"buzz-hermes-acp/runtime/llmapi"
+)
+
+const (
+	// A listing of sessions begins with a short page, which nearly always reaches back to the last look.
+	firstListing, fullListing = 20, 200
+	// listingOverlap allows for rows that Hermes dates a little before it stores them, in seconds.
+	listingOverlap = 10
+	// readsPerCheck is how many transcripts one check reads. The next check goes on from there.
+	readsPerCheck = 100
+)
+
+// FollowUps is the [followup.Backend] of one Hermes.
+type FollowUps struct {
+	endpoint llmapi.Endpoint
+	client   *client
+	firings  activity // of jobs
+	sessions activity // of conversations
+}
+
+var _ followup.Backend = (*FollowUps)(nil)
+
+// FollowUps returns a watcher of the work that turns leave behind on this server.
+func (b *Backend) FollowUps() *FollowUps {
+	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}}
+}
+
+// activity lists the sessions in which something has happened, for any number of follow-ups at once.
+// It remembers how far back it need look, so a quiet Hermes costs one short page.
+type activity struct {
+	filter string // the start of the query
+
+	mu       sync.Mutex
+	mark     float64         // nothing that is older matters to the covered follow-ups
+	covered  map[string]bool // by subject
+	listedAt time.Time
+}
+
+// list returns the sessions that may have news for some follow-ups, the most recently active first.
+// Pending says whether a session may yet have something to report, and so is to be listed next time too.
+func (a *activity) list(ctx context.Context, c *client, followed []followup.FollowUp, pending func(listedSession) bool) ([]listedSession, error) {
+	since, covered := math.Inf(1), map[string]bool{}
+	a.mu.Lock()
+	for _, f := range followed {
+		covered[f.Subject] = true
+		if a.covered[f.Subject] {
+			since = min(since, max(a.mark, f.Seen))
+		} else {
+			since = min(since, f.Seen)
+		}
+	}
+	a.mu.Unlock()
+
+	var sessions []listedSession
+	known := map[runtime.SessionID]bool{}
+	for offset, limit := 0, firstListing; ; offset, limit = offset+limit, fullListing {
+		reply, err := get[sessionsReply](ctx, c, fmt.Sprintf("../api/sessions?%slimit=%d&offset=%d", a.filter, limit, offset))
+		if err != nil {
+			return nil, err
+		}
+		before := len(sessions)
+		for _, s := range reply.Sessions {
+			if !known[s.ID] { // activity meanwhile shifts the pages
+				known[s.ID], sessions = true, append(sessions, s)
+			}
+		}
+		if len(reply.Sessions) < limit || len(sessions) == before || sessions[len(sessions)-1].LastActive < since {
+			break
+		}
+	}
+
+	mark := since
+	if len(sessions) > 0 {
+		mark = sessions[0].LastActive - listingOverlap
+	}
+	for _, s := range sessions {
+		if pending(s) {
+			mark = min(mark, s.LastActive)
+		}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.mark, a.covered, a.listedAt = mark, covered, time.Now()
+	return sessions, nil
+}
+
+// age is the time since the last listing.
+func (a *activity) age() time.Duration {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return time.Since(a.listedAt)
+}
+
+// firstID is the id that a session had before compression gave it another.
+func (s listedSession) firstID() runtime.SessionID { return cmp.Or(s.RootID, s.ID) }
+
+// parseTime reads a time as Hermes writes those of jobs. Anything else is the zero time.
+func parseTime(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, text)
+	return t
+}
+
+// unixSeconds is a time as sessions have it, or 0.
+func unixSeconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMicro()) / 1e6
+}
