@@ -120,7 +120,8 @@ linters:
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
-                  buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$]
+                  buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
+                  buzz-hermes-acp/runtime/delivery$]
           deny: *ours
         buzz-layer-4:
           list-mode: lax

@@ -94,6 +94,8 @@ type Request struct {
 	CanWait bool `json:"-"`
 	// Detail asks for tool arguments, results, plans and reasoning even where they cost extra calls.
 	Detail bool `json:"-"`
+	// WantPlans, once it is closed, asks for plans alone even where they cost extra calls. It may be nil.
+	WantPlans <-chan struct{} `json:"-"`
 	// Tools are offered to the model by a backend that runs the tool loop itself. It may be nil.
 	Tools Toolbox `json:"-"`
 	// Journal is for a backend whose server cannot recall the session.

@@ -47,8 +47,9 @@ type TurnOptions struct {
 	Origin followup.Origin
 	// Recoverable keeps the request on disk, so that another process can take the turn over.
 	Recoverable bool
-	// CanWait is as in [Request].
-	CanWait bool
+	// CanWait and WantPlans are as in [Request].
+	CanWait   bool
+	WantPlans <-chan struct{}
 	// Secrets are masked in what comes back, beside the runtime's own.
 	Secrets []string
 	// Check, if set, is called each time that the request is about to be sent, and never for a run that
@@ -167,7 +168,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	}
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
-	req.CanWait = o.opts.CanWait
+	req.CanWait, req.WantPlans = o.opts.CanWait, o.opts.WantPlans
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)

@@ -52,6 +52,9 @@ func New(opts Options) *Runtime {
 // Mask hides our secrets in text.
 func (rt *Runtime) Mask(text string) string { return rt.opts.Secrets.Mask(text) }
 
+// MaskStarts hides the starts of our secrets in streamed text, as [secret.Set.MaskStarts] does.
+func (rt *Runtime) MaskStarts(text string) string { return rt.opts.Secrets.MaskStarts(text) }
+
 // Keepalive returns a function to call often while waiting for something other than the backend.
 // It emits [Alive] each time the keepalive interval has passed. Emit may be nil.
 func (rt *Runtime) Keepalive(emit func(Event)) (stillWaiting func()) {

@@ -33,8 +33,6 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-const defaultProgressAfter = 45 * time.Second
-
 // Options configure an [Agent].
 type Options struct {
 	// Runtime must use Store, which is the directory that [message.StateName] names.
@@ -81,9 +79,11 @@ type Options struct {
 
 	// ApprovalTimeout is how long a command waits for an approver, if the backend waits that long.
 	ApprovalTimeout time.Duration
-	// ProgressAfter is how long a turn runs before it shows progress; zero is 45 seconds.
-	ProgressAfter time.Duration
-	Log           *slog.Logger
+	// Progress says what a turn's status message shows. With "" there is none.
+	Progress status.Mode
+	// SharedQuota is as in [status.Options].
+	SharedQuota bool
+	Log         *slog.Logger
 }
 
 // Agent is one agent on one relay. It is safe for concurrent use, and any number of processes may
@@ -130,6 +130,7 @@ func New(opts Options) *Agent {
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	p.prompts = &prompt.Builder{
 		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Log: p.log,
+		ShowsWork: opts.Progress == status.Full && !opts.StreamOnly,
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
 	}
 
@@ -138,7 +139,9 @@ func New(opts Options) *Agent {
 	if !opts.StreamOnly {
 		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: p.mask}
 		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
-		poster := status.New(status.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, Log: p.log})
+		poster := status.New(status.Options{
+			Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, SharedQuota: opts.SharedQuota, Log: p.log,
+		})
 		a.Channels = &channel.Opener{
 			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Scope: p.scope, Group: opts.Group,
 		}
@@ -149,7 +152,7 @@ func New(opts Options) *Agent {
 				Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
 				Approvers: opts.Approvers, Timeout: opts.ApprovalTimeout, Log: p.log,
 			}),
-			tools: opts.Tools, toolTokens: opts.ToolTokens, progressAfter: cmp.Or(opts.ProgressAfter, defaultProgressAfter),
+			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p},
 		}
 	}
 	turns := &runner{

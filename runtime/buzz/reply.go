@@ -118,7 +118,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		}
 		result = ending{
 			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(), forCopies: t.heldAnswer() != nil,
-			usedTools: len(t.report.latestTools()) > 0,
+			usedTools: t.report.usedTools.Load(),
 			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
 		}.outcome()
 		switch result {

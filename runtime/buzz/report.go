@@ -4,23 +4,20 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"buzz-hermes-acp/runtime"
 )
 
-const (
-	// maxNotes keeps our own remarks from swamping an answer.
-	maxNotes = 12
-	// maxTools is how many of the latest tools a progress message names.
-	maxTools = 5
-)
+// maxNotes keeps our own remarks from swamping an answer.
+const maxNotes = 12
 
-// report collects what the answer and the progress message say about a turn. It is safe for concurrent use.
+// report collects what the end of a turn must know about its course. It is safe for concurrent use.
 type report struct {
-	mu      sync.Mutex
-	notes   []string // sentences of ours that go out with the answer
-	dropped int      // how many more there was no room for
-	tools   []string // the names of the latest tools
+	mu        sync.Mutex
+	notes     []string // sentences of ours that go out with the answer
+	dropped   int      // how many more there was no room for
+	usedTools atomic.Bool
 }
 
 // observe takes what it needs from one of the turn's events.
@@ -29,10 +26,7 @@ func (r *report) observe(event runtime.Event) {
 	case runtime.Notice:
 		r.addNotes(string(e))
 	case runtime.ToolCall:
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.tools = append(slices.DeleteFunc(r.tools, func(name string) bool { return name == e.Name }), e.Name)
-		r.tools = r.tools[max(0, len(r.tools)-maxTools):]
+		r.usedTools.Store(true)
 	}
 }
 
@@ -59,10 +53,4 @@ func (r *report) allNotes() []string {
 		notes = append(notes, fmt.Sprintf("There were %d more such problems.", r.dropped))
 	}
 	return notes
-}
-
-func (r *report) latestTools() []string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return slices.Clone(r.tools)
 }

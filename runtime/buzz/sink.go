@@ -38,7 +38,7 @@ type sink interface {
 	wakeApprovals(id runtime.ConversationID)
 	// clearTurn removes what was shown about a turn that is over.
 	clearTurn(tx *store.Tx, id runtime.ConversationID)
-	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval stay open.
+	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval and its status message stay.
 	clearProgress(tx *store.Tx, id runtime.ConversationID)
 
 	// attachFiles uploads the files that a draft's text names or delivers. It needs no turn: the draft's place

@@ -25,11 +25,11 @@ type relaySink struct {
 	approvals *approval.Asker
 	files     *files.Carrier
 	channels  *channel.Opener
+	progress  progress
 
 	// These are as in [Options].
-	tools         func(*channel.Client) runtime.Toolbox
-	toolTokens    bool
-	progressAfter time.Duration
+	tools      func(*channel.Client) runtime.Toolbox
+	toolTokens bool
 }
 
 func (*relaySink) needsPrompt() bool { return false }
@@ -81,9 +81,8 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 	var showing sync.WaitGroup
 	ctx, stop := context.WithCancel(ctx)
 	showing.Go(func() { s.status.ShowTyping(ctx, place) })
-	showing.Go(func() {
-		s.status.ShowProgress(ctx, id, status.Progress{Place: place, Started: t.row.StartedAt.Time(), After: s.progressAfter, Tools: t.report.latestTools})
-	})
+	showProgress := s.progress.follow(t, opts)
+	showing.Go(func() { showProgress(ctx) })
 	return toolToken, func() {
 		stop()
 		showing.Wait()

@@ -135,7 +135,7 @@ func (c *recordedCall) describe(event runtime.ToolCall) runtime.ToolCall {
 
 // plan reads the result of the todo tool, which is the whole list even when the call changed a part.
 func (c *recordedCall) plan() (runtime.Plan, bool) {
-	if c.name != "todo" && c.name != "todo_list" {
+	if !isPlanTool(c.name) {
 		return nil, false
 	}
 	todos := decodeToolResult(c.result).Todos

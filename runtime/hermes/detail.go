@@ -59,6 +59,9 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 	ctx, d.cancel = context.WithCancel(ctx)
 	if e.req.Detail && e.caps.sessions {
 		d.reading.Go(func() { d.readOnChange(ctx) })
+	} else if e.req.WantPlans != nil && e.caps.sessions {
+		d.tools = newToolLog(plansOnly{e.obs})
+		d.reading.Go(func() { d.readPlans(ctx, e.req.WantPlans, e.tools) })
 	}
 	return d
 }

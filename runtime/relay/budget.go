@@ -109,6 +109,27 @@ func (q *quota) tryTake(p priority) time.Duration {
 	return 0
 }
 
+// IdleHeadroom is the [Client.Headroom] from which a call takes only what would go unused, and so delays no answer.
+const IdleHeadroom = 0.95
+
+// Headroom returns the share of a burst of calls that could be made now, from 0 to 1.
+func (c *Client) Headroom() float64 {
+	q := c.budget.calls
+	if c.lacksBridge.Load() {
+		q = c.budget.events
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch {
+	case time.Now().Before(q.heldUntil):
+		return 0
+	case q.bucket.Limit() == rate.Inf:
+		return 1
+	default:
+		return q.bucket.Tokens() / float64(q.bucket.Burst())
+	}
+}
+
 // pauseFor holds the quota for as long as err, if it is a rate limit, asks.
 func (q *quota) pauseFor(err error) {
 	r, ok := errors.AsType[*Refusal](err)

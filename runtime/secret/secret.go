@@ -74,6 +74,21 @@ func (s Set) maskFrom(text string, start int) string {
 	return out.String()
 }
 
+// minStart is the length from which [Set.MaskStarts] takes text for the start of a secret. Ordinary words
+// often end in a shorter one.
+const minStart = 4
+
+// MaskStarts hides what a [Stream] lets through: the start of a secret at the end of text, or before a [Placeholder].
+func (s Set) MaskStarts(text string) string {
+	parts := strings.Split(text, Placeholder)
+	for i, part := range parts {
+		if open := s.openSuffix(part); open >= minStart || i < len(parts)-1 {
+			parts[i] = part[:len(part)-open]
+		}
+	}
+	return strings.Join(parts, Placeholder)
+}
+
 // Writer masks each write to w on its own, which suits a log with one write to a record.
 func (s Set) Writer(w io.Writer) io.Writer { return writer{s, w} }
 

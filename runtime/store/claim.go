@@ -152,6 +152,11 @@ func (tx *Tx) WaitingClaims(before Millis) []Claim {
 	return slices.DeleteFunc(claims, func(c Claim) bool { return tx.IsUnderWay(c.Conversation) })
 }
 
+// CountClaimsChangedSince counts the claims that were made or moved since a time.
+func (tx *Tx) CountClaimsChangedSince(since Millis) int {
+	return value[int](tx, `SELECT count(*) FROM claims WHERE updated_at >= ?`, since)
+}
+
 // CountQueued counts the claims that no turn has taken yet.
 func (tx *Tx) CountQueued() int {
 	return value[int](tx, `SELECT count(*) FROM claims INDEXED BY open_claims WHERE state < 10 AND state = ?`, Queued)

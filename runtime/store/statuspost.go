@@ -53,3 +53,18 @@ func (tx *Tx) CountStatusPosts(purpose Purpose) int {
 func (tx *Tx) DeleteStatusPost(event nostr.ID) {
 	tx.exec(`DELETE FROM status_posts WHERE event = ?`, event)
 }
+
+// CountProgressPostsIn counts the status messages of the turns in a channel.
+func (tx *Tx) CountProgressPostsIn(channel nostr.ChannelID) int {
+	return value[int](tx, `SELECT count(*) FROM status_posts WHERE purpose = ? AND CAST(body AS TEXT) ->> '$.place.channel' = ?`, ProgressPost, channel)
+}
+
+// StatusDebtEnds returns when the calls that status messages have made will have been paid for by waiting.
+func (tx *Tx) StatusDebtEnds() Millis {
+	return value[Millis](tx, `SELECT debt_ends_at FROM status_allowance`)
+}
+
+// SetStatusDebtEnds changes [Tx.StatusDebtEnds].
+func (tx *Tx) SetStatusDebtEnds(at Millis) {
+	tx.exec(`INSERT OR REPLACE INTO status_allowance VALUES (1, ?)`, at)
+}

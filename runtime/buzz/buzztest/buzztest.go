@@ -39,23 +39,29 @@ type Env struct {
 // Run runs a test in a synctest bubble, with a new Env.
 func Run(t *testing.T, test func(*Env)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { with(t, test) })
+	RunOn(t, relaytest.Options{}, test)
+}
+
+// RunOn is [Run] with another kind of relay.
+func RunOn(t *testing.T, kind relaytest.Options, test func(*Env)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) { with(t, kind, test) })
 }
 
 // Check is [Run] for a property test.
 func Check(t *testing.T, test func(*rapid.T, *Env)) {
 	t.Helper()
 	rapid.Check(t, func(t *rapid.T) {
-		rapid.SyncTest(t, func(t *rapid.T) { with(t, func(env *Env) { test(t, env) }) })
+		rapid.SyncTest(t, func(t *rapid.T) { with(t, relaytest.Options{}, func(env *Env) { test(t, env) }) })
 	})
 }
 
-func with(t check.T, test func(*Env)) {
+func with(t check.T, kind relaytest.Options, test func(*Env)) {
 	dir, err := os.MkdirTemp("", "buzztest")
 	check.NoError(t, err)
 	defer os.RemoveAll(dir)
 	env := &Env{
-		T: t, Relay: relaytest.StartInMemory(relaytest.Options{}), Store: store.New(dir), Owner: nostr.GenerateKey(),
+		T: t, Relay: relaytest.StartInMemory(kind), Store: store.New(dir), Owner: nostr.GenerateKey(),
 		Signer: &message.Signer{Key: nostr.GenerateKey(), Mask: func(text string) string { return text }}, Log: slog.New(slog.DiscardHandler),
 	}
 	defer env.Store.Close()

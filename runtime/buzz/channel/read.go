@@ -60,6 +60,7 @@ func (c *Client) messages(limit int, until nostr.Timestamp) nostr.Filter {
 
 func (c *Client) read(ctx context.Context, filters ...nostr.Filter) ([]Message, error) {
 	events, err := c.agent.Directory.Query(ctx, filters...)
+	events = slices.DeleteFunc(events, message.IsProgress)
 	if err != nil || len(events) == 0 {
 		return []Message{}, err
 	}

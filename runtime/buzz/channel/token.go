@@ -34,6 +34,13 @@ func MaskTokens(text string) string {
 	return tokenPattern().ReplaceAllLiteralString(text, secret.Placeholder)
 }
 
+var tokenStartPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)` + tokenPrefix + `[0-9a-f]*`) })
+
+// MaskTokenStarts is [MaskTokens] for a text in which a token may be unfinished.
+func MaskTokenStarts(text string) string {
+	return tokenStartPattern().ReplaceAllLiteralString(text, secret.Placeholder)
+}
+
 // ForToken returns the client of the conversation that a token belongs to, while a turn of that
 // conversation is running in any process.
 func (o *Opener) ForToken(token string) (*Client, error) {

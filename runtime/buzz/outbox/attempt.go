@@ -18,6 +18,13 @@ import (
 // processes do not make ten times the attempts.
 const firstRetry, slowestRetry = 200 * time.Millisecond, 30 * time.Second
 
+// slowestBudgetRetry bounds the pause of an item that only waits for room in the quota, which costs no call.
+const slowestBudgetRetry = 3 * time.Second
+
+// yieldTime is how long the deletion of a status message leaves the whole quota to the answers of turns
+// that end with its own.
+const yieldTime = 5 * time.Second
+
 // proxyAttempts take about five minutes.
 const proxyAttempts = 16
 
@@ -41,6 +48,12 @@ type attempt struct {
 // sendOne makes one attempt on an item and records the result. Its error ends all sending.
 func (o *Outbox) sendOne(ctx context.Context, item store.OutboxItem) error {
 	b := message.Decode[body](item.Body)
+	if b.Yields {
+		var ours bool
+		if err := o.opts.Store.Write(func(tx *store.Tx) { ours = reserve(tx, item) }); err != nil || !ours {
+			return err
+		}
+	}
 	var r attempt
 	switch item.State {
 	case store.NeedsDedup:
@@ -63,6 +76,9 @@ func (o *Outbox) sendOne(ctx context.Context, item store.OutboxItem) error {
 // later leaves an item as it is until its next attempt.
 func later(item store.OutboxItem, problem error) attempt {
 	pause := max(min(firstRetry<<min(item.Attempts, 10), slowestRetry), retry.After(problem))
+	if errors.Is(problem, relay.ErrNoBudget) {
+		pause = min(pause, slowestBudgetRetry)
+	}
 	return attempt{next: item.State, problem: problem, retryAt: store.MillisOf(time.Now().Add(pause))}
 }
 
@@ -96,6 +112,8 @@ func (o *Outbox) publish(ctx context.Context, item store.OutboxItem, b body) att
 	switch {
 	case b.Event.CreatedAt < item.MinDate:
 		err = errOutOfOrder
+	case b.Yields && time.Since(item.CreatedAt.Time()) < yieldTime && o.opts.Relay.Headroom() < relay.IdleHeadroom:
+		err = relay.ErrNoBudget
 	case item.Kind == store.BestEffort:
 		err = o.opts.Relay.PublishBestEffort(ctx, b.Event)
 	default:

@@ -50,6 +50,8 @@ type body struct {
 	Parts int           `json:"parts,omitempty"` // how many that has; an answer that is dropped takes them along
 	// DedupFilters serve the state NeedsDedup.
 	DedupFilters []nostr.Filter `json:"witness,omitempty"`
+	// Yields says that it waits for an idle quota, up to [yieldTime], and is sent by one process at a time.
+	Yields bool `json:"yields,omitempty"`
 	// TargetDeadline is when the state NeedsTarget gives up waiting.
 	TargetDeadline nostr.Timestamp `json:"awaits_target_until,omitempty"`
 }
@@ -82,17 +84,19 @@ type Cleanup struct {
 	Target *nostr.Event
 	// Confirmed says that the relay has the target. If not, the change waits for it to arrive.
 	Confirmed bool
+	// LastSent is when the target was last sent, if that is after its date.
+	LastSent nostr.Timestamp
 }
 
 // EnqueueCleanup queues a cleanup, which never holds up an answer.
 func (o *Outbox) EnqueueCleanup(tx *store.Tx, id store.ConversationID, c Cleanup) {
 	item := store.OutboxItem{Queue: store.Queue{Conversation: id, Cleanup: true}, Kind: store.Cleanup, State: store.Ready}
-	b := body{Event: o.opts.Signer.Sign(c.Change), Place: c.Place}
-	if c.Target.Kind == nostr.KindReaction {
+	b := body{Event: o.opts.Signer.Sign(c.Change), Place: c.Place, Yields: message.IsProgress(*c.Target)}
+	if c.Target.Kind == nostr.KindReaction || b.Yields {
 		item.Kind = store.BestEffort
 	}
 	if !c.Confirmed {
-		item.State, item.Target, b.TargetDeadline = store.NeedsTarget, c.Target.ID, c.Target.CreatedAt+landingWindow
+		item.State, item.Target, b.TargetDeadline = store.NeedsTarget, c.Target.ID, max(c.Target.CreatedAt, c.LastSent)+landingWindow
 	}
 	o.add(tx, item, b)
 }

@@ -90,16 +90,19 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	c, place := Context{fetchedAt: nostr.Now()}, t.Place()
 	var threadRead bool
 	var recentImages []nostr.ID
+	var statusMessages int
 	if err := b.Store.Read(func(tx *store.Tx) {
 		c.conversation, _ = tx.Conversation(t.Conversation)
 		threadRead = tx.ThreadRead(t.Conversation, place.Thread.Root)
 		recentImages = tx.RecentImages(c.conversation, c.fetchedAt-imageLife)
+		statusMessages = tx.CountProgressPostsIn(place.Channel)
 	}); err != nil {
 		return c, err
 	}
 	conv, self := c.conversation, b.Directory.Self()
 	c.readChannel = b.Scope.WholeChannel(place) || place.Thread.Root == t.Requests[0].ID && conv.ReadDate == 0
 	background, parents := backgroundFilters(t, &c, threadRead), b.parentsToQuote(t, threadRead)
+	b.makeRoom(background, place.Channel, statusMessages)
 	filters := slices.Concat(background, filtersByID(place.Channel, slices.Concat(parents, recentImages)),
 		message.DedupFilters(self, place, t.Requests), []nostr.Filter{message.DeletionFilter(t.Requests)},
 		b.Directory.CurrentChannel(place.Channel), b.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
@@ -114,6 +117,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	}
 	c.Complete, c.Answered = true, b.Settled(ctx, t, events)
 	c.Deletions = slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool { return !message.IsDeletion(&e) })
+	events = b.addMissedEdits(ctx, t, background, events)
 	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
 	events = message.ApplyEdits(events)
 	if err := b.Store.Read(func(tx *store.Tx) {
@@ -202,7 +206,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
 		switch claim := tx.Claim(e.ID); {
-		case own[e.ID], e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
+		case own[e.ID], message.IsProgress(e), e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
 		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
 			// The backend wrote our answers, and our notices are not for it.
 		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):

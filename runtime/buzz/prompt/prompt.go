@@ -40,6 +40,8 @@ type Builder struct {
 	Files     *files.Carrier
 	Scope     message.Scope
 	Owner     nostr.PubKey // "" if unknown
+	// ShowsWork says that a status message shows what the model says between tools.
+	ShowsWork bool
 	// IsControl reports whether a message is meant for this program, and so is kept from the model.
 	IsControl func(*nostr.Event) bool
 	Log       *slog.Logger

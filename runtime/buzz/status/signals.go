@@ -36,14 +36,27 @@ func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.Convers
 	})
 }
 
-// ClearFinished takes 👀 off the conversation's requests that are finished, and stops saying that a
-// thread waits once all of its requests are.
+// ClearFinished takes 👀 off the conversation's requests that are finished. It removes a status
+// message, and stops saying that a thread waits, once all the requests that it is about are.
 func (s *Poster) ClearFinished(tx *store.Tx, id store.ConversationID) {
 	for _, row := range tx.StatusPosts(id) {
-		request := reactsTo(row)
-		if request != "" && !tx.ClaimState(request).Open() || row.Purpose == store.WaitingPost && !tx.HasOpenClaimIn(id, row.Thread) {
+		if isFinished(tx, row) {
 			s.retract(tx, row, "")
 		}
+	}
+}
+
+// isFinished reports whether a post is about requests, and none of them is open.
+func isFinished(tx *store.Tx, row store.StatusPost) bool {
+	switch row.Purpose {
+	case store.ReactionPost:
+		return !tx.ClaimState(reactsTo(row)).Open()
+	case store.WaitingPost:
+		return !tx.HasOpenClaimIn(row.Conversation, row.Thread)
+	case store.ProgressPost:
+		return !anyOpen(tx, message.Decode[Post](row.Body).Work.Requests)
+	default:
+		return false
 	}
 }
 

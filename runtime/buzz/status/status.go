@@ -26,7 +26,7 @@ const (
 	Expired = "⌛ Expired: the command was not run."
 )
 
-// Options configure a [Poster]. All are required but Signals.
+// Options configure a [Poster]. All are required but the flags.
 type Options struct {
 	Store  *store.Store
 	Relay  *relay.Client
@@ -34,7 +34,9 @@ type Options struct {
 	Outbox *outbox.Outbox
 	// Signals shows 👀 and typing, which the harness otherwise does.
 	Signals bool
-	Log     *slog.Logger
+	// SharedQuota says that other processes use the relay's quota, unseen by Relay's pacing.
+	SharedQuota bool
+	Log         *slog.Logger
 }
 
 // Poster posts and retracts status posts. It is safe for concurrent use.
@@ -50,8 +52,11 @@ type Post struct {
 	Text  string        `json:"text,omitempty"` // the part that an edit keeps
 	// Question belongs to a request for approval.
 	Question Question `json:"question,omitzero"`
-	// Count and EditedAt belong to a failure: how many messages it stands for, and the date of its last edit.
-	Count    int             `json:"count,omitempty"`
+	// Work belongs to a turn's status message.
+	Work Work `json:"work,omitzero"`
+	// Count belongs to a failure: how many messages it stands for.
+	Count int `json:"count,omitempty"`
+	// EditedAt is the date of its last edit, or of the last attempt to send it.
 	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
 }
 
@@ -151,10 +156,12 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 		change = message.Edit(&p.Event, p.Text+"\n\n"+line)
 	}
 	tx.DeleteStatusPost(row.Event)
-	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed})
+	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{
+		Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed, LastSent: p.EditedAt,
+	})
 }
 
-// ClearTurn retracts what a turn posted, once it is over.
+// ClearTurn retracts what a turn posted, once it is over. Its status message stays if its requests go on in another turn.
 func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 	for _, p := range Questions(tx, id) {
 		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
@@ -168,11 +175,6 @@ func (s *Poster) ClearProgress(tx *store.Tx, id store.ConversationID) {
 	for _, p := range Questions(tx, id) {
 		if p.Question.Request == "" {
 			s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
-		}
-	}
-	for _, row := range tx.StatusPosts(id) {
-		if row.Purpose == store.ProgressPost {
-			s.retract(tx, row, "")
 		}
 	}
 	s.ClearFinished(tx, id)

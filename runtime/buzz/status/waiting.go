@@ -11,12 +11,13 @@ import (
 )
 
 // ShowWaiting tells a thread that its requests wait for the backend, unless some process has done so
-// or they have stopped waiting. After an error it should be called again.
+// or they have stopped waiting. That replaces the thread's status message. After an error it should be called again.
 func (s *Poster) ShowWaiting(ctx context.Context, id store.ConversationID, p message.Place, text string) error {
 	post, due := Post{Place: p, Event: s.opts.Signer.Sign(p.Event("⏳ "+text, message.NoticeTag("waiting"), message.NonceTag()))}, false
 	if err := s.opts.Store.Write(func(tx *store.Tx) {
 		due = !tx.IsUnderWay(id) && tx.HasOpenClaimIn(id, p.Thread.Root) && !showsWaiting(tx, id, p.Thread.Root)
 		if due {
+			s.clearProgress(tx, id, p)
 			save(tx, id, store.WaitingPost, post)
 		}
 	}); err != nil || !due {

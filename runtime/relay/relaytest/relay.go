@@ -124,6 +124,11 @@ func (r *Relay) Client(key *nostr.SecretKey) *relay.Client {
 	return relay.New(relay.Options{URL: r.URL(), Key: key, HTTP: r.client, Unpaced: true})
 }
 
+// PacedClient is [Relay.Client] for a client that keeps within the default quotas.
+func (r *Relay) PacedClient(key *nostr.SecretKey) *relay.Client {
+	return relay.New(relay.Options{URL: r.URL(), Key: key, HTTP: r.client})
+}
+
 // Calls counts the requests to the HTTP bridge so far, whatever became of them.
 func (r *Relay) Calls() int { return int(r.server.calls.Load()) }
 

@@ -54,6 +54,7 @@ CREATE TABLE status_posts (
 	event TEXT PRIMARY KEY, conversation TEXT NOT NULL, thread TEXT NOT NULL, purpose INTEGER NOT NULL, confirmed INTEGER NOT NULL,
 	updated_at INTEGER NOT NULL, body BLOB NOT NULL);
 CREATE INDEX status_posts_by_conversation ON status_posts (conversation);
+CREATE TABLE status_allowance (id INTEGER PRIMARY KEY CHECK (id = 1), debt_ends_at INTEGER NOT NULL);
 
 CREATE TABLE hop_chains (channel TEXT PRIMARY KEY, last_person INTEGER NOT NULL, announced INTEGER NOT NULL) WITHOUT ROWID;
 

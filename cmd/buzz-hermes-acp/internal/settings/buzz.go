@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -41,10 +42,13 @@ type Buzz struct {
 	Group           nostr.ChannelID
 	MaxTurns        int
 	Pace            bool
+	Progress        status.Mode
 	Intake          Intake // set only by [Source.Standalone]
 	// GuardKey refuses a Hermes that can read the key. It is false if the owner has accepted that, and
 	// under the harness, whose own environment holds the key.
 	GuardKey bool
+	// SharedQuota says that the relay has its default quotas, and that processes which do not pace themselves share them.
+	SharedQuota bool
 }
 
 // Buzz reads an agent's settings. Under the harness, the key, the owner and the relay come from the
@@ -57,6 +61,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
 		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
+		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}

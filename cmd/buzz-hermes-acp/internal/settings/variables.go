@@ -72,6 +72,7 @@ func Variables() []Variable {
 		{Name: "BUZZ_HERMES_APPROVAL_TIMEOUT", Default: "10m"},
 		{Name: "BUZZ_HERMES_WAIT", Default: "1h"},
 		{Name: "BUZZ_HERMES_PUBLISH", Default: "true"},
+		{Name: "BUZZ_HERMES_PROGRESS", Default: "full"},
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},
 		{Name: Home},

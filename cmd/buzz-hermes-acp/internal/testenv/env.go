@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
@@ -201,11 +202,13 @@ func AwaitNextSecond(t T) {
 	check.Eventually(t, "the next second", func() bool { return nostr.Now() > now })
 }
 
-// FailRelayOnce gives a fault to the first call to the relay that matches. The test fails if there is no such call.
+// FailRelayOnce gives a fault to the first call to the relay that matches and is not for a status message.
+// The test fails if there is no such call.
 func (env *Env) FailRelayOnce(fault relaytest.Fault, matches func(relaytest.Call) bool) {
 	var given atomic.Bool
 	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
-		if matches(c) && !given.Swap(true) {
+		isStatus := c.Event != nil && message.IsProgress(*c.Event)
+		if !isStatus && matches(c) && !given.Swap(true) {
 			return fault
 		}
 		return relaytest.Fault{}

@@ -1,15 +1,20 @@
 package testenv
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"time"
 
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
 // Posts reads what the agent has published on the fake relay, in order of arrival. Deleted and
-// replaced events are left out.
+// replaced events are left out. So are status messages and their edits, which any turn has on a busy
+// machine; [Posts.Statuses] reads those.
 type Posts struct {
 	// Author is the agent's key. A test sets it if the binary has made a key of its own.
 	Author nostr.PubKey
@@ -25,10 +30,37 @@ func (p *Posts) Filter(kinds ...nostr.Kind) nostr.Filter {
 }
 
 // Messages returns the agent's messages in every channel.
-func (p *Posts) Messages() []nostr.Event { return p.env.Relay.Events(p.Filter()) }
+func (p *Posts) Messages() []nostr.Event { return p.events(p.Filter()) }
+
+func (p *Posts) events(f nostr.Filter) []nostr.Event { return withoutStatus(p.env.Relay.Events(f)) }
+
+func withoutStatus(events []nostr.Event) []nostr.Event {
+	return slices.DeleteFunc(events, message.IsProgress)
+}
+
+// AwaitMessages returns [Posts.Messages] as soon as there are at least n. If ctx ends first, it returns
+// those there are and an error.
+func (p *Posts) AwaitMessages(ctx context.Context, n int) ([]nostr.Event, error) {
+	for ctx.Err() == nil {
+		if messages := p.Messages(); len(messages) >= n {
+			return messages, nil
+		}
+		// A status message may fill the count, and then go. So this wait is short, and its end proves nothing.
+		waiting, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		_, _ = p.env.Relay.Await(waiting, p.Filter(), n+len(p.Statuses()))
+		cancel()
+	}
+	messages := p.Messages()
+	return messages, fmt.Errorf("%d of %d messages: %w", len(messages), n, ctx.Err())
+}
+
+// Statuses returns the status messages that are there now, as they were first posted.
+func (p *Posts) Statuses() []nostr.Event {
+	return withTag(p.env.Relay.Events(p.Filter()), "notice", "progress")
+}
 
 // OfKind returns the agent's events of one kind.
-func (p *Posts) OfKind(kind nostr.Kind) []nostr.Event { return p.env.Relay.Events(p.Filter(kind)) }
+func (p *Posts) OfKind(kind nostr.Kind) []nostr.Event { return p.events(p.Filter(kind)) }
 
 // Texts returns the contents of the agent's messages.
 func (p *Posts) Texts() []string { return contents(p.Messages()) }
@@ -37,7 +69,7 @@ func (p *Posts) Texts() []string { return contents(p.Messages()) }
 func (p *Posts) TextsIn(channel nostr.ChannelID, kind nostr.Kind) []string {
 	filter := p.Filter(kind)
 	filter.Channels = []nostr.ChannelID{channel}
-	return contents(p.env.Relay.Events(filter))
+	return contents(p.events(filter))
 }
 
 func contents(events []nostr.Event) (texts []string) {

@@ -33,8 +33,14 @@ func (o *OwnerClient) Publish(e nostr.Event) nostr.Event {
 	return e
 }
 
-// Query returns the events that match a filter.
+// Query returns the events that match a filter, without status messages and their edits.
 func (o *OwnerClient) Query(filter nostr.Filter) []nostr.Event {
+	o.env.T.Helper()
+	return withoutStatus(o.QueryWithStatus(filter))
+}
+
+// QueryWithStatus returns all the events that match a filter.
+func (o *OwnerClient) QueryWithStatus(filter nostr.Filter) []nostr.Event {
 	o.env.T.Helper()
 	ctx := o.env.Context()
 	check.NoError(o.env.T, o.pace.Wait(ctx))

@@ -39,6 +39,7 @@ func (b *bench) run() {
 		{"turn", targets, b.addedTime},
 		{"stream", targets, b.streaming},
 		{"relay", targets, b.relayLoad},
+		{"status", targets, b.liveStatus},
 		{"memory", targets, b.peakMemory},
 		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},
 	} {

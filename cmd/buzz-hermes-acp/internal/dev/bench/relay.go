@@ -38,7 +38,7 @@ func (b *bench) load(figure string, count int, limited bool) {
 	defer cancel()
 	took := timed(func() {
 		env.Relay.Seed(mentions...)
-		_, _ = env.Relay.Await(ctx, env.Posts.Filter(), count) // what is missing is counted below
+		_, _ = env.Posts.AwaitMessages(ctx, count) // what is missing is counted below
 	})
 	// A second copy of an answer could come only from work that is still unfinished.
 	check.Eventually(b, "the end of all work", env.State.Idle)

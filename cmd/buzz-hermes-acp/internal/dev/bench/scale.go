@@ -200,7 +200,7 @@ func (b *bench) manyWebhooks(count int) cost {
 		for _, m := range mentions {
 			post("/webhook", fmt.Sprintf(`{"channel":%q,"event":%q}`, env.Channel.ID, m.ID))
 		}
-		check.Must(env.Relay.Await(b.Context(), env.Posts.Filter(), count))
+		check.Must(env.Posts.AwaitMessages(b.Context(), count))
 	})
 }
 
@@ -224,7 +224,7 @@ func (b *bench) manyToolCalls(pairs int) cost {
 			call("read_thread", "", "work")
 			call("post_message", `,"text":"news"`, "result")
 		}
-		check.Must(env.Relay.Await(b.Context(), env.Posts.Filter(), pairs))
+		check.Must(env.Posts.AwaitMessages(b.Context(), pairs))
 	})
 }
 

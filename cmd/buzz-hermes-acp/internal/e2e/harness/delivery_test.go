@@ -207,7 +207,7 @@ func TestRepeatedNoticesAreFoldedAndWakeNoAgent(t *testing.T) {
 	check.Equal(t, "messages", len(env.Posts.Texts()), 1)
 	check.Equal(t, "notified", taggedKeys(notice), []nostr.PubKey(nil))
 	check.Contains(t, env.Posts.AwaitEdit(notice, 2), "last 3 messages")
-	if edits := env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}}); edits[1].CreatedAt <= edits[0].CreatedAt {
+	if edits := env.Posts.OfKind(nostr.KindEdit); edits[1].CreatedAt <= edits[0].CreatedAt {
 		t.Error("a client cannot tell which edit is the later")
 	}
 	c.Exchange(root.ID, "back")

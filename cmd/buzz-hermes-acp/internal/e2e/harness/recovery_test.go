@@ -246,7 +246,7 @@ func TestAnswersWaitInTheOutboxAndKeepTheirOrderAndItsDates(t *testing.T) {
 	stale := relaytest.Fault{Refuse: "invalid: event timestamp too far from server time"}
 	env.FailRelayOnce(stale, func(c relaytest.Call) bool { return c.Path == "/events" })
 	env.Spawn()
-	answers, err := env.Relay.Await(env.Context(), env.Posts.Filter(), 2)
+	answers, err := env.Posts.AwaitMessages(env.Context(), 2)
 	check.NoError(t, err)
 	check.Equal(t, "said", env.Posts.Texts(), []string{"one", "two"})
 	check.Equal(t, "shown in order", answers[0].CreatedAt <= answers[1].CreatedAt, true)

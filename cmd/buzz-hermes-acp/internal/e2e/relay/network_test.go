@@ -46,7 +46,7 @@ func TestEyesThatLandAfterTheirTurnStillGoAway(t *testing.T) {
 	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
 		if c.Event != nil && c.Event.Kind == nostr.KindReaction && !delayed.Swap(true) {
 			// Unlike Fault.Delay, this goes on when the sender gives up, as a request in a slow network does.
-			_, _ = env.Relay.Await(t.Context(), env.Posts.Filter(), 1) // the test reports a missing answer
+			_, _ = env.Posts.AwaitMessages(t.Context(), 1) // the test reports a missing answer
 			time.Sleep(lateness)
 		}
 		return relaytest.Fault{}

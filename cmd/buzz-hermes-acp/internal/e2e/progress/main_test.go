@@ -1,0 +1,164 @@
+// Package progress tests a turn's status message, in relay mode and under the harness. The relay is
+// real if BUZZ_TEST_RELAY_URL is set, and the harness is real if BUZZ_ACP_BIN is.
+package progress
+
+import (
+	"cmp"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+// thread is one request to an agent, as its owner sees it over the wire.
+type thread struct {
+	*testenv.Env
+	owner        *testenv.OwnerClient
+	underHarness bool
+	question     nostr.Event
+	seen         map[nostr.ID]nostr.Event // all of the agent's messages and edits that were ever there
+}
+
+func inBothModes(t *testing.T, opts hermestest.Options, test func(*thread)) {
+	for _, mode := range []string{"relay", "harness"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			th := &thread{Env: testenv.New(t, testenv.Options{Hermes: opts}), underHarness: mode == "harness", seen: map[nostr.ID]nostr.Event{}}
+			th.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), th.Relay.URL())
+			th.owner = th.ConnectOwner(th.Vars["BUZZ_RELAY_URL"])
+			var err error
+			th.Channel.ID, err = relaytest.CreateChannel(t.Context(), th.owner.Client, th.Owner, relaytest.Channel{Bots: []nostr.PubKey{th.Agent.Public()}})
+			check.NoError(t, err)
+			test(th)
+		})
+	}
+}
+
+// ask starts the agent and mentions it. The function that it returns kills the agent and starts it again.
+func (th *thread) ask(text string) (restart func()) {
+	var kill func()
+	var simulated *testenv.HarnessProcess
+	start := func() {
+		switch harness := os.Getenv("BUZZ_ACP_BIN"); {
+		case !th.underHarness:
+			kill = th.StartRelayMode().Kill
+		case harness == "":
+			simulated = th.Spawn()
+			kill = simulated.Kill
+		default:
+			kill = th.startRealHarness(harness)
+		}
+	}
+	start()
+	th.question = th.owner.Publish(testenv.Message(th.Channel.ID, "", text, th.Agent.Public()))
+	if simulated != nil {
+		simulated.Offer(th.question)
+	}
+	return func() {
+		kill()
+		start()
+	}
+}
+
+func (th *thread) startRealHarness(path string) (kill func()) {
+	subscriptions := func() int { return strings.Count(th.Log.String(), "subscribed to channel") }
+	env, before := *th.Env, subscriptions()
+	env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Bin = env.Bin, path
+	cmd := env.Command()
+	cmd.Stdout, cmd.Stderr = env.Log, env.Log
+	p := env.StartCommand(cmd)
+	check.Eventually(env.T, "the harness to subscribe", func() bool { return subscriptions() > before })
+	return p.Kill
+}
+
+// messages returns the agent's messages, each with its latest text.
+func (th *thread) messages() []nostr.Event {
+	events := th.owner.QueryWithStatus(th.Posts.Filter(nostr.KindMessage, nostr.KindEdit))
+	for _, e := range events {
+		th.seen[e.ID] = e
+	}
+	return message.ApplyEdits(events)
+}
+
+// awaitStatus waits until the agent's only message is a status message that matches a pattern.
+func (th *thread) awaitStatus(pattern string) {
+	th.T.Helper()
+	began := time.Now()
+	check.Eventually(th.T, "a status message like "+pattern, func() bool {
+		shown := th.messages()
+		if len(shown) != 1 || !message.IsProgress(shown[0]) || !regexp.MustCompile(pattern).MatchString(shown[0].Content) {
+			return false
+		}
+		th.T.Logf("after %s: %q", time.Since(began).Round(time.Millisecond), shown[0].Content)
+		return true
+	})
+}
+
+// awaitOnlyAnswer waits until the answer is the agent's only message, and checks that it has had one status
+// message, which tagged nobody and showed none of the forbidden texts.
+func (th *thread) awaitOnlyAnswer(answer string, forbidden ...string) {
+	th.T.Helper()
+	var left []nostr.Event
+	check.Eventually(th.T, "the answer alone", func() bool {
+		left = th.messages()
+		return len(left) > 0 && !slices.ContainsFunc(left, message.IsProgress)
+	})
+	check.Equal(th.T, "messages", len(left), 1)
+	check.Contains(th.T, left[0].Content, answer)
+	statuses := 0
+	for _, e := range th.seen {
+		if e.ID == left[0].ID {
+			continue
+		}
+		check.Lacks(th.T, e.Content, forbidden...)
+		check.Equal(th.T, "p tags", e.Tags.Named("p"), nil)
+		if e.Kind == nostr.KindMessage {
+			statuses++
+		}
+	}
+	check.Equal(th.T, "status messages", statuses, 1)
+}
+
+// secret is one of the agent's, which the model has come to know.
+const secret = "zq7Kx2mV9pLw4Rt8Yb3N"
+
+func todo(first, second string) hermestest.Call {
+	return hermestest.Call{Name: "todo", Args: map[string]any{"todos": []map[string]string{
+		{"id": "1", "content": "Read the logs", "status": first}, {"id": "2", "content": "Report", "status": second},
+	}}}
+}
+
+// deployScript plans, works and answers slowly, with a secret that is split between two deltas.
+func deployScript(p hermestest.Prompt) hermestest.Reply {
+	switch p.Round {
+	case 0:
+		reply := hermestest.Shell("sleep 6; echo private")
+		reply.Text, reply.Reasoning = []string{"I will ask @Owner later."}, "private thoughts"
+		reply.Calls = append([]hermestest.Call{todo("in_progress", "pending")}, reply.Calls...)
+		return reply
+	case 1:
+		return hermestest.Reply{Calls: []hermestest.Call{todo("completed", "in_progress")}}
+	default:
+		return hermestest.Reply{Text: []string{"The key is " + secret[:7], secret[7:] + " and ", "all ", "is ", "well."}, Gap: 1300 * time.Millisecond}
+	}
+}
+
+// followDeploy watches a turn of [deployScript].
+func (th *thread) followDeploy() {
+	th.Vars["BUZZ_HERMES_WEBHOOK_TOKEN"] = secret
+	th.ask("deploy")
+	th.awaitStatus("^⏳ Working for \\d+s: `todo\\w*`, `terminal`\n\n- ▶️ Read the logs\n- ⬜ Report\n\nRunning `terminal`\n\n> I will ask @\u2060Owner later.$")
+	th.awaitStatus(`(?s)- ✅ Read the logs\n- ▶️ Report\n\n> I will.*> The key is`)
+	th.awaitOnlyAnswer("and all is well.", "private", "sleep", secret[:4])
+}

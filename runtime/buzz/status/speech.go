@@ -1,0 +1,98 @@
+package status
+
+import (
+	"strings"
+	"unicode/utf8"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+const (
+	// shownBytes and shownLines bound how much of the model's words is shown, since the relay keeps every edit.
+	shownBytes, shownLines = 2000, 30
+	// keptBytes is how much of a message's end is kept. It is far more than is shown, so that text is
+	// censored together with what came before it.
+	keptBytes = 8 << 10
+	// keptMessages is how many messages are shown before the one that is being written.
+	keptMessages = 3
+)
+
+// speech holds the end of what the model has said in a turn. Its memory is bounded, and its time is
+// linear in the text.
+type speech struct {
+	censor    Censor
+	reasoning runtime.ReasoningRemover
+	blocks    delivery.Remover
+	earlier   []string // finished messages, not yet passed through Preview
+	current   []byte
+}
+
+func (s *speech) write(piece string) {
+	for piece != "" {
+		var head string
+		head, piece = textutil.Cut(piece, keptBytes)
+		text, retracted := s.reasoning.Write(s.blocks.Write(head))
+		if retracted {
+			s.current = s.current[:0]
+		}
+		s.current = append(s.current, text...)
+		if len(s.current) > 2*keptBytes {
+			s.current = append(s.current[:0], tail(s.censor.Mask(string(s.current)), keptBytes)...)
+		}
+	}
+}
+
+// endMessage is called when a tool begins.
+func (s *speech) endMessage() {
+	if text := s.take(); strings.TrimSpace(text) != "" {
+		s.earlier = append(s.earlier, text)
+		s.earlier = s.earlier[max(0, len(s.earlier)-keptMessages):]
+	}
+}
+
+// take ends the current message and returns it.
+func (s *speech) take() string {
+	text := string(s.current) + s.reasoning.Flush()
+	s.current, s.blocks = s.current[:0], delivery.Remover{}
+	return text
+}
+
+// finish ends the current message, and returns what may be shown of it.
+func (s *speech) finish() string { return s.censor.apply(s.take()) }
+
+// quote returns the latest words as a block quote, or "".
+func (s *speech) quote() string {
+	text := s.censor.apply(string(s.current))
+	for i := len(s.earlier) - 1; i >= 0 && len(text) < shownBytes; i-- {
+		text = paragraphs(s.censor.apply(s.earlier[i]), text)
+	}
+	if text == "" {
+		return ""
+	}
+	shown := tail(text, shownBytes)
+	for lines := strings.Count(shown, "\n") + 1; lines > shownLines; lines-- {
+		_, shown, _ = strings.Cut(shown, "\n")
+	}
+	if cut := len(text) - len(shown); cut > 0 {
+		shown = "…\n" + markdown.FenceOpenAt(text, cut) + shown
+	}
+	return markdown.Quote(markdown.Inert(shown))
+}
+
+// tail returns at most limit bytes from the end of text. It begins with a line, if one begins in its first half.
+func tail(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	text = text[len(text)-limit:]
+	if i := strings.IndexByte(text[:limit/2], '\n'); i >= 0 {
+		return text[i+1:]
+	}
+	for text != "" && !utf8.RuneStart(text[0]) {
+		text = text[1:]
+	}
+	return text
+}
