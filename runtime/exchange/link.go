@@ -23,8 +23,8 @@ var (
 	// markupPattern matches a Markdown link or image, whose groups are "!", the label and the target, or an
 	// HTML image, whose group is the target.
 	markupPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(!?)\[([^\[\]\n]*)\]\(\s*(<[^<>\n]+>|(?:[^()\n"]|\([^()\n]*\))+?)(?:\s+"[^"\n]*")?\s*\)` +
-			`|(?i:<img\s[^<>\n]*?src=["']([^"'\n]+)["'][^<>\n]*>)`)
+		return regexp.MustCompile(`(!?)\[([^\[\]\n]*)\]\( *(<[^<>\n]+>|(?:[^()\n"]|\([^()\n]*\))+?)(?: +"[^"\n]*")? *\)` +
+			`|(?i:<img [^<>\n]*?src=["']([^"'\n]+)["'][^<>\n]*>)`)
 	})
 	schemePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:[A-Za-z][A-Za-z\d+.-]+:|//|#)`) })
 	// pathStartPattern matches the beginning of an absolute path, and has it as its group.
