@@ -9,8 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -74,20 +72,23 @@ func wantChart(env *buzztest.Env, question nostr.Event) {
 }
 
 func TestAHeldAnswerIsPostedOnceWheneverTheProcessEnds(t *testing.T) {
-	buzztest.Check(t, func(rt *rapid.T, env *buzztest.Env) {
-		backend, stores := newCharting(t), []*store.Store{env.Store, env.OtherProcess()}
-		a := backend.agent(env, env.Store)
-		question := submit(env, a, env.Ask(env.Owner, "", "draw"))
-		for i := range rapid.IntRange(0, 3).Draw(rt, "restarts") {
-			stop := start(env, backend.agent(env, stores[i%2]))
-			time.Sleep(time.Duration(rapid.IntRange(0, 4).Draw(rt, "life")) * chartRunTime / 2)
-			stop()
-		}
-		start(env, a)
-		time.Sleep(3 * time.Minute)
-		wantChart(env, question)
-		check.Equal(rt, "runs", backend.work(), []string{"work", "copy"})
-	})
+	const half = chartRunTime / 2
+	for _, lives := range [][]time.Duration{{}, {half}, {2 * half}, {3 * half}, {4 * half}, {half, half, half, half}, {2 * half, 0, 2 * half}} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			backend, stores := newCharting(t), []*store.Store{env.Store, env.OtherProcess()}
+			a := backend.agent(env, env.Store)
+			question := submit(env, a, env.Ask(env.Owner, "", "draw"))
+			for i, life := range lives {
+				stop := start(env, backend.agent(env, stores[i%2]))
+				time.Sleep(life)
+				stop()
+			}
+			start(env, a)
+			time.Sleep(time.Minute)
+			wantChart(env, question)
+			check.Equal(env.T, "runs", backend.work(), []string{"work", "copy"})
+		})
+	}
 }
 
 func TestAHeldAnswerGoesOutWithANoteIfTheCopyFails(t *testing.T) {

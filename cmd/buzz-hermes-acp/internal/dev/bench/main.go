@@ -41,6 +41,7 @@ func (b *bench) run() {
 		{"relay", targets, b.relayLoad},
 		{"status", targets, b.liveStatus},
 		{"memory", targets, b.peakMemory},
+		{"files", targets, b.largestFile},
 		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},
 	} {
 		if flag.NArg() > 0 && !slices.Contains(flag.Args(), part.name) {

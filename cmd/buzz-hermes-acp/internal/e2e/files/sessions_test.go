@@ -1,0 +1,61 @@
+package files
+
+import (
+	"encoding/base64"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/check"
+)
+
+type object = map[string]any
+
+func TestChatSavesWhatTheAnswerNames(t *testing.T) {
+	inBothForms(t, copyingModel, func(tm *team) {
+		table := tm.WriteFile("work/table.csv", "a,b\n")
+		out := tm.MustRun("", "chat", "say The table.|MEDIA:"+table)
+		check.Equal(tm.T, "output", out.Stdout, "The table.\n")
+		check.Contains(tm.T, out.Stderr, "Saved in ", "table.csv")
+		check.Equal(tm.T, "saved", tm.ReadFile("deliveries/table.csv"), "a,b\n")
+		tm.Model.WantRuns(2)
+
+		out = tm.MustRun("", "chat", "say MEDIA:"+table+".gone")
+		check.Contains(tm.T, out.Stdout, table+".gone")
+		check.Contains(tm.T, out.Stderr, "I could not attach `table.csv.gone`")
+	})
+}
+
+func TestAnEditorSendsAndGetsAnyFile(t *testing.T) {
+	inBothForms(t, copyingModel, func(tm *team) {
+		pdf, large, project := documents()["q3 report.pdf"], strings.Repeat("\xff\x00", 3<<20), tm.T.TempDir()
+		editor := tm.StartACP(tm.Command())
+		check.NoError(tm.T, editor.InitEditor(tm.Context()))
+		var session struct{ SessionID string }
+		check.NoError(tm.T, editor.Call(tm.Context(), "session/new", object{"cwd": project, "mcpServers": []object{}}, &session))
+		text := "say Both.|MEDIA:" + tm.WriteFile("work/small.pdf", string(pdf)) + "|MEDIA:" + tm.WriteFile("work/large.bin", large) + "\n"
+		check.NoError(tm.T, editor.Call(tm.Context(), "session/prompt", object{"sessionId": session.SessionID, "prompt": []object{
+			{"type": "text", "text": text},
+			{"type": "resource", "resource": object{"uri": "file:///home/me/q3%20report.pdf", "blob": base64.StdEncoding.EncodeToString(pdf)}},
+		}}, nil))
+
+		saved := savedFile.FindStringSubmatch(tm.Model.WantRuns(2)[0].Input)
+		check.Equal(tm.T, "what the model got", []string{filepath.Base(saved[1]), saved[2], tm.ReadFile(saved[1])}, []string{"q3 report.pdf", "application/pdf", string(pdf)})
+		var got []string
+		for _, update := range editor.Updates() {
+			switch block := gjson.GetBytes(update.Raw, "content"); block.Get("type").Str {
+			case "resource":
+				got = append(got, block.Get("resource.uri").Str, block.Get("resource.blob").Str)
+			case "resource_link":
+				got = append(got, check.Must(url.Parse(block.Get("uri").Str)).Path)
+			}
+		}
+		link := filepath.Join(project, "deliveries", "large.bin")
+		check.Equal(tm.T, "what the editor got", got, []string{"delivery:///small.pdf", base64.StdEncoding.EncodeToString(pdf), filepath.ToSlash(link)})
+		check.Equal(tm.T, "the large file is whole", tm.ReadFile(link) == large, true)
+		check.Lacks(tm.T, editor.Text(session.SessionID), "done")
+	})
+}
