@@ -182,6 +182,7 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	}
 	background.Go(func() { a.sink.run(ctx) })
 	background.Go(func() { a.intake.turns.announceWaits(ctx) })
+	background.Go(func() { a.intake.announceCancelled(ctx) })
 	a.scheduler.run(ctx, workers)
 }
 

@@ -160,6 +160,13 @@ func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, 
 	dismissRequest(tx, id, r)
 }
 
+// markCancelTold records that the author of a cancelled request has been told. It stays cancelled, so the
+// harness can still ask for it.
+func markCancelTold(tx *store.Tx, c store.Claim) {
+	c.QueuedAt = 0
+	tx.PutClaim(c)
+}
+
 // takeRequests gives a new turn the oldest waiting request and the others of its thread, as far as they fit.
 func takeRequests(tx *store.Tx, turn store.Turn) []message.Request {
 	claims, room := tx.NextClaims(turn.Conversation, maxBatch), maxBatchBytes

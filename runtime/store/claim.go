@@ -46,7 +46,7 @@ type Claim struct {
 	Thread       nostr.ID // one turn answers the messages of one thread
 	State        ClaimState
 	Turn         TurnKey // of the turn that took it
-	QueuedAt     Millis  // since when it has waited
+	QueuedAt     Millis  // since when it has waited; zero for a cancelled one whose author has been told
 	RetryAt      Millis  // its conversation gets no turn before this; zero unless the backend has turned it away
 	Role         Role    // set when the claim is made
 	Body         []byte  // what is needed to run it; dropped once it is settled
@@ -119,6 +119,12 @@ func (tx *Tx) NextClaims(id ConversationID, limit int) []Claim {
 // CancelledClaims returns the claims that were cancelled with a turn.
 func (tx *Tx) CancelledClaims(turn TurnKey) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE turn = ? AND state = 10 AND turn != ''`, turn)
+}
+
+// UntoldCancelledClaims returns the claims that were cancelled between two times, and whose authors have not been told.
+func (tx *Tx) UntoldCancelledClaims(from, to Millis) []Claim {
+	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims INDEXED BY cancelled_claims
+		WHERE state = 10 AND queued_at != 0 AND updated_at BETWEEN ? AND ? ORDER BY seq`, from, to)
 }
 
 // Unfinished is a conversation that has an open claim or an open turn.
