@@ -77,6 +77,20 @@ func (l *Listener) RunWebhooks(ctx context.Context) {
 	}
 }
 
+// ReportChannels calls [Options.OnChannels] from time to time until ctx ends, for a listener that hears
+// only webhooks and so no change of membership.
+func (l *Listener) ReportChannels(ctx context.Context) {
+	wait.Loop(ctx, nil, func() time.Duration {
+		channels, err := Channels(ctx, l.opts.Directory, l.opts.Group)
+		if err != nil {
+			l.opts.Log.Debug("cannot list the agent's channels", "err", err)
+			return slowestReconnect
+		}
+		l.opts.OnChannels(ctx, channels)
+		return relistEvery
+	})
+}
+
 // processAll deals with the stored requests in the order they came, and reports whether any still waits.
 func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
 	var requests, finished []store.WebhookRequest

@@ -108,6 +108,8 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		run := d.listener.WatchDuplicates
 		if d.Subscribe {
 			run = d.listener.Run
+		} else {
+			parts.Go(func() { d.listener.ReportChannels(ctx) })
 		}
 		parts.Go(func() {
 			listenErr = run(ctx)

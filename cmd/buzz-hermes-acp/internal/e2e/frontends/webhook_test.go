@@ -96,6 +96,14 @@ func TestAWebhookKeepsToTheGroupThatIsSet(t *testing.T) {
 	check.Eventually(t, "the request to be ignored", func() bool { return server.Metric("messages_ignored_total") == "1" })
 }
 
+func TestAnAgentThatHearsOnlyWebhooksIsOfferedInItsChannels(t *testing.T) {
+	env := onHermes(t, nil)
+	env.Serve()
+	records := nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}, Authors: []nostr.PubKey{env.Agent.Public()}}
+	check.Eventually(t, "the directory record", func() bool { return len(env.Relay.Events(records)) > 0 })
+	check.Contains(t, env.Relay.Events(records)[0].Content, string(env.Channel.ID))
+}
+
 func TestAMalformedWebhookIsRefused(t *testing.T) {
 	env := onHermes(t, nil)
 	server := env.Serve()
