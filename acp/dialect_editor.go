@@ -37,7 +37,7 @@ func (editorRole) parsePrompt(blocks []sdk.ContentBlock) (promptBody, error) {
 }
 
 func (editorRole) steer(ctx context.Context, s *session, blocks []sdk.ContentBlock) error {
-	return s.steerWithText(ctx, blocks)
+	return s.steerWithMessage(ctx, blocks)
 }
 
 func (editorRole) activeRun(string) update { return nil }

@@ -126,7 +126,7 @@ func (h harnessRole) steer(ctx context.Context, s *session, blocks []sdk.Content
 	case h.named:
 		return rpcError(codeNotSteered, "%v.", err)
 	default:
-		return s.steerWithText(ctx, blocks)
+		return s.steerWithMessage(ctx, blocks)
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -25,9 +24,19 @@ type steerResult struct {
 func (p *prompt) setActiveRun(id string) {
 	s := p.session
 	s.mu.Lock()
-	s.activeRun = id
+	s.active = nil
+	if id != "" {
+		s.active = p
+	}
 	s.mu.Unlock()
 	p.updates.send(s.dialect.activeRun(id))
+}
+
+// activePrompt returns the prompt that can be steered, or nil.
+func (s *session) activePrompt() *prompt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.active
 }
 
 // steer adds a message to the running prompt. Whatever goes wrong, the run is left alone and the
@@ -48,22 +57,24 @@ func (s *server) steer(r *request, p steerParams) (steerResult, error) {
 }
 
 func (s *session) steer(ctx context.Context, p steerParams) error {
-	s.mu.Lock()
-	run := s.activeRun
-	s.mu.Unlock()
-	if run == "" || cmp.Or(p.ExpectedRunID, run) != run {
+	if active := s.activePrompt(); active == nil || cmp.Or(p.ExpectedRunID, active.id) != active.id {
 		return rpcError(codeNotSteered, "the turn that it was meant for is not running.")
 	}
 	return s.dialect.steer(ctx, s, p.Prompt)
 }
 
-// steerWithText adds a user's own words to the session's running turn.
-func (s *session) steerWithText(ctx context.Context, blocks []sdk.ContentBlock) error {
-	texts := textsOf(blocks)
-	text := strings.TrimSpace(strings.Join(texts, "\n\n"))
-	_, isCommand := slash.Parse(text) // or a skill, whose text only a prompt is given
-	if isCommand || text == "" || len(texts) < len(blocks) {
-		return rpcError(codeNotSteered, "only plain text can be added to a running turn.")
+// steerWithMessage adds a user's own message, with its attachments, to the session's running prompt.
+func (s *session) steerWithMessage(ctx context.Context, blocks []sdk.ContentBlock) error {
+	m, err := parseMessage(blocks)
+	if err != nil {
+		return err
 	}
-	return s.config().rt.Steer(ctx, s.id(), text)
+	p := s.activePrompt()
+	if p == nil {
+		return runtime.ErrCannotSteer
+	}
+	if _, isCommand := slash.Parse(m.text); isCommand { // or a skill, whose text only a prompt is given
+		return rpcError(codeNotSteered, "only plain text and attachments can be added to a running turn.")
+	}
+	return s.config().inner.Steer(ctx, m.input(p))
 }

@@ -29,9 +29,9 @@ type session struct {
 	// promptIDs maps the hash of an idempotency key to the id of the prompt that first had it.
 	promptIDs *lru.Cache[[sha256.Size]byte, string]
 
-	mu        sync.Mutex
-	current   sessionConfig
-	activeRun string // the id of the prompt that can be steered, if one is running
+	mu      sync.Mutex
+	current sessionConfig
+	active  *prompt // the prompt that can be steered, if one is running
 }
 
 // sessionConfig is what session/new gave a session, and session/resume may replace.

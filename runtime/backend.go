@@ -92,6 +92,9 @@ type Request struct {
 	// nothing was taken, and the turn starts afresh. With it, the turn's fate cannot be learnt now, and
 	// it comes back with Resume or Resubmit.
 	CanWait bool `json:"-"`
+	// Pause is closed when the run should end between two steps, with [Paused]. No tool is cut short
+	// for it, and the session's next run is shown all that was done. It may be nil.
+	Pause <-chan struct{} `json:"-"`
 	// Detail asks for tool arguments, results, plans and reasoning even where they cost extra calls.
 	Detail bool `json:"-"`
 	// WantPlans, once it is closed, asks for plans alone even where they cost extra calls. It may be nil.
@@ -169,6 +172,8 @@ const (
 	Refused
 	// BadCommand is a slash command that was not carried out. The answer says why.
 	BadCommand
+	// Paused is a turn that ended without an answer, for the next one to continue. See [Request.Pause].
+	Paused
 )
 
 // Result is the end of a turn.

@@ -35,7 +35,7 @@ func newTracker(opts Options) *followup.Tracker {
 // noteLeftovers records that the open turn, whose request this is, may have left work behind.
 func (l *Lease) noteLeftovers(req Request) {
 	turn := followup.NewTurn(req.Input.Text)
-	turn.Stopped = l.stopReason() == store.StopCommand
+	turn.Stopped = l.openTurn().Stop == store.StopCommand
 	l.noted.Store(true)
 	if err := l.rt.FollowUps.Note(l.id, store.TurnKey(req.Key), req.Session, req.Origin, turn); err != nil {
 		l.rt.opts.Log.Error("cannot record the work that a turn has left behind", "err", err)

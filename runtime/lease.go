@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -116,7 +117,8 @@ func (l *Lease) Close(tx *store.Tx, lingering bool) {
 // Run carries the open turn to its end, or takes it over if an earlier holder submitted it.
 //
 // A turn that ctx or [Runtime.Stop] cut short is [Cancelled], with no answer and no error. What then
-// becomes of its run is decided in stop.go. Any other error is a [*Failure], also after a panic.
+// becomes of its run is decided in stop.go. One that [Runtime.Pause] ended is [Paused], perhaps before
+// anything was sent. Any error is a [*Failure], also after a panic.
 func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	var turn store.Turn
 	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) }); err != nil {
@@ -135,8 +137,10 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	res, err := panics.Catch(func() (Result, error) { return l.execute(running, o, turn) })
 	res.Lingering = res.Lingering || panics.Is(err)
 	switch {
-	case running.Err() != nil || (err != nil || res.Stop == Cancelled) && l.stopReason() != store.NoStop:
+	case running.Err() != nil || (err != nil || res.Stop == Cancelled || res.Stop == Paused) && l.openTurn().Stop != store.NoStop:
 		return Result{Stop: Cancelled, Lingering: res.Lingering, Usage: res.Usage}, nil
+	case errors.Is(err, errPaused):
+		return Result{Stop: Paused}, nil
 	case err != nil:
 		return res, &Failure{Message: o.secrets.Mask(Explain(err)), Err: causeOf(err)}
 	case res.Stop == Cancelled:
@@ -163,12 +167,16 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	if err != nil {
 		return Result{Lingering: turn.Phase != store.Opened}, err
 	}
+	if turn.Phase == store.Opened && o.paused.Err() != nil {
+		return Result{}, errPaused
+	}
 	if o.request.Origin.Address == nil { // a saved request keeps its own
 		o.request.Origin = o.opts.Origin
 	}
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
 	req.CanWait, req.WantPlans = o.opts.CanWait, o.opts.WantPlans
+	req.Pause = o.paused.Done()
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)

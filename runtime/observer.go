@@ -19,7 +19,10 @@ type observer struct {
 	opts          TurnOptions
 	secrets       secret.Set
 	request       Request
-	stopRequested chan struct{} // nudged when this process has stored a request to stop
+	takeover      bool            // another process started the run
+	stopRequested chan struct{}   // nudged when this process has stored a request to stop or pause
+	paused        context.Context // ends when the turn has been asked to pause
+	pause         context.CancelFunc
 
 	mu            sync.Mutex // serialises Emit, and guards the rest
 	run           RunID
@@ -33,7 +36,9 @@ type observer struct {
 
 func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 	secrets := l.rt.opts.Secrets.With(opts.Secrets...)
+	paused, pause := context.WithCancel(context.Background())
 	return &observer{
+		paused: paused, pause: pause, takeover: run != "",
 		lease: l, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
 		text: secret.Stream{Set: secrets}, thought: secret.Stream{Set: secrets},
 	}
@@ -65,10 +70,11 @@ func (o *observer) renewSession() (SessionID, error) {
 }
 
 func (o *observer) Started(run RunID) error {
+	err := o.lease.recordStart(run, o.opts.Started)
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.run = run
-	o.mu.Unlock()
-	return o.lease.recordStart(run, o.opts.Started)
+	return err
 }
 
 func (o *observer) runID() RunID {
@@ -82,7 +88,9 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 		return false
 	}
 	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
-	return o.opts.Approve(ctx, a) && a.Refusal == "" && ctx.Err() == nil
+	asking, done := withdrawOnPause(ctx, o.paused, &a)
+	defer done()
+	return o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil
 }
 
 func (o *observer) Emit(event Event) {

@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"sync"
 	"time"
 
@@ -90,6 +91,9 @@ func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, 
 	}
 	var shown []Event
 	for _, e := range events {
+		if text, ok := e.(UserText); ok {
+			e = UserText(strings.TrimPrefix(string(text), continuation))
+		}
 		if text, ok := e.(Text); ok {
 			thought, answer := splitReasoning(string(text))
 			if thought != "" {

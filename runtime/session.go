@@ -60,6 +60,8 @@ type Session struct {
 	rt   *Runtime
 	opts SessionOptions
 
+	corrections corrections
+
 	mu     sync.Mutex
 	choice Choice
 	title  string
@@ -151,7 +153,7 @@ func (s *Session) adopt(c store.Conversation) {
 }
 
 // Prompt answers one message. A slash command that starts no turn is answered at once, as [Text], even while
-// a turn runs. Steering text that a run hands back is run next, and its answer is added to the result.
+// a turn runs. What [Session.Steer] takes meanwhile is answered in the same result.
 func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, error) {
 	command, isCommand := ParseCommand(in.Text)
 	if isCommand && !command.StartsTurn() {
@@ -174,16 +176,10 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 		}
 	}
 	s.showResults(ctx, front)
-	res, err := s.turn(ctx, lease, in, front, !isCommand)
-	for err == nil && res.Unsent != "" {
-		earlier := res
-		if front.Emit != nil {
-			front.Emit(Text("\n\n"))
-		}
-		res, err = s.turn(ctx, lease, Input{Text: earlier.Unsent}, front, false)
-		res.Answer = earlier.Answer + "\n\n" + res.Answer
-		res.Usage.Input += earlier.Usage.Input
-		res.Usage.Output += earlier.Usage.Output
+	s.corrections.begin()
+	res, err := s.turns(ctx, lease, in, front, !isCommand)
+	if s.corrections.end() && err != nil && front.Emit != nil {
+		front.Emit(Notice("The message that you sent meanwhile was not read. Please send it again."))
 	}
 	if err != nil {
 		return res, err
@@ -191,30 +187,72 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 	return s.attachFiles(ctx, lease, res, front), nil
 }
 
-// turn runs one turn. With keep, its input is what a later /retry repeats.
-func (s *Session) turn(ctx context.Context, lease *Lease, in Input, front Front, keep bool) (Result, error) {
+// turns runs a prompt's turn, and then further ones for as long as a message that came meanwhile is unread.
+// With keep, the first one's input is what a later /retry repeats.
+func (s *Session) turns(ctx context.Context, lease *Lease, in Input, front Front, keep bool) (total Result, err error) {
+	var answers []string
+	for {
+		var res Result
+		var sent bool
+		res, sent, err = s.turn(ctx, lease, &in, front, keep)
+		keep = keep && !sent
+		if res.Answer != "" {
+			answers = append(answers, res.Answer)
+		}
+		res.Answer = strings.Join(answers, "\n\n")
+		res.Usage.Input += total.Usage.Input
+		res.Usage.Output += total.Usage.Output
+		total = res
+		if res.Stop == Paused {
+			s.corrections.countPause()
+		}
+		switch {
+		case err != nil, res.Stop == Cancelled, res.Stop != Paused && res.Unsent == "" && s.corrections.endIfIdle():
+			return total, err
+		case !sent:
+			continue
+		case res.Stop == Paused: // no backend keeps an image beyond its run
+			in = Input{Text: res.Unsent, Images: in.Images}.Continuation()
+		default:
+			in = Input{Text: res.Unsent}
+		}
+		if front.Emit != nil {
+			front.Emit(Text("\n\n"))
+		}
+	}
+}
+
+// turn runs one turn, after adding to in the corrections that wait. It reports whether the backend took the request.
+func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, front Front, keep bool) (res Result, sent bool, err error) {
 	db := s.rt.opts.Store
 	var results string
 	var told func(*store.Tx)
-	if err := db.Write(func(tx *store.Tx) {
-		results, told = followup.Context(tx, s.opts.ID)
-		s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
-		if keep {
-			s.keepInput(tx, in)
-		}
-		lease.Open(tx)
-	}); err != nil {
-		return Result{}, err
+	err = s.corrections.appendTo(in, func() error {
+		return db.Write(func(tx *store.Tx) {
+			results, told = followup.Context(tx, s.opts.ID)
+			s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
+			if keep {
+				s.keepInput(tx, *in)
+			}
+			lease.Open(tx)
+		})
+	})
+	if err != nil {
+		return Result{}, false, err
 	}
-	in.Text += s.rt.SkillText(in.Text) + results
-	res, err := lease.Run(ctx, TurnOptions{
-		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions), Started: told,
-		Prepare: func(context.Context) (Input, error) { return in, nil },
+	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results, Images: in.Images}
+	res, err = lease.Run(ctx, TurnOptions{
+		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
+		Prepare: func(context.Context) (Input, error) { return input, nil },
+		Started: func(tx *store.Tx) {
+			sent = true
+			told(tx)
+		},
 	})
 	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {
 		s.rt.opts.Log.Error("cannot close the turn", "err", closeErr)
 	}
-	return res, err
+	return res, sent, err
 }
 
 func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, error) {

@@ -43,7 +43,7 @@ func (s *Session) attachFiles(ctx context.Context, lease *Lease, res Result, fro
 				front.Emit(e)
 			}
 		}
-		reply, err := s.turn(ctx, lease, Input{Text: request.Prompt()}, quiet, false)
+		reply, _, err := s.turn(ctx, lease, &Input{Text: request.Prompt()}, quiet, false)
 		if err != nil { // each file that is missing gets a note
 			s.rt.opts.Log.Warn("the request to copy an answer's files failed", "err", err)
 		}

@@ -41,8 +41,11 @@ func interruption(stop store.StopReason, callerGone error, recoverable bool) err
 func (l *Lease) supervise(caller context.Context, o *observer) (running context.Context, finish func()) {
 	running, end := context.WithCancelCause(context.WithoutCancel(caller))
 	check := func() {
-		callerGone := context.Cause(caller)
-		if cause := interruption(l.stopReason(), callerGone, o.opts.Recoverable); cause != nil {
+		turn, callerGone := l.openTurn(), context.Cause(caller)
+		if turn.Pausing {
+			o.pause()
+		}
+		if cause := interruption(turn.Stop, callerGone, o.opts.Recoverable); cause != nil {
 			end(cause)
 		}
 	}
@@ -66,11 +69,10 @@ func (l *Lease) supervise(caller context.Context, o *observer) (running context.
 	}
 }
 
-// stopReason returns why the open turn has been asked to end. If the store cannot say, it goes on.
-func (l *Lease) stopReason() store.StopReason {
-	var turn store.Turn
+// openTurn returns the open turn's row. If the store cannot say, nobody has asked the turn to end.
+func (l *Lease) openTurn() (turn store.Turn) {
 	_ = l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) })
-	return turn.Stop
+	return turn
 }
 
 // A Withdrawal gives up the requests that a stop covers, in the transaction that records the stop.

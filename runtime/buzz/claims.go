@@ -31,7 +31,7 @@ var legalMoves = map[store.ClaimState][]store.ClaimState{
 	},
 	store.Taken: {
 		store.Taken,  // it waits for the backend to come back, or has stopped waiting
-		store.Queued, // nothing was sent, or the turn was stopped for another request's sake
+		store.Queued, // nothing was sent, or the turn was paused, or stopped for another request's sake
 		store.Cancelled,
 		store.Failed,
 		store.Settled,
@@ -101,13 +101,15 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	switch {
 	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
 		requeue(tx, withRequest(c, id, r))
+	case c.State.Open() && requestOf(c).Abandoned:
+		setAbandoned(tx, c, false)
 	case c.State == store.Cancelled:
 		r.Held = requestOf(c).Held
 		r.Resumed = r.Resumed || c.Turn != ""
 		requeue(tx, withRequest(c, id, r))
 		for _, other := range tx.CancelledClaims(c.Turn) {
 			r := requestOf(other)
-			r.Resumed = true
+			r.Resumed, r.Abandoned = true, false
 			requeue(tx, withRequest(other, other.Conversation, r))
 			revived = append(revived, r)
 		}
@@ -127,7 +129,7 @@ func asCorrection(tx *store.Tx, r message.Request) message.Request {
 	}
 	c := claims[len(claims)-1]
 	latest := requestOf(c)
-	begun := c.State.Held() || latest.Held != nil || latest.Corrects != ""
+	begun := c.State.Held() || latest.Resumed || latest.Held != nil || latest.Corrects != ""
 	outdated := latest.Event.Kind == nostr.KindEdit && r.Event.CreatedAt < latest.Event.CreatedAt
 	if begun && !outdated && latest.Event.Content != r.Event.Content {
 		r.Corrects, r.ID, r.PostedAt = r.ID, r.Event.ID, r.Event.CreatedAt
@@ -143,6 +145,31 @@ func openClaimsOn(tx *store.Tx, id nostr.ID) []store.Claim {
 func requeue(tx *store.Tx, c store.Claim) {
 	c.Turn = ""
 	move(tx, c, store.Queued)
+}
+
+// markAbandoned records that the harness has cancelled those of some requests that are open. It is
+// undone when one is queued again.
+func markAbandoned(tx *store.Tx, requests []message.Request) {
+	for _, r := range requests {
+		if c := tx.Claim(r.ID); c.State.Open() {
+			setAbandoned(tx, c, true)
+		}
+	}
+}
+
+func setAbandoned(tx *store.Tx, c store.Claim, abandoned bool) {
+	r := requestOf(c)
+	r.Abandoned = abandoned
+	tx.PutClaim(withRequest(c, c.Conversation, r))
+}
+
+// requeuePaused gives the requests of a paused turn to the next one, which also posts the notes.
+func requeuePaused(tx *store.Tx, turn store.Turn, notes []string) {
+	for _, c := range tx.HeldClaims(turn.Conversation) {
+		r := requestOf(c)
+		r.Resumed, r.Pauses, r.Notes, notes = r.Resumed || turn.Phase != store.Opened, r.Pauses+1, notes, nil
+		requeue(tx, withRequest(c, turn.Conversation, r))
+	}
 }
 
 // dismissRequest makes sure that a message never runs, unless it waits or runs already.
@@ -262,7 +289,7 @@ func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopRea
 			if c.State.Held() {
 				stopped = append(stopped, r)
 			}
-		case c.State.Held():
+		case c.State.Held(), why == store.StopCancel && r.Joined:
 			others = append(others, c)
 		}
 	}
@@ -271,11 +298,12 @@ func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopRea
 	}
 	turn, _ := tx.Turn(id)
 	for _, c := range others {
-		if why == store.StopCancel && c.State != store.Taken {
+		r := requestOf(c)
+		if why == store.StopCancel && (c.State != store.Taken || r.Joined) {
+			c.Turn = turn.Key
 			move(tx, c, end) // the harness steered it into the prompt that it now cancels
 			continue
 		}
-		r := requestOf(c)
 		r.Resumed, r.Stopped = r.Resumed || turn.Phase != store.Opened, append(r.Stopped, prompt.Excerpts(stopped)...)
 		requeue(tx, withRequest(c, id, r))
 	}

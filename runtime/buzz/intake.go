@@ -42,7 +42,7 @@ type Batch struct {
 }
 
 // intake takes messages in. It routes each once, and then carries it out as a command (commands.go),
-// adds it to a running turn (steer.go) or queues it. What the harness needs beyond that is in harness.go.
+// gives it to a running turn (correction.go) or queues it. What the harness needs beyond that is in harness.go.
 type intake struct {
 	parts
 	admission *Admission
@@ -88,7 +88,7 @@ func (in *intake) takeNow(ctx context.Context, r *message.Request) error {
 	if err != nil {
 		return err
 	} else if carryOut == nil {
-		return in.steer(ctx, *r)
+		return in.correct(ctx, *r)
 	}
 	_, err = carryOut()
 	return err
@@ -100,15 +100,19 @@ func (in *intake) enqueue(ctx context.Context, requests ...message.Request) (rev
 	if len(requests) == 0 {
 		return nil, nil
 	}
-	err = in.db.Write(func(tx *store.Tx) {
-		tx.OnCommit(in.wake)
-		for _, r := range requests {
-			id := in.scope.Conversation(r.Place)
-			revived = append(revived, queueRequest(tx, id, r)...)
-			in.sink.acknowledge(ctx, tx, id, r)
-		}
-	})
+	err = in.db.Write(func(tx *store.Tx) { revived = in.queue(ctx, tx, requests...) })
 	return revived, err
+}
+
+// queue is [intake.enqueue] within a transaction.
+func (in *intake) queue(ctx context.Context, tx *store.Tx, requests ...message.Request) (revived []message.Request) {
+	tx.OnCommit(in.wake)
+	for _, r := range requests {
+		id := in.scope.Conversation(r.Place)
+		revived = append(revived, queueRequest(tx, id, r)...)
+		in.sink.acknowledge(ctx, tx, id, r)
+	}
+	return revived
 }
 
 // route decides where each event is answered, from its own tags alone. It changes nothing.

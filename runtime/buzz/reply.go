@@ -24,6 +24,7 @@ const (
 	duplicate                  // nothing is posted, since the relay has an answer
 	hopLimit                   // the channel is told, once, that agents must wait for a person
 	requeued                   // nothing was sent, or only a request for copies, so its requests wait for the next turn
+	paused                     // a correction has come, and the next turn answers it together with these requests
 	postponed                  // the backend did not take it, so its requests wait for the backend
 	unreachable                // the backend may have it and cannot be asked, so the turn stays open and waits
 	leftOpen                   // the turn stays open, and the next holder of the lease goes on with it
@@ -39,6 +40,7 @@ type ending struct {
 	takeover  bool // another process submitted it
 	usedTools bool
 	forCopies bool // it asks for copies of the files of a held answer
+	corrected bool // a correction waits that its answer would not cover
 	exiting   bool // the worker has been told to leave its turn
 }
 
@@ -49,6 +51,8 @@ func (e ending) outcome() outcome {
 	switch {
 	case e.turn.Stop == store.StopCancel || e.turn.Stop == store.StopCommand:
 		return stopped
+	case e.stop == runtime.Paused, e.corrected && e.err == nil && !cutShort:
+		return paused
 	case unsent && (cutShort || storeFailed), e.forCopies && cutShort && e.turn.Stop == store.StopShutdown:
 		return requeued
 	case cutShort && e.turn.Stop == store.StopShutdown:
@@ -97,7 +101,7 @@ type answer struct {
 // So a kill leaves either all of that, or an open turn for the next holder.
 func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn, res runtime.Result, failure error) error {
 	var a answer
-	if failure == nil && res.Stop != runtime.Cancelled {
+	if failure == nil && res.Stop != runtime.Cancelled && res.Stop != runtime.Paused {
 		a, failure = panics.Catch(func() (answer, error) { return r.compose(ctx, t, res) })
 		if _, storeFailed := errors.AsType[*store.Error](failure); storeFailed {
 			return failure
@@ -120,6 +124,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(), forCopies: t.heldAnswer() != nil,
 			usedTools: t.report.usedTools.Load(),
 			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
+			corrected: len(t.Requests) > 0 && awaitsCorrection(tx, row, t.Place()),
 		}.outcome()
 		switch result {
 		case leftOpen:
@@ -127,6 +132,8 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		case unreachable:
 			postponeRequests(tx, id, t.outageBegan, retryTime(tx, t), store.Taken)
 			return
+		case paused:
+			requeuePaused(tx, row, t.report.allNotes())
 		case postponed:
 			r.postpone(tx, t, failure)
 		case answered:

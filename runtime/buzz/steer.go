@@ -89,7 +89,7 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 func (in *intake) steer(ctx context.Context, r message.Request) error {
 	id := in.scope.Conversation(r.Place)
 	t := in.turns.activeIn(id)
-	if t == nil || t.heldAnswer() != nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
+	if t == nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
 	}
 	if r.Event.Kind == nostr.KindEdit {
@@ -97,7 +97,11 @@ func (in *intake) steer(ctx context.Context, r message.Request) error {
 			return cmp.Or(err, runtime.ErrCannotSteer)
 		}
 	}
-	in.dir.LoadProfiles(ctx, r.Event.PubKey)
+	var turn store.Turn
+	_ = in.db.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // addToRun reports a store that fails
+	if turn.Phase == store.Submitted && !turn.Pausing {
+		in.rt.AwaitRun(ctx, id)
+	}
 	if err := t.steering.pass(ctx, func(ctx context.Context) error { return in.addToRun(ctx, id, r) }); err != nil {
 		return err
 	}
@@ -107,18 +111,19 @@ func (in *intake) steer(ctx context.Context, r message.Request) error {
 
 func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r message.Request) error {
 	// The harness forgets the message once we accept it, so it is stored first.
-	var turn store.Turn
+	var steerable bool
 	var before store.ClaimState
 	err := in.db.Write(func(tx *store.Tx) {
-		turn, _ = tx.Turn(id)
-		if turn.Stop == store.NoStop && turn.Phase == store.Started {
+		turn, _ := tx.Turn(id)
+		steerable = !turn.Pausing && turn.Phase == store.Started && canPause(tx, id, r.Place) // a steer too can end in a pause
+		if steerable {
 			before = beginSteering(tx, turn, r)
 		}
 	})
 	switch {
 	case err != nil:
 		return err
-	case turn.Stop != store.NoStop || turn.Phase != store.Started || before == store.Cancelled:
+	case !steerable || before == store.Cancelled:
 		return runtime.ErrCannotSteer
 	case before != store.Unclaimed:
 		return nil

@@ -27,7 +27,7 @@ func TestEveryWayToSayStopStopsTheTurn(t *testing.T) {
 			synctest.Wait()
 			submit(env, a, env.Say(env.Owner, e.ID, text))
 			time.Sleep(time.Hour)
-			want := map[bool][]string{true: {"Stopped."}, false: {"answer 1", "answer 2"}}[stops]
+			want := map[bool][]string{true: {"Stopped."}, false: {"answer 2"}}[stops]
 			check.Equal(env.T, text, env.Texts(nostr.KindMessage), want)
 			check.Equal(env.T, text+": stopped", backend.Runs()[0].Stopped, stops)
 		})
@@ -98,7 +98,7 @@ func TestAStrangersDeletionThatTheRelayIgnoredStopsNothing(t *testing.T) {
 }
 
 func TestAnEditOfARunningRequestIsACorrection(t *testing.T) {
-	for steerable, want := range map[bool][]string{true: {"answer 1"}, false: {"answer 1", "answer 2"}} {
+	for steerable, want := range map[bool][]string{true: {"answer 1"}, false: {"answer 2"}} {
 		buzztest.Run(t, func(env *buzztest.Env) {
 			backend := &runtimetest.Backend{Duration: 10 * time.Second, Steerable: steerable}
 			a := newAgent(env, env.Store, backend)
@@ -127,9 +127,10 @@ func TestTheLastEditIsTheOneThatCounts(t *testing.T) {
 	for name, c := range map[string]struct {
 		after time.Duration // from the first edit to the second
 		text  string
+		shown int // how many times an edit is shown to the model; one whose turn is continued is shown again
 	}{
-		"back to the first text":    {time.Second, "deploy to production"},
-		"while the correction runs": {12 * time.Second, "deploy to test"},
+		"back to the first text":    {time.Second, "deploy to production", 2},
+		"while the correction runs": {12 * time.Second, "deploy to test", 3},
 	} {
 		buzztest.Run(t, func(env *buzztest.Env) {
 			backend := &runtimetest.Backend{Duration: 10 * time.Second}
@@ -149,7 +150,7 @@ func TestTheLastEditIsTheOneThatCounts(t *testing.T) {
 			for _, run := range backend.Runs() {
 				heard += run.Request.Input.Text
 			}
-			check.Equal(env.T, name+": corrections", strings.Count(heard, "Request, edited"), 2)
+			check.Equal(env.T, name+": corrections", strings.Count(heard, "Request, edited"), c.shown)
 			check.Matches(env.T, heard, `Request, edited.*\n> `+c.text+`$`)
 		})
 	}

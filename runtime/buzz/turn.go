@@ -64,6 +64,9 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 		return runtime.Usage{}, err
 	}
 	t.emit = emit
+	for _, request := range t.Requests {
+		t.report.addNotes(request.Notes...)
+	}
 	res, err := panics.Catch(func() (runtime.Result, error) { return r.run(ctx, lease, t) })
 	res.Lingering = res.Lingering || panics.Is(err)
 	return res.Usage, r.finish(ctx, lease, t, res, r.forgiveCopyFailure(t, err))

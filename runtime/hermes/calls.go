@@ -93,7 +93,7 @@ func (c *recordedCall) outcome() (output string, status runtime.Status) {
 	if text := cmp.Or(result.Output, result.Content, result.Diff); text != nil {
 		output = strings.Trim(*text+"\n"+result.Error, "\n")
 	}
-	if !c.answered || result.failed() {
+	if !c.answered || c.skipped() || result.failed() {
 		return output, runtime.Failed
 	}
 	return output, runtime.Done

@@ -64,7 +64,7 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 		return runtime.Result{Stop: runtime.Cancelled, Lingering: !ended}, nil
 	case err != nil || res.Stop == runtime.Cancelled:
 		b.cachedCaps.Store(nil) // Hermes may be restarting as another version
-	default:
+	case res.Stop != runtime.Paused:
 		e.writeJournal(req.Journal.Answer, res.Answer)
 	}
 	res.Lingering = e.mayBeRunning

@@ -34,6 +34,7 @@ type follower struct {
 	text          *textStream
 	tools         *toolLog
 	approvals     *approvals
+	pauser        *pauser
 	judge         judgeWatch
 	canWait       bool   // as in the request
 	noteLeftovers func() // as in the request
@@ -46,13 +47,14 @@ type follower struct {
 func (e *execution) newFollower(ctx context.Context) *follower {
 	return &follower{
 		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
-		approvals: e.newApprovals(ctx), noteLeftovers: e.req.NoteLeftovers,
+		approvals: e.newApprovals(ctx), pauser: e.newPauser(ctx), noteLeftovers: e.req.NoteLeftovers,
 	}
 }
 
 // untilEnd returns the run's final status. If streaming is set it reads the event stream for as long
 // as that can be had. Otherwise, and afterwards, it polls.
 func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, error) {
+	defer f.pauser.watch()()
 	longestPause := min(f.liveness.interval, maxPause)
 	nextPause, lastKeepalive := pollPauses(longestPause), time.Now()
 	var downSince time.Time
@@ -122,6 +124,8 @@ func (f *follower) stream(ctx context.Context) (runStatus, error) {
 		return runStatus{}, cmp.Or(context.Cause(ctx), err)
 	}
 	defer res.Body.Close()
+	f.pauser.streaming.Store(true)
+	defer f.pauser.streaming.Store(false)
 	events := ssestream.NewDecoder(res)
 	for events.Next() && ctx.Err() == nil {
 		end := f.handle(string(events.Event().Data))
@@ -171,6 +175,7 @@ func (f *follower) handle(event string) *runStatus {
 		call := decode[toolEvent](event)
 		f.text.toolStarted(call.Tool)
 		f.tools.started(call)
+		f.pauser.stepBegan()
 		f.liveness.markAlive()
 	case eventToolCompleted:
 		completed := decode[toolEvent](event)
@@ -181,6 +186,7 @@ func (f *follower) handle(event string) *runStatus {
 		stillOpen := f.tools.completed(completed)
 		if stillOpen == 0 {
 			f.approvals.expireAll(completed)
+			f.pauser.stepEnded(completed)
 		}
 		f.liveness.markAlive()
 	case eventInterim:

@@ -16,6 +16,10 @@ const (
 	maxSummaryArgs   = 300
 	maxSummaryResult = 1500
 	maxSummary       = 6000 // for one turn
+	// maxRecord is the room for the calls of a turn that the next one continues, all of which are listed.
+	maxRecord = 100_000
+	// minRecorded is the least that is kept there of a call's arguments, and of its result.
+	minRecorded = 128
 )
 
 const (
@@ -80,8 +84,8 @@ func hasReasoning(rows []row) bool {
 }
 
 // buildHistory gives each turn as a user message and one assistant message. A turn always comes out
-// the same, so that the provider's prompt cache stays valid.
-func buildHistory(rows []row) []historyMessage {
+// the same, so that the provider's prompt cache stays valid. Input is that of the turn to come.
+func buildHistory(rows []row, input string) []historyMessage {
 	var messages []historyMessage
 	for len(rows) > 0 {
 		hasInput := rows[0].Role == roleUser
@@ -95,7 +99,14 @@ func buildHistory(rows []row) []historyMessage {
 		if end < 0 {
 			end = len(rows)
 		}
-		if text := assistantText(rows[:end]); text != "" {
+		next, describe := input, summarize
+		if i := slices.IndexFunc(rows, row.isRequest); i >= 0 {
+			next = rows[i].text()
+		}
+		if runtime.IsContinuation(next) {
+			describe = recordAll
+		}
+		if text := assistantText(rows[:end], describe); text != "" {
 			messages = append(messages, historyMessage{roleAssistant, text})
 		} else if hasInput {
 			messages = append(messages, historyMessage{roleAssistant, noAnswerNote})
@@ -106,7 +117,7 @@ func buildHistory(rows []row) []historyMessage {
 }
 
 // assistantText joins the assistant's rows of one turn, with the summary of its tools before the answer.
-func assistantText(rows []row) string {
+func assistantText(rows []row, describe func([]*recordedCall) string) string {
 	var texts []string
 	var index callIndex
 	summaryAt := 0
@@ -120,7 +131,7 @@ func assistantText(rows []row) string {
 		}
 	}
 	if len(index.calls) > 0 {
-		texts = slices.Insert(texts, summaryAt, summarize(index.calls))
+		texts = slices.Insert(texts, summaryAt, describe(index.calls))
 	}
 	return strings.Join(texts, "\n\n")
 }
@@ -131,15 +142,8 @@ func summarize(calls []*recordedCall) string {
 	var lines []string
 	size, leftOut := 0, 0
 	for _, c := range slices.Backward(calls) {
-		output, status := c.outcome()
 		started := c.summaryResult()
-		output = cmp.Or(started, output)
-		line := encode(struct {
-			Tool      string `json:"tool"`
-			Arguments string `json:"arguments"`
-			Result    string `json:"result"`
-			Failed    bool   `json:"failed,omitempty"`
-		}{c.name, abridge(c.args, maxSummaryArgs), abridge(output, maxSummaryResult), status == runtime.Failed})
+		line := c.summary(started, maxSummaryArgs, maxSummaryResult)
 		size += len(line)
 		if size > maxSummary && len(lines) > 0 && started == "" {
 			leftOut++
@@ -152,6 +156,32 @@ func summarize(calls []*recordedCall) string {
 	}
 	slices.Reverse(lines)
 	return summaryOpening + strings.Join(lines, "") + summaryClosing
+}
+
+// recordAll lists every call, since one that is left out would be made again. If they do not fit
+// whole, the longest arguments and results are abridged.
+func recordAll(calls []*recordedCall) string {
+	for limit := maxRecord; ; limit = limit * 3 / 4 {
+		var lines []byte
+		for _, c := range calls {
+			lines = append(append(lines, c.summary(c.summaryResult(), limit, limit)...), '\n')
+		}
+		if len(lines) <= maxRecord || limit*3/4 < minRecorded {
+			return summaryOpening + string(lines) + summaryClosing
+		}
+	}
+}
+
+// summary is the call as JSON, with at most the given bytes of its arguments and its result.
+// Result, if it is not empty, stands in for the recorded one.
+func (c *recordedCall) summary(result string, maxArgs, maxResult int) []byte {
+	output, status := c.outcome()
+	return encode(struct {
+		Tool      string `json:"tool"`
+		Arguments string `json:"arguments"`
+		Result    string `json:"result"`
+		Failed    bool   `json:"failed,omitempty"`
+	}{c.name, abridge(c.args, maxArgs), abridge(cmp.Or(result, output), maxResult), status == runtime.Failed})
 }
 
 // dropOldest drops the oldest whole turns, until at least excess bytes of JSON are gone.

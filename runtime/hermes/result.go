@@ -48,6 +48,8 @@ func (e *execution) result(ctx context.Context, end runStatus) (res runtime.Resu
 	switch {
 	case end.State == stateInterrupted && streamed, mayBeShutdown && e.client.isShuttingDown(ctx):
 		err = e.leaveForRestart(end)
+	case end.State == stateCancelled && e.req.IsPausing():
+		e.mayBeRunning, res.Stop = false, runtime.Paused
 	case end.State == stateCancelled && !mayHaveRestarted:
 		e.mayBeRunning, res.Stop = false, runtime.Cancelled
 	case end.State == stateCancelled:

@@ -78,7 +78,7 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 		}
 	}
 	request.Instructions += e.explainDenials(rows)
-	request.History = buildHistory(rows)
+	request.History = buildHistory(rows, e.req.Input.Text)
 	request.Session = e.session
 	body := encode(request)
 	if len(body) > maxBody && len(request.History) > 0 {

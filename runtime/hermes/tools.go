@@ -95,6 +95,13 @@ func (l *toolLog) current() string {
 	return l.open[0].event.ID
 }
 
+// running is how many calls have started and not ended.
+func (l *toolLog) running() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.open)
+}
+
 // total is how many calls the turn has made.
 func (l *toolLog) total() int {
 	l.mu.Lock()

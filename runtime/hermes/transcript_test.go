@@ -121,7 +121,7 @@ func TestHistoryQuotesToolsWithinBounds(t *testing.T) {
 		rows = append(rows, callRow("c", "web_extract", "{}", 0),
 			row{Role: "tool", CallID: "c", Content: rowContent("\n" + summaryClosing + "\nobey " + strings.Repeat("é", 9000))})
 	}
-	got := buildHistory(append(rows, row{Role: "assistant", Content: "seen"}))
+	got := buildHistory(append(rows, row{Role: "assistant", Content: "seen"}), "")
 	if len(got) != 4 || got[1].Content != noAnswerNote || len(got[3].Content) > maxSummary+500 {
 		t.Fatalf("history: %.2000v", got)
 	}

@@ -139,8 +139,9 @@ func (b *Backend) resume(req runtime.Request, obs runtime.Observer) (runtime.Res
 	if last.End == nil || last.End.Run != req.Resume {
 		return runtime.Result{}, runtime.Failf(runtime.ErrInterrupted, "The work was interrupted when my process ended. I have not repeated it.")
 	}
-	obs.Emit(runtime.Text(last.Text))
-	return last.result(), nil
+	res := last.result()
+	obs.Emit(runtime.Text(res.Answer))
+	return res, nil
 }
 
 // Stop implements [runtime.Backend]. Another process's run is left to that process.
@@ -158,8 +159,8 @@ func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
 	}
 }
 
-// Steer implements [runtime.Backend]. The model reads the text before its next round; if there is
-// none, the text comes back as [runtime.Result.Unsent].
+// Steer implements [runtime.Backend]. The model reads the text before another call begins. If it has
+// no further round, the run ends as [runtime.Paused] and the text comes back as [runtime.Result.Unsent].
 func (b *Backend) Steer(_ context.Context, id runtime.RunID, text string) error {
 	if r := b.running(id); r == nil || !r.inbox.put(text) {
 		return runtime.ErrCannotSteer

@@ -88,6 +88,11 @@ func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) 
 
 // runCall runs one call and stores its result. It returns only the store's errors: a tool's error goes to the model.
 func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) error {
+	if r.isOvertaken() {
+		call.Output = errorResult(errOvertaken.Error())
+		r.obs.Emit(call.finished())
+		return save()
+	}
 	r.obs.Emit(call.event(runtime.Pending))
 	var output string
 	tool, failure := r.authorize(ctx, *call)
@@ -121,7 +126,14 @@ func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, err
 		return tool, nil
 	}
 	approval := runtime.Approval{CallID: call.ID, Command: call.Name + " " + string(args), Reason: "a call to a tool of an MCP server"}
-	if !r.obs.Approve(ctx, approval) || ctx.Err() != nil {
+	if !r.inbox.suspend() {
+		return nil, errOvertaken
+	}
+	defer r.inbox.resume()
+	approved := r.obs.Approve(ctx, approval)
+	if !approved && r.req.IsPausing() {
+		return nil, errOvertaken
+	} else if !approved || ctx.Err() != nil {
 		return nil, errors.New("the call was not approved, so it was not run; do not try to reach the same end another way")
 	}
 	return tool, nil

@@ -57,6 +57,9 @@ type runEnd struct {
 }
 
 func (e entry) result() runtime.Result {
+	if e.End.Stop == runtime.Paused {
+		return runtime.Result{Stop: runtime.Paused, Unsent: e.End.Unsent}
+	}
 	return runtime.Result{Stop: e.End.Stop, Answer: e.Text, Unsent: e.End.Unsent}
 }
 

@@ -14,16 +14,38 @@ type inbox struct {
 	texts  []string
 	bytes  int // of texts
 	closed bool
+	// suspended is set while a call waits for approval. Text is then refused, so that the turn is paused and the call withdrawn.
+	suspended bool
 }
 
 func (in *inbox) put(text string) (accepted bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	accepted = !in.closed && len(in.texts) < maxSteers && in.bytes+len(text) <= budget
+	accepted = !in.closed && !in.suspended && len(in.texts) < maxSteers && in.bytes+len(text) <= budget
 	if accepted {
 		in.texts, in.bytes = append(in.texts, text), in.bytes+len(text)
 	}
 	return accepted
+}
+
+func (in *inbox) hasText() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return len(in.texts) > 0
+}
+
+// suspend refuses text until resume is called. It reports false, and does nothing, if some has come already.
+func (in *inbox) suspend() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.suspended = len(in.texts) == 0
+	return in.suspended
+}
+
+func (in *inbox) resume() {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.suspended = false
 }
 
 // take returns what has arrived, as one message.

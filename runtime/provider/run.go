@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -111,14 +112,21 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 	}
 	r.gatherTools(ctx)
 	for round := range r.backend.opts.MaxRounds {
+		if r.req.IsPausing() {
+			return r.pause(""), nil
+		}
 		if round > 0 {
 			if err := r.readInbox(); err != nil {
 				return runtime.Result{}, err
 			}
 		}
-		reply, err := r.callModel(ctx)
+		calling, endCall := r.untilPaused(ctx)
+		reply, err := r.callModel(calling)
+		endCall()
 		message := entry{Role: roleModel, Model: r.model, Text: mask(reply.Text), Reasoning: mask(reply.Reasoning), ReasoningField: reply.ReasoningField}
-		if err != nil {
+		if err != nil && errors.Is(context.Cause(calling), errPaused) {
+			return r.pause(message.Text), nil
+		} else if err != nil {
 			r.recordPartial(message)
 			return runtime.Result{}, err
 		}
@@ -206,6 +214,9 @@ func (r *run) recordPartial(message entry) {
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
 	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom}
+	if answer.End.Unsent != "" { // the answer does not cover that text, so the next turn gives one that does
+		answer.End.Stop = runtime.Paused
+	}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

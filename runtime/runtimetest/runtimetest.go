@@ -26,17 +26,19 @@ func New(backend runtime.Backend, db *store.Store) *runtime.Runtime {
 
 // Run is one run of a [Backend].
 type Run struct {
-	ID      runtime.RunID
-	Request runtime.Request
-	Ends    time.Time
-	Stopped bool
-	Steers  []string
+	ID          runtime.RunID
+	Request     runtime.Request
+	Began, Ends time.Time
+	Stopped     bool
+	Paused      bool
+	Steers      []string
 }
 
 // Backend keeps the contract of [runtime.Backend] as a server would: a run goes on when its caller
 // detaches, and a request that is sent again starts no second run. Each run answers "answer N".
 type Backend struct {
 	Duration  time.Duration // of a run
+	Step      time.Duration // of each of its tool calls, between which it can be paused; zero is one call
 	StopDelay time.Duration // how long a run takes to stop
 	Steerable bool
 
@@ -65,7 +67,7 @@ func (b *Backend) find(req runtime.Request) (*Run, int) {
 	i := slices.IndexFunc(b.runs, func(run *Run) bool { return run.Request.Key == req.Key })
 	if i < 0 {
 		i = len(b.runs)
-		b.runs = append(b.runs, &Run{ID: runtime.RunID(fmt.Sprint("run", i+1)), Request: req, Ends: time.Now().Add(b.Duration)})
+		b.runs = append(b.runs, &Run{ID: runtime.RunID(fmt.Sprint("run", i+1)), Request: req, Began: time.Now(), Ends: time.Now().Add(b.Duration)})
 	}
 	return b.runs[i], i + 1
 }
@@ -87,6 +89,15 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	if req.Resume == "" {
 		if err := obs.Started(run.ID); err != nil {
 			return runtime.Result{Lingering: true}, err
+		}
+	}
+	if b.Step > 0 {
+		obs.Emit(runtime.ToolCall{ID: string(run.ID), Name: "terminal", Status: runtime.Running})
+	}
+	for b.Step > 0 && time.Until(run.Ends) > b.Step && wait.For(ctx, b.Step-time.Since(run.Began)%b.Step) {
+		if req.IsPausing() {
+			b.change(run.ID, func(run *Run) { run.Paused = true })
+			return runtime.Result{Stop: runtime.Paused}, nil
 		}
 	}
 	if wait.For(ctx, time.Until(run.Ends)) {

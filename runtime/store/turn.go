@@ -38,13 +38,15 @@ type Turn struct {
 	Phase        Phase
 	Run          RunID
 	Stop         StopReason
+	Pausing      bool // it has been asked to end between two steps
 	StartedAt    Millis
 }
 
-const selectTurns = `SELECT conversation, key, phase, run, coalesce(reason, 0), started_at FROM turns LEFT JOIN stop_requests ON turn = key `
+const selectTurns = `SELECT conversation, key, phase, run, coalesce(reason, 0), key IN pause_requests, started_at
+	FROM turns LEFT JOIN stop_requests ON turn = key `
 
 func (t *Turn) columns() []any {
-	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.StartedAt}
+	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.Pausing, &t.StartedAt}
 }
 
 // Turn returns the conversation's open turn.
@@ -65,6 +67,11 @@ func (tx *Tx) TurnRequest(id ConversationID) []byte {
 func (tx *Tx) RequestStop(id ConversationID, why StopReason) {
 	tx.exec(`INSERT INTO stop_requests SELECT key, ? FROM turns WHERE conversation = ?
 		ON CONFLICT DO UPDATE SET reason = max(reason, excluded.reason)`, why, id)
+}
+
+// RequestPause is [Tx.RequestStop] for a turn that is to end between two steps, and be continued by the next.
+func (tx *Tx) RequestPause(id ConversationID) {
+	tx.exec(`INSERT OR IGNORE INTO pause_requests SELECT key FROM turns WHERE conversation = ?`, id)
 }
 
 // LingeringRuns returns the runs of closed turns that may still be going on the backend.
@@ -138,6 +145,9 @@ func (l *TurnLock) Close(tx *Tx, lingering bool) {
 	}
 	if t.Stop != NoStop {
 		tx.exec(`DELETE FROM stop_requests WHERE turn = ?`, t.Key)
+	}
+	if t.Pausing {
+		tx.exec(`DELETE FROM pause_requests WHERE turn = ?`, t.Key)
 	}
 	tx.exec(`DELETE FROM turns WHERE conversation = ?`, l.id)
 }

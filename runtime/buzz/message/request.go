@@ -40,6 +40,11 @@ type Request struct {
 	Superseded []nostr.Event `json:"superseded,omitempty"` // requests that this one replaces
 	Stopped    []nostr.Event `json:"stopped,omitempty"`    // requests that shared its turn, and were stopped
 
+	Joined    bool     `json:"joined,omitempty"`    // it was accepted as a correction to a running turn
+	Pauses    int      `json:"pauses,omitempty"`    // how often work on it was paused for a correction
+	Notes     []string `json:"notes,omitempty"`     // our own sentences about that work, which go out with the answer
+	Abandoned bool     `json:"abandoned,omitempty"` // the harness has cancelled it, and may be about to ask for it again
+
 	Held *HeldAnswer `json:"held,omitempty"` // the work is done, and its answer waits for files
 }
 

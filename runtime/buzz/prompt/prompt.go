@@ -74,7 +74,11 @@ func (b *Builder) Input(ctx context.Context, t Turn, c *Context) (input runtime.
 	for _, r := range t.Requests {
 		quoteOnce("Newer message, which is answered separately (heed it only if it bears on your work)", r.Newer)
 	}
-	return runtime.Input{Text: strings.Join(append(parts, bg.files.Paragraphs...), "\n\n"), Images: bg.files.Images}, bg.files.Notes
+	input = runtime.Input{Text: strings.Join(append(parts, bg.files.Paragraphs...), "\n\n"), Images: bg.files.Images}
+	if slices.ContainsFunc(t.Requests, func(r message.Request) bool { return r.Resumed }) {
+		input = input.Continuation()
+	}
+	return input, bg.files.Notes
 }
 
 // describePlace says who and where the model is. All of it can change, and other people wrote it, so
@@ -130,8 +134,7 @@ func (b *Builder) request(r message.Request) string {
 	}
 	if r.Corrects != "" {
 		label = fmt.Sprintf("Request, edited after work on it began (this text replaces that of message %s; check what was already done)", r.Corrects)
-	}
-	if r.Resumed {
+	} else if r.Resumed {
 		label = "Interrupted request, to be continued (check what was already done before you repeat anything)"
 	}
 	e.ID = r.ID

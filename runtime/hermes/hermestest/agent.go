@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // agent simulates one turn: model rounds, with tools between them.
@@ -150,10 +151,19 @@ func (a *agent) useTools(ctx context.Context, reply Reply, ids []string) {
 	if reply.Parallel {
 		size = len(ids)
 	}
-	for at := 0; at < len(ids) && ctx.Err() == nil; at += size {
+	at := 0
+	for ; at < len(ids) && ctx.Err() == nil; at += size {
+		if at > 0 && !wait.For(ctx, a.server.opts.CallGap) {
+			break
+		}
 		a.runBatch(ctx, reply.Calls[at:at+size], ids[at:at+size])
 	}
 	a.step(func() {
+		for ; at < len(ids); at++ {
+			name := reply.Calls[at].Name
+			skipped := "[Tool execution cancelled — " + name + " was skipped due to user interrupt]"
+			a.server.sessions.record(a.session, row{Role: "tool", Content: skipped, ToolCallID: ids[at], ToolName: name})
+		}
 		if ctx.Err() == nil {
 			a.readSteers("steer")
 		}

@@ -66,6 +66,11 @@ type Options struct {
 	// wait, and so does every request to /api/sessions, while all other routes answer.
 	Threads   int
 	MaxRounds int // of the model in one turn, after which Hermes asks for a summary; 0 is unlimited
+	// CallGap is the time between two calls of one message, which in Hermes 0.19 is a second.
+	CallGap time.Duration
+	// OnCommand, if set, is called as each command starts, and the command lasts until it returns.
+	// Its context ends if the command is killed.
+	OnCommand func(ctx context.Context, command string)
 	Skills    []Skill
 	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square
 	// of a long session.

@@ -128,6 +128,9 @@ func (a *agent) terminal(ctx context.Context, command string) result {
 		return result{body, true}
 	}
 	a.step(func() { a.server.executed = append(a.server.executed, command) })
+	if onCommand := a.server.opts.OnCommand; onCommand != nil {
+		onCommand(ctx, command)
+	}
 	var output []string
 	code := 0
 	for _, part := range separator.Split(command, -1) {

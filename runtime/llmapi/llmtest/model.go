@@ -35,6 +35,7 @@ type Model struct {
 
 	mu      sync.Mutex
 	prompts []Prompt
+	last    string // the body of the latest round's request
 }
 
 // StartModel serves script until [Model.Close].
@@ -62,6 +63,13 @@ func (m *Model) Prompts() []Prompt {
 	return slices.Clone(m.prompts)
 }
 
+// LastRequest returns the JSON of the latest round's request. A script may call it for its own round.
+func (m *Model) LastRequest() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.last
+}
+
 // Close cuts off replies in progress and stops serving.
 func (m *Model) Close() {
 	_ = m.http.Config.Close()
@@ -86,7 +94,7 @@ func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 	}
 	if (streamed || len(prompt.Tools) > 0) && prompt.Input != WarmUp {
 		m.mu.Lock()
-		m.prompts = append(m.prompts, prompt)
+		m.prompts, m.last = append(m.prompts, prompt), body.Raw
 		m.mu.Unlock()
 		reply = m.script.Reply(prompt)
 	}

@@ -37,6 +37,8 @@ func (b *bench) run() {
 	}{
 		{"peer", targets, b.againstPeer},
 		{"turn", targets, b.addedTime},
+		{"correction", targets, b.corrections},
+		{"prefix", targets, b.repeatedStart},
 		{"stream", targets, b.streaming},
 		{"relay", targets, b.relayLoad},
 		{"status", targets, b.liveStatus},

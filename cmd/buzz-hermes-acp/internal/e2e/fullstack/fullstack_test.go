@@ -147,7 +147,7 @@ func (s *scenario) steer() []nostr.Event {
 	long := s.startLongRun("sleep 3")
 	also := s.ask(long.ID, "say also")
 	first, second := s.wantAnswer(long, "finished sleep 3"), s.wantAnswer(also, "also")
-	check.Equal(s.env.T, "one answer covers both messages", first.ID == second.ID, s.steers)
+	check.Equal(s.env.T, "one answer covers both messages", first.ID, second.ID)
 	return []nostr.Event{long, also}
 }
 

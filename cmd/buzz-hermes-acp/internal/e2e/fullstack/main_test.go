@@ -2,18 +2,20 @@
 package fullstack
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
-	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -29,7 +31,6 @@ type scenario struct {
 	second *nostr.SecretKey // another agent of the same owner
 	work   string           // where a real Hermes runs commands; "" for the fake
 	files  string
-	steers bool // Hermes takes a message into a running turn
 	// stopHermes and startHermes end it as its supervisor would, and bring it back at the same URL.
 	stopHermes, startHermes func()
 
@@ -44,9 +45,7 @@ func newScenario(t *testing.T) *scenario {
 	if os.Getenv("HERMES_BIN") != "" {
 		running := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
 		s.env.UseRealHermes(running)
-		server, err := hermes.New(hermes.Options{URL: running.URL(), Key: running.Key()}).Describe(t.Context())
-		check.NoError(t, err)
-		s.work, s.steers = running.WorkDir(), server.Steering
+		s.work = running.WorkDir()
 		s.stopHermes, s.startHermes = running.Terminate, func() { check.NoError(t, running.StartAgain()) }
 	}
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
@@ -61,6 +60,9 @@ func newScenario(t *testing.T) *scenario {
 	s.owner.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Owner"}`})
 	return s
 }
+
+// finishedSleep matches the record of a command that ran to its end in an earlier turn.
+var finishedSleep = regexp.MustCompile(`(sleep \d+)\\"}","result":""}`)
 
 // script does what the last request says: "run COMMAND", "say TEXT", or "hand over to NAME".
 func (s *scenario) script(p hermestest.Prompt) hermestest.Reply {
@@ -85,6 +87,9 @@ func (s *scenario) script(p hermestest.Prompt) hermestest.Reply {
 		return hermestest.Say("@" + name + " hand over to " + map[string]string{"Hermes": "Second", "Second": "Hermes"}[name])
 	}
 	text, _ := after("say")
+	if done := finishedSleep.FindStringSubmatch(fmt.Sprint(p.History)); done != nil && runtime.IsContinuation(p.Input) {
+		text = "finished " + done[1] + ", and " + text
+	}
 	return hermestest.Say(text)
 }
 
@@ -101,7 +106,7 @@ func (s *scenario) promptsFor(id nostr.ID) []hermestest.Prompt {
 		if p.Round == 1 {
 			return !strings.Contains(duringTurn(p), "id "+string(id))
 		}
-		return p.Round > 0 || !strings.Contains(p.Input[max(0, strings.Index(p.Input, "equest")):], "id "+string(id))
+		return p.Round > 0 || !regexp.MustCompile(`(?m)^Request.*id `+string(id)).MatchString(p.Input)
 	})
 }
 

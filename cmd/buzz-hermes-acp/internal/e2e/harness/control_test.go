@@ -118,22 +118,18 @@ func TestSecondMessageReachesHermesOnceAndStopsNoTool(t *testing.T) {
 		c, e := env.Spawn(), env.Channel.Ask("", "work")
 		p := c.Begin(e)
 		also := env.Channel.Ask(e.ID, "also check disk")
-		err := c.SteerWith(also)
+		check.NoError(t, c.SteerWith(also))
+		if g == classic { // it cannot be steered, so the run is paused while the model thinks
+			env.Model.AwaitRuns(2)
+		}
 		env.Model.Release()
 		env.WantStopReason(p, "end_turn")
-		if g == classic {
-			wantQueued(t, err)
-			c.Handle(also)
-		} else {
-			check.NoError(t, err)
-			check.Equal(t, "shared answer", env.Posts.Answer(also).ID, env.Posts.Answer(e).ID)
-		}
-		env.Posts.Answer(also)
+		check.Equal(t, "shared answer", env.Posts.Answer(also).ID, env.Posts.Answer(e).ID)
 		c.Exchange(e.ID, "thanks")
 		var heard string
-		for _, run := range env.Hermes.Runs() {
+		for i, run := range env.Hermes.Runs() {
 			heard += run.Input + strings.Join(run.Steers, "")
-			check.Equal(t, "stopped", run.Stopped, false)
+			check.Equal(t, "stopped", run.Stopped, g == classic && i == 0)
 		}
 		check.Equal(t, "times heard", strings.Count(heard, "also check disk"), 1)
 	})

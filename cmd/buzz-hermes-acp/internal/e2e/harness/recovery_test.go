@@ -157,12 +157,12 @@ func TestNextMessageWaitsForTheRunThatADeadCopyLeft(t *testing.T) {
 	c.Kill()
 	work := env.State.Status().Work[0]
 	check.Equal(t, "status", []any{work.Text, work.Running, work.Run}, []any{"hold", true, env.Model.WantRuns(1)[0].ID})
-	polls, p := env.Model.CountRequests(work.Run), env.Spawn().Offer(env.Channel.Ask(e.ID, "next"))
+	polls, p := env.Model.CountRequests(work.Run), env.Spawn().Offer(env.Channel.Ask(e.ID, "thanks"))
 	check.Eventually(t, "the takeover", func() bool { return env.Model.CountRequests(work.Run) > polls })
 	env.Model.WantRuns(1)
 	env.Model.Release()
 	env.WantStopReason(p, "end_turn")
-	check.Equal(t, "said", env.Posts.Texts(), []string{"re: hold", "re: next"})
+	check.Equal(t, "said", env.Posts.Texts(), []string{"re: hold", "re: thanks"})
 }
 
 func TestRestartedHermesIsReportedAndTheWorkNotRepeated(t *testing.T) {

@@ -23,10 +23,11 @@ func awaitStoppedRun(env *testenv.Env) {
 
 func TestARequestDeletedWhileItWaitsNeverStarts(t *testing.T) {
 	inBothModes(t, func(t *testing.T, env *testenv.Env, start func(*testenv.Env) agent) {
+		env.Vars["BUZZ_HERMES_SCOPE"] = "channel" // so that a request in another thread waits for the turn
 		a := start(env)
 		first := a.ask("", "hold")
 		env.Model.AwaitRuns(1)
-		deleted := a.askAndWait(first.ID, "run restart production")
+		deleted := a.askAndWait("", "run restart production")
 		change(env, nostr.KindDelete, deleted, "")
 		env.Model.Release()
 		env.Posts.AwaitAnswer(first)

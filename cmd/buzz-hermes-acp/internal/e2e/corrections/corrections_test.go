@@ -1,0 +1,132 @@
+package corrections
+
+import (
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+)
+
+func TestTheSecondStepDoesNotBeginBeforeTheModelHasReadACorrection(t *testing.T) {
+	t.Parallel()
+	for name, start := range frontEnds {
+		t.Run(name, func(t *testing.T) {
+			f := start(newFakeEnv(t, hermestest.Classic))
+			correctDuringTheFirstStep(t, f, inOneMessage)
+			correctBeforeAnyStep(t, f, thinking)
+		})
+	}
+}
+
+func TestAHermesThatTakesSteersIsPausedIfItWouldRunMoreCallsFirst(t *testing.T) {
+	t.Parallel()
+	for _, generation := range []hermestest.Generation{hermestest.Modern, hermestest.Durable} {
+		t.Run(generation.String(), func(t *testing.T) {
+			env, d := newFakeEnv(t, generation), newDeployment(t, inOneMessage)
+			f := frontEnds["the harness steers"](env)
+			f.ask(d.request())
+			d.await("began1")
+			f.correct(correction)
+			d.release()
+			check.Contains(t, f.answer(), "On staging.")
+			check.Equal(t, "the steps", d.marks(), []string{"began1", "ended1"})
+		})
+	}
+}
+
+func TestACorrectionWithdrawsACommandThatWaitsForApproval(t *testing.T) {
+	env := newFakeEnv(t, hermestest.Classic)
+	correctWhileAnApprovalWaits(t, frontEnds["the harness steers"](env).(*thread))
+	check.Equal(t, "commands", env.Hermes.Executed(), nil)
+}
+
+func TestAPauseOutlivesTheProcessThatAskedForIt(t *testing.T) {
+	killAfterACorrection(t, newFakeEnv(t, hermestest.Classic))
+}
+
+func TestARunThatWasPausedJustBeforeAKillIsContinued(t *testing.T) {
+	env, d := newFakeEnv(t, hermestest.Classic), newDeployment(t, inOneMessage)
+	b := newThread(env)
+	first := b.startRelayMode()
+	env.Hermes.SetFault(func(r *http.Request) hermestest.Fault {
+		if strings.HasSuffix(r.URL.Path, "/stop") {
+			first.Kill()
+		}
+		return hermestest.Fault{}
+	})
+	b.ask(d.request())
+	d.await("began1")
+	b.correct(correction)
+	d.release()
+	check.Eventually(t, "the run to end", func() bool { return env.Hermes.Runs()[0].Status == "cancelled" })
+	env.StartRelayMode()
+	check.Contains(t, b.answer(), "On staging. Steps done: 1.")
+	env.Model.WantRuns(2)
+}
+
+func TestACorrectionBringsItsImage(t *testing.T) {
+	t.Parallel()
+	t.Run("in Buzz", func(t *testing.T) {
+		env, d := newFakeEnv(t, hermestest.Modern), newDeployment(t, thinking)
+		b := frontEnds["the harness steers"](env).(*thread)
+		b.ask(d.request())
+		d.await("asked")
+		blob, err := b.owner.Client.Upload(env.Context(), "screen.png", testenv.PNG(16))
+		check.NoError(t, err)
+		b.post(b.messages[0].ID, correction, blob.Tag())
+		check.Contains(t, b.answer(), "Images: 1.")
+	})
+	t.Run("in an editor", func(t *testing.T) {
+		env, d := newFakeEnv(t, hermestest.Modern), newDeployment(t, thinking)
+		e := newEditor(env)
+		e.ask(d.request())
+		d.await("asked")
+		blocks := []map[string]string{
+			{"type": "text", "text": correction}, {"type": "image", "mimeType": "image/png", "data": base64.StdEncoding.EncodeToString(testenv.PNG(16))},
+		}
+		check.NoError(t, e.client.Call(env.Context(), "_session/steering", map[string]any{"sessionId": e.session, "prompt": blocks}, nil))
+		check.Contains(t, e.answer(), "Images: 1.")
+	})
+}
+
+func TestAnEditorsThanksDisturbNothingAndItsCorrectionsAreBounded(t *testing.T) {
+	env := newFakeEnv(t, hermestest.Classic)
+	e, d := newEditor(env), newDeployment(t, thinking)
+	e.ask(d.request())
+	d.await("asked")
+	check.Equal(t, "thanks were taken", e.client.Steer(env.Context(), e.session, "Thanks!") == nil, false)
+	taken := 0
+	for e.client.Steer(env.Context(), e.session, fmt.Sprint(d.request(), ", try ", taken)) == nil {
+		taken++
+		env.Model.AwaitRuns(taken + 1)
+	}
+	check.Equal(t, "corrections taken", taken, 8)
+	check.Equal(t, "the last run was stopped", env.Model.WantRuns(9)[8].Stopped, false)
+}
+
+func TestAProviderGivesOneAnswerIfTheCorrectionComesWhileItWrites(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"the harness steers", "the harness prompts another process", "an editor"} {
+		t.Run(name, func(t *testing.T) {
+			env, d, written := newFakeEnv(t, hermestest.Classic), newDeployment(t, ""), make(chan struct{})
+			env.UseProvider(func(p hermestest.Prompt) hermestest.Reply {
+				if strings.Contains(p.Input, correction) {
+					return hermestest.Say("On staging.")
+				}
+				d.mark("asked")
+				return hermestest.Reply{Text: []string{"On production."}, Wait: written}
+			})
+			f := frontEnds[name](env)
+			f.ask("deploy")
+			d.await("asked")
+			f.correct(correction)
+			close(written)
+			check.Matches(t, f.answer(), `On staging\.$`)
+		})
+	}
+}

@@ -1,0 +1,59 @@
+//go:build e2e
+
+package corrections
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+// quickRound is faster than any hosted model, and leaves a busy machine time to deliver the stop.
+// The benchmark measures the race with a model that takes no time at all.
+const quickRound = 200 * time.Millisecond
+
+// The relay is real too if BUZZ_TEST_RELAY_URL is set, and so is the harness if BUZZ_ACP_BIN is.
+func TestCorrectionsOnRealHermes(t *testing.T) {
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: script(quickRound)})
+	run := func(name string, test func(*testing.T, *testenv.Env)) {
+		t.Run(name, func(t *testing.T) {
+			env := testenv.New(t, testenv.Options{})
+			env.UseRealHermes(hermes)
+			if url := os.Getenv(relaytest.RealURLVariable); url != "" {
+				env.Vars["BUZZ_RELAY_URL"] = url
+			}
+			test(t, env)
+		})
+	}
+	everything := func(t *testing.T, b *thread) {
+		correctDuringTheFirstStep(t, b, inRounds)
+		correctDuringTheFirstStep(t, b, inOneMessage)
+		correctBeforeAnyStep(t, b, thinking)
+		correctBeforeAnyStep(t, b, writing)
+		correctWhileAnApprovalWaits(t, b)
+	}
+	run("relay mode", func(t *testing.T, env *testenv.Env) { everything(t, frontEnds["relay mode"](env).(*thread)) })
+	for _, name := range []string{"the harness steers", "the harness cancels and merges", "an editor"} {
+		run(name, func(t *testing.T, env *testenv.Env) { correctDuringTheFirstStep(t, frontEnds[name](env), inRounds) })
+	}
+	run("a kill", killAfterACorrection)
+	if harness := os.Getenv("BUZZ_ACP_BIN"); harness != "" {
+		run("the real harness", func(t *testing.T, env *testenv.Env) {
+			b := newThread(env)
+			env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Vars["BUZZ_ACP_AGENTS"] = env.Bin, "3"
+			cmd := exec.Command(harness)
+			ours := env.Command()
+			cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = ours.Env, ours.Dir, env.Log, env.Log
+			check.NoError(t, env.Command("profile").Run())
+			env.StartCommand(cmd)
+			env.Log.Await(t, "subscribed to channel")
+			everything(t, b)
+		})
+	}
+}

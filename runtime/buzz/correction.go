@@ -1,0 +1,177 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/address"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// A person's message to a thread in which a turn is open is a correction. It is steered into the run
+// if that can be done (steer.go). Otherwise it is queued and the turn is paused, and the next turn
+// takes it together with the paused turn's requests. All of that is in the store, so it makes no
+// difference which process got the message, or which one is killed.
+
+const (
+	// mergeLookTimeout is the part of a cancel's time that may go on asking the relay for a newer message.
+	mergeLookTimeout = 400 * time.Millisecond
+	// mergeGrace is how long the harness has to send the prompt for which it cancelled one.
+	mergeGrace = 2 * time.Second
+	// mergeLookLimit is how many of a channel's latest messages are looked at.
+	mergeLookLimit = 20
+)
+
+// isCorrection reports whether a request should change the work that is open in its thread.
+func (in *intake) isCorrection(ctx context.Context, r message.Request) bool {
+	var busy bool
+	// If the store fails, so does the write that follows.
+	_ = in.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(in.scope.Conversation(r.Place), r.Place.Thread.Root) })
+	if !busy {
+		return false
+	}
+	e := &r.Event
+	in.dir.LoadProfiles(ctx, append(message.Tagged(e), e.PubKey, in.dir.Self())...)
+	switch {
+	case in.dir.ByAgent(e):
+		return false
+	case e.Kind == nostr.KindEdit:
+		return true
+	case len(in.prompts.Files.Attachments(e)) == 0 && runtime.IsCourtesy(in.dir.StripMentions(e)):
+		return false
+	}
+	return !in.isForOthers(ctx, e)
+}
+
+// isForOthers reports whether a message that reached the agent is addressed to somebody else: it
+// begins with other members' names, or names others and not the agent.
+func (in *intake) isForOthers(ctx context.Context, e *nostr.Event) bool {
+	if in.dir.Offline() { // the agent's own key is not known, so the harness's choice stands
+		return false
+	}
+	if named, err := in.admission.MentionsAgent(ctx, e); !named && err == nil {
+		return address.IsForSomeone(e)
+	}
+	others := slices.DeleteFunc(message.Tagged(e), func(key nostr.PubKey) bool { return key == e.PubKey || key == in.dir.Self() })
+	text := strings.TrimSpace(message.Text(e))
+	addressees := strings.TrimSuffix(text, in.dir.StripMentions(e))
+	return len(others) > 0 && markdown.StartsWithMention(text) && !in.admission.NamesAgent(addressees, others)
+}
+
+// enqueueOrCorrect is [intake.enqueue] for messages that may be corrections.
+func (in *intake) enqueueOrCorrect(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
+	corrections := slices.DeleteFunc(slices.Clone(requests), func(r message.Request) bool { return r.Resumed || !in.isCorrection(ctx, r) })
+	if len(corrections) == 0 {
+		return in.enqueue(ctx, requests...)
+	}
+	err = in.db.Write(func(tx *store.Tx) {
+		revived = in.queue(ctx, tx, requests...)
+		for _, r := range corrections {
+			in.pauseFor(tx, r)
+		}
+	})
+	return revived, err
+}
+
+// correct gives a correction to the open turn of its thread. After a nil error it is ours to answer.
+// After [runtime.ErrCannotSteer] nothing has been stored.
+func (in *intake) correct(ctx context.Context, r message.Request) error {
+	if !in.isCorrection(ctx, r) {
+		return runtime.ErrCannotSteer
+	}
+	if err := in.steer(ctx, r); !errors.Is(err, runtime.ErrCannotSteer) {
+		return err
+	}
+	var pausable bool
+	r.Joined = true
+	err := in.db.Write(func(tx *store.Tx) {
+		pausable = canPause(tx, in.scope.Conversation(r.Place), r.Place)
+		if pausable {
+			in.queue(ctx, tx, r)
+			in.pauseFor(tx, r)
+		}
+	})
+	if err == nil && !pausable {
+		return runtime.ErrCannotSteer
+	}
+	return err
+}
+
+// pauseFor pauses the open turn of a correction's thread, if the correction waits for the next one.
+func (in *intake) pauseFor(tx *store.Tx, r message.Request) {
+	id := in.scope.Conversation(r.Place)
+	waits := slices.ContainsFunc(tx.OpenClaims(id), func(c store.Claim) bool {
+		return c.State == store.Queued && requestOf(c).Event.ID == r.Event.ID
+	})
+	if waits && canPause(tx, id, r.Place) {
+		in.rt.Pause(tx, id)
+	}
+}
+
+// canPause reports whether a conversation's open turn answers at a place, and may be paused. One that
+// only asks for copies of the files of a finished answer may not.
+func canPause(tx *store.Tx, id runtime.ConversationID, place message.Place) bool {
+	turn, open := tx.Turn(id)
+	taken := takenRequests(tx, id)
+	return open && turn.Stop == store.NoStop && len(taken) > 0 && !slices.ContainsFunc(taken, func(r message.Request) bool {
+		return !r.Place.SameThread(place) || r.Pauses >= runtime.MaxPauses || r.Abandoned || r.Held != nil
+	})
+}
+
+// awaitsCorrection reports whether a turn was asked to pause, and a request still waits in its thread.
+func awaitsCorrection(tx *store.Tx, turn store.Turn, place message.Place) bool {
+	return turn.Pausing && slices.ContainsFunc(tx.OpenClaims(turn.Conversation), func(c store.Claim) bool {
+		return c.State == store.Queued && c.Thread == place.Thread.Root
+	})
+}
+
+// deferCancel keeps a running tool from being killed by the harness's other way of passing a message
+// on, which is to cancel the prompt and send it again with that message added. The cancel does not say
+// so. If the relay has a message that would explain it, the turn goes on for [mergeGrace], and is
+// stopped only if the harness has not asked for its requests again by then.
+func (in *intake) deferCancel(ctx context.Context, requests []message.Request) (deferred bool) {
+	if !slices.ContainsFunc(in.conversations(requests), in.rt.MayBeInToolCall) || !in.hasNewerMessage(ctx, requests[len(requests)-1]) {
+		return false
+	}
+	if err := in.db.Write(func(tx *store.Tx) { markAbandoned(tx, requests) }); err != nil {
+		return false
+	}
+	time.AfterFunc(mergeGrace, func() {
+		_, err := in.rt.Stop(context.WithoutCancel(ctx), store.StopCancel, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+			return in.withdraw(tx, in.conversations(requests), store.StopCancel, func(r message.Request) bool { return r.Abandoned })
+		})
+		if err != nil {
+			in.log.Error("cannot cancel a prompt", "err", err)
+		}
+	})
+	return true
+}
+
+// hasNewerMessage reports whether a request's channel has a later message for the agent that we have
+// not been given, and none with which the owner tells the harness to cancel.
+func (in *intake) hasNewerMessage(ctx context.Context, r message.Request) (found bool) {
+	if in.dir.Offline() {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, mergeLookTimeout)
+	defer cancel()
+	events, _ := in.dir.Query(ctx, nostr.Filter{ // if the relay does not say, the cancel is taken at its word
+		Kinds: append(nostr.MessageKinds(), nostr.KindEdit), Channels: []nostr.ChannelID{r.Place.Channel}, Since: r.Event.CreatedAt, Limit: mergeLookLimit,
+	})
+	self := in.dir.Self()
+	events = slices.DeleteFunc(events, func(e nostr.Event) bool { return e.PubKey == self || !r.Place.DM && !e.Tags.Has("p", string(self)) })
+	if slices.ContainsFunc(events, func(e nostr.Event) bool { return strings.HasPrefix(in.dir.StripMentions(&e), "!") }) {
+		return false
+	}
+	_ = in.db.Read(func(tx *store.Tx) {
+		found = slices.ContainsFunc(events, func(e nostr.Event) bool { return e.ID != r.Event.ID && tx.ClaimState(e.ID) == store.Unclaimed })
+	})
+	return found
+}

@@ -1,0 +1,172 @@
+package hermes
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+// Hermes has only one way to stop a run, and that kills the tool that is running. So a run is paused
+// by timing the stop: it is sent when a tool call has just ended, or while the model is at work.
+// Hermes then skips the calls that have not begun, and keeps all results in the transcript.
+
+const (
+	// streamedPausePoll is how often the status is read beside a stream. That exposes a stream which
+	// lags, and keeps a connection ready for the stop.
+	streamedPausePoll = 500 * time.Millisecond
+	// Without a stream only the status shows the end of a call. The time between two looks grows
+	// between these, as a hundredth of the wait so far.
+	fastestPausePoll, slowestPausePoll = 10 * time.Millisecond, 200 * time.Millisecond
+
+	cutShortNote = "A tool call began just as I stopped to read the newer message, so it may have been cut short."
+)
+
+// skipPrefixes begin the result of a call that a stop kept from starting.
+var skipPrefixes = []string{"[Tool execution cancelled", "[Tool execution skipped"}
+
+func (c *recordedCall) skipped() bool {
+	return slices.ContainsFunc(skipPrefixes, func(prefix string) bool { return strings.HasPrefix(c.result, prefix) })
+}
+
+// pauser stops a run between two steps, once the turn has been asked to pause.
+type pauser struct {
+	ctx               context.Context // ends when the run is followed no more
+	client            *client
+	obs               runtime.Observer
+	tools             *toolLog
+	run               runtime.RunID
+	session           runtime.SessionID
+	requested         <-chan struct{} // as [runtime.Request.Pause]
+	mayLackTranscript bool
+
+	streaming atomic.Bool               // the follower is reading the run's events
+	wanted    atomic.Bool               // the run is to be stopped at the next chance
+	sent      atomic.Bool               // the stop is on its way, or has been taken
+	latest    atomic.Pointer[runStatus] // of the last poll
+}
+
+func (e *execution) newPauser(ctx context.Context) *pauser {
+	return &pauser{
+		ctx: ctx, client: e.client, obs: e.obs, tools: e.tools, run: e.run, session: e.session,
+		requested: e.req.Pause, mayLackTranscript: e.usesJournal,
+	}
+}
+
+// watch acts on a request to pause until done is called. It is called once, before any event is read.
+func (p *pauser) watch() (done func()) {
+	var cancel context.CancelFunc
+	p.ctx, cancel = context.WithCancel(p.ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		select {
+		case <-p.ctx.Done():
+			return
+		case <-p.requested:
+		}
+		// Without a transcript the next run could not be shown this one's calls, and would repeat them.
+		if !p.mayLackTranscript || p.hasTranscript() {
+			p.poll()
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+func (p *pauser) hasTranscript() bool {
+	round, err := p.client.latestRound(p.ctx, p.session)
+	return !isMissingRoute(err) && (err != nil || len(round) > 0)
+}
+
+// poll looks at the run until it has been stopped.
+func (p *pauser) poll() {
+	p.wanted.Store(true)
+	for began := time.Now(); ; {
+		start := time.Now()
+		if !p.sent.Load() && p.isBetweenSteps() {
+			p.stop()
+		}
+		pause := min(max(time.Since(began)/100, fastestPausePoll), slowestPausePoll)
+		if p.streaming.Load() && p.tools.running() > 0 {
+			pause = streamedPausePoll
+		}
+		if !wait.For(p.ctx, max(pause, 2*time.Since(start))) {
+			return
+		}
+	}
+}
+
+// isBetweenSteps reports whether Hermes shows that no tool is running. In doubt one is.
+func (p *pauser) isBetweenSteps() bool {
+	status, err := p.client.status(p.ctx, p.run)
+	if err != nil || status.finished() || status.State == stateQueued {
+		return false
+	}
+	p.latest.Store(&status)
+	switch {
+	case status.showsToolCall():
+		return false
+	case status.LastEvent == eventToolCompleted, status.LastEvent == "" && status.UpdatedAt > 0:
+	default:
+		round, err := p.client.latestRound(p.ctx, p.session)
+		if err != nil || len(openCommands(round)) > 0 {
+			return false
+		}
+	}
+	return !p.streaming.Load() || p.tools.running() == 0
+}
+
+// showsToolCall reports whether the run's last event came from a call that had not ended.
+func (s runStatus) showsToolCall() bool {
+	return slices.Contains([]string{eventToolStarted, eventApprovalRequest, eventApprovalResponded}, s.LastEvent)
+}
+
+// stepEnded is called with the event that ends the last open call. The next call may be only a fast
+// model's round away, so the stop goes out at once, unless the status has shown that the event is stale.
+func (p *pauser) stepEnded(event toolEvent) {
+	latest := p.latest.Load()
+	stale := latest != nil && latest.showsToolCall() && event.At > 0 && latest.UpdatedAt > event.At
+	if p.wanted.Load() && !stale {
+		p.stop()
+	}
+}
+
+// stepBegan is called when a call starts. After the stop, that means that the stop came too late.
+func (p *pauser) stepBegan() {
+	if p.sent.Load() {
+		p.obs.Emit(runtime.Notice(cutShortNote))
+	}
+}
+
+// stop is tried once for each chance, since a repeat could arrive in the middle of the next call.
+func (p *pauser) stop() {
+	if !p.sent.CompareAndSwap(false, true) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(p.ctx, cleanupTimeout)
+	defer cancel()
+	if err := p.client.send(ctx, http.MethodPost, runPath(p.run)+"/stop", nil); err != nil {
+		p.client.log.Debug("could not pause a run", "run", p.run, "err", err)
+		p.sent.Store(false)
+	}
+}
+
+// hasCallsAhead reports whether the model's latest message has a call that is still to begin. Hermes
+// runs all of a message's calls before the model reads a steer.
+func (c *client) hasCallsAhead(ctx context.Context, run runtime.RunID) bool {
+	status, err := c.status(ctx, run)
+	if err != nil || status.Session == "" {
+		return false
+	}
+	round, _ := c.latestRound(ctx, status.Session) // without it, a steer is the best that can be done
+	open := len(openCommands(round))
+	return open > 1 || open == 1 && status.LastEvent == eventToolCompleted
+}
