@@ -129,6 +129,8 @@ type Checkpoint struct {
 	LastRow string    `json:"last_row,omitempty"` // the id of its last row; "" if it had none
 	// Replaces is an earlier run of this turn, which ended before it began.
 	Replaces RunID `json:"replaces,omitempty"`
+	// Copied says that the turn has moved to a copy of its session, because that one was blocked.
+	Copied bool `json:"copied,omitempty"`
 	// MayFinish says that the server gave the run up as it shut down, and may yet store its answer.
 	MayFinish bool `json:"may_finish,omitempty"`
 }

@@ -1,12 +1,14 @@
 package hermes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
 	"net/http/httptrace"
 	"time"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -15,7 +17,7 @@ import (
 // request there hangs without an error, and only /health shows that Hermes is alive.
 
 // errBusy means that Hermes is alive, and has left a request waiting behind other work.
-var errBusy = errors.New("the request is waiting behind other turns")
+var errBusy = runtime.Failf(nil, "Hermes is busy with other work. Try again later.")
 
 // timedOut reports whether we, or a proxy, gave up waiting for a reply.
 func timedOut(err error) bool {
@@ -45,13 +47,13 @@ func callSessions[Reply any](ctx context.Context, c *client, method, path string
 	}
 }
 
-// fetch makes a read on which the turn depends. It retries brief faults, and emits keepalives while
-// a busy Hermes keeps it waiting. A caller that can wait gets the turn back instead.
+// fetch makes a read on which the turn depends. It retries brief faults, and fails if Hermes is busy. Only
+// a turn that Hermes may have, and whose caller cannot come back to it, goes on waiting and emits keepalives.
 func fetch[T any](ctx context.Context, e *execution, read func(context.Context) (T, error)) (T, error) {
 	defer e.keepAlive(ctx)()
 	return retryWithKeepalive(ctx, e, idempotentTimeout, func() (T, error) {
-		if e.req.CanWait {
-			return unlessQueued(ctx, e.backend, read)
+		if e.req.CanWait || !e.mayBeRunning {
+			return unlessQueued(ctx, e.backend, e.req.CanWait, read)
 		}
 		return read(ctx)
 	})
@@ -64,18 +66,38 @@ func (e *execution) keepAlive(ctx context.Context) (stop func()) {
 	return stop
 }
 
-// unlessQueued gives a read up if no reply has begun within the backend's queueTimeout.
-func unlessQueued[T any](ctx context.Context, b *Backend, read func(context.Context) (T, error)) (T, error) {
-	limited, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	timer := time.AfterFunc(b.queueTimeout, func() { cancel(errBusy) })
+// unlessQueued gives a read up with [errBusy] if no reply has begun within the backend's queueTimeout, though
+// /health answers. If that is silent too, the read goes on, unless the caller can try again later.
+func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read func(context.Context) (T, error)) (T, error) {
+	limited, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	unanswered, answered := context.WithCancel(limited)
+	defer answered()
+	timer := time.AfterFunc(b.queueTimeout, func() {
+		if cause := b.awaitVerdict(unanswered, canWait); cause != nil {
+			giveUp(cause)
+		}
+	})
 	defer timer.Stop()
-	result, err := read(httptrace.WithClientTrace(limited, &httptrace.ClientTrace{GotFirstResponseByte: func() { timer.Stop() }}))
-	switch {
-	case err == nil || !errors.Is(context.Cause(limited), errBusy):
-		return result, err
-	case b.client.isUp(ctx):
-		return result, errBusy
+	result, err := read(httptrace.WithClientTrace(limited, &httptrace.ClientTrace{GotFirstResponseByte: answered}))
+	if err != nil && ctx.Err() == nil {
+		err = cmp.Or(context.Cause(limited), err)
 	}
-	return result, context.DeadlineExceeded
+	return result, err
+}
+
+// awaitVerdict returns why a read that has had no reply should be given up, or nil once ctx has ended.
+func (b *Backend) awaitVerdict(ctx context.Context, canWait bool) error {
+	for {
+		up := b.client.isUp(ctx)
+		// A Hermes that was blocked, as it is in its first turn, answers the read just after /health.
+		switch {
+		case !wait.For(ctx, b.queueTimeout/10):
+			return nil
+		case up:
+			return errBusy
+		case canWait:
+			return context.DeadlineExceeded
+		}
+	}
 }

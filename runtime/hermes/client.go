@@ -37,7 +37,7 @@ func call[Reply any](ctx context.Context, c *client, method, path string, body [
 	var raw []byte
 	var reply Reply
 	if err := c.api.Execute(ctx, method, path, params, &raw, opts...); err != nil {
-		return reply, err
+		return reply, c.markProxyError(ctx, path, err)
 	}
 	if !llmapi.Decode(string(raw), &reply) {
 		return reply, llmapi.ErrNotAPI
@@ -80,5 +80,5 @@ func hasCode(err error, codes ...string) bool {
 
 // isMissingRoute reports whether a 404 is for the route rather than for a run or session.
 func isMissingRoute(err error) bool {
-	return llmapi.Status(err) == http.StatusNotFound && !isNotFound(err)
+	return llmapi.Status(err) == http.StatusNotFound && !isNotFound(err) && !errors.Is(err, errProxyOnly)
 }

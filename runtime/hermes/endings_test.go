@@ -266,20 +266,23 @@ func TestHermesWithEveryThreadTakenIsBusyAndNotDead(t *testing.T) {
 	r, release := newBusyFixture(t, hermestest.Classic)
 	r.begin(patient("ping"), &recorder{})().wantUnavailable(t, "busy", false)
 
-	w, others := &recorder{}, make(chan error, 2)
-	wait := r.begin(detailed("ping"), w)
-	go func() {
-		_, err := r.b.Transcript(t.Context(), "past")
-		others <- err
-	}()
-	go func() { others <- r.b.Forget(t.Context(), "past") }()
-	check.Eventually(t, "every read to time out", func() bool {
-		return len(r.requestsTo("/session/messages")) > 2 && len(r.requestsTo("/past/messages")) > 3
-	})
+	o := r.begin(detailed("ping"), &recorder{})()
+	o.wantNotice(t, "busy with other work")
+	o.wantNotice(t, "nothing was run")
+	_, err := r.b.Transcript(t.Context(), "past")
+	for _, err := range []error{err, r.b.Forget(t.Context(), "past")} {
+		check.Contains(t, runtime.Explain(err), "busy with other work")
+	}
+	check.Equal(t, "runs", len(r.server.Runs()), 1)
+
+	// A turn that Hermes may have is not given up.
+	req, w := request("ping"), &recorder{}
+	req.Session, req.Resubmit, req.Checkpoint = "sent", true, runtime.Checkpoint{At: time.Now(), Read: true}
+	wait := r.begin(req, w)
+	check.Eventually(t, "its read to time out", func() bool { return len(r.requestsTo("/sent/messages")) > 1 })
 	check.Equal(t, "keepalives", len(seen[runtime.Alive](w)) > 0, true)
 	release()
 	wait().wantAnswer(t, "pong")
-	check.NoError(t, errors.Join(<-others, <-others))
 }
 
 func TestStatusThatHangsWhileHealthAnswersIsWaitedFor(t *testing.T) {

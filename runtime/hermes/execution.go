@@ -95,7 +95,7 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 		res, err = e.follow(ctx, false)
 	}
 	for attempt := 1; errors.Is(err, errNeverStarted) && attempt < maxAttempts; attempt++ {
-		e.req.Checkpoint = runtime.Checkpoint{Replaces: cmp.Or(e.run, e.req.Checkpoint.Replaces)}
+		e.req.Checkpoint = runtime.Checkpoint{Replaces: cmp.Or(e.run, e.req.Checkpoint.Replaces), Copied: e.req.Checkpoint.Copied}
 		e.run, e.req.Resume, e.req.Resubmit, e.usesJournal = "", "", false, false
 		res, err = e.start(ctx)
 	}
@@ -152,9 +152,8 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	if stopped != nil {
 		e.mayBeRunning, err = !end.finished(), stopped
 	} else if errors.Is(err, errBlocked) {
-		stopCtx, cancel := context.WithTimeout(ctx, cleanupTimeout)
-		defer cancel()
-		e.mayBeRunning = e.backend.Stop(stopCtx, e.run) != nil
+		details.close()
+		return e.leaveBlockedSession(ctx)
 	}
 	if err != nil {
 		return runtime.Result{}, err

@@ -21,9 +21,6 @@ import (
 // streamLag is how long a working stream may take to report what the status already shows.
 const streamLag = 250 * time.Millisecond
 
-// errBlocked means that a run is queued behind an orphan whose id we do not have, and so would never start.
-var errBlocked = runtime.Failf(nil, "Hermes holds this conversation behind a run that its restart cut off, so nothing was run. Start afresh with /new.")
-
 // follower reads one run's events, or polls its status, and passes on what happens.
 // Only checkStream may be called from another goroutine.
 type follower struct {
@@ -38,6 +35,8 @@ type follower struct {
 	judge         judgeWatch
 	canWait       bool   // as in the request
 	noteLeftovers func() // as in the request
+	// blockTimeout is how long another process has to unblock a run that waits behind an orphan.
+	blockTimeout time.Duration
 
 	seq       int64       // of the last event, or noSeq
 	blockedAt time.Time   // when the stream said that the run waits behind an orphan, if it has
@@ -48,6 +47,7 @@ func (e *execution) newFollower(ctx context.Context) *follower {
 	return &follower{
 		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
 		approvals: e.newApprovals(ctx), pauser: e.newPauser(ctx), noteLeftovers: e.req.NoteLeftovers,
+		blockTimeout: e.backend.queueTimeout,
 	}
 }
 
@@ -58,6 +58,7 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 	longestPause := min(f.liveness.interval, maxPause)
 	nextPause, lastKeepalive := pollPauses(longestPause), time.Now()
 	var downSince time.Time
+	neverStreamed := !streaming
 	for {
 		if streaming {
 			before := f.seq
@@ -87,8 +88,11 @@ func (f *follower) untilEnd(ctx context.Context, streaming bool) (runStatus, err
 		if status.finished() || llmapi.Status(err) == http.StatusUnauthorized || errors.Is(err, errUnresponsive) {
 			return status, err
 		}
-		if status.State == stateQueued && !f.blockedAt.IsZero() && time.Since(f.blockedAt) >= f.liveness.timeout {
+		if status.State == stateQueued && !f.blockedAt.IsZero() && time.Since(f.blockedAt) >= f.blockTimeout {
 			return status, errBlocked
+		}
+		if status.State == stateQueued && len(status.AdmissionID) > 0 && neverStreamed {
+			streaming, neverStreamed = true, false // only its stream says whether it waits behind an orphan
 		}
 		switch {
 		case !isDown(err):

@@ -3,6 +3,7 @@ package hermes
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,8 +44,8 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 		e.caps.sessions = false
 		return e.loadJournal()
 	} else if err != nil {
-		err = e.backend.endpoint.Explain(err)
-		return nil, runtime.Failf(err, "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(err))
+		explained := e.backend.endpoint.Explain(err)
+		return nil, runtime.Failf(errors.Join(explained, err), "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(explained))
 	}
 	e.session = past.session
 	e.req.Checkpoint.Read, e.req.Checkpoint.LastRow = true, lastRowID(past.rows)

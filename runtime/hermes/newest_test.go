@@ -50,7 +50,7 @@ func TestRunBehindAnOrphanIsStoppedIfNothingUnblocksIt(t *testing.T) {
 	r.server.Kill()
 	wait().wantUnavailable(t, "not reachable", true)
 	r.server.StartAgain()
-	r.b.client.timeout = time.Second
+	r.b.queueTimeout = time.Second
 	o := r.ask("next")
 	o.wantNotice(t, "/new")
 	check.Equal(t, "lingering", o.Lingering, false)

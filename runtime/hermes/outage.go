@@ -4,17 +4,42 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 )
 
+// Hermes's own 404s for an address that it does not serve: a wrong path, and a wrong profile.
+const (
+	noRouteBody    = "404: Not Found"
+	noProfileWords = "unconfigured profile"
+)
+
 // errReplyLost means that a submission was sent, and that Hermes's reply to it never came.
 var errReplyLost = errors.New("the reply was lost")
+
+// errProxyOnly means that a proxy answers 404 in Hermes's place, as many do while their target is down.
+var errProxyOnly = errors.New("only a proxy answers")
+
+// markProxyError wraps [errProxyOnly] around a 404 that is not Hermes's own. A proxy may also just leave
+// a route out, so the error counts only if a route that every Hermes has gets it too.
+func (c *client) markProxyError(ctx context.Context, path string, err error) error {
+	reply, _ := errors.AsType[*llmapi.StatusError](err)
+	if reply == nil || reply.Status != http.StatusNotFound || isNotFound(err) ||
+		strings.TrimSpace(reply.Body) == noRouteBody || strings.Contains(reply.Body, noProfileWords) {
+		return err
+	}
+	if path != "capabilities" && path != "runs" && !isDown(c.send(ctx, http.MethodGet, "capabilities", nil)) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", errProxyOnly, err)
+}
 
 // isBusy reports whether Hermes is up, but has no room for more work.
 func isBusy(err error) bool {
@@ -36,7 +61,8 @@ func isDown(err error) bool {
 	_, requestFailed := errors.AsType[*url.Error](err)
 	_, readFailed := errors.AsType[*net.OpError](err)
 	return requestFailed || readFailed || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.DeadlineExceeded) ||
-		errors.Is(err, llmapi.ErrUnreachable) || errors.Is(err, errUnresponsive) || errors.Is(err, errShuttingDown) || errors.Is(err, errNeverStarted)
+		errors.Is(err, llmapi.ErrUnreachable) || errors.Is(err, errUnresponsive) || errors.Is(err, errShuttingDown) || errors.Is(err, errNeverStarted) ||
+		errors.Is(err, errProxyOnly)
 }
 
 // canHandBack reports whether the caller will try the turn again after err.

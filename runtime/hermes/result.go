@@ -5,12 +5,15 @@ import (
 	"context"
 	"regexp"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
+	// endingTimeout is how long a finished run waits for a busy Hermes to show how it ended.
+	endingTimeout = 2 * time.Minute
 	// roundLimitNote follows the summary at the round limit, which would otherwise read as finished work.
 	roundLimitNote = "\n\n[stopped: the work reached Hermes's limit of rounds of tool calls. Ask me to go on.]"
 	// warningSign begins Hermes's explanations of a missing answer, in every language.
@@ -138,7 +141,7 @@ func (e *execution) readEnding(ctx context.Context) (storedTurn, bool) {
 	if !e.caps.sessions && e.req.Resume == "" {
 		return storedTurn{}, false
 	}
-	ctx, cancel := context.WithTimeout(ctx, busyTimeout)
+	ctx, cancel := context.WithTimeout(ctx, endingTimeout)
 	defer cancel()
 	defer e.keepAlive(ctx)()
 	rows, err := retryWithKeepalive(ctx, e, idempotentTimeout, func() ([]row, error) { return e.readLatest(ctx) })

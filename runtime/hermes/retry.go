@@ -13,10 +13,9 @@ import (
 
 // How long each kind of failure is retried.
 const (
-	// busyTimeout lets other turns finish on a Hermes that is at its limit of runs.
-	busyTimeout = 2 * time.Minute
-	// drainTimeout is for a Hermes that says it is unavailable, and when to come back.
-	drainTimeout = 30 * time.Second
+	// busyTimeout is for a Hermes that has no room, or says when to come back. It outlasts a short
+	// burst of turns, and is as long as a person should look at an editor that shows nothing.
+	busyTimeout = 4 * time.Second
 	// transientTimeout covers a brief fault, and still reports an outage within about three seconds.
 	transientTimeout = 1500 * time.Millisecond
 	// handBackTimeout replaces all of these for a caller that does the waiting itself.
@@ -57,10 +56,8 @@ func rejectedTimeout(err error) time.Duration {
 	switch status := llmapi.Status(err); {
 	case hasCode(err, codeQueued, codeKeyInFlight):
 		return 0
-	case status == http.StatusTooManyRequests, hasCode(err, codeActiveTurn):
+	case status == http.StatusTooManyRequests, hasCode(err, codeActiveTurn), status == http.StatusServiceUnavailable && retry.After(err) > 0:
 		return busyTimeout
-	case status == http.StatusServiceUnavailable && retry.After(err) > 0:
-		return drainTimeout
 	case status == http.StatusServiceUnavailable, errors.Is(err, llmapi.ErrUnreachable):
 		return transientTimeout
 	}

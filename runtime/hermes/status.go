@@ -63,10 +63,10 @@ func (b *Backend) Stop(ctx context.Context, run runtime.RunID) error {
 // requestStop asks Hermes to stop a run, and reports whether there is one to wait for.
 func (c *client) requestStop(ctx context.Context, run runtime.RunID) (bool, error) {
 	err := retry.Run(ctx, retryIdempotent, func() error { return c.send(ctx, http.MethodPost, runPath(run)+"/stop", nil) })
-	switch llmapi.Status(err) {
-	case http.StatusNotFound:
+	switch {
+	case isNotFound(err), isMissingRoute(err):
 		return false, nil
-	case http.StatusConflict: // it is not being executed; its status says why
+	case llmapi.Status(err) == http.StatusConflict: // it is not being executed; its status says why
 		return true, nil
 	}
 	return err == nil, err
@@ -108,7 +108,7 @@ func (c *client) unblock(ctx context.Context, run runtime.RunID, status runStatu
 	err := retry.Run(ctx, retryIdempotent, func() error {
 		return c.send(ctx, http.MethodPost, runPath(run)+"/resolve-unknown", encode(status.admission))
 	})
-	if code := llmapi.Status(err); code == http.StatusConflict || code == http.StatusNotFound {
+	if llmapi.Status(err) == http.StatusConflict || isNotFound(err) || isMissingRoute(err) {
 		return nil // another process did it first, or this server has no way to do it
 	}
 	return err

@@ -78,6 +78,9 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 		}
 	}
 	request.Instructions += e.explainDenials(rows)
+	if e.req.Checkpoint.Copied {
+		request.Instructions += cutOffNote
+	}
 	request.History = buildHistory(rows, e.req.Input.Text)
 	request.Session = e.session
 	body := encode(request)
@@ -127,13 +130,19 @@ func refusesSession(err error) bool {
 
 // renewSession moves the conversation to a new session, in place of one that Hermes has retired.
 func (e *execution) renewSession() error {
-	session, err := e.req.RenewSession()
-	if err != nil {
+	if err := e.adoptNewSession(); err != nil {
 		return err
 	}
-	e.req.Session, e.session, e.req.Resubmit, e.mayBeRunning = session, session, false, false
 	e.obs.Emit(runtime.Notice("Hermes has deleted its memory of this conversation, so it starts afresh from here."))
 	return nil
+}
+
+func (e *execution) adoptNewSession() error {
+	session, err := e.req.RenewSession()
+	if err == nil {
+		e.req.Session, e.session, e.req.Resubmit, e.mayBeRunning = session, session, false, false
+	}
+	return err
 }
 
 // beforeSubmit is the last step before anything is sent that could start work.

@@ -141,7 +141,7 @@ func TestFailuresBeforeARunNameTheFix(t *testing.T) {
 	}
 }
 
-func TestBusyHermesIsWaitedFor(t *testing.T) {
+func TestHermesThatIsBusyForAMomentIsWaitedFor(t *testing.T) {
 	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Durable}, func(t *testing.T, g hermestest.Generation) {
 		release := make(chan struct{})
 		r := newFixture(t, hermestest.Options{Generation: g, MaxRuns: 1, Script: rounds(modelReply{Text: []string{"pong"}, Wait: release})})
@@ -156,6 +156,38 @@ func TestBusyHermesIsWaitedFor(t *testing.T) {
 		check.Equal(t, "runs", len(r.server.Runs()), 2)
 		check.Equal(t, "submissions", w.submitted, 1)
 	})
+}
+
+func TestCallerThatCannotWaitIsToldWithinSecondsOfABusyHermes(t *testing.T) {
+	for words, f := range map[string]fault{
+		"too busy": {Status: http.StatusTooManyRequests, RetryAfter: time.Second},
+		"HTTP 503": {Status: http.StatusServiceUnavailable, RetryAfter: time.Second},
+		"HTTP 409": {Status: http.StatusConflict, Code: codeActiveTurn},
+	} {
+		onFakeClock(t, hermestest.Options{}, nil, func(t *testing.T, r timed) {
+			r.injectFault("/runs", -1, f)
+			start := time.Now()
+			o := begin(t.Context(), r.backend(0), request("ping"), &recorder{})()
+			o.wantNotice(t, words)
+			check.Equal(t, "quick", time.Since(start) <= 5*time.Second, true)
+			check.Equal(t, "lingering", o.Lingering, false)
+		})
+	}
+}
+
+func TestHermesThatIsBlockedByItsFirstTurnIsNotTakenForBusy(t *testing.T) {
+	for blocked := 4 * time.Second; blocked < 20*time.Second; blocked += time.Second {
+		onFakeClock(t, hermestest.Options{}, nil, func(t *testing.T, r timed) {
+			free := time.Now().Add(blocked)
+			r.server.SetFault(func(req *http.Request) fault {
+				if req.URL.Path == "/health" {
+					return fault{Delay: time.Until(free)}
+				}
+				return fault{Delay: time.Until(free) + 100*time.Millisecond}
+			})
+			begin(t.Context(), r.backend(0), request("ping"), &recorder{})().wantAnswer(t, "done")
+		})
+	}
 }
 
 func TestLostSubmissionRunsAtMostOnce(t *testing.T) {

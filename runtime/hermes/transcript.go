@@ -87,9 +87,14 @@ func (c *client) readPages(ctx context.Context, session runtime.SessionID, enoug
 	return transcript{session, slices.Concat(pages...)}, nil
 }
 
+// transcriptUnlessBusy is [client.transcript] for a person who is waiting, and so fails if Hermes is busy.
+func (b *Backend) transcriptUnlessBusy(ctx context.Context, session runtime.SessionID, enough func(row) bool) (transcript, error) {
+	return unlessQueued(ctx, b, false, func(ctx context.Context) (transcript, error) { return b.client.transcript(ctx, session, enough) })
+}
+
 // Transcript implements [runtime.Backend]. A server without the route has none.
 func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]runtime.Event, error) {
-	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return b.client.transcript(ctx, session, nil) })
+	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return b.transcriptUnlessBusy(ctx, session, nil) })
 	if isMissingRoute(err) {
 		return nil, nil
 	} else if err != nil {
@@ -122,7 +127,7 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 // Forget deletes the session, and those to which it has rotated.
 func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 	for range maxRotations {
-		latest, err := b.client.transcript(ctx, session, func(row) bool { return true })
+		latest, err := b.transcriptUnlessBusy(ctx, session, func(row) bool { return true })
 		if err == nil {
 			_, err = retry.Do(ctx, retryIdempotent, func() (ignoredReply, error) {
 				return callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(latest.session))

@@ -53,7 +53,8 @@ const (
 	// codeSessionConflict comes with a 409 for a session that is bound to another conversation.
 	codeSessionConflict = "admission_conflict"
 	// codeActiveTurn comes with a 409 for a session that cannot be deleted yet.
-	codeActiveTurn = "session_active_turn"
+	codeActiveTurn    = "session_active_turn"
+	codeSessionExists = "session_exists"
 	// codeUnknownExecution is the error of a run that waits behind an orphan, or has become one.
 	codeUnknownExecution = "unknown_execution"
 )
@@ -355,6 +356,10 @@ type sessionRecord struct {
 // The transcript.
 
 // messagesReply answers GET /api/sessions/{id}/messages.
+type forkRequest struct {
+	ID runtime.SessionID `json:"id"`
+}
+
 type messagesReply struct {
 	Session runtime.SessionID `json:"session_id"` // where Hermes keeps the session now
 	Rows    *[]row            `json:"data"`

@@ -49,6 +49,7 @@ type StatusError struct {
 	Status        int
 	Code, Message string
 	RetryAfter    time.Duration // 0 if the server named none
+	Body          string        // its beginning, to tell which server answered; never to be shown
 }
 
 func (e *StatusError) Error() string {
@@ -104,7 +105,7 @@ func (e Endpoint) classify(req *http.Request, next option.MiddlewareNext) (*http
 	body, _ := io.ReadAll(io.LimitReader(res.Body, maxErrorBody))
 	problem := decodeErrorBody(string(body))
 	retryAfter, _ := retry.AfterHeader(res.Header)
-	return nil, &StatusError{Status: res.StatusCode, Code: problem.code, Message: e.Quote(problem.message), RetryAfter: retryAfter}
+	return nil, &StatusError{Status: res.StatusCode, Code: problem.code, Message: e.Quote(problem.message), RetryAfter: retryAfter, Body: string(body)}
 }
 
 // Explain turns an error of the endpoint's client, or of [Stream], into a [*runtime.Failure] that

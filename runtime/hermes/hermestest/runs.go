@@ -192,7 +192,12 @@ func (s *Server) stop(r *run, body gjson.Result) response {
 	case r.finished:
 		return s.status(r, body)
 	}
+	queued := r.gen == Durable && r.Status == "queued"
 	s.requestStop(r)
+	if queued { // it is taken off the queue before the reply
+		r.Status = "cancelled"
+		return s.status(r, body)
+	}
 	return llmtest.OK(object{"run_id": r.ID, "status": "stopping"})
 }
 

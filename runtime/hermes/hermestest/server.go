@@ -182,6 +182,7 @@ func Start(opts Options) *Server {
 	if !s.omits(SessionRoutes) {
 		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
 		s.route("GET /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.get)))
+		s.route("POST /api/sessions/{id}/fork", all, s.threads.queue(s.json(s.sessions.fork)))
 		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
 		s.route("GET /api/jobs", all, s.json(s.Jobs.serveList))
 		s.route("DELETE /api/jobs/{id}", all, s.json(s.Jobs.serveDelete))
