@@ -62,7 +62,7 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 	if report.Notice {
 		draft.Text, draft.Tags = "⚠️ "+draft.Text, append(draft.Tags, message.NoticeTag("follow-up"))
 	} else {
-		draft.Text = withoutSilence(draft.Text, nil)
+		draft.Text = withoutSilence(draft.Text, nil, false)
 		p.sink.attachFiles(ctx, &draft)
 		draft.Members = p.dir.FetchMentionable(ctx, r.Place.Channel, draft.Text)
 	}

@@ -214,7 +214,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 		return answer{post: func(*store.Tx) {}}, nil
 	}
 	draft := message.Draft{Place: t.Place(), Answers: covered, NeedsDedup: !t.context.Complete || row.Key != t.row.Key}
-	draft.Text = withoutSilence(res.Answer, covered)
+	draft.Text = withoutSilence(res.Answer, covered, t.report.worked.Load())
 	if t.heldAnswer() != nil {
 		draft.Text, draft.Copies = r.releaseHeld(ctx, t, res.Answer)
 		res.Stop = runtime.Completed // the held notes say how the answer's own turn ended

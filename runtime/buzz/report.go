@@ -18,6 +18,7 @@ type report struct {
 	notes     []string // sentences of ours that go out with the answer
 	dropped   int      // how many more there was no room for
 	usedTools atomic.Bool
+	worked    atomic.Bool // it used a tool for more than making a note to itself
 }
 
 // observe takes what it needs from one of the turn's events.
@@ -27,6 +28,9 @@ func (r *report) observe(event runtime.Event) {
 		r.addNotes(string(e))
 	case runtime.ToolCall:
 		r.usedTools.Store(true)
+		if e.Name != "memory" {
+			r.worked.Store(true)
+		}
 	}
 }
 

@@ -41,22 +41,25 @@ var (
 	markerAsItem = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(?:\n[ \t]*\d+|\b(?:e\.g|i\.e|vs))\. +\**(?:\[SILENT\]|NO_REPLY)\**$`)
 	})
-	question = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)[?？؟]|^(?:\W*@\S+)*\W*(?:please )?` +
-			`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve)\b`)
+	// asking finds a question, or an order to find something out or to say it.
+	asking = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?im)[?？؟]|\b(?:whether|let (?:me|us) know|(?:can|could|would|will) you)\b|(?:^|[.!:;] )(?:\W*@\S+)*\W*(?:please |now |go )*` +
+			`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve|describe|` +
+			`check|look|see|find|search|read|ping|ask|call|try|test|verify|confirm|report|summari[sz]e|show|get|fetch|query|probe)\b`)
 	})
 )
 
 // withoutSilence returns what is to be posted of an answer to requests: nothing if it is only a
-// silence marker, and otherwise the answer without the markers that stand beside it.
-func withoutSilence(answer string, requests []message.Request) string {
+// silence marker, and otherwise the answer without the markers that stand beside it. Plain words are
+// an answer if something was asked, or if the turn worked and so has a result to report.
+func withoutSilence(answer string, requests []message.Request, worked bool) string {
 	whole := strings.TrimSpace(answer)
 	if len(whole) <= maxMarker {
 		whole = fencedWords().ReplaceAllString(whole, "$1")
 	}
-	asked := func(r message.Request) bool { return question().MatchString(message.Text(&r.Event)) }
+	asked := func(r message.Request) bool { return asking().MatchString(message.Text(&r.Event)) }
 	switch kind := markerIn(whole); {
-	case kind == plainWords && slices.ContainsFunc(requests, asked):
+	case kind == plainWords && (worked || slices.ContainsFunc(requests, asked)):
 		return answer
 	case kind != noMarker:
 		return ""

@@ -6,6 +6,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/markdown"
@@ -35,13 +36,36 @@ func TestSilenceMarkersAreNotPostedAndAnswersAre(t *testing.T) {
 		if want == same {
 			want = answer
 		}
-		check.Equal(t, answer, withoutSilence(answer, requestSaying("How is the fan?")), want)
+		check.Equal(t, answer, withoutSilence(answer, requestSaying("How is the fan?"), false), want)
 	}
 }
 
 func TestPlainWordsAreSilenceUnlessSomethingWasAsked(t *testing.T) {
 	for request, want := range map[string]string{"thanks!": "", "FYI, this is done": "", "@Hermes translate leise": "Silent.", "风扇怎么样？": "Silent."} {
-		check.Equal(t, request, withoutSilence("Silent.", requestSaying(request)), want)
+		check.Equal(t, request, withoutSilence("Silent.", requestSaying(request), false), want)
+	}
+}
+
+func TestPlainWordsAfterAnOrderAreItsResult(t *testing.T) {
+	for _, request := range []string{
+		"@Hermes check if Ann has answered", "Ann was mailed on Monday. Please look in the inbox.", "ping the gateway", "Describe the fan in a word",
+		"I need to know whether she wrote back", "mail her, and let me know", "can you try the port", "@Hermes find out",
+	} {
+		check.Equal(t, request, withoutSilence("No reply.", requestSaying(request), false), "No reply.")
+		check.Equal(t, request, withoutSilence("NO_REPLY", requestSaying(request), false), "")
+	}
+	for _, remark := range []string{"thanks for the check", "looks good", "checked, all fine", "ok. Testing is done"} {
+		check.Equal(t, remark, withoutSilence("No reply.", requestSaying(remark), false), "")
+	}
+}
+
+func TestPlainWordsAfterToolsAreTheirResult(t *testing.T) {
+	for tool, want := range map[string]string{"terminal": "No reply.", "memory": ""} {
+		var r report
+		r.observe(runtime.ToolCall{Name: tool})
+		order := requestSaying("frag mal beim Server an")
+		check.Equal(t, tool, withoutSilence("No reply.", order, r.worked.Load()), want)
+		check.Equal(t, "a marker", withoutSilence("[SILENT]", order, r.worked.Load()), "")
 	}
 }
 
@@ -55,7 +79,7 @@ func TestAnyDressedMarkerIsSilenceAndNeverCostsAnAnswer(t *testing.T) {
 			marker: "", markdown.Fence(marker, ""): "", marker + "\n" + answer: answer, answer + "\n\n" + marker + "\n": answer,
 			"Say " + marker + " then": "Say " + marker + " then",
 		} {
-			check.Equal(t, text, withoutSilence(text, requestSaying("Well?")), want)
+			check.Equal(t, text, withoutSilence(text, requestSaying("Well?"), false), want)
 		}
 	})
 }
