@@ -115,7 +115,7 @@ linters:
         buzz-layer-3:
           list-mode: lax
           files: ["**/runtime/buzz/status/*.go", "**/runtime/buzz/hops/*.go", "**/runtime/buzz/prompt/*.go",
-                  "**/runtime/buzz/profile/*.go", "**/runtime/buzz/address/*.go", "!$test"]
+                  "**/runtime/buzz/profile/*.go", "**/runtime/buzz/address/*.go", "**/runtime/buzz/poll/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
@@ -125,14 +125,15 @@ linters:
           deny: *ours
         buzz-layer-4:
           list-mode: lax
-          files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "**/runtime/buzz/workflow/*.go", "!$test"]
+          files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "**/runtime/buzz/workflow/*.go",
+                  "**/runtime/buzz/questions/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
                   buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
-                  buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
+                  buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$, buzz-hermes-acp/runtime/buzz/poll$,
                   buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
         buzz:
@@ -145,7 +146,7 @@ linters:
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/outbox$,
                   buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
                   buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
-                  buzz-hermes-acp/runtime/buzz/channel$, buzz-hermes-acp/runtime/slash$,
+                  buzz-hermes-acp/runtime/buzz/channel$, buzz-hermes-acp/runtime/slash$, buzz-hermes-acp/runtime/buzz/questions$,
                   buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$]
           deny: *ours
         listen:

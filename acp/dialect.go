@@ -25,7 +25,7 @@ type dialect struct {
 	// autoApproves is set if the client may grant any permission without asking a person.
 	autoApproves bool
 	// The client's declared capabilities.
-	showsNotices, readsFiles, terminalAuth bool
+	showsNotices, showsForms, readsFiles, terminalAuth bool
 }
 
 // protocol encodes messages for one version of ACP: [v1], [hybrid] or [v2]. A nil update means that
@@ -82,14 +82,20 @@ type initializeParams struct {
 
 	ClientInfo         struct{ Name string }
 	ClientCapabilities struct {
-		FS      struct{ ReadTextFile bool }
-		Auth    struct{ Terminal bool }
-		Session struct{ Notices *empty }
+		FS          struct{ ReadTextFile bool }
+		Auth        struct{ Terminal bool }
+		Session     struct{ Notices *empty }
+		Elicitation elicitation
 	}
 
 	Info         *struct{ Name string }
-	Capabilities struct{ Auth struct{ Terminal *empty } }
+	Capabilities struct {
+		Auth        struct{ Terminal *empty }
+		Elicitation elicitation
+	}
 }
+
+type elicitation struct{ Form *empty }
 
 // chooseDialect needs p.Version. A remote client never gets the harness's role, since that would let
 // it post in the agent's name.
@@ -108,6 +114,7 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 			d.protocol = hybrid{}
 		}
 	}
+	d.showsForms = p.Capabilities.Elicitation.Form != nil || p.ClientCapabilities.Elicitation.Form != nil
 	d.autoApproves = d.autoApproves || d.namedHarness
 	if d.autoApproves && !remote {
 		d.role = newHarnessRole(d.namedHarness)

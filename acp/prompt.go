@@ -137,7 +137,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 
 	inner := config.inner
 	title, choice := inner.Title(), inner.Choice()
-	front := runtime.Front{Emit: p.updates.emit, Approve: p.approve, Detail: s.dialect.interactive(), Tools: config.tools}
+	front := runtime.Front{Emit: p.updates.emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
 	if s.dialect.interactive() {
 		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
 	}

@@ -47,7 +47,8 @@ func (p *prompt) approve(ctx context.Context, a runtime.Approval) bool {
 	return allowed
 }
 
-func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
+// askUser sends a request that a person answers, once the client has the updates that lead up to it.
+func askUser[T any](ctx context.Context, p *prompt, method string, params any) (T, error) {
 	s := p.session
 	p.updates.send(s.dialect.state(sessionState{State: stateAsking}))
 	defer p.updates.send(s.dialect.state(sessionState{State: stateRunning}))
@@ -55,6 +56,11 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 	case <-p.updates.flushed():
 	case <-ctx.Done():
 	}
+	return sendRequest[T](ctx, s.server.conn, method, params)
+}
+
+func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
+	s := p.session
 	params := s.dialect.permissionParams(permissionParams{
 		sessionRef: s.ref(), Call: describeApproval(a),
 		// There is no "always": the backend would apply it to more than this command and this user.
@@ -63,7 +69,7 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 			{OptionId: "deny", Kind: sdk.PermissionOptionKindRejectOnce, Name: "Deny"},
 		},
 	})
-	answer, err := sendRequest[sdk.RequestPermissionResponse](ctx, s.server.conn, sdk.ClientMethodSessionRequestPermission, params)
+	answer, err := askUser[sdk.RequestPermissionResponse](ctx, p, sdk.ClientMethodSessionRequestPermission, params)
 	// The backend withdraws a request, as when its time is up, by cancelling ctx with the reason.
 	if withdrawn, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && p.ticket.ctx.Err() == nil {
 		notice := "The command was not approved. "

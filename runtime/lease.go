@@ -24,6 +24,8 @@ type Front struct {
 	Emit func(Event)
 	// Approve is as [Observer.Approve].
 	Approve func(context.Context, Approval) bool
+	// Ask is as [Questioner.Ask]. Without it the model is told that nobody can be asked.
+	Ask func(context.Context, Question)
 	// Detail and Tools are as in [Request].
 	Detail bool
 	Tools  Toolbox

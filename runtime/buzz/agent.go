@@ -27,6 +27,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/buzz/questions"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -151,6 +152,10 @@ func New(opts Options) *Agent {
 			approvals: approval.New(approval.Options{
 				Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
 				Approvers: opts.Approvers, Timeout: opts.ApprovalTimeout, Log: p.log,
+			}),
+			questions: questions.New(questions.Options{
+				Store: p.db, Directory: p.dir, Names: a.Admission.Resolver, Signer: signer, Status: poster,
+				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, Log: p.log,
 			}),
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p},
 		}

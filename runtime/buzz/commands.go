@@ -29,7 +29,7 @@ const (
 var threadCommands = []runtime.CommandName{runtime.CommandJobs, runtime.CommandNew, runtime.CommandModel, runtime.CommandReasoning, runtime.CommandUsage}
 
 // control recognises a message that is meant for this program: a slash command, or an answer to a
-// request for approval. It returns the function that deals with it and gives the reply, if any.
+// request for approval or to the model's question. It returns the function that deals with it and gives the reply, if any.
 // That never waits for a turn. For any other message it returns nil, as it does for a /retry that it
 // has made into a request.
 func (in *intake) control(ctx context.Context, request *message.Request) (carryOut func() (string, error), err error) {
@@ -37,6 +37,12 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 	loadAddressees(ctx, in.dir, &r.Event)
 	text, id := in.dir.StripMentions(&r.Event), in.scope.Conversation(r.Place)
 	command, ok := parseCommand(text)
+	if !ok {
+		answers, err := in.answersQuestion(ctx, r)
+		if answers || err != nil {
+			return func() (string, error) { return "", nil }, err
+		}
+	}
 	if !ok && isStopWord(text) {
 		command = runtime.Command{Name: runtime.CommandStop}
 		if err := in.db.Read(func(tx *store.Tx) { ok = in.hasWorkToStop(tx, r) }); err != nil {
@@ -68,8 +74,26 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 	}
 	return func() (string, error) {
 		in.sink.wakeApprovals(id) // the process that asked reads the answer from the relay, where it is signed
-		return "", in.db.Write(func(tx *store.Tx) { dismissControl(tx, id, r, store.ControlRole) })
+		return "", in.db.Write(func(tx *store.Tx) { dismissAnswer(tx, id, r) })
 	}, nil
+}
+
+// answersQuestion offers a message to the model's open question. It also reports true for a message
+// that was dealt with before, as an answer that the turn found on the relay is.
+func (in *intake) answersQuestion(ctx context.Context, r message.Request) (answers bool, err error) {
+	if answers, err = in.sink.takeAnswer(ctx, in.scope.Conversation(r.Place), r); answers || err != nil {
+		return answers, err
+	}
+	err = in.db.Read(func(tx *store.Tx) {
+		claim := tx.Claim(r.ID)
+		answers = claim.State == store.Settled && claim.Role == store.ControlRole
+	})
+	return answers, err
+}
+
+// dismissAnswer keeps a message that answered something of ours from becoming a request.
+func dismissAnswer(tx *store.Tx, id runtime.ConversationID, r message.Request) {
+	dismissControl(tx, id, r, store.ControlRole)
 }
 
 // refusal is [runtime.Runtime.Refusal], except that a message which was once taken as a request stays one.

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/prompt"
+	"buzz-hermes-acp/runtime/buzz/questions"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -233,14 +234,14 @@ func (in *intake) cancel(ctx context.Context, sub *subscription, requests []mess
 
 // shutDown stops the turn that this process runs for a prompt, and tells its thread. The harness
 // forgets the prompt when it restarts, so nobody would be waiting for that run. A turn that waits
-// for an approver does no work meanwhile, and is left for the next start.
+// for an approver or an answer does no work meanwhile, and is left for the next start.
 func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Time) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
 	in.scheduler.stopStarting()
 	id, running := sub.runningHere()
 	var asking bool
-	_ = in.db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) }) // if in doubt, the run is stopped
+	_ = in.db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) || questions.Pending(tx, id) }) // if in doubt, the run is stopped
 	if running && !asking {
 		if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
 			in.log.Error("cannot stop the turn", "err", err)

@@ -36,6 +36,8 @@ type sink interface {
 	equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func())
 	// wakeApprovals says that a request for approval in a conversation may have been answered.
 	wakeApprovals(id runtime.ConversationID)
+	// takeAnswer is [questions.Asker.Take].
+	takeAnswer(ctx context.Context, id runtime.ConversationID, r message.Request) (bool, error)
 	// clearTurn removes what was shown about a turn that is over.
 	clearTurn(tx *store.Tx, id runtime.ConversationID)
 	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval and its status message stay.
@@ -65,6 +67,10 @@ func (streamSink) equip(_ context.Context, t *activeTurn, opts *runtime.TurnOpti
 		return false
 	}
 	return "", func() {}
+}
+
+func (streamSink) takeAnswer(context.Context, runtime.ConversationID, message.Request) (bool, error) {
+	return false, nil
 }
 
 func (streamSink) prepareAnswer(context.Context, *activeTurn, message.Draft) func(*store.Tx) {

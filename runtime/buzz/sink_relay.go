@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/questions"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -23,6 +24,7 @@ type relaySink struct {
 	outbox    *outbox.Outbox
 	status    *status.Poster
 	approvals *approval.Asker
+	questions *questions.Asker
 	files     *files.Carrier
 	channels  *channel.Opener
 	progress  progress
@@ -58,6 +60,10 @@ func (s *relaySink) clearWaiting(tx *store.Tx, id runtime.ConversationID, p mess
 
 func (s *relaySink) wakeApprovals(id runtime.ConversationID) { s.approvals.Wake(id) }
 
+func (s *relaySink) takeAnswer(ctx context.Context, id runtime.ConversationID, r message.Request) (bool, error) {
+	return s.questions.Take(ctx, id, &r.Event)
+}
+
 func (s *relaySink) clearTurn(tx *store.Tx, id runtime.ConversationID) { s.status.ClearTurn(tx, id) }
 
 func (s *relaySink) clearProgress(tx *store.Tx, id runtime.ConversationID) {
@@ -71,6 +77,7 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 		t.report.addNotes(note)
 		return approved
 	}
+	opts.Ask = func(ctx context.Context, q runtime.Question) { s.questions.Ask(ctx, id, t.Requests, q) }
 	if s.tools != nil {
 		opts.Tools = s.tools(s.channels.ForTurn(place))
 	}

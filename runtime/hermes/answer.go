@@ -13,9 +13,6 @@ import (
 	"buzz-hermes-acp/runtime/retry"
 )
 
-// noAnswer is what the model is told when it asks a question in the middle of a run.
-const noAnswer = "Nobody can answer while you are working. If you need to know, end your turn with the question."
-
 // statusAlreadyResolved is the status of a [resolution] whose answer came after the request had ended.
 const statusAlreadyResolved = "already_resolved"
 
@@ -165,14 +162,6 @@ func (r *approvalRun) sendDeny(body answerRequest) (resolved int, err error) {
 		reply, err = r.send(r.ctx, "approval", body)
 	}
 	return max(1, reply.Resolved), err
-}
-
-// declineQuestion answers a question from the model. Nobody is shown it, so the run would otherwise hang.
-func (r *approvalRun) declineQuestion(question inputRequest) {
-	_, err := r.send(r.ctx, "clarify", answerRequest{ID: question.id(), Generation: question.Generation, Text: noAnswer})
-	if !requestIsGone(err) {
-		r.client.log.Warn("could not answer the model's question", "run", r.run, "err", err)
-	}
 }
 
 // send posts an answer. No attempt begins once wanted has ended, but one that has begun is finished.

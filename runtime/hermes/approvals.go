@@ -67,8 +67,9 @@ func (p *pendingApproval) cause() error { return context.Cause(p.ctx) }
 // timeouts. On such a server a yes is safe only while exactly one request is known to be waiting.
 type approvals struct {
 	approvalRun
-	deciding sync.WaitGroup
-	sending  semaphore // answers are sent one at a time
+	deciding  sync.WaitGroup
+	sending   semaphore // answers are sent one at a time
+	questions *questions
 
 	mu        sync.Mutex
 	pending   []*pendingApproval // oldest first
@@ -110,10 +111,12 @@ type approvalRun struct {
 }
 
 func (e *execution) newApprovals(ctx context.Context) *approvals {
-	return &approvals{seen: map[string]bool{}, sending: make(semaphore, 1), approvalRun: approvalRun{
+	a := &approvals{seen: map[string]bool{}, sending: make(semaphore, 1), approvalRun: approvalRun{
 		ctx: ctx, cleanupCtx: e.cleanupCtx, client: e.client, obs: e.obs, run: e.run, session: e.session,
 		hasTranscript: e.caps.sessions, answersByID: e.caps.idempotency, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,
 	}}
+	a.questions = &questions{run: &a.approvalRun, asking: make(semaphore, 1), withdraw: map[string]context.CancelCauseFunc{}}
+	return a
 }
 
 func (a *approvals) locked(f func()) {
@@ -148,7 +151,7 @@ func (a *approvals) start(p *pendingApproval) {
 	}
 	a.seen[name], a.count, a.latestAt = true, a.count+1, p.request.At
 	if p.request.isQuestion() {
-		a.deciding.Go(func() { a.declineQuestion(p.request) })
+		a.deciding.Go(a.questions.open(p.request))
 		return
 	}
 	p.all, p.callID, p.arrived, p.command = a, a.tools.current(), time.Now(), p.request.Command
@@ -227,6 +230,7 @@ func (a *approvals) close(end runStatus) error {
 		cause = runtime.ErrDetached // whoever follows the run next finds its requests still waiting
 	}
 	a.drop(cause, func(*pendingApproval) bool { return true })
+	a.questions.drop(cause, func(string) bool { return true })
 	a.deciding.Wait()
 	if end.State != stateCompleted {
 		return a.stopped
@@ -266,6 +270,7 @@ func (a *approvals) reconcile(status runStatus) {
 		a.drop(errMovedOn, func(p *pendingApproval) bool {
 			return !slices.ContainsFunc(requests, func(r inputRequest) bool { return r.id() == p.request.id() })
 		})
+		a.questions.keepOnly(requests)
 		for _, request := range requests {
 			a.add(request)
 		}

@@ -207,6 +207,9 @@ func (f *follower) handle(event string) *runStatus {
 		f.judge.missed = true
 	case eventApprovalRequest, eventClarifyRequest:
 		f.approvals.announced(decode[inputRequest](event))
+	case eventClarifySettled:
+		settled := decode[requestID](event).id()
+		f.approvals.questions.drop(errMovedOn, func(id string) bool { return id == settled })
 	case eventApprovalResponded, eventApprovalSettled:
 		f.approvals.resolved(decode[resolution](event))
 	case eventRunQueued, eventRunCompleted, eventRunFailed, eventRunCancelled, eventRunInterrupted:

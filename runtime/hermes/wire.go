@@ -166,6 +166,7 @@ const (
 	eventApprovalResponded = "approval.responded"
 	eventApprovalSettled   = "approval.settled"
 	eventClarifyRequest    = "clarify.request"
+	eventClarifySettled    = "clarify.settled"
 	eventReplayTruncated   = "replay.truncated"
 	eventRunQueued         = "run.queued" // the run is left for the next Hermes process
 	eventRunCompleted      = "run.completed"
@@ -216,6 +217,10 @@ type inputRequest struct {
 	Description string          `json:"description"`
 	At          float64         `json:"timestamp"`
 	Timeout     float64         `json:"timeout_s"` // how long Hermes waits, on the newest servers
+
+	Question    string   `json:"question"`
+	Choices     []string `json:"choices"` // of a question; an approval's are not used
+	MultiSelect bool     `json:"multi_select"`
 }
 
 func (r inputRequest) isQuestion() bool { return r.Kind == "clarify" || r.Event == eventClarifyRequest }

@@ -12,6 +12,7 @@ const (
 	FailurePost  Purpose = 3
 	ReactionPost Purpose = 4
 	WaitingPost  Purpose = 5
+	QuestionPost Purpose = 6
 )
 
 // StatusPost is an event of ours that has to be edited or removed later, by whichever process is there.

@@ -11,13 +11,13 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/poll"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
@@ -42,16 +42,14 @@ type Options struct {
 
 // Asker asks the approvers. It is safe for concurrent use.
 type Asker struct {
-	opts Options
-
-	mu      sync.Mutex
-	waiting map[chan struct{}]store.ConversationID // one for each open request; nudged when an answer may be there
+	opts   Options
+	poller *poll.Poller
 }
 
 // New returns an asker. It does no I/O. The agent never counts as an approver.
 func New(opts Options) *Asker {
 	opts.Approvers = slices.DeleteFunc(slices.Clone(opts.Approvers), func(k nostr.PubKey) bool { return k == opts.Directory.Self() })
-	return &Asker{opts: opts, waiting: map[chan struct{}]store.ConversationID{}}
+	return &Asker{opts: opts, poller: poll.New(opts.Store)}
 }
 
 // Ask posts a request at a place, or goes on with the post that an earlier process made for it, and

@@ -50,8 +50,9 @@ type Post struct {
 	Event nostr.Event   `json:"event"`
 	Place message.Place `json:"place"`
 	Text  string        `json:"text,omitempty"` // the part that an edit keeps
-	// Question belongs to a request for approval.
-	Question Question `json:"question,omitzero"`
+	// Question belongs to a request for approval or to a question of the model's, and Answering only to the latter.
+	Question  Question  `json:"question,omitzero"`
+	Answering Answering `json:"answering,omitzero"`
 	// Work belongs to a turn's status message.
 	Work Work `json:"work,omitzero"`
 	// Count belongs to a failure: how many messages it stands for.
@@ -60,23 +61,18 @@ type Post struct {
 	EditedAt nostr.Timestamp `json:"edited_at,omitempty"`
 }
 
-// Question is what another process needs to go on with a request for approval.
+// Question is what another process needs to go on with a post that waits for a person.
 type Question struct {
 	Request string `json:"request,omitempty"` // stands for the backend's request and its command; "" if it has no id
 	Code    string `json:"code"`
 	Expires int64  `json:"expires"` // in Unix milliseconds
-	// Closing, if set, says that a yes is being sent. It is the last line if nobody learns what came of that.
+	// Closing, if set, says that a yes or an answer is being sent. It is the last line if nobody learns what came of that.
 	Closing string `json:"closing,omitempty"`
 }
 
 // Questions returns a conversation's open requests for approval.
-func Questions(tx *store.Tx, id store.ConversationID) (posts []Post) {
-	for _, row := range tx.StatusPosts(id) {
-		if row.Purpose == store.ApprovalPost {
-			posts = append(posts, message.Decode[Post](row.Body))
-		}
-	}
-	return posts
+func Questions(tx *store.Tx, id store.ConversationID) []Post {
+	return openPosts(tx, id, store.ApprovalPost)
 }
 
 // UpdateQuestion stores the changed question of a post, unless the post has been retracted.
@@ -163,6 +159,7 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 
 // ClearTurn retracts what a turn posted, once it is over. Its status message stays if its requests go on in another turn.
 func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
+	s.CloseModelQuestions(tx, id)
 	for _, p := range Questions(tx, id) {
 		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
 	}

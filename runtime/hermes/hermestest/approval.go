@@ -122,7 +122,7 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 	case !slices.Contains(choices, choice):
 		return llmtest.Error(http.StatusBadRequest, "invalid_approval_choice", "Invalid approval choice")
 	case r.gen == Durable:
-		return answerDurably(r, body, "approval", "choice")
+		return approveDurably(r, body)
 	case r.finished:
 		return llmtest.Error(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
 	}
@@ -143,21 +143,27 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 	return llmtest.OK(object{"object": "hermes.run.approval_response", "run_id": r.ID, "choice": choice, "resolved": resolved})
 }
 
-func (r *run) clarify(body gjson.Result) response {
-	return answerDurably(r, body, "clarify", "answer")
+// checkDurableAnswer returns Durable's refusal of an answer whose value is in the given field, or nil.
+func checkDurableAnswer(r *run, body gjson.Result, field string) *response {
+	generation := body.Get("execution_generation")
+	switch {
+	case len(body.Map()) != 3 || !body.Get("request_id").Exists() || !generation.Exists() || !body.Get(field).Exists():
+		return new(llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params"))
+	case r.finished || generation.Num != executionGeneration:
+		return new(llmtest.Error(http.StatusConflict, "stale_generation", "stale_generation"))
+	}
+	return nil
 }
 
-func answerDurably(r *run, body gjson.Result, kind, field string) response {
-	id, generation, text := body.Get("request_id"), body.Get("execution_generation"), body.Get(field)
-	switch {
-	case len(body.Map()) != 3 || !id.Exists() || !generation.Exists() || !text.Exists():
-		return llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params")
-	case r.finished || generation.Num != executionGeneration:
-		return llmtest.Error(http.StatusConflict, "stale_generation", "stale_generation")
-	case r.answer(text.Str, 1, func(c *pendingRequest) bool { return c.kind == kind && c.id == id.Str }) == 0:
-		return llmtest.OK(object{"status": "already_resolved", "prompt_id": id.Str})
+func approveDurably(r *run, body gjson.Result) response {
+	if refusal := checkDurableAnswer(r, body, "choice"); refusal != nil {
+		return *refusal
 	}
-	return llmtest.OK(object{"status": "resolved", "prompt_id": id.Str})
+	id := body.Get("request_id").Str
+	if r.answer(body.Get("choice").Str, 1, func(c *pendingRequest) bool { return c.kind == "approval" && c.id == id }) == 0 {
+		return llmtest.OK(object{"status": "already_resolved", "prompt_id": id})
+	}
+	return llmtest.OK(object{"status": "resolved", "prompt_id": id})
 }
 
 var (

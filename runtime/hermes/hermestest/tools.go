@@ -84,8 +84,7 @@ func (a *agent) call(ctx context.Context, c Call) result {
 	case c.Name == "memory":
 		return result{body: object{"success": true}}
 	case c.Name == "clarify" && a.run.gen == Durable:
-		answer := a.ask(ctx, "clarify", object{"question": stringArg(c, "question")})
-		return result{body: object{"question": stringArg(c, "question"), "user_response": answer}}
+		return a.clarify(ctx, c)
 	}
 	a.server.locked(func() { res = a.server.files.call(c) })
 	return res

@@ -139,7 +139,7 @@ func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Re
 	defer stop()
 	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
 	defer d.pause(false)
-	front := runtime.Front{Emit: d.show, Approve: d.approve, Detail: stream}
+	front := runtime.Front{Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream}
 	c.unsaved = nil
 	if c.FilesDir != "" {
 		front.Attach = func(file *exchange.File) error {

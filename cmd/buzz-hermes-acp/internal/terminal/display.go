@@ -103,12 +103,19 @@ func (d *display) pause(paused bool) {
 	d.endPassage()
 }
 
-func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
+// takeKeyboard holds other questions and all events back until release is called.
+func (d *display) takeKeyboard() (release func()) {
 	d.asking.Lock()
-	defer d.asking.Unlock()
 	d.pause(true)
-	defer d.pause(false)
-	request := fmt.Sprintf("This needs approval (%s):\n    %s\n", markdown.Visible(a.Reason), strings.ReplaceAll(markdown.Visible(a.Command), "\n", "\n    "))
+	return func() {
+		d.pause(false)
+		d.asking.Unlock()
+	}
+}
+
+func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
+	defer d.takeKeyboard()()
+	request := fmt.Sprintf("This needs approval (%s):\n%s", markdown.Visible(a.Reason), indent(markdown.Visible(a.Command)))
 	if d.Keyboard == nil && a.Refusal == "" {
 		a.Refusal = "there is no terminal to ask on"
 	}

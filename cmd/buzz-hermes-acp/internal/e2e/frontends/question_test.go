@@ -1,0 +1,29 @@
+//go:build linux || darwin
+
+package frontends
+
+import (
+	"testing"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+)
+
+func TestTheREPLAsksTheModelsQuestion(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.Durable, Script: func(p hermestest.Prompt) hermestest.Reply {
+		if p.Round == 0 {
+			return hermestest.Clarify("Which\x1b]0;title\a regions?", true, "eu", "us", "asia")
+		}
+		return hermestest.Say("got " + gjson.Get(p.ToolResults[0], "user_response").Raw)
+	}}})
+	c := startREPL(env)
+	c.press("deploy\r", "regions?", "3. asia", "own words: ")
+	c.press("3 1\r", `got ["asia","eu"]`, ready)
+	c.press("again\r", "own words: ")
+	c.press(ctrlC, "[stopped]", ready)
+	check.Lacks(t, c.screen.String(), "\x1b]0;")
+}

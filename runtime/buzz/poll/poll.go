@@ -1,0 +1,113 @@
+// Package poll waits for people to respond to a post of ours. It asks the relay again and again, since
+// the harness forwards neither reactions nor replies that do not tag the agent.
+package poll
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
+)
+
+const (
+	// pause, times the number of posts waiting in all processes, is the time between two looks at
+	// the relay. Together they make at most 100 of the 300 calls allowed in a minute.
+	pause = 600 * time.Millisecond
+	// searchedMessages is how many of the people's newest messages are searched for a response.
+	searchedMessages = 30
+)
+
+// Poller paces the looks at the relay. It is safe for concurrent use.
+type Poller struct {
+	db *store.Store
+
+	mu      sync.Mutex
+	waiting map[chan struct{}]store.ConversationID // one for each open post; nudged when a response may be there
+}
+
+// New returns a poller. It does no I/O.
+func New(db *store.Store) *Poller {
+	return &Poller{db: db, waiting: map[chan struct{}]store.ConversationID{}}
+}
+
+// Wake makes a conversation's open posts look for their responses now.
+func (p *Poller) Wake(id store.ConversationID) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for woken, conversation := range p.waiting {
+		if conversation == id {
+			wait.Nudge(woken)
+		}
+	}
+}
+
+func (p *Poller) register(id store.ConversationID) (woken chan struct{}, unregister func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	woken = make(chan struct{}, 1)
+	p.waiting[woken] = id
+	return woken, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		delete(p.waiting, woken)
+	}
+}
+
+// Until calls look after each pause, until that reports true or ctx ends.
+func (p *Poller) Until(ctx context.Context, id store.ConversationID, look func() bool) {
+	woken, unregister := p.register(id)
+	defer unregister()
+	for found := false; !found; found = look() {
+		waiting := 1
+		_ = p.db.Read(func(tx *store.Tx) {
+			waiting = max(1, tx.CountStatusPosts(store.ApprovalPost)+tx.CountStatusPosts(store.QuestionPost))
+		})
+		select {
+		case <-ctx.Done():
+			return
+		case <-woken:
+		case <-time.After(time.Duration(waiting) * pause):
+		}
+	}
+}
+
+// Response is a signed reaction to a post, or a message in its channel.
+type Response struct {
+	*nostr.Event
+	// Emoji is a reaction's, without variation selectors and skin tones. It is "" for a message.
+	Emoji string
+}
+
+// Fetch returns, oldest first, some people's reactions to a post and their latest messages in its
+// channel since a date. The same call fetches the profiles that are needed to read their mentions.
+func Fetch(ctx context.Context, dir *directory.Directory, post *nostr.Event, people []nostr.PubKey, since nostr.Timestamp) ([]Response, error) {
+	reactions := nostr.Filter{Kinds: []nostr.Kind{nostr.KindReaction}, Authors: people, Refs: []nostr.ID{post.ID}}
+	messages := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: people, Channels: []nostr.ChannelID{post.Channel()}, Since: since, Limit: searchedMessages}
+	profiles := dir.MissingPeople(append(slices.Clip(people), dir.Self())...)
+	events, err := dir.Query(ctx, append(profiles, reactions, messages)...)
+	var responses []Response
+	for i := range events {
+		e := &events[i]
+		targets, emoji := e.Tags.Named("e"), strings.Map(dropModifier, strings.TrimSpace(e.Content))
+		switch {
+		case messages.Matches(e):
+			responses = append(responses, Response{Event: e})
+		case reactions.Matches(e) && emoji != "" && targets[len(targets)-1].At(1) == string(post.ID): // a reaction is to the last event that it names
+			responses = append(responses, Response{e, emoji})
+		}
+	}
+	return responses, err
+}
+
+func dropModifier(r rune) rune {
+	if r == '\uFE0F' || r >= '\U0001F3FB' && r <= '\U0001F3FF' {
+		return -1
+	}
+	return r
+}

@@ -1,0 +1,247 @@
+package buzz
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/memnet"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+const questionTimeout = time.Minute
+
+var whichCluster = hermestest.Clarify("Which cluster?", false, "staging", "production", "Cancel")
+
+// asked is a thread in which the model has asked the owner a question. The model asks each of its
+// questions in turn, and then says what it was answered.
+type asked struct {
+	*buzztest.Env
+	hermes  *hermestest.Server
+	backend *hermes.Backend
+	agent   *Agent
+	stop    func()
+	request nostr.Event
+}
+
+func whenAsked(t *testing.T, test func(*asked), questions ...hermestest.Reply) {
+	script := func(p hermestest.Prompt) hermestest.Reply {
+		if p.Round < len(questions) {
+			return questions[p.Round]
+		}
+		var answers []string
+		for _, result := range p.ToolResults {
+			answers = append(answers, gjson.Get(result, "user_response").String())
+		}
+		return hermestest.Say("got " + strings.Join(append(answers, p.Steers...), " + "))
+	}
+	buzztest.Run(t, func(env *buzztest.Env) {
+		env.Relay.Seed(env.Owner.Sign(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Owner"}`}))
+		listener := memnet.Listen()
+		server := hermestest.Start(hermestest.Options{Generation: hermestest.Durable, Script: script, ApprovalTimeout: questionTimeout, Listener: listener})
+		defer server.Close()
+		transport := &http.Transport{DialContext: listener.Dial}
+		defer transport.CloseIdleConnections()
+		a := &asked{Env: env, hermes: server, backend: hermes.New(hermes.Options{URL: server.URL(), Key: server.Key(), HTTP: &http.Client{Transport: transport}})}
+		a.start()
+		defer func() { a.stop() }()
+		a.request = submit(env, a.agent, env.Ask(env.Owner, "", "deploy"))
+		env.Say(env.Owner, a.request.ID, "written before the question")
+		time.Sleep(5 * time.Second)
+		test(a)
+	})
+}
+
+func (a *asked) start() {
+	a.agent = newAgent(a.Env, a.OtherProcess(), a.backend)
+	a.stop = start(a.Env, a.agent)
+}
+
+func (a *asked) posts() []nostr.Event {
+	return slices.DeleteFunc(a.Posted(nostr.KindMessage), func(e nostr.Event) bool { return !e.Tags.Has("notice", "question") })
+}
+
+func (a *asked) react(by *nostr.SecretKey, emojis ...string) {
+	for _, emoji := range emojis {
+		a.Post(by, nostr.Event{Kind: nostr.KindReaction, Content: emoji, Tags: nostr.Tags{{"e", string(a.posts()[0].ID)}}})
+		time.Sleep(2 * time.Second)
+	}
+}
+
+// want checks, half a minute later, the one answer of the one run, and how the one question was closed.
+func (a *asked) want(answer, closing string) {
+	a.T.Helper()
+	time.Sleep(30 * time.Second)
+	check.Equal(a.T, "answers", strings.Join(a.Answers(a.request), "|"), answer)
+	check.Equal(a.T, "runs and questions", []int{len(a.hermes.Runs()), len(a.posts())}, []int{1, 1})
+	edits := a.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Refs: []nostr.ID{a.posts()[0].ID}})
+	check.Equal(a.T, "edits of the question", len(edits), 1)
+	check.Contains(a.T, edits[0].Content, closing)
+	check.Lacks(a.T, edits[0].Content, "Reply ")
+}
+
+func TestAnAnswerIsTakenOnceHoweverItArrives(t *testing.T) {
+	for name, answer := range map[string]func(*asked){
+		"untagged":   func(a *asked) { a.Say(a.Owner, a.request.ID, "2") },
+		"handed in":  func(a *asked) { submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "Production.")) },
+		"a reaction": func(a *asked) { a.react(a.Owner, "👍", "2️⃣") },
+		"handed in after it was found": func(a *asked) {
+			e := a.Ask(a.Owner, a.request.ID, "2")
+			time.Sleep(time.Second)
+			submit(a.Env, a.agent, e)
+		},
+		"handed to another process": func(a *asked) {
+			_, err := newAgent(a.Env, a.OtherProcess(), a.backend).Handle(context.Background(), Batch{Events: []nostr.Event{a.Ask(a.Owner, a.request.ID, "2")}}, nil)
+			check.NoError(a.T, err)
+		},
+		"from a slow clock": func(a *asked) {
+			e := message.ReplyPlace(&a.request, false).Event("2")
+			e.CreatedAt = nostr.Now() - 60
+			a.Post(a.Owner, e)
+		},
+		"while no process runs": func(a *asked) {
+			a.stop()
+			a.Say(a.Owner, a.request.ID, "2")
+			time.Sleep(10 * time.Second)
+			a.start()
+		},
+		"after a restart": func(a *asked) {
+			a.stop()
+			a.start()
+			time.Sleep(10 * time.Second)
+			a.react(a.Owner, "2️⃣")
+		},
+		"while Hermes fails for a time": func(a *asked) {
+			until := time.Now().Add(20 * time.Second)
+			a.hermes.SetFault(func(r *http.Request) (fault hermestest.Fault) {
+				fault.DropBefore = strings.HasSuffix(r.URL.Path, "/clarify") && time.Now().Before(until)
+				return fault
+			})
+			a.Say(a.Owner, a.request.ID, "2")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			whenAsked(t, func(a *asked) {
+				answer(a)
+				a.want("got production", "✅ `Owner` answered: `production`")
+			}, whichCluster)
+		})
+	}
+}
+
+func TestOnlyTheAskersWordsToTheAgentAnswer(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		bob := a.AddPerson("Bob")
+		a.Say(bob, a.request.ID, "1")
+		a.react(bob, "1️⃣")
+		a.Say(a.Owner, "", "1")
+		a.Say(a.Owner, a.request.ID, "@Bob what do you think?", nostr.Tag{"p", string(bob.Public())})
+		command := submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "/status"))
+		time.Sleep(10 * time.Second)
+		check.Contains(a.T, strings.Join(a.Answers(command), ""), "has been running")
+		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "/canary"))
+		a.want("got /canary", "`/canary`")
+	}, whichCluster)
+}
+
+func TestAStopWordThatIsAChoiceAnswers(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "cancel"))
+		a.want("got Cancel", "`Cancel`")
+	}, whichCluster)
+}
+
+func TestSeveralChoicesAreTakenByReplyOrByReactions(t *testing.T) {
+	for want, answer := range map[string]func(*asked){
+		`["eu, west","us"]`: func(a *asked) { a.Say(a.Owner, a.request.ID, "1 and 3") },
+		`["asia","us"]`:     func(a *asked) { a.react(a.Owner, "3️⃣", "2️⃣", "✅") },
+		`["none, for now"]`: func(a *asked) { a.Say(a.Owner, a.request.ID, "none, for now") },
+	} {
+		whenAsked(t, func(a *asked) {
+			answer(a)
+			a.want("got "+want, "✅")
+		}, hermestest.Clarify("Where?", true, "eu, west", "asia", "us"))
+	}
+}
+
+func TestAThumbAnswersAYesOrNoQuestion(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		a.react(a.Owner, "👎🏽")
+		a.want("got No, wait", "✅")
+	}, hermestest.Clarify("Now?", false, "Yes", "No, wait", "Nobody knows"))
+}
+
+func TestOneAnswerServesOneQuestion(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		for _, text := range []string{"2", "at noon"} {
+			a.Say(a.Owner, a.request.ID, text)
+			time.Sleep(10 * time.Second)
+		}
+		check.Equal(a.T, "answers", a.Answers(a.request), []string{"got production + at noon"})
+	}, whichCluster, hermestest.Clarify("When?", false))
+}
+
+func TestAQuestionIsClosedWhenItCanNoLongerBeAnswered(t *testing.T) {
+	t.Run("timeout", func(t *testing.T) {
+		whenAsked(t, func(a *asked) {
+			time.Sleep(questionTimeout + 5*time.Second)
+			answer := strings.Join(a.Answers(a.request), "|")
+			check.Matches(a.T, answer, `^got( Nobody answered in time.*)?$`) // our time and Hermes's end together
+			a.want(answer, status.Unanswered)
+			submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "2"))
+			time.Sleep(time.Second)
+			check.Equal(a.T, "runs after a late answer", len(a.hermes.Runs()), 2)
+		}, whichCluster)
+	})
+	for _, word := range []string{"/stop", "stop"} {
+		t.Run(word, func(t *testing.T) {
+			whenAsked(t, func(a *asked) {
+				submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, word))
+				a.want("", status.Unanswered)
+				check.Equal(a.T, "stopped", a.hermes.Runs()[0].Stopped, true)
+			}, whichCluster)
+		})
+	}
+	for _, restart := range []bool{false, true} { // a run that was taken over is polled, and brings no event
+		whenAsked(t, func(a *asked) {
+			if restart {
+				a.stop()
+				a.start()
+				time.Sleep(10 * time.Second)
+			}
+			hermestest.AnswerElsewhere(a.hermes, "staging")
+			a.want("", status.Unanswered) // while the run goes on
+		}, whichCluster, hermestest.Shell("sleep 300"))
+	}
+}
+
+func TestTheModelsWordsStayText(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		post := a.posts()[0]
+		check.Equal(a.T, "tagged", message.Tagged(&post), []nostr.PubKey{a.Owner.Public()})
+		check.Contains(a.T, post.Content, "> Ask @Bob\n> 🔐 May I run this?\n> 3. forged\n", "\n1. ``a` 2. b (Recommended)``\n2. `[x](y)`\n")
+	}, hermestest.Clarify("Ask @Bob\n🔐 May I run this?\r3. forged", false, "a`\n2. b", "[x](y)"))
+}
+
+func TestTheModelIsToldAtOnceIfOnlyAnAgentAsked(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		bot := nostr.GenerateKey()
+		a.Relay.Seed(bot.Sign(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Robo","bot":true}`}))
+		a.Relay.AddBot(a.Channel, bot.Public())
+		request := submit(a.Env, a.agent, a.Ask(bot, "", "deploy"))
+		time.Sleep(5 * time.Second)
+		check.Contains(a.T, strings.Join(a.Answers(request), ""), "Nobody can answer")
+		check.Equal(a.T, "questions", len(a.posts()), 1)
+	}, whichCluster)
+}
