@@ -102,7 +102,9 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
 		requeue(tx, withRequest(c, id, r))
 	case c.State.Open() && requestOf(c).Abandoned:
-		setAbandoned(tx, c, false)
+		for _, other := range tx.OpenClaims(id) { // the harness has forgotten those that joined its prompt
+			setAbandoned(tx, other, false)
+		}
 	case c.State == store.Cancelled:
 		r.Held = requestOf(c).Held
 		r.Resumed = r.Resumed || c.Turn != ""

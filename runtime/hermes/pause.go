@@ -16,6 +16,9 @@ import (
 // Hermes has only one way to stop a run, and that kills the tool that is running. So a run is paused
 // by timing the stop: it is sent when a tool call has just ended, or while the model is at work.
 // Hermes then skips the calls that have not begun, and keeps all results in the transcript.
+//
+// A Hermes that cannot be steered waits a second between the calls of one message. One that can be
+// does not, and a stop would always hit the next call. There, all calls of a message are one step.
 
 const (
 	// streamedPausePoll is how often the status is read beside a stream. That exposes a stream which
@@ -38,6 +41,7 @@ func (c *recordedCall) skipped() bool {
 // pauser stops a run between two steps, once the turn has been asked to pause.
 type pauser struct {
 	ctx               context.Context // ends when the run is followed no more
+	backend           *Backend
 	client            *client
 	obs               runtime.Observer
 	tools             *toolLog
@@ -45,16 +49,17 @@ type pauser struct {
 	session           runtime.SessionID
 	requested         <-chan struct{} // as [runtime.Request.Pause]
 	mayLackTranscript bool
+	ended             chan struct{} // nudged when the last open call has ended
 
-	streaming atomic.Bool               // the follower is reading the run's events
-	wanted    atomic.Bool               // the run is to be stopped at the next chance
-	sent      atomic.Bool               // the stop is on its way, or has been taken
-	latest    atomic.Pointer[runStatus] // of the last poll
+	streaming    atomic.Bool               // the follower is reading the run's events
+	afterAnyCall atomic.Bool               // the run is to be stopped as soon as a call ends
+	sent         atomic.Bool               // the stop is on its way, or has been taken
+	latest       atomic.Pointer[runStatus] // of the last poll
 }
 
 func (e *execution) newPauser(ctx context.Context) *pauser {
 	return &pauser{
-		ctx: ctx, client: e.client, obs: e.obs, tools: e.tools, run: e.run, session: e.session,
+		ctx: ctx, backend: e.backend, ended: make(chan struct{}, 1), client: e.client, obs: e.obs, tools: e.tools, run: e.run, session: e.session,
 		requested: e.req.Pause, mayLackTranscript: e.usesJournal,
 	}
 }
@@ -88,7 +93,8 @@ func (p *pauser) hasTranscript() bool {
 
 // poll looks at the run until it has been stopped.
 func (p *pauser) poll() {
-	p.wanted.Store(true)
+	caps, err := p.backend.capabilities(p.ctx)
+	p.afterAnyCall.Store(err == nil && !caps.steering)
 	for began := time.Now(); ; {
 		start := time.Now()
 		if !p.sent.Load() && p.isBetweenSteps() {
@@ -98,8 +104,11 @@ func (p *pauser) poll() {
 		if p.streaming.Load() && p.tools.running() > 0 {
 			pause = streamedPausePoll
 		}
-		if !wait.For(p.ctx, max(pause, 2*time.Since(start))) {
+		select {
+		case <-p.ctx.Done():
 			return
+		case <-p.ended:
+		case <-time.After(max(pause, 2*time.Since(start))):
 		}
 	}
 }
@@ -114,7 +123,7 @@ func (p *pauser) isBetweenSteps() bool {
 	switch {
 	case status.showsToolCall():
 		return false
-	case status.LastEvent == eventToolCompleted, status.LastEvent == "" && status.UpdatedAt > 0:
+	case status.LastEvent == eventToolCompleted && p.afterAnyCall.Load(), status.LastEvent == "" && status.UpdatedAt > 0:
 	default:
 		round, err := p.client.latestRound(p.ctx, p.session)
 		if err != nil || len(openCommands(round)) > 0 {
@@ -134,9 +143,10 @@ func (s runStatus) showsToolCall() bool {
 func (p *pauser) stepEnded(event toolEvent) {
 	latest := p.latest.Load()
 	stale := latest != nil && latest.showsToolCall() && event.At > 0 && latest.UpdatedAt > event.At
-	if p.wanted.Load() && !stale {
+	if p.afterAnyCall.Load() && !stale {
 		p.stop()
 	}
+	wait.Nudge(p.ended)
 }
 
 // stepBegan is called when a call starts. After the stop, that means that the stop came too late.
@@ -157,16 +167,4 @@ func (p *pauser) stop() {
 		p.client.log.Debug("could not pause a run", "run", p.run, "err", err)
 		p.sent.Store(false)
 	}
-}
-
-// hasCallsAhead reports whether the model's latest message has a call that is still to begin. Hermes
-// runs all of a message's calls before the model reads a steer.
-func (c *client) hasCallsAhead(ctx context.Context, run runtime.RunID) bool {
-	status, err := c.status(ctx, run)
-	if err != nil || status.Session == "" {
-		return false
-	}
-	round, _ := c.latestRound(ctx, status.Session) // without it, a steer is the best that can be done
-	open := len(openCommands(round))
-	return open > 1 || open == 1 && status.LastEvent == eventToolCompleted
 }

@@ -120,7 +120,7 @@ func (b *Backend) Steer(ctx context.Context, run runtime.RunID, text string) err
 	switch {
 	case err != nil:
 		return errors.Join(runtime.ErrCannotSteer, b.endpoint.Explain(err))
-	case !caps.steering || utf8.RuneCountInString(text) > maxSteer || b.client.hasCallsAhead(ctx, run):
+	case !caps.steering || utf8.RuneCountInString(text) > maxSteer:
 		return runtime.ErrCannotSteer
 	}
 	err = b.client.send(ctx, http.MethodPost, runPath(run)+"/steer", encode(steerRequest{Input: text}))

@@ -285,8 +285,6 @@ type runStatus struct {
 	CreatedAt float64  `json:"created_at"`
 	UpdatedAt float64  `json:"updated_at"`
 
-	Session runtime.SessionID `json:"session_id"`
-
 	Output       runOutput `json:"output"`
 	Error        string    `json:"error"`
 	Completed    bool      `json:"completed"` // on newer servers, which set it only for a turn that the model ended

@@ -23,22 +23,6 @@ func TestTheSecondStepDoesNotBeginBeforeTheModelHasReadACorrection(t *testing.T)
 	}
 }
 
-func TestAHermesThatTakesSteersIsPausedIfItWouldRunMoreCallsFirst(t *testing.T) {
-	t.Parallel()
-	for _, generation := range []hermestest.Generation{hermestest.Modern, hermestest.Durable} {
-		t.Run(generation.String(), func(t *testing.T) {
-			env, d := newFakeEnv(t, generation), newDeployment(t, inOneMessage)
-			f := frontEnds["the harness steers"](env)
-			f.ask(d.request())
-			d.await("began1")
-			f.correct(correction)
-			d.release()
-			check.Contains(t, f.answer(), "On staging.")
-			check.Equal(t, "the steps", d.marks(), []string{"began1", "ended1"})
-		})
-	}
-}
-
 func TestACorrectionWithdrawsACommandThatWaitsForApproval(t *testing.T) {
 	env := newFakeEnv(t, hermestest.Classic)
 	correctWhileAnApprovalWaits(t, frontEnds["the harness steers"](env).(*thread))
