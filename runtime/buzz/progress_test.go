@@ -250,6 +250,23 @@ func TestOneStatusGoesOnAfterATakeoverAndInTheRequestsNextTurn(t *testing.T) {
 	})
 }
 
+func TestTheNextTurnsStatusWaitsUntilTheLastOneIsGone(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+			return relaytest.Fault{Drop: c.Event != nil && message.IsDeletion(c.Event)}
+		})
+		a := showingAgent(env, talking(time.Minute, 0))
+		e := ask(env, a)
+		time.Sleep(61 * time.Second)
+		submit(env, a, env.Ask(env.Owner, e.ID, "more"))
+		time.Sleep(10 * time.Second)
+		check.Equal(env.T, "posted while the first cannot be deleted", len(everShown(env, nostr.KindMessage)), 1)
+		env.Relay.SetFault(nil)
+		time.Sleep(30 * time.Second)
+		check.Equal(env.T, "posted and shown", []int{len(everShown(env, nostr.KindMessage)), len(shownNow(env))}, []int{2, 1})
+	})
+}
+
 func TestAnAnswerNeitherWaitsForItsStatusNorLeavesItBehind(t *testing.T) {
 	for _, fault := range []relaytest.Fault{{}, {Delay: time.Second}, {Delay: 14 * time.Second}, {DropAck: true}, {Drop: true}} {
 		for _, length := range []time.Duration{3100 * time.Millisecond, 100 * time.Second} {

@@ -101,6 +101,17 @@ func (o *Outbox) EnqueueCleanup(tx *store.Tx, id store.ConversationID, c Cleanup
 	o.add(tx, item, b)
 }
 
+// IsDeletingProgress reports whether the deletion of one of a conversation's status messages waits.
+func IsDeletingProgress(tx *store.Tx, id store.ConversationID) bool {
+	queue := store.Queue{Conversation: id, Cleanup: true}
+	for item, found := tx.NextItem(queue, 0); found; item, found = tx.NextItem(queue, item.Seq) {
+		if message.Decode[body](item.Body).Yields {
+			return true
+		}
+	}
+	return false
+}
+
 func (o *Outbox) add(tx *store.Tx, item store.OutboxItem, b body) int64 {
 	item.Event, item.Body = b.Event.ID, message.Encode(b)
 	tx.OnCommit(o.wake)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
@@ -164,9 +165,10 @@ func (m *progressPost) awaitQuota(ctx context.Context) bool {
 	}
 }
 
-// isWanted is false once the turn's requests have been stopped, and while the thread is told that they wait.
+// isWanted is false once the turn's requests have been stopped, while the thread is told that they wait,
+// and until an earlier status message is gone.
 func (m *progressPost) isWanted(tx *store.Tx) bool {
-	return anyOpen(tx, m.ids) && !showsWaiting(tx, m.Conversation, m.place.Thread.Root)
+	return anyOpen(tx, m.ids) && !showsWaiting(tx, m.Conversation, m.place.Thread.Root) && !outbox.IsDeletingProgress(tx, m.Conversation)
 }
 
 // update makes one attempt to post or edit the message.
@@ -198,10 +200,10 @@ func (m *progressPost) update(ctx context.Context) error {
 // prepare stores what a later process must know, and returns the event to send, if there is one.
 // Repeated says that this is the message itself, which has been sent before with no result.
 func (m *progressPost) prepare(tx *store.Tx, now snapshot) (event nostr.Event, repeated bool) {
+	m.adopt(tx)
 	if !m.isWanted(tx) {
 		return nostr.Event{}, false
 	}
-	m.adopt(tx)
 	id, signer, text := m.Conversation, m.poster.opts.Signer, now.text(time.Since(m.Started))
 	row, exists := progressRow(tx, id)
 	switch {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -99,6 +100,7 @@ func (f *faultInjector) checkOutcomes(leastKills int) {
 	if allowed := max(len(f.mentions)/200, 1); len(t.noticed) > allowed {
 		f.env.T.Errorf("%d mentions were not answered, and at most %d may be", len(t.noticed), allowed)
 	}
+	check.Eventually(f.env.T, "every status message to go", func() bool { return len(f.env.Posts.Statuses()) == 0 })
 	if f.kills < leastKills || min(f.hermes.count, f.relay.count) < leastKills/killsPerRestart/2 {
 		f.env.T.Errorf("with so few kills and restarts, the run proves too little")
 	}

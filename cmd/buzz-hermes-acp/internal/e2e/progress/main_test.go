@@ -26,15 +26,17 @@ type thread struct {
 	*testenv.Env
 	owner        *testenv.OwnerClient
 	underHarness bool
+	released     chan struct{} // for the model to wait on
 	question     nostr.Event
 	seen         map[nostr.ID]nostr.Event // all of the agent's messages and edits that were ever there
 }
 
-func inBothModes(t *testing.T, opts hermestest.Options, test func(*thread)) {
+func inBothModes(t *testing.T, hermes func(released <-chan struct{}) hermestest.Options, test func(*thread)) {
 	for _, mode := range []string{"relay", "harness"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
-			th := &thread{Env: testenv.New(t, testenv.Options{Hermes: opts}), underHarness: mode == "harness", seen: map[nostr.ID]nostr.Event{}}
+			th := &thread{underHarness: mode == "harness", released: make(chan struct{}), seen: map[nostr.ID]nostr.Event{}}
+			th.Env = testenv.New(t, testenv.Options{Hermes: hermes(th.released)})
 			th.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), th.Relay.URL())
 			th.owner = th.ConnectOwner(th.Vars["BUZZ_RELAY_URL"])
 			var err error
@@ -91,17 +93,17 @@ func (th *thread) messages() []nostr.Event {
 	return message.ApplyEdits(events)
 }
 
-// awaitStatus waits until the agent's only message is a status message that matches a pattern.
+// awaitStatus waits until the status message has had a text that matches a pattern.
 func (th *thread) awaitStatus(pattern string) {
 	th.T.Helper()
-	began := time.Now()
 	check.Eventually(th.T, "a status message like "+pattern, func() bool {
-		shown := th.messages()
-		if len(shown) != 1 || !message.IsProgress(shown[0]) || !regexp.MustCompile(pattern).MatchString(shown[0].Content) {
-			return false
+		th.messages()
+		for _, e := range th.seen {
+			if message.IsProgress(e) && regexp.MustCompile(pattern).MatchString(e.Content) {
+				return true
+			}
 		}
-		th.T.Logf("after %s: %q", time.Since(began).Round(time.Millisecond), shown[0].Content)
-		return true
+		return false
 	})
 }
 
@@ -137,6 +139,10 @@ func todo(first, second string) hermestest.Call {
 	return hermestest.Call{Name: "todo", Args: map[string]any{"todos": []map[string]string{
 		{"id": "1", "content": "Read the logs", "status": first}, {"id": "2", "content": "Report", "status": second},
 	}}}
+}
+
+func deployingHermes(<-chan struct{}) hermestest.Options {
+	return hermestest.Options{Generation: hermestest.Durable, Script: deployScript}
 }
 
 // deployScript plans, works and answers slowly, with a secret that is split between two deltas.

@@ -10,25 +10,30 @@ import (
 
 func TestStatusFollowsATurnOnTheNewestHermes(t *testing.T) {
 	t.Parallel()
-	inBothModes(t, hermestest.Options{Generation: hermestest.Durable, Script: deployScript}, (*thread).followDeploy)
+	inBothModes(t, deployingHermes, (*thread).followDeploy)
+}
+
+// heldHermes plans, runs a command, and answers once it is released.
+func heldHermes(released <-chan struct{}) hermestest.Options {
+	return hermestest.Options{Script: func(p hermestest.Prompt) hermestest.Reply {
+		if p.Round > 0 {
+			return hermestest.Reply{Text: []string{"finished"}, Wait: released}
+		}
+		reply := hermestest.Shell("echo private")
+		reply.Text, reply.Calls = []string{"Let me look."}, append([]hermestest.Call{todo("in_progress", "pending")}, reply.Calls...)
+		return reply
+	}}
 }
 
 func TestABriefStatusIsRemovedAfterAKill(t *testing.T) {
 	t.Parallel()
-	script := func(p hermestest.Prompt) hermestest.Reply {
-		if p.Round > 0 {
-			return hermestest.Say("finished")
-		}
-		reply := hermestest.Shell("sleep 7")
-		reply.Text, reply.Calls = []string{"Let me look."}, append([]hermestest.Call{todo("in_progress", "pending")}, reply.Calls...)
-		return reply
-	}
-	inBothModes(t, hermestest.Options{Script: script}, func(th *thread) {
+	inBothModes(t, heldHermes, func(th *thread) {
 		th.Vars["BUZZ_HERMES_PROGRESS"] = "Brief"
 		restart := th.ask("work")
 		th.awaitStatus("^⏳ Working for \\d+s: `todo`, `terminal`$")
 		restart()
-		th.awaitOnlyAnswer("finished", "look", "logs", "sleep")
+		close(th.released)
+		th.awaitOnlyAnswer("finished", "look", "logs", "private")
 	})
 }
 

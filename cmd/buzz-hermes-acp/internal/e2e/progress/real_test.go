@@ -11,7 +11,7 @@ import (
 
 func TestStatusFollowsATurnOnRealHermes(t *testing.T) {
 	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: deployScript})
-	inBothModes(t, hermestest.Options{}, func(th *thread) {
+	inBothModes(t, deployingHermes, func(th *thread) {
 		th.UseRealHermes(hermes)
 		th.followDeploy()
 	})
