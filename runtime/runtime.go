@@ -90,7 +90,7 @@ func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, 
 		events, err = rt.journal(conv.Session).Read()
 	}
 	var shown []Event
-	for _, e := range events {
+	for _, e := range withoutCopyTurns(events) {
 		if text, ok := e.(UserText); ok {
 			e = UserText(strings.TrimPrefix(string(text), continuation))
 		}

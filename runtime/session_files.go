@@ -61,6 +61,22 @@ func (s *Session) attachFiles(ctx context.Context, lease *Lease, res Result, fro
 	return res
 }
 
+// withoutCopyTurns takes the words of our requests for copies, and of their replies, out of a transcript.
+// What the model did for them stays.
+func withoutCopyTurns(events []Event) (kept []Event) {
+	copying := false
+	for _, e := range events {
+		input, isInput := e.(UserText)
+		if isInput {
+			copying = exchange.IsCopyPrompt(string(input))
+		}
+		if _, isReply := e.(Text); !copying || !isInput && !isReply {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
 // attached is what became of the files that an answer names.
 type attached struct {
 	text  string // the answer without the references to them

@@ -68,11 +68,16 @@ func (f Folder) RequestCopies(ctx context.Context, answer string) *CopyRequest {
 	return request
 }
 
+const copyOpening = "This message is from the program that delivers your answers, not from a person. " +
+	"Your last answer is waiting to be sent, and names files that I cannot reach."
+
+// IsCopyPrompt reports whether a turn's input came from [CopyRequest.Prompt].
+func IsCopyPrompt(input string) bool { return strings.HasPrefix(input, copyOpening) }
+
 // Prompt returns the request as the input of a turn.
 func (r *CopyRequest) Prompt() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "This message is from the program that delivers your answers, not from a person. Your last answer is waiting to be sent, "+
-		"and names files that I cannot reach. Copy them into the directory %s, which exists:\n\n", markdown.Code(r.Dir))
+	fmt.Fprintf(&text, "%s Copy them into the directory %s, which exists:\n\n", copyOpening, markdown.Code(r.Dir))
 	for _, c := range r.Files {
 		fmt.Fprintf(&text, "- %s to %s", markdown.Code(c.From), markdown.Code(c.To))
 		if c.Optional {

@@ -37,6 +37,9 @@ func (s Set) Mask(text string) string { return s.maskFrom(text, 0) }
 
 // maskFrom masks text[start:], in which a secret may have begun before start.
 func (s Set) maskFrom(text string, start int) string {
+	if len(text) >= sampleFrom && !s.mayOccurIn(text) {
+		return text[start:]
+	}
 	var hidden []bool
 	var folded string
 	for _, v := range s.values {

@@ -1,9 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -20,15 +20,16 @@ import (
 func (b *bench) largestFile() {
 	const rounds = 3
 	env := b.newEnv(func(p hermestest.Prompt) hermestest.Reply {
-		if strings.HasSuffix(p.Input, "> send it") {
-			return hermestest.Say("MEDIA:large.bin")
+		if strings.Contains(p.Input, "> send it") {
+			return hermestest.Say("MEDIA:large.log")
 		}
 		return hermestest.Say("pong")
 	}, relaytest.Options{})
-	dir, data := b.TempDir(), make([]byte, exchange.MaxSize)
+	// Text is the slower kind, since it is searched for our secrets.
+	const line = "2027-01-02 GET /health 200 0.4s\n"
+	dir, data := b.TempDir(), bytes.Repeat([]byte(line), exchange.MaxSize/len(line))
 	env.Vars["BUZZ_HERMES_FILES_DIR"] = dir
-	check.Must(rand.NewChaCha8([32]byte{}).Read(data))
-	mustSucceed(os.WriteFile(filepath.Join(dir, "large.bin"), data, 0o600))
+	mustSucceed(os.WriteFile(filepath.Join(dir, "large.log"), data, 0o600))
 	blob, bare := env.Relay.PutBlob(data), env.Relay.Client(env.Owner)
 	defer bare.Close()
 	agent := env.StartRelayMode()
@@ -58,8 +59,8 @@ func (b *bench) largestFile() {
 	report("out", func() {
 		check.Contains(b, env.Posts.AwaitAnswer(env.Channel.Ask("", "send it")).Content, blob.URL)
 	}, func() {
-		file := check.Must(os.Open(filepath.Join(dir, "large.bin")))
+		file := check.Must(os.Open(filepath.Join(dir, "large.log")))
 		defer file.Close()
-		check.Must(bare.UploadFrom(b.Context(), "large.bin", file, exchange.MaxSize))
+		check.Must(bare.UploadFrom(b.Context(), "large.log", file, exchange.MaxSize))
 	})
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"encoding/base64"
+	"fmt"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -56,6 +57,10 @@ func TestAnEditorSendsAndGetsAnyFile(t *testing.T) {
 		link := filepath.Join(project, "deliveries", "large.bin")
 		check.Equal(tm.T, "what the editor got", got, []string{"delivery:///small.pdf", base64.StdEncoding.EncodeToString(pdf), filepath.ToSlash(link)})
 		check.Equal(tm.T, "the large file is whole", tm.ReadFile(link) == large, true)
+
+		check.NoError(tm.T, editor.Call(tm.Context(), "session/load", object{"sessionId": session.SessionID, "cwd": project, "mcpServers": []object{}}, nil))
+		check.Equal(tm.T, "the answer, live and replayed", strings.Count(editor.Text(session.SessionID), "Both."), 2)
 		check.Lacks(tm.T, editor.Text(session.SessionID), "done")
+		check.Lacks(tm.T, fmt.Sprintf("%s", editor.Frames()), "Copy them")
 	})
 }
