@@ -98,6 +98,9 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	r = asCorrection(tx, r)
 	c := tx.Claim(r.ID)
 	edited := r.Event.Kind == nostr.KindEdit && requestOf(c).Event.ID != r.Event.ID
+	if c.State == store.Queued || c.State == store.Cancelled {
+		r.Held = requestOf(c).Held // work that has its answer is not done again
+	}
 	switch {
 	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
 		requeue(tx, withRequest(c, id, r))
@@ -106,7 +109,6 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 			setAbandoned(tx, other, false)
 		}
 	case c.State == store.Cancelled:
-		r.Held = requestOf(c).Held
 		r.Resumed = r.Resumed || c.Turn != ""
 		requeue(tx, withRequest(c, id, r))
 		for _, other := range tx.CancelledClaims(c.Turn) {

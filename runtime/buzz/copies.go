@@ -29,8 +29,7 @@ func sameWork(claims []store.Claim) (_ []store.Claim, forCopies bool) {
 	var sharing []store.Claim
 	var dir string
 	for _, c := range claims {
-		// Only the small part is decoded, since a batch may be large.
-		held := message.Decode[struct{ Held *message.HeldAnswer }](c.Body).Held
+		held := message.Decode[struct{ Held *message.HeldAnswer }](c.Body).Held // without a copy of the message
 		if held != nil && (dir == "" || held.Copies.Dir == dir) {
 			sharing, dir = append(sharing, c), held.Copies.Dir
 		}
