@@ -26,7 +26,8 @@ type thread struct {
 	*testenv.Env
 	owner        *testenv.OwnerClient
 	underHarness bool
-	released     chan struct{} // for the model to wait on
+	released     chan struct{}           // for the model to wait on
+	simulated    *testenv.HarnessProcess // set if the test plays the harness
 	question     nostr.Event
 	seen         map[nostr.ID]nostr.Event // all of the agent's messages and edits that were ever there
 }
@@ -50,22 +51,21 @@ func inBothModes(t *testing.T, hermes func(released <-chan struct{}) hermestest.
 // ask starts the agent and mentions it. The function that it returns kills the agent and starts it again.
 func (th *thread) ask(text string) (restart func()) {
 	var kill func()
-	var simulated *testenv.HarnessProcess
 	start := func() {
 		switch harness := os.Getenv("BUZZ_ACP_BIN"); {
 		case !th.underHarness:
 			kill = th.StartRelayMode().Kill
 		case harness == "":
-			simulated = th.Spawn()
-			kill = simulated.Kill
+			th.simulated = th.Spawn()
+			kill = th.simulated.Kill
 		default:
 			kill = th.startRealHarness(harness)
 		}
 	}
 	start()
 	th.question = th.owner.Publish(testenv.Message(th.Channel.ID, "", text, th.Agent.Public()))
-	if simulated != nil {
-		simulated.Offer(th.question)
+	if th.simulated != nil {
+		th.simulated.Offer(th.question)
 	}
 	return func() {
 		kill()

@@ -37,6 +37,22 @@ func TestABriefStatusIsRemovedAfterAKill(t *testing.T) {
 	})
 }
 
+func TestOneStatusGoesOnThroughACorrection(t *testing.T) {
+	t.Parallel()
+	inBothModes(t, heldHermes, func(th *thread) {
+		th.ask("deploy")
+		th.awaitStatus("Read the logs")
+		correction := th.owner.Publish(testenv.Message(th.Channel.ID, th.question.ID, "no wait, use staging", th.Agent.Public()))
+		if th.simulated != nil {
+			check.NoError(th.T, th.simulated.SteerWith(correction))
+		}
+		th.Model.AwaitRuns(2)
+		th.awaitStatus(`^⏳ Working for ([4-9]|\d\d)s`) // the second turn alone is not that old when it first shows
+		close(th.released)
+		th.awaitOnlyAnswer("finished", "private")
+	})
+}
+
 func TestAnUnknownModeIsRefused(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{})
