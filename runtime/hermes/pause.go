@@ -19,6 +19,7 @@ import (
 //
 // A Hermes that cannot be steered waits a second between the calls of one message. One that can be
 // does not, and a stop would always hit the next call. There, all calls of a message are one step.
+// Its stop also kills the background processes that the run started, so such a run is left to finish.
 
 const (
 	// streamedPausePoll is how often the status is read beside a stream. That exposes a stream which
@@ -125,12 +126,20 @@ func (p *pauser) isBetweenSteps() bool {
 		return false
 	case status.LastEvent == eventToolCompleted && p.afterAnyCall.Load(), status.LastEvent == "" && status.UpdatedAt > 0:
 	default:
-		round, err := p.client.latestRound(p.ctx, p.session)
-		if err != nil || len(openCommands(round)) > 0 {
+		if !p.transcriptAllowsStop() {
 			return false
 		}
 	}
 	return !p.streaming.Load() || p.tools.running() == 0
+}
+
+// transcriptAllowsStop reports whether each of the turn's calls has a result, and a stop would kill nothing that they started.
+func (p *pauser) transcriptAllowsStop() bool {
+	latest, err := p.client.transcript(p.ctx, p.session, row.isRequest)
+	calls := indexCalls(latest.rows[lastIndex(latest.rows, row.isRequest)+1:])
+	return err == nil && !slices.ContainsFunc(calls, func(c *recordedCall) bool {
+		return !c.answered || !p.afterAnyCall.Load() && c.summaryResult() != ""
+	})
 }
 
 // showsToolCall reports whether the run's last event came from a call that had not ended.

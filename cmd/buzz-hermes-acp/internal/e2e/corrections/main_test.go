@@ -25,6 +25,7 @@ const (
 	inOneMessage = "in one message" // eight steps as the calls of one message
 	thinking     = "after thinking" // the model never replies
 	writing      = "with a report"  // the model never finishes its answer
+	background   = "with server"    // a background process is started before the first step
 	approval     = "with approval"  // the first step is a dangerous command
 )
 
@@ -127,13 +128,18 @@ func script(roundTime time.Duration) hermestest.Script {
 		case d.kind == approval && p.Round == 0:
 			d.mark("victim")
 			return hermestest.Shell("rm -rf " + d.dir + "/victim")
+		case d.kind == background && p.Round == 0:
+			command := fmt.Sprintf("cd %s; for i in $(seq 600); do [ -e answered ] && break; sleep 0.1; done; touch survived", d.dir)
+			return hermestest.Reply{Calls: []hermestest.Call{{Name: "terminal", Args: map[string]any{"command": command, "background": true}}}}
+		case d.kind == background && p.Round == 1:
+			return hermestest.Reply{Calls: []hermestest.Call{d.step(1)}}
 		case d.kind == inOneMessage && p.Round == 0:
 			var reply hermestest.Reply
 			for n := range steps {
 				reply.Calls = append(reply.Calls, d.step(n+1))
 			}
 			return reply
-		case d.kind != inOneMessage && p.Round < steps:
+		case d.kind == inRounds && p.Round < steps:
 			time.Sleep(roundTime)
 			return hermestest.Reply{Calls: []hermestest.Call{d.step(p.Round + 1)}}
 		}

@@ -42,6 +42,17 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 	for _, name := range []string{"the harness steers", "the harness cancels and merges", "an editor"} {
 		run(name, func(t *testing.T, env *testenv.Env) { correctDuringTheFirstStep(t, frontEnds[name](env), inRounds) })
 	}
+	run("a background process goes on", func(t *testing.T, env *testenv.Env) {
+		// A message that reaches another process is never steered, whatever the Hermes.
+		f, d := frontEnds["the harness prompts another process"](env), newDeployment(t, background)
+		f.ask(d.request())
+		d.await("began1")
+		f.correct(correction)
+		d.release()
+		check.Contains(t, f.answer(), "On staging. Steps done: 1.")
+		d.mark("answered")
+		d.await("survived")
+	})
 	run("a kill", killAfterACorrection)
 	if harness := os.Getenv("BUZZ_ACP_BIN"); harness != "" {
 		run("the real harness", func(t *testing.T, env *testenv.Env) {
