@@ -52,7 +52,14 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 	if r.Place.Channel == "" { // format 1 saved its request, and that was stopped before any process took it over
 		return func(*store.Tx) {}
 	}
-	if report.Ask != "" {
+	if report.Ask == "" && !report.Notice {
+		report.Text = withoutSilence(report.Text, nil, false)
+		// A job does not know the conversation's folder, so its files are fetched as an answer's are.
+		if copies := p.prompts.Files.Folder(f.Conversation).RequestCopies(ctx, report.Text); copies != nil {
+			r.Held = &message.HeldAnswer{Text: p.mask(report.Text), Copies: *copies}
+		}
+	}
+	if report.Ask != "" || r.Held != nil {
 		return func(tx *store.Tx) {
 			queueRequest(tx, f.Conversation, r)
 			tx.OnCommit(p.wake)
@@ -62,7 +69,6 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 	if report.Notice {
 		draft.Text, draft.Tags = "⚠️ "+draft.Text, append(draft.Tags, message.NoticeTag("follow-up"))
 	} else {
-		draft.Text = withoutSilence(draft.Text, nil, false)
 		p.sink.attachFiles(ctx, &draft)
 		draft.Members = p.dir.FetchMentionable(ctx, r.Place.Channel, draft.Text)
 	}

@@ -217,6 +217,9 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	draft.Text = withoutSilence(res.Answer, covered, t.report.worked.Load())
 	if t.heldAnswer() != nil {
 		draft.Text, draft.Copies = r.releaseHeld(ctx, t, res.Answer)
+		if subject := t.Last().FollowUp; subject != "" { // this turn's model has not read the text
+			draft.Tags = nostr.Tags{message.FollowUpTag(subject)}
+		}
 		res.Stop = runtime.Completed // the held notes say how the answer's own turn ended
 	} else if row.Key == t.row.Key {
 		if hold := r.holdForCopies(ctx, t, draft, res.Stop); hold != nil {

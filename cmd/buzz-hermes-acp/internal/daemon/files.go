@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/httpserver"
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/followup"
 )
 
 // fileTransferTimeout lets the largest file through at 1.5 Mbit/s.
@@ -34,5 +35,6 @@ func (d *daemon) hostRoutes() ([]httpserver.Route, error) {
 	return []httpserver.Route{
 		{Pattern: "/files", Endpoint: files},
 		{Pattern: "/files/", Endpoint: files, MaxBody: exchange.MaxSize, Timeout: fileTransferTimeout},
+		{Pattern: "POST /processes", Endpoint: httpserver.Endpoint{Token: token, Handler: followup.Handler(d.app.LocalProcesses)}, MaxBody: followup.MaxLookBytes},
 	}, nil
 }

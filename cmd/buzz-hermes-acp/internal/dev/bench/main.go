@@ -42,6 +42,7 @@ func (b *bench) run() {
 		{"stream", targets, b.streaming},
 		{"relay", targets, b.relayLoad},
 		{"status", targets, b.liveStatus},
+		{"followups", targets, b.followUps},
 		{"memory", targets, b.peakMemory},
 		{"files", targets, b.largestFile},
 		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},

@@ -13,21 +13,11 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // turnTimeout leaves time for the model of a real Hermes.
 const turnTimeout = 5 * time.Minute
-
-func script(p hermestest.Prompt) hermestest.Reply {
-	switch {
-	case len(p.History) > 0:
-		return hermestest.Say("You asked me to run `echo pong`.")
-	case p.Round == 0:
-		return hermestest.Shell("echo pong")
-	default:
-		return hermestest.Say("It printed `pong`.")
-	}
-}
 
 func main() { testenv.Main(&testenv.Program{Body: run}) }
 
@@ -46,7 +36,37 @@ func run(p *testenv.Program) {
 	fmt.Println("\n#ops")
 	root := ask(env, "", "@Hermes run `echo pong` and tell me what it prints.")
 	ask(env, root, "@Hermes what did I just ask you?")
+	env.Vars["BUZZ_HERMES_FILES_DIR"] = p.TempDir()
+	ask(env, "", "@Hermes send me the first five square numbers, as a file.")
+	if posts := env.Posts.Messages(); len(env.Posts.Attachments(posts[len(posts)-1])) == 0 {
+		p.Fatalf("no file came back")
+	}
+	awaitReminder(env, ask(env, "", "@Hermes remind me in a minute to call Dana."))
 	fmt.Println("\nEach mention went to a new process, twice over, as the harness's retries do. Each was answered once.")
+	fmt.Println("The reminder was posted by yet another process, since the one that took the request had been killed.")
+}
+
+// awaitReminder starts a process, and prints the result of a job when that arrives in a thread.
+func awaitReminder(env *testenv.Env, root nostr.ID) {
+	ctx, cancel := context.WithTimeout(env.T.Context(), turnTimeout)
+	defer cancel()
+	env.Spawn()
+	inThread := env.Posts.Filter()
+	inThread.Refs = []nostr.ID{root}
+	for wait.For(ctx, 100*time.Millisecond) {
+		for _, e := range env.Relay.Events(inThread) {
+			if e.Tags.Value("follow-up") != "" {
+				showPost(env, e)
+				return
+			}
+		}
+	}
+	env.T.Fatalf("no reminder arrived")
+}
+
+func showPost(env *testenv.Env, e nostr.Event) {
+	check.NoError(env.T, e.Verify())
+	show("Hermes", true, fmt.Sprintf("%s\n(kind %d, id %.12s…, signature verified)", e.Content, e.Kind, e.ID))
 }
 
 // ask posts a mention, offers it to two processes, and prints what the agent posted.
@@ -64,8 +84,9 @@ func ask(env *testenv.Env, root nostr.ID, text string) nostr.ID {
 	}
 	answers := 0
 	for _, e := range env.Posts.Messages()[before:] {
-		check.NoError(env.T, e.Verify())
-		show("Hermes", true, fmt.Sprintf("%s\n(kind %d, id %.12s…, signature verified)", e.Content, e.Kind, e.ID))
+		if e.Tags.Value("follow-up") == "" {
+			showPost(env, e)
+		}
 		if e.Tags.Has("trigger", string(mention.ID)) && e.Tags.Value("notice") == "" {
 			answers++
 		}

@@ -40,14 +40,15 @@ type faultInjector struct {
 	mu       sync.Mutex
 	random   *rand.Rand
 	mentions []nostr.Event
-	runs     map[nostr.ID]int // how often the model was asked each mention
+	runs     map[nostr.ID]int    // how often the model was asked each mention
+	work     map[string]nostr.ID // the mention whose turn began each job, process or delegated task
 	kills    int
 
 	hermes, relay restarter
 	relayDown     atomic.Bool
 }
 
-var requestHeading = regexp.MustCompile(`(?m)^Request from .*, id ([0-9a-f]{64}):$`)
+var requestHeading = regexp.MustCompile(`(?m)^Request from ".*, id ([0-9a-f]{64}):$`)
 
 // requestsIn returns the mentions that a turn's input asks the model to answer.
 func requestsIn(input string) (ids []nostr.ID) {
@@ -59,7 +60,7 @@ func requestsIn(input string) (ids []nostr.ID) {
 
 func newFaultInjector(t *testing.T, generation hermestest.Generation) *faultInjector {
 	seed := intVariable("FAULT_SEED", 1)
-	f := &faultInjector{random: rand.New(rand.NewPCG(uint64(seed), uint64(generation))), runs: map[nostr.ID]int{}}
+	f := &faultInjector{random: rand.New(rand.NewPCG(uint64(seed), uint64(generation))), runs: map[nostr.ID]int{}, work: map[string]nostr.ID{}}
 	f.env = testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: generation, Script: f.script, Unrecorded: true}})
 	f.env.Vars["BUZZ_HERMES_PACE"], f.env.Vars["BUZZ_HERMES_KEEPALIVE"] = "false", "2s"
 	for i := range 8 {
@@ -104,12 +105,23 @@ func (f *faultInjector) sleepUpTo(atMost time.Duration) {
 // script answers with the ids that it was asked about, slowly enough to be killed in between.
 func (f *faultInjector) script(p hermestest.Prompt) hermestest.Reply {
 	reply := hermestest.Reply{Text: []string{"re:"}, Gap: time.Duration(f.intN(int(60 * time.Millisecond)))}
+	if strings.HasPrefix(p.Input, hermestest.JobPreamble) {
+		return hermestest.Say("a reminder")
+	}
+	asked, calls := requestsIn(p.Input), f.leaveWork()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for _, id := range requestsIn(p.Input) {
-		f.runs[id]++
-		reply.Text = append(reply.Text, " ", string(id))
+	var last nostr.ID
+	for _, last = range asked {
+		if p.Round == 0 {
+			f.runs[last]++
+		}
+		reply.Text = append(reply.Text, " ", string(last))
 	}
+	if p.Round == 0 && asked != nil && calls != nil {
+		return hermestest.Reply{Calls: calls}
+	}
+	reply.Text = append(reply.Text, f.noteWork(p, last)...)
 	return reply
 }
 

@@ -13,6 +13,7 @@ import (
 
 type tally struct {
 	answered                        int
+	workReported, workNoticed       int
 	noticed                         []notice
 	lost, doubled, rerun, misplaced []nostr.ID
 }
@@ -81,6 +82,7 @@ func (f *faultInjector) tally() (t tally) {
 			}
 		}
 	}
+	f.tallyWork(&t, f.env.Posts.Messages(), notices)
 	return t
 }
 
@@ -91,6 +93,7 @@ func (f *faultInjector) checkOutcomes(leastKills int) {
 	t := f.tally()
 	f.env.T.Logf("%d mentions, %d kills, %d restarts of Hermes, %d of the relay: %d answered, %d told why not, %d lost, %d answered twice, %d run twice, %d misplaced",
 		len(f.mentions), f.kills, f.hermes.count, f.relay.count, t.answered, len(t.noticed), len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))
+	f.env.T.Logf("%d jobs, processes and delegated tasks: %d reported, %d told why not", len(f.work), t.workReported, t.workNoticed)
 	if len(t.lost)+len(t.doubled)+len(t.rerun)+len(t.misplaced) > 0 {
 		f.env.T.Errorf("lost %v, answered twice %v, run twice %v, misplaced %v", t.lost, t.doubled, t.rerun, t.misplaced)
 	}
@@ -101,7 +104,7 @@ func (f *faultInjector) checkOutcomes(leastKills int) {
 		f.env.T.Errorf("%d mentions were not answered, and at most %d may be", len(t.noticed), allowed)
 	}
 	check.Eventually(f.env.T, "every status message to go", func() bool { return len(f.env.Posts.Statuses()) == 0 })
-	if f.kills < leastKills || min(f.hermes.count, f.relay.count) < leastKills/killsPerRestart/2 {
+	if f.kills < leastKills || t.workReported == 0 || min(f.hermes.count, f.relay.count) < leastKills/killsPerRestart/2 {
 		f.env.T.Errorf("with so few kills and restarts, the run proves too little")
 	}
 }

@@ -1,6 +1,11 @@
 package followups
 
 import (
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,6 +31,28 @@ func TestP7AJobThatFiresWhileNoProcessRunsIsPostedByTheNextUnderTheHarness(t *te
 	result := env.Posts.Messages()[1]
 	check.Equal(t, "the result and its thread", []string{result.Content, string(result.Thread().Root)}, []string{"backups are fine", string(root.ID)})
 	check.Contains(t, env.MustRun("", "status").Stdout, "Scheduled job `reminder`", "0 9 * * *", string(root.ID))
+}
+
+func TestP7AFileThatAJobNamesIsFetchedAndAttached(t *testing.T) {
+	t.Parallel()
+	chart := filepath.Join(t.TempDir(), "chart.png")
+	copyTo := regexp.MustCompile("` to `(.*)`")
+	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: func(p hermestest.Prompt) hermestest.Reply {
+		if target := copyTo.FindStringSubmatch(p.Input); target != nil {
+			check.NoError(t, os.WriteFile(target[1], testenv.PNG(8), 0o600))
+			return hermestest.Say("done")
+		}
+		return script(p)
+	}}})
+	env.Vars["BUZZ_HERMES_FILES_DIR"] = t.TempDir()
+	agent, root := env.Spawn(), env.Channel.Ask("", schedule("0 9 * * *", "Today's load. MEDIA:"+chart))
+	agent.Handle(root)
+	env.Hermes.Jobs.Fire(env.Hermes.Jobs.IDs()[0])
+	check.Eventually(t, "the result", func() bool { return len(env.Posts.Texts()) == 2 })
+	result := env.Posts.Messages()[1]
+	check.Equal(t, "attachments", slices.Collect(maps.Keys(env.Posts.Attachments(result))), []string{"chart.png"})
+	agent.Exchange(root.ID, "why so high?")
+	check.Matches(t, env.Model.LastPrompt().Input, `reporting on your job.*\n> Today's load\.`)
 }
 
 func TestP7ChatAndEditorsShowAResultWhenTheSessionIsNextOpened(t *testing.T) {

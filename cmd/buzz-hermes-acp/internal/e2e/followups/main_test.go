@@ -15,11 +15,13 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 var (
 	order     = regexp.MustCompile(`call (\w+) (\{.*\})`)
+	sum       = regexp.MustCompile(`\b42\b`)
 	processID = regexp.MustCompile(`proc_\w+`)
 )
 
 // script obeys a request that reads `call TOOL ARGUMENTS`, and answers "started". Asked about a process,
-// it polls that and passes the result on. As a job or a sub-agent, it says the last line of its input.
+// it polls that and passes the result on, as it does a delegated task's.
+// As a job or a sub-agent, it says the last line of its input.
 func script(p hermestest.Prompt) hermestest.Reply {
 	call := func(name string, args map[string]any) hermestest.Reply {
 		return hermestest.Reply{Calls: []hermestest.Call{{Name: name, Args: args}}}
@@ -40,6 +42,8 @@ func script(p hermestest.Prompt) hermestest.Reply {
 		var args map[string]any
 		_ = json.Unmarshal([]byte(ordered[2]), &args) // the tool refuses what is missing
 		return call(ordered[1], args)
+	case strings.Contains(p.Input, "[ASYNC DELEGATION"), ordered != nil && strings.Contains(p.ToolResults[0], `"summary"`):
+		return hermestest.Say("result: " + sum.FindString(p.Input+strings.Join(p.ToolResults, "")))
 	case ordered != nil:
 		return hermestest.Say("started")
 	}

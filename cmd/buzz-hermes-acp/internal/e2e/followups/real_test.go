@@ -3,6 +3,7 @@
 package followups
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -24,7 +25,10 @@ type team struct {
 	owner *testenv.OwnerClient
 }
 
-func newTeam(t *testing.T, hermes *hermestest.Real, underHarness bool) team {
+// setup is how the agent runs. Through serve, it does not look at Hermes's processes by itself.
+type setup struct{ underHarness, throughServe bool }
+
+func newTeam(t *testing.T, hermes *hermestest.Real, how setup) team {
 	env := testenv.New(t, testenv.Options{})
 	env.UseRealHermes(hermes)
 	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
@@ -34,7 +38,15 @@ func newTeam(t *testing.T, hermes *hermestest.Real, underHarness bool) team {
 	id, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{env.Agent.Public()}})
 	check.NoError(t, err)
 	env.Channel.ID = id
-	if underHarness {
+	if how.throughServe {
+		host := *env
+		host.Vars = maps.Clone(env.Vars)
+		host.ClearSettings()
+		const token = "a-token-for-the-files-of-this-test"
+		host.Vars["BUZZ_HERMES_FILES_TOKEN"], env.Vars["BUZZ_HERMES_FILES_TOKEN"] = token, token
+		env.Vars["BUZZ_HERMES_SERVE_URL"] = "http://" + host.Listen("serve").Address
+	}
+	if how.underHarness {
 		env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Vars["BUZZ_ACP_AGENTS"] = env.Bin, "3"
 		harness := *env
 		harness.Bin = os.Getenv("BUZZ_ACP_BIN")
@@ -72,13 +84,13 @@ func (m team) saying(channel nostr.ChannelID, text string) (found []nostr.Event)
 
 func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: script})
-	modes := map[string]bool{"relay": false}
+	setups := map[string]setup{"relay": {}}
 	if os.Getenv("BUZZ_ACP_BIN") != "" {
-		modes["harness"] = true
+		setups["harness"] = setup{underHarness: true}
 	}
-	for name, underHarness := range modes {
+	for name, how := range setups {
 		t.Run(name, func(t *testing.T) {
-			m := newTeam(t, hermes, underHarness)
+			m := newTeam(t, hermes, how)
 			ops := m.Channel.ID
 			dm, err := relaytest.OpenDM(t.Context(), m.owner.Client, m.Owner, m.Agent.Public())
 			check.NoError(t, err)
@@ -121,4 +133,18 @@ func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 			check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
 		})
 	}
+	t.Run("through serve", func(t *testing.T) {
+		m := newTeam(t, hermes, setup{throughServe: true})
+		m.ask(m.Channel.ID, "", background("sleep 4; echo built $((6*7))"))
+		m.saying(m.Channel.ID, "built 42")
+		check.Contains(t, m.Model.LastPrompt().Input, "has ended. Poll it")
+	})
+	// Hermes 0.19 runs the task within the turn, and later ones after it.
+	t.Run("a delegation", func(t *testing.T) {
+		m := newTeam(t, hermes, setup{})
+		m.ask(m.Channel.ID, "", `call delegate_task {"goal":"the sum is 42"}`)
+		t.Log(m.saying(m.Channel.ID, "result: 42")[0].Content)
+		check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
+		check.Equal(t, "posts with the result", len(m.saying(m.Channel.ID, "result: 42")), 1)
+	})
 }

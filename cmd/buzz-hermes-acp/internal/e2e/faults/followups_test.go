@@ -1,0 +1,70 @@
+package faults
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+)
+
+// One turn in leaveWorkEvery leaves a job, a process or a delegated task behind.
+const leaveWorkEvery = 5
+
+var (
+	startedWork  = regexp.MustCompile(`"job_id": ?"(\w+)"|"(proc_\w+)"|"(deleg_\w+)"`)
+	workAskedFor = regexp.MustCompile("(?m)^Request from us.*\n> The .*?`((?:proc|deleg)_\\w+)`")
+)
+
+// leaveWork returns, now and then, a call that starts work which outlives its turn.
+func (f *faultInjector) leaveWork() []hermestest.Call {
+	switch f.intN(3 * leaveWorkEvery) {
+	case 0:
+		at := time.Now().Add(time.Duration(f.intN(4)) * time.Second).Format(time.RFC3339)
+		return []hermestest.Call{{Name: "cronjob", Args: map[string]any{"action": "create", "schedule": at, "prompt": "remind"}}}
+	case 1:
+		return []hermestest.Call{{Name: "terminal", Args: map[string]any{"command": "make", "background": true, "notify_on_complete": true}}}
+	case 2:
+		return []hermestest.Call{{Name: "delegate_task", Args: map[string]any{"goal": "sleep 1"}}}
+	}
+	return nil
+}
+
+// noteWork records the work that a turn's tools have started, and returns the words with which the
+// turn reports on earlier work. The caller holds f.mu.
+func (f *faultInjector) noteWork(p hermestest.Prompt, mention nostr.ID) (reports []string) {
+	for _, result := range p.ToolResults {
+		if match := startedWork.FindStringSubmatch(result); match != nil {
+			f.work[strings.Join(match[1:], "")] = mention
+		}
+	}
+	for _, match := range workAskedFor.FindAllStringSubmatch(p.Input, -1) {
+		reports = append(reports, " done("+match[1]+")")
+	}
+	return reports
+}
+
+// tallyWork checks that each piece of work has reported once, in its thread. One whose turn was cut
+// off by a crash of Hermes may have a notice instead. The caller holds f.mu.
+func (f *faultInjector) tallyWork(t *tally, posts []nostr.Event, spareNotices map[nostr.ID][]string) {
+	for work, id := range f.work {
+		root := rootOf(f.mentions[slices.IndexFunc(f.mentions, func(e nostr.Event) bool { return e.ID == id })])
+		reports := slices.DeleteFunc(slices.Clone(posts), func(e nostr.Event) bool {
+			return !e.Tags.Has("follow-up", work) && (e.Tags.Value("notice") != "" || !strings.Contains(e.Content, "done("+work+")"))
+		})
+		switch {
+		case len(reports) > 1:
+			t.doubled = append(t.doubled, nostr.ID(work))
+		case len(reports) == 0 && len(spareNotices[root]) > 0 && strings.HasPrefix(work, "deleg_"):
+			t.workNoticed++
+		case len(reports) == 0:
+			t.lost = append(t.lost, nostr.ID(work))
+		case reports[0].Thread().Root != root || reports[0].Tags.Value("notice") != "":
+			t.misplaced = append(t.misplaced, nostr.ID(work))
+		default:
+			t.workReported++
+		}
+	}
+}
