@@ -143,7 +143,7 @@ func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 	t.Run("a delegation", func(t *testing.T) {
 		m := newTeam(t, hermes, setup{})
 		m.ask(m.Channel.ID, "", `call delegate_task {"goal":"the sum is 42"}`)
-		t.Log(m.saying(m.Channel.ID, "result: 42")[0].Content)
+		t.Logf("posted as the follow-up %q", m.saying(m.Channel.ID, "result: 42")[0].Tags.Value("follow-up"))
 		check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
 		check.Equal(t, "posts with the result", len(m.saying(m.Channel.ID, "result: 42")), 1)
 	})
