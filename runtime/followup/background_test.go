@@ -64,6 +64,17 @@ func TestAProcessOutOfSightIsCheckedOnAtGrowingIntervals(t *testing.T) {
 	}
 }
 
+func TestAChainOfFollowUpsEnds(t *testing.T) {
+	run(t, hermestest.Modern, func(w *world) {
+		root := w.ask("", `call delegate_task {"goal":"sleep 1; again"}`)
+		time.Sleep(10 * time.Minute)
+		posts := w.thread(root)
+		check.Contains(w.T, posts[len(posts)-1], "I stop here")
+		check.Equal(w.T, "runs", len(w.hermes.Runs()), 1+10)
+		w.wantIdle()
+	})
+}
+
 func TestCheckInsAreCapped(t *testing.T) {
 	run(t, hermestest.Classic, func(w *world) {
 		root := w.ask("", build(1e6))

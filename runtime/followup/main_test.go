@@ -112,6 +112,8 @@ func (w *world) script(p hermestest.Prompt) hermestest.Reply {
 		return call("mcp__buzz__post_message", nil)
 	case isJob:
 		return hermestest.Say(jobPrompt)
+	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "sleep 1; again") && p.Round == 0:
+		return call("delegate_task", map[string]any{"goal": "sleep 1; again"})
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "delegated task"):
 		return hermestest.Say("the task is done")
 	case strings.HasPrefix(request, "Request from us") && p.Round == 0:

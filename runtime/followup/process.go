@@ -139,6 +139,7 @@ func checkIn(f FollowUp) Update {
 	return Update{f, Report{
 		Key: strconv.Itoa(f.Process.CheckIns),
 		Ask: fmt.Sprintf("The %s may have ended. Poll it once with the process tool, and do not wait for it or start it again. "+
-			"If it has ended, do what was waiting for it and report the outcome. If it is still running, answer exactly [SILENT], and we will ask again later.", f.Name()),
+			"If it has ended, do what was waiting for it and report the outcome. If it is still running, we will ask again later: "+
+			"answer any other request, or else exactly [SILENT].", f.Name()),
 	}}
 }

@@ -135,11 +135,11 @@ func (t *Tracker) adopt(tx *store.Tx, turn, f FollowUp) {
 }
 
 // endFinishedProcesses ends the wait for those that the turn saw the end of. A check-in that gave an
-// answer and did not see its process running has reported the end too.
+// answer, which no person had asked for, and did not see its process running has reported the end too.
 func endFinishedProcesses(tx *store.Tx, turn FollowUp, found Findings) {
 	for _, f := range decodeAll(tx.FollowUpsOf(turn.Conversation)) {
 		running, looked := found.Running[f.Subject]
-		reported := found.Answered && slices.Contains(turn.Origin.About, f.Subject)
+		reported := found.Answered && turn.Origin.Depth > 0 && slices.Contains(turn.Origin.About, f.Subject)
 		if f.Kind == store.Process && !running && (looked || reported) {
 			end(tx, f)
 		}
