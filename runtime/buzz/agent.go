@@ -168,6 +168,7 @@ func New(opts Options) *Agent {
 	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
 	turns.backendTook = a.scheduler.backendTook
 	a.intake = &intake{parts: p, admission: a.Admission, scheduler: a.scheduler, turns: turns}
+	a.intake.corrector = &corrector{parts: p, admission: a.Admission, turns: turns}
 	return a
 }
 

@@ -29,52 +29,59 @@ const (
 	mergeLookLimit = 20
 )
 
+// corrector gives messages to the turns that are running.
+type corrector struct {
+	parts
+	admission *Admission
+	turns     *runner
+}
+
 // isCorrection reports whether a request should change the work that is open in its thread.
-func (in *intake) isCorrection(ctx context.Context, r message.Request) bool {
+func (co *corrector) isCorrection(ctx context.Context, r message.Request) bool {
 	var busy bool
 	// If the store fails, so does the write that follows.
-	_ = in.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(in.scope.Conversation(r.Place), r.Place.Thread.Root) })
+	_ = co.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(co.scope.Conversation(r.Place), r.Place.Thread.Root) })
 	if !busy {
 		return false
 	}
 	e := &r.Event
-	in.dir.LoadProfiles(ctx, append(message.Tagged(e), e.PubKey, in.dir.Self())...)
+	co.dir.LoadProfiles(ctx, append(message.Tagged(e), e.PubKey, co.dir.Self())...)
 	switch {
-	case in.dir.ByAgent(e):
+	case co.dir.ByAgent(e):
 		return false
 	case e.Kind == nostr.KindEdit:
 		return true
-	case len(in.prompts.Files.Attachments(e)) == 0 && runtime.IsCourtesy(in.dir.StripMentions(e)):
+	case len(co.prompts.Files.Attachments(e)) == 0 && runtime.IsCourtesy(co.dir.StripMentions(e)):
 		return false
 	}
-	return !in.isForOthers(ctx, e)
+	return !co.isForOthers(ctx, e)
 }
 
 // isForOthers reports whether a message that reached the agent is addressed to somebody else: it
 // begins with other members' names, or names others and not the agent.
-func (in *intake) isForOthers(ctx context.Context, e *nostr.Event) bool {
-	if in.dir.Offline() { // the agent's own key is not known, so the harness's choice stands
+func (co *corrector) isForOthers(ctx context.Context, e *nostr.Event) bool {
+	if co.dir.Offline() { // the agent's own key is not known, so the harness's choice stands
 		return false
 	}
-	if named, err := in.admission.MentionsAgent(ctx, e); !named && err == nil {
+	if named, err := co.admission.MentionsAgent(ctx, e); !named && err == nil {
 		return address.IsForSomeone(e)
 	}
-	others := slices.DeleteFunc(message.Tagged(e), func(key nostr.PubKey) bool { return key == e.PubKey || key == in.dir.Self() })
+	others := slices.DeleteFunc(message.Tagged(e), func(key nostr.PubKey) bool { return key == e.PubKey || key == co.dir.Self() })
 	text := strings.TrimSpace(message.Text(e))
-	addressees := strings.TrimSuffix(text, in.dir.StripMentions(e))
-	return len(others) > 0 && markdown.StartsWithMention(text) && !in.admission.NamesAgent(addressees, others)
+	addressees := strings.TrimSuffix(text, co.dir.StripMentions(e))
+	return len(others) > 0 && markdown.StartsWithMention(text) && !co.admission.NamesAgent(addressees, others)
 }
 
 // enqueueOrCorrect is [intake.enqueue] for messages that may be corrections.
-func (in *intake) enqueueOrCorrect(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
-	corrections := slices.DeleteFunc(slices.Clone(requests), func(r message.Request) bool { return r.Resumed || !in.isCorrection(ctx, r) })
-	if len(corrections) == 0 {
-		return in.enqueue(ctx, requests...)
+func (co *corrector) enqueueOrCorrect(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
+	if len(requests) == 0 {
+		return nil, nil
 	}
-	err = in.db.Write(func(tx *store.Tx) {
-		revived = in.queue(ctx, tx, requests...)
+	corrections := slices.DeleteFunc(slices.Clone(requests), func(r message.Request) bool { return r.Resumed || !co.isCorrection(ctx, r) })
+	err = co.db.Write(func(tx *store.Tx) {
+		revived = co.queue(ctx, tx, requests...)
 		for _, r := range corrections {
-			in.pauseFor(tx, r)
+			co.pauseFor(tx, r)
 		}
 	})
 	return revived, err
@@ -82,20 +89,20 @@ func (in *intake) enqueueOrCorrect(ctx context.Context, requests ...message.Requ
 
 // correct gives a correction to the open turn of its thread. After a nil error it is ours to answer.
 // After [runtime.ErrCannotSteer] nothing has been stored.
-func (in *intake) correct(ctx context.Context, r message.Request) error {
-	if !in.isCorrection(ctx, r) {
+func (co *corrector) correct(ctx context.Context, r message.Request) error {
+	if !co.isCorrection(ctx, r) {
 		return runtime.ErrCannotSteer
 	}
-	if err := in.steer(ctx, r); !errors.Is(err, runtime.ErrCannotSteer) {
+	if err := co.steer(ctx, r); !errors.Is(err, runtime.ErrCannotSteer) {
 		return err
 	}
 	var pausable bool
 	r.Joined = true
-	err := in.db.Write(func(tx *store.Tx) {
-		pausable = canPause(tx, in.scope.Conversation(r.Place), r.Place)
+	err := co.db.Write(func(tx *store.Tx) {
+		pausable = canPause(tx, co.scope.Conversation(r.Place), r.Place)
 		if pausable {
-			in.queue(ctx, tx, r)
-			in.pauseFor(tx, r)
+			co.queue(ctx, tx, r)
+			co.pauseFor(tx, r)
 		}
 	})
 	if err == nil && !pausable {
@@ -105,13 +112,13 @@ func (in *intake) correct(ctx context.Context, r message.Request) error {
 }
 
 // pauseFor pauses the open turn of a correction's thread, if the correction waits for the next one.
-func (in *intake) pauseFor(tx *store.Tx, r message.Request) {
-	id := in.scope.Conversation(r.Place)
+func (co *corrector) pauseFor(tx *store.Tx, r message.Request) {
+	id := co.scope.Conversation(r.Place)
 	waits := slices.ContainsFunc(tx.OpenClaims(id), func(c store.Claim) bool {
 		return c.State == store.Queued && requestOf(c).Event.ID == r.Event.ID
 	})
 	if waits && canPause(tx, id, r.Place) {
-		in.rt.Pause(tx, id)
+		co.rt.Pause(tx, id)
 	}
 }
 
@@ -136,19 +143,19 @@ func awaitsCorrection(tx *store.Tx, turn store.Turn, place message.Place) bool {
 // on, which is to cancel the prompt and send it again with that message added. The cancel does not say
 // so. If the relay has a message that would explain it, the turn goes on for [mergeGrace], and is
 // stopped only if the harness has not asked for its requests again by then.
-func (in *intake) deferCancel(ctx context.Context, requests []message.Request) (deferred bool) {
-	if !slices.ContainsFunc(in.conversations(requests), in.rt.MayBeInToolCall) || !in.hasNewerMessage(ctx, requests[len(requests)-1]) {
+func (co *corrector) deferCancel(ctx context.Context, requests []message.Request) (deferred bool) {
+	if !slices.ContainsFunc(co.conversations(requests), co.rt.MayBeInToolCall) || !co.hasNewerMessage(ctx, requests[len(requests)-1]) {
 		return false
 	}
-	if err := in.db.Write(func(tx *store.Tx) { markAbandoned(tx, requests) }); err != nil {
+	if err := co.db.Write(func(tx *store.Tx) { markAbandoned(tx, requests) }); err != nil {
 		return false
 	}
 	time.AfterFunc(mergeGrace, func() {
-		_, err := in.rt.Stop(context.WithoutCancel(ctx), store.StopCancel, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-			return in.withdraw(tx, in.conversations(requests), store.StopCancel, func(r message.Request) bool { return r.Abandoned })
+		_, err := co.rt.Stop(context.WithoutCancel(ctx), store.StopCancel, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+			return co.withdraw(tx, co.conversations(requests), store.StopCancel, func(r message.Request) bool { return r.Abandoned })
 		})
 		if err != nil {
-			in.log.Error("cannot cancel a prompt", "err", err)
+			co.log.Error("cannot cancel a prompt", "err", err)
 		}
 	})
 	return true
@@ -156,21 +163,21 @@ func (in *intake) deferCancel(ctx context.Context, requests []message.Request) (
 
 // hasNewerMessage reports whether a request's channel has a later message for the agent that we have
 // not been given, and none with which the owner tells the harness to cancel.
-func (in *intake) hasNewerMessage(ctx context.Context, r message.Request) (found bool) {
-	if in.dir.Offline() {
+func (co *corrector) hasNewerMessage(ctx context.Context, r message.Request) (found bool) {
+	if co.dir.Offline() {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, mergeLookTimeout)
 	defer cancel()
-	events, _ := in.dir.Query(ctx, nostr.Filter{ // if the relay does not say, the cancel is taken at its word
+	events, _ := co.dir.Query(ctx, nostr.Filter{ // if the relay does not say, the cancel is taken at its word
 		Kinds: append(nostr.MessageKinds(), nostr.KindEdit), Channels: []nostr.ChannelID{r.Place.Channel}, Since: r.Event.CreatedAt, Limit: mergeLookLimit,
 	})
-	self := in.dir.Self()
+	self := co.dir.Self()
 	events = slices.DeleteFunc(events, func(e nostr.Event) bool { return e.PubKey == self || !r.Place.DM && !e.Tags.Has("p", string(self)) })
-	if slices.ContainsFunc(events, func(e nostr.Event) bool { return strings.HasPrefix(in.dir.StripMentions(&e), "!") }) {
+	if slices.ContainsFunc(events, func(e nostr.Event) bool { return strings.HasPrefix(co.dir.StripMentions(&e), "!") }) {
 		return false
 	}
-	_ = in.db.Read(func(tx *store.Tx) {
+	_ = co.db.Read(func(tx *store.Tx) {
 		found = slices.ContainsFunc(events, func(e nostr.Event) bool { return e.ID != r.Event.ID && tx.ClaimState(e.ID) == store.Unclaimed })
 	})
 	return found

@@ -172,7 +172,7 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 	}
 	var pending []message.Request
 	enqueuePending := func() error {
-		revived, err := in.enqueueOrCorrect(ctx, pending...)
+		revived, err := in.corrector.enqueueOrCorrect(ctx, pending...)
 		queued, pending = slices.Concat(queued, pending, revived), nil
 		return err
 	}
@@ -223,7 +223,7 @@ func (in *intake) cancel(ctx context.Context, sub *subscription, requests []mess
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	sub.stopAwaiting()
-	if in.deferCancel(ctx, requests) {
+	if in.corrector.deferCancel(ctx, requests) {
 		return
 	}
 	if err := in.stop(ctx, store.StopCancel, requests); err != nil {

@@ -46,6 +46,7 @@ type Batch struct {
 type intake struct {
 	parts
 	admission *Admission
+	corrector *corrector
 	scheduler *scheduler
 	turns     *runner
 }
@@ -88,7 +89,7 @@ func (in *intake) takeNow(ctx context.Context, r *message.Request) error {
 	if err != nil {
 		return err
 	} else if carryOut == nil {
-		return in.correct(ctx, *r)
+		return in.corrector.correct(ctx, *r)
 	}
 	_, err = carryOut()
 	return err
@@ -105,12 +106,12 @@ func (in *intake) enqueue(ctx context.Context, requests ...message.Request) (rev
 }
 
 // queue is [intake.enqueue] within a transaction.
-func (in *intake) queue(ctx context.Context, tx *store.Tx, requests ...message.Request) (revived []message.Request) {
-	tx.OnCommit(in.wake)
+func (p *parts) queue(ctx context.Context, tx *store.Tx, requests ...message.Request) (revived []message.Request) {
+	tx.OnCommit(p.wake)
 	for _, r := range requests {
-		id := in.scope.Conversation(r.Place)
+		id := p.scope.Conversation(r.Place)
 		revived = append(revived, queueRequest(tx, id, r)...)
-		in.sink.acknowledge(ctx, tx, id, r)
+		p.sink.acknowledge(ctx, tx, id, r)
 	}
 	return revived
 }

@@ -86,34 +86,34 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 
 // steer adds a request to the turn that this process is running in its thread. After a nil error
 // the request is ours to answer, even if the run may not have it.
-func (in *intake) steer(ctx context.Context, r message.Request) error {
-	id := in.scope.Conversation(r.Place)
-	t := in.turns.activeIn(id)
-	if t == nil || !t.steering.place.SameThread(r.Place) || len(in.prompts.Files.Attachments(&r.Event)) > 0 {
+func (co *corrector) steer(ctx context.Context, r message.Request) error {
+	id := co.scope.Conversation(r.Place)
+	t := co.turns.activeIn(id)
+	if t == nil || !t.steering.place.SameThread(r.Place) || len(co.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
 	}
 	if r.Event.Kind == nostr.KindEdit {
-		if err := in.db.Read(func(tx *store.Tx) { r = asCorrection(tx, r) }); err != nil || r.Corrects == "" {
+		if err := co.db.Read(func(tx *store.Tx) { r = asCorrection(tx, r) }); err != nil || r.Corrects == "" {
 			return cmp.Or(err, runtime.ErrCannotSteer)
 		}
 	}
 	var turn store.Turn
-	_ = in.db.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // addToRun reports a store that fails
+	_ = co.db.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // addToRun reports a store that fails
 	if turn.Phase == store.Submitted && !turn.Pausing {
-		in.rt.AwaitRun(ctx, id)
+		co.rt.AwaitRun(ctx, id)
 	}
-	if err := t.steering.pass(ctx, func(ctx context.Context) error { return in.addToRun(ctx, id, r) }); err != nil {
+	if err := t.steering.pass(ctx, func(ctx context.Context) error { return co.addToRun(ctx, id, r) }); err != nil {
 		return err
 	}
-	_ = in.db.Write(func(tx *store.Tx) { in.sink.acknowledge(ctx, tx, id, r) }) // it is answered all the same
+	_ = co.db.Write(func(tx *store.Tx) { co.sink.acknowledge(ctx, tx, id, r) }) // it is answered all the same
 	return nil
 }
 
-func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r message.Request) error {
+func (co *corrector) addToRun(ctx context.Context, id runtime.ConversationID, r message.Request) error {
 	// The harness forgets the message once we accept it, so it is stored first.
 	var steerable bool
 	var before store.ClaimState
-	err := in.db.Write(func(tx *store.Tx) {
+	err := co.db.Write(func(tx *store.Tx) {
 		turn, _ := tx.Turn(id)
 		steerable = !turn.Pausing && turn.Phase == store.Started && canPause(tx, id, r.Place) // a steer too can end in a pause
 		if steerable {
@@ -128,11 +128,11 @@ func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r mes
 	case before != store.Unclaimed:
 		return nil
 	}
-	err = in.rt.Steer(ctx, id, in.prompts.FetchSteer(ctx, r))
+	err = co.rt.Steer(ctx, id, co.prompts.FetchSteer(ctx, r))
 	refused := errors.Is(err, runtime.ErrCannotSteer)
 	if err == nil || refused {
 		var recorded bool
-		err = in.db.Write(func(tx *store.Tx) {
+		err = co.db.Write(func(tx *store.Tx) {
 			recorded = endSteering(tx, r.ID, !refused)
 			if !refused {
 				tx.MarkSeen(id, r.ID, r.PostedAt)
@@ -143,7 +143,7 @@ func (in *intake) addToRun(ctx context.Context, id runtime.ConversationID, r mes
 		}
 	}
 	if err != nil {
-		in.log.Warn("cannot tell whether a message reached the running turn", "event", r.ID, "err", err)
+		co.log.Warn("cannot tell whether a message reached the running turn", "event", r.ID, "err", err)
 	}
 	return nil
 }

@@ -97,7 +97,8 @@ func imitateStep(ctx context.Context, command string) {
 	}
 	d := deployment{dir: match[1]}
 	d.mark("began" + match[2])
-	for !d.has("go") && wait.For(ctx, 5*time.Millisecond) {
+	for !d.has("go") && ctx.Err() == nil {
+		wait.For(ctx, 5*time.Millisecond)
 	}
 	if wait.For(ctx, 600*time.Millisecond) {
 		d.mark("ended" + match[2])
