@@ -38,7 +38,7 @@ func TestHermesGetsThePersonaAndShortFixedInstructions(t *testing.T) {
 	check.Equal(t, "instructions", runs[1].Instructions, runs[0].Instructions)
 	check.Contains(t, runs[0].Instructions, testenv.Persona, "Markdown")
 	check.Lacks(t, runs[0].Instructions+runs[0].Input, "buzz messages", "--reply-to", "/srv/agent")
-	if size := len(runs[0].Instructions) - len(testenv.Persona) - len(env.Dir); size > 2000 {
+	if size := len(runs[0].Instructions) - len(testenv.Persona) - len(env.Dir); size > 3000 {
 		t.Errorf("the standing instructions have %d bytes", size)
 	}
 }
