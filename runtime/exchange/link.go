@@ -157,17 +157,17 @@ func handsOver(text string, r reference) bool {
 	before, after := text[max(0, r.Start-maxReference):r.Start], text[r.End:min(len(text), r.End+maxReference)]
 	after, _, _ = strings.Cut(after, "\n")
 	lines := strings.Split(before, "\n")
-	words := lines[len(lines)-1] + " " + r.label + " " + after
+	words := []string{lines[len(lines)-1], r.label, after}
 	for _, line := range slices.Backward(lines[:len(lines)-1]) {
 		line = strings.TrimRight(line, "*_ \r")
 		if strings.HasSuffix(line, ":") {
-			words += " " + line
+			words = append(words, line)
 		}
 		if line != "" && !strings.ContainsAny(line, `/\`) { // other paths may stand between
 			break
 		}
 	}
-	return handOverPattern().MatchString(words)
+	return handOverPattern().MatchString(strings.Join(words, " "))
 }
 
 // codeBlocks returns the spans of code that are not inline. It never returns nil.

@@ -39,7 +39,7 @@ func (c *Client) Open(ctx context.Context, b Blob, limit int64) (*BlobReader, er
 		return nil, tooLarge(limit)
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	resp, err := c.send(ctx, request{method: http.MethodGet, path: at.path, header: c.mediaAuth("get", at.hash)})
+	resp, err := c.send(ctx, request{method: http.MethodGet, path: at.path, header: c.mediaAuth("get", at.hash)}) //nolint:bodyclose // the BlobReader does
 	if err != nil {
 		cancel()
 		return nil, err
