@@ -175,6 +175,7 @@ func TestInitWritesAUnitThatRunsAsAUserOfItsOwn(t *testing.T) {
 		t.Skip("systemd is Linux's")
 	}
 	env := newBareEnv(t)
+	env.Vars["BUZZ_HERMES_FILES_DIR"] = filepath.Dir(env.WriteFile("100% shared/a", ""))
 	env.WantExit(2, "", initArgs(env, "--systemd", "agent")...)
 	args := initArgs(env, "--systemd", "agent.service", "--env-file", "100% mine/env")
 	out, path := env.MustRun("", args...).Stdout, filepath.Join(env.Dir, "agent.service")
@@ -183,6 +184,7 @@ func TestInitWritesAUnitThatRunsAsAUserOfItsOwn(t *testing.T) {
 	check.Contains(t, env.ReadFile(path), "DynamicUser=yes\n", `relay --env-file %t/credentials/%n/env`, "Restart=always\n",
 		"LoadCredential=env:"+env.Dir+"/100%% mine/env\n", "LoadCredential=NOSTR_KEY_FILE:"+env.Dir+"/100%% mine/identity.json\n",
 		"Environment=NOSTR_KEY_FILE=%t/credentials/%n/NOSTR_KEY_FILE\n", "Environment=BUZZ_HERMES_STATE_DIR=%S/buzz-hermes-acp\n")
+	check.Contains(t, env.ReadFile(path), `ReadWritePaths="`+env.Dir+`/100%% shared"`+"\n")
 	check.Lacks(t, env.ReadFile(path), env.Hermes.Key())
 	if analyze, err := exec.LookPath("systemd-analyze"); err == nil {
 		if said, err := exec.Command(analyze, "verify", path).CombinedOutput(); err != nil || strings.Contains(string(said), "agent.service") {
