@@ -64,6 +64,49 @@ func TestAProcessOutOfSightIsCheckedOnAtGrowingIntervals(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatLookedAtNothingDoesNotEndTheWait(t *testing.T) {
+	run(t, hermestest.Classic, func(w *world) {
+		root := w.ask("", strings.Replace(build(100), "make", "guess", 1))
+		time.Sleep(5 * time.Minute)
+		check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "it should be running", "the build is done"})
+		w.wantIdle()
+	})
+}
+
+func TestAProcessIsFollowedUnderTheNewestNameForNotice(t *testing.T) {
+	run(t, hermestest.Durable, func(w *world) {
+		root := w.ask("", strings.Replace(build(1), "notify_on_complete", "notify", 1))
+		time.Sleep(time.Minute)
+		check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "the build is done"})
+	})
+}
+
+func TestAProcessOutlivesACorrectionOfItsTurn(t *testing.T) {
+	everyGeneration(t, func(w *world) {
+		root := w.ask("", build(10)+" and hold")
+		w.ask(root.ID, "no wait, be brief")
+		close(w.release)
+		time.Sleep(time.Minute)
+		check.Equal(w.T, "outcomes", strings.Count(strings.Join(w.thread(root), "|"), "the build is done"), 1)
+	})
+}
+
+func TestMoreDelegationsThanOneCheckReadsEachGetOneTurn(t *testing.T) {
+	run(t, hermestest.Durable, func(w *world) {
+		const tasks = 110
+		for range tasks {
+			w.ask("", `call delegate_task {"goal":"sleep 300"}`)
+		}
+		time.Sleep(time.Minute)
+		w.kill()
+		time.Sleep(time.Hour)
+		w.start()
+		time.Sleep(time.Hour) // the relay's quota paces the turns
+		check.Equal(w.T, "runs", len(w.hermes.Runs()), 2*tasks)
+		w.wantIdle()
+	})
+}
+
 func TestAChainOfFollowUpsEnds(t *testing.T) {
 	run(t, hermestest.Modern, func(w *world) {
 		root := w.ask("", `call delegate_task {"goal":"sleep 1; again"}`)

@@ -79,6 +79,8 @@ type Job struct {
 	// the latest that has been reported. They are on the clock of [FollowUp.Seen].
 	LastRun float64 `json:"last_run,omitempty"`
 	LastEnd float64 `json:"last_end,omitempty"`
+	// ByHand says that a firing which has yet to be reported was started by hand, and so may run beside another.
+	ByHand bool `json:"by_hand,omitempty"`
 	// Scripted says that no model runs it, and that the conversation knows what follows from that.
 	Scripted bool `json:"scripted,omitempty"`
 }
@@ -87,6 +89,8 @@ type Job struct {
 type Update struct {
 	FollowUp FollowUp
 	Report   Report
+	// Started is new work that the backend began, in a turn of its own, because of this follow-up.
+	Started []FollowUp
 }
 
 // Report is one firing. The zero value reports nothing.

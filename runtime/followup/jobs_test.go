@@ -68,6 +68,7 @@ func TestWhatAFiringReports(t *testing.T) {
 		"silence after a remark":    {"Nothing is new.\n[SILENT]", "", ""},
 		"a marker in a sentence":    {"The [SILENT] flag is set.", "", "The [SILENT] flag is set."},
 		"a job that posts":          {"post", "", ""},
+		"a job that lists targets":  {"list targets", "", "list targets"},
 		"a job for another place":   {"hi", `,"deliver":"telegram:123"`, ""},
 		"a job for there and here":  {"hi", `,"deliver":"telegram:123, origin"`, "hi"},
 		"a job for Buzz, in no way": {"hi", `,"deliver":"buzz"`, "hi"},
@@ -91,9 +92,99 @@ func TestAFailureIsReportedWhateverTraceItLeaves(t *testing.T) {
 
 		blocked := w.ask("", schedule(daily, "hi", ""))
 		ids := w.hermes.Jobs.IDs()
-		w.hermes.Jobs.Record(ids[len(ids)-1], "the prompt was blocked")
+		w.hermes.Jobs.Record(ids[len(ids)-1], "error", "the prompt was blocked")
 		time.Sleep(time.Minute)
 		check.Matches(w.T, strings.Join(w.thread(blocked), "|"), "^ok\\|⚠️ [^|]*failed: `the prompt was blocked`$")
+	})
+}
+
+func TestAFailureWithoutASessionIsReportedHoweverSoonAndUnderAnyStatus(t *testing.T) {
+	for status, pause := range map[string]time.Duration{"error": 0, "blocked_config": time.Minute} {
+		t.Run(status, func(t *testing.T) {
+			run(t, hermestest.Modern, func(w *world) {
+				root := w.ask("", schedule(daily, "hi", ""))
+				w.fire()
+				time.Sleep(pause)
+				w.hermes.Jobs.Record(w.hermes.Jobs.IDs()[0], status, "no API key")
+				time.Sleep(promptly)
+				check.Matches(w.T, strings.Join(w.thread(root), "|"), "^ok\\|hi\\|⚠️ [^|]*failed: `no API key`$")
+			})
+		})
+	}
+}
+
+func TestAFiringThatAnotherOvertakesIsNotTakenForDead(t *testing.T) {
+	for _, order := range []string{"by hand first", "by hand second"} {
+		t.Run(order, func(t *testing.T) {
+			run(t, hermestest.Classic, func(w *world) {
+				root := w.ask("", schedule(daily, "hold", ""))
+				id, first, second := w.hermes.Jobs.IDs()[0], w.hermes.Jobs.Fire, w.hermes.Jobs.RunNow
+				if order == "by hand first" {
+					first, second = second, first
+				}
+				go first(id)
+				time.Sleep(promptly)
+				second(id)
+				time.Sleep(time.Minute)
+				close(w.release)
+				time.Sleep(promptly)
+				check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "held", "hold"})
+			})
+		})
+	}
+}
+
+func TestAFiringThatNeverEndsIsReportedWithTheNext(t *testing.T) {
+	run(t, hermestest.Classic, func(w *world) {
+		root := w.ask("", schedule(daily, "hold", ""))
+		go w.hermes.Jobs.Fire(w.hermes.Jobs.IDs()[0])
+		time.Sleep(time.Minute)
+		w.fire()
+		check.Matches(w.T, strings.Join(w.thread(root), "|"), `^ok\|⚠️ [^|]*Hermes stopped while it ran[^|]*\|hold$`)
+	})
+}
+
+func TestARestartDoesNotListEveryFiringSinceAQuietJobWasMade(t *testing.T) {
+	run(t, hermestest.Classic, func(w *world) {
+		root := w.ask("", schedule(daily, "hi", ""))
+		monitor := w.hermes.Jobs.Add("every 1m", "[SILENT]")
+		for range 250 {
+			w.hermes.Jobs.Fire(monitor)
+		}
+		time.Sleep(31 * time.Minute)
+		w.hermes.Jobs.Fire(monitor)
+		time.Sleep(time.Minute)
+		w.kill()
+		w.hermes.Jobs.Fire(w.hermes.Jobs.IDs()[0])
+		w.start()
+		check.Equal(w.T, "calls: the jobs, one page of firings and a transcript", w.callsDuring(time.Second), 3)
+		check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "hi"})
+	})
+}
+
+func TestAJobThatReportsNowhereIsTakenByTheConversationThatAsksForItsResults(t *testing.T) {
+	run(t, hermestest.Classic, func(w *world) {
+		id := w.hermes.Jobs.Add(daily, "hi")
+		w.fire()
+		change := func(args string) nostr.Event {
+			return w.ask("", fmt.Sprintf(`call cronjob {"job_id":%q,%s}`, id, args))
+		}
+		const here = `"action":"update","deliver":"local"`
+		renamed, first, second := change(`"action":"update","name":"other"`), change(here), change(here)
+		time.Sleep(promptly)
+		w.fire()
+		check.Equal(w.T, "the threads", [][]string{w.thread(renamed), w.thread(first), w.thread(second)}, [][]string{{"ok"}, {"ok", "hi"}, {"ok"}})
+	})
+}
+
+func TestAJobThatALateSteerAsksForIsFollowed(t *testing.T) {
+	run(t, hermestest.Durable, func(w *world) {
+		root := w.ask("", "hold")
+		w.ask(root.ID, schedule(inAMinute(), "Call Dana", ""))
+		close(w.release)
+		time.Sleep(time.Minute + promptly)
+		check.Equal(w.T, "runs", len(w.hermes.Runs()), 1)
+		check.Contains(w.T, strings.Join(w.thread(root), "|"), "Call Dana")
 	})
 }
 
@@ -101,7 +192,7 @@ func TestAJobWithNoModelIsSaidToShowNoOutput(t *testing.T) {
 	run(t, hermestest.Classic, func(w *world) {
 		root := w.ask("", schedule(daily, "", `,"no_agent":true`))
 		for range 2 {
-			w.hermes.Jobs.Record(w.hermes.Jobs.IDs()[0], "")
+			w.hermes.Jobs.Record(w.hermes.Jobs.IDs()[0], "ok", "")
 			time.Sleep(time.Minute)
 		}
 		check.Matches(w.T, strings.Join(w.thread(root), "|"), `^ok\|⚠️ [^|]*is a script with no model[^|]*$`)

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -38,6 +39,7 @@ type world struct {
 	agent     *buzz.Agent
 	kill      func()
 	release   chan struct{} // lets a model that was told to hold go on
+	held      atomic.Bool   // the model has done what it does only once
 
 	mu        sync.Mutex
 	processes followup.ProcessTable
@@ -98,24 +100,34 @@ var (
 )
 
 // script obeys the last line of its input that reads `call TOOL ARGUMENTS`. Asked about a process, it
-// polls it. As a job it says the job's prompt, unless that is "fail" or "post".
+// polls it, unless the command says "guess" and this is the first time. As a job it says the job's prompt,
+// unless that is "fail", "post" or "list targets". The first firing of "hold" waits.
 func (w *world) script(p hermestest.Prompt) hermestest.Reply {
 	call := func(name string, args map[string]any) hermestest.Reply {
 		return hermestest.Reply{Calls: []hermestest.Call{{Name: name, Args: args}}}
 	}
 	request := p.Input[max(0, strings.LastIndex(p.Input, "Request from")):]
+	if len(p.Steers) > 0 && len(p.ToolResults) == 0 {
+		request, p.Round = p.Steers[0], 0
+	}
 	_, jobPrompt, _ := strings.Cut(p.Input, "\n\n")
 	switch isJob, ordered := strings.HasPrefix(p.Input, hermestest.JobPreamble), order.FindStringSubmatch(request); {
 	case isJob && jobPrompt == "fail":
 		return hermestest.Reply{Status: http.StatusPaymentRequired}
 	case isJob && jobPrompt == "post" && p.Round == 0:
 		return call("mcp__buzz__post_message", nil)
+	case isJob && jobPrompt == "list targets" && p.Round == 0:
+		return call("send_message", map[string]any{"action": "list"})
+	case isJob && jobPrompt == "hold" && !w.held.Swap(true):
+		return hermestest.Reply{Text: []string{"held"}, Wait: w.release}
 	case isJob:
 		return hermestest.Say(jobPrompt)
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "sleep 1; again") && p.Round == 0:
 		return call("delegate_task", map[string]any{"goal": "sleep 1; again"})
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "delegated task"):
 		return hermestest.Say("the task is done")
+	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "guess") && !w.held.Swap(true):
+		return hermestest.Say("it should be running")
 	case strings.HasPrefix(request, "Request from us") && p.Round == 0:
 		return call("process", map[string]any{"action": "poll", "session_id": processID.FindString(request)})
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(p.ToolResults[0], "running"):
@@ -126,7 +138,7 @@ func (w *world) script(p hermestest.Prompt) hermestest.Reply {
 		var args map[string]any
 		check.NoError(w.T, json.Unmarshal([]byte(ordered[2]), &args))
 		return call(ordered[1], args)
-	case ordered != nil && ordered[3] != "":
+	case ordered != nil && ordered[3] != "", strings.HasSuffix(strings.TrimSpace(request), "> hold"):
 		return hermestest.Reply{Text: []string{"ok"}, Wait: w.release}
 	}
 	return hermestest.Say("ok")

@@ -44,6 +44,8 @@ type Process struct {
 	Start     string    `json:"start,omitempty"`
 	CheckIns  int       `json:"check_ins,omitempty"`
 	CheckedAt time.Time `json:"checked_at,omitzero"`
+	// Missing says that the latest check-in was made because the table did not have it. It had ended by our first look, or is in a sandbox.
+	Missing bool `json:"missing,omitempty"`
 }
 
 // processWatch decides when a process's conversation gets a turn.
@@ -62,6 +64,7 @@ func (w *processWatch) check(ctx context.Context, processes []FollowUp) (updates
 		for _, f := range processes {
 			seen, alive := sightings[f.Process.PID]
 			watched := f.Process.Start != "" && !blind
+			missing := f.Process.CheckIns == 0 && lookErr == nil && !alive
 			switch {
 			case f.Process.Start == "" && f.Process.CheckIns == 0 && seen.OfHermes:
 				f.Process.Start = seen.Start
@@ -70,7 +73,8 @@ func (w *processWatch) check(ctx context.Context, processes []FollowUp) (updates
 			case isBusy(tx, f.Conversation): // the model may be looking at the process itself
 			case watched:
 				updates = append(updates, processEnded(f))
-			case time.Now().After(f.nextCheckIn()), f.Process.CheckIns == 0 && lookErr == nil && !alive:
+			case missing || time.Now().After(f.nextCheckIn()):
+				f.Process.Missing = missing
 				updates = append(updates, checkIn(f))
 			}
 		}
@@ -124,7 +128,7 @@ func (f FollowUp) nextCheckIn() time.Time {
 
 func processEnded(f FollowUp) Update {
 	f.Ended = true
-	return Update{f, Report{
+	return Update{FollowUp: f, Report: Report{
 		Key: "end", Notice: true, Text: fmt.Sprintf("The %s has ended.", f.Name()),
 		Ask: fmt.Sprintf("The %s has ended. Poll it with the process tool, do what was waiting for it, and report the outcome. Do not start it again.", f.Name()),
 	}}
@@ -133,10 +137,10 @@ func processEnded(f FollowUp) Update {
 func checkIn(f FollowUp) Update {
 	if f.Process.CheckIns == maxCheckIns {
 		f.Ended = true
-		return Update{f, Report{Key: "end", Notice: true, Text: fmt.Sprintf("I have stopped checking on the %s. Ask me when you want to know how it is doing.", f.Name())}}
+		return Update{FollowUp: f, Report: Report{Key: "end", Notice: true, Text: fmt.Sprintf("I have stopped checking on the %s. Ask me when you want to know how it is doing.", f.Name())}}
 	}
 	f.Process.CheckIns, f.Process.CheckedAt = f.Process.CheckIns+1, time.Now()
-	return Update{f, Report{
+	return Update{FollowUp: f, Report: Report{
 		Key: strconv.Itoa(f.Process.CheckIns),
 		Ask: fmt.Sprintf("The %s may have ended. Poll it once with the process tool, and do not wait for it or start it again. "+
 			"If it has ended, do what was waiting for it and report the outcome. If it is still running, we will ask again later: "+

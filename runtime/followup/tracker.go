@@ -161,6 +161,9 @@ func (t *Tracker) pass(ctx context.Context, d duty, list []FollowUp, deliver Del
 			}
 			written[k]++
 			commit(tx)
+			for _, started := range u.Started {
+				t.adopt(tx, f, started)
+			}
 		}); writeErr != nil {
 			return 0, errors.Join(err, writeErr)
 		}

@@ -53,14 +53,22 @@ func digest(text string) string {
 type Findings struct {
 	// Began is a time just before the turn, on the clock of [FollowUp.Seen].
 	Began float64
-	// Started is the work that it began. Each has a kind, a subject, a title and the state of its kind.
+	// Started is the work that it began. Each has a kind, a subject, a title, Seen and the state of its kind.
 	Started []FollowUp
-	// Rescheduled lists the jobs that it changed, which may therefore fire again.
-	Rescheduled []string
+	// Changed lists the jobs that it changed or ran, which may therefore fire again.
+	Changed []ChangedJob
 	// Running says, of each process that it looked at, whether that was still running.
 	Running map[string]bool
 	// Answered says that it ended with an answer, and not in silence or failure.
-	Answered bool
+	Answered  bool
+	UsedTools bool
+}
+
+// ChangedJob is a job that existed before the turn which changed it.
+type ChangedJob struct {
+	Job FollowUp // as in [Findings.Started]
+	// SentHere says that the turn set where the job delivers, and to a target that is ours to deliver.
+	SentHere bool
 }
 
 // Note records that the turn with a key may have left work behind. It may be called more than once.
@@ -80,7 +88,8 @@ func (t *Tracker) Note(id store.ConversationID, key store.TurnKey, session store
 // readTurns is the check of unread turns. It stores what it finds by itself.
 func (t *Tracker) readTurns(ctx context.Context, turns []FollowUp) ([]Update, error) {
 	var problems []error
-	for _, f := range turns {
+	// A turn's findings may include those of later turns, which are therefore the first to take their work.
+	for _, f := range slices.Backward(turns) {
 		var open store.Turn
 		if err := t.opts.Store.Read(func(tx *store.Tx) { open, _ = tx.Turn(f.Conversation) }); err != nil {
 			return nil, err
@@ -107,17 +116,11 @@ func (t *Tracker) readTurn(ctx context.Context, turn FollowUp, running bool) err
 		}
 		for _, f := range found.Started {
 			if f.Kind == store.Job || !running && !turn.Turn.Stopped {
-				f.Seen = found.Began
 				t.adopt(tx, turn, f)
 			}
 		}
-		for _, id := range found.Rescheduled {
-			if job, known := load(tx, turn.Conversation, store.Job, id); known && job.Ended {
-				job.Ended, job.Job.NextRun = false, time.Time{}
-				job.Seen, job.Job.LastEnd = max(job.Seen, found.Began), max(job.Job.LastEnd, found.Began) // what it did meanwhile was not ours
-				save(tx, job)
-				tx.OnCommit(func() { t.Wake(store.Job) })
-			}
+		for _, changed := range found.Changed {
+			t.resumeJob(tx, turn, changed, found.Began)
 		}
 		if !running {
 			endFinishedProcesses(tx, turn, found)
@@ -125,9 +128,31 @@ func (t *Tracker) readTurn(ctx context.Context, turn FollowUp, running bool) err
 	})
 }
 
-// adopt stores new work, unless it is known already.
-func (t *Tracker) adopt(tx *store.Tx, turn, f FollowUp) {
-	f.Conversation, f.Session, f.Origin, f.Created = turn.Conversation, turn.Session, turn.Origin, time.Now()
+// resumeJob follows a changed job from the time when its turn began, unless some conversation follows it
+// already. The job has to have been this conversation's, or to have been sent here.
+func (t *Tracker) resumeJob(tx *store.Tx, turn FollowUp, changed ChangedJob, began float64) {
+	id := changed.Job.Subject
+	if slices.ContainsFunc(tx.FollowUpsOfKind(store.Job), func(row store.FollowUp) bool { return row.Subject == id }) {
+		return
+	}
+	job, known := load(tx, turn.Conversation, store.Job, id)
+	if !known {
+		job = changed.Job
+	}
+	job.Ended, job.Job.NextRun = false, time.Time{}
+	job.Seen, job.Job.LastEnd = max(job.Seen, began), max(job.Job.LastEnd, began) // what it did meanwhile was not ours
+	switch {
+	case known:
+		save(tx, job)
+		tx.OnCommit(func() { t.Wake(store.Job) })
+	case changed.SentHere:
+		t.adopt(tx, turn, job)
+	}
+}
+
+// adopt stores new work, unless it is known already. It reports to where its cause does.
+func (t *Tracker) adopt(tx *store.Tx, cause, f FollowUp) {
+	f.Conversation, f.Session, f.Origin, f.Created = cause.Conversation, cause.Session, cause.Origin, time.Now()
 	f.Origin.About, f.Title = nil, textutil.OneLine(t.opts.Mask(f.Title), maxTitle)
 	if save(tx, f) {
 		tx.OnCommit(func() { t.Wake(f.Kind) })
@@ -135,12 +160,14 @@ func (t *Tracker) adopt(tx *store.Tx, turn, f FollowUp) {
 }
 
 // endFinishedProcesses ends the wait for those that the turn saw the end of. A check-in that gave an
-// answer, which no person had asked for, and did not see its process running has reported the end too.
+// answer, which no person had asked for, and did not see its process running has reported the end too,
+// if the model looked by other means or the process was missing. Otherwise that answer was a guess.
 func endFinishedProcesses(tx *store.Tx, turn FollowUp, found Findings) {
 	for _, f := range decodeAll(tx.FollowUpsOf(turn.Conversation)) {
 		running, looked := found.Running[f.Subject]
 		reported := found.Answered && turn.Origin.Depth > 0 && slices.Contains(turn.Origin.About, f.Subject)
-		if f.Kind == store.Process && !running && (looked || reported) {
+		informed := found.UsedTools || f.Process.Missing
+		if f.Kind == store.Process && !running && (looked || reported && informed) {
 			end(tx, f)
 		}
 	}

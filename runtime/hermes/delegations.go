@@ -82,8 +82,10 @@ func checkDelegation(f followup.FollowUp, rows []row, lastActive float64) (u fol
 		return followup.Update{FollowUp: f, Report: followup.Report{Key: "end", Notice: true, Text: text}}, true
 	}
 	if rows[at].DisplayKind != delegationRow {
-		if answer := readStoredTurn(untilNextRequest(rows[at+1:])).final; answer != "" {
-			return followup.Update{FollowUp: f, Report: followup.Report{Key: "end", Text: withoutDirectives(answer)}}, true
+		ownTurn := untilNextRequest(rows[at+1:])
+		if answer := readStoredTurn(ownTurn).final; answer != "" {
+			started := findLeftovers(rows[at].At, ownTurn).Started
+			return followup.Update{FollowUp: f, Report: followup.Report{Key: "end", Text: answer}, Started: started}, true
 		}
 		if unixSeconds(time.Now()) < rows[at].At+maxOwnTurn {
 			return followup.Update{}, false

@@ -27,6 +27,9 @@ const (
 	recordLag = 20
 	// maxQuiet is longer than Hermes lets a firing do nothing, in seconds.
 	maxQuiet = 15 * 60
+	// maxLookBack is how far a job that does not fire may fall behind the firings of others, in seconds.
+	// A process that starts has to list all of those since.
+	maxLookBack = 30 * 60
 )
 
 // jobsReply answers GET /api/jobs.
@@ -45,11 +48,18 @@ type listedJob struct {
 	LastStatus string `json:"last_status"`
 	LastError  string `json:"last_error"`
 	Execution  struct {
+		Began  string `json:"claimed_at"`
+		Source string `json:"source"` // "direct" if it was started by hand
 		Status string `json:"status"` // "unknown" if Hermes died during it
 	} `json:"latest_execution"`
 }
 
 func (j listedJob) lastRun() float64 { return unixSeconds(parseTime(j.LastRun)) }
+
+// lastFailed reports whether the latest run failed. Later versions name some failures, such as "blocked_config".
+func (j listedJob) lastFailed() bool {
+	return j.LastStatus == "error" || j.LastStatus != "ok" && j.LastError != ""
+}
 
 // deliversHere reports whether a job's results are ours to deliver. Hermes can send none to an API session.
 func deliversHere(targets string, job followup.Job) bool {
@@ -78,16 +88,8 @@ func (w *FollowUps) CheckJobs(ctx context.Context, followed []followup.FollowUp)
 		}
 	}
 	if w.firings.age() > firingsEvery || slices.ContainsFunc(followed, func(f followup.FollowUp) bool { return checks[f.Subject].mayHaveFired() }) {
-		isNew := func(s listedSession) bool { c := checks[jobOf(s)]; return c != nil && s.StartedAt > c.job.Seen }
-		sessions, err := w.firings.list(ctx, w.client, followed, isNew)
-		if err != nil {
+		if err := w.findFirings(ctx, followed, checks); err != nil {
 			return nil, w.endpoint.Explain(err)
-		}
-		slices.SortFunc(sessions, func(a, b listedSession) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
-		for _, s := range sessions {
-			if isNew(s) {
-				checks[jobOf(s)].firings = append(checks[jobOf(s)].firings, s)
-			}
 		}
 	}
 	var problems []error
@@ -98,6 +100,28 @@ func (w *FollowUps) CheckJobs(ctx context.Context, followed []followup.FollowUp)
 		updates = append(updates, c.updates...)
 	}
 	return updates, w.endpoint.Explain(cmp.Or(problems...))
+}
+
+// findFirings gives each check, which is found by its job's id, the firings that have not been reported.
+func (w *FollowUps) findFirings(ctx context.Context, followed []followup.FollowUp, checks map[string]*jobCheck) error {
+	isNew := func(s listedSession) bool {
+		c := checks[jobOf(s)]
+		return c != nil && s.StartedAt > c.job.Seen
+	}
+	sessions, err := w.firings.list(ctx, w.client, followed, isNew)
+	if err != nil || len(sessions) == 0 {
+		return err
+	}
+	for _, c := range checks {
+		c.listedUpTo = sessions[0].LastActive - listingOverlap
+	}
+	slices.SortFunc(sessions, func(a, b listedSession) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
+	for _, s := range sessions {
+		if isNew(s) {
+			checks[jobOf(s)].firings = append(checks[jobOf(s)].firings, s)
+		}
+	}
+	return nil
 }
 
 // jobOf returns the job of which a session is a firing. Those are named cron_JOB_DATE_TIME.
@@ -114,12 +138,15 @@ type jobCheck struct {
 	gone    bool
 	firings []listedSession // those not yet reported, oldest first
 	updates []followup.Update
+	// listedUpTo is the time before which it has no firing but those, or 0 if none were looked for.
+	listedUpTo float64
 }
 
 func (c *jobCheck) mayHaveFired() bool {
 	next := parseTime(c.listed.NextRun)
 	due := c.listed.State == "scheduled" && !next.IsZero() && time.Now().After(next)
-	return c.listed.ID == "" || c.listed.State == "completed" || due || c.listed.lastRun() != c.job.Job.LastRun
+	running := c.listed.Execution.Status == "running"
+	return c.listed.ID == "" || c.listed.State == "completed" || due || running || c.listed.lastRun() != c.job.Job.LastRun
 }
 
 func (c *jobCheck) report(r followup.Report) {
@@ -133,9 +160,13 @@ func (c *jobCheck) run(ctx context.Context, reads *int) error {
 		c.report(followup.Report{})
 		return nil
 	}
+	if len(c.firings) > 0 && c.listed.Execution.Source == "direct" && !c.job.Job.ByHand {
+		c.job.Job.ByHand = true
+		c.report(followup.Report{})
+	}
 	for i, s := range c.firings {
 		latest := i == len(c.firings)-1
-		if *reads == 0 || latest && !c.isOver(s) {
+		if *reads == 0 || !c.isOver(s, latest) {
 			return nil
 		}
 		*reads--
@@ -157,10 +188,19 @@ func (c *jobCheck) run(ctx context.Context, reads *int) error {
 	return nil
 }
 
-// isOver reports whether the job's latest firing has ended, or never will.
-func (c *jobCheck) isOver(s listedSession) bool {
-	abandoned := c.gone && unixSeconds(time.Now())-s.LastActive > maxQuiet
-	return s.EndedAt != 0 || c.listed.lastRun() >= s.StartedAt || c.listed.Execution.Status == "unknown" || abandoned
+// isOver reports whether a firing has ended, or never will.
+func (c *jobCheck) isOver(s listedSession, latest bool) bool {
+	quiet := unixSeconds(time.Now())-s.LastActive > maxQuiet
+	execution := c.listed.Execution
+	switch {
+	case s.EndedAt != 0 || execution.Status == "unknown":
+		return true
+	case execution.Status == "running" && unixSeconds(parseTime(execution.Began)) <= s.StartedAt:
+		return false
+	case c.job.Job.ByHand: // a later firing or record may be that of one which runs beside it
+		return quiet
+	}
+	return !latest || c.listed.lastRun() >= s.StartedAt || c.gone && quiet
 }
 
 // result says what a firing reports. It is not known if the firing failed and its cause is about to be recorded.
@@ -169,12 +209,12 @@ func (c *jobCheck) result(s listedSession, rows []row, latest bool) (r followup.
 	recorded := latest && c.listed.lastRun() >= s.StartedAt
 	itsRecord := recorded && (s.EndedAt == 0 || c.listed.lastRun() < s.EndedAt+recordLag)
 	switch {
-	case itsRecord && c.listed.LastStatus == "error":
+	case itsRecord && c.listed.lastFailed():
 		return c.failure(key, c.listed.LastError), true
 	case isSilent(turn.final), turn.final != "" && slices.ContainsFunc(indexCalls(rows), (*recordedCall).posted):
 		return followup.Report{}, true
 	case turn.final != "" && !gaveUp.MatchString(turn.final):
-		return followup.Report{Key: key, Text: withoutDirectives(turn.final)}, true
+		return followup.Report{Key: key, Text: turn.final}, true
 	case s.EndedAt == 0:
 		return c.failure(key, "Hermes stopped while it ran."), true
 	case latest && !recorded && c.listed.ID != "" && unixSeconds(time.Now()) < s.EndedAt+recordLag:
@@ -206,8 +246,10 @@ func (c *jobCheck) followListing() {
 	default:
 		state.Schedule, state.Paused, state.NextRun = listed.Schedule, listed.State == "paused", parseTime(listed.NextRun)
 		state.LastRun, c.job.Ended = listed.lastRun(), listed.State == "completed"
-		switch withoutSession := state.LastRun != before.LastRun && state.LastRun > state.LastEnd+recordLag; {
-		case withoutSession && listed.LastStatus == "error":
+		// A new run had no session, unless it is the record of the firing that was reported last.
+		recordIsDue := before.LastRun < c.job.Seen && state.LastRun <= state.LastEnd+recordLag
+		switch {
+		case state.LastRun != before.LastRun && !recordIsDue && listed.lastFailed():
 			r = c.failure(listed.LastRun, listed.LastError)
 		case listed.NoAgent && !state.Scripted:
 			state.Scripted = true
@@ -219,7 +261,12 @@ func (c *jobCheck) followListing() {
 	if state.NextRun.Equal(before.NextRun) {
 		state.NextRun = before.NextRun // so that the two compare as equal
 	}
-	if c.job.Ended || *state != before {
+	state.ByHand = false
+	behind := c.listedUpTo-c.job.Seen > maxLookBack
+	if behind {
+		c.job.Seen = c.listedUpTo
+	}
+	if c.job.Ended || behind || *state != before {
 		c.report(r)
 	}
 }
@@ -235,10 +282,11 @@ func isSilent(result string) bool {
 
 // posted reports whether a call sent a message: with one of our tools, with Hermes's own, or from the shell.
 func (c *recordedCall) posted() bool {
-	command := decodeFirst[toolArguments](c.args).Command
-	byShell := c.name == terminalTool && (strings.Contains(command, "buzz-hermes-acp send") || strings.Contains(command, "buzz messages send"))
+	args := decodeFirst[leftoverArguments](c.args)
+	byShell := c.name == terminalTool && (strings.Contains(args.Command, "buzz-hermes-acp send") || strings.Contains(args.Command, "buzz messages send"))
+	byHermes := c.name == "send_message" && cmp.Or(args.Action, "send") == "send"
 	output, status := c.outcome()
-	return (byShell || strings.HasSuffix(c.name, "post_message") || c.name == "send_message") && status == runtime.Done && !strings.Contains(output, "not posted")
+	return (byShell || byHermes || strings.HasSuffix(c.name, "post_message")) && status == runtime.Done && !strings.Contains(output, "not posted")
 }
 
 // DeleteJob implements [followup.Backend].

@@ -27,6 +27,7 @@ const (
 type leftoverArguments struct {
 	Action   string      `json:"action"`
 	Command  string      `json:"command"`
+	Deliver  llmapi.Text `json:"deliver"`
 	Process  llmapi.Text `json:"session_id"`
 	Notify   bool        `json:"notify_on_complete"`
 	Patterns []string    `json:"watch_patterns"`
@@ -49,6 +50,7 @@ type leftoverResult struct {
 
 	Process           string `json:"session_id"`
 	PID               int    `json:"pid"`
+	Notify            bool   `json:"notify_on_complete"`
 	NotifyUnsupported string `json:"notify_unsupported"`
 
 	Delegation string   `json:"delegation_id"`
@@ -68,18 +70,23 @@ func (c *recordedCall) leftovers() []followup.FollowUp {
 	args, result := decodeFirst[leftoverArguments](c.args), decodeFirst[leftoverResult](c.result)
 	switch {
 	case isJobTool(c.name) && result.JobID != "":
-		job := result.Job
-		state := followup.Job{Schedule: job.Schedule, Once: job.Repeat == "once", NextRun: parseTime(job.NextRun)}
-		if job.Deliver == "buzz" && strings.Contains(result.Message, wordsUndelivered) {
-			state.Target = job.Deliver // the model means us, since Hermes's own Buzz plugin is not there
-		}
-		return []followup.FollowUp{{Kind: store.Job, Subject: result.JobID, Title: job.Name, Job: state, Ended: !deliversHere(job.Deliver, state)}}
-	case c.name == terminalTool && result.Process != "" && (args.Notify || len(args.Patterns) > 0 || result.NotifyUnsupported != ""):
+		return []followup.FollowUp{result.job()}
+	case c.name == terminalTool && result.Process != "" && (args.Notify || len(args.Patterns) > 0 || result.Notify || result.NotifyUnsupported != ""):
 		return []followup.FollowUp{{Kind: store.Process, Subject: result.Process, Title: args.Command, Process: followup.Process{PID: result.PID}}}
 	case c.name == delegateTool && result.Status == "dispatched":
 		return result.delegations()
 	}
 	return nil
+}
+
+// job is the job that a call has made or changed. It has ended if it delivers elsewhere.
+func (r leftoverResult) job() followup.FollowUp {
+	job := r.Job
+	state := followup.Job{Schedule: job.Schedule, Once: job.Repeat == "once", NextRun: parseTime(job.NextRun)}
+	if job.Deliver == "buzz" && strings.Contains(r.Message, wordsUndelivered) {
+		state.Target = job.Deliver // the model means us, since Hermes's own Buzz plugin is not there
+	}
+	return followup.FollowUp{Kind: store.Job, Subject: cmp.Or(r.JobID, job.ID), Title: job.Name, Job: state, Ended: !deliversHere(job.Deliver, state)}
 }
 
 func (r leftoverResult) delegations() (list []followup.FollowUp) {
@@ -131,8 +138,11 @@ func (w *FollowUps) ReadTurn(ctx context.Context, turn followup.FollowUp) (follo
 	if len(rows) == 0 {
 		return followup.Findings{}, nil
 	}
-	found := findLeftovers(rows[0].At-1, untilNextRequest(rows[1:]))
-	found.Answered = found.Answered && identified
+	// A steer that came late looks like the next turn's request, so work is looked for to the end.
+	found := findLeftovers(rows[0].At-1, rows[1:])
+	if own := readStoredTurn(untilNextRequest(rows[1:])); identified {
+		found.Answered, found.UsedTools = own.final != "" && !isSilent(own.final), len(own.tools) > 0
+	}
 	return found, nil
 }
 
@@ -144,22 +154,26 @@ func untilNextRequest(rows []row) []row {
 	return rows
 }
 
-// findLeftovers reads the rows of a turn that began after a time on Hermes's clock.
+// findLeftovers reads the calls in rows that were stored after a time on Hermes's clock.
 func findLeftovers(began float64, rows []row) followup.Findings {
-	final := readStoredTurn(rows).final
-	found := followup.Findings{Began: began, Running: map[string]bool{}, Answered: final != "" && !isSilent(final)}
+	found := followup.Findings{Began: began, Running: map[string]bool{}}
 	for _, c := range indexCalls(rows) {
-		found.Started = append(found.Started, c.leftovers()...)
+		for _, f := range c.leftovers() {
+			f.Seen = began
+			found.Started = append(found.Started, f)
+		}
 		if !isJobTool(c.name) && !isProcessTool(c.name) {
 			continue
 		}
-		switch result := decodeFirst[leftoverResult](c.result); {
+		args, result := decodeFirst[leftoverArguments](c.args), decodeFirst[leftoverResult](c.result)
+		switch {
 		case result.Job.ID != "" && result.JobID == "":
-			found.Rescheduled = append(found.Rescheduled, result.Job.ID)
+			job := result.job()
+			found.Changed = append(found.Changed, followup.ChangedJob{Job: job, SentHere: args.Action == "update" && args.Deliver != "" && !job.Ended})
 		case isProcessTool(c.name):
-			id := cmp.Or(result.Process, string(decodeFirst[leftoverArguments](c.args).Process))
+			id := cmp.Or(result.Process, string(args.Process))
 			switch result.Status {
-			case "running", "timeout":
+			case "running", "timeout", "interrupted":
 				found.Running[id] = true
 			case "exited", "killed", "already_exited", "not_found":
 				found.Running[id] = false

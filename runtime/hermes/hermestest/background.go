@@ -30,6 +30,9 @@ func (t processTable) start(c Call) result {
 	if c.Args["notify_on_complete"] == true {
 		body["notify_on_complete"], body["notify_unsupported"] = false, "notify_on_complete is not available in this session."
 	}
+	if c.Args["notify"] == true { // the newest name, in a session that Hermes believes it can notify
+		body["notify_on_complete"] = true
+	}
 	return result{body: body}
 }
 

@@ -35,6 +35,11 @@ type job struct {
 	LastRun    any    `json:"last_run_at"`
 	LastStatus any    `json:"last_status"`
 	LastError  any    `json:"last_error"`
+	Execution  struct {
+		Began  string `json:"claimed_at"`
+		Source string `json:"source"`
+		Status string `json:"status"`
+	} `json:"latest_execution,omitzero"`
 
 	once    bool
 	firings int
@@ -114,14 +119,29 @@ func (j *job) described() object {
 	return object{"job_id": j.ID, "name": j.Name, "schedule": j.Schedule, "repeat": repeat, "deliver": j.Deliver, "next_run_at": j.NextRun}
 }
 
+// Add makes a job outside any conversation, as `hermes cron create` does, and returns its id.
+func (j *Jobs) Add(schedule, prompt string) (id string) {
+	j.server.locked(func() {
+		j.create(Call{Args: object{"schedule": schedule, "prompt": prompt}})
+		id = j.list[len(j.list)-1].ID
+	})
+	return id
+}
+
 // Fire runs a job to its end, if it exists. Each call that the model makes succeeds, and does nothing.
-func (j *Jobs) Fire(id string) {
+func (j *Jobs) Fire(id string) { j.fire(id, "builtin") }
+
+// RunNow is [Jobs.Fire] by the tool's `run` action, which Hermes 0.19 allows while the job is running.
+func (j *Jobs) RunNow(id string) { j.fire(id, "direct") }
+
+func (j *Jobs) fire(id, source string) {
 	s := j.server
 	var session string
 	var prompt Prompt
 	s.locked(func() {
 		if job := j.find(id); job != nil {
 			job.firings++
+			job.Execution.Began, job.Execution.Source, job.Execution.Status = isoTime(time.Now()), source, "running"
 			// Hermes tells firings apart by the second, and so has at most one in each.
 			session = fmt.Sprintf("cron_%s_%s", id, time.Now().Add(time.Duration(job.firings)*time.Second).Format("20060102_150405"))
 			prompt.Input = JobPreamble + "]\n\n" + job.Prompt
@@ -152,19 +172,24 @@ func (j *Jobs) Fire(id string) {
 		}
 	}
 	s.locked(func() { s.sessions.session(session).endedAt = now() })
-	j.Record(id, problem)
+	if problem == "" {
+		j.Record(id, "ok", "")
+	} else {
+		j.Record(id, "error", problem)
+	}
 }
 
-// Record notes a run of a job, which failed if there is a problem. A firing that ends before it has a session leaves only this.
-func (j *Jobs) Record(id, problem string) {
+// Record notes a run of a job, with the cause if it failed. A firing that ends before it has a session leaves only this.
+func (j *Jobs) Record(id, status, problem string) {
 	j.server.locked(func() {
 		job := j.find(id)
 		if job == nil {
 			return
 		}
-		job.LastRun, job.LastStatus, job.LastError = isoTime(time.Now()), "ok", nil
+		job.LastRun, job.LastStatus, job.LastError = isoTime(time.Now()), status, nil
+		job.Execution.Status = "completed"
 		if problem != "" {
-			job.LastStatus, job.LastError = "error", problem
+			job.LastError = problem
 		}
 		if job.once && j.server.gen == Classic {
 			j.remove(id)
