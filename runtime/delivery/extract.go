@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"sort"
 	"strings"
 
 	"buzz-hermes-acp/runtime/jsonlimit"
@@ -46,8 +45,8 @@ type entry struct {
 	Encoding string  `json:"encoding"`
 }
 
-// Extract takes the delivery blocks out of an answer, and returns what is left, their files, and a
-// note about each file that cannot be decoded.
+// Extract takes the delivery blocks out of an answer, and the images that it holds as data: URLs. It
+// returns what is left, their files, and a note about each file that cannot be decoded.
 //
 // No text is lost. A block stays in rest, whole, if it is quoted in code, exceeds 1 MiB, brings the
 // answer's files above 100, or is anything but {"files":[{"name":…,"content":…},…]} with at least
@@ -55,8 +54,9 @@ type entry struct {
 // hidden, and made distinct by numbering. Only encoded files are taken out of a block that stays.
 func Extract(answer string) (rest string, files []File, notes []string) {
 	rest, entries := cutBlocks(answer)
+	rest, images := cutInlineImages(rest, maxFiles-len(entries))
 	taken := uniqueNames{}
-	for _, e := range entries {
+	for _, e := range append(entries, images...) {
 		name := taken.claim(e.Name)
 		content, err := decodeContent(name, *e.Content, e.Encoding)
 		if err != nil {
@@ -87,8 +87,7 @@ func cutBlocks(answer string) (rest string, entries []entry) {
 	var kept []string
 	from := 0
 	for _, b := range blocks {
-		i := sort.Search(len(code), func(i int) bool { return code[i].End > b.Start })
-		if i < len(code) && code[i].Start <= b.Start || len(entries)+len(b.entries) > maxFiles {
+		if markdown.Covers(code, b.Start) || len(entries)+len(b.entries) > maxFiles {
 			continue
 		}
 		entries = append(entries, b.entries...)

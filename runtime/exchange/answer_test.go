@@ -36,20 +36,35 @@ func (f *fixture) requested(text string) string {
 func TestAFileElsewhereIsAskedForHoweverItIsNamed(t *testing.T) {
 	f := newFixture(t)
 	for text, want := range map[string]string{
-		"MEDIA:/srv/chart.png":                                    "/srv/chart.png",
-		"MEDIA:chart.png MEDIA:~/a.bin":                           "chart.png|~/a.bin",
-		"![chart](/srv/chart.png) and again MEDIA:/srv/chart.png": "/srv/chart.png",
-		`![a](<out/my chart.png> "title") ![b](/srv/a%20(1).png)`: "out/my chart.png|/srv/a (1).png",
-		"[the report](file:///srv/q%203.pdf)":                     "/srv/q 3.pdf",
-		"[Get it](sandbox:/mnt/data/model.bin)":                   "/mnt/data/model.bin",
-		`<img width="9" src="/srv/a.svg">`:                        "/srv/a.svg",
-		"[Download the notes](/srv/notes.md)":                     "/srv/notes.md?",
-		"I saved the chart to /srv/chart.png.":                    "/srv/chart.png?",
-		"Saved as `/srv/my chart.png`, as you asked":              "/srv/my chart.png?",
-		"Here are the files:\n\n- /srv/a.pdf\n- **~/b.xlsx**":     "/srv/a.pdf?|~/b.xlsx?",
-		"Here it is: `MEDIA:/srv/chart.png`":                      "/srv/chart.png",
-		"MEDIA:/home/h/.hermes/cache/images/a.png":                "/home/h/.hermes/cache/images/a.png",
-		"MEDIA:/root/a.log\nMEDIA:/dev/shm/b.log":                 "/root/a.log|/dev/shm/b.log",
+		"MEDIA:/srv/chart.png":                                         "/srv/chart.png",
+		"MEDIA:chart.png MEDIA:~/a.bin":                                "chart.png|~/a.bin",
+		"![chart](/srv/chart.png) and again MEDIA:/srv/chart.png":      "/srv/chart.png",
+		`![a](<out/my chart.png> "title") ![b](/srv/a%20(1).png)`:      "out/my chart.png|/srv/a (1).png",
+		"[the report](file:///srv/q%203.pdf)":                          "/srv/q 3.pdf",
+		"[Get it](sandbox:/mnt/data/model.bin)":                        "/mnt/data/model.bin",
+		`<img width="9" src="/srv/a.svg">`:                             "/srv/a.svg",
+		"[Download the notes](/srv/notes.md)":                          "/srv/notes.md?",
+		"I saved the chart to /srv/chart.png.":                         "/srv/chart.png?",
+		"Saved as `/srv/my chart.png`, as you asked":                   "/srv/my chart.png?",
+		"Here are the files:\n\n- /srv/a.pdf\n- **~/b.xlsx**":          "/srv/a.pdf?|~/b.xlsx?",
+		"Here it is: `MEDIA:/srv/chart.png`":                           "/srv/chart.png",
+		"MEDIA:/home/h/.hermes/cache/images/a.png":                     "/home/h/.hermes/cache/images/a.png",
+		"MEDIA:/srv/Q3 report.pdf and MEDIA:out/b c.xlsx please":       "/srv/Q3 report.pdf|out/b c.xlsx",
+		"MEDIA:/srv/Makefile builds main.go for /srv/a.zip":            "/srv/Makefile",
+		"MEDIA:sandbox:/mnt/a.png MEDIA:file:///srv/b%20c.png":         "/mnt/a.png|/srv/b c.png",
+		`MEDIA:/srv/a\_b\ c.png MEDIA:C:\_d\e%20.png`:                  `/srv/a_b c.png|C:\_d\e%20.png`,
+		"MEDIA: chart.png":                                             "chart.png",
+		"![a](file:/srv/a.png) ![b](sandbox:///srv/b.png)":             "/srv/a.png|/srv/b.png",
+		`![a](/srv/a.avif 'title') ![b [1]]("/srv/b.png")`:             "/srv/a.avif|/srv/b.png",
+		"[a](file:///srv/a.html) [b](/tmp/b.bin) [c](./c.pdf)":         "/srv/a.html?|/tmp/b.bin?|./c.pdf?",
+		"[Download](out/a.xlsx)":                                       "out/a.xlsx?",
+		"Kaavio: /tmp/a.png, <file:///srv/b.pdf>":                      "/tmp/a.png?|/srv/b.pdf?",
+		"![a][1]\n\n[1]: /tmp/a.png":                                   "/tmp/a.png?",
+		"I wrote the report to /tmp/report.md":                         "/tmp/report.md?",
+		"You can find it in /srv/a.pdf.":                               "/srv/a.pdf?",
+		"Ich habe es unter /srv/a.pdf gespeichert.\n图表已保存到/srv/图.png。": "/srv/a.pdf?|/srv/图.png?",
+		"MEDIA:~/.hermes/chart.png MEDIA:~/.hermes/backup.zip":         "~/.hermes/chart.png",
+		"MEDIA:/root/a.log\nMEDIA:/dev/shm/b.log":                      "/root/a.log|/dev/shm/b.log",
 	} {
 		check.Equal(t, text, f.requested(text), want)
 	}
@@ -64,6 +79,7 @@ func TestProseAndWebLinksAreLeftAlone(t *testing.T) {
 		"![a](https://example.org/a.png) [b](//example.org/b.pdf) [c](#c.pdf) [d](mailto:a@example.org) ![e](data:image/png;base64,AA)",
 		"I created https://example.org/a/b.png and and/or.pdf.", "Saved:\n```\n![a](/srv/a.png) /srv/b.png\n```", "Write `![a](/srv/a.png)` for that.",
 		"The largest files:\n- /srv/a.zip\n- /srv/b.zip", "I read " + received + " and saved nothing.", "I saved /home/h/.ssh/keys.zip.",
+		"I created /srv/app/README.md, and ran /tmp/test.py.", "See [main.go](file:///srv/app/main.go) and /tmp/notes.txt.", "SOCIAL MEDIA: we posted chart.png",
 	} {
 		rest, files, notes := f.collect(text, nil)
 		check.Equal(t, text, []string{f.requested(text), rest, files, notes}, []string{"", text, "", ""})

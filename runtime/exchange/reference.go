@@ -17,6 +17,8 @@ const (
 	maxReference = 1024
 	// maxReadings is how many of the ways to read one path are looked for on the disk.
 	maxReadings = 8
+	// maxSpaces is how many spaces a path in the middle of a sentence may have, if no quotes and no disk show its end.
+	maxSpaces = 4
 	// quotes pairs the marks between which a path may hold anything, and wrappers all that may surround a reference.
 	quotes   = "``\"\"''<>“”‘’「」『』《》«»„“"
 	wrappers = quotes + "**__~~()[]（）【】"
@@ -29,6 +31,10 @@ var (
 	rootedPattern    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:/|~/|\.\.?[/\\]|[A-Za-z]:[\\/]|file:/)`) })
 	extensionPattern = sync.OnceValue(func() *regexp.Regexp {
 		return regexp.MustCompile(`(\.\d*[A-Za-z][A-Za-z\d]*)(?:$|[^\w./\\-]|[._-]+(?:$|[^\w./\\-]))`)
+	})
+	// fileURLPattern has the path as one of its groups: with a drive letter, from the root, or relative.
+	fileURLPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`^(?:file|sandbox|attachment):(?://(?:localhost)?)?(?:/?([A-Za-z]:[\\/].*)|(~?/[^/].*))$|^(?:sandbox:|attachment:(?://)?)([^/].*)$`)
 	})
 	linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\]]*\]\(<?([^)>]+)>?\)`) })
 )
@@ -106,7 +112,7 @@ func readReference(text string, floor int, match []int, exists func(string) bool
 		size += len(emphasis)
 	}
 	r.path, r.End = path, at+len(line)-len(rest)+size
-	isName := extensionPattern().MatchString(path) && (delimited || match[6] == match[7])
+	isName := extensionPattern().MatchString(path) && (delimited || match[6] == match[7] || isDocument(path))
 	plausible := strings.HasPrefix(text[match[0]:], "MEDIA") && (rootedPattern().MatchString(path) || isName)
 	return r, path != "" && !strings.Contains(path, "://") && (plausible || exists(path))
 }
@@ -146,7 +152,9 @@ func readingsOf(line string) []string {
 	var likely, others []string
 	for _, m := range extensionPattern().FindAllStringSubmatchIndex(line, maxReadings) {
 		reading := line[:m[3]]
-		if len(reading) <= len(word) || rootedPattern().MatchString(line) && !strings.ContainsFunc(line[m[3]:], unicode.IsLetter) {
+		endsLine := rootedPattern().MatchString(line) && !strings.ContainsFunc(line[m[3]:], unicode.IsLetter)
+		namesDocument := strings.ContainsAny(word, `/\`) && isDocument(reading) && strings.Count(reading, " ") <= maxSpaces
+		if len(reading) <= len(word) || (endsLine || namesDocument) && !strings.Contains(reading, " /") {
 			likely = append(likely, reading)
 		} else {
 			others = append(others, reading)
@@ -156,20 +164,25 @@ func readingsOf(line string) []string {
 	return slices.Concat(likely, []string{word}, others)
 }
 
-// decodePath undoes a file: URL, and the escapes of URLs and Markdown if the file is found only without them.
-func decodePath(written string, exists func(string) bool) string {
-	path := written
-	if rest, isURL := strings.CutPrefix(written, "file://"); isURL {
-		path = strings.TrimPrefix(rest, "localhost")
-		if len(path) > 2 && path[2] == ':' { // file:///C:/
-			path = path[1:]
-		}
-		if !rootedPattern().MatchString(path) {
-			return written
-		}
+// cutScheme returns the path in a URL that names a file on the model's machine. Anything else is returned as it is.
+func cutScheme(written string) (path string, isURL bool) {
+	m := fileURLPattern().FindStringSubmatch(written)
+	if m == nil {
+		return written, false
 	}
+	return m[1] + m[2] + m[3], true
+}
+
+// decodePath undoes a file's URL and the escapes of Markdown, unless the file is found with them. A percent
+// sign outside a URL, and a backslash on Windows, is an escape only if the file is found that way.
+func decodePath(written string, exists func(string) bool) string {
+	path, isURL := cutScheme(written)
 	plain, err := url.PathUnescape(strings.NewReplacer(`\_`, "_", `\ `, " ", `\(`, "(", `\)`, ")").Replace(path))
-	if err == nil && plain != path && !exists(path) && exists(plain) {
+	if err != nil || plain == path || exists(path) {
+		return path
+	}
+	isEscaped := (isURL || !strings.Contains(path, "%")) && !strings.Contains(path, `:\`)
+	if isEscaped || exists(plain) {
 		return plain
 	}
 	return path

@@ -73,7 +73,7 @@ func FuzzMediaReferences(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		found := 0
 		rest := replaceMedia(text, func(path string) string {
-			if found++; path == "" || strings.Contains(path, "\n") || !strings.Contains(text, path) {
+			if found++; path == "" || strings.Contains(path, "\n") || !strings.Contains(text, path) && !strings.ContainsAny(text, `%\`) {
 				t.Errorf("%q names %q", text, path)
 			}
 			return ""

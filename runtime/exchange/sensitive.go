@@ -38,7 +38,8 @@ func isSensitive(name string) bool {
 		return slices.ContainsFunc(dirs, func(dir string) bool { return matches(patterns, dir) })
 	}
 	home := slices.Index(dirs, ".hermes")
-	return matches(secretFiles, file) || has(dirs, secretDirs) || home >= 0 && !has(dirs[home:], hermesOutputDirs)
+	isOutput := home < 0 || has(dirs[home:], hermesOutputDirs) || isDocument(file) && !hasExtension(file, archiveExtensions)
+	return matches(secretFiles, file) || has(dirs, secretDirs) || !isOutput
 }
 
 func matches(patterns, name string) bool {

@@ -89,3 +89,9 @@ func backticks(text string) iter.Seq[Span] {
 		}
 	}
 }
+
+// Covers reports whether one of the spans, which are in order, holds a position.
+func Covers(spans []Span, at int) bool {
+	i, _ := slices.BinarySearchFunc(spans, at+1, func(s Span, end int) int { return s.End - end })
+	return i < len(spans) && spans[i].Start <= at
+}
