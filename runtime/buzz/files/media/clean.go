@@ -26,6 +26,8 @@ func Clean(w io.Writer, file *io.SectionReader) error {
 		return ErrNotImage
 	}
 	if o := orientationOf(file); o != upright {
+		decoding.Lock()
+		defer decoding.Unlock()
 		img, err := f.load(file)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
+	"sync"
 
 	"golang.org/x/image/webp"
 )
@@ -72,7 +73,11 @@ func (f format) size(file *io.SectionReader) (image.Point, error) {
 	return image.Pt(c.Width, c.Height), nil
 }
 
-// load decodes an image, or the first frame of a GIF, unless it has too many pixels.
+// decoding is held for as long as a decoded image is. One can take hundreds of megabytes, however small its
+// file is, so turns that run at the same time decode their images one after another.
+var decoding sync.Mutex
+
+// load decodes an image, or the first frame of a GIF, unless it has too many pixels. Its caller holds [decoding].
 func (f format) load(file *io.SectionReader) (image.Image, error) {
 	if _, err := f.size(file); err != nil {
 		return nil, err

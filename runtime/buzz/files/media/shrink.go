@@ -35,6 +35,8 @@ func ForModel(file *io.SectionReader) (mime string, out []byte, err error) {
 		out, err = io.ReadAll(fromStart(file))
 		return f.mime, out, err
 	}
+	decoding.Lock()
+	defer decoding.Unlock()
 	img, err := f.load(file)
 	if err != nil {
 		return "", nil, err
