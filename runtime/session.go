@@ -242,7 +242,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, front Front
 	}
 	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results, Images: in.Images}
 	res, err = lease.Run(ctx, TurnOptions{
-		Front: front, Instructions: strings.TrimSpace(s.instructions(ctx, front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
+		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
 		Prepare: func(context.Context) (Input, error) { return input, nil },
 		Started: func(tx *store.Tx) {
 			sent = true

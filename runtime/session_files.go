@@ -17,12 +17,12 @@ func (s *Session) Folder() exchange.Folder { return s.rt.opts.Exchange.Folder(st
 func (s *Session) Cwd() string { return s.opts.Cwd }
 
 // instructions returns what the model is told beside each prompt.
-func (s *Session) instructions(ctx context.Context, front Front) string {
+func (s *Session) instructions(front Front) string {
 	text := sessionInstructions
 	if front.Attach == nil {
 		return text
 	}
-	if sentence := s.Folder().Instruction(ctx); sentence != "" {
+	if sentence := s.Folder().Instruction(); sentence != "" {
 		text += " " + sentence
 	}
 	return text

@@ -125,7 +125,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	}
 	token, done := r.sink.equip(ctx, t, &opts)
 	defer done()
-	opts.Instructions = r.prompts.Instructions(ctx, t.Conversation, t.Last().Persona, token)
+	opts.Instructions = r.prompts.Instructions(t.Conversation, t.Last().Persona, token)
 
 	defer r.watchDeletions(ctx, t)()
 	t.steering.open(t.Place())

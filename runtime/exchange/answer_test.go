@@ -103,6 +103,25 @@ func TestSecretsAndOtherConversationsFilesAreNotAskedFor(t *testing.T) {
 	}
 }
 
+func TestASecretIsNotSentFromTheExchangeOrByWayOfALink(t *testing.T) {
+	inBothForms(t, func(f *fixture) {
+		own, outside := string(f.ours.name), filepath.Dir(f.dir.path)
+		mine, env := f.write(own+"/config.yaml", "mine"), f.write(".hermes/.env", "KEY=1")
+		f.link(filepath.Join("..", ".hermes", ".env"), own+"/notes.txt")
+		f.link(f.write(filepath.Join(outside, "home", ".env"), "KEY=2"), "../secret-link.txt")
+		f.link(f.send("theirs", "salaries.csv", "private"), "../foreign-link.csv")
+		for path, want := range map[string]error{
+			env: errSensitive, f.write("state/agent-1/state.db", "x"): errSensitive, "notes.txt": errSensitive,
+			filepath.Join(outside, "secret-link.txt"): errSensitive, filepath.Join(outside, "foreign-link.csv"): errForeign,
+		} {
+			_, files, notes := f.collect("MEDIA:"+path, nil)
+			check.Equal(f, path, []string{f.requested("MEDIA:" + path), files, notes}, []string{"", "", CannotAttach(filepath.Base(path), want)})
+		}
+		_, files, _ := f.collect("MEDIA:"+mine+"\nMEDIA:"+f.write("reports/2027/a.log", "shared"), nil)
+		check.Equal(f, "other files", files, "config.yaml=mine a.log=shared")
+	})
+}
+
 func TestFilesInTheFolderAreAttachedOnceWithoutAsking(t *testing.T) {
 	inBothForms(t, func(f *fixture) {
 		chart, notes := f.write(string(f.ours.name)+"/my chart.png", "c"), f.write(string(f.ours.name)+"/notes.md", "n")

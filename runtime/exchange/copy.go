@@ -50,22 +50,33 @@ func (f Folder) RequestCopies(ctx context.Context, answer string) *CopyRequest {
 			request.Files = append(request.Files, Copy{From: r.path, Optional: r.optional})
 		}
 	}
-	if request.Files == nil {
+	if request.Files == nil || f.reserve(ctx, request) != nil {
 		return nil
-	}
-	var err error
-	request.Dir, err = f.exchange.Store.MakeDir(ctx, f.name, copiesPrefix+digest(rand.Text()))
-	if err != nil {
-		return nil
-	}
-	for i, c := range request.Files {
-		to := request.Dir + "/" + delivery.SafeName(c.From)
-		if slices.ContainsFunc(request.Files, func(other Copy) bool { return strings.EqualFold(other.To, to) }) {
-			to = request.Dir + "/" + strconv.Itoa(i+1) + "-" + delivery.SafeName(c.From)
-		}
-		request.Files[i].To = to
 	}
 	return request
+}
+
+// reserve gives each file of a request its place, in a new directory.
+func (f Folder) reserve(ctx context.Context, request *CopyRequest) error {
+	dir, taken := copiesPrefix+digest(rand.Text()), map[string]bool{}
+	for i, c := range request.Files {
+		name := delivery.SafeName(c.From)
+		if taken[strings.ToLower(name)] {
+			name = strconv.Itoa(i+1) + "-" + name
+		}
+		taken[strings.ToLower(name)] = true
+		file, err := f.incoming(dir, name, []string{dir})
+		if err != nil {
+			return err
+		}
+		place, err := f.exchange.Store.Reserve(ctx, f.name, file)
+		if err != nil {
+			return err
+		}
+		request.Files[i].To = place.Path
+		request.Dir = strings.TrimRight(strings.TrimSuffix(place.Path, file.Name), `/\`)
+	}
+	return nil
 }
 
 const copyOpening = "This message is from the program that delivers your answers, not from a person. " +

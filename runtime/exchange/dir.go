@@ -1,7 +1,6 @@
 package exchange
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -9,17 +8,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
-
-	"buzz-hermes-acp/runtime/delivery"
 )
 
 const (
-	// maxPath is Linux's limit, and keeps a model's runaway line from costing a look-up per slash.
-	maxPath = 4096
 	// Hermes may be another user, so these modes let anybody who can enter the exchange read our files
 	// and add others. The sticky bit keeps them from replacing ours.
 	dirMode  = fs.ModeSticky | 0o777
@@ -65,22 +59,36 @@ func (d *Dir) Check(context.Context) (string, error) {
 	})
 }
 
-// MakeDir implements [Store].
-func (d *Dir) MakeDir(_ context.Context, folder FolderName, sub string) (string, error) {
-	if !isDigestName(string(folder), folderPrefix) || sub != "" && !isDigestName(sub, copiesPrefix) {
-		return "", errBadName
+// makeFolder creates a conversation's folder if it can.
+func (d *Dir) makeFolder(folder FolderName) {
+	_, _ = inRoot(d, func(root *os.Root) (struct{}, error) { return struct{}{}, d.makeDirs(root, string(folder)) })
+}
+
+// Reserve implements [Store].
+func (d *Dir) Reserve(_ context.Context, folder FolderName, file Incoming) (Info, error) {
+	r := record{Folder: folder, Dir: file.Dir, Name: file.Name, Sender: file.Sender}
+	if !r.isValid() || !r.isCopy() {
+		return Info{}, errBadName
 	}
-	return inRoot(d, func(root *os.Root) (string, error) {
-		d.sweep.Do(func() { removeEmptyFolders(root) })
-		return d.pathOf(path.Join(string(folder), sub)), makeDirs(root, folder, sub)
+	return inRoot(d, func(root *os.Root) (Info, error) {
+		l := ledger{root}
+		if err := l.expect(r); err != nil {
+			return Info{}, writeRefusal(err)
+		}
+		l.prune(folder, file, d.limit) // the copy's size is not known, so it is asked for in any case
+		return Info{Path: d.pathOf(r.path())}, d.makeDirs(root, string(folder), file.Dir)
 	})
 }
 
-func makeDirs(root *os.Root, folder FolderName, sub string) error {
-	if err := makeDir(root, string(folder)); err != nil || sub == "" {
-		return err
+// makeDirs creates each directory of a path.
+func (d *Dir) makeDirs(root *os.Root, elements ...string) error {
+	d.sweep.Do(func() { removeEmptyFolders(root) })
+	for i := range elements {
+		if err := makeDir(root, path.Join(elements[:i+1]...)); err != nil {
+			return err
+		}
 	}
-	return makeDir(root, path.Join(string(folder), sub))
+	return nil
 }
 
 // makeDir creates a directory for Hermes to write in, or marks it as in use. A link in its place is refused.
@@ -118,15 +126,16 @@ func removeEmptyFolders(root *os.Root) {
 
 // Put implements [Store].
 func (d *Dir) Put(_ context.Context, folder FolderName, file Incoming, content io.Reader) (Info, error) {
+	r := record{Folder: folder, Dir: file.Dir, Name: file.Name, Size: file.Size, Sender: file.Sender}
 	switch {
-	case !isDigestName(string(folder), folderPrefix), !isDigestName(file.Dir, receivedPrefix), file.Name != delivery.SafeName(file.Name):
+	case !r.isValid() || r.isCopy():
 		return Info{}, errBadName
 	case file.Size > MaxSize || file.Size < 0:
 		return Info{}, ErrTooLarge
 	}
 	return inRoot(d, func(root *os.Root) (info Info, err error) {
 		l := ledger{root}
-		entry, part, err := l.begin(record{Folder: folder, Dir: file.Dir, Name: file.Name, Size: file.Size, Sender: file.Sender})
+		entry, part, err := l.begin(r)
 		if err != nil {
 			return Info{}, writeRefusal(err)
 		}
@@ -143,7 +152,7 @@ func (d *Dir) Put(_ context.Context, folder FolderName, file Incoming, content i
 		if err != nil {
 			return Info{}, err
 		}
-		if err := makeDirs(root, folder, file.Dir); err != nil {
+		if err := d.makeDirs(root, string(folder), file.Dir); err != nil {
 			return Info{}, err
 		}
 		return Info{Path: d.pathOf(entry.path()), Size: size}, l.commit(entry)
@@ -165,109 +174,3 @@ func fill(file *os.File, content io.Reader, limit int64) (int64, error) {
 	}
 	return size, nil
 }
-
-// Stat implements [Store].
-func (d *Dir) Stat(_ context.Context, folder FolderName, named string) (Info, error) {
-	file, resolved, err := d.open(folder, named)
-	if err != nil {
-		return Info{}, err
-	}
-	defer file.Close()
-	top, rest, _ := strings.Cut(resolved, "/")
-	sub, _, _ := strings.Cut(rest, "/")
-	return Info{Path: d.pathOf(resolved), Size: file.Size, Saved: top == string(folder) && !isDigestName(sub, receivedPrefix)}, nil
-}
-
-// Open implements [Store].
-func (d *Dir) Open(_ context.Context, folder FolderName, named string) (*File, error) {
-	file, _, err := d.open(folder, named)
-	return file, err
-}
-
-// open also returns where the file lies in the exchange, once links are followed.
-func (d *Dir) open(folder FolderName, named string) (file *File, resolved string, err error) {
-	if !isDigestName(string(folder), folderPrefix) {
-		return nil, "", errBadName
-	}
-	file, err = inRoot(d, func(root *os.Root) (*File, error) {
-		for _, name := range candidates(root, folder, named) {
-			file, resolved, err = openWithin(root, folder, name)
-			if !errors.Is(err, errMissing) {
-				return file, err
-			}
-		}
-		return nil, cmp.Or[error](err, errOutside)
-	})
-	return file, resolved, err
-}
-
-// candidates returns the names in root that a path may mean.
-func candidates(root *os.Root, folder FolderName, named string) []string {
-	switch {
-	case len(named) > maxPath:
-		return nil
-	case filepath.IsAbs(named):
-		return []string{within(root, named)}
-	case isAbsolute(named): // in a home directory, or as another operating system spells it
-		return nil
-	default:
-		return []string{filepath.Join(string(folder), named), filepath.Clean(named)}
-	}
-}
-
-// within returns an absolute path relative to root, or "". The path may spell the root in any way,
-// so the root is looked for among its ancestors by identity.
-func within(root *os.Root, path string) string {
-	// On Windows, merely looking at \\host\share would sign in to a host of the model's choice.
-	if !strings.EqualFold(filepath.VolumeName(path), filepath.VolumeName(root.Name())) {
-		return ""
-	}
-	want, err := root.Stat(".")
-	if err != nil {
-		return ""
-	}
-	for dir := filepath.Clean(path); ; dir = filepath.Dir(dir) {
-		if info, err := os.Stat(dir); err == nil && os.SameFile(info, want) {
-			name, _ := filepath.Rel(dir, path) // dir is a prefix of path
-			return name
-		}
-		if dir == filepath.Dir(dir) {
-			return ""
-		}
-	}
-}
-
-// openWithin follows only relative links that stay inside root, and out of the folders of other conversations.
-func openWithin(root *os.Root, folder FolderName, name string) (file *File, resolved string, err error) {
-	if !filepath.IsLocal(name) {
-		return nil, "", errOutside
-	}
-	if isForeign(folder, name) {
-		return nil, "", errForeign
-	}
-	opened, err := root.OpenFile(name, readFlags, 0)
-	if err != nil {
-		return nil, "", openRefusal(err)
-	}
-	top, topErr := filepath.EvalSymlinks(root.Name())
-	target, targetErr := filepath.EvalSymlinks(filepath.Join(top, name))
-	resolved, err = filepath.Rel(top, target)
-	if errors.Join(topErr, targetErr, err) != nil || isForeign(folder, resolved) {
-		opened.Close()
-		return nil, "", errForeign
-	}
-	file, err = regularFile(opened, filepath.Base(name))
-	return file, filepath.ToSlash(resolved), err
-}
-
-// isForeign reports whether a path passes through another conversation's folder, or through a ledger.
-func isForeign(folder FolderName, name string) bool {
-	for element := range strings.FieldsFuncSeq(strings.ToLower(name), isSeparator) {
-		if isDigestName(element, folderPrefix) && element != string(folder) || strings.HasPrefix(element, ledgerPrefix) {
-			return true
-		}
-	}
-	return false
-}
-
-func isSeparator(r rune) bool { return r == '/' || r == '\\' }

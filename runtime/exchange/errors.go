@@ -18,6 +18,8 @@ const (
 	errForeign    refusal = "foreign"
 	errMissing    refusal = "missing"
 	errLink       refusal = "link"
+	errHardLink   refusal = "hard_link"
+	errSensitive  refusal = "sensitive"
 	errIrregular  refusal = "irregular"
 	errUnreadable refusal = "unreadable"
 	errNoRoot     refusal = "no_directory"
@@ -37,6 +39,10 @@ func (r refusal) Error() string {
 		return "the file does not exist"
 	case errLink:
 		return "the path does not lead to a file inside the shared directory"
+	case errHardLink:
+		return "the file is a hard link, and only a real copy is sent"
+	case errSensitive:
+		return "I do not fetch what looks like a secret or Hermes's own configuration"
 	case errIrregular:
 		return "the path is not a regular file"
 	case errUnreadable:
@@ -64,9 +70,8 @@ var (
 	errNoTools = errors.New("this model has no tools with which to open files")
 	// ErrTooMany is why the files of an answer after the first [MaxFiles] are left out.
 	ErrTooMany   = fmt.Errorf("at most %d files fit in one answer", MaxFiles)
-	errInboxFull = fmt.Errorf("at most %d files are saved for one turn", maxInbox)
+	errInboxFull = fmt.Errorf("at most %d files are saved for one turn", MaxFiles)
 	errNotCopied = errors.New("the file was not in the shared directory, and Hermes did not copy it there when I asked")
-	errSensitive = errors.New("I do not fetch what looks like a secret or Hermes's own configuration") //nolint:staticcheck // a clause for the channel
 )
 
 // IsUnavailable reports whether err only says that this agent is not set up to save files for its model.

@@ -11,12 +11,14 @@ import (
 	"encoding/hex"
 	"io"
 	"strings"
+
+	"buzz-hermes-acp/runtime/delivery"
 )
 
 const (
 	// MaxSize is the largest file that goes either way. It is the most that the relay takes for anything but video.
 	MaxSize = 100 << 20
-	// MaxFiles is how many files one answer may have, within the relay's 30 uploads a minute.
+	// MaxFiles is how many files a turn may be given, and how many its answer may have, within the relay's 30 uploads a minute.
 	MaxFiles = 20
 
 	// The names of the exchange's directories are one of these prefixes and a digest.
@@ -30,8 +32,9 @@ const (
 type Store interface {
 	// Check returns the exchange's path, once it has seen that a file can be written there.
 	Check(ctx context.Context) (path string, err error)
-	// MakeDir creates a folder, and a directory in it unless sub is "". It returns the path of the innermost.
-	MakeDir(ctx context.Context, folder FolderName, sub string) (path string, err error)
+	// Reserve makes a place for a copy that the model will be asked for, after it has pruned older files.
+	// The copy is then pruned as if it had come through Put.
+	Reserve(ctx context.Context, folder FolderName, file Incoming) (Info, error)
 	// Put writes a file, after it has pruned older ones to make room. The file appears whole or not at all.
 	Put(ctx context.Context, folder FolderName, file Incoming, content io.Reader) (Info, error)
 	// Stat and Open take a path as the model wrote it: absolute, or relative to the folder or to the
@@ -45,7 +48,7 @@ type FolderName string
 
 func folderOf(conversation string) FolderName { return FolderName(folderPrefix + digest(conversation)) }
 
-// Incoming describes a file for [Store.Put].
+// Incoming describes a file for [Store.Put] or [Store.Reserve].
 type Incoming struct {
 	Dir, Name string // where it goes in the folder
 	Size      int64  // the most bytes that it may have
@@ -86,15 +89,28 @@ type Folder struct {
 // Folder returns the folder of a conversation. It does no I/O.
 func (x Exchange) Folder(conversation string) Folder { return Folder{x, folderOf(conversation)} }
 
+// incoming describes a file for this folder, with what pruning has to spare for it.
+func (f Folder) incoming(dir, name string, keep []string) (Incoming, error) {
+	file := Incoming{Dir: dir, Name: delivery.SafeName(name), Sender: f.exchange.Sender, Keep: keep}
+	if f.exchange.Busy == nil {
+		return file, nil
+	}
+	conversations, err := f.exchange.Busy()
+	for _, conversation := range conversations {
+		file.Busy = append(file.Busy, folderOf(conversation))
+	}
+	return file, err
+}
+
 // Instruction returns the sentence that tells the model how to hand over a file, or "" if there is no
 // exchange. It is the same on every turn. A folder on this machine is named in it, and so is created.
 // Where a remote folder lies is not known without a call, so the model learns that when it matters.
-func (f Folder) Instruction(ctx context.Context) string {
+func (f Folder) Instruction() string {
 	switch store := f.exchange.Store.(type) {
 	case nil:
 		return ""
 	case *Dir:
-		_, _ = store.MakeDir(ctx, f.name, "") // the model can still create it, and doctor reports the cause
+		store.makeFolder(f.name) // the model can still create it, and doctor reports the cause
 		return "To attach any other file, save it under " + store.pathOf(string(f.name)) + " and write MEDIA:<its path> on a line of its own."
 	default:
 		return "To attach any other file, write MEDIA:<its absolute path> on a line of its own."

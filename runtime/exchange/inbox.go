@@ -5,12 +5,7 @@ import (
 	"errors"
 	"io"
 	"path"
-
-	"buzz-hermes-acp/runtime/delivery"
 )
-
-// maxInbox is how many files one turn may be given.
-const maxInbox = 20
 
 // Inbox saves the files that one turn is given. It is for one goroutine.
 type Inbox struct {
@@ -41,26 +36,20 @@ func (in *Inbox) Save(ctx context.Context, source, name string, size int64, cont
 		return Info{}, in.broken
 	}
 	x, folder := in.folder.exchange, in.folder.name
-	file := Incoming{Dir: receivedPrefix + digest(source), Name: delivery.SafeName(name), Size: size, Sender: x.Sender, Keep: in.dirs}
-	if len(in.dirs) == maxInbox {
+	if len(in.dirs) == MaxFiles {
 		return Info{}, errInboxFull
 	}
-	in.dirs = append(in.dirs, file.Dir)
+	file, err := in.folder.incoming(receivedPrefix+digest(source), name, in.dirs)
+	if err != nil {
+		return Info{}, errUnwritable
+	}
+	file.Size, in.dirs = size, append(in.dirs, file.Dir)
 	info, err := x.Store.Stat(ctx, folder, path.Join(file.Dir, file.Name))
 	if _, unreachable := errors.AsType[serveError](err); unreachable {
 		in.broken = err
 	}
 	if err == nil || in.broken != nil {
 		return info, err
-	}
-	if x.Busy != nil {
-		conversations, err := x.Busy()
-		if err != nil {
-			return Info{}, errUnwritable
-		}
-		for _, conversation := range conversations {
-			file.Busy = append(file.Busy, folderOf(conversation))
-		}
 	}
 	if x.Mask != nil {
 		content = MaskText(content, x.Mask)

@@ -13,6 +13,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"buzz-hermes-acp/runtime/delivery"
 )
 
 const (
@@ -25,6 +27,7 @@ const (
 	// longestTurn is how long another sender's file is taken to be needed, since we cannot see that sender's turns.
 	longestTurn = 24 * time.Hour
 	// longestTransfer is the age at which a file that is still incomplete was left by a process that died.
+	// It is also the time that the model has for a copy, after which a change makes the file the model's own.
 	longestTransfer = time.Hour
 
 	ledgerPrefix = ".buzz-hermes-acp-"
@@ -34,8 +37,8 @@ const (
 	maxRecordSize = 4 << 10
 )
 
-// ledger lists the files that this user's processes have put in an exchange, so that pruning deletes
-// nothing else. It is a directory in the exchange, with one small file for each record.
+// ledger lists the files that this user's processes have put in an exchange, and the copies that they have
+// asked for, so that pruning deletes nothing else. It is a directory in the exchange, with one small file for each record.
 //
 // It needs no lock. A process writes its record before it adds up all of them, so of two that arrive
 // together at least one counts both.
@@ -48,11 +51,24 @@ type record struct {
 	Name   string     `json:"name"`
 	Size   int64      `json:"size"`
 	Sender string     `json:"sender"`
-	// At is also the file's time of modification. A file with another time has been changed, and is not ours.
+	// At is when the record was made. A file that we write gets it as its time of modification.
 	At time.Time `json:"at"`
 }
 
 func (r record) path() string { return path.Join(string(r.Folder), r.Dir, r.Name) }
+
+// isValid reports whether the record names a place where we keep files.
+func (r record) isValid() bool {
+	return isDigestName(string(r.Folder), folderPrefix) && (isDigestName(r.Dir, receivedPrefix) || r.isCopy()) && r.Name == delivery.SafeName(r.Name)
+}
+
+// isCopy reports whether the model is to write the file.
+func (r record) isCopy() bool { return isDigestName(r.Dir, copiesPrefix) }
+
+// describes reports whether a file is the one that was recorded. One that was changed later is not ours.
+func (r record) describes(file fs.FileInfo) bool {
+	return file.Mode().IsRegular() && (file.ModTime().Equal(r.At) || r.isCopy() && file.ModTime().Sub(r.At) < longestTransfer)
+}
 
 // entry is a record in the ledger.
 type entry struct {
@@ -63,21 +79,46 @@ type entry struct {
 
 func (ledger) dir() string { return ledgerPrefix + strconv.Itoa(os.Getuid()) }
 
-// begin records a file, and returns a place for its content until [ledger.commit] or [ledger.forget].
-func (l ledger) begin(r record) (entry, *os.File, error) {
+// newEntry dates a record and gives it a place.
+func (l ledger) newEntry(r record) (entry, error) {
 	if err := l.root.Mkdir(l.dir(), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return entry{}, nil, err
+		return entry{}, err
 	}
 	now := time.Now()
 	r.At = now.Truncate(2 * time.Second) // every file system can store such a time
-	e := entry{r, path.Join(l.dir(), fmt.Sprintf("%020d-%.8s", now.UnixNano(), rand.Text())), true}
+	return entry{record: r, stem: path.Join(l.dir(), fmt.Sprintf("%020d-%.8s", now.UnixNano(), rand.Text()))}, nil
+}
+
+func (l ledger) write(e entry) error {
+	data, _ := json.Marshal(e.record) // strings, a number and the present time always encode
+	return l.root.WriteFile(e.stem+recordSuffix, data, 0o600)
+}
+
+// expect records a copy that the model has yet to make.
+func (l ledger) expect(r record) error {
+	e, err := l.newEntry(r)
+	if err != nil {
+		return err
+	}
+	err = l.write(e)
+	if err != nil {
+		l.forget(e)
+	}
+	return err
+}
+
+// begin records a file, and returns a place for its content until [ledger.commit] or [ledger.forget].
+func (l ledger) begin(r record) (entry, *os.File, error) {
+	e, err := l.newEntry(r)
+	if err != nil {
+		return entry{}, nil, err
+	}
 	part, err := l.root.OpenFile(e.stem+partSuffix, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return entry{}, nil, err
 	}
-	_ = part.Chmod(fileMode)   // whatever the umask; some mounts have no modes
-	data, _ := json.Marshal(r) // strings, a number and the present time always encode
-	if err := l.root.WriteFile(e.stem+recordSuffix, data, 0o600); err != nil {
+	_ = part.Chmod(fileMode) // whatever the umask; some mounts have no modes
+	if err := l.write(e); err != nil {
 		part.Close()
 		l.forget(e)
 		return entry{}, nil, err
@@ -105,7 +146,7 @@ func (l ledger) forget(e entry) {
 
 // entries returns the files that are still as we wrote them, oldest first, and forgets the others.
 func (l ledger) entries() (found []entry) {
-	names, _ := fs.ReadDir(l.root.FS(), l.dir()) // begin has just written there
+	names, _ := fs.ReadDir(l.root.FS(), l.dir()) // a record has just been written there
 	for _, name := range names {
 		stem, isRecord := strings.CutSuffix(path.Join(l.dir(), name.Name()), recordSuffix)
 		e := entry{stem: stem}
@@ -113,11 +154,14 @@ func (l ledger) entries() (found []entry) {
 			continue
 		}
 		// In this order, a file that is committed meanwhile is seen in one of its two places.
-		if _, err := l.root.Lstat(stem + partSuffix); err == nil {
+		_, partErr := l.root.Lstat(stem + partSuffix)
+		info, err := l.root.Lstat(e.path())
+		switch {
+		case partErr == nil, err != nil && e.isCopy():
 			e.incomplete = true
-		} else if info, err := l.root.Lstat(e.path()); err == nil && info.Mode().IsRegular() && info.ModTime().Equal(e.At) {
+		case err == nil && e.describes(info):
 			e.Size = info.Size()
-		} else {
+		default:
 			l.forget(e)
 			continue
 		}
@@ -134,7 +178,7 @@ func (l ledger) read(e *entry) bool {
 	}
 	defer file.Close()
 	err = json.NewDecoder(io.LimitReader(file, maxRecordSize)).Decode(&e.record)
-	return err == nil && isDigestName(string(e.Folder), folderPrefix) && isDigestName(e.Dir, receivedPrefix) && e.Name == path.Base(e.Name)
+	return err == nil && e.isValid()
 }
 
 // prune deletes old files, and then the oldest of the others until all fit within limit. It spares those
@@ -155,7 +199,7 @@ func (l ledger) prune(folder FolderName, arriving Incoming, limit int64) bool {
 		age := time.Since(e.At)
 		sameSender := arriving.Sender != "" && e.Sender == arriving.Sender
 		switch {
-		case e.incomplete && age > longestTransfer:
+		case e.incomplete && age > longestTransfer && (!e.isCopy() || age > longestTurn):
 			remove(e)
 		case e.incomplete, e.Folder == folder && slices.Contains(arriving.Keep, e.Dir):
 		case e.Folder == folder:
@@ -182,8 +226,8 @@ func (l ledger) remove(e entry) bool {
 		if err := l.root.Remove(e.path()); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return false
 		}
-		_ = l.root.Remove(path.Dir(e.path()))
 	}
+	_ = l.root.Remove(path.Dir(e.path()))
 	l.forget(e)
 	return true
 }

@@ -52,10 +52,9 @@ func (r Remote) Check(ctx context.Context) (string, error) {
 	return info.Path, err
 }
 
-// MakeDir implements [Store].
-func (r Remote) MakeDir(ctx context.Context, folder FolderName, sub string) (string, error) {
-	info, err := r.ask(ctx, http.MethodPut, route(folder, "dir"), url.Values{"dir": {sub}})
-	return info.Path, err
+// Reserve implements [Store].
+func (r Remote) Reserve(ctx context.Context, folder FolderName, file Incoming) (Info, error) {
+	return r.ask(ctx, http.MethodPut, route(folder, "copy"), file.query())
 }
 
 // Stat implements [Store].
@@ -63,8 +62,7 @@ func (r Remote) Stat(ctx context.Context, folder FolderName, path string) (Info,
 	return r.ask(ctx, http.MethodGet, route(folder, "info"), url.Values{"path": {path}})
 }
 
-// Put implements [Store].
-func (r Remote) Put(ctx context.Context, folder FolderName, file Incoming, content io.Reader) (Info, error) {
+func (file Incoming) query() url.Values {
 	query := url.Values{"dir": {file.Dir}, "name": {file.Name}, "size": {strconv.FormatInt(file.Size, 10)}, "keep": file.Keep}
 	if len(file.Busy) <= maxBusy { // with no sender, all recent files are taken to be needed
 		query.Set("sender", file.Sender)
@@ -72,6 +70,11 @@ func (r Remote) Put(ctx context.Context, folder FolderName, file Incoming, conte
 			query.Add("busy", string(busy))
 		}
 	}
+	return query
+}
+
+// Put implements [Store].
+func (r Remote) Put(ctx context.Context, folder FolderName, file Incoming, content io.Reader) (Info, error) {
 	// The client may go on reading a body after the reply, so it gets a pipe and never the caller's reader.
 	source := &watchedReader{Reader: content}
 	body, pipe := io.Pipe()
@@ -80,7 +83,7 @@ func (r Remote) Put(ctx context.Context, folder FolderName, file Incoming, conte
 		_, err := CopyTo(pipe, source)
 		pipe.CloseWithError(err)
 	})
-	info, err := readInfo(r.send(ctx, http.MethodPut, route(folder, "file"), query, body))
+	info, err := readInfo(r.send(ctx, http.MethodPut, route(folder, "file"), file.query(), body))
 	body.Close()
 	sending.Wait()
 	if err != nil && source.err != nil {

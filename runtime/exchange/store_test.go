@@ -108,7 +108,7 @@ func TestAnyNameEndsUpInTheConversationsFolder(t *testing.T) {
 			_, err := f.Store.Put(f.Context(), f.ours.name, file, strings.NewReader(""))
 			check.ErrorIs(f, err, errBadName)
 		}
-		_, err := f.Store.MakeDir(f.Context(), "other", "")
+		_, err := f.Store.Reserve(f.Context(), "other", Incoming{Dir: copiesPrefix + digest(""), Name: "a"})
 		check.ErrorIs(f, err, errBadName)
 	})
 }
@@ -183,6 +183,22 @@ func TestPruningTakesOnlyOurOwnFilesOldestFirst(t *testing.T) {
 		check.Equal(f, "with room", exists(edited, oldest, newer, first), []bool{true, true, true, true})
 		second := f.send("d", "second", "1234")
 		check.Equal(f, "without", exists(edited, oldest, newer, first, second, beside, saved), []bool{true, false, true, true, true, true, true})
+	})
+}
+
+func TestCopiesThatWeAskedForArePrunedToo(t *testing.T) {
+	inBothForms(t, func(f *fixture) {
+		f.dir.limit = 8
+		copyFor := func(conversation string) string {
+			return f.write(f.Folder(conversation).RequestCopies(f.Context(), "MEDIA:/srv/a.png").Files[0].To, "12345")
+		}
+		held, reworked := copyFor("held"), copyFor("reworked")
+		check.NoError(f, os.Chtimes(reworked, time.Time{}, time.Now().Add(2*longestTransfer)))
+		f.Busy = func() ([]string, error) { return []string{"held"}, nil }
+		oldest := copyFor("a")
+		beside := f.write(filepath.Join(filepath.Dir(oldest), "mine.png"), "x")
+		newest := copyFor("b")
+		check.Equal(f, "kept", exists(held, reworked, oldest, beside, newest), []bool{true, true, false, true, true})
 	})
 }
 

@@ -33,3 +33,15 @@ func TestAFullDiskIsNamed(t *testing.T) {
 	check.ErrorIs(t, writeRefusal(&fs.PathError{Op: "write", Path: "/srv/a", Err: syscall.ENOSPC}), errDiskFull)
 	check.ErrorIs(t, writeRefusal(&fs.PathError{Op: "write", Path: "/srv/a", Err: syscall.EROFS}), errUnwritable)
 }
+
+func TestAHardLinkIsRefused(t *testing.T) {
+	inBothForms(t, func(f *fixture) {
+		own := filepath.Dir(f.write(string(f.ours.name)+"/x", ""))
+		for name, target := range map[string]string{"a.txt": f.write(f.dir.path+"-env", "KEY=1"), "b.txt": f.send("theirs", "salaries.csv", "private")} {
+			check.NoError(f, os.Link(target, filepath.Join(own, name)))
+			_, files, notes := f.collect("MEDIA:"+name, nil)
+			check.Equal(f, name, []string{f.requested("MEDIA:" + name), files}, []string{"", ""})
+			check.Contains(f, notes, "hard link")
+		}
+	})
+}

@@ -22,7 +22,7 @@ import (
 const (
 	// These keep one request, with its history, under Hermes's body limit of 10 MB.
 	maxImagesIn   = 4
-	maxFilesIn    = 10
+	maxFilesIn    = 10 // a request's further files are only saved
 	maxTextFileIn = 256 << 10
 	// imageBytes is what an image counts for in the background's budget: about the text that costs as many tokens.
 	imageBytes = 3 << 10

@@ -74,8 +74,12 @@ func (f received) notes(a attachment) []string {
 // receive saves a file for the model, and reads it if it is an image, a short text or a voice note.
 func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	r.files++
-	if r.files > maxFilesIn {
-		return received{fetchErr: fmt.Errorf("I read at most %d files at a time", maxFilesIn)} //nolint:staticcheck // a sentence for the channel
+	limit := exchange.MaxFiles
+	if r.inbox.Err() != nil {
+		limit = maxFilesIn
+	}
+	if r.files > limit {
+		return received{fetchErr: fmt.Errorf("I read at most %d files at a time", limit)} //nolint:staticcheck // a sentence for the channel
 	}
 	body, err := r.Relay.Open(ctx, a.Blob, exchange.MaxSize)
 	if errors.Is(err, relay.ErrTooLarge) {
@@ -91,7 +95,7 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	switch {
 	case errors.Is(err, io.EOF): // the head is the whole file
 		content = bytes.NewReader(head)
-		if !a.isVoiceNote() && !media.IsImage(head) {
+		if r.files <= maxFilesIn && !a.isVoiceNote() && !media.IsImage(head) {
 			f.text, f.isQuoted = media.Text(head)
 		}
 	case err != nil:

@@ -1,7 +1,6 @@
 package prompt
 
 import (
-	"context"
 	"fmt"
 
 	"buzz-hermes-acp/runtime"
@@ -27,13 +26,13 @@ If a command needs approval, we ask the approvers for you. A chat message never 
 ` + runtime.DeliveryInstruction
 
 // Instructions returns what the model is told beside each request. Persona and toolToken may be empty.
-func (b *Builder) Instructions(ctx context.Context, id runtime.ConversationID, persona, toolToken string) string {
+func (b *Builder) Instructions(id runtime.ConversationID, persona, toolToken string) string {
 	asides := "\nWhat you say between tool calls is not shown."
 	if b.ShowsWork {
 		asides = "\nWhat you say between tool calls, and your to-do list, are shown there while you work and then removed: only the final message stays."
 	}
 	text := standing + asides + b.Runtime.FollowUpInstruction()
-	if sentence := b.Files.Folder(id).Instruction(ctx); sentence != "" {
+	if sentence := b.Files.Folder(id).Instruction(); sentence != "" {
 		text += "\n" + sentence
 	}
 	if persona != "" {

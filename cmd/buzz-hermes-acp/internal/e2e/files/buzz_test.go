@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 )
 
 func TestAnyAttachmentBecomesAFileThatTheModelIsToldOf(t *testing.T) {
@@ -38,6 +39,20 @@ func TestAnyAttachmentBecomesAFileThatTheModelIsToldOf(t *testing.T) {
 		check.Equal(tm.T, "files of another thread", tm.attachments(borrowed), map[string]string{})
 		tm.Model.WantRuns(2)
 	})
+}
+
+func TestFilesBeyondTheTenthAreSavedAndNotQuoted(t *testing.T) {
+	t.Parallel()
+	tm := newTeam(t, copyingModel)
+	tm.shareDirectory()
+	tm.StartRelayMode()
+	var logs []relay.Blob
+	for i := range 12 {
+		logs = append(logs, tm.upload(fmt.Sprintf("%d.log", i), fmt.Appendf(nil, "line of log %d", i)))
+	}
+	check.Equal(t, "answer", tm.ask("say seen", logs...).Content, "seen")
+	input := tm.Model.LastPrompt().Input
+	check.Equal(t, "saved, and quoted", []int{len(savedFile.FindAllString(input, -1)), strings.Count(input, "> line of log")}, []int{12, 10})
 }
 
 func TestAFileOfAnEarlierMessageIsSavedToo(t *testing.T) {
@@ -161,7 +176,7 @@ func TestFilesNeedsItsTokenAndDoctorChecksTheExchange(t *testing.T) {
 	tm.shareDirectory()
 	check.Matches(t, tm.Run("", "doctor").Stdout, `ok +files +\S+ is writable`)
 	tm.startServe()
-	for _, route := range []string{"GET /files", "GET /files/conv-0000000000000000/file?path=a", "PUT /files/conv-0000000000000000/dir"} {
+	for _, route := range []string{"GET /files", "GET /files/conv-0000000000000000/file?path=a", "PUT /files/conv-0000000000000000/copy"} {
 		check.Equal(t, route, []int{tm.serve.Status(route, "", ""), tm.serve.Status(route, filesToken+"x", "")}, []int{401, 401})
 	}
 	check.Contains(t, tm.Run("", "doctor").Stdout, "keeps files in "+tm.exchange)
