@@ -48,12 +48,6 @@ type attempt struct {
 // sendOne makes one attempt on an item and records the result. Its error ends all sending.
 func (o *Outbox) sendOne(ctx context.Context, item store.OutboxItem) error {
 	b := message.Decode[body](item.Body)
-	if b.Yields {
-		var ours bool
-		if err := o.opts.Store.Write(func(tx *store.Tx) { ours = reserve(tx, item) }); err != nil || !ours {
-			return err
-		}
-	}
 	var r attempt
 	switch item.State {
 	case store.NeedsDedup:

@@ -3,7 +3,6 @@ package outbox
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
@@ -69,20 +68,6 @@ func record(tx *store.Tx, was store.OutboxItem, r attempt) {
 	for i := range r.laterParts {
 		Discard(tx, item.Seq+1+int64(i))
 	}
-}
-
-// reserveTime is how long other processes leave an item to the one that has reserved it.
-const reserveTime = 2 * time.Second
-
-// reserve keeps other processes from spending the quota on an item too, and reports false if one has come first.
-func reserve(tx *store.Tx, was store.OutboxItem) bool {
-	item, found := tx.Item(was.Seq)
-	if !found || item.RetryAt != was.RetryAt {
-		return false
-	}
-	item.RetryAt = store.MillisOf(time.Now().Add(reserveTime))
-	move(tx, item, item.State)
-	return true
 }
 
 // keepOrder makes the next item follow one that has got a later date, since clients sort by date.

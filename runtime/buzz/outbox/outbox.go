@@ -1,8 +1,9 @@
 // Package outbox gets signed events to the relay: each once, in order, and however long that takes.
 // An event is stored before it is sent, and deleted when the relay confirms it.
 //
-// Any number of processes may send from one outbox with no lock between them. Sending a signed event
-// twice is harmless, and replacing one is a compare-and-swap that only one process wins.
+// Any number of processes may send from one outbox. A lock on each queue keeps them from spending the
+// relay's quota on the same item, and nothing else depends on it: sending a signed event twice is
+// harmless, and replacing one is a compare-and-swap that only one process wins.
 package outbox
 
 import (
@@ -50,7 +51,7 @@ type body struct {
 	Parts int           `json:"parts,omitempty"` // how many that has; an answer that is dropped takes them along
 	// DedupFilters serve the state NeedsDedup.
 	DedupFilters []nostr.Filter `json:"witness,omitempty"`
-	// Yields says that it waits for an idle quota, up to [yieldTime], and is sent by one process at a time.
+	// Yields says that it waits for an idle quota, up to [yieldTime].
 	Yields bool `json:"yields,omitempty"`
 	// TargetDeadline is when the state NeedsTarget gives up waiting.
 	TargetDeadline nostr.Timestamp `json:"awaits_target_until,omitempty"`

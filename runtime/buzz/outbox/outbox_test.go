@@ -194,3 +194,48 @@ func TestEveryMessageArrivesOnceAndInOrderWhateverFails(t *testing.T) {
 		check.Equal(t, "sorted by date", slices.IsSortedFunc(env.Posted(nostr.KindMessage), byDate), true)
 	})
 }
+
+func TestTenProcessesMakeTheCallsOfOne(t *testing.T) {
+	callsOf := func(processes int) (calls int) {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			o, question, began := newOutbox(env, env.Store), env.Ask(env.Owner, "", "?"), time.Now()
+			env.Relay.SetFault(func(relaytest.Call) relaytest.Fault {
+				time.Sleep(30 * time.Millisecond)
+				if time.Since(began) < 10*time.Second {
+					return relaytest.Fault{Status: http.StatusServiceUnavailable}
+				}
+				return relaytest.Fault{}
+			})
+			for range 5 {
+				enqueueAnswer(env, o, env.Ask(env.Owner, "", "?"), "yes", true)
+			}
+			env.Write(func(tx *store.Tx) {
+				o.EnqueueCleanup(tx, "thread", Cleanup{Change: message.Deletion(&question), Target: &question, Confirmed: true})
+			})
+			before := env.Relay.Calls()
+			for range processes {
+				client := env.Relay.Client(env.Signer.Key)
+				defer client.Close()
+				defer env.Go(New(Options{Store: env.OtherProcess(), Relay: client, Signer: env.Signer, Log: env.Log}).Run)()
+			}
+			time.Sleep(20 * time.Second)
+			check.Equal(env.T, "answers and items left", []int{len(env.Posted(nostr.KindMessage)), len(states(env))}, []int{5, 0})
+			calls = env.Relay.Calls() - before
+		})
+		return calls
+	}
+	check.Equal(t, "calls", callsOf(10), callsOf(1))
+}
+
+func TestAFrozenProcessHoldsUpAQueueOnlyForAWhile(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		o, question := newOutbox(env, env.Store), env.Ask(env.Owner, "", "?")
+		defer newOutbox(env, env.OtherProcess()).excludeOthers(context.Background(), store.Queue{Conversation: store.ConversationID(question.ID)})()
+		enqueueAnswer(env, o, question, "yes", false)
+		env.Go(o.Run)
+		time.Sleep(lockTimeout - time.Second)
+		check.Equal(env.T, "answers while it may be sending", env.Answers(question), nil)
+		time.Sleep(2 * time.Second)
+		check.Equal(env.T, "answers", env.Answers(question), []string{"yes"})
+	})
+}

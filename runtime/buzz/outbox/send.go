@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -17,6 +18,8 @@ const (
 	idlePoll = time.Minute
 	// storeRetry is the pause after the store has failed.
 	storeRetry = 2 * time.Second
+	// lockTimeout is how long a queue is left to another process. It is longer than one call to the relay may take.
+	lockTimeout = 20 * time.Second
 	// maxSenders is how many queues of messages are sent side by side, and as many again of cleanup.
 	maxSenders = 8
 )
@@ -94,8 +97,14 @@ func (o *Outbox) flushQueue(ctx context.Context, q store.Queue, timeout time.Dur
 }
 
 // sendQueue sends a queue's items in order, until it is empty or its first item is not due within
-// timeout. In that case it returns the item's problem. The caller has locked the queue.
+// timeout. In that case it returns the item's problem. The caller holds [Outbox.tryLock].
 func (o *Outbox) sendQueue(ctx context.Context, q store.Queue, timeout time.Duration) (problem string, err error) {
+	var release func()
+	defer func() {
+		if release != nil {
+			release()
+		}
+	}()
 	for deadline := time.Now().Add(timeout); ; {
 		var item store.OutboxItem
 		var found bool
@@ -109,10 +118,26 @@ func (o *Outbox) sendQueue(ctx context.Context, q store.Queue, timeout time.Dura
 			}
 			continue // another process may have sent it meanwhile
 		}
+		if release == nil {
+			release = o.excludeOthers(ctx, q)
+			continue // the last holder may have sent it
+		}
 		if err := o.sendOne(ctx, item); err != nil {
 			return "", err
 		}
 	}
+}
+
+// excludeOthers waits until no other process is sending from a queue, and keeps them from it until
+// release is called. If that fails or takes too long, the caller sends all the same.
+func (o *Outbox) excludeOthers(ctx context.Context, q store.Queue) (release func()) {
+	ctx, cancel := context.WithTimeout(ctx, lockTimeout)
+	defer cancel()
+	lock, err := o.opts.Store.Lock(ctx, fmt.Sprintf("outbox/%t/%s", q.Cleanup, q.Conversation))
+	if err != nil {
+		return func() {}
+	}
+	return lock.Release
 }
 
 // tryLock keeps this process from sending one item twice at once. It returns either the function
