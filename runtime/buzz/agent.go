@@ -82,6 +82,8 @@ type Options struct {
 	ApprovalTimeout time.Duration
 	// Progress says what a turn's status message shows. With "" there is none.
 	Progress status.Mode
+	// UnderHarness says that a turn holds one of the harness's processes, for which other messages may wait unseen.
+	UnderHarness bool
 	// SharedQuota is as in [status.Options].
 	SharedQuota bool
 	Log         *slog.Logger
@@ -155,7 +157,7 @@ func New(opts Options) *Agent {
 			}),
 			questions: questions.New(questions.Options{
 				Store: p.db, Directory: p.dir, Names: a.Admission.Resolver, Signer: signer, Status: poster,
-				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, Log: p.log,
+				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, UnderHarness: opts.UnderHarness, Log: p.log,
 			}),
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p},
 		}

@@ -83,8 +83,10 @@ func move(tx *store.Tx, c store.Claim, to store.ClaimState) {
 // withRequest returns c holding a request, in the state that c has.
 func withRequest(c store.Claim, id runtime.ConversationID, r message.Request) store.Claim {
 	c.ID, c.Conversation, c.Channel, c.Thread, c.Body = r.ID, id, r.Place.Channel, r.Place.Thread.Root, message.Encode(r)
-	if r.Retry || r.FollowUp != "" {
+	if r.Retry {
 		c.Role = store.ControlRole
+	} else if r.FollowUp != "" {
+		c.Role = store.ReportRole
 	}
 	return c
 }

@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
@@ -155,4 +156,17 @@ func TestAPromptThatEndsDuringTheCopyRepeatsNoWork(t *testing.T) {
 			check.Equal(env.T, "runs", backend.work(), []string{"work", "copy", "copy"})
 		})
 	}
+}
+
+func TestOneStatusMessageLastsUntilTheCopiesAreThere(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a := newCharting(t).agent(env, env.Store)
+		a.sink.(*relaySink).progress.mode = status.Full
+		question := ask(env, a)
+		time.Sleep(2*chartRunTime - time.Second)
+		check.Matches(env.T, strings.Join(shownNow(env), "|"), `^⏳ Working for \ds$`)
+		time.Sleep(time.Minute)
+		wantChart(env, question)
+		check.Equal(env.T, "posted and left", []int{len(everShown(env, nostr.KindMessage)), len(shownNow(env))}, []int{1, 0})
+	})
 }

@@ -95,6 +95,6 @@ func followUpRequest(f followup.FollowUp, report followup.Report) message.Reques
 	}
 	return message.Request{
 		ID: e.ID, PostedAt: e.CreatedAt, Event: e, Place: address.Place, Persona: address.Persona, Choice: address.Choice,
-		FollowUp: f.Subject, Depth: f.Origin.Depth,
+		FollowUp: f.Subject, Depth: f.Origin.Depth, CheckIn: report.CheckIn,
 	}
 }

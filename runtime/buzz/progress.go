@@ -12,16 +12,56 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/panics"
 )
 
-// progress gives turns their status messages.
+// progress shows that turns are running, with typing and status messages.
 type progress struct {
 	mode   status.Mode
 	poster *status.Poster
 	parts  parts
+}
+
+// show shows a turn until stop is called.
+func (p progress) show(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (stop func()) {
+	place, showStatus := t.Place(), p.follow(t, opts)
+	worthShowing := whenWorthShowing(t.Requests, opts)
+	ctx, cancel := context.WithCancel(ctx)
+	var showing sync.WaitGroup
+	showing.Go(func() {
+		select {
+		case <-worthShowing:
+			showing.Go(func() { showStatus(ctx) })
+			p.poster.ShowTyping(ctx, place)
+		case <-ctx.Done():
+		}
+	})
+	return func() {
+		cancel()
+		showing.Wait()
+	}
+}
+
+// whenWorthShowing returns a channel that is closed once people should see a turn. That is at once,
+// except for a check-in, which stays unseen for as long as the model only looks at its processes.
+func whenWorthShowing(requests []message.Request, opts *runtime.TurnOptions) <-chan struct{} {
+	worthShowing := make(chan struct{})
+	reveal := sync.OnceFunc(func() { close(worthShowing) })
+	if slices.ContainsFunc(requests, func(r message.Request) bool { return !r.CheckIn || r.Held != nil }) {
+		reveal()
+	}
+	emit := opts.Emit
+	opts.Emit = func(e runtime.Event) {
+		if call, ok := e.(runtime.ToolCall); ok && !followup.IsProcessTool(call.Name) {
+			reveal()
+		}
+		emit(e)
+	}
+	return worthShowing
 }
 
 // follow makes a turn report to a status message, and returns the function that keeps that up to date
@@ -33,7 +73,7 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 	activity := status.NewActivity(p.mode, status.Censor{Mask: p.parts.mask, Preview: func(text string) string {
 		return preview(channel.MaskTokenStarts(p.parts.rt.MaskStarts(text)))
 	}})
-	emit, approve := opts.Emit, opts.Approve
+	emit, approve, ask := opts.Emit, opts.Approve, opts.Ask
 	opts.WantPlans = activity.WantsPlans()
 	opts.Emit = func(e runtime.Event) {
 		activity.Observe(e)
@@ -42,6 +82,10 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 	opts.Approve = func(ctx context.Context, a runtime.Approval) bool {
 		defer activity.AwaitApproval()()
 		return approve(ctx, a)
+	}
+	opts.Ask = func(ctx context.Context, q runtime.Question) {
+		defer activity.AwaitAnswer()()
+		ask(ctx, q)
 	}
 	turn := status.Progress{Conversation: t.Conversation, Requests: slices.Clone(t.Requests), Started: t.row.StartedAt.Time(), Activity: activity}
 	return func(ctx context.Context) {

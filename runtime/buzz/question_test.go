@@ -36,7 +36,15 @@ type asked struct {
 }
 
 func whenAsked(t *testing.T, test func(*asked), questions ...hermestest.Reply) {
+	whenAskedFor(t, questionTimeout, test, questions...)
+}
+
+// whenAskedFor is [whenAsked] with the time for which Hermes waits.
+func whenAskedFor(t *testing.T, timeout time.Duration, test func(*asked), questions ...hermestest.Reply) {
 	script := func(p hermestest.Prompt) hermestest.Reply {
+		if strings.HasSuffix(p.Input, "ping") {
+			return hermestest.Say("pong")
+		}
 		if p.Round < len(questions) {
 			return questions[p.Round]
 		}
@@ -49,7 +57,7 @@ func whenAsked(t *testing.T, test func(*asked), questions ...hermestest.Reply) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		env.Relay.Seed(env.Owner.Sign(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Owner"}`}))
 		listener := memnet.Listen()
-		server := hermestest.Start(hermestest.Options{Generation: hermestest.Durable, Script: script, ApprovalTimeout: questionTimeout, Listener: listener})
+		server := hermestest.Start(hermestest.Options{Generation: hermestest.Durable, Script: script, ApprovalTimeout: timeout, Listener: listener})
 		defer server.Close()
 		transport := &http.Transport{DialContext: listener.Dial}
 		defer transport.CloseIdleConnections()
@@ -243,5 +251,46 @@ func TestTheModelIsToldAtOnceIfOnlyAnAgentAsked(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		check.Contains(a.T, strings.Join(a.Answers(request), ""), "Nobody can answer")
 		check.Equal(a.T, "questions", len(a.posts()), 1)
+	}, whichCluster)
+}
+
+func TestUnansweredQuestionsKeepNobodyElseWaitingForLong(t *testing.T) {
+	whenAskedFor(t, time.Hour, func(a *asked) {
+		time.Sleep(time.Minute)
+		second := submit(a.Env, a.agent, a.Ask(a.Owner, "", "deploy too")) // which takes the last worker
+		time.Sleep(2 * time.Minute)
+		check.Equal(a.T, "answers while nobody waits", slices.Concat(a.Answers(a.request), a.Answers(second)), nil)
+
+		ping := submit(a.Env, a.agent, a.Ask(a.AddPerson("Bob"), "", "ping"))
+		time.Sleep(40 * time.Second)
+		check.Equal(a.T, "Bob's answers", a.Answers(ping), []string{"pong"})
+		check.Contains(a.T, strings.Join(a.Answers(a.request), "|"), "end your turn with the question")
+		a.Say(a.Owner, second.ID, "2")
+		time.Sleep(5 * time.Second)
+		check.Equal(a.T, "the newer question stayed open", a.Answers(second), []string{"got production"})
+	}, whichCluster)
+}
+
+func TestAQuestionIsOpenForAMinuteWhoeverWaits(t *testing.T) {
+	whenAskedFor(t, time.Hour, func(a *asked) {
+		submit(a.Env, a.agent, a.Ask(a.Owner, "", "deploy too"))
+		ping := submit(a.Env, a.agent, a.Ask(a.AddPerson("Bob"), "", "ping"))
+		time.Sleep(50 * time.Second)
+		a.Say(a.Owner, a.request.ID, "2")
+		time.Sleep(3 * time.Second)
+		check.Equal(a.T, "answers", slices.Concat(a.Answers(a.request), a.Answers(ping)), []string{"got production", "pong"})
+	}, whichCluster)
+}
+
+func TestAQuestionHoldsAProcessOfTheHarnessForFiveMinutes(t *testing.T) {
+	whenAskedFor(t, time.Hour, func(a *asked) {
+		pooled := showingAgent(a.Env, a.backend, func(o *Options) { o.Store, o.UnderHarness = a.OtherProcess(), true })
+		defer a.Go(func(ctx context.Context) { pooled.Run(ctx, 0) })()
+		request, began := a.Ask(a.Owner, "", "deploy too"), time.Now()
+		time.AfterFunc(time.Minute, func() { check.Contains(a.T, strings.Join(shownNow(a.Env), "|"), "Waiting for an answer") })
+		_, err := pooled.Handle(context.Background(), Batch{Events: []nostr.Event{request}}, nil)
+		check.NoError(a.T, err)
+		check.Equal(a.T, "held for", time.Since(began).Round(time.Minute), 5*time.Minute)
+		check.Contains(a.T, strings.Join(a.Answers(request), "|"), "end your turn with the question")
 	}, whichCluster)
 }

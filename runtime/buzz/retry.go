@@ -23,7 +23,8 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 	var last []store.Claim
 	var busy bool
 	if err := in.db.Read(func(tx *store.Tx) {
-		own, busy, last = tx.Claim(r.ID), tx.HasOpenClaims(id), lastRequests(tx.LatestClaims(id, searchedClaims))
+		own, busy = tx.Claim(r.ID), tx.HasOpenClaims(id)
+		last, r.AfterReport = lastRequests(tx.LatestClaims(id, searchedClaims))
 	}); err != nil {
 		return "", err
 	}
@@ -49,17 +50,20 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 
 // lastRequests returns, oldest first, the claims of the latest turn among a conversation's, which are
 // given newest first. Commands, earlier retries included, are passed over, and a /new ends the search.
-func lastRequests(claims []store.Claim) (last []store.Claim) {
+// Reported says that a follow-up has reported since that turn.
+func lastRequests(claims []store.Claim) (last []store.Claim, reported bool) {
 	for _, c := range claims {
 		switch {
 		case c.Role == store.ResetRole:
-			return last
+			return last, reported
+		case c.Role == store.ReportRole && len(last) == 0:
+			reported = true
 		case c.Role != store.RequestRole:
 		case len(last) == 0, c.Turn != "" && c.Turn == last[0].Turn:
 			last = slices.Insert(last, 0, c)
 		}
 	}
-	return last
+	return last, reported
 }
 
 // fetchRequests returns the messages of some claims as they read now, without those that were deleted.

@@ -127,3 +127,14 @@ func TestRetryWithNothingToRepeatStartsNoTurn(t *testing.T) {
 		check.Equal(t, "runs", len(th.backend.Runs()), 2)
 	})
 }
+
+func TestAnotherPersonsRetryIsInTheirOwnName(t *testing.T) {
+	inThread(t, func(th *thread) {
+		env, bob := th.env, th.env.AddPerson("Bob")
+		th.exchange("deploy")
+		retry := submit(env, th.agent, env.Ask(bob, th.root, "/retry to production"))
+		time.Sleep(time.Minute)
+		check.Equal(env.T, "answers", env.Answers(retry), []string{"answer 2"})
+		check.Matches(env.T, th.lastInput(), `again from "Bob" \(person.*\n> /retry to production\n\nRequest from .*`+string(env.Owner.Public())+`.*\n> deploy\n`)
+	})
+}

@@ -2,7 +2,6 @@ package buzz
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -85,15 +84,7 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 		toolToken = s.channels.Token(id)
 		opts.Secrets = []string{toolToken}
 	}
-	var showing sync.WaitGroup
-	ctx, stop := context.WithCancel(ctx)
-	showing.Go(func() { s.status.ShowTyping(ctx, place) })
-	showProgress := s.progress.follow(t, opts)
-	showing.Go(func() { showProgress(ctx) })
-	return toolToken, func() {
-		stop()
-		showing.Wait()
-	}
+	return toolToken, s.progress.show(ctx, t, opts)
 }
 
 func (s *relaySink) attachFiles(ctx context.Context, d *message.Draft) {

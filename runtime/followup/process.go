@@ -141,9 +141,12 @@ func checkIn(f FollowUp) Update {
 	}
 	f.Process.CheckIns, f.Process.CheckedAt = f.Process.CheckIns+1, time.Now()
 	return Update{FollowUp: f, Report: Report{
-		Key: strconv.Itoa(f.Process.CheckIns),
+		Key: strconv.Itoa(f.Process.CheckIns), CheckIn: true,
 		Ask: fmt.Sprintf("The %s may have ended. Poll it once with the process tool, and do not wait for it or start it again. "+
 			"If it has ended, do what was waiting for it and report the outcome. If it is still running, we will ask again later: "+
 			"answer any other request, or else exactly [SILENT].", f.Name()),
 	}}
 }
+
+// IsProcessTool reports whether a tool is Hermes's for looking at background processes, which has had two names.
+func IsProcessTool(name string) bool { return name == "process" || name == "process_manage" }

@@ -13,8 +13,7 @@ import (
 
 // This file finds the work that a turn leaves behind: jobs, background processes and delegated tasks.
 
-func isJobTool(name string) bool     { return name == "cronjob" || name == "cronjob_manage" }
-func isProcessTool(name string) bool { return name == "process" || name == "process_manage" }
+func isJobTool(name string) bool { return name == "cronjob" || name == "cronjob_manage" }
 
 const (
 	terminalTool = "terminal"
@@ -162,7 +161,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 			f.Seen = began
 			found.Started = append(found.Started, f)
 		}
-		if !isJobTool(c.name) && !isProcessTool(c.name) {
+		if !isJobTool(c.name) && !followup.IsProcessTool(c.name) {
 			continue
 		}
 		args, result := decodeFirst[leftoverArguments](c.args), decodeFirst[leftoverResult](c.result)
@@ -170,7 +169,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 		case result.Job.ID != "" && result.JobID == "":
 			job := result.job()
 			found.Changed = append(found.Changed, followup.ChangedJob{Job: job, SentHere: args.Action == "update" && args.Deliver != "" && !job.Ended})
-		case isProcessTool(c.name):
+		case followup.IsProcessTool(c.name):
 			id := cmp.Or(result.Process, string(args.Process))
 			switch result.Status {
 			case "running", "timeout", "interrupted":
@@ -186,7 +185,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 // noteLeftovers tells the runtime, as a turn ends, if its transcript has to be read for follow-ups.
 func (e *execution) noteLeftovers() {
 	usedTool := slices.ContainsFunc(e.tools.names(), func(name string) bool {
-		return isJobTool(name) || isProcessTool(name) || name == delegateTool
+		return isJobTool(name) || followup.IsProcessTool(name) || name == delegateTool
 	})
 	sent := e.run != "" || e.mayBeRunning || e.req.Resubmit || e.submitErr != nil
 	if e.req.NoteLeftovers != nil && sent && (usedTool || !e.noLeftovers || len(e.req.Origin.About) > 0) {
@@ -196,5 +195,5 @@ func (e *execution) noteLeftovers() {
 
 // mayLeaveWork reports whether a call could matter to a follow-up.
 func (c *recordedCall) mayLeaveWork() bool {
-	return isJobTool(c.name) || isProcessTool(c.name) || c.leftovers() != nil
+	return isJobTool(c.name) || followup.IsProcessTool(c.name) || c.leftovers() != nil
 }

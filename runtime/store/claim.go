@@ -34,8 +34,9 @@ type Role int
 // The roles of a message.
 const (
 	RequestRole Role = 0 // it asks for work in its own words
-	ControlRole Role = 1 // it is a command, an answer to something that we asked, or the report of a follow-up
+	ControlRole Role = 1 // it is a command, or an answer to something that we asked
 	ResetRole   Role = 2 // it is the command that started the conversation afresh
+	ReportRole  Role = 3 // it is the report of a follow-up
 )
 
 // Claim records that a message is ours to answer, so that it is run at most once.
@@ -125,6 +126,12 @@ func (tx *Tx) CancelledClaims(turn TurnKey) []Claim {
 func (tx *Tx) UntoldCancelledClaims(from, to Millis) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims INDEXED BY cancelled_claims
 		WHERE state = 10 AND queued_at != 0 AND updated_at BETWEEN ? AND ? ORDER BY seq`, from, to)
+}
+
+// HasClaimAwaitingTurn reports whether a claim has waited since a time in a conversation that has no open turn.
+func (tx *Tx) HasClaimAwaitingTurn(since Millis) bool {
+	return value[bool](tx, `SELECT 1 FROM claims INDEXED BY open_claims
+		WHERE state < 10 AND queued_at <= ? AND conversation NOT IN (SELECT conversation FROM turns) LIMIT 1`, since)
 }
 
 // Unfinished is a conversation that has an open claim or an open turn.

@@ -50,6 +50,16 @@ func (tx *Tx) CountStatusPosts(purpose Purpose) int {
 	return value[int](tx, `SELECT count(*) FROM status_posts WHERE purpose = ?`, purpose)
 }
 
+// CountPolledPosts counts the requests for approval and the questions, which wait for a person's response.
+func (tx *Tx) CountPolledPosts() int {
+	return tx.CountStatusPosts(ApprovalPost) + tx.CountStatusPosts(QuestionPost)
+}
+
+// OldestStatusPost returns the status post with one purpose that has gone longest without a change, or "".
+func (tx *Tx) OldestStatusPost(purpose Purpose) nostr.ID {
+	return value[nostr.ID](tx, `SELECT event FROM status_posts WHERE purpose = ? ORDER BY updated_at LIMIT 1`, purpose)
+}
+
 // DeleteStatusPost forgets a status post.
 func (tx *Tx) DeleteStatusPost(event nostr.ID) {
 	tx.exec(`DELETE FROM status_posts WHERE event = ?`, event)

@@ -8,9 +8,11 @@ const progressPurpose = "progress"
 // ProgressTags mark the status message of a turn that answers r. Buzz's app notifies nobody of a message
 // whose audience is agents.
 func ProgressTags(r Request) nostr.Tags {
-	return nostr.Tags{
-		NoticeTag(progressPurpose), {"audience", "agents"}, {"buzz:request", string(r.MessageID())}, {"link-preview", "none"}, NonceTag(),
+	tags := nostr.Tags{NoticeTag(progressPurpose), {"audience", "agents"}, {"link-preview", "none"}, NonceTag()}
+	if r.FollowUp == "" { // a follow-up's request is no message that a client could find
+		tags = append(tags, nostr.Tag{"buzz:request", string(r.MessageID())})
 	}
+	return tags
 }
 
 // ProgressEdit is [Edit] for a status message.

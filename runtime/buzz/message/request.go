@@ -28,12 +28,15 @@ type Request struct {
 	Corrects nostr.ID `json:"corrects,omitempty"`
 
 	// Retry says that the message is a /retry, and Repeats has the requests that it asks for again, if they are known.
-	Retry   bool          `json:"retry,omitempty"`
-	Repeats []nostr.Event `json:"repeats,omitempty"`
+	// AfterReport says that a follow-up has reported since those.
+	Retry       bool          `json:"retry,omitempty"`
+	Repeats     []nostr.Event `json:"repeats,omitempty"`
+	AfterReport bool          `json:"after_report,omitempty"`
 	// FollowUp, if set, is the subject of the follow-up that made the request, which is then no message.
-	// Depth is that follow-up's.
+	// Depth is that follow-up's, and CheckIn its report's.
 	FollowUp string `json:"follow_up,omitempty"`
 	Depth    int    `json:"depth,omitempty"`
+	CheckIn  bool   `json:"check_in,omitempty"`
 
 	Resumed    bool          `json:"resumed,omitempty"`    // work on it was interrupted on purpose, and is to go on
 	Newer      []nostr.Event `json:"newer,omitempty"`      // what interrupted that work

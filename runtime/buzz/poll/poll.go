@@ -65,9 +65,7 @@ func (p *Poller) Until(ctx context.Context, id store.ConversationID, look func()
 	defer unregister()
 	for found := false; !found; found = look() {
 		waiting := 1
-		_ = p.db.Read(func(tx *store.Tx) {
-			waiting = max(1, tx.CountStatusPosts(store.ApprovalPost)+tx.CountStatusPosts(store.QuestionPost))
-		})
+		_ = p.db.Read(func(tx *store.Tx) { waiting = max(1, tx.CountPolledPosts()) })
 		select {
 		case <-ctx.Done():
 			return

@@ -24,6 +24,10 @@ import (
 // messageCut follows a message that is not quoted whole.
 const messageCut = "\n[the rest of this long message is left out]"
 
+// retryAfterReport ends a /retry that may be meant for a follow-up's report. Only the model can tell.
+const retryAfterReport = "Since that request, you have reported or checked on a job or on background work. If the command is about that, " +
+	"try only the step that went wrong. Do not schedule or start again what is still scheduled or running."
+
 // Runtime is what a [Builder] needs of a [runtime.Runtime].
 type Runtime interface {
 	Mask(text string) string
@@ -149,7 +153,11 @@ func (b *Builder) retry(r message.Request) string {
 	for _, repeated := range r.Repeats {
 		parts = append(parts, b.request(message.Request{ID: repeated.ID, Event: repeated, Place: r.Place, Resumed: r.Resumed}))
 	}
-	return strings.Join(append(parts, runtime.RetryInstruction), "\n\n")
+	parts = append(parts, runtime.RetryInstruction)
+	if r.AfterReport {
+		parts = append(parts, retryAfterReport)
+	}
+	return strings.Join(parts, "\n\n")
 }
 
 // heading is the line above a message.

@@ -32,7 +32,7 @@ const (
 	slowClock nostr.Timestamp = 120
 )
 
-// Options configure an [Asker]. All are required.
+// Options configure an [Asker]. All are required but the flag.
 type Options struct {
 	Store     *store.Store
 	Directory *directory.Directory
@@ -43,17 +43,22 @@ type Options struct {
 	IsControl func(*nostr.Event) bool
 	// Dismiss makes sure that a message which was taken as an answer never runs as a request.
 	Dismiss func(*store.Tx, store.ConversationID, message.Request)
-	Log     *slog.Logger
+	// UnderHarness says that a waiting turn holds one of the harness's processes.
+	UnderHarness bool
+	Log          *slog.Logger
 }
 
 // Asker asks the model's questions. It is safe for concurrent use.
 type Asker struct {
-	opts   Options
-	poller *poll.Poller
+	opts     Options
+	poller   *poll.Poller
+	patience patience
 }
 
 // New returns an asker. It does no I/O.
-func New(opts Options) *Asker { return &Asker{opts, poll.New(opts.Store)} }
+func New(opts Options) *Asker {
+	return &Asker{opts: opts, poller: poll.New(opts.Store), patience: patience{db: opts.Store}}
+}
 
 // Ask is [runtime.Questioner.Ask] for the turn that answers some requests. It goes on with the post
 // that an earlier process made for the question, if there is one. It returns at once if no person
@@ -71,10 +76,13 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 	defer cancel()
 	look := func() bool {
 		post = a.look(ctx, id, post)
-		return post.Answering.By != ""
+		return post.Answering.By != "" || a.patience.givesWay(&post.Event)
 	}
 	if !look() { // an answer may have come while no process looked
 		a.poller.Until(waiting, id, look)
+	}
+	if ctx.Err() == nil && post.Answering.By == "" {
+		post = a.closeUnlessAnswered(id, post)
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -84,6 +92,18 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 		a.write(func(tx *store.Tx) { a.opts.Status.Conclude(tx, id, post.Event.ID, "✅ "+a.describe(post.Answering)) })
 	}
 	a.leaveOrClose(ctx, id)
+}
+
+// closeUnlessAnswered returns a post with the answer that has just been recorded for it. If there is none
+// it closes the post in the same transaction, so that any later reply is a request and is not lost.
+func (a *Asker) closeUnlessAnswered(id store.ConversationID, post status.Post) status.Post {
+	a.write(func(tx *store.Tx) {
+		post, _ = stored(tx, id, post)
+		if post.Answering.By == "" {
+			a.opts.Status.CloseModelQuestions(tx, id)
+		}
+	})
+	return post
 }
 
 // leaveOrClose closes the open post, unless the question is left for the next process.
@@ -142,9 +162,13 @@ func (a *Asker) newPost(requests []message.Request, q runtime.Question) status.P
 	text := render(q)
 	event := a.opts.Signer.Sign(place.Event(text+"\n\n"+howToAnswer(q), tags...))
 	answering.Since = event.CreatedAt
+	expires := q.Deadline.UnixMilli()
+	if a.opts.UnderHarness {
+		expires = min(expires, time.Now().Add(maxHarnessWait).UnixMilli())
+	}
 	return status.Post{
 		Event: event, Place: place, Text: text, Answering: answering,
-		Question: status.Question{Request: q.ID, Expires: q.Deadline.UnixMilli()},
+		Question: status.Question{Request: q.ID, Expires: expires},
 	}
 }
 

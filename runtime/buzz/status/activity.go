@@ -43,6 +43,7 @@ type Activity struct {
 	tools     []string   // the names of the latest
 	running   []toolCall // oldest first
 	approvals int        // how many wait
+	asking    bool       // a question of the model's waits
 	plan      string     // as it is shown
 	hasPlan   bool       // this turn has reported one
 	speech    speech
@@ -130,6 +131,12 @@ func (a *Activity) AwaitApproval() (done func()) {
 	return func() { a.change(func() { a.approvals-- }) }
 }
 
+// AwaitAnswer shows that the model's question waits for a person, until done is called.
+func (a *Activity) AwaitAnswer() (done func()) {
+	a.change(func() { a.asking = true })
+	return func() { a.change(func() { a.asking = false }) }
+}
+
 // inheritPlan shows an earlier turn's plan, until this turn reports one.
 func (a *Activity) inheritPlan(plan string) {
 	a.mu.Lock()
@@ -156,9 +163,12 @@ func (a *Activity) snapshot() snapshot {
 			running = append(running, call.name)
 		}
 	}
-	if a.approvals > 0 {
+	switch {
+	case a.approvals > 0:
 		s.step = "Waiting for approval"
-	} else if running != nil {
+	case a.asking:
+		s.step = "Waiting for an answer"
+	case running != nil:
 		s.step = "Running " + strings.Join(running, ", ")
 	}
 	return s

@@ -26,10 +26,10 @@ const (
 
 // These estimate a minute's other calls, where they cannot be counted.
 const (
-	usableCalls      = 285 // of the relay's 300
-	callsPerRequest  = 10  // the harness's reactions and queries, and our background and answer
-	callsPerTurn     = 14  // looks for a deletion, and what must be kept for its end
-	callsOfApprovals = 100 // looks for votes, however many requests wait
+	usableCalls     = 285 // of the relay's 300
+	callsPerRequest = 10  // the harness's reactions and queries, and our background and answer
+	callsPerTurn    = 14  // looks for a deletion, and what must be kept for its end
+	callsOfPolling  = 100 // looks for votes and answers, however many posts wait for them
 )
 
 // demand is what one call of a status message needs.
@@ -74,8 +74,8 @@ func (s *Poster) takeQuota(tx *store.Tx, d demand) time.Duration {
 
 func otherCalls(tx *store.Tx, now time.Time) int {
 	calls := callsPerRequest*tx.CountClaimsChangedSince(store.MillisOf(now.Add(-time.Minute))) + callsPerTurn*len(tx.Turns())
-	if tx.CountStatusPosts(store.ApprovalPost) > 0 {
-		calls += callsOfApprovals
+	if tx.CountPolledPosts() > 0 {
+		calls += callsOfPolling
 	}
 	return calls
 }

@@ -105,6 +105,7 @@ func (h *HarnessAgent) get() (*Agent, error) {
 	}
 	// The processes of the pool share the relay's quota and cannot see each other's use of it.
 	s.Pace, s.SharedQuota = false, s.Pace
+	s.UnderHarness = true
 	agent := h.app.Agent(s, false)
 	// The harness may have been given another relay as a flag, and answers would wait here for ever.
 	if s.Publish && h.app.Source.Env[settings.RelayURL] == "" {

@@ -49,6 +49,8 @@ type Buzz struct {
 	GuardKey bool
 	// SharedQuota says that the relay has its default quotas, and that processes which do not pace themselves share them.
 	SharedQuota bool
+	// UnderHarness says that the process is one of the harness's.
+	UnderHarness bool
 }
 
 // Buzz reads an agent's settings. Under the harness, the key, the owner and the relay come from the
