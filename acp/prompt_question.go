@@ -87,6 +87,8 @@ func (p *prompt) askWithOptions(ctx context.Context, q runtime.Question) (reply 
 	params := permissionParams{sessionRef: p.session.ref(), Call: toolCall{
 		ID: call.ID, Title: call.Title, ToolKind: call.Kind, Status: sdk.ToolCallStatusPending, Content: []toolContent{textContent(markdown.Quote(q.Text))},
 	}}
+	// A client that grants every permission by itself takes the first option that allows, so that is no choice.
+	params.Options = []sdk.PermissionOption{{OptionId: "later", Kind: sdk.PermissionOptionKindAllowOnce, Name: "Let me answer in a message"}}
 	for i, choice := range q.Choices {
 		params.Options = append(params.Options, sdk.PermissionOption{
 			OptionId: sdk.PermissionOptionId(strconv.Itoa(i + 1)), Kind: sdk.PermissionOptionKindAllowOnce, Name: textutil.OneLine(choice, maxQuestionTitle),
@@ -96,7 +98,7 @@ func (p *prompt) askWithOptions(ctx context.Context, q runtime.Question) (reply 
 	answer, err := askUser[sdk.RequestPermissionResponse](ctx, p, sdk.ClientMethodSessionRequestPermission, p.session.dialect.permissionParams(params))
 	call.Status = runtime.Failed
 	for i, choice := range q.Choices {
-		if err == nil && answer.Outcome.Selected != nil && answer.Outcome.Selected.OptionId == params.Options[i].OptionId {
+		if err == nil && answer.Outcome.Selected != nil && answer.Outcome.Selected.OptionId == params.Options[i+1].OptionId {
 			reply, call.Status = runtime.Reply{choice}, runtime.Done
 		}
 	}

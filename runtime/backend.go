@@ -196,6 +196,8 @@ type Result struct {
 // Usage counts a turn's tokens.
 type Usage struct {
 	Input, Output int // summed over the turn's model calls
+	// Cost is what a direct provider charged for those calls, in US dollars, and zero if it did not say.
+	Cost float64
 	// ContextUsed and ContextSize describe the context window, and are zero where unknown.
 	ContextUsed, ContextSize int
 }

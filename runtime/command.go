@@ -71,11 +71,16 @@ type Command struct {
 	Arg  string
 }
 
-// ParseCommand recognises a message that begins with one of [Commands].
+// ParseCommand recognises a message that begins with one of [Commands], and is no sentence about a
+// path of that name. Any words may follow /stop, /new and /retry.
 func ParseCommand(text string) (Command, bool) {
 	word, rest := slash.Split(text)
 	name := CommandName(strings.ToLower(strings.TrimRight(word, ".!?")))
 	_, known := findCommand(name)
+	if known && name != CommandStop && name != CommandNew && name != CommandRetry {
+		line, _ := slash.Parse(text)
+		known = !line.IsSurelyPath()
+	}
 	return Command{name, rest}, known
 }
 

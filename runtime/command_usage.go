@@ -30,12 +30,13 @@ type SessionUsage struct {
 	Billed bool
 }
 
-// countUsage adds a turn's tokens to its session's, for a backend that keeps no records.
+// countUsage adds a turn's tokens and cost to its session's, for a backend that keeps no records.
 func (rt *Runtime) countUsage(session SessionID, used Usage) {
 	if _, reports := rt.opts.Backend.(Reporter); reports || used.Input+used.Output == 0 {
 		return
 	}
-	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.AddTokens(session, used.Input, used.Output) }); err != nil {
+	counted := store.Usage{Input: used.Input, Output: used.Output, Cost: used.Cost}
+	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.AddUsage(session, counted) }); err != nil {
 		rt.opts.Log.Warn("cannot count a turn's tokens", "err", err)
 	}
 }
@@ -45,15 +46,16 @@ func (c commands) usage(ctx context.Context, in invocation) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var used SessionUsage
 	reporter, reports := c.rt.opts.Backend.(Reporter)
 	if !reports {
-		err = c.rt.opts.Store.Read(func(tx *store.Tx) { used.Input, used.Output = tx.Tokens(conv.Session) })
-		return used.describe(), err
+		var counted store.Usage
+		err = c.rt.opts.Store.Read(func(tx *store.Tx) { counted = tx.Usage(conv.Session) })
+		return SessionUsage{Input: counted.Input, Output: counted.Output, Cost: counted.Cost, Billed: counted.Cost > 0}.describe(), err
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)
 	defer cancel()
-	if used, err = reporter.SessionUsage(ctx, conv.Session); err != nil {
+	used, err := reporter.SessionUsage(ctx, conv.Session)
+	if err != nil {
 		return "", Failf(ErrBadCommand, "I cannot read this conversation's usage. %s", Explain(err))
 	}
 	return used.describe(), nil

@@ -14,6 +14,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/openai/openai-go/v3/packages/ssestream"
+	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/jsonlimit"
@@ -151,6 +152,7 @@ func (a *accumulator) add(data string, emit func(runtime.Event)) error {
 	Decode(data, &a.chunk)
 	if usage := a.chunk.Usage; usage != nil {
 		a.usage.Input, a.usage.Output = int(usage.PromptTokens), int(usage.CompletionTokens)
+		a.usage.Cost = max(gjson.Get(data, "usage.cost").Num, 0) // OpenRouter's field, which the SDK does not have
 	}
 	var first choice
 	if len(a.chunk.Choices) > 0 {

@@ -199,6 +199,7 @@ func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
 		r.usage.Input += reply.Usage.Input
 		r.usage.Output += reply.Usage.Output
+		r.usage.Cost += reply.Usage.Cost
 		r.usage.ContextUsed, r.usage.ContextSize = used, b.window(r.model)
 	}
 	return reply, err

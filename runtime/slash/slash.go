@@ -24,7 +24,10 @@ const rootDirectories = "app applications bin boot data dev etc home lib lib64 l
 // pathWords are words that follow a path in a sentence about it, and do not begin a command's argument.
 const pathWords = "is isn't are aren't was wasn't were has hasn't have had does doesn't did didn't can't cannot won't will should " +
 	"seems looks keeps needs returns returned gives gave shows throws fails failed broke crashes crashed hangs times takes redirects " +
-	"responds contains got just still and page endpoint route path url directory folder partition"
+	"responds contains got page endpoint route path url directory folder partition"
+
+// linkWords often follow a path too, but may also go on from a command.
+const linkWords = "and just still"
 
 func listed(list, word string) bool { return slices.Contains(strings.Fields(list), word) }
 
@@ -83,11 +86,13 @@ func Parse(text string) (Line, bool) {
 
 // IsPath reports whether the line reads as a sentence about a directory or a route.
 func (l Line) IsPath() bool {
-	if listed(rootDirectories, l.Name) {
-		return true
-	}
-	return len(l.words) > 0 && (listed(pathWords, l.words[0]) || isErrorStatus(l.words[0]))
+	return listed(rootDirectories, l.Name) || len(l.words) > 0 && (followsPath(l.words[0]) || listed(linkWords, l.words[0]))
 }
+
+// IsSurelyPath is a stricter [Line.IsPath], for a line whose name is also a command's, as in "/status page is down".
+func (l Line) IsSurelyPath() bool { return len(l.words) > 1 && followsPath(l.words[0]) }
+
+func followsPath(word string) bool { return listed(pathWords, word) || isErrorStatus(word) }
 
 // isErrorStatus recognises the second word of "/login 500s".
 func isErrorStatus(word string) bool {

@@ -10,14 +10,22 @@ func (tx *Tx) LastInput(session SessionID) []byte {
 	return value[[]byte](tx, `SELECT input FROM last_inputs WHERE session = ?`, session)
 }
 
-// AddTokens counts tokens for a session whose backend does not.
-func (tx *Tx) AddTokens(session SessionID, input, output int) {
-	tx.exec(`INSERT INTO token_counts VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET input = input + excluded.input, output = output + excluded.output`,
-		session, input, output)
+// Usage is a count of tokens, and their cost in US dollars.
+type Usage struct {
+	Input, Output int
+	Cost          float64
 }
 
-// Tokens returns the sums of [Tx.AddTokens].
-func (tx *Tx) Tokens(session SessionID) (input, output int) {
-	sums, _ := first(tx, func(n *[2]int) []any { return []any{&n[0], &n[1]} }, `SELECT input, output FROM token_counts WHERE session = ?`, session)
-	return sums[0], sums[1]
+// AddUsage counts usage for a session whose backend does not.
+func (tx *Tx) AddUsage(session SessionID, used Usage) {
+	tx.exec(`INSERT INTO token_counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE
+		SET input = input + excluded.input, output = output + excluded.output, cost = cost + excluded.cost`,
+		session, used.Input, used.Output, used.Cost)
+}
+
+// Usage returns the sums of [Tx.AddUsage].
+func (tx *Tx) Usage(session SessionID) Usage {
+	sums, _ := first(tx, func(u *Usage) []any { return []any{&u.Input, &u.Output, &u.Cost} },
+		`SELECT input, output, cost FROM token_counts WHERE session = ?`, session)
+	return sums
 }

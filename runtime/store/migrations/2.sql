@@ -26,7 +26,7 @@ CREATE TABLE stop_requests (turn TEXT PRIMARY KEY, reason INTEGER NOT NULL) WITH
 CREATE TABLE pause_requests (turn TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE lingering_runs (conversation TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (conversation, run)) WITHOUT ROWID;
 CREATE TABLE last_inputs (session TEXT PRIMARY KEY, input BLOB NOT NULL);
-CREATE TABLE token_counts (session TEXT PRIMARY KEY, input INTEGER NOT NULL, output INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE token_counts (session TEXT PRIMARY KEY, input INTEGER NOT NULL, output INTEGER NOT NULL, cost REAL NOT NULL) WITHOUT ROWID;
 
 -- Buzz: what was asked, what the backend has been given, and what is being posted.
 

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -152,4 +153,30 @@ func TestCommandsWithADirectProvider(t *testing.T) {
 	check.Contains(t, env.Model.LastPrompt().Input, "/api/users returns 500", runtime.RetryInstruction, "briefly")
 	check.Contains(t, say("/usage"), "220 tokens", "cost is not known")
 	check.Contains(t, say("/status"), "The model is "+hermestest.DefaultModel+".")
+}
+
+func TestUsageAddsUpTheCostThatAProviderReports(t *testing.T) {
+	env := onHermes(t, hermestest.Classic)
+	env.UseProviderAt(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		fmt.Fprint(w, `data: {"choices":[{"delta":{"content":"pong"},"finish_reason":"stop"}],`+
+			`"usage":{"prompt_tokens":1000,"completion_tokens":5,"cost":0.0125}}`+"\n\ndata: [DONE]\n\n")
+	})
+	say := frontEnds["chat"](env)
+	say("one")
+	say("two")
+	check.Contains(t, say("/usage"), "2,010 tokens", "It cost $0.0250.")
+}
+
+func TestARouteThatIsNamedLikeACommandIsARequest(t *testing.T) {
+	say := frontEnds["relay"](onHermes(t, hermestest.Classic))
+	for _, text := range []string{"/status page is down", "/jobs returns 500", "/usage is blank for new users", "/help 404s since Monday"} {
+		check.Equal(t, "the answer to "+text, say(text), "pong")
+	}
+	for text, want := range map[string]string{
+		"/status and be quick": "Nothing is running", "/stop is what I said": "Nothing is running", "/model route": "There is no model",
+		"/jbos": "`/jobs`?", "/job cancel 1": "`/jobs`?", "/cron list": "`/jobs`", "/tasks": "`/jobs`",
+	} {
+		check.Contains(t, say(text), want)
+	}
 }

@@ -102,6 +102,16 @@ func TestAnEditorAsksWithAFormOrWithOptions(t *testing.T) {
 	}
 }
 
+func TestAnEditorThatGrantsEveryPermissionChoosesNothing(t *testing.T) {
+	e := openEditor(asking(t, whichCluster), `{}`)
+	e.OnRequest(func(_ string, params json.RawMessage) any {
+		granted := gjson.GetBytes(params, `options.#(kind%"allow*").optionId`)
+		check.Equal(t, "the first that allows", granted.Str, gjson.GetBytes(params, "options.0.optionId").Str)
+		return json.RawMessage(`{"outcome":{"outcome":"selected","optionId":` + granted.Raw + `}}`)
+	})
+	check.Contains(t, e.exchange("deploy"), nobody)
+}
+
 func TestTheModelIsToldAtOnceWhereNobodyCanBeAsked(t *testing.T) {
 	env := asking(t, hermestest.Clarify("When?", false))
 	check.Contains(t, env.MustRun("deploy", "chat").Stdout, nobody)
