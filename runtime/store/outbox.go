@@ -77,6 +77,16 @@ func (tx *Tx) NextItem(q Queue, after int64) (OutboxItem, bool) {
 		q.Conversation, q.Cleanup, after)
 }
 
+// sendingOrder is the order of a queue. A cleanup that waits for its target lets the others pass, since
+// the target may never come and no two cleanups are about the same post.
+const sendingOrder = `state = 2, iif(state = 2, retry_at, 0), seq`
+
+// FirstItem returns the item of a queue that is to be sent next.
+func (tx *Tx) FirstItem(q Queue) (OutboxItem, bool) {
+	return first(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 ORDER BY `+sendingOrder+` LIMIT 1`,
+		q.Conversation, q.Cleanup)
+}
+
 // QueueHead says when a queue's first item is due.
 type QueueHead struct {
 	Queue
@@ -86,8 +96,10 @@ type QueueHead struct {
 // QueueHeads lists the queues that hold anything: messages before cleanup, and then oldest first.
 func (tx *Tx) QueueHeads() []QueueHead {
 	return all(tx, func(h *QueueHead) []any { return []any{&h.Conversation, &h.Cleanup, &h.RetryAt} },
-		`SELECT conversation, cleanup, retry_at FROM outbox
-		WHERE seq IN (SELECT min(seq) FROM outbox WHERE state < 10 GROUP BY conversation, cleanup) ORDER BY cleanup, seq`)
+		`SELECT conversation, cleanup, retry_at FROM (
+			SELECT conversation, cleanup, retry_at, seq, row_number() OVER (PARTITION BY conversation, cleanup ORDER BY `+sendingOrder+`) AS place
+			FROM outbox WHERE state < 10)
+		WHERE place = 1 ORDER BY cleanup, seq`)
 }
 
 // Items returns every item, oldest first.

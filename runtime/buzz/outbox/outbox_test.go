@@ -155,6 +155,21 @@ func TestStuckCleanupHoldsUpNoAnswer(t *testing.T) {
 	})
 }
 
+func TestAPostThatNeverArrivedHoldsUpNoOtherCleanup(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		o, arrived := newOutbox(env, env.Store), env.Say(env.Signer.Key, "", "working")
+		lost := env.Signer.Sign(message.Reaction(env.Channel, arrived.ID, "👀"))
+		env.Go(o.Run)
+		for _, post := range []*nostr.Event{&lost, &arrived} {
+			env.Write(func(tx *store.Tx) {
+				o.EnqueueCleanup(tx, "thread", Cleanup{Place: message.Place{Channel: env.Channel}, Change: message.Deletion(post), Target: post})
+			})
+			time.Sleep(time.Second)
+		}
+		check.Equal(env.T, "messages left", env.Texts(nostr.KindMessage), nil)
+	})
+}
+
 func TestEveryMessageArrivesOnceAndInOrderWhateverFails(t *testing.T) {
 	faults := []relaytest.Fault{
 		{}, {Drop: true}, {DropAck: true}, {Delay: 5 * time.Second}, {Status: http.StatusServiceUnavailable}, {ProxyStatus: http.StatusForbidden},

@@ -108,7 +108,7 @@ func (o *Outbox) sendQueue(ctx context.Context, q store.Queue, timeout time.Dura
 	for deadline := time.Now().Add(timeout); ; {
 		var item store.OutboxItem
 		var found bool
-		err := o.opts.Store.Read(func(tx *store.Tx) { item, found = tx.NextItem(q, 0) })
+		err := o.opts.Store.Read(func(tx *store.Tx) { item, found = tx.FirstItem(q) })
 		if err != nil || !found {
 			return "", err
 		}
