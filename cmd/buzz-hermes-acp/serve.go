@@ -11,7 +11,7 @@ import (
 )
 
 func newServe(a *app.App) *cobra.Command {
-	return command("serve", "Open only the HTTP endpoints: /webhook, /acp, /mcp and /files", 0, func([]string) error { return runServe(a) })
+	return command("serve", "Open only the HTTP endpoints: /webhook, /acp, /mcp, /files and /processes", 0, func([]string) error { return runServe(a) })
 }
 
 func runServe(a *app.App) error {

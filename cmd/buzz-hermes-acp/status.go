@@ -21,7 +21,7 @@ type statusCommand struct {
 
 func newStatus(a *app.App) *cobra.Command {
 	var c statusCommand
-	cmd := command("status", "Show what is running, waiting or undelivered", 0, func([]string) error { return c.run(a) })
+	cmd := command("status", "Show what is running, waiting, scheduled or undelivered", 0, func([]string) error { return c.run(a) })
 	cmd.Long = cmd.Short + ".\n\nIt shows the configured agent or, if no key and relay are set, every agent with state here."
 	cmd.Flags().BoolVar(&c.All, "all", false, "take in every agent with state here, even if one is configured")
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON")

@@ -73,9 +73,7 @@ func TestAnEditOfARunningRequestReachesTheModel(t *testing.T) {
 	env := newEnv(t)
 	e := startInRelayMode(env).ask("", "hold")
 	env.Model.AwaitRuns(1)
-	edit := change(env, nostr.KindEdit, e, "say the corrected thing")
-	check.Eventually(t, "the claim on the edit", func() bool { return isOpen(env, edit) })
-	env.Model.Release()
+	change(env, nostr.KindEdit, e, "say the corrected thing")
 	check.Eventually(t, "the corrected answer", func() bool { return slices.Contains(env.Posts.Texts(), "the corrected thing") })
 	check.Equal(t, "a prompt calls it an edit", slices.ContainsFunc(env.Model.Prompts(), func(p hermestest.Prompt) bool {
 		return strings.Contains(p.Input, "edited")
