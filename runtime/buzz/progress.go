@@ -24,6 +24,7 @@ type progress struct {
 	mode   status.Mode
 	poster *status.Poster
 	parts  parts
+	habit  *status.Habit
 }
 
 // show shows a turn until stop is called.
@@ -72,7 +73,7 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 	}
 	activity := status.NewActivity(p.mode, status.Censor{Mask: p.parts.mask, Preview: func(text string) string {
 		return preview(channel.MaskTokenStarts(p.parts.rt.MaskStarts(text)))
-	}})
+	}}, p.habit)
 	emit, approve, ask := opts.Emit, opts.Approve, opts.Ask
 	opts.WantPlans = activity.WantsPlans()
 	opts.Emit = func(e runtime.Event) {
@@ -89,6 +90,7 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 	}
 	turn := status.Progress{Conversation: t.Conversation, Requests: slices.Clone(t.Requests), Started: t.row.StartedAt.Time(), Activity: activity}
 	return func(ctx context.Context) {
+		defer activity.End()
 		_, err := panics.Catch(func() (struct{}, error) {
 			p.poster.ShowProgress(ctx, turn)
 			return struct{}{}, nil

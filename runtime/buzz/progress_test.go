@@ -362,3 +362,27 @@ func TestARateLimitQuietsTheStatusOfEveryProcess(t *testing.T) {
 		env.Write(func(tx *store.Tx) { check.Equal(env.T, "stored", tx.CountProgressPostsIn(env.Channel), 2) })
 	})
 }
+
+func TestAModelThatOnlyClosesItsReasoningIsNotShownThinkingAgain(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		backend := talking(12*time.Second, 4*time.Second)
+		a := showingAgent(env, backend)
+		start(env, a)
+		shownOf := func(events ...runtime.Event) (shown string) {
+			backend.events = events
+			before := len(everShown(env))
+			submit(env, a, env.Ask(env.Owner, "", "?"))
+			time.Sleep(time.Minute)
+			for _, e := range everShown(env)[before:] {
+				shown += e.Content
+			}
+			return shown
+		}
+		shownOf(runtime.Text("Let me think."), runtime.Text("</think>Hello."))
+		shown := shownOf(runtime.Text("Something private."), runtime.Text("</think>Hello again."))
+		check.Contains(env.T, shown, "Hello again.")
+		check.Lacks(env.T, shown, "private")
+		shownOf(runtime.Text("Another model."))
+		check.Contains(env.T, shownOf(runtime.Text("It is shown.")), "It is shown.")
+	})
+}

@@ -62,8 +62,8 @@ type Censor struct {
 func (c Censor) apply(text string) string { return c.Preview(c.Mask(text)) }
 
 // NewActivity returns the activity of a turn that has done nothing yet.
-func NewActivity(mode Mode, censor Censor) *Activity {
-	return &Activity{mode: mode, changed: make(chan struct{}, 1), plans: make(chan struct{}), speech: speech{censor: censor}}
+func NewActivity(mode Mode, censor Censor, habit *Habit) *Activity {
+	return &Activity{mode: mode, changed: make(chan struct{}, 1), plans: make(chan struct{}), speech: speech{censor: censor, habit: habit}}
 }
 
 // WantsPlans returns a channel for [runtime.Request.WantPlans].
@@ -137,6 +137,9 @@ func (a *Activity) AwaitAnswer() (done func()) {
 	return func() { a.change(func() { a.asking = false }) }
 }
 
+// End says that the turn is over.
+func (a *Activity) End() { a.change(a.speech.endMessage) }
+
 // inheritPlan shows an earlier turn's plan, until this turn reports one.
 func (a *Activity) inheritPlan(plan string) {
 	a.mu.Lock()
@@ -205,7 +208,7 @@ func planText(plan runtime.Plan, censor Censor) string {
 		case runtime.Done:
 			tick = "✅"
 		}
-		content := speech{censor: censor}
+		content := speech{censor: censor, habit: new(Habit)}
 		content.write(step.Content)
 		lines = append(lines, "- "+tick+" "+markdown.Inert(textutil.OneLine(content.finish(), maxStep)))
 	}

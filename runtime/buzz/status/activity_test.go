@@ -12,7 +12,7 @@ import (
 )
 
 func activityAfter(events ...runtime.Event) *Activity {
-	a := NewActivity(Full, Censor{Mask: strings.NewReplacer("hunter2hunter2", "[secret]").Replace, Preview: strings.TrimSpace})
+	a := NewActivity(Full, Censor{Mask: strings.NewReplacer("hunter2hunter2", "[secret]").Replace, Preview: strings.TrimSpace}, new(Habit))
 	for _, e := range events {
 		a.Observe(e)
 	}

@@ -2,6 +2,7 @@ package status
 
 import (
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime"
@@ -20,14 +21,21 @@ const (
 	keptMessages = 3
 )
 
+// Habit remembers from turn to turn whether the model begins its messages with reasoning that has
+// only a closing tag, as one does whose prompt template holds the opening tag. Until that tag comes,
+// such reasoning looks like any other words. The zero value has seen none.
+type Habit struct{ thinksFirst atomic.Bool }
+
 // speech holds the end of what the model has said in a turn. Its memory is bounded, and its time is
 // linear in the text.
 type speech struct {
 	censor    Censor
+	habit     *Habit
 	reasoning runtime.ReasoningRemover
 	blocks    delivery.Remover
 	earlier   []string // finished messages, not yet passed through Preview
 	current   []byte
+	thought   bool // the current message has closed a block of reasoning that it did not open
 }
 
 func (s *speech) write(piece string) {
@@ -36,7 +44,8 @@ func (s *speech) write(piece string) {
 		head, piece = textutil.Cut(piece, keptBytes)
 		text, retracted := s.reasoning.Write(s.blocks.Write(head))
 		if retracted {
-			s.current = s.current[:0]
+			s.current, s.thought = s.current[:0], true
+			s.habit.thinksFirst.Store(true)
 		}
 		s.current = append(s.current, text...)
 		if len(s.current) > 2*keptBytes {
@@ -45,9 +54,11 @@ func (s *speech) write(piece string) {
 	}
 }
 
-// endMessage is called when a tool begins.
+// endMessage is called when a tool begins, and when the turn ends.
 func (s *speech) endMessage() {
+	thought := s.thought
 	if text := s.take(); strings.TrimSpace(text) != "" {
+		s.habit.thinksFirst.Store(thought)
 		s.earlier = append(s.earlier, text)
 		s.earlier = s.earlier[max(0, len(s.earlier)-keptMessages):]
 	}
@@ -56,7 +67,7 @@ func (s *speech) endMessage() {
 // take ends the current message and returns it.
 func (s *speech) take() string {
 	text := string(s.current) + s.reasoning.Flush()
-	s.current, s.blocks = s.current[:0], delivery.Remover{}
+	s.current, s.blocks, s.thought = s.current[:0], delivery.Remover{}, false
 	return text
 }
 
@@ -65,7 +76,10 @@ func (s *speech) finish() string { return s.censor.apply(s.take()) }
 
 // quote returns the latest words as a block quote, or "".
 func (s *speech) quote() string {
-	text := s.censor.apply(string(s.current))
+	var text string
+	if s.thought || !s.habit.thinksFirst.Load() {
+		text = s.censor.apply(string(s.current))
+	}
 	for i := len(s.earlier) - 1; i >= 0 && len(text) < shownBytes; i-- {
 		text = paragraphs(s.censor.apply(s.earlier[i]), text)
 	}
