@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"encoding/json"
 	"math"
 	"slices"
@@ -61,14 +62,22 @@ type Denial struct {
 	At      float64 `json:"at"` // when approval was asked for, in seconds on the backend's clock
 	Command string  `json:"command"`
 	Because string  `json:"because"`
+	// ToldIn is the key of the request whose input gave the model the reason, if one has.
+	ToldIn string `json:"told_in,omitempty"`
+
+	seq int64 // the number of its row
+}
+
+func (d Denial) encode() []byte {
+	message, _ := json.Marshal(d) // a time that was read from JSON always encodes
+	return message
 }
 
 // Deny records a denial, so that later turns can tell the model the reason.
 func (j Journal) Deny(d Denial) error {
 	return j.write(func(tx *store.Tx) {
 		d.Command = textutil.OneLine(j.mask(d.Command), maxDeniedCommand)
-		message, _ := json.Marshal(d) // a time that was read from JSON always encodes
-		tx.AddHistory(store.DenialsOf(j.session), message)
+		tx.AddHistory(store.DenialsOf(j.session), d.encode())
 		tx.TrimHistory(store.DenialsOf(j.session), maxDenials)
 	})
 }
@@ -78,13 +87,26 @@ func (j Journal) Denials() (denials []Denial, err error) {
 	if j.db == nil {
 		return nil, nil
 	}
-	err = j.db.Read(func(tx *store.Tx) {
-		for _, row := range slices.Backward(tx.History(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
-			var d Denial
-			if json.Unmarshal(row.Message, &d) == nil {
-				denials = append(denials, d)
-			}
+	err = j.db.Read(func(tx *store.Tx) { denials = j.denials(tx) })
+	return denials, err
+}
+
+// MarkDenialsTold records that the request with a key has told the model of the denials so far.
+func (j Journal) MarkDenialsTold(key string) error {
+	return j.write(func(tx *store.Tx) {
+		for _, d := range j.denials(tx) {
+			d.ToldIn = cmp.Or(d.ToldIn, key)
+			tx.UpdateHistory(store.DenialsOf(j.session), store.HistoryRow{Seq: d.seq, Message: d.encode()})
 		}
 	})
-	return denials, err
+}
+
+func (j Journal) denials(tx *store.Tx) (denials []Denial) {
+	for _, row := range slices.Backward(tx.History(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
+		d := Denial{seq: row.Seq}
+		if json.Unmarshal(row.Message, &d) == nil {
+			denials = append(denials, d)
+		}
+	}
+	return denials
 }

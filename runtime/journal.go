@@ -8,8 +8,13 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-// journalLines bounds a journal, all of which goes out with each request.
-const journalLines = 200
+const (
+	// journalLines bounds a journal, all of which goes out with each request.
+	journalLines = 200
+	// journalStep is how many lines a full journal loses at once. Each loss changes the start of the
+	// next request, which empties the provider's prompt cache.
+	journalStep = journalLines / 4
+)
 
 // Journal is a session's requests and answers, kept in the state for a backend that neither
 // remembers them nor gives them back. The zero value keeps nothing.
@@ -43,7 +48,13 @@ func (j Journal) Read() (events []Event, err error) {
 // Ask records a request that the backend has taken.
 func (j Journal) Ask(text string) error {
 	return j.write(func(tx *store.Tx) {
-		tx.TrimHistory(j.session, journalLines-2) // an even number, so that whole turns go
+		if kept := j.latest(tx, journalLines); len(kept) > journalLines-2 { // the turn to come needs two
+			kept = kept[journalStep:]
+			for len(kept) > 0 && !isUserText(kept[0]) {
+				kept = kept[1:]
+			}
+			tx.TrimHistory(j.session, len(kept))
+		}
 		j.add(tx, journalLine{journalUser, text})
 	})
 }
@@ -52,11 +63,16 @@ func (j Journal) Ask(text string) error {
 func (j Journal) Answer(text string) error {
 	return j.write(func(tx *store.Tx) {
 		for _, last := range j.latest(tx, 1) {
-			if _, waits := last.(UserText); waits {
+			if isUserText(last) {
 				j.add(tx, journalLine{journalModel, text})
 			}
 		}
 	})
+}
+
+func isUserText(e Event) bool {
+	_, is := e.(UserText)
+	return is
 }
 
 func (j Journal) write(change func(*store.Tx)) error {

@@ -120,7 +120,7 @@ func (l *Lease) Close(tx *store.Tx, lingering bool) {
 //
 // A turn that ctx or [Runtime.Stop] cut short is [Cancelled], with no answer and no error. What then
 // becomes of its run is decided in stop.go. One that [Runtime.Pause] ended is [Paused], perhaps before
-// anything was sent. Any error is a [*Failure], also after a panic.
+// anything was sent, and so is one that left a steer unread. Any error is a [*Failure], also after a panic.
 func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	var turn store.Turn
 	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) }); err != nil {
@@ -147,6 +147,8 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 		return res, &Failure{Message: o.secrets.Mask(Explain(err)), Err: causeOf(err)}
 	case res.Stop == Cancelled:
 		return res, Failf(ErrInterrupted, "The work was interrupted: the server stopped the run, as Hermes does when it shuts down. I have not repeated it.")
+	case res.Unsent != "": // the answer does not cover that text, so the next turn gives one that does
+		res.Stop, res.Answer = Paused, ""
 	}
 	thought, answer := splitReasoning(res.Answer)
 	res.Answer = o.secrets.Mask(answer)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/delivery"
@@ -23,6 +24,7 @@ type observer struct {
 	stopRequested chan struct{}   // nudged when this process has stored a request to stop or pause
 	paused        context.Context // ends when the turn has been asked to pause
 	pause         context.CancelFunc
+	approving     atomic.Int32 // how many commands wait for approval
 
 	mu            sync.Mutex // serialises Emit, and guards the rest
 	run           RunID
@@ -88,6 +90,8 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 		return false
 	}
 	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
+	o.approving.Add(1)
+	defer o.approving.Add(-1)
 	asking, done := withdrawOnPause(ctx, o.paused, &a)
 	defer done()
 	return o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil

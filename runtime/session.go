@@ -207,14 +207,14 @@ func (s *Session) turns(ctx context.Context, lease *Lease, in Input, front Front
 			s.corrections.countPause()
 		}
 		switch {
-		case err != nil, res.Stop == Cancelled, res.Stop != Paused && res.Unsent == "" && s.corrections.endIfIdle():
+		case err != nil, res.Stop == Cancelled, res.Stop != Paused && s.corrections.endIfIdle():
 			return total, err
 		case !sent:
 			continue
 		case res.Stop == Paused: // no backend keeps an image beyond its run
 			in = Input{Text: res.Unsent, Images: in.Images}.Continuation()
-		default:
-			in = Input{Text: res.Unsent}
+		default: // the run ended by itself, and a correction waits
+			in = Input{}
 		}
 		if front.Emit != nil {
 			front.Emit(Text("\n\n"))

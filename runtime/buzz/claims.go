@@ -170,10 +170,13 @@ func setAbandoned(tx *store.Tx, c store.Claim, abandoned bool) {
 }
 
 // requeuePaused gives the requests of a paused turn to the next one, which also posts the notes.
-func requeuePaused(tx *store.Tx, turn store.Turn, notes []string) {
+// Unsent is as [runtime.Result.Unsent]: no work has begun on the requests that it quotes.
+func requeuePaused(tx *store.Tx, turn store.Turn, unsent string, notes []string) {
 	for _, c := range tx.HeldClaims(turn.Conversation) {
 		r := requestOf(c)
-		r.Resumed, r.Pauses, r.Notes, notes = r.Resumed || turn.Phase != store.Opened, r.Pauses+1, notes, nil
+		unread := c.State != store.Taken && prompt.Quotes(unsent, c.ID)
+		r.Resumed = r.Resumed || turn.Phase != store.Opened && !unread
+		r.Pauses, r.Notes, notes = r.Pauses+1, notes, nil
 		requeue(tx, withRequest(c, turn.Conversation, r))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
@@ -57,41 +58,43 @@ func (p *parts) isGone(ctx context.Context, r message.Request) bool {
 	return e == nil && err == nil
 }
 
-// lookForDeletions asks the relay whether a request that the turn holds has been deleted. If it
-// does not answer, the turn goes on.
-func (r *runner) lookForDeletions(ctx context.Context, t *activeTurn) {
+// deletionWatch looks for deletions of the requests that one turn holds.
+type deletionWatch struct {
+	*parts
+	conversation runtime.ConversationID
+	checkedAt    time.Time // when the turn's context showed that none was deleted
+}
+
+// look asks the relay whether a request has been deleted. If it does not answer, the turn goes on.
+func (w *deletionWatch) look(ctx context.Context) {
 	var requests []message.Request
-	err := r.db.Read(func(tx *store.Tx) { requests = message.Requests(tx.HeldClaims(t.Conversation)) })
-	if err != nil || len(requests) == 0 || r.dir.Offline() {
+	err := w.db.Read(func(tx *store.Tx) { requests = message.Requests(tx.HeldClaims(w.conversation)) })
+	if err != nil || len(requests) == 0 || w.dir.Offline() {
 		return
 	}
-	deletions, err := r.dir.Query(ctx, message.DeletionFilter(requests))
+	deletions, err := w.dir.Query(ctx, message.DeletionFilter(requests))
 	if err == nil {
-		err = r.stopDeleted(ctx, requests, deletions)
+		err = w.stopDeleted(ctx, requests, deletions)
 	}
 	if err != nil {
-		r.log.Debug("cannot tell whether a request was deleted", "err", err)
+		w.log.Debug("cannot tell whether a request was deleted", "err", err)
 	}
 }
 
-// lookBriefly is [runner.lookForDeletions] for a turn that waits for the result.
-func (r *runner) lookBriefly(ctx context.Context, t *activeTurn) {
+// lookBriefly is [deletionWatch.look] for a turn that waits for the result.
+func (w *deletionWatch) lookBriefly(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, deletionTimeout)
 	defer cancel()
-	r.lookForDeletions(ctx, t)
+	w.look(ctx)
 }
 
-// watchDeletions looks for deletions until stop is called. A process that hears them looks only
-// once, at a takeover, for those that it may have missed.
-func (r *runner) watchDeletions(ctx context.Context, t *activeTurn) (stop func()) {
-	if t.isTakeover() { // before the request is submitted again, or a yes is passed on
-		r.lookBriefly(ctx, t)
-	}
+// poll looks for deletions until done is called.
+func (w *deletionWatch) poll(ctx context.Context) (done func()) {
 	var watching sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	watching.Go(func() {
-		for pause := firstDeletionPoll; !r.hearsDeletions && wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
-			r.lookForDeletions(ctx, t)
+		for pause := firstDeletionPoll; wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
+			w.look(ctx)
 		}
 	})
 	return func() {
@@ -100,15 +103,15 @@ func (r *runner) watchDeletions(ctx context.Context, t *activeTurn) (stop func()
 	}
 }
 
-// checkDeletedBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
+// lookBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
 // but a thread's root needs no such call: the relay refuses it, and the outbox then drops it.
-func (r *runner) checkDeletedBeforePosting(ctx context.Context, t *activeTurn) {
-	if time.Since(t.checkedAt) <= freshCheck {
+func (w *deletionWatch) lookBeforePosting(ctx context.Context) {
+	if time.Since(w.checkedAt) <= freshCheck {
 		return
 	}
 	var held []store.Claim
-	_ = r.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(t.Conversation) }) // the caller's next read reports a failure
+	_ = w.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(w.conversation) }) // the caller's next read reports a failure
 	if slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
-		r.lookBriefly(ctx, t)
+		w.lookBriefly(ctx)
 	}
 }

@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -293,4 +294,25 @@ func TestAQuestionHoldsAProcessOfTheHarnessForFiveMinutes(t *testing.T) {
 		check.Equal(a.T, "held for", time.Since(began).Round(time.Minute), 5*time.Minute)
 		check.Contains(a.T, strings.Join(a.Answers(request), "|"), "end your turn with the question")
 	}, whichCluster)
+}
+
+func TestAnotherPersonsCorrectionLeavesAQuestionOpenAndIsReadWithItsAnswer(t *testing.T) {
+	for name, agent := range map[string]func(*asked) *Agent{
+		"steered": func(a *asked) *Agent { return a.agent },
+		"paused":  func(a *asked) *Agent { return newAgent(a.Env, a.OtherProcess(), a.backend) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			whenAsked(t, func(a *asked) {
+				submit(a.Env, agent(a), a.Ask(a.AddPerson("Bob"), a.request.ID, "not before noon"))
+				time.Sleep(10 * time.Second)
+				check.Equal(a.T, "model calls while the question is open", len(a.hermes.Prompts()), 1)
+				a.Say(a.Owner, a.request.ID, "2")
+				time.Sleep(30 * time.Second)
+				prompts := a.hermes.Prompts()
+				last := prompts[len(prompts)-1]
+				check.Contains(a.T, fmt.Sprint(last.History, last.ToolResults), `"user_response":"production"`)
+				check.Contains(a.T, fmt.Sprint(last.Input, last.Steers), "not before noon")
+			}, whichCluster)
+		})
+	}
 }

@@ -92,9 +92,8 @@ func (o outcome) claimState() store.ClaimState {
 
 // answer is a finished run, ready to be posted.
 type answer struct {
-	post   func(*store.Tx)
-	text   string     // "" for silence
-	unread []nostr.ID // steered requests that the run ended without reading
+	post func(*store.Tx)
+	text string // "" for silence
 }
 
 // finish closes the turn, settles its requests and queues what is to be posted, in one transaction.
@@ -133,7 +132,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			postponeRequests(tx, id, t.outageBegan, retryTime(tx, t), store.Taken)
 			return
 		case paused:
-			requeuePaused(tx, row, t.report.allNotes())
+			requeuePaused(tx, row, res.Unsent, t.report.allNotes())
 		case postponed:
 			r.postpone(tx, t, failure)
 		case answered:
@@ -147,12 +146,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
-		releaseRequests(tx, id, func(request nostr.ID) store.ClaimState {
-			if result == answered && slices.Contains(a.unread, request) {
-				return store.Queued
-			}
-			return result.claimState()
-		})
+		releaseRequests(tx, id, all(result.claimState()))
 		lease.Close(tx, res.Lingering)
 		r.sink.clearTurn(tx, id)
 	})
@@ -197,7 +191,7 @@ func (r *runner) postHopLimit(tx *store.Tx, t *activeTurn) {
 
 // compose turns a finished run into what is posted: its final message, its files and our notes.
 func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result) (answer, error) {
-	r.checkDeletedBeforePosting(ctx, t)
+	t.deletions.lookBeforePosting(ctx)
 	var held []store.Claim
 	var row store.Turn
 	if err := r.db.Read(func(tx *store.Tx) {
@@ -206,7 +200,10 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	}); err != nil {
 		return answer{}, err
 	}
-	covered, unread := r.sortSteered(ctx, t, held, res.Unsent)
+	if r.doubtsSteers(ctx, t, held) {
+		t.report.addNotes("I cannot confirm that the message sent while I was working reached the run. If it is not dealt with here, please send it again.")
+	}
+	covered := message.Requests(held)
 	if row.Key != t.row.Key { // see rescue
 		covered = t.Requests
 	}
@@ -223,7 +220,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 		res.Stop = runtime.Completed // the held notes say how the answer's own turn ended
 	} else if row.Key == t.row.Key {
 		if hold := r.holdForCopies(ctx, t, draft, res.Stop); hold != nil {
-			return answer{post: hold, unread: unread}, nil
+			return answer{post: hold}, nil
 		}
 	}
 	r.sink.attachFiles(ctx, &draft)
@@ -232,7 +229,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	if note := stopNote(res.Stop, draft.Text); note != "" {
 		draft.Notes = append(draft.Notes, note)
 	}
-	return answer{post: r.sink.prepareAnswer(ctx, t, draft), text: r.mask(draft.Body()), unread: unread}, nil
+	return answer{post: r.sink.prepareAnswer(ctx, t, draft), text: r.mask(draft.Body())}, nil
 }
 
 // stopNote says why an answer is not whole, or is "".

@@ -10,7 +10,6 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
-	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/slash"
 	"buzz-hermes-acp/runtime/store"
@@ -148,22 +147,13 @@ func (co *corrector) addToRun(ctx context.Context, id runtime.ConversationID, r 
 	return nil
 }
 
-// sortSteered divides a finished turn's claims into those that its answer covers and those that the
-// run handed back unread. If it cannot prove that the run had a message, it adds a note to t.
-func (r *runner) sortSteered(ctx context.Context, t *activeTurn, held []store.Claim, unsent string) (covered []message.Request, unread []nostr.ID) {
+// doubtsSteers reports whether a finished turn holds a message that cannot be proved to have reached its run.
+func (r *runner) doubtsSteers(ctx context.Context, t *activeTurn, held []store.Claim) bool {
 	var doubtful []nostr.ID
 	for _, c := range held {
-		if c.State != store.Taken && prompt.Quotes(unsent, c.ID) {
-			unread = append(unread, c.ID)
-			continue
-		}
-		covered = append(covered, requestOf(c))
 		if c.State == store.Steering || c.State == store.Steered && t.isTakeover() {
 			doubtful = append(doubtful, c.ID)
 		}
 	}
-	if len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchMemory(ctx, t.Conversation))) > 0 {
-		t.report.addNotes("I cannot confirm that the message sent while I was working reached the run. If it is not dealt with here, please send it again.")
-	}
-	return covered, unread
+	return len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchMemory(ctx, t.Conversation))) > 0
 }

@@ -46,7 +46,7 @@ type activeTurn struct {
 	emit        func(runtime.Event)
 	report      report
 	steering    steeringGate
-	checkedAt   time.Time // when its requests were last seen not to be deleted
+	deletions   deletionWatch
 	countedHop  bool
 	submitted   bool      // this process has sent its request
 	backendDown bool      // the backend did not even answer a ping
@@ -63,7 +63,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 	if err := r.db.Write(func(tx *store.Tx) { t = r.begin(tx, lease) }); err != nil || t == nil {
 		return runtime.Usage{}, err
 	}
-	t.emit = emit
+	t.emit, t.deletions = emit, deletionWatch{parts: &r.parts, conversation: t.Conversation}
 	for _, request := range t.Requests {
 		t.report.addNotes(request.Notes...)
 	}
@@ -127,7 +127,12 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	defer done()
 	opts.Instructions = r.prompts.Instructions(t.Conversation, t.Last().Persona, token)
 
-	defer r.watchDeletions(ctx, t)()
+	if t.isTakeover() { // before the request is submitted again, or a yes is passed on
+		t.deletions.lookBriefly(ctx)
+	}
+	if !r.hearsDeletions {
+		defer t.deletions.poll(ctx)()
+	}
 	t.steering.open(t.Place())
 	defer r.track(t)()
 	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
@@ -162,7 +167,7 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	if err := r.stopDeleted(ctx, t.Requests, t.context.Deletions); err != nil {
 		return input, err
 	}
-	t.checkedAt = time.Now()
+	t.deletions.checkedAt = time.Now()
 	if err := r.dropAnswered(t); err != nil {
 		return input, err
 	}

@@ -15,8 +15,8 @@ import (
 // errBlocked means that a run is queued behind an orphan whose id we do not have, and so would never start.
 var errBlocked = runtime.Failf(nil, "Hermes holds this conversation behind a run that its restart cut off, so nothing was run. Start afresh with /new.")
 
-// cutOffNote is added to the instructions of the first turn in a copy, which ends with the orphan's request.
-const cutOffNote = "\n\nThe request before the latest one was cut off by a restart, and may be partly done. Do not take it up unless you are asked to."
+// cutOffNote is added to the input of the first turn in a copy, which ends with the orphan's request.
+const cutOffNote = "The request before this one was cut off by a restart, and may be partly done. Do not take it up unless you are asked to."
 
 // leaveBlockedSession withdraws the queued run and moves the conversation to a copy of its session.
 // It then returns [errNeverStarted], so that the request is sent again.

@@ -17,7 +17,7 @@ func blockedSession(t *testing.T) (fixture, runtime.Request) {
 		if p.Input == "cut off" {
 			return modelReply{Wait: make(chan struct{})}
 		}
-		return say("re: " + p.Input)
+		return say("re: " + withoutNotes(p.Input))
 	})
 	r.ask("first").wantAnswer(t, "re: first")
 	ctx, detach := context.WithCancelCause(t.Context())
@@ -38,7 +38,9 @@ func (r fixture) wantCarriedOver() {
 	prompts, runs := r.server.Prompts(), r.server.Runs()
 	check.Equal(r.t, "model calls", len(prompts), 3)
 	check.Equal(r.t, "history", fmt.Sprint(prompts[2].History), "[{user first} {assistant re: first} {user cut off}]")
-	check.Contains(r.t, prompts[2].System, cutOffNote)
+	check.Contains(r.t, prompts[2].Input, cutOffNote)
+	check.Equal(r.t, "instructions", prompts[2].System, prompts[0].System)
+	check.Lacks(r.t, fmt.Sprint(check.Must(r.b.Transcript(r.t.Context(), "renewed"))), cutOffNote)
 	check.Equal(r.t, "runs", []string{runs[2].Status, runs[3].Session}, []string{"cancelled", "renewed"})
 }
 

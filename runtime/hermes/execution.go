@@ -128,7 +128,6 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 	} else if err != nil {
 		return res, err
 	}
-	e.writeJournal(e.req.Journal.Ask, e.req.Input.Text)
 	if err := e.obs.Started(e.run); err != nil {
 		stopCtx, cancel := context.WithTimeout(e.cleanupCtx, cleanupTimeout)
 		defer cancel()

@@ -179,7 +179,7 @@ func (f *follower) handle(event string) *runStatus {
 		call := decode[toolEvent](event)
 		f.text.toolStarted(call.Tool)
 		f.tools.started(call)
-		f.pauser.stepBegan()
+		f.pauser.stepBegan(call)
 		f.liveness.markAlive()
 	case eventToolCompleted:
 		completed := decode[toolEvent](event)

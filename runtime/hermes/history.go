@@ -164,10 +164,11 @@ func summarize(calls []*recordedCall) string {
 func recordAll(calls []*recordedCall) string {
 	for limit := maxRecord; ; limit = limit * 3 / 4 {
 		var lines []byte
-		for _, c := range calls {
-			lines = append(append(lines, c.summary(c.summaryResult(), limit, limit)...), '\n')
+		fits := func() bool { return len(lines) <= maxRecord || limit*3/4 < minRecorded }
+		for i := 0; i < len(calls) && fits(); i++ {
+			lines = append(append(lines, calls[i].summary(calls[i].summaryResult(), limit, limit)...), '\n')
 		}
-		if len(lines) <= maxRecord || limit*3/4 < minRecorded {
+		if fits() {
 			return summaryOpening + string(lines) + summaryClosing
 		}
 	}

@@ -56,6 +56,7 @@ type pauser struct {
 	afterAnyCall atomic.Bool               // the run is to be stopped as soon as a call ends
 	sent         atomic.Bool               // the stop is on its way, or has been taken
 	latest       atomic.Pointer[runStatus] // of the last poll
+	idleAt       atomic.Pointer[float64]   // when no call was running, as the last poll that found so shows on Hermes's clock
 }
 
 func (e *execution) newPauser(ctx context.Context) *pauser {
@@ -121,23 +122,30 @@ func (p *pauser) isBetweenSteps() bool {
 		return false
 	}
 	p.latest.Store(&status)
+	idleAt := status.UpdatedAt
 	switch {
 	case status.showsToolCall():
 		return false
 	case status.LastEvent == eventToolCompleted && p.afterAnyCall.Load(), status.LastEvent == "" && status.UpdatedAt > 0:
 	default:
-		if !p.transcriptAllowsStop() {
+		rows, allowed := p.transcriptAllowsStop()
+		if !allowed {
 			return false
 		}
+		if len(rows) > 0 {
+			idleAt = max(idleAt, rows[len(rows)-1].At)
+		}
 	}
+	p.idleAt.Store(&idleAt)
 	return !p.streaming.Load() || p.tools.running() == 0
 }
 
 // transcriptAllowsStop reports whether each of the turn's calls has a result, and a stop would kill nothing that they started.
-func (p *pauser) transcriptAllowsStop() bool {
+// It also returns the rows that it read.
+func (p *pauser) transcriptAllowsStop() (rows []row, allowed bool) {
 	latest, err := p.client.transcript(p.ctx, p.session, row.isRequest)
 	calls := indexCalls(latest.rows[lastIndex(latest.rows, row.isRequest)+1:])
-	return err == nil && !slices.ContainsFunc(calls, func(c *recordedCall) bool {
+	return latest.rows, err == nil && !slices.ContainsFunc(calls, func(c *recordedCall) bool {
 		return !c.answered || !p.afterAnyCall.Load() && c.summaryResult() != ""
 	})
 }
@@ -158,9 +166,11 @@ func (p *pauser) stepEnded(event toolEvent) {
 	wait.Nudge(p.ended)
 }
 
-// stepBegan is called when a call starts. After the stop, that means that the stop came too late.
-func (p *pauser) stepBegan() {
-	if p.sent.Load() {
+// stepBegan is called with the event that starts a call. After the stop, that means that the stop came
+// too late, unless the stream lags and the call was over before the stop was decided on.
+func (p *pauser) stepBegan(event toolEvent) {
+	idleAt := p.idleAt.Load()
+	if p.sent.Load() && (idleAt == nil || event.At == 0 || event.At > *idleAt) {
 		p.obs.Emit(runtime.Notice(cutShortNote))
 	}
 }

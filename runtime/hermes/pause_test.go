@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -109,4 +110,46 @@ func TestAContinuedTurnKeepsEveryCallAndAlwaysComesOutTheSame(t *testing.T) {
 	later := buildHistory(append(rows, row{Role: roleUser, Content: rowContent(next)}, row{Role: roleAssistant, Content: "done"}), "thanks")
 	check.Equal(t, "the same in a later turn", later[1].Content == record, true)
 	check.Contains(t, buildHistory(rows, "another request")[1].Content, "earlier_calls_left_out")
+}
+
+func TestEightPausesOnlyAddToTheHistoryAndFitInARequest(t *testing.T) {
+	t.Parallel()
+	var rows []row
+	var before []historyMessage
+	input := "deploy"
+	for pause := range runtime.MaxPauses + 1 {
+		rows = append(rows, row{Role: roleUser, Content: rowContent(input)})
+		for range 90 { // Hermes's limit of rounds, each with a result that grows most when it is escaped
+			call := llmapi.FunctionCall{ID: "c"}
+			call.Function.Name = "terminal"
+			rows = append(rows, row{Role: roleAssistant, Calls: []llmapi.FunctionCall{call}}, row{Role: roleTool, CallID: "c", Content: rowContent(strings.Repeat(`"`, 2000))})
+		}
+		input = "thanks"
+		if pause < runtime.MaxPauses {
+			input = runtime.Input{Text: fmt.Sprint("and ", pause)}.Continuation().Text
+		}
+		history := buildHistory(rows, input)
+		check.Equal(t, "earlier turns are the same", slices.Equal(history[:len(before)], before), true)
+		before = history
+	}
+	check.Equal(t, "within a fifth of Hermes's limit", len(encode(before)) < maxBody/5, true)
+}
+
+func TestACallThatEndedBeforeTheStopIsNotSaidToBeCutShort(t *testing.T) {
+	t.Parallel()
+	for _, g := range withRuns {
+		r := newFixture(t, hermestest.Options{Generation: g, Script: rounds(hermestest.Shell("one"), modelReply{Wait: make(chan struct{})})})
+		first := &recorder{}
+		ended := r.begin(request("work"), first)
+		check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 && first.runID() != "" })
+		events, earlier := &recorder{}, float64(time.Now().Add(-time.Minute).Unix())
+		p := r.b.newExecution(t.Context(), runtime.Request{Session: "session", Resume: first.runID()}, events).newPauser(t.Context())
+		check.Equal(t, "between steps", p.isBetweenSteps(), true)
+		p.stop()
+		ended()
+		p.stepBegan(toolEvent{At: earlier})
+		check.Equal(t, "notices after an event that lags", len(seen[runtime.Notice](events)), 0)
+		p.stepBegan(toolEvent{At: earlier + 120})
+		check.Equal(t, "notices after a call that began too late", len(seen[runtime.Notice](events)), 1)
+	}
 }

@@ -54,7 +54,7 @@ func (r row) isRequest() bool {
 
 // holds reports whether the row is how Hermes stores the input. It adds a note for each image.
 func (r row) holds(in runtime.Input) bool {
-	rest, ok := strings.CutPrefix(strings.TrimSpace(r.text()), strings.TrimSpace(in.Text))
+	rest, ok := strings.CutPrefix(strings.TrimSpace(withoutNotes(r.text())), strings.TrimSpace(withoutNotes(in.Text)))
 	return r.Role == roleUser && ok && (rest == "" || len(in.Images) > 0 && r.isRequest())
 }
 

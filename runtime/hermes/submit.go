@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -21,19 +22,12 @@ const (
 	maxBody = 10_000_000
 	// maxImages is the most that a server with durable sessions takes in one request.
 	maxImages = 10
+	// noteOpening begins each note that this package adds to an input.
+	noteOpening = "\n\n[A note from the client, not from the user.]\n"
 )
 
 func tooLarge(size int) error {
 	return runtime.Failf(nil, "The message is too large for Hermes: %d bytes with its attachments, and the limit is %d.", size, maxBody)
-}
-
-// model returns the model to ask for. It is "" for the default, because a newer server would pass
-// that name on to its provider.
-func (e *execution) model() string {
-	if e.req.Model == e.caps.defaultModel {
-		return ""
-	}
-	return e.req.Model
 }
 
 // canRepeat reports whether the request, sent twice, would still run once.
@@ -42,14 +36,21 @@ func (e *execution) canRepeat() bool {
 	return e.caps.durableKeys && e.req.Key != "" && !e.req.Checkpoint.Read
 }
 
-// idempotencyKey is the turn's key. The replacement of a run needs another, or Hermes would give the old run again.
-func (e *execution) idempotencyKey() string {
-	return e.req.Key + string(e.req.Checkpoint.Replaces)
+// submission is a request that is ready to be sent.
+type submission struct {
+	body         []byte
+	input        string // with our notes
+	tellsDenials bool
 }
 
-// sessionKeyHeader names the session to Hermes's memory providers. It stays the same when the id rotates.
-func (e *execution) sessionKeyHeader() option.RequestOption {
-	return option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))
+// addNote ends the input with something that the model should know in this turn. The instructions
+// are no place for that, since prompt caches need them to stay the same.
+func (in *runInput) addNote(note string) { in.Text += noteOpening + note }
+
+// withoutNotes undoes [runInput.addNote] in a stored input.
+func withoutNotes(text string) string {
+	text, _, _ = strings.Cut(text, noteOpening)
+	return text
 }
 
 // input returns the input without the images that Hermes would refuse, and tells the model and the user of them.
@@ -57,16 +58,23 @@ func (e *execution) input() runInput {
 	in := runInput(e.req.Input)
 	if e.caps.durable && len(in.Images) > maxImages {
 		note := fmt.Sprintf("Only the first %d of the %d images are shown to the model, which is Hermes's limit.", maxImages, len(in.Images))
-		in.Text, in.Images = in.Text+"\n\n["+note+"]", in.Images[:maxImages]
+		in.Images = in.Images[:maxImages]
+		in.addNote(note)
 		e.obs.Emit(runtime.Notice(note))
+	}
+	if e.req.Checkpoint.Copied {
+		in.addNote(cutOffNote)
 	}
 	return in
 }
 
-// runBody builds the request. If the server keeps the history, the body depends only on e.req, so
-// that a repeat under the same idempotency key is identical.
-func (e *execution) runBody(ctx context.Context) ([]byte, error) {
-	request := runRequest{Input: e.input(), Instructions: e.req.Instructions, Model: e.model()}
+// prepare builds the request. If the server keeps the history, a repeat under the same idempotency
+// key comes out identical.
+func (e *execution) prepare(ctx context.Context) (submission, error) {
+	request := runRequest{Input: e.input(), Instructions: e.req.Instructions}
+	if e.req.Model != e.caps.defaultModel { // a newer server would pass the default's name on to its provider
+		request.Model = e.req.Model
+	}
 	if e.caps.modelOptions {
 		request.Options.Effort = e.req.Effort
 	}
@@ -74,12 +82,16 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 	if !e.caps.idempotency {
 		var err error
 		if rows, err = e.loadHistory(ctx); err != nil {
-			return nil, err
+			return submission{}, err
 		}
 	}
-	request.Instructions += e.explainDenials(rows)
-	if e.req.Checkpoint.Copied {
-		request.Instructions += cutOffNote
+	denials, err := e.req.Journal.Denials()
+	if err != nil {
+		e.client.log.Warn("cannot read why commands were denied", "err", err)
+	}
+	denialsNote := explainDenials(rows, denials, e.req.Key)
+	if denialsNote != "" {
+		request.Input.addNote(denialsNote)
 	}
 	request.History = buildHistory(rows, e.req.Input.Text)
 	request.Session = e.session
@@ -90,14 +102,14 @@ func (e *execution) runBody(ctx context.Context) ([]byte, error) {
 		body = encode(request)
 	}
 	if len(body) > maxBody {
-		return nil, tooLarge(len(body))
+		return submission{}, tooLarge(len(body))
 	}
-	return body, nil
+	return submission{body: body, input: request.Input.Text, tellsDenials: denialsNote != ""}, nil
 }
 
 // submit starts the run and sets e.run. It reports whether Hermes had the request already.
 func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
-	body, err := e.runBody(ctx)
+	s, err := e.prepare(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -108,7 +120,7 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	if e.canRepeat() {
 		timeout = keyedTimeout
 	}
-	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) { return e.post(ctx, body) })
+	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) { return e.post(ctx, s.body) })
 	if hasCode(err, codeKeyConflict) {
 		return false, mayHaveStarted(err)
 	} else if hasCode(err, codeSessionConflict) {
@@ -120,6 +132,12 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 		return false, llmapi.ErrNotAPI
 	}
 	e.run, e.mayBeRunning = reply.Run, true
+	e.writeJournal(e.req.Journal.Ask, s.input)
+	if s.tellsDenials {
+		if err := e.req.Journal.MarkDenialsTold(e.req.Key); err != nil {
+			e.client.log.Warn("cannot record that the model was told why commands were denied", "err", err)
+		}
+	}
 	return reply.Replayed, nil
 }
 
@@ -168,12 +186,14 @@ func (e *execution) beforeSubmit(ctx context.Context) error {
 // post submits the run. Cancelling ctx does not abort the request, because only its reply names the
 // run to stop. If the reply comes after cleanupCtx has ended, the run is stopped in the background.
 func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) {
-	headers := []option.RequestOption{e.sessionKeyHeader()}
+	// This names the session to Hermes's memory providers, and stays the same when the id rotates.
+	headers := []option.RequestOption{option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))}
 	var repeat retry.Policy
 	if e.canRepeat() {
 		repeat = e.retryPolicy(submissionTimeout)
 		// The header is sent only here, because net/http itself repeats a POST that has it.
-		headers = append(headers, option.WithHeader("Idempotency-Key", e.idempotencyKey()))
+		// The replacement of a run needs another key, or Hermes would give the old run again.
+		headers = append(headers, option.WithHeader("Idempotency-Key", e.req.Key+string(e.req.Checkpoint.Replaces)))
 	}
 	type outcome struct {
 		reply submitReply

@@ -160,7 +160,7 @@ func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
 }
 
 // Steer implements [runtime.Backend]. The model reads the text before another call begins. If it has
-// no further round, the run ends as [runtime.Paused] and the text comes back as [runtime.Result.Unsent].
+// no further round, the text comes back as [runtime.Result.Unsent].
 func (b *Backend) Steer(_ context.Context, id runtime.RunID, text string) error {
 	if r := b.running(id); r == nil || !r.inbox.put(text) {
 		return runtime.ErrCannotSteer

@@ -8,6 +8,8 @@ const (
 	budget = 256 << 10
 	// maxTurns bounds the work of a request in a long session of short messages.
 	maxTurns = 100
+	// marksPerRoom is the number of steps in which a request's turns are replaced by newer ones: see [fromMark].
+	marksPerRoom = 4
 	// overhead is about what a message or a call costs beyond its text.
 	overhead = 64
 	// minCutResult is the shortest start of a result that is worth sending, and cutNoteRoom holds the note after it.
@@ -60,6 +62,32 @@ func (t turnEntries) shrinkTo(room int) turnEntries {
 		}
 	}
 	return t
+}
+
+// nextOffset returns the [entry.Offset] of the turn that follows past. A short turn counts as its
+// share of room, since [maxTurns] of them fill a request too.
+func nextOffset(past []turnEntries, room int) int {
+	if len(past) == 0 {
+		return 0
+	}
+	last := past[len(past)-1]
+	return last[0].Offset + max(last.size(), room/maxTurns)
+}
+
+// fromMark chooses where a conversation that is too long for one request begins. Dropping one turn
+// for each new one would change the start of every request, and so defeat the provider's prompt cache.
+// Instead there are marks at fixed offsets, and the request begins with the oldest turn that lies on
+// one and fits. A turn that is longer than the gap between marks is left for [fit] to shrink.
+func fromMark(turns []turnEntries, room int) []turnEntries {
+	gap, size := max(room/marksPerRoom, 1), totalSize(turns)
+	for i, t := range turns[:len(turns)-1] {
+		fits, onMark := size <= room, t[0].Offset/gap != turns[i+1][0].Offset/gap
+		size -= t.size()
+		if fits && onMark || t.size() > gap && size <= room {
+			return turns[i:]
+		}
+	}
+	return turns
 }
 
 // fit returns the newest turns that are within room together. The oldest of them may lose

@@ -27,6 +27,8 @@ type entry struct {
 	Images int    `json:"images,omitempty"` // how many there were; their data is not kept
 	// Refused marks a prompt that the provider would not take. Its turn is left out of later requests.
 	Refused bool `json:"refused,omitempty"`
+	// Offset, on the entry that opens a turn, is how much conversation came before it: see [nextOffset].
+	Offset int `json:"offset,omitempty"`
 
 	Model          string       `json:"model,omitempty"`
 	Reasoning      string       `json:"reasoning,omitempty"`

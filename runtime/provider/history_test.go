@@ -61,3 +61,22 @@ func TestALongSessionIsReadOnlyInPartAndStaysBounded(t *testing.T) {
 	f.ask("this one trims the damaged row away")
 	check.Equal(t, "transcript", strings.Count(f.transcript(), "Text("), maxStored+1)
 }
+
+func TestALongSessionLosesItsOldestTurnsInLargeSteps(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ bytes, fit int }{"short turns": {10, maxTurns}, "long turns": {budget / 40, 38}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, Options{}, nil)
+			starts := map[string]bool{}
+			for i := range 2 * c.fit {
+				f.ask(fmt.Sprint(i, strings.Repeat("x", c.bytes)))
+				if p := f.lastPrompt(); i >= c.fit {
+					starts[p.History[0].Content] = true
+					check.Equal(t, "most of the room is used", len(p.History)/2 >= c.fit*2/3 && len(p.History)/2 <= maxTurns, true)
+				}
+			}
+			check.Equal(t, fmt.Sprint(len(starts), " different starts are few"), len(starts) <= 6, true)
+		})
+	}
+}

@@ -19,7 +19,13 @@ const (
 )
 
 // turns returns the turns of the next request, which end with the current one.
-func (r *run) turns() []turnEntries { return fit(append(slices.Clip(r.past), r.current), r.room) }
+func (r *run) turns() []turnEntries {
+	turns := append(slices.Clip(r.past), r.current)
+	if r.earlier || totalSize(turns) > r.room {
+		turns = fromMark(turns, r.room)
+	}
+	return fit(turns, r.room)
+}
 
 // request builds the request for the next round.
 func (r *run) request() openai.ChatCompletionNewParams {

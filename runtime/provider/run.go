@@ -107,7 +107,8 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 	}
 	r.knownRoom = knownRoom(r.past, r.model)
 	r.room = cmp.Or(r.knownRoom, budget)
-	if _, err := r.record(entry{Role: roleUser, Text: mask(r.req.Input.Text), Images: len(r.req.Input.Images)}); err != nil {
+	opening := entry{Role: roleUser, Text: mask(r.req.Input.Text), Images: len(r.req.Input.Images), Offset: nextOffset(r.past, r.room)}
+	if _, err := r.record(opening); err != nil {
 		return runtime.Result{}, err
 	}
 	r.gatherTools(ctx)
@@ -215,9 +216,6 @@ func (r *run) recordPartial(message entry) {
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
 	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom}
-	if answer.End.Unsent != "" { // the answer does not cover that text, so the next turn gives one that does
-		answer.End.Stop = runtime.Paused
-	}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

@@ -217,7 +217,7 @@ const maxSteer = 65_536
 func (r *run) steer(body gjson.Result) response {
 	text := strings.TrimSpace(fmt.Sprintf("%.*s", maxSteer, body.Get("input").Str))
 	switch {
-	case r.Status != "running":
+	case r.Status != "running" && (r.gen != Durable || r.Status != "waiting_for_approval"): // Durable calls a run that waits running
 		return llmtest.Error(http.StatusConflict, "run_not_accepting_steer", "Run is not accepting steer input: "+r.ID)
 	case text == "":
 		return llmtest.Error(http.StatusBadRequest, "invalid_steer_input", "Missing steer text")

@@ -143,7 +143,8 @@ func nobodyAnswers(w world) {
 func wantModelTold(w world, c *testenv.HarnessProcess, root nostr.ID, reason string) {
 	c.Exchange(root, "why not?")
 	seen := w.Model.LastPrompt()
-	check.Contains(w.T, fmt.Sprint(seen.System, seen.History), reason)
+	check.Contains(w.T, fmt.Sprint(seen.History, seen.Input), reason)
+	check.Lacks(w.T, seen.System, reason)
 	if w.Hermes == nil || len(w.Hermes.Runs()[1].History) > 0 { // we send the history
 		check.Lacks(w.T, fmt.Sprint(seen.History), "denied by user")
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
@@ -24,9 +25,23 @@ func TestTheSecondStepDoesNotBeginBeforeTheModelHasReadACorrection(t *testing.T)
 }
 
 func TestACorrectionWithdrawsACommandThatWaitsForApproval(t *testing.T) {
-	env := newFakeEnv(t, hermestest.Classic)
-	correctWhileAnApprovalWaits(t, frontEnds["the harness steers"](env).(*thread))
-	check.Equal(t, "commands", env.Hermes.Executed(), nil)
+	t.Parallel()
+	for _, generation := range []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.Durable} {
+		t.Run(generation.String(), func(t *testing.T) {
+			env := newFakeEnv(t, generation)
+			b := frontEnds["the harness steers"](env).(*thread)
+			correctWhileAnApprovalWaits(t, b)
+			check.Equal(t, "commands", env.Hermes.Executed(), nil)
+
+			b.forward = nil
+			env.Spawn().Handle(b.post(b.messages[0].ID, "and now?"))
+			last := env.Model.LastPrompt()
+			check.Equal(t, "times that the model reads the reason", strings.Count(fmt.Sprint(last.History, last.Input), "a newer message came before"), 1)
+			for _, p := range env.Hermes.Prompts() {
+				check.Equal(t, "instructions", p.System, env.Hermes.Prompts()[0].System)
+			}
+		})
+	}
 }
 
 func TestAPauseOutlivesTheProcessThatAskedForIt(t *testing.T) {
@@ -93,24 +108,31 @@ func TestAnEditorsThanksDisturbNothingAndItsCorrectionsAreBounded(t *testing.T) 
 	check.Equal(t, "the last run was stopped", env.Model.WantRuns(9)[8].Stopped, false)
 }
 
-func TestAProviderGivesOneAnswerIfTheCorrectionComesWhileItWrites(t *testing.T) {
+func TestThereIsOneAnswerIfASteerComesWhileTheModelWritesItsLast(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"the harness steers", "the harness prompts another process", "an editor"} {
-		t.Run(name, func(t *testing.T) {
-			env, d, written := newFakeEnv(t, hermestest.Classic), newDeployment(t, ""), make(chan struct{})
-			env.UseProvider(func(p hermestest.Prompt) hermestest.Reply {
-				if strings.Contains(p.Input, correction) {
-					return hermestest.Say("On staging.")
+	for _, backend := range []string{"a provider", "Hermes"} {
+		for _, name := range []string{"the harness steers", "the harness prompts another process", "an editor"} {
+			t.Run(backend+", "+name, func(t *testing.T) {
+				t.Parallel()
+				d, written := newDeployment(t, ""), make(chan struct{})
+				script := func(p hermestest.Prompt) hermestest.Reply {
+					if strings.Contains(p.Input, correction) {
+						return hermestest.Say(fmt.Sprint("On staging. Continued: ", runtime.IsContinuation(p.Input)))
+					}
+					d.mark("asked")
+					return hermestest.Reply{Text: []string{"On production."}, Wait: written}
 				}
-				d.mark("asked")
-				return hermestest.Reply{Text: []string{"On production."}, Wait: written}
+				env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.Modern, Script: script}})
+				if backend == "a provider" {
+					env.UseProvider(script)
+				}
+				f := frontEnds[name](env)
+				f.ask("deploy")
+				d.await("asked")
+				f.correct(correction)
+				close(written)
+				check.Matches(t, f.answer(), `On staging\. Continued: true$`)
 			})
-			f := frontEnds[name](env)
-			f.ask("deploy")
-			d.await("asked")
-			f.correct(correction)
-			close(written)
-			check.Matches(t, f.answer(), `On staging\.$`)
-		})
+		}
 	}
 }

@@ -26,6 +26,7 @@ const (
 	thinking     = "after thinking" // the model never replies
 	writing      = "with a report"  // the model never finishes its answer
 	background   = "with server"    // a background process is started before the first step
+	build        = "with build"     // the same, but the process asks for notice of its end
 	approval     = "with approval"  // the first step is a dangerous command
 )
 
@@ -86,6 +87,7 @@ func (d deployment) step(n int) hermestest.Call {
 
 var (
 	requestPattern = regexp.MustCompile(`deploy (/\S+) (\w+ \w+(?: \w+)?)`)
+	reportPattern  = regexp.MustCompile(`(?s)^equest from us.*?cd (/\S+);`)
 	stepPattern    = regexp.MustCompile(`^cd (\S+); touch began(\d)`)
 )
 
@@ -110,10 +112,13 @@ func imitateStep(ctx context.Context, command string) {
 func script(roundTime time.Duration) hermestest.Script {
 	return func(p hermestest.Prompt) hermestest.Reply {
 		p.Input = p.Input[max(0, strings.Index(p.Input, "equest from")):] // without the channel's earlier messages
+		if report := reportPattern.FindStringSubmatch(p.Input); report != nil {
+			return reportBuild(p, deployment{dir: report[1]})
+		}
 		if strings.Contains(p.Input+strings.Join(p.Steers, ""), correction) {
 			past := fmt.Sprint(p.History)
 			return hermestest.Say(fmt.Sprintf("On staging. Steps done: %d. Images: %d. Refused by the client: %t.",
-				strings.Count(past, `"result":"`+strings.Repeat("x", outputBytes)+"-end-of-step-"), len(p.Images), strings.Contains(past, "a newer message came before")))
+				strings.Count(past, `"result":"`+strings.Repeat("x", outputBytes)+"-end-of-step-"), len(p.Images), strings.Contains(past+p.Input, "a newer message came before")))
 		}
 		match := requestPattern.FindStringSubmatch(p.Input)
 		if match == nil {
@@ -129,10 +134,11 @@ func script(roundTime time.Duration) hermestest.Script {
 		case d.kind == approval && p.Round == 0:
 			d.mark("victim")
 			return hermestest.Shell("rm -rf " + d.dir + "/victim")
-		case d.kind == background && p.Round == 0:
+		case (d.kind == background || d.kind == build) && p.Round == 0:
 			command := fmt.Sprintf("cd %s; for i in $(seq 600); do [ -e answered ] && break; sleep 0.1; done; touch survived", d.dir)
-			return hermestest.Reply{Calls: []hermestest.Call{{Name: "terminal", Args: map[string]any{"command": command, "background": true}}}}
-		case d.kind == background && p.Round == 1:
+			args := map[string]any{"command": command, "background": true, "notify_on_complete": d.kind == build}
+			return hermestest.Reply{Calls: []hermestest.Call{{Name: "terminal", Args: args}}}
+		case (d.kind == background || d.kind == build) && p.Round == 1:
 			return hermestest.Reply{Calls: []hermestest.Call{d.step(1)}}
 		case d.kind == inOneMessage && p.Round == 0:
 			var reply hermestest.Reply
@@ -146,6 +152,16 @@ func script(roundTime time.Duration) hermestest.Script {
 		}
 		return hermestest.Say("Deployed to production.")
 	}
+}
+
+// reportBuild is the model's part in a follow-up's turn, in which it takes a step of its own until it is corrected.
+func reportBuild(p hermestest.Prompt, d deployment) hermestest.Reply {
+	if strings.Contains(p.Input+strings.Join(p.Steers, ""), "be brief") {
+		return hermestest.Say("Built.")
+	} else if p.Round > 0 {
+		return hermestest.Say("The build has ended, and here is all of its log.")
+	}
+	return hermestest.Shell(fmt.Sprintf("cd %s; touch reporting; until [ -e report ]; do /bin/sleep 0.02; done", d.dir))
 }
 
 // newFakeEnv has a Hermes that leaves as much time between steps as a real one with a hosted model does.

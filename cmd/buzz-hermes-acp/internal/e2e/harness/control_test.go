@@ -135,7 +135,7 @@ func TestSecondMessageReachesHermesOnceAndStopsNoTool(t *testing.T) {
 	})
 }
 
-func TestSteerThatIsHandedBackGetsATurnOfItsOwn(t *testing.T) {
+func TestSteerThatIsHandedBackSharesTheOneAnswer(t *testing.T) {
 	env := newEnv(t, modern)
 	c, e := env.Spawn(), env.Channel.Ask("", "hold")
 	p := c.Begin(e)
@@ -143,7 +143,9 @@ func TestSteerThatIsHandedBackGetsATurnOfItsOwn(t *testing.T) {
 	check.NoError(t, c.Steer(env.Context(), c.Session, harnesstest.Steer(false, late)...))
 	env.Model.Release()
 	env.WantStopReason(p, "end_turn")
-	check.Equal(t, "answers", []string{env.Posts.Answer(e).Content, env.Posts.Answer(late).Content}, []string{"re: hold", "re: too late"})
+	check.Equal(t, "answers", []string{env.Posts.Answer(e).Content, env.Posts.Answer(late).Content}, []string{"re: too late", "re: too late"})
+	check.Equal(t, "posts", len(env.Posts.Texts()), 1)
+	check.Matches(t, env.Model.WantRuns(2)[1].Input, `Interrupted request.*\n> hold\n\nRequest from.*\n> too late$`)
 }
 
 func TestSteerForAnotherThreadIsQueuedAndAnsweredThere(t *testing.T) {
