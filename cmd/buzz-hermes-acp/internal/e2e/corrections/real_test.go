@@ -5,12 +5,15 @@ package corrections
 import (
 	"os"
 	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
@@ -31,15 +34,11 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 			test(t, env)
 		})
 	}
-	everything := func(t *testing.T, b *thread) {
-		correctDuringTheFirstStep(t, b, inRounds)
-		correctDuringTheFirstStep(t, b, inOneMessage)
-		correctBeforeAnyStep(t, b, thinking)
-		correctBeforeAnyStep(t, b, writing)
-		correctWhileAnApprovalWaits(t, b)
+	inRelayMode := func(test func(*testing.T, *thread)) func(*testing.T, *testenv.Env) {
+		return func(t *testing.T, env *testenv.Env) { test(t, frontEnds["relay mode"](env).(*thread)) }
 	}
-	run("relay mode", func(t *testing.T, env *testenv.Env) { everything(t, frontEnds["relay mode"](env).(*thread)) })
-	for _, name := range []string{"the harness steers", "the harness cancels and merges", "an editor"} {
+	// These race with the model's next round, so they have Hermes to themselves.
+	for _, name := range []string{"relay mode", "the harness steers", "the harness cancels and merges", "an editor"} {
 		run(name, func(t *testing.T, env *testenv.Env) { correctDuringTheFirstStep(t, frontEnds[name](env), inRounds) })
 	}
 	run("a background process goes on", func(t *testing.T, env *testenv.Env) {
@@ -53,7 +52,15 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 		d.mark("answered")
 		d.await("survived")
 	})
-	run("a kill", killAfterACorrection)
+	beside := func(name string, test func(*testing.T, *testenv.Env)) {
+		run(name, func(t *testing.T, env *testenv.Env) {
+			t.Parallel()
+			test(t, env)
+		})
+	}
+	beside("other moments", inRelayMode(correctAtOtherMoments))
+	beside("a follow-up", inRelayMode(correctABuildAndItsReport))
+	beside("a kill", killAfterACorrection)
 	if harness := os.Getenv("BUZZ_ACP_BIN"); harness != "" {
 		run("the real harness", func(t *testing.T, env *testenv.Env) {
 			b := newThread(env)
@@ -64,7 +71,37 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 			check.NoError(t, env.Command("profile").Run())
 			env.StartCommand(cmd)
 			env.Log.Await(t, "subscribed to channel")
-			everything(t, b)
+			correctDuringTheFirstStep(t, b, inRounds)
+			correctAtOtherMoments(t, b)
+			correctABuildAndItsReport(t, b)
 		})
 	}
+}
+
+func correctAtOtherMoments(t *testing.T, b *thread) {
+	correctDuringTheFirstStep(t, b, inOneMessage)
+	correctBeforeAnyStep(t, b, thinking)
+	correctBeforeAnyStep(t, b, writing)
+	correctWhileAnApprovalWaits(t, b)
+}
+
+// correctABuildAndItsReport checks that a process which a paused run began reports once, also if that turn is corrected too.
+func correctABuildAndItsReport(t *testing.T, b *thread) {
+	d := newDeployment(t, build)
+	b.ask(d.request())
+	d.await("began1")
+	b.correct(correction)
+	d.release()
+	check.Contains(t, b.answer(), "On staging.")
+	d.mark("answered")
+	d.await("reporting")
+	b.correct("be brief")
+	d.mark("report")
+	report := b.owner.AwaitTagged(b.posts(), "trigger", string(b.messages[2].ID))[0]
+	check.Equal(t, "the report", report.Content, "Built.")
+	check.Eventually(t, "nothing to be left", func() bool {
+		return b.env.State.Idle() && !strings.Contains(b.env.MustRun("", "status").Stdout, "Followed")
+	})
+	answers := slices.DeleteFunc(b.owner.Query(b.posts()), func(e nostr.Event) bool { return e.Tags.Value("notice") != "" })
+	check.Equal(t, "answers", len(answers), 2)
 }
