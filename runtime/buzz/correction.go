@@ -72,7 +72,7 @@ func (co *corrector) isForOthers(ctx context.Context, e *nostr.Event) bool {
 	return len(others) > 0 && markdown.StartsWithMention(text) && !co.admission.NamesAgent(addressees, others)
 }
 
-// enqueueOrCorrect is [intake.enqueue] for messages that may be corrections.
+// enqueueOrCorrect is [parts.queue] for messages that may be corrections.
 func (co *corrector) enqueueOrCorrect(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
 	if len(requests) == 0 {
 		return nil, nil

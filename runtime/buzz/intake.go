@@ -77,7 +77,7 @@ func (in *intake) submit(ctx context.Context, b Batch) error {
 func (in *intake) take(ctx context.Context, r message.Request) error {
 	err := in.takeNow(ctx, &r)
 	if errors.Is(err, runtime.ErrCannotSteer) {
-		_, err = in.enqueue(ctx, r)
+		err = in.enqueue(ctx, r)
 	}
 	return err
 }
@@ -95,17 +95,13 @@ func (in *intake) takeNow(ctx context.Context, r *message.Request) error {
 	return err
 }
 
-// enqueue claims requests in one transaction, so that no other process answers only some of a
-// thread's. It returns the cancelled requests that come back with them.
-func (in *intake) enqueue(ctx context.Context, requests ...message.Request) (revived []message.Request, err error) {
-	if len(requests) == 0 {
-		return nil, nil
-	}
-	err = in.db.Write(func(tx *store.Tx) { revived = in.queue(ctx, tx, requests...) })
-	return revived, err
+// enqueue claims a request, which then waits for a turn.
+func (in *intake) enqueue(ctx context.Context, r message.Request) error {
+	return in.db.Write(func(tx *store.Tx) { in.queue(ctx, tx, r) })
 }
 
-// queue is [intake.enqueue] within a transaction.
+// queue claims requests in one transaction, so that no other process answers only some of a
+// thread's. It returns the cancelled requests that come back with them.
 func (p *parts) queue(ctx context.Context, tx *store.Tx, requests ...message.Request) (revived []message.Request) {
 	tx.OnCommit(p.wake)
 	for _, r := range requests {

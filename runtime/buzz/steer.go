@@ -76,7 +76,7 @@ func (in *intake) steerBatch(ctx context.Context, b Batch) error {
 	err = in.takeNow(ctx, &r)
 	if errors.Is(err, runtime.ErrCannotSteer) && !in.sink.needsPrompt() {
 		// The harness will offer it again, unless it restarts first: its queue is only in memory.
-		if _, err := in.enqueue(ctx, r); err != nil {
+		if err := in.enqueue(ctx, r); err != nil {
 			return err
 		}
 	}
