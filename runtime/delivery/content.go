@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -26,7 +25,7 @@ var (
 	binaryExtensions = strings.Fields(`.png .jpg .jpeg .gif .webp .bmp .ico .tif .tiff .avif .heic .pdf .zip .gz .tgz .bz2 .xz .7z .rar
 		.docx .xlsx .pptx .odt .ods .odp .epub .parquet .sqlite .mp3 .wav .ogg .flac .m4a .mp4 .mov .webm .ttf .otf .woff .woff2 .wasm .exe`)
 	// dataURL matches the start of a data: URL, and captures its media type and its parameters.
-	dataURL = regexp.MustCompile(`^\s*(?i:data):([\w.+-]+/[\w.+-]+|)((?:;[^;,\s]+)*),`)
+	dataURL = textutil.Pattern(`^\s*(?i:data):([\w.+-]+/[\w.+-]+|)((?:;[^;,\s]+)*),`)
 )
 
 // IsText reports whether the file may be shown as text.
@@ -50,7 +49,7 @@ func decodeContent(name, content, encoding string) ([]byte, error) {
 	case "", "none", "raw", "text", "plain", "text/plain", "string", "ascii", "usascii", "utf8":
 		return decodeUndeclared(name, content)
 	case "base64", "base64url", "b64":
-		data, err := decodeBase64(dataURL.ReplaceAllString(content, ""))
+		data, err := decodeBase64(dataURL().ReplaceAllString(content, ""))
 		return checkFormat(name, data, err)
 	case "hex", "base16":
 		data, err := hex.DecodeString(withoutSpace(content))
@@ -64,7 +63,7 @@ func decodeContent(name, content, encoding string) ([]byte, error) {
 
 // decodeUndeclared takes content as text, unless it is a data: URL or its name promises a binary format.
 func decodeUndeclared(name, content string) ([]byte, error) {
-	if parts := dataURL.FindStringSubmatch(content); parts != nil {
+	if parts := dataURL().FindStringSubmatch(content); parts != nil {
 		payload, isBase64 := content[len(parts[0]):], strings.HasSuffix(strings.ToLower(parts[2]), ";base64")
 		aboutAURL := slices.Contains([]string{".txt", ".md", ".url"}, strings.ToLower(path.Ext(name))) && !strings.HasPrefix(parts[1], "text/")
 		switch {

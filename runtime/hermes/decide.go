@@ -109,8 +109,8 @@ func (p *pendingApproval) verify() (refusal string) {
 	switch {
 	case !identified:
 		return reasonStreamLost
-	case p.polled && keyBlock.MatchString(p.command), !p.polled && !a.client.isShownWhole(p.ctx, a.session, p.command):
-		p.command = keyBlock.ReplaceAllString(p.command, hiddenKey)
+	case p.polled && keyBlock().MatchString(p.command), !p.polled && !a.client.isShownWhole(p.ctx, a.session, p.command):
+		p.command = keyBlock().ReplaceAllString(p.command, hiddenKey)
 		return reasonRedacted
 	}
 	return ""
@@ -190,7 +190,7 @@ func (p *pendingApproval) locate(ctx context.Context) (found sighting, err error
 // mayBe reports whether the request may come from a call with a command, as [recordedCall.command] gives it.
 func (p *pendingApproval) mayBe(command string) bool {
 	// A script can ask about the commands that it runs, and a mask can hide anything.
-	return command == "" || command == p.command || isScript(command) || mask.MatchString(p.command)
+	return command == "" || command == p.command || isScript(command) || mask().MatchString(p.command)
 }
 
 // confirm is [pendingApproval.locate], and also fails if the run has moved since the person was asked.

@@ -155,7 +155,7 @@ func (c *recordedCall) shown() string {
 	if c.command() == "" {
 		return c.name
 	}
-	return keyBlock.ReplaceAllString(maskValues(c.command()), hiddenKey)
+	return keyBlock().ReplaceAllString(maskValues(c.command()), hiddenKey)
 }
 
 // quoted is [recordedCall.shown] for use within a sentence.

@@ -213,7 +213,7 @@ func (c *jobCheck) result(s listedSession, rows []row, latest bool) (r followup.
 		return c.failure(key, c.listed.LastError), true
 	case isSilent(turn.final), turn.final != "" && slices.ContainsFunc(indexCalls(rows), (*recordedCall).posted):
 		return followup.Report{}, true
-	case turn.final != "" && !gaveUp.MatchString(turn.final):
+	case turn.final != "" && !gaveUp().MatchString(turn.final):
 		return followup.Report{Key: key, Text: turn.final}, true
 	case s.EndedAt == 0:
 		return c.failure(key, "Hermes stopped while it ran."), true

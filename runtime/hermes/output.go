@@ -4,13 +4,15 @@ import (
 	"cmp"
 	"regexp"
 	"strings"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // audioDirective tells Hermes's own chat adapters how to send a file. Hermes may add it to an answer.
 const audioDirective = "[[audio_as_voice]]"
 
 // outputMask matches the part of one of Hermes's masks that stands for hidden text.
-var outputMask = regexp.MustCompile(`\*{3,}|\.\.\.|\[REDACTED[^\]\n]*\]|«redacted[^»\n]*»`)
+var outputMask = textutil.Pattern(`\*{3,}|\.\.\.|\[REDACTED[^\]\n]*\]|«redacted[^»\n]*»`)
 
 // unmask returns a run's output as the model wrote it. The newest Hermes masks whatever looks like a
 // secret in the output, placeholders in examples too, but not in the deltas. The streamed text is used
@@ -20,7 +22,7 @@ func unmask(output, streamed string) string {
 	if strings.HasPrefix(output, streamed) {
 		return output
 	}
-	pieces := outputMask.Split(output, -1)
+	pieces := outputMask().Split(output, -1)
 	rest, ok := strings.CutPrefix(streamed, pieces[0])
 	if !ok || len(pieces) == 1 {
 		return output
@@ -46,7 +48,7 @@ const maxMaskedText = 64 << 10
 // fillMasks returns the passage of source of which masked is a masked copy, or masked if there is none.
 // It serves for the transcript's rows, which every Hermes masks.
 func fillMasks(masked, source string) string {
-	masks := outputMask.FindAllStringIndex(masked, -1)
+	masks := outputMask().FindAllStringIndex(masked, -1)
 	if masks == nil || masks[0][0] == 0 || len(masked) > maxMaskedText || strings.Contains(source, masked) {
 		return masked
 	}

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/wait"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // This file finds out what became of a turn whose run cannot be asked: Hermes has restarted, or the
@@ -204,7 +205,7 @@ func interrupted(err error, cause string, tools []string) error {
 }
 
 // toolName matches the names that are safe to post. The model chooses them, and may invent one.
-var toolName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+var toolName = textutil.Pattern(`^[\w.-]{1,64}$`)
 
 // describeCalls counts the calls of each tool, as in " after 3 tool calls (`terminal` ×2, `patch`)".
 func describeCalls(tools []string) string {
@@ -215,7 +216,7 @@ func describeCalls(tools []string) string {
 	counts := map[string]int{}
 	for _, name := range tools {
 		counts[name]++
-		if counts[name] == 1 && toolName.MatchString(name) {
+		if counts[name] == 1 && toolName().MatchString(name) {
 			names = append(names, name)
 		}
 	}

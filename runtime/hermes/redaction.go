@@ -8,6 +8,8 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/retry"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // harmlessChar is what a mask may hide: characters that mean nothing to a shell and cannot lead to
@@ -17,9 +19,9 @@ const harmlessChar = `[\w+=.:-]`
 var (
 	// mask finds what Hermes puts in place of a secret: stars, the value's ends around three dots,
 	// or a label. It masks by position, so that TOKEN=$(reboot) is shown as TOKEN=***.
-	mask = regexp.MustCompile(`\*{3,}|\S{6}\.\.\.\S{4}|: "(?s:.{6}\.\.\..{4})"|\[REDACTED|«redacted`)
+	mask = textutil.Pattern(`\*{3,}|\S{6}\.\.\.\S{4}|: "(?s:.{6}\.\.\..{4})"|\[REDACTED|«redacted`)
 	// simpleMask finds the masks that can be proved harmless.
-	simpleMask = regexp.MustCompile(`\*{3,}|(` + harmlessChar + `{6})\.\.\.(` + harmlessChar + `{4})`)
+	simpleMask = textutil.Pattern(`\*{3,}|(` + harmlessChar + `{6})\.\.\.(` + harmlessChar + `{4})`)
 )
 
 const (
@@ -30,10 +32,10 @@ const (
 )
 
 var (
-	keyBlock = regexp.MustCompile(`(?s)-----BEGIN[A-Z ]*PRIVATE KEY-----.*?(?:-----END[A-Z ]*PRIVATE KEY-----|\z)`)
+	keyBlock = textutil.Pattern(`(?s)-----BEGIN[A-Z ]*PRIVATE KEY-----.*?(?:-----END[A-Z ]*PRIVATE KEY-----|\z)`)
 	// secretValue finds, as the one group that matches, a plain value that is probably a secret: after
 	// a name that says so, in a URL, or with the prefix of a well-known kind of key.
-	secretValue = regexp.MustCompile(strings.Join([]string{
+	secretValue = textutil.Pattern(strings.Join([]string{
 		`(?i:(?:key|token|secret|passw(?:or)?d|credential|auth)[\w.-]*["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) )?|bearer )(` + harmlessChar + `+)`,
 		`://[^\s:/@]+:(` + harmlessChar + `+)@`,
 		`://([\w-]{8,})@`,
@@ -46,7 +48,7 @@ var (
 func maskValues(command string) string {
 	var shown strings.Builder
 	from := 0
-	for _, groups := range secretValue.FindAllStringSubmatchIndex(command, -1) {
+	for _, groups := range secretValue().FindAllStringSubmatchIndex(command, -1) {
 		at := slices.DeleteFunc(groups[2:], func(i int) bool { return i < 0 })
 		masked := "***"
 		if value := command[at[0]:at[1]]; len(value) >= minPartlyShown {
@@ -67,7 +69,7 @@ func (c *client) isShownWhole(ctx context.Context, session runtime.SessionID, sh
 	if strings.TrimSpace(shown) == "" {
 		return false
 	}
-	if !mask.MatchString(shown) {
+	if !mask().MatchString(shown) {
 		return true
 	}
 	round, _ := retry.Do(ctx, retryIdempotent, func() ([]row, error) { return c.latestRound(ctx, session) })
@@ -109,7 +111,7 @@ func (c *recordedCall) command() string {
 func hidesOnlyValues(shown, actual string) bool {
 	var pattern strings.Builder
 	from := 0
-	for _, at := range simpleMask.FindAllStringSubmatchIndex(shown, -1) {
+	for _, at := range simpleMask().FindAllStringSubmatchIndex(shown, -1) {
 		start, end := at[0], at[1]
 		if at[2] >= 0 { // the ends are shown, and only the dots hide anything
 			start, end = at[3], at[4]

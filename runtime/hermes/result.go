@@ -3,12 +3,13 @@ package hermes
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 
 // gaveUp matches the sentences that Hermes gives as the output of a turn that has no answer. It calls
 // many such runs completed.
-var gaveUp = regexp.MustCompile(`^(?:` + strings.Join([]string{
+var gaveUp = textutil.Pattern(`^(?:` + strings.Join([]string{
 	warningSign + ` (?:No reply: |\*\*Thinking Budget Exhausted|The model produced only internal reasoning)`,
 	`\(empty\)$`,
 	`Model generated invalid tool call: `,
@@ -106,7 +107,7 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 	switch {
 	case end.State == stateCompleted && streamed && !byModel && e.client.isShuttingDown(ctx):
 		return runtime.Result{}, e.leaveForRestart(end)
-	case !byModel && (gaveUp.MatchString(output) || found && turn.final == "" && strings.HasPrefix(output, warningSign)):
+	case !byModel && (gaveUp().MatchString(output) || found && turn.final == "" && strings.HasPrefix(output, warningSign)):
 		// What follows the first paragraph is advice for Hermes's own terminal, or the model's reasoning.
 		reason, _, _ := strings.Cut(strings.TrimPrefix(output, warningSign), "\n\n")
 		return runtime.Result{}, runtime.Failf(nil, "Hermes ended the turn without an answer: %s", e.backend.endpoint.Quote(reason))
@@ -133,7 +134,7 @@ func (e *execution) resultOf(turn storedTurn) runtime.Result {
 // by itself, so that the transcript need not be read. Hermes counts no tokens for a message that is cut off.
 func (e *execution) isPlainAnswer(end runStatus, output string) bool {
 	endedByModel := e.text.accepted || end.Completed || e.tools.total() == 0 && end.Usage.Output > 0
-	return end.State == stateCompleted && endedByModel && !e.text.steered && e.text.isLastMessage(output) && !gaveUp.MatchString(output)
+	return end.State == stateCompleted && endedByModel && !e.text.steered && e.text.isLastMessage(output) && !gaveUp().MatchString(output)
 }
 
 // readEnding reads the rows of a run that has ended. It reports false if they cannot be had.

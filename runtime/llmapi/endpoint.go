@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -166,11 +165,11 @@ func dialProblem(err error) string {
 }
 
 var (
-	htmlPage = regexp.MustCompile(`(?is)<(!doctype|html|head|body)\b.*`)
-	keyLike  = regexp.MustCompile(`(?i)\bbearer\s+\S+|\b(sk|pk|rk|gsk|xai|hf|ghp|nsec1)[-_][\w*.-]{6,}|\b(key|token|secret|password)=[^\s&]+`)
-	urlLogin = regexp.MustCompile(`://[^\s/@]+@`)
+	htmlPage = textutil.Pattern(`(?is)<(!doctype|html|head|body)\b.*`)
+	keyLike  = textutil.Pattern(`(?i)\bbearer\s+\S+|\b(sk|pk|rk|gsk|xai|hf|ghp|nsec1)[-_][\w*.-]{6,}|\b(key|token|secret|password)=[^\s&]+`)
+	urlLogin = textutil.Pattern(`://[^\s/@]+@`)
 	// tokenLike matches a run of characters that is longer than any word. One with digits is hidden.
-	tokenLike = regexp.MustCompile(`[A-Za-z0-9_+*=]{20,}|[0-9a-fA-F-]{32,}`)
+	tokenLike = textutil.Pattern(`[A-Za-z0-9_+*=]{20,}|[0-9a-fA-F-]{32,}`)
 )
 
 // Quote makes a server's message safe to post in a channel: one short line, without HTML and
@@ -180,9 +179,9 @@ func (e Endpoint) Quote(text string) string {
 	if len(e.Key) >= 8 { // anything shorter is a placeholder, and may be an ordinary word
 		text = strings.ReplaceAll(text, e.Key, hidden)
 	}
-	text = htmlPage.ReplaceAllString(text[:min(len(text), maxErrorBody)], "")
-	text = urlLogin.ReplaceAllString(keyLike.ReplaceAllString(text, hidden), "://")
-	text = tokenLike.ReplaceAllStringFunc(text, func(run string) string {
+	text = htmlPage().ReplaceAllString(text[:min(len(text), maxErrorBody)], "")
+	text = urlLogin().ReplaceAllString(keyLike().ReplaceAllString(text, hidden), "://")
+	text = tokenLike().ReplaceAllStringFunc(text, func(run string) string {
 		if strings.ContainsAny(run, "0123456789") {
 			return hidden
 		}

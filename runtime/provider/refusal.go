@@ -3,7 +3,6 @@ package provider
 import (
 	"errors"
 	"net/http"
-	"regexp"
 	"slices"
 
 	"buzz-hermes-acp/runtime"
@@ -26,10 +25,10 @@ const (
 )
 
 // aboutLength matches the ways in which providers say that a request outgrew the model's context.
-var aboutLength = regexp.MustCompile(`(?i)context.?(length|window|size|limit)|too (long|large)|too many tokens|token (count|limit)|maximum.*tokens|reduce the length`)
+var aboutLength = textutil.Pattern(`(?i)context.?(length|window|size|limit)|too (long|large)|too many tokens|token (count|limit)|maximum.*tokens|reduce the length`)
 
 // overQuota matches the refusal of a request that is larger than the account's whole allowance, which no wait cures.
-var overQuota = regexp.MustCompile(`(?i)request too large|prompt tokens limit`)
+var overQuota = textutil.Pattern(`(?i)request too large|prompt tokens limit`)
 
 // statusOriginTimeout is Cloudflare's word for 504.
 const statusOriginTimeout = 524
@@ -46,7 +45,7 @@ func blameFor(err error) blame {
 	timedOut := status == http.StatusRequestTimeout || status == http.StatusGatewayTimeout || status == statusOriginTimeout || errors.Is(err, llmapi.ErrIdle)
 	rationed := status == http.StatusTooManyRequests || status == http.StatusPaymentRequired
 	switch {
-	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength.MatchString(words), rationed && overQuota.MatchString(words):
+	case status == http.StatusRequestEntityTooLarge, (refused || suspect) && aboutLength().MatchString(words), rationed && overQuota().MatchString(words):
 		return tooLongRequest
 	case refused:
 		return refusedRequest

@@ -7,6 +7,8 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"buzz-hermes-acp/runtime/nostr"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // longestRun is how long a run may go on after its workflow was deleted, if it has a step that waits.
@@ -63,21 +65,21 @@ func (d definition) couldPost(date nostr.Timestamp) bool {
 type template string
 
 var (
-	placeholder = regexp.MustCompile(`(?s)\{\{.*?\}\}`)
+	placeholder = textutil.Pattern(`(?s)\{\{.*?\}\}`)
 	// identifier matches the placeholders that the relay fills with a key, an id or a number.
-	identifier = regexp.MustCompile(`^\{\{\s*trigger\.(author|channel_id|message_id|timestamp)\s*[|}]`)
+	identifier = textutil.Pattern(`^\{\{\s*trigger\.(author|channel_id|message_id|timestamp)\s*[|}]`)
 )
 
 // ownText returns what the owner wrote, with a mark that is no part of a name for each placeholder.
-func (t template) ownText() string { return placeholder.ReplaceAllLiteralString(string(t), "{}") }
+func (t template) ownText() string { return placeholder().ReplaceAllLiteralString(string(t), "{}") }
 
 // canProduce reports whether some values of the placeholders give a text.
 func (t template) canProduce(text string) bool {
 	var pattern strings.Builder
 	done := 0
-	for _, span := range placeholder.FindAllStringIndex(string(t), -1) {
+	for _, span := range placeholder().FindAllStringIndex(string(t), -1) {
 		pattern.WriteString(regexp.QuoteMeta(string(t[done:span[0]])))
-		if identifier.MatchString(string(t[span[0]:span[1]])) {
+		if identifier().MatchString(string(t[span[0]:span[1]])) {
 			pattern.WriteString(`[0-9A-Za-z-]*`)
 		} else {
 			pattern.WriteString(`.*`)
