@@ -32,6 +32,21 @@ func (f *faultInjector) leaveWork() []hermestest.Call {
 	return nil
 }
 
+// lookAtProcesses returns the calls that a turn's check-ins ask for. An answer ends the wait for a
+// process only after a look, and in a turn that a person shares, only after a poll.
+func lookAtProcesses(input string, shared bool) (calls []hermestest.Call) {
+	for _, match := range workAskedFor.FindAllStringSubmatch(input, -1) {
+		switch id := match[1]; {
+		case !strings.HasPrefix(id, "proc_"):
+		case shared:
+			calls = append(calls, hermestest.Call{Name: "process", Args: map[string]any{"action": "poll", "session_id": id}})
+		default:
+			calls = append(calls, hermestest.Shell("ps").Calls...)
+		}
+	}
+	return calls
+}
+
 // noteWork records the work that a turn's tools have started, and returns the words with which the
 // turn reports on earlier work. The caller holds f.mu.
 func (f *faultInjector) noteWork(p hermestest.Prompt, mention nostr.ID) (reports []string) {

@@ -118,7 +118,11 @@ func (f *faultInjector) script(p hermestest.Prompt) hermestest.Reply {
 		}
 		reply.Text = append(reply.Text, " ", string(last))
 	}
-	if p.Round == 0 && asked != nil && calls != nil {
+	if asked == nil {
+		calls = nil
+	}
+	calls = append(calls, lookAtProcesses(p.Input, asked != nil)...)
+	if p.Round == 0 && calls != nil {
 		return hermestest.Reply{Calls: calls}
 	}
 	reply.Text = append(reply.Text, f.noteWork(p, last)...)
