@@ -93,6 +93,7 @@ func TestNothingPilesUp(t *testing.T) {
 			}
 		}
 		f.stopFaultsAndDrain()
+		check.Eventually(t, "the watchers of follow-ups to release their locks", func() bool { return f.measure(server).locks <= 1 })
 		samples = append(samples, f.measure(server))
 		t.Logf("after half %d and %d mentions: %+v", half+1, len(f.mentions), samples[half])
 	}
