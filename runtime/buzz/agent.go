@@ -103,6 +103,7 @@ type Agent struct {
 	intake    *intake
 	scheduler *scheduler
 	sink      sink
+	pooled    bool // it is one of the harness's processes
 }
 
 // parts are what intake and turns have in common.
@@ -137,7 +138,7 @@ func New(opts Options) *Agent {
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
 	}
 
-	a := &Agent{Directory: p.dir, Admission: newAdmission(p, opts)}
+	a := &Agent{pooled: opts.UnderHarness, Directory: p.dir, Admission: newAdmission(p, opts)}
 	p.sink, p.wake = streamSink{}, func() { a.scheduler.wake() }
 	if !opts.StreamOnly {
 		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: p.mask}
@@ -186,7 +187,7 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	var background sync.WaitGroup
 	defer background.Wait()
 	if !a.sink.needsPrompt() {
-		background.Go(func() { a.intake.rt.FollowUps.Run(ctx, a.intake.deliverFollowUp) })
+		background.Go(func() { a.intake.rt.FollowUps.Run(ctx, a.intake.deliverFollowUp, a.pooled) })
 	}
 	background.Go(func() { a.sink.run(ctx) })
 	background.Go(func() { a.intake.turns.announceWaits(ctx) })

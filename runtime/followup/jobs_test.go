@@ -60,6 +60,19 @@ func TestEachFiringArrivesOnceAcrossDowntimeAndProcesses(t *testing.T) {
 	})
 }
 
+func TestAnIdleProcessOfAPoolGoesOnWhenTheOneThatWatchesIsKilled(t *testing.T) {
+	run(t, hermestest.Classic, func(w *world) {
+		first, killFirst := w.agent, w.kill
+		w.pooled = true
+		w.start()
+		w.agent = first
+		root := w.ask("", schedule(daily, "hi", ""))
+		killFirst()
+		w.fire()
+		check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "hi"})
+	})
+}
+
 func TestWhatAFiringReports(t *testing.T) {
 	for name, c := range map[string]struct{ prompt, more, want string }{
 		"a failure":                 {"fail", "", "⚠️ The scheduled job `check` (`%s`) failed: `RuntimeError: HTTP 402: scripted provider failure 402`"},

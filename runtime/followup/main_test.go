@@ -38,6 +38,7 @@ type world struct {
 	transport *http.Transport
 	agent     *buzz.Agent
 	kill      func()
+	pooled    bool          // the next process is one of the harness's
 	release   chan struct{} // lets a model that was told to hold go on
 	held      atomic.Bool   // the model has done what it does only once
 
@@ -84,7 +85,7 @@ func (w *world) runtime(db *store.Store) *runtime.Runtime {
 // start runs another process of the agent, which takes the messages from here on.
 func (w *world) start() {
 	db := w.OtherProcess()
-	agent := buzz.New(buzz.Options{Runtime: w.runtime(db), Store: db, Key: w.Signer.Key, Relay: w.Client, MaxHops: 8, MaxWait: time.Hour, Log: w.Log})
+	agent := buzz.New(buzz.Options{Runtime: w.runtime(db), Store: db, Key: w.Signer.Key, Relay: w.Client, MaxHops: 8, MaxWait: time.Hour, UnderHarness: w.pooled, Log: w.Log})
 	w.agent, w.kill = agent, w.Go(func(ctx context.Context) { agent.Run(ctx, 8) })
 }
 

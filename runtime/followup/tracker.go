@@ -23,7 +23,7 @@ const (
 	slowestCheck = 10 * time.Second
 	// checkTimeout bounds one check, which a busy backend can keep waiting.
 	checkTimeout = 30 * time.Second
-	// idlePoll is how soon follow-ups that another process left behind are found.
+	// idlePoll is how soon a process that is not one of a pool finds follow-ups that another has left behind.
 	idlePoll = time.Minute
 	// maxDepth ends a chain of turns, each of which starts work that asks for the next.
 	maxDepth = 10
@@ -86,17 +86,22 @@ func (t *Tracker) Wake(kind store.FollowUpKind) {
 	}
 }
 
-// Run watches the follow-ups until ctx ends. While there are none, it makes no calls.
-func (t *Tracker) Run(ctx context.Context, deliver Deliver) {
+// Run watches the follow-ups until ctx ends. While there are none, it makes no calls. Pooled says
+// that other processes share the work as a rule, so this one must be ready to go on if one is killed.
+func (t *Tracker) Run(ctx context.Context, deliver Deliver, pooled bool) {
+	idle := idlePoll
+	if pooled {
+		idle = checkEvery
+	}
 	var watching sync.WaitGroup
 	for _, d := range t.duties {
-		watching.Go(func() { t.watch(ctx, d, deliver) })
+		watching.Go(func() { t.watch(ctx, d, deliver, idle) })
 	}
 	watching.Wait()
 }
 
 // watch holds a lock while there is something to check, so that ten processes make the calls of one.
-func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver) {
+func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.Duration) {
 	var lock *store.Lock
 	release := func() {
 		if lock != nil {
@@ -114,7 +119,7 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver) {
 		}
 		if err == nil && len(rows) == 0 {
 			release()
-			return idlePoll
+			return idle
 		}
 		if err == nil && lock == nil {
 			lock, err = db.TryLock(fmt.Sprint("follow-ups/", d.kind))
