@@ -3,7 +3,6 @@ package runtime
 import (
 	"context"
 	"errors"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +10,8 @@ import (
 
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // A correction is a message that should change the work of a running turn. If the run cannot be
@@ -51,12 +52,10 @@ func IsContinuation(text string) bool {
 	return strings.HasPrefix(text, strings.TrimSpace(continuation))
 }
 
-var courtesy = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?i)^(?:(?:(?:` +
-		`thanks?(?: you| a lot)?(?: so much| very much)?|many thanks|thx|ty|cheers|ok(?:ay)?|yes|yep|sure|great|good|nice|cool|perfect|` +
-		`sounds good|looks good|lgtm|got it|go ahead|go on|keep going|no rush|take your time|please|\+1|danke|merci|gracias)\b|` +
-		`спасибо|谢谢|ありがとう(?:ございます)?|[👍👌🙏👏🙌🎉❤✅💯🙂😊\x{FE0F}\x{1F3FB}-\x{1F3FF}]|:\))[\s.,!。！]*)+$`)
-})
+var courtesy = textutil.Pattern(`(?i)^(?:(?:(?:` +
+	`thanks?(?: you| a lot)?(?: so much| very much)?|many thanks|thx|ty|cheers|ok(?:ay)?|yes|yep|sure|great|good|nice|cool|perfect|` +
+	`sounds good|looks good|lgtm|got it|go ahead|go on|keep going|no rush|take your time|please|\+1|danke|merci|gracias)\b|` +
+	`спасибо|谢谢|ありがとう(?:ございます)?|[👍👌🙏👏🙌🎉❤✅💯🙂😊\x{FE0F}\x{1F3FB}-\x{1F3FF}]|:\))[\s.,!。！]*)+$`)
 
 // IsCourtesy reports whether a message only thanks or agrees, and so is no reason to disturb any work.
 func IsCourtesy(text string) bool { return len(text) <= maxCourtesy && courtesy().MatchString(text) }

@@ -1,14 +1,14 @@
 package runtime
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -20,10 +20,8 @@ const (
 
 // reasoningTag matches the tags between which models think aloud. Each form has two groups:
 // the mark of a closing tag, and the name.
-var reasoningTag = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^(?:(?i:<(/?)(?:\w+:)?(think|thought|reasoning)(?:ing|s|_scratchpad)?(?: +\w+="[^"<>]*")* *>)` +
-		`|\[(/?)(THINK)\]|◁(/?)(think)▷|<\|(?:begin|(end))_of_(thought)\|>)`)
-})
+var reasoningTag = textutil.Pattern(`^(?:(?i:<(/?)(?:\w+:)?(think|thought|reasoning)(?:ing|s|_scratchpad)?(?: +\w+="[^"<>]*")* *>)` +
+	`|\[(/?)(THINK)\]|◁(/?)(think)▷|<\|(?:begin|(end))_of_(thought)\|>)`)
 
 // tag is a reasoning tag. The zero value is none.
 type tag struct {

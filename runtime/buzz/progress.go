@@ -17,6 +17,8 @@ import (
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/panics"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // progress shows that turns are running, with typing and status messages.
@@ -103,12 +105,8 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 
 var (
 	// mediaReference matches from the keyword to the end of its line.
-	mediaReference = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("[*_`]*(?:MEDIA[*_`]*[:：]|(?i:media)[*_`]*[:：][*_`\"'< \t]*(?:[/~.]|\\w:|file:)).*")
-	})
-	markerInLine = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i:\\?[\[【〔〖<][ *_]*(?:silent|no reply)[ *_]*\\?[\]】〕〗>]|no\\?_reply)|\b(?:SILENT|NO REPLY)\b`)
-	})
+	mediaReference = textutil.Pattern("[*_`]*(?:MEDIA[*_`]*[:：]|(?i:media)[*_`]*[:：][*_`\"'< \t]*(?:[/~.]|\\w:|file:)).*")
+	markerInLine   = textutil.Pattern(`(?i:\\?[\[【〔〖<][ *_]*(?:silent|no reply)[ *_]*\\?[\]】〕〗>]|no\\?_reply)|\b(?:SILENT|NO REPLY)\b`)
 	// unfinishedWord matches a line's end that more text could make a marker, a directive or the keyword of a file.
 	unfinishedWord = sync.OnceValue(func() *regexp.Regexp {
 		silent, reply := `S(?:I(?:L(?:E(?:NT?)?)?)?)?`, `(?:R(?:E(?:PL?)?)?)?`

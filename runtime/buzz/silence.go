@@ -1,16 +1,16 @@
 package buzz
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // markerKind says how surely a text is one of Hermes's silence markers: [SILENT], SILENT, NO_REPLY and NO REPLY.
@@ -27,26 +27,16 @@ const (
 const maxMarker = 100
 
 var (
-	fencedWords = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("^(?:```+|~~~+)\\w*\\s*\n(.+)\n\\s*(?:```+|~~~+)$")
-	})
+	fencedWords = textutil.Pattern("^(?:```+|~~~+)\\w*\\s*\n(.+)\n\\s*(?:```+|~~~+)$")
 	// These find a marker that shares its line with a whole sentence, and so is not a word of that sentence.
-	markerBefore = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^\**(?:\[SILENT\]|NO_REPLY)\**[ :—–-]+(\p{Lu}\p{Ll})`)
-	})
-	markerAfter = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`([.!。！]) *\**(?:\[SILENT\]|NO_REPLY)\**$`)
-	})
+	markerBefore = textutil.Pattern(`^\**(?:\[SILENT\]|NO_REPLY)\**[ :—–-]+(\p{Lu}\p{Ll})`)
+	markerAfter  = textutil.Pattern(`([.!。！]) *\**(?:\[SILENT\]|NO_REPLY)\**$`)
 	// markerAsItem finds a last marker after a full stop that ends no sentence: a list's number, or an abbreviation.
-	markerAsItem = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:\n[ \t]*\d+|\b(?:e\.g|i\.e|vs))\. +\**(?:\[SILENT\]|NO_REPLY)\**$`)
-	})
+	markerAsItem = textutil.Pattern(`(?:\n[ \t]*\d+|\b(?:e\.g|i\.e|vs))\. +\**(?:\[SILENT\]|NO_REPLY)\**$`)
 	// asking finds a question, or an order to find something out or to say it.
-	asking = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?im)[?？؟]|\b(?:whether|let (?:me|us) know|(?:can|could|would|will) you)\b|(?:^|[.!:;] )(?:\W*@\S+)*\W*(?:please |now |go )*` +
-			`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve|describe|` +
-			`check|look|see|find|search|read|ping|ask|call|try|test|verify|confirm|report|summari[sz]e|show|get|fetch|query|probe)\b`)
-	})
+	asking = textutil.Pattern(`(?im)[?？؟]|\b(?:whether|let (?:me|us) know|(?:can|could|would|will) you)\b|(?:^|[.!:;] )(?:\W*@\S+)*\W*(?:please |now |go )*` +
+		`(?:what|which|who|how|why|is|are|was|were|did|does|has|any|translate|name|give|tell|spell|complete|solve|describe|` +
+		`check|look|see|find|search|read|ping|ask|call|try|test|verify|confirm|report|summari[sz]e|show|get|fetch|query|probe)\b`)
 )
 
 // withoutSilence returns what is to be posted of an answer to requests: nothing if it is only a

@@ -1,17 +1,15 @@
 package delivery
 
 import (
-	"regexp"
 	"strings"
-	"sync"
 
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // inlineImagePattern matches a Markdown image whose target is a data: URL. Its groups are the URL and the image's format.
-var inlineImagePattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`!\[[^\[\]\n]*\]\((data:image/([a-z]+)[;,+][^\s()]*)\)`)
-})
+var inlineImagePattern = textutil.Pattern(`!\[[^\[\]\n]*\]\((data:image/([a-z]+)[;,+][^\s()]*)\)`)
 
 // cutInlineImages returns a text without the first limit images that it holds as data: URLs outside code, and their entries.
 func cutInlineImages(text string, limit int) (rest string, entries []entry) {

@@ -3,12 +3,12 @@ package exchange
 import (
 	"net/url"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxMentions is how many bare paths of one answer are read, so that a long listing stays cheap.
@@ -27,23 +27,17 @@ const (
 var (
 	// markupPattern matches a Markdown link or image, whose groups are "!", the label and the target, or an
 	// HTML image, whose group is the target.
-	markupPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(!?)\[((?:[^\[\]\n]|\[\w*\])*)\]\( *(<[^<>\n]+>|"[^"\n]+"|(?:[^()\n"]|\([^()\n]*\))+?)(?: +"[^"\n]*"| +'[^'\n]*')? *\)` +
-			`|(?i:<img [^<>\n]*?src=["']([^"'\n]+)["'][^<>\n]*>)`)
-	})
-	schemePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:[A-Za-z][A-Za-z\d+.-]+:|//|#)`) })
+	markupPattern = textutil.Pattern(`(!?)\[((?:[^\[\]\n]|\[\w*\])*)\]\( *(<[^<>\n]+>|"[^"\n]+"|(?:[^()\n"]|\([^()\n]*\))+?)(?: +"[^"\n]*"| +'[^'\n]*')? *\)` +
+		`|(?i:<img [^<>\n]*?src=["']([^"'\n]+)["'][^<>\n]*>)`)
+	schemePattern = textutil.Pattern(`^(?:[A-Za-z][A-Za-z\d+.-]+:|//|#)`)
 	// pathStartPattern matches the beginning of an absolute path, and has it as one of its two groups.
-	pathStartPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:^|[^\w/\\.:~<\]})$%-])((?:sandbox:|~)?/[^\s/]|[A-Za-z]:\\)|\b(file:/)`)
-	})
+	pathStartPattern = textutil.Pattern(`(?:^|[^\w/\\.:~<\]})$%-])((?:sandbox:|~)?/[^\s/]|[A-Za-z]:\\)|\b(file:/)`)
 	// handOverPattern matches the words with which a model says that it has made a file for its reader,
 	// in English and in the other languages that are most used.
-	handOverPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)\b(?:saved|wrote|written|created|generated|exported|rendered|attached|attaching|download|` +
-			`here(?:['’]s| is| are| it is| you go)|(?:can|ll) find|(?:is|are) (?:at|ready|available))\b|` +
-			`gespeichert|erstellt|hier ist|enregistré|sauvegardé|créé|généré|voici|guardad|guardé|generad|aquí (?:está|tienes)|` +
-			`\bsalv[aeo]|gerad[oa]|aqui está|\becco\b|opgeslagen|zapisa|kaydedil|disimpan|đã lưu|сохран|созда|збереж|保存|儲存|生成|作成|저장|생성|حفظ|सहेज`)
-	})
+	handOverPattern = textutil.Pattern(`(?i)\b(?:saved|wrote|written|created|generated|exported|rendered|attached|attaching|download|` +
+		`here(?:['’]s| is| are| it is| you go)|(?:can|ll) find|(?:is|are) (?:at|ready|available))\b|` +
+		`gespeichert|erstellt|hier ist|enregistré|sauvegardé|créé|généré|voici|guardad|guardé|generad|aquí (?:está|tienes)|` +
+		`\bsalv[aeo]|gerad[oa]|aqui está|\becco\b|opgeslagen|zapisa|kaydedil|disimpan|đã lưu|сохран|созда|збереж|保存|儲存|生成|作成|저장|생성|حفظ|सहेज`)
 )
 
 func isAbsolute(name string) bool {

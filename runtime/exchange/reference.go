@@ -2,14 +2,14 @@ package exchange
 
 import (
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -25,18 +25,12 @@ const (
 )
 
 var (
-	keywordPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile("(?i)MEDIA([*_`]*)[:：]([*_`]*)([ \t　]*)")
-	})
-	rootedPattern    = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:/|~/|\.\.?[/\\]|[A-Za-z]:[\\/]|file:/)`) })
-	extensionPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(\.\d*[A-Za-z][A-Za-z\d]*)(?:$|[^\w./\\-]|[._-]+(?:$|[^\w./\\-]))`)
-	})
+	keywordPattern   = textutil.Pattern("(?i)MEDIA([*_`]*)[:：]([*_`]*)([ \t　]*)")
+	rootedPattern    = textutil.Pattern(`^(?:/|~/|\.\.?[/\\]|[A-Za-z]:[\\/]|file:/)`)
+	extensionPattern = textutil.Pattern(`(\.\d*[A-Za-z][A-Za-z\d]*)(?:$|[^\w./\\-]|[._-]+(?:$|[^\w./\\-]))`)
 	// fileURLPattern has the path as one of its groups: with a drive letter, from the root, or relative.
-	fileURLPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:file|sandbox|attachment):(?://(?:localhost)?)?(?:/?([A-Za-z]:[\\/].*)|(~?/[^/].*))$|^(?:sandbox:|attachment:(?://)?)([^/].*)$`)
-	})
-	linkPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^!?\[[^\]]*\]\(<?([^)>]+)>?\)`) })
+	fileURLPattern = textutil.Pattern(`^(?:file|sandbox|attachment):(?://(?:localhost)?)?(?:/?([A-Za-z]:[\\/].*)|(~?/[^/].*))$|^(?:sandbox:|attachment:(?://)?)([^/].*)$`)
+	linkPattern    = textutil.Pattern(`^!?\[[^\]]*\]\(<?([^)>]+)>?\)`)
 )
 
 // reference is a place where a text names a file. Its span includes the Markdown around it.

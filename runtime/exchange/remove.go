@@ -2,17 +2,17 @@ package exchange
 
 import (
 	"bytes"
-	"regexp"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/markdown"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // directivePattern matches what Hermes's tools have the model say to Hermes's own gateway.
-var directivePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\[\[(?:audio_as_voice|as_document)\]\]`) })
+var directivePattern = textutil.Pattern(`\[\[(?:audio_as_voice|as_document)\]\]`)
 
 // WithoutDirectives removes what an answer says to Hermes's own gateway, such as [[audio_as_voice]], outside code.
 func WithoutDirectives(text string) string {

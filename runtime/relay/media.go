@@ -9,14 +9,14 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode"
 
 	"buzz-hermes-acp/runtime/nostr"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -62,9 +62,7 @@ func fileName(name string) string {
 
 // mediaLink captures a link's relay, path, hash and extension, and a second extension, which only
 // thumbnails have.
-var mediaLink = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`((?i:https?)://(?:\[[0-9a-fA-F:.]+\])?[^\s<>()\[\]"']*?)(/media/([0-9a-f]{64})(?:\.([a-z0-9]{1,8}))?)(\.jpg)?\b`)
-})
+var mediaLink = textutil.Pattern(`((?i:https?)://(?:\[[0-9a-fA-F:.]+\])?[^\s<>()\[\]"']*?)(/media/([0-9a-f]{64})(?:\.([a-z0-9]{1,8}))?)(\.jpg)?\b`)
 
 // location is where a link points in our relay's media store.
 type location struct{ path, hash, extension string }

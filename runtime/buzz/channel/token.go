@@ -5,18 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"regexp"
 	"strings"
-	"sync"
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const tokenPrefix = "bzt_"
 
-var tokenPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(tokenPrefix + `[0-9a-fA-F]{32}`) })
+var tokenPattern = textutil.Pattern(tokenPrefix + `[0-9a-fA-F]{32}`)
 
 // Token returns the secret with which a tool call over MCP, which carries no identity, proves its
 // conversation. It is derived from the agent's key, so every process agrees on it and nothing is stored.
@@ -34,7 +34,7 @@ func MaskTokens(text string) string {
 	return tokenPattern().ReplaceAllLiteralString(text, secret.Placeholder)
 }
 
-var tokenStartPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)` + tokenPrefix + `[0-9a-f]*`) })
+var tokenStartPattern = textutil.Pattern(`(?i)` + tokenPrefix + `[0-9a-f]*`)
 
 // MaskTokenStarts is [MaskTokens] for a text in which a token may be unfinished.
 func MaskTokenStarts(text string) string {

@@ -6,16 +6,16 @@ import (
 	"io/fs"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // Mode is who decides whether a dangerous command runs.
@@ -66,7 +66,7 @@ func readConfig(h home) *Config {
 	return c
 }
 
-var reference = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\$\{[^}]+\}`) })
+var reference = textutil.Pattern(`\$\{[^}]+\}`)
 
 // expand replaces each ${...} in text with what value gives for the text between the braces.
 func expand(text string, value func(inner string) string) string {

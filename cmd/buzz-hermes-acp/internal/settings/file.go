@@ -9,15 +9,15 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/joho/godotenv"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxFile is far more than any settings, key or secret file needs.
@@ -55,9 +55,7 @@ func ReadText(path string) (string, error) {
 
 // comment finds the first # that follows an unquoted value or none. The parser would take the
 // last, and would take a comment after an empty value for the value.
-var comment = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^([^=#"'\n]*=(?:[ \t]*[^\s"'].*?)??)[ \t]+#.*`)
-})
+var comment = textutil.Pattern(`^([^=#"'\n]*=(?:[ \t]*[^\s"'].*?)??)[ \t]+#.*`)
 
 // parse reads one entry. Values are literal: a key with $ in it and a Windows path, even one that
 // ends in a backslash, must survive, so both characters are hidden from the parser.

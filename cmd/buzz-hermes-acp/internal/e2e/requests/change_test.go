@@ -12,8 +12,8 @@ import (
 )
 
 // change has the owner post an edit or a deletion of one of their messages.
-func change(env *testenv.Env, kind nostr.Kind, of nostr.Event, text string) nostr.Event {
-	return env.Post(env.Owner, nostr.Event{Kind: kind, Content: text, Tags: nostr.Tags{{"h", string(of.Channel())}, {"e", string(of.ID)}}})
+func change(env *testenv.Env, kind nostr.Kind, of nostr.Event, text string) {
+	env.Post(env.Owner, nostr.Event{Kind: kind, Content: text, Tags: nostr.Tags{{"h", string(of.Channel())}, {"e", string(of.ID)}}})
 }
 
 func awaitStoppedRun(env *testenv.Env) {
