@@ -145,7 +145,7 @@ var wantCaptures = map[string][]string{
 		"404 : , no such route",
 		"404 session_not_found: Session not found: none",
 		"404 : , no such route",
-		"404 : Previous response not found: resp_none, no such route",
+		"404 : Previous response not found: resp_none",
 	},
 }
 

@@ -3,7 +3,6 @@ package faults
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -113,7 +112,7 @@ func (f *faultInjector) checkOutcomes(leastKills int) {
 func (f *faultInjector) causeOfNotice(mention nostr.ID) string {
 	var causes []string
 	for _, run := range f.env.Hermes.Runs() {
-		if !slices.Contains(requestsIn(run.Input), mention) {
+		if !strings.Contains(run.Input, ", id "+string(mention)+":") { // also as the request that a run continues
 			continue
 		}
 		cause := "it ended as " + run.Status
