@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
@@ -134,10 +135,14 @@ func (old *oldAgent) leaveUnfinished(t *testing.T, env *testenv.Env) {
 	check.Equal(t, "unfinished messages", len(env.State.Status().Work), 4)
 }
 
-// runsFor returns the runs in which a message was a request.
+// runsFor returns the runs in which a message was a request, apart from any that continues it after a correction.
 func runsFor(env *testenv.Env, e nostr.Event) []hermestest.Run {
 	heading := regexp.MustCompile(`(?m)^(Request|Interrupted request).* id ` + string(e.ID))
-	return slices.DeleteFunc(env.Hermes.Runs(), func(r hermestest.Run) bool { return !heading.MatchString(r.Input) })
+	return slices.DeleteFunc(env.Hermes.Runs(), func(r hermestest.Run) bool { return !heading.MatchString(r.Input) || isContinued(r, e) })
+}
+
+func isContinued(r hermestest.Run, e nostr.Event) bool {
+	return runtime.IsContinuation(r.Input) && regexp.MustCompile(`(?m)^Interrupted request.* id `+string(e.ID)).MatchString(r.Input)
 }
 
 func runFor(env *testenv.Env, e nostr.Event) hermestest.Run {

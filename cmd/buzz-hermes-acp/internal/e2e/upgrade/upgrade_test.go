@@ -107,11 +107,16 @@ func checkUnfinishedWork(t *testing.T, env *testenv.Env, old *oldAgent) {
 	check.Contains(t, env.Posts.AwaitEdit(old.approvalRequest, 1), command, "Expired")
 	env.Model.Release()
 	for e, want := range map[*nostr.Event]string{
-		&old.unsent: unsentText, &old.running: "re: hold", &old.waiting: "the waiting answer", &old.hooked: "the webhook's answer",
+		&old.unsent: unsentText, &old.followUp: "the follow-up's answer", &old.waiting: "the waiting answer", &old.hooked: "the webhook's answer",
 	} {
 		check.Contains(t, env.Posts.AwaitAnswer(*e).Content, want)
 	}
-	env.Posts.AwaitAnswer(old.followUp)
+	// A follow-up that was steered into the run, and never read, shares its answer with the request.
+	if answer := env.Posts.AwaitAnswer(old.running); env.Model.CountRequests("/steer") > 0 {
+		check.Equal(t, "the answer to both", answer.ID, env.Posts.Answer(old.followUp).ID)
+	} else {
+		check.Contains(t, answer.Content, "re: hold")
+	}
 
 	// The first release did not store which request its post was about, so a new one appears.
 	approved := map[nostr.ID]bool{old.approvalRequest.ID: true}
