@@ -70,6 +70,12 @@ func (tx *Tx) ClaimState(id nostr.ID) ClaimState {
 	return value[ClaimState](tx, `SELECT state FROM claims WHERE id = ?`, id)
 }
 
+// ClaimOutline is [Tx.Claim] with only the state and the role, which is much quicker to read.
+func (tx *Tx) ClaimOutline(id nostr.ID) Claim {
+	c, _ := first(tx, func(c *Claim) []any { return []any{&c.State, &c.Role} }, `SELECT state, role FROM claims WHERE id = ?`, id)
+	return c
+}
+
 // PutClaim adds, changes or, for the state [Unclaimed], deletes a claim. A claim that is changed
 // keeps its place in the queue. It does not check the move: see runtime/buzz/claims.go.
 func (tx *Tx) PutClaim(c Claim) {

@@ -205,7 +205,11 @@ func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event
 func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
-		switch claim := tx.Claim(e.ID); {
+		var claim store.Claim
+		if e.PubKey != self {
+			claim = tx.ClaimOutline(e.ID)
+		}
+		switch {
 		case own[e.ID], message.IsProgress(e), e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
 		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
 			// The backend wrote our answers, and our notices are not for it.

@@ -71,7 +71,7 @@ func (b *bench) corrections() {
 		for range correctionTrials {
 			t := &deployTrial{dir: check.Must(os.MkdirTemp(hermes.WorkDir(), "")), oneMessage: shape.oneMessage, read: make(chan time.Time, 1)}
 			current.Store(t)
-			request := env.Channel.Ask("", "deploy")
+			request := env.Channel.Ask("", "deploy "+t.dir) // the same words in the same second would be one event
 			prompt := process.Offer(request)
 			check.Eventually(b, "the first step", func() bool { return !t.modified("began1").IsZero() })
 			mustSucceed(process.SteerWith(env.Channel.Ask(request.ID, correctionText+" "+t.dir)))
