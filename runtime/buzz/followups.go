@@ -35,7 +35,7 @@ func (p *parts) origin(requests []message.Request) followup.Origin {
 			origin.About, origin.Depth = append(origin.About, r.FollowUp), max(origin.Depth, r.Depth+1)
 		}
 	}
-	if len(origin.About) < len(requests) {
+	if !onlyFollowUps(requests) {
 		origin.Depth = 0
 	}
 	return origin

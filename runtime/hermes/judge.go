@@ -14,7 +14,7 @@ import (
 const wordsJudged = "auto-approved by smart approval"
 
 // commandTools are the tools whose commands Hermes may flag.
-var commandTools = []string{"terminal", "execute_code"}
+var commandTools = []string{terminalTool, "execute_code"}
 
 // judgeWatch learns from a run's events whether its transcript could show that Hermes's judge passed a command.
 type judgeWatch struct {

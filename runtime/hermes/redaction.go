@@ -99,7 +99,7 @@ func openCommands(round []row) (open []string) {
 func (c *recordedCall) command() string {
 	args := decodeFirst[toolArguments](c.args)
 	switch c.name {
-	case "terminal":
+	case terminalTool:
 		return args.Command
 	case "execute_code":
 		return scriptOpening + args.Code + "\nPY"

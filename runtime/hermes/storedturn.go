@@ -75,7 +75,7 @@ func rowsSince(rows []row, req runtime.Request) (turn []row, found bool) {
 		return nil, false
 	case before.Read && start <= lastIndex(rows, func(r row) bool { return string(r.ID) == before.LastRow }):
 		return nil, false
-	case !before.Read && rows[start].At < float64(before.At.UnixMicro())/1e6:
+	case !before.Read && rows[start].At < unixSeconds(before.At):
 		return nil, false
 	}
 	turn = rows[start+1:]

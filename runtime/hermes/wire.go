@@ -13,7 +13,8 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// This file is all of Hermes's wire format, apart from the error envelope, which is OpenAI's.
+// This file is the wire format of Hermes's runs and transcripts. That of jobs, of session lists and of
+// the tools that leave work behind stands beside its reader, and the error envelope is OpenAI's.
 // Replies are read with [llmapi.Decode], so a field that is missing,
 // null or of another type keeps its zero value. Times are seconds on Hermes's clock.
 
