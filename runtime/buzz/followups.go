@@ -2,8 +2,6 @@ package buzz
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -12,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // A follow-up's report is claimed like a message, under an id that is made from its key. One that
@@ -84,10 +83,10 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 
 // followUpRequest makes a request of a report. It stands in the asker's name, and its event is on no relay.
 func followUpRequest(f followup.FollowUp, report followup.Report) message.Request {
-	sum := sha256.Sum256(fmt.Appendf(nil, "follow-up %q %d %q %q", f.Conversation, f.Kind, f.Subject, report.Key))
+	id := textutil.Digest(fmt.Sprintf("follow-up %q %d %q %q", f.Conversation, f.Kind, f.Subject, report.Key))
 	address := message.Decode[returnAddress](f.Origin.Address)
 	e := nostr.Event{
-		ID: nostr.ID(hex.EncodeToString(sum[:])), PubKey: f.Origin.Asker, CreatedAt: nostr.Now(), Kind: nostr.KindMessage,
+		ID: nostr.ID(id), PubKey: f.Origin.Asker, CreatedAt: nostr.Now(), Kind: nostr.KindMessage,
 		Tags: nostr.Tags{{"h", string(address.Place.Channel)}}, Content: report.Ask,
 	}
 	if address.ByAgent {

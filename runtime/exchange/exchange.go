@@ -7,12 +7,11 @@ package exchange
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"io"
 	"strings"
 
 	"buzz-hermes-acp/runtime/delivery"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -117,10 +116,7 @@ func (f Folder) Instruction() string {
 	}
 }
 
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:digestLength/2])
-}
+func digest(text string) string { return textutil.Digest(text)[:digestLength] }
 
 // isDigestName reports whether name is prefix and a digest, in any case, since some file systems ignore that.
 func isDigestName(name, prefix string) bool {

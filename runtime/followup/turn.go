@@ -2,8 +2,6 @@ package followup
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"slices"
 	"strings"
@@ -35,18 +33,13 @@ type Turn struct {
 // NewTurn describes the turn that has some input.
 func NewTurn(input string) Turn {
 	input = strings.TrimSpace(input)
-	return Turn{InputBytes: len(input), InputDigest: digest(input)}
+	return Turn{InputBytes: len(input), InputDigest: textutil.Digest(input)}
 }
 
 // IsInput reports whether a stored message begins with the turn's input.
 func (t Turn) IsInput(message string) bool {
 	message = strings.TrimSpace(message)
-	return len(message) >= t.InputBytes && digest(message[:t.InputBytes]) == t.InputDigest
-}
-
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:])
+	return len(message) >= t.InputBytes && textutil.Digest(message[:t.InputBytes]) == t.InputDigest
 }
 
 // Findings are what a turn's transcript shows.

@@ -5,9 +5,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -105,7 +103,7 @@ func (c *Client) post(ctx context.Context, path string, payload any, limit int64
 		return response{}, err
 	}
 	header := c.authorize(nostr.Event{Kind: nostr.KindHTTPAuth, Tags: nostr.Tags{
-		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", hashOf(body)}, {"nonce", rand.Text()},
+		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", textutil.Digest(body)}, {"nonce", rand.Text()},
 	}})
 	header.Set("Content-Type", "application/json")
 	return c.do(ctx, request{http.MethodPost, path, header, bytes.NewReader(body), limit, callTimeout})
@@ -119,11 +117,6 @@ func (c *Client) authorize(proof nostr.Event) http.Header {
 		header.Set("X-Auth-Tag", c.opts.Auth.String())
 	}
 	return header
-}
-
-func hashOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
 }
 
 // decode fills v from a successful response, and otherwise returns the refusal.

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"io/fs"
 	"os"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -91,7 +90,4 @@ func (l *Lock) Release() {
 }
 
 // digest turns any name into one that is safe in a path or a URL.
-func digest(name string) string {
-	sum := sha256.Sum256([]byte(name))
-	return hex.EncodeToString(sum[:16])
-}
+func digest(name string) string { return textutil.Digest(name)[:32] }

@@ -39,3 +39,7 @@ func TestJSONLeavesMarkupAlone(t *testing.T) {
 	check.NoError(t, err)
 	check.Equal(t, "JSON", string(data), `["<a> & b"]`)
 }
+
+func TestDigestIsSHA256InHex(t *testing.T) {
+	check.Equal(t, "digest", Digest("abc"), "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad")
+}

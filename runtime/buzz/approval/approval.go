@@ -5,7 +5,6 @@ package approval
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,6 +21,7 @@ import (
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxShownCommand leaves room in one message for the words around the command.
@@ -92,7 +92,7 @@ func requestKey(req runtime.Approval) string {
 	if req.ID == "" {
 		return ""
 	}
-	return fmt.Sprintf("%s %x", req.ID, sha256.Sum256([]byte(req.Command)))
+	return req.ID + " " + textutil.Digest(req.Command)
 }
 
 // keptPost returns the open post that asks about a request, if there is one.

@@ -3,11 +3,9 @@
 package message
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // Place is where a message goes. Its JSON is part of the state's format.
@@ -52,8 +50,7 @@ func (p Place) Event(content string, tags ...nostr.Tag) nostr.Event {
 
 // StateName names the state of one agent on one relay, which no other agent shares.
 func StateName(agent nostr.PubKey, relayURL string) string {
-	sum := sha256.Sum256([]byte(string(agent) + " " + relayURL))
-	return "agent-" + hex.EncodeToString(sum[:12])
+	return "agent-" + textutil.Digest(string(agent) + " " + relayURL)[:24]
 }
 
 // Scope decides which places share a conversation, and so a memory.

@@ -4,8 +4,6 @@ package app
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -27,6 +25,7 @@ import (
 	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/runtime/transport"
 	"buzz-hermes-acp/skills"
 	"buzz-hermes-acp/tools"
@@ -178,8 +177,7 @@ func (a *App) sessionStore() *store.Store {
 	if a.Core.Provider != nil {
 		return a.store("sessions-provider")
 	}
-	sum := sha256.Sum256([]byte(a.Core.HermesURL))
-	return a.store("sessions-" + hex.EncodeToString(sum[:12]))
+	return a.store("sessions-" + textutil.Digest(a.Core.HermesURL)[:24])
 }
 
 func toolbox(list func(context.Context) ([]*tools.Tool, error)) runtime.Toolbox {

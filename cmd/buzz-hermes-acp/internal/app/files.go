@@ -1,13 +1,12 @@
 package app
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"os"
 
 	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // FileStore returns the form of the exchange that the settings name, or nil if they name none.
@@ -29,8 +28,7 @@ func (a *App) exchange(db *store.Store) exchange.Exchange {
 		return x
 	}
 	host, _ := os.Hostname() // without it, the path alone tells states apart
-	sender := sha256.Sum256([]byte(host + " " + db.Dir()))
-	x.Sender = hex.EncodeToString(sender[:8])
+	x.Sender = textutil.Digest(host + " " + db.Dir())[:16]
 	x.Busy = func() (conversations []string, err error) {
 		err = db.Read(func(tx *store.Tx) {
 			for _, u := range tx.Unfinished() {
