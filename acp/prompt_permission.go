@@ -78,7 +78,12 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 		}
 		p.updates.emit(runtime.Notice(notice + withdrawn.Message))
 	}
-	return err == nil && answer.Outcome.Selected != nil && answer.Outcome.Selected.OptionId == allowOnce
+	if err != nil || answer.Outcome.Selected == nil {
+		return false
+	}
+	allowed := answer.Outcome.Selected.OptionId == allowOnce
+	a.Settle(runtime.Answer{Yes: allowed, How: runtime.ByEditor})
+	return allowed
 }
 
 // describeApproval shows the whole command, wherever a client may look. Its kind is always

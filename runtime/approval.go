@@ -2,23 +2,50 @@ package runtime
 
 import (
 	"cmp"
-	"encoding/json"
-	"math"
-	"slices"
-
-	"buzz-hermes-acp/runtime/store"
-	"buzz-hermes-acp/runtime/textutil"
+	"context"
+	"errors"
+	"sync"
+	"time"
 )
 
 // Answer is what a front end has to say about an [Approval].
 type Answer struct {
 	Yes bool
+	// WholeKind extends a yes to all commands of the same kind, for the rest of the turn.
+	WholeKind bool
+	// By is the public key of whoever decided in Buzz. It is "" for the person at an editor or a
+	// terminal, and if no person decided. For a command that a grant covered, it is who gave the grant.
+	By  string
+	How How
 	// Refusal, if set, is why the answer is a no although no person said so, as a clause that
 	// follows "because". The model is told.
 	Refusal string
 	// Repeated says that a process which has ended may have sent this yes already.
 	Repeated bool
 }
+
+// How is the way in which an [Approval] was decided. The values are shown to users and stored.
+type How string
+
+// The ways in which a person decides.
+const (
+	ByReaction      How = "reaction"
+	ByReply         How = "reply"
+	ByDirectMessage How = "direct message"
+	ByEditor        How = "editor"
+	ByTerminal      How = "terminal"
+	// ByGrant is an earlier yes of this turn to all commands of the kind.
+	ByGrant How = "grant"
+)
+
+// The ways in which a request ends without a person's answer.
+const (
+	ByTimeout How = "timeout"
+	// ByWithdrawal is a request that became void while it waited, as when its turn was stopped or paused.
+	ByWithdrawal How = "withdrawn"
+	// ByRefusal is a request that we denied ourselves. [Answer.Refusal] says why.
+	ByRefusal How = "refused"
+)
 
 // Release says whether Hermes, or another backend, let a command run.
 type Release int
@@ -51,62 +78,65 @@ func (a Approval) Settle(answer Answer) Outcome {
 	return Outcome{}
 }
 
-// The bounds on what is kept of a session's denials.
-const (
-	maxDenials       = 20
-	maxDeniedCommand = 200
-)
+// ErrExpired is wrapped by the cause with which a backend withdraws a request whose time has run out.
+var ErrExpired = errors.New("the time for an answer ran out")
 
-// Denial is a command that was denied although no person said no. Its JSON is part of the state's format.
-type Denial struct {
-	At      float64 `json:"at"` // when approval was asked for, in seconds on the backend's clock
-	Command string  `json:"command"`
-	Because string  `json:"because"`
-	// ToldIn is the key of the request whose input gave the model the reason, if one has.
-	ToldIn string `json:"told_in,omitempty"`
+// noApprover is why a turn without [Front.Approve] denies a command.
+const noApprover = "nobody can approve commands here"
 
-	seq int64 // the number of its row
+// Decision is a request for approval that is over. Secrets are masked in its command and reason.
+type Decision struct {
+	Approval Approval
+	Answer   Answer
+	// Outcome.Release is [StillWaiting] if the request is left to the next process, which decides it again.
+	Outcome Outcome
+	Asked   time.Time
 }
 
-func (d Denial) encode() []byte {
-	message, _ := json.Marshal(d) // a time that was read from JSON always encodes
-	return message
-}
-
-// Deny records a denial, so that later turns can tell the model the reason.
-func (j Journal) Deny(d Denial) error {
-	return j.write(func(tx *store.Tx) {
-		d.Command = textutil.OneLine(j.mask(d.Command), maxDeniedCommand)
-		tx.AddHistory(store.DenialsOf(j.session), d.encode())
-		tx.TrimHistory(store.DenialsOf(j.session), maxDenials)
-	})
-}
-
-// Denials returns the session's latest denials, oldest first.
-func (j Journal) Denials() (denials []Denial, err error) {
-	if j.db == nil {
-		return nil, nil
+func (o *observer) Approve(ctx context.Context, a Approval) bool {
+	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
+	o.approving.Add(1)
+	defer o.approving.Add(-1)
+	a.Deliver = o.deliverOnce(ctx, a)
+	if o.opts.Approve == nil {
+		a.Settle(Answer{Refusal: cmp.Or(a.Refusal, noApprover)})
+		return false
 	}
-	err = j.db.Read(func(tx *store.Tx) { denials = j.denials(tx) })
-	return denials, err
+	asking, done := withdrawOnPause(ctx, o.paused, &a)
+	defer done()
+	approved := o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil
+	a.Settle(Answer{Yes: approved}) // in case the front end has not
+	return approved
 }
 
-// MarkDenialsTold records that the request with a key has told the model of the denials so far.
-func (j Journal) MarkDenialsTold(key string) error {
-	return j.write(func(tx *store.Tx) {
-		for _, d := range j.denials(tx) {
-			d.ToldIn = cmp.Or(d.ToldIn, key)
-			tx.UpdateHistory(store.DenialsOf(j.session), store.HistoryRow{Seq: d.seq, Message: d.encode()})
-		}
-	})
-}
-
-func (j Journal) denials(tx *store.Tx) (denials []Denial) {
-	for _, row := range slices.Backward(tx.History(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
-		d := Denial{seq: row.Seq}
-		if json.Unmarshal(row.Message, &d) == nil {
-			denials = append(denials, d)
-		}
+// deliverOnce returns a Deliver for a request that acts on the first answer only, and reports it to [observer.decided].
+func (o *observer) deliverOnce(ctx context.Context, a Approval) func(Answer) Outcome {
+	var once sync.Once
+	d := Decision{Approval: a, Asked: time.Now()}
+	return func(answer Answer) Outcome {
+		once.Do(func() {
+			answer.Refusal = cmp.Or(a.Refusal, answer.Refusal)
+			answer.Yes = answer.Yes && answer.Refusal == ""
+			answer.How = cmp.Or(answer.How, howUnanswered(ctx, a))
+			d.Answer, d.Outcome = answer, a.Settle(answer)
+			o.decided(d)
+		})
+		return d.Outcome
 	}
-	return denials
+}
+
+// howUnanswered says how a request ended if no person answered it.
+func howUnanswered(ctx context.Context, a Approval) How {
+	switch {
+	case a.Refusal != "" || ctx.Err() == nil:
+		return ByRefusal
+	case errors.Is(context.Cause(ctx), ErrExpired):
+		return ByTimeout
+	}
+	return ByWithdrawal
+}
+
+// decided is called once for every request for approval of every front end, whether or not anybody was asked.
+func (o *observer) decided(d Decision) {
+	o.lease.rt.opts.Log.Debug("a request for approval is over", "approved", d.Answer.Yes, "how", d.Answer.How, "by", d.Answer.By)
 }

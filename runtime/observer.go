@@ -85,18 +85,6 @@ func (o *observer) runID() RunID {
 	return o.run
 }
 
-func (o *observer) Approve(ctx context.Context, a Approval) bool {
-	if o.opts.Approve == nil {
-		return false
-	}
-	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
-	o.approving.Add(1)
-	defer o.approving.Add(-1)
-	asking, done := withdrawOnPause(ctx, o.paused, &a)
-	defer done()
-	return o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil
-}
-
 func (o *observer) Emit(event Event) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -109,18 +109,14 @@ func withdrawOnPause(ctx, paused context.Context, a *Approval) (asking context.C
 	asking, withdraw := context.WithCancelCause(ctx)
 	unwatch := context.AfterFunc(paused, func() { withdraw(errApprovalPaused) })
 	withdrawn := func() bool { return errors.Is(context.Cause(asking), errApprovalPaused) }
-	if deliver := a.Deliver; deliver != nil {
-		a.Deliver = func(answer Answer) Outcome {
-			if withdrawn() && !answer.Yes {
-				answer.Refusal = pausedRefusal
-			}
-			return deliver(answer)
+	deliver := a.Deliver
+	a.Deliver = func(answer Answer) Outcome {
+		if withdrawn() && !answer.Yes && answer.By == "" {
+			answer.Refusal, answer.How = pausedRefusal, ByWithdrawal
 		}
+		return deliver(answer)
 	}
 	return asking, func() {
-		if withdrawn() {
-			a.Settle(Answer{}) // the backend heeds only the first answer, which the front end may have given
-		}
 		unwatch()
 		withdraw(nil)
 	}

@@ -28,7 +28,7 @@ const (
 var (
 	errOverlap    = runtime.Failf(nil, "It was denied because %s.", reasonOverlap)
 	errStreamLost = runtime.Failf(nil, "It was denied because %s.", reasonStreamLost)
-	errExpired    = runtime.Failf(nil, "Hermes's time for an answer ran out.")
+	errExpired    = runtime.Failf(runtime.ErrExpired, "Hermes's time for an answer ran out.")
 	errRunEnded   = runtime.Failf(nil, "The run has ended.")
 	// errApproved and errDenied say that Hermes took an answer to the request, from us or from another client.
 	errApproved = runtime.Failf(nil, "Hermes took a yes from elsewhere.")

@@ -124,10 +124,13 @@ func (a *Asker) newPost(p message.Place, req runtime.Approval) status.Post {
 
 // settle passes a vote, or the lack of one, to the backend and closes the post. It reports whether it sent a yes.
 func (a *Asker) settle(ctx context.Context, id store.ConversationID, post status.Post, req runtime.Approval, v vote) bool {
-	answer := runtime.Answer{Yes: v.approve, Repeated: post.Question.Closing != ""}
+	answer := runtime.Answer{Yes: v.approve, By: string(v.by), How: v.how, Repeated: post.Question.Closing != ""}
 	name := markdown.Code(cmp.Or(a.opts.Directory.Person(v.by).Name, v.by.Npub()))
 	if v.by == "" {
 		answer.Refusal = "nobody answered in time"
+		if ctx.Err() == nil { // our own time ran out before the backend's
+			answer.How = runtime.ByTimeout
+		}
 	}
 	if v.approve {
 		sending := post

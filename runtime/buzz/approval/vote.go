@@ -3,6 +3,7 @@ package approval
 import (
 	"context"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/poll"
 	"buzz-hermes-acp/runtime/nostr"
@@ -13,6 +14,7 @@ import (
 type vote struct {
 	by      nostr.PubKey
 	approve bool
+	how     runtime.How
 }
 
 // Wake makes a conversation's open requests look for their answers now.
@@ -39,14 +41,16 @@ func (a *Asker) fetchVote(ctx context.Context, request *nostr.Event, code string
 	}
 	for _, r := range responses {
 		approve, ok := r.Emoji == "✅", r.Emoji == "✅" || r.Emoji == "❌"
+		how := runtime.ByReaction
 		if r.Emoji == "" {
+			how = runtime.ByReply
 			decision, parsed := ParseDecision(dir.StripMentions(r.Event))
 			approve, ok = decision.Approve, parsed && decision.Code == code
 		}
 		if ok && !approve {
-			return vote{by: r.PubKey}
+			return vote{by: r.PubKey, how: how}
 		} else if ok && first.by == "" {
-			first = vote{by: r.PubKey, approve: true}
+			first = vote{by: r.PubKey, approve: true, how: how}
 		}
 	}
 	return first

@@ -134,6 +134,11 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 		}
 		fmt.Fprintln(d.Err, lapsed)
 	}
+	if err != nil {
+		return false
+	}
 	answer = strings.ToLower(strings.TrimSpace(answer))
-	return err == nil && (answer == "y" || answer == "yes")
+	yes := answer == "y" || answer == "yes"
+	a.Settle(runtime.Answer{Yes: yes, How: runtime.ByTerminal})
+	return yes
 }
