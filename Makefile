@@ -19,7 +19,12 @@ V1             := $(TOOLS)/$(NAME)-$(V1_COMMIT)$(shell go env GOEXE)
 REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)' BUZZ_HERMES_V1_BIN='$(V1)'
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
-RACE      := $(shell command -v "$$(go env CC)" >/dev/null 2>&1 && echo -race)
+PACKAGES  ?= ./...
+
+# SQLite and the elliptic curve only compute, and take ten times as long under the race detector. It watches all other code.
+UNWATCHED  := modernc.org github.com/decred github.com/btcsuite
+RACE_FLAGS := -race $(foreach prefix,$(UNWATCHED),-gcflags '$(prefix)/...=-race=false -d=checkptr=0')
+RACE       := $(if $(shell command -v "$$(go env CC)"),$(RACE_FLAGS))
 
 # One set of flags, so that every target shares one build of the large dependencies.
 export CGO_ENABLED := 0
@@ -39,7 +44,7 @@ demo: build
 
 # The tests mostly wait, so more of them run at once than there are cores.
 test: build
-	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count 1 -parallel 8 -timeout 30m ./...
+	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count 1 -parallel 8 -timeout 30m $(PACKAGES)
 
 smoke: build
 	testdata/smoke.sh '$(BIN)'
