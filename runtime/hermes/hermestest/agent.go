@@ -20,6 +20,8 @@ type agent struct {
 	prompt  Prompt
 	rounds  int    // those that were not cut off, since Hermes counts no tokens for the others
 	aside   string // the text of the latest round, if only housekeeping has followed it
+
+	restricted bool // only the tools in the prompt can be called
 }
 
 // step does f under the lock, unless the server has crashed since the turn began.
@@ -94,6 +96,9 @@ func (a *agent) execute(ctx context.Context) {
 			}
 			a.finish(a.finalStatus(reply, text))
 			return
+		}
+		if a.refuseCalls(reply.Calls, ids) {
+			continue
 		}
 		a.noteAside(reply, text)
 		a.useTools(ctx, reply, ids)

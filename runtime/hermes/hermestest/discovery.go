@@ -1,6 +1,7 @@
 package hermestest
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/tidwall/gjson"
@@ -41,11 +42,15 @@ func (s *Server) capabilities(*http.Request, gjson.Result) response {
 	return llmtest.OK(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
 }
 
-func models(*http.Request, gjson.Result) response {
-	return llmtest.OK(object{"object": "list", "data": []object{
-		{"id": profileName, "object": "model", "root": profileName, "parent": nil},
-		{"id": "fast", "object": "model", "root": FastModel, "parent": profileName},
-	}})
+// models lists the name of the profile that answers, and then the model routes.
+func models(s *Server) func(*http.Request, gjson.Result) response {
+	return func(*http.Request, gjson.Result) response {
+		name := cmp.Or(s.name, profileName)
+		return llmtest.OK(object{"object": "list", "data": []object{
+			{"id": name, "object": "model", "root": name, "parent": nil},
+			{"id": "fast", "object": "model", "root": FastModel, "parent": name},
+		}})
+	}
 }
 
 func modelOptions(*http.Request, gjson.Result) response {

@@ -39,12 +39,14 @@ func (s *Server) Kill() {
 // cancelled or interrupted, and refuses connections until [Server.StartAgain]. The turns themselves
 // go on and store their answers, apart from those that were still queued.
 func (s *Server) Terminate() {
-	s.locked(func() {
-		s.draining = true
-		for _, r := range s.known {
-			r.abandon()
-		}
-	})
+	for _, each := range withProfiles(s) {
+		each.locked(func() {
+			each.draining = true
+			for _, r := range each.known {
+				r.abandon()
+			}
+		})
+	}
 	s.await(func(r *run) bool { return len(r.readers) == 0 }, streamGrace)
 	s.stopServing()
 }
@@ -81,10 +83,12 @@ func (s *Server) StartAgain() {
 // StartBeforeExit is [Server.StartAgain] for a Classic Hermes after [Server.Terminate], without the wait. The
 // new process knows no run, while the old one goes on with its turns and stores their answers.
 func StartBeforeExit(s *Server) {
-	s.locked(func() {
-		clear(s.known)
-		s.draining = false
-	})
+	for _, each := range withProfiles(s) {
+		each.locked(func() {
+			clear(each.known)
+			each.draining = false
+		})
+	}
 	listenAgain(s)
 }
 
@@ -97,7 +101,7 @@ func listenAgain(s *Server) {
 	if err != nil {
 		panic(err)
 	}
-	next := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
+	next := &httptest.Server{Listener: listener, Config: &http.Server{Handler: gatewayHandler(s)}}
 	next.Start()
 	s.locked(func() { s.http = next })
 }
@@ -106,7 +110,9 @@ func listenAgain(s *Server) {
 func (s *Server) await(done func(*run) bool, timeout time.Duration) {
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var waiting bool
-		s.locked(func() { waiting = slices.ContainsFunc(s.runs, func(r *run) bool { return !done(r) }) })
+		for _, each := range withProfiles(s) {
+			each.locked(func() { waiting = waiting || slices.ContainsFunc(each.runs, func(r *run) bool { return !done(r) }) })
+		}
 		if !waiting {
 			return
 		}
@@ -139,4 +145,10 @@ func (s *Server) replaceProcess() {
 		}
 	}
 	s.active, s.draining = 0, false
+	for _, profile := range s.Profiles.byName {
+		profile.locked(func() {
+			profile.gen = s.gen
+			profile.replaceProcess()
+		})
+	}
 }

@@ -31,7 +31,6 @@ const defaultMaxRounds = 1000
 // realConfig turns off everything that would download or call the model without a test asking for it.
 // Hermes 0.18 knows the approval timeout as gateway_timeout.
 const realConfig = `model: {provider: custom, default: %s, base_url: %q, api_key: scripted-key, context_length: %d, supports_vision: true}
-platforms: {api_server: {extra: {model_routes: {fast: {model: %s}}}}}
 terminal: {backend: local, cwd: %q}
 approvals: {mode: %s, timeout: %d, gateway_timeout: %d}
 security: {tirith_enabled: false, allow_lazy_installs: false}
@@ -52,6 +51,9 @@ type RealOptions struct {
 	SmartApproval   bool          // as in [Options]
 	MaxRounds       int           // of the model in one turn; 0 is a thousand
 	ExtraConfig     string        // more top-level YAML for config.yaml
+	// Profiles are served under /p/NAME/, unless NoMultiplexing is set. Each has a model of its own.
+	Profiles       map[string]RealProfileOptions
+	NoMultiplexing bool
 }
 
 // Real is `hermes gateway run` on loopback with a scripted model. Its tools really run.
@@ -62,6 +64,8 @@ type Real struct {
 	port   string
 	cmd    *exec.Cmd
 	exited chan struct{}
+
+	profiles map[string]RealProfile
 }
 
 // StartReal returns once Hermes has served a first turn, which the script does not see.
@@ -77,15 +81,15 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 		return nil, err
 	}
 	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
-	seconds := (cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second
-	mode := "manual"
-	if opts.SmartApproval {
-		mode = "smart"
+	extra := "platforms: {api_server: {extra: {model_routes: {fast: {model: " + FastModel + "}}}}}\n" + opts.ExtraConfig
+	if len(opts.Profiles) > 0 && !opts.NoMultiplexing {
+		extra += "\ngateway: {multiplex_profiles: true}"
 	}
-	config := fmt.Sprintf(realConfig, DefaultModel, r.model.URL(), llmtest.ContextLength, FastModel, r.WorkDir(), mode, int(seconds), int(seconds),
-		cmp.Or(opts.MaxRounds, defaultMaxRounds), opts.ExtraConfig)
-	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), os.MkdirAll(r.home(), 0o700),
-		os.WriteFile(filepath.Join(r.home(), "config.yaml"), []byte(config), 0o600))
+	err = errors.Join(free.Close(), os.MkdirAll(r.WorkDir(), 0o700), writeHome(r.Home(), r.config(r.model, extra)), r.addProfiles())
+	if err == nil && len(opts.Profiles) > 0 {
+		// A gateway that multiplexes does not take these from its environment.
+		err = os.WriteFile(filepath.Join(r.Home(), ".env"), []byte(strings.Join(r.apiVariables(), "\n")+"\n"), 0o600)
+	}
 	if err == nil {
 		err = r.start(ctx)
 	}
@@ -94,6 +98,21 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 		return nil, err
 	}
 	return r, nil
+}
+
+// config returns the config.yaml of a profile.
+func (r *Real) config(model *Model, extra string) string {
+	seconds := int((cmp.Or(r.opts.ApprovalTimeout, defaultApprovalTimeout) + time.Second - 1) / time.Second)
+	mode := "manual"
+	if r.opts.SmartApproval {
+		mode = "smart"
+	}
+	return fmt.Sprintf(realConfig, DefaultModel, model.URL(), llmtest.ContextLength, r.WorkDir(), mode, seconds, seconds,
+		cmp.Or(r.opts.MaxRounds, defaultMaxRounds), extra)
+}
+
+func (r *Real) apiVariables() []string {
+	return []string{"API_SERVER_ENABLED=true", "API_SERVER_HOST=127.0.0.1", "API_SERVER_PORT=" + r.port, "API_SERVER_KEY=" + realKey}
 }
 
 // URL is the API server's address, without /v1.
@@ -113,7 +132,7 @@ func (r *Real) Model() *Model { return r.model }
 
 // Env is a whole environment in which another hermes command uses the same configuration.
 func (r *Real) Env() []string {
-	return []string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "HOME=" + r.opts.Dir, "HERMES_HOME=" + r.home()}
+	return []string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "HOME=" + r.opts.Dir, "HERMES_HOME=" + r.Home()}
 }
 
 // Restart kills Hermes, as a crash would, and starts it again at the same URL.
@@ -134,6 +153,9 @@ func (r *Real) StartAgain() error {
 // Close stops Hermes and the model.
 func (r *Real) Close() {
 	r.model.Close()
+	for _, p := range r.profiles {
+		p.Model.Close()
+	}
 	if r.cmd == nil {
 		return
 	}
@@ -146,7 +168,8 @@ func (r *Real) Close() {
 	}
 }
 
-func (r *Real) home() string { return filepath.Join(r.opts.Dir, "hermes") }
+// Home is the directory of Hermes's config.yaml.
+func (r *Real) Home() string { return filepath.Join(r.opts.Dir, "hermes") }
 
 func (r *Real) start(ctx context.Context) error {
 	log, err := os.Create(filepath.Join(r.opts.Dir, "gateway.log"))
@@ -156,7 +179,7 @@ func (r *Real) start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(r.opts.Bin, "gateway", "run")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.WorkDir(), log, log
-	cmd.Env = append(r.Env(), "API_SERVER_ENABLED=true", "API_SERVER_HOST=127.0.0.1", "API_SERVER_PORT="+r.port, "API_SERVER_KEY="+realKey)
+	cmd.Env = append(r.Env(), r.apiVariables()...)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -126,7 +126,7 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 	}
 	s.active++
 
-	a := &agent{server: s, run: r, session: r.Session, prompt: prompt}
+	a := &agent{server: s, run: r, session: r.Session, prompt: prompt, restricted: s.tools.Toolsets != nil}
 	if s.gen >= Modern {
 		a.session = s.sessions.resolve(r.Session)
 	}
@@ -139,7 +139,7 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 		}
 	}
 	s.sessions.session(a.session).last = r
-	a.prompt.Model, a.prompt.Tools = s.resolveModel(r.Model), toolNames
+	a.prompt.Model, a.prompt.Tools = s.resolveModel(r.Model), s.tools.offered()
 	a.prompt.System = strings.TrimSpace("You are a stand-in for Hermes.\n\n" + r.Instructions)
 	s.agents.Go(func() {
 		defer interrupt()

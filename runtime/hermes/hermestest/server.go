@@ -77,6 +77,13 @@ type Options struct {
 	Unrecorded bool
 	Omit       Omission
 	Listener   net.Listener // nil is a free port on loopback
+	Tools      Tools
+	Key        string // "" is a fixed one. On Classic a profile takes the gateway's key whatever this is.
+	// Profiles are served under /p/NAME/. They have the gateway's generation, listener and threads.
+	Profiles map[string]Options
+	// NoMultiplexing leaves the profiles unserved. Durable then refuses their prefixes, while older
+	// generations ignore any prefix, so that the gateway's own profile answers.
+	NoMultiplexing bool
 }
 
 // Omission is a set of features that Hermes has and a simpler compatible server may lack.
@@ -131,18 +138,23 @@ type Fault struct {
 type Server struct {
 	// Jobs is the scheduler.
 	Jobs *Jobs
+	// Profiles are those of [Options.Profiles].
+	Profiles *Profiles
 
-	life    context.Context // ends with Close, and outlasts restarts
-	endLife context.CancelFunc
-	opts    Options
-	url     string
-	mux     *http.ServeMux
-	agents  sync.WaitGroup
-	threads threadPool
+	name       string          // of a profile; "" for the gateway
+	gatewayKey string          // of a profile
+	life       context.Context // ends with Close, and outlasts restarts
+	endLife    context.CancelFunc
+	opts       Options
+	url        string
+	mux        *http.ServeMux
+	agents     sync.WaitGroup
+	threads    threadPool
 
 	mu        sync.Mutex
 	http      *httptest.Server
 	gen       Generation
+	tools     Tools
 	draining  bool
 	process   context.Context // stands for the server's process: Restart and Close end it
 	kill      context.CancelFunc
@@ -163,12 +175,27 @@ type Server struct {
 
 // Start serves until [Server.Close].
 func Start(opts Options) *Server {
+	s := newServer(opts)
+	if opts.Listener == nil {
+		s.http = httptest.NewUnstartedServer(gatewayHandler(s))
+	} else {
+		s.http = &httptest.Server{Listener: opts.Listener, Config: &http.Server{Handler: gatewayHandler(s)}}
+	}
+	s.url = "http://" + s.http.Listener.Addr().String()
+	startProfiles(s)
+	s.http.Start()
+	return s
+}
+
+// newServer returns a gateway or a profile that is not yet served.
+func newServer(opts Options) *Server {
 	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
 	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
 		sessions: sessionStore{byID: map[string]*session{}, retired: map[string]bool{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
 	s.life, s.endLife = context.WithCancel(context.Background())
 	s.Jobs, s.processes = &Jobs{server: s}, processTable{}
+	s.Profiles, s.tools = &Profiles{byName: map[string]*Server{}}, opts.Tools
 	if opts.Threads > 0 {
 		s.threads = make(threadPool, opts.Threads)
 	}
@@ -176,7 +203,8 @@ func Start(opts Options) *Server {
 	s.route("GET /health", all, s.json(s.health))
 	s.route("GET /health/detailed", all, s.json(s.detailedHealth))
 	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
-	s.route("GET /v1/models", all, s.json(models))
+	s.route("GET /v1/models", all, s.json(models(s)))
+	s.route("GET /v1/toolsets", all, toolsetsRoute(s))
 	s.route("GET /v1/skills", all, s.json(s.skills))
 	s.route("GET /api/model/options", newer, s.json(modelOptions))
 	if !s.omits(SessionRoutes) {
@@ -197,13 +225,6 @@ func Start(opts Options) *Server {
 	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun((*run).clarify))
 	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))
 	s.mux.HandleFunc("/", noRoute)
-	if opts.Listener == nil {
-		s.http = httptest.NewServer(http.HandlerFunc(s.serve))
-	} else {
-		s.http = &httptest.Server{Listener: opts.Listener, Config: &http.Server{Handler: http.HandlerFunc(s.serve)}}
-		s.http.Start()
-	}
-	s.url = s.http.URL
 	return s
 }
 
@@ -211,15 +232,29 @@ func Start(opts Options) *Server {
 func (s *Server) URL() string { return s.url }
 
 // Key is the only key that the server takes.
-func (s *Server) Key() string { return apiKey }
+func (s *Server) Key() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.name == "":
+		return cmp.Or(s.opts.Key, apiKey)
+	case s.gen == Classic:
+		return s.gatewayKey
+	}
+	return cmp.Or(s.opts.Key, "profile-"+s.name+"-7d03b6e19ac4")
+}
 
 // Close ends every run and stops serving. It waits for scripts to return, and may be called twice.
 func (s *Server) Close() {
 	s.stopServing()
-	s.endLife()
-	s.locked(func() { s.kill() })
+	for _, each := range withProfiles(s) {
+		each.endLife()
+		each.locked(func() { each.kill() })
+	}
 	s.http.Close()
-	s.agents.Wait()
+	for _, each := range withProfiles(s) {
+		each.agents.Wait()
+	}
 }
 
 func (s *Server) locked(f func()) {
@@ -289,7 +324,7 @@ func (s *Server) route(pattern string, generations []Generation, handle http.Han
 			llmtest.Error(http.StatusRequestEntityTooLarge, "body_too_large", "Request body too large.").Write(w)
 		case !served:
 			noRoute(w, r)
-		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+apiKey:
+		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+s.Key():
 			llmtest.Error(http.StatusUnauthorized, "invalid_api_key", "Invalid API key").Write(w)
 		case len(r.Header.Get("X-Hermes-Session-Key")) > maxSessionID:
 			llmtest.Error(http.StatusBadRequest, "", "Session key too long").Write(w)
