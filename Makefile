@@ -21,9 +21,10 @@ REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 PACKAGES  ?= ./...
 
-# SQLite and the elliptic curve only compute, and take ten times as long under the race detector. It watches all other code.
-UNWATCHED  := modernc.org github.com/decred github.com/btcsuite
-RACE_FLAGS := -race $(foreach prefix,$(UNWATCHED),-gcflags '$(prefix)/...=-race=false -d=checkptr=0')
+# SQLite's translated C and the elliptic curve only compute, and take ten times as long under the race detector, so it leaves them out.
+# List no package that uses another's generic code, such as sync.Map: the linker may give its unwatched copy to the whole program.
+UNWATCHED  := modernc.org/sqlite/lib modernc.org/libc modernc.org/memory github.com/decred/dcrd/dcrec/secp256k1/v4
+RACE_FLAGS := -race $(foreach package,$(UNWATCHED),-gcflags '$(package)=-race=false -d=checkptr=0')
 RACE       := $(if $(shell command -v "$$(go env CC)"),$(RACE_FLAGS))
 
 # One set of flags, so that every target shares one build of the large dependencies.
