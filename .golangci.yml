@@ -115,7 +115,8 @@ linters:
         buzz-layer-3:
           list-mode: lax
           files: ["**/runtime/buzz/status/*.go", "**/runtime/buzz/hops/*.go", "**/runtime/buzz/prompt/*.go",
-                  "**/runtime/buzz/profile/*.go", "**/runtime/buzz/address/*.go", "**/runtime/buzz/poll/*.go", "!$test"]
+                  "**/runtime/buzz/profile/*.go", "**/runtime/buzz/address/*.go", "**/runtime/buzz/poll/*.go",
+                  "**/runtime/buzz/rights/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
@@ -147,7 +148,7 @@ linters:
                   buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
                   buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
                   buzz-hermes-acp/runtime/buzz/channel$, buzz-hermes-acp/runtime/slash$, buzz-hermes-acp/runtime/buzz/questions$,
-                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$]
+                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$, buzz-hermes-acp/runtime/buzz/rights$]
           deny: *ours
         listen:
           list-mode: lax
@@ -156,7 +157,7 @@ linters:
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz$,
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
-                  buzz-hermes-acp/runtime/buzz/address$]
+                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/rights$]
           deny: *ours
         acp:
           list-mode: lax

@@ -1,11 +1,13 @@
 package buzz
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	"buzz-hermes-acp/runtime/buzz/address"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/workflow"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -17,6 +19,7 @@ import (
 type Admission struct {
 	*address.Resolver
 	Workflows *workflow.Checker
+	Rights    *rights.Checker
 
 	db      *store.Store
 	scope   message.Scope
@@ -27,8 +30,30 @@ func newAdmission(p parts, opts Options) *Admission {
 	names := &address.Resolver{Directory: p.dir, Handle: opts.Handle, DefaultName: opts.DefaultName}
 	return &Admission{
 		Resolver: names, Workflows: &workflow.Checker{Relay: opts.Relay, Directory: p.dir, Names: names},
-		db: p.db, scope: p.scope, hearAll: opts.HearAll,
+		Rights: rights.New(opts.Rights, p.dir, p.log),
+		db:     p.db, scope: p.scope, hearAll: opts.HearAll,
 	}
+}
+
+// Tier returns how much a message may ask for. After an error nothing was decided.
+func (a *Admission) Tier(ctx context.Context, e *nostr.Event, dm bool) (rights.Tier, error) {
+	if !a.Rights.Enforced() {
+		return rights.Member, nil
+	}
+	askers, err := a.askers(ctx, e)
+	if err != nil {
+		return rights.None, err
+	}
+	return a.Rights.Tier(ctx, rights.Request{Askers: askers, Channel: e.Channel(), DM: dm, Automated: message.IsAutomated(e)})
+}
+
+// askers returns [rights.Request.Askers] for a message.
+func (a *Admission) askers(ctx context.Context, e *nostr.Event) ([]nostr.PubKey, error) {
+	if a.Directory.Offline() {
+		return []nostr.PubKey{e.PubKey}, nil
+	}
+	owner, err := a.Workflows.Owner(ctx, e)
+	return []nostr.PubKey{cmp.Or(owner, e.PubKey)}, err
 }
 
 // Refusal returns why a message is not for the agent although its author may ask, or "". After an

@@ -28,6 +28,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/buzz/questions"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -50,6 +51,7 @@ type Options struct {
 	HearAll   bool
 	Owner     nostr.PubKey // "" if unknown
 	Approvers []nostr.PubKey
+	Rights    rights.Policy
 
 	// Group is a channel that is known by its id even if the relay lists no members.
 	Group nostr.ChannelID

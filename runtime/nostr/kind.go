@@ -9,6 +9,7 @@ const (
 	KindDelete        Kind = 5
 	KindReaction      Kind = 7
 	KindMessage       Kind = 9
+	KindAddMember     Kind = 9000
 	KindGroupDelete   Kind = 9005
 	KindAgentRecord   Kind = 10100
 	KindPresence      Kind = 20001
@@ -22,6 +23,7 @@ const (
 	KindRichMessage   Kind = 40002
 	KindEdit          Kind = 40003
 	KindDiff          Kind = 40008
+	KindSystemMessage Kind = 40099
 	KindCanvas        Kind = 40100
 	KindMemberAdded   Kind = 44100
 	KindMemberRemoved Kind = 44101

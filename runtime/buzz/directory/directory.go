@@ -136,6 +136,18 @@ func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr
 	return events, err
 }
 
+// QueryAll returns all that matches each filter, however many pages that takes. It caches nothing.
+func (d *Directory) QueryAll(ctx context.Context, filters ...nostr.Filter) (all []nostr.Event, _ error) {
+	for _, filter := range filters {
+		events, err := d.opts.Relay.QueryAll(ctx, filter)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, events...)
+	}
+	return all, nil
+}
+
 // learn caches what the relay answered to the directory's own filters, among those given. That a
 // key has no profile is cached too.
 func (d *Directory) learn(filters []nostr.Filter, events []nostr.Event) {

@@ -46,7 +46,6 @@ type Options struct {
 	Store     *store.Store
 	Relay     *relay.Client
 	Key       *nostr.SecretKey
-	Gate      Gate
 	HearAll   bool // every message wakes it
 	// Group, if set, is the only channel, and need not be discoverable.
 	Group   nostr.ChannelID

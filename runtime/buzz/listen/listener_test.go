@@ -12,6 +12,7 @@ import (
 
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -24,10 +25,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func listen(env *buzztest.Env, maxWaiting int, changes ...func(*Options)) (l *Listener, work func()) {
 	agent := buzz.New(buzz.Options{
 		Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Store: env.Store, Key: env.Signer.Key, Relay: env.Client, Log: env.Log,
+		Rights: rights.Policy{Audience: rights.OwnerOnly, Owner: env.Owner.Public()},
 	})
 	opts := Options{
 		Agent: agent, Admission: agent.Admission, Directory: agent.Directory, Relay: env.Client, Key: env.Signer.Key, Store: env.Store,
-		Gate: Gate{Audience: OwnerOnly, Owner: env.Owner.Public()}, MaxWaiting: maxWaiting, Log: env.Log,
+		MaxWaiting: maxWaiting, Log: env.Log,
 	}
 	for _, change := range changes {
 		change(&opts)

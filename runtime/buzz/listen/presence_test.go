@@ -36,7 +36,7 @@ func startProcess(env *buzztest.Env, db *store.Store) *process {
 	agent := buzz.New(buzz.Options{Runtime: runtimetest.New(&runtimetest.Backend{}, db), Store: db, Key: env.Signer.Key, Relay: client, Log: env.Log})
 	p.Listener = New(Options{
 		Agent: agent, Admission: agent.Admission, Directory: agent.Directory, Relay: client, Key: env.Signer.Key, Store: db,
-		Gate: Gate{Audience: OwnerOnly, Owner: env.Owner.Public()}, Log: env.Log,
+		Log: env.Log,
 	})
 	p.stop = env.Go(func(ctx context.Context) {
 		p.ended <- p.Run(ctx)

@@ -1,7 +1,6 @@
 package listen
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync/atomic"
@@ -10,7 +9,9 @@ import (
 	"buzz-hermes-acp/runtime/buzz/address"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 )
 
 func heardKinds() []nostr.Kind {
@@ -23,14 +24,14 @@ type filter struct {
 	accepted, ignored atomic.Int64
 }
 
-// isAdmittedCommand reports whether e is a command from someone who may ask. In doubt it is, and
+// isAdmittedCommand reports whether e is a command from a member. In doubt it is, and
 // [filter.consider] then has the last word.
 func (f *filter) isAdmittedCommand(ctx context.Context, e *nostr.Event, in directory.Channel) bool {
 	if e.PubKey == f.opts.Directory.Self() || !f.opts.Agent.IsControl(ctx, e) {
 		return false
 	}
-	admitted, err := f.admits(ctx, e.PubKey, in)
-	return admitted || err != nil
+	tier, err := f.opts.Admission.Tier(ctx, e, in.DM)
+	return tier == rights.Member || err != nil
 }
 
 // consider applies the wake rule and the gate to a verified event, and submits it if it passes.
@@ -96,13 +97,8 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if !invited && address.IsForSomeone(e) {
 		return "it is addressed to someone else", false, nil
 	}
-	// A workflow's message has the rights of the workflow's owner.
-	owner, err := f.opts.Admission.Workflows.Owner(ctx, e)
-	if err != nil {
-		return "", false, err
-	}
 	aimed = aimed && !address.IsGroupDM(channel) // there, every message tags the agent
-	if ok, err := f.admits(ctx, cmp.Or(owner, e.PubKey), channel); !ok {
+	if tier, err := f.opts.Admission.Tier(ctx, e, channel.DM); tier == rights.None {
 		return "BUZZ_ACP_RESPOND_TO does not admit its author here", aimed, err
 	}
 	if invited {
@@ -115,8 +111,11 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 
 // uninvitedReason returns why a reply or a forum post that names nobody is ignored, or "".
 func (f *filter) uninvitedReason(ctx context.Context, e *nostr.Event) (string, error) {
-	if _, err := f.person(ctx, e.PubKey); err != nil || f.opts.Directory.ByAgent(e) {
-		return "an agent must mention the agent", err
+	if _, err := f.opts.Directory.FetchPerson(ctx, e.PubKey); err != nil && !relay.IsFinal(err) {
+		return "", err
+	}
+	if f.opts.Directory.ByAgent(e) {
+		return "an agent must mention the agent", nil
 	}
 	if e.Kind == nostr.KindForumPost {
 		return "", nil
@@ -134,10 +133,10 @@ func (f *filter) uninvitedReason(ctx context.Context, e *nostr.Event) (string, e
 // the cached profile, but only those who may ask can make us fetch that again.
 func (f *filter) mentionsAgent(ctx context.Context, e *nostr.Event, channel directory.Channel) (bool, error) {
 	if self := f.opts.Directory.Self(); address.HasTypedName(e) && !e.Tags.Has("p", string(self)) {
-		admitted, err := f.admits(ctx, e.PubKey, channel)
+		tier, err := f.opts.Admission.Tier(ctx, e, channel.DM)
 		if err != nil {
 			return false, err
-		} else if admitted {
+		} else if tier != rights.None {
 			f.opts.Admission.ExpireNames(e, self)
 		}
 	}

@@ -206,7 +206,7 @@ func (st *state) applyChannelCommand(e *nostr.Event) ack {
 		}
 		st.create(Channel{ID: e.Channel(), Name: e.Tags.Value("name"), Type: e.Tags.Value("channel_type"),
 			Open: e.Tags.Value("visibility") != "private", Members: []nostr.PubKey{e.PubKey}}, roleOwner)
-	case kindAddMember:
+	case nostr.KindAddMember:
 		if !subject.Valid() {
 			return ack{message: "invalid: missing p tag"}
 		}

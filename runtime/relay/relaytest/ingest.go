@@ -13,7 +13,6 @@ import (
 
 // The kinds with which people manage channels.
 const (
-	kindAddMember     nostr.Kind = 9000
 	kindRemoveMember  nostr.Kind = 9001
 	kindCreateChannel nostr.Kind = 9007
 	kindJoin          nostr.Kind = 9021
@@ -29,8 +28,8 @@ const (
 
 var (
 	plainKinds = []nostr.Kind{nostr.KindProfile, nostr.KindDelete, nostr.KindReaction, nostr.KindMessage, 11, 12,
-		kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
-	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, kindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
+		nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
+	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
 	otherKinds   = []nostr.Kind{nostr.KindProfile, 1, 3, nostr.KindDelete, nostr.KindReaction, nostr.KindAgentRecord,
 		kindCreateChannel, kindOpenDM, 30177}
 )

@@ -42,7 +42,7 @@ func CreateChannel(ctx context.Context, owner *relay.Client, ownerKey *nostr.Sec
 
 // AddToChannel adds a key with the role "member" or "bot".
 func AddToChannel(ctx context.Context, owner *relay.Client, ownerKey *nostr.SecretKey, id nostr.ChannelID, key nostr.PubKey, role string) error {
-	return command(ctx, owner, ownerKey, kindAddMember, nostr.Tags{{"h", string(id)}, {"p", string(key)}, {"role", role}})
+	return command(ctx, owner, ownerKey, nostr.KindAddMember, nostr.Tags{{"h", string(id)}, {"p", string(key)}, {"role", role}})
 }
 
 // RemoveFromChannel removes a key.

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/profile"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
@@ -45,7 +46,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	opts := buzz.Options{
 		Runtime: a.runtime(agent.Store, s.Publish), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
-		Owner: s.Owner, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
+		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}
@@ -81,19 +82,19 @@ func (a *Agent) IsPlainRelay(err error) bool {
 // WantedProfile returns the profile that the settings describe. It offers the agent to exactly the
 // people who may ask it.
 func (a *Agent) WantedProfile() profile.Profile {
-	s, gate := a.Settings, a.Settings.Intake.Gate
+	s, gate := a.Settings, a.Settings.Rights
 	p := profile.Profile{
 		Handle: s.Handle, Picture: s.Picture, About: s.About, Persona: a.persona,
-		Anyone: gate.Audience == listen.Anyone, RecordOnly: !s.Intake.PublishProfile,
+		Anyone: gate.Audience == rights.Anyone, RecordOnly: !s.Intake.PublishProfile,
 	}
 	if s.Owner != "" {
 		p.Allowed = []nostr.PubKey{s.Owner}
 	}
 	switch gate.Audience {
-	case listen.Allowlist:
+	case rights.Allowlist:
 		others := slices.DeleteFunc(slices.Clone(gate.Allow), func(k nostr.PubKey) bool { return k == s.Owner })
 		p.Allowed = append(p.Allowed, others...)
-	case listen.Nobody:
+	case rights.Nobody:
 		p.Allowed = []nostr.PubKey{}
 	}
 	return p

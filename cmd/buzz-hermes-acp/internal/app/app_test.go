@@ -9,8 +9,8 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
-	"buzz-hermes-acp/runtime/buzz/listen"
 	"buzz-hermes-acp/runtime/buzz/profile"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -25,14 +25,14 @@ func newApp(t *testing.T, env settings.Values) *App {
 
 func TestProfileOffersTheAgentToThoseWhoMayAsk(t *testing.T) {
 	owner, friend := nostr.GenerateKey().Public(), nostr.GenerateKey().Public()
-	for audience, want := range map[listen.Audience]profile.Profile{
-		listen.OwnerOnly: {Allowed: []nostr.PubKey{owner}},
-		listen.Allowlist: {Allowed: []nostr.PubKey{owner, friend}},
-		listen.Anyone:    {Allowed: []nostr.PubKey{owner}, Anyone: true},
-		listen.Nobody:    {Allowed: []nostr.PubKey{}},
+	for audience, want := range map[rights.Audience]profile.Profile{
+		rights.OwnerOnly: {Allowed: []nostr.PubKey{owner}},
+		rights.Allowlist: {Allowed: []nostr.PubKey{owner, friend}},
+		rights.Anyone:    {Allowed: []nostr.PubKey{owner}, Anyone: true},
+		rights.Nobody:    {Allowed: []nostr.PubKey{}},
 	} {
-		intake := settings.Intake{PublishProfile: true, Gate: listen.Gate{Audience: audience, Allow: []nostr.PubKey{friend, owner}}}
-		agent := Agent{Settings: settings.Buzz{Owner: owner, Intake: intake}}
+		policy := rights.Policy{Audience: audience, Allow: []nostr.PubKey{friend, owner}}
+		agent := Agent{Settings: settings.Buzz{Owner: owner, Rights: policy, Intake: settings.Intake{PublishProfile: true}}}
 		check.Equal(t, string(audience), agent.WantedProfile(), want)
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -27,8 +27,10 @@ const (
 type Buzz struct {
 	RelayURL string
 	Identity
-	Auth            *nostr.Attestation
-	Owner           nostr.PubKey
+	Auth  *nostr.Attestation
+	Owner nostr.PubKey
+	// Rights is the zero value under the harness, unless a team or guests are set.
+	Rights          rights.Policy
 	Approvers       []nostr.PubKey
 	ApprovalTimeout time.Duration
 	MaxWait         time.Duration
@@ -120,7 +122,6 @@ func (r *reader) owner(b *Buzz) {
 
 // Intake is what an agent with no harness needs to decide which messages are for it.
 type Intake struct {
-	Gate           listen.Gate
 	HearAll        bool
 	PublishProfile bool
 }
@@ -129,30 +130,10 @@ type Intake struct {
 // requests, the settings must say who may make them. The error wraps [Problems].
 func (s Source) Standalone(takesRequests bool) (Buzz, error) {
 	b, buzzErr := s.Buzz(false)
-	var intakeErr error
-	b.Intake, intakeErr = s.intake(b, takesRequests)
-	return b, errors.Join(buzzErr, intakeErr)
-}
-
-func (s Source) intake(b Buzz, takesRequests bool) (Intake, error) {
 	r := s.reader()
-	audience := listen.Audience(r.oneOf(RespondTo, string(listen.OwnerOnly), string(listen.Allowlist), string(listen.Anyone), string(listen.Nobody)))
-	intake := Intake{
-		Gate:           listen.Gate{Audience: audience, Owner: b.Owner, Allow: r.keys(Allowlist)},
-		HearAll:        r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all",
-		PublishProfile: r.flag("BUZZ_PUBLISH_PROFILE"),
-	}
-	if takesRequests && audience == listen.OwnerOnly && b.Owner == "" {
-		r.fail(Owner, "is not set, and only the owner may ask, since Hermes has a shell. Set it to your npub, or set %s "+
-			"from `%s attest`, or choose %s=allowlist or anyone", AuthTag, Program, RespondTo)
-	}
-	if audience == listen.Allowlist && r.given(Allowlist) == "" {
-		r.fail(Allowlist, "is empty, but %s is allowlist", RespondTo)
-	}
-	if takesRequests && b.Key != nil && b.Owner == b.Key.Public() {
-		r.fail(Owner, "is the agent's own key; give the npub of the person who owns it")
-	}
-	return intake, r.err()
+	b.Intake = Intake{HearAll: r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all", PublishProfile: r.flag("BUZZ_PUBLISH_PROFILE")}
+	r.standaloneRights(&b, takesRequests)
+	return b, errors.Join(buzzErr, r.err())
 }
 
 // Endpoints are the HTTP listener's settings. An endpoint with no token is disabled.

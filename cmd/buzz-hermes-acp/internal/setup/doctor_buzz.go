@@ -11,7 +11,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz/directory"
-	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -31,7 +31,7 @@ func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
 		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your npub, or "+attest)
 	case s.Owner != "":
 		d.add("owner-tag", passed, "there is no tag; the owner is "+s.Owner.Npub(), "")
-	case s.Intake.Gate.Audience == listen.OwnerOnly:
+	case s.Rights.Audience == rights.OwnerOnly:
 		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your npub, or "+attest)
 	case len(s.Approvers) == 0:
 		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")

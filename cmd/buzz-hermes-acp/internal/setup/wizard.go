@@ -15,7 +15,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -162,7 +162,7 @@ func (w *wizard) chooseIdentity() (settings.Buzz, error) {
 	}
 	b, err := w.app.Source.Standalone(true)
 	if err != nil {
-		if w.app.Source.Get(settings.Owner)+w.app.Source.Get(settings.AuthTag) == "" && b.Intake.Gate.Audience == listen.OwnerOnly {
+		if w.app.Source.Get(settings.Owner)+w.app.Source.Get(settings.AuthTag) == "" && b.Rights.Audience == rights.OwnerOnly {
 			err = fmt.Errorf("%w\n%s", err, "Run init again with --owner or --auth-tag. The agent keeps its key.")
 		}
 		return b, err
