@@ -7,13 +7,13 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
-
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// markerKind says how surely a text is one of Hermes's silence markers: [SILENT], SILENT, NO_REPLY and NO REPLY.
+// markerKind says how surely a text is meant as a silence marker. See [runtime.IsSilenceMarker].
 type markerKind int
 
 const (
@@ -67,10 +67,10 @@ func markerIn(text string) markerKind {
 	}
 	text = strings.ReplaceAll(norm.NFKC.String(text), `\`, "")
 	words := strings.TrimFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsNumber(r) })
-	switch upper := strings.ToUpper(strings.Join(strings.Fields(words), " ")); {
-	case upper != "SILENT" && upper != "NO REPLY" && upper != "NO_REPLY":
+	switch {
+	case !runtime.IsSilenceMarker(words):
 		return noMarker
-	case upper == "NO_REPLY" || strings.ContainsAny(text, "[【〔〖<"):
+	case strings.Contains(words, "_") || strings.ContainsAny(text, "[【〔〖<"):
 		return certainMarker
 	case words == strings.ToUpper(words):
 		return capitals
