@@ -105,7 +105,7 @@ type Request struct {
 	Journal Journal `json:"-"`
 	// NoteLeftovers, if set, is called when the turn may have started work that outlives it.
 	NoteLeftovers func() `json:"-"`
-	// RenewSession, if set, gives the conversation a new session and returns its id. It is for a backend
+	// RenewSession gives the conversation a new session and returns its id. It is for a backend
 	// that refuses Session for good. Call it only before [Observer.Submitting], or before calling that again.
 	RenewSession func() (SessionID, error) `json:"-"`
 	// SaveCheckpoint, if set, replaces the checkpoint that the next holder of the turn is given.

@@ -2,6 +2,7 @@ package hermes
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"buzz-hermes-acp/runtime"
@@ -13,7 +14,7 @@ import (
 // because the state was lost or another client began the run, the conversation moves to a copy of the session.
 
 // errBlocked means that a run is queued behind an orphan whose id we do not have, and so would never start.
-var errBlocked = runtime.Failf(nil, "Hermes holds this conversation behind a run that its restart cut off, so nothing was run. Start afresh with /new.")
+var errBlocked = errors.New("the run is queued behind one that a restart cut off")
 
 // cutOffNote is added to the input of the first turn in a copy, which ends with the orphan's request.
 const cutOffNote = "The request before this one was cut off by a restart, and may be partly done. Do not take it up unless you are asked to."
@@ -30,9 +31,6 @@ func (e *execution) leaveBlockedSession(ctx context.Context) (runtime.Result, er
 		return e.follow(ctx, false)
 	}
 	e.mayBeRunning = false
-	if e.req.RenewSession == nil {
-		return runtime.Result{}, errBlocked
-	}
 	blocked := e.session
 	if err := e.adoptNewSession(); err != nil {
 		return runtime.Result{}, err

@@ -28,9 +28,7 @@ func blockedSession(t *testing.T) (fixture, runtime.Request) {
 	r.server.Restart()
 	r.b = r.newBackend()
 	r.b.queueTimeout = 500 * time.Millisecond
-	req := patient("next")
-	req.RenewSession = func() (runtime.SessionID, error) { return "renewed", nil }
-	return r, req
+	return r, patient("next")
 }
 
 func (r fixture) wantCarriedOver() {

@@ -116,7 +116,7 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 		return e.followTranscript(ctx)
 	}
 	replayed, err := e.submit(ctx)
-	if refusesSession(err) && e.req.RenewSession != nil {
+	if refusesSession(err) {
 		if err := e.renewSession(); err != nil {
 			return res, err
 		}

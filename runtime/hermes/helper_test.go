@@ -178,7 +178,8 @@ func shellThenDone(command string) hermestest.Script {
 }
 
 func request(text string) runtime.Request {
-	return runtime.Request{Session: "session", Key: rand.Text(), Input: runtime.Input{Text: text}}
+	renew := func() (runtime.SessionID, error) { return "renewed", nil }
+	return runtime.Request{Session: "session", Key: rand.Text(), Input: runtime.Input{Text: text}, RenewSession: renew}
 }
 
 // fixture is a backend on a fake Hermes of its own.

@@ -43,20 +43,6 @@ func TestOnlyTheSameMessageFillsInAMask(t *testing.T) {
 	}
 }
 
-func TestRunBehindAnOrphanIsStoppedIfNothingUnblocksIt(t *testing.T) {
-	r := newest(t, rounds(modelReply{Wait: make(chan struct{})}))
-	wait := r.begin(patient("work"), &recorder{})
-	r.awaitModel()
-	r.server.Kill()
-	wait().wantUnavailable(t, "not reachable", true)
-	r.server.StartAgain()
-	r.b.queueTimeout = time.Second
-	o := r.ask("next")
-	o.wantNotice(t, "/new")
-	check.Equal(t, "lingering", o.Lingering, false)
-	check.Equal(t, "status", r.server.Runs()[1].Status, "cancelled")
-}
-
 func TestAcceptedRequestIsNeverTakenForARejectedOne(t *testing.T) {
 	r := newest(t, nil)
 	for _, code := range []string{codeQueued, codeKeyInFlight} {
