@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"encoding/json"
 
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/store"
@@ -44,9 +43,7 @@ func (l *Lease) noteLeftovers(req Request) {
 
 // noteAbandoned is [Lease.noteLeftovers] for a turn that was stopped while no process held it.
 func (l *Lease) noteAbandoned() {
-	var saved []byte
-	var req Request
-	if l.rt.opts.Store.Read(func(tx *store.Tx) { saved = tx.TurnRequest(l.id) }) == nil && json.Unmarshal(saved, &req) == nil {
+	if req, err := l.readRequest(); err == nil {
 		l.noteLeftovers(req)
 	}
 }

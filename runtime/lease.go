@@ -18,6 +18,9 @@ import (
 // resubmitWindow is within the 24 hours for which Hermes remembers an idempotency key.
 const resubmitWindow = 23 * time.Hour
 
+// errMayHaveStarted ends a turn that was submitted, and that can be neither followed nor sent again.
+var errMayHaveStarted = Failf(ErrInterrupted, "The work was interrupted, and may or may not have started. I have not repeated it.")
+
 // Front is a front end's part in a turn. The zero value discards events and denies every command.
 type Front struct {
 	// Emit receives the turn's events, one at a time and never after the turn. It must not block.
@@ -222,15 +225,22 @@ func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Tur
 
 // savedRequest returns the request that an earlier holder submitted, marked as a takeover.
 func (l *Lease) savedRequest(turn store.Turn) (Request, error) {
+	req, err := l.readRequest()
+	req.Resume, req.Resubmit = turn.Run, turn.Run == ""
+	if err == nil && req.Normalized().Resubmit && time.Since(turn.StartedAt.Time()) > resubmitWindow {
+		return Request{}, errMayHaveStarted
+	}
+	return req, err
+}
+
+// readRequest returns the open turn's request as it was stored, or [errMayHaveStarted] if none was.
+func (l *Lease) readRequest() (req Request, err error) {
 	var saved []byte
 	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { saved = tx.TurnRequest(l.id) }); err != nil {
 		return Request{}, err
 	}
-	var req Request
-	err := json.Unmarshal(saved, &req)
-	req.Resume, req.Resubmit = turn.Run, turn.Run == ""
-	if err != nil || req.Normalized().Resubmit && time.Since(turn.StartedAt.Time()) > resubmitWindow {
-		return Request{}, Failf(ErrInterrupted, "The work was interrupted, and may or may not have started. I have not repeated it.")
+	if json.Unmarshal(saved, &req) != nil {
+		return Request{}, errMayHaveStarted
 	}
 	return req, nil
 }
