@@ -48,15 +48,17 @@ func (l *Lease) noteAbandoned() {
 	}
 }
 
-// showResults emits, before a turn, what the session's follow-ups have reported. The caller holds the lease.
-func (s *Session) showResults(ctx context.Context, front Front) {
+// showResults emits, before a turn, what the session's follow-ups have reported, and returns that for
+// the model. The caller holds the lease.
+func (s *Session) showResults(ctx context.Context, front Front) *followup.Results {
 	if front.Emit == nil {
-		return
+		return &followup.Results{}
 	}
 	results, _ := s.rt.FollowUps.CatchUp(ctx, s.opts.ID, false) // the turn reports a store that fails
-	for _, result := range results {
+	for _, result := range results.ToShow {
 		front.Emit(Notice(result))
 	}
+	return &results
 }
 
 // Results returns what the session's follow-ups have reported that its user has not seen, as Markdown.
@@ -70,5 +72,6 @@ func (s *Session) Results(ctx context.Context, replay bool) ([]string, error) {
 		return nil, err
 	}
 	defer lease.Release()
-	return s.rt.FollowUps.CatchUp(ctx, s.opts.ID, replay)
+	results, err := s.rt.FollowUps.CatchUp(ctx, s.opts.ID, replay)
+	return results.ToShow, err
 }

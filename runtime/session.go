@@ -175,9 +175,9 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 			return reply(front, Explain(err), err)
 		}
 	}
-	s.showResults(ctx, front)
+	results := s.showResults(ctx, front)
 	s.corrections.begin()
-	res, err := s.turns(ctx, lease, in, front, !isCommand)
+	res, err := s.turns(ctx, lease, in, results, front, !isCommand)
 	if s.corrections.end() && err != nil && front.Emit != nil {
 		front.Emit(Notice("The message that you sent meanwhile was not read. Please send it again."))
 	}
@@ -189,12 +189,12 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 
 // turns runs a prompt's turn, and then further ones for as long as a message that came meanwhile is unread.
 // With keep, the first one's input is what a later /retry repeats.
-func (s *Session) turns(ctx context.Context, lease *Lease, in Input, front Front, keep bool) (total Result, err error) {
+func (s *Session) turns(ctx context.Context, lease *Lease, in Input, results *followup.Results, front Front, keep bool) (total Result, err error) {
 	var answers []string
 	for {
 		var res Result
 		var sent bool
-		res, sent, err = s.turn(ctx, lease, &in, front, keep)
+		res, sent, err = s.turn(ctx, lease, &in, results, front, keep)
 		keep = keep && !sent
 		if res.Answer != "" {
 			answers = append(answers, res.Answer)
@@ -223,13 +223,10 @@ func (s *Session) turns(ctx context.Context, lease *Lease, in Input, front Front
 }
 
 // turn runs one turn, after adding to in the corrections that wait. It reports whether the backend took the request.
-func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, front Front, keep bool) (res Result, sent bool, err error) {
+func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *followup.Results, front Front, keep bool) (res Result, sent bool, err error) {
 	db := s.rt.opts.Store
-	var results string
-	var told func(*store.Tx)
 	err = s.corrections.appendTo(in, func() error {
 		return db.Write(func(tx *store.Tx) {
-			results, told = followup.Context(tx, s.opts.ID)
 			s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
 			if keep {
 				s.keepInput(tx, *in)
@@ -240,13 +237,13 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, front Front
 	if err != nil {
 		return Result{}, false, err
 	}
-	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results, Images: in.Images}
+	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results.Context(), Images: in.Images}
 	res, err = lease.Run(ctx, TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
 		Prepare: func(context.Context) (Input, error) { return input, nil },
 		Started: func(tx *store.Tx) {
 			sent = true
-			told(tx)
+			results.MarkTold(tx)
 		},
 	})
 	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {

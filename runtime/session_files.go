@@ -5,6 +5,7 @@ import (
 
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/followup"
 )
 
 // Exchange returns the way by which files go to the model and come from it.
@@ -43,7 +44,7 @@ func (s *Session) attachFiles(ctx context.Context, lease *Lease, res Result, fro
 				front.Emit(e)
 			}
 		}
-		reply, _, err := s.turn(ctx, lease, &Input{Text: request.Prompt()}, quiet, false)
+		reply, _, err := s.turn(ctx, lease, &Input{Text: request.Prompt()}, &followup.Results{}, quiet, false)
 		if err != nil { // each file that is missing gets a note
 			s.rt.opts.Log.Warn("the request to copy an answer's files failed", "err", err)
 		}

@@ -27,13 +27,20 @@ type Result struct {
 	Shown bool   `json:"shown,omitempty"`
 }
 
-// CatchUp checks a session's follow-ups, and returns the results that its user has not seen, oldest
-// first. With replay it also returns those that only the model has not. The caller holds the
-// conversation's lease, so no turn is running.
-func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay bool) (results []string, err error) {
+// Results are what a session's follow-ups have reported, and its model has not been told of.
+type Results struct {
+	// ToShow are the texts that the user is to be shown now, oldest first.
+	ToShow []string
+
+	untold []FollowUp
+}
+
+// CatchUp checks a session's follow-ups, and returns their results. Those that the user has seen are
+// to be shown again only with replay. The caller holds the conversation's lease, so no turn is running.
+func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay bool) (results Results, err error) {
 	var rows []store.FollowUp
 	if err := t.opts.Store.Read(func(tx *store.Tx) { rows = tx.FollowUpsOf(id) }); err != nil || len(rows) == 0 {
-		return nil, err
+		return Results{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
@@ -48,10 +55,15 @@ func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay b
 	}
 	err = t.opts.Store.Write(func(tx *store.Tx) {
 		for _, f := range decodeAll(tx.FollowUpsOf(id)) {
-			if f.Kind == store.UnreadResult && (replay || !f.Result.Shown) {
-				f.Result.Shown, results = true, append(results, f.Result.Text)
-				save(tx, f)
+			if f.Kind != store.UnreadResult {
+				continue
 			}
+			if replay || !f.Result.Shown {
+				f.Result.Shown, results.ToShow = true, append(results.ToShow, f.Result.Text)
+				save(tx, f)
+				f.revision++
+			}
+			results.untold = append(results.untold, f)
 		}
 	})
 	return results, err
@@ -71,24 +83,26 @@ func keepResult(_ context.Context, f FollowUp, r Report) func(*store.Tx) {
 	}
 }
 
-// Context returns what a session's next turn is told of the results that have been shown, or "".
-// Told is to be called in the transaction that records the start of that turn.
-func Context(tx *store.Tx, id store.ConversationID) (text string, told func(*store.Tx)) {
-	results := slices.DeleteFunc(decodeAll(tx.FollowUpsOf(id)), func(f FollowUp) bool { return !f.Result.Shown })
+// Context returns what the session's next turn is told of the results, or "".
+func (r *Results) Context() string {
 	var quotes []string
 	room := maxContext
-	for _, f := range slices.Backward(results) {
+	for _, f := range slices.Backward(r.untold) {
 		if quote, _ := markdown.QuoteWithin(f.Result.Text, maxContextEach); len(quote) <= room {
 			quotes, room = append(quotes, quote), room-len(quote)
 		}
 	}
-	if len(quotes) > 0 {
-		slices.Reverse(quotes)
-		text = "\n\n[Since your last turn the user has been shown the following. It is background, and asks for nothing.]\n" + strings.Join(quotes, "\n\n")
+	if len(quotes) == 0 {
+		return ""
 	}
-	return text, func(tx *store.Tx) {
-		for _, f := range results {
-			end(tx, f)
-		}
+	slices.Reverse(quotes)
+	return "\n\n[Since your last turn the user has been shown the following. It is background, and asks for nothing.]\n" + strings.Join(quotes, "\n\n")
+}
+
+// MarkTold is to be called in the transaction that records the start of a turn which had [Results.Context].
+func (r *Results) MarkTold(tx *store.Tx) {
+	for _, f := range r.untold {
+		end(tx, f)
 	}
+	tx.OnCommit(func() { r.untold = nil })
 }
