@@ -112,12 +112,12 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 	defer release()
 	db, failures := t.opts.Store, 0
 	wait.Loop(ctx, d.due, func() time.Duration {
-		var rows []store.FollowUp
+		var waiting bool
 		var err error
 		if db.Exists() {
-			err = db.Read(func(tx *store.Tx) { rows = tx.FollowUpsOfKind(d.kind) })
+			err = db.Read(func(tx *store.Tx) { waiting = tx.HasFollowUps(d.kind) })
 		}
-		if err == nil && len(rows) == 0 {
+		if err == nil && !waiting {
 			release()
 			return idle
 		}
@@ -126,7 +126,7 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 		}
 		var took time.Duration
 		if err == nil && lock != nil {
-			took, err = panics.Catch(func() (time.Duration, error) { return t.pass(ctx, d, decodeAll(rows), deliver) })
+			took, err = panics.Catch(func() (time.Duration, error) { return t.passAll(ctx, d, deliver) })
 		}
 		if err == nil || ctx.Err() != nil {
 			failures = 0
@@ -137,6 +137,16 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 		}
 		return min(checkEvery*time.Duration(1+failures/4), slowestCheck)
 	})
+}
+
+// passAll is [Tracker.pass] for every follow-up of the duty's kind.
+func (t *Tracker) passAll(ctx context.Context, d duty, deliver Deliver) (took time.Duration, err error) {
+	var rows []store.FollowUp
+	err = t.opts.Store.Read(func(tx *store.Tx) { rows = tx.FollowUpsOfKind(d.kind) })
+	if err != nil || len(rows) == 0 {
+		return 0, err
+	}
+	return t.pass(ctx, d, decodeAll(rows), deliver)
 }
 
 // pass checks some follow-ups once and delivers their reports. It returns how long the check took, if that found nothing.

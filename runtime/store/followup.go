@@ -42,6 +42,11 @@ func (tx *Tx) FollowUpsOfKind(kind FollowUpKind) []FollowUp {
 	return all(tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE kind = ? AND NOT ended ORDER BY seq`, kind)
 }
 
+// HasFollowUps reports whether any of a kind has not ended.
+func (tx *Tx) HasFollowUps(kind FollowUpKind) bool {
+	return value[bool](tx, `SELECT 1 FROM follow_ups WHERE kind = ? AND NOT ended LIMIT 1`, kind)
+}
+
 // FollowUpsOf returns those of a conversation that have not ended, oldest first.
 func (tx *Tx) FollowUpsOf(id ConversationID) []FollowUp {
 	return all(tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE conversation = ? AND NOT ended ORDER BY seq`, id)
