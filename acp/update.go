@@ -120,7 +120,7 @@ func textContent(text string) toolContent {
 func describeCall(call runtime.ToolCall, diff func(runtime.Diff) []toolContent) toolCall {
 	u := toolCall{
 		updateKind: updateKind{"tool_call_update"}, ID: call.ID, Name: call.Name, Title: cmp.Or(call.Title, call.Name, "Tool"),
-		ToolKind: cmp.Or(call.Kind, runtime.ToolOther),
+		ToolKind: toolKind(call.Kind),
 		Status: [...]sdk.ToolCallStatus{
 			runtime.Pending: sdk.ToolCallStatusPending, runtime.Running: sdk.ToolCallStatusInProgress,
 			runtime.Done: sdk.ToolCallStatusCompleted, runtime.Failed: sdk.ToolCallStatusFailed,
@@ -162,4 +162,12 @@ func truncate(text string, limit int) string {
 		return text
 	}
 	return fmt.Sprintf("%s\n[%d more bytes are not shown]", head, len(rest))
+}
+
+// toolKind returns the nearest of the kinds that ACP has.
+func toolKind(kind runtime.ToolKind) runtime.ToolKind {
+	if kind == runtime.ToolProcess {
+		return runtime.ToolExecute
+	}
+	return cmp.Or(kind, runtime.ToolOther)
 }

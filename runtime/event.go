@@ -47,6 +47,7 @@ const (
 	ToolEdit    ToolKind = "edit"
 	ToolSearch  ToolKind = "search"
 	ToolExecute ToolKind = "execute"
+	ToolProcess ToolKind = "process" // it looks at or controls a process that runs in the background
 	ToolThink   ToolKind = "think"
 	ToolFetch   ToolKind = "fetch"
 	ToolOther   ToolKind = "other"

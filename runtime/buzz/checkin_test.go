@@ -24,7 +24,7 @@ func deliver(env *buzztest.Env, a *Agent, root nostr.ID, report followup.Report)
 }
 
 func TestACheckInIsUnseenUntilItFindsWork(t *testing.T) {
-	poll, work := runtime.ToolCall{ID: "1", Name: "process"}, runtime.ToolCall{ID: "2", Name: "terminal"}
+	poll, work := runtime.ToolCall{ID: "1", Name: "process", Kind: runtime.ToolProcess}, runtime.ToolCall{ID: "2", Name: "terminal"}
 	for name, c := range map[string]struct {
 		checkIn bool
 		events  []runtime.Event

@@ -15,9 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/exchange"
-	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/panics"
-
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -59,7 +57,7 @@ func whenWorthShowing(requests []message.Request, opts *runtime.TurnOptions) <-c
 	}
 	emit := opts.Emit
 	opts.Emit = func(e runtime.Event) {
-		if call, ok := e.(runtime.ToolCall); ok && !followup.IsProcessTool(call.Name) {
+		if call, ok := e.(runtime.ToolCall); ok && call.Kind != runtime.ToolProcess {
 			reveal()
 		}
 		emit(e)

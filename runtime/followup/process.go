@@ -147,6 +147,3 @@ func checkIn(f FollowUp) Update {
 			"answer any other request, or else exactly [SILENT].", f.Name()),
 	}}
 }
-
-// IsProcessTool reports whether a tool is Hermes's for looking at background processes, which has had two names.
-func IsProcessTool(name string) bool { return name == "process" || name == "process_manage" }

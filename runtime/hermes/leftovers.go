@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/store"
@@ -153,6 +154,8 @@ func untilNextRequest(rows []row) []row {
 	return rows
 }
 
+func isProcessTool(name string) bool { return llmapi.ToolKind(name) == runtime.ToolProcess }
+
 // findLeftovers reads the calls in rows that were stored after a time on Hermes's clock.
 func findLeftovers(began float64, rows []row) followup.Findings {
 	found := followup.Findings{Began: began, Running: map[string]bool{}}
@@ -161,7 +164,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 			f.Seen = began
 			found.Started = append(found.Started, f)
 		}
-		if !isJobTool(c.name) && !followup.IsProcessTool(c.name) {
+		if !isJobTool(c.name) && !isProcessTool(c.name) {
 			continue
 		}
 		args, result := decodeFirst[leftoverArguments](c.args), decodeFirst[leftoverResult](c.result)
@@ -169,7 +172,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 		case result.Job.ID != "" && result.JobID == "":
 			job := result.job()
 			found.Changed = append(found.Changed, followup.ChangedJob{Job: job, SentHere: args.Action == "update" && args.Deliver != "" && !job.Ended})
-		case followup.IsProcessTool(c.name):
+		case isProcessTool(c.name):
 			id := cmp.Or(result.Process, string(args.Process))
 			switch result.Status {
 			case "running", "timeout", "interrupted":
@@ -185,7 +188,7 @@ func findLeftovers(began float64, rows []row) followup.Findings {
 // noteLeftovers tells the runtime, as a turn ends, if its transcript has to be read for follow-ups.
 func (e *execution) noteLeftovers() {
 	usedTool := slices.ContainsFunc(e.tools.names(), func(name string) bool {
-		return isJobTool(name) || followup.IsProcessTool(name) || name == delegateTool
+		return isJobTool(name) || isProcessTool(name) || name == delegateTool
 	})
 	sent := e.run != "" || e.mayBeRunning || e.req.Resubmit || e.submitErr != nil
 	if e.req.NoteLeftovers != nil && sent && (usedTool || !e.noLeftovers || len(e.req.Origin.About) > 0) {
@@ -195,5 +198,5 @@ func (e *execution) noteLeftovers() {
 
 // mayLeaveWork reports whether a call could matter to a follow-up.
 func (c *recordedCall) mayLeaveWork() bool {
-	return isJobTool(c.name) || followup.IsProcessTool(c.name) || c.leftovers() != nil
+	return isJobTool(c.name) || isProcessTool(c.name) || c.leftovers() != nil
 }

@@ -19,8 +19,10 @@ func ToolKind(tool string) runtime.ToolKind {
 		return runtime.ToolEdit
 	case "search_files", "session_search", "web_search":
 		return runtime.ToolSearch
-	case "terminal", "execute_code", "process", "process_manage":
+	case "terminal", "execute_code":
 		return runtime.ToolExecute
+	case "process", "process_manage":
+		return runtime.ToolProcess
 	case "todo", "todo_list":
 		return runtime.ToolThink
 	case "web_extract", "browser_navigate":

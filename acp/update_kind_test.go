@@ -1,0 +1,13 @@
+package acp
+
+import (
+	"testing"
+
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/check"
+)
+
+func TestTheProcessToolHasAKindThatEditorsKnow(t *testing.T) {
+	call := runtime.ToolCall{Name: "process", Kind: runtime.ToolProcess}
+	check.Equal(t, "kind", describeCall(call, nil).ToolKind, runtime.ToolExecute)
+}
