@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -47,12 +48,15 @@ type Options struct {
 	ApprovalTimeout func() time.Duration
 	// DefaultModel, if set, returns the model that Hermes is configured with, or "" if that is not known.
 	DefaultModel func() string
+	// Restriction is set for the guests' Hermes.
+	Restriction *Restriction
 }
 
 // Backend is one Hermes server.
 type Backend struct {
 	endpoint      llmapi.Endpoint
 	client        *client
+	profile       string        // the NAME of a URL that ends in /p/NAME, or ""
 	checkInterval time.Duration // the silence after which we check on a run
 	queueTimeout  time.Duration // the wait after which Hermes counts as busy
 	finishTimeout time.Duration // how long an abandoned run may store nothing before it counts as dead
@@ -62,6 +66,10 @@ type Backend struct {
 	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
+
+	// These come from a [Restriction], and are nil without one.
+	inspect  func() *UnsafeError
+	tripwire *tripwire
 }
 
 var _ runtime.Backend = (*Backend)(nil)
@@ -75,8 +83,9 @@ func New(opts Options) *Backend {
 	}
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	noReasoning, _ := lru.New[modelKey, struct{}](maxNoReasoning) // fails only for a size below one
-	return &Backend{
+	b := &Backend{
 		endpoint:      endpoint,
+		profile:       ProfileOf(opts.URL),
 		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
 		checkInterval: min(keepalive, maxCheckInterval),
 		noReasoning:   noReasoning,
@@ -86,6 +95,10 @@ func New(opts Options) *Backend {
 		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
 		configuredModel: opts.DefaultModel,
 	}
+	if opts.Restriction != nil {
+		b.restrict(*opts.Restriction)
+	}
+	return b
 }
 
 // NormalizeURL returns the server's address without /v1 or a trailing slash, keeping any other
@@ -101,6 +114,14 @@ func NormalizeURL(raw string) (string, error) {
 		return "", errors.New("the URL must not have a query or a fragment")
 	}
 	return u.Scheme + "://" + u.Host + trimAPIPath(u.EscapedPath()), nil
+}
+
+// ProfileOf returns the NAME of an address that ends in /p/NAME, or "".
+func ProfileOf(address string) string {
+	if dir, name := path.Split(trimAPIPath(address)); strings.HasSuffix(dir, "/p/") {
+		return name
+	}
+	return ""
 }
 
 func trimAPIPath(address string) string {

@@ -47,10 +47,25 @@ type execution struct {
 
 // Run implements [runtime.Backend]. After a detachment its error is [runtime.ErrDetached].
 func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	if b.tripwire == nil {
+		return b.run(ctx, req, obs, nil)
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	res, err := b.run(ctx, req, obs, func(tool string) { b.tripwire.check(tool, stop) })
+	if _, tripped := errors.AsType[*UnsafeError](context.Cause(ctx)); tripped {
+		return runtime.Result{Lingering: res.Lingering}, context.Cause(ctx)
+	}
+	return res, err
+}
+
+// run calls onTool, if that is set, as each tool starts.
+func (b *Backend) run(ctx context.Context, req runtime.Request, obs runtime.Observer, onTool func(string)) (runtime.Result, error) {
 	cleanupCtx, endCleanup := context.WithCancel(context.WithoutCancel(ctx))
 	defer endCleanup()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelTimeout, endCleanup) })()
 	e := b.newExecution(cleanupCtx, req.Normalized(), obs)
+	e.tools.onStart = onTool
 
 	res, err := e.execute(ctx)
 	if !errors.Is(context.Cause(ctx), runtime.ErrDetached) && !errors.Is(err, runtime.ErrUnavailable) {

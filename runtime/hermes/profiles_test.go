@@ -39,3 +39,15 @@ func TestProfilesHaveTheirOwnSessionsAndTools(t *testing.T) {
 		}
 	})
 }
+
+func TestAProfilesNameIsNotSentAsAModel(t *testing.T) {
+	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
+		_, guest := newGateway(t, hermestest.Options{Generation: g}, hermestest.Options{})
+		catalog, err := guest.b.Catalog(t.Context())
+		check.NoError(t, err)
+		req := request("hello")
+		req.Model = catalog.Models[0].ID
+		guest.begin(req, &recorder{})().wantAnswer(t, "pong")
+		check.Equal(t, "the model", guest.server.Prompts()[0].Model, hermestest.DefaultModel)
+	})
+}

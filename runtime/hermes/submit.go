@@ -72,7 +72,8 @@ func (e *execution) input() runInput {
 // key comes out identical.
 func (e *execution) prepare(ctx context.Context) (submission, error) {
 	request := runRequest{Input: e.input(), Instructions: e.req.Instructions}
-	if e.req.Model != e.caps.defaultModel { // a newer server would pass the default's name on to its provider
+	// The server lists its own name, or the profile's, as a model. A newer one would pass either on to its provider.
+	if e.req.Model != e.caps.defaultModel && e.req.Model != e.backend.profile {
 		request.Model = e.req.Model
 	}
 	if e.caps.modelOptions {
@@ -120,7 +121,16 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	if e.canRepeat() {
 		timeout = keyedTimeout
 	}
-	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) { return e.post(ctx, s.body) })
+	var sent bool
+	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) {
+		if sent {
+			if err := e.client.beforeRepeat(ctx); err != nil {
+				return submitReply{}, err
+			}
+		}
+		sent = true
+		return e.post(ctx, s.body)
+	})
 	if hasCode(err, codeKeyConflict) {
 		return false, mayHaveStarted(err)
 	} else if hasCode(err, codeSessionConflict) {
@@ -230,7 +240,7 @@ func keyedTimeout(err error) time.Duration {
 
 // submissionTimeout repeats a request under its idempotency key for long enough to outlast a restart.
 func submissionTimeout(err error) time.Duration {
-	if idempotentTimeout(err) > 0 {
+	if _, unsafe := errors.AsType[*UnsafeError](err); !unsafe && idempotentTimeout(err) > 0 {
 		return minTimeout
 	}
 	return 0
@@ -250,7 +260,12 @@ func (c *client) startRun(ctx context.Context, body []byte, headers []option.Req
 		return reply, err
 	}
 	if repeat.Timeout != nil {
-		reply, err = retry.Do(ctx, repeat, send)
+		reply, err = retry.Do(ctx, repeat, func() (submitReply, error) {
+			if err := c.beforeRepeat(ctx); err != nil {
+				return submitReply{}, err
+			}
+			return send()
+		})
 	}
 	if err != nil {
 		// Only the cause's text is kept, so that no caller sees a status that it would retry.

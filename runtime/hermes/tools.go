@@ -24,7 +24,8 @@ type liveCall struct {
 // transcript has everything but comes later. It is safe for concurrent use.
 type toolLog struct {
 	obs     runtime.Observer
-	changed chan struct{} // signalled when a call starts or ends, which is a reason to read the transcript
+	changed chan struct{}     // signalled when a call starts or ends, which is a reason to read the transcript
+	onStart func(tool string) // may be nil
 
 	mu          sync.Mutex
 	idPrefix    string // we make our own ids, because providers repeat theirs from turn to turn
@@ -50,6 +51,9 @@ func (l *toolLog) nextID() string {
 }
 
 func (l *toolLog) started(e toolEvent) {
+	if l.onStart != nil {
+		l.onStart(e.Tool)
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	event := runtime.ToolCall{ID: l.nextID(), Name: e.Tool, Kind: llmapi.ToolKind(e.Tool), Title: llmapi.ToolTitle(e.Tool, e.Preview), Status: runtime.Running}

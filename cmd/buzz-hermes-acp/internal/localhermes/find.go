@@ -9,16 +9,15 @@ import (
 	"net/netip"
 	"net/url"
 	"os/user"
-	"path"
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/hermes"
 )
 
 const (
@@ -99,9 +98,7 @@ func (f *Finder) Find() Hermes {
 	if place == Elsewhere {
 		return h
 	}
-	if dir, name := path.Split(u.Path); strings.HasSuffix(dir, "/p/") {
-		h.profile = name
-	}
+	h.profile = hermes.ProfileOf(f.URL)
 	if place == Here {
 		h.User, h.process = &User{ID: l.UID, Groups: l.process.Groups()}, l.process
 		if l.contained {

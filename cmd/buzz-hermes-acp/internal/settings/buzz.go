@@ -46,6 +46,7 @@ type Buzz struct {
 	Pace            bool
 	Progress        status.Mode
 	Intake          Intake // set only by [Source.Standalone]
+	Guests          Guests
 	// GuardKey refuses a Hermes that can read the key. It is false if the owner has accepted that, and
 	// under the harness, whose own environment holds the key.
 	GuardKey bool
@@ -69,6 +70,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
+	b.Guests = s.guests(r)
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
 		r.layers = []Values{s.Env}

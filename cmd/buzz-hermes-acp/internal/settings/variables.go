@@ -76,6 +76,9 @@ func Variables() []Variable {
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},
 		{Name: Home},
+		{Name: GuestURL},
+		{Name: GuestKey, Secret: true},
+		{Name: GuestTurns, Default: "50"},
 
 		{Name: FilesDir},
 		{Name: ServeURL},

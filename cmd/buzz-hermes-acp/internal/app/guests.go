@@ -1,0 +1,46 @@
+package app
+
+import (
+	"context"
+	"path/filepath"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+// GuestHermes is the restricted Hermes that answers guests.
+type GuestHermes struct {
+	*hermes.Backend
+	finder *localhermes.Finder
+}
+
+// GuestHermes returns a client of the guests' Hermes. The settings must have a URL.
+func (a *App) GuestHermes(s settings.Guests) *GuestHermes {
+	g := &GuestHermes{finder: &localhermes.Finder{URL: s.URL, Key: s.Key, Env: a.Source.Env}}
+	if settings.SameGateway(s.URL, a.Core.HermesURL) { // a gateway is recognised by its own key, not by a profile's
+		g.finder.Key, g.finder.AskPID = a.Core.HermesKey, a.hermesPID
+	}
+	inspect := func() *hermes.UnsafeError {
+		if profile := g.Profile(); profile != nil {
+			return profile.CheckRestricted(a.LocalHermes().Profile())
+		}
+		return nil
+	}
+	tripFile := filepath.Join(a.Core.StateDir, "guests-stopped-"+textutil.Digest(s.URL)[:12])
+	g.Backend = hermes.New(hermes.Options{
+		URL: s.URL, Key: s.Key, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
+		Restriction: &hermes.Restriction{Inspect: inspect, TripFile: tripFile},
+	})
+	return g
+}
+
+// Profile returns the files of the guests' profile, or nil if they cannot be read from here.
+func (g *GuestHermes) Profile() *localhermes.Profile { return g.finder.Find().Profile() }
+
+// guestBackend returns the guests' Hermes, and the check that must pass before each submission to it.
+func (a *App) guestBackend(s settings.Guests) (backend *hermes.Backend, verify func(context.Context) error) {
+	backend = a.GuestHermes(s).Backend
+	return backend, backend.Verify
+}

@@ -1,0 +1,119 @@
+package localhermes
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/hermes"
+)
+
+// noMCP is the entry of a list of toolsets that keeps all MCP servers out.
+const noMCP = "no_mcp"
+
+// Profile is the files of the profile that a URL names.
+type Profile struct {
+	*Config
+	home home
+}
+
+// Profile returns nil if the profile's files cannot be found or read. It takes for granted that the gateway
+// honours the URL's prefix, which only the running server can show.
+func (h Hermes) Profile() *Profile {
+	if h.home == nil {
+		return nil
+	}
+	own := *h.home
+	if h.profile != "" {
+		own.dir = own.profileDir(h.profile)
+	}
+	if _, exists := ownerOf(filepath.Join(own.root, own.dir)); !exists {
+		return nil
+	}
+	config := readConfig(own)
+	if config.Unreadable {
+		return nil
+	}
+	return &Profile{config, own}
+}
+
+// CheckRestricted looks for what would give a guest more than the safe toolsets, and does not show in Hermes's API.
+// Main is the members' profile, or nil.
+func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
+	fix := "set `platform_toolsets: {api_server: [todo, " + noMCP + "]}` in " + p.Path
+	listed := p.list("platform_toolsets.api_server")
+	unsafe := slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return name == noMCP || hermes.IsSafeToolset(name) })
+	servers := p.mcpServers()
+	switch provider := p.text("memory.provider"); {
+	case main != nil && main.Path == p.Path && main.home.root == p.home.root:
+		return &hermes.UnsafeError{Problem: "their URL leads to the members' own profile", Fix: "make a profile for them with `init --guests`"}
+	case p.Err != nil:
+		return &hermes.UnsafeError{Problem: "Hermes cannot read their config.yaml: " + p.Err.Error(), Fix: "correct " + p.Path}
+	case len(unsafe) > 0:
+		return &hermes.UnsafeError{Problem: "their profile lists the toolsets " + strings.Join(unsafe, ", "), Fix: fix}
+	case len(servers) > 0 && !slices.Contains(listed, noMCP):
+		return &hermes.UnsafeError{Problem: "their profile has the MCP servers " + strings.Join(servers, ", "), Fix: fix}
+	case provider != "" && provider != "builtin":
+		return &hermes.UnsafeError{
+			Problem: "their profile has the memory provider " + provider + ", which adds what others have said to each prompt",
+			Fix:     "remove memory.provider from " + p.Path,
+		}
+	}
+	return p.checkMemory(main)
+}
+
+// checkMemory finds memory that was copied from the main profile, as `hermes profile create --clone` does.
+// Hermes puts it into the prompt even if the memory toolset is off.
+func (p *Profile) checkMemory(main *Profile) *hermes.UnsafeError {
+	for _, kind := range []struct{ file, setting string }{{"MEMORY.md", "memory.memory_enabled"}, {"USER.md", "memory.user_profile_enabled"}} {
+		if enabled := p.node(kind.setting); main == nil || enabled != nil && isFalse(enabled) {
+			continue
+		}
+		members := main.memories(kind.file)
+		if slices.ContainsFunc(p.memories(kind.file), func(entry string) bool { return slices.Contains(members, entry) }) {
+			return &hermes.UnsafeError{
+				Problem: "their profile has a copy of the members' memory",
+				Fix:     fmt.Sprintf("delete %s, or set %s to false in %s", filepath.Join(p.home.dir, "memories", kind.file), kind.setting, p.Path),
+			}
+		}
+	}
+	return nil
+}
+
+// memories returns the entries of one of the profile's memory files.
+func (p *Profile) memories(file string) (entries []string) {
+	text, _ := settings.ReadText(filepath.Join(p.home.root, p.home.dir, "memories", file)) // there need be none
+	for entry := range strings.SplitSeq(text, "\n§\n") {
+		if entry = strings.TrimSpace(entry); entry != "" {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// list returns the entries of a sequence. Hermes ignores any other value in the place of one.
+func (c *Config) list(path string) (entries []string) {
+	if node := c.node(path); node != nil && node.Kind == yaml.SequenceNode {
+		for _, entry := range node.Content {
+			entries = append(entries, resolve(entry).Value)
+		}
+	}
+	return entries
+}
+
+// mcpServers returns the names of the MCP servers that are not turned off.
+func (c *Config) mcpServers() (names []string) {
+	for _, layer := range c.layers {
+		servers := lookup(layer, "mcp_servers")
+		for i := 0; servers != nil && servers.Kind == yaml.MappingNode && i < len(servers.Content); i += 2 {
+			if enabled := lookup(servers.Content[i+1], "enabled"); enabled == nil || !isFalse(enabled) {
+				names = append(names, servers.Content[i].Value)
+			}
+		}
+	}
+	return names
+}
