@@ -65,10 +65,16 @@ linters:
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/runtime/wait$]
           deny: *ours
+        record:
+          list-mode: lax
+          files: ["**/runtime/record/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/wait$]
+          deny: *ours
         runtime:
           list-mode: lax
           files: ["**/runtime/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/exchange$,
+          allow: [buzz-hermes-acp/runtime/record$, buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/slash$,
@@ -83,7 +89,8 @@ linters:
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
+          allow: [buzz-hermes-acp/runtime/record$,
+                  buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
@@ -140,7 +147,8 @@ linters:
         buzz:
           list-mode: lax
           files: ["**/runtime/buzz/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/followup$,
+          allow: [buzz-hermes-acp/runtime/record$,
+                  buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/followup$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/panics$,
@@ -162,7 +170,8 @@ linters:
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
+          allow: [buzz-hermes-acp/runtime/record$,
+                  buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
                   buzz-hermes-acp/runtime/jsonlimit$]

@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/record"
 )
 
 type promptParams struct {
@@ -137,7 +138,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 
 	inner := config.inner
 	title, choice := inner.Title(), inner.Choice()
-	front := runtime.Front{Emit: p.updates.emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
+	front := runtime.Front{Name: s.frontName(), Emit: p.updates.emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
 	if s.dialect.interactive() {
 		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
 	}
@@ -155,6 +156,18 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 		return s.dialect.reportFailure(p, res, err)
 	}
 	return res, nil
+}
+
+// frontName returns what the record calls the session's client.
+func (s *session) frontName() record.Front {
+	switch {
+	case s.server.options().Remote:
+		return record.RemoteEditor
+	case s.dialect.interactive():
+		return record.Editor
+	default:
+		return record.Harness
+	}
 }
 
 // hint tells the user something that is not part of the answer.

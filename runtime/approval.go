@@ -135,8 +135,3 @@ func howUnanswered(ctx context.Context, a Approval) How {
 	}
 	return ByWithdrawal
 }
-
-// decided is called once for every request for approval of every front end, whether or not anybody was asked.
-func (o *observer) decided(d Decision) {
-	o.lease.rt.opts.Log.Debug("a request for approval is over", "approved", d.Answer.Yes, "how", d.Answer.How, "by", d.Answer.By)
-}

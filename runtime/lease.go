@@ -11,6 +11,7 @@ import (
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -23,6 +24,8 @@ var errMayHaveStarted = Failf(ErrInterrupted, "The work was interrupted, and may
 
 // Front is a front end's part in a turn. The zero value discards events and denies every command.
 type Front struct {
+	// Name is what the record calls the front end of a [Session].
+	Name record.Front
 	// Emit receives the turn's events, one at a time and never after the turn. It must not block.
 	Emit func(Event)
 	// Approve is as [Observer.Approve].
@@ -51,6 +54,8 @@ type TurnOptions struct {
 	Choice Choice
 	// Origin is as in [Request].
 	Origin followup.Origin
+	// Parties are named in the record of each approval.
+	Parties Parties
 	// Recoverable keeps the request on disk, so that another process can take the turn over.
 	Recoverable bool
 	// CanWait and WantPlans are as in [Request].
@@ -79,6 +84,7 @@ type Lease struct {
 	id    ConversationID
 	lock  *store.TurnLock
 	noted atomic.Bool // the open turn may have left work behind
+	work  *work       // of the latest call of Run
 }
 
 // TryAcquire returns a conversation's lease, or nil if somebody holds it.
@@ -105,9 +111,12 @@ func (l *Lease) Conversation() ConversationID { return l.id }
 // Release gives the lease up. A turn that is still open goes to the next holder.
 func (l *Lease) Release() { l.lock.Release() }
 
-// Open begins a turn. One that an earlier holder left is closed, and its run is stopped before the new one starts.
+// Open begins a turn. One that an earlier holder left is recorded and closed, and its run is stopped before the new one starts.
 func (l *Lease) Open(tx *store.Tx) store.Turn {
-	l.lock.Close(tx, true)
+	if _, left := tx.Turn(l.id); left {
+		l.Record(tx, record.Interrupted, record.Source{})
+		l.lock.Close(tx, true)
+	}
 	return l.lock.Open(tx)
 }
 
@@ -129,6 +138,7 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) }); err != nil {
 		return Result{}, err
 	}
+	l.work = &work{turn: turn}
 	if turn.Stop != store.NoStop {
 		defer l.noteAbandoned()
 		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
@@ -188,6 +198,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	l.rt.countUsage(req.Session, res.Usage)
+	o.work.end(o.request, res.Usage)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.
 		if err := o.Started(""); err != nil {

@@ -18,6 +18,7 @@ import (
 type observer struct {
 	lease         *Lease
 	opts          TurnOptions
+	work          *work
 	secrets       secret.Set
 	request       Request
 	takeover      bool            // another process started the run
@@ -41,7 +42,7 @@ func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 	paused, pause := context.WithCancel(context.Background())
 	return &observer{
 		paused: paused, pause: pause, takeover: run != "",
-		lease: l, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
+		lease: l, work: l.work, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
 		text: secret.Stream{Set: secrets}, thought: secret.Stream{Set: secrets},
 	}
 }
@@ -99,6 +100,7 @@ func (o *observer) Emit(event Event) {
 			o.send(e)
 		}
 	case ToolCall:
+		o.work.addCall(e)
 		if e.Status < Done { // the message before it is over, and the next may begin with reasoning again
 			o.sendWords(o.reasoning.flush())
 		}

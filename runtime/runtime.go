@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/followup"
+	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
@@ -30,7 +31,11 @@ type Options struct {
 	// FollowUps and Processes are as in [followup.Options].
 	FollowUps followup.Backend
 	Processes followup.ProcessTable
-	Log       *slog.Logger
+	// Meter, if set, is read after each turn for its cost. The runtime must then be closed.
+	Meter record.Meter
+	// Tally, if set, counts the turns and approvals that are recorded.
+	Tally *record.Tally
+	Log   *slog.Logger
 }
 
 // Runtime runs turns on one backend, with one store. It is safe for concurrent use.
@@ -38,8 +43,9 @@ type Runtime struct {
 	// FollowUps keeps the work that turns leave behind.
 	FollowUps *followup.Tracker
 
-	opts    Options
-	catalog catalogCache
+	opts     Options
+	catalog  catalogCache
+	recorder *record.Recorder
 
 	mu   sync.Mutex
 	live map[ConversationID]*observer // the turns that this process is running
@@ -47,7 +53,7 @@ type Runtime struct {
 
 // New returns a runtime. It does no I/O.
 func New(opts Options) *Runtime {
-	return &Runtime{FollowUps: newTracker(opts), opts: opts, live: map[ConversationID]*observer{}}
+	return &Runtime{FollowUps: newTracker(opts), opts: opts, recorder: newRecorder(opts), live: map[ConversationID]*observer{}}
 }
 
 // Mask hides our secrets in text.

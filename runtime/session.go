@@ -14,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/followup"
+	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -225,6 +226,7 @@ func (s *Session) turns(ctx context.Context, lease *Lease, in Input, results *fo
 // turn runs one turn, after adding to in the corrections that wait. It reports whether the backend took the request.
 func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *followup.Results, front Front, keep bool) (res Result, sent bool, err error) {
 	db := s.rt.opts.Store
+	parties := newLocalParties(front.Name, *in)
 	err = s.corrections.appendTo(in, func() error {
 		return db.Write(func(tx *store.Tx) {
 			s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
@@ -232,6 +234,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 				s.keepInput(tx, *in)
 			}
 			lease.Open(tx)
+			lease.Attribute(tx, parties.Source())
 		})
 	})
 	if err != nil {
@@ -240,13 +243,21 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results.Context(), Images: in.Images}
 	res, err = lease.Run(ctx, TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
-		Prepare: func(context.Context) (Input, error) { return input, nil },
+		Prepare: func(context.Context) (Input, error) { return input, nil }, Parties: parties,
 		Started: func(tx *store.Tx) {
 			sent = true
 			results.MarkTold(tx)
 		},
 	})
-	if closeErr := db.Write(func(tx *store.Tx) { lease.Close(tx, res.Lingering) }); closeErr != nil {
+	outcome := OutcomeOf(res, err)
+	if outcome == record.Stopped && errors.Is(context.Cause(ctx), ErrShutdown) {
+		outcome = record.Interrupted
+	}
+	closeErr := db.Write(func(tx *store.Tx) {
+		lease.Record(tx, outcome, parties.Source())
+		lease.Close(tx, res.Lingering)
+	})
+	if closeErr != nil {
 		s.rt.opts.Log.Error("cannot close the turn", "err", closeErr)
 	}
 	return res, sent, err
@@ -344,6 +355,7 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 		return err
 	}
 	return rt.opts.Store.Write(func(tx *store.Tx) {
+		lease.Record(tx, record.Interrupted, record.Source{})
 		lease.Close(tx, false)
 		tx.DeleteConversation(id)
 	})

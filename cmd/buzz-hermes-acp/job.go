@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/job"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/record"
 )
 
 type jobCommand struct {
@@ -61,6 +62,7 @@ func (c jobCommand) run(a *app.App) error {
 		return err
 	}
 	chat := terminal.NewChat(a.Sessions().NewSession(runtime.SessionOptions{}))
+	chat.Front = record.Job
 	res, err := chat.Turn(untilHangUp(), prompt, false)
 	err = cmp.Or(err, terminal.Unfinished(res))
 	if err == nil {

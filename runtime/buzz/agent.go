@@ -132,6 +132,7 @@ func New(opts Options) *Agent {
 	name := cmp.Or(opts.Handle, opts.DefaultName)
 	p.mask = func(text string) string { return channel.MaskTokens(opts.Runtime.Mask(text)) }
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
+	p.log = p.dir.WithNames(p.log)
 	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	p.prompts = &prompt.Builder{

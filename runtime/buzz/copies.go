@@ -59,7 +59,7 @@ func (r *runner) forgiveCopyFailure(t *activeTurn, failure error) error {
 	if failure == nil || storeFailed || t.heldAnswer() == nil {
 		return failure
 	}
-	r.log.Warn("the request to copy an answer's files failed", "conversation", t.Conversation, "err", failure)
+	r.log.Warn("the request to copy an answer's files failed", "channel", t.channel(), "conversation", t.Conversation, "err", failure)
 	t.backendDown = errors.Is(failure, runtime.ErrUnavailable)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -92,8 +93,9 @@ func (o outcome) claimState() store.ClaimState {
 
 // answer is a finished run, ready to be posted.
 type answer struct {
-	post func(*store.Tx)
-	text string // "" for silence
+	post   func(*store.Tx)
+	text   string // "" for silence
+	silent bool   // the model chose to post nothing
 }
 
 // finish closes the turn, settles its requests and queues what is to be posted, in one transaction.
@@ -119,12 +121,16 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			r.rescue(tx, t, a)
 			return
 		}
-		result = ending{
+		end := ending{
 			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(), forCopies: t.heldAnswer() != nil,
 			usedTools: t.report.usedTools.Load(),
 			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
 			corrected: len(t.Requests) > 0 && awaitsCorrection(tx, row, t.Place()),
-		}.outcome()
+		}
+		result = end.outcome()
+		if result != leftOpen && result != unreachable {
+			r.recordTurn(tx, lease, t, end.recorded(a.silent))
+		}
 		switch result {
 		case leftOpen:
 			return
@@ -139,7 +145,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			a.post(tx)
 			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
-			r.log.Error("turn failed", "conversation", id, "err", failure)
+			r.log.Error("turn failed", "channel", t.channel(), "conversation", id, "err", failure)
 			r.postFailure(tx, t, result, tx.HeldClaims(id), r.explain(failure))
 		case shutDown:
 			r.postFailure(tx, t, result, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
@@ -229,7 +235,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	if note := stopNote(res.Stop, draft.Text); note != "" {
 		draft.Notes = append(draft.Notes, note)
 	}
-	return answer{post: r.sink.prepareAnswer(ctx, t, draft), text: r.mask(draft.Body())}, nil
+	return answer{post: r.sink.prepareAnswer(ctx, t, draft), text: r.mask(draft.Body()), silent: strings.TrimSpace(draft.Text) == "" && len(draft.Files) == 0 && res.Stop == runtime.Completed}, nil
 }
 
 // stopNote says why an answer is not whole, or is "".

@@ -56,6 +56,14 @@ type activeTurn struct {
 // isTakeover reports whether another process submitted the turn.
 func (t *activeTurn) isTakeover() bool { return t.row.Phase != store.Opened }
 
+// channel returns where the turn was asked for, or "" if it has no requests.
+func (t *activeTurn) channel() nostr.ChannelID {
+	if len(t.Requests) == 0 {
+		return ""
+	}
+	return t.Place().Channel
+}
+
 // runNext is the scheduler's [work]: it carries one turn from the queue, or from a process that died,
 // to the outbox.
 func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error) {
@@ -88,11 +96,13 @@ func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 		return nil
 	}
 	row := lease.Open(tx)
-	return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takeRequests(tx, row)}, row: row}
+	requests := takeRequests(tx, row)
+	lease.Attribute(tx, r.parties(requests).Source())
+	return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: requests}, row: row}
 }
 
 func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (res runtime.Result, err error) {
-	opts := runtime.TurnOptions{Recoverable: true}
+	opts := runtime.TurnOptions{Recoverable: true, Parties: r.parties(t.Requests)}
 	if len(t.Requests) == 0 {
 		return lease.Run(ctx, opts) // which only stops the run
 	}
@@ -107,7 +117,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		loadRecipients(ctx, r.dir, t.Requests)
 		defer r.endWaitLater(ctx, t)()
 	}
-	r.log.Info("answering", "channel", t.Place().Channel, "message", t.Last().ID, "takeover", t.isTakeover())
+	r.log.Info("answering", "channel", t.Place().Channel, "author", t.Last().Event.PubKey, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.Choice, opts.CanWait, opts.Origin = t.Last().Choice, r.maxWait > 0, r.origin(t.Requests)
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
 	opts.Check = func() error { return r.checkResubmission(t) }

@@ -46,7 +46,7 @@ func (r *runner) postpone(tx *store.Tx, t *activeTurn, cause error) {
 		hops.Refund(tx, t.Place().Channel)
 	}
 	if late := r.overdue(tx, id); len(late) > 0 {
-		r.log.Error("gave up waiting for the backend", "conversation", id, "err", cause)
+		r.log.Error("gave up waiting for the backend", "channel", t.channel(), "conversation", id, "err", cause)
 		r.postFailure(tx, t, rejected, late, fmt.Sprintf("%s I waited for %s, and nothing was run. Please ask again.", runtime.Explain(cause), inWords(r.maxWait)))
 		releaseRequests(tx, id, func(request nostr.ID) store.ClaimState {
 			if slices.ContainsFunc(late, func(c store.Claim) bool { return c.ID == request }) {

@@ -50,14 +50,18 @@ func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatu
 	}
 	calls := indexCalls(latest.rows[start+1:])
 	e.noLeftovers = (err == nil || isMissingRoute(err)) && !slices.ContainsFunc(calls, (*recordedCall).mayLeaveWork)
-	var commands []string
+	var names, judged, commands []string
 	for _, c := range calls {
+		names = append(names, c.name)
 		if c.passedByJudge() {
-			commands = append(commands, c.quoted())
+			judged, commands = append(judged, c.shown()), append(commands, c.quoted())
 		}
 	}
 	if w.judged && commands == nil {
-		commands = []string{"a command"}
+		judged, commands = []string{unknownCommand}, []string{"a command"}
+	}
+	if auditor, ok := e.obs.(runtime.Auditor); ok {
+		auditor.Audit(names, judged)
 	}
 	for _, command := range commands {
 		e.obs.Emit(runtime.Notice("Hermes flagged " + command + " as dangerous and ran it without asking anyone, because its smart approval judge passed it."))

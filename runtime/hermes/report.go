@@ -5,11 +5,17 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/record"
+	"buzz-hermes-acp/runtime/store"
 )
 
-var _ runtime.Reporter = (*Backend)(nil)
+var (
+	_ runtime.Reporter = (*Backend)(nil)
+	_ record.Meter     = (*Backend)(nil)
+)
 
 // SessionUsage implements [runtime.Reporter]. When Hermes compresses a session it may go on in a new
 // one, which counts from zero, so the records of the whole chain are added up.
@@ -20,6 +26,29 @@ func (b *Backend) SessionUsage(ctx context.Context, session runtime.SessionID) (
 	} else if err != nil {
 		return runtime.SessionUsage{}, b.endpoint.Explain(err)
 	}
+	return sumUsage(records), nil
+}
+
+// SessionTotal implements [record.Meter]. It is called after every turn, so it looks for a chain, which
+// takes a read of the transcript, only if the session has ended.
+func (b *Backend) SessionTotal(ctx context.Context, session runtime.SessionID) (total record.SessionTotal, err error) {
+	reply, err := get[sessionReply](ctx, b.client, sessionPath(session))
+	records := []sessionRecord{reply.Session}
+	if err == nil && reply.Session.EndReason != "" {
+		records, err = b.client.sessionChain(ctx, session)
+	}
+	if isNotFound(err) || isMissingRoute(err) {
+		return total, nil
+	}
+	used := sumUsage(records)
+	total.Usage = store.Usage{Input: used.Input, Output: used.Output, Cost: used.Cost}
+	if began := reply.Session.StartedAt; began > 0 {
+		total.Began = time.UnixMilli(int64(began * 1000))
+	}
+	return total, err
+}
+
+func sumUsage(records []sessionRecord) runtime.SessionUsage {
 	used := runtime.SessionUsage{Billed: len(records) > 0}
 	for _, r := range records {
 		used.Input += r.Input + r.CacheRead + r.CacheWrite
@@ -28,7 +57,7 @@ func (b *Backend) SessionUsage(ctx context.Context, session runtime.SessionID) (
 		used.Cost += cmp.Or(r.ActualCost, r.EstimatedCost)
 		used.Billed = used.Billed && r.ActualCost > 0
 	}
-	return used, nil
+	return used
 }
 
 // sessionChain returns the records of a session and of those that continue it, newest first.

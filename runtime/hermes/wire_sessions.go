@@ -27,6 +27,7 @@ type sessionRecord struct {
 	Model         string            `json:"model"` // of its first turn
 	Parent        runtime.SessionID `json:"parent_session_id"`
 	StartedAt     float64           `json:"started_at"`
+	EndReason     string            `json:"end_reason"` // set once it has ended, as by compression
 	Input         int               `json:"input_tokens"`
 	Output        int               `json:"output_tokens"`
 	CacheRead     int               `json:"cache_read_tokens"`

@@ -118,6 +118,11 @@ func (l *TurnLock) Open(tx *Tx) Turn {
 	return t
 }
 
+// SetSource records who asked for the open turn.
+func (l *TurnLock) SetSource(tx *Tx, source []byte) {
+	l.requireTurn(tx, tx.exec(`UPDATE turns SET source = ? WHERE conversation = ?`, source, l.id))
+}
+
 // Submit records the request that is about to be sent, for the first time or again.
 func (l *TurnLock) Submit(tx *Tx, request []byte) {
 	l.requireTurn(tx, tx.exec(`UPDATE turns SET phase = max(phase, ?), request = ? WHERE conversation = ?`, Submitted, request, l.id))

@@ -33,9 +33,12 @@ func (s *sessionStore) get(r *http.Request, _ gjson.Result) response {
 	}
 	rounds := found.record.rounds
 	record := object{
-		"id": id, "model": found.record.model, "started_at": found.record.started, "parent_session_id": nil,
+		"id": id, "model": found.record.model, "started_at": found.record.started, "parent_session_id": nil, "end_reason": nil,
 		"input_tokens": rounds * InputTokens, "output_tokens": rounds * OutputTokens, "cache_read_tokens": 0, "cache_write_tokens": 0,
 		"estimated_cost_usd": float64(rounds) * CostPerRound, "actual_cost_usd": nil,
+	}
+	if found.next != "" {
+		record["end_reason"] = "compression"
 	}
 	for parent, other := range s.byID {
 		if other.next == id {

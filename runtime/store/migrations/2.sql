@@ -21,7 +21,7 @@ CREATE INDEX conversations_by_time ON conversations (listed, updated_at, id);
 
 CREATE TABLE turns (
 	conversation TEXT PRIMARY KEY, key TEXT NOT NULL, phase INTEGER NOT NULL, run TEXT NOT NULL DEFAULT '',
-	started_at INTEGER NOT NULL, request BLOB);
+	started_at INTEGER NOT NULL, source BLOB, request BLOB);
 CREATE TABLE stop_requests (turn TEXT PRIMARY KEY, reason INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE pause_requests (turn TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE lingering_runs (conversation TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (conversation, run)) WITHOUT ROWID;
@@ -74,14 +74,10 @@ CREATE TABLE follow_ups (
 	ended INTEGER NOT NULL, updated_at INTEGER NOT NULL, body BLOB NOT NULL, address BLOB, UNIQUE (conversation, kind, subject));
 CREATE INDEX open_follow_ups ON follow_ups (kind) WHERE NOT ended;
 
--- Reserved, and empty: the record of finished turns and approvals.
+-- Finished turns and approvals. Unpriced is the session of a turn whose cost has yet to be read.
 
-CREATE TABLE turn_records (
-	turn TEXT PRIMARY KEY, conversation TEXT NOT NULL, channel TEXT NOT NULL, asker TEXT NOT NULL,
-	started_at INTEGER NOT NULL, ended_at INTEGER NOT NULL, outcome TEXT NOT NULL, body BLOB NOT NULL);
-CREATE TABLE approval_records (
-	seq INTEGER PRIMARY KEY, turn TEXT NOT NULL, approver TEXT NOT NULL, decision TEXT NOT NULL,
-	decided_at INTEGER NOT NULL, body BLOB NOT NULL);
+CREATE TABLE records (at INTEGER NOT NULL, id TEXT NOT NULL, unpriced TEXT, body BLOB NOT NULL, UNIQUE (at, id));
+CREATE INDEX unpriced_records ON records (unpriced) WHERE unpriced IS NOT NULL;
 
 -- The rows of version 1.
 
@@ -90,7 +86,7 @@ INSERT INTO conversations
 INSERT INTO lingering_runs SELECT id, stale_run FROM v1_conversations WHERE stale_run != '';
 
 INSERT INTO turns
-	SELECT conversation, key, CASE WHEN run != '' THEN 3 WHEN request IS NOT NULL THEN 2 ELSE 1 END, run, started_at, request FROM v1_turns;
+	SELECT conversation, key, CASE WHEN run != '' THEN 3 WHEN request IS NOT NULL THEN 2 ELSE 1 END, run, started_at, NULL, request FROM v1_turns;
 INSERT INTO stop_requests SELECT key, halt + 1 FROM v1_turns WHERE halt != 0;
 
 -- A conversation's id there is "state/thread/channel". A turn that was told to stop kept its claims until it closed.

@@ -23,6 +23,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/provider"
+	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -47,6 +48,9 @@ type App struct {
 	http    *http.Client
 	finder  *localhermes.Finder
 	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
+
+	// Tally counts the turns and approvals of all of the App's runtimes.
+	Tally record.Tally
 
 	mu      sync.Mutex
 	closers []func()
@@ -153,10 +157,10 @@ func (a *App) store(name string) *store.Store {
 func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 	library := skills.Open(a.Core.SkillsDir)
 	opts := runtime.Options{Store: db, Skills: library, Choice: a.Core.Choice, Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Log: a.Log}
-	opts.Exchange = a.exchange(db)
+	opts.Exchange, opts.Tally = a.exchange(db), &a.Tally
 	if a.Core.Provider == nil {
 		backend := a.Hermes()
-		opts.Backend = backend
+		opts.Backend, opts.Meter = backend, backend
 		if canReport {
 			opts.FollowUps, opts.Processes = backend.FollowUps(), a.processTable()
 		}
@@ -166,7 +170,9 @@ func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 			Keepalive: a.Core.Keepalive, HTTP: a.http, Store: db, Tools: tools.Skills(library), Mask: a.Secrets.Mask, Log: a.Log,
 		})
 	}
-	return runtime.New(opts)
+	rt := runtime.New(opts)
+	a.onClose(rt.Close)
+	return rt
 }
 
 // Sessions returns the runtime of editors and terminals. Each Hermes has its own list of sessions,

@@ -41,6 +41,7 @@ func (d *daemon) stateHealth() error {
 func (d *daemon) writeMetrics(w io.Writer) {
 	writeProcessMetrics(w)
 	metrics.WriteFDMetrics(w)
+	writeTurnMetrics(w, d.app.Tally.Counts())
 	if d.listener == nil {
 		return
 	}

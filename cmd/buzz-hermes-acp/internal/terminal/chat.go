@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/record"
 )
 
 // ErrStopped means that the user ended the turn.
@@ -20,6 +21,8 @@ var ErrStopped = errors.New("stopped")
 // Chat holds one session.
 type Chat struct {
 	Session *runtime.Session
+	// Front is what the record calls the command.
+	Front record.Front
 	// Keyboard is nil when there is no terminal, and commands that need approval are then denied.
 	Keyboard *Keyboard
 	// Out gets answers and nothing else; Err gets tool activity, reasoning and questions.
@@ -32,7 +35,7 @@ type Chat struct {
 
 // NewChat connects a session to the process's standard streams.
 func NewChat(session *runtime.Session) *Chat {
-	chat := &Chat{Session: session, Out: os.Stdout, Err: os.Stderr}
+	chat := &Chat{Session: session, Front: record.Chat, Out: os.Stdout, Err: os.Stderr}
 	if IsTerminal(os.Stdin) && IsTerminal(os.Stderr) {
 		chat.Keyboard = NewKeyboard(os.Stdin, os.Stderr)
 	}
@@ -139,7 +142,7 @@ func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Re
 	defer stop()
 	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
 	defer d.pause(false)
-	front := runtime.Front{Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream}
+	front := runtime.Front{Name: c.Front, Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream}
 	c.unsaved = nil
 	if c.FilesDir != "" {
 		front.Attach = func(file *exchange.File) error {
