@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
-	"path"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -83,9 +82,10 @@ func New(opts Options) *Backend {
 	}
 	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	noReasoning, _ := lru.New[modelKey, struct{}](maxNoReasoning) // fails only for a size below one
+	_, profile := SplitProfile(trimAPIPath(opts.URL))
 	b := &Backend{
 		endpoint:      endpoint,
-		profile:       ProfileOf(opts.URL),
+		profile:       profile,
 		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
 		checkInterval: min(keepalive, maxCheckInterval),
 		noReasoning:   noReasoning,
@@ -114,14 +114,6 @@ func NormalizeURL(raw string) (string, error) {
 		return "", errors.New("the URL must not have a query or a fragment")
 	}
 	return u.Scheme + "://" + u.Host + trimAPIPath(u.EscapedPath()), nil
-}
-
-// ProfileOf returns the NAME of an address that ends in /p/NAME, or "".
-func ProfileOf(address string) string {
-	if dir, name := path.Split(trimAPIPath(address)); strings.HasSuffix(dir, "/p/") {
-		return name
-	}
-	return ""
 }
 
 func trimAPIPath(address string) string {

@@ -210,5 +210,5 @@ func (c *Config) APIPort() int {
 
 // multiplexes reports whether the gateway serves other profiles under /p/NAME. If not, it ignores that prefix.
 func (c *Config) multiplexes() bool {
-	return isTrue(cmp.Or(c.env["GATEWAY_MULTIPLEX_PROFILES"], c.text("multiplex_profiles", "gateway.multiplex_profiles")))
+	return isTrue(cmp.Or(c.env[multiplexVariable], c.text(multiplexKey, "gateway."+multiplexKey)))
 }

@@ -98,7 +98,7 @@ func (f *Finder) Find() Hermes {
 	if place == Elsewhere {
 		return h
 	}
-	h.profile = hermes.ProfileOf(f.URL)
+	_, h.profile = hermes.SplitProfile(f.URL)
 	if place == Here {
 		h.User, h.process = &User{ID: l.UID, Groups: l.process.Groups()}, l.process
 		if l.contained {

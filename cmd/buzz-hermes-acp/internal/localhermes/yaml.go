@@ -26,9 +26,14 @@ func readYAML(path string) (*yaml.Node, error) {
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxConfig+1))
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
+	}
+	return parseYAML(data)
+}
+
+func parseYAML(data []byte) (*yaml.Node, error) {
+	switch {
 	case len(data) > maxConfig:
 		return nil, errors.New("it is larger than 4 MiB")
 	case !utf8.Valid(data):

@@ -160,14 +160,14 @@ func Save(path string, values Values) error {
 	for _, e := range entries {
 		for name, old := range e.values {
 			if value, changed := values[name]; changed && value != old {
-				e.text = assignment(name, value)
+				e.text = Assignment(name, value)
 			}
 			delete(left, name)
 		}
 		text.WriteString(e.text)
 	}
 	for _, name := range slices.Sorted(maps.Keys(left)) {
-		text.WriteString(assignment(name, left[name]))
+		text.WriteString(Assignment(name, left[name]))
 	}
 	entries, _ = split(text.String()) // what cannot be read back is missing below
 	written := valuesOf(entries)
@@ -182,7 +182,8 @@ func Save(path string, values Values) error {
 	return writePrivate(path, text.String(), os.Rename)
 }
 
-func assignment(name Name, value string) string {
+// Assignment returns the line of a settings file, or of a .env, that sets a variable.
+func Assignment(name Name, value string) string {
 	switch {
 	case !strings.ContainsAny(value, " \t\n#$'\"\\`&;|<>()*?"):
 		return fmt.Sprintf("%s=%s\n", name, value)

@@ -1,0 +1,142 @@
+package localhermes
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+)
+
+// Gateway is the files of a Hermes on this machine, for a command that changes them.
+type Gateway struct {
+	home home
+}
+
+// Gateway returns nil if the files were not found or cannot be read.
+func (h Hermes) Gateway() *Gateway {
+	if h.home == nil {
+		return nil
+	}
+	return newGateway(*h.home, h.process != 0)
+}
+
+// OwnGateway returns the Hermes that `hermes gateway run` would start in an environment, or nil if none is installed.
+func OwnGateway(env settings.Values) *Gateway { return newGateway(homeFor(env, "", ""), false) }
+
+// newGateway leaves out of the environment whatever is ours and must not be written into Hermes's files.
+func newGateway(h home, running bool) *Gateway {
+	owner, exists := ownerOf(filepath.Join(h.root, h.dir))
+	if !exists || readConfig(h).Unreadable {
+		return nil
+	}
+	h.env = maps.Clone(h.env)
+	maps.DeleteFunc(h.env, func(name settings.Name, _ string) bool {
+		return !running && owner != os.Geteuid() || strings.HasPrefix(string(name), "BUZZ_") || strings.HasPrefix(string(name), "NOSTR_")
+	})
+	return &Gateway{h}
+}
+
+// Config reads the gateway's own configuration afresh.
+func (g *Gateway) Config() *Config { return readConfig(g.home) }
+
+// Profile returns the files of a named profile, or nil if there are none that can be read.
+func (g *Gateway) Profile(name string) *Profile {
+	return Hermes{home: &g.home, profile: name}.Profile()
+}
+
+// ProfileNames lists the named profiles.
+func (g *Gateway) ProfileNames() (names []string) {
+	entries, _ := os.ReadDir(filepath.Join(g.home.root, g.home.profileDir("default"), "profiles")) // there need be none
+	for _, entry := range entries {
+		if entry.IsDir() && profileName().MatchString(entry.Name()) {
+			names = append(names, entry.Name())
+		}
+	}
+	return names
+}
+
+// Multiplexing is what [Gateway.Multiplex] has done.
+type Multiplexing struct {
+	// Changed says that it was off, and so that Hermes must be restarted.
+	Changed bool
+	// A gateway that multiplexes takes its secrets from its .env alone. Saved are those of its environment that were
+	// added there, since its API or its model needs them. Unsaved are others that look like secrets.
+	Saved, Unsaved []settings.Name
+}
+
+// Multiplex makes the gateway serve its profiles under /p/NAME from its next start. Every other byte of config.yaml stays.
+func (g *Gateway) Multiplex() (Multiplexing, error) {
+	config := g.Config()
+	if config.multiplexes() {
+		return Multiplexing{}, nil
+	} else if config.env[multiplexVariable] != "" {
+		return Multiplexing{}, fmt.Errorf("%s turns Hermes's multiplexing off; remove that variable", multiplexVariable)
+	}
+	w, err := g.open()
+	if err != nil {
+		return Multiplexing{}, err
+	}
+	defer w.Close()
+	text, err := w.read(config.Path)
+	if err == nil {
+		text, err = withMultiplexing(text)
+	}
+	if err != nil {
+		return Multiplexing{}, fmt.Errorf("cannot set gateway.multiplex_profiles to true in %s: %w", config.Path, err)
+	}
+	done := Multiplexing{Changed: true}
+	if err := g.saveEnvironment(w, &done); err != nil {
+		return Multiplexing{}, err
+	}
+	if err := w.replace(config.Path, text); err != nil {
+		return Multiplexing{}, err
+	}
+	if !g.Config().multiplexes() {
+		return Multiplexing{}, errors.New("an administrator's configuration of Hermes turns gateway.multiplex_profiles off")
+	}
+	return done, nil
+}
+
+// saveEnvironment adds to the .env what the gateway would otherwise lose by multiplexing.
+func (g *Gateway) saveEnvironment(w *writer, done *Multiplexing) error {
+	path := filepath.Join(g.home.dir, ".env")
+	text, err := w.read(path)
+	if err != nil {
+		return err
+	}
+	inFile, needed := maps.Collect(settings.Assignments(text)), g.Config().modelAccess().variables
+	for _, name := range slices.Sorted(maps.Keys(g.home.env)) {
+		switch _, saved := inFile[name]; {
+		case saved || g.home.env[name] == "":
+		case strings.HasPrefix(string(name), "API_SERVER_") || slices.Contains(needed, name):
+			done.Saved = append(done.Saved, name)
+		case strings.HasSuffix(string(name), "_KEY") || strings.HasSuffix(string(name), "_TOKEN"):
+			done.Unsaved = append(done.Unsaved, name)
+		}
+	}
+	if done.Saved == nil {
+		return nil
+	}
+	return w.replace(path, endLine(text)+assignments(done.Saved, g.home.env))
+}
+
+func endLine(text string) string {
+	if text == "" || strings.HasSuffix(text, "\n") {
+		return text
+	}
+	return text + "\n"
+}
+
+// assignments returns lines for a .env.
+func assignments(names []settings.Name, values settings.Values) string {
+	var text strings.Builder
+	for _, name := range names {
+		text.WriteString(settings.Assignment(name, values[name]))
+	}
+	return text.String()
+}
