@@ -127,8 +127,10 @@ func (k *SecretKey) Sign(e Event) Event {
 	return e
 }
 
+// sign does not verify its own signature, which would take twice as long as making it. That optional
+// check guards against faults in the hardware, as a random aux does too.
 func (k *SecretKey) sign(digest, aux [32]byte) string {
-	sig, err := schnorr.Sign(k.key, digest[:], schnorr.CustomNonce(aux))
+	sig, err := schnorr.Sign(k.key, digest[:], schnorr.CustomNonce(aux), schnorr.FastSign())
 	if err != nil {
 		panic(err) // needs a zero key or a digest of the wrong size, which the types rule out
 	}
