@@ -1,8 +1,6 @@
 package relay
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
 
 	"buzz-hermes-acp/runtime/jsonlimit"
@@ -21,38 +19,6 @@ const (
 
 // eventLimits bound one event, or the frame that carries it. They allow the longest list of members that fits in a frame.
 var eventLimits = jsonlimit.Limits{Bytes: maxFrame, Entries: 30_000, Values: 150_000}
-
-// decodeEvents reads the answer to a query. An event that is past [eventLimits] is left out, since
-// its author must not be able to make a whole thread unreadable.
-func (c *Client) decodeEvents(resp response) ([]nostr.Event, error) {
-	if resp.status/100 != 2 || !bytes.HasPrefix(bytes.TrimSpace(resp.body), []byte("[")) {
-		return nil, resp.decode(new([]nostr.Event))
-	}
-	list := json.NewDecoder(bytes.NewReader(resp.body))
-	_, err := list.Token()
-	var found result
-	for count := 1; err == nil && list.More(); count++ {
-		if count > maxEvents {
-			return nil, errTooManyEvents
-		}
-		var raw json.RawMessage
-		if err = list.Decode(&raw); err != nil || !c.withinLimits(raw) {
-			continue
-		}
-		var e nostr.Event
-		err = json.Unmarshal(raw, &e)
-		if full := found.add(e); full != nil {
-			return nil, full
-		}
-	}
-	if err == nil {
-		_, err = list.Token() // the closing bracket, which an answer that was cut off lacks
-	}
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errUnexpected, err)
-	}
-	return found.events, nil
-}
 
 // withinLimits reports whether an event or a frame may be decoded, and logs why not.
 func (c *Client) withinLimits(data []byte) bool {

@@ -194,17 +194,24 @@ func (sub *Subscription) wake() {
 // pump verifies and delivers until the queue is empty. After a Close it only empties the queue.
 func (sub *Subscription) pump() {
 	for raw, ok := sub.next(); ok; raw, ok = sub.next() {
-		var e nostr.Event
 		switch {
 		case sub.life.Err() != nil:
 		case raw == nil:
 			close(sub.stored)
-		case json.Unmarshal(raw, &e) == nil && sub.accept(&e):
-			select {
-			case sub.events <- e:
-			case <-sub.life.Done():
-			}
+		default:
+			sub.deliver(raw)
 		}
+	}
+}
+
+func (sub *Subscription) deliver(raw json.RawMessage) {
+	e, err := decodeEvent(raw)
+	if err != nil || !sub.accept(&e) {
+		return
+	}
+	select {
+	case sub.events <- e:
+	case <-sub.life.Done():
 	}
 }
 
