@@ -167,9 +167,9 @@ func (d dialect) readFileRefusal() string {
 
 // writeHint tells the user something that is not part of the answer. A client without notices gets
 // it as a thought, which editors show and which clients that print only the answer leave out.
-func (d dialect) writeHint(w *updateWriter, text string) {
+func (d dialect) writeHint(w *updateWriter, severity sdk.NoticeSeverity, text string) {
 	if d.showsNotices {
-		w.send(sdkUpdate{sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: sdk.NoticeSeverityInfo, Title: text}}})
+		w.send(sdkUpdate{sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: severity, Title: text}}})
 	} else {
 		w.writeText(thoughtChunk, text+"\n\n")
 	}

@@ -139,6 +139,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	inner := config.inner
 	title, choice := inner.Title(), inner.Choice()
 	front := runtime.Front{Name: s.frontName(), Emit: p.updates.emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
+	front.Unattended = s.dialect.namedHarness // the prompt is a heartbeat or a channel's opening message
 	if s.dialect.interactive() {
 		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
 	}
@@ -172,5 +173,5 @@ func (s *session) frontName() record.Front {
 
 // hint tells the user something that is not part of the answer.
 func (p *prompt) hint(text string) {
-	p.updates.do(func(w *updateWriter) { p.session.dialect.writeHint(w, text) })
+	p.updates.do(func(w *updateWriter) { p.session.dialect.writeHint(w, sdk.NoticeSeverityInfo, text) })
 }

@@ -3,6 +3,8 @@ package acp
 import (
 	"fmt"
 
+	sdk "github.com/coder/acp-go-sdk"
+
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -46,6 +48,8 @@ func (w *updateWriter) write(event runtime.Event) {
 		}
 		w.write(runtime.Text(e))
 		w.separator = "\n\n"
+	case runtime.Warning:
+		d.writeHint(w, sdk.NoticeSeverityWarning, string(e))
 	case runtime.ToolCall:
 		if !w.calls[e.ID] {
 			w.openKind = ""

@@ -3,7 +3,7 @@ package runtime
 import "encoding/json"
 
 // Event is something that happens during a turn: a [Text], [Thought], [ToolCall], [Plan],
-// [Notice] or [Alive]. Transcripts also hold [UserText].
+// [Notice], [Warning] or [Alive]. Transcripts also hold [UserText].
 type Event interface{ event() }
 
 type (
@@ -15,6 +15,8 @@ type (
 	UserText string
 	// Notice is a sentence of ours for the user, apart from the model's text.
 	Notice string
+	// Warning is a sentence of ours about the set-up. Unlike a [Notice], it never joins the answer's text.
+	Warning string
 	// Alive says that a silent turn has just been seen to be still going.
 	Alive struct{}
 	// Plan is the model's whole to-do list, replacing any earlier one.
@@ -76,6 +78,7 @@ func (Text) event()     {}
 func (Thought) event()  {}
 func (UserText) event() {}
 func (Notice) event()   {}
+func (Warning) event()  {}
 func (Alive) event()    {}
 func (Plan) event()     {}
 func (ToolCall) event() {}

@@ -41,6 +41,8 @@ type Front struct {
 	// CancelQueued, if set, is called for /stop. It cancels the prompts that the front end holds and
 	// reports whether there were any. It must not block.
 	CancelQueued func() bool
+	// Unattended says that no person watches a [Session.Prompt], so a warning would reach nobody.
+	Unattended bool
 }
 
 // TurnOptions describe the work of one turn.
@@ -68,6 +70,9 @@ type TurnOptions struct {
 	Check func() error
 	// Started, if set, runs in the transaction that records the run's id.
 	Started func(*store.Tx)
+
+	// preface, if set, is called after Check, and returns an event to emit or nil.
+	preface func() Event
 }
 
 // Lease is the sole right, among all processes, to run a conversation's turns. Nothing else writes

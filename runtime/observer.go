@@ -53,6 +53,11 @@ func (o *observer) Submitting(checkpoint Checkpoint) error {
 			return err
 		}
 	}
+	if o.opts.preface != nil {
+		if event := o.opts.preface(); event != nil {
+			o.Emit(event)
+		}
+	}
 	return o.saveCheckpoint(checkpoint)
 }
 

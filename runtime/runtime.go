@@ -28,6 +28,8 @@ type Options struct {
 	Secrets secret.Set
 	// Exchange carries files to and from the model.
 	Exchange exchange.Exchange
+	// Safeguard, if set, applies to the turns of sessions.
+	Safeguard Safeguard
 	// FollowUps and Processes are as in [followup.Options].
 	FollowUps followup.Backend
 	Processes followup.ProcessTable

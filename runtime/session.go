@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/delivery"
@@ -62,6 +63,7 @@ type Session struct {
 	opts SessionOptions
 
 	corrections corrections
+	warned      atomic.Bool // the [Safeguard] has been asked for its warning
 
 	mu     sync.Mutex
 	choice Choice
@@ -241,14 +243,16 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 		return Result{}, false, err
 	}
 	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results.Context(), Images: in.Images}
-	res, err = lease.Run(ctx, TurnOptions{
+	opts := TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
 		Prepare: func(context.Context) (Input, error) { return input, nil }, Parties: parties,
 		Started: func(tx *store.Tx) {
 			sent = true
 			results.MarkTold(tx)
 		},
-	})
+	}
+	s.applySafeguard(&opts)
+	res, err = lease.Run(ctx, opts)
 	outcome := OutcomeOf(res, err)
 	if outcome == record.Stopped && errors.Is(context.Cause(ctx), ErrShutdown) {
 		outcome = record.Interrupted

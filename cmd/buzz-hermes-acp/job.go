@@ -63,6 +63,7 @@ func (c jobCommand) run(a *app.App) error {
 	}
 	chat := terminal.NewChat(a.Sessions().NewSession(runtime.SessionOptions{}))
 	chat.Front = record.Job
+	chat.Unattended = true // also at a terminal, since the task is a stranger's
 	res, err := chat.Turn(untilHangUp(), prompt, false)
 	err = cmp.Or(err, terminal.Unfinished(res))
 	if err == nil {

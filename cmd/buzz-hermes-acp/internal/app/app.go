@@ -160,7 +160,7 @@ func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 	opts.Exchange, opts.Tally = a.exchange(db), &a.Tally
 	if a.Core.Provider == nil {
 		backend := a.Hermes()
-		opts.Backend, opts.Meter = backend, backend
+		opts.Backend, opts.Meter, opts.Safeguard = backend, backend, approvalGuard{a}
 		if canReport {
 			opts.FollowUps, opts.Processes = backend.FollowUps(), a.processTable()
 		}

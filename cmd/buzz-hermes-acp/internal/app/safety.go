@@ -3,7 +3,6 @@ package app
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
@@ -65,29 +64,6 @@ func (a *App) CheckKey(local localhermes.Hermes, s settings.Buzz) error {
 		return &ExposedKeyError{how}
 	}
 	return nil
-}
-
-// CheckApprovals fails if a configuration lets commands run unasked, and its owner has not written that out.
-// Nil, which is an unknown one, passes.
-func CheckApprovals(config *localhermes.Config) error {
-	switch {
-	case config == nil, config.Mode() == localhermes.Off:
-		return nil
-	case config.InheritsYolo:
-		return runtime.Failf(errors.New(config.Path),
-			"I take no requests while Hermes has HERMES_YOLO_MODE from whatever started it, since it would run dangerous commands without asking anyone. "+
-				"Its owner can restart it without that variable, or set `approvals.mode` to `off` in Hermes's config.yaml to choose that.")
-	case config.Mode() != localhermes.Unset:
-		return nil
-	}
-	const fix = "Its owner can put `approvals: {mode: manual, timeout: 600}` in Hermes's config.yaml, or write `smart` or `off` there to choose that. " +
-		"Then ask again; nothing needs a restart."
-	if config.Err != nil {
-		return runtime.Failf(fmt.Errorf("%s: %w", config.Path, config.Err),
-			"I take no requests while Hermes cannot read its config.yaml, since `approvals.mode` then counts as not set. %s", fix)
-	}
-	return runtime.Failf(errors.New(config.Path),
-		"I take no requests while Hermes's `approvals.mode` is not set, since it would run dangerous commands without asking anyone. %s", fix)
 }
 
 // checkBackend returns the check that comes before each turn in Buzz.

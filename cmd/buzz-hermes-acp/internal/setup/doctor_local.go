@@ -32,7 +32,7 @@ func (d *doctor) checkApprovals() {
 	case config == nil:
 		d.add(name, skipped, "Hermes's config.yaml cannot be read from here; see that it sets approvals.mode", "")
 	case problem != "":
-		d.add(name, failed, "Buzz turns are refused, because "+problem, fix)
+		d.add(name, failed, "Buzz turns and jobs are refused, because "+problem, fix)
 	case config.Yolo() && config.Mode() != localhermes.Off:
 		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "start it without HERMES_YOLO_MODE and --yolo")
 	default:

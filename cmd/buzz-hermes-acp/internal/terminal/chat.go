@@ -29,6 +29,8 @@ type Chat struct {
 	Out, Err io.Writer
 	// FilesDir is where an answer's files are saved. If it is "", those that it only names are not fetched.
 	FilesDir string
+	// Unattended is as in [runtime.Front].
+	Unattended bool
 
 	unsaved error // why files that the latest answer names could not be written
 }
@@ -142,7 +144,7 @@ func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Re
 	defer stop()
 	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
 	defer d.pause(false)
-	front := runtime.Front{Name: c.Front, Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream}
+	front := runtime.Front{Name: c.Front, Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream, Unattended: c.Unattended}
 	c.unsaved = nil
 	if c.FilesDir != "" {
 		front.Attach = func(file *exchange.File) error {

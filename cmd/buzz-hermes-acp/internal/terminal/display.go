@@ -48,7 +48,7 @@ func (d *display) draw(event runtime.Event) {
 		}
 	case runtime.Thought:
 		d.writePassage(d.Err, thinkingLabel, string(e))
-	case runtime.Notice:
+	case runtime.Notice, runtime.Warning:
 		d.line("[%s]", e)
 	case runtime.ToolCall:
 		was, seen := d.shown[e.ID]

@@ -9,6 +9,9 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
+// withoutAsking is part of the warning that a session gets.
+const withoutAsking = "may run dangerous commands without asking you"
+
 // writeHermesHome makes the configured Hermes the one of the user's own ~/.hermes.
 func writeHermesHome(env *testenv.Env, config string) string {
 	address, err := url.Parse(env.Vars["BUZZ_HERMES_URL"])
@@ -55,7 +58,7 @@ func TestALocalHermesWithNoApprovalModeGetsNoBuzzTurnsUntilItIsSet(t *testing.T)
 	}
 }
 
-func TestDoctorFailsAnUnsetApprovalModeAndChatGoesOn(t *testing.T) {
+func TestDoctorFailsAnUnsetApprovalModeAndChatWarns(t *testing.T) {
 	env := newEnv(t)
 	delete(env.Vars, "BUZZ_HERMES_DEBUG")
 	for config, says := range map[string]string{"model: x\n": "mode: manual", "approvals: {mode: manual\n": "cannot read its config.yaml"} {
@@ -63,13 +66,59 @@ func TestDoctorFailsAnUnsetApprovalModeAndChatGoesOn(t *testing.T) {
 		names, text := diagnose(env, "fail")
 		check.Equal(t, "failed", names, []string{"approvals"})
 		check.Contains(t, text, says, path)
-		check.Equal(t, "chat", env.MustRun("", "chat", "hi").Stdout, "pong\n")
+		chat := env.MustRun("", "chat", "hi")
+		check.Equal(t, "chat", chat.Stdout, "pong\n")
+		check.Contains(t, chat.Stderr, says, withoutAsking)
 	}
 	writeHermesHome(env, "approvals: {mode: manual}")
 	check.Contains(t, env.MustRun("", "doctor").Stdout, "approvals.mode is manual")
+	check.Lacks(t, env.MustRun("", "chat", "hi").Stderr, withoutAsking)
 	env.WriteFile(".hermes/.env", env.ReadFile(".hermes/.env")+"HERMES_YOLO_MODE=1\n")
 	_, text := diagnose(env, "warn")
 	check.Contains(t, text, "yolo")
+}
+
+func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceAndItsAnswerStaysTheSame(t *testing.T) {
+	const warns = `params.update.[title,content.text].#(%"*` + withoutAsking + `*")`
+	for name, c := range map[string]struct {
+		connect func(*testenv.Env) *testenv.RawACP
+		form    string
+	}{
+		"with notices": {func(env *testenv.Env) *testenv.RawACP {
+			return env.StartRawACP(`{"protocolVersion":1,"clientCapabilities":{"session":{"notices":{}}}}`)
+		}, `"severity":"warning"`},
+		"on /acp, without notices": {(*testenv.Env).DialRawACP, "agent_thought_chunk"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env := newEnv(t)
+			writeHermesHome(env, "")
+			editor := c.connect(env)
+			editor.Send(1, "session/prompt", testenv.PromptParams(testenv.TextBlocks("one", 1)))
+			warning := editor.Await(warns)
+			check.Contains(t, warning, c.form, "mode: manual")
+			check.Lacks(t, warning, env.Dir)
+			check.Contains(t, editor.Await("params.update.content.text"), "agent_message_chunk", `"text":"pong"`)
+			editor.Await("id")
+			editor.Send(1, "session/prompt", testenv.PromptParams(testenv.TextBlocks("two", 1)))
+			check.Contains(t, editor.Await(`[id,`+warns+`].0`), "end_turn")
+		})
+	}
+}
+
+func TestATurnThatNobodyWatchesIsRefusedWhileTheApprovalModeIsUnset(t *testing.T) {
+	env := newEnv(t)
+	path := writeHermesHome(env, "")
+	env.WriteFile("agreement-1/task.md", "Tidy up.")
+	check.Contains(t, env.WantExit(1, "", "job", "agreement-1").Stderr, "`approvals.mode` is not set", "mode: manual", path)
+	check.Equal(t, "the job's files", env.ListDir("agreement-1"), []string{"task.md"})
+	harness := env.StartRawACP(`{"protocolVersion":1,"clientInfo":{"name":"buzz-acp"}}`)
+	harness.Send(1, "session/prompt", testenv.PromptParams(testenv.TextBlocks("a heartbeat", 1)))
+	check.Contains(t, harness.Await("params.update.content.text"), "I take no requests")
+	env.Model.WantRuns(0)
+
+	writeHermesHome(env, "approvals: {mode: smart}")
+	env.MustRun("", "job", "agreement-1")
+	check.Contains(t, env.ReadFile("agreement-1/deliverable.md"), "pong")
 }
 
 func TestTheFilesOfAnotherHermesRefuseNoTurn(t *testing.T) {
