@@ -2,12 +2,8 @@ package localhermes
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
-	"os/user"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
@@ -64,56 +60,6 @@ func (u *User) exposure(files []string, holdsKey func(string) bool) string {
 		}
 	}
 	return ""
-}
-
-// canRead goes by the mode bits of a file and of the directories above it.
-func (u *User) canRead(file string) bool { return u.canReach(0o4, file) }
-
-// CanEnter reports whether the mode bits let the user open what is in a directory.
-func (u *User) CanEnter(dir string) bool { return u.ID <= 0 || u.canReach(0o1, dir) }
-
-func (u *User) canReach(access fs.FileMode, file string) bool {
-	const search fs.FileMode = 0o1
-	path, err := filepath.EvalSymlinks(file)
-	if err == nil {
-		path, err = filepath.Abs(path)
-	}
-	if err != nil || !u.may(access, path) {
-		return false
-	}
-	for path != filepath.Dir(path) {
-		path = filepath.Dir(path)
-		if !u.may(search, path) {
-			return false
-		}
-	}
-	return true
-}
-
-func (u *User) may(access fs.FileMode, path string) bool {
-	info, err := os.Stat(path)
-	if err != nil {
-		return false
-	}
-	switch uid, gid := ownership(info); {
-	case uid == u.ID: // an owner can change the mode
-		return true
-	case u.inGroup(gid):
-		return info.Mode()>>3&access != 0
-	}
-	return info.Mode()&access != 0
-}
-
-func (u *User) inGroup(gid int) bool {
-	if len(u.Groups) > 0 {
-		return slices.Contains(u.Groups, gid)
-	}
-	account, err := user.LookupId(strconv.Itoa(u.ID))
-	if err != nil {
-		return false
-	}
-	groups, _ := account.GroupIds()
-	return slices.Contains(groups, strconv.Itoa(gid))
 }
 
 func ownerOf(path string) (uid int, ok bool) {
