@@ -14,7 +14,11 @@ import (
 	"buzz-hermes-acp/runtime/markdown"
 )
 
-const allowOnce sdk.PermissionOptionId = "allow_once"
+// The options that allow a command.
+const (
+	allowOnce sdk.PermissionOptionId = "allow_once"
+	allowKind sdk.PermissionOptionId = "allow_kind"
+)
 
 // permissionParams are the params of session/request_permission in version 1.
 type permissionParams struct {
@@ -23,7 +27,7 @@ type permissionParams struct {
 	Options []sdk.PermissionOption `json:"options"`
 }
 
-// approve is a [runtime.Front]'s Approve. Anything but a person's choice of allowOnce denies.
+// approve is a [runtime.Front]'s Approve. Anything but a person's choice of allowOnce or allowKind denies.
 func (p *prompt) approve(ctx context.Context, a runtime.Approval) bool {
 	a.Refusal = cmp.Or(a.Refusal, p.session.dialect.approvalRefusal())
 	if a.Refusal != "" {
@@ -61,14 +65,7 @@ func askUser[T any](ctx context.Context, p *prompt, method string, params any) (
 
 func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 	s := p.session
-	params := s.dialect.permissionParams(permissionParams{
-		sessionRef: s.ref(), Call: describeApproval(a),
-		// There is no "always": the backend would apply it to more than this command and this user.
-		Options: []sdk.PermissionOption{
-			{OptionId: allowOnce, Kind: sdk.PermissionOptionKindAllowOnce, Name: "Allow once"},
-			{OptionId: "deny", Kind: sdk.PermissionOptionKindRejectOnce, Name: "Deny"},
-		},
-	})
+	params := s.dialect.permissionParams(permissionParams{sessionRef: s.ref(), Call: describeApproval(a), Options: permissionOptions(a)})
 	answer, err := askUser[sdk.RequestPermissionResponse](ctx, p, sdk.ClientMethodSessionRequestPermission, params)
 	// The backend withdraws a request, as when its time is up, by cancelling ctx with the reason.
 	if withdrawn, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && p.ticket.ctx.Err() == nil {
@@ -81,9 +78,21 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 	if err != nil || answer.Outcome.Selected == nil {
 		return false
 	}
-	allowed := answer.Outcome.Selected.OptionId == allowOnce
-	a.Settle(runtime.Answer{Yes: allowed, How: runtime.ByEditor})
+	chosen := answer.Outcome.Selected.OptionId
+	wholeKind := chosen == allowKind && a.Kind != ""
+	allowed := chosen == allowOnce || wholeKind
+	a.Settle(runtime.Answer{Yes: allowed, WholeKind: wholeKind, How: runtime.ByEditor})
 	return allowed
+}
+
+// permissionOptions offers nothing that outlasts the turn, although "always" is ACP's only kind for a wider yes.
+func permissionOptions(a runtime.Approval) []sdk.PermissionOption {
+	options := []sdk.PermissionOption{{OptionId: allowOnce, Kind: sdk.PermissionOptionKindAllowOnce, Name: "Allow once"}}
+	if a.Kind != "" {
+		name := "Allow all of this kind for this turn (" + markdown.Visible(a.Kind) + ")"
+		options = append(options, sdk.PermissionOption{OptionId: allowKind, Kind: sdk.PermissionOptionKindAllowAlways, Name: name})
+	}
+	return append(options, sdk.PermissionOption{OptionId: "deny", Kind: sdk.PermissionOptionKindRejectOnce, Name: "Deny"})
 }
 
 // describeApproval shows the whole command, wherever a client may look. Its kind is always
@@ -96,6 +105,9 @@ func describeApproval(a runtime.Approval) toolCall {
 	}
 	if a.Reason != "" {
 		call.Content = append(call.Content, textContent("This needs approval: "+markdown.Code(a.Reason)))
+	}
+	if !a.Deadline.IsZero() {
+		call.Content = append(call.Content, textContent(runtime.DescribeDeadline(a.Deadline)))
 	}
 	call.RawInput, _ = json.Marshal(map[string]string{"command": a.Command}) // strings always encode
 	return call

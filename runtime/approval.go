@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 )
@@ -78,6 +79,16 @@ func (a Approval) Settle(answer Answer) Outcome {
 	return Outcome{}
 }
 
+// DescribeDeadline returns the sentence that tells a person until when an answer counts.
+func DescribeDeadline(deadline time.Time) string {
+	left := max(time.Until(deadline), 0).Round(time.Second)
+	within := fmt.Sprintf("%d s", left/time.Second)
+	if left >= 2*time.Minute {
+		within = fmt.Sprintf("%d min", left/time.Minute)
+	}
+	return fmt.Sprintf("Answer within %s, by %s.", within, deadline.Format("15:04:05 MST"))
+}
+
 // ErrExpired is wrapped by the cause with which a backend withdraws a request whose time has run out.
 var ErrExpired = errors.New("the time for an answer ran out")
 
@@ -95,6 +106,10 @@ type Decision struct {
 
 func (o *observer) Approve(ctx context.Context, a Approval) bool {
 	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
+	a.Kind = o.secrets.Mask(a.Kind)
+	if !a.canBeCovered() {
+		a.Kind = ""
+	}
 	o.approving.Add(1)
 	defer o.approving.Add(-1)
 	a.Deliver = o.deliverOnce(ctx, a)
@@ -104,6 +119,9 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 	}
 	asking, done := withdrawOnPause(ctx, o.paused, &a)
 	defer done()
+	if a.Kind != "" && ctx.Err() == nil && !o.lease.openTurn().Pausing && o.grants().cover(a) {
+		return true
+	}
 	approved := o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil
 	a.Settle(Answer{Yes: approved}) // in case the front end has not
 	return approved
@@ -117,6 +135,8 @@ func (o *observer) deliverOnce(ctx context.Context, a Approval) func(Answer) Out
 		once.Do(func() {
 			answer.Refusal = cmp.Or(a.Refusal, answer.Refusal)
 			answer.Yes = answer.Yes && answer.Refusal == ""
+			// The grant is stored first, since the next request may follow the yes at once.
+			answer.WholeKind = answer.WholeKind && answer.Yes && a.Kind != "" && o.grants().give(a, answer.By)
 			answer.How = cmp.Or(answer.How, howUnanswered(ctx, a))
 			d.Answer, d.Outcome = answer, a.Settle(answer)
 			o.decided(d)

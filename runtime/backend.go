@@ -212,6 +212,8 @@ type Approval struct {
 	CallID   string // the [ToolCall] it belongs to, if known
 	Command  string
 	Reason   string
+	// Kind, if set, names the commands that a person may allow together with this one, in words that are shown.
+	Kind string
 	// Refusal, if set, is why the request has been denied without asking, as a clause that
 	// follows "because". The front end only reports it.
 	Refusal string

@@ -30,6 +30,9 @@ type Front struct {
 	Emit func(Event)
 	// Approve is as [Observer.Approve].
 	Approve func(context.Context, Approval) bool
+	// ShowCovered, if set, is called in place of Approve before a command is released under a grant, which
+	// by gave. If it fails, Approve is called after all. Without it the command is shown as a [Notice].
+	ShowCovered func(a Approval, by string) error
 	// Ask is as [Questioner.Ask]. Without it the model is told that nobody can be asked.
 	Ask func(context.Context, Question)
 	// Detail and Tools are as in [Request].

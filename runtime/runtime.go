@@ -80,8 +80,9 @@ func (rt *Runtime) Keepalive(emit func(Event)) (stillWaiting func()) {
 // Its errors are those of [Backend.Steer].
 func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) error {
 	o := rt.running(id)
-	// A command that waits for approval would run before the model read a steer. A pause withdraws it.
-	if o == nil || o.runID() == "" || o.approving.Load() > 0 {
+	// A command that waits for approval would run before the model read a steer. A pause withdraws it,
+	// and also ends the turn's grants, which were given for the work as it stood.
+	if o == nil || o.runID() == "" || o.approving.Load() > 0 || len(o.grants().all()) > 0 {
 		return ErrCannotSteer
 	}
 	return rt.opts.Backend.Steer(ctx, o.runID(), rt.Mask(text))

@@ -43,7 +43,9 @@ func (p *pendingApproval) decide() {
 	if refusal == "" && p.ctx.Err() == nil {
 		refusal = p.verify()
 	}
-	approval := runtime.Approval{ID: p.name(), CallID: p.callID, Command: cmp.Or(p.command, unknownCommand), Reason: p.request.Description}
+	approval := runtime.Approval{
+		ID: p.name(), CallID: p.callID, Command: cmp.Or(p.command, unknownCommand), Reason: p.request.Description, Kind: p.request.kind(),
+	}
 	switch cause := p.cause(); {
 	case errors.Is(cause, errOverlap):
 		refusal = reasonOverlap

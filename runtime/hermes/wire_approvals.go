@@ -16,6 +16,9 @@ type inputRequest struct {
 	Generation  json.RawMessage `json:"execution_generation"` // on durable servers, which want it back
 	Command     string          `json:"command"`
 	Description string          `json:"description"`
+	PatternKey  string          `json:"pattern_key"`
+	PatternKeys []string        `json:"pattern_keys"`
+	JudgeDenied bool            `json:"smart_denied"` // Hermes's judge found the command dangerous, and a person may overrule it
 	At          float64         `json:"timestamp"`
 	Timeout     float64         `json:"timeout_s"` // how long Hermes waits, on the newest servers
 

@@ -125,7 +125,9 @@ func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, err
 	case !tool.NeedsApproval():
 		return tool, nil
 	}
-	approval := runtime.Approval{CallID: call.ID, Command: call.Name + " " + string(args), Reason: "a call to a tool of an MCP server"}
+	approval := runtime.Approval{
+		CallID: call.ID, Command: call.Name + " " + string(args), Reason: "a call to a tool of an MCP server", Kind: "calls to " + call.Name,
+	}
 	if !r.inbox.suspend() {
 		return nil, errOvertaken
 	}

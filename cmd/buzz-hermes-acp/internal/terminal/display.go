@@ -124,6 +124,12 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 		fmt.Fprintf(d.Err, "%sIt was denied, because %s.\n", request, Safe(a.Refusal))
 		return false
 	}
+	if !a.Deadline.IsZero() {
+		request += runtime.DescribeDeadline(a.Deadline) + "\n"
+	}
+	if a.Kind != "" {
+		request += fmt.Sprintf("Type a to allow all commands of this kind (%s) for the rest of this turn.\n", markdown.Visible(a.Kind))
+	}
 	answer, err := d.Keyboard.ask(ctx, request, "Run it, this once? [y/N] ")
 	if errors.Is(err, ErrStopped) {
 		d.stop()
@@ -138,7 +144,8 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 		return false
 	}
 	answer = strings.ToLower(strings.TrimSpace(answer))
-	yes := answer == "y" || answer == "yes"
-	a.Settle(runtime.Answer{Yes: yes, How: runtime.ByTerminal})
+	wholeKind := a.Kind != "" && (answer == "a" || answer == "all")
+	yes := answer == "y" || answer == "yes" || wholeKind
+	a.Settle(runtime.Answer{Yes: yes, WholeKind: wholeKind, How: runtime.ByTerminal})
 	return yes
 }
