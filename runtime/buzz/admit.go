@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"buzz-hermes-acp/runtime/buzz/address"
+	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/workflow"
@@ -21,9 +22,10 @@ type Admission struct {
 	Workflows *workflow.Checker
 	Rights    *rights.Checker
 
-	db      *store.Store
-	scope   message.Scope
-	hearAll bool
+	db        *store.Store
+	scope     message.Scope
+	hearAll   bool
+	approvals *approval.Asker // nil if nothing is posted
 }
 
 func newAdmission(p parts, opts Options) *Admission {
@@ -170,6 +172,9 @@ func (a *Admission) isControl(ctx context.Context, e *nostr.Event) bool {
 func (in *intake) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool) (bool, error) {
 	if b.Admitted || message.IsDeletion(e) {
 		return true, nil
+	}
+	if taken, err := in.admission.TakeApprovalAnswer(ctx, e, dm); taken || err != nil {
+		return false, err
 	}
 	refusal, err := in.admission.Refusal(ctx, e, dm)
 	if refusal == "" && err == nil {

@@ -153,12 +153,13 @@ func New(opts Options) *Agent {
 			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Scope: p.scope, Group: opts.Group,
 		}
 		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
+		a.Admission.approvals = approval.New(approval.Options{
+			Store: p.db, Relay: opts.Relay, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
+			Approvers: opts.Approvers, Dismiss: dismissAnswer, Timeout: opts.ApprovalTimeout, Log: p.log,
+		})
 		p.sink = &relaySink{
 			dir: p.dir, signer: signer, outbox: box, status: poster, files: carrier, channels: a.Channels,
-			approvals: approval.New(approval.Options{
-				Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
-				Approvers: opts.Approvers, Timeout: opts.ApprovalTimeout, Log: p.log,
-			}),
+			approvals: a.Admission.approvals,
 			questions: questions.New(questions.Options{
 				Store: p.db, Directory: p.dir, Names: a.Admission.Resolver, Signer: signer, Status: poster,
 				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, UnderHarness: opts.UnderHarness, Log: p.log,

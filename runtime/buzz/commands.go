@@ -35,7 +35,7 @@ var threadCommands = []runtime.CommandName{runtime.CommandJobs, runtime.CommandN
 func (in *intake) control(ctx context.Context, request *message.Request) (carryOut func() (string, error), err error) {
 	r := *request
 	loadAddressees(ctx, in.dir, &r.Event)
-	text, id := in.dir.StripMentions(&r.Event), in.scope.Conversation(r.Place)
+	text := in.dir.StripMentions(&r.Event)
 	command, ok := parseCommand(text)
 	if !ok {
 		answers, err := in.answersQuestion(ctx, r)
@@ -65,17 +65,10 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 		refuse := func() (string, error) { return refusal, nil }
 		return func() (string, error) { return in.runCommand(ctx, r, "", refuse) }, nil
 	}
-	decision, ok := approval.ParseDecision(text)
-	if ok && !decision.HasCode() { // a mistyped code if a request waits, and otherwise ordinary words
-		err = in.db.Read(func(tx *store.Tx) { ok = approval.Pending(tx, id) })
+	if decision, _ := approval.ParseDecision(text); !decision.HasCode() {
+		return nil, nil
 	}
-	if !ok || err != nil {
-		return nil, err
-	}
-	return func() (string, error) {
-		in.sink.wakeApprovals(id) // the process that asked reads the answer from the relay, where it is signed
-		return "", in.db.Write(func(tx *store.Tx) { dismissAnswer(tx, id, r) })
-	}, nil
+	return func() (string, error) { return "", in.admission.takeUnknownCode(ctx, r) }, nil
 }
 
 // answersQuestion offers a message to the model's open question. It also reports true for a message

@@ -34,8 +34,6 @@ type sink interface {
 	// equip gives a turn its approvals and tools, and shows its progress until done is called.
 	// It returns the token of the tools that are offered over MCP, or "".
 	equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func())
-	// wakeApprovals says that a request for approval in a conversation may have been answered.
-	wakeApprovals(id runtime.ConversationID)
 	// takeAnswer is [questions.Asker.Take].
 	takeAnswer(ctx context.Context, id runtime.ConversationID, r message.Request) (bool, error)
 	// clearTurn removes what was shown about a turn that is over.
@@ -89,7 +87,6 @@ func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.P
 	return nil
 }
 func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place)                  {}
-func (streamSink) wakeApprovals(runtime.ConversationID)                                           {}
 func (streamSink) clearProgress(*store.Tx, runtime.ConversationID)                                {}
 func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                                    {}
 func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)                    {}

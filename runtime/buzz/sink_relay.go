@@ -57,8 +57,6 @@ func (s *relaySink) clearWaiting(tx *store.Tx, id runtime.ConversationID, p mess
 	s.status.ClearWaiting(tx, id, p)
 }
 
-func (s *relaySink) wakeApprovals(id runtime.ConversationID) { s.approvals.Wake(id) }
-
 func (s *relaySink) takeAnswer(ctx context.Context, id runtime.ConversationID, r message.Request) (bool, error) {
 	return s.questions.Take(ctx, id, &r.Event)
 }
@@ -66,16 +64,19 @@ func (s *relaySink) takeAnswer(ctx context.Context, id runtime.ConversationID, r
 func (s *relaySink) clearTurn(tx *store.Tx, id runtime.ConversationID) { s.status.ClearTurn(tx, id) }
 
 func (s *relaySink) clearProgress(tx *store.Tx, id runtime.ConversationID) {
+	s.approvals.PostCovered(tx, id)
 	s.status.ClearProgress(tx, id)
 }
 
 func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func()) {
 	id, place := t.Conversation, t.Place()
 	opts.Approve = func(ctx context.Context, a runtime.Approval) bool {
-		approved, note := s.approvals.Ask(ctx, id, place, a)
+		approved, note := s.approvals.Ask(ctx, id, t.Requests, a)
 		t.report.addNotes(note)
 		return approved
 	}
+	covered := s.approvals.NewCoveredList(id, place)
+	opts.ShowCovered = covered.Add
 	opts.Ask = func(ctx context.Context, q runtime.Question) { s.questions.Ask(ctx, id, t.Requests, q) }
 	if s.tools != nil {
 		opts.Tools = s.tools(s.channels.ForTurn(place))
@@ -84,7 +85,11 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 		toolToken = s.channels.Token(id)
 		opts.Secrets = []string{toolToken}
 	}
-	return toolToken, s.progress.show(ctx, t, opts)
+	stopProgress := s.progress.show(ctx, t, opts)
+	return toolToken, func() {
+		covered.Flush()
+		stopProgress()
+	}
 }
 
 func (s *relaySink) attachFiles(ctx context.Context, d *message.Draft) {

@@ -25,6 +25,7 @@ const (
 	KindDiff          Kind = 40008
 	KindSystemMessage Kind = 40099
 	KindCanvas        Kind = 40100
+	KindOpenDM        Kind = 41010
 	KindMemberAdded   Kind = 44100
 	KindMemberRemoved Kind = 44101
 	KindForumPost     Kind = 45001

@@ -40,7 +40,13 @@ func (c *Client) PublishBestEffort(ctx context.Context, e nostr.Event) error {
 }
 
 func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
-	err := c.call(ctx, bridgeCall{
+	_, err := c.publishForAck(ctx, e, p)
+	return err
+}
+
+// publishForAck also returns the words of the relay's acknowledgement, if that came over HTTP.
+func (c *Client) publishForAck(ctx context.Context, e nostr.Event, p priority) (words string, err error) {
+	err = c.call(ctx, bridgeCall{
 		path: "/events", payload: e, limit: maxDocument, priority: p,
 		read: func(resp response) error {
 			var ack struct {
@@ -56,6 +62,7 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 			case ack.ID != e.ID:
 				return errors.New("the relay acknowledged a different event")
 			default:
+				words = ack.Message
 				return ackError(ack.Accepted, ack.Message)
 			}
 		},
@@ -67,9 +74,9 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 	if refusal, ok := errors.AsType[*Refusal](err); ok {
 		ofEvent := *refusal
 		ofEvent.ofEvent = true
-		return &ofEvent
+		return "", &ofEvent
 	}
-	return err
+	return words, err
 }
 
 // ackError reads an acknowledgement. A repeated reaction is a duplicate that is not "accepted".

@@ -19,6 +19,7 @@ func (tx *Tx) Prune(now time.Time) {
 	tx.exec(`DELETE FROM status_posts WHERE purpose = ? AND updated_at < ?`, FailurePost, finished)
 	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
 	RecordsIn(tx).prune(now)
+	ApprovalPostsOf(tx).prune(now.Add(-claimLife))
 	for _, id := range column[ConversationID](tx, `
 		SELECT id FROM conversations c WHERE listed IN (0, 1) AND updated_at < ? AND title = '' AND model = '' AND effort = '' AND reset_date = 0
 		AND NOT EXISTS (SELECT 1 FROM history WHERE session = c.session)

@@ -13,6 +13,8 @@ const (
 	ReactionPost Purpose = 4
 	WaitingPost  Purpose = 5
 	QuestionPost Purpose = 6
+	// ApprovalCopyPost repeats an ApprovalPost in a direct message.
+	ApprovalCopyPost Purpose = 7
 )
 
 // StatusPost is an event of ours that has to be edited or removed later, by whichever process is there.

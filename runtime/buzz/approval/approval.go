@@ -1,12 +1,11 @@
-// Package approval asks people in a thread whether a dangerous command may run, and reads their
-// signed answers from the relay.
+// Package approval asks people whether a dangerous command may run, in its thread or in direct
+// messages, and reads their signed answers from the relay.
 package approval
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -30,11 +30,14 @@ const maxShownCommand = message.MaxBytes - 4096
 // Options configure an [Asker]. All are required but Approvers.
 type Options struct {
 	Store     *store.Store
+	Relay     *relay.Client
 	Directory *directory.Directory
 	Signer    *message.Signer
 	Outbox    *outbox.Outbox
 	Status    *status.Poster
 	Approvers []nostr.PubKey
+	// Dismiss makes sure that a message which was meant as an answer never runs as a request.
+	Dismiss func(*store.Tx, store.ConversationID, message.Request)
 	// Timeout is how long a command waits for an approver, if the backend waits that long.
 	Timeout time.Duration
 	Log     *slog.Logger
@@ -52,39 +55,81 @@ func New(opts Options) *Asker {
 	return &Asker{opts: opts, poller: poll.New(opts.Store)}
 }
 
-// Ask posts a request at a place, or goes on with the post that an earlier process made for it, and
-// waits for an approver. It then closes the post with what came of the answer. If nobody can be asked,
-// it denies the command and tells the thread why; should even that fail, it returns the sentence as a note.
-func (a *Asker) Ask(ctx context.Context, id store.ConversationID, p message.Place, req runtime.Approval) (approved bool, note string) {
+func (a *Asker) isApprover(key nostr.PubKey) bool { return slices.Contains(a.opts.Approvers, key) }
+
+// Ask posts a request for the turn that answers some messages, or goes on with the post that an earlier process
+// made for it, and waits for an approver. It then closes the post with what came of the answer. If nobody can be
+// asked, it denies the command and tells the thread why; should even that fail, it returns the sentence as a note.
+func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []message.Request, req runtime.Approval) (approved bool, note string) {
 	post, kept := a.keptPost(id, req)
-	because := cmp.Or(req.Refusal, a.cannotAsk(p, req.Command))
-	switch {
-	case because != "":
-	case kept:
-		// If this fails, the request may be there all the same, and otherwise it expires.
-		_ = a.opts.Status.Republish(ctx, id, store.ApprovalPost, post)
-	default:
-		post = a.newPost(p, req)
-		if err := a.opts.Status.Publish(ctx, id, store.ApprovalPost, post); err != nil && ctx.Err() == nil {
-			a.opts.Log.Warn("cannot ask for approval", "err", err)
-			because = "I could not post the request for approval"
-		}
+	b := &ballot{Asker: a, id: id, posts: []status.Post{post}, seen: map[nostr.ID]bool{}}
+	because := cmp.Or(req.Refusal, a.cannotAsk(req.Command))
+	if because == "" {
+		because = a.publish(ctx, b, requests, req, kept)
 	}
+	post = b.posts[0]
 	if because != "" {
 		req.Settle(runtime.Answer{Refusal: because})
-		a.conclude(id, post, "⛔ "+Denial(because))
-		return false, a.reportDenial(id, p, because, req.Command)
+		a.conclude(id, post, vote{}, "⛔ "+Denial(because))
+		return false, a.reportDenial(id, requests[len(requests)-1].Place, because, req.Command)
 	}
 	var v vote
 	if kept { // an answer that was given while no process looked counts, however long ago
-		v = a.fetchVote(ctx, &post.Event, post.Question.Code)
+		v = b.fetch(ctx)
 	}
 	if v.by == "" {
 		waiting, cancel := context.WithDeadline(ctx, time.UnixMilli(post.Question.Expires))
 		defer cancel()
-		v = a.awaitVote(waiting, id, &post.Event, post.Question.Code)
+		v = b.await(waiting)
 	}
 	return a.settle(ctx, id, post, req, v), ""
+}
+
+// publish gets a ballot's request and its copies to the relay, and makes those that were not kept.
+// It returns why nobody can be asked, as a clause that follows "because", or "".
+func (a *Asker) publish(ctx context.Context, b *ballot, requests []message.Request, req runtime.Approval, kept bool) (because string) {
+	place := requests[len(requests)-1].Place
+	who := a.findAudience(ctx, place.Channel)
+	if !kept && ctx.Err() == nil && place.DM && len(who.present)+len(who.absent) == 0 {
+		return "no approver is in this direct message, and I could not open one with an approver"
+	}
+	if !kept {
+		b.posts[0] = a.newPost(place, req, who)
+	}
+	request := b.posts[0]
+	// If a kept request fails, it may be there all the same, and otherwise it expires.
+	if err := a.send(ctx, b, store.ApprovalPost, request); err != nil && !kept && ctx.Err() == nil {
+		return "I could not post the request for approval"
+	}
+	_ = a.opts.Store.Read(func(tx *store.Tx) { b.posts = append(b.posts, status.Copies(tx, b.id, request.Question.Code)...) }) // a second copy is safe
+	askers := message.Authors(message.Events(requests))
+	for _, approver := range who.absent {
+		if !slices.ContainsFunc(b.posts, func(p status.Post) bool { return p.Place.Channel == approver.dm }) {
+			a.opts.Directory.LoadProfiles(ctx, askers...)
+			b.posts = append(b.posts, a.newCopy(request, req, askers, approver))
+		}
+	}
+	reached := kept || len(who.present) > 0 || len(b.posts) == 1
+	for _, p := range b.posts[1:] {
+		err := a.send(ctx, b, store.ApprovalCopyPost, p)
+		reached = reached || err == nil
+	}
+	if !reached && ctx.Err() == nil {
+		return "I could not post the request to an approver"
+	}
+	return ""
+}
+
+// send stores one of a ballot's posts, and sends it unless the relay has it.
+func (a *Asker) send(ctx context.Context, b *ballot, purpose store.Purpose, p status.Post) error {
+	err := a.opts.Store.Write(func(tx *store.Tx) { store.ApprovalPostsOf(tx).Add(b.posted(p)) })
+	if err == nil {
+		err = a.opts.Status.Republish(ctx, b.id, purpose, p)
+	}
+	if err != nil && ctx.Err() == nil {
+		a.opts.Log.Warn("cannot ask for approval", "channel", p.Place.Channel, "err", err)
+	}
+	return err
 }
 
 // requestKey stands for a request together with its command, so that a post never serves another.
@@ -106,33 +151,18 @@ func (a *Asker) keptPost(id store.ConversationID, req runtime.Approval) (post st
 	return open[i], true
 }
 
-func (a *Asker) newPost(p message.Place, req runtime.Approval) status.Post {
-	shown := markdown.Visible(req.Command)
-	reason := markdown.Code(fmt.Sprintf("%.500s", markdown.Visible(cmp.Or(req.Reason, "none given"))))
-	text := fmt.Sprintf("🔐 May I run this? Reason: %s\n\n%s", reason, markdown.Fence(shown, ""))
-	if shown != req.Command {
-		text += "\n\nIt contains invisible characters, shown here as escapes."
-	}
-	question := status.Question{Request: requestKey(req), Code: newCode(), Expires: time.Now().Add(a.opts.Timeout).UnixMilli()}
-	content := fmt.Sprintf("%s\n\nReact with ✅ or ❌, or reply `approve %s` or `deny %[2]s`.", text, question.Code)
-	tags := nostr.Tags{message.NoticeTag("approval")}
-	for _, key := range a.opts.Approvers {
-		tags = append(tags, nostr.Tag{"p", string(key)})
-	}
-	return status.Post{Place: p, Text: text, Question: question, Event: a.opts.Signer.Sign(p.Event(content, tags...))}
-}
-
 // settle passes a vote, or the lack of one, to the backend and closes the post. It reports whether it sent a yes.
 func (a *Asker) settle(ctx context.Context, id store.ConversationID, post status.Post, req runtime.Approval, v vote) bool {
-	answer := runtime.Answer{Yes: v.approve, By: string(v.by), How: v.how, Repeated: post.Question.Closing != ""}
-	name := markdown.Code(cmp.Or(a.opts.Directory.Person(v.by).Name, v.by.Npub()))
+	v.WholeKind = v.WholeKind && req.Kind != ""
+	answer := runtime.Answer{Yes: v.Approve, WholeKind: v.WholeKind, By: string(v.by), How: v.how, Repeated: post.Question.Closing != ""}
+	name := names(a.opts.Directory, []nostr.PubKey{v.by})
 	if v.by == "" {
 		answer.Refusal = "nobody answered in time"
 		if ctx.Err() == nil { // our own time ran out before the backend's
 			answer.How = runtime.ByTimeout
 		}
 	}
-	if v.approve {
+	if v.Approve {
 		sending := post
 		sending.Question.Closing = closingLine(v, name, runtime.Outcome{Release: runtime.MaybeReleased, Detail: "I was restarted while I passed that on."})
 		if err := a.update(id, sending); err != nil {
@@ -147,9 +177,9 @@ func (a *Asker) settle(ctx context.Context, id store.ConversationID, post status
 	case outcome.Release == runtime.StillWaiting && req.ID != "":
 		_ = a.update(id, post) // if this fails, the next process takes the yes as sent, which is safe
 	case answer.Repeated && !answer.Yes && outcome.Release != runtime.Released:
-		a.conclude(id, post, post.Question.Closing)
+		a.conclude(id, post, v, post.Question.Closing)
 	default:
-		a.conclude(id, post, closingLine(v, name, outcome))
+		a.conclude(id, post, v, closingLine(v, name, outcome))
 	}
 	return answer.Yes
 }
@@ -158,39 +188,22 @@ func (a *Asker) update(id store.ConversationID, post status.Post) error {
 	return a.opts.Store.Write(func(tx *store.Tx) { status.UpdateQuestion(tx, id, post) })
 }
 
-// conclude adds a last line to a post, if it is open. If that fails, the end of the turn closes it.
-func (a *Asker) conclude(id store.ConversationID, post status.Post, line string) {
-	if err := a.opts.Store.Write(func(tx *store.Tx) { a.opts.Status.Conclude(tx, id, post.Event.ID, line) }); err != nil {
+// conclude adds a last line to a post and its copies, if they are open. If that fails, the end of the turn closes them.
+func (a *Asker) conclude(id store.ConversationID, post status.Post, v vote, line string) {
+	if err := a.opts.Store.Write(func(tx *store.Tx) {
+		posts := store.ApprovalPostsOf(tx)
+		if v.by != "" {
+			posts.MarkAnswered(id, post.Question.Code)
+		}
+		posts.Close(id, post.Question.Code) // also one that the relay refused
+		a.opts.Status.Conclude(tx, id, post.Event.ID, line)
+	}); err != nil {
 		a.opts.Log.Warn("cannot close a request for approval", "err", err)
 	}
 }
 
-// closingLine says who answered a request, under the given name, and what really happened.
-func closingLine(v vote, name string, outcome runtime.Outcome) string {
-	var line string
-	switch released, unsure := outcome.Release == runtime.Released, outcome.Release == runtime.MaybeReleased; {
-	case v.approve && released:
-		line = "✅ Approved by " + name + ", for this once."
-	case v.approve && unsure:
-		line = "⚠️ " + name + " said yes, but I cannot tell whether the command ran."
-	case v.approve:
-		line = "⌛ " + name + " said yes, but that did not reach Hermes in time: the command was not run."
-	case released:
-		line = "⚠️ The command ran."
-	case unsure:
-		line = "⚠️ I cannot tell whether the command ran."
-	case v.by != "":
-		line = "❌ Denied by " + name + "."
-	default:
-		line = status.Expired
-	}
-	return strings.TrimSpace(line + " " + outcome.Detail)
-}
-
 // cannotAsk returns why nobody can be asked, as a clause that follows "because", or "".
-func (a *Asker) cannotAsk(p message.Place, command string) string {
-	members := a.opts.Directory.Channel(p.Channel).Members
-	isMember := func(k nostr.PubKey) bool { return slices.Contains(members, k) }
+func (a *Asker) cannotAsk(command string) string {
 	switch {
 	case len(a.opts.Approvers) == 0:
 		return "no approver is known; set BUZZ_HERMES_APPROVERS"
@@ -198,8 +211,6 @@ func (a *Asker) cannotAsk(p message.Place, command string) string {
 		return "I was not told what it is"
 	case len(markdown.Fence(markdown.Visible(command), "")) > maxShownCommand:
 		return "it is too long to show whole"
-	case p.DM && len(members) > 0 && !slices.ContainsFunc(a.opts.Approvers, isMember):
-		return "no approver is in this direct message"
 	}
 	return ""
 }
@@ -215,14 +226,16 @@ func (a *Asker) reportDenial(id store.ConversationID, p message.Place, because, 
 	if fenced := markdown.Fence(markdown.Visible(command), ""); command != "" && len(fenced) <= maxShownCommand {
 		text += "\n\n" + fenced
 	}
-	notice := a.opts.Signer.SignDraft(message.Draft{
-		Place: p, Text: "⛔ " + text, Notify: a.opts.Directory.PeopleToNotify(p, nil),
-		Tags: nostr.Tags{message.NoticeTag("denial"), message.NonceTag()},
-	})
-	if err := a.opts.Store.Write(func(tx *store.Tx) { a.opts.Outbox.Enqueue(tx, id, notice) }); err != nil {
+	notice := message.Draft{Place: p, Text: "⛔ " + text, Notify: a.opts.Directory.PeopleToNotify(p, nil)}
+	if err := a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, id, "denial", notice) }); err != nil {
 		return text
 	}
 	return ""
+}
+
+func (a *Asker) enqueueNotice(tx *store.Tx, id store.ConversationID, purpose string, d message.Draft) {
+	d.Tags = nostr.Tags{message.NoticeTag(purpose), message.NonceTag()}
+	a.opts.Outbox.Enqueue(tx, id, a.opts.Signer.SignDraft(d))
 }
 
 // Pending reports whether a request waits for its answer in a conversation, in any process.

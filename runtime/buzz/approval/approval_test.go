@@ -18,6 +18,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -26,10 +27,15 @@ func newAsker(env *buzztest.Env) *Asker {
 	box := outbox.New(outbox.Options{Store: env.Store, Relay: env.Client, Signer: env.Signer, Log: env.Log})
 	env.Go(box.Run)
 	return New(Options{
+		Dismiss: func(*store.Tx, store.ConversationID, message.Request) {}, Relay: env.Client,
 		Store: env.Store, Signer: env.Signer, Outbox: box, Approvers: []nostr.PubKey{env.Owner.Public()}, Timeout: 5 * time.Second, Log: env.Log,
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Log: env.Log}),
 		Status:    status.New(status.Options{Store: env.Store, Relay: env.Client, Signer: env.Signer, Outbox: box, Log: env.Log}),
 	})
+}
+
+func cleanUp(env *buzztest.Env) []message.Request {
+	return []message.Request{buzztest.Request(env.Ask(env.Owner, "", "clean up"))}
 }
 
 func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
@@ -48,9 +54,9 @@ func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			buzztest.Run(t, func(env *buzztest.Env) {
-				a, place, approved := newAsker(env), buzztest.Request(env.Ask(env.Owner, "", "clean up")).Place, make(chan bool, 1)
+				a, requests, approved := newAsker(env), cleanUp(env), make(chan bool, 1)
 				env.Go(func(ctx context.Context) {
-					yes, _ := a.Ask(ctx, "c", place, runtime.Approval{Command: "rm -r build"})
+					yes, _ := a.Ask(ctx, "c", requests, runtime.Approval{Command: "rm -r build"})
 					approved <- yes
 				})
 				synctest.Wait()
@@ -63,7 +69,7 @@ func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 					if answer == "✅" {
 						env.Post(author, message.Reaction(env.Channel, request.ID, answer))
 					} else {
-						env.Say(author, place.Thread.Root, strings.ReplaceAll(answer, "CODE", code))
+						env.Say(author, requests[0].ID, strings.ReplaceAll(answer, "CODE", code))
 					}
 				}
 				check.Equal(env.T, "approved", <-approved, c.approved)
@@ -87,11 +93,11 @@ func TestKeptPostServesOnlyItsOwnRequestAndCommand(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			buzztest.Run(t, func(env *buzztest.Env) {
-				a, place, left := newAsker(env), buzztest.Request(env.Ask(env.Owner, "", "clean up")).Place, first
+				a, requests, left := newAsker(env), cleanUp(env), first
 				left.Deliver = func(runtime.Answer) runtime.Outcome { return runtime.Outcome{Release: runtime.StillWaiting} }
-				a.Ask(context.Background(), "c", place, left)
+				a.Ask(context.Background(), "c", requests, left)
 				env.Post(env.Owner, message.Reaction(env.Channel, env.Posted(nostr.KindMessage)[0].ID, "✅"))
-				approved, _ := a.Ask(context.Background(), "c", place, c.next)
+				approved, _ := a.Ask(context.Background(), "c", requests, c.next)
 				check.Equal(env.T, "approved", approved, c.kept)
 				check.Equal(env.T, "posted once", len(env.Posted(nostr.KindMessage)) == 1, c.kept)
 			})

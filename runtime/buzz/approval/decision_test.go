@@ -3,11 +3,14 @@ package approval
 import (
 	"strings"
 	"testing"
+
+	"buzz-hermes-acp/runtime/buzz/poll"
 )
 
 func FuzzDecision(f *testing.F) {
 	for text, want := range map[string]Decision{
-		"approve G2H3J4": {true, "G2H3J4"}, " `Deny g2h3j4`.": {false, "G2H3J4"}, "**approve** `G2H3J4`": {true, "G2H3J4"},
+		"approve G2H3J4": {Approve: true, Code: "G2H3J4"}, " `Deny g2h3j4`.": {Code: "G2H3J4"}, "**approve** `G2H3J4`": {Approve: true, Code: "G2H3J4"},
+		"approve G2H3J4 all": {true, true, "G2H3J4"}, "approve all g2h3j4": {true, true, "G2H3J4"}, "deny all G2H3J4": {}, "approve all": {},
 		"approve G2H3J4 not": {}, "do not approve": {}, "approve": {}, "approved G2H3J4": {}, "": {},
 	} {
 		if got, _ := ParseDecision(text); got != want {
@@ -17,7 +20,10 @@ func FuzzDecision(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		v, ok := ParseDecision(text)
-		bare := strings.ToUpper(strings.Join(strings.Fields(strings.NewReplacer("`", "", "*", "", ".", "", "!", "").Replace(text)), " "))
+		bare := strings.ToUpper(strings.Join(strings.Fields(strings.NewReplacer("`", "", "*", "", ".", "", "!", "", ",", " ").Replace(poll.BareEmoji(text))), " "))
+		if v.WholeKind {
+			bare = strings.Replace(bare, " ALL", "", 1)
+		}
 		if ok && v.Approve && v.HasCode() && bare != "APPROVE "+v.Code {
 			t.Errorf("%q counts as consent", text)
 		}

@@ -2,56 +2,117 @@ package approval
 
 import (
 	"context"
+	"slices"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/poll"
+	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
 // vote is an approver's answer to one request. The zero value is no answer.
 type vote struct {
-	by      nostr.PubKey
-	approve bool
-	how     runtime.How
+	Decision
+	by  nostr.PubKey
+	how runtime.How
 }
 
-// Wake makes a conversation's open requests look for their answers now.
-func (a *Asker) Wake(id store.ConversationID) { a.poller.Wake(id) }
+// ballot reads the responses to one request.
+type ballot struct {
+	*Asker
+	id    store.ConversationID
+	posts []status.Post // the request, and then its copies
+	seen  map[nostr.ID]bool
+}
 
-// awaitVote returns no vote if ctx ends first.
-func (a *Asker) awaitVote(ctx context.Context, id store.ConversationID, request *nostr.Event, code string) (v vote) {
-	a.poller.Until(ctx, id, func() bool {
-		v = a.fetchVote(ctx, request, code)
+// await returns no vote if ctx ends first.
+func (b *ballot) await(ctx context.Context) (v vote) {
+	b.poller.Until(ctx, b.id, func() bool {
+		v = b.fetch(ctx)
 		return v.by != ""
 	})
 	if v.by != "" {
-		a.opts.Log.Info("approval decided", "by", v.by, "approved", v.approve, "request", request.ID)
+		b.opts.Log.Info("approval decided", "by", v.by, "approved", v.Approve, "request", b.posts[0].Event.ID)
 	}
 	return v
 }
 
-// fetchVote returns the first answer to a request. Among answers that are found together, a no wins.
-func (a *Asker) fetchVote(ctx context.Context, request *nostr.Event, code string) (first vote) {
-	dir := a.opts.Directory
-	responses, err := poll.Fetch(ctx, dir, request, a.opts.Approvers, request.CreatedAt-message.ClockSlack)
-	if err != nil {
-		a.opts.Log.Debug("cannot look for an approval", "err", err)
+// filters has the approvers' responses apart from the others', which so cannot crowd them out.
+func (b *ballot) filters() []nostr.Filter {
+	request := &b.posts[0].Event
+	filters := b.opts.Directory.MissingPeople(append(slices.Clip(b.opts.Approvers), b.opts.Directory.Self())...)
+	for _, p := range b.posts {
+		filters = append(filters, poll.Filters(&p.Event, b.opts.Approvers, p.Event.CreatedAt-message.ClockSlack)...)
 	}
-	for _, r := range responses {
-		approve, ok := r.Emoji == "✅", r.Emoji == "✅" || r.Emoji == "❌"
-		how := runtime.ByReaction
-		if r.Emoji == "" {
-			how = runtime.ByReply
-			decision, parsed := ParseDecision(dir.StripMentions(r.Event))
-			approve, ok = decision.Approve, parsed && decision.Code == code
-		}
-		if ok && !approve {
-			return vote{by: r.PubKey, how: how}
-		} else if ok && first.by == "" {
-			first = vote{by: r.PubKey, approve: true, how: how}
+	return append(filters, poll.BystanderFilters(request)...)
+}
+
+// fetch returns the first answer to the request, and deals with the near misses. Among answers that are
+// found together, a no wins.
+func (b *ballot) fetch(ctx context.Context) (first vote) {
+	events, err := b.opts.Directory.Query(ctx, b.filters()...)
+	if err != nil {
+		b.opts.Log.Debug("cannot look for an approval", "err", err)
+	}
+	for i := range events {
+		for _, p := range b.posts {
+			r, responds := poll.ResponseTo(&p.Event, &events[i])
+			if !responds || r.PubKey == b.opts.Directory.Self() {
+				continue
+			}
+			v := b.read(p, r)
+			if v.by != "" && (first.by == "" || first.Approve && !v.Approve) {
+				first = v
+			}
+			if !b.seen[r.ID] && (v.by != "" || r.CreatedAt >= p.Event.CreatedAt || r.Emoji != "") {
+				b.seen[r.ID] = b.take(ctx, p, r, v) == nil
+			}
 		}
 	}
 	return first
+}
+
+// read returns the vote that a response to a post is, if any.
+func (b *ballot) read(p status.Post, r poll.Response) vote {
+	v := vote{by: r.PubKey, how: runtime.ByReaction}
+	var decides bool
+	if r.Emoji != "" {
+		v.Decision, decides = parseReaction(r.Emoji)
+	} else {
+		v.how = runtime.ByReply
+		v.Decision, decides = readReply(b.opts.Directory, r.Event).decision(b.posted(p))
+	}
+	if !decides || !b.isApprover(r.PubKey) {
+		return vote{}
+	}
+	if b.posted(p).Copy {
+		v.how = runtime.ByDirectMessage
+	}
+	return v
+}
+
+// take does for a response what [Asker.Take] does, since the harness forwards no reactions and few messages.
+func (b *ballot) take(ctx context.Context, p status.Post, r poll.Response, v vote) error {
+	if r.Emoji == "" {
+		_, err := b.Take(ctx, r.Event, p.Place.DM)
+		return err
+	}
+	miss := nearMiss{mistake: unknownReaction, event: r.Event, place: p.Place, post: b.posted(p)}
+	_, decides := parseReaction(r.Emoji)
+	switch {
+	case v.by != "", !b.isApprover(r.PubKey) && !decides:
+		return nil
+	case !b.isApprover(r.PubKey):
+		miss.mistake = notApprover
+	}
+	return b.dismiss(ctx, miss)
+}
+
+func (b *ballot) posted(p status.Post) store.PostedApproval {
+	return store.PostedApproval{
+		Event: p.Event.ID, Conversation: b.id, Channel: p.Place.Channel, Thread: p.Place.Thread.Root, DM: p.Place.DM,
+		Copy: p.Event.ID != b.posts[0].Event.ID, Code: p.Question.Code, Date: p.Event.CreatedAt,
+	}
 }

@@ -117,6 +117,9 @@ func (d *Directory) CurrentChannel(id nostr.ChannelID) []nostr.Filter {
 	return []nostr.Filter{{Kinds: []nostr.Kind{nostr.KindChannel}, Subjects: []nostr.ChannelID{id}}}
 }
 
+// FreshChannel returns the filter that fetches a channel and its members, even if they are cached.
+func (*Directory) FreshChannel(id nostr.ChannelID) nostr.Filter { return channelFilter(id) }
+
 func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
 	return nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel, nostr.KindMembers}, Subjects: ids}
 }

@@ -30,6 +30,7 @@ type Channel struct {
 	About, Topic, Purpose string // each on one line
 	Described             bool   // the relay has a description, without which the rest is unknown
 	DM, Forum, Archived   bool
+	Private               bool // only its members can read it
 	Members, Bots         []nostr.PubKey
 	fetched               time.Time
 }
@@ -62,6 +63,7 @@ func (c *Channel) read(e *nostr.Event) {
 		c.Name, c.Archived = message.Name(e.Tags.Value("name")), e.Tags.Has("archived", "true")
 		line := func(tag string) string { return textutil.OneLine(e.Tags.Value(tag), maxAbout) }
 		c.About, c.Topic, c.Purpose = line("about"), line("topic"), line("purpose")
+		c.Private = e.Tags.Named("private") != nil
 		c.Described, c.DM, c.Forum = true, e.Tags.Has("t", "dm"), e.Tags.Has("t", "forum")
 	case nostr.KindMembers:
 		c.Members, c.Bots = nil, nil

@@ -43,6 +43,9 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 	if message.IsDeletion(e) {
 		return f.considerDeletion(ctx, e, channel)
 	}
+	if taken, err := f.opts.Admission.TakeApprovalAnswer(ctx, e, channel.DM); taken || err != nil {
+		return err
+	}
 	reason, aimed, err := f.ignoreReason(ctx, e, channel)
 	if err != nil {
 		return err

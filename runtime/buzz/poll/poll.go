@@ -3,6 +3,7 @@
 package poll
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -85,23 +86,45 @@ type Response struct {
 // Fetch returns, oldest first, some people's reactions to a post and their latest messages in its
 // channel since a date. The same call fetches the profiles that are needed to read their mentions.
 func Fetch(ctx context.Context, dir *directory.Directory, post *nostr.Event, people []nostr.PubKey, since nostr.Timestamp) ([]Response, error) {
-	reactions := nostr.Filter{Kinds: []nostr.Kind{nostr.KindReaction}, Authors: people, Refs: []nostr.ID{post.ID}}
-	messages := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: people, Channels: []nostr.ChannelID{post.Channel()}, Since: since, Limit: searchedMessages}
-	profiles := dir.MissingPeople(append(slices.Clip(people), dir.Self())...)
-	events, err := dir.Query(ctx, append(profiles, reactions, messages)...)
+	filters := Filters(post, people, since)
+	events, err := dir.Query(ctx, append(dir.MissingPeople(append(slices.Clip(people), dir.Self())...), filters...)...)
 	var responses []Response
 	for i := range events {
-		e := &events[i]
-		targets, emoji := e.Tags.Named("e"), strings.Map(dropModifier, strings.TrimSpace(e.Content))
-		switch {
-		case messages.Matches(e):
-			responses = append(responses, Response{Event: e})
-		case reactions.Matches(e) && emoji != "" && targets[len(targets)-1].At(1) == string(post.ID): // a reaction is to the last event that it names
-			responses = append(responses, Response{e, emoji})
+		r, responds := ResponseTo(post, &events[i])
+		if responds && slices.ContainsFunc(filters, func(f nostr.Filter) bool { return f.Matches(r.Event) }) {
+			responses = append(responses, r)
 		}
 	}
 	return responses, err
 }
+
+// Filters are those of [Fetch] that find the responses.
+func Filters(post *nostr.Event, people []nostr.PubKey, since nostr.Timestamp) []nostr.Filter {
+	return []nostr.Filter{
+		{Kinds: []nostr.Kind{nostr.KindReaction}, Authors: people, Refs: []nostr.ID{post.ID}},
+		{Kinds: nostr.MessageKinds(), Authors: people, Channels: []nostr.ChannelID{post.Channel()}, Since: since, Limit: searchedMessages},
+	}
+}
+
+// BystanderFilters find anybody's latest reactions to a post, and the latest messages that follow it in its thread.
+func BystanderFilters(post *nostr.Event) []nostr.Filter {
+	filters := Filters(post, nil, post.CreatedAt)
+	filters[0].Limit, filters[1].Refs = searchedMessages, []nostr.ID{cmp.Or(post.Thread().Root, post.ID)}
+	return filters
+}
+
+// ResponseTo reports whether an event is a reaction to a post or a message in its channel, and returns it as such.
+func ResponseTo(post, e *nostr.Event) (Response, bool) {
+	if e.Kind != nostr.KindReaction {
+		return Response{Event: e}, slices.Contains(nostr.MessageKinds(), e.Kind) && e.Channel() == post.Channel()
+	}
+	targets, emoji := e.Tags.Named("e"), BareEmoji(strings.TrimSpace(e.Content))
+	// A reaction is to the last event that it names.
+	return Response{e, emoji}, emoji != "" && len(targets) > 0 && targets[len(targets)-1].At(1) == string(post.ID)
+}
+
+// BareEmoji returns text without variation selectors and skin tones.
+func BareEmoji(text string) string { return strings.Map(dropModifier, text) }
 
 func dropModifier(r rune) rune {
 	if r == '\uFE0F' || r >= '\U0001F3FB' && r <= '\U0001F3FF' {

@@ -75,6 +75,11 @@ func Questions(tx *store.Tx, id store.ConversationID) []Post {
 	return openPosts(tx, id, store.ApprovalPost)
 }
 
+// Copies returns the open posts that repeat the request for approval with a code in direct messages.
+func Copies(tx *store.Tx, id store.ConversationID, code string) []Post {
+	return slices.DeleteFunc(openPosts(tx, id, store.ApprovalCopyPost), func(p Post) bool { return p.Question.Code != code })
+}
+
 // UpdateQuestion stores the changed question of a post, unless the post has been retracted.
 func UpdateQuestion(tx *store.Tx, id store.ConversationID, p Post) {
 	for _, row := range tx.StatusPosts(id) {
@@ -155,6 +160,12 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{
 		Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed, LastSent: p.EditedAt,
 	})
+	if row.Purpose == store.ApprovalPost {
+		store.ApprovalPostsOf(tx).Close(row.Conversation, p.Question.Code)
+		for _, repeated := range Copies(tx, row.Conversation, p.Question.Code) {
+			s.Conclude(tx, row.Conversation, repeated.Event.ID, line)
+		}
+	}
 }
 
 // ClearTurn retracts what a turn posted, once it is over. Its status message stays if its requests go on in another turn.

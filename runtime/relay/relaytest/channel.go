@@ -221,7 +221,7 @@ func (st *state) applyChannelCommand(e *nostr.Event) ack {
 			return ack{message: "restricted: channel is private"}
 		}
 		st.setRole(ch, e.PubKey, cmp.Or(ch.role(e.PubKey), roleMember), e.PubKey)
-	case kindOpenDM:
+	case nostr.KindOpenDM:
 		return st.openDM(e)
 	}
 	return ack{accepted: true}

@@ -16,7 +16,6 @@ const (
 	kindRemoveMember  nostr.Kind = 9001
 	kindCreateChannel nostr.Kind = 9007
 	kindJoin          nostr.Kind = 9021
-	kindOpenDM        nostr.Kind = 41010
 )
 
 const (
@@ -31,7 +30,7 @@ var (
 		nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
 	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
 	otherKinds   = []nostr.Kind{nostr.KindProfile, 1, 3, nostr.KindDelete, nostr.KindReaction, nostr.KindAgentRecord,
-		kindCreateChannel, kindOpenDM, 30177}
+		kindCreateChannel, nostr.KindOpenDM, 30177}
 )
 
 // ack is the relay's acknowledgement.

@@ -56,7 +56,7 @@ func OpenDM(ctx context.Context, client *relay.Client, key *nostr.SecretKey, oth
 	for _, other := range others {
 		tags = append(tags, nostr.Tag{"p", string(other)})
 	}
-	if err := command(ctx, client, key, kindOpenDM, tags); err != nil {
+	if err := command(ctx, client, key, nostr.KindOpenDM, tags); err != nil {
 		return "", err
 	}
 	// Only a DM's metadata names its members.

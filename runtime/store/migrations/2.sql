@@ -59,6 +59,12 @@ CREATE TABLE status_posts (
 CREATE INDEX status_posts_by_conversation ON status_posts (conversation);
 CREATE TABLE status_allowance (id INTEGER PRIMARY KEY CHECK (id = 1), debt_ends_at INTEGER NOT NULL);
 
+CREATE TABLE posted_approvals (
+	event TEXT PRIMARY KEY, conversation TEXT NOT NULL, channel TEXT NOT NULL, thread TEXT NOT NULL, dm INTEGER NOT NULL, copy INTEGER NOT NULL,
+	code TEXT NOT NULL, date INTEGER NOT NULL, closed_date INTEGER NOT NULL, answered INTEGER NOT NULL);
+CREATE TABLE approval_hints (key TEXT PRIMARY KEY, given_at INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE covered_commands (seq INTEGER PRIMARY KEY, conversation TEXT NOT NULL, body BLOB NOT NULL);
+
 CREATE TABLE hop_chains (channel TEXT PRIMARY KEY, last_person INTEGER NOT NULL, announced INTEGER NOT NULL) WITHOUT ROWID;
 
 -- Listening to the relay.

@@ -1,0 +1,54 @@
+package approval
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+// openTimeout is how long the relay has to open a direct message, while the command's own time runs.
+const openTimeout = 3 * time.Second
+
+// audience is where each approver is asked.
+type audience struct {
+	present     []nostr.PubKey // they can see the request itself
+	absent      []absentApprover
+	unreachable []nostr.PubKey // they cannot see it, and no direct message could be opened
+}
+
+type absentApprover struct {
+	key nostr.PubKey
+	dm  nostr.ChannelID
+}
+
+// findAudience opens a direct message with each approver who cannot see a channel. If the relay does
+// not say who can, all are taken to.
+func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID) (who audience) {
+	dir := a.opts.Directory
+	if _, err := dir.Query(ctx, append(dir.MissingPeople(a.opts.Approvers...), dir.FreshChannel(id))...); err != nil {
+		a.opts.Log.Debug("cannot learn who is in the channel now", "err", err)
+	}
+	channel := dir.Channel(id)
+	for _, key := range a.opts.Approvers {
+		if !channel.Private && !channel.DM || len(channel.Members) == 0 || slices.Contains(channel.Members, key) {
+			who.present = append(who.present, key)
+			continue
+		}
+		dm, err := relay.Retry(ctx, openTimeout, func() (nostr.ChannelID, error) {
+			open := nostr.Event{Kind: nostr.KindOpenDM, Tags: nostr.Tags{{"p", string(key)}, message.NonceTag()}}
+			return a.opts.Relay.OpenDM(ctx, a.opts.Signer.Sign(open))
+		})
+		if err != nil {
+			a.opts.Log.Warn("cannot open a direct message with an approver", "approver", key, "err", err)
+			who.unreachable = append(who.unreachable, key)
+			continue
+		}
+		dir.SetDM(dm, true)
+		who.absent = append(who.absent, absentApprover{key, dm})
+	}
+	return who
+}

@@ -1,0 +1,200 @@
+package approval
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// A near miss is meant as an answer to a request for approval, and does not count as one. It never
+// reaches the model. Its author gets a hint, once for each mistake and request.
+
+const (
+	// lateInThread and lateInCopy are for how many seconds after a request has closed a bare yes may still
+	// be meant for it. An approver who is asked in a direct message may look much later.
+	lateInThread, lateInCopy nostr.Timestamp = 120, 24 * 60 * 60
+	// recentMessages is how many of a channel's newest messages are read to make sense of a near miss.
+	recentMessages = 50
+)
+
+// mistake is why a near miss does not count, as the start of its hint.
+type mistake string
+
+const (
+	notApprover     mistake = "Only an approver can answer that request."
+	wrongCode       mistake = "No open request here has that code."
+	tooLate         mistake = "That request has closed, so your answer changed nothing."
+	notOnRequest    mistake = "I did not take that as an answer to the request."
+	unknownReaction mistake = "That reaction is no answer."
+)
+
+// nearMiss is one person's mistake about one post, or with no mistake an answer that needs no hint.
+// The post has only a conversation if it is not known.
+type nearMiss struct {
+	mistake mistake
+	event   *nostr.Event
+	place   message.Place // of the hint
+	post    store.PostedApproval
+}
+
+func (m nearMiss) key() string {
+	return fmt.Sprint(cmp.Or(m.post.Event, m.event.ID), " ", m.event.PubKey, " ", m.mistake)
+}
+
+func (m nearMiss) hint() string {
+	if m.mistake == notApprover || m.post.Code == "" || m.post.ClosedDate != 0 {
+		return string(m.mistake)
+	}
+	return fmt.Sprintf("%s React to the request with ✅ or ❌, or send `approve %s` or `deny %[2]s`.", m.mistake, m.post.Code)
+}
+
+// Take reports whether a message is an answer to one of our requests for approval, or a near miss. It has
+// then been dealt with, whoever wrote it, and must not become a request.
+func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, err error) {
+	r := readReply(a.opts.Directory, e)
+	if !slices.Contains(nostr.MessageKinds(), e.Kind) || message.IsNotice(e) || !r.mayAnswer(dm) {
+		return false, nil
+	}
+	var claim store.Claim
+	var post store.PostedApproval
+	var found bool
+	if err := a.opts.Store.Read(func(tx *store.Tx) {
+		claim = tx.Claim(e.ID)
+		post, found = findPost(tx, r)
+	}); err != nil || !found {
+		return false, err
+	}
+	if claim.State != store.Unclaimed {
+		return claim.State == store.Settled && claim.Role == store.ControlRole, nil
+	}
+	miss := nearMiss{event: e, place: message.ReplyPlace(e, dm), post: post}
+	_, decides := r.decision(post)
+	_, hasCode := ParseDecision(r.text)
+	switch {
+	case !r.isAbout(post) && len(r.codes()) > 0:
+		return true, a.takeStrayCode(ctx, r, miss)
+	case post.ClosedDate != 0:
+		miss.mistake = tooLate
+		return a.takeLate(ctx, r, miss)
+	case !a.isApprover(e.PubKey):
+		miss.mistake = notApprover
+	case decides: // the process that asked reads it from the relay, where it is signed
+		defer a.poller.Wake(post.Conversation)
+	case hasCode && !r.isAbout(post) && !soundsLikeAnswer(r.text):
+		miss.mistake = wrongCode
+	default:
+		miss.mistake = notOnRequest
+	}
+	return true, a.dismiss(ctx, miss)
+}
+
+// TakeUnknownCode deals with "approve CODE" or "deny CODE" that is sent to the agent, and is near none of its requests.
+func (a *Asker) TakeUnknownCode(ctx context.Context, id store.ConversationID, r message.Request) error {
+	miss := nearMiss{event: &r.Event, place: r.Place, post: store.PostedApproval{Conversation: id}}
+	return a.takeStrayCode(ctx, readReply(a.opts.Directory, &r.Event), miss)
+}
+
+// findPost returns the post that a message is about, or else the first that it may be about.
+func findPost(tx *store.Tx, r reply) (store.PostedApproval, bool) {
+	posts := store.ApprovalPostsOf(tx).In(r.Channel())
+	i := slices.IndexFunc(posts, func(p store.PostedApproval) bool {
+		_, decides := r.decision(p)
+		return decides
+	})
+	if i < 0 {
+		i = slices.IndexFunc(posts, r.isAbout)
+	}
+	if i < 0 {
+		i = slices.IndexFunc(posts, func(p store.PostedApproval) bool {
+			// A question of the model's has the better right to a bare yes.
+			return r.mayBeAbout(p) && (p.Copy || len(r.codes()) > 0 || len(status.ModelQuestions(tx, p.Conversation)) == 0)
+		})
+	}
+	if i < 0 {
+		return store.PostedApproval{}, false
+	}
+	return posts[i], true
+}
+
+// takeStrayCode deals with a code that is none of ours. If it is another agent's, there is nothing to say.
+func (a *Asker) takeStrayCode(ctx context.Context, r reply, miss nearMiss) error {
+	recent, _ := a.fetchRecent(ctx, nostr.Filter{Channels: []nostr.ChannelID{r.Channel()}}) // at worst the hint is not needed
+	isTheirs := func(e nostr.Event) bool {
+		return e.PubKey != a.opts.Directory.Self() && e.Tags.Has("notice", noticePurpose) &&
+			slices.ContainsFunc(r.codes(), func(code string) bool { return strings.Contains(e.Content, code) })
+	}
+	switch {
+	case slices.ContainsFunc(recent, isTheirs):
+	case a.isApprover(r.PubKey):
+		miss.mistake = wrongCode
+	default:
+		miss.mistake = notApprover
+	}
+	return a.dismiss(ctx, miss)
+}
+
+// takeLate deals with a message near a closed request, unless it may well be an answer to the model.
+func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken bool, err error) {
+	post, window := miss.post, lateInThread
+	if post.Copy {
+		window = lateInCopy
+	}
+	certain := r.isAbout(post) || r.CreatedAt >= post.Date && r.CreatedAt < post.ClosedDate
+	if !certain && (r.CreatedAt > post.ClosedDate+window || r.CreatedAt < post.Date-lateInThread) {
+		return false, nil
+	}
+	var said []nostr.Event
+	if !certain {
+		ours := nostr.Filter{Authors: []nostr.PubKey{a.opts.Directory.Self()}, Channels: []nostr.ChannelID{post.Channel}, Since: post.ClosedDate}
+		if post.Copy {
+			ours.Since = post.Date
+		}
+		if said, err = a.fetchRecent(ctx, ours); err != nil {
+			return false, err
+		}
+		said = slices.DeleteFunc(said, func(e nostr.Event) bool { return message.IsNotice(&e) || !post.DM && e.Thread().Root != post.Thread })
+	}
+	// After a request that expired, a yes is still meant for it unless the model has asked something since.
+	asks := func(e nostr.Event) bool { return strings.ContainsAny(e.Content, "?？") }
+	if len(said) > 0 && (post.Answered || post.Copy || slices.ContainsFunc(said, asks)) {
+		return false, nil
+	}
+	var hinted bool
+	if err := a.opts.Store.Read(func(tx *store.Tx) { hinted = store.ApprovalPostsOf(tx).HasHint(miss.key()) }); err != nil {
+		return false, err
+	}
+	if len(said) > 0 && hinted { // whoever says it again after the hint means the model
+		return false, nil
+	}
+	return true, a.dismiss(ctx, miss)
+}
+
+func (a *Asker) fetchRecent(ctx context.Context, f nostr.Filter) ([]nostr.Event, error) {
+	f.Kinds, f.Limit = nostr.MessageKinds(), recentMessages
+	return a.opts.Directory.Query(ctx, f)
+}
+
+// dismiss keeps a message from becoming a request, and queues its hint. Programs get none, since they might answer it.
+func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
+	dir, e, id := a.opts.Directory, miss.event, miss.post.Conversation
+	if miss.mistake != "" {
+		dir.LoadProfiles(ctx, e.PubKey)
+	}
+	needsHint := miss.mistake != "" && !dir.ByAgent(e) && !dir.IsAgent(e.PubKey, miss.place.Channel)
+	return a.opts.Store.Write(func(tx *store.Tx) {
+		if tx.ClaimState(e.ID) != store.Unclaimed {
+			return
+		}
+		a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: miss.place})
+		if needsHint && store.ApprovalPostsOf(tx).AddHint(miss.key()) {
+			a.enqueueNotice(tx, id, "hint", message.Draft{Place: miss.place, Text: miss.hint(), Notify: []nostr.PubKey{e.PubKey}})
+		}
+	})
+}
