@@ -41,6 +41,7 @@ func newInit(a *app.App) *cobra.Command {
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
 	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
 	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
+	flags.BoolVar(&opts.Guests, "guests", false, "make a Hermes profile with no shell, for people who are not members")
 	flags.StringVar(&opts.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
 	flags.BoolVar(&opts.SameUser, "same-user", false, "accept a local Hermes that can read the agent's key")
 	flags.BoolVar(&opts.Desktop, "desktop", false, "write Buzz Desktop's custom-harness file")

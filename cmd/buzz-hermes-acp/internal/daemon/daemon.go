@@ -98,6 +98,7 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		return err
 	}
 	if d.agent != nil {
+		parts.Go(func() { d.reportGuests(ctx) })
 		parts.Go(func() { d.agent.Run(ctx, d.workers()) })
 	}
 	if d.Endpoints.WebhookToken != "" {

@@ -41,13 +41,14 @@ type Config struct {
 	// That need not be anyone's choice: `hermes -z` sets the variable for every command that it runs.
 	InheritsYolo bool
 
+	root   string // as in [home]
 	env    settings.Values
 	layers []*yaml.Node // the administrator's file, which wins, and then the profile's
 }
 
 // readConfig reads the profile in a home.
 func readConfig(h home) *Config {
-	c := &Config{Path: filepath.Join(h.dir, "config.yaml"), InheritsYolo: h.inheritsYolo, env: settings.Values{}}
+	c := &Config{Path: filepath.Join(h.dir, "config.yaml"), InheritsYolo: h.inheritsYolo, root: h.root, env: settings.Values{}}
 	maps.Copy(c.env, h.env)
 	c.loadEnv(filepath.Join(h.root, h.dir, ".env"))
 	managedDir := filepath.Join(h.root, cmp.Or(c.env["HERMES_MANAGED_DIR"], "/etc/hermes"))

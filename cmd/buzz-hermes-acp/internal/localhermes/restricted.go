@@ -1,9 +1,11 @@
 package localhermes
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -12,13 +14,17 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 )
 
-// noMCP is the entry of a list of toolsets that keeps all MCP servers out.
-const noMCP = "no_mcp"
+const (
+	toolsetsPath = "platform_toolsets.api_server"
+	// noMCP is the entry of a list of toolsets that keeps all MCP servers out.
+	noMCP = "no_mcp"
+)
 
 // Profile is the files of the profile that a URL names.
 type Profile struct {
 	*Config
-	home home
+	home    home
+	gateway home
 }
 
 // Profile returns nil if the profile's files cannot be found or read. It takes for granted that the gateway
@@ -38,14 +44,14 @@ func (h Hermes) Profile() *Profile {
 	if config.Unreadable {
 		return nil
 	}
-	return &Profile{config, own}
+	return &Profile{config, own, *h.home}
 }
 
 // CheckRestricted looks for what would give a guest more than the safe toolsets, and does not show in Hermes's API.
 // Main is the members' profile, or nil.
 func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 	fix := "set `platform_toolsets: {api_server: [todo, " + noMCP + "]}` in " + p.Path
-	listed := p.list("platform_toolsets.api_server")
+	listed := p.list(toolsetsPath)
 	unsafe := slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return name == noMCP || hermes.IsSafeToolset(name) })
 	servers := p.mcpServers()
 	switch provider := p.text("memory.provider"); {
@@ -64,6 +70,35 @@ func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 		}
 	}
 	return p.checkMemory(main)
+}
+
+// ListsToolsets reports whether the profile chooses its toolsets. If not, it has all of Hermes's usual ones.
+func (p *Profile) ListsToolsets() bool {
+	node := p.node(toolsetsPath)
+	return node != nil && node.Kind == yaml.SequenceNode
+}
+
+// ShownContextFile returns the gateway's [Config.ContextFile], unless this profile cuts it to a few characters.
+func (p *Profile) ShownContextFile() string {
+	// Below five, Hermes's arithmetic keeps the whole file.
+	if limit, _ := strconv.Atoi(p.text("context_file_max_chars")); limit >= 5 && limit <= 10 {
+		return ""
+	}
+	return readConfig(p.gateway).ContextFile()
+}
+
+// ContextFile returns the notes in a gateway's working directory that go into the prompts of all its profiles, or "".
+func (c *Config) ContextFile() string {
+	dir := cmp.Or(c.text("terminal.cwd"), c.env["TERMINAL_CWD"])
+	if !filepath.IsAbs(dir) {
+		dir = filepath.Join(cmp.Or(c.env["MESSAGING_CWD"], c.env["HOME"]), strings.TrimPrefix(dir, "~"))
+	}
+	for _, name := range []string{".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"} {
+		if _, exists := ownerOf(filepath.Join(c.root, dir, name)); exists && filepath.IsAbs(dir) {
+			return filepath.Join(dir, name)
+		}
+	}
+	return ""
 }
 
 // checkMemory finds memory that was copied from the main profile, as `hermes profile create --clone` does.

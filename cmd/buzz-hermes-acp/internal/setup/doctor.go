@@ -85,11 +85,14 @@ func (d *doctor) checkAll(ctx context.Context) {
 	inBuzz := d.app.Source.Get(settings.RelayURL) != ""
 	if inBuzz {
 		s, buzzErr = d.app.Source.Standalone(false)
+	} else {
+		_, buzzErr = d.app.Source.Guests() // they apply under the harness too
 	}
 	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
 	if coreErr == nil {
 		d.checkBackend(ctx)
 		d.checkApprovals()
+		d.checkGuests(ctx)
 		d.checkSkills()
 		d.checkState()
 	} else {

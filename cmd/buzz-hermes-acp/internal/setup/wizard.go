@@ -26,6 +26,7 @@ type Options struct {
 	Relay, Owner, AuthTag, Name, Invite string
 	Systemd                             string // the unit file to write
 	MCP, Desktop, Editors, SameUser     bool
+	Guests                              bool
 	Wait                                time.Duration // for the agent to be added to a channel
 }
 
@@ -105,6 +106,9 @@ func (w *wizard) run(ctx context.Context) error {
 		keyRefused = w.chooseSameUser(b)
 	} else if w.Invite != "" || w.Systemd != "" {
 		return app.Usagef("--invite and --systemd need a relay; give it with --relay")
+	}
+	if err := w.chooseGuests(ctx); err != nil {
+		return err
 	}
 	token := w.chooseMCP()
 	endpoints, err := w.app.Source.Endpoints()
