@@ -122,7 +122,7 @@ func (l *Lease) Release() { l.lock.Release() }
 // Open begins a turn. One that an earlier holder left is recorded and closed, and its run is stopped before the new one starts.
 func (l *Lease) Open(tx *store.Tx) store.Turn {
 	if _, left := tx.Turn(l.id); left {
-		l.Record(tx, record.Interrupted, record.Source{})
+		l.Record(tx, record.Interrupted, record.SourceOf(tx, l.id))
 		l.lock.Close(tx, true)
 	}
 	return l.lock.Open(tx)

@@ -130,14 +130,13 @@ func OutcomeOf(res Result, err error) record.Outcome {
 	}[res.Stop], record.Answered)
 }
 
-// Attribute keeps who asked for the turn that has just been opened, for a later holder that cannot tell.
+// Attribute keeps who asked for the turn that has just been opened, for a later holder to read with [record.SourceOf].
 func (l *Lease) Attribute(tx *store.Tx, source record.Source) {
 	l.lock.SetSource(tx, record.Encode(l.rt.recorder.Clean(source)))
 }
 
 // Record writes the record of the open turn, if there is one. Call it in the transaction that closes the
 // turn, before [Lease.Close], so that a turn has one record however many processes have held it.
-// A source without a front end stands for the one that [Lease.Attribute] kept.
 func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Source) {
 	turn, open := tx.Turn(l.id)
 	if !open || outcome == record.Paused && turn.Phase == store.Opened { // the next turn does all of its work
@@ -149,9 +148,6 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if source.Front == "" {
-		source = record.SourceOf(tx, l.id)
-	}
 	e := record.Entry{Source: source, TurnID: turn.Key, Conversation: l.id}
 	for i, command := range w.judged {
 		judged := e

@@ -359,7 +359,7 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 		return err
 	}
 	return rt.opts.Store.Write(func(tx *store.Tx) {
-		lease.Record(tx, record.Interrupted, record.Source{})
+		lease.Record(tx, record.Interrupted, record.SourceOf(tx, id))
 		lease.Close(tx, false)
 		tx.DeleteConversation(id)
 	})

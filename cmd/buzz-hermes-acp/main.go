@@ -58,7 +58,7 @@ func newRoot(a *app.App) *cobra.Command {
 		return app.Usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	})
 	root.AddCommand(newACP(a), newChat(a), newRelay(a), newServe(a), newSend(a), newIdentity(a), newAttest(), newProfile(a),
-		newInit(a), newDoctor(a), newStatus(a), newJob(a), newVersion())
+		newInit(a), newDoctor(a), newStatus(a), newHistory(a), newJob(a), newVersion())
 	return root
 }
 

@@ -30,14 +30,22 @@ func (p parties) Source() record.Source {
 	}
 	place := p.requests[len(p.requests)-1].Place
 	s := record.Source{
-		Front: record.Buzz, Agent: p.dir.OwnName(), Trigger: trigger(p.requests),
-		Channel: string(place.Channel), ChannelName: p.dir.Channel(place.Channel).Name, DM: place.DM, Thread: string(place.Thread.Root),
+		Front: record.Buzz, Trigger: trigger(p.requests), Channel: string(place.Channel), DM: place.DM, Thread: string(place.Thread.Root),
 	}
 	for _, r := range p.requests {
 		key := r.Event.PubKey
 		if !slices.ContainsFunc(s.Askers, func(known record.Person) bool { return known.ID == string(key) }) {
-			s.Askers = append(s.Askers, record.Person{ID: string(key), Name: cmp.Or(p.dir.NameOf(key), r.Name), Role: p.role(r)})
+			s.Askers = append(s.Askers, record.Person{ID: string(key), Name: r.Name, Role: p.role(r)})
 		}
+	}
+	return p.withNames(s)
+}
+
+// withNames gives a source the names that are cached.
+func (p parties) withNames(s record.Source) record.Source {
+	s.Agent, s.ChannelName = cmp.Or(p.dir.OwnName(), s.Agent), cmp.Or(p.dir.Channel(nostr.ChannelID(s.Channel)).Name, s.ChannelName)
+	for i, asker := range s.Askers {
+		s.Askers[i].Name = cmp.Or(p.dir.NameOf(nostr.PubKey(asker.ID)), asker.Name)
 	}
 	return s
 }
@@ -95,6 +103,10 @@ func (e ending) recorded(silent bool) record.Outcome {
 // recordTurn writes the record of a turn that is being closed, before its claims are moved.
 func (p *parts) recordTurn(tx *store.Tx, lease *runtime.Lease, t *activeTurn, outcome record.Outcome) {
 	if outcome == "" {
+		return
+	}
+	if len(t.Requests) == 0 {
+		lease.Record(tx, outcome, p.parties(nil).withNames(record.SourceOf(tx, t.Conversation)))
 		return
 	}
 	steered := slices.DeleteFunc(tx.HeldClaims(t.Conversation), func(c store.Claim) bool { return c.State == store.Taken })

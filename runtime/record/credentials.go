@@ -8,13 +8,12 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// A mask must never hide what a command does, or naming a variable PASSWORD would keep a command out
-// of the record. So no pattern reaches over a substitution, or over the end of a word that is not quoted.
 const (
-	// word is a shell word, or what quotes enclose.
-	word = `('[^'\n$` + "`" + `]+'|"[^"\n$` + "`" + `]+"|'[^'\s]+'|` + bareWord + `)`
-	// bareWord may hold a dollar sign, as passwords do, but does not begin with one, as variables do.
-	bareWord = `[^\s'"$;&|<>()\\` + "`" + `][^\s'";&|<>()` + "`" + `]*`
+	// quoted is what quotes enclose, with the quotes.
+	quoted = `'[^'\n]+'|"[^"\n]+"`
+	// wordRest is the rest of a shell word that has no quotes.
+	wordRest = `[^\s'";&|<>()]*`
+	word     = `(` + quoted + `|[^\s'";&|<>()\\]` + wordRest + `)`
 	// secretName ends the name of a variable, an option or a field that holds a secret.
 	secretName = `(?:pass(?:word|wd|phrase)|[_-]pass|[a-z_-]pwd|secret|token|(?:api|access|secret|private|account|auth|encryption|signing|master|license)[_-]?key|_key|credentials?)`
 	// sameCommand is the rest of a command's line up to one of its options.
@@ -30,14 +29,14 @@ var credentials = []func() *regexp.Regexp{
 		`SG\.[\w-]{16,}\.[\w-]{16,}`, `eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*`, `nsec1[a-z0-9]{58}`, `AGE-SECRET-KEY-1\w{50,}`,
 	}, "|") + `)`),
 	textutil.Pattern(`(?:hooks\.slack\.com/services/|discord(?:app)?\.com/api/webhooks/|api\.telegram\.org/bot)([\w/:-]{16,})`),
-	textutil.Pattern(`://[^\s/:@'"]*:([^\s/'"$;|` + "`" + `][^\s/'";|(` + "`" + `]*)@`),
+	textutil.Pattern(`://[^\s/:@'"]*:([^\s/'";|]+)@`),
 	textutil.Pattern(`https?://([\w-]{16,})@`),
 	textutil.Pattern(`(?i)\b(?:authorization["']?\s*[:=]\s*["']?(?:(?:bearer|basic|token|bot|digest|negotiate) +)?|bearer +)([\w.~+/=-]{7,})`),
-	textutil.Pattern(`(?i)\bcookie: *([^\n'"$` + "`" + `]+)["']`),
+	textutil.Pattern(`(?i)\bcookie: *([^\n'"]+)["']`),
 	textutil.Pattern(`(?i)[?&](?:key|sig|signature|x-amz-signature)=([\w%.~+/=-]{8,})`),
 	textutil.Pattern(`(?i)` + secretName + `(?:\\?["']\]?[ \t]*[:=][ \t]*\\?|=|[ \t]+=[ \t]+|:[ \t]*)` + word),
-	textutil.Pattern(`(?i)(?:(?:^|\s)--?[\w-]*|\baws_\w*)` + secretName + `[ \t]+('[^'\n$]+'|"[^"\n$` + "`" + `]+"|\w[^\s'";&|<>()` + "`" + `]*)`),
-	textutil.Pattern(`(?i)\b(?:identified by|password) +('[^'\n$]+')`),
+	textutil.Pattern(`(?i)(?:(?:^|\s)--?[\w-]*|\baws_\w*)` + secretName + `[ \t]+(` + quoted + `|\w` + wordRest + `)`),
+	textutil.Pattern(`(?i)\b(?:identified by|password) +('[^'\n]+')`),
 	textutil.Pattern(`\b(?:curl|wget|http)\b` + sameCommand + `(?:-u ?|--user[ =])["']?[^\s:'"]*:` + word),
 	textutil.Pattern(`\b(?:mysql\w*|mariadb[\w-]*)\b` + sameCommand + `-p` + word),
 	textutil.Pattern(`\b(?:sshpass|(?:docker|podman|az) login|mongo\w*)\b` + sameCommand + `-p ?` + word),
@@ -45,16 +44,55 @@ var credentials = []func() *regexp.Regexp{
 	textutil.Pattern(`\becho +` + word + ` *\| *(?:sudo -S|chpasswd|passwd|[^\n;&|]*--password-stdin)`),
 }
 
-// MaskCredentials hides what looks like a token, a key or a password in a command.
+// MaskCredentials hides what looks like a token, a key or a password in a command. It leaves what the
+// shell would run, or naming a variable PASSWORD would keep a command out of the record.
 func MaskCredentials(command string) string {
 	for _, pattern := range credentials {
 		var out strings.Builder
+		var open quoting
 		done := 0
 		for _, match := range pattern().FindAllStringSubmatchIndex(command, -1) {
-			out.WriteString(command[done:match[2]] + secret.Placeholder)
-			done = match[3]
+			before, value := command[done:match[2]], command[match[2]:match[3]]
+			open = open.after(before)
+			out.WriteString(before + maskValue(value, open))
+			open, done = open.after(value), match[3]
 		}
 		command = out.String() + command[done:]
 	}
 	return command
+}
+
+// maskValue masks a value, of which it keeps the quotes.
+func maskValue(value string, open quoting) string {
+	var opening, closing string
+	if quote := value[:1]; quote == `'` || quote == `"` {
+		opening, closing = quote, quote
+		if strings.HasSuffix(value, `\"`) {
+			closing = `\"`
+		}
+	}
+	literal := open.after(opening) == '\''
+	substitutes := strings.HasPrefix(value[len(opening):], "$") || strings.Contains(value, "$(") || strings.Contains(value, "`")
+	leavesQuotes := opening != "" && open.after(opening) == 0 && strings.ContainsAny(value, ";&|")
+	if substitutes && !literal || leavesQuotes {
+		return value
+	}
+	return opening + secret.Placeholder + closing
+}
+
+// quoting is the quote that is open at some point of a command, or zero.
+type quoting byte
+
+func (open quoting) after(text string) quoting {
+	for i := 0; i < len(text); i++ {
+		switch c := quoting(text[i]); {
+		case c == '\\' && open != '\'':
+			i++
+		case c == open:
+			open = 0
+		case open == 0 && (c == '\'' || c == '"'):
+			open = c
+		}
+	}
+	return open
 }

@@ -49,6 +49,7 @@ type RealOptions struct {
 	Script          Script
 	ApprovalTimeout time.Duration // rounded up to seconds; 0 is a minute
 	SmartApproval   bool          // as in [Options]
+	Priced          bool          // the model has a price, so that Hermes estimates [CostPerRound]
 	MaxRounds       int           // of the model in one turn; 0 is a thousand
 	ExtraConfig     string        // more top-level YAML for config.yaml
 	// Profiles are served under /p/NAME/, unless NoMultiplexing is set. Each has a model of its own.
@@ -81,6 +82,7 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 		return nil, err
 	}
 	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
+	r.model.Priced.Store(opts.Priced)
 	extra := "platforms: {api_server: {extra: {model_routes: {fast: {model: " + FastModel + "}}}}}\n" + opts.ExtraConfig
 	if len(opts.Profiles) > 0 && !opts.NoMultiplexing {
 		extra += "\ngateway: {multiplex_profiles: true}"

@@ -29,6 +29,9 @@ const ContextLength = 128_000
 // Model is an OpenAI-compatible API on loopback that answers from a [Script]. It takes any key.
 // A user message that directly follows tool results counts as a steer, not as a new turn.
 type Model struct {
+	// Priced makes the list of models give prices, which come to $0.0125 for a round.
+	Priced atomic.Bool
+
 	script Script
 	http   *httptest.Server
 	calls  atomic.Int64
@@ -44,10 +47,15 @@ func StartModel(script Script) *Model {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /v1/chat/completions", m.complete)
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
-		OK(Object{"object": "list", "data": []Object{
-			{"id": DefaultModel, "object": "model", "context_length": ContextLength},
-			{"id": FastModel, "object": "model", "context_length": ContextLength},
-		}}).Write(w)
+		var models []Object
+		for _, id := range []string{DefaultModel, FastModel} {
+			model := Object{"id": id, "object": "model", "context_length": ContextLength}
+			if m.Priced.Load() {
+				model["pricing"] = Object{"prompt": "0.0001", "completion": "0.00025"}
+			}
+			models = append(models, model)
+		}
+		OK(Object{"object": "list", "data": models}).Write(w)
 	})
 	m.http = httptest.NewServer(mux)
 	return m

@@ -46,6 +46,7 @@ func (b *bench) run() {
 		{"memory", targets, b.peakMemory},
 		{"files", targets, b.largestFile},
 		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},
+		{"history", "\n| Command | Turns in the record | Time | Peak memory |\n|---|---|---|---|", b.history},
 	} {
 		if flag.NArg() > 0 && !slices.Contains(flag.Args(), part.name) {
 			continue

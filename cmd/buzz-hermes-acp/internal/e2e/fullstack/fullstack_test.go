@@ -103,6 +103,7 @@ func (s *scenario) playSteps(kill func()) {
 		}
 		s.env.T.Logf("%s: %s", step.name, time.Since(start).Round(100*time.Millisecond))
 	}
+	s.wantHistory()
 	if log := s.env.Log.String(); strings.Contains(log, s.env.Agent.Nsec()) || strings.Contains(log, s.env.Vars["BUZZ_HERMES_API_KEY"]) {
 		s.env.T.Errorf("a key is in the log")
 	}

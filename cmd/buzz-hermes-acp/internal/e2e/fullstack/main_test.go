@@ -43,7 +43,7 @@ func newScenario(t *testing.T) *scenario {
 	s.env = testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: s.script}})
 	s.stopHermes, s.startHermes = s.env.Hermes.Terminate, s.env.Hermes.StartAgain
 	if os.Getenv("HERMES_BIN") != "" {
-		running := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script})
+		running := testenv.StartRealHermes(t, hermestest.RealOptions{Script: s.script, Priced: true})
 		s.env.UseRealHermes(running)
 		s.work = running.WorkDir()
 		s.stopHermes, s.startHermes = running.Terminate, func() { check.NoError(t, running.StartAgain()) }

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/history"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
+)
+
+type historyCommand struct {
+	history.Query
+	All, JSON, CSV bool
+}
+
+func newHistory(a *app.App) *cobra.Command {
+	var c historyCommand
+	cmd := command("history", "Show the turns and approvals of the last 90 days", 0, func([]string) error { return c.run(a) })
+	cmd.Long = cmd.Short + ".\n\nIt shows the sessions of editors and terminals, and the configured agent or, if no key and relay are set, every agent with state here."
+	cmd.Flags().Func("since", "show only what began after this `TIME`, such as 36h, 7d or 2027-01-01", func(text string) (err error) {
+		c.Since, err = history.ParseSince(text, time.Now())
+		return err
+	})
+	cmd.Flags().Func("by", "print totals by `GROUP`: person or channel", func(text string) (err error) {
+		c.By, err = history.ParseGrouping(text)
+		return err
+	})
+	cmd.Flags().BoolVar(&c.All, "all", false, "take in every agent with state here, even if one is configured")
+	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON, one object a line")
+	cmd.Flags().BoolVar(&c.CSV, "csv", false, "print CSV")
+	return cmd
+}
+
+func (c historyCommand) run(a *app.App) error {
+	switch {
+	case c.JSON && c.CSV:
+		return app.Usagef("--json and --csv do not go together")
+	case c.JSON:
+		c.Format = history.JSON
+	case c.CSV:
+		c.Format = history.CSV
+	}
+	if err := a.Start(slog.LevelWarn); err != nil {
+		return err
+	}
+	var configured settings.Buzz
+	if !c.All {
+		configured, _ = a.Source.Buzz(false) // without a key and a relay, every agent is shown
+	}
+	agents, others, err := status.Dirs(a.Core.StateDir, configured)
+	if err != nil {
+		return err
+	}
+	sessions, err := history.SessionDirs(a.Core.StateDir)
+	if err != nil {
+		return err
+	}
+	c.Dirs = slices.Concat(agents, sessions)
+	found, err := history.Write(os.Stdout, c.Query)
+	if errors.Is(err, syscall.EPIPE) { // as after `| head`
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if !found && c.Format == history.Table {
+		fmt.Println("No turns or approvals are recorded for that time.")
+	}
+	if history.HasEntries(others, c.Since) {
+		fmt.Fprintln(os.Stderr, "Another agent with state here has turns too, which --all shows.")
+	}
+	return nil
+}
