@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -71,14 +72,20 @@ func (o *Outbox) sendDue(ctx context.Context, senders *sync.WaitGroup) time.Dura
 // refused one that was queued since the given time. Nothing is lost in either case.
 func (o *Outbox) Flush(ctx context.Context, id store.ConversationID, since time.Time) error {
 	problem, err := o.flushQueue(ctx, store.Queue{Conversation: id}, FlushTimeout)
-	if problem == "" && err == nil {
-		err = o.opts.Store.Read(func(tx *store.Tx) { problem = tx.LastRefusal(id, store.MillisOf(since)) })
+	cleanup, hasCleanup := store.Queue{Conversation: id, Cleanup: true}, false
+	readErr := o.opts.Store.Read(func(tx *store.Tx) {
+		if problem == "" && err == nil {
+			problem = tx.LastRefusal(id, store.MillisOf(since))
+		}
+		_, hasCleanup = tx.FirstItem(cleanup)
+	})
+	if hasCleanup {
+		_, _ = o.flushQueue(ctx, cleanup, 0) // Run retries what is left
 	}
-	_, _ = o.flushQueue(ctx, store.Queue{Conversation: id, Cleanup: true}, 0) // Run retries what is left
 	if problem != "" {
 		return errors.New(problem)
 	}
-	return err
+	return cmp.Or(err, readErr)
 }
 
 func (o *Outbox) flushQueue(ctx context.Context, q store.Queue, timeout time.Duration) (problem string, err error) {
