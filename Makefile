@@ -43,9 +43,9 @@ install:
 demo: build
 	@BUZZ_HERMES_BIN='$(BIN)' go run $(MAIN)/internal/dev/demo
 
-# The tests mostly wait, so more of them run at once than there are cores.
+# The tests mostly wait, so more packages and tests run at once than there are cores. Vetting is left to `make vet`.
 test: build
-	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -count 1 -parallel 8 -timeout 30m $(PACKAGES)
+	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet off -count 1 -p 3 -parallel 8 -timeout 30m $(PACKAGES)
 
 smoke: build
 	testdata/smoke.sh '$(BIN)'

@@ -15,7 +15,10 @@ const poolSize = 10
 
 func eachGeneration(t *testing.T, test func(*faultInjector)) {
 	for _, generation := range []hermestest.Generation{hermestest.Classic, hermestest.Modern} {
-		t.Run(generation.String(), func(t *testing.T) { test(newFaultInjector(t, generation)) })
+		t.Run(generation.String(), func(t *testing.T) {
+			t.Parallel()
+			test(newFaultInjector(t, generation))
+		})
 	}
 }
 
