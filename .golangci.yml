@@ -129,7 +129,7 @@ linters:
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
                   buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
-                  buzz-hermes-acp/runtime/delivery$]
+                  buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/buzz/rights$]
           deny: *ours
         buzz-layer-4:
           list-mode: lax
@@ -142,7 +142,7 @@ linters:
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
                   buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
                   buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$, buzz-hermes-acp/runtime/buzz/poll$,
-                  buzz-hermes-acp/runtime/buzz/address$]
+                  buzz-hermes-acp/runtime/buzz/rights$, buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
         buzz:
           list-mode: lax

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"buzz-hermes-acp/runtime/followup"
@@ -96,6 +97,12 @@ type CommandScope struct {
 	Withdraw Withdrawal
 	// Covers says which follow-ups /stop covers. If it is nil, those are the conversation's.
 	Covers func(followup.FollowUp) bool
+	// Only, unless it is nil, lists the commands that may be used.
+	Only []CommandName
+}
+
+func (s CommandScope) allows(name CommandName) bool {
+	return s.Only == nil || slices.Contains(s.Only, name)
 }
 
 // invocation is one use of a command.
@@ -109,6 +116,10 @@ const nothingRuns = "Nothing is running."
 // Execute carries out a command and returns the Markdown that answers it. With an error, that
 // names the cause; [IsBadCommand] tells whether trying again could help.
 func (rt *Runtime) Execute(ctx context.Context, c Command, scope CommandScope) (string, error) {
+	if !scope.allows(c.Name) {
+		refusal := Failf(ErrBadCommand, "`/%s` is only for members. `/help` lists what you can use.", c.Name)
+		return Explain(refusal), refusal
+	}
 	info, _ := findCommand(c.Name)
 	reply, err := info.run(commands{rt}, ctx, invocation{c, scope})
 	if err != nil {
@@ -140,14 +151,20 @@ func (c commands) reset(_ context.Context, in invocation) (string, error) {
 	})
 }
 
-func (commands) help(context.Context, invocation) (string, error) {
+func (commands) help(_ context.Context, in invocation) (string, error) {
 	var help strings.Builder
 	for _, info := range Commands() {
+		if !in.allows(info.Name) {
+			continue
+		}
 		usage := "/" + string(info.Name)
 		if info.Hint != "" {
 			usage += " [" + info.Hint + "]"
 		}
 		fmt.Fprintf(&help, "- `%s`: %s\n", usage, info.Description)
+	}
+	if in.Only != nil {
+		return strings.TrimSpace(help.String()), nil
 	}
 	return help.String() + "- `/<skill> …`: Ask with one of the skills", nil
 }

@@ -15,6 +15,9 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
+// ownPosts is how many of the agent's latest posts in a thread are searched for one that is no refusal.
+const ownPosts = 20
+
 // Admission holds the rules on which messages are for the agent that the harness does not know. The
 // listener applies them itself, and intake applies them to what the harness forwards.
 type Admission struct {
@@ -28,11 +31,11 @@ type Admission struct {
 	approvals *approval.Asker // nil if nothing is posted
 }
 
-func newAdmission(p parts, opts Options) *Admission {
+func newAdmission(p parts, checker *rights.Checker, opts Options) *Admission {
 	names := &address.Resolver{Directory: p.dir, Handle: opts.Handle, DefaultName: opts.DefaultName}
 	return &Admission{
 		Resolver: names, Workflows: &workflow.Checker{Relay: opts.Relay, Directory: p.dir, Names: names},
-		Rights: rights.New(opts.Rights, p.dir, p.log),
+		Rights: checker,
 		db:     p.db, scope: p.scope, hearAll: opts.HearAll,
 	}
 }
@@ -51,11 +54,12 @@ func (a *Admission) Tier(ctx context.Context, e *nostr.Event, dm bool) (rights.T
 
 // askers returns [rights.Request.Askers] for a message.
 func (a *Admission) askers(ctx context.Context, e *nostr.Event) ([]nostr.PubKey, error) {
-	if a.Directory.Offline() {
-		return []nostr.PubKey{e.PubKey}, nil
+	var owner nostr.PubKey
+	var err error
+	if !a.Directory.Offline() {
+		owner, err = a.Workflows.Owner(ctx, e)
 	}
-	owner, err := a.Workflows.Owner(ctx, e)
-	return []nostr.PubKey{cmp.Or(owner, e.PubKey)}, err
+	return append([]nostr.PubKey{cmp.Or(owner, e.PubKey)}, message.TaggedAskers(e)...), err
 }
 
 // Refusal returns why a message is not for the agent although its author may ask, or "". After an
@@ -124,16 +128,16 @@ func (a *Admission) Involved(ctx context.Context, e *nostr.Event) (bool, error) 
 	place, known := message.ReplyPlace(e, false), false
 	err := a.db.Read(func(tx *store.Tx) {
 		conv, _ := tx.Conversation(a.scope.Conversation(place))
-		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || tx.HasOpenClaimIn(conv.ID, place.Thread.Root)
+		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || a.hasWorkAt(tx, place)
 	})
 	if err != nil || known {
 		return known, err
 	}
-	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{a.Directory.Self()}, Channels: []nostr.ChannelID{place.Channel}, Limit: 1}
+	ours := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{a.Directory.Self()}, Channels: []nostr.ChannelID{place.Channel}, Limit: ownPosts}
 	root, replies := ours, ours
 	root.IDs, replies.Refs = []nostr.ID{place.Thread.Root}, []nostr.ID{place.Thread.Root}
 	events, err := a.Directory.Query(ctx, root, replies)
-	return len(events) > 0, err
+	return slices.ContainsFunc(events, func(e nostr.Event) bool { return !e.Tags.Has("notice", refusalNotice) }), err
 }
 
 // TakesReply reports whether a reply that names nobody, in a thread that the agent is involved in,
@@ -150,9 +154,15 @@ func (a *Admission) TakesReply(ctx context.Context, e *nostr.Event) (bool, error
 // /stop that names nobody must reach whoever is at work, even if another agent spoke last.
 func (a *Admission) controlsOurWork(ctx context.Context, e *nostr.Event, place message.Place) (busy bool, err error) {
 	if a.isControl(ctx, e) {
-		err = a.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(a.scope.Conversation(place), place.Thread.Root) })
+		err = a.db.Read(func(tx *store.Tx) { busy = a.hasWorkAt(tx, place) })
 	}
 	return busy, err
+}
+
+// hasWorkAt reports whether a member or a guest has an open request in a place's thread.
+func (a *Admission) hasWorkAt(tx *store.Tx, place message.Place) bool {
+	return tx.HasOpenClaimIn(a.scope.Conversation(place), place.Thread.Root) ||
+		a.Rights.Guests && tx.HasOpenClaimIn(a.scope.Conversation(place.ForGuests()), place.Thread.Root)
 }
 
 func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {
@@ -165,27 +175,4 @@ func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {
 func (a *Admission) isControl(ctx context.Context, e *nostr.Event) bool {
 	loadAddressees(ctx, a.Directory, e)
 	return isControl(a.Directory, e)
-}
-
-// admits applies [Admission.Refusal] to an event whose source has not. A request that was admitted
-// once stays so when the harness offers it again.
-func (in *intake) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool) (bool, error) {
-	if b.Admitted || message.IsDeletion(e) {
-		return true, nil
-	}
-	if taken, err := in.admission.TakeApprovalAnswer(ctx, e, dm); taken || err != nil {
-		return false, err
-	}
-	refusal, err := in.admission.Refusal(ctx, e, dm)
-	if refusal == "" && err == nil {
-		return true, nil
-	}
-	var claimed bool
-	if readErr := in.db.Read(func(tx *store.Tx) { claimed = tx.ClaimState(e.ID) != store.Unclaimed }); claimed || readErr != nil {
-		return claimed, readErr
-	}
-	if err == nil {
-		in.log.Info("ignored a message", "reason", refusal, "channel", e.Channel(), "author", e.PubKey, "event", e.ID)
-	}
-	return false, err
 }

@@ -1,9 +1,10 @@
 // Package buzz is the agent in Buzz: it turns messages into turns, and turns into signed replies.
 // The harness, the relay listener and the webhook all feed it, so each promise is kept in one place.
 //
-// A message passes through five files:
+// A message passes through six files:
 //
-//	intake.go     decides where it is answered, and whether it is a command or asks for a turn
+//	router.go     decides where it is answered, and whether as a member's or a guest's
+//	intake.go     decides whether it is a command or asks for a turn
 //	claims.go     records it, and holds the lifecycle that makes it run at most once
 //	scheduler.go  gives its conversation a worker
 //	turn.go       runs the turn
@@ -30,6 +31,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/questions"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
+	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
@@ -52,6 +54,8 @@ type Options struct {
 	Owner     nostr.PubKey // "" if unknown
 	Approvers []nostr.PubKey
 	Rights    rights.Policy
+	// Guests is required if Rights has guests. It does not go with StreamOnly.
+	Guests *Guests
 
 	// Group is a channel that is known by its id even if the relay lists no members.
 	Group nostr.ChannelID
@@ -102,13 +106,12 @@ type Agent struct {
 	Channels *channel.Opener
 	Profile  *profile.Publisher
 
-	intake    *intake
-	scheduler *scheduler
-	sink      sink
-	pooled    bool // it is one of the harness's processes
+	router *router
+	intake *intake // the members'
+	pooled bool    // it is one of the harness's processes
 }
 
-// parts are what intake and turns have in common.
+// parts are what the intake and the turns of one tier have in common.
 type parts struct {
 	rt      *runtime.Runtime
 	db      *store.Store
@@ -119,7 +122,19 @@ type parts struct {
 	mask    func(string) string // hides secrets and tool tokens
 	log     *slog.Logger
 	wake    func() // is [scheduler.wake]
+
+	forGuests bool
 }
+
+func (p *parts) tier() rights.Tier {
+	if p.forGuests {
+		return rights.Guest
+	}
+	return rights.Member
+}
+
+// owns reports whether a conversation is this tier's.
+func (p *parts) owns(id runtime.ConversationID) bool { return p.scope.IsGuests(id) == p.forGuests }
 
 // New returns an agent. It does no I/O, and answers nothing until [Agent.Run] is called.
 func New(opts Options) *Agent {
@@ -135,22 +150,23 @@ func New(opts Options) *Agent {
 	p.log = p.dir.WithNames(p.log)
 	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
+	checker := rights.New(opts.Rights, p.dir, p.log)
 	p.prompts = &prompt.Builder{
-		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Log: p.log,
+		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Rights: checker, Log: p.log,
 		ShowsWork: opts.Progress == status.Full && !opts.StreamOnly,
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
 	}
 
-	a := &Agent{pooled: opts.UnderHarness, Directory: p.dir, Admission: newAdmission(p, opts)}
-	p.sink, p.wake = streamSink{}, func() { a.scheduler.wake() }
+	a := &Agent{pooled: opts.UnderHarness, Directory: p.dir, Admission: newAdmission(p, checker, opts)}
+	p.sink = streamSink{}
 	if !opts.StreamOnly {
-		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Mask: p.mask}
+		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Owner: opts.Owner, Mask: p.mask}
 		box := outbox.New(outbox.Options{Store: p.db, Relay: opts.Relay, Signer: signer, Log: p.log})
 		poster := status.New(status.Options{
 			Store: p.db, Relay: opts.Relay, Signer: signer, Outbox: box, Signals: opts.Signals, SharedQuota: opts.SharedQuota, Log: p.log,
 		})
 		a.Channels = &channel.Opener{
-			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Scope: p.scope, Group: opts.Group,
+			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Rights: checker, Scope: p.scope, Group: opts.Group,
 		}
 		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
 		a.Admission.approvals = approval.New(approval.Options{
@@ -167,41 +183,73 @@ func New(opts Options) *Agent {
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p, habit: new(status.Habit)},
 		}
 	}
-	turns := &runner{
-		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
-		hearsDeletions: opts.HearsDeletions,
-		active:         map[runtime.ConversationID]*activeTurn{},
+	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, notices: &accessNotices{parts: p, rights: checker}, log: p.log}
+	a.intake = a.newIntake(p, limiter, opts)
+	a.router.members = a.intake
+	if opts.Guests != nil {
+		a.addGuests(p, limiter, opts)
 	}
-	a.sink, a.scheduler = p.sink, newScheduler(p.db, p.rt, turns.outage, turns.runNext, p.log)
-	turns.backendTook = a.scheduler.backendTook
-	a.intake = &intake{parts: p, admission: a.Admission, scheduler: a.scheduler, turns: turns}
-	a.intake.corrector = &corrector{parts: p, admission: a.Admission, turns: turns}
 	return a
+}
+
+// newIntake returns the intake of one tier, with its scheduler and its runner.
+func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake {
+	in := &intake{admission: a.Admission}
+	p.wake = func() { in.scheduler.wake() }
+	in.parts, in.turns = p, &runner{
+		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
+		hearsDeletions: opts.HearsDeletions, review: reviewer{a.router}.reviewRequests,
+		active: map[runtime.ConversationID]*activeTurn{},
+	}
+	in.scheduler = newScheduler(p.db, p.rt, in.turns.outage, in.turns.runNext, p.log)
+	in.scheduler.owns, in.turns.backendTook = p.owns, in.scheduler.backendTook
+	in.corrector = &corrector{parts: p, admission: a.Admission, turns: in.turns}
+	return in
+}
+
+// addGuests makes the guests' intake from the members' parts.
+func (a *Agent) addGuests(p parts, limiter *hops.Limiter, opts Options) {
+	prompts, carrier := *p.prompts, *p.prompts.Files
+	p.rt, opts.CheckBackend = opts.Guests.Runtime, opts.Guests.Verify
+	carrier.Exchange = exchange.Exchange{NoTools: true}
+	prompts.Runtime, prompts.Files, prompts.ForGuests = p.rt, &carrier, true
+	p.prompts, p.sink, p.forGuests, p.log = &prompts, guestSink{p.sink.(*relaySink)}, true, p.log.With("tier", "guests")
+	guests := a.newIntake(p, limiter, opts)
+	guests.scheduler.slots = "guests/"
+	a.intake.guests, a.router.guests = guests, &guestIntake{intake: guests, turns: opts.Guests.Turns, notices: a.router.notices}
 }
 
 // Self returns the agent's key.
 func (a *Agent) Self() nostr.PubKey { return a.Directory.Self() }
 
 // Run does the agent's work until ctx ends, and leaves the turns that are running then for the next
-// start. Beside the turns that [Agent.Handle] waits for, it runs at most workers at once.
+// start. Beside the turns that [Agent.Handle] waits for, it runs at most workers of the members' at once,
+// and a third as many of the guests'.
 func (a *Agent) Run(ctx context.Context, workers int) {
-	if a.sink.needsPrompt() {
-		workers = 0
-	}
+	in := a.intake
 	var background sync.WaitGroup
 	defer background.Wait()
-	if !a.sink.needsPrompt() {
-		background.Go(func() { a.intake.rt.FollowUps.Run(ctx, a.intake.deliverFollowUp, a.pooled) })
+	if in.sink.needsPrompt() {
+		workers = 0
+	} else {
+		background.Go(func() { in.rt.FollowUps.Run(ctx, in.deliverFollowUp, a.pooled) })
 	}
-	background.Go(func() { a.sink.run(ctx) })
-	background.Go(func() { a.intake.turns.announceWaits(ctx) })
-	background.Go(func() { a.intake.announceCancelled(ctx) })
-	a.scheduler.run(ctx, workers)
+	if workers > 0 {
+		background.Go(func() { reviewer{a.router}.run(ctx) })
+	}
+	if guests := in.guests; guests != nil && workers > 0 {
+		background.Go(func() { guests.turns.announceWaits(ctx) })
+		background.Go(func() { guests.scheduler.run(ctx, max(workers/membersPerGuest, 1)) })
+	}
+	background.Go(func() { in.sink.run(ctx) })
+	background.Go(func() { in.turns.announceWaits(ctx) })
+	background.Go(func() { in.announceCancelled(ctx) })
+	in.scheduler.run(ctx, workers)
 }
 
 // Submit records a batch and returns, leaving the work to [Agent.Run]. A message for a turn that is
 // running here is steered into it where the backend allows.
-func (a *Agent) Submit(ctx context.Context, b Batch) error { return a.intake.submit(ctx, b) }
+func (a *Agent) Submit(ctx context.Context, b Batch) error { return a.router.submit(ctx, b) }
 
 // Handle is [Agent.Submit] for the harness. It returns when each message has its answer or notice
 // on the relay or in the outbox, and has the batch's conversations run one after another. Emit gets
@@ -215,14 +263,14 @@ func (a *Agent) Handle(ctx context.Context, b Batch, emit func(runtime.Event)) (
 	if emit == nil {
 		emit = func(runtime.Event) {}
 	}
-	return a.intake.handle(ctx, b, emit)
+	return a.router.handle(ctx, b, emit)
 }
 
 // Steer takes one message that the harness offers during a turn: a command is carried out, and
 // anything else is added to the run of its own thread. After a nil error the message is ours to
 // answer. After an error, [runtime.ErrCannotSteer] as a rule, it should be offered again as a prompt,
 // though it is answered even if it is not.
-func (a *Agent) Steer(ctx context.Context, b Batch) error { return a.intake.steerBatch(ctx, b) }
+func (a *Agent) Steer(ctx context.Context, b Batch) error { return a.router.steer(ctx, b) }
 
 // IsControl reports whether a message is a slash command or an answer to a request for approval.
 func (a *Agent) IsControl(ctx context.Context, e *nostr.Event) bool {

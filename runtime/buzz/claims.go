@@ -27,6 +27,7 @@ var legalMoves = map[store.ClaimState][]store.ClaimState{
 		store.Queued, // it was edited while it waited
 		store.Taken,
 		store.Cancelled,
+		store.Failed,  // on its way to another tier
 		store.Settled, // it was stopped
 	},
 	store.Taken: {
@@ -55,7 +56,7 @@ var legalMoves = map[store.ClaimState][]store.ClaimState{
 		store.Settled, // the harness replaced it
 	},
 	store.Failed: {
-		store.Queued, // it was edited
+		store.Queued, // it was edited, or has reached another tier
 		store.Settled,
 	},
 }
@@ -151,6 +152,14 @@ func openClaimsOn(tx *store.Tx, id nostr.ID) []store.Claim {
 func requeue(tx *store.Tx, c store.Claim) {
 	c.Turn = ""
 	move(tx, c, store.Queued)
+}
+
+// transferRequest moves a waiting request to another tier's conversation. It calls left while the claim is
+// open in neither.
+func transferRequest(tx *store.Tx, to runtime.ConversationID, r message.Request, left func()) {
+	move(tx, tx.Claim(r.ID), store.Failed)
+	left()
+	requeue(tx, withRequest(tx.Claim(r.ID), to, r))
 }
 
 // markAbandoned records that the harness has cancelled those of some requests that are open. It is

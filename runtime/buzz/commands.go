@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/slash"
@@ -45,7 +46,9 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 	}
 	if !ok && isStopWord(text) {
 		command = runtime.Command{Name: runtime.CommandStop}
-		if err := in.db.Read(func(tx *store.Tx) { ok = in.hasWorkToStop(tx, r) }); err != nil {
+		if err := in.db.Read(func(tx *store.Tx) {
+			ok = in.hasWorkToStop(tx, r) || in.guests != nil && in.guests.hasWorkToStop(tx, asGuests(r))
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -132,9 +135,18 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, name runtim
 }
 
 func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
-	reply, err := in.rt.Execute(ctx, c, runtime.CommandScope{
-		Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r), Covers: in.followUpsToStop(r),
-	})
+	scope := runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r), Covers: in.followUpsToStop(r)}
+	switch {
+	case in.forGuests:
+		scope.Choice, scope.Only, scope.Covers = runtime.Choice{}, guestCommands, func(followup.FollowUp) bool { return false }
+	case in.guests != nil && c.Name == runtime.CommandStop:
+		both, err := stopGuests(ctx, in.guests, r, scope.Withdraw)
+		if err != nil {
+			return "", err
+		}
+		scope.Withdraw = both
+	}
+	reply, err := in.rt.Execute(ctx, c, scope)
 	if runtime.IsBadCommand(err) {
 		return reply, nil
 	}

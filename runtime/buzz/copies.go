@@ -67,7 +67,7 @@ func (r *runner) forgiveCopyFailure(t *activeTurn, failure error) error {
 // holdForCopies returns the end of a turn whose answer must wait for copies of its files, or nil if
 // the answer can be posted now.
 func (r *runner) holdForCopies(ctx context.Context, t *activeTurn, d message.Draft, stop runtime.StopReason) (hold func(*store.Tx)) {
-	if r.sink.needsPrompt() {
+	if r.sink.needsPrompt() || r.forGuests {
 		return nil
 	}
 	copies := r.prompts.Files.Folder(t.Conversation).RequestCopies(ctx, d.Text)

@@ -161,7 +161,7 @@ func TestAPromptThatEndsDuringTheCopyRepeatsNoWork(t *testing.T) {
 func TestOneStatusMessageLastsUntilTheCopiesAreThere(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		a := newCharting(t).agent(env, env.Store)
-		a.sink.(*relaySink).progress.mode = status.Full
+		a.intake.sink.(*relaySink).progress.mode = status.Full
 		question := ask(env, a)
 		time.Sleep(2*chartRunTime - time.Second)
 		check.Matches(env.T, strings.Join(shownNow(env), "|"), `^⏳ Working for \ds$`)

@@ -144,7 +144,9 @@ func awaitsCorrection(tx *store.Tx, turn store.Turn, place message.Place) bool {
 // so. If the relay has a message that would explain it, the turn goes on for [mergeGrace], and is
 // stopped only if the harness has not asked for its requests again by then.
 func (co *corrector) deferCancel(ctx context.Context, requests []message.Request) (deferred bool) {
-	if !slices.ContainsFunc(co.conversations(requests), co.rt.MayBeInToolCall) || !co.hasNewerMessage(ctx, requests[len(requests)-1]) {
+	// The message may be a guest's, which must not interrupt a member's turn at any point.
+	worthKeeping := len(requests) > 0 && co.admission.Rights.Enforced() || slices.ContainsFunc(co.conversations(requests), co.rt.MayBeInToolCall)
+	if !worthKeeping || !co.hasNewerMessage(ctx, requests[len(requests)-1]) {
 		return false
 	}
 	if err := co.db.Write(func(tx *store.Tx) { markAbandoned(tx, requests) }); err != nil {
@@ -174,7 +176,10 @@ func (co *corrector) hasNewerMessage(ctx context.Context, r message.Request) (fo
 	})
 	self := co.dir.Self()
 	events = slices.DeleteFunc(events, func(e nostr.Event) bool { return e.PubKey == self || !r.Place.DM && !e.Tags.Has("p", string(self)) })
-	if slices.ContainsFunc(events, func(e nostr.Event) bool { return strings.HasPrefix(co.dir.StripMentions(&e), "!") }) {
+	owner := co.admission.Rights.Owner // "" unless rights are enforced
+	if slices.ContainsFunc(events, func(e nostr.Event) bool {
+		return (owner == "" || e.PubKey == owner) && strings.HasPrefix(co.dir.StripMentions(&e), "!")
+	}) {
 		return false
 	}
 	_ = co.db.Read(func(tx *store.Tx) {

@@ -27,15 +27,19 @@ const (
 )
 
 // handleDeletion stops the open request that an event deletes, if it does.
-func (in *intake) handleDeletion(ctx context.Context, e nostr.Event) error {
+func (ro *router) handleDeletion(ctx context.Context, e nostr.Event) error {
 	if !message.IsDeletion(&e) {
 		return nil
 	}
 	var claims []store.Claim
-	if err := in.db.Read(func(tx *store.Tx) { claims = openClaimsOn(tx, message.Target(&e)) }); err != nil {
+	if err := ro.db.Read(func(tx *store.Tx) { claims = openClaimsOn(tx, message.Target(&e)) }); err != nil || len(claims) == 0 {
 		return err
 	}
-	return in.stopDeleted(ctx, message.Requests(claims), []nostr.Event{e})
+	requests := message.Requests(claims)
+	if in := ro.intakeAt(requests[0].Place); in != nil {
+		return in.stopDeleted(ctx, requests, []nostr.Event{e})
+	}
+	return nil
 }
 
 // stopDeleted stops those of the requests that the deletions have removed. Anyone can sign a deletion,

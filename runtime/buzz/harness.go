@@ -12,9 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/message"
-	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/buzz/questions"
-	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -25,14 +23,9 @@ const (
 	shutdownTimeout = 3 * time.Second
 )
 
-// handle answers a prompt of the harness: it submits the messages, subscribes to their
+// handle answers the members' requests in a prompt of the harness: it submits them, subscribes to their
 // conversations, and waits for the scheduler to finish those.
-func (in *intake) handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
-	began := time.Now()
-	requests, superseded, err := in.routePrompt(ctx, &b)
-	if err != nil {
-		return cancelledOr(ctx, runtime.Result{}, err)
-	}
+func (in *intake) handle(ctx context.Context, requests, superseded []message.Request, began time.Time, emit func(runtime.Event)) (runtime.Result, error) {
 	ids := in.conversations(requests)
 	out := &promptOutput{emit: emit}
 	sub := in.scheduler.subscribe(ids, out.add)
@@ -113,55 +106,6 @@ func cancelledOr(ctx context.Context, res runtime.Result, err error) (runtime.Re
 		res.Stop, err = runtime.Cancelled, nil
 	}
 	return res, err
-}
-
-// routePrompt routes all of a batch. The requests are the continued and then the current ones, each
-// with what the model should see of the others.
-func (in *intake) routePrompt(ctx context.Context, b *Batch) (requests, superseded []message.Request, err error) {
-	if err := in.confirm(ctx, b); err != nil {
-		return nil, nil, err
-	}
-	superseded, err1 := in.route(ctx, b, b.Superseded)
-	continued, err2 := in.route(ctx, b, b.Continued)
-	current, err3 := in.route(ctx, b, b.Events)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return nil, nil, err
-	}
-	forUs := func(r message.Request) bool { return isControl(in.dir, &r.Event) }
-	excerpts := func(requests []message.Request) []nostr.Event {
-		return prompt.Excerpts(slices.DeleteFunc(slices.Clone(requests), forUs))
-	}
-	for i := range slices.Backward(current) {
-		if !forUs(current[i]) {
-			current[i].Superseded = excerpts(superseded)
-			break
-		}
-	}
-	for i := range continued {
-		continued[i].Resumed, continued[i].Newer = true, excerpts(current)
-	}
-	return slices.Concat(continued, current), superseded, nil
-}
-
-// confirm checks that the relay has the events of a prompt whose text could not vouch for them.
-func (in *intake) confirm(ctx context.Context, b *Batch) error {
-	if !b.Unconfirmed {
-		return nil
-	}
-	var ids []nostr.ID
-	for _, e := range slices.Concat(b.Superseded, b.Continued, b.Events) {
-		ids = append(ids, e.ID)
-	}
-	found, err := in.dir.Query(ctx, nostr.Filter{IDs: ids})
-	if err != nil {
-		return fmt.Errorf("cannot confirm the prompt's events with the relay: %w", err)
-	}
-	for _, id := range ids {
-		if !slices.ContainsFunc(found, func(e nostr.Event) bool { return e.ID == id }) {
-			return fmt.Errorf("the relay does not have event %s, which the prompt names", id)
-		}
-	}
-	return nil
 }
 
 // accept ends the superseded requests, and then queues the others and carries out the commands among

@@ -53,6 +53,8 @@ func (p parties) withNames(s record.Source) record.Source {
 // role returns the standing with which a request's author asked.
 func (p parties) role(r message.Request) record.Role {
 	switch {
+	case r.Place.Guest:
+		return record.Guest
 	case r.Event.PubKey == p.owner:
 		return record.Owner
 	case p.dir.ByAgent(&r.Event):

@@ -6,6 +6,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -44,6 +45,28 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 	r.Repeats, err = in.fetchRequests(ctx, r.Place.Channel, last)
 	if err == nil && len(r.Repeats) == 0 {
 		return "The last request here is no longer on the relay, so there is nothing to try again.", nil
+	} else if err != nil {
+		return "", err
+	}
+	return in.checkRepeats(ctx, r)
+}
+
+// checkRepeats makes a member's /retry run with the rights of those whose requests it repeats, who may have
+// lost theirs and edited the text since.
+func (in *intake) checkRepeats(ctx context.Context, r *message.Request) (refusal string, err error) {
+	if in.forGuests {
+		return "", nil
+	}
+	for _, e := range r.Repeats {
+		askers, err := in.admission.askers(ctx, &e)
+		if err != nil {
+			return "", err
+		}
+		r.Askers = message.Askers([]message.Request{*r, {Askers: askers}})
+	}
+	tier, err := in.admission.Rights.Tier(ctx, rightsOf(*r))
+	if err == nil && tier != rights.Member {
+		return "The last request here came from somebody who may no longer ask me. Ask in your own words instead.", nil
 	}
 	return "", err
 }

@@ -2,6 +2,7 @@ package buzz
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"slices"
 	"sync"
@@ -30,13 +31,18 @@ type work func(ctx context.Context, lease *runtime.Lease, emit func(runtime.Even
 
 // scheduler gives conversations that have unfinished work a worker, one turn at a time. It takes the
 // work from the store, so it makes no difference whether a request has just come in or was left by a
-// process that died. It is the only caller of turns, in every mode.
+// process that died. It is the only caller of turns, in every mode. Each tier has one, so guests
+// never hold a member's worker, and an outage of one backend does not hold up the other.
 type scheduler struct {
 	db     *store.Store
 	rt     *runtime.Runtime
 	work   work
 	outage *outage
 	log    *slog.Logger
+	// owns says which conversations are this scheduler's.
+	owns func(runtime.ConversationID) bool
+	// slots, if set, names the locks that make the limit one for all processes together.
+	slots string
 
 	due       chan struct{} // nudged when there may be work to start
 	turnEnded chan struct{} // nudged when a turn may have left its run lingering
@@ -57,6 +63,7 @@ type scheduler struct {
 type worker struct {
 	awaited bool               // a subscriber waited for it when it started, so it does not count towards the limit
 	probe   bool               // it started during an outage, to find out whether that is over
+	slot    *store.Lock        // nil unless the scheduler has slots
 	detach  context.CancelFunc // leaves the turn to the next holder of the lease
 }
 
@@ -68,7 +75,7 @@ type retryState struct {
 
 func newScheduler(db *store.Store, rt *runtime.Runtime, outage *outage, work work, log *slog.Logger) *scheduler {
 	return &scheduler{
-		db: db, rt: rt, outage: outage, work: work, log: log,
+		db: db, rt: rt, outage: outage, work: work, log: log, owns: func(runtime.ConversationID) bool { return true },
 		due: make(chan struct{}, 1), turnEnded: make(chan struct{}, 1), stopped: make(chan struct{}),
 		workers: map[runtime.ConversationID]*worker{}, retries: map[runtime.ConversationID]retryState{}, lastTurn: map[nostr.ChannelID]int{},
 	}
@@ -103,6 +110,7 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 			return heldPoll
 		}
 		defer s.prune()
+		unfinished = slices.DeleteFunc(unfinished, func(u store.Unfinished) bool { return !s.owns(u.Conversation) })
 		return s.dispatch(ctx, &group, unfinished)
 	})
 }
@@ -112,7 +120,13 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 func (s *scheduler) stopLingering(ctx context.Context) time.Duration {
 	var runs []runtime.RunID
 	if s.db.Exists() {
-		_ = s.db.Read(func(tx *store.Tx) { runs = tx.AllLingeringRuns() }) // run reports a store that fails
+		_ = s.db.Read(func(tx *store.Tx) { // run reports a store that fails
+			for _, id := range tx.WithLingeringRuns() {
+				if s.owns(id) {
+					runs = append(runs, tx.LingeringRuns(id)...)
+				}
+			}
+		})
 	}
 	if len(runs) == 0 {
 		return idlePoll
@@ -147,7 +161,7 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 	awaited, waiting, pause := s.startable(unfinished)
 	down := s.outage.state()
 	try := func(u store.Unfinished) bool {
-		lease, err := s.rt.TryAcquire(u.Conversation)
+		lease, slot, err := s.tryAcquire(u.Conversation)
 		switch {
 		case err != nil:
 			pause = min(pause, s.postpone(u.Conversation, err))
@@ -156,7 +170,7 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 		default:
 			s.turns++
 			s.lastTurn[u.Channel] = s.turns
-			s.start(ctx, group, lease, &worker{awaited: slices.Contains(awaited, u), probe: down.cause != nil})
+			s.start(ctx, group, lease, &worker{awaited: slices.Contains(awaited, u), probe: down.cause != nil, slot: slot})
 		}
 		return lease != nil
 	}
@@ -183,6 +197,24 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 		try(next)
 	}
 	return pause
+}
+
+// tryAcquire returns a conversation's lease, and a slot if the scheduler has those. The lease is nil if
+// either cannot be had. The caller holds s.mu.
+func (s *scheduler) tryAcquire(id runtime.ConversationID) (lease *runtime.Lease, slot *store.Lock, err error) {
+	if s.slots != "" {
+		for i := 0; i < s.limit && slot == nil && err == nil; i++ {
+			slot, err = s.db.TryLock(fmt.Sprint(s.slots, i))
+		}
+		if slot == nil {
+			return nil, nil, err
+		}
+	}
+	lease, err = s.rt.TryAcquire(id)
+	if lease == nil && slot != nil {
+		slot.Release()
+	}
+	return lease, slot, err
 }
 
 // startable returns the conversations that could start now: those that a subscriber waits for, and
@@ -246,6 +278,9 @@ func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *run
 		defer w.detach()
 		usage, err := panics.Catch(func() (runtime.Usage, error) {
 			defer lease.Release()
+			if w.slot != nil {
+				defer w.slot.Release()
+			}
 			return s.work(ctx, lease, func(e runtime.Event) { s.emit(id, e) })
 		})
 		s.mu.Lock()

@@ -58,13 +58,18 @@ type streamSink struct{}
 func (streamSink) needsPrompt() bool { return true }
 
 func (streamSink) equip(_ context.Context, t *activeTurn, opts *runtime.TurnOptions) (string, func()) {
+	denyAll(t, opts, "I cannot ask anyone while BUZZ_HERMES_PUBLISH is false")
+	return "", func() {}
+}
+
+// denyAll has a turn's commands denied without asking anyone, for a reason that follows "because".
+func denyAll(t *activeTurn, opts *runtime.TurnOptions, reason string) {
 	opts.Approve = func(_ context.Context, a runtime.Approval) bool {
-		because := cmp.Or(a.Refusal, "I cannot ask anyone while BUZZ_HERMES_PUBLISH is false")
+		because := cmp.Or(a.Refusal, reason)
 		t.report.addNotes(approval.Denial(because))
 		a.Settle(runtime.Answer{Refusal: because})
 		return false
 	}
-	return "", func() {}
 }
 
 func (streamSink) takeAnswer(context.Context, runtime.ConversationID, message.Request) (bool, error) {

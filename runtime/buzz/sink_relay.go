@@ -79,7 +79,7 @@ func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.Turn
 	opts.ShowCovered = covered.Add
 	opts.Ask = func(ctx context.Context, q runtime.Question) { s.questions.Ask(ctx, id, t.Requests, q) }
 	if s.tools != nil {
-		opts.Tools = s.tools(s.channels.ForTurn(place))
+		opts.Tools = s.tools(s.channels.ForTurn(t.Requests))
 	}
 	if s.toolTokens {
 		toolToken = s.channels.Token(id)
@@ -98,7 +98,9 @@ func (s *relaySink) attachFiles(ctx context.Context, d *message.Draft) {
 }
 
 func (s *relaySink) prepareAnswer(ctx context.Context, t *activeTurn, d message.Draft) func(*store.Tx) {
-	d.Members = s.dir.FetchMentionable(ctx, d.Place.Channel, d.Text)
+	if !d.Place.Guest { // a guest could otherwise have the model tag an agent
+		d.Members = s.dir.FetchMentionable(ctx, d.Place.Channel, d.Text)
+	}
 	signed := s.sign(d)
 	return func(tx *store.Tx) {
 		status.ForgetFailures(tx, t.Conversation)

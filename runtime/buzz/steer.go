@@ -57,23 +57,14 @@ func (g *steeringGate) close(cancelled bool) {
 	g.cancel()
 }
 
-func (in *intake) steerBatch(ctx context.Context, b Batch) error {
-	if len(b.Events) != 1 {
-		return runtime.ErrCannotSteer
-	}
-	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
-	defer cancel()
-	requests, _, err := in.routePrompt(ctx, &b)
-	if err != nil || len(requests) == 0 {
-		return err
-	}
-	r := requests[0]
+// steerRequest is [Agent.Steer] for a member's message.
+func (in *intake) steerRequest(ctx context.Context, r message.Request) error {
 	text := in.dir.StripMentions(&r.Event)
 	command, _ := runtime.ParseCommand(text)
 	if _, named := slash.Parse(text); named && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	err = in.takeNow(ctx, &r)
+	err := in.takeNow(ctx, &r)
 	if errors.Is(err, runtime.ErrCannotSteer) && !in.sink.needsPrompt() {
 		// The harness will offer it again, unless it restarts first: its queue is only in memory.
 		if err := in.enqueue(ctx, r); err != nil {

@@ -50,7 +50,7 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 		return []runtime.ConversationID{p.scope.Conversation(stop.Place)}, func(message.Request) bool { return true }
 	}
 	for _, u := range tx.Unfinished() {
-		if u.Channel == stop.Place.Channel {
+		if u.Channel == stop.Place.Channel && p.owns(u.Conversation) {
 			ids = append(ids, u.Conversation)
 		}
 	}

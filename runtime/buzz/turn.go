@@ -30,6 +30,8 @@ type runner struct {
 	hearsDeletions bool         // as in [Options]
 	outage         *outage
 	maxWait        time.Duration // as [Options.MaxWait]
+	// review is [reviewer.reviewRequests].
+	review func(context.Context, runtime.ConversationID) error
 	// backendTook is [scheduler.backendTook].
 	backendTook func(runtime.ConversationID)
 
@@ -67,6 +69,9 @@ func (t *activeTurn) channel() nostr.ChannelID {
 // runNext is the scheduler's [work]: it carries one turn from the queue, or from a process that died,
 // to the outbox.
 func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error) {
+	if err := r.review(ctx, lease.Conversation()); err != nil {
+		return runtime.Usage{}, err
+	}
 	var t *activeTurn
 	if err := r.db.Write(func(tx *store.Tx) { t = r.begin(tx, lease) }); err != nil || t == nil {
 		return runtime.Usage{}, err
@@ -118,7 +123,10 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		defer r.endWaitLater(ctx, t)()
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "author", t.Last().Event.PubKey, "message", t.Last().ID, "takeover", t.isTakeover())
-	opts.Choice, opts.CanWait, opts.Origin = t.Last().Choice, r.maxWait > 0, r.origin(t.Requests)
+	opts.CanWait, opts.Origin = r.maxWait > 0, r.origin(t.Requests)
+	if !r.forGuests {
+		opts.Choice = t.Last().Choice
+	}
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
 	opts.Check = func() error { return r.checkResubmission(t) }
 	opts.Started = func(tx *store.Tx) {
@@ -195,9 +203,9 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 }
 
 // checkResubmission checks the backend before a request is sent again, since that may have restarted
-// with other settings. [runner.prepare] has checked it for the first submission.
+// with other settings. [runner.prepare] has checked it for the first submission, which for guests is not late enough.
 func (r *runner) checkResubmission(t *activeTurn) error {
-	again := t.submitted || t.isTakeover()
+	again := t.submitted || t.isTakeover() || r.forGuests
 	t.submitted = true
 	if !again || r.checkBackend == nil {
 		return nil

@@ -108,7 +108,7 @@ func (r *runner) announceWaits(ctx context.Context) {
 		_ = r.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
 			untold = tx.WaitingClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
 		})
-		for _, c := range untold {
+		for _, c := range slices.DeleteFunc(untold, func(c store.Claim) bool { return !r.owns(c.Conversation) }) {
 			if err := r.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {
 				r.log.Debug("cannot say that a request waits", "err", err)
 				return showWaitingAfter

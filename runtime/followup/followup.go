@@ -28,6 +28,8 @@ type Backend interface {
 	CheckDelegations(ctx context.Context, delegations []FollowUp) ([]Update, error)
 	// DeleteJob removes a scheduled job. An unknown job is a success.
 	DeleteJob(ctx context.Context, id string) error
+	// PauseJob keeps a job from firing until somebody resumes it. An unknown job is a success.
+	PauseJob(ctx context.Context, id string) error
 }
 
 // Origin says whom a turn's follow-ups report to. Its JSON is part of the state's format.

@@ -2,6 +2,7 @@ package followup
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -50,6 +51,29 @@ func (t *Tracker) Cancel(ctx context.Context, f FollowUp) error {
 	return t.opts.Store.Write(func(tx *store.Tx) {
 		current, _ := load(tx, f.Conversation, f.Kind, f.Subject)
 		end(tx, current)
+	})
+}
+
+// Suspend pauses a job on the backend, and gives it another [Origin.Address] for when somebody resumes it.
+// It ends the wait for any other work. Also runs in the same transaction, unless the follow-up has ended meanwhile.
+func (t *Tracker) Suspend(ctx context.Context, f FollowUp, address json.RawMessage, also func(*store.Tx)) error {
+	if f.Kind == store.Job && t.Enabled() {
+		if err := t.opts.Backend.PauseJob(ctx, f.Subject); err != nil {
+			return err
+		}
+	}
+	return t.opts.Store.Write(func(tx *store.Tx) {
+		current, found := load(tx, f.Conversation, f.Kind, f.Subject)
+		switch {
+		case !found || current.Ended:
+			return
+		case f.Kind == store.Job:
+			current.Origin.Address, current.Job.Paused = address, true
+			save(tx, current)
+		default:
+			end(tx, current)
+		}
+		also(tx)
 	})
 }
 

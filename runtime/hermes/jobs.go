@@ -288,7 +288,16 @@ func (c *recordedCall) posted() bool {
 
 // DeleteJob implements [followup.Backend].
 func (w *FollowUps) DeleteJob(ctx context.Context, id string) error {
-	err := w.client.send(ctx, http.MethodDelete, "../api/jobs/"+url.PathEscape(id), nil)
+	return w.changeJob(ctx, http.MethodDelete, url.PathEscape(id))
+}
+
+// PauseJob implements [followup.Backend].
+func (w *FollowUps) PauseJob(ctx context.Context, id string) error {
+	return w.changeJob(ctx, http.MethodPost, url.PathEscape(id)+"/pause")
+}
+
+func (w *FollowUps) changeJob(ctx context.Context, method, path string) error {
+	err := w.client.send(ctx, method, "../api/jobs/"+path, nil)
 	if statusErr, ok := errors.AsType[*llmapi.StatusError](err); ok && statusErr.Status == http.StatusNotFound && strings.Contains(statusErr.Message, "Job not found") {
 		return nil
 	}

@@ -79,8 +79,10 @@ func (tx *Tx) LingeringRuns(id ConversationID) []RunID {
 	return column[RunID](tx, `SELECT run FROM lingering_runs WHERE conversation = ?`, id)
 }
 
-// AllLingeringRuns is [Tx.LingeringRuns] for every conversation.
-func (tx *Tx) AllLingeringRuns() []RunID { return column[RunID](tx, `SELECT run FROM lingering_runs`) }
+// WithLingeringRuns returns the conversations that have [Tx.LingeringRuns].
+func (tx *Tx) WithLingeringRuns() []ConversationID {
+	return column[ConversationID](tx, `SELECT DISTINCT conversation FROM lingering_runs`)
+}
 
 // ForgetRun records that a lingering run has ended. Its turn is closed, so that takes no lock.
 func (tx *Tx) ForgetRun(run RunID) { tx.exec(`DELETE FROM lingering_runs WHERE run = ?`, run) }

@@ -93,6 +93,25 @@ func (env *Env) AddPerson(name string) *nostr.SecretKey {
 	return key
 }
 
+// AddTeam makes a private channel for a team, with the owner, the agent and some members in it.
+func (env *Env) AddTeam(members ...*nostr.SecretKey) nostr.ChannelID {
+	team := env.AddChannel("team")
+	for _, member := range members {
+		env.Invite(env.Owner, team, member.Public(), "member")
+	}
+	return team
+}
+
+// Invite has somebody add a key to a channel, with a role or with "".
+func (env *Env) Invite(by *nostr.SecretKey, channel nostr.ChannelID, key nostr.PubKey, role string) {
+	env.T.Helper()
+	tags := nostr.Tags{{"h", string(channel)}, {"p", string(key)}, message.NonceTag()}
+	if role != "" {
+		tags = append(tags, nostr.Tag{"role", role})
+	}
+	env.Post(by, nostr.Event{Kind: nostr.KindAddMember, Tags: tags})
+}
+
 // OtherProcess returns the state as another process would open it.
 func (env *Env) OtherProcess() *store.Store {
 	db := store.New(env.Store.Dir())

@@ -15,6 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/hops"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -30,6 +31,7 @@ type Opener struct {
 	Outbox    *outbox.Outbox
 	Files     *files.Carrier
 	Hops      *hops.Limiter
+	Rights    *rights.Checker
 	Scope     message.Scope
 	// Group is a channel that is known by its id even if the relay lists no members.
 	Group nostr.ChannelID
@@ -37,14 +39,17 @@ type Opener struct {
 
 // Client reads and writes one channel, and can reach no other.
 type Client struct {
-	agent *Opener
-	place message.Place // where the turn's answer will go; for a client without a turn, the top level
+	agent  *Opener
+	place  message.Place  // where the turn's answer will go; for a client without a turn, the top level
+	askers []nostr.PubKey // of the turn
 	// byModel counts a post that wakes an agent as a hop, so that a model cannot keep a loop going.
 	byModel bool
 }
 
-// ForTurn returns the client that the model gets during a turn at a place.
-func (o *Opener) ForTurn(p message.Place) *Client { return &Client{agent: o, place: p, byModel: true} }
+// ForTurn returns the client that the model gets during the turn that answers some requests.
+func (o *Opener) ForTurn(requests []message.Request) *Client {
+	return &Client{agent: o, place: requests[len(requests)-1].Place, askers: message.Askers(requests), byModel: true}
+}
 
 // Open returns a person's client for a channel, given its id or the name of one that the agent is in.
 func (o *Opener) Open(ctx context.Context, channel string) (*Client, error) {
@@ -61,7 +66,8 @@ func (o *Opener) OpenForModel(ctx context.Context, channel string) (*Client, err
 	if err != nil {
 		return nil, err
 	}
-	return o.ForTurn(c.place), nil
+	c.byModel = true
+	return c, nil
 }
 
 func (o *Opener) find(ctx context.Context, wanted string) (directory.Channel, error) {

@@ -20,8 +20,10 @@ type Message struct {
 	Author string       `json:"author"`
 	Key    nostr.PubKey `json:"author_key"`
 	Agent  bool         `json:"agent,omitempty"`
-	Time   time.Time    `json:"time"`
-	Text   string       `json:"text"`
+	// Untrusted marks what a guest wrote, and what the guests' model answered in the agent's name.
+	Untrusted bool      `json:"untrusted,omitempty"`
+	Time      time.Time `json:"time"`
+	Text      string    `json:"text"`
 }
 
 // Thread returns the root and the newest replies, up to limit, of the thread that holds a message.
@@ -72,11 +74,12 @@ func (c *Client) read(ctx context.Context, filters ...nostr.Filter) ([]Message, 
 	if err != nil {
 		return nil, err
 	}
+	c.agent.Rights.Load(ctx, message.Authors(events))
 	var messages []Message
 	for _, e := range message.ApplyEdits(append(events, slices.DeleteFunc(more, func(e nostr.Event) bool { return !edits.Matches(&e) })...)) {
 		messages = append(messages, Message{
 			ID: e.ID, Thread: e.Thread().Root, Author: c.agent.Directory.Person(e.PubKey).Name, Key: e.PubKey,
-			Agent: c.agent.Directory.ByAgent(&e), Time: e.CreatedAt.Time(), Text: c.agent.Signer.Mask(message.Text(&e)),
+			Agent: c.agent.Directory.ByAgent(&e), Untrusted: c.agent.Rights.IsUntrusted(&e), Time: e.CreatedAt.Time(), Text: c.agent.Signer.Mask(message.Text(&e)),
 		})
 	}
 	return messages, nil

@@ -51,8 +51,8 @@ func (o *Opener) ForToken(token string) (*Client, error) {
 			if turn.Phase == store.Opened || turn.Stop != store.NoStop || !hmac.Equal([]byte(o.Token(turn.Conversation)), []byte(token)) {
 				continue
 			}
-			if held := message.Requests(tx.HeldClaims(turn.Conversation)); len(held) > 0 {
-				client = o.ForTurn(held[0].Place)
+			if held := message.Requests(tx.HeldClaims(turn.Conversation)); len(held) > 0 && !held[0].Place.Guest {
+				client = o.ForTurn(held)
 			}
 		}
 	})

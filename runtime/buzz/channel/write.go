@@ -42,7 +42,7 @@ func (c *Client) Post(ctx context.Context, p Post) (nostr.ID, error) {
 		return "", fmt.Errorf("at most %d files fit in one message", exchange.MaxFiles)
 	}
 	dir := c.agent.Directory
-	draft := message.Draft{Place: place, Text: p.Text, Tags: message.UnaskedTags(), Members: dir.FetchMentionable(ctx, place.Channel, p.Text)}
+	draft := message.Draft{Place: place, Text: p.Text, Askers: c.askers, Tags: message.UnaskedTags(), Members: dir.FetchMentionable(ctx, place.Channel, p.Text)}
 	for _, file := range p.Files {
 		blob, err := c.agent.Files.Upload(ctx, file)
 		if err != nil {
@@ -141,7 +141,7 @@ func (c *Client) Delete(ctx context.Context, id nostr.ID) (nostr.ID, error) {
 // another was approved.
 func (c *Client) findOwn(ctx context.Context, id nostr.ID) (*nostr.Event, error) {
 	e, err := c.find(ctx, id)
-	if err == nil && (e.PubKey != c.agent.Signer.Self() || message.IsNotice(e)) {
+	if err == nil && (e.PubKey != c.agent.Signer.Self() || message.WakesNobody(e)) {
 		err = errors.New("only a message that you wrote can be changed")
 	}
 	return e, err
@@ -167,6 +167,7 @@ func (c *Client) dateAfter(ctx context.Context, kind nostr.Kind, refs ...nostr.I
 }
 
 func (c *Client) sendEvent(ctx context.Context, e nostr.Event) (nostr.ID, error) {
+	e.Tags = append(e.Tags, c.agent.Signer.AskerTags(c.askers)...)
 	return c.send(ctx, message.Signed{Place: c.place, Parts: []nostr.Event{c.agent.Signer.Sign(e)}}, false)
 }
 

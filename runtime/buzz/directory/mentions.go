@@ -23,7 +23,7 @@ func (d *Directory) ByAgent(e *nostr.Event) bool {
 }
 
 // PeopleToNotify returns whom a message at a place should tag: the authors of the requests that it
-// answers and, in a direct message, every member. Agents are left out, since a tag would wake them
+// answers and, in a direct message that is no guest's, every member. Agents are left out, since a tag would wake them
 // and two of them would never stop.
 func (d *Directory) PeopleToNotify(p message.Place, requests []message.Request) []nostr.PubKey {
 	var keys, agents []nostr.PubKey
@@ -33,7 +33,7 @@ func (d *Directory) PeopleToNotify(p message.Place, requests []message.Request) 
 			agents = append(agents, r.Event.PubKey)
 		}
 	}
-	if p.DM {
+	if p.DM && !p.Guest {
 		keys = append(keys, d.Channel(p.Channel).Members...)
 	}
 	return slices.DeleteFunc(keys, func(k nostr.PubKey) bool { return slices.Contains(agents, k) || d.IsAgent(k, p.Channel) })

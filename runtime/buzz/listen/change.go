@@ -18,7 +18,7 @@ func (f *filter) changesOpenRequest(e *nostr.Event) (bool, error) {
 	return f.opts.Agent.IsOpen(target)
 }
 
-// considerDeletion submits the deletion of an open request. It needs no gate, since the relay has
+// considerDeletion submits the deletion of an open request. It needs no rights, since the relay has
 // decided who may delete.
 func (f *filter) considerDeletion(ctx context.Context, e *nostr.Event, channel directory.Channel) error {
 	open, err := f.changesOpenRequest(e)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -101,7 +103,8 @@ func TestACommandNeverWaitsForRoom(t *testing.T) {
 		time.Sleep(time.Millisecond)
 		check.Equal(env.T, "accepted after the owner's", l.Stats().Accepted, 5)
 		work()
-		check.Equal(env.T, "posted", env.Texts(nostr.KindMessage), []string{"Stopped."})
+		posted := slices.Sorted(slices.Values(env.Texts(nostr.KindMessage)))
+		check.Matches(env.T, strings.Join(posted, "\n"), `^Stopped\.\nYou are not among those who may ask me.*$`)
 	})
 }
 

@@ -14,6 +14,8 @@ import (
 	"buzz-hermes-acp/runtime/relay"
 )
 
+const mayNotAsk = "its author, or somebody for whom it asks, may not ask here: see BUZZ_ACP_RESPOND_TO and BUZZ_HERMES_TEAM"
+
 func heardKinds() []nostr.Kind {
 	return append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindDelete, nostr.KindGroupDelete)
 }
@@ -34,7 +36,7 @@ func (f *filter) isAdmittedCommand(ctx context.Context, e *nostr.Event, in direc
 	return tier == rights.Member || err != nil
 }
 
-// consider applies the wake rule and the gate to a verified event, and submits it if it passes.
+// consider applies the wake rule and the rights to a verified event, and submits it if it passes.
 // After an error nothing was decided, and the event should be considered again.
 func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory.Channel) error {
 	if e.PubKey == f.opts.Directory.Self() {
@@ -49,6 +51,11 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 	reason, aimed, err := f.ignoreReason(ctx, e, channel)
 	if err != nil {
 		return err
+	}
+	if reason == mayNotAsk && aimed && !isExpired(e) { // the agent says so
+		if err := f.submit(ctx, e, channel); err != nil {
+			return err
+		}
 	}
 	if reason != "" {
 		f.ignored.Add(1)
@@ -76,7 +83,7 @@ func (f *filter) submit(ctx context.Context, e *nostr.Event, channel directory.C
 
 // ignoreReason returns why e is ignored, or "", and whether it was aimed at the agent.
 func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel directory.Channel) (reason string, aimed bool, err error) {
-	if !slices.Contains(heardKinds(), e.Kind) || message.IsNotice(e) {
+	if !slices.Contains(heardKinds(), e.Kind) || message.WakesNobody(e) {
 		return "it is not a message that asks for anything", false, nil
 	}
 	expired := isExpired(e)
@@ -100,13 +107,16 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	if !invited && address.IsForSomeone(e) {
 		return "it is addressed to someone else", false, nil
 	}
-	aimed = aimed && !address.IsGroupDM(channel) // there, every message tags the agent
-	if tier, err := f.opts.Admission.Tier(ctx, e, channel.DM); tier == rights.None {
-		return "BUZZ_ACP_RESPOND_TO does not admit its author here", aimed, err
+	tier, err := f.opts.Admission.Tier(ctx, e, channel.DM)
+	if err != nil || tier == rights.None && !aimed {
+		return mayNotAsk, false, err
 	}
 	if invited {
 		reason, err = f.opts.Admission.Refusal(ctx, e, channel.DM)
-		return reason, aimed, err
+		if reason == "" && tier == rights.None {
+			return mayNotAsk, named || !edit, err
+		}
+		return reason, aimed && !address.IsGroupDM(channel), err // there, every message tags the agent
 	}
 	reason, err = f.uninvitedReason(ctx, e)
 	return reason, false, err

@@ -27,6 +27,8 @@ type Draft struct {
 	// Attempted are the messages whose work, which may have begun, it reports as failed.
 	Attempted []Request
 	Notify    []nostr.PubKey
+	// Askers are those for whom the model wrote it.
+	Askers []nostr.PubKey
 	// Members are those whom the text may mention, by the [markdown.FoldName] of their names.
 	Members map[string][]nostr.PubKey
 	// NeedsDedup says that the relay has yet to be asked whether Answers have an answer already.
@@ -76,8 +78,9 @@ type Signed struct {
 
 // Signer signs all that the agent posts, so that nothing goes out with a secret in it.
 type Signer struct {
-	Key  *nostr.SecretKey
-	Auth *nostr.Attestation // may be nil
+	Key   *nostr.SecretKey
+	Auth  *nostr.Attestation // may be nil
+	Owner nostr.PubKey       // "" if unknown
 	// Mask hides secrets in text.
 	Mask func(string) string
 }
@@ -85,11 +88,11 @@ type Signer struct {
 // Self returns the agent's key.
 func (s *Signer) Self() nostr.PubKey { return s.Key.Public() }
 
-// Sign masks an event's content, adds the owner's attestation, and signs it.
+// Sign masks an event's content, adds the owner's attestation unless it is for a guest, and signs it.
 func (s *Signer) Sign(e nostr.Event) nostr.Event {
 	// A relay's database cannot store NUL, so such an event would block its queue for ever.
 	e.Content = strings.ReplaceAll(s.Mask(e.Content), "\x00", " ")
-	if s.Auth != nil && e.Tags.Value("auth") == "" {
+	if s.Auth != nil && e.Tags.Value("auth") == "" && !IsForGuest(&e) {
 		e.Tags = append(slices.Clip(e.Tags), s.Auth.Tag())
 	}
 	return s.Key.Sign(e)
@@ -113,7 +116,7 @@ func (s *Signer) SignDraft(d Draft) Signed {
 	parts := slices.DeleteFunc(markdown.Split(s.Mask(d.Body()), MaxBytes), isBlank)
 	notify, tagged := d.Notify, []nostr.PubKey{s.Self()}
 	for i, part := range parts {
-		e := d.Place.Event(part, slices.Concat(triggers, d.Tags)...)
+		e := d.Place.Event(part, slices.Concat(triggers, d.Tags, s.AskerTags(d.Askers))...)
 		for _, key := range slices.Concat(notify, d.mentioned(part)) {
 			if !slices.Contains(tagged, key) && len(tagged) <= MaxMentions {
 				tagged, e.Tags = append(tagged, key), append(e.Tags, nostr.Tag{"p", string(key)})

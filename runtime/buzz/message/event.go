@@ -138,14 +138,14 @@ func ApplyEdits(events []nostr.Event) []nostr.Event {
 // Edit returns an unsigned event that replaces e's text.
 func Edit(e *nostr.Event, text string) nostr.Event {
 	return nostr.Event{
-		Kind: nostr.KindEdit, Content: text, Tags: nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}},
+		Kind: nostr.KindEdit, Content: text, Tags: append(nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}}, e.Tags.Named(guestTag)...),
 		CreatedAt: max(nostr.Now(), e.CreatedAt),
 	}
 }
 
 // Deletion returns an unsigned event that deletes e.
 func Deletion(e *nostr.Event) nostr.Event {
-	return nostr.Event{Kind: nostr.KindDelete, Tags: append(e.Tags.Named("h"), nostr.Tag{"e", string(e.ID)})}
+	return nostr.Event{Kind: nostr.KindDelete, Tags: slices.Concat(e.Tags.Named("h"), nostr.Tags{{"e", string(e.ID)}}, e.Tags.Named(guestTag))}
 }
 
 // Reaction returns an unsigned event that puts an emoji on a message.

@@ -3,6 +3,9 @@
 package message
 
 import (
+	"slices"
+	"strings"
+
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -14,6 +17,8 @@ type Place struct {
 	Thread  nostr.Thread    `json:"thread"`
 	Forum   bool            `json:"forum,omitempty"`
 	DM      bool            `json:"dm,omitempty"`
+	// Guest says that the message is for somebody without rights. Guests have conversations of their own.
+	Guest bool `json:"guest,omitempty"`
 }
 
 // ReplyPlace returns where the answer to e goes, from e's own tags alone. It keeps threads flat:
@@ -31,6 +36,12 @@ func ReplyPlace(e *nostr.Event, dm bool) Place {
 	return p
 }
 
+// ForGuests returns the same place, as guests have it.
+func (p Place) ForGuests() Place {
+	p.Guest = true
+	return p
+}
+
 // SameThread reports whether one answer can serve both places.
 func (p Place) SameThread(q Place) bool {
 	return p.Channel == q.Channel && p.Thread.Root == q.Thread.Root
@@ -44,7 +55,7 @@ func (p Place) Event(content string, tags ...nostr.Tag) nostr.Event {
 	} else if p.Forum {
 		e.Kind = nostr.KindForumPost
 	}
-	e.Tags = append(append(e.Tags, p.Thread.Tags()...), tags...)
+	e.Tags = slices.Concat(e.Tags, p.Thread.Tags(), p.GuestTags(), tags)
 	return e
 }
 
@@ -63,11 +74,23 @@ type Scope struct {
 func (s Scope) WholeChannel(p Place) bool { return p.DM || s.ChannelWide }
 
 // Conversation returns the place's conversation. The backend's session is named after this id, so
-// it names the agent and the relay too, and its spelling can never change. Nothing parses it.
+// it names the agent and the relay too, and its spelling can never change.
 func (s Scope) Conversation(p Place) store.ConversationID {
 	root := p.Thread.Root
 	if s.WholeChannel(p) {
 		root = ""
 	}
-	return store.ConversationID(s.State + "/" + string(root) + "/" + string(p.Channel))
+	prefix := s.State + "/"
+	if p.Guest {
+		prefix = s.guestPrefix()
+	}
+	return store.ConversationID(prefix + string(root) + "/" + string(p.Channel))
 }
+
+// IsGuests reports whether a conversation is one that guests have.
+func (s Scope) IsGuests(id store.ConversationID) bool {
+	return strings.HasPrefix(string(id), s.guestPrefix())
+}
+
+// guestPrefix begins no member's conversation, whatever text a message gives as its thread's root.
+func (s Scope) guestPrefix() string { return "guests/" + s.State + "/" }

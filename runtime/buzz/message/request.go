@@ -23,6 +23,8 @@ type Request struct {
 	Name     string          `json:"name,omitempty"` // the author's, as the harness printed it
 	Persona  string          `json:"persona,omitempty"`
 	Choice   runtime.Choice  `json:"choice,omitzero"`
+	// Askers are those whose rights it runs with. Without any, as in a request that format 1 stored, they are not checked again.
+	Askers []nostr.PubKey `json:"askers,omitempty"`
 
 	// Corrects is the running request of which this is an edit. ID is then the edit's own.
 	Corrects nostr.ID `json:"corrects,omitempty"`

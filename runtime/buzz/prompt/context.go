@@ -144,6 +144,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		keys = append(keys, b.Directory.Channel(place.Channel).Members...)
 	}
 	b.Directory.LoadProfiles(ctx, keys...)
+	b.Rights.Load(ctx, keys)
 	return c, nil
 }
 
@@ -211,7 +212,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 		}
 		switch {
 		case own[e.ID], message.IsProgress(e), e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
-		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && message.IsReply(&e)):
+		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e)):
 			// The backend wrote our answers, and our notices are not for it.
 		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
 		case claim.State.Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
@@ -250,7 +251,7 @@ func (c *Context) selectParents(tx *store.Tx, ids []nostr.ID, events []nostr.Eve
 func (b *Builder) dropRemembered(ctx context.Context, c *Context, t Turn) {
 	self := b.Directory.Self()
 	answeredHere := func(e nostr.Event) bool {
-		return e.PubKey == self && message.IsReply(&e) && b.inConversation(&e, t.Place())
+		return b.isOwnAnswer(&e) && b.inConversation(&e, t.Place())
 	}
 	if !slices.ContainsFunc(c.unseen, answeredHere) {
 		return
@@ -263,6 +264,11 @@ func (b *Builder) dropRemembered(ctx context.Context, c *Context, t Turn) {
 		}
 		return known
 	})
+}
+
+// isOwnAnswer reports whether this builder's backend wrote e, and not the other tier's.
+func (b *Builder) isOwnAnswer(e *nostr.Event) bool {
+	return e.PubKey == b.Directory.Self() && message.IsReply(e) && message.IsForGuest(e) == b.ForGuests
 }
 
 func (b *Builder) inConversation(e *nostr.Event, p message.Place) bool {

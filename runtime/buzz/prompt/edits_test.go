@@ -9,6 +9,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/buzztest"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/runtimetest"
@@ -58,7 +59,7 @@ func TestStatusMessagesCrowdNothingOutOfTheBackground(t *testing.T) {
 			if c.membersKnown {
 				check.Must(dir.Query(context.Background(), dir.MissingChannel(env.Channel)...))
 			}
-			b := &Builder{Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Directory: dir, IsControl: func(*nostr.Event) bool { return false }, Log: env.Log}
+			b := &Builder{Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Directory: dir, Rights: rights.New(rights.Policy{}, dir, env.Log), IsControl: func(*nostr.Event) bool { return false }, Log: env.Log}
 			turn := Turn{Conversation: "c", Requests: []message.Request{buzztest.Request(env.Ask(env.Owner, "", "go"))}}
 			before := env.Relay.Calls()
 			fetched := check.Must(b.FetchContext(context.Background(), turn))

@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -28,6 +29,7 @@ func inputFor(env *buzztest.Env, r message.Request) runtime.Input {
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Name: "Hermes", Log: env.Log}),
 		Files:     &files.Carrier{Relay: env.Client, Mask: env.Signer.Mask}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
 	}
+	b.Rights = rights.New(rights.Policy{}, b.Directory, env.Log)
 	turn := Turn{Conversation: b.Scope.Conversation(r.Place), Requests: []message.Request{r}}
 	c, err := b.FetchContext(context.Background(), turn)
 	check.NoError(env.T, err)

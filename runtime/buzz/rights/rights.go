@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"buzz-hermes-acp/runtime/buzz/directory"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -110,8 +111,8 @@ func (c *Checker) Tier(ctx context.Context, r Request) (Tier, error) {
 
 // isMember also leaves the profile of anybody who is none in the cache.
 func (c *Checker) isMember(ctx context.Context, key nostr.PubKey, r Request) (bool, error) {
-	if key == c.Owner || key == c.dir.Self() || c.Siblings != nil && slices.Contains(c.Siblings(), key) {
-		return key != "", nil
+	if c.isOwn(key) {
+		return true, nil
 	}
 	if c.IsListed(key) {
 		if shared, err := c.isShared(ctx, r); shared || err != nil {
@@ -156,4 +157,30 @@ func (c *Checker) TeamMembers(ctx context.Context) (members int, err error) {
 		err = roster.problem
 	}
 	return len(roster.members), err
+}
+
+// Load fetches what [Checker.IsUntrusted] needs to know about some authors. If it cannot, members may look untrusted.
+func (c *Checker) Load(ctx context.Context, authors []nostr.PubKey) {
+	if c.Team != "" && slices.ContainsFunc(authors, func(key nostr.PubKey) bool { return !c.isOwn(key) }) {
+		_, _ = c.team.current(ctx)
+	}
+}
+
+// IsUntrusted reports, from what is cached, whether a message holds the words of somebody outside the team:
+// their own, or an answer that they had the guests' model write. It is false for all but those answers
+// unless a team or guests are set.
+func (c *Checker) IsUntrusted(e *nostr.Event) bool {
+	key := e.PubKey
+	switch {
+	case message.IsForGuest(e):
+		return true
+	case !c.Tiered(), c.isOwn(key), c.IsListed(key), c.dir.ByAgent(e):
+		return false
+	}
+	return !c.team.latest.Load().members[key]
+}
+
+// isOwn reports whether a key is the owner's, the agent's or a sibling's.
+func (c *Checker) isOwn(key nostr.PubKey) bool {
+	return key != "" && (key == c.Owner || key == c.dir.Self() || c.Siblings != nil && slices.Contains(c.Siblings(), key))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/directory"
@@ -44,12 +45,14 @@ type team struct {
 	dir   *directory.Directory
 	log   *slog.Logger
 
-	turn   chan struct{} // is full while latest is in use, so that callers share one fetch
-	latest roster
+	turn   chan struct{} // is full while somebody fetches, so that callers share one fetch
+	latest atomic.Pointer[roster]
 }
 
 func newTeam(p Policy, dir *directory.Directory, log *slog.Logger) *team {
-	return &team{id: p.Team, owner: p.Owner, dir: dir, log: log, turn: make(chan struct{}, 1)}
+	t := &team{id: p.Team, owner: p.Owner, dir: dir, log: log, turn: make(chan struct{}, 1)}
+	t.latest.Store(&roster{})
+	return t
 }
 
 // current returns the roster. An older one never stands in while the relay does not answer.
@@ -60,23 +63,24 @@ func (t *team) current(ctx context.Context) (roster, error) {
 	case <-ctx.Done():
 		return roster{}, context.Cause(ctx)
 	}
-	if time.Since(t.latest.fetched) < rosterLife {
-		return t.latest, nil
+	latest := *t.latest.Load()
+	if time.Since(latest.fetched) < rosterLife {
+		return latest, nil
 	}
 	began := time.Now()
-	next, err := t.fetch(ctx)
+	next, err := t.fetch(ctx, latest)
 	if err != nil {
 		return roster{}, fmt.Errorf("cannot ask the relay who is in the team: %w", err)
 	}
-	if next.problem != nil && (t.latest.problem == nil || *t.latest.problem != *next.problem) {
+	if next.problem != nil && (latest.problem == nil || *latest.problem != *next.problem) {
 		t.log.Warn("nobody counts as one of the team", "err", next.problem)
 	}
 	next.fetched = began
-	t.latest = next
+	t.latest.Store(&next)
 	return next, nil
 }
 
-func (t *team) fetch(ctx context.Context) (roster, error) {
+func (t *team) fetch(ctx context.Context, latest roster) (roster, error) {
 	events, err := t.dir.Query(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel, nostr.KindMembers}, Subjects: []nostr.ChannelID{t.id}})
 	if err != nil && !relay.IsFinal(err) {
 		return roster{}, err
@@ -85,8 +89,8 @@ func (t *team) fetch(ctx context.Context) (roster, error) {
 	if problem := t.check(description, list); problem != nil {
 		return roster{problem: problem}, nil
 	}
-	if description.ID == t.latest.description && list.ID == t.latest.list {
-		return t.latest, nil
+	if description.ID == latest.description && list.ID == latest.list {
+		return latest, nil
 	}
 	history, err := t.dir.QueryAll(ctx, historyFilters(t.id, list.PubKey)...)
 	if err != nil && !relay.IsFinal(err) {

@@ -27,7 +27,9 @@ func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.Convers
 	if slices.ContainsFunc(tx.StatusPosts(id), func(row store.StatusPost) bool { return reactsTo(row) == r.ID }) {
 		return
 	}
-	p := Post{Place: r.Place, Event: s.opts.Signer.Sign(message.Reaction(r.Place.Channel, r.ID, "👀"))}
+	reaction := message.Reaction(r.Place.Channel, r.ID, "👀")
+	reaction.Tags = append(reaction.Tags, r.Place.GuestTags()...)
+	p := Post{Place: r.Place, Event: s.opts.Signer.Sign(reaction)}
 	save(tx, id, store.ReactionPost, p)
 	tx.OnCommit(func() {
 		ctx, cancel := context.WithTimeout(ctx, reactionTimeout)

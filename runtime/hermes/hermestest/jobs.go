@@ -209,6 +209,15 @@ func (j *Jobs) serveList(r *http.Request, _ gjson.Result) response {
 	return llmtest.OK(object{"jobs": listed})
 }
 
+func (j *Jobs) servePause(r *http.Request, _ gjson.Result) response {
+	found := j.find(r.PathValue("id"))
+	if found == nil {
+		return response{Status: http.StatusNotFound, Body: object{"error": "Job not found"}}
+	}
+	found.State = "paused"
+	return llmtest.OK(object{"job": *found})
+}
+
 func (j *Jobs) serveDelete(r *http.Request, _ gjson.Result) response {
 	if j.find(r.PathValue("id")) == nil {
 		return response{Status: http.StatusNotFound, Body: object{"error": "Job not found"}}

@@ -130,8 +130,24 @@ func (st *state) setRole(ch *channel, key nostr.PubKey, role string, actor nostr
 		delete(ch.roles, key)
 		st.closeSubscriptions(ch, key)
 	}
+	st.recordChange(ch, key, actor)
 	st.publishMembers(ch)
 	st.publishMembershipChange(ch, key, actor)
+}
+
+// recordChange posts the relay's own note, in the channel, of who added or removed whom.
+func (st *state) recordChange(ch *channel, key, actor nostr.PubKey) {
+	change := "member_joined"
+	switch {
+	case st.opts.Plain:
+		return
+	case ch.role(key) == "" && key == actor:
+		change = "member_left"
+	case ch.role(key) == "":
+		change = "member_removed"
+	}
+	st.publishAsRelay(nostr.Event{Kind: nostr.KindSystemMessage, Tags: nostr.Tags{{"h", string(ch.id)}},
+		Content: fmt.Sprintf(`{"type":%q,"actor":%q,"target":%q}`, change, actor, key)})
 }
 
 func (st *state) publishMetadata(ch *channel) {
@@ -210,7 +226,7 @@ func (st *state) applyChannelCommand(e *nostr.Event) ack {
 		if !subject.Valid() {
 			return ack{message: "invalid: missing p tag"}
 		}
-		st.setRole(ch, subject, cmp.Or(e.Tags.Value("role"), roleMember), e.PubKey)
+		st.setRole(ch, subject, cmp.Or(e.Tags.Value("role"), ch.role(subject), roleMember), e.PubKey)
 	case kindRemoveMember:
 		if subject != e.PubKey && ch.role(e.PubKey) != roleOwner {
 			return ack{message: "invalid: actor not authorized"}

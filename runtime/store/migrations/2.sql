@@ -67,6 +67,9 @@ CREATE TABLE covered_commands (seq INTEGER PRIMARY KEY, conversation TEXT NOT NU
 
 CREATE TABLE hop_chains (channel TEXT PRIMARY KEY, last_person INTEGER NOT NULL, announced INTEGER NOT NULL) WITHOUT ROWID;
 
+CREATE TABLE counters (
+	kind INTEGER NOT NULL, event TEXT NOT NULL, person TEXT NOT NULL, added_at INTEGER NOT NULL, PRIMARY KEY (kind, event)) WITHOUT ROWID;
+
 -- Listening to the relay.
 
 CREATE TABLE listener (id INTEGER PRIMARY KEY CHECK (id = 1), first_start_date INTEGER NOT NULL, listed_date INTEGER NOT NULL);

@@ -57,6 +57,9 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	} else {
 		opts.CheckBackend = a.checkBackend(s)
 	}
+	if s.Rights.Guests {
+		opts.Guests = a.guests(agent.Store, s.Guests)
+	}
 	agent.Agent = buzz.New(opts)
 	return agent
 }
@@ -79,20 +82,20 @@ func (a *Agent) IsPlainRelay(err error) bool {
 	return a.Settings.Group != "" && errors.Is(err, profile.ErrNoRecords)
 }
 
-// WantedProfile returns the profile that the settings describe. It offers the agent to exactly the
-// people who may ask it.
+// WantedProfile returns the profile that the settings describe. It offers the agent to the people
+// who may ask it. With a team that is everybody, since a list would publish who is in a private channel.
 func (a *Agent) WantedProfile() profile.Profile {
-	s, gate := a.Settings, a.Settings.Rights
+	s, policy := a.Settings, a.Settings.Rights
 	p := profile.Profile{
 		Handle: s.Handle, Picture: s.Picture, About: s.About, Persona: a.persona,
-		Anyone: gate.Audience == rights.Anyone, RecordOnly: !s.Intake.PublishProfile,
+		Anyone: policy.Audience == rights.Anyone || policy.Tiered() && policy.Audience != rights.Nobody, RecordOnly: !s.Intake.PublishProfile,
 	}
 	if s.Owner != "" {
 		p.Allowed = []nostr.PubKey{s.Owner}
 	}
-	switch gate.Audience {
+	switch policy.Audience {
 	case rights.Allowlist:
-		others := slices.DeleteFunc(slices.Clone(gate.Allow), func(k nostr.PubKey) bool { return k == s.Owner })
+		others := slices.DeleteFunc(slices.Clone(policy.Allow), func(k nostr.PubKey) bool { return k == s.Owner })
 		p.Allowed = append(p.Allowed, others...)
 	case rights.Nobody:
 		p.Allowed = []nostr.PubKey{}

@@ -6,8 +6,12 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/skills"
 )
 
 // GuestHermes is the restricted Hermes that answers guests.
@@ -39,8 +43,16 @@ func (a *App) GuestHermes(s settings.Guests) *GuestHermes {
 // Profile returns the files of the guests' profile, or nil if they cannot be read from here.
 func (g *GuestHermes) Profile() *localhermes.Profile { return g.finder.Find().Profile() }
 
-// guestBackend returns the guests' Hermes, and the check that must pass before each submission to it.
-func (a *App) guestBackend(s settings.Guests) (backend *hermes.Backend, verify func(context.Context) error) {
-	backend = a.GuestHermes(s).Backend
-	return backend, backend.Verify
+// guests returns what answers guests: their Hermes, with none of the owner's skills, model or files.
+func (a *App) guests(db *store.Store, s settings.Guests) *buzz.Guests {
+	backend := a.GuestHermes(s).Backend
+	rt := runtime.New(runtime.Options{
+		Backend: backend, Meter: backend, Store: db, Skills: skills.Open(""), Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Tally: &a.Tally, Log: a.Log,
+	})
+	a.onClose(rt.Close)
+	return &buzz.Guests{Runtime: rt, Turns: s.Turns, Verify: func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+		defer cancel()
+		return backend.Verify(ctx)
+	}}
 }

@@ -71,6 +71,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
 	b.Guests = s.guests(r)
+	b.Rights.Team, b.Rights.Guests = r.team(), b.Guests.URL != ""
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
 		r.layers = []Values{s.Env}
@@ -92,6 +93,9 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		r.fail(RelayURL, "%v", err)
 	}
 	r.owner(&b)
+	if underHarness && b.Rights.Tiered() {
+		r.harnessRights(&b)
+	}
 	return b, r.err()
 }
 

@@ -20,6 +20,7 @@ const (
 	AuthTag    Name = "BUZZ_AUTH_TAG"
 	Owner      Name = "BUZZ_ACP_AGENT_OWNER"
 	RespondTo  Name = "BUZZ_ACP_RESPOND_TO"
+	Team       Name = "BUZZ_HERMES_TEAM"
 	Allowlist  Name = "BUZZ_ACP_RESPOND_TO_ALLOWLIST"
 	Handle     Name = "BUZZ_AGENT_HANDLE"
 	StateDir   Name = "BUZZ_HERMES_STATE_DIR"
@@ -89,6 +90,7 @@ func Variables() []Variable {
 
 		{Name: RespondTo, Default: "owner-only"},
 		{Name: Allowlist},
+		{Name: Team},
 		{Name: "BUZZ_REPLY_POLICY", Default: "mention"},
 		{Name: "BUZZ_GROUP_ID"},
 		{Name: Handle},
