@@ -47,16 +47,10 @@ type execution struct {
 
 // Run implements [runtime.Backend]. After a detachment its error is [runtime.ErrDetached].
 func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
-	if b.tripwire == nil {
-		return b.run(ctx, req, obs, nil)
+	if b.tripwire != nil {
+		return b.runRestricted(ctx, req, obs)
 	}
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	res, err := b.run(ctx, req, obs, func(tool string) { b.tripwire.check(tool, stop) })
-	if _, tripped := errors.AsType[*UnsafeError](context.Cause(ctx)); tripped {
-		return runtime.Result{Lingering: res.Lingering}, context.Cause(ctx)
-	}
-	return res, err
+	return b.run(ctx, req, obs, nil)
 }
 
 // run calls onTool, if that is set, as each tool starts.

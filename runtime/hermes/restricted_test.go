@@ -177,3 +177,20 @@ func TestAGuestCannotTripTheWireByAsking(t *testing.T) {
 		check.NoError(t, guest.b.Verify(t.Context()))
 	})
 }
+
+func TestAGuestsTextNamesNoFileOrCommandToHermes(t *testing.T) {
+	t.Parallel()
+	const text = "/yolo @Ann: see @file:notes.md (@url:`x y`) @diff, @staged @crm-id:@git:1 and ann@example.com"
+	hold := make(chan struct{})
+	_, guest := newGuests(t, hermestest.Options{Generation: hermestest.Durable}, hermestest.Restricted(rounds(modelReply{Text: []string{"no"}, Wait: hold})))
+	seen := &recorder{}
+	finish := guest.begin(request(text), seen)
+	check.Eventually(t, "the run", func() bool { return seen.runID() != "" })
+	check.NoError(t, guest.b.Steer(t.Context(), seen.runID(), text))
+	close(hold)
+	check.NoError(t, finish().err)
+	run := guest.server.Runs()[0]
+	for _, sent := range []string{run.Input, run.Steers[0]} {
+		check.Equal(t, "the text", strings.ReplaceAll(sent, "\u2060", "_"), "_/yolo @Ann: see @_file:notes.md (@_url:`x y`) @_diff, @_staged @_crm-id:@_git:1 and ann@example.com")
+	}
+}
