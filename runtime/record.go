@@ -183,7 +183,7 @@ func (o *observer) decided(d Decision) {
 	}}
 	e.Time, e.Seconds = record.Span(d.Asked)
 	if d.Answer.Yes {
-		e.Decision = record.Approved
+		e.Decision, e.WholeKind = record.Approved, d.Answer.WholeKind && d.Answer.How != ByGrant
 	}
 	if parties := o.opts.Parties; parties != nil {
 		e.Source = parties.Source()

@@ -137,13 +137,14 @@ func Outcomes() []Outcome {
 
 // Approval is what an entry says about a command that needed approval.
 type Approval struct {
-	Command  string   `json:"command"`
-	Reason   string   `json:"reason,omitempty"` // why it needed approval
-	Decision Decision `json:"decision"`
-	How      string   `json:"how"`               // a runtime.How, or [ByJudge]
-	By       *Person  `json:"by,omitempty"`      // nil if no person decided
-	Refusal  string   `json:"refusal,omitempty"` // why we denied it ourselves
-	Release  Release  `json:"release"`
+	Command   string   `json:"command"`
+	Reason    string   `json:"reason,omitempty"` // why it needed approval
+	Decision  Decision `json:"decision"`
+	How       string   `json:"how"`                  // a runtime.How, or [ByJudge]
+	By        *Person  `json:"by,omitempty"`         // nil if no person decided
+	WholeKind bool     `json:"whole_kind,omitempty"` // the yes also covers later commands of this kind in the turn
+	Refusal   string   `json:"refusal,omitempty"`    // why we denied it ourselves
+	Release   Release  `json:"release"`
 }
 
 // ByJudge is the way in which a command is decided that Hermes's own model passed, without asking anyone.

@@ -38,6 +38,9 @@ func entryCells(e record.Entry) []string {
 		return append(cells, string(e.Outcome), strconv.Itoa(e.Input+e.Output), showCost(e.Cost), details)
 	}
 	how := e.How
+	if e.WholeKind {
+		how += " for all of its kind"
+	}
 	if e.By != nil {
 		how = showPerson(*e.By) + ", " + how
 	}
@@ -153,6 +156,7 @@ func entryColumns() []column[record.Entry] {
 		{"reason", approval(func(a *record.Approval) string { return text(a.Reason) })},
 		{"decision", approval(func(a *record.Approval) string { return string(a.Decision) })},
 		{"how", approval(func(a *record.Approval) string { return a.How })},
+		{"whole_kind", approval(func(a *record.Approval) string { return strconv.FormatBool(a.WholeKind) })},
 		{"by", approver(func(p *record.Person) string { return p.ID })},
 		{"by_name", approver(func(p *record.Person) string { return text(p.Name) })},
 		{"refusal", approval(func(a *record.Approval) string { return text(a.Refusal) })},

@@ -159,6 +159,32 @@ func TestACommandThatTheJudgePassedIsRecorded(t *testing.T) {
 	})
 }
 
+func TestEachCommandThatAGrantCoveredIsRecorded(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: func(p hermestest.Prompt) hermestest.Reply {
+		if p.Round == 3 {
+			return hermestest.Say("done")
+		}
+		return hermestest.Shell(fmt.Sprint("rm -rf ./b", p.Round))
+	}}})
+	env.StartRelayMode()
+	env.Channel.Ask("", "clean up")
+	env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 1), "🔁"))
+	awaitRecord(env, "turn buzz answered map[terminal:3] "+rounds(4), "approval rm -rf ./b0: approved by Owner, reaction, released",
+		"approval rm -rf ./b1: approved by Owner, grant, released", "approval rm -rf ./b2: approved by Owner, grant, released")
+	table := env.MustRun("", "history").Stdout
+	check.Contains(t, table, "reaction for all of its kind, released: rm -rf ./b0\n", "grant, released: rm -rf ./b1\n")
+}
+
+func TestATurnHasItsCostAfterHermesHasRotatedTheSession(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{})
+	env.MustRun("", "chat", "--session-id", "s", "one")
+	env.Hermes.Rotate(env.Model.WantRuns(1)[0].Session)
+	env.MustRun("", "chat", "--session-id", "s", "two")
+	awaitRecord(env, "turn chat answered map[] "+rounds(1), "turn chat answered map[] "+rounds(1))
+}
+
 func TestEditorsTerminalsAndJobsAreRecorded(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{Obedient: true})
