@@ -206,14 +206,16 @@ func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event
 func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
+		// The backend wrote our answers, and our notices are not for it.
+		ours := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e))
+		if ours || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || tx.Seen(conv.ID, e.ID) {
+			continue
+		}
 		var claim store.Claim
 		if e.PubKey != self {
 			claim = tx.ClaimOutline(e.ID)
 		}
 		switch {
-		case own[e.ID], message.IsProgress(e), e.CreatedAt <= conv.ResetDate, tx.Seen(conv.ID, e.ID):
-		case e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e)):
-			// The backend wrote our answers, and our notices are not for it.
 		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
 		case claim.State.Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
 			c.otherRequests++ // a later mention will come as a request of its own
