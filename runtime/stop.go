@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -52,6 +53,7 @@ func (l *Lease) supervise(caller context.Context, o *observer) (running context.
 	check()
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
+		defer panics.Contain(running)
 		for running.Err() == nil {
 			select {
 			case <-running.Done():
@@ -108,7 +110,7 @@ func (rt *Runtime) Stop(ctx context.Context, why store.StopReason, withdraw With
 			wait.Nudge(o.stopRequested)
 		} else {
 			// The holder may be dead, so the run is not left to it. If this fails, the holder tries too.
-			stopping.Go(func() { rt.stopRun(ctx, turn.Run) })
+			stopping.Go(panics.Contained(ctx, func() { rt.stopRun(ctx, turn.Run) }))
 		}
 	}
 	stopping.Wait()
@@ -134,6 +136,7 @@ func (rt *Runtime) StopLingering(ctx context.Context, runs []RunID) {
 	var stopping sync.WaitGroup
 	for _, run := range runs {
 		stopping.Go(func() {
+			defer panics.Contain(ctx)
 			if rt.stopRun(ctx, run) {
 				_ = rt.opts.Store.Write(func(tx *store.Tx) { tx.ForgetRun(run) }) // stopping it again is harmless
 			}

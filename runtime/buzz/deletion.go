@@ -9,6 +9,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -97,6 +98,7 @@ func (w *deletionWatch) poll(ctx context.Context) (done func()) {
 	var watching sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	watching.Go(func() {
+		defer panics.Contain(ctx)
 		for pause := firstDeletionPoll; wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
 			w.look(ctx)
 		}

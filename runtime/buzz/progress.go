@@ -34,9 +34,10 @@ func (p progress) show(ctx context.Context, t *activeTurn, opts *runtime.TurnOpt
 	ctx, cancel := context.WithCancel(ctx)
 	var showing sync.WaitGroup
 	showing.Go(func() {
+		defer panics.Contain(ctx)
 		select {
 		case <-worthShowing:
-			showing.Go(func() { showStatus(ctx) })
+			showing.Go(panics.Contained(ctx, func() { showStatus(ctx) }))
 			p.poster.ShowTyping(ctx, place)
 		case <-ctx.Done():
 		}

@@ -96,10 +96,11 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 	defer close(s.stopped)
 	var group sync.WaitGroup
 	defer group.Wait()
+	defer panics.Contain(ctx) // before the wait, which ends only with ctx
 	s.mu.Lock()
 	s.limit = limit
 	s.mu.Unlock()
-	group.Go(func() { wait.Loop(ctx, s.turnEnded, func() time.Duration { return s.stopLingering(ctx) }) })
+	group.Go(panics.Contained(ctx, func() { wait.Loop(ctx, s.turnEnded, func() time.Duration { return s.stopLingering(ctx) }) }))
 	wait.Loop(ctx, s.due, func() time.Duration {
 		if !s.db.Exists() {
 			return idlePoll

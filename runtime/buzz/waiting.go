@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/hops"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -74,6 +75,7 @@ func (r *runner) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) 
 	var ending sync.WaitGroup
 	ctx, cancel := context.WithCancel(ctx)
 	ending.Go(func() {
+		defer panics.Contain(ctx)
 		if wait.For(ctx, showWaitingAfter) {
 			_ = r.db.Write(func(tx *store.Tx) { r.started(tx, t) }) // otherwise the wait ends with the turn
 		}

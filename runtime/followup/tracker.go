@@ -95,7 +95,7 @@ func (t *Tracker) Run(ctx context.Context, deliver Deliver, pooled bool) {
 	}
 	var watching sync.WaitGroup
 	for _, d := range t.duties {
-		watching.Go(func() { t.watch(ctx, d, deliver, idle) })
+		watching.Go(panics.Contained(ctx, func() { t.watch(ctx, d, deliver, idle) }))
 	}
 	watching.Wait()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/panics"
 )
 
 // Why we deny a request by ourselves, as clauses that follow "because".
@@ -151,7 +152,7 @@ func (a *approvals) start(p *pendingApproval) {
 	}
 	a.seen[name], a.count, a.latestAt = true, a.count+1, p.request.At
 	if p.request.isQuestion() {
-		a.deciding.Go(a.questions.open(p.request))
+		a.deciding.Go(panics.Contained(a.ctx, a.questions.open(p.request)))
 		return
 	}
 	p.all, p.callID, p.arrived, p.command = a, a.tools.current(), time.Now(), p.request.Command
@@ -162,7 +163,7 @@ func (a *approvals) start(p *pendingApproval) {
 		}
 	}
 	a.pending = append(a.pending, p)
-	a.deciding.Go(p.decide)
+	a.deciding.Go(panics.Contained(a.ctx, p.decide))
 }
 
 // unanswered returns the pending requests that still need an answer, oldest first. The caller holds a.mu.
@@ -314,7 +315,7 @@ func (a *approvals) denyUnidentified(status runStatus) {
 	}
 	if err == nil && !a.reported {
 		a.recordDenial(runtime.Denial{Command: unknownCommand, Because: reasonStreamLost})
-		a.deciding.Go(func() { a.reportDenial(runtime.Approval{Command: unknownCommand, Refusal: reasonStreamLost}) })
+		a.deciding.Go(panics.Contained(a.ctx, func() { a.reportDenial(runtime.Approval{Command: unknownCommand, Refusal: reasonStreamLost}) }))
 	}
 	a.reported = false
 }

@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -58,10 +59,10 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	ctx, d.cancel = context.WithCancel(ctx)
 	if e.req.Detail && e.caps.sessions {
-		d.reading.Go(func() { d.readOnChange(ctx) })
+		d.reading.Go(panics.Contained(ctx, func() { d.readOnChange(ctx) }))
 	} else if e.req.WantPlans != nil && e.caps.sessions {
 		d.tools = newToolLog(plansOnly{e.obs})
-		d.reading.Go(func() { d.readPlans(ctx, e.req.WantPlans, e.tools) })
+		d.reading.Go(panics.Contained(ctx, func() { d.readPlans(ctx, e.req.WantPlans, e.tools) }))
 	}
 	return d
 }

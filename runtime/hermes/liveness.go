@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -61,6 +62,7 @@ func (l *liveness) watch(ctx context.Context, check func(context.Context) error)
 	ctx, cancel := context.WithCancelCause(ctx)
 	done := make(chan struct{})
 	go func() {
+		defer panics.Contain(ctx)
 		defer close(done)
 		for pause := l.interval - l.silence(); wait.For(ctx, pause); {
 			pause = l.interval - l.silence()

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -72,6 +73,7 @@ func (p *pauser) watch() (done func()) {
 	p.ctx, cancel = context.WithCancel(p.ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
+		defer panics.Contain(p.ctx)
 		select {
 		case <-p.ctx.Done():
 			return

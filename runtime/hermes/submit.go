@@ -14,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
 )
 
@@ -211,6 +212,7 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 	}
 	c, done, abandoned := e.client, make(chan outcome), e.cleanupCtx.Done()
 	go func() {
+		defer panics.Contain(ctx)
 		reply, err := c.startRun(context.WithoutCancel(ctx), body, headers, repeat)
 		select {
 		case done <- outcome{reply, err}:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -66,10 +67,11 @@ func (p *pendingApproval) sendWatchedYes() (runtime.Outcome, error) {
 	defer abort()
 	replied, moved := make(chan error, 1), make(chan runStatus, 1)
 	background.Go(func() {
+		defer panics.Contain(ctx)
 		_, err := a.post(ctx, "approval", answerRequest{Choice: choiceOnce})
 		replied <- err
 	})
-	background.Go(func() { p.watchPosition(ctx, moved) })
+	background.Go(panics.Contained(ctx, func() { p.watchPosition(ctx, moved) }))
 
 	flightEnd := sent.Add(p.expiry.flightTime())
 	endFlightIn := func(d time.Duration) {
@@ -182,6 +184,7 @@ func (r *approvalRun) stopAndDeny() runStatus {
 	ctx, cancel := context.WithTimeout(r.cleanupCtx, stopTimeout)
 	defer cancel()
 	denying.Go(func() {
+		defer panics.Contain(ctx)
 		for pause := watchPause; wait.For(ctx, pause); pause = min(2*pause, promptReply) {
 			_, _ = r.post(ctx, "approval", answerRequest{Choice: choiceDeny, All: true}) // mostly nothing waits
 		}

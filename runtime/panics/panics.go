@@ -2,6 +2,7 @@
 package panics
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -29,4 +30,38 @@ func Catch[T any](f func() (T, error)) (result T, err error) {
 		}
 	}()
 	return f()
+}
+
+// Recover, when deferred, passes a panic to report as an [*Error].
+func Recover(report func(error)) {
+	if p := recover(); p != nil {
+		report(&Error{Value: p, Stack: debug.Stack()})
+	}
+}
+
+type handlerKey struct{}
+
+// WithHandler returns a context under which [Contain] passes panics to handle.
+func WithHandler(ctx context.Context, handle func(error)) context.Context {
+	return context.WithValue(ctx, handlerKey{}, handle)
+}
+
+// Contain is deferred at the top of a goroutine. It passes a panic to the handler of ctx, so that one agent's
+// bug does not end a process that runs others. Under a context with no handler, the panic goes on.
+func Contain(ctx context.Context) {
+	handle, ok := ctx.Value(handlerKey{}).(func(error))
+	if !ok {
+		return
+	}
+	if p := recover(); p != nil {
+		handle(&Error{Value: p, Stack: debug.Stack()})
+	}
+}
+
+// Contained returns f with [Contain] at its top.
+func Contained(ctx context.Context, f func()) func() {
+	return func() {
+		defer Contain(ctx)
+		f()
+	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
 )
 
@@ -71,7 +72,7 @@ func (r *run) execute(ctx context.Context) (runtime.Result, error) {
 	var keepalives sync.WaitGroup
 	defer keepalives.Wait()
 	defer r.cancel()
-	keepalives.Go(func() { r.keepAlive(ctx) })
+	keepalives.Go(panics.Contained(ctx, func() { r.keepAlive(ctx) }))
 
 	result, err := r.loop(ctx)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -65,9 +66,9 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 	}
 	s.life, s.end = context.WithCancel(c.life)
 	s.connected, s.fail = context.WithCancelCause(s.life)
-	s.workers.Go(s.read)
-	s.workers.Go(s.ping)
-	s.workers.Go(s.answerChallenges)
+	s.start(s.read)
+	s.start(s.ping)
+	s.start(s.answerChallenges)
 	if err := s.awaitAuth(ctx, openingChallengeWait); err != nil && !errors.Is(err, errNoChallenge) {
 		s.Close()
 		if refusal, ok := errors.AsType[*Refusal](err); ok {
@@ -77,6 +78,14 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 	}
 	c.adopt(s)
 	return s, nil
+}
+
+// start runs a worker of the socket. A panic in it costs only the connection.
+func (s *Socket) start(worker func()) {
+	s.workers.Go(func() {
+		defer panics.Recover(s.lost)
+		worker()
+	})
 }
 
 // Done is closed when the socket has ended.

@@ -148,7 +148,7 @@ func (sub *Subscription) refused(refusal *Refusal) {
 		sub.finish(refusal)
 		return
 	}
-	s.workers.Go(func() {
+	s.start(func() {
 		if err := s.retryAuthenticated(sub.life, refusal, func() error { return sub.request(sub.life) }); err != nil {
 			sub.finish(err)
 		}
@@ -163,7 +163,7 @@ func (sub *Subscription) enqueue(event json.RawMessage) {
 		return
 	case len(sub.queue) > maxQueued, sub.backlog+len(event) > maxBacklog, s.backlog.Load()+int64(len(event)) > maxSocketBacklog:
 		sub.err = ErrOverflow
-		s.workers.Go(sub.unsubscribe)
+		s.start(sub.unsubscribe)
 	default:
 		sub.queue = append(sub.queue, event)
 		sub.caughtUp = sub.caughtUp || event == nil

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
@@ -48,6 +49,7 @@ func watchDuplicates(ctx context.Context, opts Options, self instance, unopposed
 		defer end()
 		p := &presence{opts: opts, self: self, socket: socket}
 		announcing.Go(func() {
+			defer panics.Contain(ctx)
 			p.announce(live)
 			if wait.For(live, longestObjection) {
 				unopposed()

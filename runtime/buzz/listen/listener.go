@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
@@ -118,6 +119,7 @@ func (l *Listener) serveSocket(ctx context.Context, socket *relay.Socket, self i
 	live, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	group.Go(func() {
+		defer panics.Contain(ctx)
 		select {
 		case <-socket.Done():
 			end(nil)
@@ -130,17 +132,17 @@ func (l *Listener) serveSocket(ctx context.Context, socket *relay.Socket, self i
 		return cmp.Or(socket.Err(), err)
 	} else if people != nil {
 		defer people.Close()
-		group.Go(func() { end(watchPeople(live, people, p)) })
+		group.Go(panics.Contained(ctx, func() { end(watchPeople(live, people, p)) }))
 	}
 	p.introduce(live)
-	group.Go(func() { p.keep(ctx, live) })
+	group.Go(panics.Contained(ctx, func() { p.keep(ctx, live) }))
 	defer l.connected.Store(false)
 	m := &membership{
 		listener: l, socket: socket, group: &group, started: started,
 		following: map[nostr.ChannelID]func(){}, listed: make(chan []directory.Channel, 1),
 	}
 	if l.opts.OnChannels != nil {
-		group.Go(func() { m.reportListings(live) })
+		group.Go(panics.Contained(ctx, func() { m.reportListings(live) }))
 	}
 	err = m.run(live)
 	if cause := context.Cause(live); errors.Is(cause, ErrDuplicate) {

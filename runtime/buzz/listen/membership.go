@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
@@ -172,7 +173,7 @@ func (m *membership) follow(ctx context.Context, joinedAt nostr.Timestamp, chann
 			ctx, stop := context.WithCancel(ctx)
 			m.following[c.ID] = stop
 			f := &follower{opts: l.opts, filter: l.filter, socket: m.socket, channel: c}
-			m.group.Go(func() { f.run(ctx) })
+			m.group.Go(panics.Contained(ctx, func() { f.run(ctx) }))
 		}
 	}
 	l.channels.Store(int64(len(m.following)))

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -29,6 +30,7 @@ const (
 func (o *Outbox) Run(ctx context.Context) {
 	var senders sync.WaitGroup
 	defer senders.Wait()
+	defer panics.Contain(ctx) // before the wait, since a sender may go on until ctx ends
 	wait.Loop(ctx, o.due, func() time.Duration { return o.sendDue(ctx, &senders) })
 }
 
@@ -57,6 +59,7 @@ func (o *Outbox) sendDue(ctx context.Context, senders *sync.WaitGroup) time.Dura
 			continue
 		}
 		senders.Go(func() {
+			defer panics.Contain(ctx)
 			defer unlock()
 			if _, err := o.sendQueue(ctx, head.Queue, 0); err != nil && ctx.Err() == nil {
 				o.opts.Log.Error("cannot update the outbox", "err", err)
