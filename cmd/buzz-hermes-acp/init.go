@@ -30,7 +30,7 @@ func newInit(a *app.App) *cobra.Command {
 		}
 		return setup.Init(context.Background(), a, opts, answers, os.Stdout)
 	})
-	cmd.Long = cmd.Short + ".\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again."
+	cmd.Long = cmd.Short + ".\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again. With --agent NAME it makes another agent, which has its own key,\npersona and Hermes profile."
 	flags := cmd.Flags()
 	flags.StringVar(&opts.HermesURL, "hermes-url", "", "the `URL` of Hermes's API server")
 	flags.StringVar(&opts.HermesKeyFile, "hermes-key-file", "", "a `FILE` with Hermes's API_SERVER_KEY; a local Hermes's is found without it")
@@ -38,6 +38,8 @@ func newInit(a *app.App) *cobra.Command {
 	flags.StringVar(&opts.Owner, "owner", "", "your own `NPUB`")
 	flags.StringVar(&opts.AuthTag, "auth-tag", "", "the `TAG` from attest, in place of --owner")
 	flags.StringVar(&opts.Name, "name", "", "the `NAME` that people type after @")
+	flags.StringVar(&opts.Persona, "persona", "", "the agent's private instructions, as `TEXT`")
+	flags.BoolVar(&opts.Update, "update", false, "allow a saved agent's name, or a named agent's persona, owner or addresses, to change")
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
 	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
 	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")

@@ -51,6 +51,10 @@ func newRoot(a *app.App) *cobra.Command {
 	root.SuggestionsMinimumDistance = 2
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 	root.PersistentFlags().StringVar(&a.EnvFile, "env-file", "", "read the saved settings from `FILE`")
+	root.PersistentFlags().Func("agent", "use the saved settings of the agent with this `NAME`", func(name string) error {
+		a.AgentFlag = &name
+		return nil
+	})
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if strings.HasSuffix(cmd.Use, "]") { // it takes text
 			err = fmt.Errorf("%w; put -- before text that begins with a dash", err)
@@ -121,7 +125,7 @@ func main() {
 		prefix = ""
 	}
 	if text := err.Error(); text != "" {
-		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Source.Secrets().Mask(text)))
+		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Source.AllSecrets().Mask(text)))
 	}
 	os.Exit(exitCode(err))
 }

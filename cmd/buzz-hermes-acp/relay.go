@@ -10,8 +10,15 @@ import (
 )
 
 func newRelay(a *app.App) *cobra.Command {
-	cmd := command("relay", "Join the relay directly, with no harness", 0, func([]string) error { return runRelay(a) })
+	var all bool
+	cmd := command("relay", "Join the relay directly, with no harness", 0, func([]string) error {
+		if all {
+			return runAllAgents(a)
+		}
+		return runRelay(a)
+	})
 	cmd.Long = cmd.Short + ".\n\nIt answers until it is stopped, and picks up unfinished work at its next start. Run `init` first."
+	cmd.Flags().BoolVar(&all, "all", false, "run every saved agent in this process")
 	return cmd
 }
 
@@ -25,4 +32,14 @@ func runRelay(a *app.App) error {
 		return err
 	}
 	return daemon.Run(untilStopped(), a, config)
+}
+
+func runAllAgents(a *app.App) error {
+	if a.AgentFlag != nil {
+		return app.Usagef("--all runs every agent, and --agent only one; choose one of them")
+	}
+	// The process needs only a log. Whatever is wrong with these settings is the default agent's to report.
+	_ = a.Load()
+	_ = a.Configure(slog.LevelInfo)
+	return daemon.RunAll(untilStopped(), a)
 }

@@ -33,6 +33,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -146,7 +147,7 @@ func New(opts Options) *Agent {
 	}
 	name := cmp.Or(opts.Handle, opts.DefaultName)
 	p.mask = func(text string) string { return channel.MaskTokens(opts.Runtime.Mask(text)) }
-	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Log: p.log})
+	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Siblings: opts.Rights.Siblings, Log: p.log})
 	p.log = p.dir.WithNames(p.log)
 	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
@@ -229,21 +230,22 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	in := a.intake
 	var background sync.WaitGroup
 	defer background.Wait()
+	start := func(loop func()) { background.Go(panics.Contained(ctx, loop)) }
 	if in.sink.needsPrompt() {
 		workers = 0
 	} else {
-		background.Go(func() { in.rt.FollowUps.Run(ctx, in.deliverFollowUp, a.pooled) })
+		start(func() { in.rt.FollowUps.Run(ctx, in.deliverFollowUp, a.pooled) })
 	}
 	if workers > 0 {
-		background.Go(func() { reviewer{a.router}.run(ctx) })
+		start(func() { reviewer{a.router}.run(ctx) })
 	}
 	if guests := in.guests; guests != nil && workers > 0 {
-		background.Go(func() { guests.turns.announceWaits(ctx) })
-		background.Go(func() { guests.scheduler.run(ctx, max(workers/membersPerGuest, 1)) })
+		start(func() { guests.turns.announceWaits(ctx) })
+		start(func() { guests.scheduler.run(ctx, max(workers/membersPerGuest, 1)) })
 	}
-	background.Go(func() { in.sink.run(ctx) })
-	background.Go(func() { in.turns.announceWaits(ctx) })
-	background.Go(func() { in.announceCancelled(ctx) })
+	start(func() { in.sink.run(ctx) })
+	start(func() { in.turns.announceWaits(ctx) })
+	start(func() { in.announceCancelled(ctx) })
 	in.scheduler.run(ctx, workers)
 }
 

@@ -32,6 +32,9 @@ func (s Set) With(values ...string) Set {
 	return Set{values: slices.Compact(all)}
 }
 
+// Union returns a set that also holds the secrets of other.
+func (s Set) Union(other Set) Set { return s.With(other.values...) }
+
 // Mask replaces every secret in text.
 func (s Set) Mask(text string) string { return s.maskFrom(text, 0) }
 

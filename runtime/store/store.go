@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync/atomic"
 	"time"
 )
@@ -25,6 +26,8 @@ const (
 type Store struct {
 	dir        string
 	migrations []string
+	// CachePages, if it is set before the first use, bounds the pages that each connection keeps in memory.
+	CachePages int
 
 	// The spare connection serves reads while a write holds up the main one. Most processes never open it.
 	main, spare *connection
@@ -148,6 +151,11 @@ func (s *Store) open(c *connection) (err error) {
 	}
 	if err := c.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304"); err != nil {
 		return err
+	}
+	if s.CachePages > 0 {
+		if err := c.script("PRAGMA cache_size = " + strconv.Itoa(s.CachePages)); err != nil {
+			return err
+		}
 	}
 	s.opened.Store(true)
 	return c.migrate(version, s.migrations)

@@ -30,7 +30,9 @@ type Options struct {
 	Self  nostr.PubKey
 	// Name is what people type after @, where the agent's profile does not say.
 	Name string
-	Log  *slog.Logger
+	// Siblings, which may be nil, returns keys that are agents whatever the relay says of them.
+	Siblings func() []nostr.PubKey
+	Log      *slog.Logger
 }
 
 // Directory is safe for concurrent use. Only its methods that take a context ask the relay.

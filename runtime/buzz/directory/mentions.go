@@ -14,6 +14,9 @@ import (
 
 // IsAgent reports whether a key belongs to a program, as far as the cache shows.
 func (d *Directory) IsAgent(key nostr.PubKey, in nostr.ChannelID) bool {
+	if d.opts.Siblings != nil && slices.Contains(d.opts.Siblings(), key) {
+		return true
+	}
 	return key == d.opts.Self || d.Person(key).Agent || slices.Contains(d.Channel(in).Bots, key)
 }
 

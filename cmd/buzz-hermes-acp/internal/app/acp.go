@@ -19,7 +19,7 @@ func (a *App) LocalACP() acp.Options {
 	}
 	opts.Reload = func() (*acp.Options, error) {
 		// A second App, since turns that are running still use this one.
-		next := &App{Version: a.Version, EnvFile: a.EnvFile}
+		next := &App{Version: a.Version, EnvFile: a.EnvFile, AgentFlag: a.AgentFlag}
 		if err := next.Load(); err != nil || maps.Equal(next.Source.Saved, a.Source.Saved) {
 			return nil, err
 		}

@@ -36,6 +36,7 @@ type Agent struct {
 
 // Agent builds the agent. Set signals in the one process that should show typing and 👀.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
+	s.Rights.Siblings = a.roster.SiblingsOf(s)
 	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
 	if s.Key != nil {
 		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace})

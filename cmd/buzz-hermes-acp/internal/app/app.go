@@ -35,18 +35,22 @@ import (
 // NoLog is the log level of a command whose own output says all that went wrong.
 const NoLog = slog.LevelError + 1
 
-// App holds the settings and the resources of one process. The fields after Source are set by
+// App holds the settings and the resources of one process, or of one agent in it. The fields after Source are set by
 // [App.Configure].
 type App struct {
 	Version string
 	EnvFile string // from --env-file; "" is the default file
-	Source  settings.Source
+	// AgentFlag is the text of --agent, or nil without that flag.
+	AgentFlag *string
+	parent    *App // nil unless the process runs several agents
+	Source    settings.Source
 
 	Core    settings.Core
 	Secrets secret.Set
 	Log     *slog.Logger
 	http    *http.Client
 	finder  *localhermes.Finder
+	roster  *settings.Roster
 	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
 
 	// Tally counts the turns and approvals of all of the App's runtimes.
@@ -63,8 +67,12 @@ type UsageError struct{ error }
 func Usagef(format string, args ...any) error { return UsageError{fmt.Errorf(format, args...)} }
 
 // Load reads the environment and the settings file.
-func (a *App) Load() (err error) {
-	a.Source, err = settings.Load(os.Environ(), a.EnvFile, false)
+func (a *App) Load() error {
+	name, err := a.AgentName()
+	if err != nil {
+		return err
+	}
+	a.Source, err = a.Installation().Load(name, false)
 	return err
 }
 
@@ -86,7 +94,8 @@ func (a *App) Start(level slog.Level, checks ...func() error) error {
 func (a *App) Configure(level slog.Level) error {
 	var problems error
 	a.Core, problems = a.Source.Core()
-	a.Secrets, a.http = a.Source.Secrets(), transport.NewClient(a.Core.AllowPlainText)
+	a.http = transport.NewClient(a.Core.AllowPlainText)
+	a.share()
 	a.finder = &localhermes.Finder{URL: a.Core.HermesURL, Key: a.Core.HermesKey, Env: a.Source.Env, AskPID: a.hermesPID}
 	if a.Core.LogLevel != nil {
 		level = *a.Core.LogLevel
@@ -104,8 +113,13 @@ func (a *App) Configure(level slog.Level) error {
 		}
 	}
 	a.Log = slog.New(handler)
-	slog.SetLogLoggerLevel(slog.LevelDebug) // for libraries that use package log
-	slog.SetDefault(a.Log)
+	if a.parent == nil {
+		slog.SetLogLoggerLevel(slog.LevelDebug) // for libraries that use package log
+		slog.SetDefault(a.Log)
+	}
+	if a.parent != nil || a.Source.Agent != settings.DefaultAgent {
+		a.Log = a.Log.With("agent", a.Source.Agent)
+	}
 	if a.Core.KeyWithheld {
 		a.Log.Warn("the saved key is not used, because it was saved for another URL than the one now set")
 	}
@@ -149,6 +163,9 @@ func (a *App) configuredModel() string {
 // store returns one subdirectory of the state.
 func (a *App) store(name string) *store.Store {
 	db := store.New(filepath.Join(a.Core.StateDir, name))
+	if a.parent != nil {
+		db.CachePages = sharedCachePages
+	}
 	a.onClose(db.Close)
 	return db
 }

@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/listen"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/tools"
 	"buzz-hermes-acp/tools/channeltools"
 )
@@ -78,11 +81,29 @@ type daemon struct {
 // Run returns when ctx ends, a local Hermes can read the key, or the listener must stop. It leaves
 // running turns for the next start to pick up.
 func Run(ctx context.Context, a *app.App, config Config) error {
-	d := &daemon{Config: config, app: a, probe: rate.Sometimes{Interval: time.Second}}
+	d := newDaemon(a, config)
+	return d.run(ctx, d.listenHTTP)
+}
+
+func newDaemon(a *app.App, config Config) *daemon {
+	return &daemon{Config: config, app: a, probe: rate.Sometimes{Interval: time.Second}}
+}
+
+// serveFunc answers HTTP requests until ctx ends.
+type serveFunc func(ctx context.Context) error
+
+func serveNothing(ctx context.Context) error {
+	<-ctx.Done()
+	return nil
+}
+
+// run is [Run]. It calls openHTTP once the agent is built.
+func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) error {
 	var parts sync.WaitGroup
 	defer parts.Wait()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
+	start := func(part func()) { parts.Go(panics.Contained(ctx, part)) }
 	if d.Buzz.Key != nil {
 		g := &guard{daemon: d}
 		if err := g.check(); err != nil {
@@ -91,18 +112,19 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		if err := d.buildAgent(); err != nil {
 			return err
 		}
-		parts.Go(func() { end(g.watch(ctx)) })
+		start(func() { end(g.watch(ctx)) })
 	}
-	serve, err := d.listenHTTP()
+	serve, err := openHTTP()
 	if err != nil {
 		return err
 	}
 	if d.agent != nil {
-		parts.Go(func() { d.reportGuests(ctx) })
-		parts.Go(func() { d.agent.Run(ctx, d.workers()) })
+		start(func() { d.reportGuests(ctx) })
+		start(func() { d.reportProfile(ctx) })
+		start(func() { d.agent.Run(ctx, d.workers()) })
 	}
 	if d.Endpoints.WebhookToken != "" {
-		parts.Go(func() { d.listener.RunWebhooks(ctx) })
+		start(func() { d.listener.RunWebhooks(ctx) })
 	}
 	var listenErr error
 	if d.takesRequests() {
@@ -110,9 +132,9 @@ func Run(ctx context.Context, a *app.App, config Config) error {
 		if d.Subscribe {
 			run = d.listener.Run
 		} else {
-			parts.Go(func() { d.listener.ReportChannels(ctx) })
+			start(func() { d.listener.ReportChannels(ctx) })
 		}
-		parts.Go(func() {
+		start(func() {
 			listenErr = run(ctx)
 			end(listenErr)
 		})
@@ -152,30 +174,43 @@ func (d *daemon) buildAgent() error {
 	return nil
 }
 
-// listenHTTP binds the address, if one is set, and returns a function that serves until ctx ends.
-func (d *daemon) listenHTTP() (func(context.Context) error, error) {
-	endpoints, log := d.Endpoints, d.app.Log
-	if endpoints.Listen == "" {
-		return func(ctx context.Context) error { <-ctx.Done(); return nil }, nil
+// listenHTTP binds the address, if one is set.
+func (d *daemon) listenHTTP() (serveFunc, error) {
+	e := d.Endpoints
+	if e.Listen == "" {
+		return serveNothing, nil
 	}
-	routes, err := d.hostRoutes()
+	opts, err := d.httpOptions()
 	if err != nil {
 		return nil, err
 	}
-	listener, err := net.Listen("tcp", endpoints.Listen)
+	return bind(e.Listen, httpserver.Handler(opts), d.app.Log, "webhook", e.WebhookToken != "", "acp", e.ACPToken != "", "mcp", e.MCPToken != "")
+}
+
+// bind listens at an address, and logs that with the details.
+func bind(address string, handler http.Handler, log *slog.Logger, details ...any) (serveFunc, error) {
+	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", settings.Listen, err)
 	}
+	log.Info("listening", append([]any{"address", listener.Addr().String()}, details...)...)
+	return func(ctx context.Context) error { return httpserver.Serve(ctx, listener, handler, log) }, nil
+}
+
+func (d *daemon) httpOptions() (httpserver.Options, error) {
+	endpoints, log := d.Endpoints, d.app.Log
+	routes, err := d.hostRoutes()
+	if err != nil {
+		return httpserver.Options{}, err
+	}
 	remote := d.app.RemoteACP()
 	serveACP := func(ctx context.Context, in io.Reader, out io.Writer) error { return acp.Serve(ctx, in, out, remote) }
-	opts := httpserver.Options{Routes: routes, Health: d.health, Metrics: d.writeMetrics, Log: log}
+	opts := httpserver.Options{Routes: routes, Health: d.health, Metrics: d.writeMetrics}
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
 	if d.agent != nil {
 		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent)))
 		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.AcceptWebhook, log)}
 		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: mcp}
 	}
-	log.Info("listening", "address", listener.Addr().String(),
-		"webhook", endpoints.WebhookToken != "", "acp", endpoints.ACPToken != "", "mcp", endpoints.MCPToken != "")
-	return func(ctx context.Context) error { return httpserver.Serve(ctx, listener, opts) }, nil
+	return opts, nil
 }

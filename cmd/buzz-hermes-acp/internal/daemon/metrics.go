@@ -40,7 +40,10 @@ func (d *daemon) stateHealth() error {
 
 func (d *daemon) writeMetrics(w io.Writer) {
 	writeProcessMetrics(w)
-	metrics.WriteFDMetrics(w)
+	d.writeAgentMetrics(w)
+}
+
+func (d *daemon) writeAgentMetrics(w io.Writer) {
 	writeTurnMetrics(w, d.app.Tally.Counts())
 	if d.listener == nil {
 		return
@@ -71,6 +74,7 @@ func (d *daemon) writeMetrics(w io.Writer) {
 
 // writeProcessMetrics writes the library's metrics, but for those of I/O, which it cannot read in an undumpable process.
 func writeProcessMetrics(w io.Writer) {
+	defer metrics.WriteFDMetrics(w)
 	var page strings.Builder
 	metrics.WriteProcessMetrics(&page)
 	for line := range strings.Lines(page.String()) {

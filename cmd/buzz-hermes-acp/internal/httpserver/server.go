@@ -57,18 +57,17 @@ func (r Route) handler() http.Handler {
 	return r.requireToken(r.MaxBody)
 }
 
-// Options configure [Serve].
+// Options configure a [Handler].
 type Options struct {
 	Webhook, ACP, MCP Endpoint
 	Routes            []Route
 	// Health returns what is wrong, or nil. The error's text is shown to anyone who can connect.
 	Health  func() error
 	Metrics func(io.Writer)
-	Log     *slog.Logger
 }
 
-// Serve answers on listener until ctx ends, and then waits briefly for what is in progress.
-func Serve(ctx context.Context, listener net.Listener, opts Options) error {
+// Handler returns the handler of one agent's endpoints.
+func Handler(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		if err := opts.Health(); err != nil {
@@ -77,17 +76,25 @@ func Serve(ctx context.Context, listener net.Listener, opts Options) error {
 		}
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
-		opts.Metrics(w)
-	})
+	mux.Handle("GET /metrics", metricsHandler(opts.Metrics))
 	mux.Handle("POST /webhook", opts.Webhook.requireToken(maxWebhookBody))
 	mux.Handle("GET /acp", opts.ACP.requireToken(0))
 	mux.Handle("/mcp", opts.MCP.requireToken(maxMCPBody))
 	for _, route := range opts.Routes {
 		mux.Handle(route.Pattern, route.handler())
 	}
+	return mux
+}
 
+func metricsHandler(write func(io.Writer)) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
+		write(w)
+	})
+}
+
+// Serve answers on listener until ctx ends, and then waits briefly for what is in progress.
+func Serve(ctx context.Context, listener net.Listener, handler http.Handler, log *slog.Logger) error {
 	var active sync.WaitGroup // unlike Shutdown, this covers WebSockets
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -97,12 +104,12 @@ func Serve(ctx context.Context, listener net.Listener, opts Options) error {
 				writeError(w, http.StatusForbidden, "requests from web pages of other origins are refused")
 				return
 			}
-			mux.ServeHTTP(w, r)
+			handler.ServeHTTP(w, r)
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: readTimeout,
 		MaxHeaderBytes: 16 << 10,
-		ErrorLog:       slog.NewLogLogger(opts.Log.Handler(), slog.LevelDebug),
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(netutil.LimitListener(listener, maxConnections)) }()
@@ -125,17 +132,32 @@ func crossOrigin(r *http.Request) bool {
 	return r.Header.Get("Origin") != "" && (err != nil || !strings.EqualFold(origin.Host, r.Host))
 }
 
+// bearerToken returns a request's token, or "".
+func bearerToken(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(token)
+}
+
+// IsOneOf reports whether a token is set and is among tokens. The time that it takes tells nothing about them.
+func IsOneOf(token string, tokens []string) bool {
+	got, matches := sha256.Sum256([]byte(token)), 0 // hashing first hides a token's length too
+	for _, candidate := range tokens {
+		want := sha256.Sum256([]byte(candidate))
+		matches += subtle.ConstantTimeCompare(got[:], want[:])
+	}
+	return token != "" && matches > 0
+}
+
 func (e Endpoint) requireToken(maxBody int64) http.Handler {
-	want := sha256.Sum256([]byte(e.Token)) // hashing first hides the token's length too
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		got := sha256.Sum256([]byte(strings.TrimSpace(token)))
 		switch {
 		case e.Token == "" || e.Handler == nil:
 			writeError(w, http.StatusNotFound, "this endpoint is disabled, because its token is not set")
-		case subtle.ConstantTimeCompare(got[:], want[:]) != 1 || !strings.EqualFold(scheme, "Bearer"):
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, http.StatusUnauthorized, "this endpoint needs its own bearer token")
+		case !IsOneOf(bearerToken(r), []string{e.Token}):
+			writeUnauthorized(w)
 		case r.ContentLength > maxBody:
 			writeTooLarge(w, maxBody)
 		default:
@@ -143,6 +165,11 @@ func (e Endpoint) requireToken(maxBody int64) http.Handler {
 			e.Handler.ServeHTTP(w, r)
 		}
 	})
+}
+
+func writeUnauthorized(w http.ResponseWriter) {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	writeError(w, http.StatusUnauthorized, "this endpoint needs its own bearer token")
 }
 
 func writeTooLarge(w http.ResponseWriter, limit int64) {

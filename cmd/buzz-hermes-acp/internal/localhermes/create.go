@@ -16,6 +16,11 @@ import (
 
 var profileName = textutil.Pattern(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
+// IsProfileName reports whether Hermes allows a name for a new profile.
+func IsProfileName(name string) bool {
+	return profileName().MatchString(name) && !slices.Contains([]string{"default", "hermes", "root", "sudo", "test", "tmp"}, name)
+}
+
 // sharedListener keeps a profile from opening an API port of its own, which its key would otherwise ask for.
 const sharedListener = "# The gateway serves this profile on its own port, under /p/NAME.\nplatforms:\n  api_server:\n    enabled: false\n"
 
@@ -36,7 +41,7 @@ type NewProfile struct {
 // CreateProfile makes a profile that has the gateway's model, and nothing else of the gateway's: no memory, skills, MCP
 // servers or other secrets. It returns the variables that it copied. If the name is taken, the error wraps [fs.ErrExist].
 func (g *Gateway) CreateProfile(p NewProfile) (copied []settings.Name, err error) {
-	if !profileName().MatchString(p.Name) || slices.Contains([]string{"default", "hermes", "root", "sudo", "test", "tmp"}, p.Name) {
+	if !IsProfileName(p.Name) {
 		return nil, fmt.Errorf("%q is not a name that Hermes allows for a profile", p.Name)
 	}
 	w, err := g.open()

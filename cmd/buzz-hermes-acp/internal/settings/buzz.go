@@ -65,7 +65,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
-		Handle: handle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
+		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
@@ -74,7 +74,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	b.Rights.Team, b.Rights.Guests = r.team(), b.Guests.URL != ""
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
-		r.layers = []Values{s.Env}
+		r.layers = []Values{s.harnessEnv()}
 		url, b.Key = cmp.Or(r.text(RelayURL), harnessRelay), r.key(PrivateKey)
 		if b.Key == nil && b.Publish && len(r.problems) == before {
 			r.fail(PrivateKey, "is not set, so there is no key to answer with; give it to buzz-acp in its environment, not as a flag")
@@ -99,8 +99,8 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	return b, r.err()
 }
 
-// handle normalises a pasted name to what people type after @.
-func handle(text string) string {
+// NormalizeHandle turns a pasted name into what people type after @.
+func NormalizeHandle(text string) string {
 	return strings.Join(strings.Fields(strings.TrimPrefix(text, "@")), " ")
 }
 

@@ -32,6 +32,9 @@ const Program = "buzz-hermes-acp"
 type Source struct {
 	File       string // the settings file, which need not exist
 	Env, Saved Values
+	// Installation and Agent are set by [Installation.Load].
+	Installation Installation
+	Agent        AgentName
 }
 
 // Load reads the environment and a settings file; "" is the default one. A file that was named
@@ -104,7 +107,9 @@ func (s Source) Unknown() []Name {
 }
 
 // Secrets returns every secret that is set anywhere, in use or not, in each of its spellings.
-func (s Source) Secrets() secret.Set {
+func (s Source) Secrets() secret.Set { return secret.Set{}.With(s.secretValues()...) }
+
+func (s Source) secretValues() []string {
 	var values []string
 	addKey := func(key *nostr.SecretKey, err error) {
 		if err == nil {
@@ -124,7 +129,7 @@ func (s Source) Secrets() secret.Set {
 		addKey(nostr.ParseSecretKey(r.secret(NostrKey)))
 		addKey(readIdentity(r.path(KeyFile)))
 	}
-	return secret.Set{}.With(values...)
+	return values
 }
 
 // Core is what every command that runs turns needs.
@@ -152,7 +157,7 @@ type Core struct {
 func (s Source) Core() (Core, error) {
 	r := s.reader()
 	c := Core{
-		Instruction: r.text("BUZZ_AGENT_INSTRUCTION"), Keepalive: r.duration("BUZZ_HERMES_KEEPALIVE"),
+		Instruction: r.text(Persona), Keepalive: r.duration("BUZZ_HERMES_KEEPALIVE"),
 		AllowPlainText: r.flag("BUZZ_HERMES_ALLOW_PLAINTEXT"), SkillsDir: r.directory(SkillsDir), LogFile: r.path(LogFile),
 		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r), Files: s.files(r),
 		Choice: runtime.Choice{Effort: strings.ToLower(r.text("BUZZ_HERMES_THINKING"))},

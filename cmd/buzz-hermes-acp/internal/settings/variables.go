@@ -23,6 +23,7 @@ const (
 	Team       Name = "BUZZ_HERMES_TEAM"
 	Allowlist  Name = "BUZZ_ACP_RESPOND_TO_ALLOWLIST"
 	Handle     Name = "BUZZ_AGENT_HANDLE"
+	Persona    Name = "BUZZ_AGENT_INSTRUCTION"
 	StateDir   Name = "BUZZ_HERMES_STATE_DIR"
 	FilesDir   Name = "BUZZ_HERMES_FILES_DIR"
 	ServeURL   Name = "BUZZ_HERMES_SERVE_URL"
@@ -96,7 +97,7 @@ func Variables() []Variable {
 		{Name: Handle},
 		{Name: "BUZZ_AGENT_PICTURE"},
 		{Name: "BUZZ_AGENT_ABOUT"},
-		{Name: "BUZZ_AGENT_INSTRUCTION"},
+		{Name: Persona},
 		{Name: "BUZZ_PUBLISH_PROFILE", Default: "true"},
 		{Name: "BUZZ_HERMES_MAX_TURNS", Default: "6"},
 		{Name: "BUZZ_HERMES_PACE", Default: "true"},

@@ -91,6 +91,7 @@ func (d *doctor) checkAll(ctx context.Context) {
 	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
 	if coreErr == nil {
 		d.checkBackend(ctx)
+		d.checkProfile(ctx)
 		d.checkApprovals()
 		d.checkGuests(ctx)
 		d.checkSkills()

@@ -24,6 +24,8 @@ import (
 type Options struct {
 	HermesURL, HermesKeyFile            string
 	Relay, Owner, AuthTag, Name, Invite string
+	Persona                             string
+	Update                              bool   // a saved agent may be changed
 	Systemd                             string // the unit file to write
 	MCP, Desktop, Editors, SameUser     bool
 	Guests                              bool
@@ -44,30 +46,11 @@ type wizard struct {
 // Init completes the settings, saves them and gets the agent into a channel. It asks for what is
 // missing, unless in is nil.
 func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Writer) error {
-	var err error
-	if a.Source, err = settings.Load(os.Environ(), a.EnvFile, true); err != nil {
-		return err
-	}
-	if a.Source.File == "" {
-		return app.Usagef("there is no home directory to save the settings in; name a file with --env-file")
-	}
-	if a.Source.File, err = filepath.Abs(a.Source.File); err != nil {
+	if err := load(a); err != nil {
 		return err
 	}
 	if opts.Systemd != "" && filepath.Ext(opts.Systemd) != ".service" {
 		return app.Usagef("--systemd takes the unit's file, such as /etc/systemd/system/%s.service", settings.Program)
-	}
-	fromFlags := settings.Values{
-		settings.HermesURL: opts.HermesURL, settings.RelayURL: opts.Relay, settings.Owner: opts.Owner,
-		settings.AuthTag: opts.AuthTag, settings.Handle: opts.Name,
-	}
-	for name, value := range fromFlags {
-		if value != "" {
-			a.Source.Env[name] = value
-		}
-	}
-	if opts.SameUser {
-		a.Source.Env[settings.SameUser] = "true"
 	}
 	w := &wizard{Options: opts, app: a, out: out}
 	if in != nil {
@@ -76,15 +59,67 @@ func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Wr
 	return w.run(ctx)
 }
 
+// load reads the settings of an agent that may not exist yet. Their path is absolute, since other programs are given it.
+func load(a *app.App) error {
+	name, err := a.AgentName()
+	if err != nil {
+		return err
+	}
+	in := a.Installation()
+	if in.File(name) == "" {
+		return app.Usagef("there is no home directory to save the settings in; name a file with --env-file")
+	}
+	if in.EnvFile, err = filepath.Abs(in.File(settings.DefaultAgent)); err != nil {
+		return err
+	}
+	a.Source, err = in.Load(name, true)
+	return err
+}
+
+// applyFlags puts the flags over the environment.
+func (w *wizard) applyFlags() {
+	fromFlags := settings.Values{
+		settings.HermesURL: w.HermesURL, settings.RelayURL: w.Relay, settings.Owner: w.Owner,
+		settings.AuthTag: w.AuthTag, settings.Handle: w.Name, settings.Persona: w.Persona,
+	}
+	for name, value := range fromFlags {
+		if value != "" {
+			w.app.Source.Env[name] = value
+		}
+	}
+	if w.SameUser {
+		w.app.Source.Env[settings.SameUser] = "true"
+	}
+}
+
+// startingValues settles what a new agent takes over from others, and returns that. It fails if the
+// flags would turn a saved agent into another.
+func (w *wizard) startingValues(earlier earlierAgent) (settings.Values, error) {
+	w.applyFlags()
+	if err := checkChanges(w.app.Source, w.Options); err != nil {
+		return nil, err
+	}
+	values := w.adopt(earlier)
+	inherited, err := w.inherit()
+	maps.Copy(values, inherited)
+	w.applyFlags() // inheriting drops what equals the default agent's, even if a flag gave it
+	keepProfile(w.app.Source)
+	return values, err
+}
+
 // run goes through the steps. It shows new secrets and writes launchers only after the settings are
 // saved, so that neither refers to settings that a failure has lost.
 func (w *wizard) run(ctx context.Context) error {
 	var earlier earlierAgent
 	asService := w.Systemd != "" && os.Geteuid() == 0
 	if asService && w.app.EnvFile == "" {
-		earlier = sudoersAgent(w.app.Source.Env)
+		earlier = sudoersAgent(w.app.Source.Env, w.app.Source.Agent)
 	}
-	values := w.adopt(earlier)
+	isNew := len(w.app.Source.Saved) == 0
+	values, err := w.startingValues(earlier)
+	if err != nil {
+		return err
+	}
 	hermesSteps, err := w.findHermes(ctx)
 	if err != nil {
 		return err
@@ -96,6 +131,9 @@ func (w *wizard) run(ctx context.Context) error {
 		_, err := relay.NormalizeURL(text)
 		return err
 	})
+	if err := checkDistinct(w.app.Source); err != nil {
+		return err
+	}
 	var b settings.Buzz
 	var keyRefused bool
 	inBuzz := w.app.Source.Get(settings.RelayURL) != ""
@@ -106,6 +144,9 @@ func (w *wizard) run(ctx context.Context) error {
 		keyRefused = w.chooseSameUser(b)
 	} else if w.Invite != "" || w.Systemd != "" {
 		return app.Usagef("--invite and --systemd need a relay; give it with --relay")
+	}
+	if err := w.chooseProfile(ctx, isNew); err != nil {
+		return err
 	}
 	if err := w.chooseGuests(ctx); err != nil {
 		return err
@@ -126,7 +167,7 @@ func (w *wizard) run(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.writeLaunchers(b, inBuzz); err != nil || !inBuzz {
+	if err := w.writeLaunchers(inBuzz); err != nil || !inBuzz {
 		return err
 	}
 	return w.join(ctx, w.app.Agent(b, false), keyRefused)
@@ -185,7 +226,7 @@ func (w *wizard) chooseKey() error {
 	}
 	// Saving another key would cost the agent its channels, and perhaps the only copy of the old one.
 	if saved := w.app.Source.SavedKey(); saved != nil && (id.Key == nil || id.Key.Public() != saved.Public()) {
-		return fmt.Errorf("%s has another key than the environment; unset one, or use --env-file for a second agent", w.app.Source.File)
+		return fmt.Errorf("%s has another key than the environment; unset one, or use --agent for a second agent", w.app.Source.File)
 	}
 	if id.Key == nil {
 		if w.app.Source.Get(settings.KeyFile) == "" {
@@ -204,22 +245,18 @@ func (w *wizard) chooseKey() error {
 		fmt.Fprintf(w.out, "The agent's key is in %s; back it up.\n", id.File)
 	}
 	fmt.Fprintf(w.out, "The agent is %s.\n", id.Key.Public().Npub())
+	if w.app.Source.SavedKey() != nil && w.app.Source.Saved[settings.Handle] == "" && w.app.Source.Get(settings.Handle) != "" {
+		fmt.Fprintf(w.out, "It was set up before with no name, and gets the name %s. For another agent, use --agent.\n", handleOf(w.app.Source))
+	}
 	return nil
 }
 
 // arguments returns what runs a command with these settings.
 func (w *wizard) arguments(command string) []string {
-	if w.app.Source.File == settings.DefaultFile() {
-		return []string{command}
-	}
-	return []string{command, "--env-file", w.app.Source.File}
+	return launchArguments(w.app.Source.Installation, w.app.Source.Agent, command)
 }
 
-func (w *wizard) commandLine(command string) string {
-	words := w.arguments(command)
-	words[len(words)-1] = shellWord(words[len(words)-1])
-	return settings.Program + " " + strings.Join(words, " ")
-}
+func (w *wizard) commandLine(command string) string { return shellLine(w.arguments(command)) }
 
 func shellWord(word string) string {
 	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {

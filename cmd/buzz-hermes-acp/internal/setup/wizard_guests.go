@@ -48,7 +48,7 @@ func (w *wizard) chooseGuests(ctx context.Context) error {
 		return err
 	}
 	base, _ := hermes.SplitProfile(w.app.Core.HermesURL)
-	address, gateway := base+"/p/"+guestProfile, w.guestsGateway()
+	address, gateway := base+"/p/"+guestProfile, w.gateway()
 	switch {
 	case given.URL != "" && (given.URL != address || gateway == nil):
 		w.reportGuests(ctx, false)
@@ -73,8 +73,8 @@ func (w *wizard) chooseGuests(ctx context.Context) error {
 	return nil
 }
 
-// guestsGateway returns the files of the main Hermes, or nil if they are out of reach.
-func (w *wizard) guestsGateway() *localhermes.Gateway {
+// gateway returns the files of the main Hermes, or nil if they are out of reach.
+func (w *wizard) gateway() *localhermes.Gateway {
 	local := w.app.LocalHermes()
 	if w.awaits(local) {
 		return localhermes.OwnGateway(w.app.Source.Env)

@@ -33,10 +33,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 	if err != nil {
 		return err
 	}
-	start := w.commandLine("relay")
-	if w.Systemd != "" {
-		start = "systemctl enable --now " + shellWord(w.Systemd)
-	}
+	start := w.startCommand()
 	if keyRefused {
 		w.printKeyRemedies()
 		start = w.commandLine("init")

@@ -36,17 +36,17 @@ type earlierAgent struct {
 }
 
 // sudoersAgent returns the saved agent of the person who ran sudo.
-func sudoersAgent(env settings.Values) earlierAgent {
+func sudoersAgent(env settings.Values, name settings.AgentName) earlierAgent {
 	account, err := user.Lookup(env["SUDO_USER"])
 	if err != nil {
 		return earlierAgent{}
 	}
-	return agentInHome(account.HomeDir)
+	return agentInHome(account.HomeDir, name)
 }
 
-func agentInHome(home string) earlierAgent {
+func agentInHome(home string, name settings.AgentName) earlierAgent {
 	environ := []string{"HOME=" + home, "XDG_STATE_HOME=" + filepath.Join(home, ".local", "state")}
-	source, err := settings.Load(environ, filepath.Join(home, ".config", settings.Program, "env"), false)
+	source, err := settings.Installation{EnvFile: filepath.Join(home, ".config", settings.Program, "env"), Environ: environ}.Load(name, false)
 	if err != nil {
 		return earlierAgent{}
 	}
@@ -76,7 +76,7 @@ func (w *wizard) adopt(earlier earlierAgent) settings.Values {
 	}
 	npub, file := earlier.key.Public().Npub(), earlier.source.File
 	if how := earlier.exposure(); how != "" && !w.SameUser {
-		fmt.Fprintf(w.out, newKeyNote, npub, file, how, filepath.Dir(w.app.Source.File))
+		fmt.Fprintf(w.out, newKeyNote, npub, file, how, w.ownFiles())
 		return values
 	}
 	fmt.Fprintf(w.out, "The service takes over the agent %s, with the settings in %s.\n", npub, file)
@@ -95,6 +95,15 @@ func (w *wizard) adopt(earlier earlierAgent) settings.Values {
 	values[settings.PrivateKey] = earlier.key.Nsec()
 	w.app.Source.Saved = maps.Clone(values)
 	return values
+}
+
+// ownFiles names what is to be removed for the agent to be set up afresh. The directory may hold other agents.
+func (w *wizard) ownFiles() string {
+	s := w.app.Source
+	if s.Agent == settings.DefaultAgent && len(s.Installation.Named()) == 0 {
+		return filepath.Dir(s.File)
+	}
+	return s.File + " and its key's file"
 }
 
 // moveState copies the agent's state to the directory of a service that has never run, so that it goes

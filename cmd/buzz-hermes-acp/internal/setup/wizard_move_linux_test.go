@@ -26,7 +26,7 @@ func saveAgent(t *testing.T, values settings.Values) (earlier earlierAgent, home
 	_, err := settings.CreateIdentity(values[settings.KeyFile])
 	check.NoError(t, err)
 	check.NoError(t, settings.Save(filepath.Join(dir, "env"), values))
-	return agentInHome(home), home
+	return agentInHome(home, settings.DefaultAgent), home
 }
 
 func newServiceWizard(saved settings.Values) (*wizard, *strings.Builder) {

@@ -1,0 +1,127 @@
+package setup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+)
+
+const (
+	// credentialsDir spells out %d, which systemd knows only from version 251.
+	credentialsDir = "%t/credentials/%n"
+	// namedCredential begins each line that hands over a file of a named agent.
+	namedCredential = "LoadCredential=agent-"
+	allFlag         = " --all"
+)
+
+const unitTemplate = `[Unit]
+Description=Hermes Agent in Buzz
+Wants=network-online.target
+After=network-online.target
+
+[Service]
+ExecStart=%s relay%[6]s --env-file %[5]s/env
+User=buzz-hermes
+DynamicUser=yes
+StateDirectory=%[2]s
+StateDirectoryMode=0700
+Environment=%s=%%S/%[2]s
+%[4]s
+Restart=always
+RestartSec=5
+
+[Install]
+WantedBy=multi-user.target
+`
+
+// writeUnit has systemd hand the secrets of every agent to a user that exists only for this service.
+func (w *wizard) writeUnit(binary string) (err error) {
+	// systemctl finds a unit outside its own directories only by an absolute path.
+	if w.Systemd, err = filepath.Abs(w.Systemd); err != nil {
+		return err
+	}
+	unit, err := unitFor(binary, w.app.Source.Installation)
+	if err != nil {
+		return err
+	}
+	if old, err := os.ReadFile(w.Systemd); err == nil && !differsOnlyInAgents(string(old), unit) {
+		return fmt.Errorf("%s exists and differs from what would be written; move it away first", w.Systemd)
+	}
+	if err := os.WriteFile(w.Systemd, []byte(unit), 0o644); err != nil {
+		return err
+	}
+	fmt.Fprintf(w.out, "Wrote %s.\n", w.Systemd)
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
+		fmt.Fprintln(w.out, "The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
+	}
+	return nil
+}
+
+func unitFor(binary string, in settings.Installation) (string, error) {
+	var lines []string
+	var flag string
+	agents := in.InBuzz()
+	for _, agent := range agents {
+		more, err := serviceLines(in, agent)
+		if err != nil {
+			return "", err
+		}
+		lines = append(lines, slices.DeleteFunc(more, func(line string) bool { return slices.Contains(lines, line) })...)
+		if agent != settings.DefaultAgent {
+			flag = allFlag
+		}
+	}
+	if strings.ContainsFunc(binary+strings.Join(lines, ""), unicode.IsControl) {
+		return "", errors.New("a path with a control character cannot be written to a systemd unit")
+	}
+	return fmt.Sprintf(unitTemplate, strconv.Quote(unitText(binary)), settings.Program, settings.StateDir, strings.Join(lines, "\n"), credentialsDir, flag), nil
+}
+
+// serviceLines returns the lines of a unit that give the service one agent's files.
+func serviceLines(in settings.Installation, agent settings.AgentName) ([]string, error) {
+	s, err := in.Load(agent, false)
+	if err != nil {
+		return nil, err
+	}
+	s.Env = nil
+	id, _ := s.Identity() // the service reports a key that cannot be read
+	inService := settings.Installation{EnvFile: "env"}
+	lines := []string{fmt.Sprintf("LoadCredential=%s:%s", inService.File(agent), unitText(s.File))}
+	for _, v := range settings.Variables() {
+		name := v.Name
+		if v.Secret {
+			name += "_FILE"
+		}
+		path := s.Saved[name]
+		if inUse := v.Secret || name == settings.KeyFile && path == id.File; path == "" || !inUse {
+			continue
+		}
+		lines = append(lines, fmt.Sprintf("LoadCredential=%s:%s", settings.CredentialID(agent, name), unitText(path)))
+		if agent == settings.DefaultAgent { // the environment cannot say that for any other, which finds the file by its name
+			lines = append(lines, fmt.Sprintf("Environment=%s=%s/%[1]s", name, credentialsDir))
+		}
+	}
+	if dir := s.Saved[settings.FilesDir]; dir != "" { // a dynamic user can write nowhere else but to its state
+		lines = append(lines, "ReadWritePaths="+strconv.Quote(unitText(dir)))
+	}
+	return lines, nil
+}
+
+// unitText keeps systemd from expanding anything in a text.
+func unitText(text string) string { return strings.ReplaceAll(text, "%", "%%") }
+
+// differsOnlyInAgents reports whether replacing a unit loses none of its lines but those for named agents.
+func differsOnlyInAgents(old, unit string) bool {
+	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ")
+	kept := strings.Split(withoutFlag.Replace(unit), "\n")
+	return !slices.ContainsFunc(strings.Split(withoutFlag.Replace(old), "\n"), func(line string) bool {
+		return !strings.HasPrefix(line, namedCredential) && !slices.Contains(kept, line)
+	})
+}
