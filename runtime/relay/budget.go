@@ -32,8 +32,10 @@ type budget struct {
 }
 
 func newBudget(unpaced bool) budget {
+	calls := newQuota(300, time.Minute, 60, unpaced)
+	calls.surge = newSurge(300, time.Minute, 190) // room for sixty turns
 	return budget{
-		calls:   newQuota(300, time.Minute, 60, unpaced),
+		calls:   calls,
 		frames:  newQuota(50, 5*time.Second, 12, unpaced),
 		events:  newQuota(60, time.Minute, 16, unpaced),
 		uploads: newQuota(30, time.Minute, 10, unpaced),
@@ -47,12 +49,17 @@ type quota struct {
 
 	mu        sync.Mutex
 	heldUntil time.Time // the relay asked for silence until then
+	// With a surge, answers and reads go on when the bucket is empty, and it holds back only the rest.
+	surge *surge
 }
 
+// usableShare of a limit allows for requests that bunch up on their way.
+const usableShare = 0.95
+
 // newQuota fits a token bucket into a fixed window: a full burst and a window's refill together
-// stay 5% under the limit, which allows for requests that bunch up on their way.
+// are the usable share of the limit.
 func newQuota(limit int, window time.Duration, burst int, unpaced bool) *quota {
-	refill := rate.Limit((0.95*float64(limit) - float64(burst)) / window.Seconds())
+	refill := rate.Limit((usableShare*float64(limit) - float64(burst)) / window.Seconds())
 	if unpaced {
 		refill = rate.Inf
 	}
@@ -101,13 +108,22 @@ func (q *quota) tryTake(p priority) time.Duration {
 	if q.bucket.Limit() == rate.Inf {
 		return 0
 	}
-	reserve := float64(q.bucket.Burst()) * float64(p) / 6
-	if missing := 1 + reserve - q.bucket.TokensAt(now); missing > 0 {
-		return time.Duration(math.Ceil(missing / float64(q.bucket.Limit()) * float64(time.Second)))
+	reserve := float64(p) / 6
+	missing := 1 + reserve*float64(q.bucket.Burst()) - q.bucket.TokensAt(now)
+	if missing > 0 && (q.surge == nil || p > forReads) {
+		return seconds(missing / float64(q.bucket.Limit()))
 	}
-	q.bucket.ReserveN(now, 1)
+	if q.surge != nil {
+		if wait := q.surge.wait(now, reserve); wait > 0 {
+			return wait
+		}
+		q.surge.spend(now)
+	}
+	q.bucket.AllowN(now, 1) // an empty bucket stays empty
 	return 0
 }
+
+func seconds(n float64) time.Duration { return time.Duration(math.Ceil(n * float64(time.Second))) }
 
 // IdleHeadroom is the [Client.Headroom] from which a call takes only what would go unused, and so delays no answer.
 const IdleHeadroom = 0.95

@@ -84,3 +84,29 @@ func TestRetryAfterHoldsEvenAnUnpacedQuota(t *testing.T) {
 		}
 	})
 }
+
+func TestARushOfTurnsIsNotPacedAndNeverStopsTheAnswersAfterIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, calls := time.Now(), newBudget(false).calls
+		times := spend(t, calls, bestEffort, 30) // 👀, for as many as the quota allows
+		for range 60 {
+			times = append(times, spend(t, calls, forReads, 1)...)
+			times = append(times, spend(t, calls, forAnswers, 1)...)
+		}
+		if waited := time.Since(start); waited != 0 {
+			t.Errorf("sixty turns waited %s", waited)
+		}
+		if err := calls.take(t.Context(), bestEffort); !errors.Is(err, ErrNoBudget) {
+			t.Errorf("a bestEffort got %v", err)
+		}
+		times = append(times, spend(t, calls, forAnswers, 1000)...)
+		for i, at := range times[1:] {
+			if gap := at.Sub(times[i]); gap > time.Second {
+				t.Fatalf("call %d waited %s", i+1, gap)
+			}
+			if i >= 299 && at.Sub(times[i-299]) <= time.Minute {
+				t.Fatalf("301 calls within a minute, up to call %d", i+1)
+			}
+		}
+	})
+}

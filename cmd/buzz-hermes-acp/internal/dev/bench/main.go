@@ -41,6 +41,8 @@ func (b *bench) run() {
 		{"prefix", targets, b.repeatedStart},
 		{"stream", targets, b.streaming},
 		{"relay", targets, b.relayLoad},
+		{"burst", targets, b.burst},
+		{"agents", targets, b.manyAgents},
 		{"status", targets, b.liveStatus},
 		{"followups", targets, b.followUps},
 		{"memory", targets, b.peakMemory},

@@ -50,7 +50,11 @@ func (f *floor) turn() {
 		History []message `json:"conversation_history"`
 	}{"ping", f.session, history.Data}))
 	mustSucceed(json.Unmarshal(f.call(http.MethodPost, "/v1/runs", request), &run))
-	if events := f.call(http.MethodGet, "/v1/runs/"+run.ID+"/events", nil); !bytes.Contains(events, []byte("run.completed")) {
+	f.awaitRun(run.ID)
+}
+
+func (f *floor) awaitRun(id string) {
+	if events := f.call(http.MethodGet, "/v1/runs/"+id+"/events", nil); !bytes.Contains(events, []byte("run.completed")) {
 		panic("the floor's run did not complete: " + string(events))
 	}
 }

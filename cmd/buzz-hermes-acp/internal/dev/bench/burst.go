@@ -1,0 +1,69 @@
+package main
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+const (
+	burstSize  = 60
+	modelDelay = time.Second
+	// busyPause is how soon the floor asks again when Hermes has all the runs that it allows.
+	busyPause = 100 * time.Millisecond
+)
+
+// burst times mentions that arrive together, with our default settings, the relay's default quotas and a real Hermes.
+func (b *bench) burst() {
+	hermes := testenv.StartRealHermes(b, hermestest.RealOptions{Script: func(p hermestest.Prompt) hermestest.Reply {
+		time.Sleep(modelDelay)
+		return pong(p)
+	}})
+	bare := timed(func() {
+		var clients sync.WaitGroup
+		defer clients.Wait()
+		for i := range burstSize {
+			clients.Go((&floor{hermes: hermes, session: fmt.Sprint("floor-", i)}).firstTurn)
+		}
+	})
+	env := b.newEnv(nil, relaytest.Options{RateLimits: true})
+	env.UseRealHermes(hermes)
+	env.StartRelayMode()
+	mentions := make([]nostr.Event, burstSize)
+	for i := range mentions {
+		mentions[i] = env.Owner.Sign(testenv.Message(env.Channel.ID, "", fmt.Sprint("ping ", i), env.Agent.Public()))
+	}
+	ctx, cancel := context.WithTimeout(b.Context(), 2*time.Minute)
+	defer cancel()
+	ours := timed(func() {
+		env.Relay.Seed(mentions...)
+		check.Must(env.Posts.AwaitMessages(ctx, burstSize))
+	})
+	for _, m := range mentions {
+		check.Equal(b, "the answer", env.Posts.Answer(m).Content, "pong")
+	}
+	row("60 mentions at once, with a model that takes 1 s", fmt.Sprintf("%.1f s", ours/1000), fmt.Sprintf("%.1f s", bare/1000),
+		fmt.Sprintf("%+.0f%%", 100*(ours/bare-1)), "within 10%", yes(ours <= 1.1*bare))
+}
+
+// firstTurn is the least that a new conversation needs: it starts a run, and reads its events.
+func (f *floor) firstTurn() {
+	request := fmt.Appendf(nil, `{"input":"ping","session_id":%q}`, f.session)
+	reply := f.call(http.MethodPost, "/v1/runs", request)
+	for bytes.Contains(reply, []byte("rate_limit")) {
+		time.Sleep(busyPause)
+		reply = f.call(http.MethodPost, "/v1/runs", request)
+	}
+	f.awaitRun(gjson.GetBytes(reply, "run_id").String())
+}
