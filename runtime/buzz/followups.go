@@ -52,6 +52,9 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 	if r.Place.Channel == "" { // format 1 saved its request, and that was stopped before any process took it over
 		return func(*store.Tx) {}
 	}
+	if report.Warning != "" {
+		r.Notes = []string{report.Warning}
+	}
 	if report.Ask == "" && !report.Notice {
 		report.Text = withoutSilence(report.Text, nil, false)
 		// A job does not know the conversation's folder, so its files are fetched as an answer's are.
@@ -72,6 +75,7 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 		p.sink.attachFiles(ctx, &draft)
 		draft.Members = p.dir.FetchMentionable(ctx, r.Place.Channel, draft.Text)
 	}
+	draft.Notes = append(draft.Notes, r.Notes...)
 	loadRecipients(ctx, p.dir, []message.Request{r})
 	draft.Notify = p.dir.PeopleToNotify(r.Place, []message.Request{r})
 	return func(tx *store.Tx) {

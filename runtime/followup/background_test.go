@@ -174,6 +174,14 @@ func TestADelegationThatOutlivesItsRunGetsOneTurn(t *testing.T) {
 	})
 }
 
+func TestCommandThatHermesBlockedInABackgroundTaskIsTold(t *testing.T) {
+	run(t, hermestest.Durable, func(w *world) {
+		root := w.ask("", `call delegate_task {"goal":"sleep 30; rm -r build"}`)
+		time.Sleep(30*time.Second + promptly)
+		check.Contains(w.T, w.thread(root)[1], "the task is done", "Hermes blocked", "`sleep 30; rm -r build`")
+	})
+}
+
 func TestADelegationWithinItsRunLeavesNothing(t *testing.T) {
 	run(t, hermestest.Classic, func(w *world) {
 		w.ask("", `call delegate_task {"goal":"sum"}`)

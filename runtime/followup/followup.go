@@ -104,6 +104,8 @@ type Report struct {
 	Notice bool
 	// Ask, if set, is what the model is asked in a turn of its own. Text is then shown only where no turn can start.
 	Ask string
+	// Warning, if set, is a sentence of ours that people are shown with Text, or with the answer to Ask.
+	Warning string
 	// CheckIn says that Ask is only a look at the work, which most often finds nothing to report.
 	CheckIn bool
 }

@@ -78,6 +78,9 @@ func keepResult(_ context.Context, f FollowUp, r Report) func(*store.Tx) {
 	case !r.Notice:
 		text = "The " + f.Name() + " reports:\n\n" + text
 	}
+	if r.Warning != "" {
+		text += "\n\n" + r.Warning
+	}
 	return func(tx *store.Tx) {
 		save(tx, FollowUp{Conversation: f.Conversation, Kind: store.UnreadResult, Subject: f.Subject + "/" + r.Key, Created: time.Now(), Result: Result{Text: text}})
 	}

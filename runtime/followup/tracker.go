@@ -194,6 +194,6 @@ func (t *Tracker) prepare(ctx context.Context, f FollowUp, r Report, deliver Del
 	if r.Text == "" && r.Ask == "" {
 		return func(*store.Tx) {}
 	}
-	r.Text, r.Ask = t.opts.Clean(r.Text), t.opts.Mask(r.Ask)
+	r.Text, r.Ask, r.Warning = t.opts.Clean(r.Text), t.opts.Mask(r.Ask), t.opts.Mask(r.Warning)
 	return deliver(ctx, f, r)
 }

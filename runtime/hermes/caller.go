@@ -36,6 +36,7 @@ type sessionsReply struct {
 type listedSession struct {
 	ID         runtime.SessionID `json:"id"`
 	Source     string            `json:"source"`
+	Parent     runtime.SessionID `json:"parent_session_id"`
 	RootID     runtime.SessionID `json:"_lineage_root_id"` // its first id, if compression has changed that
 	StartedAt  float64           `json:"started_at"`
 	EndedAt    float64           `json:"ended_at"`

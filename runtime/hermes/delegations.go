@@ -61,6 +61,11 @@ func (w *FollowUps) CheckDelegations(ctx context.Context, followed []followup.Fo
 		}
 		for _, f := range list {
 			if u, changed := checkDelegation(f, latest.rows, s.LastActive); changed {
+				if u.FollowUp.Ended {
+					// While the turn ran, it was the turn's to tell of these.
+					blocked := w.client.blockedInSubagents(ctx, unixSeconds(f.Created), f.Session, cmp.Or(latest.session, s.ID))
+					u.Report.Warning = describeBlocked(blocked)
+				}
 				updates = append(updates, u)
 			}
 		}

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/markdown"
-	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -159,6 +157,4 @@ func (c *recordedCall) shown() string {
 }
 
 // quoted is [recordedCall.shown] for use within a sentence.
-func (c *recordedCall) quoted() string {
-	return markdown.Code(textutil.OneLine(markdown.Visible(c.shown()), maxQuotedCommand))
-}
+func (c *recordedCall) quoted() string { return quoteCommand(c.shown()) }

@@ -18,29 +18,30 @@ var commandTools = []string{terminalTool, "execute_code"}
 
 // judgeWatch learns from a run's events whether its transcript could show that Hermes's judge passed a command.
 type judgeWatch struct {
-	ranCommand bool
+	ranCommand bool // or delegated a task, which may have
 	judged     bool // an event has said so, which counts if the transcript cannot be read
 	missed     bool // events are missing
 }
 
 func (w *judgeWatch) toolCompleted(event toolEvent) {
-	if slices.Contains(commandTools, event.Tool) {
+	if slices.Contains(commandTools, event.Tool) || event.Tool == delegateTool {
 		w.ranCommand = true
 		w.judged = w.judged || (&recordedCall{result: event.Preview}).passedByJudge()
 	}
 }
 
-// reportJudged tells the user of each command of the turn that ran because a model, and no person, approved it.
+// reportJudged tells the user of each command of the turn that ran because a model, and no person, approved it,
+// and of each that Hermes blocked in a sub-agent.
 func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatus) {
 	if sawAllEvents := end.Event != "" && !w.missed; sawAllEvents && !w.ranCommand {
 		e.noLeftovers = true
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
+	reading, cancel := context.WithTimeout(ctx, lastReadTimeout)
 	defer cancel()
 	prefix, _ := textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	isInput := func(r row) bool { return r.Role == roleUser && strings.Contains(r.text(), prefix) }
-	latest, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return e.client.transcript(ctx, e.session, isInput) })
+	latest, err := retry.Do(reading, retryIdempotent, func() (transcript, error) { return e.client.transcript(reading, e.session, isInput) })
 	if err != nil {
 		e.client.log.Debug("could not look for commands that Hermes's judge passed", "session", e.session, "err", err)
 	}
@@ -56,6 +57,9 @@ func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatu
 		if c.passedByJudge() {
 			judged, commands = append(judged, c.shown()), append(commands, c.quoted())
 		}
+	}
+	if slices.Contains(names, delegateTool) {
+		e.reportBlocked(ctx, latest.rows[max(0, start)].At, latest.session)
 	}
 	if w.judged && commands == nil {
 		judged, commands = []string{unknownCommand}, []string{"a command"}

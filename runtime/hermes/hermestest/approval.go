@@ -31,7 +31,12 @@ func (a *agent) guard(ctx context.Context, command string) (fields object, allow
 		return object{"approval": "Command was flagged (recursive delete) and auto-approved by smart approval."}, true
 	}
 	blocked := object{"output": "", "exit_code": -1, "status": "blocked"}
-	switch a.ask(ctx, "approval", object{"command": redact(command), "description": "recursive delete", "choices": choices}) {
+	const pattern = "recursive delete"
+	request := object{"command": redact(command), "description": pattern, "choices": choices}
+	if a.run.gen != Durable {
+		request["pattern_key"], request["pattern_keys"] = pattern, []string{pattern}
+	}
+	switch a.ask(ctx, "approval", request) {
 	case "deny":
 		blocked["error"] = "BLOCKED: Command denied by user."
 	case "":

@@ -52,6 +52,7 @@ func (t processTable) poll(c Call) result {
 func (a *agent) delegate(c Call) result {
 	s, goal := a.server, stringArg(c, "goal")
 	if a.run.gen == Classic {
+		s.sessions.recordSubagent(a.session, goal)
 		return result{body: object{"results": []object{{"status": "completed", "summary": goal}}}}
 	}
 	id := s.sessions.newID("deleg_")
@@ -61,6 +62,7 @@ func (a *agent) delegate(c Call) result {
 		}
 		text := fmt.Sprintf("[ASYNC DELEGATION BATCH COMPLETE — %s]\n%s", id, goal)
 		s.locked(func() {
+			s.sessions.recordSubagent(a.session, goal)
 			s.sessions.record(s.sessions.resolve(a.session), row{Role: "user", Content: text, DisplayKind: "async_delegation_complete"})
 		})
 	})

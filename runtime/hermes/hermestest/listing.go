@@ -34,6 +34,7 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 		Model      string   `json:"model"`
 		StartedAt  float64  `json:"started_at"`
 		EndedAt    *float64 `json:"ended_at"`
+		Parent     string   `json:"parent_session_id,omitempty"`
 	}
 	all := []listed{}
 	for id, session := range s.byID {
@@ -41,8 +42,14 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 		if strings.HasPrefix(id, "cron_") {
 			source = "cron"
 		}
+		if session.delegatedBy != "" {
+			source = "subagent"
+			if r.URL.Query().Get("include_children") != "true" {
+				continue
+			}
+		}
 		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
-			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil}
+			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil, session.delegatedBy}
 			if session.endedAt != 0 {
 				entry.EndedAt = new(session.endedAt)
 			}

@@ -18,11 +18,12 @@ const (
 )
 
 type session struct {
-	endedAt float64 // 0 unless it is a firing that is over
-	rows    []row
-	next    string // the session that continues this one
-	record  sessionRecord
-	last    *run // the latest run, for which the next one waits on Durable
+	endedAt     float64 // 0 unless it is a firing that is over
+	rows        []row
+	next        string // the session that continues this one
+	record      sessionRecord
+	delegatedBy string // set for a sub-agent's
+	last        *run   // the latest run, for which the next one waits on Durable
 
 	// Durable shows the rows of the sessions that this one continues in place of its own first rows, which are copies.
 	ancestors []row

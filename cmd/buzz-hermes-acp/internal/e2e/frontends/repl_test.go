@@ -3,16 +3,12 @@
 package frontends
 
 import (
-	"io"
 	"os"
-	"os/exec"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/creack/pty"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
@@ -25,63 +21,24 @@ const (
 	ctrlC    = "\x03"
 )
 
-// console is a command on a terminal of its own.
-type console struct {
-	*testenv.Process
-	t        testenv.T
-	keyboard *os.File
-	screen   testenv.Log
-	seen     int // how much of the screen earlier calls of see have passed
-}
-
-func startInTerminal(env *testenv.Env, cmd *exec.Cmd) *console {
+func startREPL(env *testenv.Env) *testenv.Console {
 	env.T.Helper()
-	keyboard, tty, err := pty.Open()
-	check.NoError(env.T, err)
-	defer tty.Close()
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty, tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
-	c := &console{t: env.T, keyboard: keyboard}
-	env.T.Cleanup(func() { keyboard.Close() })
-	c.Process = env.StartCommand(cmd)
-	go io.Copy(io.MultiWriter(&c.screen, env.Log), keyboard) //nolint:errcheck // it ends when the terminal closes
+	c := testenv.StartConsole(env, env.Command("chat"))
+	c.See(ready)
 	return c
-}
-
-func startREPL(env *testenv.Env) *console {
-	env.T.Helper()
-	c := startInTerminal(env, env.Command("chat"))
-	c.see(ready)
-	return c
-}
-
-// see waits for texts to appear, in order, after all that was seen before.
-func (c *console) see(texts ...string) {
-	c.t.Helper()
-	for _, text := range texts {
-		check.Eventually(c.t, text, func() bool { return strings.Contains(c.screen.String()[c.seen:], text) })
-		c.seen += strings.Index(c.screen.String()[c.seen:], text) + len(text)
-	}
-}
-
-// press types keys, and then sees texts.
-func (c *console) press(keys string, texts ...string) {
-	c.t.Helper()
-	_, err := c.keyboard.WriteString(keys)
-	check.NoError(c.t, err)
-	c.see(texts...)
 }
 
 func TestTheREPLEditsLinesAndKeepsHistory(t *testing.T) {
 	env := onHermes(t, echo)
 	c := startREPL(env)
-	c.press("wrld\x1b[D\x1b[D\x1b[Do\x01héllo \x05x\x7f\r", "heard <héllo world>", ready)
-	c.press("never mind"+ctrlC, ready)
-	c.press("\x1b[A again\r", "heard <héllo world again>", ready)
-	c.press("\r", ready)
-	c.press("\x04")
+	c.Press("wrld\x1b[D\x1b[D\x1b[Do\x01héllo \x05x\x7f\r", "heard <héllo world>", ready)
+	c.Press("never mind"+ctrlC, ready)
+	c.Press("\x1b[A again\r", "heard <héllo world again>", ready)
+	c.Press("\r", ready)
+	c.Press("\x04")
 	check.Equal(t, "exit code and runs", []int{c.Wait(), len(env.Hermes.Runs())}, []int{0, 2})
 
-	id := regexp.MustCompile(`Session (\w+)`).FindStringSubmatch(c.screen.String())[1]
+	id := regexp.MustCompile(`Session (\w+)`).FindStringSubmatch(c.Screen.String())[1]
 	env.Run("", "chat", "--session-id", id, "still there?")
 	check.Equal(t, "the history of the session named in the greeting", len(env.Model.LastPrompt().History), 4)
 }
@@ -90,7 +47,7 @@ func TestAPasteIsOneMessageWhateverWasTypedAroundIt(t *testing.T) {
 	env := onHermes(t, testenv.Says("ok"))
 	c := startREPL(env)
 	long := strings.Repeat("x", 5000)
-	c.press("explain: \x1b[200~one\r\ntwo \uFFFD\r\r/exit\r"+long+"\x1b[201~ please\r", "ok\r\n", ready)
+	c.Press("explain: \x1b[200~one\r\ntwo \uFFFD\r\r/exit\r"+long+"\x1b[201~ please\r", "ok\r\n", ready)
 	check.Equal(t, "the prompt", env.Model.LastPrompt().Input, "explain: one\ntwo \n\n/exit\n"+long+" please")
 	check.Equal(t, "runs", len(env.Hermes.Runs()), 1)
 }
@@ -104,18 +61,18 @@ func TestTheREPLShowsWhatTheModelDoes(t *testing.T) {
 		return hermestest.Say("No\x1b", "]0;title\a luck.", deliveryBlock("a.csv", csv))
 	})
 	c := startREPL(env)
-	c.press("help\r", "· thinking: A skill[2J may help.\r\nLooking.\r\n· read_skill", "· read_skill failed\r\nNo]0;title luck.", "deliveries: a.csv", ready)
+	c.Press("help\r", "· thinking: A skill[2J may help.\r\nLooking.\r\n· read_skill", "· read_skill failed\r\nNo]0;title luck.", "deliveries: a.csv", ready)
 	check.Equal(t, "the file", env.ReadFile("deliveries/a.csv"), csv)
 }
 
 func TestOnlyAYesAtTheQuestionApproves(t *testing.T) {
 	env := onHermes(t, runCommands)
 	c := startREPL(env)
-	c.press("run rm -rf a, rm -rf b, rm -rf c, rm -rf d\r", "    rm -rf a\r\n", question)
-	c.press("\r", "    rm -rf b\r\n", question)
-	c.press("Y\ry\r", "    rm -rf c\r\n", question)
-	c.press("yes, but wait\r", "    rm -rf d\r\n", question)
-	c.press("\x04", "finished", ready)
+	c.Press("run rm -rf a, rm -rf b, rm -rf c, rm -rf d\r", "    rm -rf a\r\n", question)
+	c.Press("\r", "    rm -rf b\r\n", question)
+	c.Press("Y\ry\r", "    rm -rf c\r\n", question)
+	c.Press("yes, but wait\r", "    rm -rf d\r\n", question)
+	c.Press("\x04", "finished", ready)
 	check.Equal(t, "choices", env.Hermes.Runs()[0].Choices, []string{"deny", "once", "deny", "deny"})
 	check.Equal(t, "commands run", env.Hermes.Executed(), []string{"rm -rf b"})
 }
@@ -128,12 +85,12 @@ func TestTypingAheadApprovesNothing(t *testing.T) {
 		return r
 	})
 	c := startREPL(env)
-	c.press("run rm -rf a\ry\r")
+	c.Press("run rm -rf a\ry\r")
 	check.Eventually(t, "the run", func() bool { return len(env.Model.Prompts()) > 0 })
-	c.press("yes\ry", "yes\r\ny")
+	c.Press("yes\ry", "yes\r\ny")
 	close(typed)
-	c.see(question)
-	c.press("\r", "finished")
+	c.See(question)
+	c.Press("\r", "finished")
 	check.Equal(t, "choices", env.Hermes.Runs()[0].Choices, []string{"deny"})
 }
 
@@ -141,21 +98,21 @@ func TestALapsedQuestionGivesTheKeyboardBack(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: runCommands, ApprovalTimeout: time.Second}})
 	c := startREPL(env)
-	c.press("run rm -rf a\r", "lapsed", "finished", ready)
-	c.press("y\r", "heard <y>")
+	c.Press("run rm -rf a\r", "lapsed", "finished", ready)
+	c.Press("y\r", "heard <y>")
 	check.Equal(t, "commands run", env.Hermes.Executed(), nil)
 }
 
 func TestCtrlCStopsTheTurnAndNotTheConversation(t *testing.T) {
 	env := onHermes(t, runCommands)
 	c := startREPL(env)
-	c.press("run sleep 600\r", "· terminal: sleep 600")
-	c.press(ctrlC, "[stopped]", ready)
-	c.press("run rm -rf a\r", question)
-	c.press(ctrlC, "[stopped]", ready)
+	c.Press("run sleep 600\r", "· terminal: sleep 600")
+	c.Press(ctrlC, "[stopped]", ready)
+	c.Press("run rm -rf a\r", question)
+	c.Press(ctrlC, "[stopped]", ready)
 	check.NoError(t, c.Cmd.Process.Signal(os.Interrupt))
-	c.press("hello\r", "hello\r\n", ready)
-	c.press("/EXIT\r")
+	c.Press("hello\r", "hello\r\n", ready)
+	c.Press("/EXIT\r")
 	check.Equal(t, "exit code", c.Wait(), 0)
 	check.Equal(t, "the first run was stopped", env.Hermes.Runs()[0].Stopped, true)
 	check.Equal(t, "commands run", env.Hermes.Executed(), []string{"sleep 600"})
@@ -164,11 +121,11 @@ func TestCtrlCStopsTheTurnAndNotTheConversation(t *testing.T) {
 func TestSlashCommandsInTheREPLNeverReachTheModel(t *testing.T) {
 	env := onHermes(t, echo)
 	c := startREPL(env)
-	c.press("/help\r", "`/model [name]`", ready)
-	c.press("/skills\r", "arc402-agent", ready)
-	c.press("/model fast\r", `now uses the model "fast"`, ready)
-	c.press("hi\r", "heard <hi>", ready)
-	c.press("/quit\r")
+	c.Press("/help\r", "`/model [name]`", ready)
+	c.Press("/skills\r", "arc402-agent", ready)
+	c.Press("/model fast\r", `now uses the model "fast"`, ready)
+	c.Press("hi\r", "heard <hi>", ready)
+	c.Press("/quit\r")
 	check.Equal(t, "exit code and runs", []int{c.Wait(), len(env.Hermes.Runs())}, []int{0, 1})
 	check.Equal(t, "model", env.Hermes.Runs()[0].Model, "fast")
 }
@@ -188,13 +145,13 @@ func TestAOneShotLeavesWhatIsTypedToTheShell(t *testing.T) {
 	env := onHermes(t, runCommands)
 	cmd := env.Command()
 	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `"$0" chat hi; read next; echo "next is $next"`, env.Bin}
-	startInTerminal(env, cmd).press("ls\r", "heard <hi>", "next is ls")
+	testenv.StartConsole(env, cmd).Press("ls\r", "heard <hi>", "next is ls")
 }
 
 func TestAOneShotAtATerminalAsksForApproval(t *testing.T) {
 	env := onHermes(t, runCommands)
-	c := startInTerminal(env, env.Command("chat", "run rm -rf a"))
-	c.see(question)
-	c.press("y\r", "finished")
+	c := testenv.StartConsole(env, env.Command("chat", "run rm -rf a"))
+	c.See(question)
+	c.Press("y\r", "finished")
 	check.Equal(t, "commands run", env.Hermes.Executed(), []string{"rm -rf a"})
 }

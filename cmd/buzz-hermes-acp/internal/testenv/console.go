@@ -1,0 +1,55 @@
+//go:build linux || darwin
+
+package testenv
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/creack/pty"
+
+	"buzz-hermes-acp/runtime/check"
+)
+
+// Console is a command on a terminal of its own.
+type Console struct {
+	*Process
+	t        T
+	keyboard *os.File
+	Screen   Log
+	seen     int // how much of the screen earlier calls of See have passed
+}
+
+// StartConsole starts a command on a new terminal.
+func StartConsole(env *Env, cmd *exec.Cmd) *Console {
+	env.T.Helper()
+	keyboard, tty, err := pty.Open()
+	check.NoError(env.T, err)
+	defer tty.Close()
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty, tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
+	c := &Console{t: env.T, keyboard: keyboard}
+	env.T.Cleanup(func() { keyboard.Close() })
+	c.Process = env.StartCommand(cmd)
+	go io.Copy(io.MultiWriter(&c.Screen, env.Log), keyboard) //nolint:errcheck // it ends when the terminal closes
+	return c
+}
+
+// See waits for texts to appear, in order, after all that was seen before.
+func (c *Console) See(texts ...string) {
+	c.t.Helper()
+	for _, text := range texts {
+		check.Eventually(c.t, text, func() bool { return strings.Contains(c.Screen.String()[c.seen:], text) })
+		c.seen += strings.Index(c.Screen.String()[c.seen:], text) + len(text)
+	}
+}
+
+// Press types keys, and then sees texts.
+func (c *Console) Press(keys string, texts ...string) {
+	c.t.Helper()
+	_, err := c.keyboard.WriteString(keys)
+	check.NoError(c.t, err)
+	c.See(texts...)
+}
