@@ -257,6 +257,15 @@ func TestYesAfterARequestGoesToTheModelOnlyIfItMayBeMeantForIt(t *testing.T) {
 	}
 }
 
+func TestNoAfterAGrantIsACorrectionAndEndsIt(t *testing.T) {
+	whileAsking(t, &removingBackend{count: 8}, func(w approvalWorld) {
+		w.react(w.Owner, w.notices("approval")[0], "🔁")
+		w.hand(w.Ask(w.bob, w.root.ID, "no, don't!"))
+		check.Equal(w.T, "the last command", w.finish(2)[7].How, runtime.ByWithdrawal)
+		check.Equal(w.T, "hints", len(w.notices("hint")), 0)
+	})
+}
+
 func TestCodeOfAnotherAgentGetsNoHint(t *testing.T) {
 	whileAsking(t, &removingBackend{}, func(w approvalWorld) {
 		w.Say(w.AddPerson("Scout"), w.root.ID, "reply `approve G2G2G2`", message.NoticeTag("approval"))

@@ -36,8 +36,9 @@ var (
 
 // The words of a message that may be meant as an answer, beside those above. A filler does not make one by itself.
 var (
-	answerWords = []string{"YUP", "SURE", "FINE", "GO", "DO", "RUN", "PROCEED", "CONFIRM", "CONFIRMED", "ACCEPT", "LGTM", "ALWAYS", "👌", "NAH", "REJECT", "DON'T"}
-	fillerWords = []string{"I", "IT", "THIS", "THAT", "THEM", "TO", "FOR", "NOT", "ONCE", "AHEAD", "PLEASE", "THANKS", "THANK", "YOU", "LOOKS", "SOUNDS", "GOOD", "ME"}
+	answerWords  = []string{"YUP", "SURE", "FINE", "GO", "DO", "RUN", "PROCEED", "CONFIRM", "CONFIRMED", "ACCEPT", "LGTM", "ALWAYS", "👌"}
+	refusalWords = []string{"NAH", "REJECT", "DON'T", "NOT"}
+	fillerWords  = []string{"I", "IT", "THIS", "THAT", "THEM", "TO", "FOR", "ONCE", "AHEAD", "PLEASE", "THANKS", "THANK", "YOU", "LOOKS", "SOUNDS", "GOOD", "ME"}
 )
 
 // words returns a short message's words in upper case, without Markdown, commas and the marks that end a statement.
@@ -84,7 +85,7 @@ func parseReaction(emoji string) (Decision, bool) {
 }
 
 func isAnswerWord(word string) bool {
-	return slices.ContainsFunc([][]string{plainYes, plainAll, plainNo, answerWords}, func(list []string) bool { return slices.Contains(list, word) })
+	return slices.ContainsFunc([][]string{plainYes, plainAll, plainNo, answerWords, refusalWords}, func(list []string) bool { return slices.Contains(list, word) })
 }
 
 // looseWords is [words] with all punctuation taken for spaces.
@@ -96,6 +97,11 @@ func looseWords(text string) []string {
 func soundsLikeAnswer(text string) bool {
 	said := slices.DeleteFunc(looseWords(text), func(word string) bool { return slices.Contains(fillerWords, word) })
 	return len(said) > 0 && !slices.ContainsFunc(said, func(word string) bool { return !isAnswerWord(word) })
+}
+
+// soundsLikeRefusal reports whether a short message has a word that refuses.
+func soundsLikeRefusal(text string) bool {
+	return slices.ContainsFunc(looseWords(text), func(word string) bool { return slices.Contains(plainNo, word) || slices.Contains(refusalWords, word) })
 }
 
 // beginsWithAnswer reports whether a message's first word is a plain yes or no, whatever follows.

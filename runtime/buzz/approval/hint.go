@@ -146,6 +146,16 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	if post.Copy {
 		window = lateInCopy
 	}
+	var hinted, granted bool
+	if err := a.opts.Store.Read(func(tx *store.Tx) {
+		hinted, granted = store.ApprovalPostsOf(tx).HasHint(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
+	}); err != nil {
+		return false, err
+	}
+	// While commands run under a grant, a no is not late. It is a correction, which ends the grant.
+	if granted && !post.Copy && len(r.codes()) == 0 && soundsLikeRefusal(r.text) {
+		return false, nil
+	}
 	certain := r.isAbout(post) || r.CreatedAt >= post.Date && r.CreatedAt < post.ClosedDate
 	if !certain && (r.CreatedAt > post.ClosedDate+window || r.CreatedAt < post.Date-lateInThread) {
 		return false, nil
@@ -165,10 +175,6 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	asks := func(e nostr.Event) bool { return strings.ContainsAny(e.Content, "?？") }
 	if len(said) > 0 && (post.Answered || post.Copy || slices.ContainsFunc(said, asks)) {
 		return false, nil
-	}
-	var hinted bool
-	if err := a.opts.Store.Read(func(tx *store.Tx) { hinted = store.ApprovalPostsOf(tx).HasHint(miss.key()) }); err != nil {
-		return false, err
 	}
 	if len(said) > 0 && hinted { // whoever says it again after the hint means the model
 		return false, nil
