@@ -103,7 +103,7 @@ func (t *team) fetch(ctx context.Context, latest roster) (roster, error) {
 		switch {
 		case isRestricted(role):
 		case uninvited[key] && role != "owner" && role != "admin":
-			t.log.Warn("somebody in the team's channel is no member, because a guest or a bot added them; a member can remove them and add them again", "person", key)
+			t.log.Warn("somebody in the team's channel is no member, because a guest or a bot added them; a member can add them again", "person", key)
 		default:
 			r.members[key] = true
 		}
