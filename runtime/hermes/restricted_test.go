@@ -45,7 +45,7 @@ func TestOnlySafeToolsetsPass(t *testing.T) {
 			hermestest.SetTools(guest.server, tools)
 			return guest.b.Verify(t.Context())
 		}
-		for _, toolset := range strings.Fields("terminal file memory session_search web browser vision skills cronjob delegation code_execution tts") {
+		for toolset := range strings.FieldsSeq("terminal file memory session_search web browser vision skills cronjob delegation code_execution tts") {
 			wantRefusal(t, verify(hermestest.Tools{Toolsets: []string{"todo", toolset}}), ": "+toolset+".", "platform_toolsets")
 		}
 		wantRefusal(t, verify(hermestest.Tools{Toolsets: []string{"crm"}, Plugins: map[string][]string{"crm": {"todo"}}}), "crm")

@@ -18,7 +18,8 @@ type RealProfileOptions struct {
 
 // RealRestricted returns the options of a real profile that is fit for guests.
 func RealRestricted(script Script) RealProfileOptions {
-	return RealProfileOptions{Script: script, Toolsets: []string{"todo", "no_mcp"}}
+	// Hermes 0.20 adds the toolset bfl to any list, unless that counts as declined.
+	return RealProfileOptions{Script: script, Toolsets: []string{"todo", "no_mcp"}, ExtraConfig: "known_builtin_toolsets: {api_server: [bfl]}"}
 }
 
 // RealProfile is a profile of a real Hermes. It takes the gateway's key.

@@ -74,7 +74,7 @@ func (g *Gateway) CreateProfile(p NewProfile) (copied []settings.Name, err error
 func (w *writer) createDir(dir string, files map[string]string) error {
 	parent := filepath.Dir(dir)
 	temporary := filepath.Join(parent, ".new-"+rand.Text())
-	defer w.RemoveAll(temporary)
+	defer func() { _ = w.RemoveAll(temporary) }() // it is gone after a success
 	err := errors.Join(w.MkdirAll(temporary, 0o700), w.giveAway(parent), w.giveAway(temporary))
 	for name, text := range files {
 		err = errors.Join(err, w.create(filepath.Join(temporary, name), text, 0o600))

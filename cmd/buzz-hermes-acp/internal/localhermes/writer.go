@@ -86,7 +86,7 @@ func (w *writer) replace(path, text string) error {
 		return w.WriteFile(name, []byte(text), mode)
 	}
 	temporary := name + ".new-" + rand.Text()
-	defer w.Remove(temporary)
+	defer func() { _ = w.Remove(temporary) }() // it is gone after a success
 	if err := w.create(temporary, text, mode); err != nil {
 		return err
 	}
