@@ -50,7 +50,8 @@ linters:
           list-mode: lax
           files: ["**/runtime/relay/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/runtime/jsonlimit$]
+                  buzz-hermes-acp/runtime/jsonlimit$,
+                  buzz-hermes-acp/runtime/panics$]
           deny: *ours
         exchange:
           list-mode: lax
@@ -92,7 +93,8 @@ linters:
           allow: [buzz-hermes-acp/runtime/record$,
                   buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
-                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$]
+                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$,
+                  buzz-hermes-acp/runtime/panics$]
           deny: *ours
         provider:
           list-mode: lax
@@ -117,7 +119,8 @@ linters:
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/delivery$,
-                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/files/media$]
+                  buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/files/media$,
+                  buzz-hermes-acp/runtime/panics$]
           deny: *ours
         buzz-layer-3:
           list-mode: lax
@@ -165,7 +168,8 @@ linters:
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz$,
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
-                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/rights$]
+                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/rights$,
+                  buzz-hermes-acp/runtime/panics$]
           deny: *ours
         acp:
           list-mode: lax

@@ -88,6 +88,14 @@ func checkDistinct(s settings.Source) error {
 	return nil
 }
 
+// sharedListener returns the address at which relay --all listens for the other agents, or "".
+func sharedListener(s settings.Source) (address string) {
+	for _, other := range s.Others() {
+		address = cmp.Or(address, other.Get(settings.Listen))
+	}
+	return address
+}
+
 // startCommand returns what the person is to run once the set-up is complete.
 func (w *wizard) startCommand() string {
 	s := w.app.Source

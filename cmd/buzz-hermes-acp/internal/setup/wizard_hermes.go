@@ -144,7 +144,7 @@ func (w *wizard) chooseMCP() (newToken string) {
 		return ""
 	}
 	if w.app.Source.Get(settings.Listen) == "" {
-		w.app.Source.Env[settings.Listen] = settings.DefaultListen
+		w.app.Source.Env[settings.Listen] = cmp.Or(sharedListener(w.app.Source), settings.DefaultListen)
 	}
 	if w.app.Source.Get(settings.MCPToken)+w.app.Source.Get(settings.MCPToken+"_FILE") == "" {
 		newToken = rand.Text()
@@ -161,14 +161,18 @@ func (w *wizard) printMCP(endpoints settings.Endpoints, newToken string) {
 	if host == "" || host == "0.0.0.0" || host == "::" {
 		host = "127.0.0.1"
 	}
+	variable := strings.ToUpper(strings.ReplaceAll(w.labelled("BUZZ_MCP_TOKEN"), "-", "_"))
 	fmt.Fprintf(w.out, `
-For the Buzz tools, put BUZZ_MCP_TOKEN=%s in Hermes's .env and this in its config.yaml.
+For the Buzz tools, put %[3]s=%[1]s in Hermes's .env and this in its config.yaml.
 Start Hermes after relay or serve, since it looks for tools only every five minutes.
 
     mcp_servers:
-      buzz:
-        url: http://%s/mcp
-        headers: {Authorization: "Bearer ${BUZZ_MCP_TOKEN}"}
+      %[4]s:
+        url: http://%[2]s/mcp
+        headers: {Authorization: "Bearer ${%[3]s}"}
 
-`, cmp.Or(newToken, w.placeholder(settings.MCPToken)), net.JoinHostPort(host, port))
+`, cmp.Or(newToken, w.placeholder(settings.MCPToken)), net.JoinHostPort(host, port), variable, w.labelled("buzz"))
+	if w.app.Source.Agent != settings.DefaultAgent {
+		fmt.Fprint(w.out, "Put both in the files of the agent's profile. Hermes 0.19 needs them in the main profile's files too.\n\n")
+	}
 }

@@ -39,6 +39,10 @@ func TestEachAgentKeepsItsKeyPersonaAndProfileWhateverTheEnvironmentSays(t *test
 	check.Equal(t, "health", server.Status("GET /healthz", "", ""), http.StatusOK)
 	check.Equal(t, "lines for the process", strings.Count(server.Metrics(), "\ngo_goroutines "), 1)
 	server.Stop()
+	for name := range in.agents {
+		check.Equal(t, "turns in the history of "+name, strings.Count(in.MustRun("", "history", "--json", "--agent", name).Stdout, `"kind":"turn"`), 1)
+		check.Contains(t, in.MustRun("", "status", "--json", "--agent", name).Stdout, filepath.Base(in.stateOf(in.agents[name])))
+	}
 }
 
 func TestAFailedAgentLeavesTheOthersWorkingAndComesBack(t *testing.T) {

@@ -46,6 +46,15 @@ func TestANewAgentInheritsTheAddressesAndNothingPersonal(t *testing.T) {
 	check.Equal(t, "different keys", len(keys), 3)
 }
 
+func TestEachAgentsToolsHaveTheirOwnEntryOnTheSharedListener(t *testing.T) {
+	in := newInstall(t, nil)
+	address := testenv.DeadAddress(t)
+	in.addDefault("--mcp").save(t, settings.Values{settings.Listen: address})
+	scout := in.add("scout", "--mcp")
+	check.Contains(t, scout.output, "BUZZ_MCP_TOKEN_SCOUT="+scout.saved()[settings.MCPToken]+" ", "buzz-scout:", "url: http://"+address+"/mcp")
+	check.Lacks(t, scout.output, in.agents["default"].saved()[settings.MCPToken])
+}
+
 func TestInitOverwritesNoAgent(t *testing.T) {
 	in := newInstall(t, nil)
 	first, scout := in.addDefault("--name", "Atlas"), in.add("scout", "--persona", "You look around.")
