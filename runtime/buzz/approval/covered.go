@@ -1,6 +1,8 @@
 package approval
 
 import (
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -72,17 +74,17 @@ func (l *CoveredList) Flush() {
 
 // PostCovered queues one notice with the covered commands that a conversation has not been shown, if there are any.
 func (a *Asker) PostCovered(tx *store.Tx, id store.ConversationID) {
-	var text string
+	var text strings.Builder
 	var last coveredCommand
 	for _, body := range store.ApprovalPostsOf(tx).TakeCovered(id) {
 		command := message.Decode[coveredCommand](body)
 		if command.By != last.By {
-			text += "\n" + wholeKindEmoji + " Allowed without asking again, since " + command.By + " approved all of their kind:\n\n"
+			fmt.Fprintf(&text, "\n%s Allowed without asking again, since %s approved all of their kind:\n\n", wholeKindEmoji, command.By)
 		}
-		text += "- " + markdown.Code(markdown.Visible(command.Command)) + "\n"
+		fmt.Fprintf(&text, "- %s\n", markdown.Code(markdown.Visible(command.Command)))
 		last = command
 	}
-	if text != "" {
-		a.enqueueNotice(tx, id, "covered", message.Draft{Place: last.Place, Text: text})
+	if text.Len() > 0 {
+		a.enqueueNotice(tx, id, "covered", message.Draft{Place: last.Place, Text: text.String()})
 	}
 }
