@@ -171,6 +171,13 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 	l.rt.recorder.AddTurn(tx, e, session)
 }
 
+// RecordRefusal records a request that was accepted, and is dropped before it has a turn because its asker has lost the right to ask.
+func (rt *Runtime) RecordRefusal(tx *store.Tx, id ConversationID, source record.Source) {
+	e := record.Entry{Source: source, TurnID: store.TurnKey(rand.Text()), Conversation: id, Turn: &record.Turn{Outcome: record.Refused}}
+	e.Time, _ = record.Span(time.Now())
+	rt.recorder.AddTurn(tx, e, "")
+}
+
 // decided records a request for approval that is over. Every request of every front end comes here once,
 // whether or not anybody was asked.
 func (o *observer) decided(d Decision) {

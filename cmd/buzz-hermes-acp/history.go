@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"slices"
 	"syscall"
@@ -13,8 +12,6 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/history"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 )
 
 type historyCommand struct {
@@ -49,14 +46,7 @@ func (c historyCommand) run(a *app.App) error {
 	case c.CSV:
 		c.Format = history.CSV
 	}
-	if err := a.Start(slog.LevelWarn); err != nil {
-		return err
-	}
-	var configured settings.Buzz
-	if !c.All {
-		configured, _ = a.Source.Buzz(false) // without a key and a relay, every agent is shown
-	}
-	agents, others, err := status.Dirs(a.Core.StateDir, configured)
+	agents, others, err := agentDirs(a, c.All)
 	if err != nil {
 		return err
 	}
@@ -64,7 +54,7 @@ func (c historyCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	c.Dirs = slices.Concat(agents, sessions)
+	c.Dirs, c.ShowAgent = slices.Concat(agents, sessions), len(agents) > 1
 	found, err := history.Write(os.Stdout, c.Query)
 	if errors.Is(err, syscall.EPIPE) { // as after `| head`
 		return nil

@@ -30,15 +30,20 @@ func newStatus(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func (c statusCommand) run(a *app.App) error {
+// agentDirs starts the app, and returns the state directories of the agents to show, and the remaining ones.
+func agentDirs(a *app.App, all bool) (chosen, others []string, err error) {
 	if err := a.Start(slog.LevelWarn); err != nil {
-		return err
+		return nil, nil, err
 	}
 	var configured settings.Buzz
-	if !c.All {
+	if !all {
 		configured, _ = a.Source.Buzz(false) // without a key and a relay, every agent is shown
 	}
-	dirs, others, err := status.Dirs(a.Core.StateDir, configured)
+	return status.Dirs(a.Core.StateDir, configured)
+}
+
+func (c statusCommand) run(a *app.App) error {
+	dirs, others, err := agentDirs(a, c.All)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,12 @@ import (
 func wantRecord(env *buzztest.Env, want ...string) (entries []record.Entry) {
 	env.T.Helper()
 	time.Sleep(2 * time.Hour)
-	var got []string
+	entries, got := readRecord(env)
+	check.Equal(env.T, "the record", got, want)
+	return entries
+}
+
+func readRecord(env *buzztest.Env) (entries []record.Entry, got []string) {
 	for body, err := range record.Read([]*store.Store{env.Store}, time.Time{}) {
 		check.NoError(env.T, err)
 		e := check.Must(record.Decode(body))
@@ -35,8 +40,7 @@ func wantRecord(env *buzztest.Env, want ...string) (entries []record.Entry) {
 		check.Equal(env.T, "the channel", e.Channel, string(env.Channel))
 		entries, got = append(entries, e), append(got, line)
 	}
-	check.Equal(env.T, "the record", got, want)
-	return entries
+	return entries, got
 }
 
 // endsWith is a backend whose runs end as a test says.

@@ -122,6 +122,9 @@ func (v reviewer) reassign(tx *store.Tx, from *intake, id runtime.ConversationID
 			text += " Some of the work may have been done."
 		}
 		dropped = append(dropped, r.ID)
+		if !c.State.Held() { // a running turn is recorded as stopped
+			from.rt.RecordRefusal(tx, id, from.parties([]message.Request{r}).Source())
+		}
 		from.sink.postFailure(tx, id, []message.Request{r}, text, begun)
 		v.log.Info("dropped the request of somebody who may no longer ask", "channel", r.Place.Channel, "author", r.Event.PubKey, "message", r.ID)
 	}

@@ -180,6 +180,9 @@ func TestARemovedMembersWorkIsDroppedWithinTenSeconds(t *testing.T) {
 		check.Equal(a.T, "runs", len(a.full.Runs()), 2)
 		check.Equal(a.T, "the owner's answer", a.Answers(owners), []string{"answer 2"})
 		check.Equal(a.T, "reactions left", a.Texts(nostr.KindReaction), nil)
+		_, recorded := readRecord(a.Env)
+		slices.Sort(recorded)
+		check.Equal(a.T, "the record", recorded, []string{"message answered owner", "message refused Ann", "message stopped Ann"})
 	})
 }
 

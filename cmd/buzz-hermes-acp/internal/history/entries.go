@@ -21,7 +21,7 @@ var entryHeadings = []heading{
 }
 
 // entryCells returns an entry's row in a table.
-func entryCells(e record.Entry) []string {
+func entryCells(e record.Entry, showAgent bool) []string {
 	var who []string
 	for _, p := range e.Askers[:min(len(e.Askers), shownAskers)] {
 		who = append(who, showPerson(p))
@@ -29,7 +29,11 @@ func entryCells(e record.Entry) []string {
 	if more := len(e.Askers) - shownAskers; more > 0 {
 		who = append(who, fmt.Sprintf("%d more", more))
 	}
-	cells := []string{e.Time.Local().Format(time.DateTime), cmp.Or(strings.Join(who, ", "), "-"), showPlace(e.Source), showSeconds(e.Seconds)}
+	place := showPlace(e.Source)
+	if showAgent && e.Agent != "" {
+		place += " @" + textutil.Shorten(e.Agent, shortName)
+	}
+	cells := []string{e.Time.Local().Format(time.DateTime), cmp.Or(strings.Join(who, ", "), "-"), place, showSeconds(e.Seconds)}
 	if e.Turn != nil {
 		details := listTools(e.Tools)
 		if e.Trigger != record.Message && e.Trigger != "" {

@@ -33,6 +33,8 @@ type Query struct {
 	Since  time.Time
 	By     Grouping // "" lists the entries
 	Format Format
+	// ShowAgent makes the table name the agent of each entry, as JSON and CSV always do.
+	ShowAgent bool
 }
 
 // SessionDirs returns the state directories of editors and terminals.
@@ -97,7 +99,7 @@ func Write(w io.Writer, q Query) (found bool, err error) {
 		err = errors.Join(each(decoded(rows.add)), rows.flush())
 	default:
 		rows := newTable(out, entryHeadings)
-		err = errors.Join(each(decoded(func(e record.Entry) error { return rows.add(entryCells(e)) })), rows.flush())
+		err = errors.Join(each(decoded(func(e record.Entry) error { return rows.add(entryCells(e, q.ShowAgent)) })), rows.flush())
 	}
 	return found, errors.Join(err, out.Flush())
 }
