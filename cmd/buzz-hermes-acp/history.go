@@ -54,6 +54,9 @@ func (c historyCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
+	if a.AgentFlag != nil && !c.All {
+		sessions = []string{a.SessionDir()}
+	}
 	c.Dirs, c.ShowAgent = slices.Concat(agents, sessions), len(agents) > 1
 	found, err := history.Write(os.Stdout, c.Query)
 	if errors.Is(err, syscall.EPIPE) { // as after `| head`

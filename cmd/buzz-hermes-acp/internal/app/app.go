@@ -196,6 +196,9 @@ func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 // since their memory is on that server; a provider's is in the store, and can move between providers.
 func (a *App) Sessions() *runtime.Runtime { return a.runtime(a.sessionStore(), true) }
 
+// SessionDir returns the state directory of [App.Sessions].
+func (a *App) SessionDir() string { return a.sessionStore().Dir() }
+
 func (a *App) sessionStore() *store.Store {
 	if a.Core.Provider != nil {
 		return a.store("sessions-provider")
