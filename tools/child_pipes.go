@@ -27,7 +27,7 @@ const (
 )
 
 // serverLimits allow a result with far more rows than a model could be shown.
-var serverLimits = jsonlimit.Limits{Bytes: maxServerLine, Entries: 50_000, Values: 200_000}
+var serverLimits = jsonlimit.Limits{Bytes: maxServerLine, Entries: 50_000, Values: 200_000, BytesPerObject: 32}
 
 // pipes are a server's stdin and stdout. They stand in for [mcp.CommandTransport], which would
 // decode a message before we could measure it.

@@ -1,13 +1,13 @@
 package exchange
 
 import (
+	"iter"
 	"net/url"
 	"path"
 	"slices"
 	"strings"
 
 	"buzz-hermes-acp/runtime/markdown"
-
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -59,7 +59,7 @@ func findLinks(text string, lookups *lookups) (found []reference) {
 		return nil
 	}
 	code, done := markdown.CodeSpans(text), 0
-	for _, m := range markupPattern().FindAllStringSubmatchIndex(text, -1) {
+	for m := range markupIn(text) {
 		if m[0] < done || m[1]-m[0] > 2*maxReference || markdown.Covers(code, m[0]) {
 			continue
 		}
@@ -88,6 +88,24 @@ func findLinks(text string, lookups *lookups) (found []reference) {
 		found, done = append(found, r), r.End
 	}
 	return found
+}
+
+// markupIn yields the matches of markupPattern one by one, since a list of them can take forty times the text's memory.
+func markupIn(text string) iter.Seq[[]int] {
+	return func(yield func([]int) bool) {
+		for start := 0; ; {
+			m := markupPattern().FindStringSubmatchIndex(text[start:])
+			for i := range m {
+				if m[i] >= 0 {
+					m[i] += start
+				}
+			}
+			if m == nil || !yield(m) {
+				return
+			}
+			start = m[1]
+		}
+	}
 }
 
 // mayOffer reports whether a link may be meant as an attachment, although its target alone does not show that.

@@ -8,7 +8,6 @@ import (
 	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/markdown"
-
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -44,6 +43,9 @@ type reference struct {
 	optional bool
 }
 
+// maxKeywords is how many MEDIA: references of one answer are read, which is far more than can be attached.
+const maxKeywords = 10_000
+
 // findReferences returns the MEDIA: references outside code blocks, in order. Where the text leaves
 // open how long a path is, or whether it is one, exists decides.
 func findReferences(text string, exists func(path string) bool) (found []reference) {
@@ -51,7 +53,7 @@ func findReferences(text string, exists func(path string) bool) (found []referen
 		return nil
 	}
 	code, done := markdown.CodeSpans(text), 0
-	matches := keywordPattern().FindAllStringSubmatchIndex(text, -1)
+	matches := keywordPattern().FindAllStringSubmatchIndex(text, maxKeywords)
 	for i, m := range matches {
 		if m[0] < done || endsInWord(text[done:m[0]]) {
 			continue

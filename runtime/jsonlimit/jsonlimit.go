@@ -7,6 +7,7 @@ package jsonlimit
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"unicode/utf8"
@@ -15,11 +16,17 @@ import (
 // MaxDepth is far more nesting than any real message has, a tool's schema included.
 const MaxDepth = 200
 
-// Limits bound one JSON document. All three must be set.
+// FreeObjects is how many objects a document may have however short it is.
+const FreeObjects = 10_000
+
+// Limits bound one JSON document. The first three must be set.
 type Limits struct {
 	Bytes   int
 	Entries int // in any one list or object
 	Values  int // the entries of all lists and objects together
+	// BytesPerObject, if set, is the length that a document must have for each object beyond [FreeObjects].
+	// An object decodes to hundreds of bytes, so this keeps memory in proportion to the document.
+	BytesPerObject int
 }
 
 // Error names the limit that a document exceeds. Its text reads on from "it has".
@@ -33,13 +40,17 @@ func (e *Error) Error() string { return fmt.Sprintf("more than the limit of %d %
 // Check returns an [*Error] if data is past a limit.
 func (l Limits) Check(data []byte) error {
 	c := counter{limits: l}
-	return c.add(data)
+	if err := c.add(data); err != nil {
+		return err
+	}
+	return c.finish()
 }
 
 // counter measures a document that may arrive in pieces.
 type counter struct {
 	limits            Limits
 	bytes, values     int
+	objects           int
 	inString, escaped bool
 	opened            bool // a list or object has begun, and has no entry yet
 	depth             int
@@ -73,6 +84,9 @@ func (c *counter) addSymbol(b byte) error {
 		c.values++
 		c.entries[c.depth]++
 	}
+	if b == '{' {
+		c.objects++
+	}
 	c.inString, c.opened = b == '"', b == '[' || b == '{'
 	switch {
 	case int(c.entries[c.depth]) > c.limits.Entries:
@@ -86,6 +100,14 @@ func (c *counter) addSymbol(b byte) error {
 		c.entries[c.depth] = 0
 	case closes && c.depth > 0:
 		c.depth--
+	}
+	return nil
+}
+
+// finish checks what only a whole document shows.
+func (c *counter) finish() error {
+	if each := c.limits.BytesPerObject; each > 0 && c.objects > FreeObjects+c.bytes/each {
+		return &Error{FreeObjects + c.bytes/each, "objects for its length"}
 	}
 	return nil
 }
@@ -115,32 +137,39 @@ func (r *reader) Read(p []byte) (int, error) {
 	passed := 0
 	for piece := range bytes.Lines(p[:n]) {
 		r.err = r.counter.add(piece)
+		if r.err == nil && r.events {
+			r.err = r.followLine(piece)
+		}
 		if r.err != nil {
 			return passed, r.err
 		}
 		passed += len(piece)
-		if r.events {
-			r.followLine(piece)
-		}
 	}
-	return n, err
+	if err == io.EOF {
+		r.err = r.counter.finish()
+	}
+	return n, cmp.Or(r.err, err)
 }
 
 // followLine starts a new count at the blank line that ends an event. A string ends with its line,
 // so that a quotation mark in a comment cannot hide the data after it.
-func (r *reader) followLine(piece []byte) {
+func (r *reader) followLine(piece []byte) error {
 	text, ended := bytes.CutSuffix(piece, []byte("\n"))
 	if len(text) > 0 {
 		r.line, r.endsCR = r.line+len(text), text[len(text)-1] == '\r'
 	}
 	if !ended {
-		return
+		return nil
 	}
 	c := &r.counter
 	if r.line == 0 || r.line == 1 && r.endsCR {
-		c.bytes, c.values, c.depth, c.entries[0], c.opened = 0, 0, 0, 0, false
+		if err := c.finish(); err != nil {
+			return err
+		}
+		c.bytes, c.values, c.objects, c.depth, c.entries[0], c.opened = 0, 0, 0, 0, 0, false
 	}
 	r.line, c.inString, c.escaped = 0, false, false
+	return nil
 }
 
 // EncodedSize returns the most bytes that text takes in a JSON string, which is up to six times its length.

@@ -79,3 +79,16 @@ func TestEncodedSizeIsNeverTooSmall(t *testing.T) {
 		check.Equal(t, "enough", EncodedSize(text) >= len(data)-len(`""`), true)
 	})
 }
+
+func TestADocumentMustBeLongEnoughForItsObjects(t *testing.T) {
+	limits := Limits{Bytes: 1 << 20, Entries: 1 << 20, Values: 1 << 20, BytesPerObject: 40}
+	objects := "[" + strings.Repeat("{},", FreeObjects+999) + `"{"`
+	for size, want := range map[int]string{40_000: "<nil>", 39_990: "more than the limit of 10999 objects for its length"} {
+		document := objects + ",{}" + strings.Repeat(" ", size-len(objects)-len(",{}]")) + "]"
+		check.Equal(t, "whole", fmt.Sprint(limits.Check([]byte(document))), want)
+		_, err := io.ReadAll(limits.Reader(strings.NewReader(document)))
+		check.Equal(t, "read", fmt.Sprint(err), want)
+		_, err = io.ReadAll(limits.EventReader(strings.NewReader(strings.Repeat(document+"\n\n", 2))))
+		check.Equal(t, "as events", fmt.Sprint(err), want)
+	}
+}

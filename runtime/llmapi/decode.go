@@ -22,7 +22,7 @@ type FieldDecoder interface{ DecodeField(gjson.Result) }
 //   - Null, or a value of another type, leaves its field as it was and costs no other field.
 //   - An integer or a bool may come as a string, a bool as a number, and a list of one as that value alone.
 //   - A pointer is set only by a value of exactly its type, so it tells whether there was one.
-//   - A list replaces the contents of its slice, and reuses its memory.
+//   - A list replaces the contents of its slice, and reuses its memory. A list of structs takes only the objects.
 //   - A [json.RawMessage] keeps any value as it was written.
 //
 // The type of v must not contain itself.
@@ -44,8 +44,12 @@ type decoder func(value gjson.Result, target reflect.Value) bool
 // decoders holds the decoder of each [reflect.Type] that has been decoded.
 var decoders sync.Map
 
+func isCustom(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[FieldDecoder]())
+}
+
 func newDecoder(t reflect.Type) decoder {
-	if reflect.PointerTo(t).Implements(reflect.TypeFor[FieldDecoder]()) {
+	if isCustom(t) {
 		return decodeCustom
 	}
 	if t == reflect.TypeFor[json.RawMessage]() {
@@ -129,8 +133,12 @@ func newPointerDecoder(elem reflect.Type) decoder {
 
 func newSliceDecoder(elem reflect.Type) decoder {
 	decode := newDecoder(elem)
+	needsObject := elem.Kind() == reflect.Struct && !isCustom(elem)
 	return func(value gjson.Result, target reflect.Value) bool {
 		add := func(_, item gjson.Result) bool {
+			if needsObject && !item.IsObject() {
+				return true
+			}
 			last := target.Len()
 			target.Grow(1)
 			target.SetLen(last + 1)

@@ -33,7 +33,7 @@ func TestDecodeKeepsWhatItCan(t *testing.T) {
 		`{"id":null,"name":null,"count":null,"at":null,"on":null,"optional":null,"raw":null,"items":null}`: {Count: -1, Raw: json.RawMessage("null")},
 		`{"name":{"name":"inner"},"count":"many","at":"noon","on":[true],"optional":0,"id":"kept"}`:        {sampleBase: sampleBase{"kept"}, Count: -1},
 		`{"count":"12","on":"true","items":{"id":"alone"}}`:                                                {Count: 12, On: true, Items: []sampleBase{{"alone"}}},
-		`{"items":[1,{"id":{"n":1}},null],"on":1}`:                                                         {Count: -1, On: true, Items: []sampleBase{{}, {`{"n":1}`}, {}}},
+		`{"items":[1,{"id":{"n":1}},null],"on":1}`:                                                         {Count: -1, On: true, Items: []sampleBase{{`{"n":1}`}}},
 		`{"Name":"other case","-":"x","Skipped":"x","unknown":{"name":"inner"}}`:                           {Count: -1},
 		`{"unknown":NaN,"name":"after what Python writes"}`:                                                {Count: -1, Name: "after what Python writes"},
 		`{"name":"first","items":[{"id":"old"},{}],"name":"last","items":[{}]}`:                            {Count: -1, Name: "last", Items: []sampleBase{{}}},

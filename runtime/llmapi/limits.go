@@ -13,13 +13,15 @@ const (
 	// maxCalls and maxMessage bound one streamed message, at many times what a model can write.
 	maxCalls   = 1024
 	maxMessage = 16 << 20
+	// bytesPerObject is less than what the rows and calls of a real transcript take.
+	bytesPerObject = 64
 )
 
 var (
 	// replyLimits allow the transcript of a very long session.
-	replyLimits = jsonlimit.Limits{Bytes: 64 << 20, Entries: 50_000, Values: 1_000_000}
+	replyLimits = jsonlimit.Limits{Bytes: 64 << 20, Entries: 50_000, Values: 1_000_000, BytesPerObject: bytesPerObject}
 	// eventLimits bound each event of a stream. The last may repeat the whole answer.
-	eventLimits = jsonlimit.Limits{Bytes: maxMessage, Entries: 50_000, Values: 200_000}
+	eventLimits = jsonlimit.Limits{Bytes: maxMessage, Entries: 50_000, Values: 200_000, BytesPerObject: bytesPerObject}
 )
 
 // limitBody makes a reply fail with a [*jsonlimit.Error] once it is past its limits. The request

@@ -23,9 +23,56 @@ type fence struct {
 	end     int // after the last line's line feed
 }
 
-// parseBlocks finds the block structure of source. It leaves out goldmark's inline and link
-// reference parsers, which take quadratic time on some inputs, and reads HTML as paragraphs.
-func parseBlocks(source string) (ast.Node, []fence) {
+// leaf is a block that holds text, and is not fenced.
+type leaf struct {
+	Span
+	indentedCode bool
+}
+
+// parseBlocks finds the block structure of source. It returns the fences, and gives each other leaf
+// to visit, which may be nil. A tree takes up to a hundred times the memory of its text, so the source is parsed in pieces.
+func parseBlocks(source string, visit func(leaf)) (fences []fence) {
+	data := []byte(source)
+	for start := 0; start < len(data); {
+		p := parsePiece(data[start:])
+		for _, f := range p.fences {
+			if f.start < p.end {
+				fences = append(fences, fence{start + f.start, start + f.marker, start + f.body, start + f.closing, start + f.end})
+			}
+		}
+		if visit != nil {
+			p.visitLeaves(p.document, start, visit)
+		}
+		start += p.end
+	}
+	return fences
+}
+
+// Work stands for memory. A block costs blockWork, and each further line of it one.
+const (
+	blockWork = 10
+	// pieceWork is the work after which a piece ends, as soon as a block begins at the top level.
+	pieceWork = 5_000
+	// A piece that cannot end has freeWork, and one more for each bytesPerWork of the text, up to maxWork.
+	// What follows is read as prose.
+	freeWork, bytesPerWork, maxWork = 50_000, 4, 550_000
+)
+
+// piece is the parse of the start of a text. It ends where a block begins that no other holds, or an
+// item of such a list, since the rest then reads the same on its own.
+type piece struct {
+	text.Reader
+	document ast.Node
+	fences   []fence
+	end      int // the tree and the fences may go one line further
+
+	work, workLimit int
+}
+
+// parsePiece leaves out goldmark's inline and link reference parsers, which take quadratic time on
+// some inputs, and reads HTML as paragraphs.
+func parsePiece(source []byte) *piece {
+	p := &piece{Reader: text.NewReader(source), end: len(source), workLimit: min(freeWork+len(source)/bytesPerWork, maxWork)}
 	fences := &fenceRecorder{BlockParser: parser.NewFencedCodeBlockParser()}
 	blocks := []parser.BlockParser{
 		parser.NewSetextHeadingParser(), parser.NewThematicBreakParser(),
@@ -34,39 +81,69 @@ func parseBlocks(source string) (ast.Node, []fence) {
 		depthLimited{parser.NewBlockquoteParser()}, parser.NewParagraphParser(),
 	}
 	ranked := make([]util.PrioritizedValue, len(blocks))
-	work := maxWork
 	for i, block := range blocks {
-		ranked[i] = util.Prioritized(workLimited{block, &work}, i)
+		ranked[i] = util.Prioritized(workLimited{block, p}, i)
 	}
-	document := parser.NewParser(parser.WithBlockParsers(ranked...)).Parse(text.NewReader([]byte(source)))
-	return document, fences.found
+	p.document = parser.NewParser(parser.WithBlockParsers(ranked...)).Parse(p)
+	p.fences = fences.found
+	return p
 }
 
-// maxWork bounds the memory of one parse. A block costs blockWork, and each further line of it one.
-// That is enough for 50,000 paragraphs, and what follows them is read as text.
-const maxWork, blockWork = 550_000, 10
+// AdvanceLine skips the rest of the source once the piece's end is known.
+func (p *piece) AdvanceLine() {
+	if size := len(p.Source()); p.end < size {
+		line, _ := p.Position()
+		p.SetPosition(line, text.NewSegment(size, size))
+	}
+	p.Reader.AdvanceLine()
+}
 
-// workLimited is a parser that stops when the work that it shares with the others is used up.
+// visitLeaves visits those within n, for a piece that starts at offset.
+func (p *piece) visitLeaves(n ast.Node, offset int, visit func(leaf)) {
+	if lines := n.Lines(); lines.Len() > 0 && n.Kind() != ast.KindFencedCodeBlock && lines.At(0).Start < p.end {
+		visit(leaf{Span{offset + lines.At(0).Start, offset + lines.At(lines.Len()-1).Stop}, n.Kind() == ast.KindCodeBlock})
+	}
+	for child := n.FirstChild(); child != nil; child = child.NextSibling() {
+		if child.Type() == ast.TypeBlock {
+			p.visitLeaves(child, offset, visit)
+		}
+	}
+}
+
+// workLimited is a parser that counts its work against a piece's.
 type workLimited struct {
 	parser.BlockParser
-	left *int
+	piece *piece
 }
 
 func (w workLimited) Open(parent ast.Node, reader text.Reader, pc parser.Context) (ast.Node, parser.State) {
-	if *w.left <= 0 {
+	p := w.piece
+	if p.work >= p.workLimit {
 		return nil, parser.NoChildren
 	}
+	_, line := reader.PeekLine()
 	node, state := w.BlockParser.Open(parent, reader, pc)
-	if node != nil {
-		*w.left -= blockWork
+	if node == nil {
+		return nil, state
 	}
+	topLevel := parent.Kind() == ast.KindDocument || parent.Kind() == ast.KindList && parent.Parent().Kind() == ast.KindDocument
+	underline := state&parser.RequireParagraph != 0 // it belongs to the lines above it
+	if p.work >= pieceWork && topLevel && !underline {
+		p.end = bytes.LastIndexByte(p.Source()[:line.Start], '\n') + 1
+	}
+	p.work += blockWork
 	return node, state
 }
 
 func (w workLimited) Continue(node ast.Node, reader text.Reader, pc parser.Context) parser.State {
-	*w.left--
-	if *w.left < 0 {
+	w.piece.work++
+	if w.piece.work > w.piece.workLimit {
 		return parser.Close
+	}
+	// Only a block's first and last lines are read. Indented code needs all, to drop the blank ones at its end.
+	if lines := node.Lines(); lines.Len() > 2 && node.Kind() != ast.KindCodeBlock {
+		lines.Set(1, lines.At(lines.Len()-1))
+		lines.SetSliced(0, 2)
 	}
 	return w.BlockParser.Continue(node, reader, pc)
 }

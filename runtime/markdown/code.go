@@ -5,8 +5,6 @@ import (
 	"iter"
 	"slices"
 	"strings"
-
-	"github.com/yuin/goldmark/ast"
 )
 
 // Span is the byte range text[Start:End].
@@ -18,31 +16,20 @@ func CodeSpans(text string) []Span {
 	if !strings.ContainsAny(text, "`\t") && !strings.Contains(text, "~~~") && !strings.Contains(text, "    ") {
 		return nil
 	}
-	document, fences := parseBlocks(text)
 	var spans []Span
 	block := func(start, end int) {
 		spans = append(spans, Span{start, start + len(strings.TrimRight(text[start:end], "\r\n"))})
 	}
+	fences := parseBlocks(text, func(l leaf) {
+		if l.indentedCode {
+			block(l.Start, l.End)
+		} else {
+			spans = appendInline(spans, text[l.Start:l.End], l.Start)
+		}
+	})
 	for _, f := range fences {
 		block(f.marker, f.end)
 	}
-	var visit func(ast.Node)
-	visit = func(n ast.Node) {
-		if lines := n.Lines(); lines.Len() > 0 && n.Kind() != ast.KindFencedCodeBlock {
-			start, end := lines.At(0).Start, lines.At(lines.Len()-1).Stop
-			if n.Kind() == ast.KindCodeBlock {
-				block(start, end)
-			} else {
-				spans = appendInline(spans, text[start:end], start)
-			}
-		}
-		for child := n.FirstChild(); child != nil; child = child.NextSibling() {
-			if child.Type() == ast.TypeBlock {
-				visit(child)
-			}
-		}
-	}
-	visit(document)
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
 	return spans
 }
@@ -53,21 +40,22 @@ func appendInline(spans []Span, paragraph string, offset int) []Span {
 	if !strings.Contains(paragraph, "`") {
 		return spans
 	}
-	ends := map[int][]int{} // by the length of the run
+	lastEnd := map[int]int{} // by the length of the run, so that no search for a closing run is in vain
 	for run := range backticks(paragraph) {
-		ends[run.End-run.Start] = append(ends[run.End-run.Start], run.End)
+		lastEnd[run.End-run.Start] = run.End
 	}
+	var opener Span
 	done := 0
 	for run := range backticks(paragraph) {
-		if run.Start < done {
-			continue
-		}
-		before := paragraph[done:run.Start]
-		run.Start += (len(before) - len(strings.TrimRight(before, `\`))) % 2 // an escaped backtick opens nothing
-		closers := ends[run.End-run.Start]
-		if i, _ := slices.BinarySearch(closers, run.End+1); i < len(closers) {
-			done = closers[i]
-			spans = append(spans, Span{offset + run.Start, offset + done})
+		if opener == (Span{}) {
+			before := paragraph[done:run.Start]
+			run.Start += (len(before) - len(strings.TrimRight(before, `\`))) % 2 // an escaped backtick opens nothing
+			if lastEnd[run.End-run.Start] > run.End {
+				opener = run
+			}
+		} else if run.End-run.Start == opener.End-opener.Start {
+			spans = append(spans, Span{offset + opener.Start, offset + run.End})
+			opener, done = Span{}, run.End
 		}
 	}
 	return spans

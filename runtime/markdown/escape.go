@@ -85,10 +85,12 @@ func isLineBreak(r rune) bool { return strings.ContainsRune(lineBreaks, r) }
 func replaceLineBreaks(text, with string) string {
 	var b strings.Builder
 	text = strings.ReplaceAll(text, "\r\n", "\n")
+	b.Grow(len(text) + strings.Count(text, "\n")*len(with))
 	for {
 		i := strings.IndexFunc(text, isLineBreak)
 		if i < 0 {
-			return b.String() + text
+			b.WriteString(text)
+			return b.String()
 		}
 		_, size := utf8.DecodeRuneInString(text[i:])
 		b.WriteString(text[:i])

@@ -45,7 +45,7 @@ func Inert(text string) string {
 // FenceOpenAt returns a line that opens a code block like the one in whose body an offset lies, or "" if
 // it lies in none. With that line before it, the rest of the text reads as it did.
 func FenceOpenAt(text string, offset int) string {
-	_, fences := parseBlocks(text)
+	fences := parseBlocks(text, nil)
 	for _, f := range fences {
 		if f.body <= offset && offset < f.end {
 			opening := text[f.marker:f.body]

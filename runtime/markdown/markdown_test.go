@@ -10,6 +10,8 @@ import (
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/text"
 	"pgregory.net/rapid"
+
+	"buzz-hermes-acp/runtime/check"
 )
 
 func textOf(of ...string) *rapid.Generator[string] {
@@ -60,7 +62,7 @@ func checkSplit(t interface{ Fatalf(string, ...any) }, in string, limit int) {
 	for i := range len(joined) {
 		rest = strings.TrimPrefix(rest, joined[i:i+1])
 	}
-	if _, fences := parseBlocks(in); rest != "" || len(fences) == 0 && joined != in {
+	if fences := parseBlocks(in, nil); rest != "" || len(fences) == 0 && joined != in {
 		t.Fatalf("Split(%q, %d) = %q", in, limit, parts)
 	}
 }
@@ -72,7 +74,7 @@ func TestSplitLosesNothing(t *testing.T) {
 func TestSplitKeepsCodeAsCode(t *testing.T) {
 	// separate returns the code and the prose of a text, without white space.
 	separate := func(t *rapid.T, in string) (code, prose string) {
-		_, fences := parseBlocks(in)
+		fences := parseBlocks(in, nil)
 		at := 0
 		for _, f := range fences {
 			if f.closing == f.end || in[f.start:f.body] != "```go\n" {
@@ -155,6 +157,29 @@ func TestCodeSpansAgreeWithAFullParser(t *testing.T) {
 			t.Fatalf("got %v, want %d spans", got, want)
 		}
 	})
+}
+
+// The padding moves the end of the first piece through the text.
+func TestCodeSpansDoNotDependOnWhereAPieceEnds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		in := syntax().Draw(t, "text")
+		want := CodeSpans(in)
+		for short := range 12 {
+			padding := strings.Repeat("# a\n", pieceWork/(blockWork+1)-short)
+			got := CodeSpans(padding + in)
+			for i := range got {
+				got[i] = Span{got[i].Start - len(padding), got[i].End - len(padding)}
+			}
+			check.Equal(t, "spans", got, want)
+		}
+	})
+}
+
+func TestCodeIsFoundAfterAnyNumberOfBlocks(t *testing.T) {
+	for _, block := range []string{"a\n\n", "- a\n"} {
+		in := strings.Repeat(block, 60_000) + "\n`code`"
+		check.Equal(t, block, CodeSpans(in), []Span{{len(in) - len("`code`"), len(in)}})
+	}
 }
 
 func TestMentions(t *testing.T) {

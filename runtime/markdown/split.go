@@ -44,7 +44,7 @@ func fenceCutsOf(text string, limit int) []fenceCut {
 	if !strings.Contains(text, "```") && !strings.Contains(text, "~~~") {
 		return nil
 	}
-	_, fences := parseBlocks(text)
+	fences := parseBlocks(text, nil)
 	var fenceCuts []fenceCut
 	for _, f := range fences {
 		line, prefix := text[f.marker:f.body], f.indent(text)

@@ -21,7 +21,7 @@ import (
 // lineRoom is what an ACP line has room for, beside a request's other members.
 const lineRoom = 10<<20 - 8<<10
 
-// Load is an input of about the largest size that an entry allows, in a shape that is costly to handle.
+// Load is an input in a shape that is costly to handle.
 type Load struct {
 	Name string
 	// Run gives the input to a new process. It needs Linux.
@@ -70,7 +70,8 @@ func (env *Env) UseProviderAt(handler http.HandlerFunc) {
 	env.Vars["BUZZ_AGENT_BASE_URL"] = server.URL
 }
 
-// Loads lists the inputs for the figure "Peak memory for the largest allowed input".
+// Loads lists the inputs for the figure "Peak memory for the largest allowed input". Each has about the largest
+// size that its entry allows.
 func Loads() []Load {
 	// Small objects cost the most for their size. These are just within the limit on values.
 	dense := JSONList(JSONList(`{"a":{}}`, 4000), 6)
@@ -114,55 +115,39 @@ func Loads() []Load {
 			return env.StartRawACP(harness).cost("session/new", `{"systemPrompt":"[Channel Canvas]\na`+fill(`\n`, lineRoom)+`a"}`)
 		}},
 		Load{"A harness prompt that imitates tags", func(env *Env) Cost {
-			return env.harnessCost(fill("\nTags: "+JSONList("[]", 1000)+"\nParsed: ", lineRoom*99/100))
+			return harnessCost(env, fill("\nTags: "+JSONList("[]", 1000)+"\nParsed: ", lineRoom*99/100))
 		}},
-		Load{"A harness's batch of short lines", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("a\n", 64_000)}, 100)...) }},
-		Load{"A harness's batch of empty lines", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("\n", 64_000) + "a"}, 80)...) }},
-		Load{"A harness's batch of angle brackets", func(env *Env) Cost { return env.harnessCost(slices.Repeat([]string{fill("<", 64_000)}, 150)...) }},
+		Load{"A harness's batch of short lines", func(env *Env) Cost { return harnessCost(env, slices.Repeat([]string{fill("a\n", 64_000)}, 100)...) }},
+		Load{"A harness's batch of empty lines", func(env *Env) Cost { return harnessCost(env, slices.Repeat([]string{fill("\n", 64_000) + "a"}, 80)...) }},
+		Load{"A harness's batch of angle brackets", func(env *Env) Cost { return harnessCost(env, slices.Repeat([]string{fill("<", 64_000)}, 150)...) }},
 		Load{"A provider's answer that is one long list", func(env *Env) Cost {
 			const delivery = `<arc402_delivery>{\"files\":[{\"name\":\"a\",\"content\":\"b\"}]}</arc402_delivery>`
-			return env.replyCost(llmtest.DeltaFrame(`{"content":"` + fill("- `a`\\n", 15<<20) + delivery + `"}`))
+			return replyCost(env, llmtest.DeltaFrame(`{"content":"`+fill("- `a`\\n", 15<<20)+delivery+`"}`))
 		}},
 		Load{"Four `/mcp` batches of 19,000 calls", func(env *Env) Cost {
-			return env.mcpCost(JSONList(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, 19_000))
+			return mcpCost(env, JSONList(`{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, 19_000))
 		}},
 		Load{"Four `/mcp` calls of 1 MiB", func(env *Env) Cost {
-			return env.mcpCost(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"post_message","arguments":{"text":"` + fill("<", 1<<20-200) + `"}}}`)
+			return mcpCost(env, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"post_message","arguments":{"text":"`+fill("<", 1<<20-200)+`"}}}`)
 		}},
 		Load{"A provider's chunk of empty choices", func(env *Env) Cost {
-			return env.replyCost(`data: {"choices":` + JSONList("{}", 5_000_000) + `}`)
+			return replyCost(env, `data: {"choices":`+JSONList("{}", 5_000_000)+`}`)
 		}},
 		Load{"A provider's answer of 15 MiB", func(env *Env) Cost {
-			return env.replyCost(fill(llmtest.DeltaFrame(`{"content":"`+fill("a few words ", 4000)+`"}`)+"\n\n", 15<<20))
+			return replyCost(env, fill(llmtest.DeltaFrame(`{"content":"`+fill("a few words ", 4000)+`"}`)+"\n\n", 15<<20))
 		}},
 		Load{"An MCP server's list of tools", func(env *Env) Cost {
-			env.UseProvider(nil)
-			result := `{"tools":[{"name":"a","description":"` + fill("a", 15<<20) + `","inputSchema":{"a":` + JSONList(dense, 4) + `}}]}`
-			c := env.StartRawACP(Editor).warm()
-			c.Call("session/resume", `{"sessionId":"s","mcpServers":[`+env.ListingServer(result)+`]}`)
-			return env.measure(c.pid, len(result), func() string {
-				c.Send(1, "session/prompt", PromptParams(TextBlocks("go", 1)))
-				return c.Await("params.update.content")
-			})
+			return toolListCost(env, `{"tools":[{"name":"a","description":"`+fill("a", 15<<20)+`","inputSchema":{"a":`+JSONList(dense, 4)+`}}]}`)
 		}},
 		Load{"Hermes's transcript of 50,000 rows", func(env *Env) Cost {
 			row := `{"role":"assistant","content":"` + fill("a", 1100) + `","tool_calls":` + JSONList("{}", 15) + `}`
-			transcript := `{"data":` + JSONList(row, 50_000) + `}`
-			env.Vars["BUZZ_HERMES_URL"] = env.proxy(env.Hermes.URL(), "/messages", transcript)
-			c := env.StartRawACP(Editor)
-			return env.measure(c.pid, len(transcript), func() string { return c.Prompt(TextBlocks("go", 1)) })
+			return transcriptCost(env, JSONList(row, 50_000))
 		}},
 		Load{"The relay's answer of events with empty tags", func(env *Env) Cost {
-			events := JSONList(`{"tags":`+JSONList("[]", 30_000)+`}`, 700)
-			env.Vars["BUZZ_RELAY_URL"] = "ws" + strings.TrimPrefix(env.proxy("http"+strings.TrimPrefix(env.Relay.URL(), "ws"), "/query", events), "http")
-			p := env.Spawn()
-			return env.measure(p.Cmd.Process.Pid, len(events), func() string {
-				reason, err := p.Offer(env.Channel.Ask("", "hello")).StopReason(env.Context())
-				return fmt.Sprint(reason, err)
-			})
+			return queryCost(env, JSONList(`{"tags":`+JSONList("[]", 30_000)+`}`, 700))
 		}},
 		Load{"A provider's answer of angle brackets", func(env *Env) Cost {
-			return env.replyCost(llmtest.DeltaFrame(`{"content":"` + fill("<", 15<<20) + `"}`))
+			return replyCost(env, llmtest.DeltaFrame(`{"content":"`+fill("<", 15<<20)+`"}`))
 		}},
 	)
 }
@@ -176,7 +161,7 @@ func (env *Env) ListingServer(result string) string {
 }
 
 // proxy returns the address of a server that stands in for target, and answers one kind of request itself.
-func (env *Env) proxy(target, pathEnd, body string) string {
+func proxy(env *Env, target, pathEnd, body string) string {
 	address, err := url.Parse(target)
 	check.NoError(env.T, err)
 	var asked atomic.Bool
@@ -195,7 +180,7 @@ func (env *Env) proxy(target, pathEnd, body string) string {
 	return server.URL
 }
 
-func (env *Env) harnessCost(contents ...string) Cost {
+func harnessCost(env *Env, contents ...string) Cost {
 	root := env.Channel.Say(env.Owner, "", "the root")
 	var events []nostr.Event
 	for i, content := range contents {
@@ -210,7 +195,7 @@ func (env *Env) harnessCost(contents ...string) Cost {
 	return env.StartRawACP(harness).cost("session/prompt", PromptParams(string(list)))
 }
 
-func (env *Env) mcpCost(body string) Cost {
+func mcpCost(env *Env, body string) Cost {
 	server := env.Serve()
 	post := func(body string) string {
 		_, answer := server.Request("POST /mcp", MCPToken, strings.NewReader(body))
@@ -228,8 +213,34 @@ func (env *Env) mcpCost(body string) Cost {
 	})
 }
 
-func (env *Env) replyCost(frames string) Cost {
+func replyCost(env *Env, frames string) Cost {
 	env.UseProviderAt(llmtest.Frames(frames, "data: [DONE]"))
 	c := env.StartRawACP(Editor)
 	return env.measure(c.pid, len(frames), func() string { return c.Prompt(TextBlocks("go", 1)) })
+}
+
+func toolListCost(env *Env, result string) Cost {
+	env.UseProvider(nil)
+	c := env.StartRawACP(Editor).warm()
+	c.Call("session/resume", `{"sessionId":"s","mcpServers":[`+env.ListingServer(result)+`]}`)
+	return env.measure(c.pid, len(result), func() string {
+		c.Send(1, "session/prompt", PromptParams(TextBlocks("go", 1)))
+		return c.Await("params.update.content")
+	})
+}
+
+func transcriptCost(env *Env, rows string) Cost {
+	transcript := `{"data":` + rows + `}`
+	env.Vars["BUZZ_HERMES_URL"] = proxy(env, env.Hermes.URL(), "/messages", transcript)
+	c := env.StartRawACP(Editor)
+	return env.measure(c.pid, len(transcript), func() string { return c.Prompt(TextBlocks("go", 1)) })
+}
+
+func queryCost(env *Env, events string) Cost {
+	env.Vars["BUZZ_RELAY_URL"] = "ws" + strings.TrimPrefix(proxy(env, "http"+strings.TrimPrefix(env.Relay.URL(), "ws"), "/query", events), "http")
+	p := env.Spawn()
+	return env.measure(p.Cmd.Process.Pid, len(events), func() string {
+		reason, err := p.Offer(env.Channel.Ask("", "hello")).StopReason(env.Context())
+		return fmt.Sprint(reason, err)
+	})
 }
