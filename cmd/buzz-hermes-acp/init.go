@@ -43,6 +43,7 @@ func newInit(a *app.App) *cobra.Command {
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
 	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
 	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
+	flags.StringVar(&opts.Team, "team", "", "the name or id of a private `CHANNEL` whose people may ask, as the owner may")
 	flags.BoolVar(&opts.Guests, "guests", false, "make a Hermes profile with no shell, for people who are not members")
 	flags.StringVar(&opts.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
 	flags.BoolVar(&opts.SameUser, "same-user", false, "accept a local Hermes that can read the agent's key")

@@ -53,7 +53,7 @@ func (o *Opener) ForTurn(requests []message.Request) *Client {
 
 // Open returns a person's client for a channel, given its id or the name of one that the agent is in.
 func (o *Opener) Open(ctx context.Context, channel string) (*Client, error) {
-	c, err := o.find(ctx, strings.TrimPrefix(strings.TrimSpace(channel), "#"))
+	c, err := o.Find(ctx, channel)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,9 @@ func (o *Opener) OpenForModel(ctx context.Context, channel string) (*Client, err
 	return c, nil
 }
 
-func (o *Opener) find(ctx context.Context, wanted string) (directory.Channel, error) {
+// Find returns the channel that [Opener.Open] would open.
+func (o *Opener) Find(ctx context.Context, wanted string) (directory.Channel, error) {
+	wanted = strings.TrimPrefix(strings.TrimSpace(wanted), "#")
 	if wanted != "" && wanted == string(o.Group) {
 		c, _ := o.Directory.FetchChannel(ctx, o.Group) // a plain relay need not describe its groups
 		return c, nil

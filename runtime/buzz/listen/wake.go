@@ -14,7 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/relay"
 )
 
-const mayNotAsk = "its author, or somebody for whom it asks, may not ask here: see BUZZ_ACP_RESPOND_TO and BUZZ_HERMES_TEAM"
+const mayNotAsk = "BUZZ_ACP_RESPOND_TO does not admit its author here, or somebody for whom it asks, and neither does a team"
 
 func heardKinds() []nostr.Kind {
 	return append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindDelete, nostr.KindGroupDelete)
@@ -113,8 +113,8 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	}
 	if invited {
 		reason, err = f.opts.Admission.Refusal(ctx, e, channel.DM)
-		if reason == "" && tier == rights.None {
-			return mayNotAsk, named || !edit, err
+		if tier == rights.None {
+			return mayNotAsk, reason == "" && (named || !edit), err
 		}
 		return reason, aimed && !address.IsGroupDM(channel), err // there, every message tags the agent
 	}

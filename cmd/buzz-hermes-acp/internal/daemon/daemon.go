@@ -78,8 +78,8 @@ type daemon struct {
 	stateProblem atomic.Pointer[string]
 }
 
-// Run returns when ctx ends, a local Hermes can read the key, or the listener must stop. It leaves
-// running turns for the next start to pick up.
+// Run returns when ctx ends, a local Hermes can read the key, the team's channel is refused, or the listener
+// must stop. It leaves running turns for the next start to pick up.
 func Run(ctx context.Context, a *app.App, config Config) error {
 	d := newDaemon(a, config)
 	return d.run(ctx, d.listenHTTP)
@@ -118,7 +118,13 @@ func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) er
 	if err != nil {
 		return err
 	}
+	var teamErr error
 	if d.agent != nil {
+		start(func() {
+			if teamErr = d.checkTeam(ctx); teamErr != nil {
+				end(teamErr)
+			}
+		})
 		start(func() { d.reportGuests(ctx) })
 		start(func() { d.reportProfile(ctx) })
 		start(func() { d.agent.Run(ctx, d.workers()) })
@@ -145,7 +151,7 @@ func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) er
 	}
 	end(nil)
 	parts.Wait()
-	return errors.Join(listenErr, err)
+	return errors.Join(teamErr, listenErr, err)
 }
 
 func (d *daemon) buildAgent() error {

@@ -74,6 +74,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 		d.add("membership", passed, agent.Self().Npub()+" is admitted", "")
 		d.checkSocket(ctx, agent.Relay)
 		d.checkChannels(ctx, agent, channels, s.Group)
+		d.checkTeam(ctx, agent)
 	}
 }
 

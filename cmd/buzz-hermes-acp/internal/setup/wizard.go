@@ -24,7 +24,7 @@ import (
 type Options struct {
 	HermesURL, HermesKeyFile            string
 	Relay, Owner, AuthTag, Name, Invite string
-	Persona                             string
+	Persona, Team                       string
 	Update                              bool   // a saved agent may be changed
 	Systemd                             string // the unit file to write
 	MCP, Desktop, Editors, SameUser     bool
@@ -142,8 +142,8 @@ func (w *wizard) run(ctx context.Context) error {
 			return err
 		}
 		keyRefused = w.chooseSameUser(b)
-	} else if w.Invite != "" || w.Systemd != "" {
-		return app.Usagef("--invite and --systemd need a relay; give it with --relay")
+	} else if w.Invite != "" || w.Systemd != "" || w.Team != "" {
+		return app.Usagef("--invite, --team and --systemd need a relay; give it with --relay")
 	}
 	if err := w.chooseProfile(ctx, isNew); err != nil {
 		return err

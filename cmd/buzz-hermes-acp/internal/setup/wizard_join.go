@@ -33,6 +33,9 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 	if err != nil {
 		return err
 	}
+	if err := w.saveTeam(ctx, agent); err != nil {
+		return err
+	}
 	start := w.startCommand()
 	if keyRefused {
 		w.printKeyRemedies()

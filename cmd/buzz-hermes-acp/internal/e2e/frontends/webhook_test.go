@@ -84,7 +84,8 @@ func TestAWebhooksWordIsNeverTrusted(t *testing.T) {
 
 	env.Posts.AwaitAnswer(asked)
 	check.Eventually(t, "the others to be ignored", func() bool { return server.Metric("messages_ignored_total") == "7" })
-	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 1})
+	check.Equal(t, "whom the refusal is for", env.Posts.AwaitNotice("refusal", 1).Tags.Value("p"), string(stranger.Public()))
+	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 2})
 	check.Lacks(t, env.Model.LastPrompt().Input, "planted")
 }
 
@@ -158,5 +159,6 @@ func TestOneEventByWebhookRelayAndHarnessGivesOneRunAndOneAnswer(t *testing.T) {
 	hooks.Webhook(env.Channel.ID, asked.ID)
 	accepted(hooks, 2)
 	check.Eventually(t, "all work to end", func() bool { return hooks.Metric("messages_running")+hooks.Metric("messages_waiting") == "00" })
-	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 1})
+	check.Equal(t, "whom the refusal is for", env.Posts.AwaitNotice("refusal", 1).Tags.Value("p"), string(stranger.Public()))
+	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 2})
 }

@@ -180,7 +180,9 @@ func TestAKillDoesNotSwallowTheQueue(t *testing.T) {
 	asked = append(asked, env.Channel.Ask(asked[0].ID, "slow again"))
 	permits <- struct{}{}
 	permits <- struct{}{}
-	check.Eventually(t, "two answers", func() bool { return len(env.Posts.Messages()) == 2 })
+	// The first turn may be paused for the last message, and then has no answer of its own.
+	check.Eventually(t, "an answer", func() bool { return len(env.Posts.Messages()) > 0 })
+	env.Model.AwaitRuns(4)
 	p.Kill()
 	close(permits)
 	env.StartRelayMode()

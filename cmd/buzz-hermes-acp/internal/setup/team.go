@@ -1,0 +1,74 @@
+package setup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/rights"
+)
+
+func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
+	policy := agent.Settings.Rights
+	if policy.Team == "" {
+		return
+	}
+	members, err := agent.Admission.Rights.TeamMembers(ctx)
+	problem, judged := errors.AsType[*rights.TeamError](err)
+	switch {
+	case judged:
+		d.add("team", failed, fmt.Sprintf("the channel %s %s", policy.Team, problem.Cause), problem.Fix)
+	case err != nil:
+		d.add("team", failed, err.Error(), "check that the relay is up")
+	case policy.Audience == rights.Anyone && !policy.Guests:
+		d.add("team", warned, "BUZZ_ACP_RESPOND_TO is anyone, so in channels everybody has the team's rights", "unset it, or give others a guest profile with `init --guests`")
+	default:
+		d.add("team", passed, fmt.Sprintf("the private channel %q; members: %d", agent.Directory.Channel(policy.Team).Name, members), "")
+	}
+}
+
+// saveTeam finds the channel that --team names, and saves its id once the relay shows that it can be a team's.
+func (w *wizard) saveTeam(ctx context.Context, agent *app.Agent) error {
+	if w.Team == "" {
+		return nil
+	}
+	policy, members, err := w.findTeam(ctx, agent)
+	if isUnseen(err) && w.Wait > 0 {
+		fmt.Fprintf(w.out, "\nTo do: add the agent to the team's channel, with the role bot. Waiting for that, for up to %s.\n", w.Wait)
+	}
+	for deadline := time.Now().Add(w.Wait); isUnseen(err) && time.Now().Before(deadline); {
+		time.Sleep(channelPollInterval)
+		policy, members, err = w.findTeam(ctx, agent)
+	}
+	if isUnseen(err) {
+		return fmt.Errorf("the team is not saved: %w. Once the agent (%s) is in that channel, run init with --team again", err, agent.Self().Npub())
+	} else if err != nil {
+		return fmt.Errorf("the team is not saved: %w", err)
+	}
+	if err := settings.Save(w.app.Source.File, settings.Values{settings.Team: string(policy.Team)}); err != nil {
+		return err
+	}
+	fmt.Fprintf(w.out, "\nThe team is the private channel %q (%s); members: %d. Each of them can use Hermes's shell, and add others.\n",
+		agent.Directory.Channel(policy.Team).Name, policy.Team, members)
+	return nil
+}
+
+func (w *wizard) findTeam(ctx context.Context, agent *app.Agent) (policy rights.Policy, members int, _ error) {
+	found, err := agent.Channels.Find(ctx, w.Team)
+	if err != nil {
+		return policy, 0, err
+	}
+	policy = rights.Policy{Owner: agent.Settings.Owner, Team: found.ID}
+	members, err = rights.New(policy, agent.Directory, w.app.Log).TeamMembers(ctx)
+	return policy, members, err
+}
+
+// isUnseen reports whether err may only mean that the agent has not been added to the channel yet.
+func isUnseen(err error) bool {
+	problem, judged := errors.AsType[*rights.TeamError](err)
+	return judged && problem.Unseen || errors.Is(err, channel.ErrNoChannel)
+}
