@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,8 +30,8 @@ type env struct {
 
 	mu    sync.Mutex
 	total SessionTotal
-	down  bool
-	hangs bool
+	down  atomic.Bool
+	hangs atomic.Bool
 	reads int
 }
 
@@ -47,13 +48,13 @@ func withEnv(t *testing.T, test func(*env)) {
 }
 
 func (e *env) SessionTotal(ctx context.Context, _ store.SessionID) (SessionTotal, error) {
-	if e.hangs {
+	if e.hangs.Load() {
 		<-ctx.Done()
 		return SessionTotal{}, ctx.Err()
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.reads++; e.down {
+	if e.reads++; e.down.Load() {
 		return SessionTotal{}, errors.New("down")
 	}
 	return e.total, nil
@@ -128,11 +129,11 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 			e.wantUsage("100 $1", "300 $3")
 		},
 		"a reading that failed is made up for": func(e *env) {
-			e.down = true
+			e.down.Store(true)
 			e.spend(100, 1)
 			e.end(100)
 			e.wantUsage("100 $0")
-			e.down = false
+			e.down.Store(false)
 			e.spend(100, 1)
 			e.end(100)
 			e.wantUsage("100 $1", "100 $1")
@@ -149,7 +150,8 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 		"a backend that has lost the session counts from zero": func(e *env) {
 			e.spend(500, 5)
 			e.end(500)
-			e.total = SessionTotal{Usage: store.Usage{Input: 100, Cost: 2}}
+			e.spend(-500, -5)
+			e.spend(100, 2)
 			e.end(100)
 			e.wantUsage("500 $5", "100 $2")
 		},
@@ -167,7 +169,7 @@ func TestClosingReadsWhatIsLeftButDoesNotWaitLong(t *testing.T) {
 		e.Close()
 		check.Equal(t, "the cost", entries(t, time.Time{}, e.db)[1].Cost, new(1.0))
 		check.Equal(t, "the wait", time.Since(began), 0)
-		e.hangs = true
+		e.hangs.Store(true)
 		e.end(100)
 		began = time.Now()
 		e.Close()
