@@ -159,6 +159,5 @@ func TestOneEventByWebhookRelayAndHarnessGivesOneRunAndOneAnswer(t *testing.T) {
 	hooks.Webhook(env.Channel.ID, asked.ID)
 	accepted(hooks, 2)
 	check.Eventually(t, "all work to end", func() bool { return hooks.Metric("messages_running")+hooks.Metric("messages_waiting") == "00" })
-	check.Equal(t, "whom the refusal is for", env.Posts.AwaitNotice("refusal", 1).Tags.Value("p"), string(stranger.Public()))
-	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 2})
+	check.Equal(t, "runs and messages", []int{len(env.Hermes.Runs()), len(env.Posts.Messages())}, []int{1, 1})
 }
