@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
@@ -11,7 +12,11 @@ import (
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
-const fleetSize = 20
+const (
+	fleetSize = 20
+	// idleAfter is how long the agents have had nothing to do when they count as idle.
+	idleAfter = 2 * time.Second
+)
 
 // manyAgents compares the resident memory of one process that runs all agents with that of a process for each.
 func (b *bench) manyAgents() {
@@ -21,7 +26,7 @@ func (b *bench) manyAgents() {
 		row(figure, fmt.Sprintf("%.1f MiB", one), fmt.Sprintf("%.1f MiB", apart), fmt.Sprintf("%.1f×", apart/one), "under 60 MiB", yes(one < 60))
 	}
 	report("20 agents, idle and connected: `relay --all`, and 20 processes", idle, idleApart)
-	report("The same, after each has answered a mention", used, usedApart)
+	report("The same, idle again after each has answered a mention", used, usedApart)
 }
 
 func (b *bench) fleetMemory(oneProcess bool) (idle, used float64) {
@@ -47,6 +52,7 @@ func (b *bench) fleetMemory(oneProcess bool) (idle, used float64) {
 		}
 	}
 	resident := func() (sum float64) {
+		time.Sleep(idleAfter)
 		for _, p := range processes {
 			sum += check.Must(testenv.Memory(p.Cmd.Process.Pid, "VmRSS"))
 		}
@@ -56,7 +62,6 @@ func (b *bench) fleetMemory(oneProcess bool) (idle, used float64) {
 		records := env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}})
 		return len(records) == fleetSize && strings.Count(env.Log.String(), "INF connected") == fleetSize
 	})
-	testenv.AwaitNextSecond(b)
 	idle = resident()
 	for _, key := range keys {
 		env.Posts.Author = key

@@ -45,6 +45,15 @@ func TestEachAgentKeepsItsKeyPersonaAndProfileWhateverTheEnvironmentSays(t *test
 	}
 }
 
+func TestUnderTheHarnessANamedAgentHasTheHarnesssKeyAndItsOwnProfile(t *testing.T) {
+	in := newInstall(t, nil)
+	in.addDefault()
+	in.add("scout")
+	in.Vars["BUZZ_PRIVATE_KEY"], in.Vars["BUZZ_AUTH_TAG"], in.Vars["BUZZ_RELAY_URL"] = in.Agent.Nsec(), in.OwnerTag(in.Agent), in.relayURL
+	in.SpawnCommand(in.Command("acp", "--agent", "scout")).Exchange("", "ping")
+	check.Equal(t, "runs on its profile", len(in.Hermes.Profiles.Get("scout").Runs()), 1)
+}
+
 func TestAFailedAgentLeavesTheOthersWorkingAndComesBack(t *testing.T) {
 	in := newInstall(t, nil)
 	in.Vars["BUZZ_HERMES_STATE_DIR"] = filepath.Join(in.Dir, "state")
