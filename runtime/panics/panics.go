@@ -32,7 +32,7 @@ func Catch[T any](f func() (T, error)) (result T, err error) {
 	return f()
 }
 
-// Recover, when deferred, passes a panic to report as an [*Error].
+// Recover passes a panic to report as an [*Error]. It must be deferred.
 func Recover(report func(error)) {
 	if p := recover(); p != nil {
 		report(&Error{Value: p, Stack: debug.Stack()})

@@ -123,9 +123,9 @@ func launchArguments(in settings.Installation, agent settings.AgentName, command
 }
 
 func shellLine(arguments []string) string {
-	line := settings.Program
+	words := []string{settings.Program}
 	for _, argument := range arguments {
-		line += " " + shellWord(argument)
+		words = append(words, shellWord(argument))
 	}
-	return line
+	return strings.Join(words, " ")
 }
