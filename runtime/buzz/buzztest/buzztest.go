@@ -61,7 +61,7 @@ func with(t check.T, kind relaytest.Options, test func(*Env)) {
 	check.NoError(t, err)
 	defer os.RemoveAll(dir)
 	env := &Env{
-		T: t, Relay: relaytest.StartInMemory(kind), Store: store.New(dir), Owner: nostr.GenerateKey(),
+		T: t, Relay: relaytest.StartInMemory(relaytest.OfChosenGeneration(kind)), Store: store.New(dir), Owner: nostr.GenerateKey(),
 		Signer: &message.Signer{Key: nostr.GenerateKey(), Mask: func(text string) string { return text }}, Log: slog.New(slog.DiscardHandler),
 	}
 	defer env.Store.Close()

@@ -31,6 +31,9 @@ type Channel struct {
 	Open    bool
 	Members []nostr.PubKey
 	Bots    []nostr.PubKey
+	// Labels follow the type among the t tags, and GuestReplies lets guests post in threads. Both need [Options.Later].
+	Labels       []string
+	GuestReplies bool
 }
 
 type channel struct {
@@ -38,6 +41,8 @@ type channel struct {
 	name, kind            string
 	open                  bool
 	archived              bool
+	labels                []string
+	guestReplies          bool
 	about, topic, purpose string
 	roles                 map[nostr.PubKey]string
 }
@@ -107,7 +112,7 @@ func (r *Relay) assign(id nostr.ChannelID, key nostr.PubKey, role string) {
 // create gives the role to the Members of spec.
 func (st *state) create(spec Channel, role string) nostr.ChannelID {
 	ch := &channel{id: cmp.Or(spec.ID, newChannelID()), name: spec.Name, kind: cmp.Or(spec.Type, typeStream),
-		open: spec.Open, roles: map[nostr.PubKey]string{}}
+		open: spec.Open, labels: spec.Labels, guestReplies: spec.GuestReplies, roles: map[nostr.PubKey]string{}}
 	for _, key := range spec.Members {
 		ch.roles[key] = role
 	}
@@ -164,6 +169,7 @@ func (st *state) publishMetadata(ch *channel) {
 	}
 	if !st.opts.Plain {
 		tags = append(tags, nostr.Tag{"closed"}, nostr.Tag{"t", ch.kind})
+		tags = append(tags, st.later().channelTags(ch)...)
 	}
 	for _, tag := range []nostr.Tag{{"about", ch.about}, {"topic", ch.topic}, {"purpose", ch.purpose}} {
 		if tag.At(1) != "" {

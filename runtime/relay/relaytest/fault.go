@@ -31,7 +31,7 @@ type Fault struct {
 	// the reason that the relay gives for that status.
 	Status int
 	// Refuse is the reason with which the relay refuses the call: as HTTP 400 unless Status is set,
-	// as OK or CLOSED, or for a rate-limited EVENT as a NOTICE alone.
+	// as OK or CLOSED, or on the August relay for a rate-limited EVENT as a NOTICE alone.
 	Refuse string
 	// ProxyStatus answers an HTTP call or a WebSocket handshake with a proxy's HTML error page. The
 	// relay never sees the call. It does not apply to frames, which a proxy passes on unread.

@@ -234,8 +234,11 @@ func (s *server) postEvent(req request, key nostr.PubKey) *reply {
 	if req.event == nil || req.event.Tags == nil {
 		return fail(http.StatusBadRequest, "invalid event JSON")
 	}
-	if isEphemeral(req.event.Kind) {
+	if isEphemeral(req.event.Kind) && !s.state.later().takesOverHTTP(req.event.Kind) {
 		return fail(http.StatusBadRequest, "invalid: this kind is only accepted via WebSocket")
+	}
+	if reason := s.state.later().useEventQuotas(req.event, key); reason != "" {
+		return fail(http.StatusTooManyRequests, reason)
 	}
 	switch v := s.state.ingest(*req.event, key); {
 	case v.accepted, strings.HasPrefix(v.message, "duplicate:"):
@@ -252,6 +255,8 @@ func (s *server) postQuery(req request, key nostr.PubKey) *reply {
 	switch searches := countSearches(filters); {
 	case req.filters == nil:
 		return fail(http.StatusBadRequest, "invalid filters")
+	case s.state.later().namesTooManyChannels(filters):
+		return fail(http.StatusBadRequest, tooManyChannels)
 	case readsOthersPrivate(filters, key):
 		return fail(http.StatusForbidden, "restricted: p-gated kinds require #p tag matching your pubkey")
 	case searches > 0 && searches < len(filters):

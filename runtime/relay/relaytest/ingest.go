@@ -53,7 +53,10 @@ func (st *state) ingest(e nostr.Event, sender nostr.PubKey) ack {
 func (st *state) ingestVerified(e nostr.Event) ack {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	for _, rule := range []func(*nostr.Event) string{st.checkEnvelope, st.checkKind, st.checkChannel, st.checkContent, st.checkAttachments, st.checkThread} {
+	rules := []func(*nostr.Event) string{
+		st.checkEnvelope, st.checkKind, st.checkChannel, st.checkContent, st.later().checkEvent, st.checkAttachments, st.checkThread,
+	}
+	for _, rule := range rules {
 		if refusal := rule(&e); refusal != "" {
 			return ack{message: refusal}
 		}

@@ -110,18 +110,22 @@ func (s *server) upload(req request) *reply {
 		}
 	}
 	b := s.state.putBlob(req.body)
+	s.state.mu.Lock()
+	defer s.state.mu.Unlock()
+	s.state.uploads[upload{hash, key}] = true
 	return &reply{http.StatusOK, map[string]any{"url": b.URL, "sha256": hash, "size": b.Size, "type": b.MIME, "uploaded": s.state.now()}}
 }
 
 func (s *server) download(req request) *reply {
 	hash, extension, _ := strings.Cut(req.PathValue("file"), ".")
-	if _, refusal := s.authorizeMedia(req, "get", hash); refusal != nil {
+	key, refusal := s.authorizeMedia(req, "get", hash)
+	if refusal != nil {
 		return refusal
 	}
 	s.state.mu.Lock()
 	defer s.state.mu.Unlock()
 	b, ok := s.state.blobs[hash]
-	if !ok || extension != "" && extension != extensions[b.mime] {
+	if !ok || extension != "" && extension != extensions[b.mime] || s.state.later().hidesBlob(hash, key) {
 		return fail(http.StatusNotFound, "not found")
 	}
 	return &reply{http.StatusOK, b}

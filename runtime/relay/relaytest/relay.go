@@ -25,6 +25,10 @@ type Options struct {
 	// Plain makes it a NIP-29 relay: no bridge, media or invites, any group id, few kinds, no thread
 	// rules, pages of 500, and live events for every subscription that matches.
 	Plain bool
+	// Later makes it relay 0.3, as its sources read, in place of the August relay 0.2.1. It then has private
+	// media, quotas by owner, guests who may not post, labels on channels, limits on a message's mentions
+	// and a request's channels, typing over HTTP, and WorkflowMentions.
+	Later bool
 	// NoChallenge leaves sockets anonymous, and lets them read every channel.
 	NoChallenge bool
 	// LateChallenge sends the challenge only after refusing a request for lack of authentication.
@@ -63,6 +67,7 @@ type state struct {
 	channels map[nostr.ChannelID]*channel
 	accounts map[nostr.PubKey]*account
 	blobs    map[string]blob
+	uploads  map[upload]bool
 	invites  map[string]bool
 	usedAuth map[nostr.ID]bool // NIP-98 events, each of which is good for one request
 	windows  map[windowKey]*window
@@ -85,9 +90,10 @@ func StartInMemory(opts Options) *Relay { return start(opts, memnet.Listen()) }
 
 func start(opts Options, pipes *memnet.Listener) *Relay {
 	opts.Window = cmp.Or(opts.Window, defaultWindow)
+	opts.WorkflowMentions = opts.WorkflowMentions || opts.Later
 	st := &state{
 		opts: opts, key: nostr.GenerateKey(), store: newStore(), changed: make(chan struct{}),
-		channels: map[nostr.ChannelID]*channel{}, accounts: map[nostr.PubKey]*account{}, blobs: map[string]blob{},
+		channels: map[nostr.ChannelID]*channel{}, accounts: map[nostr.PubKey]*account{}, blobs: map[string]blob{}, uploads: map[upload]bool{},
 		invites: map[string]bool{}, usedAuth: map[nostr.ID]bool{}, windows: map[windowKey]*window{}, conns: map[*conn]struct{}{},
 	}
 	s := &server{state: st}

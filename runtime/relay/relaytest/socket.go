@@ -217,18 +217,25 @@ func (c *conn) serve(call Call, quotas []quota, refuse func(reason string), hand
 }
 
 func (c *conn) publish(e nostr.Event) {
-	perMinute := eventQuota
-	if c.hasOwner {
-		perMinute = agentEventQuota
+	quotas := []quota{frameQuota, eventQuota}
+	switch {
+	case c.state.opts.Later:
+		quotas = []quota{frameQuota}
+	case c.hasOwner:
+		quotas = []quota{frameQuota, agentEventQuota}
 	}
 	refuse := func(reason string) {
-		if strings.HasPrefix(reason, "rate-limited") {
+		if strings.HasPrefix(reason, "rate-limited") && !c.state.opts.Later {
 			c.send("NOTICE", reason)
 		} else {
 			c.send("OK", e.ID, false, reason)
 		}
 	}
-	c.serve(Call{Path: "EVENT", Event: &e}, []quota{frameQuota, perMinute}, refuse, func(Fault) {
+	c.serve(Call{Path: "EVENT", Event: &e}, quotas, refuse, func(Fault) {
+		if reason := c.state.later().useEventQuotas(&e, c.key); reason != "" {
+			refuse(reason)
+			return
+		}
 		v := c.state.ingest(e, c.key)
 		c.send("OK", e.ID, v.accepted, v.message)
 	})
@@ -267,6 +274,8 @@ func (c *conn) checkSubscription(sub subscription) string {
 	switch st, searches := c.state, countSearches(sub.filters); {
 	case len(sub.filters) > maxFilters:
 		return "error: too many filters"
+	case st.later().namesTooManyChannels(sub.filters):
+		return "restricted: " + tooManyChannels
 	case len(c.subs) >= maxSubscriptions:
 		return "error: too many subscriptions"
 	case searches > 0 && searches < len(sub.filters):

@@ -62,7 +62,7 @@ func New(t T, opts Options) *Env {
 	if opts.Obedient {
 		opts.Hermes.Script = Obey(env.Model.released)
 	}
-	env.Hermes, env.Relay = hermestest.Start(opts.Hermes), relaytest.Start(opts.Relay)
+	env.Hermes, env.Relay = hermestest.Start(opts.Hermes), relaytest.Start(relaytest.OfChosenGeneration(opts.Relay))
 	env.Model.prompts = env.Hermes.Prompts
 	t.Cleanup(env.Hermes.Close)
 	t.Cleanup(env.Relay.Close)
