@@ -15,6 +15,7 @@ const (
 	KindPresence      Kind = 20001
 	KindTyping        Kind = 20002
 	KindSocketAuth    Kind = 22242
+	KindActivity      Kind = 24200
 	KindMediaAuth     Kind = 24242
 	KindHTTPAuth      Kind = 27235
 	KindWorkflow      Kind = 30620
