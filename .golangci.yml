@@ -171,10 +171,15 @@ linters:
                   buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/rights$,
                   buzz-hermes-acp/runtime/panics$]
           deny: *ours
+        update:
+          list-mode: lax
+          files: ["**/acp/update/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/textutil$]
+          deny: *ours
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/record$,
+          allow: [buzz-hermes-acp/acp/update$, buzz-hermes-acp/runtime/record$,
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,

@@ -6,6 +6,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -31,19 +32,15 @@ type dialect struct {
 // protocol encodes messages for one version of ACP: [v1], [hybrid] or [v2]. A nil update means that
 // the version has no such message, and is not sent.
 type protocol interface {
+	update.Encoding
 	initializeResult(agentInfo) any
 	// runPrompt runs a prompt, and returns the result of its session/prompt request.
 	runPrompt(*prompt) (any, error)
 	// state reports what a session is doing.
-	state(sessionState) update
+	state(sessionState) update.Update
 	// replayEnd follows the replay of a session's history.
-	replayEnd() update
-	keepalive() update
-	chunk(chunk) update
-	// toolCall reports a call; known says that the client has been told of it before.
-	toolCall(call runtime.ToolCall, known bool) update
-	plan([]sdk.PlanEntry) update
-	commands([]sdk.AvailableCommand) update
+	replayEnd() update.Update
+	commands([]sdk.AvailableCommand) update.Update
 	permissionParams(permissionParams) any
 	option(configOption) configOption
 }
@@ -69,7 +66,7 @@ type role interface {
 	// steer adds a message to the prompt that is running in a session.
 	steer(context.Context, *session, []sdk.ContentBlock) error
 	// activeRun announces the id under which the running prompt can be steered, or with "" that it has ended.
-	activeRun(id string) update
+	activeRun(id string) update.Update
 	reportUsage(*prompt, runtime.Usage)
 }
 
@@ -169,9 +166,9 @@ func (d dialect) readFileRefusal() string {
 // it as a thought, which editors show and which clients that print only the answer leave out.
 func (d dialect) writeHint(w *updateWriter, severity sdk.NoticeSeverity, text string) {
 	if d.showsNotices {
-		w.send(sdkUpdate{sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: severity, Title: text}}})
+		w.send(update.FromSDK(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: severity, Title: text}}))
 	} else {
-		w.writeText(thoughtChunk, text+"\n\n")
+		w.WriteText(update.ThoughtChunk, text+"\n\n")
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -40,12 +41,12 @@ func (editorRole) steer(ctx context.Context, s *session, blocks []sdk.ContentBlo
 	return s.steerWithMessage(ctx, blocks)
 }
 
-func (editorRole) activeRun(string) update { return nil }
+func (editorRole) activeRun(string) update.Update { return nil }
 
 // reportUsage says how full the model's context is, if the backend has told us.
 func (editorRole) reportUsage(p *prompt, used runtime.Usage) {
 	if used.ContextSize > 0 {
 		usage := &sdk.SessionUsageUpdate{Used: int64(used.ContextUsed), Size: int64(used.ContextSize)}
-		p.updates.send(sdkUpdate{sdk.SessionUpdate{UsageUpdate: usage}})
+		p.updates.send(update.FromSDK(sdk.SessionUpdate{UsageUpdate: usage}))
 	}
 }

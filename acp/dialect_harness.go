@@ -13,6 +13,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"buzz-hermes-acp/acp/harness"
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -131,13 +132,13 @@ func (h harnessRole) steer(ctx context.Context, s *session, blocks []sdk.Content
 }
 
 // activeRun is for an older harness, which steers only a run whose id it has been given.
-func (harnessRole) activeRun(id string) update {
+func (harnessRole) activeRun(id string) update.Update {
 	value := "null"
 	if id != "" {
 		value = strconv.Quote(id)
 	}
 	meta := sdk.Meta{"goose": fmt.Appendf(nil, `{"activeRunId":%s}`, value)}
-	return sessionInfo(sdk.SessionSessionInfoUpdate{Meta: sdk.PatchSet(meta)})
+	return update.SessionInfo(sdk.SessionSessionInfoUpdate{Meta: sdk.PatchSet(meta)})
 }
 
 // reportUsage sends the session's running totals, in the only form that the harness counts.
@@ -150,10 +151,10 @@ func (harnessRole) reportUsage(p *prompt, used runtime.Usage) {
 	state.total.Input += used.Input
 	state.total.Output += used.Output
 	totals := struct {
-		updateKind
+		update.Header
 		Input  int `json:"accumulatedInputTokens"`
 		Output int `json:"accumulatedOutputTokens"`
-	}{updateKind{"usage_update"}, state.total.Input, state.total.Output}
+	}{update.Named("usage_update"), state.total.Input, state.total.Output}
 	state.mu.Unlock()
 	p.updates.do(func(*updateWriter) { p.session.sendAs("_goose/unstable/session/update", totals) })
 }

@@ -3,14 +3,14 @@ package acp
 import (
 	sdk "github.com/coder/acp-go-sdk"
 
-	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/acp/update"
 )
 
 // steeringMeta declares _session/steering.
 func steeringMeta() sdk.Meta { return sdk.Meta{"steering": []byte(`{"supported":true}`)} }
 
 // v1 is version 1 as published.
-type v1 struct{}
+type v1 struct{ update.V1 }
 
 func (v1) initializeResult(info agentInfo) any { return v1InitializeResult(1, info) }
 
@@ -36,36 +36,12 @@ func (v1) runPrompt(p *prompt) (any, error) {
 	return p.run()
 }
 
-func (v1) state(sessionState) update { return nil }
+func (v1) state(sessionState) update.Update { return nil }
 
-func (v1) replayEnd() update { return nil }
+func (v1) replayEnd() update.Update { return nil }
 
-// keepalive is an update that changes nothing, since version 1 has no message for the purpose.
-func (v1) keepalive() update { return sessionInfo(sdk.SessionSessionInfoUpdate{}) }
-
-func (v1) chunk(c chunk) update {
-	c.MessageID = ""
-	return c
-}
-
-func (v1) toolCall(call runtime.ToolCall, known bool) update {
-	u := describeCall(call, func(d runtime.Diff) []toolContent {
-		content := toolContent{Type: "diff", Path: d.Path, New: &d.New}
-		if d.Old != "" {
-			content.Old = &d.Old
-		}
-		return []toolContent{content}
-	})
-	if !known {
-		u.Kind = "tool_call"
-	}
-	return u
-}
-
-func (v1) plan(entries []sdk.PlanEntry) update { return sdkUpdate{sdk.UpdatePlan(entries...)} }
-
-func (v1) commands(commands []sdk.AvailableCommand) update {
-	return sdkUpdate{sdk.SessionUpdate{AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: commands}}}
+func (v1) commands(commands []sdk.AvailableCommand) update.Update {
+	return update.FromSDK(sdk.SessionUpdate{AvailableCommandsUpdate: &sdk.SessionAvailableCommandsUpdate{AvailableCommands: commands}})
 }
 
 func (v1) permissionParams(p permissionParams) any { return p }
@@ -77,7 +53,7 @@ type hybrid struct{ v1 }
 
 func (hybrid) initializeResult(info agentInfo) any { return v1InitializeResult(2, info) }
 
-func (hybrid) keepalive() update { return updateKind{"keepalive"} }
+func (hybrid) Keepalive() update.Update { return update.Named("keepalive") }
 
 func (hybrid) option(o configOption) configOption {
 	for i := range o.Options {

@@ -9,6 +9,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
 )
@@ -79,10 +80,10 @@ func (v v2) runPrompt(p *prompt) (any, error) {
 	p.request.afterReply(func() {
 		defer p.ticket.leave()
 		s.send(struct {
-			updateKind
+			update.Header
 			MessageID string          `json:"messageId"`
 			Content   json.RawMessage `json:"content"`
-		}{updateKind{"user_message"}, p.id, json.RawMessage(gjson.GetBytes(p.request.params, "prompt").Raw)})
+		}{update.Named("user_message"), p.id, json.RawMessage(gjson.GetBytes(p.request.params, "prompt").Raw)})
 		end, err := p.run()
 		idle := sessionState{State: stateIdle, StopReason: end.StopReason, Meta: end.Meta}
 		if err != nil {
@@ -95,29 +96,29 @@ func (v v2) runPrompt(p *prompt) (any, error) {
 	return v2PromptResult{p.id}, nil
 }
 
-func (v2) state(s sessionState) update {
+func (v2) state(s sessionState) update.Update {
 	s.Kind = "state_update"
 	return s
 }
 
-func (v2) replayEnd() update { return updateKind{"replay_complete"} }
+func (v2) replayEnd() update.Update { return update.Named("replay_complete") }
 
-func (v2) keepalive() update { return v1{}.keepalive() }
+func (v2) Keepalive() update.Update { return v1{}.Keepalive() }
 
-func (v2) chunk(c chunk) update { return c }
+func (v2) Chunk(c update.Chunk) update.Update { return c }
 
-// toolCall shows a change as text, since a patch would need line numbers that we do not have.
-func (v2) toolCall(call runtime.ToolCall, _ bool) update {
-	return describeCall(call, func(d runtime.Diff) []toolContent {
-		content := []toolContent{textContent(markdown.Fence(markLines("-", d.Old)+markLines("+", d.New), "diff"))}
+// ToolCall shows a change as text, since a patch would need line numbers that we do not have.
+func (v2) ToolCall(call runtime.ToolCall, _ bool, maxText int) update.Update {
+	return update.DescribeCall(call, maxText, func(d runtime.Diff) []update.ToolContent {
+		content := []update.ToolContent{update.TextContent(markdown.Fence(markLines("-", d.Old)+markLines("+", d.New), "diff"))}
 		if !path.IsAbs(d.Path) {
 			return content
 		}
-		change := fileChange{"modify", d.Path}
+		change := update.FileChange{Operation: "modify", Path: d.Path}
 		if d.Old == "" {
 			change.Operation = "add"
 		}
-		return append(content, toolContent{Type: "diff", Changes: []fileChange{change}})
+		return append(content, update.ToolContent{Type: "diff", Changes: []update.FileChange{change}})
 	})
 }
 
@@ -129,22 +130,22 @@ func markLines(mark, text string) string {
 	return marked.String()
 }
 
-func (v2) plan(entries []sdk.PlanEntry) update {
+func (v2) Plan(entries []sdk.PlanEntry) update.Update {
 	type items struct {
 		Type    string          `json:"type"`
 		ID      string          `json:"planId"`
 		Entries []sdk.PlanEntry `json:"entries"`
 	}
 	return struct {
-		updateKind
+		update.Header
 		Plan items `json:"plan"`
-	}{updateKind{"plan_update"}, items{"items", "todo", entries}}
+	}{update.Named("plan_update"), items{"items", "todo", entries}}
 }
 
 func (v2) permissionParams(p permissionParams) any {
 	type subject struct {
-		Type string   `json:"type"`
-		Call toolCall `json:"toolCall"`
+		Type string          `json:"type"`
+		Call update.ToolCall `json:"toolCall"`
 	}
 	return struct {
 		sessionRef
@@ -159,7 +160,7 @@ func (v2) option(o configOption) configOption {
 	return o
 }
 
-func (v2) commands(commands []sdk.AvailableCommand) update {
+func (v2) commands(commands []sdk.AvailableCommand) update.Update {
 	type input struct {
 		Type string `json:"type"`
 		Hint string `json:"hint"`
@@ -178,7 +179,7 @@ func (v2) commands(commands []sdk.AvailableCommand) update {
 		}
 	}
 	return struct {
-		updateKind
+		update.Header
 		Commands []command `json:"availableCommands"`
-	}{updateKind{"available_commands_update"}, converted}
+	}{update.Named("available_commands_update"), converted}
 }

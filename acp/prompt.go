@@ -7,6 +7,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/record"
@@ -151,7 +152,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	p.deliver(res)
 	p.updates.send(titleChange(title, inner.Title()))
 	if isCommand && inner.Choice() != choice {
-		p.updates.send(optionList{updateKind{"config_option_update"}, s.choices(p.ticket.ctx).Options})
+		p.updates.send(optionList{update.Named("config_option_update"), s.choices(p.ticket.ctx).Options})
 	}
 	if err != nil {
 		return s.dialect.reportFailure(p, res, err)

@@ -13,6 +13,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/exchange"
@@ -68,8 +69,8 @@ func (s *fileSender) send(file *exchange.File) error {
 		return err
 	}
 	link := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(filepath.Join(dir, name)), "/")}
-	block := content{Type: "resource_link", URI: link.String(), Name: name, Size: file.Size}
-	s.prompt.updates.do(func(w *updateWriter) { w.writeChunk(messageChunk, block) })
+	block := update.Content{Type: "resource_link", URI: link.String(), Name: name, Size: file.Size}
+	s.prompt.updates.do(func(w *updateWriter) { w.WriteChunk(update.MessageChunk, block) })
 	return nil
 }
 
@@ -93,5 +94,7 @@ func (p *prompt) embed(file runtime.File) {
 	} else {
 		resource.BlobResourceContents = &sdk.BlobResourceContents{Uri: uri, MimeType: new(file.MIME()), Blob: base64.StdEncoding.EncodeToString(file.Content)}
 	}
-	p.updates.do(func(w *updateWriter) { w.writeChunk(messageChunk, content{Type: "resource", Resource: &resource}) })
+	p.updates.do(func(w *updateWriter) {
+		w.WriteChunk(update.MessageChunk, update.Content{Type: "resource", Resource: &resource})
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
 )
@@ -23,7 +24,7 @@ const (
 // permissionParams are the params of session/request_permission in version 1.
 type permissionParams struct {
 	sessionRef
-	Call    toolCall               `json:"toolCall"`
+	Call    update.ToolCall        `json:"toolCall"`
 	Options []sdk.PermissionOption `json:"options"`
 }
 
@@ -97,17 +98,17 @@ func permissionOptions(a runtime.Approval) []sdk.PermissionOption {
 
 // describeApproval shows the whole command, wherever a client may look. Its kind is always
 // execute, because clients grant reads and searches by themselves.
-func describeApproval(a runtime.Approval) toolCall {
+func describeApproval(a runtime.Approval) update.ToolCall {
 	shown := markdown.Visible(a.Command)
-	call := toolCall{
+	call := update.ToolCall{
 		ID: a.CallID, Title: shown, ToolKind: runtime.ToolExecute, Status: sdk.ToolCallStatusPending,
-		Content: []toolContent{textContent(markdown.Fence(shown, ""))},
+		Content: []update.ToolContent{update.TextContent(markdown.Fence(shown, ""))},
 	}
 	if a.Reason != "" {
-		call.Content = append(call.Content, textContent("This needs approval: "+markdown.Code(a.Reason)))
+		call.Content = append(call.Content, update.TextContent("This needs approval: "+markdown.Code(a.Reason)))
 	}
 	if !a.Deadline.IsZero() {
-		call.Content = append(call.Content, textContent(runtime.DescribeDeadline(a.Deadline)))
+		call.Content = append(call.Content, update.TextContent(runtime.DescribeDeadline(a.Deadline)))
 	}
 	call.RawInput, _ = json.Marshal(map[string]string{"command": a.Command}) // strings always encode
 	return call

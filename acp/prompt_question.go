@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/textutil"
@@ -84,8 +85,8 @@ func (p *prompt) askWithOptions(ctx context.Context, q runtime.Question) (reply 
 	// Clients attach a request for permission to a tool call, so one is made up and then ended.
 	call := runtime.ToolCall{ID: "question_" + rand.Text(), Title: textutil.OneLine(q.Text, maxQuestionTitle), Kind: runtime.ToolOther}
 	p.updates.emit(call)
-	params := permissionParams{sessionRef: p.session.ref(), Call: toolCall{
-		ID: call.ID, Title: call.Title, ToolKind: call.Kind, Status: sdk.ToolCallStatusPending, Content: []toolContent{textContent(markdown.Quote(q.Text))},
+	params := permissionParams{sessionRef: p.session.ref(), Call: update.ToolCall{
+		ID: call.ID, Title: call.Title, ToolKind: call.Kind, Status: sdk.ToolCallStatusPending, Content: []update.ToolContent{update.TextContent(markdown.Quote(q.Text))},
 	}}
 	// A client that grants every permission by itself takes the first option that allows, so that is no choice.
 	params.Options = []sdk.PermissionOption{{OptionId: "later", Kind: sdk.PermissionOptionKindAllowOnce, Name: "Let me answer in a message"}}

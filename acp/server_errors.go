@@ -9,6 +9,7 @@ import (
 
 	sdk "github.com/coder/acp-go-sdk"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -61,5 +62,5 @@ func (s *server) toRPCError(method string, err error) *sdk.RequestError {
 	}
 	// On these phrases the harness drops the message and tells its author to log in to another product.
 	message = strings.NewReplacer("Re-authenticate", "Authenticate again", "API Error: 401", "HTTP 401").Replace(s.options().Mask(message))
-	return rpcError(code, "%s", truncate(message, maxErrorMessage))
+	return rpcError(code, "%s", update.Truncate(message, maxErrorMessage))
 }

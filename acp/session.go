@@ -9,6 +9,7 @@ import (
 	sdk "github.com/coder/acp-go-sdk"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -58,13 +59,13 @@ func (s *session) id() runtime.ConversationID { return s.config().inner.ID() }
 func (s *session) ref() sessionRef { return sessionRef{s.id()} }
 
 // send queues a session/update, unless u is nil.
-func (s *session) send(u update) { s.sendAs(sdk.ClientMethodSessionUpdate, u) }
+func (s *session) send(u update.Update) { s.sendAs(sdk.ClientMethodSessionUpdate, u) }
 
-func (s *session) sendAs(method string, u update) {
+func (s *session) sendAs(method string, u update.Update) {
 	if u != nil {
 		s.server.conn.notify(method, struct {
 			sessionRef
-			Update update `json:"update"`
+			Update update.Update `json:"update"`
 		}{s.ref(), u})
 	}
 }
@@ -119,7 +120,7 @@ func (s *session) replay(r *request) error {
 	}
 	w := newUpdateWriter(s, rand.Text())
 	for _, event := range history {
-		w.write(event)
+		w.Write(event)
 	}
 	s.writeResults(ticket.ctx, w, true)
 	s.send(s.dialect.replayEnd())
@@ -131,6 +132,6 @@ func (s *session) replay(r *request) error {
 func (s *session) writeResults(ctx context.Context, w *updateWriter, replay bool) {
 	results, _ := s.config().inner.Results(ctx, replay) // the next prompt looks again, and reports a store that fails
 	for _, result := range results {
-		w.write(runtime.Notice(result))
+		w.Write(runtime.Notice(result))
 	}
 }

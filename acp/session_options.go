@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
 
@@ -80,7 +81,7 @@ func (s *session) choices(ctx context.Context) choices {
 
 // optionList is the result of session/set_config_option or, with its kind set, an update.
 type optionList struct {
-	updateKind
+	update.Header
 	Options []configOption `json:"configOptions"`
 }
 

@@ -3,6 +3,7 @@ package acp
 import (
 	"sync"
 
+	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/panics"
 )
@@ -54,11 +55,11 @@ func (e *queueEntry) writeTo(w *updateWriter) {
 	case nil:
 		e.do(w)
 	case runtime.Text:
-		w.write(runtime.Text(e.text))
+		w.Write(runtime.Text(e.text))
 	case runtime.Thought:
-		w.write(runtime.Thought(e.text))
+		w.Write(runtime.Thought(e.text))
 	default:
-		w.write(e.event)
+		w.Write(e.event)
 	}
 }
 
@@ -123,7 +124,7 @@ func (q *updateQueue) do(f func(*updateWriter)) {
 }
 
 // send queues an update, which may be nil.
-func (q *updateQueue) send(u update) { q.do(func(w *updateWriter) { w.send(u) }) }
+func (q *updateQueue) send(u update.Update) { q.do(func(w *updateWriter) { w.send(u) }) }
 
 // flushed returns a channel that is closed when what is waiting now has been sent.
 func (q *updateQueue) flushed() <-chan struct{} {

@@ -1,4 +1,4 @@
-package acp
+package update
 
 import (
 	"testing"
@@ -9,5 +9,5 @@ import (
 
 func TestTheProcessToolHasAKindThatEditorsKnow(t *testing.T) {
 	call := runtime.ToolCall{Name: "process", Kind: runtime.ToolProcess}
-	check.Equal(t, "kind", describeCall(call, nil).ToolKind, runtime.ToolExecute)
+	check.Equal(t, "kind", DescribeCall(call, 100, nil).ToolKind, runtime.ToolExecute)
 }
