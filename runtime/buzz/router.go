@@ -137,6 +137,9 @@ func (ro *router) routeEvent(ctx context.Context, b *Batch, e *nostr.Event) (*me
 	}
 	tier, err := ro.admission.Rights.Tier(ctx, rightsOf(*r))
 	r.Place.Guest = tier != rights.Member
+	if tier == rights.Member && message.IsWorkflow(e) && !ro.dir.Offline() {
+		r.Template = mask(ro.admission.Workflows.Template(ctx, e, r.Askers[0]))
+	}
 	if r.Place.Guest && original.PubKey != e.PubKey { // a plain relay lets anybody edit anything
 		return nil, rights.None, err
 	}

@@ -24,6 +24,8 @@ const (
 	maxImagesIn   = 4
 	maxFilesIn    = 10 // a request's further files are only saved
 	maxTextFileIn = 256 << 10
+	// maxUntrustedFile keeps somebody outside the team from holding a member's turn up with downloads.
+	maxUntrustedFile = 10 << 20
 	// imageBytes is what an image counts for in the background's budget: about the text that costs as many tokens.
 	imageBytes = 3 << 10
 	// headingBytes is the room that is kept for our own words around a file, and for its path.
@@ -68,6 +70,8 @@ type Source struct {
 	nostr.Event
 	// Again says that the backend has been given the files. It remembers text, so only images are read.
 	Again bool
+	// Untrusted says that somebody outside the team has attached the files, and no member has asked for them.
+	Untrusted bool
 }
 
 // Contents is what the model is given of some messages' files.
@@ -83,8 +87,15 @@ type Contents struct {
 // attachment is one file of a message.
 type attachment struct {
 	relay.Blob
-	message nostr.ID
-	again   bool // as [Source.Again]
+	message          nostr.ID
+	again, untrusted bool // as in [Source]
+}
+
+func (a attachment) maxSize() int64 {
+	if a.untrusted {
+		return maxUntrustedFile
+	}
+	return exchange.MaxSize
 }
 
 func (a attachment) name() string { return message.Name(cmp.Or(a.Name, path.Base(a.URL))) }
@@ -100,7 +111,7 @@ func (a attachment) isVoiceNote() bool {
 func (c *Carrier) attachmentsOf(sources []Source, listed map[string]bool) (found []attachment) {
 	for _, s := range sources {
 		for _, blob := range c.Attachments(&s.Event) {
-			a := attachment{blob, s.ID, s.Again}
+			a := attachment{blob, s.ID, s.Again, s.Untrusted}
 			if !listed[blob.URL] && (!s.Again || a.isImage() || a.MIME == "") {
 				listed[blob.URL], found = true, append(found, a)
 			}
@@ -138,7 +149,8 @@ func (c *Carrier) Read(ctx context.Context, id runtime.ConversationID, requests 
 	for _, a := range slices.Concat(images, others) {
 		room := bg.Room - all.BackgroundBytes - headingBytes
 		canOnlyShow := a.again || r.inbox.Err() != nil
-		if r.files >= maxFilesIn || room < imageBytes || a.isImage() && r.images >= maxImagesIn && canOnlyShow {
+		tooLarge := a.untrusted && a.Size > maxUntrustedFile
+		if tooLarge || r.files >= maxFilesIn || room < imageBytes || a.isImage() && r.images >= maxImagesIn && canOnlyShow {
 			leftOut = append(leftOut, a)
 			continue
 		}
@@ -159,7 +171,11 @@ func (c *Carrier) Read(ctx context.Context, id runtime.ConversationID, requests 
 
 // add gives the model one file, or the reason why not, and returns the room that this takes.
 func (c *Contents) add(a attachment, file received, quote string) (size int) {
-	paragraph := fmt.Sprintf("File %q, attached to message %s", a.name(), a.message)
+	origin := "message"
+	if a.untrusted {
+		origin = "the untrusted message"
+	}
+	paragraph := fmt.Sprintf("File %q, attached to %s %s", a.name(), origin, a.message)
 	if file.saved.Path != "" {
 		paragraph += fmt.Sprintf(", is saved at %s (%s, %d bytes)", markdown.Code(file.saved.Path), file.mediaType, file.saved.Size)
 	}

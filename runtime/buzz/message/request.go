@@ -25,6 +25,8 @@ type Request struct {
 	Choice   runtime.Choice  `json:"choice,omitzero"`
 	// Askers are those whose rights it runs with. Without any, as in a request that format 1 stored, they are not checked again.
 	Askers []nostr.PubKey `json:"askers,omitempty"`
+	// Template is the text that its owner stored for the workflow that posted it, if that is known.
+	Template string `json:"template,omitempty"`
 
 	// Corrects is the running request of which this is an edit. ID is then the edit's own.
 	Corrects nostr.ID `json:"corrects,omitempty"`

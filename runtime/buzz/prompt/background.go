@@ -41,7 +41,7 @@ func (b *Builder) background(ctx context.Context, t Turn, c *Context) (bg backgr
 	}
 	quoted, kept, wanted := make([]string, len(c.unseen)), make([]bool, len(c.unseen)), 0
 	for i, e := range c.unseen {
-		quoted[i] = b.heading("Earlier message", &e, "", b.position(&e, t.Place())) + b.quoteText(&e, backgroundMessageBytes)
+		quoted[i] = heading("Earlier message", b.backgroundAuthor(&e), b.position(&e, t.Place()), e.ID) + b.quoteText(&e, backgroundMessageBytes)
 		kept[i] = (e.ID == root || slices.Contains(t.parents(), e.ID)) && take(quoted[i])
 		if !kept[i] {
 			wanted += len(quoted[i])
@@ -54,7 +54,11 @@ func (b *Builder) background(ctx context.Context, t Turn, c *Context) (bg backgr
 		}
 		bg.repliedTo = append(bg.repliedTo, paragraph)
 	}
-	bg.files = b.Files.Read(ctx, t.Conversation, t.events(), c.files(t.Place(), max(room/2, room-wanted)))
+	attached := c.files(t.Place(), max(room/2, room-wanted))
+	for i := range attached.Messages {
+		attached.Messages[i].Untrusted = b.isUntrusted(&attached.Messages[i].Event)
+	}
+	bg.files = b.Files.Read(ctx, t.Conversation, t.events(), attached)
 	room -= bg.files.BackgroundBytes
 
 	omitted := false
@@ -109,7 +113,7 @@ func (b *Builder) describeParent(p parent) string {
 	if p.seen {
 		limit = reminderBytes
 	}
-	return fmt.Sprintf("Message %s, which a request replies to, is from %s:\n%s", p.ID, b.author(&p.Event, ""), b.quoteText(&p.Event, limit))
+	return fmt.Sprintf("Message %s, which a request replies to, is from %s:\n%s", p.ID, b.backgroundAuthor(&p.Event), b.quoteText(&p.Event, limit))
 }
 
 // quoteText quotes a message within limit bytes. Secrets are masked first, or half of one could be left.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -66,7 +67,7 @@ func (b *Builder) FetchSteer(ctx context.Context, r message.Request) string {
 		defer cancel()
 		events, _ := b.Directory.Query(ctx, filtersByID(r.Place.Channel, ids)...) // the heading still names the message
 		if e, found := find(message.ApplyEdits(events), ids[0]); found {
-			text += b.describeParent(parent{Event: e}) + "\n\n"
+			text += runtime.BreakReferences(b.describeParent(parent{Event: e})) + "\n\n"
 		}
 	}
 	return text + b.request(r)

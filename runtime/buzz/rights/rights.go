@@ -166,18 +166,28 @@ func (c *Checker) Load(ctx context.Context, authors []nostr.PubKey) {
 	}
 }
 
-// IsUntrusted reports, from what is cached, whether a message holds the words of somebody outside the team:
-// their own, or an answer that they had the guests' model write. It is false for all but those answers
-// unless a team or guests are set.
+// IsUntrusted reports, from what is cached, whether a message may hold the words of somebody outside the team:
+// their own, a workflow's copy of them, or what they had a model write. Unless a team or guests are set, it is
+// true only of answers to guests.
 func (c *Checker) IsUntrusted(e *nostr.Event) bool {
-	key := e.PubKey
 	switch {
 	case message.IsForGuest(e):
 		return true
-	case !c.Tiered(), c.isOwn(key), c.IsListed(key), c.dir.ByAgent(e):
+	case !c.Tiered(), e.PubKey == c.dir.Self():
 		return false
 	}
-	return !c.team.latest.Load().members[key]
+	return slices.ContainsFunc(append(message.TaggedAskers(e), e.PubKey), func(key nostr.PubKey) bool { return !c.isKnownMember(key) })
+}
+
+// isKnownMember is [Checker.isMember] in a channel, from what is cached.
+func (c *Checker) isKnownMember(key nostr.PubKey) bool {
+	if c.isOwn(key) || c.IsListed(key) {
+		return true
+	}
+	if person := c.dir.Person(key); person.Agent {
+		return c.Owner != "" && person.Owner == c.Owner
+	}
+	return c.team.latest.Load().members[key]
 }
 
 // isOwn reports whether a key is the owner's, the agent's or a sibling's.

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -59,6 +60,14 @@ func readDefinition(e *nostr.Event, deletions []nostr.Event) definition {
 // couldPost reports whether a run of the workflow can have posted a message at a date.
 func (d definition) couldPost(date nostr.Timestamp) bool {
 	return d.endedAt == 0 || date <= d.endedAt || d.waits && date <= d.endedAt+longestRun
+}
+
+// sourcesOf returns the workflow's templates from which a message can have been made.
+func (d definition) sourcesOf(e *nostr.Event) []template {
+	if !d.couldPost(e.CreatedAt) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(d.templates), func(t template) bool { return !t.canProduce(e.Content) })
 }
 
 // template is the stored text of a step that sends a message.

@@ -93,6 +93,20 @@ func (c *Checker) Refusal(ctx context.Context, e *nostr.Event, owner nostr.PubKe
 	}), nil
 }
 
+// Template returns the stored text from which one of an owner's workflows made a message. It returns "" if
+// the relay does not say, or if different texts can give the same message.
+func (c *Checker) Template(ctx context.Context, e *nostr.Event, owner nostr.PubKey) string {
+	definitions, _ := c.fetchDefinitions(ctx, e.Channel(), owner)
+	var found []template
+	for _, d := range definitions {
+		found = append(found, d.sourcesOf(e)...)
+	}
+	if found = slices.Compact(found); len(found) != 1 {
+		return ""
+	}
+	return string(found[0])
+}
+
 // missingTagRefusal refuses a message if the relay tags the agents that an owner named, and so has left ours out.
 func (c *Checker) missingTagRefusal(ctx context.Context, e *nostr.Event) (string, error) {
 	if message.HasWorkflowMentions(e) {
@@ -136,10 +150,7 @@ func judge(e *nostr.Event, definitions []definition, instructs func(template) bo
 		if d.savedAt > e.CreatedAt && d.savedAt <= nostr.Now() {
 			doubt = fmt.Sprintf("the workflow %q was saved after the message, so the text that posted it is unknown", message.Name(d.name))
 		}
-		if !d.couldPost(e.CreatedAt) {
-			continue
-		}
-		for _, t := range slices.DeleteFunc(slices.Clone(d.templates), func(t template) bool { return !t.canProduce(e.Content) }) {
+		for _, t := range d.sourcesOf(e) {
 			if instructs(t) {
 				found = true
 			} else {
