@@ -22,14 +22,13 @@ type returnAddress struct {
 	Persona string         `json:"persona,omitempty"`
 	Choice  runtime.Choice `json:"choice,omitzero"`
 	ByAgent bool           `json:"by_agent,omitempty"` // the asker is no person, and is not notified
-	Askers  []nostr.PubKey `json:"askers,omitempty"`   // as in [message.Request]
 }
 
 // origin says whom the work that a turn leaves behind reports to.
 func (p *parts) origin(requests []message.Request) followup.Origin {
 	last := requests[len(requests)-1]
-	address := returnAddress{Place: last.Place, Persona: last.Persona, Choice: last.Choice, ByAgent: p.dir.ByAgent(&last.Event), Askers: message.Askers(requests)}
-	origin := followup.Origin{Channel: last.Place.Channel, Asker: last.Event.PubKey, Address: message.Encode(address)}
+	address := returnAddress{Place: last.Place, Persona: last.Persona, Choice: last.Choice, ByAgent: p.dir.ByAgent(&last.Event)}
+	origin := followup.Origin{Channel: last.Place.Channel, Asker: last.Event.PubKey, Askers: message.Askers(requests), Address: message.Encode(address)}
 	for _, r := range requests {
 		if r.FollowUp != "" {
 			origin.About, origin.Depth = append(origin.About, r.FollowUp), max(origin.Depth, r.Depth+1)
@@ -98,7 +97,7 @@ func followUpRequest(f followup.FollowUp, report followup.Report) message.Reques
 		e.Tags = append(e.Tags, message.UnaskedTags()...)
 	}
 	return message.Request{
-		ID: e.ID, PostedAt: e.CreatedAt, Event: e, Place: address.Place, Persona: address.Persona, Choice: address.Choice, Askers: address.Askers,
+		ID: e.ID, PostedAt: e.CreatedAt, Event: e, Place: address.Place, Persona: address.Persona, Choice: address.Choice, Askers: f.Origin.Askers,
 		FollowUp: f.Subject, Depth: f.Origin.Depth, CheckIn: report.CheckIn,
 	}
 }

@@ -69,12 +69,11 @@ func (v reviewer) reviewAll(ctx context.Context) error {
 			return err
 		}
 	}
+	var problems []error // a job that cannot be paused must not keep the others running
 	for _, f := range followUps {
-		if err := v.reviewFollowUp(ctx, f); err != nil {
-			return err
-		}
+		problems = append(problems, v.reviewFollowUp(ctx, f))
 	}
-	return nil
+	return errors.Join(problems...)
 }
 
 // reviewRequests gives each open request of a conversation to the tier that its askers now have. One that
@@ -152,10 +151,10 @@ func (v reviewer) transfer(tx *store.Tx, from *intake, r message.Request, tier r
 // paused, since the team may rely on it.
 func (v reviewer) reviewFollowUp(ctx context.Context, f followup.FollowUp) error {
 	address := message.Decode[returnAddress](f.Origin.Address)
-	if address.Askers == nil || v.admission.Rights.Audience == rights.Nobody {
+	if f.Origin.Askers == nil || v.admission.Rights.Audience == rights.Nobody {
 		return nil
 	}
-	tier, err := v.admission.Rights.Tier(ctx, rights.Request{Askers: address.Askers, Channel: address.Place.Channel, DM: address.Place.DM})
+	tier, err := v.admission.Rights.Tier(ctx, rights.Request{Askers: f.Origin.Askers, Channel: address.Place.Channel, DM: address.Place.DM})
 	if err != nil || tier == rights.Member {
 		return err
 	}
@@ -171,8 +170,7 @@ func (v reviewer) reviewFollowUp(ctx context.Context, f followup.FollowUp) error
 	if f.Kind == store.Job {
 		text = fmt.Sprintf("⚠️ I have paused the %s, because somebody who asked for it may no longer ask me. A member can have me resume it.", f.Name())
 	}
-	address.Askers = nil // whoever resumes it is a member
-	return v.members.rt.FollowUps.Suspend(ctx, f, message.Encode(address), func(tx *store.Tx) {
+	return v.members.rt.FollowUps.Suspend(ctx, f, func(tx *store.Tx) {
 		draft := message.Draft{Place: address.Place, Text: text, Tags: nostr.Tags{message.NoticeTag("follow-up"), message.NonceTag()}}
 		v.members.sink.postNotice(tx, f.Conversation, draft)
 	})

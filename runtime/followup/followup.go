@@ -10,6 +10,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"buzz-hermes-acp/runtime/markdown"
@@ -36,12 +37,18 @@ type Backend interface {
 type Origin struct {
 	Channel nostr.ChannelID `json:"channel,omitempty"`
 	Asker   nostr.PubKey    `json:"asker,omitempty"`
+	// Askers are all with whose rights the work runs: those who asked for it, or later changed it.
+	Askers []nostr.PubKey `json:"askers,omitempty"`
 	// Address is whatever else the front end needs to report.
 	Address json.RawMessage `json:"address,omitempty"`
 	// Depth counts the turns in a row, up to this one, that follow-ups alone have asked for.
 	Depth int `json:"depth,omitempty"`
 	// About lists the subjects of the follow-ups that asked for the turn.
 	About []string `json:"about,omitempty"`
+}
+
+func (o *Origin) addAskers(keys []nostr.PubKey) {
+	o.Askers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(o.Askers, keys))))
 }
 
 // FollowUp is one thing that a conversation waits for. Its JSON is part of the state's format.

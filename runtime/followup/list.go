@@ -2,7 +2,6 @@ package followup
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -54,9 +53,9 @@ func (t *Tracker) Cancel(ctx context.Context, f FollowUp) error {
 	})
 }
 
-// Suspend pauses a job on the backend, and gives it another [Origin.Address] for when somebody resumes it.
+// Suspend pauses a job on the backend, and forgets its askers, so that it becomes the job of whoever resumes it.
 // It ends the wait for any other work. Also runs in the same transaction, unless the follow-up has ended meanwhile.
-func (t *Tracker) Suspend(ctx context.Context, f FollowUp, address json.RawMessage, also func(*store.Tx)) error {
+func (t *Tracker) Suspend(ctx context.Context, f FollowUp, also func(*store.Tx)) error {
 	if f.Kind == store.Job && t.Enabled() {
 		if err := t.opts.Backend.PauseJob(ctx, f.Subject); err != nil {
 			return err
@@ -68,7 +67,7 @@ func (t *Tracker) Suspend(ctx context.Context, f FollowUp, address json.RawMessa
 		case !found || current.Ended:
 			return
 		case f.Kind == store.Job:
-			current.Origin.Address, current.Job.Paused = address, true
+			current.Origin.Askers, current.Job.Paused = nil, true
 			save(tx, current)
 		default:
 			end(tx, current)

@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/buzztest"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/hermes"
@@ -39,6 +40,7 @@ type world struct {
 	agent     *buzz.Agent
 	kill      func()
 	pooled    bool          // the next process is one of the harness's
+	rights    rights.Policy // of the next process
 	release   chan struct{} // lets a model that was told to hold go on
 	held      atomic.Bool   // the model has done what it does only once
 
@@ -85,7 +87,10 @@ func (w *world) runtime(db *store.Store) *runtime.Runtime {
 // start runs another process of the agent, which takes the messages from here on.
 func (w *world) start() {
 	db := w.OtherProcess()
-	agent := buzz.New(buzz.Options{Runtime: w.runtime(db), Store: db, Key: w.Signer.Key, Relay: w.Client, MaxHops: 8, MaxWait: time.Hour, UnderHarness: w.pooled, Log: w.Log})
+	agent := buzz.New(buzz.Options{
+		Runtime: w.runtime(db), Store: db, Key: w.Signer.Key, Relay: w.Client, MaxHops: 8, MaxWait: time.Hour, UnderHarness: w.pooled, Log: w.Log,
+		Rights: w.rights,
+	})
 	w.agent, w.kill = agent, w.Go(func(ctx context.Context) { agent.Run(ctx, 8) })
 }
 

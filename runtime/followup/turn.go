@@ -122,16 +122,22 @@ func (t *Tracker) readTurn(ctx context.Context, turn FollowUp, running bool) err
 }
 
 // resumeJob follows a changed job from the time when its turn began, unless some conversation follows it
-// already. The job has to have been this conversation's, or to have been sent here.
+// already. The job has to have been this conversation's, or to have been sent here. In either case the
+// turn's askers become the job's too.
 func (t *Tracker) resumeJob(tx *store.Tx, turn FollowUp, changed ChangedJob, began float64) {
 	id := changed.Job.Subject
-	if slices.ContainsFunc(tx.FollowUpsOfKind(store.Job), func(row store.FollowUp) bool { return row.Subject == id }) {
-		return
+	for _, followed := range decodeAll(tx.FollowUpsOfKind(store.Job)) {
+		if followed.Subject == id {
+			followed.Origin.addAskers(turn.Origin.Askers)
+			save(tx, followed)
+			return
+		}
 	}
 	job, known := load(tx, turn.Conversation, store.Job, id)
 	if !known {
 		job = changed.Job
 	}
+	job.Origin.addAskers(turn.Origin.Askers)
 	job.Ended, job.Job.NextRun = false, time.Time{}
 	job.Seen, job.Job.LastEnd = max(job.Seen, began), max(job.Job.LastEnd, began) // what it did meanwhile was not ours
 	switch {
