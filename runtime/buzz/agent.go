@@ -172,7 +172,7 @@ func New(opts Options) *Agent {
 		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
 		a.Admission.approvals = approval.New(approval.Options{
 			Store: p.db, Relay: opts.Relay, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
-			Approvers: opts.Approvers, Dismiss: dismissAnswer, Timeout: opts.ApprovalTimeout, Log: p.log,
+			Rights: checker, Scope: p.scope, Approvers: opts.Approvers, Dismiss: dismissAnswer, Timeout: opts.ApprovalTimeout, Log: p.log,
 		})
 		p.sink = &relaySink{
 			dir: p.dir, signer: signer, outbox: box, status: poster, files: carrier, channels: a.Channels,

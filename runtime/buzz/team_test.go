@@ -26,9 +26,10 @@ type teamAgent struct {
 	team             nostr.ChannelID
 	ann, gus         *nostr.SecretKey
 	full, restricted *runtimetest.Backend
-	// guests, if set, stands in front of restricted.
-	guests runtime.Backend
-	verify func() error
+	// members and guests are full and restricted, unless a test puts others in their place.
+	members, guests runtime.Backend
+	approvers       []nostr.PubKey
+	verify          func() error
 }
 
 const testGuestTurns = 3
@@ -41,7 +42,7 @@ func inTeam(t *testing.T, test func(*teamAgent)) {
 			Env: env, ann: env.AddPerson("Ann"), gus: env.AddPerson("Gus"), verify: func() error { return nil },
 			full: &runtimetest.Backend{Duration: 10 * time.Second, Steerable: true}, restricted: &runtimetest.Backend{Duration: 10 * time.Second},
 		}
-		a.team, a.guests = env.AddTeam(a.ann), a.restricted
+		a.team, a.members, a.guests = env.AddTeam(a.ann), a.full, a.restricted
 		test(a)
 	})
 }
@@ -53,9 +54,10 @@ func (a *teamAgent) start(withGuests bool) {
 	}
 	db, auth := a.OtherProcess(), check.Must(a.Owner.Attest(a.Self(), ""))
 	opts := Options{
-		Runtime: runtimetest.New(a.full, db), Store: db, Key: a.Signer.Key, Auth: &auth, Relay: a.Client, Owner: a.Owner.Public(), Log: a.Log,
+		Runtime: runtimetest.New(a.members, db), Store: db, Key: a.Signer.Key, Auth: &auth, Relay: a.Client, Owner: a.Owner.Public(), Log: a.Log,
 		Rights:  rights.Policy{Audience: rights.OwnerOnly, Owner: a.Owner.Public(), Team: a.team, Guests: withGuests},
 		MaxHops: 8, MaxWait: time.Hour, Signals: true, HearsDeletions: true, Progress: status.Full,
+		Approvers: a.approvers, ApprovalTimeout: 5 * time.Minute,
 	}
 	if withGuests {
 		opts.Guests = &Guests{Runtime: runtimetest.New(a.guests, db), Turns: testGuestTurns, Verify: func() error { return a.verify() }}

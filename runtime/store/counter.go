@@ -15,6 +15,7 @@ const (
 	GuestCommands CounterKind = 2
 	Refusals      CounterKind = 3 // notices that somebody may not ask
 	BudgetNotices CounterKind = 4 // notices that a guest's budget is spent
+	OutsiderHints CounterKind = 5 // hints about approvals for people outside the team
 	MemoryNotices CounterKind = 10
 )
 

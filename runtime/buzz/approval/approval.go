@@ -16,6 +16,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/buzz/poll"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
@@ -27,7 +28,7 @@ import (
 // maxShownCommand leaves room in one message for the words around the command.
 const maxShownCommand = message.MaxBytes - 4096
 
-// Options configure an [Asker]. All are required but Approvers.
+// Options configure an [Asker]. All are required but Scope and Approvers.
 type Options struct {
 	Store     *store.Store
 	Relay     *relay.Client
@@ -35,6 +36,8 @@ type Options struct {
 	Signer    *message.Signer
 	Outbox    *outbox.Outbox
 	Status    *status.Poster
+	Rights    *rights.Checker
+	Scope     message.Scope
 	Approvers []nostr.PubKey
 	// Dismiss makes sure that a message which was meant as an answer never runs as a request.
 	Dismiss func(*store.Tx, store.ConversationID, message.Request)

@@ -15,6 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -28,7 +29,8 @@ func newAsker(env *buzztest.Env) *Asker {
 	env.Go(box.Run)
 	return New(Options{
 		Dismiss: func(*store.Tx, store.ConversationID, message.Request) {}, Relay: env.Client,
-		Store: env.Store, Signer: env.Signer, Outbox: box, Approvers: []nostr.PubKey{env.Owner.Public()}, Timeout: 5 * time.Second, Log: env.Log,
+		Rights: rights.New(rights.Policy{}, nil, env.Log),
+		Store:  env.Store, Signer: env.Signer, Outbox: box, Approvers: []nostr.PubKey{env.Owner.Public()}, Timeout: 5 * time.Second, Log: env.Log,
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Log: env.Log}),
 		Status:    status.New(status.Options{Store: env.Store, Relay: env.Client, Signer: env.Signer, Outbox: box, Log: env.Log}),
 	})

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
@@ -22,6 +24,8 @@ const (
 	lateInThread, lateInCopy nostr.Timestamp = 120, 24 * 60 * 60
 	// recentMessages is how many of a channel's newest messages are read to make sense of a near miss.
 	recentMessages = 50
+	// outsiderHintsADay bounds the hints for all who are neither approvers nor members, since a key costs nothing.
+	outsiderHintsADay = 20
 )
 
 // mistake is why a near miss does not count, as the start of its hint.
@@ -59,7 +63,7 @@ func (m nearMiss) hint() string {
 // then been dealt with, whoever wrote it, and must not become a request.
 func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, err error) {
 	r := readReply(a.opts.Directory, e)
-	if !slices.Contains(nostr.MessageKinds(), e.Kind) || message.IsNotice(e) || !r.mayAnswer(dm) {
+	if !slices.Contains(nostr.MessageKinds(), e.Kind) || message.WakesNobody(e) || !r.mayAnswer(dm) {
 		return false, nil
 	}
 	var claim store.Claim
@@ -74,7 +78,13 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	if claim.State != store.Unclaimed {
 		return claim.State == store.Settled && claim.Role == store.ControlRole, nil
 	}
-	miss := nearMiss{event: e, place: message.ReplyPlace(e, dm), post: post}
+	miss := nearMiss{event: e, post: post}
+	if miss.place, err = a.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
+		return false, err
+	}
+	if theirs, err := a.isForGuestsModel(r, miss); theirs || err != nil {
+		return false, err
+	}
 	_, decides := r.decision(post)
 	_, hasCode := ParseDecision(r.text)
 	switch {
@@ -93,6 +103,30 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 		miss.mistake = notOnRequest
 	}
 	return true, a.dismiss(ctx, miss)
+}
+
+// hintPlace returns a place as the guests' if the person to be answered there is neither an approver nor a member.
+func (a *Asker) hintPlace(ctx context.Context, person nostr.PubKey, p message.Place) (message.Place, error) {
+	if a.isApprover(person) {
+		return p, nil
+	}
+	tier, err := a.opts.Rights.Tier(ctx, rights.Request{Askers: []nostr.PubKey{person}, Channel: p.Channel, DM: p.DM})
+	p.Guest = tier != rights.Member
+	return p, err
+}
+
+// isForGuestsModel reports whether a bare yes or no comes from a guest who has a conversation in the same
+// thread. It is then much likelier to be meant for that than for a member's request.
+func (a *Asker) isForGuestsModel(r reply, miss nearMiss) (talking bool, err error) {
+	if !miss.place.Guest || r.isAbout(miss.post) || len(r.codes()) > 0 {
+		return false, nil
+	}
+	id := a.opts.Scope.Conversation(miss.place)
+	err = a.opts.Store.Read(func(tx *store.Tx) {
+		conversation, _ := tx.Conversation(id)
+		talking = conversation.ReadDate != 0 || tx.HasOpenClaims(id)
+	})
+	return talking, err
 }
 
 // TakeUnknownCode deals with "approve CODE" or "deny CODE" that is sent to the agent, and is near none of its requests.
@@ -190,6 +224,9 @@ func (a *Asker) fetchRecent(ctx context.Context, f nostr.Filter) ([]nostr.Event,
 // dismiss keeps a message from becoming a request, and queues its hint. Programs get none, since they might answer it.
 func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 	dir, e, id := a.opts.Directory, miss.event, miss.post.Conversation
+	if miss.place.Guest { // so that no member's answer waits behind the hint
+		id = a.opts.Scope.Conversation(miss.place)
+	}
 	if miss.mistake != "" {
 		dir.LoadProfiles(ctx, e.PubKey)
 	}
@@ -199,8 +236,14 @@ func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 			return
 		}
 		a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: miss.place})
-		if needsHint && store.ApprovalPostsOf(tx).AddHint(miss.key()) {
-			a.enqueueNotice(tx, id, "hint", message.Draft{Place: miss.place, Text: miss.hint(), Notify: []nostr.PubKey{e.PubKey}})
+		outsiders := store.CounterIn(tx, store.OutsiderHints)
+		spent := miss.place.Guest && outsiders.Since("", time.Now().Add(-store.CounterLife)).N >= outsiderHintsADay
+		if !needsHint || spent || !store.ApprovalPostsOf(tx).AddHint(miss.key()) {
+			return
 		}
+		if miss.place.Guest {
+			outsiders.Add(e.ID, e.PubKey)
+		}
+		a.enqueueNotice(tx, id, "hint", message.Draft{Place: miss.place, Text: miss.hint(), Notify: []nostr.PubKey{e.PubKey}})
 	})
 }

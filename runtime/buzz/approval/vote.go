@@ -59,7 +59,8 @@ func (b *ballot) fetch(ctx context.Context) (first vote) {
 	for i := range events {
 		for _, p := range b.posts {
 			r, responds := poll.ResponseTo(&p.Event, &events[i])
-			if !responds || r.PubKey == b.opts.Directory.Self() {
+			// An approver may be an agent, whose answers to guests say what those like.
+			if !responds || r.PubKey == b.opts.Directory.Self() || message.IsForGuest(r.Event) {
 				continue
 			}
 			v := b.read(p, r)
@@ -99,13 +100,17 @@ func (b *ballot) take(ctx context.Context, p status.Post, r poll.Response, v vot
 		_, err := b.Take(ctx, r.Event, p.Place.DM)
 		return err
 	}
-	miss := nearMiss{mistake: unknownReaction, event: r.Event, place: p.Place, post: b.posted(p)}
+	miss := nearMiss{mistake: unknownReaction, event: r.Event, post: b.posted(p)}
 	_, decides := parseReaction(r.Emoji)
 	switch {
 	case v.by != "", !b.isApprover(r.PubKey) && !decides:
 		return nil
 	case !b.isApprover(r.PubKey):
 		miss.mistake = notApprover
+	}
+	var err error
+	if miss.place, err = b.hintPlace(ctx, r.PubKey, p.Place); err != nil {
+		return err
 	}
 	return b.dismiss(ctx, miss)
 }

@@ -25,6 +25,10 @@ const slowestBudgetRetry = 3 * time.Second
 // that end with its own.
 const yieldTime = 5 * time.Second
 
+// guestHeadroom is the [relay.Client.Headroom] below which all that is posted for guests waits, and leaves
+// the quota to members. Typing and status edits stop earlier, at a half.
+const guestHeadroom = 0.4
+
 // proxyAttempts take about five minutes.
 const proxyAttempts = 16
 
@@ -49,10 +53,12 @@ type attempt struct {
 func (o *Outbox) sendOne(ctx context.Context, item store.OutboxItem) error {
 	b := message.Decode[body](item.Body)
 	var r attempt
-	switch item.State {
-	case store.NeedsDedup:
+	switch {
+	case b.Place.Guest && o.opts.Relay.Headroom() < guestHeadroom:
+		r = later(item, relay.ErrNoBudget)
+	case item.State == store.NeedsDedup:
 		r = o.dedup(ctx, item, b)
-	case store.NeedsTarget:
+	case item.State == store.NeedsTarget:
 		r = o.findTarget(ctx, item, b)
 	default:
 		r = o.publish(ctx, item, b)
@@ -190,6 +196,7 @@ func (o *Outbox) logProblem(item store.OutboxItem, b body, r attempt) {
 		o.opts.Log.Error("the relay refused a message; it is kept, and `buzz-hermes-acp status` shows it", "channel", b.Place.Channel, "reason", r.problem)
 	case r.next == removed:
 		o.opts.Log.Debug("dropped an edit or deletion", "err", r.problem)
+	case errors.Is(r.problem, relay.ErrNoBudget):
 	case item.Kind == store.Message && attempts&(attempts-1) == 0: // at each power of two
 		o.opts.Log.Warn("a message waits in the outbox", "channel", b.Place.Channel, "attempts", attempts, "reason", r.problem)
 	}
