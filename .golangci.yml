@@ -51,7 +51,13 @@ linters:
           files: ["**/runtime/relay/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/runtime/jsonlimit$,
-                  buzz-hermes-acp/runtime/panics$]
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/wait$]
+          deny: *ours
+        federated:
+          list-mode: lax
+          files: ["**/runtime/federated/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/relay$,
+                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         exchange:
           list-mode: lax
@@ -205,6 +211,7 @@ linters:
             - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/buzz/buzztest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/check, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/federated/federatedtest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/hermes/hermestest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/llmapi/llmtest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/relay/relaytest, desc: only for tests}

@@ -34,6 +34,8 @@ type Options struct {
 	Key *nostr.SecretKey
 	// Auth is the owner's attestation of Key, or nil.
 	Auth *nostr.Attestation
+	// Identity is nil unless the community requires federated identity.
+	Identity Identity
 	// HTTP must follow no redirect.
 	HTTP *http.Client
 	Log  *slog.Logger

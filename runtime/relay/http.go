@@ -43,12 +43,19 @@ type response struct {
 type request struct {
 	method, path string
 	header       http.Header
-	body         io.Reader // a [bytes.Reader], an [io.SectionReader] or nil
-	limit        int64     // on the body of a successful response
+	body         requestBody // may be nil
+	limit        int64       // on the body of a successful response
 	timeout      time.Duration
 }
 
-// do returns an error only when there is no complete response.
+// requestBody is a [bytes.Reader] or an [io.SectionReader].
+type requestBody interface {
+	io.Reader
+	io.ReaderAt
+	Size() int64
+}
+
+// do returns an error when there is no complete response, and when one forbids a request that had an assertion.
 func (c *Client) do(ctx context.Context, r request) (response, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
@@ -73,7 +80,27 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 }
 
 // send returns once a response has begun. It applies neither the request's limit nor its timeout.
-func (c *Client) send(ctx context.Context, r request) (*http.Response, error) {
+func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err error) {
+	if c.opts.Identity == nil || r.header.Get("Authorization") == "" {
+		return c.sendOnce(ctx, r)
+	}
+	err = c.withAssertion(ctx, func(a Assertion) (err error) {
+		attempt := r
+		attempt.header = a.addTo(r.header)
+		if r.body != nil {
+			attempt.body = io.NewSectionReader(r.body, 0, r.body.Size())
+		}
+		resp, err = c.sendOnce(ctx, attempt) //nolint:bodyclose // the caller of send does
+		if err != nil || resp.StatusCode != http.StatusForbidden {
+			return err
+		}
+		defer resp.Body.Close()
+		return failure(resp).refusal()
+	})
+	return resp, err
+}
+
+func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, r.body)
 	if err != nil {
 		return nil, err
@@ -96,23 +123,33 @@ func failure(resp *http.Response) response {
 	return response{resp.StatusCode, resp.Header, body}
 }
 
-// post sends JSON under a NIP-98 signature. The relay takes each signature once, hence the nonce.
+// post sends JSON under a NIP-98 signature.
 func (c *Client) post(ctx context.Context, path string, payload any, limit int64) (response, error) {
 	body, err := textutil.JSON(payload)
 	if err != nil {
 		return response{}, err
 	}
-	header := c.authorize(nostr.Event{Kind: nostr.KindHTTPAuth, Tags: nostr.Tags{
-		{"u", c.base + path}, {"method", http.MethodPost}, {"payload", textutil.Digest(body)}, {"nonce", rand.Text()},
-	}})
+	header := c.authorize(PostProof(c.base+path, body))
 	header.Set("Content-Type", "application/json")
 	return c.do(ctx, request{http.MethodPost, path, header, bytes.NewReader(body), limit, callTimeout})
 }
 
+// PostProof returns the unsigned NIP-98 event for a POST. A server takes each signature once, hence the nonce.
+func PostProof(url string, body []byte) nostr.Event {
+	return nostr.Event{Kind: nostr.KindHTTPAuth, Tags: nostr.Tags{
+		{"u", url}, {"method", http.MethodPost}, {"payload", textutil.Digest(body)}, {"nonce", rand.Text()},
+	}}
+}
+
+// SignProof signs proof, and returns it as the value of a header.
+func SignProof(key *nostr.SecretKey, proof nostr.Event) string {
+	signed, _ := json.Marshal(key.Sign(proof)) // strings and integers always encode
+	return "Nostr " + base64.StdEncoding.EncodeToString(signed)
+}
+
 // authorize signs proof and returns the headers that carry it and the owner's attestation.
 func (c *Client) authorize(proof nostr.Event) http.Header {
-	signed, _ := json.Marshal(c.opts.Key.Sign(proof)) // strings and integers always encode
-	header := http.Header{"Authorization": {"Nostr " + base64.StdEncoding.EncodeToString(signed)}}
+	header := http.Header{"Authorization": {SignProof(c.opts.Key, proof)}}
 	if c.opts.Auth != nil {
 		header.Set("X-Auth-Tag", c.opts.Auth.String())
 	}
@@ -146,6 +183,9 @@ func (r response) refusal() *Refusal {
 		return &Refusal{Cause: Transient, Reason: displayable(fmt.Sprintf(
 			"HTTP %d: redirects are not followed, so use the relay's final address; this one leads to %s",
 			r.status, r.header.Get("Location")))}
+	}
+	if denied := r.denial(); denied != nil {
+		return denied
 	}
 	words := r.relayError()
 	refusal := newRefusal(r.status, cmp.Or(words, fmt.Sprintf("HTTP %d %s", r.status, http.StatusText(r.status))))

@@ -20,6 +20,8 @@ type Info struct {
 	Clock time.Time
 	// TagsWorkflowMentions says that the relay tags the agents whom a workflow's message may direct.
 	TagsWorkflowMentions bool
+	// RequiresIdentity says that the community admits nobody without a federated identity.
+	RequiresIdentity bool
 }
 
 // Info reads the relay's NIP-11 document, which needs no key. A relay that has none gives an error,
@@ -35,11 +37,13 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	var document struct {
 		Name, Self       string
 		WorkflowMentions string `json:"workflow_agent_mentions"`
+		RequiresIdentity bool   `json:"requires_nip_fi"`
 	}
 	if err := resp.decode(&document); err != nil {
 		return info, err
 	}
 	info.Name, info.TagsWorkflowMentions = displayable(document.Name), document.WorkflowMentions != ""
+	info.RequiresIdentity = document.RequiresIdentity
 	if self := nostr.PubKey(strings.ToLower(document.Self)); self.Valid() {
 		info.Self = self
 	}

@@ -61,6 +61,7 @@ type Refusal struct {
 	ByProxy bool
 
 	ofEvent bool // what was refused is an event, not a read
+	denial  Denial
 }
 
 func (r *Refusal) Error() string { return "the relay refused: " + r.Reason }
@@ -107,6 +108,9 @@ func RefusedFor(err error, causes ...Cause) bool {
 // newRefusal classifies the relay's words, or where they say nothing known the HTTP status,
 // which is zero on a socket.
 func newRefusal(status int, words string) *Refusal {
+	if denied := socketDenial(words); denied != nil {
+		return denied
+	}
 	r := &Refusal{Reason: displayable(words), Cause: causeOf(status, strings.ToLower(words))}
 	if r.Reason == "" {
 		r.Reason = "no reason given"

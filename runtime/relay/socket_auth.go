@@ -18,53 +18,53 @@ const (
 
 var errNoChallenge = errors.New("the relay sent no challenge")
 
-// answerChallenges does NIP-42 whenever the relay asks. A refusal ends the socket, since Buzz allows
+// answerChallenges does NIP-42 whenever the relay asks. A refusal ends the link, since Buzz allows
 // one attempt.
-func (s *Socket) answerChallenges() {
+func (l *link) answerChallenges() {
 	var answered string
 	for {
 		var challenge string
 		select {
-		case <-s.connected.Done():
+		case <-l.open.Done():
 			return
-		case challenge = <-s.challenges:
+		case challenge = <-l.challenges:
 		}
 		if challenge == "" || challenge == answered {
 			continue
 		}
 		first := answered == ""
 		if first {
-			close(s.challenged)
+			close(l.challenged)
 		}
-		opts := s.client.opts
+		opts := l.socket.client.opts
 		tags := nostr.Tags{{"relay", opts.URL}, {"challenge", challenge}}
 		if opts.Auth != nil {
 			tags = append(tags, opts.Auth.Tag())
 		}
-		if err := s.exchange(s.connected, "AUTH", opts.Key.Sign(nostr.Event{Kind: nostr.KindSocketAuth, Tags: tags})); err != nil {
-			s.fail(err)
+		if err := l.exchange(l.open, "AUTH", opts.Key.Sign(nostr.Event{Kind: nostr.KindSocketAuth, Tags: tags})); err != nil {
+			l.fail(err)
 			return
 		}
 		if first {
-			close(s.authenticated)
+			close(l.authenticated)
 		}
 		answered = challenge
 	}
 }
 
 // awaitAuth waits for a challenge for as long as timeout lasts, and then for our answer's acceptance.
-func (s *Socket) awaitAuth(ctx context.Context, timeout time.Duration) error {
-	giveUp, challenged := time.After(timeout), s.challenged
+func (l *link) awaitAuth(ctx context.Context, timeout time.Duration) error {
+	giveUp, challenged := time.After(timeout), l.challenged
 	for {
 		select {
-		case <-s.authenticated:
+		case <-l.authenticated:
 			return nil
 		case <-challenged:
 			giveUp, challenged = nil, nil
 		case <-giveUp:
 			return errNoChallenge
-		case <-s.connected.Done():
-			return s.Err()
+		case <-l.open.Done():
+			return l.err()
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -74,7 +74,7 @@ func (s *Socket) awaitAuth(ctx context.Context, timeout time.Duration) error {
 // retryAuthenticated repeats a request that was refused for coming before authentication. If the
 // relay never challenges us, the refusal stands.
 func (s *Socket) retryAuthenticated(ctx context.Context, refusal error, retry func() error) error {
-	switch err := s.awaitAuth(ctx, lateChallengeWait); {
+	switch err := s.current().awaitAuth(ctx, lateChallengeWait); {
 	case err == nil:
 		return retry()
 	case errors.Is(err, errNoChallenge):

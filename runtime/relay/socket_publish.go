@@ -16,7 +16,7 @@ const noticeGrace = 500 * time.Millisecond
 // pending is an event that awaits its OK.
 type pending struct {
 	id     nostr.ID
-	fatal  bool // its refusal ends the socket
+	ends   *link // the link that its refusal ends, or nil
 	result chan error
 	notice chan *Refusal
 }
@@ -35,7 +35,7 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 				return err
 			}
 		}
-		err := s.exchange(ctx, "EVENT", e)
+		err := s.current().exchange(ctx, "EVENT", e)
 		budget.events.pauseFor(err)
 		return err
 	}
@@ -47,8 +47,11 @@ func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
 }
 
 // exchange sends an event in a frame of the given type and waits for its OK.
-func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error {
-	p := &pending{id: e.ID, fatal: verb == "AUTH", result: make(chan error, 1), notice: make(chan *Refusal, 1)}
+func (l *link) exchange(ctx context.Context, verb string, e nostr.Event) error {
+	s, p := l.socket, &pending{id: e.ID, result: make(chan error, 1), notice: make(chan *Refusal, 1)}
+	if verb == "AUTH" {
+		p.ends = l
+	}
 	s.mu.Lock()
 	s.waiting[p] = struct{}{}
 	s.mu.Unlock()
@@ -57,10 +60,10 @@ func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error
 		defer s.mu.Unlock()
 		delete(s.waiting, p)
 	}()
-	if err := errors.Join(ctx.Err(), s.Err()); err != nil {
+	if err := errors.Join(ctx.Err(), l.err()); err != nil {
 		return err
 	}
-	if err := s.send(verb, e); err != nil {
+	if err := l.send(verb, e); err != nil {
 		return err
 	}
 
@@ -76,8 +79,8 @@ func (s *Socket) exchange(ctx context.Context, verb string, e nostr.Event) error
 			return unanswered
 		case <-ctx.Done():
 			return p.resultOr(ctx.Err())
-		case <-s.connected.Done():
-			return p.resultOr(s.Err())
+		case <-l.open.Done():
+			return p.resultOr(l.err())
 		}
 	}
 }
@@ -97,8 +100,8 @@ func (s *Socket) acknowledge(id string, result error) {
 	defer s.mu.Unlock()
 	for p := range s.waiting {
 		if p.id == nostr.ID(id) {
-			if p.fatal && result != nil {
-				s.fail(result) // here, so that the hang-up behind it does not become the cause
+			if p.ends != nil && result != nil {
+				p.ends.fail(result) // here, so that the hang-up behind it does not become the cause
 			}
 			p.result <- result
 			delete(s.waiting, p)

@@ -103,14 +103,14 @@ func (sub *Subscription) request(ctx context.Context) error {
 		return errors.Join(s.Err(), sub.life.Err())
 	}
 	s.lastSub++
-	id := "s" + strconv.Itoa(s.lastSub)
+	id, l := "s"+strconv.Itoa(s.lastSub), s.link
 	sub.id, s.subs[id] = id, sub
 	s.mu.Unlock()
 	frame := []any{"REQ", id}
 	for _, f := range sub.filters {
 		frame = append(frame, f)
 	}
-	return s.send(frame...)
+	return l.send(frame...)
 }
 
 // detach stops routing frames to the subscription, and returns the id it had.
@@ -125,7 +125,7 @@ func (sub *Subscription) detach() string {
 
 func (sub *Subscription) unsubscribe() {
 	if id := sub.detach(); id != "" {
-		_ = sub.socket.send("CLOSE", id) // a failure ends the socket, and the subscription with it
+		_ = sub.socket.current().send("CLOSE", id) // a failure ends the socket, and the subscription with it
 	}
 }
 

@@ -15,9 +15,10 @@ const Placeholder = "[secret]"
 // is also how much of a secret's start a [Stream] lets through before it holds text back.
 const minLength = 8
 
-// Set is a fixed set of secrets, matched without regard to ASCII case. The zero value is empty.
+// Set is a set of secrets, matched without regard to ASCII case. The zero value is empty.
 type Set struct {
-	values []string // lower case, longest first
+	values   []string  // lower case, longest first
+	changing *Changing // may be nil
 }
 
 // With returns a set that also holds values.
@@ -28,11 +29,15 @@ func (s Set) With(values ...string) Set {
 			all = append(all, lower(v))
 		}
 	}
-	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	return Set{values: slices.Compact(all)}
+	return Set{longestFirst(all), s.changing}
 }
 
-// Union returns a set that also holds the secrets of other.
+func longestFirst(values []string) []string {
+	slices.SortFunc(values, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	return slices.Compact(values)
+}
+
+// Union returns a set that also holds the fixed secrets of other.
 func (s Set) Union(other Set) Set { return s.With(other.values...) }
 
 // Mask replaces every secret in text.
@@ -40,6 +45,7 @@ func (s Set) Mask(text string) string { return s.maskFrom(text, 0) }
 
 // maskFrom masks text[start:], in which a secret may have begun before start.
 func (s Set) maskFrom(text string, start int) string {
+	s = s.current()
 	if len(text) >= sampleFrom && !s.mayOccurIn(text) {
 		return text[start:]
 	}
@@ -138,7 +144,7 @@ func (m *Stream) Flush() string {
 // openSuffix returns the length of the longest end of text that is a proper prefix of a secret.
 func (s Set) openSuffix(text string) int {
 	longest := 0
-	for _, v := range s.values {
+	for _, v := range s.current().values {
 		for n := min(len(v)-1, len(text)); n > longest; n-- {
 			if tail := text[len(text)-n:]; fold(tail[0]) == v[0] && lower(tail) == v[:n] {
 				longest = n

@@ -69,7 +69,7 @@ func (s *server) routes() http.Handler {
 		mux.Handle("PUT /upload", s.serve(maxFile, s.upload))
 		mux.Handle("GET /media/{file}", s.serve(0, s.download))
 	}
-	return mux
+	return s.state.opts.Federation.guard(s, mux)
 }
 
 // counted adds each request to the figures of [Relay.Calls] and [Relay.Busy].
@@ -158,10 +158,11 @@ func (s *server) info(request) *reply {
 	if s.state.opts.Plain {
 		name = "Groups"
 	}
-	document := map[string]string{"name": name, "self": string(s.state.key.Public())}
+	document := map[string]any{"name": name, "self": string(s.state.key.Public())}
 	if s.state.opts.WorkflowMentions {
 		document["workflow_agent_mentions"] = "any"
 	}
+	s.state.opts.Federation.describe(document)
 	return &reply{http.StatusOK, document}
 }
 

@@ -41,6 +41,8 @@ type Options struct {
 	JoinPolicy bool
 	// WorkflowMentions makes it a relay that tags the agents whom a workflow's stored text names.
 	WorkflowMentions bool
+	// Federation, if set, makes it require federated identity.
+	Federation *Federation
 	// Window is how far from the relay's clock an event may be dated; 900 s if zero.
 	Window time.Duration
 }

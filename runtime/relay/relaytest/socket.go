@@ -31,6 +31,7 @@ type conn struct {
 	ctx       context.Context
 	cut       context.CancelFunc
 	challenge string
+	asserted  nostr.PubKey // the key of its federated identity, or ""
 	frozen    atomic.Bool
 
 	// Guarded by the state's mutex. Only the connection's own goroutine writes the first three.
@@ -55,6 +56,7 @@ func (s *server) serveSocket(w http.ResponseWriter, req *http.Request) {
 	c := &conn{server: s, state: s.state, challenge: rand.Text(), subs: map[string]subscription{}, wake: make(chan struct{}, 1)}
 	c.ctx, c.cut = context.WithCancel(s.ctx)
 	defer c.cut()
+	defer s.state.opts.Federation.bind(c, req)()
 	s.state.mu.Lock()
 	s.state.conns[c] = struct{}{}
 	s.state.mu.Unlock()
@@ -163,6 +165,9 @@ func (c *conn) authenticate(e *nostr.Event) string {
 	if !first || e.Kind != nostr.KindSocketAuth || e.Verify() != nil || !st.within(e.CreatedAt, authWindow) ||
 		e.Tags.Value("challenge") != c.challenge || strings.TrimSuffix(e.Tags.Value("relay"), "/") != "ws://"+st.host {
 		return "auth-required: verification failed"
+	}
+	if c.asserted != "" && c.asserted != e.PubKey {
+		return "restricted: authorization denied"
 	}
 	owner := e.Owner()
 	if !st.authorizeKey(e.PubKey, owner) {
