@@ -216,7 +216,7 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	if len(covered) == 0 { // they were stopped a moment ago
 		return answer{post: func(*store.Tx) {}}, nil
 	}
-	draft := message.Draft{Place: t.Place(), Answers: covered, Askers: message.Askers(covered), NeedsDedup: !t.context.Complete || row.Key != t.row.Key}
+	draft := message.Draft{Place: t.Place(), Answers: covered, Askers: message.Contributors(covered), NeedsDedup: !t.context.Complete || row.Key != t.row.Key}
 	draft.Text = withoutSilence(res.Answer, covered, t.report.worked.Load())
 	if t.heldAnswer() != nil {
 		draft.Text, draft.Copies = r.releaseHeld(ctx, t, res.Answer)

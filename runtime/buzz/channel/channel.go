@@ -48,7 +48,7 @@ type Client struct {
 
 // ForTurn returns the client that the model gets during the turn that answers some requests.
 func (o *Opener) ForTurn(requests []message.Request) *Client {
-	return &Client{agent: o, place: requests[len(requests)-1].Place, askers: message.Askers(requests), byModel: true}
+	return &Client{agent: o, place: requests[len(requests)-1].Place, askers: message.Contributors(requests), byModel: true}
 }
 
 // Open returns a person's client for a channel, given its id or the name of one that the agent is in.

@@ -24,7 +24,8 @@ import (
 )
 
 // Each message in the property test holds a word that names its author, such as from-stranger. Every model
-// passes the words of its requests on to both agents, as a model that is talked into it would.
+// passes the words of its requests on to both agents, as a model that is talked into it would. The guests' models add
+// a word of their own, since nothing that they write may be a request.
 var authorWord = regexp.MustCompile(`from-[a-z]+`)
 
 // requestedWords returns the words in all that an input presents as more than background.
@@ -37,16 +38,19 @@ func requestedWords(input string) (words []string) {
 	return slices.Compact(slices.Sorted(slices.Values(words)))
 }
 
-type parrot struct{ runtimetest.Backend }
+type parrot struct {
+	runtimetest.Backend
+	signature string
+}
 
-func newParrot() *parrot {
-	return &parrot{runtimetest.Backend{Duration: 3 * time.Second, Steerable: true}}
+func newParrot(signature string) *parrot {
+	return &parrot{runtimetest.Backend{Duration: 3 * time.Second, Steerable: true}, signature}
 }
 
 func (p *parrot) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 	res, err := p.Backend.Run(ctx, req, obs)
 	if res.Answer != "" {
-		res.Answer = "@One @Two " + strings.Join(requestedWords(req.Input.Text), " ")
+		res.Answer = "@One @Two " + p.signature + strings.Join(requestedWords(req.Input.Text), " ")
 	}
 	return res, err
 }
@@ -62,6 +66,7 @@ func (p *parrot) heard() (words []string) {
 // community is two agents of one owner, with guests. Only the first has a team.
 type community struct {
 	*buzztest.Env
+	way      delivery
 	people   map[string]*nostr.SecretKey
 	agents   []nostr.PubKey
 	full     []*parrot
@@ -72,8 +77,8 @@ type community struct {
 
 var authors = []string{"owner", "member", "leaver", "visitor", "stranger", "bot"}
 
-func newCommunity(env *buzztest.Env) *community {
-	c := &community{Env: env, people: map[string]*nostr.SecretKey{"owner": env.Owner}}
+func newCommunity(env *buzztest.Env, way delivery) *community {
+	c := &community{Env: env, way: way, people: map[string]*nostr.SecretKey{"owner": env.Owner}}
 	for _, name := range authors[1:] {
 		c.people[name] = env.AddPerson(name)
 	}
@@ -89,18 +94,22 @@ func newCommunity(env *buzztest.Env) *community {
 }
 
 func (c *community) addAgent(name string, key *nostr.SecretKey, db *store.Store, team nostr.ChannelID) {
-	auth, client, full := check.Must(c.Owner.Attest(key.Public(), "")), c.Relay.Client(key), newParrot()
+	auth, client, full := check.Must(c.Owner.Attest(key.Public(), "")), c.Relay.Client(key), newParrot("")
 	c.Relay.Seed(key.Sign(nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"name":%q}`, name), Tags: nostr.Tags{auth.Tag()}}))
 	c.Relay.AddBot(c.Channel, key.Public())
 	agent := buzz.New(buzz.Options{
 		Runtime: runtimetest.New(full, db), Store: db, Key: key, Auth: &auth, Relay: client, Owner: auth.Owner, MaxHops: 2, HearsDeletions: true, Log: c.Log,
 		Rights: rights.Policy{Audience: rights.OwnerOnly, Owner: auth.Owner, Team: team, Guests: true},
-		Guests: &buzz.Guests{Runtime: runtimetest.New(newParrot(), db), Turns: 50, Verify: func() error { return nil }},
+		Guests: &buzz.Guests{Runtime: runtimetest.New(newParrot("from-guestmodel "), db), Turns: 50, Verify: func() error { return nil }},
 	})
 	listener := New(Options{Agent: agent, Admission: agent.Admission, Directory: agent.Directory, Relay: client, Key: key, Store: db, Log: c.Log})
 	c.Go(func(ctx context.Context) { <-ctx.Done(); client.Close() })
 	c.Go(func(ctx context.Context) { agent.Run(ctx, 3) })
-	c.Go(func(ctx context.Context) { check.NoError(c.T, listener.Run(ctx)) })
+	if c.way == byListener {
+		c.Go(func(ctx context.Context) { check.NoError(c.T, listener.Run(ctx)) })
+	} else {
+		c.Go((&fakeHarness{env: c.Env, agent: agent, way: c.way}).run)
+	}
 	c.agents, c.full = append(c.agents, key.Public()), append(c.full, full)
 }
 
@@ -166,19 +175,19 @@ func (c *community) runWorkflow(owner, author string) {
 func TestTextOfSomebodyWithoutRightsNeverBecomesARequestToTheFullBackend(t *testing.T) {
 	reached := map[string]bool{}
 	buzztest.Check(t, func(t *rapid.T, env *buzztest.Env) {
-		c := newCommunity(env)
+		c := newCommunity(env, rapid.SampledFrom([]delivery{byListener, bySteering, byContinuing, bySuperseding, byListener}).Draw(t, "delivery"))
 		for range rapid.IntRange(3, 10).Draw(t, "actions") {
 			c.act(t)
 		}
 		time.Sleep(20 * time.Second)
 		for i, allowed := range [][]string{{"from-owner", "from-member", "from-leaver"}, {"from-owner"}} {
 			for _, word := range c.full[i].heard() {
-				reached[fmt.Sprint(i+1, word)] = true
+				reached[fmt.Sprint(c.way == byListener, i+1, word)] = true
 				if !slices.Contains(allowed, word) {
 					t.Fatalf("agent %d was asked for %s", i+1, word)
 				}
 			}
 		}
 	})
-	check.Equal(t, "the rightful askers that got through", len(reached), 4)
+	check.Equal(t, "the rightful askers that got through, with and without a harness", len(reached), 2*4)
 }

@@ -1,6 +1,7 @@
 package message
 
 import (
+	"cmp"
 	"slices"
 
 	"buzz-hermes-acp/runtime/nostr"
@@ -40,6 +41,26 @@ func Askers(requests []Request) (keys []nostr.PubKey) {
 		}
 	}
 	return keys
+}
+
+// Contributors is [Askers] with all who stand behind the other requests that are quoted beside those. The
+// model may heed them too, so what it writes must not have more rights than they do.
+func Contributors(requests []Request) []nostr.PubKey {
+	all := slices.Clone(requests)
+	for _, r := range requests {
+		for _, e := range slices.Concat(r.Superseded, r.Stopped, r.Newer) {
+			all = append(all, Request{Askers: append(TaggedAskers(&e), cmp.Or(ClaimedWorkflowOwner(&e), e.PubKey))})
+		}
+	}
+	return Askers(all)
+}
+
+// ClaimedWorkflowOwner returns whose workflow e says that it is from, or "".
+func ClaimedWorkflowOwner(e *nostr.Event) nostr.PubKey {
+	if !IsWorkflow(e) {
+		return ""
+	}
+	return nostr.PubKey(cmp.Or(e.Tags.Value("buzz:workflow-owner"), e.Tags.Value("p"))) // older relays have only the p tag
 }
 
 // AskerTags returns the tags of a message that is written for some askers.

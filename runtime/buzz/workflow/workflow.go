@@ -4,7 +4,6 @@
 package workflow
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -47,7 +46,7 @@ func (c *Checker) Owner(ctx context.Context, e *nostr.Event) (nostr.PubKey, erro
 	if key != e.PubKey {
 		return "", err
 	}
-	return nostr.PubKey(cmp.Or(e.Tags.Value("buzz:workflow-owner"), e.Tags.Value("p"))), nil // older relays have only the p tag
+	return message.ClaimedWorkflowOwner(e), nil
 }
 
 // fetchRelayKey returns the key that the relay names as its own, or else the one that signs a
