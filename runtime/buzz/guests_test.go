@@ -178,6 +178,24 @@ func TestNothingIsSentToAGuestsBackendThatIsNotVerified(t *testing.T) {
 	}
 }
 
+func TestAGuestsRequestWaitsForABackendThatIsTooSlowToVerify(t *testing.T) {
+	inTeam(t, func(a *teamAgent) {
+		recovers := time.Now().Add(5 * time.Minute)
+		a.verify = func() error {
+			if time.Now().After(recovers) {
+				return nil
+			}
+			time.Sleep(5 * time.Second)
+			return runtime.Failf(runtime.ErrUnavailable, "Hermes did not answer in time.")
+		}
+		a.start(true)
+		asked := a.ask(a.gus, "", "hello")
+		time.Sleep(6 * time.Minute)
+		check.Equal(a.T, "answers", a.Answers(asked), []string{"answer 1"})
+		check.Equal(a.T, "failures", a.notices(message.FailureNotice), nil)
+	})
+}
+
 func TestGuestsWorkNeverPassesToTheFullBackendWhenGuestsAreTurnedOff(t *testing.T) {
 	inTeam(t, func(a *teamAgent) {
 		a.start(true)

@@ -32,7 +32,8 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 	r.Retry = true
 	switch {
 	case own.State != store.Unclaimed: // it has been delivered before
-		r.Repeats = requestOf(own).Repeats
+		stored := requestOf(own)
+		r.Repeats, r.Askers = stored.Repeats, message.Askers([]message.Request{*r, stored})
 		return "", nil
 	case busy:
 		return "I am still working here. Wait for the answer, or `/stop` first.", nil

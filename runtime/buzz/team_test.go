@@ -225,6 +225,20 @@ func TestRetryDoesNotRunWhatARemovedMemberHasEditedSince(t *testing.T) {
 	})
 }
 
+func TestARetryThatTheHarnessContinuesKeepsItsAskers(t *testing.T) {
+	inTeam(t, func(a *teamAgent) {
+		a.start(false)
+		anns := a.ask(a.ann, "", "list the files")
+		time.Sleep(time.Minute)
+		retry := []nostr.Event{a.Ask(a.Owner, anns.ID, "/retry")}
+		promptFor(a.Env, a.agent, Batch{Events: retry}, 5*time.Second)
+		promptFor(a.Env, a.agent, Batch{Continued: retry}, time.Minute)
+		answers := a.Posted(nostr.KindMessage)
+		check.Equal(a.T, "answers", len(a.Answers(retry[0])), 1)
+		check.Equal(a.T, "askers", message.TaggedAskers(&answers[len(answers)-1]), []nostr.PubKey{a.ann.Public()})
+	})
+}
+
 func TestAnAnswerNamesItsAskersForOtherAgents(t *testing.T) {
 	inTeam(t, func(a *teamAgent) {
 		a.start(false)
