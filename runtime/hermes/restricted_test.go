@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -109,6 +110,9 @@ func TestAnOutageIsWaitedForAndAnyOtherErrorIsARefusal(t *testing.T) {
 	wantRefusal(t, missing.Verify(t.Context()), "does not serve the profile nobody")
 
 	guest.injectFault("/toolsets", -1, fault{Hang: true})
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	check.ErrorIs(t, guest.b.Verify(brief), runtime.ErrUnavailable)
 	guest.b.queueTimeout = 50 * time.Millisecond
 	check.ErrorIs(t, guest.b.Verify(t.Context()), runtime.ErrUnavailable)
 	gateway.server.Kill()
