@@ -7,6 +7,7 @@ import (
 
 	"buzz-hermes-acp/runtime/buzz/address"
 	"buzz-hermes-acp/runtime/buzz/approval"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/workflow"
@@ -24,6 +25,7 @@ type Admission struct {
 	*address.Resolver
 	Workflows *workflow.Checker
 	Rights    *rights.Checker
+	Heard     directory.Selection
 
 	db        *store.Store
 	scope     message.Scope
@@ -35,8 +37,8 @@ func newAdmission(p parts, checker *rights.Checker, opts Options) *Admission {
 	names := &address.Resolver{Directory: p.dir, Handle: opts.Handle, DefaultName: opts.DefaultName}
 	return &Admission{
 		Resolver: names, Workflows: &workflow.Checker{Relay: opts.Relay, Directory: p.dir, Names: names},
-		Rights: checker,
-		db:     p.db, scope: p.scope, hearAll: opts.HearAll,
+		Rights: checker, Heard: opts.Heard,
+		db: p.db, scope: p.scope, hearAll: opts.HearAll,
 	}
 }
 
@@ -62,6 +64,20 @@ func (a *Admission) askers(ctx context.Context, e *nostr.Event) ([]nostr.PubKey,
 	return append([]nostr.PubKey{cmp.Or(owner, e.PubKey)}, message.TaggedAskers(e)...), err
 }
 
+// ChannelRefusal returns why no message of a channel is for the agent, or "". After an error nothing was decided.
+func (a *Admission) ChannelRefusal(ctx context.Context, id nostr.ChannelID, dm bool) (string, error) {
+	if a.Heard.Has(directory.Channel{ID: id, DM: dm}) {
+		return "", nil
+	}
+	if !a.Directory.Offline() {
+		channel, err := a.Directory.FetchChannel(ctx, id)
+		if err != nil && !relay.IsFinal(err) || a.Heard.Has(channel) {
+			return "", err
+		}
+	}
+	return "BUZZ_HERMES_CHANNELS does not have its channel", nil
+}
+
 // Refusal returns why a message is not for the agent although its author may ask, or "". After an
 // error nothing was decided.
 func (a *Admission) Refusal(ctx context.Context, e *nostr.Event, dm bool) (string, error) {
@@ -80,12 +96,24 @@ func (a *Admission) Refusal(ctx context.Context, e *nostr.Event, dm bool) (strin
 	case message.IsWorkflow(e): // the harness may have lent it an owner's rights all the same
 		return "it says that a workflow posted it, and the relay's signature does not confirm that", nil
 	case !dm:
-		return "", nil
+		return a.ReferenceRefusal(e)
 	}
 	if ours, err := a.isForUsInDM(ctx, e); !ours {
 		return "this direct message has more than two members, and the message does not name the agent", err
 	}
 	return "", nil
+}
+
+// ReferenceRefusal returns a reason if a message in a channel talks about the agent and not to it, or else "".
+// The edit of an open request is for the agent all the same, since clients notify nobody a second time.
+func (a *Admission) ReferenceRefusal(e *nostr.Event) (string, error) {
+	if !message.OnlyRefersTo(e, a.Directory.Self()) {
+		return "", nil
+	}
+	if open, err := a.changesOpenRequest(e); open || err != nil {
+		return "", err
+	}
+	return "it only refers to the agent", nil
 }
 
 // isForUsInDM reports whether a message in a direct message is for the agent. With two members it always is.
@@ -128,7 +156,9 @@ func (a *Admission) Involved(ctx context.Context, e *nostr.Event) (bool, error) 
 	place, known := message.ReplyPlace(e, false), false
 	err := a.db.Read(func(tx *store.Tx) {
 		conv, _ := tx.Conversation(a.scope.Conversation(place))
-		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || a.hasWorkAt(tx, place)
+		root := tx.Claim(place.Thread.Root)
+		answeredAtTop := root.State != store.Unclaimed && root.Role == store.RequestRole && root.Thread == ""
+		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || answeredAtTop || a.hasWorkAt(tx, place)
 	})
 	if err != nil || known {
 		return known, err
@@ -159,10 +189,13 @@ func (a *Admission) controlsOurWork(ctx context.Context, e *nostr.Event, place m
 	return busy, err
 }
 
-// hasWorkAt reports whether a member or a guest has an open request in a place's thread.
+// hasWorkAt reports whether a member or a guest has an open request in a place's thread, or as its root.
 func (a *Admission) hasWorkAt(tx *store.Tx, place message.Place) bool {
-	return tx.HasOpenClaimIn(a.scope.Conversation(place), place.Thread.Root) ||
-		a.Rights.Guests && tx.HasOpenClaimIn(a.scope.Conversation(place.ForGuests()), place.Thread.Root)
+	ids, root := a.scope.Conversations(place), place.Thread.Root
+	if a.Rights.Guests {
+		ids = append(ids, a.scope.Conversations(place.ForGuests())...)
+	}
+	return tx.ClaimState(root).Open() || slices.ContainsFunc(ids, func(id store.ConversationID) bool { return tx.HasOpenClaimIn(id, root) })
 }
 
 func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {

@@ -3,7 +3,7 @@
 //
 // A message passes through six files:
 //
-//	router.go     decides where it is answered, and whether as a member's or a guest's
+//	router.go     decides where it is answered, with placement.go, and whether as a member's or a guest's
 //	intake.go     decides whether it is a command or asks for a turn
 //	claims.go     records it, and holds the lifecycle that makes it run at most once
 //	scheduler.go  gives its conversation a worker
@@ -65,6 +65,10 @@ type Options struct {
 	StreamOnly bool
 	// ChannelScope gives a whole channel one conversation.
 	ChannelScope bool
+	// ReplyAtTop answers a top-level message at the top level, unless it asks for its thread.
+	ReplyAtTop bool
+	// Heard are the channels in which messages are taken.
+	Heard directory.Selection
 	// Signals shows 👀 and typing, which the harness otherwise does.
 	Signals bool
 	// HearsDeletions says that deletions are submitted as they happen, so running turns need not poll for them.
@@ -185,6 +189,7 @@ func New(opts Options) *Agent {
 		}
 	}
 	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, notices: &accessNotices{parts: p, rights: checker}, log: p.log}
+	a.router.placer = &placer{db: p.db, dir: p.dir, scope: p.scope, owner: opts.Owner, top: opts.ReplyAtTop}
 	a.intake = a.newIntake(p, limiter, opts)
 	a.router.members = a.intake
 	if opts.Guests != nil {
@@ -201,6 +206,10 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
 		hearsDeletions: opts.HearsDeletions, review: reviewer{a.router}.reviewRequests,
 		active: map[runtime.ConversationID]*activeTurn{},
+	}
+	in.turns.posting = postingCheck{parts: &in.parts, relay: opts.Relay}
+	if a.Channels != nil {
+		in.turns.posting.signer = a.Channels.Signer
 	}
 	in.scheduler = newScheduler(p.db, p.rt, in.turns.outage, in.turns.runNext, p.log)
 	in.scheduler.owns, in.turns.backendTook = p.owns, in.scheduler.backendTook

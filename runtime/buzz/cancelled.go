@@ -37,7 +37,7 @@ func (p *parts) announceCancelled(ctx context.Context) {
 		}
 		_ = p.db.Write(func(tx *store.Tx) { // another process may have been quicker, so they are read again
 			for _, c := range untold(tx) {
-				p.sink.postFailure(tx, c.Conversation, []message.Request{requestOf(c)}, cancelledNotice, false)
+				p.sink.postFailure(tx, c.Conversation, []message.Request{requestOf(c)}, cancelledNotice, failedWork{})
 				markCancelTold(tx, c)
 			}
 		})

@@ -40,7 +40,7 @@ type corrector struct {
 func (co *corrector) isCorrection(ctx context.Context, r message.Request) bool {
 	var busy bool
 	// If the store fails, so does the write that follows.
-	_ = co.db.Read(func(tx *store.Tx) { busy = tx.HasOpenClaimIn(co.scope.Conversation(r.Place), r.Place.Thread.Root) })
+	_ = co.db.Read(func(tx *store.Tx) { busy = hasWorkToCorrect(tx, co.scope.Conversation(r.Place), r) })
 	if !busy {
 		return false
 	}
@@ -55,6 +55,19 @@ func (co *corrector) isCorrection(ctx context.Context, r message.Request) bool {
 		return false
 	}
 	return !co.isForOthers(ctx, e)
+}
+
+// hasWorkToCorrect reports whether a request's thread has open work. People at a channel's top level talk
+// about different things, so there only the work counts that the same person asked for.
+func hasWorkToCorrect(tx *store.Tx, id runtime.ConversationID, r message.Request) bool {
+	if !isTopLevel(r) || !r.Place.AtChannelTop() {
+		return tx.HasOpenClaimIn(id, r.Place.Thread.Root)
+	}
+	claims := tx.HeldClaims(id)
+	if len(claims) == 0 {
+		claims = tx.OpenClaims(id)
+	}
+	return slices.ContainsFunc(claims, func(c store.Claim) bool { return c.Thread == "" && requestOf(c).Event.PubKey == r.Event.PubKey })
 }
 
 // isForOthers reports whether a message that reached the agent is addressed to somebody else: it

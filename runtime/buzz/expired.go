@@ -44,7 +44,7 @@ func (in *intake) decline(ctx context.Context, r message.Request) error {
 	return in.db.Write(func(tx *store.Tx) {
 		if tx.ClaimState(r.ID) == store.Unclaimed {
 			dismissRequest(tx, id, r)
-			in.sink.postFailure(tx, id, requests, expiredNotice, false)
+			in.sink.postFailure(tx, id, requests, expiredNotice, failedWork{})
 		}
 	})
 }

@@ -89,7 +89,7 @@ func (e ending) recorded(silent bool) record.Outcome {
 		return record.Stopped
 	case result == paused:
 		return record.Paused
-	case result == hopLimit:
+	case result == hopLimit, result == mayNotPost:
 		return record.Refused
 	case result == shutDown, result == requeued && e.turn.Phase != store.Opened:
 		return record.Interrupted

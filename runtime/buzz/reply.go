@@ -24,6 +24,7 @@ const (
 	stopped                    // nothing is posted; whoever stopped it has dealt with its requests
 	duplicate                  // nothing is posted, since the relay has an answer
 	hopLimit                   // the channel is told, once, that agents must wait for a person
+	mayNotPost                 // nothing was run, since the relay would refuse the answer; an edit may ask again
 	requeued                   // nothing was sent, or only a request for copies, so its requests wait for the next turn
 	paused                     // a correction has come, and the next turn answers it together with these requests
 	postponed                  // the backend did not take it, so its requests wait for the backend
@@ -66,6 +67,8 @@ func (e ending) outcome() outcome {
 		return unreachable
 	case errors.Is(e.err, errAnswered):
 		return duplicate
+	case errors.Is(e.err, errMayNotPost):
+		return mayNotPost
 	case errors.Is(e.err, errHopLimit):
 		return hopLimit
 	case e.err != nil && e.turn.Run == "" && !e.usedTools && (unsent || !e.lingering) && !errors.Is(e.err, runtime.ErrInterrupted):
@@ -82,7 +85,7 @@ func (e ending) outcome() outcome {
 // claimState returns what becomes of the requests that the turn holds.
 func (o outcome) claimState() store.ClaimState {
 	switch o {
-	case rejected:
+	case rejected, mayNotPost:
 		return store.Failed
 	case requeued:
 		return store.Queued
@@ -177,7 +180,7 @@ func (r *runner) rescue(tx *store.Tx, t *activeTurn, a answer) {
 
 func (r *runner) postFailure(tx *store.Tx, t *activeTurn, result outcome, claims []store.Claim, text string) {
 	if len(claims) > 0 {
-		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text, result != rejected)
+		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text, failedWork{attempted: result != rejected, inTurn: true})
 		// A notice may be folded into an earlier one, and then a harness would not find it on the relay.
 		var event runtime.Event = runtime.Thought(text)
 		if r.sink.needsPrompt() {

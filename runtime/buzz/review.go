@@ -124,7 +124,7 @@ func (v reviewer) reassign(tx *store.Tx, from *intake, id runtime.ConversationID
 		if !c.State.Held() { // a running turn is recorded as stopped
 			from.rt.RecordRefusal(tx, id, from.parties([]message.Request{r}).Source())
 		}
-		from.sink.postFailure(tx, id, []message.Request{r}, text, begun)
+		from.sink.postFailure(tx, id, []message.Request{r}, text, failedWork{attempted: begun})
 		v.log.Info("dropped the request of somebody who may no longer ask", "channel", r.Place.Channel, "author", r.Event.PubKey, "message", r.ID)
 	}
 	return from.withdraw(tx, []runtime.ConversationID{id}, store.StopCommand, func(r message.Request) bool { return slices.Contains(dropped, r.ID) })
@@ -189,7 +189,7 @@ func (v reviewer) dropGuests() {
 		}
 		_ = v.db.Write(func(tx *store.Tx) { // the next start tries again
 			for _, r := range message.Requests(tx.OpenClaims(id)) {
-				in.sink.postFailure(tx, id, []message.Request{r}, noGuests, false)
+				in.sink.postFailure(tx, id, []message.Request{r}, noGuests, failedWork{})
 			}
 			withdrawRequests(tx, id, store.StopCommand, func(message.Request) bool { return true })
 			lease.Close(tx, false)

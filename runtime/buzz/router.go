@@ -19,6 +19,7 @@ type router struct {
 	db        *store.Store
 	dir       *directory.Directory
 	admission *Admission
+	placer    *placer
 	members   *intake
 	guests    *guestIntake // nil if there are no guests
 	notices   *accessNotices
@@ -87,7 +88,7 @@ func (ro *router) takeOthers(ctx context.Context, routed routes, expired bool) (
 	return refusals, nil
 }
 
-// route decides where each event is answered, from its own tags alone, and with which rights. It changes nothing.
+// route decides where each event is answered, and with which rights. It changes nothing.
 func (ro *router) route(ctx context.Context, b *Batch, events []nostr.Event) (routes, error) {
 	for key, name := range b.Names {
 		ro.dir.AddAlias(key, name)
@@ -140,9 +141,11 @@ func (ro *router) routeEvent(ctx context.Context, b *Batch, e *nostr.Event) (*me
 	if tier == rights.Member && message.IsWorkflow(e) && !ro.dir.Offline() {
 		r.Template = mask(ro.admission.Workflows.Template(ctx, e, r.Askers[0]))
 	}
-	if r.Place.Guest && original.PubKey != e.PubKey { // a plain relay lets anybody edit anything
+	if err != nil || r.Place.Guest && original.PubKey != e.PubKey { // a plain relay lets anybody edit anything
 		return nil, rights.None, err
 	}
+	again := e.Kind == nostr.KindEdit || len(b.Continued)+len(b.Superseded) > 0
+	r.Place, err = ro.placer.place(ctx, r, original, again)
 	return r, tier, err
 }
 
@@ -157,10 +160,13 @@ func (ro *router) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool)
 	if b.Admitted || message.IsDeletion(e) {
 		return true, nil
 	}
-	if taken, err := ro.admission.TakeApprovalAnswer(ctx, e, dm); taken || err != nil {
-		return false, err
+	refusal, err := ro.admission.ChannelRefusal(ctx, e.Channel(), dm)
+	if refusal == "" && err == nil {
+		if taken, err := ro.admission.TakeApprovalAnswer(ctx, e, dm); taken || err != nil {
+			return false, err
+		}
+		refusal, err = ro.admission.Refusal(ctx, e, dm)
 	}
-	refusal, err := ro.admission.Refusal(ctx, e, dm)
 	if refusal == "" && err == nil {
 		return true, nil
 	}

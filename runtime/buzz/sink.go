@@ -47,9 +47,14 @@ type sink interface {
 	// prepareAnswer does what is slow about posting an answer, and returns the rest.
 	prepareAnswer(ctx context.Context, t *activeTurn, d message.Draft) (post func(*store.Tx))
 	// postNotice and postFailure post words of ours. Their callers also stream them, where that is wanted.
-	// Attempted says that work on the requests may have begun.
 	postNotice(tx *store.Tx, id runtime.ConversationID, d message.Draft)
-	postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string, attempted bool)
+	postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string, work failedWork)
+}
+
+// failedWork says how far requests got that have no answer.
+type failedWork struct {
+	inTurn    bool // a turn had them, and it failed
+	attempted bool // work on them may have begun
 }
 
 // streamSink serves a harness that posts the streamed text itself. It writes nothing to the relay.
@@ -91,8 +96,9 @@ func (streamSink) clearAcknowledgements(*store.Tx, runtime.ConversationID)      
 func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.Place, string) error {
 	return nil
 }
-func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place)                  {}
-func (streamSink) clearProgress(*store.Tx, runtime.ConversationID)                                {}
-func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                                    {}
-func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)                    {}
-func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string, bool) {}
+func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place) {}
+func (streamSink) clearProgress(*store.Tx, runtime.ConversationID)               {}
+func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                   {}
+func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)   {}
+func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string, failedWork) {
+}

@@ -112,10 +112,14 @@ func (s *relaySink) postNotice(tx *store.Tx, id runtime.ConversationID, d messag
 	s.outbox.Enqueue(tx, id, s.sign(d))
 }
 
-func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string, attempted bool) {
+func (s *relaySink) postFailure(tx *store.Tx, id runtime.ConversationID, requests []message.Request, text string, work failedWork) {
 	place := requests[len(requests)-1].Place
 	failure := status.Failure{Place: place, Text: text, Requests: len(requests), Notify: s.dir.PeopleToNotify(place, requests)}
-	if attempted {
+	failure.Tags = message.RequestTags(requests...)
+	if work.inTurn {
+		failure.Tags = append(failure.Tags, message.FailedTurnTag())
+	}
+	if work.attempted {
 		failure.Attempted = requests
 	}
 	s.status.PostFailure(tx, id, failure)

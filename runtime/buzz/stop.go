@@ -43,11 +43,14 @@ func isStopWord(text string) bool {
 	return slices.Contains(stopWords, strings.Join(slices.Compact(words), " "))
 }
 
-// stopScope returns what a /stop covers: all of its conversation's requests or, at a channel's top
-// level, its sender's requests anywhere in the channel.
+// stopScope returns what a /stop covers. At a channel's top level that is its sender's requests anywhere in
+// the channel. Elsewhere it is its conversation's requests, and any that are in its thread or began it.
 func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
-	if stop.Place.Thread.Root != stop.ID {
-		return []runtime.ConversationID{p.scope.Conversation(stop.Place)}, func(message.Request) bool { return true }
+	if !isTopLevel(stop) {
+		id, root := p.scope.Conversation(stop.Place), stop.Place.Thread.Root
+		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
+			return p.scope.Conversation(r.Place) == id || r.Place.Thread.Root == root || r.MessageID() == root
+		}
 	}
 	for _, u := range tx.Unfinished() {
 		if u.Channel == stop.Place.Channel && p.owns(u.Conversation) {
@@ -57,10 +60,15 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 	return ids, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey }
 }
 
+// isTopLevel reports whether a request was sent at the top level of a channel that is no direct message.
+func isTopLevel(r message.Request) bool {
+	return !r.Place.DM && (r.Place.Thread.Root == r.ID || r.Place.AtChannelTop() && r.Event.Thread().Root == "")
+}
+
 // followUpsToStop is [parts.stopScope] for follow-ups.
 func (p *parts) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
 	return func(f followup.FollowUp) bool {
-		if stop.Place.Thread.Root != stop.ID {
+		if !isTopLevel(stop) {
 			return f.Conversation == p.scope.Conversation(stop.Place)
 		}
 		return f.Origin.Channel == stop.Place.Channel && f.Origin.Asker == stop.Event.PubKey

@@ -28,6 +28,7 @@ type runner struct {
 	hops           *hops.Limiter
 	checkBackend   func() error // may be nil
 	hearsDeletions bool         // as in [Options]
+	posting        postingCheck
 	outage         *outage
 	maxWait        time.Duration // as [Options.MaxWait]
 	// review is [reviewer.reviewRequests].
@@ -188,6 +189,12 @@ func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Inpu
 	t.deletions.checkedAt = time.Now()
 	if err := r.dropAnswered(t); err != nil {
 		return input, err
+	}
+	if err := r.posting.check(ctx, t); err != nil {
+		return input, err
+	}
+	if moved, lost := t.context.WithoutLostParent(t.Turn); lost {
+		t.Requests = moved
 	}
 	if r.checkBackend != nil {
 		if err := r.checkBackend(); err != nil {

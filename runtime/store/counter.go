@@ -11,12 +11,13 @@ type CounterKind int
 
 // The things that are counted. Those from 1 to 9 are forgotten after a day.
 const (
-	GuestRequests CounterKind = 1
-	GuestCommands CounterKind = 2
-	Refusals      CounterKind = 3 // notices that somebody may not ask
-	BudgetNotices CounterKind = 4 // notices that a guest's budget is spent
-	OutsiderHints CounterKind = 5 // hints about approvals for people outside the team
-	MemoryNotices CounterKind = 10
+	GuestRequests  CounterKind = 1
+	GuestCommands  CounterKind = 2
+	Refusals       CounterKind = 3 // notices that somebody may not ask
+	BudgetNotices  CounterKind = 4 // notices that a guest's budget is spent
+	OutsiderHints  CounterKind = 5 // hints about approvals for people outside the team
+	PostingNotices CounterKind = 6 // notices that the agent may not post where somebody asked
+	MemoryNotices  CounterKind = 10
 )
 
 // CounterLife is how long an entry counts.

@@ -33,9 +33,13 @@ func (r *Resolver) NamedInGroupDM(ctx context.Context, e *nostr.Event, dm direct
 }
 
 // named returns whom a message picks out by name or by tag. Of several with one name, it picks one.
+// A name that only refers to somebody does not count.
 func (r *Resolver) named(e *nostr.Event, in directory.Channel) (keys []nostr.PubKey) {
 	for _, bearers := range r.bearers(message.Text(e), in.Members) {
-		keys = append(keys, r.first(e, bearers))
+		bearers = slices.DeleteFunc(slices.Clone(bearers), func(key nostr.PubKey) bool { return message.RefersTo(e, key) })
+		if len(bearers) > 0 {
+			keys = append(keys, r.first(e, bearers))
+		}
 	}
 	tagged := taggedOthers(e)
 	if !in.DM {

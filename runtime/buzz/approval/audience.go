@@ -39,8 +39,7 @@ func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID) (who audie
 			continue
 		}
 		dm, err := relay.Retry(ctx, openTimeout, func() (nostr.ChannelID, error) {
-			open := nostr.Event{Kind: nostr.KindOpenDM, Tags: nostr.Tags{{"p", string(key)}, message.NonceTag()}}
-			return a.opts.Relay.OpenDM(ctx, a.opts.Signer.Sign(open))
+			return a.opts.Relay.OpenDM(ctx, a.opts.Signer.Sign(message.OpenDM(key)))
 		})
 		if err != nil {
 			a.opts.Log.Warn("cannot open a direct message with an approver", "approver", key, "err", err)

@@ -78,8 +78,11 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	if claim.State != store.Unclaimed {
 		return claim.State == store.Settled && claim.Role == store.ControlRole, nil
 	}
-	miss := nearMiss{event: e, post: post}
-	if miss.place, err = a.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
+	miss, place := nearMiss{event: e, post: post}, message.ReplyPlace(e, dm)
+	if post.Thread == "" && e.Thread().Root == "" && !message.AsksForPlace(e) {
+		place.Thread = nostr.Thread{} // beside the request
+	}
+	if miss.place, err = a.hintPlace(ctx, e.PubKey, place); err != nil {
 		return false, err
 	}
 	if theirs, err := a.isForGuestsModel(r, miss); theirs || err != nil {

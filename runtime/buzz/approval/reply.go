@@ -14,6 +14,7 @@ import (
 type reply struct {
 	*nostr.Event
 	text      string // without its leading mentions
+	forUs     bool   // it tags the agent, or begins with its name
 	forOthers bool   // it is addressed to somebody, and does not tag the agent
 }
 
@@ -21,7 +22,8 @@ func readReply(dir *directory.Directory, e *nostr.Event) reply {
 	r := reply{Event: e, text: dir.StripMentions(e)}
 	// A name that is typed by hand makes no tag.
 	typed := strings.HasPrefix(strings.ToLower(strings.TrimSpace(e.Content)), "@"+strings.ToLower(dir.OwnName()))
-	r.forOthers = address.IsForSomeone(e) && !e.Tags.Has("p", string(dir.Self())) && !typed
+	r.forUs = e.Tags.Has("p", string(dir.Self())) || typed
+	r.forOthers = address.IsForSomeone(e) && !r.forUs
 	return r
 }
 
@@ -57,7 +59,10 @@ func (r reply) isAbout(p store.PostedApproval) bool {
 
 // mayBeAbout reports whether the message is near a post, and reads like an attempt to answer it.
 func (r reply) mayBeAbout(p store.PostedApproval) bool {
-	if root := r.Thread().Root; r.forOthers || !p.DM && root != p.Event && (root == "" || root != p.Thread) {
+	// Much is said at a channel's top level, so there a message must be addressed to the agent.
+	root := r.Thread().Root
+	near := p.DM || root == p.Event || root == p.Thread && (root != "" || r.forUs)
+	if r.forOthers || !near {
 		return false
 	}
 	// "approve G2G" is a mistyped code while a request waits, and "approve invoices" is ordinary words after it.

@@ -35,7 +35,7 @@ func (c *Client) Thread(ctx context.Context, id nostr.ID, limit int, until nostr
 		if err != nil {
 			return nil, err
 		}
-		root = message.ReplyPlace(e, false).Thread.Root
+		root = message.FlatThread(e).Root
 	} else if root == "" {
 		return c.Recent(ctx, limit, until)
 	}

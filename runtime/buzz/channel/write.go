@@ -71,7 +71,7 @@ func (c *Client) placeOf(ctx context.Context, replyTo nostr.ID) (message.Place, 
 	if err != nil {
 		return place, err
 	}
-	place.Thread = message.ReplyPlace(e, false).Thread
+	place.Thread = message.FlatThread(e)
 	return place, nil
 }
 

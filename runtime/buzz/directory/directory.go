@@ -111,10 +111,11 @@ func (d *Directory) MissingChannel(id nostr.ChannelID) []nostr.Filter {
 	return []nostr.Filter{channelFilter(id)}
 }
 
-// CurrentChannel is [Directory.MissingChannel], but asks for the description of a cached channel too.
+// CurrentChannel is [Directory.MissingChannel], but asks for the description of a cached channel too. It
+// asks for its members as well if they are few enough for a Solo chat, or if the agent is a guest there.
 func (d *Directory) CurrentChannel(id nostr.ChannelID) []nostr.Filter {
-	if missing := d.MissingChannel(id); missing != nil {
-		return missing
+	if c := d.Channel(id); d.MissingChannel(id) != nil || len(c.Members) <= maxSoloMembers || slices.Contains(c.guests, d.opts.Self) {
+		return []nostr.Filter{channelFilter(id)}
 	}
 	return []nostr.Filter{{Kinds: []nostr.Kind{nostr.KindChannel}, Subjects: []nostr.ChannelID{id}}}
 }

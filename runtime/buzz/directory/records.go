@@ -31,7 +31,10 @@ type Channel struct {
 	Described             bool   // the relay has a description, without which the rest is unknown
 	DM, Forum, Archived   bool
 	Private               bool // only its members can read it
+	ViewOnly              bool // whoever joins it is a guest, who may not post
 	Members, Bots         []nostr.PubKey
+	guests                []nostr.PubKey
+	guestRule             guestRule
 	fetched               time.Time
 }
 
@@ -64,14 +67,19 @@ func (c *Channel) read(e *nostr.Event) {
 		line := func(tag string) string { return textutil.OneLine(e.Tags.Value(tag), maxAbout) }
 		c.About, c.Topic, c.Purpose = line("about"), line("topic"), line("purpose")
 		c.Private = e.Tags.Named("private") != nil
-		c.Described, c.DM, c.Forum = true, e.Tags.Has("t", "dm"), e.Tags.Has("t", "forum")
+		c.ViewOnly, c.guestRule = e.Tags.Has("join_role", "guest"), guestRuleOf(e)
+		kind := e.Tags.Value("t") // any later t tag is a label
+		c.Described, c.DM, c.Forum = true, kind == "dm", kind == "forum"
 	case nostr.KindMembers:
-		c.Members, c.Bots = nil, nil
+		c.Members, c.Bots, c.guests = nil, nil, nil
 		for _, tag := range e.Tags.Named("p") {
 			if key := nostr.PubKey(tag.At(1)); key.Valid() {
 				c.Members = append(c.Members, key)
-				if tag.At(3) == "bot" {
+				switch tag.At(3) {
+				case "bot":
 					c.Bots = append(c.Bots, key)
+				case "guest":
+					c.guests = append(c.guests, key)
 				}
 			}
 		}

@@ -10,13 +10,17 @@ import (
 )
 
 // Channels returns where a listener listens: in the group if one is given, which is taken on
-// trust, or else in the agent's channels that are not archived.
-func Channels(ctx context.Context, dir *directory.Directory, group nostr.ChannelID) ([]directory.Channel, error) {
+// trust, or else in the agent's channels that are heard and not archived.
+func Channels(ctx context.Context, dir *directory.Directory, group nostr.ChannelID, heard directory.Selection) ([]directory.Channel, error) {
 	if group != "" {
 		return []directory.Channel{{ID: group, Name: string(group)}}, nil
 	}
 	channels, err := dir.FetchJoined(ctx)
-	return slices.DeleteFunc(channels, func(c directory.Channel) bool { return c.Archived }), err
+	return slices.DeleteFunc(channels, func(c directory.Channel) bool { return c.Archived || !heard.Has(c) }), err
+}
+
+func (o Options) channels(ctx context.Context) ([]directory.Channel, error) {
+	return Channels(ctx, o.Directory, o.Group, o.Admission.Heard)
 }
 
 // CanHear asks the relay whether the agent may subscribe to a channel.

@@ -96,7 +96,7 @@ func (m *membership) handleChange(ctx context.Context, change *nostr.Event) erro
 func (m *membership) list(ctx context.Context) error {
 	l, at := m.listener, nostr.Now()
 	// A listing takes several calls. One that fails is no reason to give up a socket that works.
-	joined, err := retry.Do(ctx, retries(listingAttempts), func() ([]directory.Channel, error) { return Channels(ctx, l.opts.Directory, l.opts.Group) })
+	joined, err := retry.Do(ctx, retries(listingAttempts), func() ([]directory.Channel, error) { return l.opts.channels(ctx) })
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,9 @@ func (m *membership) list(ctx context.Context) error {
 	}
 	if !l.connected.Swap(true) {
 		l.opts.Log.Info("connected", "relay", l.opts.Relay.URL(), "as", l.opts.Directory.Self().Npub(), "channels", len(joined))
-		if len(joined) == 0 {
+		if missing := l.opts.Admission.Heard.Missing(joined); len(missing) > 0 {
+			l.opts.Log.Warn("BUZZ_HERMES_CHANNELS names channels that the agent is not in", "names", missing)
+		} else if len(joined) == 0 {
 			l.opts.Log.Warn("the agent is in no channel: a member must add it, or open a direct message with it")
 		}
 	}

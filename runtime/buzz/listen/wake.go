@@ -45,6 +45,10 @@ func (f *filter) consider(ctx context.Context, e *nostr.Event, channel directory
 	if message.IsDeletion(e) {
 		return f.considerDeletion(ctx, e, channel)
 	}
+	if !f.opts.Admission.Heard.Has(channel) { // a new channel is followed before its name is known
+		f.ignored.Add(1)
+		return nil
+	}
 	if taken, err := f.opts.Admission.TakeApprovalAnswer(ctx, e, channel.DM); taken || err != nil {
 		return err
 	}
@@ -89,6 +93,11 @@ func (f *filter) ignoreReason(ctx context.Context, e *nostr.Event, channel direc
 	expired := isExpired(e)
 	if expired && message.IsAutomated(e) {
 		return "it is more than 24 hours old, and no person wrote it", false, nil
+	}
+	if !channel.DM {
+		if reason, err := f.opts.Admission.ReferenceRefusal(e); reason != "" || err != nil {
+			return reason, false, err
+		}
 	}
 	named, err := f.mentionsAgent(ctx, e, channel)
 	if err != nil {

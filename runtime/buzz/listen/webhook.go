@@ -81,7 +81,7 @@ func (l *Listener) RunWebhooks(ctx context.Context) {
 // only webhooks and so no change of membership.
 func (l *Listener) ReportChannels(ctx context.Context) {
 	wait.Loop(ctx, nil, func() time.Duration {
-		channels, err := Channels(ctx, l.opts.Directory, l.opts.Group)
+		channels, err := l.opts.channels(ctx)
 		if err != nil {
 			l.opts.Log.Debug("cannot list the agent's channels", "err", err)
 			return slowestReconnect
@@ -101,7 +101,7 @@ func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	joined := sync.OnceValues(func() ([]directory.Channel, error) { return Channels(ctx, w.opts.Directory, w.opts.Group) })
+	joined := sync.OnceValues(func() ([]directory.Channel, error) { return w.opts.channels(ctx) })
 	for _, r := range requests {
 		done, problem := w.process(ctx, r, events[r.Event], joined)
 		if problem != nil && nostr.Now()-nostr.Timestamp(r.ReceivedAt.Time().Unix()) > maxCatchUp {
@@ -177,7 +177,7 @@ func (w *webhooks) process(ctx context.Context, r store.WebhookRequest, e *nostr
 // enough, since anyone can read an open one. A no from the cache is checked against joined.
 func (w *webhooks) isFollowed(c directory.Channel, joined func() ([]directory.Channel, error)) (bool, error) {
 	if w.opts.Group == "" && slices.Contains(c.Members, w.opts.Directory.Self()) && !c.Archived {
-		return true, nil
+		return w.opts.Admission.Heard.Has(c), nil
 	}
 	channels, err := joined()
 	return slices.ContainsFunc(channels, func(fresh directory.Channel) bool { return fresh.ID == c.ID }), err

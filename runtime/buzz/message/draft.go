@@ -92,8 +92,9 @@ func (s *Signer) Self() nostr.PubKey { return s.Key.Public() }
 func (s *Signer) Sign(e nostr.Event) nostr.Event {
 	// A relay's database cannot store NUL, so such an event would block its queue for ever.
 	e.Content = strings.ReplaceAll(s.Mask(e.Content), "\x00", " ")
+	e.Tags = withinNotifyLimit(e.Tags)
 	if s.Auth != nil && e.Tags.Value("auth") == "" && !IsForGuest(&e) {
-		e.Tags = append(slices.Clip(e.Tags), s.Auth.Tag())
+		e.Tags = append(e.Tags, s.Auth.Tag())
 	}
 	return s.Key.Sign(e)
 }
@@ -116,9 +117,9 @@ func (s *Signer) SignDraft(d Draft) Signed {
 	parts := slices.DeleteFunc(markdown.Split(s.Mask(d.Body()), MaxBytes), isBlank)
 	notify, tagged := d.Notify, []nostr.PubKey{s.Self()}
 	for i, part := range parts {
-		e := d.Place.Event(part, slices.Concat(triggers, d.Tags, s.AskerTags(d.Askers))...)
+		e := d.Place.Event(part, slices.Concat(triggers, RequestTags(d.Answers...), d.Tags, s.AskerTags(d.Askers))...)
 		for _, key := range slices.Concat(notify, d.mentioned(part)) {
-			if !slices.Contains(tagged, key) && len(tagged) <= MaxMentions {
+			if !slices.Contains(tagged, key) && len(tagged) <= MaxNotified {
 				tagged, e.Tags = append(tagged, key), append(e.Tags, nostr.Tag{"p", string(key)})
 			}
 		}

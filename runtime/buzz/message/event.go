@@ -13,7 +13,7 @@ import (
 const (
 	// MaxBytes is the longest message that Buzz's own clients write.
 	MaxBytes = 65536
-	// MaxMentions is the most people whom they notify with one.
+	// MaxMentions is the most people whom any of them notifies with one.
 	MaxMentions = 50
 	// MaxName is how many characters of a name are kept, be it a person's, a channel's or a file's.
 	MaxName = 64
@@ -135,12 +135,16 @@ func ApplyEdits(events []nostr.Event) []nostr.Event {
 	return events
 }
 
-// Edit returns an unsigned event that replaces e's text.
+// Edit returns an unsigned event that replaces e's text. It repeats e's attachments, since a relay with
+// private media serves only those that the newest edit has.
 func Edit(e *nostr.Event, text string) nostr.Event {
-	return nostr.Event{
-		Kind: nostr.KindEdit, Content: text, Tags: append(nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}}, e.Tags.Named(guestTag)...),
-		CreatedAt: max(nostr.Now(), e.CreatedAt),
-	}
+	tags := slices.Concat(nostr.Tags{{"h", string(e.Channel())}, {"e", string(e.ID)}}, e.Tags.Named(guestTag), e.Tags.Named("imeta"))
+	return nostr.Event{Kind: nostr.KindEdit, Content: text, Tags: tags, CreatedAt: max(nostr.Now(), e.CreatedAt)}
+}
+
+// OpenDM returns an unsigned event that opens the direct message with a key, or finds it again.
+func OpenDM(with nostr.PubKey) nostr.Event {
+	return nostr.Event{Kind: nostr.KindOpenDM, Tags: nostr.Tags{{"p", string(with)}, NonceTag()}}
 }
 
 // Deletion returns an unsigned event that deletes e.

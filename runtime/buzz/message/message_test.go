@@ -1,6 +1,7 @@
 package message
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -12,21 +13,34 @@ const channel nostr.ChannelID = "0b4d3fbe-8b54-479d-8957-96939728f5be"
 
 func id(digit string) nostr.ID { return nostr.ID(strings.Repeat(digit, 64)) }
 
-func TestAnAnswerKeepsAChannelsThreadsFlatAndADirectMessageUnthreaded(t *testing.T) {
+func TestAnAnswerGoesWhereItsMessageAsks(t *testing.T) {
 	root, parent, self := id("a"), id("b"), id("c")
-	nested := nostr.Thread{Root: root, Parent: parent}
-	for name, c := range map[string]struct {
-		thread, want nostr.Thread
-		dm           bool
+	var top nostr.Thread
+	own, inThread := nostr.Thread{Root: self, Parent: self}, nostr.Thread{Root: root, Parent: root}
+	nested, underSelf := nostr.Thread{Root: root, Parent: parent}, nostr.Thread{Root: root, Parent: self}
+	for _, c := range []struct {
+		at                       nostr.Thread
+		asks                     string
+		inChannel, inDM, inForum nostr.Thread
 	}{
-		"a channel's top level": {want: nostr.Thread{Root: self, Parent: self}},
-		"a nested reply":        {thread: nested, want: nostr.Thread{Root: root, Parent: root}},
-		"a direct message":      {dm: true},
-		"a reply in one":        {dm: true, thread: nested, want: nostr.Thread{Root: root, Parent: self}},
+		{top, "", own, top, own},
+		{top, "sideways", own, top, own},
+		{top, "top", top, top, own},
+		{top, "thread", own, own, own},
+		{top, "subthread", own, own, own},
+		{inThread, "", inThread, inThread, inThread},
+		{inThread, "top", inThread, inThread, inThread},
+		{inThread, "subthread", underSelf, underSelf, inThread},
+		{nested, "", nested, nested, inThread},
+		{nested, "thread", nested, nested, inThread},
+		{nested, "subthread", nested, nested, inThread},
 	} {
-		e := Place{Channel: channel, Thread: c.thread}.Event("hello")
-		e.ID = self
-		check.Equal(t, name, ReplyPlace(&e, c.dm), Place{Channel: channel, Thread: c.want, DM: c.dm})
+		for _, want := range []Place{{Thread: c.inChannel}, {Thread: c.inDM, DM: true}, {Thread: c.inForum, Forum: true}} {
+			want.Channel = channel
+			e := Place{Channel: channel, Thread: c.at, Forum: want.Forum}.Event("hello", nostr.Tag{"buzz:reply", c.asks})
+			e.ID = self
+			check.Equal(t, fmt.Sprintf("%q at %.4s", c.asks, c.at.Parent), ReplyPlace(&e, want.DM), want)
+		}
 	}
 }
 

@@ -3,6 +3,7 @@
 package message
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -17,22 +18,45 @@ type Place struct {
 	Thread  nostr.Thread    `json:"thread"`
 	Forum   bool            `json:"forum,omitempty"`
 	DM      bool            `json:"dm,omitempty"`
+	// Shared says that the thread has its channel's conversation, as the top level always does.
+	Shared bool `json:"shared,omitempty"`
 	// Guest says that the message is for somebody without rights. Guests have conversations of their own.
 	Guest bool `json:"guest,omitempty"`
 }
 
-// ReplyPlace returns where the answer to e goes, from e's own tags alone. It keeps threads flat:
-// in a channel every reply answers the root.
+// ReplyPlace returns where the answer to e goes, from e's own tags alone, as Buzz 1.0 places it.
+// A forum has only flat threads.
 func ReplyPlace(e *nostr.Event, dm bool) Place {
-	p := Place{Channel: e.Channel(), DM: dm, Forum: e.Kind == nostr.KindForumPost || e.Kind == nostr.KindForumComment}
-	switch root := e.Thread().Root; {
-	case dm && root != "":
-		p.Thread = nostr.Thread{Root: root, Parent: e.ID}
-	case root != "":
-		p.Thread = nostr.Thread{Root: root, Parent: root}
-	case !dm:
-		p.Thread = nostr.Thread{Root: e.ID, Parent: e.ID}
+	p := Place{Channel: e.Channel(), Thread: FlatThread(e), DM: dm, Forum: e.Kind == nostr.KindForumPost || e.Kind == nostr.KindForumComment}
+	switch at, wanted := e.Thread(), e.Tags.Value(placeTag); {
+	case p.Forum:
+	case at.Root == "" && (wanted == "top" || dm && !AsksForPlace(e)):
+		p.Thread = nostr.Thread{}
+	case at.Parent != at.Root: // it is in a subthread, and there is no deeper level
+		p.Thread = at
+	case at.Root != "" && wanted == "subthread":
+		p.Thread.Parent = e.ID
 	}
+	return p
+}
+
+// AsksForPlace reports whether a top-level message says where it is to be answered.
+func AsksForPlace(e *nostr.Event) bool {
+	return slices.Contains([]string{"top", "thread", "subthread"}, e.Tags.Value(placeTag))
+}
+
+// FlatThread returns the position directly under the root of the thread that e is in, or would begin.
+func FlatThread(e *nostr.Event) nostr.Thread {
+	root := cmp.Or(e.Thread().Root, e.ID)
+	return nostr.Thread{Root: root, Parent: root}
+}
+
+// AtChannelTop reports whether the place is the top level of a channel that is no direct message.
+func (p Place) AtChannelTop() bool { return !p.DM && p.Thread.Root == "" }
+
+// InChannelConversation returns the same place, with the memory of its channel's top level.
+func (p Place) InChannelConversation() Place {
+	p.Shared = true
 	return p
 }
 
@@ -71,7 +95,9 @@ type Scope struct {
 }
 
 // WholeChannel reports whether the place's conversation is its channel rather than its thread.
-func (s Scope) WholeChannel(p Place) bool { return p.DM || s.ChannelWide }
+func (s Scope) WholeChannel(p Place) bool {
+	return p.DM || p.Shared || p.Thread.Root == "" || s.ChannelWide
+}
 
 // Conversation returns the place's conversation. The backend's session is named after this id, so
 // it names the agent and the relay too, and its spelling can never change.
@@ -85,6 +111,12 @@ func (s Scope) Conversation(p Place) store.ConversationID {
 		prefix = s.guestPrefix()
 	}
 	return store.ConversationID(prefix + string(root) + "/" + string(p.Channel))
+}
+
+// Conversations returns those that a place's thread may have: its own, and its channel's.
+func (s Scope) Conversations(p Place) []store.ConversationID {
+	p.Shared = false
+	return slices.Compact([]store.ConversationID{s.Conversation(p), s.Conversation(p.InChannelConversation())})
 }
 
 // IsGuests reports whether a conversation is one that guests have.

@@ -9,10 +9,7 @@ const progressPurpose = "progress"
 // whose audience is agents.
 func ProgressTags(r Request) nostr.Tags {
 	tags := nostr.Tags{NoticeTag(progressPurpose), {"audience", "agents"}, {"link-preview", "none"}, NonceTag()}
-	if r.FollowUp == "" { // a follow-up's request is no message that a client could find
-		tags = append(tags, nostr.Tag{"buzz:request", string(r.MessageID())})
-	}
-	return tags
+	return append(tags, RequestTags(r)...)
 }
 
 // ProgressEdit is [Edit] for a status message.

@@ -33,7 +33,7 @@ const guestHeadroom = 0.4
 const proxyAttempts = 16
 
 var (
-	errMoved      = errors.New("its parent is gone, so it goes to the channel's top level")
+	errMoved      = errors.New("its parent is gone, so it goes one level up")
 	errNoTarget   = errors.New("the message that it changes has not reached the relay")
 	errOutOfOrder = &relay.Refusal{Cause: relay.Stale, Reason: "it is dated before the message that it follows"}
 )
@@ -173,9 +173,10 @@ func (o *Outbox) replace(ctx context.Context, item store.OutboxItem, b body, ref
 	}
 	e, r := b.Event, attempt{next: store.Ready, problem: refusal}
 	if relay.RefusedFor(refusal, relay.NoParent) {
-		b.Place.Thread, r.problem = nostr.Thread{}, errMoved
+		b.Place.Thread, r.problem = oneLevelUp(e.Thread()), errMoved
 		e.Tags = slices.DeleteFunc(slices.Clone(e.Tags), func(tag nostr.Tag) bool { return tag.At(0) == "e" })
-		if e.Kind == nostr.KindForumComment {
+		e.Tags = append(e.Tags, b.Place.Thread.Tags()...)
+		if e.Kind == nostr.KindForumComment && b.Place.Thread.Root == "" {
 			e.Kind = nostr.KindForumPost
 		}
 	} else {
@@ -187,6 +188,14 @@ func (o *Outbox) replace(ctx context.Context, item store.OutboxItem, b body, ref
 	b.Event = o.opts.Signer.Sign(e)
 	r.replacement = &b
 	return r
+}
+
+// oneLevelUp returns the thread around a subthread, and the top level around a thread.
+func oneLevelUp(at nostr.Thread) nostr.Thread {
+	if at.Parent == at.Root {
+		return nostr.Thread{}
+	}
+	return nostr.Thread{Root: at.Root, Parent: at.Root}
 }
 
 func (o *Outbox) logProblem(item store.OutboxItem, b body, r attempt) {

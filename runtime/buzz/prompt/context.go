@@ -207,7 +207,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
 		// The backend wrote our answers, and our notices are not for it.
-		ours := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e))
+		ours := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
 		if ours || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || tx.Seen(conv.ID, e.ID) {
 			continue
 		}
@@ -223,6 +223,13 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 			c.unseen = append(c.unseen, e)
 		}
 	}
+}
+
+// wroteElsewhere reports whether an answer of ours is known to come from another conversation than id.
+// A channel's conversation comes across those of the channel's threads.
+func wroteElsewhere(tx *store.Tx, id store.ConversationID, answer *nostr.Event) bool {
+	asked := tx.Claim(message.RequestOf(answer))
+	return asked.State != store.Unclaimed && asked.Conversation != id
 }
 
 // selectEdits adds the edits of background that the backend was given in its earlier wording.

@@ -38,6 +38,19 @@ func (b *Builder) parentsToQuote(t Turn, threadRead bool) []nostr.ID {
 	})
 }
 
+// WithoutLostParent returns a turn's requests with their answer directly in the thread, if the message that it
+// would go under is gone or is a status message. The relay takes no reply to a deleted message.
+func (c *Context) WithoutLostParent(t Turn) (_ []message.Request, lost bool) {
+	at := t.Place().Thread
+	isLost := func(p parent) bool { return p.ID == at.Parent && (p.PubKey == "" || message.IsProgress(p.Event)) }
+	if at.Parent == at.Root || !slices.ContainsFunc(c.parents, isLost) {
+		return nil, false
+	}
+	requests := slices.Clone(t.Requests)
+	requests[len(requests)-1].Place.Thread.Parent = at.Root
+	return requests, true
+}
+
 // filtersByID ask for some messages of a channel, and for their edits.
 func filtersByID(channel nostr.ChannelID, ids []nostr.ID) []nostr.Filter {
 	if len(ids) == 0 {

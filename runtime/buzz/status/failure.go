@@ -15,17 +15,20 @@ type Failure struct {
 	Text     string
 	Requests int
 	Notify   []nostr.PubKey
+	Tags     nostr.Tags // for a new notice
 	// Attempted is as in [message.Draft]. If an earlier notice is edited, the edit names them.
 	Attempted []message.Request
 }
 
 // PostFailure queues a failure notice. That has no trigger tag, since it invites another try. If the
-// thread has just been told the same, the earlier notice is edited instead.
+// thread has just been told the same, the earlier notice is edited instead. At a channel's top level
+// nobody would see that edit.
 func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	text := "⚠️ " + f.Text
 	for _, row := range tx.StatusPosts(id) {
 		p := message.Decode[Post](row.Body)
-		if row.Purpose == store.FailurePost && p.Text == text && p.Place.SameThread(f.Place) && time.Since(p.Event.CreatedAt.Time()) < message.FoldWindow {
+		inSight := p.Place.SameThread(f.Place) && !f.Place.AtChannelTop()
+		if row.Purpose == store.FailurePost && p.Text == text && inSight && time.Since(p.Event.CreatedAt.Time()) < message.FoldWindow {
 			p.Count += f.Requests
 			edit := message.Edit(&p.Event, withCount(text, p.Count))
 			edit.Tags = append(edit.Tags, message.AttemptedTags(f.Attempted)...)
@@ -39,7 +42,7 @@ func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	ForgetFailures(tx, id)
 	notice := s.opts.Signer.SignDraft(message.Draft{
 		Place: f.Place, Text: withCount(text, f.Requests), Notify: f.Notify, Attempted: f.Attempted,
-		Tags: nostr.Tags{message.NoticeTag(message.FailureNotice), message.NonceTag()},
+		Tags: append(nostr.Tags{message.NoticeTag(message.FailureNotice), message.NonceTag()}, f.Tags...),
 	})
 	s.opts.Outbox.Enqueue(tx, id, notice)
 	save(tx, id, store.FailurePost, Post{Event: notice.Parts[0], Place: f.Place, Text: text, Count: f.Requests})

@@ -48,6 +48,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Runtime: a.runtime(agent.Store, s.Publish), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
+		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels,
 		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}
@@ -74,7 +75,7 @@ func (a *Agent) ActiveChannels(ctx context.Context) ([]directory.Channel, error)
 			return nil, err
 		}
 	}
-	return listen.Channels(ctx, a.Directory, group)
+	return listen.Channels(ctx, a.Directory, group, a.Settings.Channels)
 }
 
 // IsPlainRelay reports whether err only says that the relay keeps no directory records. That is

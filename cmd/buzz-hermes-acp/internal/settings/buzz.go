@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
@@ -36,6 +37,8 @@ type Buzz struct {
 	MaxWait         time.Duration
 	Publish         bool
 	ChannelScope    bool
+	ReplyAtTop      bool
+	Channels        directory.Selection
 	MaxHops         int
 	Home            string
 	Handle, Picture string
@@ -69,6 +72,12 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "",
 		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+	}
+	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
+	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {
+		r.fail("BUZZ_HERMES_CHANNELS", "names no channel; give names or ids, with commas between them")
+	} else if len(b.Channels) > 0 && b.Group != "" && !underHarness {
+		r.fail("BUZZ_HERMES_CHANNELS", "is set together with BUZZ_GROUP_ID, which names the only channel; keep one")
 	}
 	b.Guests = s.guests(r)
 	b.Rights.Team, b.Rights.Guests = r.team(), b.Guests.URL != ""

@@ -75,6 +75,8 @@ func Variables() []Variable {
 		{Name: "BUZZ_HERMES_WAIT", Default: "1h"},
 		{Name: "BUZZ_HERMES_PUBLISH", Default: "true"},
 		{Name: "BUZZ_HERMES_PROGRESS", Default: "full"},
+		{Name: "BUZZ_HERMES_REPLY", Default: "thread"},
+		{Name: "BUZZ_HERMES_CHANNELS"},
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},
 		{Name: Home},

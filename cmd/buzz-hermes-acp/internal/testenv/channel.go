@@ -43,9 +43,11 @@ func (env *Env) SetName(key *nostr.SecretKey, name string) {
 	env.Relay.Seed(key.Sign(nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"display_name":%q}`, name)}))
 }
 
-// AddChannel creates a stream that holds the owner, and the agent with the role of a bot.
+// AddChannel creates a stream that holds the owner, and the agent with the role of a bot. A third member,
+// who never speaks, keeps it from being a Solo chat.
 func (env *Env) AddChannel(name string) nostr.ChannelID {
-	return env.Relay.AddChannel(relaytest.Channel{Name: name, Members: []nostr.PubKey{env.Owner.Public()}, Bots: []nostr.PubKey{env.Agent.Public()}})
+	members := []nostr.PubKey{env.Owner.Public(), nostr.GenerateKey().Public()}
+	return env.Relay.AddChannel(relaytest.Channel{Name: name, Members: members, Bots: []nostr.PubKey{env.Agent.Public()}})
 }
 
 // AddChannelWith creates a "stream", a "forum" or a "dm" whose ordinary members are the agent and others.

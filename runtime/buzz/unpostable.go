@@ -1,0 +1,76 @@
+package buzz
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/store"
+)
+
+// tellTimeout is how long the relay has to open a direct message with somebody who gets no answer.
+const tellTimeout = 3 * time.Second
+
+var errMayNotPost = errors.New("the agent may not post there")
+
+// postingCheck keeps a turn from running when the relay would refuse its answer.
+type postingCheck struct {
+	*parts
+	relay  *relay.Client
+	signer *message.Signer // nil if nothing is posted
+}
+
+// check goes by the channel as the turn's context has just shown it, and so costs no call if the agent may post.
+func (pc postingCheck) check(ctx context.Context, t *activeTurn) error {
+	place := t.Place()
+	channel := pc.dir.Channel(place.Channel)
+	reason := channel.PostingRefusal(pc.dir.Self(), place.Thread)
+	if reason == "" || !t.context.Complete {
+		return nil
+	}
+	pc.log.Warn("did not run a request, since its answer could not be posted", "reason", reason, "channel", place.Channel, "message", t.Last().ID)
+	text := fmt.Sprintf("I have not run your request in %s, because I may not post there. Ask here instead, or have its admin change that.", markdown.Code(channel.Name))
+	for _, r := range t.Requests {
+		if err := pc.tell(ctx, r, text); err != nil {
+			pc.log.Warn("cannot tell somebody why they get no answer", "author", r.Event.PubKey, "err", err)
+		}
+	}
+	return errMayNotPost
+}
+
+// tell sends the author of a request a direct message, once a day at most. Only a person with a member's
+// rights gets one, so that neither strangers nor programs can make the agent write to them.
+func (pc postingCheck) tell(ctx context.Context, r message.Request, text string) error {
+	author := r.Event.PubKey
+	if pc.signer == nil || r.Place.Guest || pc.dir.ByAgent(&r.Event) {
+		return nil
+	}
+	isDue := func(tx *store.Tx) bool {
+		return store.CounterIn(tx, store.PostingNotices).Since(author, time.Now().Add(-store.CounterLife)).N == 0
+	}
+	var due bool
+	if err := pc.db.Read(func(tx *store.Tx) { due = isDue(tx) }); err != nil || !due {
+		return err
+	}
+	dm, err := relay.Retry(ctx, tellTimeout, func() (nostr.ChannelID, error) {
+		return pc.relay.OpenDM(ctx, pc.signer.Sign(message.OpenDM(author)))
+	})
+	if err != nil {
+		return err
+	}
+	draft := message.Draft{
+		Place: message.Place{Channel: dm, DM: true}, Text: text, Notify: []nostr.PubKey{author},
+		Tags: nostr.Tags{message.NoticeTag("posting"), message.NonceTag()},
+	}
+	return pc.db.Write(func(tx *store.Tx) {
+		if isDue(tx) {
+			store.CounterIn(tx, store.PostingNotices).Add(r.ID, author)
+			pc.sink.postNotice(tx, pc.scope.Conversation(draft.Place), draft)
+		}
+	})
+}
