@@ -77,8 +77,13 @@ func (q *quota) take(ctx context.Context, p priority) error {
 			return ctx.Err()
 		}
 	}
+	return awaitQuota(ctx, p, func() time.Duration { return q.tryTake(p) })
+}
+
+// awaitQuota calls tryTake until that returns no wait, as far as the priority and ctx allow.
+func awaitQuota(ctx context.Context, p priority, tryTake func() time.Duration) error {
 	for {
-		wait := q.tryTake(p)
+		wait := tryTake()
 		if wait == 0 {
 			return nil
 		}

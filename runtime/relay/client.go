@@ -42,6 +42,8 @@ type Options struct {
 	// Unpaced lifts our own pacing, for a relay whose operator raised the limits. A relay's
 	// request to retry later is still honoured.
 	Unpaced bool
+	// Owners, which may be nil, has the quotas that the client shares with its owner's other agents.
+	Owners *Owners
 	// PingInterval is both the time between a socket's pings and the wait for each pong.
 	PingInterval time.Duration
 }
@@ -51,6 +53,7 @@ type Client struct {
 	opts     Options
 	base     string // the URL in its http or https form
 	budget   budget
+	owner    *ownerQuota
 	verifier verifier
 
 	// hasBridge and lacksBridge record what the first successful call found out.
@@ -75,6 +78,7 @@ func New(opts Options) *Client {
 		opts:     opts,
 		base:     "http" + strings.TrimPrefix(opts.URL, "ws"),
 		budget:   newBudget(opts.Unpaced),
+		owner:    opts.Owners.quotaOf(opts),
 		verifier: newVerifier(opts.Log),
 		dialing:  make(chan struct{}, 1),
 	}

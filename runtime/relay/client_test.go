@@ -77,6 +77,11 @@ func TestRefusalsAreSortedByCause(t *testing.T) {
 		{403, "relay_membership_required", relay.NotMember, 0},
 		{403, "blocked: you are banned from this community", relay.NotMember, 0},
 		{400, "invalid: channel is archived", relay.Permanent, 0},
+		{429, "rate-limited: quota exceeded (messages); retry in 9s", relay.RateLimited, 9 * time.Second},
+		{400, "restricted: authorization unavailable", relay.Transient, 0},
+		{403, "restricted: only members can post in this channel", relay.Permanent, 0},
+		{400, "invalid: edit target not found or not editable", relay.Permanent, 0},
+		{400, "too many explicit channels", relay.Permanent, 0},
 	} {
 		s.always(relaytest.Fault{Status: c.status, Refuse: c.words})
 		if r := refused(t, s.stranger().try(s.message()), c.cause, c.words); r.RetryAfter != c.wait {

@@ -46,8 +46,12 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 
 // publishForAck also returns the words of the relay's acknowledgement, if that came over HTTP.
 func (c *Client) publishForAck(ctx context.Context, e nostr.Event, p priority) (words string, err error) {
+	if err := c.owner.take(ctx, e.Channel(), p); err != nil {
+		return "", err
+	}
 	err = c.call(ctx, bridgeCall{
 		path: "/events", payload: e, limit: maxDocument, priority: p,
+		pause: func(err error) bool { return c.owner.pauseFor(e.Channel(), err) },
 		read: func(resp response) error {
 			var ack struct {
 				ID       nostr.ID `json:"event_id"`
@@ -68,6 +72,9 @@ func (c *Client) publishForAck(ctx context.Context, e nostr.Event, p priority) (
 		},
 		onSocket: func(s *Socket) error { return s.publish(ctx, e, p) },
 	})
+	if errors.Is(err, ErrNoBudget) || RefusedFor(err, RateLimited) {
+		c.owner.giveBack(e.Channel())
+	}
 	if err == nil && e.PubKey == c.opts.Key.Public() {
 		c.verifier.trust(&e)
 	}

@@ -17,6 +17,8 @@ type bridgeCall struct {
 	priority priority
 	read     func(response) error
 	onSocket func(*Socket) error
+	// pause, if set, reports whether it has put a refusal down to another quota than that of calls.
+	pause func(error) bool
 }
 
 // call uses the HTTP bridge, or a socket on a relay that has none. A proxy whose relay is down can
@@ -37,7 +39,9 @@ func (c *Client) call(ctx context.Context, b bridgeCall) error {
 		c.hasBridge.Store(true)
 		return nil
 	}
-	c.budget.calls.pauseFor(err)
+	if b.pause == nil || !b.pause(err) {
+		c.budget.calls.pauseFor(err)
+	}
 	if c.hasBridge.Load() || !errors.Is(err, errUnexpected) && !resp.lacksRoute() {
 		return err
 	}

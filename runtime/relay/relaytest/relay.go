@@ -129,12 +129,18 @@ func (r *Relay) Key() *nostr.SecretKey { return r.state.key }
 
 // Client returns an unpaced client that acts as key. The caller closes it.
 func (r *Relay) Client(key *nostr.SecretKey) *relay.Client {
-	return relay.New(relay.Options{URL: r.URL(), Key: key, HTTP: r.client, Unpaced: true})
+	return r.ClientWith(relay.Options{Key: key, Unpaced: true})
+}
+
+// ClientWith is [Relay.Client] with the caller's options, to which it adds how to reach the relay.
+func (r *Relay) ClientWith(opts relay.Options) *relay.Client {
+	opts.URL, opts.HTTP = r.URL(), r.client
+	return relay.New(opts)
 }
 
 // PacedClient is [Relay.Client] for a client that keeps within the default quotas.
 func (r *Relay) PacedClient(key *nostr.SecretKey) *relay.Client {
-	return relay.New(relay.Options{URL: r.URL(), Key: key, HTTP: r.client})
+	return r.ClientWith(relay.Options{Key: key})
 }
 
 // Calls counts the requests to the HTTP bridge so far, whatever became of them.

@@ -39,7 +39,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	s.Rights.Siblings = a.roster.SiblingsOf(s)
 	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
 	if s.Key != nil {
-		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace})
+		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace, Owners: a.owners})
 		a.onClose(agent.Relay.Close)
 		state = message.StateName(s.Key.Public(), s.RelayURL)
 	}

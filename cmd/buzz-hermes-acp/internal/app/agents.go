@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/relay"
 )
 
 // sharedCachePages is each state's cache in a process that runs several agents. SQLite's own would grow
@@ -45,10 +46,12 @@ func (a *App) StartAgent(name settings.AgentName, check func(settings.Source) er
 // share gives the App what all agents of the process have in common.
 func (a *App) share() {
 	if a.parent == nil {
+		a.owners = &relay.Owners{}
 		a.Secrets, a.roster = a.Source.AllSecrets(), &settings.Roster{Installation: a.Source.Installation}
 		return
 	}
 	a.Secrets, a.roster = a.parent.Secrets.Union(a.Source.Secrets()), a.parent.roster
+	a.owners = a.parent.owners
 	if a.Core.AllowPlainText == a.parent.Core.AllowPlainText {
 		a.http = a.parent.http
 	}

@@ -24,6 +24,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/runtime/record"
+	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -51,6 +52,7 @@ type App struct {
 	http    *http.Client
 	finder  *localhermes.Finder
 	roster  *settings.Roster
+	owners  *relay.Owners
 	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
 
 	// Tally counts the turns and approvals of all of the App's runtimes.
