@@ -40,11 +40,10 @@ func (pl *placer) place(ctx context.Context, r *message.Request, original *nostr
 }
 
 func (pl *placer) placeTopLevel(ctx context.Context, p message.Place, e *nostr.Event) message.Place {
-	switch {
-	case p.AtChannelTop():
+	switch solo := pl.dir.FetchIsSolo(ctx, p.Channel, pl.owner, e.PubKey); {
 	case message.AsksForPlace(e):
-		p.Shared = pl.dir.FetchIsSolo(ctx, p.Channel, pl.owner, e.PubKey)
-	case pl.top, pl.dir.FetchIsSolo(ctx, p.Channel, pl.owner, e.PubKey):
+		p.Shared = solo
+	case solo, pl.top:
 		p.Thread = nostr.Thread{}
 	}
 	if p.AtChannelTop() && pl.dir.Channel(p.Channel).MayOnlyReply(pl.dir.Self()) {

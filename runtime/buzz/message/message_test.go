@@ -87,3 +87,20 @@ func TestABlankDraftHasNoParts(t *testing.T) {
 	signer := &Signer{Key: nostr.GenerateKey(), Mask: strings.Clone}
 	check.Equal(t, "parts", len(signer.SignDraft(Draft{Text: " \n\t"}).Parts), 0)
 }
+
+func TestAMessageNotifiesAtMost32(t *testing.T) {
+	signer, draft := &Signer{Key: nostr.GenerateKey(), Mask: strings.Clone}, Draft{Text: "hello"}
+	var tags nostr.Tags
+	for i := range 40 {
+		key := nostr.PubKey(fmt.Sprintf("%064x", i))
+		draft.Notify, tags = append(draft.Notify, key), append(tags, nostr.Tag{"p", string(key)})
+	}
+	check.Equal(t, "a draft's", signer.SignDraft(draft).Parts[0].Tags.Named("p"), tags[:32])
+	check.Equal(t, "any other's", signer.Sign(Place{}.Event("hello", tags...)).Tags.Named("p"), tags[:32])
+}
+
+func TestAnEditRepeatsTheAttachments(t *testing.T) {
+	files := nostr.Tags{{"imeta", "url one"}, {"imeta", "url two"}}
+	e := Place{Channel: channel}.Event("hello", files...)
+	check.Equal(t, "imeta", Edit(&e, "changed").Tags.Named("imeta"), files)
+}
