@@ -20,6 +20,9 @@ REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 PACKAGES  ?= ./...
+# These run a second time, on the later generation of the fake relay. BUZZ_TEST_RELAY_GENERATION=later moves any others there.
+E2E            := $(MAIN)/internal/e2e
+LATER_PACKAGES ?= $(if $(filter ./...,$(PACKAGES)),$(E2E)/wake $(E2E)/files $(E2E)/team $(E2E)/progress ./tools/channeltools)
 
 # SQLite's translated C and the elliptic curve only compute, and take ten times as long under the race detector, so it leaves them out.
 # List no package that uses another's generic code, such as sync.Map: the linker may give its unwatched copy to the whole program.
@@ -44,8 +47,10 @@ demo: build
 	@BUZZ_HERMES_BIN='$(BIN)' go run $(MAIN)/internal/dev/demo
 
 # The tests mostly wait, so more packages and tests run at once than there are cores. Vetting is left to `make vet`.
+TEST = BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet off -count 1 -p 3 -parallel 8 -timeout 30m
 test: build
-	BUZZ_HERMES_BIN='$(BIN)' CGO_ENABLED=$(if $(RACE),1,0) go test $(RACE) -vet off -count 1 -p 3 -parallel 8 -timeout 30m $(PACKAGES)
+	$(TEST) $(PACKAGES)
+	$(if $(LATER_PACKAGES),BUZZ_TEST_RELAY_GENERATION=later $(TEST) $(LATER_PACKAGES))
 
 smoke: build
 	testdata/smoke.sh '$(BIN)'

@@ -36,6 +36,24 @@ type corrector struct {
 	turns     *runner
 }
 
+// placeCorrection returns a request at the place of the open work that it should change, or else as it is and false.
+// A reply under an open request that is answered at the channel's top level joins that request there.
+func (co *corrector) placeCorrection(ctx context.Context, r message.Request) (message.Request, bool) {
+	joined := r
+	if !r.Place.DM && r.Place.Thread.Root != "" && co.scope.WholeChannel(r.Place) {
+		_ = co.db.Read(func(tx *store.Tx) { // if the store fails, so does the write that follows
+			root := tx.Claim(r.Place.Thread.Root)
+			if root.State.Open() && root.Thread == "" && root.Conversation == co.scope.Conversation(r.Place) {
+				joined.Place.Thread = nostr.Thread{}
+			}
+		})
+	}
+	if co.isCorrection(ctx, joined) {
+		return joined, true
+	}
+	return r, false
+}
+
 // isCorrection reports whether a request should change the work that is open in its thread.
 func (co *corrector) isCorrection(ctx context.Context, r message.Request) bool {
 	var busy bool
@@ -90,7 +108,16 @@ func (co *corrector) enqueueOrCorrect(ctx context.Context, requests ...message.R
 	if len(requests) == 0 {
 		return nil, nil
 	}
-	corrections := slices.DeleteFunc(slices.Clone(requests), func(r message.Request) bool { return r.Resumed || !co.isCorrection(ctx, r) })
+	var corrections []message.Request
+	requests = slices.Clone(requests)
+	for i, r := range requests {
+		if r.Resumed {
+			continue
+		}
+		if r, corrects := co.placeCorrection(ctx, r); corrects {
+			requests[i], corrections = r, append(corrections, r)
+		}
+	}
 	err = co.db.Write(func(tx *store.Tx) {
 		revived = co.queue(ctx, tx, requests...)
 		for _, r := range corrections {
@@ -103,7 +130,8 @@ func (co *corrector) enqueueOrCorrect(ctx context.Context, requests ...message.R
 // correct gives a correction to the open turn of its thread. After a nil error it is ours to answer.
 // After [runtime.ErrCannotSteer] nothing has been stored.
 func (co *corrector) correct(ctx context.Context, r message.Request) error {
-	if !co.isCorrection(ctx, r) {
+	r, corrects := co.placeCorrection(ctx, r)
+	if !corrects {
 		return runtime.ErrCannotSteer
 	}
 	if err := co.steer(ctx, r); !errors.Is(err, runtime.ErrCannotSteer) {

@@ -235,9 +235,19 @@ func TestAtTheTopLevelOnlyTheAskerCorrectsOrStopsATurn(t *testing.T) {
 		check.Equal(p.T, "Bob's answers", p.Answers(bobs), nil)
 		check.Equal(p.T, "one answer for Ann", p.answerTo(anns).ID, p.answerTo(more).ID)
 
-		anns = p.send(ann, topLevel, "", "deploy")
-		check.Equal(p.T, "under the request", p.answerTo(p.send(bob, under(&anns), "", "stop")).Content, "Stopped.")
-		check.Equal(p.T, "Ann's answers", p.Answers(anns), nil)
+		anns, bobs = p.send(ann, topLevel, "", "deploy"), p.send(bob, topLevel, "", "still there?")
+		check.Equal(p.T, "under the request", p.answerTo(p.send(p.Owner, under(&anns), "", "stop")).Content, "Stopped.")
+		check.Equal(p.T, "Ann's answers, and Bob's", []int{len(p.Answers(anns)), len(p.Answers(bobs))}, []int{0, 1})
+	})
+}
+
+func TestAReplyUnderARunningTopLevelRequestCorrectsIt(t *testing.T) {
+	runPlacing(t, Options{}, func(p placing) {
+		e := p.send(p.Owner, topLevel, "", "deploy")
+		correction, thanks := p.send(p.Owner, under(&e), "", "to staging"), p.send(p.Owner, under(&e), "", "thanks")
+		answer := p.answerTo(correction)
+		check.Equal(p.T, "one answer", p.answerTo(e).ID, answer.ID)
+		check.Equal(p.T, "places", []nostr.Thread{answer.Thread(), p.answerTo(thanks).Thread()}, []nostr.Thread{topLevel, under(&e)})
 	})
 }
 

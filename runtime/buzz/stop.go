@@ -9,6 +9,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/followup"
+	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -44,12 +45,12 @@ func isStopWord(text string) bool {
 }
 
 // stopScope returns what a /stop covers. At a channel's top level that is its sender's requests anywhere in
-// the channel. Elsewhere it is its conversation's requests, and any that are in its thread or began it.
+// the channel. Elsewhere it is the requests that are in its thread or began it, and see [parts.stopsAllOf].
 func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
 	if !isTopLevel(stop) {
-		id, root := p.scope.Conversation(stop.Place), stop.Place.Thread.Root
+		root := stop.Place.Thread.Root
 		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
-			return p.scope.Conversation(r.Place) == id || r.Place.Thread.Root == root || r.MessageID() == root
+			return p.stopsAllOf(stop, p.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
 		}
 	}
 	for _, u := range tx.Unfinished() {
@@ -58,6 +59,12 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 		}
 	}
 	return ids, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey }
+}
+
+// stopsAllOf reports whether a /stop in a thread or a direct message covers what somebody asked for in a conversation.
+// It covers its own conversation, but only its sender's part of one that it shares with the channel's top level.
+func (p *parts) stopsAllOf(stop message.Request, id runtime.ConversationID, asker nostr.PubKey) bool {
+	return id == p.scope.Conversation(stop.Place) && (!stop.Place.Shared || asker == stop.Event.PubKey)
 }
 
 // isTopLevel reports whether a request was sent at the top level of a channel that is no direct message.
@@ -69,7 +76,7 @@ func isTopLevel(r message.Request) bool {
 func (p *parts) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
 	return func(f followup.FollowUp) bool {
 		if !isTopLevel(stop) {
-			return f.Conversation == p.scope.Conversation(stop.Place)
+			return p.stopsAllOf(stop, f.Conversation, f.Origin.Asker)
 		}
 		return f.Origin.Channel == stop.Place.Channel && f.Origin.Asker == stop.Event.PubKey
 	}

@@ -40,7 +40,7 @@ type toolEnv struct {
 
 func newToolEnv(t *testing.T, script hermestest.Script) *toolEnv {
 	t.Parallel()
-	env := &toolEnv{T: t, relay: relaytest.Start(relaytest.Options{}), person: nostr.GenerateKey()}
+	env := &toolEnv{T: t, relay: relaytest.Start(relaytest.OfChosenGeneration(relaytest.Options{})), person: nostr.GenerateKey()}
 	key, model, db, log := nostr.GenerateKey(), hermestest.StartModel(script), store.New(t.TempDir()), slog.New(slog.DiscardHandler)
 	client := env.relay.Client(key)
 	t.Cleanup(func() { client.Close(); env.relay.Close(); model.Close(); db.Close() })

@@ -43,10 +43,12 @@ func (env *Env) SetName(key *nostr.SecretKey, name string) {
 	env.Relay.Seed(key.Sign(nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"display_name":%q}`, name)}))
 }
 
-// AddChannel creates a stream that holds the owner, and the agent with the role of a bot. A third member,
-// who never speaks, keeps it from being a Solo chat.
+// Bystanders returns a member who never speaks, and keeps a private channel from being a Solo chat.
+func Bystanders() []nostr.PubKey { return []nostr.PubKey{nostr.GenerateKey().Public()} }
+
+// AddChannel creates a stream that holds the owner, [Bystanders], and the agent with the role of a bot.
 func (env *Env) AddChannel(name string) nostr.ChannelID {
-	members := []nostr.PubKey{env.Owner.Public(), nostr.GenerateKey().Public()}
+	members := append(Bystanders(), env.Owner.Public())
 	return env.Relay.AddChannel(relaytest.Channel{Name: name, Members: members, Bots: []nostr.PubKey{env.Agent.Public()}})
 }
 

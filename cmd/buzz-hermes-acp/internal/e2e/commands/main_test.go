@@ -48,7 +48,9 @@ func startThread(env *testenv.Env, mode string) *thread {
 	env.Vars["BUZZ_RELAY_URL"] = url
 	th := &thread{Env: env, owner: env.ConnectOwner(url)}
 	var err error
-	env.Channel.ID, err = relaytest.CreateChannel(env.Context(), th.owner.Client, env.Owner, relaytest.Channel{Bots: []nostr.PubKey{env.Agent.Public()}})
+	env.Channel.ID, err = relaytest.CreateChannel(env.Context(), th.owner.Client, env.Owner, relaytest.Channel{
+		Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
+	})
 	check.NoError(env.T, err)
 	th.root = th.say("a topic").ID
 	switch harness := os.Getenv("BUZZ_ACP_BIN"); {

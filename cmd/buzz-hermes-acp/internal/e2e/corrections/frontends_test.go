@@ -62,7 +62,9 @@ type thread struct {
 
 func newThread(env *testenv.Env) *thread {
 	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	channel, err := relaytest.CreateChannel(env.Context(), owner.Client, env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{env.Agent.Public()}})
+	channel, err := relaytest.CreateChannel(env.Context(), owner.Client, env.Owner, relaytest.Channel{
+		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
+	})
 	check.NoError(env.T, err)
 	return &thread{env: env, owner: owner, channel: channel}
 }

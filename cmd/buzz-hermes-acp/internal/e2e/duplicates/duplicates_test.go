@@ -36,7 +36,9 @@ func TestAHarnessTakesNoPromptsBesideAnOlderRelayWithAnotherState(t *testing.T) 
 	env := testenv.New(t, testenv.Options{Verbose: true})
 	env.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), env.Relay.URL())
 	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	channel, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Bots: []nostr.PubKey{env.Agent.Public()}})
+	channel, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{
+		Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
+	})
 	check.NoError(t, err)
 	env.StartRelayMode()
 	env.State.Lose()

@@ -63,7 +63,9 @@ func newTeam(t *testing.T, script hermestest.Script) *team {
 	tm.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), tm.Relay.URL())
 	tm.owner = tm.ConnectOwner(tm.Vars["BUZZ_RELAY_URL"])
 	var err error
-	tm.Channel.ID, err = relaytest.CreateChannel(t.Context(), tm.owner.Client, tm.Owner, relaytest.Channel{Bots: []nostr.PubKey{tm.Agent.Public()}})
+	tm.Channel.ID, err = relaytest.CreateChannel(t.Context(), tm.owner.Client, tm.Owner, relaytest.Channel{
+		Members: testenv.Bystanders(), Bots: []nostr.PubKey{tm.Agent.Public()},
+	})
 	check.NoError(t, err)
 	return tm
 }

@@ -35,7 +35,9 @@ func newTeam(t *testing.T, hermes *hermestest.Real, how setup) team {
 		env.Vars["BUZZ_RELAY_URL"] = url
 	}
 	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	id, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{env.Agent.Public()}})
+	id, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{
+		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
+	})
 	check.NoError(t, err)
 	env.Channel.ID = id
 	if how.throughServe {

@@ -55,7 +55,9 @@ func newScenario(t *testing.T) *scenario {
 	s.env.Vars["BUZZ_HERMES_FILES_DIR"], s.env.Vars["BUZZ_HERMES_MAX_AGENT_HOPS"] = s.files, "2"
 	s.owner = s.env.ConnectOwner(s.env.Vars["BUZZ_RELAY_URL"])
 	var err error
-	s.env.Channel.ID, err = relaytest.CreateChannel(t.Context(), s.owner.Client, s.env.Owner, relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()}})
+	s.env.Channel.ID, err = relaytest.CreateChannel(t.Context(), s.owner.Client, s.env.Owner, relaytest.Channel{
+		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()},
+	})
 	check.NoError(t, err)
 	s.owner.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Owner"}`})
 	return s

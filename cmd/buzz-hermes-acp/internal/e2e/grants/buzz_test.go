@@ -28,7 +28,9 @@ func newTeam(w world, relayURL string) *team {
 	tm := &team{world: w, owner: w.ConnectOwner(relayURL), ines: ines.ConnectOwner(relayURL), hand: func(nostr.Event) {}}
 	tm.ines.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Ines"}`})
 	var err error
-	tm.channel, err = relaytest.CreateChannel(w.Context(), tm.owner.Client, w.Owner, relaytest.Channel{Name: "merger", Bots: []nostr.PubKey{w.Agent.Public()}})
+	tm.channel, err = relaytest.CreateChannel(w.Context(), tm.owner.Client, w.Owner, relaytest.Channel{
+		Name: "merger", Members: testenv.Bystanders(), Bots: []nostr.PubKey{w.Agent.Public()},
+	})
 	check.NoError(w.T, err)
 	return tm
 }

@@ -94,7 +94,9 @@ func killPoints() []killPoint {
 	onRelay := func(path string, fault relaytest.Fault) func(*testenv.Env, func(bool) bool) {
 		return func(env *testenv.Env, kill func(bool) bool) {
 			env.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {
-				if kill(c.Path == path) {
+				// The channel is looked up before its request is claimed.
+				isLookUp := len(c.Filters) == 1
+				if kill(c.Path == path && !isLookUp) {
 					f = fault
 				}
 				return f

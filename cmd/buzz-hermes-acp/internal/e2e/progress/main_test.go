@@ -41,7 +41,9 @@ func inBothModes(t *testing.T, hermes func(released <-chan struct{}) hermestest.
 			th.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), th.Relay.URL())
 			th.owner = th.ConnectOwner(th.Vars["BUZZ_RELAY_URL"])
 			var err error
-			th.Channel.ID, err = relaytest.CreateChannel(t.Context(), th.owner.Client, th.Owner, relaytest.Channel{Bots: []nostr.PubKey{th.Agent.Public()}})
+			th.Channel.ID, err = relaytest.CreateChannel(t.Context(), th.owner.Client, th.Owner, relaytest.Channel{
+				Members: testenv.Bystanders(), Bots: []nostr.PubKey{th.Agent.Public()},
+			})
 			check.NoError(t, err)
 			test(th)
 		})

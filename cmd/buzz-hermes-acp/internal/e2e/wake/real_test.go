@@ -41,3 +41,15 @@ func TestRealHermesRunsNothingThatAStrangerPutIntoAWorkflow(t *testing.T) {
 }
 
 var requestHeading = regexp.MustCompile(`(?m)^Request from .*$`)
+
+func TestRealHermesRemembersAcrossPlacements(t *testing.T) {
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: testenv.Obey(nil)})
+	for mode, underHarness := range map[string]bool{"relay": false, "harness": true} {
+		t.Run(mode, func(t *testing.T) {
+			tm := newTeam(t)
+			tm.underHarness = underHarness
+			tm.UseRealHermes(hermes)
+			tm.playPlacements()
+		})
+	}
+}
