@@ -35,6 +35,7 @@ func TestInitFindsTheTeamByNameAndItsPeopleAreThenAnswered(t *testing.T) {
 	ann, sam := env.Channel.AddPerson("Ann"), env.Channel.AddPerson("Sam")
 	check.Contains(t, env.WantExit(1, "", "init", "--team", "#Core").Stderr, `none called "Core"`, env.Agent.Public().Npub())
 	team := env.AddChannelWith("core", "stream", env.Owner)
+	env.Relay.AddBot(team, env.Agent.Public())
 	env.Relay.AddMember(team, ann.Public())
 	check.Contains(t, env.MustRun("", "init", "--team", "#Core").Stdout, string(team), "members: 2")
 	check.Contains(t, env.MustRun("", "doctor").Stdout, `the private channel "core"; members: 2`)
