@@ -102,7 +102,8 @@ func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, 
 	var shown []Event
 	for _, e := range withoutCopyTurns(events) {
 		if text, ok := e.(UserText); ok {
-			e = UserText(strings.TrimPrefix(string(text), continuation))
+			own, _, _ := strings.Cut(string(text), shownAgain) // Hermes puts a word for each image after it
+			e = UserText(strings.TrimPrefix(own, continuation))
 		}
 		if text, ok := e.(Text); ok {
 			thought, answer := splitReasoning(string(text))

@@ -229,12 +229,14 @@ func (s *Session) turns(ctx context.Context, lease *Lease, in Input, results *fo
 func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *followup.Results, front Front, keep bool) (res Result, sent bool, err error) {
 	db := s.rt.opts.Store
 	parties := newLocalParties(front.Name, *in)
+	var images recentImages
 	err = s.corrections.appendTo(in, func() error {
 		return db.Write(func(tx *store.Tx) {
 			s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
 			if keep {
 				s.keepInput(tx, *in)
 			}
+			images = loadRecentImages(tx, s.opts.ID)
 			lease.Open(tx)
 			lease.Attribute(tx, parties.Source())
 		})
@@ -243,6 +245,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 		return Result{}, false, err
 	}
 	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results.Context(), Images: in.Images}
+	input = images.addTo(input)
 	opts := TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
 		Prepare: func(context.Context) (Input, error) { return input, nil }, Parties: parties,
@@ -258,6 +261,9 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 		outcome = record.Interrupted
 	}
 	closeErr := db.Write(func(tx *store.Tx) {
+		if keep {
+			images.update(tx, in.Images, err != nil)
+		}
 		lease.Record(tx, outcome, parties.Source())
 		lease.Close(tx, res.Lingering)
 	})

@@ -40,5 +40,6 @@ func DenialsOf(session SessionID) SessionID { return session + denialsSuffix }
 func (tx *Tx) DeleteHistory(session SessionID) {
 	tx.exec(`DELETE FROM history WHERE session IN (?, ?)`, session, DenialsOf(session))
 	tx.exec(`DELETE FROM last_inputs WHERE session = ?`, session)
+	ImagesOf(tx, session).Delete()
 	tx.exec(`DELETE FROM token_counts WHERE session = ?`, session)
 }

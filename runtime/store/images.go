@@ -20,3 +20,34 @@ func (tx *Tx) AgeRecentImages(id ConversationID) {
 		tx.exec(`DELETE FROM recent_images WHERE conversation = ? AND turns_left <= 0`, id)
 	}
 }
+
+// KeptImages are the images that an editor's or a terminal's session is to be shown again.
+type KeptImages struct {
+	Images    []byte
+	TurnsLeft int
+	AddedAt   Millis
+}
+
+// SessionImages reads and writes one session's [KeptImages].
+type SessionImages struct {
+	tx      *Tx
+	session SessionID
+}
+
+// ImagesOf returns a session's images as a transaction sees them.
+func ImagesOf(tx *Tx, session SessionID) SessionImages { return SessionImages{tx, session} }
+
+// Load returns the zero value if none are kept.
+func (s SessionImages) Load() KeptImages {
+	kept, _ := first(s.tx, func(k *KeptImages) []any { return []any{&k.Images, &k.TurnsLeft, &k.AddedAt} },
+		`SELECT images, turns_left, added_at FROM session_images WHERE session = ?`, s.session)
+	return kept
+}
+
+// Save replaces them.
+func (s SessionImages) Save(k KeptImages) {
+	s.tx.exec(`INSERT OR REPLACE INTO session_images VALUES (?, ?, ?, ?)`, s.session, k.TurnsLeft, k.AddedAt, k.Images)
+}
+
+// Delete forgets them.
+func (s SessionImages) Delete() { s.tx.exec(`DELETE FROM session_images WHERE session = ?`, s.session) }

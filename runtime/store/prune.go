@@ -20,6 +20,7 @@ func (tx *Tx) Prune(now time.Time) {
 	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
 	RecordsIn(tx).prune(now)
 	ApprovalPostsOf(tx).prune(now.Add(-claimLife))
+	tx.exec(`DELETE FROM session_images WHERE added_at < ?`, finished)
 	tx.exec(`DELETE FROM counters WHERE kind < 10 AND added_at < ?`, now.Add(-CounterLife).UnixMilli())
 	for _, id := range column[ConversationID](tx, `
 		SELECT id FROM conversations c WHERE listed IN (0, 1) AND updated_at < ? AND title = '' AND model = '' AND effort = '' AND reset_date = 0

@@ -17,9 +17,6 @@ const (
 	// These bound the background that one turn fetches.
 	threadMessages  = 200
 	channelMessages = 30
-	// No backend keeps an image beyond its turn, so it is shown again in this many more, for this long.
-	imageTurns                 = 5
-	imageLife  nostr.Timestamp = 24 * 60 * 60
 	// fetchRetry rides out a hiccup of the relay, and delays a turn little in an outage.
 	fetchRetry = time.Second
 	// transcriptTimeout bounds a look at what the backend remembers.
@@ -94,7 +91,7 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	if err := b.Store.Read(func(tx *store.Tx) {
 		c.conversation, _ = tx.Conversation(t.Conversation)
 		threadRead = tx.ThreadRead(t.Conversation, place.Thread.Root)
-		recentImages = tx.RecentImages(c.conversation, c.fetchedAt-imageLife)
+		recentImages = tx.RecentImages(c.conversation, c.fetchedAt-nostr.Timestamp(runtime.ImageLife/time.Second))
 		statusMessages = tx.CountProgressPostsIn(place.Channel)
 	}); err != nil {
 		return c, err
@@ -320,7 +317,7 @@ func (b *Builder) MarkSeen(tx *store.Tx, t Turn, c Context) {
 	}
 	tx.AgeRecentImages(id)
 	for _, event := range c.newImages {
-		tx.AddRecentImages(c.conversation, event, c.fetchedAt, imageTurns)
+		tx.AddRecentImages(c.conversation, event, c.fetchedAt, runtime.ImageTurns)
 	}
 	conv := tx.UpdateConversation(id, func(conv *store.Conversation) {
 		if c.Complete {

@@ -28,6 +28,7 @@ CREATE TABLE grants (turn TEXT NOT NULL, kind TEXT NOT NULL, approver TEXT NOT N
 CREATE TRIGGER grants_end_with_turn AFTER DELETE ON turns BEGIN DELETE FROM grants WHERE turn = old.key; END;
 CREATE TABLE lingering_runs (conversation TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (conversation, run)) WITHOUT ROWID;
 CREATE TABLE last_inputs (session TEXT PRIMARY KEY, input BLOB NOT NULL);
+CREATE TABLE session_images (session TEXT PRIMARY KEY, turns_left INTEGER NOT NULL, added_at INTEGER NOT NULL, images BLOB NOT NULL);
 CREATE TABLE token_counts (session TEXT PRIMARY KEY, input INTEGER NOT NULL, output INTEGER NOT NULL, cost REAL NOT NULL) WITHOUT ROWID;
 
 -- Buzz: what was asked, what the backend has been given, and what is being posted.
