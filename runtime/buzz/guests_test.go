@@ -235,6 +235,24 @@ func TestUnderTheHarnessAGuestsMessageDoesNotDisturbAMembersTurn(t *testing.T) {
 	}
 }
 
+func TestAGuestsRequestThatTheHarnessCancelledUnreadStaysAGuests(t *testing.T) {
+	for _, supersedes := range []bool{false, true} {
+		inTeam(t, func(a *teamAgent) {
+			a.start(true)
+			guss := a.Ask(a.gus, "", "use production")
+			b := Batch{Continued: []nostr.Event{guss}, Events: []nostr.Event{a.Ask(a.ann, guss.ID, "deploy")}}
+			if supersedes {
+				b.Continued, b.Superseded = nil, b.Continued
+			}
+			promptFor(a.Env, a.agent, b, time.Minute)
+			time.Sleep(time.Minute)
+			check.Equal(a.T, "answers", slices.Concat(a.Answers(guss), a.Answers(b.Events[0])), []string{"answer 1", "answer 1"})
+			check.Contains(a.T, inputs(a.restricted), "use production")
+			check.Lacks(a.T, inputs(a.full), "production")
+		})
+	}
+}
+
 func TestAGuestHoldsAPromptOfTheHarnessOnlyBriefly(t *testing.T) {
 	inTeam(t, func(a *teamAgent) {
 		a.start(true)
