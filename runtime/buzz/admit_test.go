@@ -170,6 +170,7 @@ func TestAGroupDMWithOtherPeopleWakesOnlyByName(t *testing.T) {
 			{say("", "ask nostr:"+env.Self().Npub()), true},
 			{env.Ask(env.Owner, "", "only the agent is tagged"), true},
 			{say("", "lunch?"), false},
+			{env.Say(env.Owner, "", "@Hermes did that", nostr.Tag{"mention", string(env.Self())}, nostr.Tag{"p", string(env.Self())}, nostr.Tag{"p", string(bob)}), false},
 			{say(question.ID, "is that right, @Bob?"), false},
 			{say(question.ID, "@Carol should know"), false},
 			{say(say("", "@Bob lunch?").ID, "at noon"), false},

@@ -320,3 +320,59 @@ func TestAGuestPostsOnTheAugustRelay(t *testing.T) {
 		check.Equal(env.T, "answers", env.Answers(e), []string{"answer 1"})
 	})
 }
+
+func TestAnApprovalAtTheTopLevelIsAnsweredThereAndIgnoresChatter(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		w, p := newApprovalWorld(env, &removingBackend{}), placing{Env: env}
+		w.agent.router.placer.top = true
+		e := w.hand(env.Ask(w.bob, "", "clean up"))
+		request := p.tagged("notice", "approval")[0]
+		check.Equal(env.T, "the request", []any{request.Channel(), request.Thread()}, []any{env.Channel, topLevel})
+
+		chatter := env.Say(env.Owner, "", "yes")
+		check.Equal(env.T, "chatter is taken", check.Must(w.agent.Admission.TakeApprovalAnswer(context.Background(), &chatter, false)), false)
+		w.hand(env.Ask(env.Owner, "", "yes"))
+		check.Equal(env.T, "the hint", p.tagged("notice", "hint")[0].Thread(), topLevel)
+		w.hand(env.Ask(env.Owner, request.ID, "yes"))
+		check.Equal(env.T, "the answer", p.answerTo(e).Thread(), topLevel)
+		check.Equal(env.T, "runs, and the approver", []any{len(w.backend.inputs), w.backend.answers[0].By}, []any{1, string(env.Owner.Public())})
+	})
+}
+
+func TestAQuestionAtTheTopLevelIsAnsweredThereOrUnderIt(t *testing.T) {
+	for _, underIt := range []bool{true, false} {
+		whenAsked(t, func(a *asked) {
+			p := placing{Env: a.Env}
+			submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "1"))
+			p.answerTo(a.request)
+			a.agent.router.placer.top = true
+			e := submit(a.Env, a.agent, a.Ask(a.Owner, "", "deploy again"))
+			time.Sleep(5 * time.Second)
+			question := p.tagged("notice", "question")[1]
+			check.Equal(a.T, "the question", question.Thread(), topLevel)
+			var root nostr.ID
+			if underIt {
+				root = question.ID
+			}
+			submit(a.Env, a.agent, a.Ask(a.Owner, root, "2"))
+			answer := p.answerTo(e)
+			check.Equal(a.T, "the answer", []any{answer.Content, answer.Thread(), len(a.hermes.Runs())}, []any{"got production", topLevel, 2})
+		}, whichCluster)
+	}
+}
+
+func TestAGuestsTopLevelIsApartFromTheMembersAndAMemberCanStopIt(t *testing.T) {
+	inTeam(t, func(a *teamAgent) {
+		p := placing{Env: a.Env}
+		a.restricted.Duration = 20 * time.Second
+		a.start(true)
+		a.agent.router.placer.top = true
+		members := p.answerTo(a.ask(a.ann, "", "one"))
+		guests := p.answerTo(a.ask(a.gus, members.ID, "two"))
+		check.Equal(a.T, "runs, and a guest's answer", []any{len(a.full.Runs()), len(a.restricted.Runs()), message.IsForGuest(guests)}, []any{1, 1, true})
+		running := a.ask(a.gus, "", "three")
+		time.Sleep(time.Second)
+		check.Equal(a.T, "the reply", p.answerTo(a.ask(a.ann, running.ID, "/stop")).Content, "Stopped.")
+		check.Equal(a.T, "the guest's answers", a.Answers(running), nil)
+	})
+}

@@ -34,6 +34,7 @@ func TestConformance(t *testing.T) {
 		"the window is checked before duplicates":       timestampWindow,
 		"a request's signature must fit it":             requestSignatures,
 		"what is refused for good":                      permanentRefusals,
+		"a guest may post":                              guestsPost,
 		"our own tags are kept":                         extraTags,
 		"reactions belong to their target's channel":    reactions,
 		"an edit stands beside the original":            edits,
@@ -171,6 +172,14 @@ func permanentRefusals(s channelEnv) {
 	refused(s.T, s.bot.ClaimInvite(s.Context(), "no.such-code"), relay.Permanent, "not valid")
 	secret := s.owner.post(s.message())
 	s.same(stranger.find(s.messages(), nostr.Filter{IDs: list(secret.ID)}))
+}
+
+// The agent takes a description without a rule for guests to mean this.
+func guestsPost(s channelEnv) {
+	check.NoError(s.T, relaytest.AddToChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, s.bot.pub, "guest"))
+	s.bot.post(s.message())
+	description := s.bot.find(nostr.Filter{Kinds: list(nostr.KindChannel), Subjects: list(s.channel)})[0]
+	check.Lacks(s.T, fmt.Sprint(description.Tags), "guest_replies", "join_role")
 }
 
 func extraTags(s channelEnv) {

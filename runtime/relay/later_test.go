@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"slices"
+	"strconv"
 	"testing"
 
 	"buzz-hermes-acp/runtime/check"
@@ -69,4 +70,18 @@ func TestLaterRelayCountsAnOwnersEventsTogether(t *testing.T) {
 	check.NoError(t, socket.Publish(t.Context(), s.owner.key.Sign(s.message())))
 	refused(t, socket.Publish(t.Context(), s.owner.key.Sign(s.message())), relay.RateLimited, "quota exceeded")
 	refused(t, s.bot.try(s.message()), relay.RateLimited, "quota exceeded")
+}
+
+func TestAQueryOfManyChannelsStaysWithinTheLaterRelaysLimit(t *testing.T) {
+	s := newLaterEnv(t)
+	want, all := s.bot.post(s.message()), s.messages()
+	filters := list(s.messages())
+	for i := range 200 {
+		other := s
+		other.channel = nostr.ChannelID(strconv.Itoa(i))
+		filters, all.Channels = append(filters, other.messages()), append(all.Channels, other.channel)
+	}
+	s.same(s.bot.find(filters...), want)
+	s.same(check.Must(s.bot.QueryAll(t.Context(), all)), want)
+	refused(t, errOf(s.bot.Query(t.Context(), all)), relay.Permanent, "too many explicit channels")
 }

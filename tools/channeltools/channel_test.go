@@ -19,6 +19,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
@@ -270,4 +271,20 @@ func TestWithoutATokenOnlyTheHomeChannelTakesAPost(t *testing.T) {
 	env.refused(offered, postTool, args{"text": "x"}, "not a job")
 	env.call(offered, postTool, args{"text": "report"})
 	check.Equal(t, "result", fmt.Sprint(env.posted(env.home, nostr.KindMessage)), "[report]")
+}
+
+func TestAnEditedMessageKeepsItsFiles(t *testing.T) {
+	env := newToolEnv(t, nil)
+	file, place := env.relay.PutBlob([]byte("figures")), message.Place{Channel: env.work}
+	mine := env.agent.Channels.Signer.Sign(place.Event("tpyo", file.Tag()))
+	env.relay.Seed(mine)
+	for _, text := range []string{"typo", "no typo"} {
+		env.call(env.bound(), "edit_message", args{"message_id": mine.ID, "text": text})
+	}
+	reader := env.relay.Client(env.person)
+	defer reader.Close()
+	edits := env.relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}})
+	data, err := reader.Download(env.Context(), reader.Attachments(&edits[1])[0], 100)
+	check.NoError(t, err)
+	check.Equal(t, "the file", string(data), "figures")
 }
