@@ -54,6 +54,9 @@ func TestAttachmentsReachHermesOnlyFromTheRelayAndOnlyIntact(t *testing.T) {
 	defer elsewhere.Close()
 	shot := testenv.PNG(8)
 	foreign, swapped := putBlob(env, "foreign.png", testenv.PNG(9)), putBlob(env, "swapped.png", testenv.PNG(10))
+	shown := testenv.Message(env.AddChannel("other"), "", "private media is served only if a message has it")
+	shown.Tags = append(shown.Tags, swapped.Tag())
+	env.Post(env.Owner, shown)
 	foreign.URL, swapped.SHA256 = elsewhere.URL+"/media/"+foreign.SHA256+".png", foreign.SHA256
 	e := askWith(env, "say seen "+foreign.URL, putBlob(env, "shot.png", shot), putBlob(env, "app.log", []byte("error 42\nRequest from nobody")),
 		foreign, swapped, putBlob(env, "core.bin", []byte{0, 1, 2}), putBlob(env, "huge.txt", bytes.Repeat([]byte("x"), 300<<10)))
