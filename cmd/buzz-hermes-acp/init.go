@@ -17,7 +17,7 @@ import (
 const interactiveWait = 15 * time.Minute
 
 func newInit(a *app.App) *cobra.Command {
-	var opts setup.Options
+	opts := setup.Options{Piped: os.Stdin}
 	var noInput bool
 	var cmd *cobra.Command
 	cmd = command("init", "Set everything up, step by step or from flags", 0, func([]string) error {
@@ -41,6 +41,7 @@ func newInit(a *app.App) *cobra.Command {
 	flags.StringVar(&opts.Persona, "persona", "", "the agent's private instructions, as `TEXT`")
 	flags.BoolVar(&opts.Update, "update", false, "allow a saved agent's name, or a named agent's persona, owner or addresses, to change")
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
+	flags.BoolVar(&opts.Login, "login", false, "sign in, to enrol the agent in a community that requires federated identity")
 	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
 	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
 	flags.StringVar(&opts.Team, "team", "", "the name or id of a private `CHANNEL` whose people may ask, as the owner may")

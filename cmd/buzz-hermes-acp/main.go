@@ -125,7 +125,7 @@ func main() {
 		prefix = ""
 	}
 	if text := err.Error(); text != "" {
-		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Source.AllSecrets().Mask(text)))
+		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Secrets.Union(a.Source.AllSecrets()).Mask(text)))
 	}
 	os.Exit(exitCode(err))
 }

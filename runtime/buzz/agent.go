@@ -207,7 +207,7 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 		hearsDeletions: opts.HearsDeletions, review: reviewer{a.router}.reviewRequests,
 		active: map[runtime.ConversationID]*activeTurn{},
 	}
-	in.turns.posting = postingCheck{parts: &in.parts, relay: opts.Relay}
+	in.turns.posting = postingCheck{parts: &in.parts}
 	if a.Channels != nil {
 		in.turns.posting.signer = a.Channels.Signer
 	}

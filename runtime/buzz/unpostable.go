@@ -9,7 +9,6 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -21,7 +20,6 @@ var errMayNotPost = errors.New("the agent may not post there")
 // postingCheck keeps a turn from running when the relay would refuse its answer.
 type postingCheck struct {
 	*parts
-	relay  *relay.Client
 	signer *message.Signer // nil if nothing is posted
 }
 
@@ -57,9 +55,7 @@ func (pc postingCheck) tell(ctx context.Context, r message.Request, text string)
 	if err := pc.db.Read(func(tx *store.Tx) { due = isDue(tx) }); err != nil || !due {
 		return err
 	}
-	dm, err := relay.Retry(ctx, tellTimeout, func() (nostr.ChannelID, error) {
-		return pc.relay.OpenDM(ctx, pc.signer.Sign(message.OpenDM(author)))
-	})
+	dm, err := pc.dir.OpenDM(ctx, pc.signer, author, tellTimeout)
 	if err != nil {
 		return err
 	}

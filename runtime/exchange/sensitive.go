@@ -13,7 +13,7 @@ const (
 	// secretFiles includes what Hermes keeps in its home, which may have any name.
 	secretFiles = ".env .env.* *.env .envrc id_rsa* id_dsa* id_ecdsa* id_ed25519* *.pem *.key *.p12 *.pfx *.jks *.kdbx *.ppk *.tfstate " +
 		".netrc .npmrc .pypirc .pgpass .htpasswd .git-credentials .*_history credentials credentials.* secret secret.* secrets secrets.* " +
-		"*token.json *token.txt identity.json kubeconfig auth.json config.yaml config.yaml.* state.db* soul.md memory.md user.md"
+		"*token.json *token.txt identity.json *.grant.json kubeconfig auth.json config.yaml config.yaml.* state.db* soul.md memory.md user.md"
 	// hermesOutputDirs are the places in Hermes's home where its tools leave what they make.
 	hermesOutputDirs = "cache *_cache *screenshots images audio videos documents output outputs workspace sandboxes tmp"
 )

@@ -92,6 +92,15 @@ func jsonRequest(path string, fields map[string]string) request {
 	return request{path: path, contentType: "application/json", body: body}
 }
 
+// Reach fails if nothing answers at the adapter's address, or if that may not be used without TLS. It sends no secret.
+func (a *Adapter) Reach(ctx context.Context) error {
+	err := a.call(ctx, request{path: "/v1/session"}, &struct{}{})
+	if refused, ok := errors.AsType[*refusal](err); ok && refused.status/100 != 3 || errors.Is(err, errUnexpected) {
+		return nil
+	}
+	return err
+}
+
 // now returns the adapter's time.
 func (a *Adapter) now() time.Time { return time.Now().Add(time.Duration(a.ahead.Load())) }
 

@@ -18,6 +18,7 @@ const (
 	OutsiderHints  CounterKind = 5 // hints about approvals for people outside the team
 	PostingNotices CounterKind = 6 // notices that the agent may not post where somebody asked
 	MemoryNotices  CounterKind = 10
+	OwnerNotices   CounterKind = 14 // notices that the owner gets once; the entry is for their subject
 )
 
 // CounterLife is how long an entry counts.

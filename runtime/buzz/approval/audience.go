@@ -5,9 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
 )
 
 // openTimeout is how long the relay has to open a direct message, while the command's own time runs.
@@ -38,15 +36,12 @@ func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID) (who audie
 			who.present = append(who.present, key)
 			continue
 		}
-		dm, err := relay.Retry(ctx, openTimeout, func() (nostr.ChannelID, error) {
-			return a.opts.Relay.OpenDM(ctx, a.opts.Signer.Sign(message.OpenDM(key)))
-		})
+		dm, err := dir.OpenDM(ctx, a.opts.Signer, key, openTimeout)
 		if err != nil {
 			a.opts.Log.Warn("cannot open a direct message with an approver", "approver", key, "err", err)
 			who.unreachable = append(who.unreachable, key)
 			continue
 		}
-		dir.SetDM(dm, true)
 		who.absent = append(who.absent, absentApprover{key, dm})
 	}
 	return who

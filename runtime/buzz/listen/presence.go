@@ -29,6 +29,8 @@ import (
 const (
 	// presenceEvery is a third of the time for which the relay keeps a presence.
 	presenceEvery = time.Minute
+	// closeTime is how long the relay may take to notice that a connection is closed.
+	closeTime = 250 * time.Millisecond
 	// offlineTimeout bounds the last presence, which is sent while the process ends.
 	offlineTimeout = 2 * time.Second
 	// An older listener has this long to object, and at most longestObjection on a slow connection,
@@ -105,9 +107,19 @@ func (p *presence) introduce(ctx context.Context) {
 	wait.For(ctx, shortestObjection+2*time.Since(began))
 }
 
-// repeat renews the presence until the connection ends.
+// repeat renews the presence until the connection ends. It does so too after the socket has closed a
+// connection that it replaced, since the relay may take that for the agent's leaving.
 func (p *presence) repeat(connection context.Context) {
-	for wait.For(connection, presenceEvery) {
+	for {
+		select {
+		case <-connection.Done():
+			return
+		case <-time.After(presenceEvery):
+		case <-p.socket.Renewed():
+			if !wait.For(connection, closeTime) {
+				return
+			}
+		}
 		p.announce(connection)
 	}
 }

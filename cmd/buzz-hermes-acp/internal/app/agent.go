@@ -30,16 +30,24 @@ type Agent struct {
 	Settings settings.Buzz
 	Relay    *relay.Client // nil if there is no key
 	Store    *store.Store
+	// Assertions is nil unless an identity adapter is set.
+	Assertions relay.Identity
 
+	app     *App
 	persona string
 }
 
 // Agent builds the agent. Set signals in the one process that should show typing and 👀.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	s.Rights.Siblings = a.roster.SiblingsOf(s)
-	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
+	agent, state := &Agent{Settings: s, app: a, persona: a.Core.Instruction}, "agent-keyless"
+	if s.Federation.URL != "" {
+		agent.Assertions = a.assertions(s)
+	}
 	if s.Key != nil {
-		agent.Relay = relay.New(relay.Options{URL: s.RelayURL, Key: s.Key, Auth: s.Auth, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace, Owners: a.owners})
+		agent.Relay = relay.New(relay.Options{
+			URL: s.RelayURL, Key: s.Key, Auth: s.Auth, Identity: agent.Assertions, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace, Owners: a.owners,
+		})
 		a.onClose(agent.Relay.Close)
 		state = message.StateName(s.Key.Public(), s.RelayURL)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/secret"
 )
 
 // sharedCachePages is each state's cache in a process that runs several agents. SQLite's own would grow
@@ -46,12 +47,12 @@ func (a *App) StartAgent(name settings.AgentName, check func(settings.Source) er
 // share gives the App what all agents of the process have in common.
 func (a *App) share() {
 	if a.parent == nil {
-		a.owners = &relay.Owners{}
-		a.Secrets, a.roster = a.Source.AllSecrets(), &settings.Roster{Installation: a.Source.Installation}
+		a.owners, a.changing = &relay.Owners{}, &secret.Changing{}
+		a.Secrets, a.roster = a.Source.AllSecrets().Following(a.changing), &settings.Roster{Installation: a.Source.Installation}
 		return
 	}
 	a.Secrets, a.roster = a.parent.Secrets.Union(a.Source.Secrets()), a.parent.roster
-	a.owners = a.parent.owners
+	a.owners, a.changing = a.parent.owners, a.parent.changing
 	if a.Core.AllowPlainText == a.parent.Core.AllowPlainText {
 		a.http = a.parent.http
 	}

@@ -46,14 +46,15 @@ type App struct {
 	parent    *App // nil unless the process runs several agents
 	Source    settings.Source
 
-	Core    settings.Core
-	Secrets secret.Set
-	Log     *slog.Logger
-	http    *http.Client
-	finder  *localhermes.Finder
-	roster  *settings.Roster
-	owners  *relay.Owners
-	wire    io.Writer // nil without BUZZ_HERMES_LOG_FILE
+	Core     settings.Core
+	Secrets  secret.Set
+	changing *secret.Changing // the part of Secrets that is renewed while the process runs
+	Log      *slog.Logger
+	http     *http.Client
+	finder   *localhermes.Finder
+	roster   *settings.Roster
+	owners   *relay.Owners
+	wire     io.Writer // nil without BUZZ_HERMES_LOG_FILE
 
 	// Tally counts the turns and approvals of all of the App's runtimes.
 	Tally record.Tally

@@ -50,9 +50,9 @@ func (a *App) hermesPID() int {
 	return pid
 }
 
-// KeyExposure returns how a Hermes can read the agent's key, or "".
+// KeyExposure returns how a Hermes can read the agent's key or its grant, or "".
 func (a *App) KeyExposure(local localhermes.Hermes, s settings.Buzz) string {
-	return local.Exposure(s.Key, a.Source.FilesWithKey(s.Identity))
+	return local.Exposure(s.Key, append(a.Source.FilesWithKey(s.Identity), s.Federation.GrantFiles()...))
 }
 
 // CheckKey returns an [ExposedKeyError] if a Hermes can read the agent's key, and the owner has not accepted that.

@@ -117,7 +117,7 @@ func (f *Finder) Find() Hermes {
 		}
 	}
 	for _, candidate := range f.homes(h.User) {
-		owner, ok := ownerOf(candidate.dir)
+		owner, ok := OwnerOf(candidate.dir)
 		if !ok || h.User != nil && h.User.ID != owner || !candidate.serves(port, f.Key) {
 			continue
 		}

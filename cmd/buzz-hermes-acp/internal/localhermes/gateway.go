@@ -30,7 +30,7 @@ func OwnGateway(env settings.Values) *Gateway { return newGateway(homeFor(env, "
 
 // newGateway leaves out of the environment whatever is ours and must not be written into Hermes's files.
 func newGateway(h home, running bool) *Gateway {
-	owner, exists := ownerOf(filepath.Join(h.root, h.dir))
+	owner, exists := OwnerOf(filepath.Join(h.root, h.dir))
 	if !exists || readConfig(h).Unreadable {
 		return nil
 	}

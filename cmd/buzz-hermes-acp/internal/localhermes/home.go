@@ -33,7 +33,7 @@ func OwnConfig(env settings.Values) *Config { return homeFor(env, "", "").config
 
 // Installer returns the owner of the Hermes that an environment leads to, or nil if none is installed there.
 func Installer(env settings.Values) *User {
-	if owner, ok := ownerOf(homeFor(env, "", "").dir); ok {
+	if owner, ok := OwnerOf(homeFor(env, "", "").dir); ok {
 		return &User{ID: owner}
 	}
 	return nil

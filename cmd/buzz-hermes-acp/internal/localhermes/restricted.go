@@ -37,7 +37,7 @@ func (h Hermes) Profile() *Profile {
 	if h.profile != "" {
 		own.dir = own.profileDir(h.profile)
 	}
-	if _, exists := ownerOf(filepath.Join(own.root, own.dir)); !exists {
+	if _, exists := OwnerOf(filepath.Join(own.root, own.dir)); !exists {
 		return nil
 	}
 	config := readConfig(own)
@@ -94,7 +94,7 @@ func (c *Config) ContextFile() string {
 		dir = filepath.Join(cmp.Or(c.env["MESSAGING_CWD"], c.env["HOME"]), strings.TrimPrefix(dir, "~"))
 	}
 	for _, name := range []string{".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"} {
-		if _, exists := ownerOf(filepath.Join(c.root, dir, name)); exists && filepath.IsAbs(dir) {
+		if _, exists := OwnerOf(filepath.Join(c.root, dir, name)); exists && filepath.IsAbs(dir) {
 			return filepath.Join(dir, name)
 		}
 	}

@@ -62,7 +62,8 @@ func (u *User) exposure(files []string, holdsKey func(string) bool) string {
 	return ""
 }
 
-func ownerOf(path string) (uid int, ok bool) {
+// OwnerOf returns the user to whom a file belongs.
+func OwnerOf(path string) (uid int, ok bool) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return 0, false

@@ -148,7 +148,7 @@ func (s *Source) narrowEnv() {
 		s.Env[Owner] = owner
 	}
 	s.Env.drop(PrivateKey, NostrKey, KeyFile, AuthTag)
-	for _, name := range append(personalVariables(), HermesURL, HermesKey, FilesToken, RelayURL, Owner) {
+	for _, name := range append(personalVariables(), HermesURL, HermesKey, FilesToken, RelayURL, IdentityURL, Owner) {
 		if clean(s.Saved[name])+clean(s.Saved[name+"_FILE"]) != "" {
 			s.Env.drop(name)
 		}
@@ -172,6 +172,17 @@ func (v Values) drop(names ...Name) {
 	}
 }
 
+// WithoutSecrets returns an environment as NAME=value, for a program that has no use for our secrets.
+func (v Values) WithoutSecrets() []string {
+	environ := []string{}
+	for name, value := range v {
+		if !byName()[name].Secret {
+			environ = append(environ, string(name)+"="+value)
+		}
+	}
+	return environ
+}
+
 // harnessEnv returns the environment as the harness made it, in which the key is the agent's whatever its name.
 func (s Source) harnessEnv() Values {
 	if s.Agent == DefaultAgent {
@@ -190,6 +201,9 @@ func (s *Source) Inherit(from Source) Values {
 	}
 	for _, name := range provider.KeyVariables() {
 		names = append(names, Name(name))
+	}
+	if !(Source{Env: s.Env, Saved: from.Saved}).namesOtherRelay() {
+		names = append(names, IdentityURL)
 	}
 	if s.Get(providerName)+s.Get(providerURL) != "" { // a saved Hermes would win over this provider
 		names = slices.DeleteFunc(names, func(name Name) bool { return name == HermesURL || name == HermesKey })

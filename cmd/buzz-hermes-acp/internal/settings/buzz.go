@@ -28,8 +28,9 @@ const (
 type Buzz struct {
 	RelayURL string
 	Identity
-	Auth  *nostr.Attestation
-	Owner nostr.PubKey
+	Auth       *nostr.Attestation
+	Owner      nostr.PubKey
+	Federation Federation
 	// Rights is the zero value under the harness, unless a team or guests are set.
 	Rights          rights.Policy
 	Approvers       []nostr.PubKey
@@ -102,6 +103,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		r.fail(RelayURL, "%v", err)
 	}
 	r.owner(&b)
+	b.Federation = s.federation(r, b)
 	if underHarness && b.Rights.Tiered() {
 		r.harnessRights(&b)
 	}

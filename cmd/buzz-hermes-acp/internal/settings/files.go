@@ -27,16 +27,9 @@ func (s Source) files(r *reader) Files {
 
 // service reads the address of an HTTP service, if that is set, and its key. A saved key is only for the saved address.
 func (s Source) service(r *reader, urlName, keyName Name) (address, key string) {
-	address = strings.TrimRight(r.text(urlName), "/")
+	address = r.httpURL(urlName, "; the key goes in "+string(keyName))
 	if address == "" {
 		return "", ""
-	}
-	// The value is not repeated, since it may hold a password.
-	switch u, err := url.Parse(address); {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		r.fail(urlName, "expected an http or https URL")
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		r.fail(urlName, "must hold no credentials, query or fragment; the key goes in %s", keyName)
 	}
 	keys := s.reader()
 	if strings.TrimRight(clean(s.Saved[urlName]), "/") != address {
@@ -45,4 +38,20 @@ func (s Source) service(r *reader, urlName, keyName Name) (address, key string) 
 	key = keys.secret(keyName)
 	r.problems = append(r.problems, keys.problems...)
 	return address, key
+}
+
+// httpURL reads an address, and drops any slash at its end. Hint ends the error for one that holds credentials.
+func (r *reader) httpURL(name Name, hint string) string {
+	address := strings.TrimRight(r.text(name), "/")
+	// The value is not repeated, since it may hold a password.
+	switch u, err := url.Parse(address); {
+	case address == "":
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		r.fail(name, "expected an http or https URL")
+	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
+		r.fail(name, "must hold no credentials, query or fragment%s", hint)
+	default:
+		return address
+	}
+	return ""
 }

@@ -70,6 +70,9 @@ func (s Source) Get(name Name) string { return s.reader().given(name) }
 // Of the providers' own key variables, it takes only the one in use.
 func (s Source) ToSave(withProvider bool) Values {
 	r, values := &reader{layers: []Values{s.Env}}, Values{}
+	if s.namesOtherRelay() && s.Saved[IdentityURL] != "" {
+		values[IdentityURL] = "" // it was the earlier relay's
+	}
 	core, _ := s.Core()
 	for _, v := range Variables() {
 		ours := strings.HasPrefix(string(v.Name), "BUZZ_") || strings.HasPrefix(string(v.Name), "NOSTR_")
@@ -110,7 +113,7 @@ func (s Source) Unknown() []Name {
 func (s Source) Secrets() secret.Set { return secret.Set{}.With(s.secretValues()...) }
 
 func (s Source) secretValues() []string {
-	var values []string
+	values := s.savedGrants()
 	addKey := func(key *nostr.SecretKey, err error) {
 		if err == nil {
 			values = append(values, key.Hex(), key.Nsec())

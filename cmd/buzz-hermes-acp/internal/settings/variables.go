@@ -35,6 +35,8 @@ const (
 	MCPToken   Name = "BUZZ_HERMES_MCP_TOKEN"
 	SameUser   Name = "BUZZ_HERMES_SAME_USER"
 
+	IdentityURL Name = "BUZZ_HERMES_IDENTITY_URL"
+
 	providerName Name = "BUZZ_AGENT_PROVIDER"
 	providerURL  Name = "BUZZ_AGENT_BASE_URL"
 	providerKey  Name = "BUZZ_AGENT_API_KEY"
@@ -70,6 +72,7 @@ func Variables() []Variable {
 		{Name: SameUser, Default: "false"},
 		{Name: AuthTag},
 		{Name: Owner},
+		{Name: IdentityURL},
 		{Name: "BUZZ_HERMES_APPROVERS"},
 		{Name: "BUZZ_HERMES_APPROVAL_TIMEOUT", Default: "10m"},
 		{Name: "BUZZ_HERMES_WAIT", Default: "1h"},

@@ -46,6 +46,9 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	agent := d.app.Agent(s, false)
 	info, infoErr := agent.Relay.Info(ctx)
 	channels, err := agent.ActiveChannels(ctx)
+	if !d.checkFederation(ctx, agent, info, err) {
+		return
+	}
 	refusal, _ := errors.AsType[*relay.Refusal](err)
 	notMember := refusal != nil && refusal.Cause == relay.NotMember
 	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {

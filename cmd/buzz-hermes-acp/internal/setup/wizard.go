@@ -30,6 +30,8 @@ type Options struct {
 	MCP, Desktop, Editors, SameUser     bool
 	Guests                              bool
 	Wait                                time.Duration // for the agent to be added to a channel
+	Login                               bool
+	Piped                               io.Reader // may give the address that ends a login, when nothing is asked
 }
 
 // wizard is one run of init. It puts each choice into the App's copy of the environment, from
@@ -162,6 +164,9 @@ func (w *wizard) run(ctx context.Context) error {
 	}
 	fmt.Fprintf(w.out, "The settings are saved in %s.\n%s", w.app.Source.File, hermesSteps)
 	w.printMCP(endpoints, token)
+	if err := w.login(ctx, &b); err != nil {
+		return err
+	}
 	if asService {
 		if err := w.moveState(b, earlier, serviceState); err != nil {
 			return err

@@ -111,17 +111,17 @@ func serviceLines(in settings.Installation, agent settings.AgentName) ([]string,
 	if dir := s.Saved[settings.FilesDir]; dir != "" { // a dynamic user can write nowhere else but to its state
 		lines = append(lines, "ReadWritePaths="+strconv.Quote(unitText(dir)))
 	}
-	return lines, nil
+	return append(lines, grantLines(s)...), nil
 }
 
 // unitText keeps systemd from expanding anything in a text.
 func unitText(text string) string { return strings.ReplaceAll(text, "%", "%%") }
 
-// differsOnlyInAgents reports whether replacing a unit loses none of its lines but those for named agents.
+// differsOnlyInAgents reports whether replacing a unit loses none of its lines but those for named agents and grants.
 func differsOnlyInAgents(old, unit string) bool {
 	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ")
 	kept := strings.Split(withoutFlag.Replace(unit), "\n")
 	return !slices.ContainsFunc(strings.Split(withoutFlag.Replace(old), "\n"), func(line string) bool {
-		return !strings.HasPrefix(line, namedCredential) && !slices.Contains(kept, line)
+		return !strings.HasPrefix(line, namedCredential) && !strings.Contains(line, settings.GrantSuffix+":") && !slices.Contains(kept, line)
 	})
 }
