@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/federated/federatedtest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/secret"
 )
 
@@ -133,5 +134,12 @@ func TestNoDenialOfTheRelayIsFinal(t *testing.T) {
 		want(c.relay.IdentifiedClient(c.owner, c.assertions), c.owner, relay.IdentityDenied)
 		c.federation.Unavailable.Store(true)
 		want(c.client, c.agent, relay.IdentityUnavailable)
+	})
+}
+
+func TestOtherRefusalsKeepTheirWords(t *testing.T) {
+	inCommunity(t, 0, func(c *community) {
+		c.relay.SetFault(relaytest.OnPath("/api/invites/claim", relaytest.Fault{Status: http.StatusForbidden, Refuse: "invite_expired"}))
+		check.Contains(c, fmt.Sprint(c.client.ClaimInvite(c.Context(), "code")), "ask for a new one")
 	})
 }

@@ -55,7 +55,7 @@ type requestBody interface {
 	Size() int64
 }
 
-// do returns an error when there is no complete response, and when one forbids a request that had an assertion.
+// do returns an error when there is no complete response, and when the relay does not accept the request's assertion.
 func (c *Client) do(ctx context.Context, r request) (response, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
@@ -94,8 +94,13 @@ func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err 
 		if err != nil || resp.StatusCode != http.StatusForbidden {
 			return err
 		}
-		defer resp.Body.Close()
-		return failure(resp).refusal()
+		forbidden := failure(resp)
+		resp.Body.Close()
+		if denied := forbidden.denial(); denied != nil {
+			return denied
+		}
+		resp.Body = io.NopCloser(bytes.NewReader(forbidden.body))
+		return nil
 	})
 	return resp, err
 }

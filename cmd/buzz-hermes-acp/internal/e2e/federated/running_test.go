@@ -27,6 +27,7 @@ func TestMentionsAreEachAnsweredOnceWhileAssertionsExpire(t *testing.T) {
 	}
 	check.Must(c.Posts.AwaitMessages(c.Context(), *mentions))
 	check.Eventually(t, "three sockets", func() bool { return c.federation.Sockets.Load() >= 3 })
+	check.Eventually(t, "a presence on each", func() bool { return len(c.Posts.OfKind(nostr.KindPresence)) >= 3 })
 	for _, e := range c.Posts.OfKind(nostr.KindPresence) {
 		check.Equal(t, "presence", e.Content, "online")
 	}
