@@ -50,6 +50,7 @@ func TestConformance(t *testing.T) {
 		"a list of channels is read as its least":       listOfChannels,
 		"live events need a channel's own subscription": liveEvents,
 		"membership changes arrive live":                membershipChanges,
+		"a socket moves to a new connection unnoticed":  renewedSockets,
 		"typing and presence need a socket":             ephemeralEvents,
 		"frames over the quota are refused":             frameQuota,
 		"files keep their names":                        namedUploads,

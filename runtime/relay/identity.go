@@ -50,8 +50,8 @@ func DenialOf(err error) Denial {
 	return ""
 }
 
-// refusal returns nil for any text that is not a denial.
-func (d Denial) refusal() *Refusal {
+// refusal adds an explanation to the relay's words. It returns nil if d is some other text than a denial.
+func (d Denial) refusal(words string) *Refusal {
 	explanation, known := map[Denial]string{
 		IdentityMissing:     "this community requires federated identity; " + IdentitySteps,
 		IdentityRejected:    "it does not accept the agent's federated identity; check that BUZZ_HERMES_IDENTITY_URL is this community's adapter, and check the clock",
@@ -61,16 +61,17 @@ func (d Denial) refusal() *Refusal {
 	if !known {
 		return nil
 	}
-	return &Refusal{Cause: Transient, Reason: string(d) + ": " + explanation, denial: d}
+	return &Refusal{Cause: Transient, Reason: words + ": " + explanation, denial: d}
 }
 
 // socketDenial reads a denial in a frame. One for a missing assertion is left out: that comes in place of
 // the handshake, and on an open socket the same words ask for NIP-42.
 func socketDenial(words string) *Refusal {
-	if text, restricted := strings.CutPrefix(words, "restricted: "); restricted && Denial(text) != IdentityMissing {
-		return Denial(text).refusal()
+	text, restricted := strings.CutPrefix(words, "restricted: ")
+	if !restricted || Denial(text) == IdentityMissing {
+		return nil
 	}
-	return nil
+	return Denial(text).refusal(words)
 }
 
 // denial returns nil unless the response is one.
@@ -78,7 +79,8 @@ func (r response) denial() *Refusal {
 	if scheme := r.header.Get("WWW-Authenticate"); scheme != "" && !strings.HasPrefix(scheme, "Nostr") {
 		return nil // a proxy wants a password
 	}
-	return Denial(strings.TrimSpace(string(r.body))).refusal()
+	words := strings.TrimSpace(string(r.body))
+	return Denial(words).refusal(words)
 }
 
 // withAssertion calls attempt with the assertion to send, which is empty without an [Identity]. If the
