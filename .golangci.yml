@@ -153,10 +153,17 @@ linters:
                   buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$, buzz-hermes-acp/runtime/buzz/poll$,
                   buzz-hermes-acp/runtime/buzz/rights$, buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
+        activity:
+          list-mode: lax
+          files: ["**/runtime/buzz/activity/*.go", "!$test"]
+          allow: [buzz-hermes-acp/acp/update$, buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/relay$,
+                  buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
+                  buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$]
+          deny: *ours
         buzz:
           list-mode: lax
           files: ["**/runtime/buzz/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/record$,
+          allow: [buzz-hermes-acp/runtime/buzz/activity$, buzz-hermes-acp/runtime/record$,
                   buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/followup$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
@@ -170,7 +177,8 @@ linters:
         listen:
           list-mode: lax
           files: ["**/runtime/buzz/listen/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
+          allow: [buzz-hermes-acp/runtime/buzz/activity$,
+                  buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz$,
                   buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
@@ -209,6 +217,7 @@ linters:
             - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/acptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/buzz/activity/activitytest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/buzz/buzztest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/check, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/federated/federatedtest, desc: only for tests}

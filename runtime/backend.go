@@ -97,6 +97,9 @@ type Request struct {
 	Pause <-chan struct{} `json:"-"`
 	// Detail asks for tool arguments, results, plans and reasoning even where they cost extra calls.
 	Detail bool `json:"-"`
+	// BackgroundDetail asks for the details of tool calls, and for plans, as far as that delays nothing. A turn
+	// without tools costs no extra call. What is not known by the end comes through [Result.LastDetails].
+	BackgroundDetail bool `json:"-"`
 	// WantPlans, once it is closed, asks for plans alone even where they cost extra calls. It may be nil.
 	WantPlans <-chan struct{} `json:"-"`
 	// Tools are offered to the model by a backend that runs the tool loop itself. It may be nil.
@@ -189,6 +192,9 @@ type Result struct {
 	// Lingering is set, beside an error too, when the run may still be going on the backend.
 	Lingering bool
 	Usage     Usage
+	// LastDetails, if set, fetches the [ToolCall] and [Plan] events that [Request.BackgroundDetail] did not
+	// wait for. It may be called once.
+	LastDetails func(context.Context) []Event
 
 	attached *attached // set by a session whose front end takes files
 }

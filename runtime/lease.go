@@ -63,9 +63,9 @@ type TurnOptions struct {
 	Parties Parties
 	// Recoverable keeps the request on disk, so that another process can take the turn over.
 	Recoverable bool
-	// CanWait and WantPlans are as in [Request].
-	CanWait   bool
-	WantPlans <-chan struct{}
+	// CanWait, BackgroundDetail and WantPlans are as in [Request].
+	CanWait, BackgroundDetail bool
+	WantPlans                 <-chan struct{}
 	// Secrets are masked in what comes back, beside the runtime's own.
 	Secrets []string
 	// Check, if set, is called each time that the request is about to be sent, and never for a run that
@@ -200,11 +200,12 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	}
 	req := o.request
 	req.Detail, req.Tools, req.Journal = o.opts.Detail, o.opts.Tools, l.rt.journal(req.Session)
-	req.CanWait, req.WantPlans = o.opts.CanWait, o.opts.WantPlans
+	req.CanWait, req.BackgroundDetail, req.WantPlans = o.opts.CanWait, o.opts.BackgroundDetail, o.opts.WantPlans
 	req.Pause = o.paused.Done()
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
+	res.LastDetails = o.masked(res.LastDetails)
 	l.rt.countUsage(req.Session, res.Usage)
 	o.work.end(o.request, res.Usage)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {

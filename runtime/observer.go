@@ -147,6 +147,19 @@ func (o *observer) close() {
 	o.closed = true
 }
 
+// masked returns a [Result.LastDetails] whose events have no secrets.
+func (o *observer) masked(fetch func(context.Context) []Event) func(context.Context) []Event {
+	if fetch == nil {
+		return nil
+	}
+	return func(ctx context.Context) (events []Event) {
+		for _, e := range fetch(ctx) {
+			events = append(events, mask(o.secrets, e))
+		}
+		return events
+	}
+}
+
 // mask hides secrets and encoded files in an event that is whole.
 func mask(s secret.Set, event Event) Event {
 	switch e := event.(type) {

@@ -56,6 +56,9 @@ func (w *Writer) Write(event runtime.Event) {
 	}
 }
 
+// Knows reports whether a tool call has been written before.
+func (w *Writer) Knows(callID string) bool { return w.calls[callID] }
+
 func (w *Writer) writeCall(call runtime.ToolCall) {
 	if w.calls == nil {
 		w.calls = map[string]bool{}

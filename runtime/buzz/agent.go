@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/activity"
 	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/channel"
 	"buzz-hermes-acp/runtime/buzz/directory"
@@ -73,6 +74,8 @@ type Options struct {
 	Signals bool
 	// HearsDeletions says that deletions are submitted as they happen, so running turns need not poll for them.
 	HearsDeletions bool
+	// Activity shows turns to the Owner, if there is one, and takes their commands. It needs an open socket.
+	Activity bool
 	// MaxHops is how many turns in a row agents may ask for in a channel.
 	MaxHops int
 	// Transcriber is nil if voice notes are not transcribed.
@@ -110,6 +113,8 @@ type Agent struct {
 	// Channels and Profile post outside any turn. They are nil with StreamOnly.
 	Channels *channel.Opener
 	Profile  *profile.Publisher
+	// Control takes the owner's commands. It is nil without [Options.Activity] or an owner.
+	Control *activity.Controller
 
 	router *router
 	intake *intake // the members'
@@ -124,6 +129,7 @@ type parts struct {
 	scope   message.Scope
 	prompts *prompt.Builder
 	sink    sink
+	feed    *activity.Feed      // may be nil
 	mask    func(string) string // hides secrets and tool tokens
 	log     *slog.Logger
 	wake    func() // is [scheduler.wake]
@@ -153,6 +159,7 @@ func New(opts Options) *Agent {
 	p.mask = func(text string) string { return channel.MaskTokens(opts.Runtime.Mask(text)) }
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Siblings: opts.Rights.Siblings, Log: p.log})
 	p.log = p.dir.WithNames(p.log)
+	p.feed = newFeed(opts, p)
 	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	checker := rights.New(opts.Rights, p.dir, p.log)
@@ -194,6 +201,9 @@ func New(opts Options) *Agent {
 	a.router.members = a.intake
 	if opts.Guests != nil {
 		a.addGuests(p, limiter, opts)
+	}
+	if p.feed != nil {
+		a.Control = activity.NewController(p.feed, p.db, ownerControl{a.intake, opts.Owner})
 	}
 	return a
 }
@@ -238,8 +248,12 @@ func (a *Agent) Self() nostr.PubKey { return a.Directory.Self() }
 func (a *Agent) Run(ctx context.Context, workers int) {
 	in := a.intake
 	var background sync.WaitGroup
-	defer background.Wait()
 	start := func(loop func()) { background.Go(panics.Contained(ctx, loop)) }
+	if in.feed != nil {
+		start(func() { in.feed.Run(ctx) })
+		defer in.feed.Flush(ctx) // after every turn has been left
+	}
+	defer background.Wait()
 	if in.sink.needsPrompt() {
 		workers = 0
 	} else {

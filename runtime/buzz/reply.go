@@ -105,13 +105,15 @@ type answer struct {
 // So a kill leaves either all of that, or an open turn for the next holder.
 func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn, res runtime.Result, failure error) error {
 	var a answer
+	result := leftOpen
+	defer func() { t.view.end(ctx, result, res, failure) }()
 	if failure == nil && res.Stop != runtime.Cancelled && res.Stop != runtime.Paused {
 		a, failure = panics.Catch(func() (answer, error) { return r.compose(ctx, t, res) })
 		if _, storeFailed := errors.AsType[*store.Error](failure); storeFailed {
 			return failure
 		}
 	}
-	id, result, unavailable := t.Conversation, leftOpen, errors.Is(failure, runtime.ErrUnavailable)
+	id, unavailable := t.Conversation, errors.Is(failure, runtime.ErrUnavailable)
 	if unavailable {
 		t.outageBegan = r.outage.begin(failure)
 	} else if res.Stop != runtime.Cancelled && !t.backendDown {

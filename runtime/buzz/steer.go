@@ -92,14 +92,15 @@ func (co *corrector) steer(ctx context.Context, r message.Request) error {
 	if turn.Phase == store.Submitted && !turn.Pausing {
 		co.rt.AwaitRun(ctx, id)
 	}
-	if err := t.steering.pass(ctx, func(ctx context.Context) error { return co.addToRun(ctx, id, r) }); err != nil {
+	if err := t.steering.pass(ctx, func(ctx context.Context) error { return co.addToRun(ctx, t, r) }); err != nil {
 		return err
 	}
 	_ = co.db.Write(func(tx *store.Tx) { co.sink.acknowledge(ctx, tx, id, r) }) // it is answered all the same
 	return nil
 }
 
-func (co *corrector) addToRun(ctx context.Context, id runtime.ConversationID, r message.Request) error {
+func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Request) error {
+	id := t.Conversation
 	// The harness forgets the message once we accept it, so it is stored first.
 	var steerable bool
 	var before store.ClaimState
@@ -120,6 +121,9 @@ func (co *corrector) addToRun(ctx context.Context, id runtime.ConversationID, r 
 	}
 	err = co.rt.Steer(ctx, id, co.prompts.FetchSteer(ctx, r))
 	refused := errors.Is(err, runtime.ErrCannotSteer)
+	if !refused {
+		t.view.steer(r)
+	}
 	if err == nil || refused {
 		var recorded bool
 		err = co.db.Write(func(tx *store.Tx) {

@@ -48,6 +48,7 @@ type activeTurn struct {
 	context     prompt.Context // not fetched for a takeover
 	emit        func(runtime.Event)
 	report      report
+	view        turnView
 	steering    steeringGate
 	deletions   deletionWatch
 	countedHop  bool
@@ -74,7 +75,13 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 		return runtime.Usage{}, err
 	}
 	var t *activeTurn
-	if err := r.db.Write(func(tx *store.Tx) { t = r.begin(tx, lease) }); err != nil || t == nil {
+	err := r.db.Write(func(tx *store.Tx) {
+		t = r.begin(tx, lease)
+		if t != nil {
+			t.view = newTurnView(tx, r.feed, t.Conversation)
+		}
+	})
+	if err != nil || t == nil {
 		return runtime.Usage{}, err
 	}
 	t.emit, t.deletions = emit, deletionWatch{parts: &r.parts, conversation: t.Conversation}
@@ -142,6 +149,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		t.report.observe(e)
 		t.emit(asThought(e))
 	}
+	t.view.begin(t, &opts)
 	token, done := r.sink.equip(ctx, t, &opts)
 	defer done()
 	opts.Instructions = r.prompts.Instructions(t.Conversation, t.Last().Persona, token)

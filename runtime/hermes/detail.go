@@ -58,7 +58,7 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, seenCalls: map[string]bool{}}
 	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	ctx, d.cancel = context.WithCancel(ctx)
-	if e.req.Detail && e.caps.sessions {
+	if (e.req.Detail || e.req.BackgroundDetail) && e.caps.sessions {
 		d.reading.Go(panics.Contained(ctx, func() { d.readOnChange(ctx) }))
 	} else if e.req.WantPlans != nil && e.caps.sessions {
 		d.tools = newToolLog(plansOnly{e.obs})
@@ -83,6 +83,24 @@ func (e *execution) finishDetails(ctx context.Context, d *detailReader, sawAllEv
 		e.backend.noReasoning.Remove(modelKeyOf(e.req))
 	} else if complete && d.cursor != "" {
 		e.backend.noReasoning.Add(modelKeyOf(e.req), struct{}{})
+	}
+}
+
+// readLast is a [runtime.Result.LastDetails], for a reader that is closed. The session's
+// next turn may have begun, so calls for which no event came are left out.
+func (d *detailReader) readLast(ctx context.Context) []runtime.Event {
+	found := &detailCollector{}
+	d.tools.reportTo(found)
+	d.readNew(ctx)
+	return found.events
+}
+
+// detailCollector keeps the calls and plans that it is given.
+type detailCollector struct{ events []runtime.Event }
+
+func (c *detailCollector) Emit(e runtime.Event) {
+	if _, thought := e.(runtime.Thought); !thought {
+		c.events = append(c.events, e)
 	}
 }
 

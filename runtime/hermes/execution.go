@@ -170,6 +170,9 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	if end.State == stateCompleted || e.tools.total() > 0 {
 		e.finishDetails(ctx, details, end.Event != "")
 	}
+	if e.req.BackgroundDetail && e.caps.sessions && e.tools.total() > 0 {
+		res.LastDetails = details.readLast
+	}
 	return res, err
 }
 

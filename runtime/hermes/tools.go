@@ -23,11 +23,11 @@ type liveCall struct {
 // toolLog reports a turn's tool calls, from two sources. Events come at once but say little, and the
 // transcript has everything but comes later. It is safe for concurrent use.
 type toolLog struct {
-	obs     runtime.Observer
 	changed chan struct{}     // signalled when a call starts or ends, which is a reason to read the transcript
 	onStart func(tool string) // may be nil
 
 	mu          sync.Mutex
+	obs         emitter
 	idPrefix    string // we make our own ids, because providers repeat theirs from turn to turn
 	count       int
 	calledTools []string // the name in each call's event
@@ -38,8 +38,18 @@ type toolLog struct {
 	unmatchedRecorded []*recordedCall
 }
 
-func newToolLog(obs runtime.Observer) *toolLog {
+// emitter is the part of a [runtime.Observer] that takes events.
+type emitter interface{ Emit(runtime.Event) }
+
+func newToolLog(obs emitter) *toolLog {
 	return &toolLog{obs: obs, changed: make(chan struct{}, 1)}
+}
+
+// reportTo sends all later reports elsewhere.
+func (l *toolLog) reportTo(obs emitter) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.obs = obs
 }
 
 func (l *toolLog) nextID() string {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -192,7 +193,7 @@ func TestACancelledAnswerIsRememberedAsCutOff(t *testing.T) {
 	f := newFixture(t, Options{}, func(prompt) reply { return reply{Text: []string{"Half", "never"}, Gap: time.Minute} })
 	ctx, cancel := context.WithCancelCause(t.Context())
 	f.onEvent = func(runtime.Event) { cancel(runtime.ErrDetached) }
-	if result, err := f.backend.Run(ctx, runtime.Request{Session: "s", Input: runtime.Input{Text: "hi"}}, f); err != nil || result != (runtime.Result{Stop: runtime.Cancelled}) {
+	if result, err := f.backend.Run(ctx, runtime.Request{Session: "s", Input: runtime.Input{Text: "hi"}}, f); err != nil || !reflect.DeepEqual(result, runtime.Result{Stop: runtime.Cancelled}) {
 		t.Errorf("got %+v, %v", result, err)
 	}
 	check.Equal(t, "transcript", f.transcript(), "UserText(hi) Text(Half\n\n[This answer was cut off.])")

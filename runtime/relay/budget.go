@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"buzz-hermes-acp/runtime/nostr"
 )
 
 // ErrNoBudget means that a best-effort event was not sent, to leave the quota to answers.
@@ -29,17 +31,29 @@ type budget struct {
 	frames  *quota // REQ and EVENT frames
 	events  *quota // EVENT frames; the relay doubles this for some agents, but does not say for which
 	uploads *quota
+	// activity is for activity frames: the second half of the EVENT frames of an agent that proves its owner.
+	activity *quota
 }
 
 func newBudget(unpaced bool) budget {
 	calls := newQuota(300, time.Minute, 60, unpaced)
 	calls.surge = newSurge(300, time.Minute, 190) // room for sixty turns
 	return budget{
-		calls:   calls,
-		frames:  newQuota(50, 5*time.Second, 12, unpaced),
-		events:  newQuota(60, time.Minute, 16, unpaced),
-		uploads: newQuota(30, time.Minute, 10, unpaced),
+		calls:    calls,
+		frames:   newQuota(50, 5*time.Second, 12, unpaced),
+		events:   newQuota(60, time.Minute, 16, unpaced),
+		activity: newQuota(60, time.Minute, 6, unpaced),
+		uploads:  newQuota(30, time.Minute, 10, unpaced),
 	}
+}
+
+// eventQuota returns the quota that an EVENT frame spends. Activity has its own where it can, since
+// at one frame a second it would leave none for typing.
+func (c *Client) eventQuota(kind nostr.Kind) *quota {
+	if kind == nostr.KindActivity && c.opts.Auth != nil && !c.lacksBridge.Load() {
+		return c.budget.activity
+	}
+	return c.budget.events
 }
 
 // quota paces one kind of request.

@@ -52,6 +52,7 @@ func TestConformance(t *testing.T) {
 		"membership changes arrive live":                membershipChanges,
 		"a socket moves to a new connection unnoticed":  renewedSockets,
 		"typing and presence need a socket":             ephemeralEvents,
+		"activity passes between agent and owner":       activityFrames,
 		"frames over the quota are refused":             frameQuota,
 		"files keep their names":                        namedUploads,
 		"images must be bare":                           imageUploads,

@@ -27,16 +27,16 @@ func (s *Socket) Publish(ctx context.Context, e nostr.Event) error {
 }
 
 func (s *Socket) publish(ctx context.Context, e nostr.Event, p priority) error {
-	budget := s.client.budget
+	frames, events := s.client.budget.frames, s.client.eventQuota(e.Kind)
 	attempt := func() error {
 		// Frames refill fastest, so that is the token to lose when the other quota says no.
-		for _, q := range []*quota{budget.frames, budget.events} {
+		for _, q := range []*quota{frames, events} {
 			if err := q.take(ctx, p); err != nil {
 				return err
 			}
 		}
 		err := s.current().exchange(ctx, "EVENT", e)
-		budget.events.pauseFor(err)
+		events.pauseFor(err)
 		return err
 	}
 	err := attempt()

@@ -102,6 +102,11 @@ func (tx *Tx) LatestClaims(id ConversationID, limit int) []Claim {
 	return all(tx, (*Claim).columns, `SELECT `+claimColumns+` FROM claims WHERE conversation = ? ORDER BY seq DESC LIMIT ?`, id, limit)
 }
 
+// ConversationsIn returns the conversations of a channel that have had a request. It has no index to go by.
+func ConversationsIn(tx *Tx, channel nostr.ChannelID) []ConversationID {
+	return column[ConversationID](tx, `SELECT DISTINCT conversation FROM claims WHERE channel = ? AND role = ?`, channel, RequestRole)
+}
+
 // HasOpenClaims reports whether a conversation has an open claim.
 func (tx *Tx) HasOpenClaims(id ConversationID) bool {
 	return value[bool](tx, `SELECT 1 FROM claims WHERE conversation = ? AND state < 10 LIMIT 1`, id)

@@ -17,6 +17,7 @@ const (
 	BudgetNotices  CounterKind = 4 // notices that a guest's budget is spent
 	OutsiderHints  CounterKind = 5 // hints about approvals for people outside the team
 	PostingNotices CounterKind = 6 // notices that the agent may not post where somebody asked
+	OwnerCommands  CounterKind = 7 // control frames that have been carried out
 	MemoryNotices  CounterKind = 10
 	OwnerNotices   CounterKind = 14 // notices that the owner gets once; the entry is for their subject
 )

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz"
+	"buzz-hermes-acp/runtime/buzz/activity"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/panics"
@@ -57,7 +58,9 @@ type Options struct {
 	// OnChannels, if set, is called after connecting and whenever the channels may have changed.
 	// Calls never overlap, and a list that is out of date before its call is left out.
 	OnChannels func(context.Context, []directory.Channel)
-	Log        *slog.Logger
+	// Control, if set, hears the owner's commands on each socket of [Listener.Run].
+	Control *activity.Controller
+	Log     *slog.Logger
 }
 
 // Listener is safe for concurrent use.
@@ -133,6 +136,9 @@ func (l *Listener) serveSocket(ctx context.Context, socket *relay.Socket, self i
 	} else if people != nil {
 		defer people.Close()
 		group.Go(panics.Contained(ctx, func() { end(watchPeople(live, people, p)) }))
+	}
+	if l.opts.Control != nil {
+		group.Go(panics.Contained(ctx, func() { l.opts.Control.Listen(live, socket) }))
 	}
 	p.introduce(live)
 	group.Go(panics.Contained(ctx, func() { p.keep(ctx, live) }))

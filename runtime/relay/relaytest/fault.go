@@ -138,15 +138,20 @@ func (st *state) useQuota(q quota, key nostr.PubKey) string {
 	}
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	now, id := st.clock(), windowKey{q.name, key}
-	if w := st.windows[id]; w == nil || !now.Before(w.ends) {
-		st.windows[id] = &window{ends: now.Add(q.length)}
-	}
-	w := st.windows[id]
-	w.used++
+	w := st.countRequest(q, key)
 	if w.used <= q.limit {
 		return ""
 	}
 	st.limited.Add(1)
-	return fmt.Sprintf("rate-limited: quota exceeded; retry in %.0fs", w.ends.Sub(now).Seconds())
+	return fmt.Sprintf("rate-limited: quota exceeded; retry in %.0fs", w.ends.Sub(st.clock()).Seconds())
+}
+
+// countRequest needs st.mu. It returns the window in which the request was counted.
+func (st *state) countRequest(q quota, key nostr.PubKey) *window {
+	now, id := st.clock(), windowKey{q.name, key}
+	if w := st.windows[id]; w == nil || !now.Before(w.ends) {
+		st.windows[id] = &window{ends: now.Add(q.length)}
+	}
+	st.windows[id].used++
+	return st.windows[id]
 }

@@ -53,6 +53,9 @@ func (st *state) ingest(e nostr.Event, sender nostr.PubKey) ack {
 func (st *state) ingestVerified(e nostr.Event) ack {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	if e.Kind == nostr.KindActivity && !st.opts.Plain {
+		return st.ingestActivity(e)
+	}
 	rules := []func(*nostr.Event) string{
 		st.checkEnvelope, st.checkKind, st.checkChannel, st.checkContent, st.later().checkEvent, st.checkAttachments, st.checkThread,
 	}

@@ -28,7 +28,7 @@ func standard(filters []filter) []nostr.Filter {
 
 // isPrivate reports whether only the key in an event's p tag may read it.
 func isPrivate(k nostr.Kind) bool {
-	return slices.Contains([]nostr.Kind{1059, 24200, 30622, nostr.KindMemberAdded, nostr.KindMemberRemoved, 44200}, k)
+	return slices.Contains([]nostr.Kind{1059, nostr.KindActivity, 30622, nostr.KindMemberAdded, nostr.KindMemberRemoved, 44200}, k)
 }
 
 // readsOthersPrivate reports whether some filter could match another key's private events.

@@ -37,7 +37,7 @@ type Agent struct {
 	persona string
 }
 
-// Agent builds the agent. Set signals in the one process that should show typing and 👀.
+// Agent builds the agent. Set signals in the one process that should show typing, 👀 and activity.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	s.Rights.Siblings = a.roster.SiblingsOf(s)
 	agent, state := &Agent{Settings: s, app: a, persona: a.Core.Instruction}, "agent-keyless"
@@ -56,7 +56,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Runtime: a.runtime(agent.Store, s.Publish), Store: agent.Store, Key: s.Key, Relay: agent.Relay, Auth: s.Auth,
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
-		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels,
+		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels, Activity: signals && s.Activity,
 		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}

@@ -163,7 +163,7 @@ func (d *daemon) buildAgent() error {
 	}
 	opts := listen.Options{
 		Agent: d.agent, Directory: d.agent.Directory, Relay: d.agent.Relay, Key: d.Buzz.Key, Store: db,
-		Admission: d.agent.Admission, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.agent.Directory.WithNames(d.app.Log),
+		Admission: d.agent.Admission, Control: d.agent.Control, HearAll: d.Buzz.Intake.HearAll, Group: d.Buzz.Group, Log: d.agent.Directory.WithNames(d.app.Log),
 	}
 	if d.app.Core.Provider == nil { // a provider has it as its system message
 		opts.Persona = d.app.Core.Instruction

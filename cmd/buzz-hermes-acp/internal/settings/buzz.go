@@ -49,6 +49,7 @@ type Buzz struct {
 	MaxTurns        int
 	Pace            bool
 	Progress        status.Mode
+	Activity        bool
 	Intake          Intake // set only by [Source.Standalone]
 	Guests          Guests
 	// GuardKey refuses a Hermes that can read the key. It is false if the owner has accepted that, and
@@ -71,8 +72,8 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
 		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
-		ToolTokens: r.secret(MCPToken) != "",
-		MaxTurns:   r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
+		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
 	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
 	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {

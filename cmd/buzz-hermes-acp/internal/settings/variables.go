@@ -80,6 +80,7 @@ func Variables() []Variable {
 		{Name: "BUZZ_HERMES_PROGRESS", Default: "full"},
 		{Name: "BUZZ_HERMES_REPLY", Default: "thread"},
 		{Name: "BUZZ_HERMES_CHANNELS"},
+		{Name: "BUZZ_HERMES_ACTIVITY", Default: "true"},
 		{Name: "BUZZ_HERMES_SCOPE", Default: "thread"},
 		{Name: "BUZZ_HERMES_MAX_AGENT_HOPS", Default: "8"},
 		{Name: Home},

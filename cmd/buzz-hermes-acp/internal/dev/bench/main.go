@@ -44,6 +44,7 @@ func (b *bench) run() {
 		{"burst", targets, b.burst},
 		{"agents", targets, b.manyAgents},
 		{"status", targets, b.liveStatus},
+		{"activity", targets, b.activity},
 		{"followups", targets, b.followUps},
 		{"memory", targets, b.peakMemory},
 		{"files", targets, b.largestFile},
