@@ -96,7 +96,7 @@ linters:
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/record$,
+          allow: [buzz-hermes-acp/runtime/record$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$,

@@ -8,7 +8,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/retry"
-
+	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -32,14 +32,14 @@ const (
 )
 
 var (
-	keyBlock = textutil.Pattern(`(?s)-----BEGIN[A-Z ]*PRIVATE KEY-----.*?(?:-----END[A-Z ]*PRIVATE KEY-----|\z)`)
+	keyBlock = textutil.Pattern(`(?s)` + secret.KeyHeader + `.*?(?:-----END[A-Z ]*PRIVATE KEY[A-Z ]*-----|\z)`)
 	// secretValue finds, as the one group that matches, a plain value that is probably a secret: after
-	// a name that says so, in a URL, or with the prefix of a well-known kind of key.
+	// a name that says so, in a URL, or in the shape of a well-known kind of key.
 	secretValue = textutil.Pattern(strings.Join([]string{
 		`(?i:(?:key|token|secret|passw(?:or)?d|credential|auth)[\w.-]*["']?(?:=|: ?)["']?(?:(?:bearer|basic|token) )?|bearer )(` + harmlessChar + `+)`,
 		`://[^\s:/@]+:(` + harmlessChar + `+)@`,
 		`://([\w-]{8,})@`,
-		`\b((?:[sr]k[-_]|gh[opusr]_|github_pat_|glpat-|xox[a-z]-|xapp-|hf_|npm_|pypi-|gsk_|xai-|AKIA|AIza|eyJ|nsec1)[\w.=-]{10,})`,
+		`(` + secret.KnownToken + `)`,
 	}, "|"))
 )
 
