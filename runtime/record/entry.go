@@ -3,7 +3,6 @@
 package record
 
 import (
-	"encoding/json"
 	"fmt"
 	"math"
 	"os/user"
@@ -12,6 +11,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf16"
+
+	fastjson "github.com/segmentio/encoding/json"
 
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
@@ -172,7 +173,7 @@ const (
 // Decode reads the body of a record.
 func Decode(body []byte) (Entry, error) {
 	var e Entry
-	if err := json.Unmarshal(body, &e); err != nil {
+	if err := fastjson.Unmarshal(body, &e); err != nil {
 		return e, fmt.Errorf("a record is damaged: %w", err)
 	}
 	if (e.Turn == nil) == (e.Approval == nil) {

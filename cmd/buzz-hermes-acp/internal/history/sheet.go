@@ -43,12 +43,15 @@ func (s *sheet[T]) flush() error {
 	return s.out.Error()
 }
 
+const month = `(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?|(?:nov|dec)(?:ember)?)`
+
 var (
 	// formula finds where a formula could begin: at the start of a cell, or after a semicolon, at which
 	// spreadsheets in many languages split a line.
 	formula = textutil.Pattern(`(^|;)([\s\pZ"]*[=+\-@＝＋－＠])`)
-	// numeral matches what a spreadsheet would turn into a number, a date or a time.
-	numeral = textutil.Pattern(`^[\s$€£(.]*\d[\d\s.,:/%()eE-]*$`)
+	// literal matches what a spreadsheet would turn into a number, a time, a date, a truth value or an error.
+	literal = textutil.Pattern(`(?i)^\s*(?:[\s$€£(.]*\d[\d\s.,:/%()e-]*(?:[ap]m)?|\d+[ /.-]*` + month + `[\d ,/.-]*|` + month + `[ /.-]*\d[\d ,/.-]*` +
+		`|true|false|#n/a|#[a-z/0]+[!?])\s*$`)
 )
 
 // text returns a cell that a spreadsheet shows as the words of whoever wrote them, and does not evaluate.
@@ -57,7 +60,7 @@ func text(words string) string {
 	if strings.ContainsAny(words, "=+-@＝＋－＠") {
 		words = formula().ReplaceAllString(words, "$1'$2")
 	}
-	if numeral().MatchString(words) {
+	if literal().MatchString(words) {
 		return "'" + words
 	}
 	return words

@@ -22,10 +22,8 @@ var (
 // ParseSince reads an age, a date or a time. One without a zone is in that of now.
 func ParseSince(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	for _, layout := range []string{time.DateOnly, time.DateTime, time.RFC3339, "2006-01-02 15:04", "2006-01-02T15:04", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00"} {
-		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
-			return t, nil
-		}
+	if t, ok := parseTime(text, now); ok {
+		return t, nil
 	}
 	text = strings.ToLower(text)
 	if daysAgo, ok := map[string]int{"today": 0, "yesterday": 1}[text]; ok {
@@ -45,16 +43,34 @@ func ParseSince(text string, now time.Time) (time.Time, error) {
 	}
 }
 
+// parseTime reads a month, a date, a time of today, or a date with a time and perhaps a zone.
+func parseTime(text string, now time.Time) (time.Time, bool) {
+	text = strings.NewReplacer("/", "-", "T", " ").Replace(text)
+	if !strings.Contains(text, "-") {
+		text = now.Format(time.DateOnly) + " " + text
+	}
+	layouts := []string{"2006-1", "2006-1-2"}
+	for _, zone := range []string{"", "Z07:00", "Z0700"} {
+		layouts = append(layouts, "2006-1-2 15:04"+zone, "2006-1-2 15:04:05"+zone)
+	}
+	for _, layout := range layouts {
+		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
+			return t, true
+		}
+	}
+	return time.Time{}, false
+}
+
 // unit returns zero for an unknown word.
 func unit(word string) time.Duration {
 	switch word {
 	case "ms":
 		return time.Millisecond
-	case "s", "sec", "second", "seconds":
+	case "s", "sec", "secs", "second", "seconds":
 		return time.Second
-	case "m", "min", "minute", "minutes":
+	case "m", "min", "mins", "minute", "minutes":
 		return time.Minute
-	case "h", "hour", "hours":
+	case "h", "hr", "hrs", "hour", "hours":
 		return time.Hour
 	case "d", "day", "days":
 		return day
@@ -62,6 +78,8 @@ func unit(word string) time.Duration {
 		return 7 * day
 	case "mo", "month", "months":
 		return 30 * day
+	case "y", "year", "years":
+		return 365 * day
 	}
 	return 0
 }

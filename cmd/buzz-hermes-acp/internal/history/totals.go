@@ -47,7 +47,7 @@ type total struct {
 	Approved int         `json:"approved"`
 	Denied   int         `json:"denied"`
 
-	label string // in a table
+	place record.Source // of the latest entry, unless this is a person's total
 }
 
 type totals struct {
@@ -62,25 +62,25 @@ func (t *totals) groups(s record.Source) (groups []*total) {
 	if t.by == ByPerson && len(s.Askers) > 0 {
 		for _, p := range s.Askers {
 			sum := t.group(p.ID, p.Name)
-			p.Name = sum.Name
-			sum.Role, sum.label = p.Role, showPerson(p)
+			sum.Role = p.Role
 			groups = append(groups, sum)
 		}
 		return groups
 	}
 	sum := t.group(cmp.Or(s.Channel, string(s.Front)), s.ChannelName)
-	s.ChannelName = sum.Name
-	sum.label = showPlace(s)
+	sum.place = record.Source{Front: s.Front, Channel: s.Channel, ChannelName: sum.Name, DM: s.DM}
 	return []*total{sum}
 }
 
 // group returns the total of an id, and gives it a name unless that is "".
 func (t *totals) group(id, name string) *total {
-	if t.sums[id] == nil {
-		t.sums[id] = &total{Kind: t.by, ID: id}
+	sum := t.sums[id]
+	if sum == nil {
+		sum = &total{Kind: t.by, ID: id}
+		t.sums[id] = sum
 	}
-	t.sums[id].Name = cmp.Or(name, t.sums[id].Name)
-	return t.sums[id]
+	sum.Name = cmp.Or(name, sum.Name)
+	return sum
 }
 
 // add counts an entry for each of its askers, who have equal parts of what a turn used.
@@ -144,8 +144,12 @@ func totalHeadings(by Grouping) []heading {
 }
 
 func (s *total) cells() []string {
+	label := showPlace(s.place)
+	if s.Role != "" {
+		label = showPerson(record.Person{ID: s.ID, Name: s.Name, Role: s.Role})
+	}
 	return []string{
-		s.label, strconv.Itoa(s.Turns), strconv.Itoa(s.Answered), showSeconds(s.Seconds), strconv.Itoa(s.Calls),
+		label, strconv.Itoa(s.Turns), strconv.Itoa(s.Answered), showSeconds(s.Seconds), strconv.Itoa(s.Calls),
 		strconv.Itoa(s.Input + s.Output), showCost(s.Cost), strconv.Itoa(s.Approved), strconv.Itoa(s.Denied),
 	}
 }
