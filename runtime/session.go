@@ -137,6 +137,8 @@ func (s *Session) save(tx *store.Tx, prompt string) {
 	s.mu.Unlock()
 	if first {
 		tx.Prune(time.Now())
+	} else { // some people use one session for months
+		store.RecordsIn(tx).Prune(time.Now())
 	}
 	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
 		c.Model, c.Effort = cmp.Or(choice.Model, c.Model), cmp.Or(choice.Effort, c.Effort)

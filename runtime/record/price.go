@@ -3,6 +3,7 @@ package record
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,6 +20,8 @@ const (
 	readEvery = time.Second
 	// readTimeout bounds one reading, and closeTimeout all that are left when the process ends.
 	readTimeout, closeTimeout = 10 * time.Second, 500 * time.Millisecond
+	// sweepEvery is how often turns that were missed are looked for, and sweepSize how many are taken at a time.
+	sweepEvery, sweepSize = time.Minute, 50
 	// clockSlack is how far the backend's clock may be behind ours.
 	clockSlack = time.Minute
 )
@@ -36,23 +39,34 @@ type SessionTotal struct {
 }
 
 // pricer completes stored turns in the background. One that it misses, because the backend is down or
-// the process is killed, is completed together with its session's next turn.
+// the process is killed, is completed after a later turn of any session.
 type pricer struct {
-	opts Options
+	opts  Options
+	swept time.Time // only the goroutine uses it
 
 	mu      sync.Mutex
-	waiting map[store.SessionID]store.ConversationID
+	waiting map[store.SessionID]subject
 	stop    func() // ends the goroutine and waits for it; nil while none is running
 }
 
+// subject says whose a session is.
+type subject struct {
+	conversation store.ConversationID
+	guests       bool // guests share the store, but have a backend and a pricer of their own
+}
+
+func subjectOf(e Entry) subject {
+	return subject{e.Conversation, slices.ContainsFunc(e.Askers, func(p Person) bool { return p.Role == Guest })}
+}
+
 // add has a session's totals read.
-func (p *pricer) add(session store.SessionID, conversation store.ConversationID) {
+func (p *pricer) add(session store.SessionID, of subject) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.waiting == nil {
-		p.waiting = map[store.SessionID]store.ConversationID{}
+		p.waiting = map[store.SessionID]subject{}
 	}
-	p.waiting[session] = conversation
+	p.waiting[session] = of
 	if p.stop != nil {
 		return
 	}
@@ -68,8 +82,8 @@ func (p *pricer) add(session store.SessionID, conversation store.ConversationID)
 		defer close(done)
 		defer abort()
 		for sessions := p.take(); len(sessions) > 0; sessions = p.take() {
-			for session, conversation := range sessions {
-				if err := p.price(reading, session, conversation); err != nil {
+			for session, of := range sessions {
+				if err := p.price(reading, session, of); err != nil {
 					p.opts.Log.Debug("cannot read what a turn has cost", "err", err)
 				}
 			}
@@ -79,7 +93,7 @@ func (p *pricer) add(session store.SessionID, conversation store.ConversationID)
 }
 
 // take returns the sessions that wait. If there are none, the goroutine must end.
-func (p *pricer) take() map[store.SessionID]store.ConversationID {
+func (p *pricer) take() map[store.SessionID]subject {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	sessions := p.waiting
@@ -100,7 +114,7 @@ func (p *pricer) close() {
 }
 
 // price reads a session's totals, and completes those of its turns that had ended by then.
-func (p *pricer) price(ctx context.Context, session store.SessionID, conversation store.ConversationID) error {
+func (p *pricer) price(ctx context.Context, session store.SessionID, of subject) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
 	asked := time.Now()
@@ -110,7 +124,7 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, conversatio
 	}
 	return p.opts.Store.Write(func(tx *store.Tx) {
 		records, counted := store.RecordsIn(tx), tx.Usage(session)
-		_, busy := tx.Turn(conversation)
+		_, busy := tx.Turn(of.conversation)
 		var entries []Entry
 		var before store.Usage
 		for _, r := range records.Unpriced(session) {
@@ -136,12 +150,28 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, conversatio
 			after = plus(after, e.usage())
 		}
 		tx.OnCommit(func() { p.opts.Tally.addUsage(minus(after, before)) })
+		p.sweep(tx, of.guests)
 	})
+}
+
+// sweep has the sessions read whose turns should have been completed by now.
+func (p *pricer) sweep(tx *store.Tx, guests bool) {
+	if time.Since(p.swept) < sweepEvery {
+		return
+	}
+	p.swept = time.Now()
+	for _, turn := range store.RecordsIn(tx).LatestUnpriced(sweepSize) {
+		e, err := Decode(turn.Body)
+		if of := subjectOf(e); err == nil && of.guests == guests && time.Since(e.ended()) > readTimeout {
+			tx.OnCommit(func() { p.add(turn.Session, of) })
+		}
+	}
 }
 
 // share gives turns their part of what a session's total has grown by since counted. A turn that has
 // tokens gets the cost of so many. Those that have none get what is left, in equal parts, unless the
-// session is busy: some of that may then belong to a later turn, and they have to wait.
+// session is busy: some of that may then belong to a later turn, and they have to wait. If all have
+// tokens, the latest gets what is left, such as the last call of a run that was stopped before it.
 // It changes the turns, and returns those that are complete and how much of the total is accounted for.
 func share(turns []Entry, counted store.Usage, total SessionTotal, busy bool) (complete []Entry, nowCounted store.Usage) {
 	if total.Input < counted.Input || total.Output < counted.Output { // the backend has lost the session
@@ -170,9 +200,14 @@ func share(turns []Entry, counted store.Usage, total SessionTotal, busy bool) (c
 	if busy {
 		return complete, minus(total.Usage, left)
 	}
-	for _, e := range uncounted {
-		e.Input, e.Output = left.Input/len(uncounted), left.Output/len(uncounted)
-		e.setCost(left.Cost / float64(len(uncounted)))
+	if len(uncounted) == 0 {
+		uncounted = turns[len(turns)-1:]
+	}
+	for i, e := range uncounted {
+		n := len(uncounted) - i
+		part := store.Usage{Input: left.Input / n, Output: left.Output / n, Cost: left.Cost / float64(n)}
+		e.SetUsage(plus(e.usage(), part))
+		left = minus(left, part)
 	}
 	return turns, total.Usage
 }

@@ -138,6 +138,22 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 			e.end(100)
 			e.wantUsage("100 $1", "100 $1")
 		},
+		"what no turn reported goes to the latest": func(e *env) {
+			e.spend(100, 1)
+			e.end(0)
+			e.wantUsage("100 $1")
+			e.spend(50+200, 2.5) // the stopped run's last call ended after the reading
+			e.end(200)
+			e.wantUsage("100 $1", "250 $2.5")
+		},
+		"no token is lost in sharing": func(e *env) {
+			e.down.Store(true)
+			e.end(0)
+			e.down.Store(false)
+			e.spend(101, 1)
+			e.end(0)
+			e.wantUsage("50 $0.5", "51 $0.5")
+		},
 		"a session's past is not charged to a stopped turn": func(e *env) {
 			e.total.Began = time.Now().Add(-time.Hour)
 			e.spend(9000, 90)
@@ -158,6 +174,34 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { withEnv(t, test) })
 	}
+}
+
+// sessionMeter has a price for every session, and notes which were asked for.
+type sessionMeter struct{ asked []store.SessionID }
+
+func (m *sessionMeter) SessionTotal(_ context.Context, session store.SessionID) (SessionTotal, error) {
+	m.asked = append(m.asked, session)
+	return SessionTotal{Usage: store.Usage{Input: 100, Cost: 1}}, nil
+}
+
+func TestAMissedTurnIsCompletedAfterAnyLaterTurnOnItsBackend(t *testing.T) {
+	withEnv(t, func(e *env) {
+		add := func(r *Recorder, session store.SessionID, role Role) {
+			entry := Entry{TurnID: store.TurnKey(session), Source: Source{Askers: []Person{{Role: role}}}, Turn: &Turn{}}
+			entry.Time, entry.Seconds = Span(time.Now())
+			e.write(func(tx *store.Tx) { r.AddTurn(tx, entry, session) })
+			time.Sleep(time.Hour)
+		}
+		e.down.Store(true)
+		add(e.Recorder, "missed", Member)
+		add(e.Recorder, "a guest's", Guest)
+		meter := new(sessionMeter)
+		next := New(Options{Store: e.db, Meter: meter, Tally: &e.tally, Log: slog.New(slog.DiscardHandler)})
+		add(next, "later", Owner)
+		next.Close()
+		e.wantUsage("100 $1", "0 $0", "100 $1")
+		check.Equal(t, "the sessions that were read", meter.asked, []store.SessionID{"later", "missed"})
+	})
 }
 
 func TestClosingReadsWhatIsLeftButDoesNotWaitLong(t *testing.T) {

@@ -52,7 +52,7 @@ func (r *Recorder) AddTurn(tx *store.Tx, e Entry, session store.SessionID) {
 		r.opts.Tally.addTurn(e)
 		r.log("turn ended", e, slog.String("outcome", string(e.Outcome)), slog.Int("tools", e.Calls()), slog.Int("tokens", e.Input+e.Output))
 		if session != "" {
-			r.pricer.add(session, e.Conversation)
+			r.pricer.add(session, subjectOf(e))
 		}
 	})
 }
@@ -62,7 +62,9 @@ func (r *Recorder) AddTurn(tx *store.Tx, e Entry, session store.SessionID) {
 // which never goes back on a release.
 func (r *Recorder) AddApproval(tx *store.Tx, e Entry, key string, turnBegan store.Millis) {
 	e.Kind, e.Source = ApprovalKind, r.Clean(e.Source)
-	e.Command = textutil.Shorten(MaskCredentials(r.opts.Secrets.Mask(e.Command)), maxCommand)
+	// Masking is slow and the state is locked, so it is spared what is too far in to be kept.
+	start := textutil.Shorten(r.opts.Secrets.Mask(e.Command), 2*maxCommand)
+	e.Command = textutil.Shorten(MaskCredentials(start), maxCommand)
 	e.Reason, e.Refusal = r.line(MaskCredentials(e.Reason)), r.line(e.Refusal)
 	attrs := []slog.Attr{slog.String("decision", string(e.Decision)), slog.String("how", e.How), slog.String("release", string(e.Release))}
 	if e.By != nil {

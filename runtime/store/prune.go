@@ -18,7 +18,7 @@ func (tx *Tx) Prune(now time.Time) {
 	tx.exec(`DELETE FROM claims WHERE seq IN (SELECT seq FROM claims WHERE updated_at < ? AND state >= 10 LIMIT ?)`, finished, pruneBatch)
 	tx.exec(`DELETE FROM status_posts WHERE purpose = ? AND updated_at < ?`, FailurePost, finished)
 	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
-	RecordsIn(tx).prune(now)
+	RecordsIn(tx).Prune(now)
 	ApprovalPostsOf(tx).prune(now.Add(-claimLife))
 	tx.exec(`DELETE FROM session_images WHERE added_at < ?`, finished)
 	tx.exec(`DELETE FROM counters WHERE kind < 10 AND added_at < ?`, now.Add(-CounterLife).UnixMilli())

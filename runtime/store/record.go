@@ -36,6 +36,18 @@ func (t Records) Unpriced(session SessionID) []Record {
 	return all(t.tx, (*Record).columns, `SELECT at, id, body FROM records WHERE unpriced = ? ORDER BY at, id`, session)
 }
 
+// UnpricedTurn is the body of a turn whose cost has not been read, and the session in which it ran.
+type UnpricedTurn struct {
+	Session SessionID
+	Body    []byte
+}
+
+// LatestUnpriced returns up to limit such turns of any session, newest first.
+func (t Records) LatestUnpriced(limit int) []UnpricedTurn {
+	return all(t.tx, func(u *UnpricedTurn) []any { return []any{&u.Session, &u.Body} },
+		`SELECT unpriced, body FROM records INDEXED BY unpriced_records WHERE unpriced IS NOT NULL ORDER BY at DESC LIMIT ?`, limit)
+}
+
 // After returns up to limit records that follow one, in order of time and then of id.
 func (t Records) After(last Record, limit int) []Record {
 	return all(t.tx, (*Record).columns, `SELECT at, id, body FROM records WHERE (at, id) > (?, ?) ORDER BY at, id LIMIT ?`, last.At, last.ID, limit)
@@ -46,7 +58,7 @@ func (t Records) Source(id ConversationID) []byte {
 	return value[[]byte](t.tx, `SELECT source FROM turns WHERE conversation = ?`, id)
 }
 
-// prune deletes records that have outlived [RecordLife].
-func (t Records) prune(now time.Time) {
+// Prune deletes records that have outlived [RecordLife].
+func (t Records) Prune(now time.Time) {
 	t.tx.exec(`DELETE FROM records WHERE rowid IN (SELECT rowid FROM records WHERE at < ? LIMIT ?)`, MillisOf(now.Add(-RecordLife)), pruneBatch)
 }
