@@ -73,6 +73,20 @@ func TestTheRecordSaysHowATurnEnded(t *testing.T) {
 	}
 }
 
+func TestTheRecordHasTheRoleOfEachAsker(t *testing.T) {
+	inTeam(t, func(a *teamAgent) {
+		a.start(true)
+		for _, author := range []*nostr.SecretKey{a.Owner, a.ann, a.gus} {
+			a.ask(author, "", "hello")
+		}
+		var roles []record.Role
+		for _, e := range wantRecord(a.Env, "message answered owner", "message answered Ann", "message answered Gus") {
+			roles = append(roles, e.Askers[0].Role)
+		}
+		check.Equal(a.T, "roles", roles, []record.Role{record.Owner, record.Member, record.Guest})
+	})
+}
+
 func TestTheRecordHasEachTurnThatDidSomethingOnce(t *testing.T) {
 	for name, test := range map[string]func(*buzztest.Env){
 		"several askers, one of whom steers": func(env *buzztest.Env) {

@@ -149,7 +149,9 @@ func (s *Store) open(c *connection) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := c.script("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304"); err != nil {
+	// Without secure_delete, the text of finished requests stays readable in the file's free space.
+	const settings = "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 4194304; PRAGMA secure_delete = ON"
+	if err := c.script(settings); err != nil {
 		return err
 	}
 	if s.CachePages > 0 {

@@ -77,6 +77,10 @@ func TestARemoteEditorNeedsNoRelayAndLoadsItsSessionAfterReconnecting(t *testing
 	check.NoError(t, again.InitEditor(t.Context()))
 	check.NoError(t, again.Call(t.Context(), "session/load", args{"sessionId": session, "cwd": env.Dir, "mcpServers": []args{}}, nil))
 	check.Contains(t, again.Text(session), "heard <"+long+">")
+
+	history := env.MustRun("", "history", "--json").Stdout
+	check.Contains(t, history, `"front":"remote-editor"`)
+	check.Lacks(t, history, "askers") // the account that runs the server did not ask
 }
 
 func TestEachTextFrameIsOneMessage(t *testing.T) {

@@ -3,16 +3,20 @@
 package history
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/record"
+	"buzz-hermes-acp/runtime/store"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -152,6 +156,21 @@ func stoppedTurn(env *testenv.Env) {
 	awaitRecord(env, "turn buzz stopped map[terminal:1] "+rounds(1), "approval rm -rf ./b: denied by nobody, withdrawn, withheld")
 }
 
+func TestEachSessionOfAThreadHasItsOwnCost(t *testing.T) {
+	onFakes(t, hermestest.Options{}, stopAndStartOver)
+}
+
+func stopAndStartOver(env *testenv.Env) {
+	env.StartRelayMode()
+	root := env.Channel.Ask("", "run rm -rf ./b").ID
+	env.Posts.AwaitNotice("approval", 1)
+	for _, text := range []string{"/stop", "say one", "/new", "say two"} {
+		env.Posts.AwaitAnswer(env.Channel.Ask(root, text))
+	}
+	awaitRecord(env, "turn buzz stopped map[terminal:1] "+rounds(1), "approval rm -rf ./b: denied by nobody, withdrawn, withheld",
+		"turn buzz answered map[] "+rounds(1), "turn buzz answered map[] "+rounds(1))
+}
+
 func TestACommandThatTheJudgePassedIsRecorded(t *testing.T) {
 	onFakes(t, hermestest.Options{SmartApproval: true}, func(env *testenv.Env) {
 		env.MustRun("", "chat", "run rm -rf ./b")
@@ -215,6 +234,38 @@ func TestEditorsTerminalsAndJobsAreRecorded(t *testing.T) {
 	env.WriteFile("agreement-1/task.md", "write a report")
 	env.Run("", "job", "agreement-1")
 	check.Equal(t, "a job on a provider", summary(entries(env)[4]), "turn job answered map[] "+usage(hermestest.InputTokens, hermestest.OutputTokens, 0))
+}
+
+func TestAFinishedRequestLeavesNothingInTheStatesFiles(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{Obedient: true})
+	daemon := env.StartRelayMode()
+	asked := env.Channel.Ask("", "run mysql -phunter2 db; rm -rf ./b # "+strings.Repeat("private-words ", 40))
+	env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 1), "✅"))
+	env.Posts.AwaitAnswer(asked)
+	env.Posts.AwaitAnswer(env.Channel.Ask("", strings.Repeat("long-request ", 1000)))
+	daemon.Stop()
+	var state []byte
+	for _, file := range check.Must(filepath.Glob(env.State.File() + "*")) {
+		state = append(state, check.Must(os.ReadFile(file))...)
+	}
+	for text, want := range map[string]bool{"mysql -p[secret]": true, "hunter2": false, "run mysql": false, "long-request": false} {
+		check.Equal(t, "the state holds "+text, bytes.Contains(state, []byte(text)), want)
+	}
+}
+
+func TestASessionThatIsNeverNewDeletesOldEntries(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{})
+	env.MustRun("", "chat", "--session-id", "s", "one")
+	db := store.New(check.Must(filepath.Glob(filepath.Join(env.Vars["BUZZ_HERMES_STATE_DIR"], "sessions-*")))[0])
+	defer db.Close()
+	old := store.Record{At: store.MillisOf(time.Now().Add(-store.RecordLife - time.Hour)), ID: "old", Body: []byte("{}")}
+	check.NoError(t, db.Write(func(tx *store.Tx) { store.RecordsIn(tx).Put(old, "") }))
+	env.MustRun("", "chat", "--session-id", "s", "two")
+	check.NoError(t, db.Read(func(tx *store.Tx) {
+		check.Equal(t, "rows", len(store.RecordsIn(tx).After(store.Record{}, 10)), 2)
+	}))
 }
 
 func TestAnotherAgentsTurnsAreShownOnlyWithAll(t *testing.T) {
