@@ -193,7 +193,9 @@ func share(turns []Entry, counted store.Usage, total SessionTotal, busy bool) (c
 	}
 	reported.Cost = costOfToken * float64(tokens(reported))
 	left := minus(growth, reported)
-	olderThanRecord := counted == store.Usage{} && !total.Began.IsZero() && total.Began.Before(turns[0].Time.Add(-clockSlack))
+	// At a session's first reading, what is left may be from before there was a record.
+	beganEarlier := !total.Began.IsZero() && total.Began.Before(turns[0].Time.Add(-clockSlack))
+	olderThanRecord := counted == store.Usage{} && (beganEarlier || len(uncounted) == 0 && !busy)
 	if olderThanRecord || left.Input < 0 || left.Output < 0 {
 		left = store.Usage{}
 	}

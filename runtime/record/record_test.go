@@ -146,6 +146,12 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 			e.end(200)
 			e.wantUsage("100 $1", "250 $2.5")
 		},
+		"a session's recent past is not charged to a turn that has its tokens": func(e *env) {
+			e.total.Began = time.Now()
+			e.spend(900+100, 10)
+			e.end(100)
+			e.wantUsage("100 $1")
+		},
 		"no token is lost in sharing": func(e *env) {
 			e.down.Store(true)
 			e.end(0)
