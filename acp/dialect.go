@@ -13,6 +13,11 @@ import (
 const (
 	agentName   = "buzz-hermes-acp"
 	harnessName = "buzz-acp"
+	// appName is what the ACP client inside the Buzz 1.0 app calls itself.
+	appName = "buzz"
+	// appRefusal is one line, since the app shows it after "… could not start: ".
+	appRefusal = "The Buzz app cannot run this agent itself, since it would approve every command unasked and could lose the answers. " +
+		"Run `" + agentName + " init` and then `" + agentName + " relay`, which joins your community directly."
 )
 
 // dialect holds everything that differs between clients. It is chosen once, from initialize, and
@@ -25,6 +30,8 @@ type dialect struct {
 	namedHarness bool
 	// autoApproves is set if the client may grant any permission without asking a person.
 	autoApproves bool
+	// refusal, if it is not empty, is the error that answers every request.
+	refusal string
 	// The client's declared capabilities.
 	showsNotices, showsForms, readsFiles, terminalAuth bool
 }
@@ -98,6 +105,10 @@ type elicitation struct{ Form *empty }
 // it post in the agent's name.
 func chooseDialect(p initializeParams, remote bool) dialect {
 	d, version := defaultDialect(), *p.Version
+	if p.ClientInfo.Name == appName || p.Info != nil && p.Info.Name == appName {
+		d.autoApproves, d.refusal = true, appRefusal
+		return d
+	}
 	if version >= 2 && p.Info != nil {
 		d.protocol, d.namedHarness = v2{}, p.Info.Name == harnessName
 		d.showsNotices, d.terminalAuth = true, p.Capabilities.Auth.Terminal != nil
@@ -144,6 +155,15 @@ func (d dialect) describeAgent(opts *Options) any {
 		implementation: sdk.Implementation{Name: agentName, Title: new("Hermes"), Version: cmp.Or(opts.Version, "unknown")},
 		authMethods:    methods, missingKey: opts.MissingKey, startsMCP: opts.startsMCP(),
 	})
+}
+
+// checkClient fails for a client that is not served. The app must get this at initialize, since after that
+// it may stop with a complaint of its own. The code must not be [codeLoginNeeded], which it takes for a request to sign in.
+func (d dialect) checkClient() error {
+	if d.refusal != "" {
+		return rpcError(codeInvalidRequest, "%s", d.refusal)
+	}
+	return nil
 }
 
 // approvalRefusal returns why the client cannot be asked to approve a command, or "" if it can.

@@ -170,6 +170,9 @@ func (s *server) handle(r *request) (any, *sdk.RequestError) {
 }
 
 func (s *server) route(r *request) (any, error) {
+	if err := s.dialect.checkClient(); err != nil {
+		return nil, err
+	}
 	switch r.method {
 	case sdk.AgentMethodInitialize:
 		return call(r, s.initialize)
@@ -208,6 +211,9 @@ func (s *server) initialize(_ *request, p initializeParams) (any, error) {
 	}
 	if !s.initialized {
 		s.dialect, s.initialized = chooseDialect(p, s.options().Remote), true
+		if err := s.dialect.checkClient(); err != nil {
+			return nil, err
+		}
 		s.use(s.dialect.restrict(*s.options()))
 		s.dialect.connected(s.options())
 	}
