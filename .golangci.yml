@@ -138,7 +138,8 @@ linters:
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,
                   buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/directory$,
                   buzz-hermes-acp/runtime/buzz/outbox$, buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/files/media$,
-                  buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/buzz/rights$]
+                  buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/buzz/rights$, buzz-hermes-acp/runtime/exchange$,
+                  buzz-hermes-acp/runtime/transport$]
           deny: *ours
         buzz-layer-4:
           list-mode: lax

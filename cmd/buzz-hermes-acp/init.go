@@ -36,7 +36,8 @@ func newInit(a *app.App) *cobra.Command {
 	flags.StringVar(&opts.HermesKeyFile, "hermes-key-file", "", "a `FILE` with Hermes's API_SERVER_KEY; a local Hermes's is found without it")
 	flags.StringVar(&opts.Relay, "relay", "", "the Buzz relay's `URL`; leave it out for an editor or buzz-acp")
 	flags.StringVar(&opts.Owner, "owner", "", "your own `NPUB`")
-	flags.StringVar(&opts.AuthTag, "auth-tag", "", "the `TAG` from attest, in place of --owner")
+	flags.StringVar(&opts.AuthTag, "auth-tag", "", "the `TAG` from Buzz's \"Authorize external identity\" or from attest, in place of --owner")
+	flags.StringVar(&opts.Channel, "channel", "", "the name or id of an open `CHANNEL` to join")
 	flags.StringVar(&opts.Name, "name", "", "the `NAME` that people type after @")
 	flags.StringVar(&opts.Persona, "persona", "", "the agent's private instructions, as `TEXT`")
 	flags.BoolVar(&opts.Update, "update", false, "allow a saved agent's name, or a named agent's persona, owner or addresses, to change")
@@ -48,7 +49,7 @@ func newInit(a *app.App) *cobra.Command {
 	flags.BoolVar(&opts.Guests, "guests", false, "make a Hermes profile with no shell, for people who are not members")
 	flags.StringVar(&opts.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
 	flags.BoolVar(&opts.SameUser, "same-user", false, "accept a local Hermes that can read the agent's key")
-	flags.BoolVar(&opts.Desktop, "desktop", false, "write Buzz Desktop's custom-harness file")
+	flags.BoolVar(&opts.Desktop, "desktop", false, "write the custom-harness file of the legacy Buzz Desktop; Buzz 1.0 needs relay")
 	flags.BoolVar(&opts.Editors, "editors", false, "print the entries for Zed and JetBrains")
 	flags.BoolVar(&noInput, "no-input", false, "ask nothing, even at a terminal")
 	return cmd

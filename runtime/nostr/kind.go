@@ -11,6 +11,7 @@ const (
 	KindMessage       Kind = 9
 	KindAddMember     Kind = 9000
 	KindGroupDelete   Kind = 9005
+	KindJoin          Kind = 9021
 	KindAgentRecord   Kind = 10100
 	KindPresence      Kind = 20001
 	KindTyping        Kind = 20002

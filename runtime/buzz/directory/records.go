@@ -53,10 +53,11 @@ func (p *Person) read(e *nostr.Event) {
 			Name        string `json:"name"`
 			DisplayName string `json:"display_name"`
 			Bot         bool   `json:"bot"`
+			IsAgent     bool   `json:"is_agent"`
 		}
 		_ = json.Unmarshal([]byte(e.Content), &profile) // a field of the wrong type costs only itself
 		p.Name, p.Handle, p.Owner = message.Name(cmp.Or(profile.DisplayName, profile.Name)), message.Name(profile.Name), e.Owner()
-		p.Agent = p.Agent || profile.Bot || p.Owner != ""
+		p.Agent = p.Agent || profile.Bot || profile.IsAgent || p.Owner != ""
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -40,11 +41,16 @@ type Publisher struct {
 	// DefaultName is for an agent that has neither a handle nor a profile.
 	DefaultName string
 	Log         *slog.Logger
+
+	avatar     avatar
+	askedForDM atomic.Bool
 }
 
 // Profile is what the settings say about the agent. An empty field keeps what the relay has.
 type Profile struct {
-	Handle, Picture, About string
+	Handle, About string
+	// Picture is a URL or the path of a file.
+	Picture string
 	// Persona is never published. It serves to recognise one that has been, which is then withdrawn.
 	Persona string
 	// Anyone, or else Allowed, is who is offered the agent in @-completion.
@@ -109,6 +115,7 @@ func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directo
 			setField(f, "about", cmp.Or(p.About, kept, defaultDescription))
 			if !p.RecordOnly {
 				fillProfile(f, p, name)
+				pub.fillPicture(ctx, f, p.Picture)
 			}
 		})
 		if err != nil {
@@ -161,9 +168,16 @@ func fillProfile(f fields, p Profile, name rename) {
 	}
 	name.set(f, "display_name")
 	setField(f, "bot", true)
-	if p.Picture != "" {
-		setField(f, "picture", p.Picture)
+	setField(f, "is_agent", true) // Buzz 1.0 does not read "bot"
+}
+
+// fillPicture uploads the picture if it is new. A failure does not hold back the rest of the profile.
+func (pub *Publisher) fillPicture(ctx context.Context, f fields, setting string) {
+	chosen, err := pub.avatar.choose(ctx, pub.Relay, setting, f)
+	if err != nil && ctx.Err() == nil {
+		pub.Log.Warn("cannot upload BUZZ_AGENT_PICTURE to the relay", "linked_instead", chosen.url != "", "err", err)
 	}
+	chosen.set(f)
 }
 
 // fillRecord writes what Desktop needs before it offers an agent that it did not start: the

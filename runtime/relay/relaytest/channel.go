@@ -238,7 +238,7 @@ func (st *state) applyChannelCommand(e *nostr.Event) ack {
 			return ack{message: "invalid: actor not authorized"}
 		}
 		st.setRole(ch, subject, "", e.PubKey)
-	case kindJoin:
+	case nostr.KindJoin:
 		if ch == nil || !ch.open {
 			return ack{message: "restricted: channel is private"}
 		}

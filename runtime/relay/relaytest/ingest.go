@@ -15,7 +15,6 @@ import (
 const (
 	kindRemoveMember  nostr.Kind = 9001
 	kindCreateChannel nostr.Kind = 9007
-	kindJoin          nostr.Kind = 9021
 )
 
 const (
@@ -27,8 +26,8 @@ const (
 
 var (
 	plainKinds = []nostr.Kind{nostr.KindProfile, nostr.KindDelete, nostr.KindReaction, nostr.KindMessage, 11, 12,
-		nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, kindJoin}
-	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindJoin)
+		nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, kindCreateChannel, nostr.KindJoin}
+	channelKinds = append(nostr.MessageKinds(), nostr.KindEdit, nostr.KindCanvas, nostr.KindWorkflow, nostr.KindAddMember, kindRemoveMember, nostr.KindGroupDelete, nostr.KindJoin)
 	otherKinds   = []nostr.Kind{nostr.KindProfile, 1, 3, nostr.KindDelete, nostr.KindReaction, nostr.KindAgentRecord,
 		kindCreateChannel, nostr.KindOpenDM, 30177}
 )
@@ -113,7 +112,7 @@ func (st *state) checkChannel(e *nostr.Event) string {
 	switch ch := st.channels[id]; {
 	case needsChannel && (id == "" || !st.opts.Plain && !isUUID(id)):
 		return "invalid: channel-scoped events must include an h tag"
-	case id == "", e.Kind == kindCreateChannel, e.Kind == kindJoin:
+	case id == "", e.Kind == kindCreateChannel, e.Kind == nostr.KindJoin:
 		return ""
 	case !ch.admits(e.PubKey):
 		return "restricted: not a channel member"

@@ -121,3 +121,11 @@ func (a *Agent) SyncProfile(ctx context.Context, channels []directory.Channel) e
 	}
 	return err
 }
+
+// OpenOwnerDM gives the owner a direct message with the agent, unless there is one among its channels.
+// A plain NIP-29 relay has no direct messages.
+func (a *Agent) OpenOwnerDM(ctx context.Context, channels []directory.Channel) {
+	if s := a.Settings; s.Owner != "" && s.Group == "" && s.Rights.Audience != rights.Nobody {
+		a.Profile.OpenOwnerDM(ctx, s.Owner, channels)
+	}
+}

@@ -175,6 +175,9 @@ func (d *daemon) buildAgent() error {
 			logged = err.Error()
 			d.app.Log.Warn("cannot publish the profile, so the agent may be missing from @-completion", "err", err)
 		}
+		if d.Subscribe {
+			d.agent.OpenOwnerDM(ctx, channels)
+		}
 	}
 	d.listener = listen.New(opts)
 	return nil

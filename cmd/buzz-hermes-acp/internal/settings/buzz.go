@@ -70,7 +70,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
-		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text("BUZZ_AGENT_PICTURE"), About: r.text("BUZZ_AGENT_ABOUT"),
+		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text(Picture), About: r.text("BUZZ_AGENT_ABOUT"),
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
 		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
@@ -128,7 +128,8 @@ func (r *reader) owner(b *Buzz) {
 			err = auth.Verify(b.Key.Public())
 		}
 		if err != nil {
-			r.fail(AuthTag, "%v; the owner makes a new tag with `%s attest <the agent's npub>`", err, Program)
+			r.fail(AuthTag, "%v; the owner makes a new tag in Buzz, under Settings, Security, \"Authorize external identity\", "+
+				"or with `%s attest <the agent's npub>`", err, Program)
 		} else {
 			b.Auth, b.Owner = &auth, auth.Owner
 		}

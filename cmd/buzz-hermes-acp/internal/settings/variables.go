@@ -23,6 +23,7 @@ const (
 	Team       Name = "BUZZ_HERMES_TEAM"
 	Allowlist  Name = "BUZZ_ACP_RESPOND_TO_ALLOWLIST"
 	Handle     Name = "BUZZ_AGENT_HANDLE"
+	Picture    Name = "BUZZ_AGENT_PICTURE"
 	Persona    Name = "BUZZ_AGENT_INSTRUCTION"
 	StateDir   Name = "BUZZ_HERMES_STATE_DIR"
 	FilesDir   Name = "BUZZ_HERMES_FILES_DIR"
@@ -101,7 +102,7 @@ func Variables() []Variable {
 		{Name: "BUZZ_REPLY_POLICY", Default: "mention"},
 		{Name: "BUZZ_GROUP_ID"},
 		{Name: Handle},
-		{Name: "BUZZ_AGENT_PICTURE"},
+		{Name: Picture},
 		{Name: "BUZZ_AGENT_ABOUT"},
 		{Name: Persona},
 		{Name: "BUZZ_PUBLISH_PROFILE", Default: "true"},

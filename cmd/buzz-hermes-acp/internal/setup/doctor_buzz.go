@@ -20,7 +20,8 @@ import (
 const maxSkew = time.Minute
 
 func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
-	attest := fmt.Sprintf("have the owner run `%s attest %s`, and set BUZZ_AUTH_TAG to what it prints", settings.Program, s.Key.Public().Npub())
+	attest := fmt.Sprintf("have the owner enter %s in Buzz under Settings, Security, \"Authorize external identity\", "+
+		"or run `%s attest %s`, and set BUZZ_AUTH_TAG to the tag", s.Key.Public(), settings.Program, s.Key.Public().Npub())
 	switch {
 	case tagProblem != "":
 		problem, _, _ := strings.Cut(tagProblem, ";")

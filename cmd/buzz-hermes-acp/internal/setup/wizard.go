@@ -15,6 +15,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -24,7 +25,7 @@ import (
 type Options struct {
 	HermesURL, HermesKeyFile            string
 	Relay, Owner, AuthTag, Name, Invite string
-	Persona, Team                       string
+	Persona, Team, Channel              string
 	Update                              bool   // a saved agent may be changed
 	Systemd                             string // the unit file to write
 	MCP, Desktop, Editors, SameUser     bool
@@ -89,6 +90,12 @@ func (w *wizard) applyFlags() {
 			w.app.Source.Env[name] = value
 		}
 	}
+	if auth, ok := findTag(w.app.Source.Env[settings.AuthTag]); ok {
+		w.app.Source.Env[settings.AuthTag] = auth.String()
+	}
+	if file := profile.PictureFile(w.app.Source.Env[settings.Picture]); file != "" {
+		w.app.Source.Env[settings.Picture], _ = filepath.Abs(file) // the agent may be started in another directory
+	}
 	if w.SameUser {
 		w.app.Source.Env[settings.SameUser] = "true"
 	}
@@ -144,8 +151,8 @@ func (w *wizard) run(ctx context.Context) error {
 			return err
 		}
 		keyRefused = w.chooseSameUser(b)
-	} else if w.Invite != "" || w.Systemd != "" || w.Team != "" {
-		return app.Usagef("--invite, --team and --systemd need a relay; give it with --relay")
+	} else if w.Invite != "" || w.Systemd != "" || w.Team != "" || w.Channel != "" {
+		return app.Usagef("--channel, --invite, --team and --systemd need a relay; give it with --relay")
 	}
 	if err := w.chooseProfile(ctx, isNew); err != nil {
 		return err
@@ -201,15 +208,11 @@ func (w *wizard) answer(question string) string {
 
 // chooseIdentity settles the owner and the key, and returns the agent's settings.
 func (w *wizard) chooseIdentity() (settings.Buzz, error) {
-	if w.app.Source.Get(settings.AuthTag) == "" {
-		w.ask(settings.Owner, "Your own npub, from your Buzz profile", func(text string) error {
-			_, err := nostr.ParsePubKey(text)
-			return err
-		})
-	}
-	if err := w.chooseKey(); err != nil {
+	agent, err := w.chooseKey()
+	if err != nil {
 		return settings.Buzz{}, err
 	}
+	w.chooseOwner(agent)
 	b, err := w.app.Source.Standalone(true)
 	if err != nil {
 		if w.app.Source.Get(settings.Owner)+w.app.Source.Get(settings.AuthTag) == "" && b.Rights.Audience == rights.OwnerOnly {
@@ -224,14 +227,14 @@ func (w *wizard) chooseIdentity() (settings.Buzz, error) {
 }
 
 // chooseKey finds the agent's key, or creates one.
-func (w *wizard) chooseKey() error {
+func (w *wizard) chooseKey() (nostr.PubKey, error) {
 	id, err := w.app.Source.Identity()
 	if err != nil {
-		return err
+		return "", err
 	}
 	// Saving another key would cost the agent its channels, and perhaps the only copy of the old one.
 	if saved := w.app.Source.SavedKey(); saved != nil && (id.Key == nil || id.Key.Public() != saved.Public()) {
-		return fmt.Errorf("%s has another key than the environment; unset one, or use --agent for a second agent", w.app.Source.File)
+		return "", fmt.Errorf("%s has another key than the environment; unset one, or use --agent for a second agent", w.app.Source.File)
 	}
 	if id.Key == nil {
 		if w.app.Source.Get(settings.KeyFile) == "" {
@@ -242,18 +245,18 @@ func (w *wizard) chooseKey() error {
 			}
 		}
 		if id.Key, err = settings.CreateIdentity(id.File); err != nil {
-			return err
+			return "", err
 		}
 	}
 	if w.app.Source.Get(settings.PrivateKey+"_FILE")+w.app.Source.Get(settings.NostrKey+"_FILE") == "" && id.File != "" {
 		w.app.Source.Env[settings.KeyFile] = id.File
 		fmt.Fprintf(w.out, "The agent's key is in %s; back it up.\n", id.File)
 	}
-	fmt.Fprintf(w.out, "The agent is %s.\n", id.Key.Public().Npub())
+	fmt.Fprintf(w.out, "The agent is %s.\nIn hex, that is %s.\n", id.Key.Public().Npub(), id.Key.Public())
 	if w.app.Source.SavedKey() != nil && w.app.Source.Saved[settings.Handle] == "" && w.app.Source.Get(settings.Handle) != "" {
 		fmt.Fprintf(w.out, "It was set up before with no name, and gets the name %s. For another agent, use --agent.\n", handleOf(w.app.Source))
 	}
-	return nil
+	return id.Key.Public(), nil
 }
 
 // arguments returns what runs a command with these settings.

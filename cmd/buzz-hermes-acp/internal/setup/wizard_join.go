@@ -55,9 +55,19 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 }
 
 func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, error) {
-	shown, published := "", false
+	shown, published, offered := "", false, false
 	for deadline := time.Now().Add(w.Wait); ; time.Sleep(channelPollInterval) {
 		channels, err := agent.ActiveChannels(ctx)
+		if err == nil && !offered { // only now is the agent known to be admitted
+			offered = true
+			joined, joinErr := w.joinOpenChannel(ctx, agent, channels)
+			if joinErr != nil {
+				return false, joinErr
+			}
+			if joined {
+				channels, err = agent.ActiveChannels(ctx)
+			}
+		}
 		refusal, _ := errors.AsType[*relay.Refusal](err)
 		ready, step := len(channels) > 0, channelSteps(agent.Self(), agent.Settings.Group)
 		switch {

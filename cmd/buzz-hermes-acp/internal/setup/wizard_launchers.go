@@ -75,5 +75,7 @@ func (w *wizard) writeDesktopHarness(binary string) error {
 		return err
 	}
 	fmt.Fprintf(w.out, "Wrote %s. Restart Buzz Desktop, and choose this harness for an agent.\n", path)
+	fmt.Fprintf(w.out, "This is for the legacy app, \"Buzz (Legacy)\". Buzz 1.0 does not read that file: for it, run `%s --relay URL` and then `%s`.\n",
+		w.commandLine("init"), w.commandLine("relay"))
 	return nil
 }
