@@ -207,7 +207,8 @@ func TestHealthAndMetricsFollowTheConnection(t *testing.T) {
 	wantIgnored(env, env.Channel.Say(env.Owner, "", "lunch?"), unmentioned)
 	env.Posts.AwaitAnswer(env.Channel.Ask("", "hi"))
 	check.Eventually(t, "the count", func() bool { return strings.Contains(server.Metrics(), "accepted_total 1\n") })
-	check.Contains(t, server.Metrics(), "buzz_hermes_connected 1\n", "buzz_hermes_channels 1\n", "buzz_hermes_messages_ignored_total 1\n", "buzz_hermes_reconnects_total 0\n")
+	check.Eventually(t, "the channel and the owner's DM", func() bool { return strings.Contains(server.Metrics(), "buzz_hermes_channels 2\n") })
+	check.Contains(t, server.Metrics(), "buzz_hermes_connected 1\n", "buzz_hermes_messages_ignored_total 1\n", "buzz_hermes_reconnects_total 0\n")
 
 	env.Relay.SetFault(func(relaytest.Call) relaytest.Fault { return relaytest.Fault{Status: http.StatusBadGateway} })
 	env.Relay.CutSockets()
