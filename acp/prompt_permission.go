@@ -107,6 +107,9 @@ func describeApproval(a runtime.Approval) update.ToolCall {
 	if a.Reason != "" {
 		call.Content = append(call.Content, update.TextContent("This needs approval: "+markdown.Code(a.Reason)))
 	}
+	if a.Kind != "" {
+		call.Content = append(call.Content, update.TextContent("Allowing all of this kind covers later commands whatever their paths and arguments."))
+	}
 	if !a.Deadline.IsZero() {
 		call.Content = append(call.Content, update.TextContent(runtime.DescribeDeadline(a.Deadline)))
 	}

@@ -128,7 +128,8 @@ func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
 		request += runtime.DescribeDeadline(a.Deadline) + "\n"
 	}
 	if a.Kind != "" {
-		request += fmt.Sprintf("Type a to allow all commands of this kind (%s) for the rest of this turn.\n", markdown.Visible(a.Kind))
+		request += fmt.Sprintf("Type a to allow all commands of this kind (%s) for the rest of this turn, whatever their paths and arguments.\n",
+			markdown.Visible(a.Kind))
 	}
 	answer, err := d.Keyboard.ask(ctx, request, "Run it, this once? [y/N] ")
 	if errors.Is(err, ErrStopped) {
