@@ -114,7 +114,11 @@ func (h harnessRole) buzzRequest(s *session, parsed harness.Prompt) BuzzRequest 
 	defer state.mu.Unlock()
 	state.persona = cmp.Or(h.intern(parsed.Persona), state.persona)
 	parsed.Persona = cmp.Or(state.persona, config.inner.Instructions())
-	return BuzzRequest{Prompt: parsed, Choice: config.inner.Choice()}
+	request := BuzzRequest{Prompt: parsed, Choice: config.inner.Choice()}
+	if h.named {
+		request.HarnessGone = s.server.conn.reading.Done()
+	}
+	return request
 }
 
 // steer takes plain text only from a client that may be a script. From buzz-acp itself, text that

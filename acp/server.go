@@ -52,6 +52,9 @@ type Buzz interface {
 type BuzzRequest struct {
 	harness.Prompt
 	Choice runtime.Choice // the session's model and reasoning effort
+	// HarnessGone is closed when buzz-acp can no longer be heard. It is nil for a script, which may
+	// end its input and still wait for the answer.
+	HarnessGone <-chan struct{}
 }
 
 // Options configure [Serve].

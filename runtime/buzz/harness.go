@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/questions"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -21,15 +22,26 @@ const (
 	cancelTimeout = 1200 * time.Millisecond
 	// shutdownTimeout is how long a process that is ending has to stop its turn and tell the thread.
 	shutdownTimeout = 3 * time.Second
+	// orphanCheckInterval is how often a process whose harness is gone checks whether its turn still works.
+	orphanCheckInterval = time.Second
 )
 
 // handle answers the members' requests in a prompt of the harness: it submits them, subscribes to their
 // conversations, and waits for the scheduler to finish those.
-func (in *intake) handle(ctx context.Context, requests, superseded []message.Request, began time.Time, emit func(runtime.Event)) (runtime.Result, error) {
+func (in *intake) handle(
+	ctx context.Context, requests, superseded []message.Request, began time.Time, harnessGone <-chan struct{}, emit func(runtime.Event),
+) (runtime.Result, error) {
 	ids := in.conversations(requests)
 	out := &promptOutput{emit: emit}
 	sub := in.scheduler.subscribe(ids, out.add)
 	defer sub.close()
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	go func() {
+		if isLeftWaiting(ctx, in.db, sub, harnessGone) {
+			end(runtime.ErrShutdown)
+		}
+	}()
 
 	queued, err := in.accept(ctx, requests, superseded, out.add)
 	awaited := in.conversations(queued)
@@ -62,6 +74,26 @@ func (in *intake) handle(ctx context.Context, requests, superseded []message.Req
 		out.release()
 	}
 	return cancelledOr(ctx, runtime.Result{Usage: sub.totalUsage()}, err)
+}
+
+// isLeftWaiting returns true once the harness is gone and the prompt's turn waits for a person, or false when ctx ends.
+func isLeftWaiting(ctx context.Context, db *store.Store, sub *subscription, harnessGone <-chan struct{}) bool {
+	select {
+	case <-harnessGone:
+	case <-ctx.Done():
+	}
+	for wait.For(ctx, orphanCheckInterval) {
+		if id, _ := sub.runningHere(); waitsForPerson(db, id) {
+			return true
+		}
+	}
+	return false
+}
+
+// waitsForPerson reports whether a conversation has a request for approval or a question open. If in doubt, it has none.
+func waitsForPerson(db *store.Store, id runtime.ConversationID) (asking bool) {
+	_ = db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) || questions.Pending(tx, id) })
+	return asking
 }
 
 // promptOutput passes a prompt's events on, but holds its replies back until they are known to be
@@ -184,9 +216,7 @@ func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Ti
 	defer cancel()
 	in.scheduler.stopStarting()
 	id, running := sub.runningHere()
-	var asking bool
-	_ = in.db.Read(func(tx *store.Tx) { asking = approval.Pending(tx, id) || questions.Pending(tx, id) }) // if in doubt, the run is stopped
-	if running && !asking {
+	if running && !waitsForPerson(in.db, id) {
 		if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
 			in.log.Error("cannot stop the turn", "err", err)
 		}

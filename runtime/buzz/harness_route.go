@@ -36,7 +36,7 @@ func (ro *router) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 			emit(runtime.Text(refusal + "\n\n"))
 		}
 	}
-	res, err := ro.members.handle(ctx, routed[rights.Member], superseded, began, emit)
+	res, err := ro.members.handle(ctx, routed[rights.Member], superseded, began, b.HarnessGone, emit)
 	if err == nil {
 		ro.awaitOthers(ctx, slices.Concat(routed[rights.None], routed[rights.Guest]), began)
 	}

@@ -37,6 +37,9 @@ type Batch struct {
 	Names   map[nostr.PubKey]string
 	Persona string
 	Choice  runtime.Choice
+	// HarnessGone, if set, is closed when the harness has ended. A turn that works is then finished, and one that
+	// waits for a person is left for the next start.
+	HarnessGone <-chan struct{}
 }
 
 // intake takes in the requests of one tier. It carries each out as a command (commands.go), gives it to a

@@ -66,7 +66,7 @@ func (h *HarnessAgent) Steer(ctx context.Context, req acp.BuzzRequest) error {
 func batchOf(req acp.BuzzRequest) buzz.Batch {
 	batch := buzz.Batch{
 		Events: req.Events, Continued: req.Continued, Superseded: req.Superseded, Unconfirmed: req.Unconfirmed,
-		Names: req.Names, Persona: req.Persona, Choice: req.Choice,
+		Names: req.Names, Persona: req.Persona, Choice: req.Choice, HarnessGone: req.HarnessGone,
 	}
 	switch req.Scope {
 	case harness.ScopeChannel:

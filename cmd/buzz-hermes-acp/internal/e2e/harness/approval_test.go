@@ -88,6 +88,18 @@ func TestSilenceDeniesAndTheRequestShowsThatItExpired(t *testing.T) {
 	}
 }
 
+func TestProcessWhoseHarnessHasGoneLeavesItsRequestToTheNext(t *testing.T) {
+	env := newEnv(t, classic)
+	c, e := env.Spawn(), env.Channel.Ask("", "run "+dangerous)
+	c.Offer(e)
+	request := env.Posts.AwaitNotice("approval", 1)
+	check.NoError(t, c.Close())
+	env.Post(env.Owner, testenv.Reaction(request, "✅"))
+	env.Spawn().Handle(e)
+	wantExecuted(env, dangerous)
+	check.Equal(t, "requests", len(env.Posts.Notices("approval")), 1)
+}
+
 func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 	env := newEnv(t, classic)
 	c, e := env.Spawn(), env.Channel.Ask("", "run "+dangerous)
