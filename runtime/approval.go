@@ -119,8 +119,16 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 	}
 	asking, done := withdrawOnPause(ctx, o.paused, &a)
 	defer done()
-	if a.Kind != "" && ctx.Err() == nil && !o.lease.openTurn().Pausing && o.grants().cover(a) {
-		return true
+	if a.Kind != "" {
+		a.Grantor = func() (string, bool) {
+			if ctx.Err() != nil || o.lease.openTurn().Pausing {
+				return "", false
+			}
+			return o.grants().grantor(a)
+		}
+		if o.grants().cover(a) {
+			return true
+		}
 	}
 	approved := o.opts.Approve(asking, a) && a.Refusal == "" && ctx.Err() == nil
 	a.Settle(Answer{Yes: approved}) // in case the front end has not

@@ -220,6 +220,8 @@ type Approval struct {
 	Reason   string
 	// Kind, if set, names the commands that a person may allow together with this one, in words that are shown.
 	Kind string
+	// Grantor, if set, returns who has allowed all of this Kind in answer to another request, if anybody has.
+	Grantor func() (by string, found bool)
 	// Refusal, if set, is why the request has been denied without asking, as a clause that
 	// follows "because". The front end only reports it.
 	Refusal string

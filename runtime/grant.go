@@ -49,22 +49,31 @@ func (g grants) give(a Approval, by string) bool {
 	return err == nil
 }
 
-// cover shows a request and answers it with a yes, if a grant covers it. It reports whether it did.
-func (g grants) cover(a Approval) bool {
+// grantor returns who gave the grant that covers a request, if there is one.
+func (g grants) grantor(a Approval) (by string, found bool) {
 	given := g.all()
 	// The request that gave the grant comes again after a takeover. The front end then has its question to close.
 	i := slices.IndexFunc(given, func(grant store.Grant) bool { return grant.Kind == a.Kind && (a.ID == "" || grant.Request != a.ID) })
 	if i < 0 {
+		return "", false
+	}
+	return given[i].By, true
+}
+
+// cover shows a request and answers it with a yes, if a grant covers it. It reports whether it did.
+func (g grants) cover(a Approval) bool {
+	by, found := a.Grantor()
+	if !found {
 		return false
 	}
 	command := markdown.Code(markdown.Visible(a.Command))
 	if g.front.ShowCovered == nil {
 		g.emit(Notice("Allowed by your yes to all of this kind: " + command))
-	} else if err := g.front.ShowCovered(a, given[i].By); err != nil {
+	} else if err := g.front.ShowCovered(a, by); err != nil {
 		g.opts.Log.Warn("cannot show a command that a grant covers, so I ask about it", "err", err)
 		return false
 	}
-	switch a.Settle(Answer{Yes: true, By: given[i].By, How: ByGrant}).Release {
+	switch a.Settle(Answer{Yes: true, By: by, How: ByGrant}).Release {
 	case Withheld:
 		g.emit(Notice("Although it was allowed, " + command + " was not run."))
 	case MaybeReleased:

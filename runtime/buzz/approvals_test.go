@@ -26,7 +26,9 @@ type removingBackend struct {
 	runtimetest.Backend
 	count  int
 	linger time.Duration
-	answer string
+	// together makes it ask about all the directories at once.
+	together bool
+	answer   string
 
 	mu      sync.Mutex
 	inputs  []string
@@ -42,7 +44,7 @@ func (b *removingBackend) Run(ctx context.Context, req runtime.Request, obs runt
 		return runtime.Result{Answer: "noted"}, err
 	}
 	err := obs.Started("run")
-	for i := range b.count {
+	remove := func(i int) {
 		obs.Approve(ctx, runtime.Approval{Command: fmt.Sprint("rm -r b", i), Kind: "delete", Deliver: func(a runtime.Answer) runtime.Outcome {
 			b.mu.Lock()
 			defer b.mu.Unlock()
@@ -51,6 +53,14 @@ func (b *removingBackend) Run(ctx context.Context, req runtime.Request, obs runt
 		}})
 		wait.For(ctx, time.Second)
 	}
+	var asking sync.WaitGroup
+	for i := range b.count {
+		asking.Go(func() { remove(i) })
+		if !b.together {
+			asking.Wait()
+		}
+	}
+	asking.Wait()
 	wait.For(ctx, b.linger)
 	return runtime.Result{Answer: b.answer}, err
 }
@@ -263,6 +273,56 @@ func TestNoAfterAGrantIsACorrectionAndEndsIt(t *testing.T) {
 		w.hand(w.Ask(w.bob, w.root.ID, "no, don't!"))
 		check.Equal(w.T, "the last command", w.finish(2)[7].How, runtime.ByWithdrawal)
 		check.Equal(w.T, "hints", len(w.notices("hint")), 0)
+	})
+}
+
+func TestGrantCoversTheRequestsThatAreOpenUnlessTheyWereDenied(t *testing.T) {
+	whileAsking(t, &removingBackend{count: 4, together: true}, func(w approvalWorld) {
+		requests := inChannel(w.notices("approval"), w.Channel)
+		w.Post(w.Owner, message.Reaction(w.Channel, requests[3].ID, "❌"))
+		w.react(w.Owner, requests[0], "🔁")
+		var ends []string
+		for _, a := range w.finish(1) {
+			ends = append(ends, fmt.Sprint(a.Yes, " ", a.How))
+		}
+		slices.Sort(ends)
+		check.Equal(w.T, "answers", ends, []string{"false reaction", "true grant", "true grant", "true reaction"})
+		check.Equal(w.T, "posts and copies that say so", strings.Count(fmt.Sprint(w.Texts(nostr.KindEdit)), "with all of its kind"), 4)
+	})
+}
+
+func inChannel(events []nostr.Event, channel nostr.ChannelID) []nostr.Event {
+	return slices.DeleteFunc(events, func(e nostr.Event) bool { return e.Channel() != channel })
+}
+
+func TestApproverWhoCannotSeeTheChannelIsShownWhatTheirGrantCovered(t *testing.T) {
+	whileAsking(t, &removingBackend{count: 3}, func(w approvalWorld) {
+		copied := w.notices("approval")[1]
+		check.Contains(w.T, copied.Content, "whatever their paths and arguments")
+		w.react(w.ines, copied, "🔁")
+		w.finish(1)
+		for _, channel := range []nostr.ChannelID{w.Channel, copied.Channel()} {
+			lists := inChannel(w.notices("covered"), channel)
+			check.Equal(w.T, "lists", len(lists), 1)
+			check.Contains(w.T, lists[0].Content, "`rm -r b1`", "`rm -r b2`")
+		}
+	})
+}
+
+func TestThreadIsToldIfTheRelayRefusesTheRequestToAnApprover(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		w := newApprovalWorld(env, &removingBackend{})
+		env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+			if c.Event != nil && c.Event.Kind == nostr.KindMessage && c.Event.Channel() != env.Channel {
+				return relaytest.Fault{Status: 403}
+			}
+			return relaytest.Fault{}
+		})
+		w.hand(env.Ask(w.bob, "", "clean up"))
+		time.Sleep(2 * time.Second)
+		check.Contains(env.T, fmt.Sprint(w.Texts(nostr.KindMessage)), "did not reach `Ines`")
+		w.react(w.Owner, w.notices("approval")[0], "✅")
+		check.Equal(env.T, "approved", w.finish(1)[0].Yes, true)
 	})
 }
 

@@ -65,7 +65,7 @@ func (a *Asker) isApprover(key nostr.PubKey) bool { return slices.Contains(a.opt
 // asked, it denies the command and tells the thread why; should even that fail, it returns the sentence as a note.
 func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []message.Request, req runtime.Approval) (approved bool, note string) {
 	post, kept := a.keptPost(id, req)
-	b := &ballot{Asker: a, id: id, posts: []status.Post{post}, seen: map[nostr.ID]bool{}}
+	b := &ballot{Asker: a, id: id, posts: []status.Post{post}, seen: map[nostr.ID]bool{}, grantor: req.Grantor}
 	because := cmp.Or(req.Refusal, a.cannotAsk(req.Command))
 	if because == "" {
 		because = a.publish(ctx, b, requests, req, kept)
@@ -92,7 +92,7 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 // It returns why nobody can be asked, as a clause that follows "because", or "".
 func (a *Asker) publish(ctx context.Context, b *ballot, requests []message.Request, req runtime.Approval, kept bool) (because string) {
 	place := requests[len(requests)-1].Place
-	who := a.findAudience(ctx, place.Channel)
+	who := a.findAudience(ctx, place.Channel, a.opts.Approvers)
 	if !kept && ctx.Err() == nil && place.DM && len(who.present)+len(who.absent) == 0 {
 		return "no approver is in this direct message, and I could not open one with an approver"
 	}
@@ -112,15 +112,33 @@ func (a *Asker) publish(ctx context.Context, b *ballot, requests []message.Reque
 			b.posts = append(b.posts, a.newCopy(request, req, askers, approver))
 		}
 	}
-	reached := kept || len(who.present) > 0 || len(b.posts) == 1
-	for _, p := range b.posts[1:] {
-		err := a.send(ctx, b, store.ApprovalCopyPost, p)
-		reached = reached || err == nil
-	}
-	if !reached && ctx.Err() == nil {
+	switch missed := a.sendCopies(ctx, b, len(who.present) > 0); {
+	case len(missed) == 0 || kept || ctx.Err() != nil:
+	case len(missed) == len(b.posts)-1 && len(who.present) == 0:
 		return "I could not post the request to an approver"
+	default: // the request says that they were asked
+		notice := message.Draft{Place: place, Text: "⚠️ My direct message did not reach " + names(a.opts.Directory, missed) + "."}
+		_ = a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, b.id, "hint", notice) }) // the others can still answer
 	}
 	return ""
+}
+
+// sendCopies returns the approvers whose copies did not get to the relay. Once somebody can see the request,
+// each copy gets little time, since no answer is read meanwhile.
+func (a *Asker) sendCopies(ctx context.Context, b *ballot, reached bool) (missed []nostr.PubKey) {
+	for _, p := range b.posts[1:] {
+		sending, cancel := ctx, func() {}
+		if reached {
+			sending, cancel = context.WithTimeout(ctx, openTimeout)
+		}
+		err := a.send(sending, b, store.ApprovalCopyPost, p)
+		cancel()
+		if err != nil {
+			missed = append(missed, nostr.PubKey(p.Event.Tags.Value("p")))
+		}
+		reached = reached || err == nil
+	}
+	return missed
 }
 
 // send stores one of a ballot's posts, and sends it unless the relay has it.
@@ -129,7 +147,7 @@ func (a *Asker) send(ctx context.Context, b *ballot, purpose store.Purpose, p st
 	if err == nil {
 		err = a.opts.Status.Republish(ctx, b.id, purpose, p)
 	}
-	if err != nil && ctx.Err() == nil {
+	if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
 		a.opts.Log.Warn("cannot ask for approval", "channel", p.Place.Channel, "err", err)
 	}
 	return err
@@ -173,6 +191,9 @@ func (a *Asker) settle(ctx context.Context, id store.ConversationID, post status
 		}
 	}
 	outcome := req.Settle(answer)
+	if answer.WholeKind {
+		a.poller.Wake(id) // the grant may cover other open requests
+	}
 	if why, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && v.by == "" {
 		outcome.Detail = cmp.Or(outcome.Detail, why.Message)
 	}

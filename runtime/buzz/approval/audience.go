@@ -25,13 +25,13 @@ type absentApprover struct {
 
 // findAudience opens a direct message with each approver who cannot see a channel. If the relay does
 // not say who can, all are taken to.
-func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID) (who audience) {
+func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID, approvers []nostr.PubKey) (who audience) {
 	dir := a.opts.Directory
-	if _, err := dir.Query(ctx, append(dir.MissingPeople(a.opts.Approvers...), dir.FreshChannel(id))...); err != nil {
+	if _, err := dir.Query(ctx, append(dir.MissingPeople(approvers...), dir.FreshChannel(id))...); err != nil {
 		a.opts.Log.Debug("cannot learn who is in the channel now", "err", err)
 	}
 	channel := dir.Channel(id)
-	for _, key := range a.opts.Approvers {
+	for _, key := range approvers {
 		if !channel.Private && !channel.DM || len(channel.Members) == 0 || slices.Contains(channel.Members, key) {
 			who.present = append(who.present, key)
 			continue

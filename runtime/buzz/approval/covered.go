@@ -1,7 +1,10 @@
 package approval
 
 import (
+	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -22,6 +25,8 @@ type coveredCommand struct {
 	Place   message.Place `json:"place"`
 	By      string        `json:"by"` // the approver's name, as Markdown
 	Command string        `json:"command"`
+	// DM is the direct message with the approver, if they cannot see Place.
+	DM nostr.ChannelID `json:"dm,omitempty"`
 }
 
 // CoveredList shows a thread the commands that grants cover in one turn. It is safe for concurrent use.
@@ -31,29 +36,44 @@ type CoveredList struct {
 	place message.Place
 
 	mu    sync.Mutex
-	delay time.Duration // before the latest list; zero if no command has been covered
-	timer *time.Timer   // set while a list is due
+	delay time.Duration                    // before the latest list; zero if no command has been covered
+	timer *time.Timer                      // set while a list is due
+	dms   map[nostr.PubKey]nostr.ChannelID // of the approvers who gave grants; "" for one who needs none
 }
 
 // NewCoveredList returns the list of a turn. It does no I/O.
 func (a *Asker) NewCoveredList(id store.ConversationID, p message.Place) *CoveredList {
-	return &CoveredList{asker: a, id: id, place: p}
+	return &CoveredList{asker: a, id: id, place: p, dms: map[nostr.PubKey]nostr.ChannelID{}}
 }
 
 // Add is a [runtime.Front]'s ShowCovered. It stores the command, so whoever takes the turn over can show it.
 func (l *CoveredList) Add(req runtime.Approval, by string) error {
 	opts := l.asker.opts
 	command := coveredCommand{Place: l.place, By: names(opts.Directory, []nostr.PubKey{nostr.PubKey(by)}), Command: opts.Signer.Mask(req.Command)}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	command.DM = l.dmWith(nostr.PubKey(by))
 	if err := opts.Store.Sync(func(tx *store.Tx) { store.ApprovalPostsOf(tx).AddCovered(l.id, message.Encode(command)) }); err != nil {
 		return err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
 	if l.timer == nil {
 		l.delay = min(max(2*l.delay, firstListDelay), maxListDelay)
 		l.timer = time.AfterFunc(l.delay, l.Flush)
 	}
 	return nil
+}
+
+// dmWith returns the direct message with an approver who cannot see the thread, or "". The caller holds mu.
+func (l *CoveredList) dmWith(approver nostr.PubKey) nostr.ChannelID {
+	if _, known := l.dms[approver]; !known {
+		ctx, cancel := context.WithTimeout(context.Background(), openTimeout)
+		defer cancel()
+		l.dms[approver] = ""
+		for _, absent := range l.asker.findAudience(ctx, l.place.Channel, []nostr.PubKey{approver}).absent {
+			l.dms[approver] = absent.dm
+		}
+	}
+	return l.dms[approver]
 }
 
 // Flush posts the commands that wait. Call it when the turn ends, so that they come before its answer.
@@ -72,19 +92,35 @@ func (l *CoveredList) Flush() {
 	}
 }
 
-// PostCovered queues one notice with the covered commands that a conversation has not been shown, if there are any.
+// PostCovered queues a list of the covered commands that a conversation has not been shown, if there are any.
+// An approver who cannot see it gets a list of those that their own grants covered.
 func (a *Asker) PostCovered(tx *store.Tx, id store.ConversationID) {
-	var text strings.Builder
-	var last coveredCommand
+	var all []coveredCommand
+	byDM := map[nostr.ChannelID][]coveredCommand{}
 	for _, body := range store.ApprovalPostsOf(tx).TakeCovered(id) {
 		command := message.Decode[coveredCommand](body)
-		if command.By != last.By {
+		all = append(all, command)
+		if command.DM != "" {
+			byDM[command.DM] = append(byDM[command.DM], command)
+		}
+	}
+	if len(all) > 0 {
+		a.enqueueNotice(tx, id, "covered", message.Draft{Place: all[len(all)-1].Place, Text: listCovered(all)})
+	}
+	for _, dm := range slices.Sorted(maps.Keys(byDM)) {
+		// It is queued in its own conversation, so that the turn's answer does not wait behind it.
+		place := message.Place{Channel: dm, DM: true}
+		a.enqueueNotice(tx, a.opts.Scope.Conversation(place), "covered", message.Draft{Place: place, Text: listCovered(byDM[dm])})
+	}
+}
+
+func listCovered(commands []coveredCommand) string {
+	var text strings.Builder
+	for i, command := range commands {
+		if i == 0 || command.By != commands[i-1].By {
 			fmt.Fprintf(&text, "\n%s Allowed without asking again, since %s approved all of their kind:\n\n", wholeKindEmoji, command.By)
 		}
 		fmt.Fprintf(&text, "- %s\n", markdown.Code(markdown.Visible(command.Command)))
-		last = command
 	}
-	if text.Len() > 0 {
-		a.enqueueNotice(tx, id, "covered", message.Draft{Place: last.Place, Text: text.String()})
-	}
+	return text.String()
 }

@@ -80,7 +80,7 @@ func howToAnswer(q status.Question, req runtime.Approval) string {
 		text += " Hermes may stop waiting sooner."
 	}
 	if req.Kind != "" {
-		text += fmt.Sprintf("\n\nTo allow all commands of this kind (%s) for the rest of this turn, react with %s or reply `approve %s all`.",
+		text += fmt.Sprintf("\n\nTo allow all commands of this kind (%s) for the rest of this turn, whatever their paths and arguments, react with %s or reply `approve %s all`.",
 			quote(req.Kind), wholeKindEmoji, q.Code)
 	}
 	return fmt.Sprintf("%s\n\nFor this command, react with ✅ or ❌, or reply `approve %s` or `deny %[2]s`.", text, q.Code)
@@ -104,6 +104,8 @@ func closingLine(v vote, name string, outcome runtime.Outcome) string {
 	switch released, unsure := outcome.Release == runtime.Released, outcome.Release == runtime.MaybeReleased; {
 	case v.Approve && released && v.WholeKind:
 		line = "✅ Approved by " + name + "."
+	case v.Approve && released && v.how == runtime.ByGrant:
+		line = "✅ Approved by " + name + ", with all of its kind."
 	case v.Approve && released:
 		line = "✅ Approved by " + name + ", for this once."
 	case v.Approve && unsure:

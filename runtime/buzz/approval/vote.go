@@ -25,6 +25,8 @@ type ballot struct {
 	id    store.ConversationID
 	posts []status.Post // the request, and then its copies
 	seen  map[nostr.ID]bool
+	// grantor is the request's [runtime.Approval.Grantor].
+	grantor func() (by string, found bool)
 }
 
 // await returns no vote if ctx ends first.
@@ -50,8 +52,9 @@ func (b *ballot) filters() []nostr.Filter {
 }
 
 // fetch returns the first answer to the request, and deals with the near misses. Among answers that are
-// found together, a no wins.
+// found together, a no wins. If there is none, a grant that was given on another request counts as a yes.
 func (b *ballot) fetch(ctx context.Context) (first vote) {
+	granted := b.grant() // before the query, which so finds any no that came earlier than the grant
 	events, err := b.opts.Directory.Query(ctx, b.filters()...)
 	if err != nil {
 		b.opts.Log.Debug("cannot look for an approval", "err", err)
@@ -72,7 +75,22 @@ func (b *ballot) fetch(ctx context.Context) (first vote) {
 			}
 		}
 	}
+	if first.by == "" && err == nil {
+		return granted
+	}
 	return first
+}
+
+// grant returns the vote that a grant amounts to, if one covers the request.
+func (b *ballot) grant() vote {
+	if b.grantor == nil {
+		return vote{}
+	}
+	by, found := b.grantor()
+	if !found {
+		return vote{}
+	}
+	return vote{Decision: Decision{Approve: true}, by: nostr.PubKey(by), how: runtime.ByGrant}
 }
 
 // read returns the vote that a response to a post is, if any.

@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -99,11 +100,10 @@ func (tm *team) sweep() {
 	tm.ines.Publish(testenv.Message(ninth.Channel(), ninth.ID, "No.", tm.Agent.Public()))
 	tm.owner.AwaitTagged(tm.posts(), "trigger", string(asked.ID))
 	tm.wantRemoved(8)
-	var covered string
-	for _, list := range tm.owner.Tagged(tm.posts(), "notice", "covered") {
-		covered += list.Content
+	for _, reader := range []*testenv.OwnerClient{tm.owner, tm.ines} {
+		tm.awaitNotice(reader, "covered", removal(tm.dir, 8))
+		tm.wantCovered(fmt.Sprint(reader.Tagged(tm.posts(), "notice", "covered")))
 	}
-	tm.wantCovered(covered)
 	check.Equal(t, "requests", len(tm.owner.Tagged(tm.posts(), "notice", "approval")), 2)
 	check.Eventually(t, "the thread to be told", func() bool {
 		edits := tm.owner.Query(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Refs: []nostr.ID{request.ID}})
@@ -114,7 +114,8 @@ func (tm *team) sweep() {
 	next := tm.askIn(asked.ID, "remove dirother")
 	tm.ines.Publish(testenv.Reaction(tm.awaitNotice(tm.ines, "approval", removal("dirother", 1)), "👎"))
 	tm.owner.AwaitTagged(tm.posts(), "trigger", string(next.ID))
-	check.Equal(t, "posts to Ines: three requests and a hint", len(tm.ines.Query(tm.posts())), 4)
+	check.Equal(t, "posts to Ines: three requests and a hint",
+		len(tm.ines.Query(tm.posts()))-len(tm.ines.Tagged(tm.posts(), "notice", "covered")), 4)
 	check.Equal(t, "posts to the owner: three requests, a hint and two answers",
 		len(tm.owner.Query(tm.posts()))-len(tm.owner.Tagged(tm.posts(), "notice", "covered")), 6)
 }
