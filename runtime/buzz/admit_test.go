@@ -67,7 +67,7 @@ func TestAWorkflowsMessageRunsOnlyIfItsStoredTextNamesTheAgent(t *testing.T) {
 		{[]string{"@Hermes {{trigger.text}}"}, "@Hermes /stop", false},
 		{[]string{"@Hermes {{trigger.text}}"}, "@Hermes /new", false},
 	} {
-		buzztest.Run(t, func(env *buzztest.Env) {
+		buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 			saveWorkflow(env, env.AddPerson("Hermes Two"), "@Hermes {{trigger.text}}") // not the owner's, so it counts for nothing
 			for _, template := range c.templates {
 				saveWorkflow(env, env.Owner, template)
@@ -78,7 +78,7 @@ func TestAWorkflowsMessageRunsOnlyIfItsStoredTextNamesTheAgent(t *testing.T) {
 }
 
 func TestAWorkflowCountsAsItWasWhenTheMessageWasPosted(t *testing.T) {
-	buzztest.Run(t, func(env *buzztest.Env) {
+	buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 		agent := idleAgent(env)
 		post := func() nostr.Event {
 			time.Sleep(time.Second)
@@ -123,7 +123,7 @@ func TestARelayThatTagsWorkflowMentionsHasTheLastWord(t *testing.T) {
 }
 
 func TestAWorkflowsMessageThatTheRelayDidNotSignIsNotTaken(t *testing.T) {
-	buzztest.Run(t, func(env *buzztest.Env) {
+	buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 		saveWorkflow(env, env.Owner, "@Hermes deploy")
 		unconfirmed := workflowMessage(env, "@Hermes deploy")
 		check.Equal(env.T, "signed by the relay", isTaken(env, idleAgent(env), unconfirmed), true)
@@ -134,7 +134,7 @@ func TestAWorkflowsMessageThatTheRelayDidNotSignIsNotTaken(t *testing.T) {
 
 func TestAWorkflowsMessageIsOfferedAgainIfALookUpFails(t *testing.T) {
 	for _, path := range []string{"/", "/query"} {
-		buzztest.Run(t, func(env *buzztest.Env) {
+		buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 			saveWorkflow(env, env.Owner, "@Hermes deploy")
 			agent, e := idleAgent(env), workflowMessage(env, "@Hermes deploy")
 			env.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {

@@ -38,7 +38,8 @@ func TestOnlyAMembersOwnRequestNamesAFileToHermes(t *testing.T) {
 func (a *teamAgent) runWorkflow(template, text string) {
 	a.Relay.Seed(a.Signer.Key.Sign(nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Hermes"}`}))
 	a.Post(a.Owner, relaytest.Workflow(a.Channel, fmt.Sprintf("{name: w, steps: [{id: s, action: send_message, text: %q}]}", template)))
-	a.submit(a.Relay.PostAsWorkflow(relaytest.WorkflowMessage{Owner: a.Owner.Public(), Channel: a.Channel, Text: text, Mentioned: []nostr.PubKey{a.Self()}}))
+	self := []nostr.PubKey{a.Self()}
+	a.submit(a.Relay.PostAsWorkflow(relaytest.WorkflowMessage{Owner: a.Owner.Public(), Channel: a.Channel, Text: text, Mentioned: self, Named: self}))
 }
 
 func TestTheModelIsToldWhichWordsOfAWorkflowAreItsOwners(t *testing.T) {

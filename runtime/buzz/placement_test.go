@@ -310,8 +310,7 @@ func TestAGuestThatMayReplyAnswersInTheThread(t *testing.T) {
 }
 
 func TestAGuestPostsOnTheAugustRelay(t *testing.T) {
-	t.Setenv(relaytest.GenerationVariable, "")
-	buzztest.Run(t, func(env *buzztest.Env) {
+	buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 		env.Relay.AddGuest(env.Channel, env.Self())
 		a := newAgent(env, env.Store, &runtimetest.Backend{})
 		start(env, a)

@@ -78,7 +78,6 @@ func TestRefusalsAreSortedByCause(t *testing.T) {
 		{403, "blocked: you are banned from this community", relay.NotMember, 0},
 		{400, "invalid: channel is archived", relay.Permanent, 0},
 		{429, "rate-limited: quota exceeded (messages); retry in 9s", relay.RateLimited, 9 * time.Second},
-		{400, "restricted: authorization unavailable", relay.Transient, 0},
 		{403, "restricted: only members can post in this channel", relay.Permanent, 0},
 		{400, "invalid: edit target not found or not editable", relay.Permanent, 0},
 		{400, "too many explicit channels", relay.Permanent, 0},

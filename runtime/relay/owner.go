@@ -78,9 +78,13 @@ func limitsIn(channel nostr.ChannelID) []ownerLimit {
 	return []ownerLimit{{channel, eventsInChannel}, {everywhere, eventsInAll}}
 }
 
-// take is [quota.take] for an event in a channel, which may be "".
-func (q *ownerQuota) take(ctx context.Context, channel nostr.ChannelID, p priority) error {
-	return awaitQuota(ctx, p, func() time.Duration { return q.tryTake(channel, p) })
+// take is [quota.take] for a stored event. A deletion has the room of an answer, or what it removes would linger.
+func (q *ownerQuota) take(ctx context.Context, e *nostr.Event, p priority) error {
+	room := p
+	if e.Kind == nostr.KindDelete {
+		room = forAnswers
+	}
+	return awaitQuota(ctx, p, func() time.Duration { return q.tryTake(e.Channel(), room) })
 }
 
 func (q *ownerQuota) tryTake(channel nostr.ChannelID, p priority) (wait time.Duration) {

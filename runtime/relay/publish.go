@@ -46,7 +46,7 @@ func (c *Client) publish(ctx context.Context, e nostr.Event, p priority) error {
 
 // publishForAck also returns the words of the relay's acknowledgement, if that came over HTTP.
 func (c *Client) publishForAck(ctx context.Context, e nostr.Event, p priority) (words string, err error) {
-	if err := c.owner.take(ctx, e.Channel(), p); err != nil {
+	if err := c.owner.take(ctx, &e, p); err != nil {
 		return "", err
 	}
 	err = c.call(ctx, bridgeCall{

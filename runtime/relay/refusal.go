@@ -138,7 +138,7 @@ func causeOf(status int, words string) Cause {
 	case status == http.StatusUnauthorized, strings.HasPrefix(words, "auth-required"):
 		return Unauthenticated
 	case status >= http.StatusInternalServerError, status == http.StatusRequestTimeout,
-		strings.HasPrefix(words, "error"), says("timed out until", "db error", "storage error", "authorization unavailable"):
+		strings.HasPrefix(words, "error"), says("timed out until", "db error", "storage error"):
 		return Transient
 	case status == http.StatusNotFound:
 		// Proxies answer so while the relay restarts, and Buzz does while its database is down.

@@ -29,7 +29,7 @@ var (
 
 // OfChosenGeneration returns opts for the generation of Buzz relay that [GenerationVariable] asks for.
 func OfChosenGeneration(opts Options) Options {
-	opts.Later = opts.Later || !opts.Plain && os.Getenv(GenerationVariable) == "later"
+	opts.Later = opts.Later || !opts.Plain && !opts.August && os.Getenv(GenerationVariable) == "later"
 	return opts
 }
 
@@ -65,7 +65,7 @@ func checkGuest(e *nostr.Event, ch *channel) string {
 	switch {
 	case e.Kind == nostr.KindReaction:
 		return "invalid: reaction target event not found"
-	case e.Kind == nostr.KindDelete, e.Kind == kindRemoveMember, ch.guestReplies && (isReply || e.Kind == nostr.KindEdit):
+	case e.Kind == nostr.KindDelete, e.Kind == nostr.KindAddMember, e.Kind == kindRemoveMember, ch.guestReplies && (isReply || e.Kind == nostr.KindEdit):
 		return ""
 	}
 	return "restricted: only members can post in this channel"

@@ -29,6 +29,8 @@ type Options struct {
 	// media, quotas by owner, guests who may not post, labels on channels, limits on a message's mentions
 	// and a request's channels, typing over HTTP, and WorkflowMentions.
 	Later bool
+	// August keeps a test of what only the August relay does on that relay, whatever [GenerationVariable] says.
+	August bool
 	// NoChallenge leaves sockets anonymous, and lets them read every channel.
 	NoChallenge bool
 	// LateChallenge sends the challenge only after refusing a request for lack of authentication.
