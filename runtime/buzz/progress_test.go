@@ -292,7 +292,7 @@ func TestAnAnswerNeitherWaitsForItsStatusNorLeavesItBehind(t *testing.T) {
 // answerTimes runs long, talkative turns at once on a relay with its quotas, in one paced process or in
 // several that are not paced. It returns when each answer came, and how many turns had a status message.
 func answerTimes(t *testing.T, mode status.Mode, turns, processes int) (times []time.Duration, shown int) {
-	buzztest.RunOn(t, relaytest.Options{RateLimits: true}, func(env *buzztest.Env) {
+	buzztest.RunOn(t, relaytest.Options{RateLimits: true, August: true}, func(env *buzztest.Env) {
 		backend, began := talking(140*time.Second, 4*time.Second, countingWords(35)...), time.Now()
 		var agents []*Agent
 		for range processes {

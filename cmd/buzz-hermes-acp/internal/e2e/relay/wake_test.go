@@ -172,8 +172,7 @@ func workflow(env *testenv.Env, text string, tags ...nostr.Tag) nostr.Event {
 }
 
 func TestAWorkflowWakesItOnlyUnderTheRelaysSignature(t *testing.T) {
-	t.Parallel()
-	env := testenv.New(t, testenv.Options{Relay: relaytest.Options{August: true}, Obedient: true, Verbose: true})
+	env := newEnvWith(t, testenv.Options{Relay: relaytest.Options{August: true}})
 	stranger := env.Channel.AddPerson("Eve")
 	env.Post(env.Owner, relaytest.Workflow(env.Channel.ID, "steps: [{action: send_message, text: '@Hermes report'}]"))
 	env.StartRelayMode()

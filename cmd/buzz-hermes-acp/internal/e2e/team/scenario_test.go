@@ -98,6 +98,7 @@ func newScenario(t *testing.T) *scenario {
 	s.ops = create("ops", []nostr.PubKey{s.ann.Public(), s.gus.Public(), s.puppet.Public()}, s.env.Agent.Public(), s.second.Public())
 	s.team = create("team", []nostr.PubKey{s.ann.Public()}, s.env.Agent.Public())
 	check.NoError(t, relaytest.AddToChannel(t.Context(), s.owner.Client, s.env.Owner, s.team, s.gus.Public(), "guest"))
+	testenv.AwaitNextSecond(t) // or the owner's new profile may lose to the one that they have
 	for name, key := range map[string]*nostr.SecretKey{"Olga": s.env.Owner, "Ann": s.ann, "Gus": s.gus} {
 		s.post(key, nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"display_name":%q}`, name)})
 	}
