@@ -40,12 +40,13 @@ type Activity struct {
 	plans   chan struct{} // closed once plans will be shown
 
 	mu        sync.Mutex
-	tools     []string   // the names of the latest
-	running   []toolCall // oldest first
-	approvals int        // how many wait
-	asking    bool       // a question of the model's waits
-	plan      string     // as it is shown
-	hasPlan   bool       // this turn has reported one
+	tools     []string        // the names of the latest
+	running   []toolCall      // oldest first
+	seen      map[string]bool // the ids of all calls so far
+	approvals int             // how many wait
+	asking    bool            // a question of the model's waits
+	plan      string          // as it is shown
+	hasPlan   bool            // this turn has reported one
 	speech    speech
 }
 
@@ -63,7 +64,7 @@ func (c Censor) apply(text string) string { return c.Preview(c.Mask(text)) }
 
 // NewActivity returns the activity of a turn that has done nothing yet.
 func NewActivity(mode Mode, censor Censor, habit *Habit) *Activity {
-	return &Activity{mode: mode, changed: make(chan struct{}, 1), plans: make(chan struct{}), speech: speech{censor: censor, habit: habit}}
+	return &Activity{mode: mode, seen: map[string]bool{}, changed: make(chan struct{}, 1), plans: make(chan struct{}), speech: speech{censor: censor, habit: habit}}
 }
 
 // WantsPlans returns a channel for [runtime.Request.WantPlans].
@@ -102,7 +103,8 @@ func (a *Activity) addCall(call runtime.ToolCall) {
 	switch {
 	case i >= 0 && call.Status >= runtime.Done:
 		a.running = slices.Delete(a.running, i, i+1)
-	case i < 0:
+	case !a.seen[call.ID]: // a call is reported again when its details are known, which may be after later calls
+		a.seen[call.ID] = true
 		name := toolName(a.speech.censor.Mask(call.Name))
 		a.tools = append(slices.DeleteFunc(a.tools, func(other string) bool { return other == name }), name)
 		a.tools = a.tools[max(0, len(a.tools)-maxTools):]
