@@ -91,7 +91,18 @@ type Job struct {
 	// ByHand says that a firing which has yet to be reported was started by hand, and so may run beside another.
 	ByHand bool `json:"by_hand,omitempty"`
 	// Scripted says that no model runs it, and that the conversation knows what follows from that.
-	Scripted bool `json:"scripted,omitempty"`
+	Scripted bool    `json:"scripted,omitempty"`
+	Overdue  Overdue `json:"overdue,omitzero"`
+}
+
+// Overdue is what is known of a job that the backend has left past its time, and that we therefore run as a turn.
+type Overdue struct {
+	// Due is the latest such time, and Noticed is when we first saw that it had passed. Both are in seconds.
+	Due     float64 `json:"due,omitempty"`
+	Noticed float64 `json:"noticed,omitempty"`
+	// Taken says that the turn for Due has been asked for, and Runs counts all such turns.
+	Taken bool `json:"taken,omitempty"`
+	Runs  int  `json:"runs,omitempty"`
 }
 
 // Update is a follow-up's new state, and what is to be reported with it.

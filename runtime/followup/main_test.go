@@ -1,6 +1,7 @@
 package followup_test
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -50,11 +51,22 @@ type world struct {
 
 func run(t *testing.T, gen hermestest.Generation, test func(*world)) {
 	t.Helper()
+	runOnProfile(t, gen, "", test)
+}
+
+// runOnProfile is run for an agent that has a Hermes profile of its own, unless profile is "".
+func runOnProfile(t *testing.T, gen hermestest.Generation, profile string, test func(*world)) {
+	t.Helper()
 	buzztest.Run(t, func(env *buzztest.Env) {
 		listener := memnet.Listen()
 		w := &world{Env: env, transport: &http.Transport{DialContext: listener.Dial}, release: make(chan struct{})}
-		w.hermes = hermestest.Start(hermestest.Options{Generation: gen, Listener: listener, Script: w.script})
-		defer w.hermes.Close()
+		opts := hermestest.Options{Generation: gen, Listener: listener, Script: w.script}
+		if profile != "" {
+			opts.Profiles = map[string]hermestest.Options{profile: {Script: w.script}}
+		}
+		gateway := hermestest.Start(opts)
+		defer gateway.Close()
+		w.hermes = cmp.Or(gateway.Profiles.Get(profile), gateway)
 		defer w.transport.CloseIdleConnections()
 		w.start()
 		defer func() { w.kill() }()
@@ -128,6 +140,9 @@ func (w *world) script(p hermestest.Prompt) hermestest.Reply {
 		return hermestest.Reply{Text: []string{"held"}, Wait: w.release}
 	case isJob:
 		return hermestest.Say(jobPrompt)
+	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "this turn is its run"):
+		_, quoted, _ := strings.Cut(request, "It says:\n")
+		return hermestest.Say(strings.Trim(quoted, "> \n"))
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "sleep 1; again") && p.Round == 0:
 		return call("delegate_task", map[string]any{"goal": "sleep 1; again"})
 	case strings.HasPrefix(request, "Request from us") && strings.Contains(request, "delegated task"):

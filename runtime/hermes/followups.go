@@ -28,13 +28,15 @@ type FollowUps struct {
 	client   *client
 	firings  activity // of jobs
 	sessions activity // of conversations
+
+	mayNeglectJobs func(context.Context) (bool, error)
 }
 
 var _ followup.Backend = (*FollowUps)(nil)
 
 // FollowUps returns a watcher of the work that turns leave behind on this server.
 func (b *Backend) FollowUps() *FollowUps {
-	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}}
+	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}, mayNeglectJobs: b.mayNeglectJobs}
 }
 
 // activity lists the sessions in which something has happened, for any number of follow-ups at once.

@@ -38,16 +38,26 @@ type jobsReply struct {
 }
 
 type listedJob struct {
-	ID         string `json:"id"`
-	Deliver    string `json:"deliver"`
-	Schedule   string `json:"schedule_display"`
-	State      string `json:"state"`
-	NoAgent    bool   `json:"no_agent"`
-	NextRun    string `json:"next_run_at"`
-	LastRun    string `json:"last_run_at"`
-	LastStatus string `json:"last_status"`
-	LastError  string `json:"last_error"`
-	Execution  struct {
+	ID         string   `json:"id"`
+	Prompt     string   `json:"prompt"`
+	Skills     []string `json:"skills"`
+	Script     string   `json:"script"`
+	Deliver    string   `json:"deliver"`
+	Schedule   string   `json:"schedule_display"`
+	State      string   `json:"state"`
+	NoAgent    bool     `json:"no_agent"`
+	NextRun    string   `json:"next_run_at"`
+	LastRun    string   `json:"last_run_at"`
+	LastStatus string   `json:"last_status"`
+	LastError  string   `json:"last_error"`
+	When       struct {
+		Kind string `json:"kind"`
+	} `json:"schedule"`
+	Repeat struct {
+		Times     int `json:"times"` // 0 is for ever
+		Completed int `json:"completed"`
+	} `json:"repeat"`
+	Execution struct {
 		Began  string `json:"claimed_at"`
 		Source string `json:"source"` // "direct" if it was started by hand
 		Status string `json:"status"` // "unknown" if Hermes died during it
@@ -143,10 +153,8 @@ type jobCheck struct {
 }
 
 func (c *jobCheck) mayHaveFired() bool {
-	next := parseTime(c.listed.NextRun)
-	due := c.listed.State == "scheduled" && !next.IsZero() && time.Now().After(next)
 	running := c.listed.Execution.Status == "running"
-	return c.listed.ID == "" || c.listed.State == "completed" || due || running || c.listed.lastRun() != c.job.Job.LastRun
+	return c.listed.ID == "" || c.listed.State == "completed" || c.listed.isDue() || running || c.listed.lastRun() != c.job.Job.LastRun
 }
 
 func (c *jobCheck) report(r followup.Report) {
@@ -185,7 +193,7 @@ func (c *jobCheck) run(ctx context.Context, reads *int) error {
 		c.report(report)
 	}
 	c.followListing()
-	return nil
+	return c.runIfNeglected(ctx)
 }
 
 // isOver reports whether a firing has ended, or never will.

@@ -12,9 +12,11 @@ import (
 // ErrNoProfile means that a URL which ends in /p/NAME does not lead to that profile.
 var ErrNoProfile = errors.New("the URL does not lead to its profile")
 
+func (b *Backend) hasNamedProfile() bool { return b.profile != "" && b.profile != "default" }
+
 // CheckProfile checks that the profile in the backend's URL, if it has one, is the profile that answers.
 func (b *Backend) CheckProfile(ctx context.Context) error {
-	if b.profile == "" || b.profile == "default" {
+	if !b.hasNamedProfile() {
 		return nil
 	}
 	toolsets, err := b.client.toolsets(ctx, "toolsets")

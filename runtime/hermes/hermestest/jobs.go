@@ -18,23 +18,29 @@ import (
 const JobPreamble = "[IMPORTANT: You are running as a scheduled cron job."
 
 // Jobs is the fake's scheduler. A job whose schedule is a time fires then, once. Any other fires when a test says so.
+// As in Hermes 0.19, no job of a named profile fires by itself on a [Classic] server.
 type Jobs struct {
 	server *Server
 	list   []*job // needs the server's lock
 }
 
 type job struct {
-	ID         string `json:"id"`
-	Name       string `json:"name"`
-	Prompt     string `json:"prompt"`
-	Schedule   string `json:"schedule_display"`
-	Deliver    string `json:"deliver"`
-	State      string `json:"state"`
-	NoAgent    bool   `json:"no_agent"`
-	NextRun    any    `json:"next_run_at"`
-	LastRun    any    `json:"last_run_at"`
-	LastStatus any    `json:"last_status"`
-	LastError  any    `json:"last_error"`
+	ID       string `json:"id"`
+	Name     string `json:"name"`
+	Prompt   string `json:"prompt"`
+	Schedule string `json:"schedule_display"`
+	Deliver  string `json:"deliver"`
+	State    string `json:"state"`
+	NoAgent  bool   `json:"no_agent"`
+	Script   string `json:"script,omitempty"`
+	When     object `json:"schedule"`
+	Repeat   struct {
+		Times any `json:"times"`
+	} `json:"repeat"`
+	NextRun    any `json:"next_run_at"`
+	LastRun    any `json:"last_run_at"`
+	LastStatus any `json:"last_status"`
+	LastError  any `json:"last_error"`
 	Execution  struct {
 		Began  string `json:"claimed_at"`
 		Source string `json:"source"`
@@ -93,12 +99,14 @@ func (j *Jobs) create(c Call) result {
 	created := &job{
 		ID: fmt.Sprintf("%012x", s.sessions.serial), Name: cmp.Or(stringArg(c, "name"), stringArg(c, "prompt")), Prompt: stringArg(c, "prompt"),
 		Schedule: stringArg(c, "schedule"), Deliver: cmp.Or(stringArg(c, "deliver"), "local"), State: "scheduled", NoAgent: c.Args["no_agent"] == true,
-		NextRun: isoTime(time.Now().Add(24 * time.Hour)),
+		NextRun: isoTime(time.Now().Add(24 * time.Hour)), Script: stringArg(c, "script"),
 	}
+	created.When, created.Repeat.Times = object{"kind": "cron"}, c.Args["repeat"]
 	if at, err := time.Parse(time.RFC3339, created.Schedule); err == nil {
-		created.once, created.NextRun = true, isoTime(at)
+		created.once, created.When["kind"], created.NextRun = true, "once", isoTime(at)
+		ticked := s.name == "" || s.gen != Classic
 		s.agents.Go(func() {
-			if wait.For(s.life, time.Until(at)) {
+			if ticked && wait.For(s.life, time.Until(at)) {
 				j.Fire(created.ID)
 			}
 		})
@@ -215,6 +223,18 @@ func (j *Jobs) servePause(r *http.Request, _ gjson.Result) response {
 		return response{Status: http.StatusNotFound, Body: object{"error": "Job not found"}}
 	}
 	found.State = "paused"
+	return llmtest.OK(object{"job": *found})
+}
+
+func (j *Jobs) serveResume(r *http.Request, _ gjson.Result) response {
+	found := j.find(r.PathValue("id"))
+	switch {
+	case found == nil:
+		return response{Status: http.StatusNotFound, Body: object{"error": "Job not found"}}
+	case found.once:
+		return response{Status: http.StatusInternalServerError, Body: object{"error": "Cannot resume: one-shot time is in the past"}}
+	}
+	found.State, found.NextRun = "scheduled", isoTime(time.Now().Add(24*time.Hour))
 	return llmtest.OK(object{"job": *found})
 }
 

@@ -214,6 +214,7 @@ func newServer(opts Options) *Server {
 		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
 		s.route("GET /api/jobs", all, s.json(s.Jobs.serveList))
 		s.route("POST /api/jobs/{id}/pause", all, s.json(s.Jobs.servePause))
+		s.route("POST /api/jobs/{id}/resume", all, s.json(s.Jobs.serveResume))
 		s.route("DELETE /api/jobs/{id}", all, s.json(s.Jobs.serveDelete))
 		s.route("GET /api/sessions", all, s.threads.queue(s.json(s.sessions.list)))
 	}

@@ -173,6 +173,6 @@ Start Hermes after relay or serve, since it looks for tools only every five minu
 
 `, cmp.Or(newToken, w.placeholder(settings.MCPToken)), net.JoinHostPort(host, port), variable, w.labelled("buzz"))
 	if w.app.Source.Agent != settings.DefaultAgent {
-		fmt.Fprint(w.out, "Put both in the files of the agent's profile. Hermes 0.19 needs them in the main profile's files too.\n\n")
+		fmt.Fprint(w.out, "Put both in the files of the agent's profile. Hermes 0.19 and 0.20 need them in the main profile's files too.\n\n")
 	}
 }
