@@ -47,6 +47,8 @@ type Options struct {
 	ApprovalTimeout func() time.Duration
 	// DefaultModel, if set, returns the model that Hermes is configured with, or "" if that is not known.
 	DefaultModel func() string
+	// OwnProfile refuses turns while Hermes ignores the /p/NAME of the URL.
+	OwnProfile bool
 	// Restriction is set for the guests' Hermes.
 	Restriction *Restriction
 }
@@ -62,6 +64,7 @@ type Backend struct {
 
 	approvalTimeout approvalTimeout
 	configuredModel func() string // may be nil
+	profileGuard    *profileGuard // nil without [Options.OwnProfile]
 	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
@@ -94,6 +97,9 @@ func New(opts Options) *Backend {
 
 		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
 		configuredModel: opts.DefaultModel,
+	}
+	if opts.OwnProfile && b.hasNamedProfile() {
+		b.profileGuard = &profileGuard{}
 	}
 	if opts.Restriction != nil {
 		b.restrict(*opts.Restriction)

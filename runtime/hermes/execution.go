@@ -121,6 +121,9 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 	if err != nil {
 		return res, err
 	}
+	if err := checkOwnProfile(ctx, e); err != nil {
+		return res, err
+	}
 	if e.req.Resubmit && !e.canRepeat() {
 		return e.followTranscript(ctx)
 	}

@@ -91,7 +91,7 @@ func (b *Backend) inspectAPI(ctx context.Context) (*UnsafeError, error) {
 	if err != nil {
 		return nil, err
 	}
-	ignored, err := b.ignoresPrefix(ctx, toolsets)
+	ignored, err := b.ignoresPrefix(ctx)
 	if ignored {
 		return &UnsafeError{"multiplexing is off, so Hermes ignores /p/" + b.profile + " and its main profile would answer", multiplexFix}, nil
 	}
@@ -101,7 +101,7 @@ func (b *Backend) inspectAPI(ctx context.Context) (*UnsafeError, error) {
 // ignoresPrefix reports whether another profile answers than the one that the URL names. That one may have
 // safe toolsets too, and would still bring its memory. A profile lists its name as its first model. Where the name
 // differs, the prefix is ignored if a profile that cannot exist has the same toolsets.
-func (b *Backend) ignoresPrefix(ctx context.Context, toolsets []toolset) (bool, error) {
+func (b *Backend) ignoresPrefix(ctx context.Context) (bool, error) {
 	if b.profile == "" {
 		return false, nil
 	}
@@ -113,7 +113,11 @@ func (b *Backend) ignoresPrefix(ctx context.Context, toolsets []toolset) (bool, 
 	if llmapi.Status(err) == http.StatusNotFound {
 		return false, nil
 	}
-	return err == nil && slices.Equal(enabledNames(others), enabledNames(toolsets)), err
+	if err != nil {
+		return false, err
+	}
+	own, err := b.client.toolsets(ctx, "toolsets")
+	return err == nil && slices.Equal(enabledNames(others), enabledNames(own)), err
 }
 
 // unproven explains a reply that does not tell what the model can do.

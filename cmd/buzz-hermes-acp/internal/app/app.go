@@ -151,6 +151,7 @@ func (a *App) Hermes() *hermes.Backend {
 		URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
 		ApprovalTimeout: func() time.Duration { return a.approvalTimeout(backend) },
 		DefaultModel:    a.configuredModel,
+		OwnProfile:      a.Source.Agent != settings.DefaultAgent,
 	})
 	return backend
 }

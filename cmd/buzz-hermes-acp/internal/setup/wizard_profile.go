@@ -123,7 +123,7 @@ func (w *wizard) reportProfile(ctx context.Context, gateway *localhermes.Gateway
 	case err == nil:
 		fmt.Fprintf(w.out, "The agent's own profile answers at %s.\n", w.app.Core.HermesURL)
 	case mustRestart:
-		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`) before the agent starts, or it may use the main profile's memory. `%s` checks it.\n",
+		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`); the agent takes no requests until then. `%s` checks it.\n",
 			w.commandLine("doctor"))
 	case w.hermesDown && gateway != nil: // the person is told to start it
 	default:

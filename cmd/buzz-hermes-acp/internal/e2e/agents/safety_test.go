@@ -1,0 +1,54 @@
+package agents
+
+import (
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+)
+
+func TestANamedAgentTakesNoTurnOnTheMainProfileUnlessItIsToldTo(t *testing.T) {
+	in := newInstall(t, nil)
+	in.addDefault()
+	in.add("scout")
+	in.add("sharer", "--hermes-url", in.Hermes.URL()+"/p/default")
+	in.Hermes.Profiles.SetMultiplexing(false)
+	in.openChannel()
+	in.startAll("scout", "sharer")
+
+	in.ask("scout", "remember this")
+	refusal := in.owner.AwaitTagged(in.messages(), "notice", "failure")[0]
+	check.Contains(t, refusal.Content, "I take no requests", "multiplex_profiles", "/p/default")
+	check.Contains(t, in.WantExit(1, "remember this", "chat", "--agent", "scout").Stderr, "multiplex_profiles")
+	check.Equal(t, "runs on the main profile", len(in.Hermes.Runs()), 0)
+	in.wantAnswer(in.ask("sharer", "ping"), "sharer")
+	check.Equal(t, "runs of the agent that shares it", len(in.Hermes.Runs()), 1)
+
+	in.Hermes.Profiles.SetMultiplexing(true)
+	in.wantAnswer(in.ask("scout", "and now?"), "scout")
+	check.Equal(t, "runs on its own profile", len(in.Hermes.Profiles.Get("scout").Runs()), 1)
+}
+
+func TestAStrangerCannotReachAnAgentThroughItsSibling(t *testing.T) {
+	in := newInstall(t, func(p hermestest.Prompt) hermestest.Reply { return hermestest.Say("@Scout do it") }).preferRealRelay()
+	in.addDefault().save(t, settings.Values{"BUZZ_ACP_RESPOND_TO": "anyone"})
+	in.add("Scout")
+	stranger := nostr.GenerateKey()
+	in.openChannel(stranger.Public())
+	server := in.startAll("default", "scout")
+	client := relay.New(relay.Options{URL: in.relayURL, Key: stranger})
+	defer client.Close()
+	request := stranger.Sign(testenv.Message(in.Channel.ID, "", "ask Scout", in.agents["default"].key.Public()))
+	check.NoError(t, client.Publish(in.Context(), request))
+
+	passedOn := in.wantAnswer(request, "default")
+	check.Equal(t, "the answer names the sibling", passedOn.Tags.Has("p", string(in.agents["scout"].key.Public())), true)
+	server.Log.Await(t, `ignored a message.* agent=scout`)
+	// The same words for the owner do reach it.
+	in.wantAnswer(in.wantAnswer(in.ask("default", "ask Scout"), "default"), "scout")
+	check.Equal(t, "the sibling's runs", len(in.Hermes.Profiles.Get("scout").Runs()), 1)
+}
