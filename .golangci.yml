@@ -76,7 +76,7 @@ linters:
           list-mode: lax
           files: ["**/runtime/record/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/runtime/wait$]
+                  buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         runtime:
           list-mode: lax
@@ -145,7 +145,7 @@ linters:
           list-mode: lax
           files: ["**/runtime/buzz/approval/*.go", "**/runtime/buzz/channel/*.go", "**/runtime/buzz/workflow/*.go",
                   "**/runtime/buzz/questions/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/exchange$,
+          allow: [buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/secret$,

@@ -277,6 +277,7 @@ func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *run
 	s.workers[id] = w
 	group.Go(func() {
 		defer w.detach()
+		defer panics.Contain(ctx)
 		usage, err := panics.Catch(func() (runtime.Usage, error) {
 			defer lease.Release()
 			if w.slot != nil {

@@ -10,6 +10,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -74,6 +75,7 @@ func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read fun
 	unanswered, answered := context.WithCancel(limited)
 	defer answered()
 	timer := time.AfterFunc(b.queueTimeout, func() {
+		defer panics.Contain(ctx)
 		if cause := b.awaitVerdict(unanswered, canWait); cause != nil {
 			giveUp(cause)
 		}

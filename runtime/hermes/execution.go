@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 )
 
 const (
@@ -200,6 +201,7 @@ func (e *execution) stop() bool {
 	}
 	replied := make(chan reply, 1)
 	go func(c *client, run runtime.RunID) {
+		defer panics.Contain(e.cleanupCtx)
 		running, err := c.stopCancelled(run)
 		replied <- reply{running, err}
 	}(e.client, e.run)

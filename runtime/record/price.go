@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -81,6 +82,7 @@ func (p *pricer) add(session store.SessionID, of subject) {
 	go func() {
 		defer close(done)
 		defer abort()
+		defer panics.Recover(func(err error) { p.opts.Log.Error("cannot read what turns have cost", "err", err) })
 		for sessions := p.take(); len(sessions) > 0; sessions = p.take() {
 			for session, of := range sessions {
 				if err := p.price(reading, session, of); err != nil {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 )
 
 const (
@@ -205,6 +206,7 @@ func (sub *Subscription) pump() {
 }
 
 func (sub *Subscription) deliver(raw json.RawMessage) {
+	defer panics.Recover(sub.socket.lost)
 	e, err := decodeEvent(raw)
 	if err != nil || !sub.accept(&e) {
 		return

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -78,6 +79,7 @@ func (l *CoveredList) dmWith(approver nostr.PubKey) nostr.ChannelID {
 
 // Flush posts the commands that wait. Call it when the turn ends, so that they come before its answer.
 func (l *CoveredList) Flush() {
+	defer panics.Recover(l.logFailure) // a timer calls it too
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.delay == 0 {
@@ -88,7 +90,7 @@ func (l *CoveredList) Flush() {
 		l.timer = nil
 	}
 	if err := l.asker.opts.Store.Write(func(tx *store.Tx) { l.asker.PostCovered(tx, l.id) }); err != nil {
-		l.asker.opts.Log.Warn("cannot list the commands that a grant covered", "err", err)
+		l.logFailure(err)
 	}
 }
 
@@ -123,4 +125,8 @@ func listCovered(commands []coveredCommand) string {
 		fmt.Fprintf(&text, "- %s\n", markdown.Code(markdown.Visible(command.Command)))
 	}
 	return text.String()
+}
+
+func (l *CoveredList) logFailure(err error) {
+	l.asker.opts.Log.Warn("cannot list the commands that a grant covered", "err", err)
 }
