@@ -9,7 +9,11 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-const token = "0123456789abcdef"
+const (
+	token = "0123456789abcdef"
+	// remoteHermes keeps the number of workers from depending on this machine.
+	remoteHermes = "https://hermes.invalid"
+)
 
 func TestServeNeedsOnlyWhatItsEndpointsUse(t *testing.T) {
 	key, owner := nostr.GenerateKey().Hex(), nostr.GenerateKey().Public().Npub()
@@ -28,6 +32,7 @@ func TestServeNeedsOnlyWhatItsEndpointsUse(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			config, err := ServeConfig(settings.Source{Env: settings.Values{
 				c.endpoint: token, settings.RelayURL: "wss://relay.invalid", settings.PrivateKey: key, settings.Owner: c.owner,
+				settings.HermesURL: remoteHermes,
 			}})
 			if c.problem != "" {
 				check.Contains(t, fmt.Sprint(err), c.problem)
@@ -42,7 +47,7 @@ func TestServeNeedsOnlyWhatItsEndpointsUse(t *testing.T) {
 }
 
 func TestRelayListsEveryProblemAndListensOnlyIfAsked(t *testing.T) {
-	config, err := RelayConfig(settings.Source{Env: settings.Values{settings.MCPToken: "short", settings.PrivateKey: "no key"}})
+	config, err := RelayConfig(settings.Source{Env: settings.Values{settings.MCPToken: "short", settings.PrivateKey: "no key", settings.HermesURL: remoteHermes}})
 	check.Contains(t, fmt.Sprint(err), "BUZZ_HERMES_MCP_TOKEN: ", "BUZZ_PRIVATE_KEY: ", "BUZZ_RELAY_URL: ", "BUZZ_ACP_AGENT_OWNER: ")
 	check.Equal(t, "address", config.Endpoints.Listen, "")
 	check.Equal(t, "workers", config.workers(), 6)

@@ -73,7 +73,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text(Picture), About: r.text("BUZZ_AGENT_ABOUT"),
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
-		MaxTurns: r.number("BUZZ_HERMES_MAX_TURNS", 1), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+		MaxTurns: s.maxTurns(r), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
 	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
 	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {

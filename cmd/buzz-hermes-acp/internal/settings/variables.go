@@ -106,7 +106,7 @@ func Variables() []Variable {
 		{Name: "BUZZ_AGENT_ABOUT"},
 		{Name: Persona},
 		{Name: "BUZZ_PUBLISH_PROFILE", Default: "true"},
-		{Name: "BUZZ_HERMES_MAX_TURNS", Default: "6"},
+		{Name: maxTurnsName, Default: "6"},
 		{Name: "BUZZ_HERMES_PACE", Default: "true"},
 
 		{Name: Listen},
