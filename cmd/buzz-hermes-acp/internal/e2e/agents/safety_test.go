@@ -3,6 +3,7 @@ package agents
 import (
 	"testing"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
@@ -51,4 +52,17 @@ func TestAStrangerCannotReachAnAgentThroughItsSibling(t *testing.T) {
 	// The same words for the owner do reach it.
 	in.wantAnswer(in.wantAnswer(in.ask("default", "ask Scout"), "default"), "scout")
 	check.Equal(t, "the sibling's runs", len(in.Hermes.Profiles.Get("scout").Runs()), 1)
+}
+
+func TestTheLogSaysWhenOneAgentsHermesCanReadAnothersKey(t *testing.T) {
+	if !localhermes.SeesListeners {
+		t.Skip("this system does not show who runs Hermes")
+	}
+	in := newInstall(t, nil)
+	first := in.addDefault()
+	in.add("scout").save(t, settings.Values{settings.SameUser: "true"})
+	first.save(t, settings.Values{settings.HermesURL: "https://hermes.invalid", settings.SameUser: "false"}) // it is never started
+	delete(in.Vars, string(settings.SameUser))
+	in.StartRelayMode("--agent", "scout")
+	in.Log.Await(t, `ERR this agent's Hermes can read the key of another agent.* other=default`)
 }
