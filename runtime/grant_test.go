@@ -33,6 +33,7 @@ type grantEnv struct {
 	lease        *runtime.Lease
 	asked, shown []string
 	showFails    error
+	saysNo       bool // to the whole kind
 }
 
 // process runs work in the open turn of a conversation, or else in a new one, as a process of its own would.
@@ -60,8 +61,8 @@ func (env *grantEnv) process(id runtime.ConversationID, work func(ask func(runti
 		Front: runtime.Front{
 			Approve: func(_ context.Context, a runtime.Approval) bool {
 				env.asked = append(env.asked, a.Command)
-				a.Settle(runtime.Answer{Yes: true, WholeKind: true, By: "ines", How: runtime.ByReaction})
-				return true
+				a.Settle(runtime.Answer{Yes: !env.saysNo, WholeKind: true, By: "ines", How: runtime.ByReaction})
+				return !env.saysNo
 			},
 			ShowCovered: func(a runtime.Approval, by string) error {
 				env.shown = append(env.shown, a.Command+" by "+by)
@@ -112,6 +113,15 @@ func TestGrantSurvivesATakeoverAndEndsWithItsTurn(t *testing.T) {
 	remove("other", "in another conversation")
 	check.Equal(t, "asked", env.asked, []string{"rm first", "rm first", "rm in the next turn", "rm in another conversation"})
 	check.Equal(t, "shown", env.shown, []string{"rm after a takeover by ines"})
+}
+
+func TestNoGivesNoGrant(t *testing.T) {
+	env := newGrantEnv(t)
+	env.saysNo = true
+	env.process("c", func(ask func(runtime.Approval) runtime.Answer) {
+		ask(removal("a"))
+		check.Equal(t, "the second", ask(removal("b")).Yes, false)
+	})
 }
 
 func TestCorrectionEndsAGrant(t *testing.T) {

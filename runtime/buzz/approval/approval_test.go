@@ -69,7 +69,9 @@ func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 				code := regexp.MustCompile("`approve (\\w+)`").FindStringSubmatch(request.Content)[1]
 				for _, answer := range c.answers {
 					if answer == "✅" {
-						env.Post(author, message.Reaction(env.Channel, request.ID, answer))
+						yes := message.Reaction(env.Channel, request.ID, answer)
+						yes.CreatedAt = request.CreatedAt - 1 // so that it is read before any reply
+						env.Post(author, yes)
 					} else {
 						env.Say(author, requests[0].ID, strings.ReplaceAll(answer, "CODE", code))
 					}
@@ -80,6 +82,19 @@ func TestOnlyAnApproversYesToThatRequestCounts(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoOnARequestBeatsAGrantThatWasGivenOnAnother(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		grantor := func() (string, bool) {
+			env.Post(env.Owner, message.Reaction(env.Channel, env.Posted(nostr.KindMessage)[0].ID, "❌"))
+			return string(env.Owner.Public()), true
+		}
+		approved, _ := newAsker(env).Ask(context.Background(), "c", cleanUp(env), runtime.Approval{Command: "rm -r build", Kind: "delete", Grantor: grantor})
+		check.Equal(env.T, "approved", approved, false)
+		synctest.Wait()
+		check.Contains(env.T, env.Texts(nostr.KindEdit)[0], "Denied by")
+	})
 }
 
 func TestKeptPostServesOnlyItsOwnRequestAndCommand(t *testing.T) {
