@@ -18,7 +18,7 @@ type placer struct {
 	db    *store.Store
 	dir   *directory.Directory
 	scope message.Scope
-	owner nostr.PubKey
+	owner nostr.PubKey // "" if no channel counts as a Solo chat
 	top   bool // as [Options.ReplyAtTop]
 }
 

@@ -73,6 +73,10 @@ func (tm *team) playPlacements() {
 	check.Equal(tm.T, "that thread remembers the top level", tm.remembers(reply, first), true)
 
 	first, answer = tm.askAt(solo, top, "", "six")
+	if tm.underHarness {
+		check.Equal(tm.T, "with only the owner, under the harness", answer.Thread(), under(first))
+		return
+	}
 	check.Equal(tm.T, "in a Solo chat", answer.Tags.Named("e"), nil)
 	threaded, answer = tm.askAt(solo, top, "thread", "seven")
 	check.Equal(tm.T, "a thread in a Solo chat", answer.Thread(), under(threaded))
