@@ -63,3 +63,13 @@ func TestTheThreadIsToldOfANeglectedScript(t *testing.T) {
 		w.wantIdle()
 	})
 }
+
+func TestTheThreadIsToldOfAResultThatHermesStoredInAnotherProfile(t *testing.T) {
+	runOnProfile(t, hermestest.Modern, "scout", func(w *world) {
+		root := w.ask("", schedule(daily, "backups are fine", ""))
+		time.Sleep(promptly)
+		w.hermes.Jobs.Record(w.hermes.Jobs.IDs()[0], "ok", "")
+		time.Sleep(time.Minute)
+		check.Equal(w.T, "notices", strings.Count(strings.Join(w.thread(root), "\n"), "session_db_timeout_seconds"), 1)
+	})
+}

@@ -29,6 +29,7 @@ type FollowUps struct {
 	firings  activity // of jobs
 	sessions activity // of conversations
 
+	namedProfile   bool
 	mayNeglectJobs func(context.Context) (bool, error)
 }
 
@@ -36,7 +37,7 @@ var _ followup.Backend = (*FollowUps)(nil)
 
 // FollowUps returns a watcher of the work that turns leave behind on this server.
 func (b *Backend) FollowUps() *FollowUps {
-	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}, mayNeglectJobs: b.mayNeglectJobs}
+	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}, namedProfile: b.hasNamedProfile(), mayNeglectJobs: b.mayNeglectJobs}
 }
 
 // activity lists the sessions in which something has happened, for any number of follow-ups at once.

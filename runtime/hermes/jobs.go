@@ -259,6 +259,10 @@ func (c *jobCheck) followListing() {
 		switch {
 		case state.LastRun != before.LastRun && !recordIsDue && listed.lastFailed():
 			r = c.failure(listed.LastRun, listed.LastError)
+		case state.LastRun != before.LastRun && c.watch.namedProfile && state.LastEnd == 0 && !listed.NoAgent && listed.Script == "":
+			r = followup.Report{Key: listed.LastRun, Notice: true, Text: fmt.Sprintf(
+				"The %s has run, but Hermes stored its result outside my profile, where I cannot read it. "+
+					"Its owner can put `cron: {session_db_timeout_seconds: 0}` in my profile's config.yaml.", c.job.Name())}
 		case listed.NoAgent && !state.Scripted:
 			state.Scripted = true
 			r = followup.Report{Key: "script", Notice: true, Text: fmt.Sprintf(

@@ -24,6 +24,10 @@ func agentSections() []string {
 	}
 }
 
+// ownJobSessions is for an agent's config.yaml. With a timeout, Hermes 0.20 opens the store for a job's
+// session in a thread that does not know the profile, and the result lands where the agent cannot read it.
+const ownJobSessions = "# Keeps the results of this profile's jobs in this profile.\ncron:\n  session_db_timeout_seconds: 0\n"
+
 // profileFor returns the name of an agent's Hermes profile. It avoids the names that Hermes reserves, and the guests'.
 func profileFor(agent settings.AgentName) string {
 	if name := string(agent); localhermes.IsProfileName(name) && name != guestProfile {
@@ -90,7 +94,7 @@ func agentAt(s settings.Source, address string) *settings.Source {
 // makeAgentProfile leaves a profile that exists as it is. It reports whether Hermes must be restarted.
 func (w *wizard) makeAgentProfile(gateway *localhermes.Gateway, name string) (mustRestart bool, err error) {
 	key := cmp.Or(gateway.Config().APIKey(), w.app.Core.HermesKey)
-	copied, err := gateway.CreateProfile(localhermes.NewProfile{Name: name, Key: key, Sections: agentSections()})
+	copied, err := gateway.CreateProfile(localhermes.NewProfile{Name: name, Key: key, Sections: agentSections(), Config: ownJobSessions})
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		fmt.Fprintf(w.out, "Hermes has the profile %s already, which is left as it is.\n", name)

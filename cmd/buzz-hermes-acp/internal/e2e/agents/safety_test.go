@@ -35,7 +35,7 @@ func TestANamedAgentTakesNoTurnOnTheMainProfileUnlessItIsToldTo(t *testing.T) {
 }
 
 func TestAStrangerCannotReachAnAgentThroughItsSibling(t *testing.T) {
-	in := newInstall(t, func(p hermestest.Prompt) hermestest.Reply { return hermestest.Say("@Scout do it") }).preferRealRelay()
+	in := newInstall(t, func(hermestest.Prompt) hermestest.Reply { return hermestest.Say("@Scout do it") }).preferRealRelay()
 	in.addDefault().save(t, settings.Values{"BUZZ_ACP_RESPOND_TO": "anyone"})
 	in.add("Scout")
 	stranger := nostr.GenerateKey()
