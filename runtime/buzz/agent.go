@@ -196,10 +196,7 @@ func New(opts Options) *Agent {
 		}
 	}
 	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, notices: &accessNotices{parts: p, rights: checker}, log: p.log}
-	a.router.placer = &placer{db: p.db, dir: p.dir, scope: p.scope, top: opts.ReplyAtTop}
-	if !opts.UnderHarness { // the app that starts a harness has no Solo chats, and its users expect threads
-		a.router.placer.owner = opts.Owner
-	}
+	a.router.placer = &placer{db: p.db, dir: p.dir, scope: p.scope, owner: opts.Owner, top: opts.ReplyAtTop, underHarness: opts.UnderHarness}
 	a.intake = a.newIntake(p, limiter, opts)
 	a.router.members = a.intake
 	if opts.Guests != nil {

@@ -18,8 +18,11 @@ type placer struct {
 	db    *store.Store
 	dir   *directory.Directory
 	scope message.Scope
-	owner nostr.PubKey // "" if no channel counts as a Solo chat
+	owner nostr.PubKey
 	top   bool // as [Options.ReplyAtTop]
+	// underHarness keeps to the harness's own conventions for a message that asks for no place. The app that
+	// starts one has neither Solo chats nor subthreads.
+	underHarness bool
 }
 
 // place returns where r is answered. Original is r's message, or the one that r edits. Again says that
@@ -27,6 +30,9 @@ type placer struct {
 func (pl *placer) place(ctx context.Context, r *message.Request, original *nostr.Event, again bool) (message.Place, error) {
 	p := r.Place
 	if original.Thread().Root != "" {
+		if pl.underHarness && !message.AsksForPlace(original) {
+			p.Thread = harnessThread(original, p.DM)
+		}
 		return pl.placeReply(ctx, r.ID, p)
 	}
 	if !p.DM && !p.Forum {
@@ -39,8 +45,21 @@ func (pl *placer) place(ctx context.Context, r *message.Request, original *nostr
 	return p, err
 }
 
+// harnessThread returns where the harness has a reply answered: under the thread's root or, in a direct message, under the reply.
+func harnessThread(reply *nostr.Event, dm bool) nostr.Thread {
+	thread := message.FlatThread(reply)
+	if dm {
+		thread.Parent = reply.ID
+	}
+	return thread
+}
+
+func (pl *placer) isSolo(ctx context.Context, channel nostr.ChannelID, authors ...nostr.PubKey) bool {
+	return !pl.underHarness && pl.dir.FetchIsSolo(ctx, channel, pl.owner, authors...)
+}
+
 func (pl *placer) placeTopLevel(ctx context.Context, p message.Place, e *nostr.Event) message.Place {
-	switch solo := pl.dir.FetchIsSolo(ctx, p.Channel, pl.owner, e.PubKey); {
+	switch solo := pl.isSolo(ctx, p.Channel, e.PubKey); {
 	case message.AsksForPlace(e):
 		p.Shared = solo
 	case solo, pl.top:
@@ -75,7 +94,7 @@ func (pl *placer) placeReply(ctx context.Context, id nostr.ID, p message.Place) 
 	}); err != nil || decided || p.AtChannelTop() {
 		return p, err
 	}
-	p.Shared = pl.dir.FetchIsSolo(ctx, p.Channel, pl.owner)
+	p.Shared = pl.isSolo(ctx, p.Channel)
 	if p.Shared || !channelInUse || pl.dir.Offline() {
 		return p, nil
 	}

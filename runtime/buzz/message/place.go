@@ -40,7 +40,7 @@ func ReplyPlace(e *nostr.Event, dm bool) Place {
 	return p
 }
 
-// AsksForPlace reports whether a top-level message says where it is to be answered.
+// AsksForPlace reports whether a message says where it is to be answered.
 func AsksForPlace(e *nostr.Event) bool {
 	return slices.Contains([]string{"top", "thread", "subthread"}, e.Tags.Value(placeTag))
 }

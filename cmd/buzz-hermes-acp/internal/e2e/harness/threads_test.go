@@ -34,16 +34,16 @@ func thread(root, parent nostr.Event) nostr.Thread {
 	return nostr.Thread{Root: root.ID, Parent: parent.ID}
 }
 
-func TestAnAnswerToANestedReplyGoesBesideIt(t *testing.T) {
+func TestEveryAnswerInAThreadRepliesToItsRoot(t *testing.T) {
 	inBothLayouts(t, func(t *testing.T, env *testenv.Env, layout bool) {
 		c, root := env.Spawn(), env.Channel.Ask("", "first")
-		for e, parent, i := root, root, 0; i < 3; i++ {
+		for e, i := root, 0; i < 3; i++ {
 			c.HandleBatch(harnesstest.Batch{Tagged: layout, Events: []nostr.Event{e}})
 			answer := env.Posts.Answer(e)
-			check.Equal(t, "tags", answer.Tags.Named("e"), thread(root, parent).Tags())
+			check.Equal(t, "tags", answer.Tags.Named("e"), nostr.Tags{{"e", string(root.ID), "", "reply"}})
 			next := testenv.Message(env.Channel.ID, "", "and then?", env.Agent.Public())
 			next.Tags = append(next.Tags, thread(root, answer).Tags()...)
-			e, parent = env.Post(env.Owner, next), answer
+			e = env.Post(env.Owner, next)
 		}
 	})
 }
@@ -60,7 +60,7 @@ func TestDirectMessageIsOneConversationAnsweredInPlace(t *testing.T) {
 		// The harness could not look the channel up, so it does not say that this is a DM.
 		second, c := env.Post(env.Owner, testenv.Message(dm, first.ID, "two", env.Agent.Public())), env.Spawn()
 		env.WantStopReason(c.StartPrompt(c.Session, harnesstest.Batch{Tagged: layout, Events: []nostr.Event{second}}.Blocks()...), "end_turn")
-		check.Equal(t, "tags", env.Posts.Answer(second).Tags.Named("e"), thread(first, first).Tags())
+		check.Equal(t, "tags", env.Posts.Answer(second).Tags.Named("e"), thread(first, second).Tags())
 		runs := env.Model.WantRuns(2)
 		check.Equal(t, "session", runs[1].Session, runs[0].Session)
 	})

@@ -244,6 +244,8 @@ func TestAFinishedRequestLeavesNothingInTheStatesFiles(t *testing.T) {
 	env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 1), "✅"))
 	env.Posts.AwaitAnswer(asked)
 	env.Posts.AwaitAnswer(env.Channel.Ask("", strings.Repeat("long-request ", 1000)))
+	// The answer repeats the request, and stays in the outbox until the relay's confirmation is stored.
+	check.Eventually(t, "the outbox to be empty", func() bool { return strings.Contains(env.MustRun("", "status", "--json").Stdout, `"undelivered": []`) })
 	daemon.Stop()
 	var state []byte
 	for _, file := range check.Must(filepath.Glob(env.State.File() + "*")) {
