@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -243,6 +244,7 @@ func TestSecretsAreMaskedHoweverTheyAreSplit(t *testing.T) {
 			for _, c := range "see " + token + " and " + strings.Repeat("=", 300) + apiKey + token + " " {
 				emit(runtime.Text(c))
 				emit(runtime.Plan{{Content: token}})
+				emit(runtime.Thought("hm "))
 				time.Sleep(100 * time.Millisecond)
 			}
 			return nil
@@ -329,5 +331,23 @@ func TestARelayThatRefusesFramesCostsLittleAndIsTriedAgain(t *testing.T) {
 		w.stop()
 		check.Equal(w.T, fmt.Sprint(attempts, " attempts are from 3 to 10"), attempts >= 3 && attempts <= 10, true)
 		check.Equal(w.T, "lines in the log", strings.Count(log.String(), "activity frames"), 1)
+	})
+}
+
+func TestOnePassingRefusalOfAFrameHidesNoTurn(t *testing.T) {
+	watch(t, func(w *watched) {
+		var refused atomic.Bool
+		w.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+			if c.Event != nil && c.Event.Kind == nostr.KindActivity && !refused.Swap(true) {
+				return relaytest.Fault{Refuse: "error: internal server error"}
+			}
+			return relaytest.Fault{}
+		})
+		w.backend.Duration = 5 * time.Second
+		w.ask("", "first")
+		time.Sleep(10 * time.Second)
+		w.ask("", "second")
+		time.Sleep(10 * time.Second)
+		check.Equal(w.T, "outcomes", w.outcomes(), []string{"completed", "completed"})
 	})
 }

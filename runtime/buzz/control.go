@@ -40,11 +40,9 @@ func turnsIn(tx *store.Tx, channel nostr.ChannelID) (turns []openTurn) {
 	return turns
 }
 
-// serves reports whether a turn answers a thread's root, or is in the conversation that the thread has.
-func (c ownerControl) serves(t openTurn, root nostr.ID) bool {
-	thread := message.Place{Channel: t.place().Channel, DM: t.place().DM, Guest: t.place().Guest, Thread: nostr.Thread{Root: root, Parent: root}}
-	return c.members.scope.Conversation(thread) == t.Conversation ||
-		slices.ContainsFunc(t.requests, func(r message.Request) bool { return r.MessageID() == root || r.Place.Thread.Root == root })
+// serves reports whether a turn answers a thread's root, or a message in that thread.
+func (t openTurn) serves(root nostr.ID) bool {
+	return slices.ContainsFunc(t.requests, func(r message.Request) bool { return r.MessageID() == root || r.Place.Thread.Root == root })
 }
 
 func (c ownerControl) Cancel(ctx context.Context, channel nostr.ChannelID, root nostr.ID) (activity.Status, error) {
@@ -52,7 +50,7 @@ func (c ownerControl) Cancel(ctx context.Context, channel nostr.ChannelID, root 
 	if err := c.members.db.Read(func(tx *store.Tx) { turns = turnsIn(tx, channel) }); err != nil {
 		return "", err
 	}
-	turns = slices.DeleteFunc(turns, func(t openTurn) bool { return t.isStopping() || root != "" && !c.serves(t, root) })
+	turns = slices.DeleteFunc(turns, func(t openTurn) bool { return t.isStopping() || root != "" && !t.serves(root) })
 	if root == "" && len(turns) > 1 {
 		return activity.AmbiguousTarget, nil
 	}
@@ -78,12 +76,13 @@ func (c ownerControl) stop(ctx context.Context, t openTurn) (bool, error) {
 	chosen := func(r message.Request) bool {
 		return r.Joined || slices.ContainsFunc(t.requests, func(held message.Request) bool { return held.MessageID() == r.MessageID() })
 	}
-	othersAsked := slices.ContainsFunc(t.requests, func(r message.Request) bool { return r.FollowUp == "" && r.Event.PubKey != c.owner })
 	return in.rt.Stop(ctx, store.StopCommand, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
+		ended := slices.DeleteFunc(message.Requests(tx.OpenClaims(t.Conversation)), func(r message.Request) bool { return !chosen(r) })
+		othersAsked := slices.ContainsFunc(ended, func(r message.Request) bool { return r.FollowUp == "" && r.Event.PubKey != c.owner })
 		running, withdrew := in.withdraw(tx, []runtime.ConversationID{t.Conversation}, store.StopCommand, chosen)
-		if withdrew && othersAsked {
+		if othersAsked {
 			in.sink.postNotice(tx, t.Conversation, message.Draft{
-				Place: t.place(), Text: stoppedByOwner, Answers: t.requests, Tags: nostr.Tags{message.NoticeTag("command")},
+				Place: t.place(), Text: stoppedByOwner, Answers: ended, Tags: nostr.Tags{message.NoticeTag("command")},
 			})
 		}
 		return running, withdrew
@@ -122,7 +121,7 @@ func (c ownerControl) SwitchModel(ctx context.Context, channel nostr.ChannelID, 
 	} else if err != nil || len(running) == 0 {
 		return activity.Switched, err
 	}
-	status := activity.Switched
+	status := activity.TurnEnding // it ends with the old model
 	err = in.db.Write(func(tx *store.Tx) {
 		if canPause(tx, id, running[0].place()) {
 			in.rt.Pause(tx, id)

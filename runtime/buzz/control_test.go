@@ -158,3 +158,28 @@ func TestTheOwnerSwitchesAConversationsModel(t *testing.T) {
 		check.Equal(w.T, "models", models, []string{"", "fast", "default", ""})
 	})
 }
+
+func TestTheOwnersStopTellsWhoeverHadCorrectedTheTurn(t *testing.T) {
+	watch(t, func(w *watched) {
+		w.backend.Duration = time.Hour // one long call, so the correction waits
+		own := w.ask("", "deploy")
+		time.Sleep(time.Second)
+		bobs := submit(w.Env, w.agent, w.Ask(w.AddPerson("Bob"), own.ID, "use staging"))
+		check.Equal(w.T, "status", w.command("cancel_turn", ""), "sent")
+		time.Sleep(time.Minute)
+		check.Equal(w.T, "what Bob is told", w.Answers(bobs), []string{stoppedByOwner})
+	})
+}
+
+func TestStoppingAThreadSparesAnotherThatSharesItsConversation(t *testing.T) {
+	watch(t, func(w *watched) {
+		w.backend.Duration = time.Hour
+		dm := check.Must(relaytest.OpenDM(context.Background(), w.Client, w.Signer.Key, w.Owner.Public()))
+		w.Channel = dm
+		idle, asked := w.Say(w.Owner, "", "idle"), w.Ask(w.Owner, "", "deploy")
+		check.NoError(w.T, w.agent.Submit(context.Background(), Batch{Events: []nostr.Event{asked}}))
+		time.Sleep(time.Second)
+		check.Equal(w.T, "another thread", w.command("cancel_thread_turn", rootField(idle)), "no_active_turn")
+		check.Equal(w.T, "its own", w.command("cancel_thread_turn", rootField(asked)), "sent")
+	})
+}

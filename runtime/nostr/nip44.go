@@ -22,7 +22,8 @@ const (
 	// MaxPlaintext is the longest text that can be encrypted.
 	MaxPlaintext = 65535
 	// MinCiphertext and MaxCiphertext bound what [ConversationKey.Encrypt] returns.
-	MinCiphertext, MaxCiphertext = 132, 87472
+	MinCiphertext = 132
+	MaxCiphertext = 87472
 
 	nonceSize  = 32
 	lengthSize = 2 // of the number that precedes the text

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nbd-wtf/go-nostr/nip44"
+
 	"buzz-hermes-acp/runtime/check"
 )
 
@@ -26,6 +28,17 @@ func TestBothKeysReadWhatEitherEncrypts(t *testing.T) {
 		check.Equal(t, "a second ciphertext is the same", check.Must(anns.Encrypt(text)) == content, false)
 	}
 	check.Equal(t, "printed", fmt.Sprint(anns), "[conversation key]")
+}
+
+func TestGoNostrReadsOurCiphertextAndWeReadItsOwn(t *testing.T) {
+	ann, bob := GenerateKey(), GenerateKey()
+	ours, theirs := check.Must(ann.ConversationKey(bob.Public())), check.Must(nip44.GenerateConversationKey(string(ann.Public()), bob.Hex()))
+	for _, length := range []int{1, 32, 33, 257, 1025, 40_000, MaxPlaintext} {
+		text := strings.Repeat("x", length)
+		check.Equal(t, "what it reads", check.Must(nip44.Decrypt(check.Must(ours.Encrypt([]byte(text))), theirs)), text)
+		content := check.Must(nip44.Encrypt(text, theirs))
+		check.Equal(t, "what we read", string(check.Must(ours.Decrypt(content))), text)
+	}
 }
 
 func TestWhatCannotBeEncryptedOrDecrypted(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 const identityHeader = "Nostr-Federated-Identity"
 
 // IdentitySteps says how an agent gets into a community that requires federated identity.
-const IdentitySteps = "set BUZZ_HERMES_IDENTITY_URL to the address of its identity adapter, which its admin knows, and run `buzz-hermes-acp init --login`"
+const IdentitySteps = "set BUZZ_HERMES_IDENTITY_URL to the address of its identity adapter, which its admin knows, and run `buzz-hermes-acp init --login` for this agent"
 
 // Assertion is an adapter's short-lived statement that our key may use the relay.
 type Assertion struct {

@@ -88,6 +88,9 @@ func (c *Controller) Listen(ctx context.Context, socket *relay.Socket) {
 	defer stop()
 	retry.Reconnect(ctx, retry.Policy{First: time.Second, Longest: time.Minute}, func() error {
 		err := c.subscribe(ctx, socket)
+		if relay.IsFinal(err) {
+			c.feed.opts.Log.Info("the relay does not pass on the owner's commands", "reason", err)
+		}
 		if socket.Err() != nil || relay.IsFinal(err) {
 			stop()
 		}

@@ -134,7 +134,7 @@ func (f *Feed) sendNext(ctx context.Context, publish func(context.Context, nostr
 	switch _, refused := errors.AsType[*relay.Refusal](err); {
 	case err == nil:
 		f.nextPause = nil
-	case refused:
+	case refused && !relay.RefusedFor(err, relay.Transient):
 		f.pause(err)
 	default:
 		f.opts.Log.Debug("a frame of activity may be lost", "err", err)

@@ -63,6 +63,7 @@ type Turn struct {
 	writer    update.Writer
 	words     []byte // the model's latest text or thought, which is not in an entry yet
 	thinking  bool   // words are a thought
+	cutText   []byte // the unfinished word of the text that the thought interrupted
 	skipping  bool   // the rest of the current message is left out
 	lastAlive time.Time
 	ended     bool
@@ -181,9 +182,17 @@ func (t *Turn) tick() {
 // The methods below need t.mu.
 
 func (t *Turn) collect(words string, thinking bool) {
-	if thinking != t.thinking {
-		t.endMessage()
-		t.thinking = thinking
+	switch {
+	case thinking && !t.thinking && t.skipping: // the rest of the text must stay left out
+		return
+	case thinking && !t.thinking: // a thought that is read from the transcript may come in the middle of a secret
+		end := finishedWords(t.words)
+		cut := t.words[end:]
+		t.words = t.words[:end]
+		t.endWords()
+		t.cutText, t.thinking = cut, true
+	case !thinking:
+		t.endThought()
 	}
 	if t.skipping {
 		return
@@ -195,6 +204,19 @@ func (t *Turn) collect(words string, thinking bool) {
 
 // endMessage queues the rest of the current message, and a notice if some of it is missing.
 func (t *Turn) endMessage() {
+	t.endThought()
+	t.endWords()
+}
+
+// endThought goes back to the text that a thought interrupted.
+func (t *Turn) endThought() {
+	if t.thinking {
+		t.endWords()
+		t.words, t.cutText, t.thinking = t.cutText, nil, false
+	}
+}
+
+func (t *Turn) endWords() {
 	t.writeWords(len(t.words))
 	if t.skipping {
 		t.writer.Write(gapNotice)

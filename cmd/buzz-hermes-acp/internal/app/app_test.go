@@ -69,3 +69,10 @@ func TestOnlyALocalClientGetsMCPServersAndReloads(t *testing.T) {
 	check.Equal(t, "local", describe(a.LocalACP()), []bool{false, true, true})
 	check.Equal(t, "remote", describe(a.RemoteACP()), []bool{true, false, false})
 }
+
+func TestTheLoginCommandNamesThisAgentsSettings(t *testing.T) {
+	a := App{Source: settings.Source{Installation: settings.Installation{EnvFile: "/srv/my bot/env"}, Agent: "scout"}}
+	check.Equal(t, "by hand", a.LoginCommand(), "buzz-hermes-acp init --login --env-file '/srv/my bot/env' --agent scout")
+	a.Source.Env = settings.Values{"CREDENTIALS_DIRECTORY": "/run/credentials/x"}
+	check.Equal(t, "as a service", a.LoginCommand(), "sudo buzz-hermes-acp init --login --agent scout")
+}

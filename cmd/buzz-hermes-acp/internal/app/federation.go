@@ -38,14 +38,11 @@ func (a *App) assertions(s settings.Buzz) *federated.Assertions {
 
 // LoginCommand returns what the owner runs to get the agent a new grant.
 func (a *App) LoginCommand() string {
-	command := settings.Program + " init --login"
-	if a.Source.Agent != settings.DefaultAgent {
-		command += " --agent " + string(a.Source.Agent)
+	in, prefix := a.Source.Installation, ""
+	if a.Source.Env["CREDENTIALS_DIRECTORY"] != "" { // the service reads a copy of root's settings
+		in, prefix = settings.Installation{}, "sudo "
 	}
-	if a.Source.Env["CREDENTIALS_DIRECTORY"] != "" {
-		command = "sudo " + command
-	}
-	return command
+	return prefix + settings.ShellLine(in.Arguments(a.Source.Agent, "init", "--login"))
 }
 
 // Run is [buzz.Agent.Run], and also warns the owner of a grant that is about to end.

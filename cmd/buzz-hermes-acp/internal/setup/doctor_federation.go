@@ -40,7 +40,7 @@ func (d *doctor) checkFederation(ctx context.Context, agent *app.Agent, info rel
 	grant, file, _ := s.Federation.Grant() // it has just served
 	switch detail := "the agent's grant ends at " + app.GrantEnd(grant); {
 	case isShared(file):
-		d.add(name, warned, "other users may read the grant in "+file, "run `chmod 600 "+shellWord(file)+"`")
+		d.add(name, warned, "other users may read the grant in "+file, "run `chmod 600 "+settings.ShellWord(file)+"`")
 	case !grant.Expires.IsZero() && time.Until(grant.Expires) < app.GrantWarning:
 		d.add(name, warned, detail, login)
 	default:

@@ -104,6 +104,6 @@ func TestLocalPort(t *testing.T) {
 
 func TestShellWord(t *testing.T) {
 	for word, want := range map[string]string{"/etc/env": "/etc/env", "my env": "'my env'", "$it's": `'$it'\''s'`} {
-		check.Equal(t, word, shellWord(word), want)
+		check.Equal(t, word, settings.ShellWord(word), want)
 	}
 }

@@ -261,16 +261,9 @@ func (w *wizard) chooseKey() (nostr.PubKey, error) {
 
 // arguments returns what runs a command with these settings.
 func (w *wizard) arguments(command string) []string {
-	return launchArguments(w.app.Source.Installation, w.app.Source.Agent, command)
+	return w.app.Source.Installation.Arguments(w.app.Source.Agent, command)
 }
 
-func (w *wizard) commandLine(command string) string { return shellLine(w.arguments(command)) }
-
-func shellWord(word string) string {
-	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-}
+func (w *wizard) commandLine(command string) string { return settings.ShellLine(w.arguments(command)) }
 
 func (w *wizard) reconfigure() error { return w.app.Configure(slog.LevelError) }

@@ -102,30 +102,11 @@ func (w *wizard) startCommand() string {
 	several := len(s.Installation.Named()) > 0
 	switch {
 	case w.Systemd != "" && several: // the service may be running without this agent
-		return fmt.Sprintf("systemctl enable %s && systemctl daemon-reload && systemctl restart %s", shellWord(w.Systemd), shellWord(filepath.Base(w.Systemd)))
+		return fmt.Sprintf("systemctl enable %s && systemctl daemon-reload && systemctl restart %s", settings.ShellWord(w.Systemd), settings.ShellWord(filepath.Base(w.Systemd)))
 	case w.Systemd != "":
-		return "systemctl enable --now " + shellWord(w.Systemd)
+		return "systemctl enable --now " + settings.ShellWord(w.Systemd)
 	case several:
-		return shellLine(launchArguments(s.Installation, settings.DefaultAgent, "relay", "--all"))
+		return settings.ShellLine(s.Installation.Arguments(settings.DefaultAgent, "relay", "--all"))
 	}
 	return w.commandLine("relay")
-}
-
-// launchArguments returns what runs a command with an agent's settings.
-func launchArguments(in settings.Installation, agent settings.AgentName, command ...string) []string {
-	if file := in.File(settings.DefaultAgent); file != settings.DefaultFile() {
-		command = append(command, "--env-file", file)
-	}
-	if agent != settings.DefaultAgent {
-		command = append(command, "--agent", string(agent))
-	}
-	return command
-}
-
-func shellLine(arguments []string) string {
-	words := []string{settings.Program}
-	for _, argument := range arguments {
-		words = append(words, shellWord(argument))
-	}
-	return strings.Join(words, " ")
 }

@@ -62,7 +62,10 @@ func (c *community) beginLogin(args ...string) signIn {
 // lastAddress is where a browser on another machine ends.
 func lastAddress(page string) string {
 	browser := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	resp := check.Must(browser.Get(page))
+	resp, err := browser.Get(page)
+	if err != nil {
+		return err.Error()
+	}
 	defer resp.Body.Close()
 	return resp.Header.Get("Location")
 }

@@ -50,12 +50,12 @@ type world struct {
 	work string // where a real Hermes runs commands; "" for the fake
 }
 
-func newWorld(t *testing.T, g hermestest.Generation, real *hermestest.Real) world {
+func newWorld(t *testing.T, g hermestest.Generation, running *hermestest.Real) world {
 	w := world{Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: g, Script: script}})}
 	w.dir = "dir" + string(nostr.GenerateKey().Public())[:8]
-	if real != nil {
-		w.UseRealHermes(real)
-		w.work = real.WorkDir()
+	if running != nil {
+		w.UseRealHermes(running)
+		w.work = running.WorkDir()
 		for n := 1; n <= 9; n++ {
 			check.NoError(t, os.MkdirAll(filepath.Join(w.work, w.dir, fmt.Sprint("b", n)), 0o700))
 		}

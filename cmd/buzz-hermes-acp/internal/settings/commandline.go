@@ -1,0 +1,31 @@
+package settings
+
+import "strings"
+
+// Arguments returns what runs a command with an agent's settings.
+func (in Installation) Arguments(agent AgentName, command ...string) []string {
+	if file := in.File(DefaultAgent); file != DefaultFile() {
+		command = append(command, "--env-file", file)
+	}
+	if agent != DefaultAgent {
+		command = append(command, "--agent", string(agent))
+	}
+	return command
+}
+
+// ShellLine returns the program with some arguments, as they are typed in a shell.
+func ShellLine(arguments []string) string {
+	words := []string{Program}
+	for _, argument := range arguments {
+		words = append(words, ShellWord(argument))
+	}
+	return strings.Join(words, " ")
+}
+
+// ShellWord quotes a word for a shell, if it needs that.
+func ShellWord(word string) string {
+	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {
+		return word
+	}
+	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
