@@ -29,6 +29,13 @@ const (
 // threadCommands are those that mislead at a channel's top level, where they begin a conversation of their own.
 var threadCommands = []runtime.CommandName{runtime.CommandJobs, runtime.CommandNew, runtime.CommandModel, runtime.CommandReasoning, runtime.CommandUsage}
 
+const newInSharedThread = "This thread shares the channel's conversation, so I have forgotten nothing. To start all of it afresh, send `/new` at the channel's top level."
+
+// borrowsMemory reports whether a request's thread looks like a conversation of its own, and has the one of its channel's top level.
+func (in *intake) borrowsMemory(r message.Request) bool {
+	return r.Place.Shared && r.Place.Thread.Root != "" && !isTopLevel(r) && !r.Place.DM && !in.scope.ChannelWide
+}
+
 // control recognises a message that is meant for this program: a slash command, or an answer to a
 // request for approval or to the model's question. It returns the function that deals with it and gives the reply, if any.
 // That never waits for a turn. For any other message it returns nil, as it does for a /retry that it
@@ -51,6 +58,10 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 		}); err != nil {
 			return nil, err
 		}
+	}
+	if ok && command.Name == runtime.CommandNew && in.borrowsMemory(r) {
+		refuse := func() (string, error) { return newInSharedThread, nil }
+		return func() (string, error) { return in.runCommand(ctx, r, "", refuse) }, nil
 	}
 	if ok && !command.StartsTurn() {
 		execute := func() (string, error) { return in.execute(ctx, r, command) }
@@ -153,6 +164,9 @@ func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Comm
 	startsConversation := r.Place.Thread.Root == r.ID && !in.scope.WholeChannel(r.Place)
 	if startsConversation && slices.Contains(threadCommands, c.Name) {
 		reply += fmt.Sprintf(" This applies only to the new thread that your command began. For another thread, send `/%s` there.", c.Name)
+	}
+	if in.borrowsMemory(r) && slices.Contains(threadCommands, c.Name) {
+		reply += " This thread shares the channel's conversation, so this applies to the whole channel."
 	}
 	if err != nil || c.Name != runtime.CommandStatus {
 		return reply, err

@@ -37,13 +37,15 @@ type corrector struct {
 }
 
 // placeCorrection returns a request at the place of the open work that it should change, or else as it is and false.
-// A reply under an open request that is answered at the channel's top level joins that request there.
+// A reply under an open request that is answered at the channel's top level joins that request there,
+// unless it waits behind another's turn.
 func (co *corrector) placeCorrection(ctx context.Context, r message.Request) (message.Request, bool) {
 	joined := r
 	if !r.Place.DM && r.Place.Thread.Root != "" && co.scope.WholeChannel(r.Place) {
 		_ = co.db.Read(func(tx *store.Tx) { // if the store fails, so does the write that follows
 			root := tx.Claim(r.Place.Thread.Root)
-			if root.State.Open() && root.Thread == "" && root.Conversation == co.scope.Conversation(r.Place) {
+			isNext := root.State.Held() || root.State.Open() && len(tx.HeldClaims(root.Conversation)) == 0
+			if isNext && root.Thread == "" && root.Conversation == co.scope.Conversation(r.Place) {
 				joined.Place.Thread = nostr.Thread{}
 			}
 		})

@@ -122,12 +122,13 @@ func isInUse(tx *store.Tx, id store.ConversationID) bool {
 }
 
 // besideStatusMessage moves an answer from under a status message to where that message is, since it
-// will have been deleted by then.
+// will have been deleted by then. A reply to an open question at the top level belongs to that question's turn, and is moved too.
 func (pl *placer) besideStatusMessage(tx *store.Tx, p message.Place) message.Place {
 	for _, id := range pl.scope.Conversations(p) {
 		posts := tx.StatusPosts(id)
 		i := slices.IndexFunc(posts, func(row store.StatusPost) bool {
-			return row.Event == p.Thread.Parent && (row.Purpose == store.ProgressPost || row.Purpose == store.WaitingPost)
+			asksAtTop := row.Thread == "" && !p.DM && (row.Purpose == store.QuestionPost || row.Purpose == store.ApprovalPost)
+			return row.Event == p.Thread.Parent && (row.Purpose == store.ProgressPost || row.Purpose == store.WaitingPost || asksAtTop)
 		})
 		if i >= 0 {
 			p.Thread = nostr.Thread{Root: posts[i].Thread, Parent: posts[i].Thread}

@@ -375,3 +375,65 @@ func TestAGuestsTopLevelIsApartFromTheMembersAndAMemberCanStopIt(t *testing.T) {
 		check.Equal(a.T, "the guest's answers", a.Answers(running), nil)
 	})
 }
+
+func TestAStopUnderAStatusMessageAtTheTopLevelSparesOthersWaitingRequests(t *testing.T) {
+	runPlacing(t, Options{ReplyAtTop: true}, func(p placing) {
+		ann, bob := p.AddPerson("Ann"), p.AddPerson("Bob")
+		anns, bobs := p.send(ann, topLevel, "", "deploy"), p.send(bob, topLevel, "", "what time is it?")
+		time.Sleep(15 * time.Second)
+		stop := p.send(p.Owner, under(&p.tagged("notice", "progress")[0]), "", "stop")
+		check.Equal(p.T, "the reply", p.answerTo(stop).Content, "Stopped.")
+		check.Equal(p.T, "Ann's answers, and Bob's", []int{len(p.Answers(anns)), len(p.Answers(bobs))}, []int{0, 1})
+	})
+}
+
+func TestAStopUnderAQuestionAtTheTopLevelStopsItsTurn(t *testing.T) {
+	whenAsked(t, func(a *asked) {
+		p := placing{Env: a.Env}
+		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "1"))
+		p.answerTo(a.request)
+		a.agent.router.placer.top = true
+		submit(a.Env, a.agent, a.Ask(a.AddPerson("Ann"), "", "deploy again"))
+		time.Sleep(5 * time.Second)
+		stop := submit(a.Env, a.agent, a.Ask(a.Owner, p.tagged("notice", "question")[1].ID, "/stop"))
+		check.Equal(a.T, "the reply", p.answerTo(stop).Content, "Stopped.")
+	}, whichCluster)
+}
+
+func TestRetryInAChannelsConversationRepeatsOnlyWhatItIsAbout(t *testing.T) {
+	runPlacing(t, Options{ReplyAtTop: true}, func(p placing) {
+		ann, bob := p.AddPerson("Ann"), p.AddPerson("Bob")
+		anns := p.send(ann, topLevel, "", "list the files")
+		answer := p.answerTo(anns)
+		p.answerTo(p.send(bob, topLevel, "", "deploy to production"))
+		for _, at := range []nostr.Thread{topLevel, under(answer)} {
+			check.Equal(p.T, "the reply", p.answerTo(p.send(ann, at, "", "/retry")).Content, notYourRequest)
+		}
+		p.answerTo(p.send(ann, under(&anns), "", "/retry"))
+		check.Matches(p.T, p.backend.Runs()[2].Request.Input.Text, `Request from "Ann".*\n> list the files`)
+		p.answerTo(p.send(bob, topLevel, "", "/retry"))
+		check.Matches(p.T, p.backend.Runs()[3].Request.Input.Text, `Request from "Bob".*\n> deploy to production`)
+	})
+}
+
+func TestAReplyUnderAWaitingRequestLeavesAnotherPersonsTurnAlone(t *testing.T) {
+	runPlacing(t, Options{ReplyAtTop: true}, func(p placing) {
+		ann, bob := p.AddPerson("Ann"), p.AddPerson("Bob")
+		anns, bobs := p.send(ann, topLevel, "", "deploy"), p.send(bob, topLevel, "", "drop the test tables")
+		p.answerTo(p.send(bob, under(&bobs), "", "only in staging"))
+		check.Equal(p.T, "Ann's answer", p.answerTo(anns).Content, "answer 1")
+	})
+}
+
+func TestNewInAThreadDoesNotWipeTheChannelsMemory(t *testing.T) {
+	runPlacing(t, Options{ReplyAtTop: true}, func(p placing) {
+		ann := p.AddPerson("Ann")
+		answer := p.answerTo(p.send(ann, topLevel, "", "one"))
+		check.Contains(p.T, p.answerTo(p.send(ann, under(answer), "", "/new")).Content, "at the channel's top level")
+		check.Contains(p.T, p.answerTo(p.send(ann, under(answer), "", "/model default")).Content, "applies to the whole channel")
+		p.answerTo(p.send(ann, topLevel, "", "two"))
+		p.answerTo(p.send(ann, topLevel, "", "/new"))
+		p.answerTo(p.send(ann, topLevel, "", "three"))
+		check.Equal(p.T, "memories", p.memories(), []int{1, 1, 2})
+	})
+}

@@ -17,15 +17,25 @@ import (
 // searchedClaims is how far back the last request is looked for among commands.
 const searchedClaims = 200
 
+const notYourRequest = "The last request in this channel was somebody else's. Send `/retry` as a reply to the request that you mean."
+
 // prepareRetry gives a /retry the requests that it repeats, or else returns the reply that says why not.
 func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal string, err error) {
 	id := in.scope.Conversation(r.Place)
 	var own store.Claim
 	var last []store.Claim
-	var busy bool
+	var busy, inThread bool
 	if err := in.db.Read(func(tx *store.Tx) {
 		own, busy = tx.Claim(r.ID), tx.HasOpenClaims(id)
-		last, r.AfterReport = lastRequests(tx.LatestClaims(id, searchedClaims))
+		claims := tx.LatestClaims(id, searchedClaims)
+		if root := r.Place.Thread.Root; r.Place.Shared && root != "" {
+			last, r.AfterReport = lastRequests(slices.DeleteFunc(slices.Clone(claims), func(c store.Claim) bool {
+				return c.Role != store.ResetRole && c.Thread != root && c.ID != root
+			}))
+		}
+		if inThread = len(last) > 0; !inThread {
+			last, r.AfterReport = lastRequests(claims)
+		}
 	}); err != nil {
 		return "", err
 	}
@@ -48,6 +58,9 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 		return "The last request here is no longer on the relay, so there is nothing to try again.", nil
 	} else if err != nil {
 		return "", err
+	}
+	if isSharedWithTop(r.Place) && !inThread && !slices.Contains(message.Authors(r.Repeats), r.Event.PubKey) {
+		return notYourRequest, nil
 	}
 	return in.checkRepeats(ctx, r)
 }

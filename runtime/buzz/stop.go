@@ -47,6 +47,11 @@ func isStopWord(text string) bool {
 // stopScope returns what a /stop covers. At a channel's top level that is its sender's requests anywhere in
 // the channel. Elsewhere it is the requests that are in its thread or began it, and see [parts.stopsAllOf].
 func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
+	if !isTopLevel(stop) && stop.Place.AtChannelTop() { // it replies to a post about the turn that runs there
+		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
+			return r.Event.PubKey == stop.Event.PubKey || r.Place.AtChannelTop() && tx.ClaimState(r.ID).Held()
+		}
+	}
 	if !isTopLevel(stop) {
 		root := stop.Place.Thread.Root
 		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
@@ -64,8 +69,11 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 // stopsAllOf reports whether a /stop in a thread or a direct message covers what somebody asked for in a conversation.
 // It covers its own conversation, but only its sender's part of one that it shares with the channel's top level.
 func (p *parts) stopsAllOf(stop message.Request, id runtime.ConversationID, asker nostr.PubKey) bool {
-	return id == p.scope.Conversation(stop.Place) && (!stop.Place.Shared || asker == stop.Event.PubKey)
+	return id == p.scope.Conversation(stop.Place) && (!isSharedWithTop(stop.Place) || asker == stop.Event.PubKey)
 }
+
+// isSharedWithTop reports whether a place has the conversation of a channel's top level, in which people talk about different things.
+func isSharedWithTop(p message.Place) bool { return p.Shared || p.AtChannelTop() }
 
 // isTopLevel reports whether a request was sent at the top level of a channel that is no direct message.
 func isTopLevel(r message.Request) bool {

@@ -8,7 +8,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-// FetchOpen returns the channels that anybody on the relay may join, without their members.
+// FetchOpen returns the channels that anybody on the relay may join and post in, without their members.
 func (d *Directory) FetchOpen(ctx context.Context) ([]Channel, error) {
 	events, err := d.QueryAll(ctx, nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel}})
 	var open []Channel
@@ -16,7 +16,7 @@ func (d *Directory) FetchOpen(ctx context.Context) ([]Channel, error) {
 		c := Channel{ID: nostr.ChannelID(events[i].Tags.Value("d"))}
 		c.read(&events[i])
 		listed := slices.ContainsFunc(open, func(other Channel) bool { return other.ID == c.ID })
-		if !c.Private && !c.DM && !c.Archived && !listed {
+		if !c.Private && !c.ViewOnly && !c.DM && !c.Archived && !listed {
 			open = append(open, c)
 		}
 	}
