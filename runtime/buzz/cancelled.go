@@ -22,22 +22,22 @@ const (
 )
 
 // announceCancelled tells the authors of requests that the harness has dropped, until ctx ends.
-func (p *parts) announceCancelled(ctx context.Context) {
+func (in *intake) announceCancelled(ctx context.Context) {
 	untold := func(tx *store.Tx) []store.Claim {
 		return tx.UntoldCancelledClaims(store.MillisOf(time.Now().Add(-oldestCancel)), store.MillisOf(time.Now().Add(-continueTimeout)))
 	}
 	for wait.For(ctx, continueTimeout) {
 		var claims []store.Claim
-		_ = p.db.Read(func(tx *store.Tx) { claims = untold(tx) }) // the scheduler reports a store that fails
+		_ = in.db.Read(func(tx *store.Tx) { claims = untold(tx) }) // the scheduler reports a store that fails
 		if len(claims) == 0 {
 			continue
 		}
 		for _, r := range message.Requests(claims) {
-			loadRecipients(ctx, p.dir, []message.Request{r})
+			loadRecipients(ctx, in.dir, []message.Request{r})
 		}
-		_ = p.db.Write(func(tx *store.Tx) { // another process may have been quicker, so they are read again
+		_ = in.db.Write(func(tx *store.Tx) { // another process may have been quicker, so they are read again
 			for _, c := range untold(tx) {
-				p.sink.postFailure(tx, c.Conversation, []message.Request{requestOf(c)}, cancelledNotice, failedWork{})
+				in.sink.postFailure(tx, c.Conversation, []message.Request{requestOf(c)}, cancelledNotice, failedWork{})
 				markCancelTold(tx, c)
 			}
 		})

@@ -46,7 +46,7 @@ func onlyFollowUps(requests []message.Request) bool {
 }
 
 // deliverFollowUp is the agent's [followup.Deliver].
-func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report followup.Report) func(*store.Tx) {
+func (in *intake) deliverFollowUp(ctx context.Context, f followup.FollowUp, report followup.Report) func(*store.Tx) {
 	r := followUpRequest(f, report)
 	if r.Place.Channel == "" { // format 1 saved its request, and that was stopped before any process took it over
 		return func(*store.Tx) {}
@@ -57,30 +57,30 @@ func (p *parts) deliverFollowUp(ctx context.Context, f followup.FollowUp, report
 	if report.Ask == "" && !report.Notice {
 		report.Text = withoutSilence(report.Text, nil, false)
 		// A job does not know the conversation's folder, so its files are fetched as an answer's are.
-		if copies := p.prompts.Files.Folder(f.Conversation).RequestCopies(ctx, report.Text); copies != nil {
-			r.Held = &message.HeldAnswer{Text: p.mask(report.Text), Copies: *copies}
+		if copies := in.prompts.Files.Folder(f.Conversation).RequestCopies(ctx, report.Text); copies != nil {
+			r.Held = &message.HeldAnswer{Text: in.mask(report.Text), Copies: *copies}
 		}
 	}
 	if report.Ask != "" || r.Held != nil {
 		return func(tx *store.Tx) {
 			queueRequest(tx, f.Conversation, r)
-			tx.OnCommit(p.wake)
+			tx.OnCommit(in.wake)
 		}
 	}
 	draft := message.Draft{Place: r.Place, Text: report.Text, Askers: r.Askers, Tags: append(message.UnaskedTags(), message.FollowUpTag(f.Subject))}
 	if report.Notice {
 		draft.Text, draft.Tags = "⚠️ "+draft.Text, append(draft.Tags, message.NoticeTag("follow-up"))
 	} else {
-		p.sink.attachFiles(ctx, &draft)
-		draft.Members = p.dir.FetchMentionable(ctx, r.Place.Channel, draft.Text)
+		in.sink.attachFiles(ctx, &draft)
+		draft.Members = in.dir.FetchMentionable(ctx, r.Place.Channel, draft.Text)
 	}
 	draft.Notes = append(draft.Notes, r.Notes...)
-	loadRecipients(ctx, p.dir, []message.Request{r})
-	draft.Notify = p.dir.PeopleToNotify(r.Place, []message.Request{r})
+	loadRecipients(ctx, in.dir, []message.Request{r})
+	draft.Notify = in.dir.PeopleToNotify(r.Place, []message.Request{r})
 	return func(tx *store.Tx) {
 		if tx.ClaimState(r.ID) == store.Unclaimed {
 			dismissRequest(tx, f.Conversation, r)
-			p.sink.postNotice(tx, f.Conversation, draft)
+			in.sink.postNotice(tx, f.Conversation, draft)
 		}
 	}
 }

@@ -45,21 +45,21 @@ func isStopWord(text string) bool {
 }
 
 // stopScope returns what a /stop covers. At a channel's top level that is its sender's requests anywhere in
-// the channel. Elsewhere it is the requests that are in its thread or began it, and see [parts.stopsAllOf].
-func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
+// the channel. Elsewhere it is the requests that are in its thread or began it, and see [intake.stopsAllOf].
+func (in *intake) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
 	if !isTopLevel(stop) && stop.Place.AtChannelTop() { // it replies to a post about the turn that runs there
-		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
+		return in.scope.Conversations(stop.Place), func(r message.Request) bool {
 			return r.Event.PubKey == stop.Event.PubKey || r.Place.AtChannelTop() && tx.ClaimState(r.ID).Held()
 		}
 	}
 	if !isTopLevel(stop) {
 		root := stop.Place.Thread.Root
-		return p.scope.Conversations(stop.Place), func(r message.Request) bool {
-			return p.stopsAllOf(stop, p.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
+		return in.scope.Conversations(stop.Place), func(r message.Request) bool {
+			return in.stopsAllOf(stop, in.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
 		}
 	}
 	for _, u := range tx.Unfinished() {
-		if u.Channel == stop.Place.Channel && p.owns(u.Conversation) {
+		if u.Channel == stop.Place.Channel && in.owns(u.Conversation) {
 			ids = append(ids, u.Conversation)
 		}
 	}
@@ -68,8 +68,8 @@ func (p *parts) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.Con
 
 // stopsAllOf reports whether a /stop in a thread or a direct message covers what somebody asked for in a conversation.
 // It covers its own conversation, but only its sender's part of one that it shares with the channel's top level.
-func (p *parts) stopsAllOf(stop message.Request, id runtime.ConversationID, asker nostr.PubKey) bool {
-	return id == p.scope.Conversation(stop.Place) && (!isSharedWithTop(stop.Place) || asker == stop.Event.PubKey)
+func (in *intake) stopsAllOf(stop message.Request, id runtime.ConversationID, asker nostr.PubKey) bool {
+	return id == in.scope.Conversation(stop.Place) && (!isSharedWithTop(stop.Place) || asker == stop.Event.PubKey)
 }
 
 // isSharedWithTop reports whether a place has the conversation of a channel's top level, in which people talk about different things.
@@ -80,29 +80,29 @@ func isTopLevel(r message.Request) bool {
 	return !r.Place.DM && (r.Place.Thread.Root == r.ID || r.Place.AtChannelTop() && r.Event.Thread().Root == "")
 }
 
-// followUpsToStop is [parts.stopScope] for follow-ups.
-func (p *parts) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
+// followUpsToStop is [intake.stopScope] for follow-ups.
+func (in *intake) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
 	return func(f followup.FollowUp) bool {
 		if !isTopLevel(stop) {
-			return p.stopsAllOf(stop, f.Conversation, f.Origin.Asker)
+			return in.stopsAllOf(stop, f.Conversation, f.Origin.Asker)
 		}
 		return f.Origin.Channel == stop.Place.Channel && f.Origin.Asker == stop.Event.PubKey
 	}
 }
 
 // hasWorkToStop reports whether a /stop in place of a message would end any other request.
-func (p *parts) hasWorkToStop(tx *store.Tx, stop message.Request) bool {
-	ids, chosen := p.stopScope(tx, stop)
+func (in *intake) hasWorkToStop(tx *store.Tx, stop message.Request) bool {
+	ids, chosen := in.stopScope(tx, stop)
 	return tx.ClaimState(stop.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
 		return slices.ContainsFunc(message.Requests(tx.OpenClaims(id)), chosen)
 	})
 }
 
 // withdrawal returns what a /stop withdraws.
-func (p *parts) withdrawal(stop message.Request) runtime.Withdrawal {
+func (in *intake) withdrawal(stop message.Request) runtime.Withdrawal {
 	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-		ids, chosen := p.stopScope(tx, stop)
-		return p.withdraw(tx, ids, store.StopCommand, chosen)
+		ids, chosen := in.stopScope(tx, stop)
+		return in.withdraw(tx, ids, store.StopCommand, chosen)
 	}
 }
 
