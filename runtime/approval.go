@@ -121,7 +121,7 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 	defer done()
 	if a.Kind != "" {
 		a.Grantor = func() (string, bool) {
-			if ctx.Err() != nil || o.lease.openTurn().Pausing {
+			if ctx.Err() != nil || o.lease.openTurn().IsPausing() {
 				return "", false
 			}
 			return o.grants().grantor(a)

@@ -130,7 +130,7 @@ func TestCorrectionEndsAGrant(t *testing.T) {
 		check.NoError(t, env.rt.Steer(t.Context(), "c", "begin with a"))
 		ask(removal("a"))
 		check.ErrorIs(t, env.rt.Steer(t.Context(), "c", "keep b"), runtime.ErrCannotSteer)
-		check.NoError(t, env.db.Write(func(tx *store.Tx) { tx.RequestPause("c") })) // as another process would
+		check.NoError(t, env.db.Write(func(tx *store.Tx) { tx.RequestPause("c", store.PauseForMessage) })) // as another process would
 		ask(removal("b"))
 	})
 	check.Equal(t, "shown", env.shown, []string(nil))

@@ -24,7 +24,7 @@ type observer struct {
 	takeover      bool            // another process started the run
 	stopRequested chan struct{}   // nudged when this process has stored a request to stop or pause
 	paused        context.Context // ends when the turn has been asked to pause
-	pause         context.CancelFunc
+	pause         context.CancelCauseFunc
 	approving     atomic.Int32 // how many commands wait for approval
 
 	mu            sync.Mutex // serialises Emit, and guards the rest
@@ -39,7 +39,7 @@ type observer struct {
 
 func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 	secrets := l.rt.opts.Secrets.With(opts.Secrets...)
-	paused, pause := context.WithCancel(context.Background())
+	paused, pause := context.WithCancelCause(context.Background())
 	return &observer{
 		paused: paused, pause: pause, takeover: run != "",
 		lease: l, work: l.work, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),

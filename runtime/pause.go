@@ -26,8 +26,6 @@ const (
 	// continuation begins the input of a turn that goes on with the work of the one before.
 	continuation = "[Your previous turn was stopped, and its answer was not delivered. What it finished is done: do not repeat it. " +
 		"Calls that it skipped did not run. Read what follows before you go on, and give one answer that covers it all.]\n\n"
-	// pausedRefusal is why a command that waits for approval is denied when its turn is paused.
-	pausedRefusal = "a newer message came before anybody had answered"
 	// maxCourtesy is longer than any message that only thanks or agrees.
 	maxCourtesy = 80
 	// startTimeout is how long a message waits for a run that is about to start, looking every startPoll.
@@ -37,9 +35,28 @@ const (
 var (
 	// errPaused ends a turn that was paused before anything was sent.
 	errPaused = errors.New("the turn was paused")
-	// errApprovalPaused is why a request for approval is withdrawn.
-	errApprovalPaused = Failf(nil, "A newer message came first. I will ask again if the command is still needed.")
+	// These say why a request for approval is withdrawn when its turn is paused.
+	errNewerMessage = Failf(nil, "A newer message came first. I will ask again if the command is still needed.")
+	errOtherModel   = Failf(nil, "My owner chose another model. I will ask again if the command is still needed.")
 )
+
+func pauseCause(why store.PauseReason) error {
+	if why == store.PauseForModel {
+		return errOtherModel
+	}
+	return errNewerMessage
+}
+
+// pausedRefusal returns what the model is told of a command whose request for approval ended for a cause, or "" if that was no pause.
+func pausedRefusal(cause error) string {
+	switch {
+	case errors.Is(cause, errNewerMessage):
+		return "a newer message came before anybody had answered"
+	case errors.Is(cause, errOtherModel):
+		return "the model was changed before anybody had answered"
+	}
+	return ""
+}
 
 // Continuation returns the input for a turn that goes on with the work of the one before.
 func (in Input) Continuation() Input {
@@ -71,8 +88,8 @@ func (r Request) IsPausing() bool {
 }
 
 // Pause asks a conversation's open turn to end between two steps, whichever process has it, now or after a takeover.
-func (rt *Runtime) Pause(tx *store.Tx, id ConversationID) {
-	tx.RequestPause(id)
+func (rt *Runtime) Pause(tx *store.Tx, id ConversationID, why store.PauseReason) {
+	tx.RequestPause(id, why)
 	tx.OnCommit(func() {
 		if o := rt.running(id); o != nil {
 			wait.Nudge(o.stopRequested)
@@ -107,12 +124,11 @@ func (rt *Runtime) MayBeInToolCall(id ConversationID) bool {
 // has not begun, and the correction may well be meant to prevent it. Call done when the request is over.
 func withdrawOnPause(ctx, paused context.Context, a *Approval) (asking context.Context, done func()) {
 	asking, withdraw := context.WithCancelCause(ctx)
-	unwatch := context.AfterFunc(paused, func() { withdraw(errApprovalPaused) })
-	withdrawn := func() bool { return errors.Is(context.Cause(asking), errApprovalPaused) }
+	unwatch := context.AfterFunc(paused, func() { withdraw(context.Cause(paused)) })
 	deliver := a.Deliver
 	a.Deliver = func(answer Answer) Outcome {
-		if withdrawn() && !answer.Yes && answer.By == "" {
-			answer.Refusal, answer.How = pausedRefusal, ByWithdrawal
+		if refusal := pausedRefusal(context.Cause(asking)); refusal != "" && !answer.Yes && answer.By == "" {
+			answer.Refusal, answer.How = refusal, ByWithdrawal
 		}
 		return deliver(answer)
 	}
@@ -204,6 +220,6 @@ func (s *Session) Steer(ctx context.Context, in Input) error {
 		}
 	}
 	return s.corrections.add(in, func() error {
-		return s.rt.opts.Store.Write(func(tx *store.Tx) { s.rt.Pause(tx, s.opts.ID) })
+		return s.rt.opts.Store.Write(func(tx *store.Tx) { s.rt.Pause(tx, s.opts.ID, store.PauseForMessage) })
 	})
 }

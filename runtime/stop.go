@@ -43,8 +43,8 @@ func (l *Lease) supervise(caller context.Context, o *observer) (running context.
 	running, end := context.WithCancelCause(context.WithoutCancel(caller))
 	check := func() {
 		turn, callerGone := l.openTurn(), context.Cause(caller)
-		if turn.Pausing {
-			o.pause()
+		if turn.IsPausing() {
+			o.pause(pauseCause(turn.Pause))
 		}
 		if cause := interruption(turn.Stop, callerGone, o.opts.Recoverable); cause != nil {
 			end(cause)

@@ -39,6 +39,8 @@ type watched struct {
 type scriptedBackend struct {
 	runtimetest.Backend
 	script func(emit func(runtime.Event)) error
+	// approval, if set, is asked for in the next run.
+	approval *runtime.Approval
 }
 
 func (b *scriptedBackend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
@@ -46,6 +48,10 @@ func (b *scriptedBackend) Run(ctx context.Context, req runtime.Request, obs runt
 		if err := b.script(obs.Emit); err != nil {
 			return runtime.Result{}, err
 		}
+	}
+	if asked := b.approval; asked != nil {
+		b.approval = nil
+		obs.Approve(ctx, *asked)
 	}
 	return b.Backend.Run(ctx, req, obs)
 }
@@ -78,7 +84,7 @@ func (w *watched) launch(db *store.Store, attested bool) (a *Agent, stop func())
 	})
 	a = New(Options{
 		Runtime: rt, Store: db, Key: w.Signer.Key, Relay: client, Owner: w.Owner.Public(), Activity: true, Signals: true, HearsDeletions: true,
-		MaxWait: time.Hour, Log: w.Log,
+		MaxWait: time.Hour, Approvers: []nostr.PubKey{w.Owner.Public()}, ApprovalTimeout: time.Hour, Log: w.Log,
 	})
 	socket := check.Must(client.Connect(context.Background()))
 	stopControl := w.Go(func(ctx context.Context) { a.Control.Listen(ctx, socket) })

@@ -124,7 +124,7 @@ func (c ownerControl) SwitchModel(ctx context.Context, channel nostr.ChannelID, 
 	status := activity.TurnEnding // it ends with the old model
 	err = in.db.Write(func(tx *store.Tx) {
 		if canPause(tx, id, running[0].place()) {
-			in.rt.Pause(tx, id)
+			in.rt.Pause(tx, id, store.PauseForModel)
 			status = activity.Sent
 		}
 	})

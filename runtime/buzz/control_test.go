@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/activity/activitytest"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -181,5 +182,25 @@ func TestStoppingAThreadSparesAnotherThatSharesItsConversation(t *testing.T) {
 		time.Sleep(time.Second)
 		check.Equal(w.T, "another thread", w.command("cancel_thread_turn", rootField(idle)), "no_active_turn")
 		check.Equal(w.T, "its own", w.command("cancel_thread_turn", rootField(asked)), "sent")
+	})
+}
+
+func TestAChangeOfModelIsTheReasonForTheApprovalThatItWithdraws(t *testing.T) {
+	watch(t, func(w *watched) {
+		refusals := make(chan string, 1)
+		w.backend.Duration, w.backend.Step = time.Minute, time.Second
+		w.backend.approval = &runtime.Approval{Command: "rm -r build", Deliver: func(a runtime.Answer) runtime.Outcome {
+			refusals <- a.Refusal
+			return runtime.Approval{}.Settle(a)
+		}}
+		root := w.ask("", "clean up")
+		time.Sleep(5 * time.Second)
+		check.Equal(w.T, "status", w.command("switch_model", `,"modelId":"fast"`), "sent switched")
+		time.Sleep(2 * time.Minute)
+		check.Equal(w.T, "what the model is told", <-refusals, "the model was changed before anybody had answered")
+		shown := strings.Join(w.Texts(nostr.KindEdit), "\n")
+		check.Contains(w.T, shown, "My owner chose another model")
+		check.Lacks(w.T, shown, "newer message")
+		check.Equal(w.T, "answers", len(w.Answers(root)), 1)
 	})
 }

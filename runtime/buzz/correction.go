@@ -161,7 +161,7 @@ func (co *corrector) pauseFor(tx *store.Tx, r message.Request) {
 		return c.State == store.Queued && requestOf(c).Event.ID == r.Event.ID
 	})
 	if waits && canPause(tx, id, r.Place) {
-		co.rt.Pause(tx, id)
+		co.rt.Pause(tx, id, store.PauseForMessage)
 	}
 }
 
@@ -177,7 +177,7 @@ func canPause(tx *store.Tx, id runtime.ConversationID, place message.Place) bool
 
 // awaitsCorrection reports whether a turn was asked to pause, and a request still waits in its thread.
 func awaitsCorrection(tx *store.Tx, turn store.Turn, place message.Place) bool {
-	return turn.Pausing && slices.ContainsFunc(tx.OpenClaims(turn.Conversation), func(c store.Claim) bool {
+	return turn.IsPausing() && slices.ContainsFunc(tx.OpenClaims(turn.Conversation), func(c store.Claim) bool {
 		return c.State == store.Queued && c.Thread == place.Thread.Root
 	})
 }

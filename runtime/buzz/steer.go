@@ -89,7 +89,7 @@ func (co *corrector) steer(ctx context.Context, r message.Request) error {
 	}
 	var turn store.Turn
 	_ = co.db.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // addToRun reports a store that fails
-	if turn.Phase == store.Submitted && !turn.Pausing {
+	if turn.Phase == store.Submitted && !turn.IsPausing() {
 		co.rt.AwaitRun(ctx, id)
 	}
 	if err := t.steering.pass(ctx, func(ctx context.Context) error { return co.addToRun(ctx, t, r) }); err != nil {
@@ -106,7 +106,7 @@ func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Requ
 	var before store.ClaimState
 	err := co.db.Write(func(tx *store.Tx) {
 		turn, _ := tx.Turn(id)
-		steerable = !turn.Pausing && turn.Phase == store.Started && canPause(tx, id, r.Place) // a steer too can end in a pause
+		steerable = !turn.IsPausing() && turn.Phase == store.Started && canPause(tx, id, r.Place) // a steer too can end in a pause
 		if steerable {
 			before = beginSteering(tx, turn, r)
 		}

@@ -30,7 +30,7 @@ const (
 	// between these, as a hundredth of the wait so far.
 	fastestPausePoll, slowestPausePoll = 10 * time.Millisecond, 200 * time.Millisecond
 
-	cutShortNote = "A tool call began just as I stopped to read the newer message, so it may have been cut short."
+	cutShortNote = "A tool call began just as I paused the work, so it may have been cut short."
 )
 
 // skipPrefixes begin the result of a call that a stop kept from starting.

@@ -8,13 +8,13 @@ import (
 )
 
 // pausedNote ends the last entry of a turn that was paused.
-const pausedNote = "[This turn was stopped here, for a newer message.]"
+const pausedNote = "[This turn was paused here.]"
 
 var (
 	// errPaused cuts off a call of the model, which unlike a tool's has no effect to lose.
 	errPaused = errors.New("the turn was paused")
 	// errOvertaken is the result of a tool call that gave way to a correction.
-	errOvertaken = errors.New("the call was not run, because a newer message came first")
+	errOvertaken = errors.New("the call was not run, because a newer message or a change of model came first")
 )
 
 // untilPaused returns a context that also ends when the turn is asked to pause.

@@ -48,5 +48,5 @@ func TestACallThatWaitsForApprovalTakesNoSteerAndGivesWayToAPause(t *testing.T) 
 	check.NoError(t, err)
 	check.Equal(t, "stop", result.Stop, runtime.Paused)
 	f.ask("no")
-	check.Contains(t, fmt.Sprint(f.lastPrompt().History), "a newer message came first")
+	check.Contains(t, fmt.Sprint(f.lastPrompt().History), errOvertaken.Error())
 }

@@ -70,7 +70,7 @@ func checkAgentState(t *testing.T, tx *Tx) {
 	check.Equal(t, "seen", tx.Seen(chose.ID, v1ChoseModel) && tx.ThreadRead(chose.ID, v1ChoseModel), true)
 
 	turn, _ := tx.Turn(v1Thread(v1Running))
-	check.Equal(t, "turn", turn, Turn{v1Thread(v1Running), "CXPLD5RSHIU2YSZY4EUYXRNOG3", Started, "run_49ba14f6f9ac9f7c171a8211bf9d6691", NoStop, false, 1798888851681})
+	check.Equal(t, "turn", turn, Turn{v1Thread(v1Running), "CXPLD5RSHIU2YSZY4EUYXRNOG3", Started, "run_49ba14f6f9ac9f7c171a8211bf9d6691", NoStop, NoPause, 1798888851681})
 	check.Contains(t, string(tx.TurnRequest(turn.Conversation)), `"key":"CXPLD5RSHIU2YSZY4EUYXRNOG3"`)
 	for id, want := range map[nostr.ID]ClaimState{v1Running: Taken, v1Steered: Steered, v1Waiting: Queued, v1Unsent: Settled} {
 		c := tx.Claim(id)

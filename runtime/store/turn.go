@@ -31,6 +31,16 @@ const (
 	StopCommand  StopReason = 3 // a person ended it for good
 )
 
+// PauseReason is why a turn was asked to pause. The numbers are part of the file's format.
+type PauseReason int
+
+// The reasons to pause a turn.
+const (
+	NoPause         PauseReason = 0
+	PauseForMessage PauseReason = 1 // a correction waits
+	PauseForModel   PauseReason = 2 // the owner has chosen another model
+)
+
 // Turn is a conversation's one open turn.
 type Turn struct {
 	Conversation ConversationID
@@ -38,15 +48,18 @@ type Turn struct {
 	Phase        Phase
 	Run          RunID
 	Stop         StopReason
-	Pausing      bool // it has been asked to end between two steps
+	Pause        PauseReason
 	StartedAt    Millis
 }
 
-const selectTurns = `SELECT conversation, key, phase, run, coalesce(reason, 0), key IN pause_requests, started_at
-	FROM turns LEFT JOIN stop_requests ON turn = key `
+const selectTurns = `SELECT conversation, key, phase, run, coalesce(stop_requests.reason, 0), coalesce(pause_requests.reason, 0), started_at
+	FROM turns LEFT JOIN stop_requests ON stop_requests.turn = key LEFT JOIN pause_requests ON pause_requests.turn = key `
+
+// IsPausing reports whether the turn has been asked to end between two steps.
+func (t Turn) IsPausing() bool { return t.Pause != NoPause }
 
 func (t *Turn) columns() []any {
-	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.Pausing, &t.StartedAt}
+	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.Pause, &t.StartedAt}
 }
 
 // Turn returns the conversation's open turn.
@@ -70,8 +83,9 @@ func (tx *Tx) RequestStop(id ConversationID, why StopReason) {
 }
 
 // RequestPause is [Tx.RequestStop] for a turn that is to end between two steps, and be continued by the next.
-func (tx *Tx) RequestPause(id ConversationID) {
-	tx.exec(`INSERT OR IGNORE INTO pause_requests SELECT key FROM turns WHERE conversation = ?`, id)
+// The first reason stays.
+func (tx *Tx) RequestPause(id ConversationID, why PauseReason) {
+	tx.exec(`INSERT OR IGNORE INTO pause_requests SELECT key, ? FROM turns WHERE conversation = ?`, why, id)
 }
 
 // LingeringRuns returns the runs of closed turns that may still be going on the backend.
@@ -153,7 +167,7 @@ func (l *TurnLock) Close(tx *Tx, lingering bool) {
 	if t.Stop != NoStop {
 		tx.exec(`DELETE FROM stop_requests WHERE turn = ?`, t.Key)
 	}
-	if t.Pausing {
+	if t.IsPausing() {
 		tx.exec(`DELETE FROM pause_requests WHERE turn = ?`, t.Key)
 	}
 	tx.exec(`DELETE FROM turns WHERE conversation = ?`, l.id)

@@ -23,7 +23,7 @@ CREATE TABLE turns (
 	conversation TEXT PRIMARY KEY, key TEXT NOT NULL, phase INTEGER NOT NULL, run TEXT NOT NULL DEFAULT '',
 	started_at INTEGER NOT NULL, source BLOB, request BLOB);
 CREATE TABLE stop_requests (turn TEXT PRIMARY KEY, reason INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE pause_requests (turn TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE pause_requests (turn TEXT PRIMARY KEY, reason INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE grants (turn TEXT NOT NULL, kind TEXT NOT NULL, approver TEXT NOT NULL, request TEXT NOT NULL, PRIMARY KEY (turn, kind)) WITHOUT ROWID;
 CREATE TRIGGER grants_end_with_turn AFTER DELETE ON turns BEGIN DELETE FROM grants WHERE turn = old.key; END;
 CREATE TABLE lingering_runs (conversation TEXT NOT NULL, run TEXT NOT NULL, PRIMARY KEY (conversation, run)) WITHOUT ROWID;
