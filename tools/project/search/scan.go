@@ -1,0 +1,189 @@
+package search
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+)
+
+const (
+	// blockSize is how much is read at once. As in ripgrep, a file ends at the first block that holds a NUL byte.
+	blockSize = 64 << 10
+	// maxHeldLine bounds memory: a longer line is matched in pieces.
+	maxHeldLine = 4 << 20
+	// maxText is how much of a line a match shows.
+	maxText = 300
+
+	byteOrderMark = "\ufeff"
+)
+
+// scanner finds the matching lines of one file after another. Each worker has its own.
+type scanner struct {
+	pattern   *pattern
+	automaton *automaton
+	buffer    []byte
+	next      []int // where each needle next occurs in the lines being searched
+}
+
+// fileScan is the progress through one file.
+type fileScan struct {
+	*scanner
+	ctx     context.Context
+	path    string
+	limit   int
+	line    int // the number of the line at the start of the buffer
+	matches []Match
+
+	// These describe a line too long to hold, whose start has been dropped.
+	fed   int    // how much of the buffer the automaton has read; 0 if there is no such line
+	state *state // nil once the line has matched
+}
+
+// scan returns the matches in a file, and stops once it has more than limit. A read error ends the file.
+func (s *scanner) scan(ctx context.Context, file io.Reader, path string, limit int) []Match {
+	if s.automaton == nil {
+		s.automaton, s.next = newAutomaton(s.pattern.prog), make([]int, len(s.pattern.needles))
+	}
+	f := fileScan{scanner: s, ctx: ctx, path: path, limit: limit, line: 1}
+	s.buffer = s.buffer[:0]
+	block, atEnd := s.read(file)
+	if bytes.HasPrefix(block, []byte("\xff\xfe")) || bytes.HasPrefix(block, []byte("\xfe\xff")) {
+		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM)
+		file = utf16.NewDecoder().Reader(io.MultiReader(strings.NewReader(string(block)), file))
+		s.buffer = s.buffer[:0]
+		block, atEnd = s.read(file)
+	} else if bytes.HasPrefix(block, []byte(byteOrderMark)) {
+		s.drop(len(byteOrderMark))
+		block = s.buffer
+	}
+	for bytes.IndexByte(block, 0) < 0 && ctx.Err() == nil {
+		switch {
+		case atEnd:
+			f.searchLines(s.buffer)
+			return f.matches
+		case bytes.IndexByte(block, '\n') >= 0:
+			end := bytes.LastIndexByte(s.buffer, '\n') + 1
+			f.line += bytes.Count(f.searchLines(s.buffer[:end]), []byte{'\n'})
+			s.drop(end)
+		case len(s.buffer) > maxHeldLine:
+			f.searchPiece()
+		}
+		if len(f.matches) > limit {
+			break
+		}
+		block, atEnd = s.read(file)
+	}
+	return f.matches
+}
+
+// read adds a block to the buffer.
+func (s *scanner) read(file io.Reader) (block []byte, atEnd bool) {
+	held := len(s.buffer)
+	s.buffer = slices.Grow(s.buffer, blockSize)
+	n, err := io.ReadFull(file, s.buffer[held:held+blockSize])
+	s.buffer = s.buffer[:held+n]
+	return s.buffer[held:], err != nil
+}
+
+func (s *scanner) drop(n int) {
+	s.buffer = s.buffer[:copy(s.buffer, s.buffer[n:])]
+}
+
+// searchLines searches whole lines. It returns the end of text whose lines f.line does not yet count.
+func (f *fileScan) searchLines(text []byte) (uncounted []byte) {
+	for i := range f.next {
+		f.next[i] = -1
+	}
+	at := 0
+	for at < len(text) && len(f.matches) <= f.limit {
+		if f.fed == 0 {
+			if len(f.next) > 0 {
+				found := f.nextNeedle(text, at)
+				if found == len(text) {
+					break
+				}
+				start := at + bytes.LastIndexByte(text[at:found], '\n') + 1
+				f.line += bytes.Count(text[at:start], []byte{'\n'})
+				at = start
+			}
+			f.state = f.automaton.start
+		}
+		size := bytes.IndexByte(text[at:], '\n')
+		if size < 0 {
+			size = len(text) - at
+		}
+		line := text[at : at+size]
+		if size > 0 && line[size-1] == '\r' {
+			line = line[:size-1]
+		}
+		f.feed(line, len(line))
+		if f.state != nil && f.automaton.matchesAtEnd(f.state) {
+			f.report(line, len(line))
+		}
+		at = min(at+size+1, len(text))
+		f.line++
+		f.fed = 0
+	}
+	return text[at:]
+}
+
+// nextNeedle returns the offset of the first needle at or after from, or len(text).
+func (s *scanner) nextNeedle(text []byte, from int) int {
+	for i, n := range s.pattern.needles {
+		if s.next[i] < from {
+			s.next[i] = n.index(text, from)
+		}
+	}
+	return slices.Min(s.next)
+}
+
+// searchPiece searches a buffer that holds part of one long line. It keeps enough of it to show a match at the seam.
+func (f *fileScan) searchPiece() {
+	if f.fed == 0 {
+		f.state = f.automaton.start
+	}
+	end := characterStart(f.buffer, len(f.buffer)-maxText)
+	f.feed(f.buffer, end)
+	f.fed = 2 * maxText
+	f.drop(end - f.fed)
+}
+
+// feed gives the automaton a line up to end, unless the line has matched already.
+func (f *fileScan) feed(line []byte, end int) {
+	if f.state == nil {
+		return
+	}
+	var matchEnd int
+	if f.state, matchEnd = f.automaton.feed(f.ctx, f.state, line[f.fed:end]); f.state == nil {
+		f.report(line, f.fed+matchEnd)
+	}
+}
+
+// report records a line whose earliest match ends at matchEnd. An ellipsis marks each end that is cut.
+func (f *fileScan) report(line []byte, matchEnd int) {
+	start := characterStart(line, max(0, min(matchEnd-maxText*2/3, len(line)-maxText)))
+	end := characterStart(line, min(start+maxText, len(line)))
+	text := strings.ToValidUTF8(string(line[start:end]), string(utf8.RuneError))
+	if start > 0 {
+		text = "…" + text
+	}
+	if end < len(line) {
+		text += "…"
+	}
+	f.matches = append(f.matches, Match{f.path, f.line, text})
+}
+
+// characterStart moves an offset back to the start of the character that it is in.
+func characterStart(text []byte, offset int) int {
+	for i := offset; i >= 0 && i > offset-utf8.UTFMax && i < len(text); i-- {
+		if utf8.RuneStart(text[i]) {
+			return i
+		}
+	}
+	return offset
+}

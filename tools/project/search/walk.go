@@ -1,0 +1,170 @@
+package search
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	// maxWorkers bounds the memory of a search, since each worker has its own buffer and automaton.
+	maxWorkers = 8
+	// filesPerTask makes a task worth the cost of handing it to another worker.
+	filesPerTask = 32
+)
+
+// walker visits the files of one query.
+type walker struct {
+	ctx     context.Context
+	pattern *pattern // nil in a listing
+	glob    func(path string) bool
+	skip    func(path string) bool
+	idle    chan *scanner // one for each worker that has nothing to do
+	found   findings
+}
+
+// place is an open directory of the project.
+type place struct {
+	dir    directory
+	prefix string // its path from the root with a final slash, or "" for the root
+	rules  ignoreRules
+}
+
+func newWalker(ctx context.Context, q Query) (*walker, error) {
+	w := &walker{ctx: ctx, skip: q.Skip, found: findings{limit: q.Limit}}
+	var err error
+	if w.glob, err = MatchGlob(q.Glob); err != nil {
+		return nil, err
+	}
+	if q.Pattern != "" {
+		if w.pattern, err = compilePattern(q.Pattern, q.IgnoreCase); err != nil {
+			return nil, err
+		}
+	}
+	w.idle = make(chan *scanner, min(runtime.GOMAXPROCS(0), maxWorkers))
+	for range cap(w.idle) {
+		w.idle <- &scanner{pattern: w.pattern}
+	}
+	return w, nil
+}
+
+// start searches the directory or file that names lead to.
+func (w *walker) start(root string, names []string) error {
+	rules, ignored, err := rulesAbove(root, names)
+	if err != nil {
+		return err
+	}
+	if ignored {
+		return fmt.Errorf("%q is ignored by git, so it is not searched", filepath.ToSlash(filepath.Clean(filepath.Join(names...))))
+	}
+	at := place{rules: rules}
+	if at.dir, err = openDirectory(root); err != nil {
+		return fmt.Errorf("open the project: %w", err)
+	}
+	defer func() { at.dir.close() }()
+	for i, name := range names {
+		path := at.prefix + name
+		info, err := os.Lstat(filepath.Join(root, path))
+		switch {
+		case err != nil:
+			return err
+		case info.Mode().Type() == fs.ModeSymlink:
+			return fmt.Errorf("%q is a symbolic link, which a search does not follow", path)
+		case info.Mode().IsRegular() && i == len(names)-1:
+			return w.visitFile(<-w.idle, at, name)
+		case !info.IsDir():
+			return fmt.Errorf("%q is neither a directory nor a regular file that can be searched", path)
+		}
+		child, err := at.dir.child(name)
+		if err != nil {
+			return fmt.Errorf("open %q: %w", path, err)
+		}
+		at.dir.close()
+		at.dir, at.prefix = child, path+"/"
+	}
+	return w.visitDirectory(<-w.idle, at)
+}
+
+// visitDirectory searches a directory whose own ignore files are not yet in at.rules.
+// It takes the entries in order, so that a search with many matches ends early.
+func (w *walker) visitDirectory(s *scanner, at place) error {
+	entries, err := at.dir.entries()
+	if err != nil {
+		return fmt.Errorf("read the directory %q: %w", at.prefix, err)
+	}
+	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
+	at.rules = at.rules.enter(func(name string) bool {
+		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
+	})
+	var tasks sync.WaitGroup
+	for len(entries) > 0 {
+		size := 1
+		for size < min(len(entries), filesPerTask) && !entries[size-1].IsDir() {
+			size++
+		}
+		task := entries[:size]
+		entries = entries[size:]
+		idle := w.idle
+		if len(entries) == 0 {
+			idle = nil // This worker would only wait, so it does the last task itself.
+		}
+		select {
+		case other := <-idle:
+			tasks.Go(func() {
+				defer func() { w.idle <- other }()
+				w.visitEntries(other, at, task)
+			})
+		default:
+			w.visitEntries(s, at, task)
+		}
+	}
+	tasks.Wait()
+	return nil
+}
+
+// visitEntries passes over the entries that cannot be read.
+func (w *walker) visitEntries(s *scanner, at place, entries []fs.DirEntry) {
+	for _, entry := range entries {
+		name := entry.Name()
+		if w.ctx.Err() != nil || !w.found.needs(at.prefix+name) {
+			return
+		}
+		switch {
+		case at.rules.ignores(name, entry.IsDir()):
+		case entry.Type().IsRegular():
+			_ = w.visitFile(s, at, name)
+		case entry.IsDir():
+			if child, err := at.dir.child(name); err == nil {
+				_ = w.visitDirectory(s, place{child, at.prefix + name + "/", at.rules.below(name)})
+				child.close()
+			}
+		}
+	}
+}
+
+func (w *walker) visitFile(s *scanner, at place, name string) error {
+	path := at.prefix + name
+	switch {
+	case !w.glob(path):
+	case w.skip != nil && w.skip(path):
+		w.found.skip(path)
+	case w.pattern == nil:
+		w.found.add(Match{Path: path})
+	default:
+		file, err := at.dir.open(name)
+		if err != nil {
+			return fmt.Errorf("open %q: %w", path, err)
+		}
+		defer file.Close()
+		if matches := s.scan(w.ctx, file, path, w.found.limit); len(matches) > 0 {
+			w.found.add(matches...)
+		}
+	}
+	return nil
+}
