@@ -293,9 +293,10 @@ func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 	}
 	p.call("session/prompt", object{"sessionId": id, "prompt": []object{
 		blob("a.csv", "text/csv", "1,2"), blob("b.gif", "image/gif", "GIF"), blob("c.zip", "application/zip", "PK\x00"),
+		blob("d.csv", "text/csv", "\xff\xfeZ\x00\xfc\x00"), blob("e.csv", "text/csv", "city\nZ\xfcrich"),
 	}})
 	seen := hermes.Prompts()[0]
-	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`")
+	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`", "```\nZü\n```", "`file:///e.csv`, which is on the user's own machine: line 2 is not UTF-8")
 	check.Equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
 	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip: it is neither text nor an image")
 }

@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -16,6 +15,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -128,12 +128,23 @@ func (m *message) addBlob(uri, mime, encoded string) error {
 		m.images = append(m.images, runtime.Image{MIME: mime, Data: data})
 	case uri == "":
 		return errors.New("needs data and a mimeType such as image/png")
-	case utf8.Valid(data) && !bytes.Contains(data, []byte{0}):
-		m.files = append(m.files, attachment{uri: uri, text: string(data)})
 	default:
-		m.files = append(m.files, attachment{uri: uri, blob: data, mime: mime})
+		m.files = append(m.files, embedded(uri, mime, data))
 	}
 	return nil
+}
+
+// embedded returns a file to quote, or else one to save, with the reason why it cannot be quoted.
+func embedded(uri, mime string, data []byte) attachment {
+	text, err := textutil.Decode(data)
+	switch {
+	case err == nil:
+		return attachment{uri: uri, text: text}
+	case errors.Is(err, textutil.ErrBinary):
+		return attachment{uri: uri, blob: data, mime: mime, problem: "it is neither text nor an image"}
+	default:
+		return attachment{uri: uri, blob: data, mime: mime, problem: err.Error()}
+	}
 }
 
 // localPath returns the path of a file link as the client's system spells it, which may not be ours.
@@ -162,7 +173,7 @@ func (m message) input(p *prompt) runtime.Input {
 				text.WriteString("\n\n" + sentence)
 				continue
 			}
-			file.problem = "it is neither text nor an image, and " + err.Error()
+			file.problem += ", and " + err.Error()
 		}
 		if file.path != "" && linked <= maxLinkedBytes {
 			file.text, file.problem = p.readFile(file.path)

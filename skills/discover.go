@@ -81,15 +81,14 @@ func ignored(name string, inSkill bool) bool {
 
 func (s *scan) load(file string) {
 	text, _, err := readText(s.files, file)
+	if err == nil && strings.TrimSpace(text) == "" {
+		err = errors.New("the file is empty")
+	}
 	if err != nil {
 		s.warn(file, fmt.Errorf("skipped: %w", err))
 		return
 	}
-	doc, err := parse(text)
-	if err != nil {
-		s.warn(file, fmt.Errorf("skipped: %w", err))
-		return
-	}
+	doc := parse(text)
 	if !doc.runsHere() {
 		return
 	}

@@ -3,7 +3,6 @@ package skills
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"runtime"
@@ -12,8 +11,6 @@ import (
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -33,6 +30,7 @@ type document struct {
 	Platforms   platforms `yaml:"platforms"`
 
 	body string
+	flaw string // what is wrong with the frontmatter, if anything
 }
 
 // readText returns up to maxContent bytes of a regular file, as UTF-8 with plain line feeds.
@@ -47,38 +45,63 @@ func readText(files fs.FS, name string) (text string, truncated bool, err error)
 		return "", false, err
 	}
 	defer file.Close()
-	decoded := transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
-	data, err := io.ReadAll(io.LimitReader(decoded, 2*(maxContent+utf8.UTFMax))) // CRLF may halve it
+	data, err := io.ReadAll(io.LimitReader(file, 4*(maxContent+utf8.UTFMax))) // a line feed takes four bytes as CRLF in UTF-16
 	if err != nil {
 		return "", false, err
 	}
-	text = strings.ReplaceAll(strings.ReplaceAll(string(data), "\r\n", "\n"), "\r", "\n")
-	text, rest := textutil.Cut(text, maxContent)
+	text, err = textutil.Decode(data)
+	text, rest := textutil.Cut(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), maxContent)
+	if err != nil && (rest == "" || strings.ContainsRune(text, utf8.RuneError)) { // the limit itself may have cut a character
+		return "", false, err
+	}
 	return text, rest != "", nil
 }
 
-func parse(text string) (document, error) {
-	trimmed := strings.TrimSpace(text)
-	if trimmed == "" || strings.Contains(text, "\x00") {
-		return document{}, errors.New("the file is empty, or is not UTF-8 or UTF-16 with a byte order mark")
-	}
-	first, rest, _ := strings.Cut(trimmed, "\n")
+// parse accepts every file that Hermes does. Like Hermes, it reads frontmatter that is not valid YAML
+// one key at a time, since `description: Use when: …` is a common mistake.
+func parse(text string) document {
+	first, rest, _ := strings.Cut(strings.TrimSpace(text), "\n")
 	if !isDelimiter(first) {
-		return document{body: text}, nil
+		return document{body: text}
 	}
 	end := 0
 	for line := range strings.Lines(rest) {
 		if isDelimiter(line) {
-			doc := document{body: rest[end+len(line):]}
-			// The blank line replaces the opening ---, so that errors give the file's line numbers.
-			if err := yaml.Unmarshal([]byte("\n"+rest[:end]), &doc); err != nil {
-				return document{}, fmt.Errorf("invalid frontmatter: %s", textutil.OneLine(err.Error(), noLimit))
-			}
-			return doc, nil
+			doc := parseFrontmatter(rest[:end])
+			doc.body = rest[end+len(line):]
+			return doc
 		}
 		end += len(line)
 	}
-	return document{}, errors.New("the frontmatter has no closing --- line")
+	return document{body: rest, flaw: "its frontmatter has no closing --- line"}
+}
+
+func parseFrontmatter(text string) (doc document) {
+	// The blank line replaces the opening ---, so that errors give the file's line numbers.
+	err := yaml.Unmarshal([]byte("\n"+text), &doc)
+	if err == nil {
+		return doc
+	}
+	doc = document{flaw: "its frontmatter is not valid YAML (" + textutil.OneLine(err.Error(), noLimit) + ")"}
+	var entries [][]byte // each key with the lines that continue it
+	for line := range strings.Lines(text) {
+		if strings.IndexAny(line, " \t-#\n") != 0 || entries == nil {
+			entries = append(entries, nil)
+		}
+		entries[len(entries)-1] = append(entries[len(entries)-1], line...)
+	}
+	for _, entry := range entries {
+		if yaml.Unmarshal(entry, &doc) == nil {
+			continue
+		}
+		switch key, value, _ := strings.Cut(string(entry), ":"); strings.TrimSpace(key) {
+		case "name":
+			doc.Name = value
+		case "description":
+			doc.Description = value
+		}
+	}
+	return doc
 }
 
 func isDelimiter(line string) bool { return strings.TrimRight(line, " \t\n") == "---" }
@@ -86,6 +109,9 @@ func isDelimiter(line string) bool { return strings.TrimRight(line, " \t\n") == 
 // skill fills in what the frontmatter lacks, and lists how it violates the specification.
 func (d document) skill(slug string) (s Skill, violations []string) {
 	s = Skill{Slug: slug, Name: textutil.OneLine(d.Name, noLimit), Description: textutil.OneLine(d.Description, noLimit)}
+	if d.flaw != "" {
+		violations = append(violations, d.flaw)
+	}
 	switch {
 	case s.Name == "":
 		violations = append(violations, "it has no name")

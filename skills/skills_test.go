@@ -56,8 +56,8 @@ func TestListIsLenient(t *testing.T) {
 		"cat/a":   skillFile("other"), "cat/again": skillFile("a"),
 		"cat/group/deep": "---\nname: deep\ndescription: 7\nplatforms: [macos, linux, windows]\n---",
 	}))
-	checkList(t, l, []string{"a|a|Does café.", "bare|bare|First line.", "cat/a|other|Does café.", "deep|deep|7"},
-		"bare/SKILL.md: loaded", "broken/SKILL.md: skipped", "empty/SKILL.md: skipped", "open/SKILL.md: skipped",
+	checkList(t, l, []string{"a|a|Does café.", "bare|bare|First line.", "broken|[|", "cat/a|other|Does café.", "deep|deep|7", "open|open|name: open"},
+		"bare/SKILL.md: loaded", "broken/SKILL.md: loaded", "empty/SKILL.md: skipped", "open/SKILL.md: loaded",
 		"cat/a/SKILL.md: loaded", "again/SKILL.md: skipped")
 	for key, want := range map[string]string{"a": "a", "other": "cat/a", " DEEP ": "deep", "x": "", "../a": ""} {
 		if s, ok := l.find(key); s.Slug != want || ok != (want != "") {
@@ -84,6 +84,19 @@ func TestWindowsFilesReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
+func TestFrontmatterThatHermesReadsIsRead(t *testing.T) {
+	checkList(t, Open(tree(t, map[string]string{
+		"colon":   "---\nname: \"colon\"\ndescription: Use when: a build\n  fails\nmetadata:\n  name: other\n---\nBody",
+		"foreign": "---\ndescription: Use when: never\nplatforms:\n- amiga\n---\nBody",
+		"twice":   "---\nname: once\nname: twice\ndescription: >\n  Folded.\n---\nBody",
+	})), []string{"colon|colon|Use when: a build fails", "twice|twice|Folded."}, "not valid YAML (yaml: line 3", "already defined")
+}
+
+func TestOtherEncodingIsNamed(t *testing.T) {
+	l := Open(tree(t, map[string]string{"a": skillFile("a") + strings.Repeat("text\n", 500) + "Z\xfcrich"}))
+	checkList(t, l, nil, "a/SKILL.md: skipped: line 509 is not UTF-8")
+}
+
 func TestLinksNeitherLoopNorLeave(t *testing.T) {
 	top := tree(t, map[string]string{"lib/a": skillFile("a"), "lib/.store/b": skillFile("b"), "private": skillFile("private"), "lib/c": ""})
 	dir := filepath.Join(top, "lib")
@@ -105,7 +118,7 @@ func TestLinksNeitherLoopNorLeave(t *testing.T) {
 }
 
 func TestReadCutsOnACharacter(t *testing.T) {
-	l := Open(tree(t, map[string]string{"long": "x" + strings.Repeat("é", maxContent), "full": strings.Repeat("x", maxContent)}))
+	l := Open(tree(t, map[string]string{"long": "x" + strings.Repeat("é", 3*maxContent), "full": strings.Repeat("x", maxContent)}))
 	if got, truncated, err := l.Read("long"); len(got) != maxContent-1 || !truncated || err != nil {
 		t.Errorf("got %d bytes, %t, %v", len(got), truncated, err)
 	}
@@ -146,8 +159,8 @@ func FuzzParse(f *testing.F) {
 	f.Add(skillFile("a"))
 	f.Add("---\nplatforms: &p [linux, {a: b}]\nname: *p\n---\ntext")
 	f.Fuzz(func(t *testing.T, text string) {
-		doc, err := parse(text)
-		if err != nil || !doc.runsHere() {
+		doc := parse(text)
+		if !doc.runsHere() {
 			return
 		}
 		if s, _ := doc.skill("slug"); s.Name == "" || strings.Contains(s.Name+s.Description, "\n") || utf8.RuneCountInString(s.Description) > maxDescription {

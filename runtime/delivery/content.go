@@ -11,7 +11,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/textutil"
@@ -28,7 +27,7 @@ var (
 	dataURL = textutil.Pattern(`^\s*(?i:data):([\w.+-]+/[\w.+-]+|)((?:;[^;,\s]+)*),`)
 )
 
-// IsText reports whether the file may be shown as text.
+// IsText reports whether the file's bytes may be shown as text, just as they are.
 func (f File) IsText() bool { return isText(f.Content) && !hasBinaryName(f.Name) }
 
 // MIME returns the media type that the file's content shows.
@@ -37,7 +36,7 @@ func (f File) MIME() string {
 	return mediaType
 }
 
-func isText(data []byte) bool { return utf8.Valid(data) && !bytes.Contains(data, []byte{0}) }
+func isText(data []byte) bool { return textutil.CheckUTF8(data) == nil }
 
 func hasBinaryName(name string) bool {
 	return slices.Contains(binaryExtensions, strings.ToLower(path.Ext(name)))

@@ -13,9 +13,9 @@ import (
 // The errors of [Decode] are clauses that can follow a file's name and a colon. None repeats the content.
 var (
 	// ErrBinary means that the data has a zero byte, which no text has.
-	ErrBinary = errors.New("it is not text, or is UTF-16 with no byte order mark; if it is text, save it as UTF-8")
+	ErrBinary = errors.New("it is not text (if it is UTF-16 with no byte order mark, save it again as UTF-8)")
 	// ErrEncoding means that the data is text in an encoding that it does not announce, or is damaged.
-	ErrEncoding = errors.New("is not UTF-8 (it may be Windows-1252); save the text as UTF-8")
+	ErrEncoding = errors.New("is not UTF-8 (if it is Windows-1252, save it again as UTF-8)")
 )
 
 // Decode turns a user's bytes into text. It reads UTF-8, and UTF-16 with a byte order mark. It never
@@ -34,4 +34,13 @@ func Decode(data []byte) (string, error) {
 		return text, fmt.Errorf("line %d %w", 1+strings.Count(text[:at], "\n"), ErrEncoding)
 	}
 	return text, nil
+}
+
+// CheckUTF8 is for bytes that another program reads as they are: it also refuses UTF-16.
+func CheckUTF8(data []byte) error {
+	text, err := Decode(data)
+	if err == nil && strings.TrimPrefix(string(data), "\uFEFF") != text {
+		return errors.New("it is UTF-16 (save it again as UTF-8)")
+	}
+	return err
 }

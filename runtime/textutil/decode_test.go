@@ -33,3 +33,11 @@ func TestDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckUTF8(t *testing.T) {
+	for data, want := range map[string]bool{"": true, "ü": true, "\ufeffü": true, "\xfc": false, "\xfe\xff\x00a": false, "\xff\xfea\x00": false} {
+		if err := CheckUTF8([]byte(data)); (err == nil) != want {
+			t.Errorf("%q: got %v", data, err)
+		}
+	}
+}

@@ -8,13 +8,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"path"
+	"strings"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/files/media"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // receiver fetches the files of one turn.
@@ -35,7 +38,16 @@ type received struct {
 
 	fetchErr error // why nothing could be done with it
 	saveErr  error
-	showErr  error // why an image or a voice note is not shown
+	showErr  error // why an image, a text or a voice note is not shown
+}
+
+// quote shows a file that is text.
+func (f *received) quote(content []byte) {
+	if text, err := textutil.Decode(content); err == nil {
+		f.text, f.isQuoted = text, true
+	} else if errors.Is(err, textutil.ErrEncoding) && strings.HasPrefix(http.DetectContentType(content), "text/") {
+		f.showErr = err
+	}
 }
 
 // conjunction continues a sentence about the file, which may have said where that is saved.
@@ -62,7 +74,7 @@ func (f received) notes(a attachment) []string {
 		return []string{fmt.Sprintf("I could not read %s: %v.", name, f.failure())}
 	case f.showErr != nil && a.isVoiceNote():
 		return []string{fmt.Sprintf("I could not transcribe %s: %v.", name, f.showErr)}
-	case f.showErr != nil:
+	case f.showErr != nil && !errors.Is(f.showErr, textutil.ErrEncoding): // Hermes can open such a text itself
 		return []string{fmt.Sprintf("I saved %s for Hermes, but could not show it as an image: %v.", name, f.showErr)}
 	case f.saveErr != nil && !exchange.IsUnavailable(f.saveErr):
 		return []string{fmt.Sprintf("I read %s, but could not save it for Hermes: %v.", name, f.saveErr)}
@@ -96,7 +108,7 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	case errors.Is(err, io.EOF): // the head is the whole file
 		content = bytes.NewReader(head)
 		if r.files <= maxFilesIn && !a.isVoiceNote() && !media.IsImage(head) {
-			f.text, f.isQuoted = media.Text(head)
+			f.quote(head)
 		}
 	case err != nil:
 		return received{fetchErr: err}

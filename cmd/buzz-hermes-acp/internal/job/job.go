@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
@@ -52,7 +51,7 @@ func (j Job) Prompt(log *slog.Logger) (string, error) {
 		return "", fmt.Errorf("%s already holds %s; remove the earlier delivery to run the job again", j.Dir, deliverable)
 	}
 	path := filepath.Join(j.Dir, "task.md")
-	task, err := readText(path)
+	task, err := settings.ReadText(path)
 	if err != nil {
 		return "", err
 	}
@@ -98,12 +97,4 @@ func (j Job) Deliver(res runtime.Result, report io.Writer) (rootHash string, err
 	}
 	fmt.Fprintf(report, "Wrote %s and %s.\n", terminal.Safe(strings.Join(names, ", ")), delivery.ManifestName)
 	return manifest.RootHash, nil
-}
-
-func readText(path string) (string, error) {
-	text, err := settings.ReadText(path)
-	if err == nil && !utf8.ValidString(text) {
-		err = fmt.Errorf("%s is not UTF-8; save it in that encoding", path)
-	}
-	return text, err
 }

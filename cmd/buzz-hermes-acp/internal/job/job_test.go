@@ -45,7 +45,7 @@ func TestPromptFencesTheTaskAndKeepsToTheBudget(t *testing.T) {
 }
 
 func TestUnusableTaskIsAnError(t *testing.T) {
-	for task, want := range map[string]string{" \n": "task.md is empty", "caf\xe9": "task.md is not UTF-8"} {
+	for task, want := range map[string]string{" \n": "task.md is empty", "caf\xe9": "task.md: line 1 is not UTF-8"} {
 		_, err := newJob(t, task).Prompt(nil)
 		check.Contains(t, fmt.Sprint(err), want)
 	}

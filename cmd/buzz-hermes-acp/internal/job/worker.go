@@ -25,7 +25,7 @@ func readWorker(dir string, log *slog.Logger) ([]string, error) {
 	}
 	var parts []string
 	for _, name := range []string{"SOUL.md", "IDENTITY.md", "memory/learnings.md"} {
-		if text, err := readText(filepath.Join(dir, name)); err == nil {
+		if text, err := settings.ReadText(filepath.Join(dir, name)); err == nil {
 			parts = append(parts, "From your "+name+":\n\n"+text)
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -48,7 +48,7 @@ func readFolder(dir string, budget int, log *slog.Logger) ([]string, error) {
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		text, err := readText(path)
+		text, err := settings.ReadText(path)
 		if err != nil && !errors.Is(err, settings.ErrTooLarge) {
 			return nil, err
 		}

@@ -5,9 +5,10 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -33,11 +34,11 @@ func readYAML(path string) (*yaml.Node, error) {
 }
 
 func parseYAML(data []byte) (*yaml.Node, error) {
-	switch {
-	case len(data) > maxConfig:
+	if len(data) > maxConfig {
 		return nil, errors.New("it is larger than 4 MiB")
-	case !utf8.Valid(data):
-		return nil, errors.New("it is not in UTF-8")
+	}
+	if err := textutil.CheckUTF8(data); err != nil { // Hermes ignores a file in any other encoding
+		return nil, err
 	}
 	var document yaml.Node
 	decoder := yaml.NewDecoder(strings.NewReader(string(data)))

@@ -14,8 +14,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/joho/godotenv"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -38,19 +36,26 @@ func DefaultFile() string {
 	return filepath.Join(dir, Program, "env")
 }
 
-// ReadText reads a small text file in any encoding that a byte order mark announces. Without a
-// mark its bytes are returned as they are, and need not be UTF-8.
+// ReadText reads a small text file with [textutil.Decode], and gives it plain line feeds.
+// Like that function, it returns the text together with [textutil.ErrEncoding].
 func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFile+1))
-	if len(text) > maxFile {
+	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFile {
 		return "", fmt.Errorf("%s: %w", path, ErrTooLarge)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+	text, err := textutil.Decode(data)
+	if err != nil {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), err
 }
 
 // comment finds the first # that follows an unquoted value or none. The parser would take the
@@ -82,12 +87,20 @@ type entry struct {
 // readEntries never repeats a line in its errors, since the line may hold a secret.
 func readEntries(path string) ([]entry, error) {
 	text, err := ReadText(path)
-	if err != nil {
+	undecoded := errors.Is(err, textutil.ErrEncoding) // which does no harm in a comment
+	if err != nil && !undecoded {
 		return nil, err
 	}
 	entries, err := split(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s, %w", path, err)
+	}
+	line := 1
+	for _, e := range entries {
+		if undecoded && strings.ContainsRune(fmt.Sprint(e.values), utf8.RuneError) {
+			return nil, fmt.Errorf("%s, line %d: the value %w", path, line, textutil.ErrEncoding)
+		}
+		line += strings.Count(e.text, "\n")
 	}
 	return entries, nil
 }
@@ -117,9 +130,6 @@ func split(text string) ([]entry, error) {
 		line++
 		pending += strings.TrimSuffix(next, "\n") + "\n"
 		if values, err := parse(pending); err == nil {
-			if !utf8.ValidString(pending) && strings.ContainsRune(fmt.Sprint(values), utf8.RuneError) {
-				return entries, fmt.Errorf("line %d: the value is not UTF-8; save the file in that encoding", start)
-			}
 			entries, pending, start = append(entries, entry{pending, values}), "", line+1
 		} else if !strings.Contains(err.Error(), "unterminated") || line-start > maxValueLines {
 			break

@@ -1,3 +1,5 @@
+// Package media prepares files on their way between a model and a Buzz relay.
+// Its errors are short clauses fit for a channel: none holds a path.
 package media
 
 import (

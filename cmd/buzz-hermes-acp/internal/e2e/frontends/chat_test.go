@@ -34,6 +34,17 @@ func TestThePromptMayComeFromStdin(t *testing.T) {
 	}
 }
 
+func TestALineInAnotherEncodingDoesNotRefuseAPipedDiff(t *testing.T) {
+	env := onHermes(t, echo)
+	const diff = "+Zürich\n-Z\xfcrich\n"
+	out := env.Run(diff, "chat", "review")
+	check.Contains(t, out.Stdout, "+Zürich\n-Z\\xFCrich\n")
+	check.Contains(t, out.Stderr, "stdin: line 2 is not UTF-8")
+	out = env.Run(diff, "chat")
+	check.Equal(t, "a prompt in that encoding", []any{out.Code, out.Stdout}, []any{2, ""})
+	check.Contains(t, out.Stderr, "stdin: line 2 is not UTF-8")
+}
+
 func TestOneShotFailsWithACodeAndNothingOnStdout(t *testing.T) {
 	env := onHermes(t, func(prompt) reply { return reply{Status: http.StatusBadRequest} })
 	fails := func(code int, why, stdin string, args ...string) {
