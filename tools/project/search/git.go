@@ -5,10 +5,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
-	"github.com/go-git/gcfg"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -16,6 +17,8 @@ const (
 	maxSmallFile = 8 << 20
 	// maxIncludeDepth ends a cycle of configuration files. Git has the same limit.
 	maxIncludeDepth = 10
+
+	byteOrderMark = "\ufeff"
 )
 
 // readSmallFile returns the text of a regular file, or "". With os.Lstat as stat, it follows no link.
@@ -72,6 +75,8 @@ type gitConfig struct {
 func readGitConfig(top, gitDir string) gitConfig {
 	userDir := filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home(), ".config")), "git")
 	c := gitConfig{top: top, gitDir: gitDir, excludesFile: filepath.Join(userDir, "ignore")}
+	// Without a repository, assume what git init would find on the system's usual disks.
+	c.ignoreCase = gitDir == "" && (runtime.GOOS == "darwin" || runtime.GOOS == "windows")
 	if !isTrue(os.Getenv("GIT_CONFIG_NOSYSTEM")) {
 		c.read(cmp.Or(os.Getenv("GIT_CONFIG_SYSTEM"), "/etc/gitconfig"), 0)
 	}
@@ -88,24 +93,36 @@ func readGitConfig(top, gitDir string) gitConfig {
 	return c
 }
 
-// read applies the settings of one file, as far as it can be parsed.
+// configToken matches a comment, a section's heading (its name and subsection) or a setting (its key, = and value).
+// The parser that go-git uses is no substitute: it stops at lines that git accepts, and the later settings are lost.
+var configToken = textutil.Pattern(`[#;].*|\[([\w.-]+)(?:\s+"(` + quoted + `)")?\]|([\w-]+)[ \t]*(?:(=)((?:[^"\\\n#;]|\\(?s:.)|"` + quoted + `")*))?`)
+
+// quoted matches what stands between two quotation marks.
+const quoted = `(?:[^"\\\n]|\\(?s:.))*`
+
+// read applies the settings of one file.
 func (c *gitConfig) read(path string, depth int) {
-	text := readSmallFile(path, os.Stat)
-	if text == "" || depth > maxIncludeDepth {
+	if depth > maxIncludeDepth {
 		return
 	}
+	text := strings.ReplaceAll(readSmallFile(path, os.Stat), "\r\n", "\n")
+	unquote := strings.NewReplacer(`\\`, `\`, `\"`, `"`, "\\\n", "", `"`, "").Replace
 	dir := filepath.Dir(path)
-	_ = gcfg.ReadWithCallback(strings.NewReader(text), func(section, condition, key, value string, blank bool) error {
+	var section, subsection string
+	for _, token := range configToken().FindAllStringSubmatch(text, -1) {
+		if token[1] != "" {
+			section, subsection = token[1], token[2]
+		}
+		key, hasValue, value := token[3], token[4] != "", strings.TrimSpace(token[5])
 		switch name := strings.ToLower(section + "." + key); {
 		case name == "core.excludesfile":
-			c.excludesFile = resolve(c.top, value)
+			c.excludesFile = resolve(c.top, unquote(value))
 		case name == "core.ignorecase":
-			c.ignoreCase = blank || isTrue(value)
-		case name == "include.path", name == "includeif.path" && c.holds(condition, dir):
-			c.read(resolve(dir, value), depth+1)
+			c.ignoreCase = !hasValue || isTrue(unquote(value))
+		case name == "include.path", name == "includeif.path" && c.holds(unquote(subsection), dir):
+			c.read(resolve(dir, unquote(value)), depth+1)
 		}
-		return nil
-	})
+	}
 }
 
 // holds tests the condition of an includeIf section in a file in dir. Only conditions on gitdir can hold.

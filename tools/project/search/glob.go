@@ -12,12 +12,21 @@ import (
 	"unicode/utf8"
 )
 
+// These limits bound the work of expanding a glob's braces.
+const (
+	maxGlob         = 4096
+	maxAlternatives = 256
+)
+
 // MatchGlob returns a test for the paths of files, which may be called concurrently. The glob is one pattern in
 // .gitignore syntax, in which {a,b} also means a or b. So *.go matches at any depth, src/*.go only from the root,
 // a directory matches all the files below it, and a leading ! turns the answer round. "" matches every file.
 func MatchGlob(glob string) (func(path string) bool, error) {
 	if glob == "" {
 		return func(string) bool { return true }, nil
+	}
+	if len(glob) > maxGlob {
+		return nil, fmt.Errorf("bad glob: it is longer than %d bytes", maxGlob)
 	}
 	text, negated := strings.CutPrefix(glob, "!")
 	if rest, ok := strings.CutPrefix(text, "./"); ok {
@@ -47,9 +56,6 @@ func MatchGlob(glob string) (func(path string) bool, error) {
 		return negated
 	}, nil
 }
-
-// maxAlternatives stops a short glob with many braces from growing without bound.
-const maxAlternatives = 256
 
 // expandBraces turns a.{b,c} into a.b and a.c.
 func expandBraces(glob string) ([]string, error) {

@@ -10,7 +10,7 @@ import (
 
 // Ignored reports whether git's rules ignore a path or a directory above it. The path is slash-separated, clean
 // and relative to root, and need not exist. Everything inside .git counts as ignored. The index is not consulted,
-// so a tracked file that matches a rule counts too.
+// so a tracked file that matches a rule counts too. Links in path are not resolved.
 func Ignored(root, path string) (bool, error) {
 	names, err := splitPath(path)
 	if err != nil {

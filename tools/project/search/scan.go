@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -18,8 +19,6 @@ const (
 	maxHeldLine = 4 << 20
 	// maxText is how much of a line a match shows.
 	maxText = 300
-
-	byteOrderMark = "\ufeff"
 )
 
 // scanner finds the matching lines of one file after another. Each worker has its own.
@@ -52,14 +51,10 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, path string, limit i
 	f := fileScan{scanner: s, ctx: ctx, path: path, limit: limit, line: 1}
 	s.buffer = s.buffer[:0]
 	block, atEnd := s.read(file)
-	if bytes.HasPrefix(block, []byte("\xff\xfe")) || bytes.HasPrefix(block, []byte("\xfe\xff")) {
-		utf16 := unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM)
-		file = utf16.NewDecoder().Reader(io.MultiReader(strings.NewReader(string(block)), file))
+	if len(block) > 0 && block[0] >= 0xef { // The file may start with a byte order mark.
+		file = transform.NewReader(io.MultiReader(strings.NewReader(string(block)), file), unicode.BOMOverride(transform.Nop))
 		s.buffer = s.buffer[:0]
 		block, atEnd = s.read(file)
-	} else if bytes.HasPrefix(block, []byte(byteOrderMark)) {
-		s.drop(len(byteOrderMark))
-		block = s.buffer
 	}
 	for bytes.IndexByte(block, 0) < 0 && ctx.Err() == nil {
 		switch {
@@ -166,14 +161,17 @@ func (f *fileScan) feed(line []byte, end int) {
 
 // report records a line whose earliest match ends at matchEnd. An ellipsis marks each end that is cut.
 func (f *fileScan) report(line []byte, matchEnd int) {
-	start := characterStart(line, max(0, min(matchEnd-maxText*2/3, len(line)-maxText)))
-	end := characterStart(line, min(start+maxText, len(line)))
+	end := min(max(matchEnd+maxText/3, maxText), len(line))
+	start, end := characterStart(line, max(end-maxText, 0)), characterStart(line, end)
 	text := strings.ToValidUTF8(string(line[start:end]), string(utf8.RuneError))
 	if start > 0 {
 		text = "…" + text
 	}
 	if end < len(line) {
 		text += "…"
+	}
+	if !utf8.Valid(line[start:end]) {
+		text += " [this line is not UTF-8]"
 	}
 	f.matches = append(f.matches, Match{f.path, f.line, text})
 }

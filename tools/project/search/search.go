@@ -47,14 +47,20 @@ func Run(ctx context.Context, root string, q Query) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	w, err := newWalker(ctx, q)
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	w, err := newWalker(ctx, fail, q)
 	if err != nil {
 		return Result{}, err
 	}
-	if err := w.start(root, names); err != nil {
-		return Result{}, err
-	}
-	if err := ctx.Err(); err != nil {
+	first := <-w.idle
+	w.spawn(first, func() {
+		if err := w.start(first, root, names); err != nil {
+			fail(err)
+		}
+	})
+	w.tasks.Wait()
+	if err := context.Cause(ctx); err != nil {
 		return Result{}, err
 	}
 	return w.found.result(), nil

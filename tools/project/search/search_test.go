@@ -103,6 +103,7 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 	expectError(t, root, Query{Glob: "*.{go", Limit: 1}, "{ is not closed")
 	expectError(t, root, Query{Glob: "[a", Limit: 1}, "[ is not closed")
 	expectError(t, root, Query{Glob: strings.Repeat("{a,b}", 40), Limit: 1}, "more than 256")
+	expectError(t, root, Query{Glob: strings.Repeat("{a}", 1<<20), Limit: 1}, "longer than 4096")
 	expectError(t, root, Query{}, "at least 1")
 	expectError(t, filepath.Join(root, "missing"), Query{Limit: 1}, "open the project")
 }
@@ -150,5 +151,33 @@ func TestCancellingStopsTheWalk(t *testing.T) {
 	}})
 	if !errors.Is(err, context.Canceled) || visited.Load() > maxWorkers {
 		t.Fatalf("got %v after %d files", err, visited.Load())
+	}
+}
+
+func TestPanicFailsOnlyTheSearch(t *testing.T) {
+	root := project(t, map[string]string{"a/x": "", "b/x": ""})
+	expectError(t, root, Query{Limit: 9, Skip: func(string) bool { panic("a bug") }}, "a bug")
+}
+
+func TestGlobs(t *testing.T) {
+	paths := []string{"a.go", "a.ts", "é.go", "src/a.go", "src/x/b.ts", "lib/src/c.ts", "{a}"}
+	for glob, want := range map[string]string{
+		"*.go":            "a.go é.go src/a.go",
+		"?.go":            "a.go é.go src/a.go",
+		"!*.{go,ts}":      "{a}",
+		"./*.go":          "a.go é.go",
+		"src/**/*.ts":     "src/x/b.ts",
+		"src/*.go":        "src/a.go",
+		"src/":            "src/a.go src/x/b.ts lib/src/c.ts",
+		"{/a.{g,t}?,lib}": "a.go a.ts lib/src/c.ts",
+		`\{a\}`:           "{a}",
+		"[{]*":            "{a}",
+	} {
+		matches, err := MatchGlob(glob)
+		check(t, err)
+		got := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !matches(path) })
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s matches %q, want %s", glob, got, want)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -10,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
+
+	"buzz-hermes-acp/runtime/panics"
 )
 
 const (
@@ -22,6 +26,8 @@ const (
 // walker visits the files of one query.
 type walker struct {
 	ctx     context.Context
+	fail    func(error) // ends the search
+	tasks   sync.WaitGroup
 	pattern *pattern // nil in a listing
 	glob    func(path string) bool
 	skip    func(path string) bool
@@ -34,10 +40,23 @@ type place struct {
 	dir    directory
 	prefix string // its path from the root with a final slash, or "" for the root
 	rules  ignoreRules
+	users  atomic.Int32 // the workers that need dir to stay open
 }
 
-func newWalker(ctx context.Context, q Query) (*walker, error) {
-	w := &walker{ctx: ctx, skip: q.Skip, found: findings{limit: q.Limit}}
+func newPlace(dir directory, prefix string, rules ignoreRules) *place {
+	p := &place{dir: dir, prefix: prefix, rules: rules}
+	p.users.Store(1)
+	return p
+}
+
+func (p *place) release() {
+	if p.users.Add(-1) == 0 {
+		p.dir.close()
+	}
+}
+
+func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) {
+	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, found: findings{limit: q.Limit}}
 	var err error
 	if w.glob, err = MatchGlob(q.Glob); err != nil {
 		return nil, err
@@ -54,20 +73,30 @@ func newWalker(ctx context.Context, q Query) (*walker, error) {
 	return w, nil
 }
 
+// spawn runs a task as the worker that owns s. A panic fails the search and not the process.
+func (w *walker) spawn(s *scanner, task func()) {
+	w.tasks.Go(func() {
+		defer panics.Recover(w.fail)
+		defer func() { w.idle <- s }()
+		task()
+	})
+}
+
 // start searches the directory or file that names lead to.
-func (w *walker) start(root string, names []string) error {
+func (w *walker) start(s *scanner, root string, names []string) error {
 	rules, ignored, err := rulesAbove(root, names)
 	if err != nil {
 		return err
 	}
 	if ignored {
-		return fmt.Errorf("%q is ignored by git, so it is not searched", filepath.ToSlash(filepath.Clean(filepath.Join(names...))))
+		return fmt.Errorf("%q is ignored by git, so it is not searched", cmp.Or(strings.Join(names, "/"), root))
 	}
-	at := place{rules: rules}
-	if at.dir, err = openDirectory(root); err != nil {
+	dir, err := openDirectory(root)
+	if err != nil {
 		return fmt.Errorf("open the project: %w", err)
 	}
-	defer func() { at.dir.close() }()
+	at := newPlace(dir, "", rules)
+	defer at.release()
 	for i, name := range names {
 		path := at.prefix + name
 		info, err := os.Lstat(filepath.Join(root, path))
@@ -77,7 +106,7 @@ func (w *walker) start(root string, names []string) error {
 		case info.Mode().Type() == fs.ModeSymlink:
 			return fmt.Errorf("%q is a symbolic link, which a search does not follow", path)
 		case info.Mode().IsRegular() && i == len(names)-1:
-			return w.visitFile(<-w.idle, at, name)
+			return w.visitFile(s, at, name)
 		case !info.IsDir():
 			return fmt.Errorf("%q is neither a directory nor a regular file that can be searched", path)
 		}
@@ -88,12 +117,12 @@ func (w *walker) start(root string, names []string) error {
 		at.dir.close()
 		at.dir, at.prefix = child, path+"/"
 	}
-	return w.visitDirectory(<-w.idle, at)
+	return w.visitDirectory(s, at)
 }
 
 // visitDirectory searches a directory whose own ignore files are not yet in at.rules.
 // It takes the entries in order, so that a search with many matches ends early.
-func (w *walker) visitDirectory(s *scanner, at place) error {
+func (w *walker) visitDirectory(s *scanner, at *place) error {
 	entries, err := at.dir.entries()
 	if err != nil {
 		return fmt.Errorf("read the directory %q: %w", at.prefix, err)
@@ -102,7 +131,6 @@ func (w *walker) visitDirectory(s *scanner, at place) error {
 	at.rules = at.rules.enter(func(name string) bool {
 		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
 	})
-	var tasks sync.WaitGroup
 	for len(entries) > 0 {
 		size := 1
 		for size < min(len(entries), filesPerTask) && !entries[size-1].IsDir() {
@@ -112,24 +140,24 @@ func (w *walker) visitDirectory(s *scanner, at place) error {
 		entries = entries[size:]
 		idle := w.idle
 		if len(entries) == 0 {
-			idle = nil // This worker would only wait, so it does the last task itself.
+			idle = nil // This worker has nothing else to do here, so it does the last task itself.
 		}
 		select {
 		case other := <-idle:
-			tasks.Go(func() {
-				defer func() { w.idle <- other }()
+			at.users.Add(1)
+			w.spawn(other, func() {
+				defer at.release()
 				w.visitEntries(other, at, task)
 			})
 		default:
 			w.visitEntries(s, at, task)
 		}
 	}
-	tasks.Wait()
 	return nil
 }
 
 // visitEntries passes over the entries that cannot be read.
-func (w *walker) visitEntries(s *scanner, at place, entries []fs.DirEntry) {
+func (w *walker) visitEntries(s *scanner, at *place, entries []fs.DirEntry) {
 	for _, entry := range entries {
 		name := entry.Name()
 		if w.ctx.Err() != nil || !w.found.needs(at.prefix+name) {
@@ -141,14 +169,15 @@ func (w *walker) visitEntries(s *scanner, at place, entries []fs.DirEntry) {
 			_ = w.visitFile(s, at, name)
 		case entry.IsDir():
 			if child, err := at.dir.child(name); err == nil {
-				_ = w.visitDirectory(s, place{child, at.prefix + name + "/", at.rules.below(name)})
-				child.close()
+				below := newPlace(child, at.prefix+name+"/", at.rules.below(name))
+				_ = w.visitDirectory(s, below)
+				below.release()
 			}
 		}
 	}
 }
 
-func (w *walker) visitFile(s *scanner, at place, name string) error {
+func (w *walker) visitFile(s *scanner, at *place, name string) error {
 	path := at.prefix + name
 	switch {
 	case !w.glob(path):
