@@ -170,7 +170,7 @@ func (m message) input(p *prompt) runtime.Input {
 		if file.blob != nil {
 			sentence, err := p.saveBlob(inbox, file)
 			if err == nil {
-				text.WriteString("\n\n" + sentence)
+				text.WriteString(runtime.Note(sentence))
 				continue
 			}
 			file.problem += ", and " + err.Error()
@@ -186,9 +186,9 @@ func (m message) input(p *prompt) runtime.Input {
 			file.problem = fmt.Sprintf("it has more than the limit of %d backticks in a row", maxBackticks)
 		}
 		if name := markdown.Code(file.uri); file.problem == "" {
-			fmt.Fprintf(&text, "\n\nThe user attached %s from their own machine:\n\n%s", name, markdown.Fence(file.text, ""))
+			text.WriteString(runtime.Note("The user attached " + name + " from their own machine:\n\n" + markdown.Fence(file.text, "")))
 		} else {
-			fmt.Fprintf(&text, "\n\nYou cannot see %s, which is on the user's own machine: %s.", name, file.problem)
+			text.WriteString(runtime.Note(fmt.Sprintf("You cannot see %s, which is on the user's own machine: %s.", name, file.problem)))
 			p.hint(fmt.Sprintf("The server cannot see %s: %s.", file.uri, file.problem))
 		}
 	}

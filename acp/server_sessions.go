@@ -88,7 +88,7 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 		}
 		current := open.config()
 		found.inner, found.rt = current.inner, current.rt
-	} else if found.inner, err = found.rt.OpenSession(p.SessionID); err != nil {
+	} else if found.inner, err = found.rt.OpenSession(r.ctx, p.SessionID, p.Cwd); err != nil {
 		return sessionConfig{}, err
 	}
 	if instructions == "" || instructions == found.inner.Instructions() {
@@ -101,9 +101,9 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	return found, found.inner.Save()
 }
 
-func (s *server) listSessions(_ *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
+func (s *server) listSessions(r *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
 	s.reload()
-	page, next, err := s.options().Runtime.Sessions(p.Cwd, p.Cursor)
+	page, next, err := s.options().Runtime.Sessions(r.ctx, p.Cwd, p.Cursor)
 	list := sdk.ListSessionsResponse{Sessions: make([]sdk.SessionInfo, len(page))}
 	for i, info := range page {
 		list.Sessions[i] = sdk.SessionInfo{

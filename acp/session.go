@@ -94,7 +94,7 @@ func (s *session) moveTo(rt *runtime.Runtime) {
 	if err := s.save(); err != nil {
 		return
 	}
-	moved, err := rt.OpenSession(s.id())
+	moved, err := rt.StoredSession(s.id())
 	if err != nil {
 		return
 	}

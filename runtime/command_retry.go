@@ -55,9 +55,9 @@ func (s *Session) inputToRetry(words string) (in Input, err error) {
 	} else if in.Text == "" && len(in.Images) == 0 {
 		return in, Failf(ErrBadCommand, "The last request was too large to keep. Please send it again.")
 	}
-	in.Text += "\n\n" + RetryInstruction
-	if words != "" {
-		in.Text += " They add:\n\n" + words
+	if words == "" {
+		return in.WithNote(RetryInstruction), nil
 	}
+	in.Text += Note(RetryInstruction+" They add:") + "\n\n" + words
 	return in, nil
 }

@@ -3,7 +3,6 @@ package runtime
 import (
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -86,35 +85,6 @@ func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) er
 		return ErrCannotSteer
 	}
 	return rt.opts.Backend.Steer(ctx, o.runID(), rt.Mask(text))
-}
-
-// Transcript returns what the backend remembers of a conversation, as [Backend.Transcript] does,
-// or else its [Journal].
-func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, error) {
-	var conv store.Conversation
-	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = tx.Conversation(id) }); err != nil {
-		return nil, err
-	}
-	events, err := rt.opts.Backend.Transcript(ctx, conv.Session)
-	if err == nil && len(events) == 0 {
-		events, err = rt.journal(conv.Session).Read()
-	}
-	var shown []Event
-	for _, e := range withoutCopyTurns(events) {
-		if text, ok := e.(UserText); ok {
-			own, _, _ := strings.Cut(string(text), shownAgain) // Hermes puts a word for each image after it
-			e = UserText(strings.TrimPrefix(own, continuation))
-		}
-		if text, ok := e.(Text); ok {
-			thought, answer := splitReasoning(string(text))
-			if thought != "" {
-				shown = append(shown, mask(rt.opts.Secrets, Thought(thought)))
-			}
-			e = Text(answer)
-		}
-		shown = append(shown, mask(rt.opts.Secrets, e))
-	}
-	return shown, err
 }
 
 // running returns the turn that this process is running in a conversation, or nil.

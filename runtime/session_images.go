@@ -15,7 +15,7 @@ const (
 )
 
 // shownAgain ends an input that has the images of an earlier one.
-const shownAgain = "\n\n[The attached images are those of an earlier message, shown again in case they still matter.]"
+const shownAgain = "The attached images are those of an earlier message, shown again in case they still matter."
 
 // recentImages are the images of the latest prompt that had any, as one turn of a session finds them.
 type recentImages struct {
@@ -34,8 +34,7 @@ func (r recentImages) addTo(in Input) Input {
 		return in
 	}
 	_ = json.Unmarshal(r.stored.Images, &in.Images) // update wrote it
-	in.Text += shownAgain
-	return in
+	return in.WithNote(shownAgain)
 }
 
 // update counts a turn against them, or keeps the turn's own images in their place. After a failure none

@@ -18,8 +18,18 @@ const sessionsPerPage = 100
 // ErrNoSession means that no session has the given id.
 var ErrNoSession = errors.New("no such session")
 
-// OpenSession returns a stored session, or an error that wraps [ErrNoSession].
-func (rt *Runtime) OpenSession(id ConversationID) (*Session, error) {
+// OpenSession returns a session that exists, or an error that wraps [ErrNoSession]. Cwd, unless it is
+// empty, is the client's working directory from now on.
+func (rt *Runtime) OpenSession(_ context.Context, id ConversationID, cwd string) (*Session, error) {
+	s, err := rt.StoredSession(id)
+	if err == nil && cwd != "" {
+		s.opts.Cwd = cwd
+	}
+	return s, err
+}
+
+// StoredSession returns a session as this machine's state has it, or an error that wraps [ErrNoSession].
+func (rt *Runtime) StoredSession(id ConversationID) (*Session, error) {
 	var c store.Conversation
 	var found bool
 	if err := rt.opts.Store.Read(func(tx *store.Tx) { c, found = tx.Conversation(id) }); err != nil {
@@ -42,7 +52,7 @@ type SessionInfo struct {
 
 // Sessions returns a page of the listed sessions that have had a prompt, newest first, and the
 // cursor of the next page or "". An empty cwd matches all; an empty cursor is the first page.
-func (rt *Runtime) Sessions(cwd, cursor string) (page []SessionInfo, next string, err error) {
+func (rt *Runtime) Sessions(_ context.Context, cwd, cursor string) (page []SessionInfo, next string, err error) {
 	before, beforeID := int64(math.MaxInt64), ""
 	if cursor != "" {
 		var millis string

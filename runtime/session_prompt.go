@@ -88,7 +88,8 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 	var images recentImages
 	err = s.corrections.appendTo(in, func() error {
 		return db.Write(func(tx *store.Tx) {
-			s.save(tx, cmp.Or(strings.TrimSpace(in.Text), "Image"))
+			words, _ := SplitNotes(in.Text)
+			s.save(tx, cmp.Or(strings.TrimSpace(words), "Image"))
 			if keep {
 				s.keepInput(tx, *in)
 			}
@@ -100,7 +101,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 	if err != nil {
 		return Result{}, false, err
 	}
-	input := Input{Text: in.Text + s.rt.SkillText(in.Text) + results.Context(), Images: in.Images}
+	input := in.WithNote(s.rt.SkillText(in.Text)).WithNote(results.Context())
 	input = images.addTo(input)
 	opts := TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),

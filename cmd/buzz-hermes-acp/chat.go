@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"os"
@@ -38,7 +39,7 @@ func (c chatCommand) run(a *app.App) error {
 	}
 	rt := a.Sessions()
 	cwd, _ := os.Getwd() // it only labels the session
-	session, err := rt.OpenSession(runtime.ConversationID(c.SessionID))
+	session, err := rt.OpenSession(context.Background(), runtime.ConversationID(c.SessionID), cwd)
 	if errors.Is(err, runtime.ErrNoSession) {
 		session, err = rt.NewSession(runtime.SessionOptions{ID: runtime.ConversationID(c.SessionID), Cwd: cwd, Listed: true}), nil
 	}

@@ -206,7 +206,7 @@ func TestASessionShowsWhatWasReportedWhileItWasClosed(t *testing.T) {
 			return prompts[len(prompts)-1].Input
 		}
 		results := func(replay bool) string {
-			return strings.Join(check.Must(check.Must(w.runtime(db).OpenSession("s")).Results(ctx, replay)), "|")
+			return strings.Join(check.Must(check.Must(w.runtime(db).StoredSession("s")).Results(ctx, replay)), "|")
 		}
 		prompt(schedule(daily, "disk 3 is full", ""))
 		w.fire()

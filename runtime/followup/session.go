@@ -99,7 +99,14 @@ func (r *Results) Context() string {
 		return ""
 	}
 	slices.Reverse(quotes)
-	return "\n\n[Since your last turn the user has been shown the following. It is background, and asks for nothing.]\n" + strings.Join(quotes, "\n\n")
+	return contextOpening + strings.Join(quotes, "\n\n")
+}
+
+const contextOpening = "Since your last turn the user has been shown the following. It is background, and asks for nothing.\n"
+
+// ResultsIn returns the quoted results in a text that [Results.Context] gave, and false for any other text.
+func ResultsIn(text string) (results string, found bool) {
+	return strings.CutPrefix(text, contextOpening)
 }
 
 // MarkTold is to be called in the transaction that records the start of a turn which had [Results.Context].

@@ -38,7 +38,7 @@ func (r fixture) wantCarriedOver() {
 	check.Equal(r.t, "history", fmt.Sprint(prompts[2].History), "[{user first} {assistant re: first} {user cut off}]")
 	check.Contains(r.t, prompts[2].Input, cutOffNote)
 	check.Equal(r.t, "instructions", prompts[2].System, prompts[0].System)
-	check.Lacks(r.t, fmt.Sprint(check.Must(r.b.Transcript(r.t.Context(), "renewed"))), cutOffNote)
+	check.Equal(r.t, "the user's words", withoutNotes(prompts[2].Input), "next")
 	check.Equal(r.t, "runs", []string{runs[2].Status, runs[3].Session}, []string{"cancelled", "renewed"})
 }
 

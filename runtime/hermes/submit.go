@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,8 +22,6 @@ const (
 	maxBody = 10_000_000
 	// maxImages is the most that a server with durable sessions takes in one request.
 	maxImages = 10
-	// noteOpening begins each note that this package adds to an input.
-	noteOpening = "\n\n[A note from the client, not from the user.]\n"
 )
 
 func tooLarge(size int) error {
@@ -46,12 +43,12 @@ type submission struct {
 
 // addNote ends the input with something that the model should know in this turn. The instructions
 // are no place for that, since prompt caches need them to stay the same.
-func (in *runInput) addNote(note string) { in.Text += noteOpening + note }
+func (in *runInput) addNote(note string) { in.Text += runtime.Note(note) }
 
-// withoutNotes undoes [runInput.addNote] in a stored input.
+// withoutNotes returns an input without what [runInput.addNote] may have added.
 func withoutNotes(text string) string {
-	text, _, _ = strings.Cut(text, noteOpening)
-	return text
+	words, _ := runtime.SplitNotes(text)
+	return words
 }
 
 // input returns the input without the images that Hermes would refuse, and tells the model and the user of them.

@@ -109,7 +109,7 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 		switch {
 		case r.text() == "" || r.hidden():
 		case r.Role == roleUser:
-			events = append(events, runtime.UserText(withoutNotes(r.text())))
+			events = append(events, runtime.UserText(r.text()))
 		case r.Role == roleAssistant:
 			events = append(events, runtime.Text(r.text()))
 		}
