@@ -15,6 +15,7 @@ const maxRedirects = 5
 
 // Fetch gets at most limit bytes from a URL that the operator has set, using none of our credentials and
 // no proxy. The URL may name a private server, but a redirect to another server must lead to a public one.
+// Its errors name only the URL's host, since the rest may hold a secret.
 func Fetch(ctx context.Context, link *url.URL, limit int64) ([]byte, error) {
 	client := &http.Client{
 		Transport: fetchTransport{link.Host},
@@ -32,7 +33,7 @@ func Fetch(ctx context.Context, link *url.URL, limit int64) ([]byte, error) {
 	}
 	resp, err := client.Do(req)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot fetch from %s: %w", link.Host, errors.Unwrap(err)) // the outer error repeats the URL
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {

@@ -118,18 +118,27 @@ func uploadFile(ctx context.Context, client *relay.Client, path string, have pic
 	return pictureFrom(sum.Sum(nil), stored), nil
 }
 
-// uploadLink copies a picture from the web. If it cannot, the profile links to the original, unless that link holds a password.
+// uploadLink copies a picture from the web. If it cannot, the profile links to the original, unless that link may hold a secret.
 func uploadLink(ctx context.Context, client *relay.Client, setting string, have picture) (picture, error) {
 	if have == pictureFrom([]byte(setting), have.url) {
 		return have, nil
 	}
+	if strings.HasPrefix(setting, "data:") {
+		return picture{url: setting}, nil
+	}
 	link, err := url.Parse(setting)
-	if err != nil || link.Scheme != "http" && link.Scheme != "https" {
-		return picture{url: setting}, nil //nolint:nilerr // there is nothing to fetch, and a client may know what to do with it
+	if err != nil {
+		return picture{}, errors.New("it is not a valid URL") // the parser's error repeats it
 	}
 	var original picture
-	if link.User == nil {
+	if link.User == nil && !strings.ContainsAny(setting, "?#") {
 		original.url = setting
+	}
+	if link.Scheme != "http" && link.Scheme != "https" { // a client may know what to do with it
+		if original.url == "" {
+			return picture{}, fmt.Errorf("a %s URL cannot be fetched", link.Scheme)
+		}
+		return original, nil
 	}
 	data, err := client.Download(ctx, relay.Blob{URL: setting}, maxPictureSize)
 	if errors.Is(err, relay.ErrForeign) {
