@@ -77,7 +77,7 @@ func (c profileCommand) run(a *app.App) error {
 }
 
 func onlyChannel(channels []directory.Channel) string {
-	if shared := slices.DeleteFunc(slices.Clone(channels), func(c directory.Channel) bool { return c.DM }); len(shared) == 1 {
+	if shared := directory.WithoutDMs(channels); len(shared) == 1 {
 		return string(shared[0].ID)
 	}
 	return ""

@@ -6,7 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -72,7 +72,7 @@ func (o *Opener) OpenForModel(ctx context.Context, channel string) (*Client, err
 
 // Find returns the channel that [Opener.Open] would open.
 func (o *Opener) Find(ctx context.Context, wanted string) (directory.Channel, error) {
-	wanted = strings.TrimPrefix(strings.TrimSpace(wanted), "#")
+	wanted = directory.ChannelName(wanted)
 	if wanted != "" && wanted == string(o.Group) {
 		c, _ := o.Directory.FetchChannel(ctx, o.Group) // a plain relay need not describe its groups
 		return c, nil
@@ -84,25 +84,17 @@ func (o *Opener) Find(ctx context.Context, wanted string) (directory.Channel, er
 	if err != nil {
 		return directory.Channel{}, err
 	}
-	var names, ids []string
-	var match directory.Channel
-	for _, c := range channels {
-		if string(c.ID) == wanted {
-			return c, nil
-		} else if c.DM || c.Archived {
-			continue
+	channels = slices.DeleteFunc(channels, func(c directory.Channel) bool { return c.Archived && string(c.ID) != wanted })
+	found, err := directory.Find(channels, wanted)
+	if errors.Is(err, directory.ErrUnknownChannel) {
+		var names []string
+		for _, c := range directory.WithoutDMs(channels) {
+			names = append(names, c.Name)
 		}
-		names = append(names, c.Name)
-		if strings.EqualFold(c.Name, wanted) {
-			match, ids = c, append(ids, string(c.ID))
-		}
+		err = fmt.Errorf("the agent is in none called %q, only in %q", wanted, names)
 	}
-	switch len(ids) {
-	case 1:
-		return match, nil
-	case 0:
-		return directory.Channel{}, fmt.Errorf("%w: the agent is in none called %q, only in %q", ErrNoChannel, wanted, names)
-	default:
-		return directory.Channel{}, fmt.Errorf("%w: several are called %q, so give one of their ids: %s", ErrNoChannel, wanted, strings.Join(ids, ", "))
+	if err != nil {
+		return found, fmt.Errorf("%w: %w", ErrNoChannel, err)
 	}
+	return found, nil
 }

@@ -21,7 +21,7 @@ func ParseSelection(text string) (s Selection) {
 			words = []string{strings.Join(words, " ")}
 		}
 		for _, word := range words {
-			if name := strings.TrimPrefix(word, "#"); name != "" {
+			if name := ChannelName(word); name != "" {
 				s = append(s, name)
 			}
 		}
@@ -39,8 +39,4 @@ func (s Selection) Missing(channels []Channel) []string {
 	return slices.DeleteFunc(slices.Clone(s), func(entry string) bool {
 		return slices.ContainsFunc(channels, func(c Channel) bool { return c.isCalled(entry) })
 	})
-}
-
-func (c Channel) isCalled(entry string) bool {
-	return strings.EqualFold(entry, string(c.ID)) || strings.EqualFold(entry, c.Name)
 }

@@ -129,8 +129,8 @@ func (m *membership) list(ctx context.Context) error {
 		l.opts.Log.Info("connected", "relay", l.opts.Relay.URL(), "as", l.opts.Directory.Self().Npub(), "channels", len(joined))
 		if missing := l.opts.Admission.Heard.Missing(joined); len(missing) > 0 {
 			l.opts.Log.Warn("BUZZ_HERMES_CHANNELS names channels that the agent is not in", "names", missing)
-		} else if len(joined) == 0 {
-			l.opts.Log.Warn("the agent is in no channel: a member must add it, or open a direct message with it")
+		} else if len(directory.WithoutDMs(joined)) == 0 {
+			l.opts.Log.Warn("the agent is in no channel, and hears only direct messages until a member adds it to one")
 		}
 	}
 	select {

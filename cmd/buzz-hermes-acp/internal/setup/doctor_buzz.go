@@ -77,7 +77,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	default:
 		d.add("membership", passed, agent.Self().Npub()+" is admitted", "")
 		d.checkSocket(ctx, agent.Relay)
-		d.checkChannels(ctx, agent, channels, s.Group)
+		d.checkChannels(ctx, agent, channels)
 		d.checkTeam(ctx, agent)
 	}
 }
@@ -97,25 +97,38 @@ func admissionSteps(agent nostr.PubKey) string {
 	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", settings.Program, agent.Npub())
 }
 
-func channelSteps(agent nostr.PubKey, group nostr.ChannelID) string {
-	if group != "" {
-		return fmt.Sprintf("have an admin of the group %s add %s (hex: %s)", group, agent.Npub(), agent)
+func channelSteps(agent *app.Agent) string {
+	self, s := agent.Self(), agent.Settings
+	if s.Group != "" {
+		return fmt.Sprintf("have an admin of the group %s add %s (hex: %s)", s.Group, self.Npub(), self)
 	}
-	return fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", agent.Npub(), agent)
+	steps := fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", self.Npub(), self)
+	if len(s.Channels) > 0 {
+		steps += fmt.Sprintf("; only those in BUZZ_HERMES_CHANNELS count, which are %q", s.Channels)
+	}
+	return steps
 }
 
-func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, channels []directory.Channel, group nostr.ChannelID) {
-	switch {
+func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []directory.Channel) {
+	channels := directory.WithoutDMs(withDMs)
+	switch group, unmatched := agent.Settings.Group, agent.Settings.Channels.Missing(withDMs); {
+	case len(withDMs) == 0:
+		d.add("channels", failed, "the agent is in no channel", channelSteps(agent))
+		return
 	case len(channels) == 0:
-		d.add("channels", failed, "the agent is in no channel", channelSteps(agent.Self(), group))
+		d.add("channels", warned, "the agent is in no channel, and hears only direct messages", channelSteps(agent))
 		return
 	case group != "":
 		d.add("channels", passed, "the agent may read "+string(group)+", which BUZZ_GROUP_ID names", "")
 		return
+	case len(unmatched) > 0:
+		d.add("channels", warned, fmt.Sprintf("the agent is in %s, but not in %q, which BUZZ_HERMES_CHANNELS names", channelNames(channels), unmatched),
+			"correct that setting, or add the agent there")
+	default:
+		d.add("channels", passed, "the agent is in "+channelNames(channels), "")
 	}
-	d.add("channels", passed, "the agent is in "+channelNames(channels), "")
 	listed, err := agent.Profile.Listed(ctx)
-	missing := slices.DeleteFunc(channels, func(c directory.Channel) bool { return c.DM || slices.Contains(listed, c.ID) })
+	missing := slices.DeleteFunc(channels, func(c directory.Channel) bool { return slices.Contains(listed, c.ID) })
 	switch {
 	case err != nil:
 		d.add("directory", warned, err.Error(), "run doctor again")

@@ -69,7 +69,8 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 			}
 		}
 		refusal, _ := errors.AsType[*relay.Refusal](err)
-		ready, step := len(channels) > 0, channelSteps(agent.Self(), agent.Settings.Group)
+		channels = directory.WithoutDMs(channels)
+		ready, step := len(channels) > 0, channelSteps(agent)
 		switch {
 		case refusal != nil && refusal.Cause == relay.NotMember:
 			step = "the relay is closed, so " + admissionSteps(agent.Self())
@@ -107,11 +108,7 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 func channelNames(channels []directory.Channel) string {
 	var names []string
 	for _, c := range channels {
-		if c.DM {
-			names = append(names, "a direct message")
-		} else {
-			names = append(names, strconv.Quote(c.Name))
-		}
+		names = append(names, strconv.Quote(c.Name))
 	}
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	if len(names) > maxNamed {

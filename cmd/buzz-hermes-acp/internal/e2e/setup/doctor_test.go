@@ -137,3 +137,21 @@ func TestDoctorStopsAtASettingsFileThatItCannotRead(t *testing.T) {
 		t.Errorf("it went on:\n%s", out)
 	}
 }
+
+func TestTheOwnersDirectMessageDoesNotCountAsAChannel(t *testing.T) {
+	env := newEnvWith(t, testenv.Options{})
+	env.Relay.RemoveMember(env.Channel.ID, env.Agent.Public())
+	env.AddChannelWith("DM", "dm")
+	env.StartRelayMode()
+	env.Log.Await(t, "WRN the agent is in no channel")
+	check.Matches(t, env.Run("", "doctor").Stdout, `warn +channels +the agent is in no channel`)
+	check.Contains(t, env.WantExit(1, "", "init", "--wait", "1ms").Stderr, "still in no channel")
+}
+
+func TestDoctorAndInitNameTheSettingThatLeavesChannelsOut(t *testing.T) {
+	env := newEnvWith(t, testenv.Options{})
+	env.Vars["BUZZ_HERMES_CHANNELS"] = "ops, genral"
+	check.Matches(t, env.Run("", "doctor").Stdout, `warn +channels +the agent is in "ops", but not in \["genral"\]`)
+	env.Vars["BUZZ_HERMES_CHANNELS"] = "genral"
+	check.Contains(t, env.MustRun("", "init").Stdout, `only those in BUZZ_HERMES_CHANNELS count, which are ["genral"]`)
+}
