@@ -206,6 +206,11 @@ linters:
           allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/skills$,
                   buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
+        search:
+          list-mode: lax
+          files: ["**/tools/project/search/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$]
+          deny: *ours
         channeltools:
           list-mode: lax
           files: ["**/tools/channeltools/*.go", "!$test"]

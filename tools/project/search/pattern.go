@@ -109,9 +109,9 @@ func literalNeedles(literal []rune, fold bool) []needle {
 	if !fold {
 		return []needle{newNeedle(text, false)}
 	}
-	text = strings.ToLower(text)
+	text = mapASCII(unicode.ToLower, text)
 	needles := []needle{newNeedle(text, true)}
-	if upper := []byte(strings.ToUpper(text)); upper[needles[0].rare] != text[needles[0].rare] {
+	if upper := []byte(mapASCII(unicode.ToUpper, text)); upper[needles[0].rare] != text[needles[0].rare] {
 		needles = append(needles, needle{upper, needles[0].rare, true})
 	}
 	// Two ASCII letters have a third case: the Kelvin sign and the long s.
@@ -122,6 +122,16 @@ func literalNeedles(literal []rune, fold bool) []needle {
 		needles = append(needles, newNeedle("\u017f", false))
 	}
 	return needles
+}
+
+// mapASCII leaves other letters alone: İ has a lower case, for example, which a regexp does not match.
+func mapASCII(change func(rune) rune, text string) string {
+	return strings.Map(func(r rune) rune {
+		if r < utf8.RuneSelf {
+			return change(r)
+		}
+		return r
+	}, text)
 }
 
 func newNeedle(text string, fold bool) needle {

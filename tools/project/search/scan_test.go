@@ -68,6 +68,12 @@ func TestMatchesTheLinesThatRegexpMatches(t *testing.T) {
 	})
 }
 
+func TestIgnoringCaseKeepsLettersThatDoNotFold(t *testing.T) {
+	for _, expr := range []string{"bİ", "bı"} {
+		expectWhatRegexpFinds(t, newTestScanner(t, expr, true), regexp.MustCompile("(?i)"+expr), "bİ\nBİ\nbı\nBı\nbi\nBI")
+	}
+}
+
 func TestPatternWithManyStatesStaysRightAndSmall(t *testing.T) {
 	const expr = `[ac][ab]{14}$`
 	random := rand.New(rand.NewPCG(1, 2))
