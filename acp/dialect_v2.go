@@ -3,8 +3,6 @@ package acp
 import (
 	"crypto/sha256"
 	"encoding/json"
-	"path"
-	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 	"github.com/tidwall/gjson"
@@ -107,27 +105,15 @@ func (v2) Keepalive() update.Update { return v1{}.Keepalive() }
 
 func (v2) Chunk(c update.Chunk) update.Update { return c }
 
-// ToolCall shows a change as text, since a patch would need line numbers that we do not have.
+// ToolCall shows a change as text, and names its file.
 func (v2) ToolCall(call runtime.ToolCall, _ bool, maxText int) update.Update {
 	return update.DescribeCall(call, maxText, func(d runtime.Diff) []update.ToolContent {
-		content := []update.ToolContent{update.TextContent(markdown.Fence(markLines("-", d.Old)+markLines("+", d.New), "diff"))}
-		if !path.IsAbs(d.Path) {
-			return content
-		}
 		change := update.FileChange{Operation: "modify", Path: d.Path}
-		if d.Old == "" {
+		if d.Created {
 			change.Operation = "add"
 		}
-		return append(content, update.ToolContent{Type: "diff", Changes: []update.FileChange{change}})
+		return []update.ToolContent{update.TextContent(markdown.Fence(d.Unified(), "diff")), {Type: "diff", Changes: []update.FileChange{change}}}
 	})
-}
-
-func markLines(mark, text string) string {
-	var marked strings.Builder
-	for line := range strings.Lines(text) {
-		marked.WriteString(mark + strings.TrimSuffix(line, "\n") + "\n")
-	}
-	return marked.String()
 }
 
 func (v2) Plan(entries []sdk.PlanEntry) update.Update {

@@ -106,7 +106,7 @@ type Decision struct {
 
 func (o *observer) Approve(ctx context.Context, a Approval) bool {
 	a.Command, a.Reason = o.secrets.Mask(a.Command), o.secrets.Mask(a.Reason)
-	a.Kind = o.secrets.Mask(a.Kind)
+	a.Kind, a.Diff = o.secrets.Mask(a.Kind), maskDiff(o.secrets, a.Diff)
 	if !a.canBeCovered() {
 		a.Kind = ""
 	}

@@ -58,20 +58,21 @@ const (
 // ToolCall is all that is known about one call. It is emitted whole each time more is known,
 // which may be after it has finished. The runtime fails any call left open when a turn ends.
 type ToolCall struct {
-	ID     string // unique within the conversation
-	Name   string
-	Kind   ToolKind
-	Title  string // one line, which may quote arguments
-	Status Status
-	Args   json.RawMessage // nil where unknown
-	Output string
-	Diff   *Diff
-}
+	ID    string // unique within the conversation
+	Name  string
+	Kind  ToolKind
+	Title string // one line, which may quote arguments
+	// Subject is the main argument, such as a path or a command. A backend may have put it on one line, or
+	// cut it short with "...".
+	Subject string
+	Status  Status
+	Args    json.RawMessage // nil where unknown
+	Output  string
 
-// Diff is a change to a file on the backend's host.
-type Diff struct {
-	Path     string
-	Old, New string
+	// These are set only by a [Project], for work on the user's machine.
+	Path     string // the absolute path of the file that the call is about
+	Diff     *Diff
+	Terminal string // the editor's terminal in which the command is running
 }
 
 func (Text) event()     {}

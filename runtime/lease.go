@@ -38,6 +38,8 @@ type Front struct {
 	// Detail and Tools are as in [Request].
 	Detail bool
 	Tools  Toolbox
+	// Project, if set, is lent to each turn. The turn must not be recoverable.
+	Project Project
 	// Attach, if set, is given each file that the answer to a [Session.Prompt] names, after the last turn.
 	// Its error becomes a note.
 	Attach func(*exchange.File) error
@@ -204,6 +206,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	req.Pause = o.paused.Done()
 	req.RenewSession, req.SaveCheckpoint = o.renewSession, o.saveCheckpoint
 	req.NoteLeftovers = func() { l.noteLeftovers(o.request) }
+	defer o.borrow(ctx, &req)()
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	res.LastDetails = o.masked(res.LastDetails)
 	l.rt.countUsage(req.Session, res.Usage)

@@ -33,6 +33,7 @@ type observer struct {
 	reasoning     reasoningFilter
 	encoded       delivery.Elider // applied to text
 	open          []ToolCall
+	watch         func(ToolCall) (ToolCall, bool) // as [Loan.Watch]
 	lastEvent     time.Time
 	closed        bool
 }
@@ -105,18 +106,26 @@ func (o *observer) Emit(event Event) {
 			o.send(e)
 		}
 	case ToolCall:
-		o.work.addCall(e)
-		if e.Status < Done { // the message before it is over, and the next may begin with reasoning again
-			o.sendWords(o.reasoning.flush())
-		}
-		o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == e.ID })
-		if e.Status < Done {
-			o.open = append(o.open, e)
-		}
-		o.send(mask(o.secrets, e))
+		o.sendCall(e)
 	default:
 		o.send(mask(o.secrets, e))
 	}
+}
+
+func (o *observer) sendCall(call ToolCall) {
+	if o.watch != nil {
+		var show bool
+		if call, show = o.watch(call); !show {
+			return
+		}
+	}
+	o.work.addCall(call)
+	o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == call.ID })
+	if call.Status < Done {
+		o.sendWords(o.reasoning.flush()) // the message before it is over, and the next may begin with reasoning again
+		o.open = append(o.open, call)
+	}
+	o.send(mask(o.secrets, call))
 }
 
 func (o *observer) sendWords(thought, text string) {
@@ -178,16 +187,20 @@ func mask(s secret.Set, event Event) Event {
 		}
 		return e
 	case ToolCall:
-		e.Title, e.Output = s.Mask(e.Title), s.Mask(e.Output)
+		e.Title, e.Subject, e.Output, e.Diff = s.Mask(e.Title), s.Mask(e.Subject), s.Mask(e.Output), maskDiff(s, e.Diff)
 		e.Args = json.RawMessage(s.Mask(string(e.Args)))
 		if !json.Valid(e.Args) {
 			e.Args = nil
-		}
-		if d := e.Diff; d != nil {
-			e.Diff = &Diff{Path: s.Mask(d.Path), Old: s.Mask(d.Old), New: s.Mask(d.New)}
 		}
 		return e
 	default:
 		return event
 	}
+}
+
+func maskDiff(s secret.Set, d *Diff) *Diff {
+	if d == nil {
+		return nil
+	}
+	return &Diff{Path: d.Path, Old: s.Mask(d.Old), New: s.Mask(d.New), Created: d.Created}
 }

@@ -31,7 +31,7 @@ func (V1) Chunk(c Chunk) Update {
 func (V1) ToolCall(call runtime.ToolCall, known bool, maxText int) Update {
 	u := DescribeCall(call, maxText, func(d runtime.Diff) []ToolContent {
 		content := ToolContent{Type: "diff", Path: d.Path, New: &d.New}
-		if d.Old != "" {
+		if !d.Created {
 			content.Old = &d.Old
 		}
 		return []ToolContent{content}

@@ -66,7 +66,7 @@ type Content struct {
 	Size int64  `json:"size,omitempty"`
 }
 
-// ToolCall describes a call. It has no locations, since its paths are on the backend's host.
+// ToolCall describes a call.
 type ToolCall struct {
 	Header
 	ID       string             `json:"toolCallId"`
@@ -76,6 +76,13 @@ type ToolCall struct {
 	Status   sdk.ToolCallStatus `json:"status"`
 	RawInput json.RawMessage    `json:"rawInput,omitempty"`
 	Content  []ToolContent      `json:"content,omitempty"`
+	// Locations has only files on the user's machine, since an editor opens them.
+	Locations []Location `json:"locations,omitempty"`
+}
+
+// Location is a file that a call is about.
+type Location struct {
+	Path string `json:"path"`
 }
 
 // ToolContent is something that a call has produced.
@@ -86,6 +93,8 @@ type ToolContent struct {
 	Old     *string      `json:"oldText,omitempty"`
 	New     *string      `json:"newText,omitempty"`
 	Changes []FileChange `json:"changes,omitempty"`
+	// Terminal is for content of type terminal.
+	Terminal string `json:"terminalId,omitempty"`
 }
 
 // FileChange is how version 2 names a changed file.
@@ -114,8 +123,18 @@ func DescribeCall(call runtime.ToolCall, maxText int, diff func(runtime.Diff) []
 	} else {
 		u.Content = append(u.Content, TextContent(fmt.Sprintf("The arguments, of %d bytes, are too long to show.", len(call.Args))))
 	}
-	if d := call.Diff; d != nil {
-		u.Content = append(u.Content, diff(runtime.Diff{Path: d.Path, Old: Truncate(d.Old, maxText), New: Truncate(d.New, maxText)})...)
+	if call.Path != "" {
+		u.Locations = []Location{{call.Path}}
+	}
+	if call.Terminal != "" {
+		u.Content = append(u.Content, ToolContent{Type: "terminal", Terminal: call.Terminal})
+	}
+	switch d := call.Diff; {
+	case d == nil:
+	case max(len(d.Old), len(d.New)) <= maxText:
+		u.Content = append(u.Content, diff(*d)...)
+	default: // an editor would compare the two texts as they were cut, and show changes that were not made
+		u.Content = append(u.Content, TextContent(markdown.Fence(Truncate(d.Unified(), maxText), "diff")))
 	}
 	if call.Output != "" {
 		// Editors read this as Markdown.

@@ -88,9 +88,10 @@ func (r toolResult) failed() bool {
 
 // outcome returns the readable part of the result, and the call's status if nothing more is recorded.
 func (c *recordedCall) outcome() (output string, status runtime.Status) {
-	result := decodeToolResult(c.result)
-	output = cmp.Or(result.Error, c.result)
-	if text := cmp.Or(result.Output, result.Content, result.Diff); text != nil {
+	content := withoutWarning(c.result)
+	result := decodeToolResult(content)
+	output = cmp.Or(result.Error, content)
+	if text := cmp.Or(result.Output, result.Content, result.Diff, result.MCPText); text != nil {
 		output = strings.Trim(*text+"\n"+result.Error, "\n")
 	}
 	if !c.answered || c.skipped() || result.failed() {
@@ -111,10 +112,10 @@ func (c *recordedCall) finalEvent(id string) runtime.ToolCall {
 // describe adds what the transcript knows to event.
 func (c *recordedCall) describe(event runtime.ToolCall) runtime.ToolCall {
 	args := decodeFirst[toolArguments](c.args)
-	event.Name, event.Kind, event.Diff = c.name, llmapi.ToolKind(c.name), nil
+	event.Name, event.Kind = c.name, llmapi.ToolKind(c.name)
 	subject := cmp.Or(args.Command, args.Query, args.Pattern, args.Path, args.URL, args.Name, args.Code)
 	if subject != "" || event.Title == "" {
-		event.Title = llmapi.ToolTitle(c.name, subject)
+		event.Title, event.Subject = llmapi.ToolTitle(c.name, subject), subject
 	}
 	if raw := json.RawMessage(c.args); json.Valid(raw) {
 		event.Args = raw
@@ -123,12 +124,8 @@ func (c *recordedCall) describe(event runtime.ToolCall) runtime.ToolCall {
 		output, status := c.outcome()
 		event.Output, event.Status = abridge(output, maxOutput), max(event.Status, status)
 	}
-	switch {
-	case event.Status == runtime.Failed || args.Path == "":
-	case c.name == "write_file":
-		event.Diff = &runtime.Diff{Path: args.Path, New: args.Content}
-	case c.name == "patch" && args.OldString != "":
-		event.Diff = &runtime.Diff{Path: args.Path, Old: args.OldString, New: args.NewString}
+	if c.name == "write_file" && event.Status == runtime.Done { // its result has only a count of bytes
+		event.Output = abridge(args.Content, maxOutput)
 	}
 	return event
 }

@@ -144,11 +144,15 @@ func caseDetail(s *caseEnv) {
 	}
 
 	for source, calls := range map[string][]runtime.ToolCall{"live": w.calls(), "replayed": only[runtime.ToolCall](past)} {
-		if len(calls) != 5 || calls[1].Diff == nil || calls[2].Diff == nil {
+		if len(calls) != 5 {
 			s.t.Fatalf("%s calls: %+v", source, calls)
 		}
-		check.Equal(s.t, source+" write", *calls[1].Diff, runtime.Diff{Path: file, New: "old line\n"})
-		check.Equal(s.t, source+" patch", *calls[2].Diff, runtime.Diff{Path: file, Old: "old", New: "new"})
+		check.Equal(s.t, source+" write", calls[1].Output, "old line\n")
+		check.Equal(s.t, source+" subject", calls[1].Subject, file)
+		check.Contains(s.t, calls[2].Output, "\n-old", "\n+new")
+		check.Equal(s.t, source+" calls that pass for the user's own files", slices.ContainsFunc(calls, func(c runtime.ToolCall) bool {
+			return c.Path != "" || c.Diff != nil
+		}), false)
 		check.Equal(s.t, source+" read", strings.HasPrefix(calls[3].Output, "1|new line"), true)
 		check.Equal(s.t, source+" read status", calls[3].Status, runtime.Done)
 		check.Equal(s.t, source+" arguments", gjson.GetBytes(calls[4].Args, "command").Str, "echo oops; false")

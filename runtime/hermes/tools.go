@@ -66,7 +66,9 @@ func (l *toolLog) started(e toolEvent) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	event := runtime.ToolCall{ID: l.nextID(), Name: e.Tool, Kind: llmapi.ToolKind(e.Tool), Title: llmapi.ToolTitle(e.Tool, e.Preview), Status: runtime.Running}
+	event := runtime.ToolCall{
+		ID: l.nextID(), Name: e.Tool, Kind: llmapi.ToolKind(e.Tool), Title: llmapi.ToolTitle(e.Tool, e.Preview), Subject: e.Preview, Status: runtime.Running,
+	}
 	c := &liveCall{event: event, start: e, number: l.count}
 	l.calledTools = append(l.calledTools, e.Tool)
 	l.open, l.unmatchedLive = append(l.open, c), append(l.unmatchedLive, c)

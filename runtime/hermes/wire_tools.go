@@ -24,16 +24,14 @@ type bridgedCall struct {
 
 // toolArguments has the arguments of Hermes's own tools that we show.
 type toolArguments struct {
-	Command   string `json:"command"`
-	Code      string `json:"code"`
-	Query     string `json:"query"`
-	Pattern   string `json:"pattern"`
-	Path      string `json:"path"`
-	URL       string `json:"url"`
-	Name      string `json:"name"`
-	Content   string `json:"content"`
-	OldString string `json:"old_string"`
-	NewString string `json:"new_string"`
+	Command string `json:"command"`
+	Code    string `json:"code"`
+	Query   string `json:"query"`
+	Pattern string `json:"pattern"`
+	Path    string `json:"path"`
+	URL     string `json:"url"`
+	Name    string `json:"name"`
+	Content string `json:"content"`
 }
 
 // toolResult has the fields that Hermes's own tools put in the content of a tool row.
@@ -41,6 +39,7 @@ type toolResult struct {
 	Output   *string  `json:"output"`
 	Content  *string  `json:"content"`
 	Diff     *string  `json:"diff"`
+	MCPText  *string  `json:"result"`
 	Error    string   `json:"error"`
 	ExitCode *float64 `json:"exit_code"`
 	Success  *bool    `json:"success"`
@@ -67,4 +66,13 @@ func decodeToolResult(content string) toolResult {
 		return toolResult{}
 	}
 	return decodeFirst[toolResult](content)
+}
+
+// withoutWarning unwraps a result that Hermes has marked as untrusted, as it does those of MCP servers and the web.
+func withoutWarning(content string) string {
+	if !strings.HasPrefix(content, "<untrusted_tool_result ") {
+		return content
+	}
+	_, inner, _ := strings.Cut(content, "\n\n")
+	return strings.TrimSuffix(inner, "\n</untrusted_tool_result>")
 }
