@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 	"regexp/syntax"
-	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -95,12 +94,15 @@ func required(re *syntax.Regexp) []needle {
 }
 
 func literalNeedles(literal []rune, fold bool) []needle {
-	// U+FFFD also matches invalid bytes, and beyond ASCII the cases of a letter may differ in length.
-	end := slices.IndexFunc(literal, func(r rune) bool {
-		return r == utf8.RuneError || fold && r >= utf8.RuneSelf && unicode.SimpleFold(r) != r
-	})
-	if end >= 0 {
-		literal = literal[:end]
+	for i, r := range literal {
+		if r == utf8.RuneError { // It also matches invalid bytes.
+			literal = literal[:i]
+			break
+		}
+		if fold && r >= utf8.RuneSelf && unicode.SimpleFold(r) != r {
+			// The cases of such a letter may differ in length, so the letter alone is looked for.
+			return append(otherCases(r), newNeedle(string(r), false))
+		}
 	}
 	text := string(literal)
 	if text == "" {
@@ -120,6 +122,13 @@ func literalNeedles(literal []rune, fold bool) []needle {
 	}
 	if strings.Contains(text, "s") {
 		needles = append(needles, newNeedle("\u017f", false))
+	}
+	return needles
+}
+
+func otherCases(letter rune) (needles []needle) {
+	for r := unicode.SimpleFold(letter); r != letter; r = unicode.SimpleFold(r) {
+		needles = append(needles, newNeedle(string(r), false))
 	}
 	return needles
 }
