@@ -216,11 +216,11 @@ func withoutSlash(class string, negated bool) string {
 	if err != nil || lacking.Op != syntax.OpCharClass {
 		return "[" + class + "]"
 	}
-	expr := "[^/"
+	var ranges strings.Builder
 	for pair := range slices.Chunk(lacking.Rune, 2) {
-		expr += fmt.Sprintf(`\x{%x}-\x{%x}`, pair[0], pair[1])
+		fmt.Fprintf(&ranges, `\x{%x}-\x{%x}`, pair[0], pair[1])
 	}
-	return expr + "]"
+	return "[^/" + ranges.String() + "]"
 }
 
 // nextCharacter returns the first character of glob, which a backslash may precede, and the bytes that it takes.

@@ -167,6 +167,8 @@ func TestGlobs(t *testing.T) {
 		"!*.{go,ts}":      "{a}",
 		"./*.go":          "a.go é.go",
 		"src/**/*.ts":     "src/x/b.ts",
+		"/src[+-9]a.go":   "",
+		"/src[!x]a.go":    "",
 		"src/*.go":        "src/a.go",
 		"src/":            "src/a.go src/x/b.ts lib/src/c.ts",
 		"{/a.{g,t}?,lib}": "a.go a.ts lib/src/c.ts",

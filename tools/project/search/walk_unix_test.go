@@ -52,7 +52,7 @@ func TestUnreadableEntriesArePassedOver(t *testing.T) {
 	root := project(t, map[string]string{"a": "word", "b/file": "word", "c": "word"})
 	check(t, os.Chmod(filepath.Join(root, "a"), 0))
 	check(t, os.Chmod(filepath.Join(root, "b"), 0))
-	defer os.Chmod(filepath.Join(root, "b"), 0o700)
+	defer func() { check(t, os.Chmod(filepath.Join(root, "b"), 0o700)) }()
 	expect(t, root, Query{Pattern: "word"}, "c:1:word")
 	expectError(t, root, Query{Dir: "a", Pattern: "word", Limit: 1}, "permission denied")
 }
