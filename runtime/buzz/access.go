@@ -2,9 +2,7 @@ package buzz
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/rights"
@@ -16,8 +14,7 @@ import (
 const (
 	// refusalNotice is the purpose in the tag of a notice that says that somebody may not ask.
 	refusalNotice = "refusal"
-	// refusalsAMinute keeps a crowd of new keys from using up the relay's quota. Whoever is passed over
-	// is told when they next ask.
+	// refusalsAMinute keeps a crowd of new keys from using up the relay's quota.
 	refusalsAMinute = 20
 
 	memoryNotice = "Before you go on: Hermes's memory is shared by the team. What it learns in this direct message can come up when another member asks."
@@ -42,7 +39,7 @@ func (n *accessNotices) refuse(ctx context.Context, r message.Request) (string, 
 	if n.dir.ByAgent(&r.Event) {
 		return "", nil
 	}
-	return n.tellOnce(store.Refusals, r, n.refusal(ctx, r))
+	return n.turnDown(store.Refusals, r, func() string { return n.refusal(ctx, r) })
 }
 
 func (n *accessNotices) refusal(ctx context.Context, r message.Request) string {
@@ -50,11 +47,7 @@ func (n *accessNotices) refusal(ctx context.Context, r message.Request) string {
 	if owner := n.rights.Owner; owner != "" {
 		whom = "my owner, " + n.describe(owner) + ","
 	}
-	var broken bool
-	if n.rights.Team != "" {
-		_, err := n.rights.TeamMembers(ctx)
-		_, broken = errors.AsType[*rights.TeamError](err)
-	}
+	broken, _ := n.rights.IsTeamUnusable(ctx) // the roster has just been read, to refuse them
 	switch {
 	case n.rights.Audience == rights.Nobody:
 		return fmt.Sprintf("I am not taking requests from anybody. Ask %s if you need me.", whom)
@@ -76,21 +69,13 @@ func (n *accessNotices) describe(key nostr.PubKey) string {
 	return markdown.Code(key.Npub())
 }
 
-// tellOnce answers a request that is not run, unless its author has had such a notice within a day. It
+// turnDown answers a request that is not run, unless its author has had such a notice within a day. It
 // returns the text if it has posted it.
-func (n *accessNotices) tellOnce(kind store.CounterKind, r message.Request, text string) (posted string, err error) {
-	err = n.db.Write(func(tx *store.Tx) {
-		told, author := store.CounterIn(tx, kind), r.Event.PubKey
-		switch {
-		case tx.ClaimState(r.ID) != store.Unclaimed: // it was taken while its author could still ask
-		case told.Since(author, time.Now().Add(-store.CounterLife)).N > 0, told.Since("", time.Now().Add(-time.Minute)).N >= refusalsAMinute:
-		default:
-			told.Add(r.Event.ID, author)
-			n.post(tx, r, refusalNotice, text, author)
-			posted = text
-		}
+func (n *accessNotices) turnDown(counter store.CounterKind, r message.Request, text func() string) (posted string, err error) {
+	daily := rareNotice{counter: counter, period: store.CounterLife, perMinute: refusalsAMinute, unclaimedOnly: true}
+	return n.tellOnce(daily, r, func() (message.Draft, error) {
+		return message.Notice(refusalNotice, r.Place, text(), r.Event.PubKey), nil
 	})
-	return posted, err
 }
 
 // explainMemory tells a member of a team, at their first direct message, that it is not private from the others.
@@ -98,15 +83,8 @@ func (n *accessNotices) explainMemory(r message.Request) error {
 	if !r.Place.DM || n.rights.Team == "" || n.dir.ByAgent(&r.Event) || n.sink.needsPrompt() {
 		return nil
 	}
-	return n.db.Write(func(tx *store.Tx) {
-		if told := store.CounterIn(tx, store.MemoryNotices); told.Since(r.Event.PubKey, time.Unix(0, 0)).N == 0 {
-			told.Add(r.Event.ID, r.Event.PubKey)
-			n.post(tx, r, "memory", memoryNotice)
-		}
+	_, err := n.tellOnce(rareNotice{counter: store.MemoryNotices}, r, func() (message.Draft, error) {
+		return message.Notice("memory", r.Place, memoryNotice), nil
 	})
-}
-
-func (n *accessNotices) post(tx *store.Tx, r message.Request, purpose, text string, notify ...nostr.PubKey) {
-	draft := message.Draft{Place: r.Place, Text: text, Notify: notify, Tags: nostr.Tags{message.NoticeTag(purpose), message.NonceTag()}}
-	n.sink.postNotice(tx, n.scope.Conversation(r.Place), draft)
+	return err
 }

@@ -160,7 +160,7 @@ func New(opts Options) *Agent {
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Siblings: opts.Rights.Siblings, Log: p.log})
 	p.log = p.dir.WithNames(p.log)
 	p.feed = newFeed(opts, p)
-	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask}
+	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask, UnderHarness: opts.UnderHarness}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	checker := rights.New(opts.Rights, p.dir, p.log)
 	p.prompts = &prompt.Builder{
@@ -170,6 +170,7 @@ func New(opts Options) *Agent {
 	}
 
 	a := &Agent{pooled: opts.UnderHarness, Directory: p.dir, Admission: newAdmission(p, checker, opts)}
+	places := &placer{db: p.db, dir: p.dir, scope: p.scope, owner: opts.Owner, top: opts.ReplyAtTop, underHarness: opts.UnderHarness}
 	p.sink = streamSink{}
 	if !opts.StreamOnly {
 		signer := &message.Signer{Key: opts.Key, Auth: opts.Auth, Owner: opts.Owner, Mask: p.mask}
@@ -183,7 +184,7 @@ func New(opts Options) *Agent {
 		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
 		a.Admission.approvals = approval.New(approval.Options{
 			Store: p.db, Relay: opts.Relay, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
-			Rights: checker, Scope: p.scope, Approvers: opts.Approvers, Dismiss: dismissAnswer, Timeout: opts.ApprovalTimeout, Log: p.log,
+			Rights: checker, Scope: p.scope, Approvers: opts.Approvers, Dismiss: dismissAnswer, Place: places.placeHint, Timeout: opts.ApprovalTimeout, Log: p.log,
 		})
 		p.sink = &relaySink{
 			dir: p.dir, signer: signer, outbox: box, status: poster, files: carrier, channels: a.Channels,
@@ -195,8 +196,7 @@ func New(opts Options) *Agent {
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p, habit: new(status.Habit)},
 		}
 	}
-	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, notices: &accessNotices{parts: p, rights: checker}, log: p.log}
-	a.router.placer = &placer{db: p.db, dir: p.dir, scope: p.scope, owner: opts.Owner, top: opts.ReplyAtTop, underHarness: opts.UnderHarness}
+	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, placer: places, notices: &accessNotices{parts: p, rights: checker}, log: p.log}
 	a.intake = a.newIntake(p, limiter, opts)
 	a.router.members = a.intake
 	if opts.Guests != nil {

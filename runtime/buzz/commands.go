@@ -36,15 +36,31 @@ func (in *intake) borrowsMemory(r message.Request) bool {
 	return r.Place.Shared && r.Place.Thread.Root != "" && !isTopLevel(r) && !r.Place.DM && !in.scope.ChannelWide
 }
 
+// reading is what a message says to the agent.
+type reading struct {
+	text      string // without its leading mentions
+	command   runtime.Command
+	isCommand bool
+}
+
+func (in *intake) read(ctx context.Context, e *nostr.Event) reading {
+	loadAddressees(ctx, in.dir, e)
+	said := reading{text: in.dir.StripMentions(e)}
+	said.command, said.isCommand = parseCommand(said.text)
+	return said
+}
+
+// mayStop reports whether the message is a /stop, or a word that means one if there is work to stop.
+func (said reading) mayStop() bool {
+	return said.command.Name == runtime.CommandStop || isStopWord(said.text)
+}
+
 // control recognises a message that is meant for this program: a slash command, or an answer to a
 // request for approval or to the model's question. It returns the function that deals with it and gives the reply, if any.
 // That never waits for a turn. For any other message it returns nil, as it does for a /retry that it
 // has made into a request.
-func (in *intake) control(ctx context.Context, request *message.Request) (carryOut func() (string, error), err error) {
-	r := *request
-	loadAddressees(ctx, in.dir, &r.Event)
-	text := in.dir.StripMentions(&r.Event)
-	command, ok := parseCommand(text)
+func (in *intake) control(ctx context.Context, request *message.Request, said reading) (carryOut func() (string, error), err error) {
+	r, text, command, ok := *request, said.text, said.command, said.isCommand
 	if !ok {
 		answers, err := in.answersQuestion(ctx, r)
 		if answers || err != nil {
@@ -59,19 +75,17 @@ func (in *intake) control(ctx context.Context, request *message.Request) (carryO
 			return nil, err
 		}
 	}
-	if ok && command.Name == runtime.CommandNew && in.borrowsMemory(r) {
-		refuse := func() (string, error) { return newInSharedThread, nil }
-		return func() (string, error) { return in.runCommand(ctx, r, "", refuse) }, nil
-	}
-	if ok && !command.StartsTurn() {
+	var refusal string
+	switch {
+	case !ok:
+		refusal, err = in.refusal(ctx, r, text)
+	case command.Name == runtime.CommandNew && in.borrowsMemory(r):
+		refusal = newInSharedThread
+	case command.StartsTurn():
+		refusal, err = in.prepareRetry(ctx, request)
+	default:
 		execute := func() (string, error) { return in.execute(ctx, r, command) }
 		return func() (string, error) { return in.runCommand(ctx, r, command.Name, execute) }, nil
-	}
-	var refusal string
-	if ok {
-		refusal, err = in.prepareRetry(ctx, request)
-	} else {
-		refusal, err = in.refusal(ctx, r, text)
 	}
 	if err != nil {
 		return nil, err

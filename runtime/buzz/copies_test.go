@@ -3,6 +3,7 @@ package buzz
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -16,6 +17,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/runtimetest"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
@@ -169,4 +171,36 @@ func TestOneStatusMessageLastsUntilTheCopiesAreThere(t *testing.T) {
 		wantChart(env, question)
 		check.Equal(env.T, "posted and left", []int{len(everShown(env, nostr.KindMessage)), len(shownNow(env))}, []int{1, 0})
 	})
+}
+
+func TestAnAnswersFilesWaitForARelayThatIsAwayButNotForItsMediaStore(t *testing.T) {
+	unavailable := relaytest.Fault{Status: http.StatusServiceUnavailable}
+	for name, c := range map[string]struct {
+		fault   func(relaytest.Call) relaytest.Fault
+		restart bool
+		want    string
+	}{
+		"the relay":            {func(relaytest.Call) relaytest.Fault { return unavailable }, false, `[chart.csv](http`},
+		"the relay, then ours": {func(relaytest.Call) relaytest.Fault { return unavailable }, true, `[chart.csv](http`},
+		"the media store":      {relaytest.OnPath("/upload", unavailable), false, "the relay refused"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			backend := newCharting(t)
+			buzztest.Run(t, func(env *buzztest.Env) {
+				a := backend.agent(env, env.Store)
+				stop, question := start(env, a), submit(env, a, env.Ask(env.Owner, "", "chart?"))
+				time.Sleep(time.Second)
+				env.Relay.SetFault(c.fault)
+				time.Sleep(30 * time.Minute)
+				if c.restart {
+					stop()
+					start(env, backend.agent(env, env.OtherProcess()))
+				}
+				env.Relay.SetFault(nil)
+				time.Sleep(5 * time.Minute)
+				check.Equal(env.T, "answers and runs", []int{len(env.Answers(question)), len(backend.Runs())}, []int{1, 2})
+				check.Contains(env.T, env.Answers(question)[0], c.want)
+			})
+		})
+	}
 }

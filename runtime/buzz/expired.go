@@ -3,7 +3,6 @@ package buzz
 import (
 	"context"
 
-	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/store"
@@ -14,19 +13,15 @@ const expiredNotice = "I was away when you asked, and more than 24 hours have pa
 
 // takeExpired deals with a message of an expired [Batch]. Only what stops or corrects work that is
 // still open is carried out. A request gets a notice, and any other command is dropped.
-func (in *intake) takeExpired(ctx context.Context, r message.Request) error {
+func (in *intake) takeExpired(ctx context.Context, r message.Request, said reading) error {
 	var state store.ClaimState
 	var hasWork bool
 	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = tx.ClaimState(r.ID), in.hasWorkToStop(tx, r) }); err != nil {
 		return err
 	}
-	loadAddressees(ctx, in.dir, &r.Event)
-	text := in.dir.StripMentions(&r.Event)
-	command, _ := parseCommand(text)
-	stops := command.Name == runtime.CommandStop || isStopWord(text)
 	switch {
-	case state.Open(), stops && hasWork:
-		return in.take(ctx, r)
+	case state.Open(), said.mayStop() && hasWork:
+		return in.take(ctx, r, said)
 	case state != store.Unclaimed, isControl(in.dir, &r.Event):
 		return nil
 	}

@@ -44,15 +44,13 @@ type guestIntake struct {
 
 func (g *guestIntake) take(ctx context.Context, r message.Request, expired bool) error {
 	in := g.intake
-	loadAddressees(ctx, in.dir, &r.Event)
-	text := in.dir.StripMentions(&r.Event)
-	command, isCommand := parseCommand(text)
+	said := in.read(ctx, &r.Event)
 	var renewal time.Time
 	var everyone bool
 	if err := in.db.Write(func(tx *store.Tx) {
-		switch stops := command.Name == runtime.CommandStop || isStopWord(text); {
-		case stops && in.hasWorkToStop(tx, r), tx.ClaimState(r.ID) == store.Settled:
-		case isCommand && !command.StartsTurn():
+		switch {
+		case said.mayStop() && in.hasWorkToStop(tx, r), tx.ClaimState(r.ID) == store.Settled:
+		case said.isCommand && !said.command.StartsTurn():
 			renewal, everyone = spend(store.CounterIn(tx, store.GuestCommands), guestCommandsADay, r)
 		default:
 			renewal, everyone = g.spendTurn(tx, r)
@@ -62,12 +60,12 @@ func (g *guestIntake) take(ctx context.Context, r message.Request, expired bool)
 	}
 	switch {
 	case !renewal.IsZero():
-		_, err := g.notices.tellOnce(store.BudgetNotices, r, budgetSpent(renewal, everyone))
+		_, err := g.notices.turnDown(store.BudgetNotices, r, func() string { return budgetSpent(renewal, everyone) })
 		return err
 	case expired:
-		return in.takeExpired(ctx, r)
+		return in.takeExpired(ctx, r, said)
 	}
-	return in.take(ctx, r)
+	return in.take(ctx, r, said)
 }
 
 func (g *guestIntake) spendTurn(tx *store.Tx, r message.Request) (renewal time.Time, everyone bool) {

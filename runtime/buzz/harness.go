@@ -158,7 +158,7 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 				return queued, err
 			}
 		}
-		carryOut, err := in.control(ctx, &r)
+		carryOut, err := in.control(ctx, &r, in.read(ctx, &r.Event))
 		if err != nil {
 			return queued, err
 		} else if carryOut == nil {

@@ -54,8 +54,8 @@ type intake struct {
 }
 
 // take deals with a message at once if it can, and otherwise queues it.
-func (in *intake) take(ctx context.Context, r message.Request) error {
-	err := in.takeNow(ctx, &r)
+func (in *intake) take(ctx context.Context, r message.Request, said reading) error {
+	err := in.takeNow(ctx, &r, said)
 	if errors.Is(err, runtime.ErrCannotSteer) {
 		err = in.enqueue(ctx, r)
 	}
@@ -64,8 +64,8 @@ func (in *intake) take(ctx context.Context, r message.Request) error {
 
 // takeNow deals with a message that need not wait for a turn of its own. For any other it returns
 // [runtime.ErrCannotSteer].
-func (in *intake) takeNow(ctx context.Context, r *message.Request) error {
-	carryOut, err := in.control(ctx, r)
+func (in *intake) takeNow(ctx context.Context, r *message.Request, said reading) error {
+	carryOut, err := in.control(ctx, r, said)
 	if err != nil {
 		return err
 	} else if carryOut == nil {

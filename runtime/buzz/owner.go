@@ -34,8 +34,7 @@ func (a *Agent) TellOwnerOnce(ctx context.Context, purpose, subject, text string
 	return in.db.Write(func(tx *store.Tx) {
 		if notices := store.CounterIn(tx, store.OwnerNotices); !notices.Has(id) {
 			notices.Add(id, owner)
-			draft := message.Draft{Place: place, Text: text, Notify: []nostr.PubKey{owner}, Tags: nostr.Tags{message.NoticeTag(purpose), message.NonceTag()}}
-			out.postNotice(tx, in.scope.Conversation(place), draft)
+			out.postNotice(tx, in.scope.Conversation(place), message.Notice(purpose, place, text, owner))
 		}
 	})
 }

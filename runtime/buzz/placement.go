@@ -45,6 +45,11 @@ func (pl *placer) place(ctx context.Context, r *message.Request, original *nostr
 	return p, err
 }
 
+// placeHint returns where a message is answered that is meant for a request for approval.
+func (pl *placer) placeHint(ctx context.Context, e *nostr.Event, p message.Place) (message.Place, error) {
+	return pl.place(ctx, &message.Request{ID: e.ID, Place: p}, e, false)
+}
+
 // harnessThread returns where the harness has a reply answered: under the thread's root or, in a direct message, under the reply.
 func harnessThread(reply *nostr.Event, dm bool) nostr.Thread {
 	thread := message.FlatThread(reply)
@@ -65,7 +70,7 @@ func (pl *placer) placeTopLevel(ctx context.Context, p message.Place, e *nostr.E
 	case solo, pl.top:
 		p.Thread = nostr.Thread{}
 	}
-	if p.AtChannelTop() && pl.dir.Channel(p.Channel).MayOnlyReply(pl.dir.Self()) {
+	if p.AtChannelTop() && pl.dir.FetchMayOnlyReply(ctx, p.Channel) {
 		p.Thread, p.Shared = nostr.Thread{Root: e.ID, Parent: e.ID}, true
 	}
 	return p

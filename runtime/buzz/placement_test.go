@@ -309,6 +309,35 @@ func TestAGuestThatMayReplyAnswersInTheThread(t *testing.T) {
 	})
 }
 
+func TestAChangeOfRoleDecidesThePlaceOfTheNextAnswer(t *testing.T) {
+	runPlacing(t, Options{}, func(p placing) {
+		p.Channel = p.Relay.AddChannel(relaytest.Channel{Members: []nostr.PubKey{p.Owner.Public()}, Bots: []nostr.PubKey{p.Self()}, GuestReplies: true})
+		check.Equal(p.T, "as a member", p.answerTo(p.send(p.Owner, topLevel, "top", "one")).Thread(), topLevel)
+		p.Relay.AddGuest(p.Channel, p.Self())
+		e := p.send(p.Owner, topLevel, "top", "two")
+		check.Equal(p.T, "as a guest", p.answerTo(e).Thread(), under(&e))
+		p.Relay.AddBot(p.Channel, p.Self())
+		check.Equal(p.T, "as a member again", p.answerTo(p.send(p.Owner, topLevel, "top", "three")).Thread(), topLevel)
+	})
+}
+
+func TestAHintGoesWhereAnAnswerWould(t *testing.T) {
+	t.Run("at the top level", func(t *testing.T) {
+		whileAsking(t, &removingBackend{}, func(w approvalWorld) {
+			w.agent.router.placer.top = true
+			w.hand(w.Ask(w.bob, "", "approve "+w.code()))
+			check.Equal(w.T, "place", w.notices("hint")[0].Thread(), topLevel)
+		})
+	})
+	t.Run("flat under the harness", func(t *testing.T) {
+		whileAsking(t, &removingBackend{}, func(w approvalWorld) {
+			w.agent.router.placer.underHarness = true
+			w.hand(w.replyTo(w.bob, w.notices("approval")[0], "yes"))
+			check.Equal(w.T, "place", w.notices("hint")[0].Thread(), under(&w.root))
+		})
+	})
+}
+
 func TestAGuestPostsOnTheAugustRelay(t *testing.T) {
 	buzztest.RunOn(t, relaytest.Options{August: true}, func(env *buzztest.Env) {
 		env.Relay.AddGuest(env.Channel, env.Self())

@@ -196,7 +196,7 @@ func (r *runner) postHopLimit(tx *store.Tx, t *activeTurn) {
 	place := t.Place()
 	r.log.Info("ignored an agent's message: the hop limit is reached", "channel", place.Channel)
 	if text := r.hops.Announce(tx, place.Channel); text != "" {
-		r.sink.postNotice(tx, t.Conversation, message.Draft{Place: place, Text: text, Tags: nostr.Tags{message.NoticeTag("hops"), message.NonceTag()}})
+		r.sink.postNotice(tx, t.Conversation, message.Notice("hops", place, text))
 	}
 }
 

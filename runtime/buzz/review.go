@@ -64,12 +64,10 @@ func (v reviewer) reviewAll(ctx context.Context) error {
 	if err := v.db.Read(func(tx *store.Tx) { unfinished, followUps = tx.Unfinished(), followup.All(tx) }); err != nil {
 		return err
 	}
+	var problems []error // work that cannot be checked or stopped must not keep the rest running
 	for _, u := range unfinished {
-		if err := v.reviewRequests(ctx, u.Conversation); err != nil {
-			return err
-		}
+		problems = append(problems, v.reviewRequests(ctx, u.Conversation))
 	}
-	var problems []error // a job that cannot be paused must not keep the others running
 	for _, f := range followUps {
 		problems = append(problems, v.reviewFollowUp(ctx, f))
 	}
@@ -158,21 +156,16 @@ func (v reviewer) reviewFollowUp(ctx context.Context, f followup.FollowUp) error
 	if err != nil || tier == rights.Member {
 		return err
 	}
-	if v.admission.Rights.Team != "" { // a mistake in setting the channel up must not pause everybody's jobs
-		_, err := v.admission.Rights.TeamMembers(ctx)
-		if _, unusable := errors.AsType[*rights.TeamError](err); unusable {
-			return nil
-		} else if err != nil {
-			return err
-		}
+	// A mistake in setting the channel up must not pause everybody's jobs.
+	if unusable, err := v.admission.Rights.IsTeamUnusable(ctx); unusable || err != nil {
+		return err
 	}
 	text := fmt.Sprintf("⚠️ I have stopped waiting for the %s, because somebody who asked for it may no longer ask me.", f.Name())
 	if f.Kind == store.Job {
 		text = fmt.Sprintf("⚠️ I have paused the %s, because somebody who asked for it may no longer ask me. A member can have me resume it.", f.Name())
 	}
 	return v.members.rt.FollowUps.Suspend(ctx, f, func(tx *store.Tx) {
-		draft := message.Draft{Place: address.Place, Text: text, Tags: nostr.Tags{message.NoticeTag("follow-up"), message.NonceTag()}}
-		v.members.sink.postNotice(tx, f.Conversation, draft)
+		v.members.sink.postNotice(tx, f.Conversation, message.Notice("follow-up", address.Place, text))
 	})
 }
 

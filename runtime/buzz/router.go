@@ -58,7 +58,7 @@ func (ro *router) submit(ctx context.Context, b Batch) error {
 		take = ro.members.takeExpired
 	}
 	for _, r := range routed[rights.Member] {
-		if err := take(ctx, r); err != nil {
+		if err := take(ctx, r, ro.members.read(ctx, &r.Event)); err != nil {
 			return err
 		}
 	}

@@ -64,7 +64,7 @@ func (in *intake) steerRequest(ctx context.Context, r message.Request) error {
 	if _, named := slash.Parse(text); named && command.Name != runtime.CommandStop && in.sink.needsPrompt() {
 		return runtime.ErrCannotSteer // its reply needs a prompt to be streamed in
 	}
-	err := in.takeNow(ctx, &r)
+	err := in.takeNow(ctx, &r, in.read(ctx, &r.Event))
 	if errors.Is(err, runtime.ErrCannotSteer) && !in.sink.needsPrompt() {
 		// The harness will offer it again, unless it restarts first: its queue is only in memory.
 		if err := in.enqueue(ctx, r); err != nil {

@@ -249,3 +249,24 @@ func TestAnAnswerNamesItsAskersForOtherAgents(t *testing.T) {
 		check.Equal(a.T, "askers", [][]nostr.PubKey{message.TaggedAskers(&answers[0]), message.TaggedAskers(&answers[1])}, [][]nostr.PubKey{nil, {a.ann.Public()}})
 	})
 }
+
+func TestOneRequestThatCannotBeCheckedDoesNotShieldTheOthers(t *testing.T) {
+	inTeam(t, func(a *teamAgent) {
+		bob := a.AddPerson("Bob")
+		a.Invite(a.Owner, a.team, bob.Public(), "member")
+		a.full.Duration = time.Hour
+		a.start(false)
+		a.ask(bob, "", "first")
+		anns := a.ask(a.ann, "", "second")
+		a.Relay.SetFault(func(c relaytest.Call) (fault relaytest.Fault) {
+			fault.Drop = slices.ContainsFunc(c.Filters, func(f nostr.Filter) bool { return slices.Equal(f.Authors, []nostr.PubKey{bob.Public()}) })
+			return fault
+		})
+		a.agent.Directory.Forget(bob.Public())
+		a.Relay.RemoveMember(a.team, a.ann.Public())
+		time.Sleep(time.Minute)
+		runs := a.full.Runs()
+		check.Equal(a.T, "stopped", []bool{runs[0].Stopped, runs[1].Stopped}, []bool{false, true})
+		check.Equal(a.T, "Ann's answers", a.Answers(anns), nil)
+	})
+}

@@ -8,7 +8,6 @@ import (
 
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
-	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -48,25 +47,9 @@ func (pc postingCheck) tell(ctx context.Context, r message.Request, text string)
 	if pc.signer == nil || r.Place.Guest || pc.dir.ByAgent(&r.Event) {
 		return nil
 	}
-	isDue := func(tx *store.Tx) bool {
-		return store.CounterIn(tx, store.PostingNotices).Since(author, time.Now().Add(-store.CounterLife)).N == 0
-	}
-	var due bool
-	if err := pc.db.Read(func(tx *store.Tx) { due = isDue(tx) }); err != nil || !due {
-		return err
-	}
-	dm, err := pc.dir.OpenDM(ctx, pc.signer, author, tellTimeout)
-	if err != nil {
-		return err
-	}
-	draft := message.Draft{
-		Place: message.Place{Channel: dm, DM: true}, Text: text, Notify: []nostr.PubKey{author},
-		Tags: nostr.Tags{message.NoticeTag("posting"), message.NonceTag()},
-	}
-	return pc.db.Write(func(tx *store.Tx) {
-		if isDue(tx) {
-			store.CounterIn(tx, store.PostingNotices).Add(r.ID, author)
-			pc.sink.postNotice(tx, pc.scope.Conversation(draft.Place), draft)
-		}
+	_, err := pc.tellOnce(rareNotice{counter: store.PostingNotices, period: store.CounterLife}, r, func() (message.Draft, error) {
+		dm, err := pc.dir.OpenDM(ctx, pc.signer, author, tellTimeout)
+		return message.Notice("posting", message.Place{Channel: dm, DM: true}, text, author), err
 	})
+	return err
 }

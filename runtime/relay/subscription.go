@@ -71,6 +71,23 @@ func (s *Socket) subscribe(ctx context.Context, filters []nostr.Filter, accept f
 // subscription, except a Close, it is closed only after everything received was delivered.
 func (sub *Subscription) Events() <-chan nostr.Event { return sub.events }
 
+// Each passes the events to handle, one at a time. It returns why it stopped: the end of ctx or of the subscription, or handle's error.
+func (sub *Subscription) Each(ctx context.Context, handle func(*nostr.Event) error) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case e, open := <-sub.events:
+			if !open {
+				return sub.Err()
+			}
+			if err := handle(&e); err != nil {
+				return err
+			}
+		}
+	}
+}
+
 // Stored is closed once the last stored event has been taken from Events, so wait on both.
 // It stays open if the subscription ends before that.
 func (sub *Subscription) Stored() <-chan struct{} { return sub.stored }

@@ -107,19 +107,12 @@ func (c *Controller) subscribe(ctx context.Context, socket *relay.Socket) error 
 		return err
 	}
 	defer sub.Close()
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case e, open := <-sub.Events():
-			if !open {
-				return sub.Err()
-			}
-			if err := c.hear(ctx, &e); err != nil {
-				opts.Log.Debug("ignored a control frame", "event", e.ID, "author", e.PubKey, "reason", err)
-			}
+	return sub.Each(ctx, func(e *nostr.Event) error {
+		if err := c.hear(ctx, e); err != nil {
+			opts.Log.Debug("ignored a control frame", "event", e.ID, "author", e.PubKey, "reason", err)
 		}
-	}
+		return nil
+	})
 }
 
 // hear takes an event whose signature is verified. Its error says why that was ignored.

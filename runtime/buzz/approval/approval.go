@@ -41,6 +41,8 @@ type Options struct {
 	Approvers []nostr.PubKey
 	// Dismiss makes sure that a message which was meant as an answer never runs as a request.
 	Dismiss func(*store.Tx, store.ConversationID, message.Request)
+	// Place returns where a request with a message's tags would be answered. It is given [message.ReplyPlace].
+	Place func(context.Context, *nostr.Event, message.Place) (message.Place, error)
 	// Timeout is how long a command waits for an approver, if the backend waits that long.
 	Timeout time.Duration
 	Log     *slog.Logger
@@ -117,8 +119,8 @@ func (a *Asker) publish(ctx context.Context, b *ballot, requests []message.Reque
 	case len(missed) == len(b.posts)-1 && len(who.present) == 0:
 		return "I could not post the request to an approver"
 	default: // the request says that they were asked
-		notice := message.Draft{Place: place, Text: "⚠️ My direct message did not reach " + names(a.opts.Directory, missed) + "."}
-		_ = a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, b.id, "hint", notice) }) // the others can still answer
+		notice := message.Notice("hint", place, "⚠️ My direct message did not reach "+names(a.opts.Directory, missed)+".")
+		_ = a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, b.id, notice) }) // the others can still answer
 	}
 	return ""
 }
@@ -250,15 +252,14 @@ func (a *Asker) reportDenial(id store.ConversationID, p message.Place, because, 
 	if fenced := markdown.Fence(markdown.Visible(command), ""); command != "" && len(fenced) <= maxShownCommand {
 		text += "\n\n" + fenced
 	}
-	notice := message.Draft{Place: p, Text: "⛔ " + text, Notify: a.opts.Directory.PeopleToNotify(p, nil)}
-	if err := a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, id, "denial", notice) }); err != nil {
+	notice := message.Notice("denial", p, "⛔ "+text, a.opts.Directory.PeopleToNotify(p, nil)...)
+	if err := a.opts.Store.Write(func(tx *store.Tx) { a.enqueueNotice(tx, id, notice) }); err != nil {
 		return text
 	}
 	return ""
 }
 
-func (a *Asker) enqueueNotice(tx *store.Tx, id store.ConversationID, purpose string, d message.Draft) {
-	d.Tags = nostr.Tags{message.NoticeTag(purpose), message.NonceTag()}
+func (a *Asker) enqueueNotice(tx *store.Tx, id store.ConversationID, d message.Draft) {
 	a.opts.Outbox.Enqueue(tx, id, a.opts.Signer.SignDraft(d))
 }
 

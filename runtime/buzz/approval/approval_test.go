@@ -29,6 +29,7 @@ func newAsker(env *buzztest.Env) *Asker {
 	env.Go(box.Run)
 	return New(Options{
 		Dismiss: func(*store.Tx, store.ConversationID, message.Request) {}, Relay: env.Client,
+		Place:  func(_ context.Context, _ *nostr.Event, p message.Place) (message.Place, error) { return p, nil },
 		Rights: rights.New(rights.Policy{}, nil, env.Log),
 		Store:  env.Store, Signer: env.Signer, Outbox: box, Approvers: []nostr.PubKey{env.Owner.Public()}, Timeout: 5 * time.Second, Log: env.Log,
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Log: env.Log}),

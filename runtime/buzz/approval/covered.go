@@ -107,12 +107,12 @@ func (a *Asker) PostCovered(tx *store.Tx, id store.ConversationID) {
 		}
 	}
 	if len(all) > 0 {
-		a.enqueueNotice(tx, id, "covered", message.Draft{Place: all[len(all)-1].Place, Text: listCovered(all)})
+		a.enqueueNotice(tx, id, message.Notice("covered", all[len(all)-1].Place, listCovered(all)))
 	}
 	for _, dm := range slices.Sorted(maps.Keys(byDM)) {
 		// It is queued in its own conversation, so that the turn's answer does not wait behind it.
 		place := message.Place{Channel: dm, DM: true}
-		a.enqueueNotice(tx, a.opts.Scope.Conversation(place), "covered", message.Draft{Place: place, Text: listCovered(byDM[dm])})
+		a.enqueueNotice(tx, a.opts.Scope.Conversation(place), message.Notice("covered", place, listCovered(byDM[dm])))
 	}
 }
 

@@ -78,11 +78,11 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	if claim.State != store.Unclaimed {
 		return claim.State == store.Settled && claim.Role == store.ControlRole, nil
 	}
-	miss, place := nearMiss{event: e, post: post}, message.ReplyPlace(e, dm)
-	if post.Thread == "" && e.Thread().Root == "" && !message.AsksForPlace(e) {
-		place.Thread = nostr.Thread{} // beside the request
+	miss := nearMiss{event: e, post: post}
+	if miss.place, err = a.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
+		return false, err
 	}
-	if miss.place, err = a.hintPlace(ctx, e.PubKey, place); err != nil {
+	if miss.place, err = a.opts.Place(ctx, e, miss.place); err != nil {
 		return false, err
 	}
 	if theirs, err := a.isForGuestsModel(r, miss); theirs || err != nil {
@@ -247,6 +247,6 @@ func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 		if miss.place.Guest {
 			outsiders.Add(e.ID, e.PubKey)
 		}
-		a.enqueueNotice(tx, id, "hint", message.Draft{Place: miss.place, Text: miss.hint(), Notify: []nostr.PubKey{e.PubKey}})
+		a.enqueueNotice(tx, id, message.Notice("hint", miss.place, miss.hint(), e.PubKey))
 	})
 }

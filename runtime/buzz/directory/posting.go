@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"context"
 	"slices"
 
 	"buzz-hermes-acp/runtime/nostr"
@@ -25,8 +26,19 @@ func guestRuleOf(description *nostr.Event) guestRule {
 	return guestsPost
 }
 
-// MayOnlyReply reports whether a key may post in the channel's threads, and not at its top level.
-func (c Channel) MayOnlyReply(key nostr.PubKey) bool {
+// FetchMayOnlyReply reports whether the agent may post in a channel's threads, and not at its top level. The
+// cache decides only while both the agent's role and the channel's rule would have had to change for that.
+// It also decides if the relay does not say.
+func (d *Directory) FetchMayOnlyReply(ctx context.Context, id nostr.ChannelID) bool {
+	if c := d.Channel(id); !c.Described || c.guestRule == guestsReply || slices.Contains(c.guests, d.opts.Self) {
+		ctx, cancel := context.WithTimeout(ctx, placingTimeout)
+		defer cancel()
+		_, _ = d.Query(ctx, channelFilter(id))
+	}
+	return d.Channel(id).mayOnlyReply(d.opts.Self)
+}
+
+func (c Channel) mayOnlyReply(key nostr.PubKey) bool {
 	return c.guestRule == guestsReply && slices.Contains(c.guests, key)
 }
 
@@ -37,7 +49,7 @@ func (c Channel) PostingRefusal(key nostr.PubKey, at nostr.Thread) string {
 		return "the channel is archived"
 	case c.guestRule == guestsRead && slices.Contains(c.guests, key):
 		return "guests may not post in the channel, and the agent has that role"
-	case c.MayOnlyReply(key) && at.Root == "":
+	case c.mayOnlyReply(key) && at.Root == "":
 		return "guests may only reply in the channel's threads, and the agent has that role"
 	}
 	return ""

@@ -11,8 +11,8 @@ import (
 const (
 	// maxSoloMembers is the owner and as many agents as Buzz's app looks at. It takes a larger channel for one with people.
 	maxSoloMembers = 33
-	// soloTimeout is how long a request waits to learn whether its channel is a Solo chat.
-	soloTimeout = 3 * time.Second
+	// placingTimeout is how long a request waits for a look-up that decides where it is answered.
+	placingTimeout = 3 * time.Second
 )
 
 // FetchIsSolo reports whether a channel is a Solo chat: one that not everybody can post in, and whose only
@@ -23,7 +23,7 @@ func (d *Directory) FetchIsSolo(ctx context.Context, id nostr.ChannelID, owner n
 	if owner == "" || d.Offline() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, soloTimeout)
+	ctx, cancel := context.WithTimeout(ctx, placingTimeout)
 	defer cancel()
 	c := d.Channel(id)
 	if !c.Described {

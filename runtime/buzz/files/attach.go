@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// uploadRetry is how long a failed upload is tried again.
+	// uploadRetry is how long a failed upload is tried again while the relay serves other calls.
 	uploadRetry = 10 * time.Second
 	// signatureSize is enough of a file's beginning to tell an image by.
 	signatureSize = 16
@@ -32,16 +32,25 @@ type Attached struct {
 }
 
 // Attach uploads the files that an answer in a conversation delivers or names. Copies may be nil.
+// While the relay cannot be used at all it waits, as the answer would have to.
 func (c *Carrier) Attach(ctx context.Context, id runtime.ConversationID, answer string, copies exchange.Copies) (a Attached) {
-	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	limit := time.AfterFunc(transferTimeout, func() { cancel(context.DeadlineExceeded) })
+	defer limit.Stop()
+	awaitRelay := func() (wasAway bool) {
+		if !c.UnderHarness && limit.Stop() {
+			defer limit.Reset(transferTimeout)
+		}
+		return c.Relay.AwaitService(ctx)
+	}
 	uploads := 0
 	upload := func(file *exchange.File) error {
 		if uploads == exchange.MaxFiles {
 			return exchange.ErrTooMany
 		}
 		uploads++
-		blob, err := c.Upload(ctx, file)
+		blob, err := c.upload(ctx, file, awaitRelay)
 		if err == nil && !slices.Contains(a.Files, blob) {
 			a.Files = append(a.Files, blob)
 		}
@@ -65,6 +74,11 @@ func (c *Carrier) Attach(ctx context.Context, id runtime.ConversationID, answer 
 
 // Upload puts a file on the relay, without an image's metadata and without our secrets.
 func (c *Carrier) Upload(ctx context.Context, file *exchange.File) (relay.Blob, error) {
+	return c.upload(ctx, file, nil)
+}
+
+// upload calls awaitRelay, which may be nil, when its attempts have failed. If the relay was away, it begins again.
+func (c *Carrier) upload(ctx context.Context, file *exchange.File, awaitRelay func() (wasAway bool)) (relay.Blob, error) {
 	clean, err := c.cleaner(file)
 	if err != nil {
 		return relay.Blob{}, err
@@ -76,10 +90,19 @@ func (c *Carrier) Upload(ctx context.Context, file *exchange.File) (relay.Blob, 
 		}
 		defer file.Close()
 	}
-	blob, err := relay.Retry(ctx, uploadRetry, func() (relay.Blob, error) {
+	send := func() (relay.Blob, error) {
 		return c.Relay.UploadFrom(ctx, c.Mask(file.Name), file.Reader(), file.Size)
-	})
-	return blob, withAdvice(err)
+	}
+	for {
+		blob, err := relay.Retry(ctx, uploadRetry, send)
+		if err == nil || relay.IsFinal(err) || ctx.Err() != nil || awaitRelay == nil {
+			return blob, withAdvice(err)
+		}
+		if !awaitRelay() { // only its media store fails, or it has come back this moment
+			blob, err = send()
+			return blob, withAdvice(err)
+		}
+	}
 }
 
 // cleaner returns a function that writes what may be published of a file, or nil if all of it may be.

@@ -43,6 +43,8 @@ type Carrier struct {
 	Transcriber *Transcriber
 	// Mask hides secrets in text.
 	Mask func(string) string
+	// UnderHarness counts a wait for the relay towards [transferTimeout], since the harness kills a process that is silent for long.
+	UnderHarness bool
 }
 
 // Folder returns a conversation's part of the exchange.

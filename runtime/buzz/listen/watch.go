@@ -45,19 +45,11 @@ func presenceFilter(opts Options) nostr.Filter {
 
 // watchPeople deals with the events of [subscribeToPeople] until they end or the listener must stop.
 func watchPeople(ctx context.Context, sub *relay.Subscription, p *presence) error {
-	for {
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case e, open := <-sub.Events():
-			if !open {
-				return sub.Err()
-			}
-			if e.Kind != nostr.KindPresence {
-				p.opts.Directory.Forget(e.PubKey)
-			} else if err := p.hear(ctx, &e); err != nil {
-				return err
-			}
+	return sub.Each(ctx, func(e *nostr.Event) error {
+		if e.Kind == nostr.KindPresence {
+			return p.hear(ctx, e)
 		}
-	}
+		p.opts.Directory.Forget(e.PubKey)
+		return nil
+	})
 }

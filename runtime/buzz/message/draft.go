@@ -35,6 +35,11 @@ type Draft struct {
 	NeedsDedup bool
 }
 
+// Notice returns a message in the program's own words that answers no request. Its nonce keeps it apart from an equal one.
+func Notice(purpose string, p Place, text string, notify ...nostr.PubKey) Draft {
+	return Draft{Place: p, Text: text, Notify: notify, Tags: nostr.Tags{NoticeTag(purpose), NonceTag()}}
+}
+
 // Body returns the whole message, or "" if there is nothing to say.
 func (d Draft) Body() string {
 	paragraphs := []string{strings.TrimRight(strings.TrimLeft(d.Text, "\r\n"), " \t\r\n")}

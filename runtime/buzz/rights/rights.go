@@ -159,6 +159,15 @@ func (c *Checker) TeamMembers(ctx context.Context) (members int, err error) {
 	return len(roster.members), err
 }
 
+// IsTeamUnusable reports whether a team is set whose channel cannot serve as one.
+func (c *Checker) IsTeamUnusable(ctx context.Context) (bool, error) {
+	if c.Team == "" {
+		return false, nil
+	}
+	roster, err := c.team.current(ctx)
+	return roster.problem != nil, err
+}
+
 // Load fetches what [Checker.IsUntrusted] needs to know about some authors. If it cannot, members may look untrusted.
 func (c *Checker) Load(ctx context.Context, authors []nostr.PubKey) {
 	if c.Team != "" && slices.ContainsFunc(authors, func(key nostr.PubKey) bool { return !c.isOwn(key) }) {
