@@ -160,7 +160,7 @@ func New(opts Options) *Agent {
 	p.dir = directory.New(directory.Options{Relay: opts.Relay, Self: self, Name: name, Siblings: opts.Rights.Siblings, Log: p.log})
 	p.log = p.dir.WithNames(p.log)
 	p.feed = newFeed(opts, p)
-	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask, UnderHarness: opts.UnderHarness}
+	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask, UnderHarness: opts.UnderHarness, Log: p.log}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	checker := rights.New(opts.Rights, p.dir, p.log)
 	p.prompts = &prompt.Builder{

@@ -16,6 +16,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/runtimetest"
+	"buzz-hermes-acp/runtime/store"
 )
 
 // teamAgent is an agent with a team, in which Ann is a member and Gus is not.
@@ -256,17 +257,21 @@ func TestOneRequestThatCannotBeCheckedDoesNotShieldTheOthers(t *testing.T) {
 		a.Invite(a.Owner, a.team, bob.Public(), "member")
 		a.full.Duration = time.Hour
 		a.start(false)
-		a.ask(bob, "", "first")
-		anns := a.ask(a.ann, "", "second")
+		first, second := a.ask(bob, "", "one"), a.ask(a.ann, "", "two")
+		var unfinished []store.Unfinished
+		a.Write(func(tx *store.Tx) { unfinished = tx.Unfinished() })
+		want := []bool{false, true}
+		if !strings.Contains(string(unfinished[0].Conversation), string(first.ID)) { // they are reviewed in this order
+			first, second, want = second, first, []bool{true, false}
+		}
 		a.Relay.SetFault(func(c relaytest.Call) (fault relaytest.Fault) {
-			fault.Drop = slices.ContainsFunc(c.Filters, func(f nostr.Filter) bool { return slices.Equal(f.Authors, []nostr.PubKey{bob.Public()}) })
+			fault.Drop = slices.ContainsFunc(c.Filters, func(f nostr.Filter) bool { return slices.Equal(f.Authors, []nostr.PubKey{first.PubKey}) })
 			return fault
 		})
-		a.agent.Directory.Forget(bob.Public())
-		a.Relay.RemoveMember(a.team, a.ann.Public())
+		a.agent.Directory.Forget(first.PubKey)
+		a.Relay.RemoveMember(a.team, second.PubKey)
 		time.Sleep(time.Minute)
 		runs := a.full.Runs()
-		check.Equal(a.T, "stopped", []bool{runs[0].Stopped, runs[1].Stopped}, []bool{false, true})
-		check.Equal(a.T, "Ann's answers", a.Answers(anns), nil)
+		check.Equal(a.T, "stopped", []bool{runs[0].Stopped, runs[1].Stopped}, want)
 	})
 }

@@ -42,7 +42,9 @@ func (c *Carrier) Attach(ctx context.Context, id runtime.ConversationID, answer 
 		if !c.UnderHarness && limit.Stop() {
 			defer limit.Reset(transferTimeout)
 		}
-		return c.Relay.AwaitService(ctx)
+		return c.Relay.AwaitService(ctx, func(err error) {
+			c.Log.Warn("an answer waits until its files can be uploaded", "conversation", id, "err", err)
+		})
 	}
 	uploads := 0
 	upload := func(file *exchange.File) error {

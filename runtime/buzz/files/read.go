@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"path"
 	"slices"
 	"strconv"
@@ -45,6 +46,7 @@ type Carrier struct {
 	Mask func(string) string
 	// UnderHarness counts a wait for the relay towards [transferTimeout], since the harness kills a process that is silent for long.
 	UnderHarness bool
+	Log          *slog.Logger
 }
 
 // Folder returns a conversation's part of the exchange.

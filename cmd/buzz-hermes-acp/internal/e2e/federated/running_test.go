@@ -3,6 +3,7 @@ package federated_test
 import (
 	"flag"
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/federated/federatedtest"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -75,6 +77,25 @@ func TestAnswersWaitForTheirIdentity(t *testing.T) {
 			c.wantNoLeak()
 		})
 	}
+}
+
+func TestAnAnswersFileWaitsForTheAdapter(t *testing.T) {
+	released := make(chan struct{})
+	script := func(hermestest.Prompt) hermestest.Reply {
+		return hermestest.Reply{Text: []string{"Here.\nMEDIA:report.csv"}, Wait: released}
+	}
+	c := newCommunity(t, federatedtest.Config{AssertionLife: 3 * time.Second}, testenv.Options{Hermes: hermestest.Options{Script: script}})
+	c.Vars["BUZZ_HERMES_FILES_DIR"] = filepath.Dir(c.WriteFile("files/report.csv", "a,b\n"))
+	c.login()
+	c.StartRelayMode()
+	question := c.Channel.Ask("", "the report, please")
+	c.Model.AwaitRuns(1)
+	c.setAdapterDown(true)
+	c.Log.Await(t, "not connected")
+	close(released)
+	c.Log.Await(t, "waits until its files can be uploaded.*adapter is unavailable")
+	c.setAdapterDown(false)
+	check.Matches(t, c.Posts.AwaitAnswer(question).Content, `^Here\.\n\n\[report\.csv\]\(http\S+\)$`)
 }
 
 func TestTheOwnerIsWarnedOnceADayBeforeTheGrantEnds(t *testing.T) {
