@@ -169,7 +169,7 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 		d.validate("v1")
 	})
 
-	for version, diff := range map[string]string{"1": `"oldText":"old"`, "2": `-old\n+new`} {
+	for _, version := range []string{"1", "2"} {
 		t.Run("the TypeScript SDK speaks version "+version, func(t *testing.T) {
 			d, gone := newUserMachine(t, settings...), dirToRemove(t, "v"+version)
 			script, err := filepath.Abs("testdata/sdk-client.mjs")
@@ -178,7 +178,7 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 			check.Equal(t, "rejected frames", stderr, "")
 			live, replayed, _ := strings.Cut(stdout, `{"listed":["edit v`+version+`.txt"]}`)
 			for _, updates := range []string{live, replayed} {
-				check.Contains(t, updates, `"content":"Write the file"`, diff, `"rawInput":{"command":"cat v`, "new line", "Next, patch.", "scripted-fast")
+				check.Contains(t, updates, `"content":"Write the file"`, `-old line\n+new line`, `"rawInput":{"command":"cat v`, "new line", "Next, patch.", "scripted-fast")
 			}
 			check.Contains(t, live, `"name":"status"`, `{"permission":"rm -rf ./v`+version+`"}`)
 			check.Equal(t, "stop reasons", gjson.Get(live, "..#.ended").Raw, `["end_turn","end_turn","cancelled"]`)

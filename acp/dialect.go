@@ -33,7 +33,8 @@ type dialect struct {
 	// refusal, if it is not empty, is the error that answers every request.
 	refusal string
 	// The client's declared capabilities.
-	showsNotices, showsForms, readsFiles, terminalAuth bool
+	showsNotices, showsForms, terminalAuth bool
+	readsFiles, writesFiles, hasTerminal   bool
 }
 
 // protocol encodes messages for one version of ACP: [v1], [hybrid] or [v2]. A nil update means that
@@ -50,6 +51,8 @@ type protocol interface {
 	commands([]sdk.AvailableCommand) update.Update
 	permissionParams(permissionParams) any
 	option(configOption) configOption
+	// hasModes reports whether a session's mode has messages of its own, beside its option.
+	hasModes() bool
 }
 
 // role is what a client uses the agent for: a person's conversation ([editorRole]), or answering
@@ -86,7 +89,8 @@ type initializeParams struct {
 
 	ClientInfo         struct{ Name string }
 	ClientCapabilities struct {
-		FS          struct{ ReadTextFile bool }
+		FS          struct{ ReadTextFile, WriteTextFile bool }
+		Terminal    bool
 		Auth        struct{ Terminal bool }
 		Session     struct{ Notices *empty }
 		Elicitation elicitation
@@ -116,6 +120,7 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 		has := p.ClientCapabilities
 		d.namedHarness = p.ClientInfo.Name == harnessName
 		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
+		d.writesFiles, d.hasTerminal = has.FS.WriteTextFile, has.Terminal
 		// Only the harness sends version 2 without info. A renamed fork would approve everything too.
 		d.autoApproves = version == 2 || version > 2 && d.namedHarness
 		if d.autoApproves && !remote {

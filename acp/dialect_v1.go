@@ -48,6 +48,8 @@ func (v1) permissionParams(p permissionParams) any { return p }
 
 func (v1) option(o configOption) configOption { return o }
 
+func (v1) hasModes() bool { return true }
+
 // hybrid is the protocol of buzz-acp, which calls itself version 2 but uses version 1's messages.
 type hybrid struct{ v1 }
 

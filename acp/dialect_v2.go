@@ -141,6 +141,8 @@ func (v2) permissionParams(p permissionParams) any {
 	}{p.sessionRef, p.Call.Title, subject{"tool_call", p.Call}, p.Options}
 }
 
+func (v2) hasModes() bool { return false }
+
 func (v2) option(o configOption) configOption {
 	o.ID, o.ConfigID = "", o.ID
 	return o

@@ -144,6 +144,9 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	if s.dialect.interactive() {
 		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
 	}
+	if config.project != nil {
+		front.Project = config.project
+	}
 	front.CancelQueued = func() bool {
 		s.queue.cancel(p.bypassed)
 		return p.concurrent()

@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/tools/project/workspace"
 )
 
 // The options that allow a command.
@@ -20,6 +21,9 @@ const (
 	allowOnce sdk.PermissionOptionId = "allow_once"
 	allowKind sdk.PermissionOptionId = "allow_kind"
 )
+
+// maxChangeText is beyond any file that a project changes, so that a request for approval cuts nothing.
+const maxChangeText = workspace.MaxFile
 
 // permissionParams are the params of session/request_permission in version 1.
 type permissionParams struct {
@@ -66,7 +70,11 @@ func askUser[T any](ctx context.Context, p *prompt, method string, params any) (
 
 func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 	s := p.session
-	params := s.dialect.permissionParams(permissionParams{sessionRef: s.ref(), Call: describeApproval(a), Options: permissionOptions(a)})
+	call := describeApproval(a)
+	if a.Diff != nil {
+		call = describeChange(s.dialect, a)
+	}
+	params := s.dialect.permissionParams(permissionParams{sessionRef: s.ref(), Call: call, Options: permissionOptions(a)})
 	answer, err := askUser[sdk.RequestPermissionResponse](ctx, p, sdk.ClientMethodSessionRequestPermission, params)
 	// The backend withdraws a request, as when its time is up, by cancelling ctx with the reason.
 	if withdrawn, ok := errors.AsType[*runtime.Failure](context.Cause(ctx)); ok && err != nil && p.ticket.ctx.Err() == nil {
@@ -114,5 +122,14 @@ func describeApproval(a runtime.Approval) update.ToolCall {
 		call.Content = append(call.Content, update.TextContent(runtime.DescribeDeadline(a.Deadline)))
 	}
 	call.RawInput, _ = json.Marshal(map[string]string{"command": a.Command}) // strings always encode
+	return call
+}
+
+// describeChange shows all of a change to a file.
+func describeChange(d dialect, a runtime.Approval) update.ToolCall {
+	change := runtime.ToolCall{ID: a.CallID, Title: markdown.Visible(a.Command), Kind: runtime.ToolEdit, Path: a.Diff.Path, Diff: a.Diff}
+	call := d.ToolCall(change, true, maxChangeText).(update.ToolCall)
+	call.Header = update.Header{}
+	call.Content = append(call.Content, update.TextContent("This needs approval: "+markdown.Code(a.Reason)))
 	return call
 }

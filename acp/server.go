@@ -26,6 +26,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/tools"
+	"buzz-hermes-acp/tools/project"
 )
 
 const (
@@ -73,6 +74,8 @@ type Options struct {
 	Reload func() (*Options, error)
 	// RemoteTools says that tools run on the backend's host, which cannot use the client's MCP servers.
 	RemoteTools bool
+	// Projects, if set, are the ways by which the backend may reach an editor's working directory.
+	Projects *project.Route
 	// StartMCP, if set, returns the tools of a session's MCP servers and a func that stops them.
 	// It must not start them before the tools are needed.
 	StartMCP func([]tools.Server) (runtime.Toolbox, func())
@@ -195,6 +198,8 @@ func (s *server) route(r *request) (any, error) {
 		return call(r, s.deleteSession)
 	case sdk.AgentMethodSessionSetConfigOption:
 		return call(r, s.setOption)
+	case sdk.AgentMethodSessionSetMode:
+		return call(r, s.setMode)
 	case "session/set_model":
 		return call(r, s.setModel)
 	case sdk.AgentMethodSessionPrompt:

@@ -57,7 +57,7 @@ func (s *server) find(r *request, id runtime.ConversationID) (*session, error) {
 		if err != nil {
 			return nil, err
 		}
-		return s.install(r, sessionConfig{inner: stored, rt: rt}, sessionParams{})
+		return s.install(r, sessionConfig{inner: stored, rt: rt}, sessionParams{Cwd: stored.Cwd()})
 	}
 	if err := s.makeRoom(r); err != nil {
 		return nil, err

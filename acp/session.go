@@ -11,6 +11,7 @@ import (
 
 	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/tools/project"
 )
 
 // maxIdempotencyKeys is how many keys a session remembers; retries are of recent prompts.
@@ -41,7 +42,8 @@ type sessionConfig struct {
 	// rt is the runtime that inner belongs to. After a reload it may not be the server's current one.
 	rt      *runtime.Runtime
 	tools   runtime.Toolbox
-	stopMCP func() // nil if the session has no MCP servers
+	project *project.Project // nil if the client has none open
+	stopMCP func()           // nil if the session has no MCP servers
 	// takeHints returns, the first time only, what the user should know before a first answer.
 	takeHints func() []string
 	// sendCommands sends the list of slash commands, the first time only.

@@ -20,6 +20,7 @@ const (
 type choices struct {
 	Options []configOption `json:"configOptions"`
 	Models  modelList      `json:"models,omitzero"`
+	Modes   modeList       `json:"modes,omitzero"`
 }
 
 type configOption struct {
@@ -76,6 +77,12 @@ func (s *session) choices(ctx context.Context) choices {
 		}
 		c.Options = append(c.Options, s.dialect.option(o))
 	}
+	if modes := s.modes(); modes.Current != "" {
+		c.Options = append(c.Options, s.dialect.option(modes.option()))
+		if s.dialect.hasModes() {
+			c.Modes = modes
+		}
+	}
 	return c
 }
 
@@ -116,8 +123,10 @@ func (s *server) choose(r *request, p optionParams) (*session, error) {
 	}
 	inner := open.config().inner
 	switch {
+	case p.ConfigID == modeOption:
+		return open, open.chooseMode(p.Value)
 	case p.ConfigID != modelOption && p.ConfigID != effortOption:
-		return nil, rpcError(codeInvalidParams, "There is no option %.100q. Choose from: %s, %s.", p.ConfigID, modelOption, effortOption)
+		return nil, rpcError(codeInvalidParams, "There is no option %.100q. Choose from: %s, %s, %s.", p.ConfigID, modelOption, effortOption, modeOption)
 	case p.Value == "":
 		return nil, rpcError(codeInvalidParams, "The request names no %s.", p.ConfigID)
 	case p.ConfigID == modelOption:

@@ -104,6 +104,10 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 		open = &session{server: s, dialect: s.dialect, promptIDs: newCache[[sha256.Size]byte, string](maxIdempotencyKeys)}
 	}
 	fresh.sendCommands = sync.OnceFunc(open.sendCommands)
+	// A stored session's directory may be one of another machine, so only the client's word counts.
+	if fresh.project = open.config().project; p.Cwd != "" && (fresh.project == nil || fresh.project.Root() != p.Cwd) {
+		fresh.project = open.openProject(id, p.Cwd)
+	}
 	servers, unused := s.usableServers(p)
 	if len(servers) > 0 {
 		fresh.tools, fresh.stopMCP = s.options().StartMCP(servers)
@@ -148,7 +152,6 @@ func (s *server) hints(unusedServers []string) (hints []string) {
 	why := "Only stdio servers can be started, and only by an agent on your own machine."
 	if s.options().RemoteTools {
 		why = "Hermes takes its tools from its own configuration."
-		hints = append(hints, "Tools run on the Hermes host, not in this editor's workspace. Attach any file that Hermes should read.")
 	}
 	if len(unusedServers) > 0 {
 		hints = append(hints, "These MCP servers are not used: "+strings.Join(unusedServers, ", ")+". "+why)

@@ -70,6 +70,7 @@ type ToolCall struct {
 	Output  string
 
 	// These are set only by a [Project], for work on the user's machine.
+	Lent     bool   // the call is to one of the project's own tools, which reports it
 	Path     string // the absolute path of the file that the call is about
 	Diff     *Diff
 	Terminal string // the editor's terminal in which the command is running

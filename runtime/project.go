@@ -41,9 +41,7 @@ func (o *observer) borrow(ctx context.Context, req *Request) (end func()) {
 	if loan.Instruction != "" {
 		req.Instructions += "\n\n" + loan.Instruction
 	}
-	if loan.Note != "" {
-		req.Input.Text += "\n\n" + loan.Note
-	}
+	req.Input = req.Input.WithNote(loan.Note)
 	if loan.Tools != nil {
 		req.Tools = req.Tools.with(loan.Tools)
 	}

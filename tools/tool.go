@@ -26,7 +26,7 @@ type Tool struct {
 }
 
 // New makes a tool of a function. A is a struct, whose fields are required unless they are tagged
-// omitempty, and whose schema is generated on first need. R goes to the model as JSON.
+// omitempty, and whose schema is generated on first need. R goes to the model as JSON, unless it is [Text].
 func New[A, R any](name, description string, fn func(context.Context, A) (R, error)) *Tool {
 	schema := sync.OnceValue(func() *jsonschema.Schema {
 		reflector := jsonschema.Reflector{Anonymous: true, DoNotReference: true}
@@ -43,8 +43,25 @@ func New[A, R any](name, description string, fn func(context.Context, A) (R, err
 		if err != nil {
 			return "", err
 		}
+		if text, plain := any(result).(Text); plain {
+			return string(text), nil
+		}
 		text, err := textutil.JSON(result)
 		return string(text), err
+	}}
+}
+
+// Text is a result that the model gets as it is.
+type Text string
+
+// ForwardedTo returns a tool that looks like t, and passes its arguments to call without checking them.
+func (t *Tool) ForwardedTo(call func(context.Context, json.RawMessage) (string, error)) *Tool {
+	return &Tool{name: t.name, description: t.description, schema: t.schema, call: func(ctx context.Context, args arguments) (string, error) {
+		object, err := textutil.JSON(args)
+		if err != nil {
+			return "", err
+		}
+		return call(ctx, object)
 	}}
 }
 

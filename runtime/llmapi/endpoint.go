@@ -8,10 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,6 +21,7 @@ import (
 	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/runtime/transport"
 )
 
 const (
@@ -154,15 +153,7 @@ func (e Endpoint) explainStatus(err *StatusError) error {
 }
 
 // dialProblem returns the cause alone, without the URL around it.
-func dialProblem(err error) string {
-	if dial, ok := errors.AsType[*net.OpError](err); ok {
-		return dial.Err.Error()
-	}
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		return request.Err.Error()
-	}
-	return ErrUnreachable.Error()
-}
+func dialProblem(err error) string { return cmp.Or(transport.Cause(err), ErrUnreachable.Error()) }
 
 var (
 	htmlPage = textutil.Pattern(`(?is)<(!doctype|html|head|body)\b.*`)

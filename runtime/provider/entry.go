@@ -110,7 +110,9 @@ func (call storedCall) event(status runtime.Status) runtime.ToolCall {
 			break
 		}
 	}
-	return runtime.ToolCall{ID: call.ID, Name: call.Name, Kind: llmapi.ToolKind(call.Name), Title: llmapi.ToolTitle(call.Name, subject), Status: status, Args: args}
+	return runtime.ToolCall{
+		ID: call.ID, Name: call.Name, Kind: llmapi.ToolKind(call.Name), Title: llmapi.ToolTitle(call.Name, subject), Subject: subject, Status: status, Args: args,
+	}
 }
 
 func (call storedCall) finished() runtime.ToolCall {

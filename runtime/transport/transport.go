@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"syscall"
 	"time"
 )
@@ -76,4 +77,15 @@ func (t byScheme) RoundTrip(req *http.Request) (*http.Response, error) {
 func (t byScheme) CloseIdleConnections() {
 	t.plain.CloseIdleConnections()
 	t.secure.CloseIdleConnections()
+}
+
+// Cause returns why a request failed, without the URL and the addresses around that, or "" if it is no failure of the network.
+func Cause(err error) string {
+	if dial, ok := errors.AsType[*net.OpError](err); ok {
+		return dial.Err.Error()
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return request.Err.Error()
+	}
+	return ""
 }

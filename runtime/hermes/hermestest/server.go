@@ -78,7 +78,8 @@ type Options struct {
 	Omit       Omission
 	Listener   net.Listener // nil is a free port on loopback
 	Tools      Tools
-	Key        string // "" is a fixed one. On Classic a profile takes the gateway's key whatever this is.
+	MCP        *MCPServer // nil leaves the tools of MCP servers unknown
+	Key        string     // "" is a fixed one. On Classic a profile takes the gateway's key whatever this is.
 	// Profiles are served under /p/NAME/. They have the gateway's generation, listener and threads.
 	Profiles map[string]Options
 	// NoMultiplexing leaves the profiles unserved. Durable then refuses their prefixes, while older

@@ -50,6 +50,9 @@ func failure(format string, args ...any) result {
 
 // preview is lossy, as Hermes's is.
 func preview(c Call) string {
+	if strings.HasPrefix(c.Name, mcpPrefix) {
+		return mcpPreview(c)
+	}
 	if c.Name == "todo" {
 		return fmt.Sprintf("planning %d task(s)", gjson.Get(c.Arguments(), "todos.#").Int())
 	}
@@ -63,6 +66,8 @@ func preview(c Call) string {
 func (a *agent) call(ctx context.Context, c Call) result {
 	var res result
 	switch {
+	case strings.HasPrefix(c.Name, mcpPrefix) && a.server.opts.MCP != nil:
+		return a.server.opts.MCP.call(ctx, c)
 	case c.Name == "cronjob":
 		a.server.locked(func() { res = a.server.Jobs.call(c) })
 		return res

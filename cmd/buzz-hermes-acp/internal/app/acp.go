@@ -47,6 +47,6 @@ func (a *App) acpOptions() acp.Options {
 	onHermes := a.Core.Provider == nil
 	return acp.Options{
 		Version: a.Version, Runtime: a.Sessions(), MissingKey: onHermes && a.Core.HermesKey == "", RemoteTools: onHermes,
-		Mask: a.Secrets.Mask, Wire: a.wire, Log: a.Log,
+		Projects: new(a.ProjectRoute()), Mask: a.Secrets.Mask, Wire: a.wire, Log: a.Log,
 	}
 }

@@ -26,6 +26,8 @@ import (
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/tools"
 	"buzz-hermes-acp/tools/channeltools"
+	"buzz-hermes-acp/tools/project"
+	"buzz-hermes-acp/tools/project/link"
 )
 
 // Config says what a daemon does.
@@ -44,13 +46,14 @@ func RelayConfig(source settings.Source) (Config, error) {
 	return Config{Subscribe: true, Endpoints: endpoints, Buzz: agent}, errors.Join(endpointsErr, agentErr)
 }
 
-// ServeConfig reads the settings of the serve command, which needs an agent only for /webhook and /mcp.
+// ServeConfig reads the settings of the serve command, which needs an agent only for /webhook and the Buzz tools.
 func ServeConfig(source settings.Source) (Config, error) {
 	endpoints, endpointsErr := source.Endpoints()
 	endpoints.Listen = cmp.Or(endpoints.Listen, settings.DefaultListen)
 	config := Config{Endpoints: endpoints}
 	var agentErr error
-	if endpoints.WebhookToken != "" || endpoints.MCPToken != "" {
+	onlyProjects := config.lendsProjects() && source.Get(settings.RelayURL) == ""
+	if endpoints.WebhookToken != "" || endpoints.MCPToken != "" && !onlyProjects {
 		config.Buzz, agentErr = source.Standalone(endpoints.WebhookToken != "")
 	}
 	return config, errors.Join(endpointsErr, agentErr)
@@ -212,14 +215,22 @@ func (d *daemon) httpOptions() (httpserver.Options, error) {
 	if err != nil {
 		return httpserver.Options{}, err
 	}
-	remote := d.app.RemoteACP()
+	hub := &link.Hub{Busy: d.hasBuzzTurns}
+	remote := d.remoteACP(hub)
 	serveACP := func(ctx context.Context, in io.Reader, out io.Writer) error { return acp.Serve(ctx, in, out, remote) }
 	opts := httpserver.Options{Routes: routes, Health: d.health, Metrics: d.writeMetrics}
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
+	var offered []*tools.Tool
 	if d.agent != nil {
-		mcp := tools.Handler(settings.Program, d.app.Version, channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent)))
+		offered = channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent))
 		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.AcceptWebhook, log)}
-		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: mcp}
+	}
+	if d.lendsProjects() {
+		offered = append(offered, project.HubTools(hub)...)
+		opts.Routes = append(opts.Routes, httpserver.Route{Pattern: "GET " + link.Path, Endpoint: httpserver.Endpoint{Token: endpoints.ACPToken, Handler: hub}})
+	}
+	if len(offered) > 0 {
+		opts.MCP = httpserver.Endpoint{Token: endpoints.MCPToken, Handler: tools.Handler(settings.Program, d.app.Version, offered)}
 	}
 	return opts, nil
 }

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"buzz-hermes-acp/runtime/transport"
+
 	"github.com/coder/websocket"
 )
 
@@ -41,30 +43,12 @@ func Socket(serve func(ctx context.Context, in io.Reader, out io.Writer) error) 
 		// During a shutdown the socket stays open until serve has sent its last frames.
 		open, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
 		defer cancel()
-		go keepAlive(open, conn)
+		go transport.KeepAlive(open, conn, pingInterval) // a peer that has vanished loses its turns
 		err = serve(r.Context(), &frameReader{ctx: open, conn: conn}, frameWriter{open, conn})
 		if err == nil && r.Context().Err() == nil {
 			_ = conn.Close(websocket.StatusNormalClosure, "")
 		}
 	})
-}
-
-// keepAlive ends a connection whose peer has vanished, which cancels its turns.
-func keepAlive(ctx context.Context, conn *websocket.Conn) {
-	for tick := time.Tick(pingInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-		ping, cancel := context.WithTimeout(ctx, pingInterval)
-		err := conn.Ping(ping)
-		cancel()
-		if err != nil {
-			_ = conn.CloseNow()
-			return
-		}
-	}
 }
 
 // frameReader reads each text frame as one line.

@@ -175,7 +175,7 @@ func (s Source) Endpoints() (Endpoints, error) {
 		taken = append(taken, value)
 		return value
 	}
-	e := Endpoints{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token("BUZZ_HERMES_ACP_TOKEN"), token(MCPToken), token(FilesToken)}
+	e := Endpoints{r.text(Listen), token("BUZZ_HERMES_WEBHOOK_TOKEN"), token(ACPToken), token(MCPToken), token(FilesToken)}
 	if e.Listen != "" && strings.Trim(e.Listen, "0123456789") == "" {
 		e.Listen = "127.0.0.1:" + e.Listen
 	}

@@ -148,6 +148,7 @@ type Core struct {
 	Timeout     time.Duration
 
 	Files Files
+	Link  Link
 
 	Keepalive           time.Duration
 	AllowPlainText      bool
@@ -162,9 +163,10 @@ func (s Source) Core() (Core, error) {
 	c := Core{
 		Instruction: r.text(Persona), Keepalive: r.duration("BUZZ_HERMES_KEEPALIVE"),
 		AllowPlainText: r.flag("BUZZ_HERMES_ALLOW_PLAINTEXT"), SkillsDir: r.directory(SkillsDir), LogFile: r.path(LogFile),
-		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r), Files: s.files(r),
+		StateDir: cmp.Or(r.path(StateDir), defaultStateDir(s.Env)), LogLevel: logLevel(r),
 		Choice: runtime.Choice{Effort: strings.ToLower(r.text("BUZZ_HERMES_THINKING"))},
 	}
+	c.Files, c.Link = s.serve(r)
 	if c.StateDir == "" {
 		r.fail(StateDir, "is not set, and there is no home directory to keep the state in")
 	}

@@ -33,6 +33,7 @@ const (
 	LogFile    Name = "BUZZ_HERMES_LOG_FILE"
 	Listen     Name = "BUZZ_HERMES_LISTEN"
 	Home       Name = "BUZZ_HERMES_HOME_CHANNEL"
+	ACPToken   Name = "BUZZ_HERMES_ACP_TOKEN"
 	MCPToken   Name = "BUZZ_HERMES_MCP_TOKEN"
 	SameUser   Name = "BUZZ_HERMES_SAME_USER"
 
@@ -111,7 +112,7 @@ func Variables() []Variable {
 
 		{Name: Listen},
 		{Name: "BUZZ_HERMES_WEBHOOK_TOKEN", Secret: true},
-		{Name: "BUZZ_HERMES_ACP_TOKEN", Secret: true},
+		{Name: ACPToken, Secret: true},
 		{Name: MCPToken, Secret: true},
 
 		{Name: providerName},

@@ -1,0 +1,74 @@
+package workspace
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"os/exec"
+	"slices"
+	"time"
+)
+
+// pipeTimeout is how long output is awaited from programs that a command has left in the background.
+const pipeTimeout = 300 * time.Millisecond
+
+// Run implements [Workspace]. Whatever the command has left running is ended with it.
+func (w Local) Run(ctx context.Context, command string, showTerminal func(id string)) (Exit, error) {
+	if w.Editor.Execute != nil {
+		return w.Editor.Execute(ctx, Process{Args: shell(command), Dir: w.Dir, Env: unattended(), ShowTerminal: showTerminal})
+	}
+	args := shell(command)
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	var output headAndTail
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w.Dir, slices.Concat(w.Env, unattended()), &output, &output, pipeTimeout
+	isolate(cmd)
+	if err := cmd.Start(); err != nil {
+		return Exit{}, err
+	}
+	_ = cmd.Wait()   // the state has what matters
+	_ = cmd.Cancel() // usually nothing is left
+	return Exit{Code: cmd.ProcessState.ExitCode(), Output: output.String()}, nil
+}
+
+// Abridge cuts a command's output to about [MaxOutput] bytes.
+func Abridge(output string) string {
+	var kept headAndTail
+	_, _ = kept.Write([]byte(output)) // it never fails
+	return kept.String()
+}
+
+// headAndTail keeps the start and the end of a long output, where a failure is usually reported.
+type headAndTail struct {
+	head, tail []byte
+	total      int
+}
+
+const (
+	headSize = MaxOutput / 4
+	tailSize = MaxOutput - headSize
+)
+
+func (b *headAndTail) Write(p []byte) (int, error) {
+	b.total += len(p)
+	room := min(headSize-len(b.head), len(p))
+	b.head, b.tail = append(b.head, p[:room]...), append(b.tail, p[room:]...)
+	if len(b.tail) > 2*tailSize {
+		b.tail = append(b.tail[:0], b.tail[len(b.tail)-tailSize:]...)
+	}
+	return len(p), nil
+}
+
+func (b *headAndTail) String() string {
+	if b.total <= MaxOutput {
+		return string(b.head) + string(b.tail)
+	}
+	// Whole lines, where there are any, since a cut could split a character or a secret that is yet to be masked.
+	head, tail := b.head, b.tail[len(b.tail)-tailSize:]
+	if end := bytes.LastIndexByte(head, '\n'); end > 0 {
+		head = head[:end]
+	}
+	if start := bytes.IndexByte(tail[:tailSize/2], '\n'); start >= 0 {
+		tail = tail[start+1:]
+	}
+	return fmt.Sprintf("%s\n[%d bytes are left out]\n%s", head, b.total-len(head)-len(tail), tail)
+}
