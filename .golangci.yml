@@ -90,7 +90,7 @@ linters:
         llmapi:
           list-mode: lax
           files: ["**/runtime/llmapi/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
+          allow: [buzz-hermes-acp/runtime/transport$, buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/runtime/jsonlimit$]
           deny: *ours
         hermes:
@@ -194,7 +194,8 @@ linters:
         acp:
           list-mode: lax
           files: ["**/acp/*.go", "!$test"]
-          allow: [buzz-hermes-acp/acp/update$, buzz-hermes-acp/runtime/record$,
+          allow: [buzz-hermes-acp/tools/project$, buzz-hermes-acp/tools/project/workspace$,
+                  buzz-hermes-acp/acp/update$, buzz-hermes-acp/runtime/record$,
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
@@ -210,6 +211,19 @@ linters:
           list-mode: lax
           files: ["**/tools/project/search/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$]
+          deny: *ours
+        workspace-and-link:
+          list-mode: lax
+          files: ["**/tools/project/workspace/*.go", "**/tools/project/link/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/secret$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$, buzz-hermes-acp/tools/project/search$]
+          deny: *ours
+        project:
+          list-mode: lax
+          files: ["**/tools/project/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/panics$,
+                  buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
+                  buzz-hermes-acp/tools/project/link$, buzz-hermes-acp/tools/project/workspace$]
           deny: *ours
         channeltools:
           list-mode: lax
