@@ -138,7 +138,7 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 		d := newUserMachine(t, settings...)
 		check.Equal(t, "the answer alone", d.acpx(0, "--format", "quiet", "exec", "hello"), "scripted heard hello")
 		check.Equal(t, "another model", d.acpx(0, "--format", "quiet", "--model", "fast", "exec", "hi"), "scripted-fast heard hi")
-		check.Contains(t, d.acpx(0, "exec", "run sleep 3; echo rested"), "Tools run on the Hermes host", "sleep 3", "(completed)")
+		check.Contains(t, d.acpx(0, "exec", "run sleep 3; echo rested"), "sleep 3", "(completed)")
 		d.validate("v1")
 	})
 

@@ -16,6 +16,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/tools"
+	"buzz-hermes-acp/tools/project"
 )
 
 func choose(option string) object {
@@ -29,7 +30,7 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			env := newBuzzEnv(t, hermestest.Options{})
-			env.opts.RemoteTools = true
+			env.opts.RemoteTools, env.opts.Projects = true, &project.Route{Mask: env.opts.Runtime.Mask}
 			env.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
 			p := connect(t, env.opts)
 			p.call("initialize", `{"protocolVersion":1,"clientCapabilities":`+c.capabilities+`}`)
@@ -49,8 +50,8 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 			check.Contains(t, first.Input, "Review file:///home/ann/a.md please", "````\n```\nunsaved draft\n````")
 			check.Equal(t, "images", first.Images, []string{"data:image/png;base64,iVBORw0KGgo="})
 			check.Equal(t, "answers", p.Text(id), "pongpong")
-			check.Contains(t, string(p.await(c.kind).Raw), "Tools run on the Hermes host")
-			for _, hint := range []string{"Tools run on the Hermes host", "MCP servers are not used: files"} {
+			check.Contains(t, string(p.await(c.kind).Raw), "MCP servers are not used")
+			for _, hint := range []string{"The project at /no/such/place is out of reach", "MCP servers are not used: files"} {
 				check.Equal(t, hint, strings.Count(p.transcript()+later.transcript(), hint), 1)
 			}
 			check.Equal(t, "relay calls", env.relay.Calls(), 0)
