@@ -1,7 +1,6 @@
 package acp
 
 import (
-	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -17,7 +16,6 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/exchange"
-	"buzz-hermes-acp/runtime/markdown"
 )
 
 const (
@@ -34,12 +32,7 @@ func (p *prompt) saveBlob(inbox *exchange.Inbox, file attachment) (string, error
 	if plain, err := url.PathUnescape(name); err == nil {
 		name = plain
 	}
-	info, err := inbox.Save(p.ticket.ctx, p.id+file.uri, name, int64(len(file.blob)), bytes.NewReader(file.blob))
-	if err != nil {
-		return "", err
-	}
-	return fmt.Sprintf("The user attached %s from their own machine. It is saved at %s (%s, %d bytes).",
-		markdown.Code(file.uri), markdown.Code(info.Path), exchange.TypeOf(name, file.mime, file.blob), info.Size), nil
+	return runtime.Attachment{Label: file.uri, Name: name, MIME: file.mime, Data: file.blob}.Save(p.ticket.ctx, inbox, p.id+file.uri)
 }
 
 // fileSender gives the client the files that one answer names.

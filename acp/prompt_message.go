@@ -23,8 +23,6 @@ const (
 	readFileTimeout = 30 * time.Second
 	// maxLinkedBytes bounds the files that one prompt has the client read, since a link costs it only a few bytes.
 	maxLinkedBytes = 10 << 20
-	// maxBackticks bounds the code fence around a file, which must be longer than any run of them inside it.
-	maxBackticks = 1024
 )
 
 // message is a prompt that a user wrote.
@@ -182,13 +180,14 @@ func (m message) input(p *prompt) runtime.Input {
 		if file.path != "" && linked > maxLinkedBytes {
 			file.problem = fmt.Sprintf("the prompt's linked files have more than the limit of %d bytes", maxLinkedBytes)
 		}
-		if strings.Contains(file.text, strings.Repeat("`", maxBackticks+1)) {
-			file.problem = fmt.Sprintf("it has more than the limit of %d backticks in a row", maxBackticks)
+		quoted, err := runtime.QuoteAttachment(file.uri, file.text)
+		if err != nil {
+			file.problem = err.Error()
 		}
-		if name := markdown.Code(file.uri); file.problem == "" {
-			text.WriteString(runtime.Note("The user attached " + name + " from their own machine:\n\n" + markdown.Fence(file.text, "")))
+		if file.problem == "" {
+			text.WriteString(runtime.Note(quoted))
 		} else {
-			text.WriteString(runtime.Note(fmt.Sprintf("You cannot see %s, which is on the user's own machine: %s.", name, file.problem)))
+			text.WriteString(runtime.Note(fmt.Sprintf("You cannot see %s, which is on the user's own machine: %s.", markdown.Code(file.uri), file.problem)))
 			p.hint(fmt.Sprintf("The server cannot see %s: %s.", file.uri, file.problem))
 		}
 	}
