@@ -6,65 +6,183 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/console"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
 )
 
+// historyFile holds what was typed in conversations. It is in the state directory.
+const historyFile = "chat-history"
+
 type chatCommand struct {
-	SessionID, FilesDir string
-	Prompt              []string
+	SessionID, Model, FilesDir string
+	Continue, JSON             bool
+	Files, Prompt              []string
+
+	report chatReport
 }
 
 func newChat(a *app.App) *cobra.Command {
 	var c chatCommand
 	cmd := command("chat [PROMPT]", "Ask one question, or talk in the terminal", anyArgs, func(args []string) error {
 		c.Prompt = args
-		return c.run(a)
+		return c.finish(a, turnError(c.run(a)))
 	})
 	cmd.Long = cmd.Short + ".\n\nText that is piped or redirected to it is sent with the PROMPT, or is the prompt if there is none.\nAt a terminal, with no PROMPT, it starts a conversation."
+	cmd.Flags().BoolVarP(&c.Continue, "continue", "c", false, "continue the newest session of this directory, or else the newest of all")
 	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
+	cmd.Flags().StringArrayVar(&c.Files, "file", nil, "attach the text, image or other file at `PATH`; may be repeated")
+	cmd.Flags().StringVar(&c.Model, "model", "", "use the model with this `NAME` in the session")
+	cmd.Flags().BoolVar(&c.JSON, "json", false, "print the answer, or the failure, as one JSON object")
 	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		c.JSON = c.JSON || slices.Contains(os.Args, "--json") // flags after the wrong one have not been read
+		return c.finish(a, cmd.Root().FlagErrorFunc()(cmd, err))
+	})
 	return cmd
 }
 
-func (c chatCommand) run(a *app.App) error {
+// finish prints the report, if one was asked for, and returns err.
+func (c *chatCommand) finish(a *app.App, err error) error {
+	if !c.JSON {
+		return err
+	}
+	if printErr := c.report.print(err, a.Secrets.Union(a.Source.AllSecrets()).Mask); err == nil {
+		return printErr
+	}
+	return err
+}
+
+func (c *chatCommand) run(a *app.App) error {
+	streams := terminal.StandardStreams()
+	converse := len(c.Prompt) == 0 && streams.Keyboard != nil
+	switch {
+	case c.Continue && c.SessionID != "":
+		return app.Usagef("--continue and --session-id do not go together")
+	case c.JSON && converse:
+		return app.Usagef("--json needs a prompt, as an argument or on stdin")
+	}
+	a.Stderr = streams.Err
 	if err := a.Start(slog.LevelWarn); err != nil {
 		return err
 	}
-	rt := a.Sessions()
-	cwd, _ := os.Getwd() // it only labels the session
-	session, err := rt.OpenSession(context.Background(), runtime.ConversationID(c.SessionID), cwd)
-	if errors.Is(err, runtime.ErrNoSession) {
-		session, err = rt.NewSession(runtime.SessionOptions{ID: runtime.ConversationID(c.SessionID), Cwd: cwd, Listed: true}), nil
+	var prompt string
+	var err error
+	if !converse {
+		if prompt, err = c.readPrompt(); err != nil {
+			return err
+		}
 	}
+	ctx, rt := untilHangUp(), a.Sessions()
+	chat, err := c.open(ctx, rt, streams)
 	if err != nil {
 		return err
 	}
-	chat := terminal.NewChat(session)
-	if chat.FilesDir, err = filepath.Abs(c.FilesDir); err != nil {
-		return err
-	}
-	prompt := strings.Join(c.Prompt, " ")
-	if len(c.Prompt) == 0 && chat.Keyboard != nil {
-		return chat.Loop(untilHangUp())
-	} else if len(c.Prompt) == 0 {
-		prompt, err = readStdin()
-	} else {
-		prompt, err = withStdin(prompt)
-	}
+	attached, err := terminal.Attach(ctx, chat.Session.Folder(), c.Files)
 	if err != nil {
 		return exitError{exitUsage, err}
 	}
-	if strings.TrimSpace(prompt) == "" {
-		return app.Usagef("the prompt is empty: give it as an argument or on stdin")
+	if c.Model != "" {
+		if err := chat.Session.Choose(ctx, runtime.Choice{Model: c.Model}); err != nil {
+			return err
+		}
 	}
-	return turnError(chat.Once(untilHangUp(), prompt))
+	defer func() {
+		if !c.JSON && chat.Session.Title() != "" { // it has had a request
+			streams.Err.Note(styled.Dim, "Session %s", chat.Session.ID())
+		}
+	}()
+	if converse {
+		streams.Keyboard.History = console.OpenHistory(filepath.Join(a.Core.StateDir, historyFile), rt.Mask)
+		defer offerCompletions(ctx, rt, streams.Keyboard)()
+		return chat.Converse(ctx, attached)
+	}
+	reply, err := chat.Answer(ctx, terminal.WithAttached(prompt, attached))
+	if c.JSON {
+		c.report.reply = reply
+		return err
+	}
+	return errors.Join(err, chat.Print(reply))
+}
+
+// open finds or starts the session that the flags ask for.
+func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams terminal.Streams) (chat *terminal.Chat, err error) {
+	cwd, _ := os.Getwd() // it only labels the session
+	id := runtime.ConversationID(c.SessionID)
+	if c.Continue {
+		if id, err = newestSession(ctx, rt, cwd, streams); err != nil {
+			return nil, err
+		}
+	}
+	session, err := rt.OpenSession(ctx, id, cwd)
+	isNew := errors.Is(err, runtime.ErrNoSession)
+	if isNew {
+		session = rt.NewSession(runtime.SessionOptions{ID: id, Cwd: cwd, Listed: true})
+	} else if err != nil {
+		return nil, err
+	}
+	if isNew && id != "" {
+		streams.Err.Note(styled.Yellow, "There is no session %s yet, so this starts it.", id)
+	}
+	c.report.SessionID, c.report.NewSession = string(session.ID()), isNew
+	chat = terminal.NewChat(session, streams)
+	chat.FilesDir, err = filepath.Abs(c.FilesDir)
+	return chat, err
+}
+
+func newestSession(ctx context.Context, rt *runtime.Runtime, cwd string, streams terminal.Streams) (runtime.ConversationID, error) {
+	for _, dir := range []string{cwd, ""} {
+		page, _, err := rt.Sessions(ctx, dir, "")
+		if err != nil {
+			return "", err
+		} else if len(page) == 0 {
+			continue
+		}
+		if dir != cwd {
+			streams.Err.Note(styled.Yellow, "This directory has no session, so this continues the newest: %s", page[0].Title)
+		}
+		return page[0].ID, nil
+	}
+	return "", errors.New("there is no session to continue; leave out --continue to start one")
+}
+
+// offerCompletions does not wait for the backend's lists.
+func offerCompletions(ctx context.Context, rt *runtime.Runtime, keyboard *console.Keyboard) (stop func()) {
+	var completer terminal.Completer
+	var loading sync.WaitGroup
+	ctx, cancel := context.WithCancel(ctx)
+	loading.Go(func() { completer.Load(ctx, rt) })
+	keyboard.Complete = completer.Complete
+	return func() {
+		cancel()
+		loading.Wait()
+	}
+}
+
+func (c *chatCommand) readPrompt() (prompt string, err error) {
+	if len(c.Prompt) == 0 {
+		prompt, err = readStdin()
+	} else {
+		prompt, err = withStdin(strings.Join(c.Prompt, " "))
+	}
+	switch _, isCommand := runtime.ParseCommand(prompt); {
+	case err != nil:
+		return "", exitError{exitUsage, err}
+	case strings.TrimSpace(prompt) == "":
+		return "", app.Usagef("the prompt is empty: give it as an argument or on stdin")
+	case isCommand && len(c.Files) > 0:
+		return "", app.Usagef("--file does not go with a slash command")
+	}
+	return prompt, nil
 }
 
 // withStdin adds any text that was piped or redirected to a prompt, as a code block.
@@ -83,9 +201,14 @@ func withStdin(prompt string) (string, error) {
 	return prompt + "\n\n" + markdown.Fence(text, ""), nil
 }
 
+// turnError gives the error of a turn its exit code, and the words that users are told.
 func turnError(err error) error {
 	if errors.Is(err, terminal.ErrStopped) {
 		return exitError{exitStopped, err}
+	}
+	if _, ok := errors.AsType[*runtime.Failure](err); ok {
+		slog.Debug("the turn failed", "err", err)
+		return errors.New(terminal.Explain(err))
 	}
 	return err
 }

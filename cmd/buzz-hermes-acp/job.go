@@ -61,10 +61,10 @@ func (c jobCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	chat := terminal.NewChat(a.Sessions().NewSession(runtime.SessionOptions{}))
+	chat := terminal.NewChat(a.Sessions().NewSession(runtime.SessionOptions{}), terminal.StandardStreams())
 	chat.Front = record.Job
 	chat.Unattended = true // also at a terminal, since the task is a stranger's
-	res, err := chat.Turn(untilHangUp(), prompt, false)
+	res, err := chat.Turn(untilHangUp(), prompt)
 	err = cmp.Or(err, terminal.Unfinished(res))
 	if err == nil {
 		err = c.deliver(res)

@@ -3,6 +3,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,8 +44,10 @@ type App struct {
 	EnvFile string // from --env-file; "" is the default file
 	// AgentFlag is the text of --agent, or nil without that flag.
 	AgentFlag *string
-	parent    *App // nil unless the process runs several agents
-	Source    settings.Source
+	// Stderr, if set, takes the log in place of the process's stderr.
+	Stderr io.Writer
+	parent *App // nil unless the process runs several agents
+	Source settings.Source
 
 	Core     settings.Core
 	Secrets  secret.Set
@@ -104,7 +107,7 @@ func (a *App) Configure(level slog.Level) error {
 		level = *a.Core.LogLevel
 	}
 	color := terminal.IsTerminal(os.Stderr) && os.Getenv("NO_COLOR") == ""
-	handler := tint.NewTextHandler(a.Secrets.Writer(os.Stderr), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
+	handler := tint.NewTextHandler(a.Secrets.Writer(cmp.Or(a.Stderr, io.Writer(os.Stderr))), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
 	if a.Core.LogFile != "" {
 		file, err := os.OpenFile(a.Core.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 		if err != nil {

@@ -3,103 +3,87 @@ package terminal
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/delivery"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/record"
 )
 
-// ErrStopped means that the user ended the turn.
-var ErrStopped = errors.New("stopped")
+var (
+	// ErrStopped means that the user ended the turn.
+	ErrStopped = errors.New("stopped")
+	// errUnsaved follows a note that gives the cause.
+	errUnsaved = errors.New("a file was not saved")
+)
 
 // Chat holds one session.
 type Chat struct {
+	Streams
 	Session *runtime.Session
 	// Front is what the record calls the command.
 	Front record.Front
-	// Keyboard is nil when there is no terminal, and commands that need approval are then denied.
-	Keyboard *Keyboard
-	// Out gets answers and nothing else; Err gets tool activity, reasoning and questions.
-	Out, Err io.Writer
 	// FilesDir is where an answer's files are saved. If it is "", those that it only names are not fetched.
 	FilesDir string
 	// Unattended is as in [runtime.Front].
 	Unattended bool
-
-	unsaved error // why files that the latest answer names could not be written
 }
 
-// NewChat connects a session to the process's standard streams.
-func NewChat(session *runtime.Session) *Chat {
-	chat := &Chat{Session: session, Front: record.Chat, Out: os.Stdout, Err: os.Stderr}
-	if IsTerminal(os.Stdin) && IsTerminal(os.Stderr) {
-		chat.Keyboard = NewKeyboard(os.Stdin, os.Stderr)
+// NewChat connects a session to streams.
+func NewChat(session *runtime.Session, streams Streams) *Chat {
+	return &Chat{Streams: streams, Session: session, Front: record.Chat}
+}
+
+// Reply is all that came of one prompt.
+type Reply struct {
+	runtime.Result
+	// Text is the final message, without the files that were saved.
+	Text   string
+	Files  []string // the paths of those files
+	Notes  []string // our own notices and warnings
+	Denied []string // the commands that were not approved
+}
+
+// Answer runs one prompt and saves its files. It writes nothing to Out. The error also says why an answer is not whole.
+func (c *Chat) Answer(ctx context.Context, in runtime.Input) (Reply, error) {
+	return c.answer(ctx, in, false)
+}
+
+// Print writes a reply's text to Out.
+func (c *Chat) Print(reply Reply) error {
+	if reply.Text == "" {
+		return nil
 	}
-	return chat
+	return c.printAnswer(reply.Text)
 }
 
-// Once answers one prompt. Only the final message is written to Out, when it is complete.
-func (c *Chat) Once(ctx context.Context, prompt string) error {
-	res, err := c.Turn(ctx, prompt, false)
+// answer is Answer, except that with stream set, text goes to Out as it comes.
+func (c *Chat) answer(ctx context.Context, in runtime.Input, stream bool) (Reply, error) {
+	reply, unsaved, err := c.turn(ctx, in, stream)
 	if err != nil {
-		return err
+		return reply, err
 	}
-	text, files, notes := res.Delivery()
-	c.showNotes(notes)
+	text, files, notes := reply.Delivery()
+	for _, note := range notes {
+		c.notice(note)
+	}
 	if len(files) > 0 {
-		if err = c.save(files); err != nil {
-			text = delivery.Elide(res.Answer) // so that text files are not lost
+		var names []string
+		if names, err = delivery.Save(c.FilesDir, files); err != nil {
+			text = delivery.Elide(reply.Answer) // so that text files are not lost
 		}
+		c.saved(&reply, names...)
 	}
-	text = strings.TrimRight(Safe(text), "\n")
-	if text != "" {
-		_, writeErr := fmt.Fprintln(c.Out, text)
-		err = errors.Join(err, writeErr)
+	reply.Text, reply.Notes = strings.TrimRight(Safe(text), "\n"), append(reply.Notes, notes...)
+	if unsaved {
+		err = errors.Join(err, errUnsaved)
 	}
-	return errors.Join(err, c.unsaved, Unfinished(res))
-}
-
-// Loop reads and answers prompts until /exit, /quit, the end of input or the end of ctx.
-func (c *Chat) Loop(ctx context.Context) error {
-	fmt.Fprintf(c.Err, "Session %s\n/help lists commands, Ctrl-C stops a turn, and /exit leaves.\n", Safe(string(c.Session.ID())))
-	results, err := c.Session.Results(ctx, false)
-	if err != nil {
-		return err
-	}
-	for _, result := range results {
-		fmt.Fprintf(c.Out, "%s\n\n", Safe(result))
-	}
-	// A second Ctrl-C, pressed as a turn ends, must not end the conversation.
-	ignored := make(chan os.Signal, 1)
-	signal.Notify(ignored, os.Interrupt)
-	defer signal.Stop(ignored)
-	for {
-		prompt, err := c.Keyboard.readLine(ctx, "you> ")
-		prompt = strings.TrimSpace(prompt)
-		switch {
-		case errors.Is(err, io.EOF), ctx.Err() != nil, strings.EqualFold(prompt, "/exit"), strings.EqualFold(prompt, "/quit"):
-			return nil
-		case errors.Is(err, ErrStopped), err == nil && prompt == "":
-			continue
-		case err != nil:
-			return err
-		}
-		res, err := c.Turn(ctx, prompt, true)
-		_, files, notes := res.Delivery()
-		c.showNotes(notes)
-		if len(files) > 0 {
-			err = errors.Join(err, c.save(files))
-		}
-		if err = errors.Join(err, Unfinished(res)); err != nil {
-			fmt.Fprintf(c.Err, "[%s]\n", Safe(runtime.Explain(err)))
-		}
-	}
+	return reply, errors.Join(err, Unfinished(reply.Result))
 }
 
 // Unfinished returns why a turn that did not fail has no whole answer, or nil.
@@ -112,7 +96,7 @@ func Unfinished(res runtime.Result) error {
 	case runtime.RoundLimit:
 		return errors.New("the turn reached its limit of tool calls")
 	case runtime.BadCommand:
-		return errors.New("the command was not carried out")
+		return runtime.ErrBadCommand
 	case runtime.Refused:
 		return errors.New("the model declined to answer")
 	default:
@@ -120,42 +104,44 @@ func Unfinished(res runtime.Result) error {
 	}
 }
 
-func (c *Chat) showNotes(notes []string) {
-	for _, note := range notes {
-		fmt.Fprintf(c.Err, "[%s]\n", Safe(note))
+func (c *Chat) saved(reply *Reply, names ...string) {
+	for _, name := range names {
+		reply.Files = append(reply.Files, filepath.Join(c.FilesDir, name))
 	}
-}
-
-func (c *Chat) save(files []runtime.File) error {
-	names, err := delivery.Save(c.FilesDir, files)
 	if len(names) > 0 {
-		c.showSaved(names...)
+		c.Err.Note(styled.Green, "Saved in %s: %s", c.FilesDir, strings.Join(names, ", "))
 	}
-	return err
 }
 
-func (c *Chat) showSaved(names ...string) {
-	fmt.Fprintf(c.Err, "Saved in %s: %s\n", Safe(c.FilesDir), Safe(strings.Join(names, ", ")))
+// Turn runs one turn, which Ctrl-C stops, and leaves its answer to the caller.
+func (c *Chat) Turn(ctx context.Context, prompt string) (runtime.Result, error) {
+	reply, _, err := c.turn(ctx, runtime.Input{Text: prompt}, false)
+	return reply.Result, err
 }
 
-// Turn runs one turn, which Ctrl-C stops. With stream set, text goes to Out as it comes.
-func (c *Chat) Turn(ctx context.Context, prompt string, stream bool) (runtime.Result, error) {
+// turn also saves the files that the answer names, and reports whether any could not be written.
+func (c *Chat) turn(ctx context.Context, in runtime.Input, stream bool) (reply Reply, unsaved bool, err error) {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
 	defer stop()
-	d := &display{Chat: c, stream: stream, shown: map[string]runtime.Status{}, stop: stop}
-	defer d.pause(false)
-	front := runtime.Front{Name: c.Front, Emit: d.show, Approve: d.approve, Ask: d.ask, Detail: stream, Unattended: c.Unattended}
-	c.unsaved = nil
+	d := newDisplay(c.Streams, stream)
+	a := &asker{display: d, stop: stop}
+	front := runtime.Front{
+		Name: c.Front, Emit: d.show, Approve: a.approve, Ask: a.ask, Detail: stream || c.Err.IsTerminal(), Unattended: c.Unattended,
+	}
+	var names []string
 	if c.FilesDir != "" {
 		front.Attach = func(file *exchange.File) error {
 			name, err := delivery.SaveFrom(c.FilesDir, file.Name, file.Reader())
 			if err == nil {
-				d.pause(false)
-				c.showSaved(name)
+				names = append(names, name)
 			}
-			c.unsaved = errors.Join(c.unsaved, err)
+			unsaved = unsaved || err != nil
 			return err
 		}
 	}
-	return c.Session.Prompt(ctx, runtime.Input{Text: prompt}, front)
+	reply.Result, err = c.Session.Prompt(ctx, in, front)
+	d.close()
+	reply.Notes, reply.Denied = d.notes, a.denied
+	c.saved(&reply, names...)
+	return reply, unsaved, err
 }

@@ -1,33 +1,64 @@
 package terminal
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"io"
-	"strings"
+	"slices"
 	"sync"
+	"time"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/markdown"
 )
 
-// thinkingLabel sets reasoning apart from the answer, with which it shares a terminal.
-const thinkingLabel = "· thinking: "
-
-// display writes the events of one turn to the terminal.
+// display writes the events of one turn to the terminal, in the order in which they came.
 type display struct {
-	*Chat
-	stream bool
-	stop   func()
-	asking sync.Mutex // one question at a time
+	Streams
+	stream bool // the model's text is shown
+	began  time.Time
+	done   chan struct{} // ends the redrawing
+	redraw sync.WaitGroup
 
 	mu       sync.Mutex
-	passage  io.Writer // where the current passage of streamed text goes; nil between passages
-	midLine  bool
-	shown    map[string]runtime.Status
-	buffered []runtime.Event // events that arrived during an approval prompt, and would have scrolled it away
+	calls    callLog // those that wait come before the passage
+	passage  passage // the text or reasoning that is being written, or nil
+	thinking bool    // the passage is reasoning
+	begun    bool    // some of the passage has been printed
+	// late is reasoning and plans that Hermes reported only while the answer was being written, and would cut it in two.
+	late     []runtime.Event
+	plan     runtime.Plan
+	notes    []string
 	paused   bool
+	buffered []runtime.Event // events that arrived during a question, and would have scrolled it away
+}
+
+const (
+	frameTime = 80 * time.Millisecond
+	spinner   = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+)
+
+// newDisplay returns a display, which must be closed.
+func newDisplay(streams Streams, stream bool) *display {
+	d := &display{Streams: streams, stream: stream, began: time.Now(), done: make(chan struct{})}
+	d.calls.brief = !stream && !d.Err.IsTerminal()
+	if d.live() {
+		d.redraw.Go(func() {
+			for frames := time.Tick(frameTime); ; {
+				select {
+				case <-frames:
+					d.drawFrame()
+				case <-d.done:
+					return
+				}
+			}
+		})
+	}
+	return d
+}
+
+func (d *display) close() {
+	close(d.done)
+	d.redraw.Wait()
+	d.pause(false)
 }
 
 func (d *display) show(event runtime.Event) {
@@ -37,116 +68,133 @@ func (d *display) show(event runtime.Event) {
 		d.buffered = append(d.buffered, event)
 		return
 	}
-	d.draw(event)
+	d.take(event)
 }
 
-func (d *display) draw(event runtime.Event) {
+func (d *display) take(event runtime.Event) {
+	switch event.(type) {
+	case runtime.Thought, runtime.Plan:
+		if d.live() && d.passage != nil && !d.thinking {
+			d.late = append(d.late, event)
+			return
+		}
+	}
 	switch e := event.(type) {
 	case runtime.Text:
 		if d.stream {
-			d.writePassage(d.Out, "", string(e))
+			d.write(false, string(e))
 		}
 	case runtime.Thought:
-		d.writePassage(d.Err, thinkingLabel, string(e))
+		d.write(true, string(e))
 	case runtime.Notice, runtime.Warning:
-		d.line("[%s]", e)
-	case runtime.ToolCall:
-		was, seen := d.shown[e.ID]
-		d.shown[e.ID] = e.Status
-		if !seen {
-			d.line("· %s", e.Title)
+		d.flush()
+		d.notes = append(d.notes, fmt.Sprint(e))
+		d.notice(fmt.Sprint(e))
+	case runtime.Plan:
+		if !d.calls.brief && !slices.Equal(e, d.plan) {
+			d.flush()
+			d.plan = e
+			d.Err.Print(planLines(e, d.Err.Width())...)
 		}
-		if e.Status == runtime.Failed && was != runtime.Failed {
-			d.line("· %s failed", e.Name)
+	case runtime.ToolCall:
+		if d.passage != nil && !d.calls.knows(e.ID) {
+			d.flush()
+		}
+		d.calls.update(e, d.passage != nil && d.begun)
+		if !d.live() && d.passage == nil {
+			d.flush()
 		}
 	}
 }
 
-// writePassage continues the passage on w, or begins one with a label and without blank lines.
-func (d *display) writePassage(w io.Writer, label, text string) {
-	text = Safe(text)
-	if d.passage != w {
-		text = strings.TrimLeft(text, "\n")
-		if text == "" {
+// write continues the passage, or begins one.
+func (d *display) write(thinking bool, text string) {
+	if d.passage == nil || d.thinking != thinking {
+		if text = trimBlankLines(text); text == "" {
 			return
 		}
-		d.endPassage()
-		d.passage, text = w, label+text
+		if d.passage != nil {
+			d.flush()
+		}
+		d.passage, d.thinking, d.begun = d.newPassage(thinking), thinking, !d.live()
 	}
-	if text != "" {
-		fmt.Fprint(w, text)
-		d.midLine = !strings.HasSuffix(text, "\n")
+	d.passage.Write(text)
+}
+
+// flush prints all that waits, and ends the passage.
+func (d *display) flush() {
+	width := d.Err.Width()
+	lines := d.calls.takeAll(width)
+	if d.passage != nil {
+		lines, d.passage, d.calls.last = append(lines, d.passage.End(width)...), nil, nil
+	}
+	lines = append(lines, d.calls.takeLate(width)...)
+	if d.live() {
+		d.Err.Show(lines, nil)
+	} else {
+		d.Err.Print(lines...)
+	}
+	if late := d.late; late != nil {
+		d.late = nil
+		for _, event := range late {
+			d.take(event)
+		}
+		d.flush()
 	}
 }
 
-func (d *display) line(format string, args ...any) {
-	d.endPassage()
-	fmt.Fprintln(d.Err, Safe(fmt.Sprintf(format, args...)))
-}
-
-func (d *display) endPassage() {
-	if d.midLine {
-		fmt.Fprintln(d.passage)
+// drawFrame prints what is final, and shows the rest in the live area.
+func (d *display) drawFrame() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.paused {
+		return
 	}
-	d.passage, d.midLine = nil, false
+	if d.passage != nil && d.thinking && d.calls.running() { // the reasoning that led to the call is over
+		d.flush()
+	}
+	width := d.Err.Width()
+	lines := d.calls.takeKnown(width)
+	var final, draft []styled.Line
+	if d.passage != nil {
+		final, draft = d.passage.Take(width)
+	}
+	if len(final) > 0 {
+		lines, d.begun = slices.Concat(lines, d.calls.takeAll(width), final), true
+	}
+	d.Err.Show(lines, slices.Concat(d.calls.draft(width), draft, []styled.Line{d.status().Shorten(width)}))
 }
 
-// pause draws the buffered events and moves the cursor to the start of a line. If paused is true,
-// later events are buffered.
+// status is the sign of life.
+func (d *display) status() styled.Line {
+	doing := "Thinking"
+	if d.calls.running() {
+		doing = "Working"
+	} else if d.passage != nil && !d.thinking {
+		doing = "Writing"
+	}
+	elapsed, frames := time.Since(d.began), []rune(spinner)
+	return styled.Line{
+		{Text: string(frames[int(elapsed/frameTime)%len(frames)]), Style: styled.Cyan},
+		{Text: fmt.Sprintf(" %s, %s. Ctrl-C stops it.", doing, elapsed.Truncate(time.Second)), Style: styled.Dim},
+	}
+}
+
+// pause prints the buffered events and all that waits. If paused is true, later events are buffered.
 func (d *display) pause(paused bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, event := range d.buffered {
-		d.draw(event)
+		d.take(event)
 	}
 	d.buffered, d.paused = nil, paused
-	d.endPassage()
+	d.flush()
 }
 
-// takeKeyboard holds other questions and all events back until release is called.
-func (d *display) takeKeyboard() (release func()) {
-	d.asking.Lock()
-	d.pause(true)
-	return func() {
-		d.pause(false)
-		d.asking.Unlock()
+func planLines(plan runtime.Plan, width int) (lines []styled.Line) {
+	for _, step := range plan {
+		box := map[runtime.Status]string{runtime.Pending: "[ ] ", runtime.Running: "[>] ", runtime.Done: "[x] "}[step.Status]
+		lines = append(lines, styled.Lines(box+step.Content, styled.Dim)...)
 	}
-}
-
-func (d *display) approve(ctx context.Context, a runtime.Approval) bool {
-	defer d.takeKeyboard()()
-	request := fmt.Sprintf("This needs approval (%s):\n%s", markdown.Visible(a.Reason), indent(markdown.Visible(a.Command)))
-	if d.Keyboard == nil && a.Refusal == "" {
-		a.Refusal = "there is no terminal to ask on"
-	}
-	if a.Refusal != "" {
-		a.Settle(runtime.Answer{Refusal: a.Refusal})
-		fmt.Fprintf(d.Err, "%sIt was denied, because %s.\n", request, Safe(a.Refusal))
-		return false
-	}
-	if !a.Deadline.IsZero() {
-		request += runtime.DescribeDeadline(a.Deadline) + "\n"
-	}
-	if a.Kind != "" {
-		request += fmt.Sprintf("Type a to allow all commands of this kind (%s) for the rest of this turn, whatever their paths and arguments.\n",
-			markdown.Visible(a.Kind))
-	}
-	answer, err := d.Keyboard.ask(ctx, request, "Run it, this once? [y/N] ")
-	if errors.Is(err, ErrStopped) {
-		d.stop()
-	} else if ctx.Err() != nil {
-		lapsed := "The request has lapsed, and the command was not run."
-		if outcome := a.Settle(runtime.Answer{}); outcome.Release != runtime.Withheld {
-			lapsed = "The request has lapsed, but the command may have run. " + Safe(outcome.Detail)
-		}
-		fmt.Fprintln(d.Err, lapsed)
-	}
-	if err != nil {
-		return false
-	}
-	answer = strings.ToLower(strings.TrimSpace(answer))
-	wholeKind := a.Kind != "" && (answer == "a" || answer == "all")
-	yes := answer == "y" || answer == "yes" || wholeKind
-	a.Settle(runtime.Answer{Yes: yes, WholeKind: wholeKind, How: runtime.ByTerminal})
-	return yes
+	return indent(lines, styled.Line.Wrap, width)
 }

@@ -23,8 +23,14 @@ type Console struct {
 	seen     int // how much of the screen earlier calls of See have passed
 }
 
-// StartConsole starts a command on a new terminal.
+// StartConsole starts a command on a new terminal, which is so wide that no line is wrapped.
 func StartConsole(env *Env, cmd *exec.Cmd) *Console {
+	env.T.Helper()
+	return StartConsoleOfSize(env, cmd, 500, 50)
+}
+
+// StartConsoleOfSize is [StartConsole] for a terminal of a given size.
+func StartConsoleOfSize(env *Env, cmd *exec.Cmd, width, height int) *Console {
 	env.T.Helper()
 	keyboard, tty, err := pty.Open()
 	check.NoError(env.T, err)
@@ -32,9 +38,16 @@ func StartConsole(env *Env, cmd *exec.Cmd) *Console {
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty, tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	c := &Console{t: env.T, keyboard: keyboard}
 	env.T.Cleanup(func() { keyboard.Close() })
+	c.Resize(width, height)
 	c.Process = env.StartCommand(cmd)
 	go io.Copy(io.MultiWriter(&c.Screen, env.Log), keyboard) //nolint:errcheck // it ends when the terminal closes
 	return c
+}
+
+// Resize changes the terminal's size.
+func (c *Console) Resize(width, height int) {
+	c.t.Helper()
+	check.NoError(c.t, pty.Setsize(c.keyboard, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}))
 }
 
 // See waits for texts to appear, in order, after all that was seen before.

@@ -23,7 +23,7 @@ func TestOneShotPutsOnlyTheAnswerOnStdout(t *testing.T) {
 	out := env.Run("", "chat", "how", "many?")
 	check.Equal(t, "exit code", out.Code, 0)
 	check.Equal(t, "stdout", out.Stdout, "heard <how many?>\n")
-	check.Equal(t, "stderr", out.Stderr, "· terminal: echo 42\n")
+	check.Matches(t, out.Stderr, `^· terminal: echo 42\nSession \w+\n$`)
 	check.Equal(t, "calls to the relay", env.Relay.Calls(), 0)
 }
 
