@@ -155,7 +155,7 @@ const (
 		"The user is shown each change and each command, and is asked about it, so do not ask first yourself."
 	tokenInstruction = `Give each of these tools the token %q, and never save it or pass it on: it works only for you, during this conversation's turns. ` +
 		"The project is on the user's machine. Your other file and terminal tools cannot reach it, and what they find at the same path is not the project. " +
-		"If you do not have the project's tools, say that it is out of reach."
+		"They are MCP tools, so their names have a prefix, and you may have to find them with tool_search. If you do not have them, say that the project is out of reach."
 	sharedInstruction = "The user has the project at %s open, and your own file and terminal tools reach it. " +
 		"That is not your working directory, so give absolute paths, and run commands there."
 	unreachableInstruction = "The user has the project at %s open on their own machine, and you cannot reach it. " +

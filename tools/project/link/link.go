@@ -29,7 +29,7 @@ const (
 // The causes with which the context of a [Handler] ends.
 var (
 	// ErrYield asks the handler to answer now. Work that is not finished should go on, for a later call to collect.
-	ErrYield = errors.New("Hermes cannot wait any longer for this call")
+	ErrYield = errors.New("the caller cannot wait any longer")
 	// ErrLost means that the answer cannot be delivered, so the work should stop.
 	ErrLost = errors.New("the link to the Hermes host was lost")
 )

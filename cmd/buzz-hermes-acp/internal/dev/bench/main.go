@@ -48,6 +48,7 @@ func (b *bench) run() {
 		{"followups", targets, b.followUps},
 		{"memory", targets, b.peakMemory},
 		{"files", targets, b.largestFile},
+		{"project", targets, b.project},
 		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},
 		{"history", "\n| Command | Turns in the record | Time | Peak memory |\n|---|---|---|---|", b.history},
 	} {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,9 @@ func play(p hermestest.Prompt) hermestest.Reply {
 		next.Tool = "mcp__buzz__" + next.Tool
 	case token != "" && strings.HasPrefix(next.Tool, "project_"):
 		next.Tool, next.Args["token"] = "mcp__buzz__"+next.Tool, token
+	}
+	if strings.HasPrefix(next.Tool, "mcp__") && slices.Contains(p.Tools, "tool_call") { // from 0.20 on, Hermes hides MCP tools behind this one
+		next = step{"tool_call", object{"name": next.Tool, "arguments": next.Args}}
 	}
 	return hermestest.Reply{Calls: []hermestest.Call{{Name: next.Tool, Args: next.Args}}}
 }

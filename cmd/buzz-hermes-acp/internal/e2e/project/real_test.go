@@ -3,10 +3,13 @@
 package project
 
 import (
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
@@ -23,6 +26,7 @@ func TestRealHermesWorksOnTheOpenProject(t *testing.T) {
 	t.Run("no escape", func(t *testing.T) { wantNoEscape(t, h.Env) })
 	t.Run("no other turn", func(t *testing.T) { wantOnlyTheOwnTurn(t, h) })
 	t.Run("cancel", func(t *testing.T) { wantCancelToStop(t, h.Env) })
+	t.Run("an open question holds up nobody else", func(t *testing.T) { wantNoHoldUp(t, h.Env) })
 	t.Run("the TypeScript SDK on stdio", func(t *testing.T) { wantRepairInSDK(t, h, h.Bin, "") })
 	t.Run("the TypeScript SDK on /acp", func(t *testing.T) {
 		wantRepairInSDK(t, h, "ws"+strings.TrimPrefix(h.proxy, "http")+"/acp", testenv.ACPToken)
@@ -39,6 +43,20 @@ func TestRealHermesWorksOnTheOpenProject(t *testing.T) {
 			any([]any{file, broken, fixed, file}))
 		check.Lacks(t, e.seen(), "out of reach", "On the Hermes host")
 	})
+}
+
+func wantNoHoldUp(t *testing.T, env *testenv.Env) {
+	ann, bob := openEditor(env, "a.txt", "a"), openEditor(env, "b.txt", "Bob's file")
+	back := make(chan struct{})
+	ann.decideWith(func(gjson.Result) bool { <-back; return true })
+	turn := ann.StartPrompt(ann.session, script(edit("a.txt", "a", "b"), step{"project_run", object{"wait": true}}))
+	check.Eventually(t, "Ann's question", func() bool { return len(ann.questions()) == 1 })
+	check.NoError(t, bob.StartPrompt(bob.session, script(read("b.txt"))).Wait(t.Context(), nil))
+	check.Equal(t, "Bob's read", bob.cards()[0].Get("status").Str, "completed")
+	close(back)
+	env.WantStopReason(turn, "end_turn")
+	check.Contains(t, strings.Join(env.Model.LastPrompt().ToolResults, ""), "Not finished yet", "a.txt has been written")
+	check.Equal(t, "Ann's file, and her questions", ann.file("a.txt")+fmt.Sprint(ann.questions()), "b[Change a.txt]")
 }
 
 func wantRepairInSDK(t *testing.T, h *host, agent, token string) {
