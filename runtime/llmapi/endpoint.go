@@ -57,6 +57,9 @@ func (e *StatusError) Error() string {
 // RetryDelay implements [retry.Delayed].
 func (e *StatusError) RetryDelay() time.Duration { return e.RetryAfter }
 
+// StatusOverloaded is Anthropic's word for 503.
+const StatusOverloaded = 529
+
 // Status returns the HTTP status behind err, or 0.
 func Status(err error) int {
 	if e, ok := errors.AsType[*StatusError](err); ok {
@@ -144,7 +147,7 @@ func (e Endpoint) explainStatus(err *StatusError) error {
 		return runtime.Failf(err, "%s has no API at that address (HTTP 404). Check %s.", e.Name, e.URLSetting)
 	case status == http.StatusRequestEntityTooLarge:
 		return runtime.Failf(err, "%s refused the request as too large (HTTP 413). Send less, or start afresh with /new.", e.Name)
-	case status == http.StatusTooManyRequests:
+	case status == http.StatusTooManyRequests, status == StatusOverloaded:
 		return runtime.Failf(err, "%s is too busy (%s). Try again later.", e.Name, err)
 	case status >= http.StatusInternalServerError:
 		return runtime.Failf(err, "%s is not working properly (%s). Try again later.", e.Name, err)

@@ -3,6 +3,7 @@ package llmapi
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"math"
@@ -47,13 +48,16 @@ type StreamOptions struct {
 type Completion struct {
 	Text, Reasoning string
 	ReasoningField  string // the name under which the server sent Reasoning
-	Calls           []Call
-	Finish          string // the finish_reason
-	Usage           runtime.Usage
+	// ReasoningDetails is OpenRouter's signed form of the reasoning, which it wants back with the calls' results.
+	ReasoningDetails json.RawMessage
+	Calls            []Call
+	Finish           string // the finish_reason
+	Usage            runtime.Usage
 }
 
 // Call is a tool call as the model wrote it: ID may be empty, and Arguments need not be JSON.
-type Call struct{ ID, Name, Arguments string }
+// Extra is the JSON of its extra_content, where Gemini puts a signature that it wants back.
+type Call struct{ ID, Name, Arguments, Extra string }
 
 // Stop says how a turn that ends with this message has ended.
 func (c Completion) Stop() runtime.StopReason {
@@ -134,6 +138,7 @@ func (w notifyingReader) Read(p []byte) (int, error) {
 type accumulator struct {
 	text, reasoning strings.Builder
 	reasoningField  string
+	details         reasoningDetails
 	calls           []*partialCall
 	finish          string
 	size            int   // of all that the message holds, as JSON
@@ -144,6 +149,7 @@ type accumulator struct {
 type partialCall struct {
 	index     int64
 	id, name  string
+	extra     string
 	arguments strings.Builder
 }
 
@@ -167,10 +173,16 @@ func (a *accumulator) add(data string, emit func(runtime.Event)) error {
 		}
 		a.addCall(call)
 	}
+	for _, piece := range first.Delta.ReasoningDetails {
+		a.size += len(piece)
+		a.details.add(gjson.ParseBytes(piece))
+	}
 	a.size += jsonlimit.EncodedSize(text) + jsonlimit.EncodedSize(thought)
 	switch {
 	case len(a.calls) > maxCalls:
 		return &jsonlimit.Error{Limit: maxCalls, Unit: "tool calls in one message"}
+	case len(a.details.blocks) > maxCalls:
+		return &jsonlimit.Error{Limit: maxCalls, Unit: "blocks of reasoning in one message"}
 	case a.size > maxMessage:
 		return &jsonlimit.Error{Limit: maxMessage, Unit: "bytes in one message"}
 	}
@@ -205,7 +217,8 @@ func (a *accumulator) addCall(delta FunctionCall) {
 		call = &partialCall{index: index}
 		a.calls = append(a.calls, call)
 	}
-	a.size += jsonlimit.EncodedSize(id + delta.Function.Name + string(delta.Function.Arguments))
+	a.size += jsonlimit.EncodedSize(id + delta.Function.Name + string(delta.Function.Arguments+delta.Extra))
+	call.extra = cmp.Or(call.extra, string(delta.Extra))
 	call.id, call.name = cmp.Or(call.id, id), cmp.Or(call.name, delta.Function.Name)
 	call.arguments.WriteString(string(delta.Function.Arguments))
 }
@@ -213,7 +226,8 @@ func (a *accumulator) addCall(delta FunctionCall) {
 func (a *accumulator) completion() Completion {
 	c := Completion{Text: a.text.String(), Reasoning: a.reasoning.String(), ReasoningField: a.reasoningField, Finish: a.finish, Usage: a.usage}
 	for _, call := range a.calls {
-		c.Calls = append(c.Calls, Call{call.id, call.name, call.arguments.String()})
+		c.Calls = append(c.Calls, Call{call.id, call.name, call.arguments.String(), call.extra})
 	}
+	c.ReasoningDetails = a.details.encode()
 	return c
 }

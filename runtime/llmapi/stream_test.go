@@ -42,7 +42,7 @@ func TestStreamAssemblesTextReasoningAndCalls(t *testing.T) {
 	got, err := Stream(t.Context(), Endpoint{URL: model.URL()}.Client(), chatRequest,
 		StreamOptions{Emit: func(e runtime.Event) { events = append(events, e) }})
 	want := Completion{Text: "aé\n", Reasoning: "hm", ReasoningField: "reasoning_content", Finish: "tool_calls", Usage: runtime.Usage{Input: 100, Output: 10},
-		Calls: []Call{{"call_1", "one", `{"x":"ü"}`}, {"call_2", "two", "{}"}}}
+		Calls: []Call{{"call_1", "one", `{"x":"ü"}`, ""}, {"call_2", "two", "{}", ""}}}
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -59,7 +59,7 @@ func TestStreamToleratesProvidersQuirks(t *testing.T) {
 		llmtest.DeltaFrame(`{"tool_calls":[{"id":"b","function":{"name":"g","arguments":{"n":1}}}]}`),
 		`data: {"error":null,"choices":[{"finish_reason":"length"}]}`))
 	got, err := Stream(t.Context(), e.Client(), chatRequest, StreamOptions{})
-	want := Completion{Reasoning: "once", ReasoningField: "reasoning", Finish: "length", Calls: []Call{{"a", "f", "{}"}, {"b", "g", `{"n":1}`}}}
+	want := Completion{Reasoning: "once", ReasoningField: "reasoning", Finish: "length", Calls: []Call{{"a", "f", "{}", ""}, {"b", "g", `{"n":1}`, ""}}}
 	if err != nil || !reflect.DeepEqual(got, want) || got.Stop() != runtime.TokenLimit {
 		t.Errorf("got %+v, %v", got, err)
 	}

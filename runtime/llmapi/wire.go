@@ -3,6 +3,7 @@ package llmapi
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/json"
 
 	"github.com/openai/openai-go/v3"
 	"github.com/tidwall/gjson"
@@ -22,9 +23,10 @@ type choice struct {
 		Content string `json:"content"`
 		Refusal string `json:"refusal"`
 		// Providers disagree on the name of the reasoning, and some send the same text under both.
-		Reasoning        reasoningText  `json:"reasoning"`
-		ReasoningContent reasoningText  `json:"reasoning_content"`
-		ToolCalls        []FunctionCall `json:"tool_calls"`
+		Reasoning        reasoningText     `json:"reasoning"`
+		ReasoningContent reasoningText     `json:"reasoning_content"`
+		ReasoningDetails []json.RawMessage `json:"reasoning_details"`
+		ToolCalls        []FunctionCall    `json:"tool_calls"`
 	} `json:"delta"`
 	FinishReason string `json:"finish_reason"`
 }
@@ -57,6 +59,7 @@ type FunctionCall struct {
 		Name      string `json:"name"`
 		Arguments Text   `json:"arguments"` // some providers send an object and not its text
 	} `json:"function"`
+	Extra Text `json:"extra_content"`
 }
 
 // Text is a JSON string, or the source of any other value. Null is empty.

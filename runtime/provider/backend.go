@@ -62,7 +62,8 @@ type Backend struct {
 
 	mu      sync.Mutex
 	runs    map[runtime.RunID]*run
-	windows map[string]int // the models' context sizes, as last listed
+	listing listing
+	quirks  map[string]quirks // by model
 }
 
 var _ runtime.Backend = (*Backend)(nil)
@@ -85,7 +86,7 @@ func New(opts Options) *Backend {
 	if opts.Name == "openrouter" && title != "" {
 		client.Options = append(client.Options, option.WithHeader("X-Title", title))
 	}
-	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}}
+	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}, quirks: map[string]quirks{}}
 }
 
 // Run implements [runtime.Backend]. Since no other process could take a run over, a detached one

@@ -231,13 +231,17 @@ func TestOnlyABusyProviderIsAskedAgain(t *testing.T) {
 		"busy":        {[]http.HandlerFunc{llmtest.Respond(429, ""), llmtest.Respond(503, "", "Retry-After", "1"), fine}, 3, "<nil>"},
 		"always busy": {[]http.HandlerFunc{llmtest.Respond(429, "")}, maxTries, "too busy"},
 		"for an hour": {[]http.HandlerFunc{llmtest.Respond(429, "", "Retry-After", "3600"), fine}, 1, "too busy"},
-		"broken":      {[]http.HandlerFunc{llmtest.Respond(500, ""), fine}, 1, "not working properly"},
-		"wrong key":   {[]http.HandlerFunc{llmtest.Respond(401, ""), fine}, 1, "Check GROQ_API_KEY or BUZZ_AGENT_API_KEY."},
-		"cut off":     {[]http.HandlerFunc{llmtest.Frames(llmtest.DeltaFrame(`{"content":"o"}`)), fine}, 1, "broke the connection"},
+		"a hiccup":    {[]http.HandlerFunc{llmtest.Respond(500, ""), llmtest.Respond(502, ""), llmtest.Respond(529, ""), fine}, 4, "<nil>"},
+		"overloaded":  {[]http.HandlerFunc{llmtest.Respond(529, "")}, maxTries, "too busy"},
+		"broken":      {[]http.HandlerFunc{llmtest.Respond(501, ""), fine}, 1, "not working properly"},
+		"over the allowance": {[]http.HandlerFunc{llmtest.Respond(413, `{"error":{"message":"Request too large for m on tokens per minute (TPM): Limit 6000"}}`), fine},
+			1, "tokens per minute (TPM): Limit 6000"},
+		"wrong key": {[]http.HandlerFunc{llmtest.Respond(401, ""), fine}, 1, "Check GROQ_API_KEY or BUZZ_AGENT_API_KEY."},
+		"cut off":   {[]http.HandlerFunc{llmtest.Frames(llmtest.DeltaFrame(`{"content":"o"}`)), fine}, 1, "broke the connection"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			f, bodies := newHandlerFixture(t, Options{Config: Config{Name: "groq"}}, c.replies...)
+			f, bodies := newHandlerFixture(t, Options{Config: Config{Name: "groq", Key: "k"}}, c.replies...)
 			_, err := f.execute(runtime.Request{})
 			check.Contains(t, fmt.Sprint(err), c.want)
 			check.Equal(t, "requests", len(bodies()), c.requests)
@@ -309,7 +313,7 @@ func TestCatalogStartsWithTheConfiguredModel(t *testing.T) {
 		{llmtest.Respond(401, ""), "[{scripted }]", runtime.ErrUnauthorized},
 		{llmtest.Respond(200, "<html>"), "[{scripted }]", llmapi.ErrNotAPI},
 	} {
-		f, _ := newHandlerFixture(t, Options{}, c.list)
+		f := newServerFixture(t, Options{}, c.list)
 		catalog, err := f.backend.Catalog(t.Context())
 		check.Equal(t, "models", fmt.Sprint(catalog.Models), c.want)
 		if !errors.Is(err, c.err) || catalog.Efforts != nil || f.backend.opts.Store.Exists() {
@@ -320,14 +324,14 @@ func TestCatalogStartsWithTheConfiguredModel(t *testing.T) {
 
 func TestAnthropicIsAskedForItsWholeList(t *testing.T) {
 	t.Parallel()
-	f, _ := newHandlerFixture(t, Options{Config: Config{Name: "anthropic", Key: "the-key"}}, func(w http.ResponseWriter, req *http.Request) {
+	f := newServerFixture(t, Options{Config: Config{Name: "anthropic", Key: "the-key"}}, func(w http.ResponseWriter, req *http.Request) {
 		h := req.Header.Get
 		if h("X-Api-Key") != "the-key" || h("Anthropic-Version") == "" || h("Authorization") != "" || req.URL.RawQuery != "limit=1000" {
 			t.Errorf("asked for %s with %v", req.URL, req.Header)
 		}
 		llmtest.Respond(200, `{"data":[{"id":"b","max_input_tokens":200000}],"has_more":false}`)(w, req)
 	})
-	_, err := f.backend.Catalog(t.Context())
+	_, w, err := f.backend.chooseModel(t.Context(), "b")
 	check.NoError(t, err)
-	check.Equal(t, "context size", f.backend.window("b"), 200000)
+	check.Equal(t, "context size", w.tokens, 200000)
 }

@@ -3,8 +3,8 @@ package provider
 import "slices"
 
 const (
-	// budget is the bytes of conversation in one request. At three or four to a token, it leaves
-	// room for instructions, tools and an answer in a window of 128,000 tokens.
+	// budget is the most bytes of conversation in one request, which also bounds its cost. At three or four
+	// to a token, it leaves room for instructions, tools and an answer in a window of 128,000 tokens.
 	budget = 256 << 10
 	// maxTurns bounds the work of a request in a long session of short messages.
 	maxTurns = 100
@@ -30,7 +30,7 @@ func (t turnEntries) size() int {
 			size += 2*overhead + len(call.Args) + len(call.Output)
 		}
 		if e.Calls != nil { // only then is reasoning sent back
-			size += len(e.Reasoning)
+			size += max(len(e.Reasoning), len(e.ReasoningDetails))
 		}
 	}
 	return size

@@ -33,6 +33,7 @@ const (
 type toolset struct {
 	byName map[string]runtime.Tool
 	params []openai.ChatCompletionToolUnionParam
+	size   int // about the bytes that params take in a request
 }
 
 func (s *toolset) add(t runtime.Tool) {
@@ -43,6 +44,7 @@ func (s *toolset) add(t runtime.Tool) {
 	function := openai.FunctionDefinitionParam{Name: t.Name(), Description: openai.String(t.Description())}
 	function.SetExtraFields(map[string]any{"parameters": t.Schema()})
 	s.params = append(s.params, openai.ChatCompletionFunctionTool(function))
+	s.size += 2*overhead + len(t.Name()) + len(t.Description()) + len(t.Schema())
 }
 
 // gatherTools collects the turn's tools. If some are missing it tells the user, and goes on with the rest.
@@ -69,6 +71,7 @@ func (r *run) gatherTools(ctx context.Context) {
 func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) error {
 	for i, c := range calls {
 		call := storedCall{ID: "call_" + rand.Text(), WireID: c.ID, Name: c.Name, Args: r.backend.opts.Mask(c.Arguments), Output: errorResult(notRun)}
+		call.Extra = r.maskJSON(c.Extra)
 		if i >= maxCalls {
 			call.Output = errorResult(fmt.Sprintf("This call was not run: one message may make %d calls.", maxCalls))
 			r.obs.Emit(call.finished())
@@ -84,6 +87,14 @@ func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) 
 		return err
 	}
 	return ctx.Err()
+}
+
+// maskJSON returns JSON that is to be stored and sent back, without secrets, or nil if it is not JSON.
+func (r *run) maskJSON(text string) json.RawMessage {
+	if masked := json.RawMessage(r.backend.opts.Mask(text)); json.Valid(masked) {
+		return masked
+	}
+	return nil
 }
 
 // runCall runs one call and stores its result. It returns only the store's errors: a tool's error goes to the model.

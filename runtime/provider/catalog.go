@@ -4,67 +4,161 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/openai/openai-go/v3/option"
+	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
 	// listTimeout bounds a caller that sets no deadline of its own.
 	listTimeout = 5 * time.Second
+	// listLife is how long turns rely on a list. A local server may be restarted with another model or context.
+	listLife = 5 * time.Minute
 	// maxModels is many times the longest list that a provider sends.
 	maxModels = 10_000
+	// maxChoices is how many characters of models' names a message has.
+	maxChoices = 600
+	// noModel heads the catalog while no model is set and the server has several, or none.
+	noModel = "none"
 )
 
 var listLimits = jsonlimit.Limits{Bytes: 8 << 20, Entries: maxModels, Values: 100 * maxModels}
 
 // listedModel is an entry of GET /models. Providers differ in what they call the context size.
 type listedModel struct {
-	ID             string `json:"id"`
-	ContextLength  int    `json:"context_length"`
-	ContextWindow  int    `json:"context_window"`
-	MaxInputTokens int    `json:"max_input_tokens"`
+	ID               string `json:"id"`
+	OwnedBy          string `json:"owned_by"`
+	ContextLength    int    `json:"context_length"`     // OpenRouter, Together
+	ContextWindow    int    `json:"context_window"`     // Groq
+	MaxInputTokens   int    `json:"max_input_tokens"`   // Anthropic
+	MaxModelLen      int    `json:"max_model_len"`      // vLLM
+	MaxContextLength int    `json:"max_context_length"` // Mistral
+	Meta             struct {
+		Context int `json:"n_ctx"` // llama.cpp
+	} `json:"meta"`
 }
 
-// Catalog implements [runtime.Backend]: the configured model, then those that the provider lists.
+func (m listedModel) window() window {
+	return window{tokens: max(cmp.Or(m.Meta.Context, m.MaxModelLen, m.ContextLength, m.ContextWindow, m.MaxInputTokens, m.MaxContextLength), 0)}
+}
+
+// listing is the provider's last list of models.
+type listing struct {
+	models []listedModel
+	asked  time.Time
+}
+
+// Catalog implements [runtime.Backend]: the configured model or the server's only one, then the others.
 // A provider without a list is not an error. A list that times out is, so that the caller does not
 // conclude that the user's model is gone. The configured model is returned even with an error.
 func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
-	catalog := runtime.Catalog{Models: []runtime.Model{{ID: b.opts.Model}}}
 	list, err := b.listModels(ctx)
-	if err != nil {
-		// A key may be allowed to chat and not to list, hence 403.
-		absent := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
-		if slices.Contains(absent, llmapi.Status(err)) {
-			return catalog, nil
-		}
-		return catalog, b.endpoint.Explain(err)
+	return b.catalogOf(list), err
+}
+
+func (b *Backend) catalogOf(list []listedModel) runtime.Catalog {
+	first := runtime.Model{ID: b.opts.Model}
+	if first.ID == "" && len(list) == 1 {
+		first.ID = list[0].ID
+	} else if first.ID == "" {
+		first = runtime.Model{ID: noModel, Description: "Choose a model"}
 	}
-	windows := map[string]int{}
+	catalog := runtime.Catalog{Models: []runtime.Model{first}}
 	for _, model := range list {
-		id := model.ID
-		if _, repeated := windows[id]; repeated || id == "" {
-			continue
+		if model.ID != first.ID {
+			catalog.Models = append(catalog.Models, runtime.Model{ID: model.ID})
 		}
-		windows[id] = cmp.Or(model.ContextLength, model.ContextWindow, model.MaxInputTokens)
-		if id != b.opts.Model {
-			catalog.Models = append(catalog.Models, runtime.Model{ID: id})
+	}
+	return catalog
+}
+
+// DefaultModel returns the model of a turn that chooses none, from a [Backend]'s catalog.
+// If there is no such model, the error names the choices.
+func DefaultModel(catalog runtime.Catalog) (string, error) {
+	var names []string
+	for _, model := range catalog.Models {
+		names = append(names, model.ID)
+	}
+	switch {
+	case len(names) > 0 && names[0] != noModel:
+		return names[0], nil
+	case len(names) > 1:
+		return "", runtime.Failf(nil, "No model is chosen. Set %s to one of: %s.", modelVariable, textutil.OneLine(strings.Join(names[1:], ", "), maxChoices))
+	}
+	return "", runtime.Failf(nil, "No model is chosen, and the provider lists none. Set %s.", modelVariable)
+}
+
+// chooseModel returns the model of a turn, which may have chosen one, and that model's context.
+func (b *Backend) chooseModel(ctx context.Context, chosen string) (string, window, error) {
+	if chosen == noModel {
+		chosen = ""
+	}
+	model := cmp.Or(chosen, b.opts.Model)
+	b.mu.Lock()
+	list, fresh := b.listing.models, time.Since(b.listing.asked) < listLife
+	b.mu.Unlock()
+	var err error
+	if !fresh || model == "" && len(list) != 1 {
+		list, err = b.listModels(ctx) // a model that is named needs no list
+	}
+	if model == "" {
+		if err == nil {
+			model, err = DefaultModel(b.catalogOf(list))
 		}
+		if err != nil {
+			return "", window{}, err
+		}
+	}
+	if b.isOllama(list) {
+		return model, b.ollamaWindow(ctx, model), nil
+	}
+	for _, listed := range list {
+		if listed.ID == model || len(list) == 1 && listed.OwnedBy == "llamacpp" { // it answers to any name
+			return model, listed.window(), nil
+		}
+	}
+	return model, window{}, nil
+}
+
+// listModels asks for the list, and keeps it for later turns. With an error it returns the last one.
+func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
+	list, err := b.fetchModels(ctx)
+	// A key may be allowed to chat and not to list, hence 403.
+	absent := []int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotImplemented}
+	if slices.Contains(absent, llmapi.Status(err)) {
+		err = nil
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.windows = windows
-	return catalog, nil
+	if err == nil {
+		b.listing.models = list
+	}
+	// A list that hangs must not delay every turn. Any other failure is quick, or was the caller's haste.
+	if err == nil || errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		b.listing.asked = time.Now()
+	}
+	return b.listing.models, b.explain(err)
 }
 
-func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
+// distrustListing makes the next turn ask for the list again.
+func (b *Backend) distrustListing() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.listing.asked = time.Time{}
+}
+
+func (b *Backend) fetchModels(ctx context.Context) ([]listedModel, error) {
 	ctx, cancel := context.WithTimeout(ctx, min(listTimeout, b.opts.Timeout))
 	defer cancel()
 	var request []option.RequestOption
@@ -72,30 +166,41 @@ func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
 		request = append(request, option.WithHeader("X-Api-Key", b.opts.Key), option.WithHeader("Anthropic-Version", "2023-06-01"),
 			option.WithHeaderDel("Authorization"), option.WithQuery("limit", "1000"))
 	}
+	var list modelList
+	err := b.getJSON(ctx, "models", &list, request...)
+	seen := map[string]bool{"": true}
+	return slices.DeleteFunc(list, func(m listedModel) bool {
+		repeated := seen[m.ID]
+		seen[m.ID] = true
+		return repeated
+	}), err
+}
+
+// modelList is the reply to GET /models. Some providers send the bare list.
+type modelList []listedModel
+
+// DecodeField implements [llmapi.FieldDecoder].
+func (l *modelList) DecodeField(value gjson.Result) {
+	if value.IsObject() {
+		value = value.Get("data")
+	}
+	llmapi.DecodeValue(value, (*[]listedModel)(l))
+}
+
+// getJSON fills what v points to from a reply, as [llmapi.Decode] does.
+func (b *Backend) getJSON(ctx context.Context, path string, v any, request ...option.RequestOption) error {
 	var res *http.Response
-	if err := b.client.Get(ctx, "models", nil, &res, request...); err != nil {
-		return nil, err
+	if err := b.client.Get(ctx, path, nil, &res, request...); err != nil {
+		return err
 	}
 	defer res.Body.Close()
 	body, err := io.ReadAll(listLimits.Reader(res.Body))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if !json.Valid(body) {
-		return nil, llmapi.ErrNotAPI
+		return llmapi.ErrNotAPI
 	}
-	var list struct {
-		Data []listedModel `json:"data"`
-	}
-	if !llmapi.Decode(string(body), &list) { // some providers send the bare list
-		llmapi.Decode(string(body), &list.Data)
-	}
-	return list.Data, nil
-}
-
-// window returns a model's context size, or 0 if no list has told it.
-func (b *Backend) window(model string) int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.windows[model]
+	llmapi.Decode(string(body), v)
+	return nil
 }

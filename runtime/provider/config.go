@@ -16,7 +16,8 @@ const (
 	keyVariable      = "BUZZ_AGENT_API_KEY"
 
 	defaultProvider = "openrouter"
-	defaultModel    = "moonshotai/kimi-k2.5"
+	// defaultModel is for the default provider alone. Any other is asked which models it has.
+	defaultModel = "moonshotai/kimi-k3"
 	// customProvider names a server that is known only by its address.
 	customProvider = "custom"
 )
@@ -35,12 +36,12 @@ var presets = [...]preset{
 	{"ollama", "http://localhost:11434/v1", "OLLAMA_API_KEY", true},
 }
 
-// presetNamed returns a preset with only the name for a provider that is not in the table.
+// presetNamed returns a preset that needs no key for a provider that is not in the table.
 func presetNamed(name string) preset {
 	if i := slices.IndexFunc(presets[:], func(p preset) bool { return p.name == name }); i >= 0 {
 		return presets[i]
 	}
-	return preset{name: name}
+	return preset{name: name, keyOptional: true}
 }
 
 // providerAt names the provider that an address alone implies.
@@ -59,7 +60,7 @@ func (p preset) keySetting() string {
 	return strings.TrimPrefix(p.keyVariable+" or "+keyVariable, " or ")
 }
 
-// Config says which model to ask, and where.
+// Config says which model to ask, and where. An empty Model means the server's only one.
 type Config struct{ Name, BaseURL, Key, Model string }
 
 // Resolve reads the configuration through lookup, which returns "" for a variable that is not set,
@@ -69,7 +70,10 @@ func Resolve(lookup func(name string) string) (Config, []error) {
 	get := func(name string) string { return strings.TrimSpace(lookup(name)) }
 	baseURL := strings.TrimRight(get(urlVariable), "/")
 	p := presetNamed(cmp.Or(strings.ToLower(get(providerVariable)), providerAt(baseURL)))
-	c := Config{Name: p.name, BaseURL: cmp.Or(baseURL, p.baseURL), Key: get(keyVariable), Model: cmp.Or(get(modelVariable), defaultModel)}
+	c := Config{Name: p.name, BaseURL: cmp.Or(baseURL, p.baseURL), Key: get(keyVariable), Model: get(modelVariable)}
+	if p.name == defaultProvider {
+		c.Model = cmp.Or(c.Model, defaultModel)
+	}
 	if c.Key == "" && p.keyVariable != "" {
 		c.Key = get(p.keyVariable)
 	}
@@ -85,14 +89,10 @@ func Resolve(lookup func(name string) string) (Config, []error) {
 	} else if err := checkBaseURL(c.BaseURL); err != nil {
 		problems = append(problems, err)
 	}
-	switch {
-	case c.Key != "" || p.keyOptional:
-	case p.keyVariable == "":
-		problems = append(problems, errors.New(keyVariable+" is not set; for a server that takes no key, any value will do"))
-	default:
+	if c.Key == "" && !p.keyOptional {
 		problems = append(problems, fmt.Errorf("the provider %s needs a key: set %s", p.name, p.keySetting()))
 	}
-	if c.Model == "" {
+	if c.Model == "" && get(modelVariable) != "" {
 		problems = append(problems, fmt.Errorf("%s=%q names no model", modelVariable, get(modelVariable)))
 	}
 	return c, problems

@@ -22,7 +22,10 @@ func resolveWith(settings string) (Config, []error) {
 func TestResolve(t *testing.T) {
 	const openAI, own = "https://api.openai.com/v1", "https://llm.example/v1"
 	for settings, want := range map[string]Config{
-		"":                                                     {"openrouter", "https://openrouter.ai/api/v1", "openrouter-key", "moonshotai/kimi-k2.5"},
+		"":                {"openrouter", "https://openrouter.ai/api/v1", "openrouter-key", "moonshotai/kimi-k3"},
+		"PROVIDER=openai": {"openai", openAI, "openai-key", ""},
+		"BASE_URL=" + own: {"custom", own, "", ""},
+		"BASE_URL=https://openrouter.ai.example/v1":            {"custom", "https://openrouter.ai.example/v1", "", ""},
 		"PROVIDER= OpenAI ;MODEL=openai/gpt":                   {"openai", openAI, "openai-key", "gpt"},
 		"PROVIDER=openai;MODEL=openai/openai/m":                {"openai", openAI, "openai-key", "openai/m"},
 		"PROVIDER=groq;MODEL=openai/m;API_KEY=k":               {"groq", "https://api.groq.com/openai/v1", "k", "openai/m"},
@@ -40,12 +43,10 @@ func TestResolve(t *testing.T) {
 
 func TestResolveListsEveryProblem(t *testing.T) {
 	for settings, want := range map[string][]string{
-		"PROVIDER=acme;MODEL=acme/":                  {"needs BUZZ_AGENT_BASE_URL", "BUZZ_AGENT_API_KEY is not set", "names no model"},
+		"PROVIDER=acme;MODEL=acme/":                  {"needs BUZZ_AGENT_BASE_URL", "names no model"},
 		"PROVIDER=groq;GROQ_API_KEY=":                {"set GROQ_API_KEY or BUZZ_AGENT_API_KEY"},
-		"BASE_URL=https://llm.example/v1":            {"BUZZ_AGENT_API_KEY is not set"},
-		"BASE_URL=https://openrouter.ai.example/v1":  {"BUZZ_AGENT_API_KEY is not set"},
-		"BASE_URL=llm.example:80":                    {"not an http or https address", "BUZZ_AGENT_API_KEY is not set"},
-		"BASE_URL=https://me:hunter2@llm.example/v1": {"may hold no login", "BUZZ_AGENT_API_KEY is not set"},
+		"BASE_URL=llm.example:80":                    {"not an http or https address"},
+		"BASE_URL=https://me:hunter2@llm.example/v1": {"may hold no login"},
 	} {
 		got, problems := resolveWith(settings)
 		if got.Key != "" || !slices.EqualFunc(problems, want, func(err error, part string) bool {

@@ -30,23 +30,25 @@ type entry struct {
 	// Offset, on the entry that opens a turn, is how much conversation came before it: see [nextOffset].
 	Offset int `json:"offset,omitempty"`
 
-	Model          string       `json:"model,omitempty"`
-	Reasoning      string       `json:"reasoning,omitempty"`
-	ReasoningField string       `json:"reasoning_field,omitempty"`
-	Calls          []storedCall `json:"calls,omitempty"`
-	End            *runEnd      `json:"end,omitempty"` // set on the answer of a run that finished
+	Model            string          `json:"model,omitempty"`
+	Reasoning        string          `json:"reasoning,omitempty"`
+	ReasoningField   string          `json:"reasoning_field,omitempty"`
+	ReasoningDetails json.RawMessage `json:"reasoning_details,omitempty"` // kept only beside calls
+	Calls            []storedCall    `json:"calls,omitempty"`
+	End              *runEnd         `json:"end,omitempty"` // set on the answer of a run that finished
 
 	seq int64 // the number of its row
 }
 
 // storedCall is a tool call and its result.
 type storedCall struct {
-	ID      string `json:"id"`                // ours, since a provider's may be empty or repeated
-	WireID  string `json:"wire_id,omitempty"` // the provider's
-	Name    string `json:"name"`
-	Args    string `json:"args,omitempty"` // as the model wrote them
-	Output  string `json:"output"`
-	Success bool   `json:"success,omitempty"`
+	ID      string          `json:"id"`                // ours, since a provider's may be empty or repeated
+	WireID  string          `json:"wire_id,omitempty"` // the provider's
+	Name    string          `json:"name"`
+	Args    string          `json:"args,omitempty"`  // as the model wrote them
+	Extra   json.RawMessage `json:"extra,omitempty"` // the provider's extra_content
+	Output  string          `json:"output"`
+	Success bool            `json:"success,omitempty"`
 }
 
 // runEnd is what another process needs in order to deliver a finished run's answer.
@@ -54,8 +56,10 @@ type runEnd struct {
 	Run    runtime.RunID      `json:"run"`
 	Stop   runtime.StopReason `json:"stop,omitempty"`
 	Unsent string             `json:"unsent,omitempty"`
-	// Room is the bytes of conversation to send, if this model has refused the usual budget as too long.
-	Room int `json:"room,omitempty"`
+	// Room is the bytes of conversation to send, if the usual amount has proved too much for this model.
+	// It holds for as long as the model's context has Window tokens.
+	Room   int `json:"room,omitempty"`
+	Window int `json:"window,omitempty"`
 }
 
 func (e entry) result() runtime.Result {

@@ -54,10 +54,15 @@ func newFixture(t *testing.T, opts Options, script llmtest.Script) *fixture {
 }
 
 // newHandlerFixture answers with the handlers in turn, repeating the last, and records the requests' bodies.
+// It has no list of models.
 func newHandlerFixture(t *testing.T, opts Options, handlers ...http.HandlerFunc) (f *fixture, bodies func() []gjson.Result) {
 	var mu sync.Mutex
 	var seen []gjson.Result
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		if req.Method == http.MethodGet || strings.HasPrefix(req.URL.Path, "/api/") {
+			http.NotFound(w, req)
+			return
+		}
 		body, _ := io.ReadAll(req.Body)
 		mu.Lock()
 		seen = append(seen, gjson.ParseBytes(body))
@@ -71,6 +76,12 @@ func newHandlerFixture(t *testing.T, opts Options, handlers ...http.HandlerFunc)
 		defer mu.Unlock()
 		return slices.Clone(seen)
 	}
+}
+
+func newServerFixture(t *testing.T, opts Options, handler http.HandlerFunc) *fixture {
+	server := httptest.NewServer(handler)
+	t.Cleanup(server.Close)
+	return newFixtureAt(t, server.URL, opts)
 }
 
 func (f *fixture) Submitting(runtime.Checkpoint) error { return f.submitErr }

@@ -55,6 +55,19 @@ func blameFor(err error) blame {
 	return notTheRequest
 }
 
+// explain adds what is particular to providers to [llmapi.Endpoint.Explain].
+func (b *Backend) explain(err error) error {
+	refusal, _ := errors.AsType[*llmapi.StatusError](err)
+	switch {
+	case refusal == nil:
+	case refusal.Status == http.StatusUnauthorized && b.opts.Key == "":
+		return runtime.Failf(runtime.ErrUnauthorized, "The model provider asks for a key (HTTP 401). Set %s.", b.endpoint.KeySetting)
+	case blameFor(err) == tooLongRequest: // its words tell the model's limit from the account's, as in Groq's 413
+		return runtime.Failf(nil, "The model provider refused the request as too large, even without the earlier conversation (%s).", refusal)
+	}
+	return b.endpoint.Explain(err)
+}
+
 // unanswered reports whether the model added nothing to a turn.
 func (t turnEntries) unanswered() bool {
 	return !slices.ContainsFunc(t, func(e entry) bool { return e.Role == roleModel })
@@ -106,10 +119,10 @@ func (r *run) markRefused(prompts ...entry) {
 	}
 }
 
-// knownRoom returns the room that the last answer of this model had found, or 0.
-func knownRoom(past []turnEntries, model string) int {
+// knownRoom returns the room that the last answer of this model, with this context, had found, or 0.
+func knownRoom(past []turnEntries, model string, w window) int {
 	for _, t := range slices.Backward(past) {
-		if last := t[len(t)-1]; last.End != nil && last.Model == model {
+		if last := t[len(t)-1]; last.End != nil && last.Model == model && last.End.Window == w.tokens {
 			return last.End.Room
 		}
 	}

@@ -35,7 +35,8 @@ func (f *fixture) wantFailure(text string) {
 }
 
 func TestARefusedPromptCostsOnlyItsOwnTurn(t *testing.T) {
-	for status, requests := range map[int]int{400: 1, 413: 1, 422: 1, 403: 2, 408: 2, 500: 2, 504: 2, 524: 2} {
+	t.Parallel()
+	for status, requests := range map[int]int{400: 1, 413: 1, 422: 1, 403: 2, 408: 2, 500: 1 + maxTries, 504: 2, 524: 2} {
 		f := newFixture(t, Options{}, refusing(status))
 		f.ask("first")
 		f.wantFailure("poison")
@@ -68,6 +69,7 @@ func TestAPromptMayBeToBlameForAProvidersSilence(t *testing.T) {
 }
 
 func TestAPromptThatMetAnOutageIsRemembered(t *testing.T) {
+	t.Parallel()
 	for _, status := range []int{http.StatusUnauthorized, http.StatusInternalServerError, http.StatusGatewayTimeout} {
 		f := newFixture(t, Options{}, func(p prompt) reply {
 			if p.Input == "deploy" {

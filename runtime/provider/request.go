@@ -27,10 +27,13 @@ func (r *run) turns() []turnEntries {
 	return fit(turns, r.room)
 }
 
+func (r *run) instructions() string {
+	return strings.TrimSpace(r.backend.opts.Instruction + "\n\n" + r.req.Instructions)
+}
+
 // request builds the request for the next round.
 func (r *run) request() openai.ChatCompletionNewParams {
-	turns := r.turns()
-	system := strings.TrimSpace(r.backend.opts.Instruction + "\n\n" + r.req.Instructions)
+	turns, system := r.turns(), r.instructions()
 	if r.earlier || len(turns) <= len(r.past) {
 		system += "\n\n" + truncatedNote
 	}
@@ -44,10 +47,17 @@ func (r *run) request() openai.ChatCompletionNewParams {
 	}
 	c.add(llmapi.UserMessage(r.req.Input))
 	c.addEntries(turns[len(turns)-1][1:])
-	return openai.ChatCompletionNewParams{
-		Model: r.model, Messages: c.messages, Tools: r.tools.params,
+	request := openai.ChatCompletionNewParams{
+		Model: r.model, Messages: c.messages,
 		StreamOptions: openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
 	}
+	if !r.quirks.noTools {
+		request.Tools = r.tools.params
+	}
+	if r.quirks.noReasoning {
+		request.ReasoningEffort = openai.ReasoningEffortNone
+	}
+	return request
 }
 
 // messageBuilder turns entries into messages that every provider accepts, whatever the model wrote.
@@ -82,7 +92,11 @@ func (c *messageBuilder) addCalls(e entry) {
 		message.Content.OfString = param.NewOpt(e.Text)
 	}
 	// A thinking model may require the reasoning behind its calls, and another may refuse it.
-	if e.ReasoningField != "" && e.Model == c.model {
+	switch {
+	case e.Model != c.model:
+	case e.ReasoningDetails != nil:
+		message.SetExtraFields(map[string]any{"reasoning_details": e.ReasoningDetails})
+	case e.ReasoningField != "":
 		message.SetExtraFields(map[string]any{e.ReasoningField: e.Reasoning})
 	}
 	c.add(openai.ChatCompletionMessageParamUnion{OfAssistant: &message})
@@ -92,11 +106,13 @@ func (c *messageBuilder) addCalls(e entry) {
 			id = call.ID
 		}
 		c.ids[id] = true
-		message.ToolCalls = append(message.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{
-			OfFunction: &openai.ChatCompletionMessageFunctionToolCallParam{ID: id, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{
-				Name: tools.SafeName(call.Name), Arguments: cmp.Or(string(call.argsObject()), "{}"),
-			}},
-		})
+		wire := openai.ChatCompletionMessageFunctionToolCallParam{ID: id, Function: openai.ChatCompletionMessageFunctionToolCallFunctionParam{
+			Name: tools.SafeName(call.Name), Arguments: cmp.Or(string(call.argsObject()), "{}"),
+		}}
+		if call.Extra != nil && e.Model == c.model {
+			wire.SetExtraFields(map[string]any{"extra_content": call.Extra})
+		}
+		message.ToolCalls = append(message.ToolCalls, openai.ChatCompletionMessageToolCallUnionParam{OfFunction: &wire})
 		c.add(openai.ToolMessage(cmp.Or(call.Output, "[no output]"), id))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -26,9 +27,8 @@ const maxTries = 4
 
 // busyPolicy spreads the tries over about two seconds, unless the provider says how long to wait.
 var busyPolicy = retry.Policy{First: 400 * time.Millisecond, Longest: maxRetryAfter, Attempts: maxTries, Timeout: func(err error) time.Duration {
-	status := llmapi.Status(err)
-	busy := status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable
-	if !busy || retry.After(err) > maxRetryAfter || blameFor(err) == tooLongRequest {
+	passing := []int{http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, llmapi.StatusOverloaded}
+	if !slices.Contains(passing, llmapi.Status(err)) || retry.After(err) > maxRetryAfter || blameFor(err) == tooLongRequest {
 		return 0
 	}
 	return math.MaxInt64
@@ -41,6 +41,8 @@ type run struct {
 	req     runtime.Request
 	obs     runtime.Observer
 	model   string
+	window  window
+	quirks  quirks
 	history history
 
 	cancel context.CancelFunc
@@ -50,7 +52,7 @@ type run struct {
 	past    []turnEntries
 	earlier bool // there are turns before past
 	current turnEntries
-	// room is the bytes of conversation in a request. It shrinks when the provider refuses one.
+	// room is the bytes of conversation in a request. It shrinks when one proves too long.
 	// knownRoom is the last that it shrank to because of a request's length, or 0.
 	room, knownRoom int
 	// suspects are the earlier prompts that were left out after a failure.
@@ -63,7 +65,7 @@ type run struct {
 
 func newRun(b *Backend, req runtime.Request, obs runtime.Observer, cancel context.CancelFunc) *run {
 	return &run{
-		id: runtime.RunID("run_" + rand.Text()), backend: b, req: req, obs: obs, model: cmp.Or(req.Model, b.opts.Model),
+		id: runtime.RunID("run_" + rand.Text()), backend: b, req: req, obs: obs,
 		history: b.history(req.Session), cancel: cancel, done: make(chan struct{}),
 	}
 }
@@ -100,19 +102,30 @@ func (r *run) keepAlive(ctx context.Context) {
 	}
 }
 
-func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
-	mask := r.backend.opts.Mask
+// begin finds the turn's model, tools and history, and stores its prompt.
+func (r *run) begin(ctx context.Context) (err error) {
 	r.past, r.earlier, err = r.history.recent()
 	if err != nil {
-		return runtime.Result{}, err
+		return err
 	}
-	r.knownRoom = knownRoom(r.past, r.model)
-	r.room = cmp.Or(r.knownRoom, budget)
-	opening := entry{Role: roleUser, Text: mask(r.req.Input.Text), Images: len(r.req.Input.Images), Offset: nextOffset(r.past, r.room)}
-	if _, err := r.record(opening); err != nil {
-		return runtime.Result{}, err
+	var modelErr error
+	r.model, r.window, modelErr = r.backend.chooseModel(ctx, r.req.Model)
+	r.quirks, r.knownRoom = r.backend.quirksOf(r.model), knownRoom(r.past, r.model, r.window)
+	opening := entry{Role: roleUser, Text: r.backend.opts.Mask(r.req.Input.Text), Images: len(r.req.Input.Images)}
+	opening.Offset = nextOffset(r.past, cmp.Or(r.knownRoom, r.window.room(0)))
+	if _, err := r.record(opening); err != nil || modelErr != nil {
+		return cmp.Or(err, modelErr)
 	}
 	r.gatherTools(ctx)
+	r.room = min(r.window.room(r.fixedSize()), cmp.Or(r.knownRoom, budget))
+	return nil
+}
+
+func (r *run) loop(ctx context.Context) (runtime.Result, error) {
+	if err := r.begin(ctx); err != nil {
+		return runtime.Result{}, err
+	}
+	mask := r.backend.opts.Mask
 	for round := range r.backend.opts.MaxRounds {
 		if r.req.IsPausing() {
 			return r.pause(""), nil
@@ -136,6 +149,7 @@ func (r *run) loop(ctx context.Context) (_ runtime.Result, err error) {
 		if len(reply.Calls) == 0 || reply.Stop() != runtime.Completed {
 			return r.finish(message, reply.Stop()), nil
 		}
+		message.ReasoningDetails = r.maskJSON(string(reply.ReasoningDetails))
 		if err := r.runCalls(ctx, message, reply.Calls); err != nil {
 			return runtime.Result{}, err
 		}
@@ -172,11 +186,21 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 	for {
 		reply, err := r.send(ctx)
 		if err == nil {
+			r.learnDensity(reply.Usage.Input)
 			r.markRefused(r.suspects...)
 			r.suspects = nil
 			return reply, nil
 		}
+		if r.adapt(err) {
+			continue
+		}
+		if errors.Is(err, errCutOff) { // the server drops earlier turns before it cuts, so sending less cannot help
+			return reply, r.failCutOff()
+		}
 		cause := blameFor(err)
+		if llmapi.Status(err) != 0 {
+			r.backend.distrustListing()
+		}
 		if reply.Text != "" || reply.Reasoning != "" { // the request was taken, and another would repeat the text
 			cause = notTheRequest
 		}
@@ -187,13 +211,16 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 		if cause >= refusedRequest && r.current.unanswered() {
 			r.markRefused(r.current[0])
 		}
-		return reply, r.backend.endpoint.Explain(err)
+		return reply, r.backend.explain(err)
 	}
 }
 
 // send makes one request. Only an HTTP status is retried, and that comes before any output, so no
 // text is emitted twice.
 func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
+	if r.wouldBeCut() {
+		return llmapi.Completion{}, errCutOff
+	}
 	b, request := r.backend, r.request()
 	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
 		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
@@ -202,7 +229,10 @@ func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 		r.usage.Input += reply.Usage.Input
 		r.usage.Output += reply.Usage.Output
 		r.usage.Cost += reply.Usage.Cost
-		r.usage.ContextUsed, r.usage.ContextSize = used, b.window(r.model)
+		r.usage.ContextUsed, r.usage.ContextSize = used, r.window.reported()
+	}
+	if err == nil && r.wasCut(reply) {
+		return llmapi.Completion{}, errCutOff
 	}
 	return reply, err
 }
@@ -216,7 +246,7 @@ func (r *run) recordPartial(message entry) {
 }
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
-	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom}
+	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom, Window: r.window.tokens}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

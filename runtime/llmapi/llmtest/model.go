@@ -45,7 +45,7 @@ type Model struct {
 func StartModel(script Script) *Model {
 	m := &Model{script: script}
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /v1/chat/completions", m.complete)
+	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) { m.answer(w, r, readBody(r), Usage(1)) })
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		var models []Object
 		for _, id := range []string{DefaultModel, FastModel} {
@@ -84,13 +84,11 @@ func (m *Model) Close() {
 	m.http.Close()
 }
 
-func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
-	raw, err := io.ReadAll(r.Body)
-	if err != nil || !gjson.ValidBytes(raw) {
+func (m *Model) answer(w http.ResponseWriter, r *http.Request, body gjson.Result, usage Object) {
+	if !body.Exists() {
 		Error(http.StatusBadRequest, "", "the body is not JSON").Write(w)
 		return
 	}
-	body := gjson.ParseBytes(raw)
 	if problem := unpaired(body.Get("messages").Array()); problem != "" {
 		Error(http.StatusBadRequest, "", problem).Write(w)
 		return
@@ -111,7 +109,7 @@ func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 	case reply.Status != 0:
 		Error(reply.Status, "", reply.ErrorMessage()).Write(w)
 	case streamed:
-		m.stream(w, r, reply)
+		m.stream(w, r, reply, usage)
 	default:
 		message := Object{"role": "assistant", "content": strings.Join(reply.Text, "")}
 		if len(reply.Calls) > 0 {
@@ -121,7 +119,7 @@ func (m *Model) complete(w http.ResponseWriter, r *http.Request) {
 			}
 			message["tool_calls"] = calls
 		}
-		OK(Object{"id": "chatcmpl-scripted", "object": "chat.completion", "model": prompt.Model, "usage": Usage(1),
+		OK(Object{"id": "chatcmpl-scripted", "object": "chat.completion", "model": prompt.Model, "usage": usage,
 			"choices": []Object{{"index": 0, "message": message, "finish_reason": reply.FinishReason()}}}).Write(w)
 	}
 }
@@ -139,7 +137,7 @@ func (r Reply) FinishReason() string {
 	return "stop"
 }
 
-func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply) {
+func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply, usage Object) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	send := func(frame string) {
 		_, _ = io.WriteString(w, frame)
@@ -147,7 +145,7 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply) {
 			_ = http.NewResponseController(w).Flush()
 		}
 	}
-	send(Chunk(Object{"role": "assistant"}, "", nil))
+	send(Chunk(Object{"role": "assistant", "content": nil}, "", nil))
 	if reply.Reasoning != "" {
 		send(Chunk(Object{"reasoning_content": reply.Reasoning}, "", nil))
 	}
@@ -163,7 +161,7 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply) {
 		send(Chunk(Object{"tool_calls": []Object{{"index": i, "function": Object{"arguments": string(args[len(args)/2:])}}}}, "", nil))
 	}
 	send(Chunk(Object{}, reply.FinishReason(), nil))
-	send(Chunk(nil, "", Object{"choices": []Object{}, "usage": Usage(1)}))
+	send(Chunk(nil, "", Object{"choices": []Object{}, "usage": usage}))
 	send(LastChunk)
 }
 

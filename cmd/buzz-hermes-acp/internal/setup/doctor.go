@@ -16,6 +16,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/skills"
 )
 
@@ -143,10 +144,12 @@ func (d *doctor) checkBackend(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if d.app.Core.Provider != nil {
-		if _, err := d.app.Sessions().Catalog(ctx); err != nil {
+		if catalog, err := d.app.Sessions().Catalog(ctx); err != nil {
 			d.add("provider", failed, runtime.Explain(err), "check BUZZ_AGENT_BASE_URL and the provider's key")
+		} else if model, err := provider.DefaultModel(catalog); err != nil {
+			d.add("provider", failed, runtime.Explain(err), "set BUZZ_AGENT_MODEL")
 		} else {
-			d.add("provider", passed, fmt.Sprintf("%s answers; the model is %s", d.app.Core.Provider.BaseURL, d.app.Core.Provider.Model), "")
+			d.add("provider", passed, fmt.Sprintf("%s answers; the model is %s", d.app.Core.Provider.BaseURL, model), "")
 			d.checkChoice(ctx)
 		}
 		return
