@@ -13,6 +13,7 @@ import (
 const (
 	agentName   = "buzz-hermes-acp"
 	harnessName = "buzz-acp"
+	acpxName    = "acpx"
 	// appName is what the ACP client inside the Buzz 1.0 app calls itself.
 	appName = "buzz"
 	// appRefusal is one line, since the app shows it after "… could not start: ".
@@ -30,6 +31,8 @@ type dialect struct {
 	namedHarness bool
 	// autoApproves is set if the client may grant any permission without asking a person.
 	autoApproves bool
+	// printsAnswer is set if the client shows thoughts in full, and can print the answer alone for a program to read.
+	printsAnswer bool
 	// refusal, if it is not empty, is the error that answers every request.
 	refusal string
 	// The client's declared capabilities.
@@ -118,7 +121,7 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 		d.showsNotices, d.terminalAuth = true, p.Capabilities.Auth.Terminal != nil
 	} else {
 		has := p.ClientCapabilities
-		d.namedHarness = p.ClientInfo.Name == harnessName
+		d.namedHarness, d.printsAnswer = p.ClientInfo.Name == harnessName, p.ClientInfo.Name == acpxName
 		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
 		d.writesFiles, d.hasTerminal = has.FS.WriteTextFile, has.Terminal
 		// Only the harness sends version 2 without info. A renamed fork would approve everything too.
@@ -187,13 +190,16 @@ func (d dialect) readFileRefusal() string {
 	return ""
 }
 
-// writeHint tells the user something that is not part of the answer. A client without notices gets
-// it as a thought, which editors show and which clients that print only the answer leave out.
+// writeHint tells the user something that is not part of the answer. Without notices, a warning is a
+// paragraph of the message, since editors fold thoughts away. Anything less is a thought.
 func (d dialect) writeHint(w *updateWriter, severity sdk.NoticeSeverity, text string) {
-	if d.showsNotices {
+	switch {
+	case d.showsNotices:
 		w.send(update.FromSDK(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: severity, Title: text}}))
-	} else {
+	case severity == sdk.NoticeSeverityInfo || d.printsAnswer || !d.interactive():
 		w.WriteText(update.ThoughtChunk, text+"\n\n")
+	default:
+		w.Write(runtime.Notice("**Warning:** " + text))
 	}
 }
 

@@ -185,7 +185,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 		"on a share":  {true, "file://nas/notes.txt", "text of //nas/notes.txt", ""},
 		"missing":     {true, "file:///missing", "You cannot see", "no such file"},
 		"too large":   {true, "file:///huge", "You cannot see", "longer than the limit"},
-		"not allowed": {false, "file:///a.txt", "You cannot see", "The server cannot see file:///a.txt"},
+		"not allowed": {false, "file:///a.txt", "You cannot see", "The server cannot see `file:///a.txt`"},
 		"on the web":  {true, "https://example.com/a", "read https://example.com/a", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -205,7 +205,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 			p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": "read"}, {"type": "resource_link", "name": "f", "uri": c.uri}}})
 			check.Contains(t, p.Text(id), c.input)
 			if c.hint != "" {
-				check.Contains(t, p.await("agent_thought_chunk").Text, c.hint)
+				check.Contains(t, p.await("agent_message_chunk").Text, "**Warning:** ", c.hint)
 			}
 		})
 	}
@@ -299,7 +299,7 @@ func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 	seen := hermes.Prompts()[0]
 	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`", "```\nZü\n```", "`file:///e.csv`, which is on the user's own machine: line 2 is not UTF-8")
 	check.Equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
-	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip: it is neither text nor an image")
+	check.Contains(t, p.await("agent_message_chunk").Text, "c.zip`: it is neither text nor an image")
 }
 
 func TestPlainTextSteersAnEditorsTurn(t *testing.T) {

@@ -187,8 +187,9 @@ func (m message) input(p *prompt) runtime.Input {
 		if file.problem == "" {
 			text.WriteString(runtime.Note(quoted))
 		} else {
-			text.WriteString(runtime.Note(fmt.Sprintf("You cannot see %s, which is on the user's own machine: %s.", markdown.Code(file.uri), file.problem)))
-			p.hint(fmt.Sprintf("The server cannot see %s: %s.", file.uri, file.problem))
+			name := markdown.Code(file.uri)
+			text.WriteString(runtime.Note(fmt.Sprintf("You cannot see %s, which is on the user's own machine: %s.", name, file.problem)))
+			p.updates.emit(runtime.Warning(fmt.Sprintf("The server cannot see %s: %s.", name, file.problem)))
 		}
 	}
 	return runtime.Input{Text: text.String(), Images: m.images}

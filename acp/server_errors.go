@@ -29,9 +29,13 @@ const (
 	maxErrorMessage = 2000
 )
 
-// rpcError returns an error whose message is the whole explanation, since the harness discards data.
+// rpcError returns an error whose message is the whole explanation, since the harness discards data. Its
+// data repeats that, since Toad shows only data.details.
 func rpcError(code int, format string, args ...any) *sdk.RequestError {
-	return sdk.NewRequestError(code, fmt.Sprintf(format, args...), nil)
+	message := fmt.Sprintf(format, args...)
+	return sdk.NewRequestError(code, message, struct {
+		Details string `json:"details"`
+	}{message})
 }
 
 func invalidParams(err error) error {

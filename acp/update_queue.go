@@ -150,6 +150,7 @@ func (q *updateQueue) take() *queueEntry {
 
 // close returns when all that was queued has been sent, or never will be.
 func (q *updateQueue) close() {
+	q.do((*updateWriter).endCalls)
 	q.mu.Lock()
 	q.closed = true
 	q.changed.Signal()

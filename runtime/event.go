@@ -68,6 +68,8 @@ type ToolCall struct {
 	Status  Status
 	Args    json.RawMessage // nil where unknown
 	Output  string
+	// Provisional says that the call has ended, and is expected to be emitted again with its result.
+	Provisional bool
 
 	// These are set only by a [Project], for work on the user's machine.
 	Lent     bool   // the call is to one of the project's own tools, which reports it

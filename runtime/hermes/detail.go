@@ -58,6 +58,7 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, seenCalls: map[string]bool{}}
 	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
 	ctx, d.cancel = context.WithCancel(ctx)
+	e.tools.readsResults = e.req.Detail && e.caps.sessions
 	if (e.req.Detail || e.req.BackgroundDetail) && e.caps.sessions {
 		d.reading.Go(panics.Contained(ctx, func() { d.readOnChange(ctx) }))
 	} else if e.req.WantPlans != nil && e.caps.sessions {

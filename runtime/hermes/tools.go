@@ -23,8 +23,9 @@ type liveCall struct {
 // toolLog reports a turn's tool calls, from two sources. Events come at once but say little, and the
 // transcript has everything but comes later. It is safe for concurrent use.
 type toolLog struct {
-	changed chan struct{}     // signalled when a call starts or ends, which is a reason to read the transcript
-	onStart func(tool string) // may be nil
+	changed      chan struct{}     // signalled when a call starts or ends, which is a reason to read the transcript
+	onStart      func(tool string) // may be nil
+	readsResults bool              // each call's result is read from the transcript before the turn ends
 
 	mu          sync.Mutex
 	obs         emitter
@@ -94,11 +95,12 @@ func (l *toolLog) completed(e toolEvent) int {
 }
 
 func (l *toolLog) report(c *liveCall) {
-	if c.recorded == nil {
-		l.obs.Emit(c.event)
-		return
+	event := c.event
+	if c.recorded != nil {
+		event = c.recorded.describe(event)
 	}
-	l.obs.Emit(c.recorded.describe(c.event))
+	event.Provisional = l.readsResults && event.Status >= runtime.Done && (c.recorded == nil || !c.recorded.answered)
+	l.obs.Emit(event)
 }
 
 // current returns the id of the only open call, or "".

@@ -78,7 +78,7 @@ func TestDoctorFailsAnUnsetApprovalModeAndChatWarns(t *testing.T) {
 	check.Contains(t, text, "yolo")
 }
 
-func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceAndItsAnswerStaysTheSame(t *testing.T) {
+func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceWhereItIsSeen(t *testing.T) {
 	const warns = `params.update.[title,content.text].#(%"*` + withoutAsking + `*")`
 	for name, c := range map[string]struct {
 		connect func(*testenv.Env) *testenv.RawACP
@@ -87,7 +87,10 @@ func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceAndItsAnswerStaysTheSame(t *te
 		"with notices": {func(env *testenv.Env) *testenv.RawACP {
 			return env.StartRawACP(`{"protocolVersion":1,"clientCapabilities":{"session":{"notices":{}}}}`)
 		}, `"severity":"warning"`},
-		"on /acp, without notices": {(*testenv.Env).DialRawACP, "agent_thought_chunk"},
+		"on /acp, without notices": {(*testenv.Env).DialRawACP, "agent_message_chunk"},
+		"acpx, whose answer a program may read": {func(env *testenv.Env) *testenv.RawACP {
+			return env.StartRawACP(`{"protocolVersion":1,"clientInfo":{"name":"acpx"}}`)
+		}, "agent_thought_chunk"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			env := newEnv(t)
@@ -97,7 +100,7 @@ func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceAndItsAnswerStaysTheSame(t *te
 			warning := editor.Await(warns)
 			check.Contains(t, warning, c.form, "mode: manual")
 			check.Lacks(t, warning, env.Dir)
-			check.Contains(t, editor.Await("params.update.content.text"), "agent_message_chunk", `"text":"pong"`)
+			check.Contains(t, editor.Await("params.update.content.text"), "agent_message_chunk", `pong"`)
 			editor.Await("id")
 			editor.Send(1, "session/prompt", testenv.PromptParams(testenv.TextBlocks("two", 1)))
 			check.Contains(t, editor.Await(`[id,`+warns+`].0`), "end_turn")
