@@ -46,7 +46,6 @@ func (editorRole) activeRun(string) update.Update { return nil }
 // reportUsage says how full the model's context is, if the backend has told us.
 func (editorRole) reportUsage(p *prompt, used runtime.Usage) {
 	if used.ContextSize > 0 {
-		usage := &sdk.SessionUsageUpdate{Used: int64(used.ContextUsed), Size: int64(used.ContextSize)}
-		p.updates.send(update.FromSDK(sdk.SessionUpdate{UsageUpdate: usage}))
+		p.updates.send(usageUpdate(runtime.ContextFill{Used: used.ContextUsed, Size: used.ContextSize}))
 	}
 }

@@ -138,8 +138,10 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	}
 
 	inner := config.inner
-	title, choice := inner.Title(), inner.Choice()
-	front := runtime.Front{Name: s.frontName(), Emit: p.updates.emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
+	choice := inner.Choice()
+	emit, endWatch := p.watchStatus()
+	defer p.updates.do(func(*updateWriter) { endWatch() })
+	front := runtime.Front{Name: s.frontName(), Emit: emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
 	front.Unattended = s.dialect.namedHarness // the prompt is a heartbeat or a channel's opening message
 	if s.dialect.interactive() {
 		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
@@ -153,7 +155,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	}
 	res, err := inner.Prompt(p.ticket.ctx, input, front)
 	p.deliver(res)
-	p.updates.send(titleChange(title, inner.Title()))
+	p.updates.do(func(*updateWriter) { s.sendTitle() })
 	if isCommand && inner.Choice() != choice {
 		p.updates.send(optionList{update.Named("config_option_update"), s.choices(p.ticket.ctx).Options})
 	}

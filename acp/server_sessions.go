@@ -68,6 +68,7 @@ func (s *server) resumeSession(r *request, p sessionParams) (sessionResult, erro
 	} else {
 		open.writeResults(r.ctx, newUpdateWriter(open, rand.Text()), false)
 	}
+	open.sendTitle()
 	open.send(open.dialect.state(sessionState{State: state}))
 	open.sendCommandsSoon(r)
 	return sessionResult{choices: open.choices(r.ctx)}, nil
@@ -88,7 +89,7 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 		}
 		current := open.config()
 		found.inner, found.rt = current.inner, current.rt
-	} else if found.inner, err = found.rt.OpenSession(r.ctx, p.SessionID, p.Cwd); err != nil {
+	} else if found.inner, err = s.openStored(r, p); err != nil {
 		return sessionConfig{}, err
 	}
 	if instructions == "" || instructions == found.inner.Instructions() {
@@ -101,8 +102,17 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	return found, found.inner.Save()
 }
 
+// openStored opens a session that this connection does not have. The harness's are never on another machine.
+func (s *server) openStored(r *request, p sessionParams) (*runtime.Session, error) {
+	if !s.dialect.storesSessions() {
+		return s.options().Runtime.StoredSession(p.SessionID)
+	}
+	return s.options().Runtime.OpenSession(r.ctx, p.SessionID, p.Cwd)
+}
+
 func (s *server) listSessions(r *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
 	s.reload()
+	r.releaseSoon()
 	page, next, err := s.options().Runtime.Sessions(r.ctx, p.Cwd, p.Cursor)
 	list := sdk.ListSessionsResponse{Sessions: make([]sdk.SessionInfo, len(page))}
 	for i, info := range page {

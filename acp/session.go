@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"sync"
+	"sync/atomic"
 
 	sdk "github.com/coder/acp-go-sdk"
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -30,6 +31,10 @@ type session struct {
 	harness harnessSession
 	// promptIDs maps the hash of an idempotency key to the id of the prompt that first had it.
 	promptIDs *lru.Cache[[sha256.Size]byte, string]
+
+	shown      shownStatus
+	watched    atomic.Bool // a prompt has had its status watched
+	refreshing sync.Mutex  // keeps the updates of the status in order
 
 	mu      sync.Mutex
 	current sessionConfig
@@ -126,7 +131,7 @@ func (s *session) replay(r *request) error {
 	}
 	s.writeResults(ticket.ctx, w, true)
 	s.send(s.dialect.replayEnd())
-	s.send(titleChange("", config.inner.Title()))
+	s.shown.forget()
 	return nil
 }
 

@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
@@ -136,19 +135,23 @@ func IsBadCommand(err error) bool {
 // commands has a method for each slash command.
 type commands struct{ rt *Runtime }
 
-func newSessionID() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
-
-func (c commands) reset(_ context.Context, in invocation) (string, error) {
+func (c commands) reset(ctx context.Context, in invocation) (string, error) {
 	reply := "This conversation starts afresh from here."
 	if in.Arg != "" {
 		reply += " Send your request as a message of its own."
 	}
-	return reply, c.rt.opts.Store.Write(func(tx *store.Tx) {
+	var left store.Conversation
+	err := c.rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(in.Conversation, func(conv *store.Conversation) {
 			tx.DeleteHistory(conv.Session) // the history that we keep for the old session can never be read again
-			conv.Session, conv.ResetDate = newSessionID(), nostr.Now()
+			left = *conv
+			conv.Session, conv.ResetDate = nextSession(*conv), nostr.Now()
 		})
 	})
+	if err == nil {
+		c.rt.markCleared(ctx, left)
+	}
+	return reply, err
 }
 
 func (commands) help(_ context.Context, in invocation) (string, error) {

@@ -71,11 +71,10 @@ func (o *observer) saveCheckpoint(checkpoint Checkpoint) error {
 }
 
 func (o *observer) renewSession() (SessionID, error) {
-	session := newSessionID()
-	o.request.Session = session
-	return session, o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.Session = session })
+	err := o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
+		o.request.Session = tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.Session = nextSession(*c) }).Session
 	})
+	return o.request.Session, err
 }
 
 func (o *observer) Started(run RunID) error {

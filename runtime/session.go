@@ -13,7 +13,8 @@ import (
 	"buzz-hermes-acp/runtime/store"
 )
 
-const maxTitle = 80
+// maxTitle is the most characters that Hermes allows in a title.
+const maxTitle = 100
 
 // SessionOptions describe a new [Session].
 type SessionOptions struct {
@@ -26,9 +27,12 @@ type SessionOptions struct {
 // Session is a conversation with one user, in an editor, a terminal or a script. Its methods are
 // safe for concurrent use; turns run one at a time, in no promised order.
 type Session struct {
-	rt   *Runtime
-	opts SessionOptions
+	rt    *Runtime
+	opts  SessionOptions
+	isNew bool // its id was made up here, so no backend knows it
 
+	located     atomic.Bool // the backend has been asked where the session's memory is
+	meter       callMeter
 	corrections corrections
 	warned      atomic.Bool // the [Safeguard] has been asked for its warning
 
@@ -40,8 +44,9 @@ type Session struct {
 
 // NewSession returns a session. Nothing is stored before its first prompt or [Session.Save].
 func (rt *Runtime) NewSession(opts SessionOptions) *Session {
+	isNew := opts.ID == ""
 	opts.ID = cmp.Or(opts.ID, ConversationID(strings.ToLower(rand.Text())))
-	return &Session{rt: rt, opts: opts}
+	return &Session{rt: rt, opts: opts, isNew: isNew}
 }
 
 // ID returns the session's id.
@@ -50,7 +55,7 @@ func (s *Session) ID() ConversationID { return s.opts.ID }
 // Instructions returns the client's system prompt.
 func (s *Session) Instructions() string { return s.opts.Instructions }
 
-// Title returns the start of the first prompt, or "" before it.
+// Title returns the backend's title for the session, or else the start of the first prompt, or "" before it.
 func (s *Session) Title() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -92,15 +97,37 @@ func (s *Session) save(tx *store.Tx, prompt string) {
 	} else { // some people use one session for months
 		store.RecordsIn(tx).Prune(time.Now())
 	}
+	_, stored := tx.Conversation(s.opts.ID)
 	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
+		if !stored {
+			c.Session = s.firstSession()
+		}
 		c.Model, c.Effort = cmp.Or(choice.Model, c.Model), cmp.Or(choice.Effort, c.Effort)
 		c.Cwd, c.Instructions = cmp.Or(s.opts.Cwd, c.Cwd), s.rt.Mask(cmp.Or(s.opts.Instructions, c.Instructions))
 		c.Listed = c.Listed || s.opts.Listed
 		if c.Listed && c.Title == "" {
-			line, _, _ := strings.Cut(strings.TrimSpace(prompt), "\n")
-			c.Title = fmt.Sprintf("%.*s", maxTitle, strings.TrimSpace(s.rt.Mask(line)))
+			c.Title = s.rt.asTitle(prompt)
 		}
 	}))
+}
+
+// firstSession returns the name of the session's first memory. That of a job cannot be derived from its id.
+func (s *Session) firstSession() SessionID {
+	name, fits := listedName{id: s.opts.ID}.session()
+	switch {
+	case s.opts.Listed && fits:
+		return name
+	case s.isNew:
+		return randomSession()
+	default:
+		return store.SessionNamedAfter(s.opts.ID)
+	}
+}
+
+// asTitle returns the start of a text's first line.
+func (rt *Runtime) asTitle(text string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	return fmt.Sprintf("%.*s", maxTitle, strings.TrimSpace(rt.Mask(line)))
 }
 
 func (s *Session) adopt(c store.Conversation) {

@@ -1,10 +1,11 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,31 +19,6 @@ const sessionsPerPage = 100
 // ErrNoSession means that no session has the given id.
 var ErrNoSession = errors.New("no such session")
 
-// OpenSession returns a session that exists, or an error that wraps [ErrNoSession]. Cwd, unless it is
-// empty, is the client's working directory from now on.
-func (rt *Runtime) OpenSession(_ context.Context, id ConversationID, cwd string) (*Session, error) {
-	s, err := rt.StoredSession(id)
-	if err == nil && cwd != "" {
-		s.opts.Cwd = cwd
-	}
-	return s, err
-}
-
-// StoredSession returns a session as this machine's state has it, or an error that wraps [ErrNoSession].
-func (rt *Runtime) StoredSession(id ConversationID) (*Session, error) {
-	var c store.Conversation
-	var found bool
-	if err := rt.opts.Store.Read(func(tx *store.Tx) { c, found = tx.Conversation(id) }); err != nil {
-		return nil, err
-	}
-	if !found {
-		return nil, fmt.Errorf("%w: %.100q", ErrNoSession, id)
-	}
-	s := rt.NewSession(SessionOptions{ID: id, Cwd: c.Cwd, Instructions: c.Instructions, Listed: c.Listed})
-	s.adopt(c)
-	return s, nil
-}
-
 // SessionInfo is one entry of [Runtime.Sessions].
 type SessionInfo struct {
 	ID         ConversationID
@@ -50,39 +26,99 @@ type SessionInfo struct {
 	UpdatedAt  time.Time
 }
 
-// Sessions returns a page of the listed sessions that have had a prompt, newest first, and the
-// cursor of the next page or "". An empty cwd matches all; an empty cursor is the first page.
-func (rt *Runtime) Sessions(_ context.Context, cwd, cursor string) (page []SessionInfo, next string, err error) {
-	before, beforeID := int64(math.MaxInt64), ""
-	if cursor != "" {
-		var millis string
-		millis, beforeID, _ = strings.Cut(cursor, ":")
-		before, err = strconv.ParseInt(millis, 10, 64)
-		if err != nil {
-			return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
+// compareSessions puts the newest session first.
+func compareSessions(a, b SessionInfo) int {
+	return cmp.Or(b.UpdatedAt.Compare(a.UpdatedAt), cmp.Compare(b.ID, a.ID))
+}
+
+// Sessions returns a page of the listed sessions that have had a prompt, newest first, and the cursor of
+// the next page or "". An empty cwd matches all; an empty cursor is the first page. Sessions that only the
+// backend has are included if it answers soon. They have no directory on this machine, and so match any.
+func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []SessionInfo, next string, err error) {
+	millis, afterID, _ := strings.Cut(cursor, ":")
+	after, err := strconv.ParseInt(millis, 10, 64)
+	if err != nil && cursor != "" {
+		return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
+	}
+	sessions, err := rt.allSessions(ctx, cwd)
+	for _, s := range sessions {
+		isLater := cursor == "" || compareSessions(s, SessionInfo{ID: ConversationID(afterID), UpdatedAt: time.UnixMilli(after)}) > 0
+		if isLater && (cwd == "" || s.Cwd == cwd) {
+			page = append(page, s)
 		}
 	}
-	var rows []store.Conversation
-	err = rt.opts.Store.Read(func(tx *store.Tx) {
-		rows = tx.Listed(cwd, store.Millis(before), ConversationID(beforeID), sessionsPerPage+1)
-	})
-	if len(rows) > sessionsPerPage {
-		rows = rows[:sessionsPerPage]
-		last := rows[len(rows)-1]
-		next = fmt.Sprintf("%d:%s", last.UpdatedAt, last.ID)
-	}
-	for _, c := range rows {
-		page = append(page, SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time()})
+	slices.SortFunc(page, compareSessions)
+	if len(page) > sessionsPerPage {
+		page = page[:sessionsPerPage]
+		last := page[len(page)-1]
+		next = fmt.Sprintf("%d:%s", last.UpdatedAt.UnixMilli(), last.ID)
 	}
 	return page, next, err
 }
 
-// DeleteSession stops a session's work, and deletes it here and on the backend. Deleting an
-// unknown session succeeds. A [Session] of that id must not be used afterwards.
+// allSessions joins this machine's sessions with the backend's. Those that only the backend has get cwd.
+func (rt *Runtime) allSessions(ctx context.Context, cwd string) (map[ConversationID]SessionInfo, error) {
+	var local []store.Conversation
+	if err := rt.opts.Store.Read(func(tx *store.Tx) { local = tx.Listed() }); err != nil {
+		return nil, err
+	}
+	sessions, owners := map[ConversationID]SessionInfo{}, map[SessionID]ConversationID{}
+	memories := map[ConversationID]SessionID{}
+	for _, c := range local {
+		sessions[c.ID], owners[c.Session], memories[c.ID] = SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time()}, c.ID, c.Session
+	}
+	seen := map[ConversationID]bool{}
+	err := rt.eachHosted(ctx, true, func(h HostedSession) bool {
+		name, _ := parseListedName(h.Session)
+		id := cmp.Or(name.id, owners[h.Session])
+		if id == "" || seen[id] {
+			return true
+		}
+		seen[id] = true
+		info, known := sessions[id]
+		switch {
+		case !known:
+			info = SessionInfo{ID: id, Title: rt.hostedTitle(h), Cwd: cwd}
+		case h.replaces(memories[id]):
+			info.Title = rt.hostedTitle(h)
+		case h.Session == memories[id]:
+			info.Title = cmp.Or(rt.asTitle(h.Title), info.Title)
+		}
+		if h.UsedAt.After(info.UpdatedAt) {
+			info.UpdatedAt = h.UsedAt
+		}
+		sessions[id] = info
+		return true
+	})
+	if err != nil {
+		rt.opts.Log.Warn("sessions from other machines may be missing from the list", "err", err)
+	}
+	return sessions, nil
+}
+
+// DeleteSession stops a session's work, and deletes it here and on the backend, with what /new has left
+// behind. Deleting an unknown session succeeds. A [Session] of that id must not be used afterwards.
 func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
-	var conv store.Conversation
-	var found bool
-	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, found = tx.Conversation(id) }); err != nil || !found {
+	if err := rt.deleteStored(ctx, id); err != nil {
+		return err
+	}
+	var memories []SessionID
+	err := rt.eachHosted(ctx, false, func(h HostedSession) bool {
+		if h.holds(id) {
+			memories = append(memories, h.Session)
+		}
+		return true
+	})
+	for i := 0; err == nil && i < len(memories); i++ {
+		err = rt.opts.Backend.Forget(ctx, memories[i])
+	}
+	return err
+}
+
+// deleteStored deletes what this machine has of a session, and the memory that it knows on the backend.
+func (rt *Runtime) deleteStored(ctx context.Context, id ConversationID) error {
+	conv, stored, err := rt.conversation(id)
+	if err != nil || !stored {
 		return err
 	}
 	if _, err := rt.Stop(ctx, store.StopCommand, WholeTurns(id)); err != nil {

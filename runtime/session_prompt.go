@@ -21,7 +21,11 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 	if refusal := s.rt.Refusal(ctx, in.Text); refusal != "" {
 		return reply(front, refusal, ErrBadCommand)
 	}
-	lease, err := s.rt.acquire(ctx, s.opts.ID, front.Emit)
+	var lease *Lease
+	err := s.locateOnce(ctx, false)
+	if err == nil {
+		lease, err = s.rt.acquire(ctx, s.opts.ID, front.Emit)
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			return Result{Stop: Cancelled}, nil
@@ -131,6 +135,9 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 }
 
 func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, error) {
+	if c.Name != CommandStop {
+		_ = s.locateOnce(ctx, true) // a command works while the backend is down, and the next prompt looks again
+	}
 	if err := s.Save(); err != nil {
 		return Result{}, err
 	}

@@ -5,15 +5,14 @@ import (
 	"strings"
 
 	"buzz-hermes-acp/runtime/followup"
-	"buzz-hermes-acp/runtime/store"
 )
 
 // Transcript returns what the backend remembers of a conversation, as [Backend.Transcript] does, or
 // else its [Journal]. Each [UserText] has only the user's own words. Results of follow-ups that
 // were shown before a message come before it again, as a [Notice].
 func (rt *Runtime) Transcript(ctx context.Context, id ConversationID) ([]Event, error) {
-	var conv store.Conversation
-	if err := rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = tx.Conversation(id) }); err != nil {
+	conv, _, err := rt.conversation(id)
+	if err != nil {
 		return nil, err
 	}
 	events, err := rt.opts.Backend.Transcript(ctx, conv.Session)

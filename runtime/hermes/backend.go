@@ -47,6 +47,8 @@ type Options struct {
 	ApprovalTimeout func() time.Duration
 	// DefaultModel, if set, returns the model that Hermes is configured with, or "" if that is not known.
 	DefaultModel func() string
+	// ContextLength, if set, returns how many tokens the context of that model holds, or 0 if that is not known.
+	ContextLength func() int
 	// OwnProfile refuses turns while Hermes ignores the /p/NAME of the URL.
 	OwnProfile bool
 	// Restriction is set for the guests' Hermes.
@@ -64,6 +66,7 @@ type Backend struct {
 
 	approvalTimeout approvalTimeout
 	configuredModel func() string // may be nil
+	contextLength   func() int    // may be nil
 	profileGuard    *profileGuard // nil without [Options.OwnProfile]
 	cachedCaps      atomic.Pointer[capabilities]
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
@@ -97,6 +100,7 @@ func New(opts Options) *Backend {
 
 		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
 		configuredModel: opts.DefaultModel,
+		contextLength:   opts.ContextLength,
 	}
 	if opts.OwnProfile && b.hasNamedProfile() {
 		b.profileGuard = &profileGuard{}

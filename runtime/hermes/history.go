@@ -159,6 +159,16 @@ func summarize(calls []*recordedCall) string {
 	return summaryOpening + strings.Join(lines, "") + summaryClosing
 }
 
+// withoutSummary undoes [assistantText]. When Hermes compresses a session, it stores the history as we sent it.
+func withoutSummary(text string) string {
+	before, rest, opened := strings.Cut(text, summaryOpening)
+	_, after, closed := strings.Cut(rest, "\n"+summaryClosing)
+	if !opened || !closed {
+		return text
+	}
+	return before + strings.TrimPrefix(after, "\n\n")
+}
+
 // recordAll lists every call, since one that is left out would be made again. If they do not fit
 // whole, the longest arguments and results are abridged.
 func recordAll(calls []*recordedCall) string {

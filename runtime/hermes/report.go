@@ -29,20 +29,15 @@ func (b *Backend) SessionUsage(ctx context.Context, session runtime.SessionID) (
 	return sumUsage(records), nil
 }
 
-// SessionTotal implements [record.Meter]. It is called after every turn, so it looks for a chain, which
-// takes a read of the transcript, only if the session has ended.
+// SessionTotal implements [record.Meter].
 func (b *Backend) SessionTotal(ctx context.Context, session runtime.SessionID) (total record.SessionTotal, err error) {
-	reply, err := get[sessionReply](ctx, b.client, sessionPath(session))
-	records := []sessionRecord{reply.Session}
-	if err == nil && reply.Session.EndReason != "" {
-		records, err = b.client.sessionChain(ctx, session)
-	}
-	if isNotFound(err) || isMissingRoute(err) {
-		return total, nil
+	records, err := b.client.sessionRecords(ctx, session)
+	if len(records) == 0 {
+		return total, err
 	}
 	used := sumUsage(records)
 	total.Usage = store.Usage{Input: used.Input, Output: used.Output, Cost: used.Cost}
-	if began := reply.Session.StartedAt; began > 0 {
+	if began := records[len(records)-1].StartedAt; began > 0 {
 		total.Began = time.UnixMilli(int64(began * 1000))
 	}
 	return total, err

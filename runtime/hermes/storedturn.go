@@ -16,6 +16,10 @@ const (
 	kindInternal = "internal_notification"
 	// notificationFooter begins the line with which the newest Hermes ends a notification.
 	notificationFooter = "[INTERNAL NOTIFICATION"
+	// These begin the line before a steer, and are the line after it.
+	steerOpening, steerClosing = "[OUT-OF-BAND USER MESSAGE", "[/OUT-OF-BAND USER MESSAGE]"
+	// compactionOpening begins the summary of the rows that compression has removed.
+	compactionOpening = "[CONTEXT COMPACTION"
 )
 
 // notificationPrefixes begin the notifications about processes and delegations, with or without that line.
@@ -28,7 +32,7 @@ var (
 	// settingPrefixes begin those that look like prompts, but only record a change of model or personality.
 	settingPrefixes = []string{"[System: The active model", "[System: The user has"}
 	// injectedPrefixes begin all of them, steers included.
-	injectedPrefixes = append([]string{"[OUT-OF-BAND USER MESSAGE", "[CONTEXT COMPACTION", "[Your active task list", roundLimitPrompt}, promptPrefixes...)
+	injectedPrefixes = append([]string{steerOpening, compactionOpening, "[Your active task list", roundLimitPrompt}, promptPrefixes...)
 )
 
 func (r row) beginsWith(prefixes []string) bool {

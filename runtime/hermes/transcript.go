@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
@@ -109,9 +110,9 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 		switch {
 		case r.text() == "" || r.hidden():
 		case r.Role == roleUser:
-			events = append(events, runtime.UserText(r.text()))
-		case r.Role == roleAssistant:
-			events = append(events, runtime.Text(r.text()))
+			events = append(events, r.userEvents()...)
+		case r.Role == roleAssistant && r.text() != noAnswerNote:
+			events = append(events, runtime.Text(withoutSummary(r.text())))
 		}
 		for i, c := range calls[:len(r.Calls)] {
 			events = append(events, c.finalEvent(fmt.Sprintf("past_%s_%d", r.ID, i)))
@@ -122,6 +123,21 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 		calls = calls[len(r.Calls):]
 	}
 	return events, nil
+}
+
+// userEvents returns what a replay shows of a user row, which Hermes may have written itself.
+func (r row) userEvents() []runtime.Event {
+	switch text := r.text(); {
+	case strings.HasPrefix(text, steerOpening):
+		_, words, _ := strings.Cut(text, "\n")
+		return []runtime.Event{runtime.UserText(strings.TrimSuffix(strings.TrimSpace(words), steerClosing))}
+	case strings.HasPrefix(text, compactionOpening): // it stands for the turns that compression has removed
+		return []runtime.Event{runtime.Thought(text)}
+	case r.isRequest():
+		return []runtime.Event{runtime.UserText(text)}
+	default:
+		return nil
+	}
 }
 
 // Forget deletes the session, and those to which it has rotated.

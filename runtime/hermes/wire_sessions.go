@@ -24,6 +24,13 @@ type sessionRecordsReply struct {
 
 // sessionRecord is what Hermes counts for a session. Input leaves out what was read from or written to the cache.
 type sessionRecord struct {
+	ID            runtime.SessionID `json:"id"`
+	Root          runtime.SessionID `json:"_lineage_root_id"` // in a list, the session that this one continues after compression
+	Title         string            `json:"title"`
+	Preview       string            `json:"preview"`     // only in a list
+	LastActive    float64           `json:"last_active"` // only in a list
+	EndedAt       float64           `json:"ended_at"`
+	Calls         int               `json:"api_call_count"`
 	Model         string            `json:"model"` // of its first turn
 	Parent        runtime.SessionID `json:"parent_session_id"`
 	StartedAt     float64           `json:"started_at"`
@@ -34,6 +41,11 @@ type sessionRecord struct {
 	CacheWrite    int               `json:"cache_write_tokens"`
 	EstimatedCost float64           `json:"estimated_cost_usd"`
 	ActualCost    float64           `json:"actual_cost_usd"`
+}
+
+// endRequest is the body of a PATCH /api/sessions/{id} that ends the session and leaves its title alone.
+type endRequest struct {
+	Reason string `json:"end_reason"`
 }
 
 // forkRequest is the body of POST /api/sessions/{id}/fork.

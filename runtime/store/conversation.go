@@ -53,9 +53,17 @@ func (c *Conversation) columns() []any {
 func (tx *Tx) Conversation(id ConversationID) (Conversation, bool) {
 	c, ok := first(tx, (*Conversation).columns, `SELECT `+conversationColumns+` FROM conversations WHERE id = ?`, id)
 	if !ok {
-		c = Conversation{ID: id, Session: SessionID("buzz-" + digest(string(id)))}
+		c = Conversation{ID: id, Session: SessionNamedAfter(id)}
 	}
 	return c, ok
+}
+
+// SessionNamedAfter returns the session that a new conversation has.
+func SessionNamedAfter(id ConversationID) SessionID { return SessionID("buzz-" + digest(string(id))) }
+
+// SetTitle renames a conversation, which does not count as using it.
+func (tx *Tx) SetTitle(id ConversationID, title string) {
+	tx.exec(`UPDATE conversations SET title = ? WHERE id = ?`, title, id)
 }
 
 // UpdateConversation applies change to the conversation, creating it if need be.
@@ -77,10 +85,8 @@ func (tx *Tx) DeleteConversation(id ConversationID) {
 	tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)
 }
 
-// Listed returns up to limit listed conversations that have a title, newest first, starting after
-// the given position. An empty cwd matches all.
-func (tx *Tx) Listed(cwd string, before Millis, beforeID ConversationID, limit int) []Conversation {
-	return all(tx, (*Conversation).columns, `SELECT `+conversationColumns+` FROM conversations
-		WHERE listed = 1 AND (updated_at, id) < (?, ?) AND title != '' AND ? IN ('', cwd)
-		ORDER BY updated_at DESC, id DESC LIMIT ?`, before, beforeID, cwd, limit)
+// Listed returns the listed conversations that have a title, without their instructions.
+func (tx *Tx) Listed() []Conversation {
+	return all(tx, func(c *Conversation) []any { return []any{&c.ID, &c.Session, &c.Title, &c.Cwd, &c.UpdatedAt} },
+		`SELECT id, session, title, cwd, updated_at FROM conversations WHERE listed = 1 AND title != ''`)
 }

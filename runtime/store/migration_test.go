@@ -108,10 +108,10 @@ func TestTenProcessesOpenTheFirstReleasesStateWhole(t *testing.T) {
 
 func TestTheFirstReleasesSessionsKeepTheirHistory(t *testing.T) {
 	check.NoError(t, openAs(t, version1(t, "sessions", "")).Read(func(tx *Tx) {
-		listed := tx.Listed("", 1<<62, "", 10)
+		listed := tx.Listed()
 		check.Equal(t, "sessions", listed, []Conversation{{
 			ID: "jcaxbe6ucvlswkaalc3fpyneu2", Session: "buzz-55399272c7e5efa52011d09bda0bc6d6",
-			Listed: true, Title: "the first question", Cwd: "/tmp", UpdatedAt: 1798888852239,
+			Title: "the first question", Cwd: "/tmp", UpdatedAt: 1798888852239,
 		}})
 		history := tx.History(listed[0].Session, 1<<62, 10)
 		check.Equal(t, "rows", len(history), 4)

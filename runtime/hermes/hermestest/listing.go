@@ -35,6 +35,9 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 		StartedAt  float64  `json:"started_at"`
 		EndedAt    *float64 `json:"ended_at"`
 		Parent     string   `json:"parent_session_id,omitempty"`
+		Title      *string  `json:"title"`
+		EndReason  *string  `json:"end_reason"`
+		Preview    string   `json:"preview"`
 	}
 	all := []listed{}
 	for id, session := range s.byID {
@@ -49,7 +52,8 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 			}
 		}
 		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
-			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil, session.delegatedBy}
+			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil, session.delegatedBy,
+				orNull(session.record.title), orNull(session.record.endReason), session.preview()}
 			if session.endedAt != 0 {
 				entry.EndedAt = new(session.endedAt)
 			}
@@ -64,4 +68,18 @@ func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
 	offset, _ := strconv.Atoi(r.URL.Query().Get("offset"))
 	all = all[min(len(all), max(offset, 0)):]
 	return llmtest.OK(object{"object": "list", "data": all[:min(len(all), limit, 200)]})
+}
+
+// preview is the start of the session's first input, as Hermes lists it.
+func (s *session) preview() string {
+	const length = 60
+	i := slices.IndexFunc(s.rows, func(r row) bool { return r.Role == "user" })
+	if i < 0 {
+		return ""
+	}
+	text := []rune(strings.TrimSpace(strings.NewReplacer("\n", " ", "\r", " ").Replace(s.rows[i].Content)))
+	if len(text) > length {
+		return string(text[:length]) + "..."
+	}
+	return string(text)
 }

@@ -14,9 +14,10 @@ const CostPerRound = 0.0125
 
 // sessionRecord is what Hermes counts for a session. A session that continues another counts from zero.
 type sessionRecord struct {
-	model   string // of its first round; a later choice does not change it
-	started float64
-	rounds  int
+	model            string // of its first round; a later choice does not change it
+	started          float64
+	rounds           int
+	title, endReason string
 }
 
 func (r *sessionRecord) countRound(model string) {
@@ -33,7 +34,8 @@ func (s *sessionStore) get(r *http.Request, _ gjson.Result) response {
 	}
 	rounds := found.record.rounds
 	record := object{
-		"id": id, "model": found.record.model, "started_at": found.record.started, "parent_session_id": nil, "end_reason": nil,
+		"id": id, "model": found.record.model, "started_at": found.record.started, "parent_session_id": nil, "end_reason": orNull(found.record.endReason),
+		"title": orNull(found.record.title), "api_call_count": rounds,
 		"input_tokens": rounds * InputTokens, "output_tokens": rounds * OutputTokens, "cache_read_tokens": 0, "cache_write_tokens": 0,
 		"estimated_cost_usd": float64(rounds) * CostPerRound, "actual_cost_usd": nil,
 	}
@@ -46,4 +48,31 @@ func (s *sessionStore) get(r *http.Request, _ gjson.Result) response {
 		}
 	}
 	return llmtest.OK(object{"object": "hermes.session", "session": record})
+}
+
+func orNull(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// patch renames a session or ends it. As in Hermes, the first reason for an end stays.
+func (s *sessionStore) patch(r *http.Request, body gjson.Result) response {
+	found := s.byID[r.PathValue("id")]
+	if found == nil {
+		return noSession(r.PathValue("id"))
+	}
+	for field := range body.Map() {
+		if field != "title" && field != "end_reason" {
+			return llmtest.Error(http.StatusBadRequest, "unsupported_session_field", "Unsupported session fields: "+field)
+		}
+	}
+	if title := body.Get("title"); title.Exists() {
+		found.record.title = title.Str
+	}
+	if reason := body.Get("end_reason").Str; reason != "" && found.endedAt == 0 {
+		found.endedAt, found.record.endReason = now(), reason
+	}
+	return s.get(r, body)
 }

@@ -212,6 +212,7 @@ func newServer(opts Options) *Server {
 		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
 		s.route("GET /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.get)))
 		s.route("POST /api/sessions/{id}/fork", all, s.threads.queue(s.json(s.sessions.fork)))
+		s.route("PATCH /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.patch)))
 		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
 		s.route("GET /api/jobs", all, s.json(s.Jobs.serveList))
 		s.route("POST /api/jobs/{id}/pause", all, s.json(s.Jobs.servePause))

@@ -18,7 +18,7 @@ const (
 )
 
 type session struct {
-	endedAt     float64 // 0 unless it is a firing that is over
+	endedAt     float64 // 0 unless it is a firing that is over, or a client has ended it
 	rows        []row
 	next        string // the session that continues this one
 	record      sessionRecord

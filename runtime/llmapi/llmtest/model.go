@@ -161,6 +161,9 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply, usag
 		send(Chunk(Object{"tool_calls": []Object{{"index": i, "function": Object{"arguments": string(args[len(args)/2:])}}}}, "", nil))
 	}
 	send(Chunk(Object{}, reply.FinishReason(), nil))
+	if reply.InputTokens > 0 {
+		usage["prompt_tokens"], usage["total_tokens"] = reply.InputTokens, reply.InputTokens+OutputTokens
+	}
 	send(Chunk(nil, "", Object{"choices": []Object{}, "usage": usage}))
 	send(LastChunk)
 }

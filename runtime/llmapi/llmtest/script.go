@@ -37,6 +37,8 @@ type Reply struct {
 	Gap       time.Duration   // between deltas
 	Wait      <-chan struct{} // blocks before the reply, until closed or stopped
 	Status    int             // an HTTP error from the provider, in place of a reply
+	// InputTokens, if set, is what the model reports to have read in this round. The fake Hermes ignores it.
+	InputTokens int
 	// CutOff ends the message at the length limit. A real Hermes asks the model to go on, three times;
 	// the fake ends the turn at once, as Hermes does after that.
 	CutOff bool

@@ -137,6 +137,9 @@ func (s Source) secretValues() []string {
 
 // Core is what every command that runs turns needs.
 type Core struct {
+	// HermesContext is how many tokens the context of Hermes's default model holds, or 0 if that is not set.
+	HermesContext int
+
 	// Provider is set when the backend is a direct provider rather than Hermes.
 	Provider             *provider.Config
 	HermesURL, HermesKey string
@@ -184,7 +187,7 @@ func (s Source) readHermes(r *reader, c *Core) {
 	if c.HermesURL, err = hermes.NormalizeURL(r.text(HermesURL)); err != nil {
 		r.fail(HermesURL, "%v", err)
 	}
-	c.Choice.Model = r.text("BUZZ_HERMES_MODEL")
+	c.Choice.Model, c.HermesContext = r.text("BUZZ_HERMES_MODEL"), r.number("BUZZ_HERMES_CONTEXT_LENGTH", 0)
 	saved := &reader{layers: []Values{s.Saved}}
 	if savedURL, _ := hermes.NormalizeURL(saved.text(HermesURL)); savedURL != c.HermesURL {
 		r.layers = []Values{s.Env}

@@ -59,6 +59,7 @@ func Variables() []Variable {
 		{Name: HermesKey, Secret: true},
 		{Name: "BUZZ_HERMES_MODEL"},
 		{Name: "BUZZ_HERMES_THINKING"},
+		{Name: "BUZZ_HERMES_CONTEXT_LENGTH", Default: "0"},
 		{Name: StateDir},
 		{Name: "BUZZ_HERMES_KEEPALIVE", Default: "30s"},
 		{Name: "BUZZ_HERMES_ALLOW_PLAINTEXT", Default: "false"},

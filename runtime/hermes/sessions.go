@@ -1,0 +1,102 @@
+package hermes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"buzz-hermes-acp/runtime"
+)
+
+const (
+	// sessionsPage is the most sessions that Hermes lists at once.
+	sessionsPage = 200
+	// sessionsOverlap is how many sessions each page repeats, since deleting one shifts the later pages.
+	sessionsOverlap = 10
+	// maxSessionPages ends the list of a server that ignores the offset.
+	maxSessionPages = 1000
+	// endedByNew is the reason with which Hermes's own terminal ends a session on /new.
+	endedByNew = "new_session"
+)
+
+var _ runtime.SessionHost = (*Backend)(nil)
+
+// EachSession implements [runtime.SessionHost]. A session may be visited twice.
+func (b *Backend) EachSession(ctx context.Context, visit func(runtime.HostedSession) bool) error {
+	for page := range maxSessionPages {
+		path := fmt.Sprintf("../api/sessions?source=api_server&limit=%d&offset=%d", sessionsPage, page*(sessionsPage-sessionsOverlap))
+		reply, err := unlessQueued(ctx, b, false, func(ctx context.Context) (sessionRecordsReply, error) {
+			return callSessions[sessionRecordsReply](ctx, b.client, http.MethodGet, path)
+		})
+		if isMissingRoute(err) {
+			return nil
+		} else if err != nil {
+			return b.endpoint.Explain(err)
+		}
+		for _, r := range reply.Data {
+			if !visit(r.hosted()) {
+				return nil
+			}
+		}
+		if len(reply.Data) < sessionsPage {
+			break
+		}
+	}
+	return nil
+}
+
+func (r sessionRecord) hosted() runtime.HostedSession {
+	return runtime.HostedSession{
+		Session: cmp.Or(r.Root, r.ID), Title: r.Title, Preview: r.Preview,
+		UsedAt:  time.UnixMilli(int64(1000 * max(r.LastActive, r.StartedAt))),
+		Cleared: r.EndReason == endedByNew && r.EndedAt >= r.LastActive,
+	}
+}
+
+// MarkCleared implements [runtime.SessionHost].
+func (b *Backend) MarkCleared(ctx context.Context, session runtime.SessionID) error {
+	latest, err := b.client.transcript(ctx, session, func(row) bool { return true })
+	if err == nil {
+		err = b.client.send(ctx, http.MethodPatch, sessionPath(latest.session), encode(endRequest{endedByNew}))
+	}
+	if isNotFound(err) || isMissingRoute(err) {
+		return nil
+	}
+	return err
+}
+
+// SessionState implements [runtime.SessionHost]. Hermes tells nobody the size of a model's
+// context, so that is known only for its default model, from [Options.ContextLength].
+func (b *Backend) SessionState(ctx context.Context, session runtime.SessionID, model string) (state runtime.SessionState, err error) {
+	records, err := b.client.sessionRecords(ctx, session)
+	if err != nil {
+		return state, err
+	}
+	used := sumUsage(records)
+	state.Tokens = used.Input + used.Output
+	for _, r := range records {
+		state.Title, state.Calls = cmp.Or(state.Title, r.Title), state.Calls+r.Calls
+	}
+	if caps := b.cachedCaps.Load(); b.contextLength != nil && (model == "" || model == b.profile || caps != nil && model == caps.defaultModel) {
+		state.Window = b.contextLength()
+	}
+	return state, nil
+}
+
+// sessionRecords returns the records of a session and of those that continue it, newest first. It is called
+// after every turn, so it looks for a chain, which takes a read of the transcript, only if the session has ended.
+func (c *client) sessionRecords(ctx context.Context, session runtime.SessionID) ([]sessionRecord, error) {
+	reply, err := get[sessionReply](ctx, c, sessionPath(session))
+	switch {
+	case isNotFound(err) || isMissingRoute(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	case reply.Session.EndReason != "":
+		return c.sessionChain(ctx, session)
+	default:
+		return []sessionRecord{reply.Session}, nil
+	}
+}
