@@ -84,7 +84,8 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 		}
 		p.updates.emit(runtime.Notice(notice + withdrawn.Message))
 	}
-	if err != nil || answer.Outcome.Selected == nil {
+	// A yes that follows a cancel can arrive before ctx has heard of the cancel.
+	if err != nil || answer.Outcome.Selected == nil || p.ticket.ctx.Err() != nil {
 		return false
 	}
 	chosen := answer.Outcome.Selected.OptionId
