@@ -3,6 +3,7 @@ package acp
 import (
 	"cmp"
 	"context"
+	"strings"
 
 	sdk "github.com/coder/acp-go-sdk"
 
@@ -11,9 +12,10 @@ import (
 )
 
 const (
-	agentName   = "buzz-hermes-acp"
-	harnessName = "buzz-acp"
-	acpxName    = "acpx"
+	agentName         = "buzz-hermes-acp"
+	harnessName       = "buzz-acp"
+	acpxName          = "acpx"
+	codeCompanionName = "CodeCompanion.nvim"
 	// appName is what the ACP client inside the Buzz 1.0 app calls itself.
 	appName = "buzz"
 	// appRefusal is one line, since the app shows it after "… could not start: ".
@@ -33,6 +35,8 @@ type dialect struct {
 	autoApproves bool
 	// printsAnswer is set if the client shows thoughts in full, and can print the answer alone for a program to read.
 	printsAnswer bool
+	// cutsTitles is set if the client ends a call's title at its first colon, unless the title is in backticks.
+	cutsTitles bool
 	// refusal, if it is not empty, is the error that answers every request.
 	refusal string
 	// The client's declared capabilities.
@@ -122,6 +126,7 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 	} else {
 		has := p.ClientCapabilities
 		d.namedHarness, d.printsAnswer = p.ClientInfo.Name == harnessName, p.ClientInfo.Name == acpxName
+		d.cutsTitles = p.ClientInfo.Name == codeCompanionName
 		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
 		d.writesFiles, d.hasTerminal = has.FS.WriteTextFile, has.Terminal
 		// Only the harness sends version 2 without info. A renamed fork would approve everything too.
@@ -188,6 +193,14 @@ func (d dialect) readFileRefusal() string {
 		return "the editor sent only a link, and does not let agents read files"
 	}
 	return ""
+}
+
+// callTitle returns a call's title in the form in which the client shows all of it.
+func (d dialect) callTitle(title string) string {
+	if !d.cutsTitles || title == "" {
+		return title
+	}
+	return "`" + strings.ReplaceAll(title, "`", "'") + "`"
 }
 
 // writeHint tells the user something that is not part of the answer. Without notices, a warning is a

@@ -44,6 +44,7 @@ func TestLoginTakesEffectWithoutARestart(t *testing.T) {
 	opts.MissingKey = true
 	saved := savedSettings(&opts)
 	p := connect(t, opts)
+	defer p.Close() // before the later settings' state is closed
 	_, err := p.NewSession(p.ctx, "")
 	wantRPCError(t, err, -32000, "init")
 
@@ -59,6 +60,7 @@ func TestSessionThatNeededALoginGoesOnWithTheNewKey(t *testing.T) {
 	opts := newOptions(t, hermes.New(hermes.Options{URL: server.URL(), Key: "an-old-key"}), dir)
 	saved := savedSettings(&opts)
 	p := connect(t, opts)
+	defer p.Close() // before the later settings' state is closed
 	id := p.open("Be brief.")
 	_, err := p.Prompt(p.ctx, id, "ping")
 	wantRPCError(t, err, -32000, "refused the key")
@@ -75,6 +77,7 @@ func TestOpenSessionStaysWithItsServer(t *testing.T) {
 	opts := newOptions(t, backend, t.TempDir())
 	saved := savedSettings(&opts)
 	p, id := connectEditor(t, opts)
+	defer p.Close() // before the later settings' state is closed
 	p.say(id, "one")
 
 	next := newOptions(t, other, t.TempDir())

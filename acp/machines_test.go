@@ -280,3 +280,11 @@ func TestACallWhoseResultCannotBeReadStillEnds(t *testing.T) {
 	p.say(p.open(""), "tool")
 	check.Equal(t, "ends", strings.Count(p.transcript(), `"status":"completed"`), 1)
 }
+
+func TestCodeCompanionIsGivenTitlesThatItShowsWhole(t *testing.T) {
+	_, backend := startHermes(t, hermestest.Options{Script: shellThenSay})
+	p := connect(t, newOptions(t, backend, t.TempDir()))
+	p.call("initialize", `{"protocolVersion":1,"clientInfo":{"name":"CodeCompanion.nvim","version":"1"}}`)
+	p.say(p.open(""), "echo a: b")
+	check.Equal(t, "title", gjson.GetBytes(p.await("tool_call").Raw, "title").Str, "`terminal: echo a: b`")
+}

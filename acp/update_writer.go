@@ -36,6 +36,7 @@ func (w *updateWriter) Write(event runtime.Event) {
 		w.Writer.Write(event)
 		return
 	}
+	call.Title = w.session.dialect.callTitle(call.Title)
 	w.held = slices.DeleteFunc(w.held, func(c runtime.ToolCall) bool { return c.ID == call.ID })
 	switch {
 	case w.ended[call.ID]:

@@ -154,7 +154,7 @@ func (a *App) Hermes() *hermes.Backend {
 		URL: a.Core.HermesURL, Key: a.Core.HermesKey, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
 		ApprovalTimeout: func() time.Duration { return a.approvalTimeout(backend) },
 		DefaultModel:    a.configuredModel,
-		ContextLength:   a.contextLength,
+		ContextLength:   a.contextLength(),
 		OwnProfile:      a.Source.Agent != settings.DefaultAgent,
 	})
 	return backend
@@ -166,16 +166,6 @@ func (a *App) configuredModel() string {
 		return config.DefaultModel()
 	}
 	return ""
-}
-
-// contextLength returns the size of the default model's context, as it is set here or for a local Hermes, or 0.
-func (a *App) contextLength() int {
-	if a.Core.HermesContext > 0 {
-		return a.Core.HermesContext
-	} else if config := a.LocalHermes().Config(); config != nil {
-		return config.ContextLength()
-	}
-	return 0
 }
 
 // store returns one subdirectory of the state.
