@@ -33,8 +33,9 @@ type dialect struct {
 	namedHarness bool
 	// autoApproves is set if the client may grant any permission without asking a person.
 	autoApproves bool
-	// printsAnswer is set if the client shows thoughts in full, and can print the answer alone for a program to read.
-	printsAnswer bool
+	// foldsThoughts is set for an editor, which is known by offering its files. Any other client may be a
+	// program that reads the answer, as is acpx, which offers files too.
+	foldsThoughts bool
 	// cutsTitles is set if the client ends a call's title at its first colon, unless the title is in backticks.
 	cutsTitles bool
 	// refusal, if it is not empty, is the error that answers every request.
@@ -125,7 +126,8 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 		d.showsNotices, d.terminalAuth = true, p.Capabilities.Auth.Terminal != nil
 	} else {
 		has := p.ClientCapabilities
-		d.namedHarness, d.printsAnswer = p.ClientInfo.Name == harnessName, p.ClientInfo.Name == acpxName
+		d.namedHarness = p.ClientInfo.Name == harnessName
+		d.foldsThoughts = has.FS.ReadTextFile && p.ClientInfo.Name != acpxName
 		d.cutsTitles = p.ClientInfo.Name == codeCompanionName
 		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
 		d.writesFiles, d.hasTerminal = has.FS.WriteTextFile, has.Terminal
@@ -203,13 +205,13 @@ func (d dialect) callTitle(title string) string {
 	return "`" + strings.ReplaceAll(title, "`", "'") + "`"
 }
 
-// writeHint tells the user something that is not part of the answer. Without notices, a warning is a
-// paragraph of the message, since editors fold thoughts away. Anything less is a thought.
-func (d dialect) writeHint(w *updateWriter, severity sdk.NoticeSeverity, text string) {
+// writeWarning tells the user something that is not part of the answer. A client without notices gets a
+// thought, which keeps the answer clean, or a paragraph of the message if a thought would not be seen.
+func (d dialect) writeWarning(w *updateWriter, text string) {
 	switch {
 	case d.showsNotices:
-		w.send(update.FromSDK(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: severity, Title: text}}))
-	case severity == sdk.NoticeSeverityInfo || d.printsAnswer || !d.interactive():
+		w.send(update.FromSDK(sdk.SessionUpdate{Notice: &sdk.SessionUpdateNotice{Severity: sdk.NoticeSeverityWarning, Title: text}}))
+	case !d.foldsThoughts || !d.interactive():
 		w.WriteText(update.ThoughtChunk, text+"\n\n")
 	default:
 		w.Write(runtime.Notice("**Warning:** " + text))

@@ -24,16 +24,18 @@ func choose(option string) object {
 }
 
 func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
-	for name, c := range map[string]struct{ capabilities, kind string }{
-		"as a notice":  {`{"session":{"notices":{}}}`, "notice"},
-		"as a thought": {`{}`, "agent_thought_chunk"},
+	for name, c := range map[string]struct{ hello, kind, answers string }{
+		"as a notice":                {`"clientCapabilities":{"session":{"notices":{}}}`, "notice", `^pongpong$`},
+		"as a thought, for a script": {`"clientCapabilities":{}`, "agent_thought_chunk", `^pongpong$`},
+		"in the message":             {`"clientCapabilities":{"fs":{"readTextFile":true}}`, "agent_message_chunk", `^(\*\*Warning:\*\* .*\n\n){2}pongpong$`},
+		"as a thought, for acpx":     {`"clientInfo":{"name":"acpx","version":"1"},"clientCapabilities":{"fs":{"readTextFile":true}}`, "agent_thought_chunk", `^pongpong$`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			env := newBuzzEnv(t, hermestest.Options{})
 			env.opts.RemoteTools, env.opts.Projects = true, &project.Route{Mask: env.opts.Runtime.Mask}
 			env.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
 			p := connect(t, env.opts)
-			p.call("initialize", `{"protocolVersion":1,"clientCapabilities":`+c.capabilities+`}`)
+			p.call("initialize", `{"protocolVersion":1,`+c.hello+`}`)
 			id := p.call("session/new", `{"cwd":"/no/such/place","mcpServers":[{"name":"files","command":"/bin/mcp"}]}`).Get("sessionId").Str
 			p.call("session/prompt", object{"sessionId": id, "prompt": []object{
 				{"type": "text", "text": "Review "},
@@ -49,7 +51,7 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 			first := env.hermes.Prompts()[0]
 			check.Contains(t, first.Input, "Review file:///home/ann/a.md please", "````\n```\nunsaved draft\n````")
 			check.Equal(t, "images", first.Images, []string{"data:image/png;base64,iVBORw0KGgo="})
-			check.Equal(t, "answers", p.Text(id), "pongpong")
+			check.Matches(t, p.Text(id), c.answers)
 			check.Contains(t, string(p.await(c.kind).Raw), "MCP servers are not used")
 			for _, hint := range []string{"The project at /no/such/place is out of reach", "MCP servers are not used: files"} {
 				check.Equal(t, hint, strings.Count(p.transcript()+later.transcript(), hint), 1)
@@ -205,7 +207,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 			p.call("session/prompt", object{"sessionId": id, "prompt": []object{{"type": "text", "text": "read"}, {"type": "resource_link", "name": "f", "uri": c.uri}}})
 			check.Contains(t, p.Text(id), c.input)
 			if c.hint != "" {
-				check.Contains(t, p.await("agent_message_chunk").Text, "**Warning:** ", c.hint)
+				check.Contains(t, p.Text(id)+p.Thoughts(id), c.hint)
 			}
 		})
 	}
@@ -299,7 +301,7 @@ func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 	seen := hermes.Prompts()[0]
 	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`", "```\nZü\n```", "`file:///e.csv`, which is on the user's own machine: line 2 is not UTF-8")
 	check.Equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
-	check.Contains(t, p.await("agent_message_chunk").Text, "c.zip`: it is neither text nor an image")
+	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip`: it is neither text nor an image")
 }
 
 func TestPlainTextSteersAnEditorsTurn(t *testing.T) {

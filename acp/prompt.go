@@ -132,7 +132,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	input := runtime.Input{Text: m.text}
 	if !isCommand {
 		for _, hint := range config.takeHints() {
-			p.hint(hint)
+			p.updates.emit(runtime.Warning(hint))
 		}
 		input = m.input(p)
 	}
@@ -175,9 +175,4 @@ func (s *session) frontName() record.Front {
 	default:
 		return record.Harness
 	}
-}
-
-// hint tells the user something that is not part of the answer.
-func (p *prompt) hint(text string) {
-	p.updates.do(func(w *updateWriter) { p.session.dialect.writeHint(w, sdk.NoticeSeverityInfo, text) })
 }

@@ -3,8 +3,6 @@ package acp
 import (
 	"slices"
 
-	sdk "github.com/coder/acp-go-sdk"
-
 	"buzz-hermes-acp/acp/update"
 	"buzz-hermes-acp/runtime"
 )
@@ -23,7 +21,7 @@ func newUpdateWriter(s *session, idPrefix string) *updateWriter {
 	w := &updateWriter{session: s, ended: map[string]bool{}}
 	w.Writer = update.Writer{
 		Encoding: s.dialect, MaxText: maxFrameText, IDPrefix: idPrefix, Send: w.send,
-		Warn: func(text string) { s.dialect.writeHint(w, sdk.NoticeSeverityWarning, text) },
+		Warn: func(text string) { s.dialect.writeWarning(w, text) },
 	}
 	return w
 }

@@ -87,10 +87,10 @@ func TestAnEditorIsWarnedOfAnUnsetApprovalModeOnceWhereItIsSeen(t *testing.T) {
 		"with notices": {func(env *testenv.Env) *testenv.RawACP {
 			return env.StartRawACP(`{"protocolVersion":1,"clientCapabilities":{"session":{"notices":{}}}}`)
 		}, `"severity":"warning"`},
-		"on /acp, without notices": {(*testenv.Env).DialRawACP, "agent_message_chunk"},
-		"acpx, whose answer a program may read": {func(env *testenv.Env) *testenv.RawACP {
-			return env.StartRawACP(`{"protocolVersion":1,"clientInfo":{"name":"acpx"}}`)
-		}, "agent_thought_chunk"},
+		"on /acp, without notices": {(*testenv.Env).DialRawACP, "agent_thought_chunk"},
+		"one that folds thoughts away": {func(env *testenv.Env) *testenv.RawACP {
+			return env.StartRawACP(`{"protocolVersion":1,"clientCapabilities":{"fs":{"readTextFile":true}}}`)
+		}, "agent_message_chunk"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			env := newEnv(t)
