@@ -118,7 +118,7 @@ func (s *server) listSessions(r *request, p struct{ Cwd, Cursor string }) (sdk.L
 	for i, info := range page {
 		list.Sessions[i] = sdk.SessionInfo{
 			SessionId: sdk.SessionId(info.ID), Title: &info.Title, UpdatedAt: new(info.UpdatedAt.UTC().Format(time.RFC3339)),
-			Cwd: cmp.Or(info.Cwd, "/"), // it must be an absolute path, even if the session was given none
+			Cwd: cmp.Or(info.Cwd, p.Cwd, "/"), // it must be an absolute path, even if the session was given none
 		}
 	}
 	if next != "" {

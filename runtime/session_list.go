@@ -24,6 +24,8 @@ type SessionInfo struct {
 	ID         ConversationID
 	Title, Cwd string
 	UpdatedAt  time.Time
+	// Elsewhere says that only the backend has the session, so it has no Cwd on this machine.
+	Elsewhere bool
 }
 
 // compareSessions puts the newest session first.
@@ -40,10 +42,10 @@ func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []Ses
 	if err != nil && cursor != "" {
 		return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
 	}
-	sessions, err := rt.allSessions(ctx, cwd)
+	sessions, err := rt.allSessions(ctx)
 	for _, s := range sessions {
 		isLater := cursor == "" || compareSessions(s, SessionInfo{ID: ConversationID(afterID), UpdatedAt: time.UnixMilli(after)}) > 0
-		if isLater && (cwd == "" || s.Cwd == cwd) {
+		if isLater && (cwd == "" || s.Cwd == cwd || s.Elsewhere) {
 			page = append(page, s)
 		}
 	}
@@ -56,8 +58,8 @@ func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []Ses
 	return page, next, err
 }
 
-// allSessions joins this machine's sessions with the backend's. Those that only the backend has get cwd.
-func (rt *Runtime) allSessions(ctx context.Context, cwd string) (map[ConversationID]SessionInfo, error) {
+// allSessions joins this machine's sessions with the backend's.
+func (rt *Runtime) allSessions(ctx context.Context) (map[ConversationID]SessionInfo, error) {
 	var local []store.Conversation
 	if err := rt.opts.Store.Read(func(tx *store.Tx) { local = tx.Listed() }); err != nil {
 		return nil, err
@@ -65,7 +67,7 @@ func (rt *Runtime) allSessions(ctx context.Context, cwd string) (map[Conversatio
 	sessions, owners := map[ConversationID]SessionInfo{}, map[SessionID]ConversationID{}
 	memories := map[ConversationID]SessionID{}
 	for _, c := range local {
-		sessions[c.ID], owners[c.Session], memories[c.ID] = SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time()}, c.ID, c.Session
+		sessions[c.ID], owners[c.Session], memories[c.ID] = SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time(), false}, c.ID, c.Session
 	}
 	seen := map[ConversationID]bool{}
 	err := rt.eachHosted(ctx, true, func(h HostedSession) bool {
@@ -78,7 +80,7 @@ func (rt *Runtime) allSessions(ctx context.Context, cwd string) (map[Conversatio
 		info, known := sessions[id]
 		switch {
 		case !known:
-			info = SessionInfo{ID: id, Title: rt.hostedTitle(h), Cwd: cwd}
+			info = SessionInfo{ID: id, Title: rt.hostedTitle(h), Elsewhere: true}
 		case h.replaces(memories[id]):
 			info.Title = rt.hostedTitle(h)
 		case h.Session == memories[id]:

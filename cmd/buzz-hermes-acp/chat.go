@@ -142,6 +142,7 @@ func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams ter
 func newestSession(ctx context.Context, rt *runtime.Runtime, cwd string, streams terminal.Streams) (runtime.ConversationID, error) {
 	for _, dir := range []string{cwd, ""} {
 		page, _, err := rt.Sessions(ctx, dir, "")
+		page = slices.DeleteFunc(page, func(s runtime.SessionInfo) bool { return s.Elsewhere && dir != "" })
 		if err != nil {
 			return "", err
 		} else if len(page) == 0 {
