@@ -8,12 +8,16 @@ import (
 	"os/signal"
 	"strings"
 	"sync"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/console"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/slash"
 )
+
+// steerTimeout bounds how long a backend that hangs keeps the keyboard from being read.
+const steerTimeout = 5 * time.Second
 
 // conversation reads messages and has them answered, one turn at a time. One goroutine uses it.
 type conversation struct {
@@ -160,6 +164,8 @@ func (c *conversation) command(ctx context.Context, text string) {
 }
 
 func (c *conversation) correct(ctx context.Context, text string) {
+	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
+	defer cancel()
 	switch err := c.Session.Steer(ctx, runtime.Input{Text: text}); {
 	case err == nil:
 		c.Err.Note(styled.Dim, "[added to the running turn]")

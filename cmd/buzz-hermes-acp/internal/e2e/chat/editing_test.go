@@ -33,7 +33,7 @@ func TestEscSwallowsNothingAndAltEnterBreaksTheLine(t *testing.T) {
 	s.Press("hello\x1b 123, world" + altEnter + "東京 two")
 	s.ends("\nyou> hello 123, world\n     東京 two")
 	s.Press(strings.Repeat(left, 5))
-	s.wantCursor(len("you> ")+2)
+	s.wantCursor(len("you> ") + 2)
 	s.turn("都"+up+"\x05!\r", "heard")
 	check.Equal(t, "the prompt", env.Model.LastPrompt().Input, "hello 123, world!\n東都京 two")
 }

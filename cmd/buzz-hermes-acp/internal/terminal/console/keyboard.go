@@ -135,7 +135,8 @@ func (k *Keyboard) Read(ctx context.Context, prompt string) (string, error) {
 func (k *Keyboard) Ask(ctx context.Context, show func(), prompt string) (string, error) {
 	quiet := quietPeriod
 	if k.isHeld() { // all that was typed has been seen
-		for k.keys.rested() < quietPeriod && wait.For(ctx, escapeTimeout) {
+		for k.keys.rested() < quietPeriod && ctx.Err() == nil {
+			wait.For(ctx, escapeTimeout)
 		}
 		quiet = escapeTimeout
 	}

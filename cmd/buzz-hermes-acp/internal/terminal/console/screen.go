@@ -134,7 +134,8 @@ func (s *Screen) change(text string, update func()) error {
 
 // erase counts rows at the present width, since a terminal that was made narrower has wrapped them anew.
 func (s *Screen) erase() string {
-	if s.above == nil {
+	if s.above == nil || !isForeground(s.file) { // after Ctrl-Z the rows above the cursor are the shell's
+		s.above = nil
 		return ""
 	}
 	width, _ := s.size()
