@@ -215,7 +215,7 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 	}
 }
 
-// send makes one request. Only an HTTP status is retried, and that comes before any output, so no
+// send makes one request. It is repeated only after a failure that comes before any output, so no
 // text is emitted twice.
 func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 	if r.wouldBeCut() {
@@ -223,7 +223,13 @@ func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 	}
 	b, request := r.backend, r.request()
 	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
-		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
+		opts := llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout}
+		reply, err := llmapi.Stream(ctx, b.client, request, opts)
+		// llama.cpp closes a connection after a stream without saying so, just as the next round takes it up.
+		if llmapi.IsDropped(err) {
+			return llmapi.Stream(ctx, b.client, request, opts)
+		}
+		return reply, err
 	})
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
 		r.usage.Input += reply.Usage.Input

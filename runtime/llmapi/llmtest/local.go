@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -27,16 +28,22 @@ func newLocal(tokens int64, script Script) (*Local, *http.ServeMux) {
 }
 
 // StartLlamaCpp imitates llama-server: it has one model, answers to any name, and refuses a request that does not fit.
+// It closes a connection after a stream without saying so, and here that is always just too late for the client to see.
 func StartLlamaCpp(tokens int64, script Script) *Local {
 	l, mux := newLocal(tokens, script)
+	var streamed sync.Map // by the connection's address
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		meta := Object{"n_ctx": l.Context.Load(), "n_ctx_train": ContextLength}
 		OK(Object{"object": "list", "data": []Object{{"id": DefaultModel, "owned_by": "llamacpp", "meta": meta}}}).Write(w)
 	})
 	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
 		body := readBody(r)
+		if _, closed := streamed.LoadAndDelete(r.RemoteAddr); closed {
+			panic(http.ErrAbortHandler)
+		}
 		used, size := countTokens(body), l.Context.Load()
 		if used < size {
+			streamed.Store(r.RemoteAddr, true)
 			l.answer(w, r, body, usageOf(used))
 			return
 		}

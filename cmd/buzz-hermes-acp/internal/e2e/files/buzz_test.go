@@ -41,6 +41,22 @@ func TestAnyAttachmentBecomesAFileThatTheModelIsToldOf(t *testing.T) {
 	})
 }
 
+func TestAWindows1252FileIsSavedOrItsEncodingIsNamed(t *testing.T) {
+	t.Parallel()
+	const csv = "city\nZ\xfcrich\n"
+	tm := newTeam(t, copyingModel)
+	tm.StartRelayMode()
+	check.Contains(t, tm.ask("say seen", tm.upload("a.csv", []byte(csv))).Content, "could not read `a.csv`: line 2 is not UTF-8")
+
+	tm = newTeam(t, copyingModel)
+	tm.shareDirectory()
+	tm.StartRelayMode()
+	check.Equal(t, "answer", tm.ask("say seen", tm.upload("a.csv", []byte(csv))).Content, "seen")
+	input := tm.Model.LastPrompt().Input
+	check.Contains(t, input, "line 2 is not UTF-8")
+	check.Equal(t, "the saved file", tm.ReadFile(savedFile.FindStringSubmatch(input)[1]), csv)
+}
+
 func TestFilesBeyondTheTenthAreSavedAndNotQuoted(t *testing.T) {
 	t.Parallel()
 	tm := newTeam(t, copyingModel)
