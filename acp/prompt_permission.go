@@ -65,7 +65,9 @@ func askUser[T any](ctx context.Context, p *prompt, method string, params any) (
 	case <-p.updates.flushed():
 	case <-ctx.Done():
 	}
-	return sendRequest[T](ctx, s.server.conn, method, params)
+	answer, err := sendRequest[T](ctx, s.server.conn, method, params)
+	// An answer that follows a cancel is void, although the cancel may not have reached ctx yet.
+	return answer, cmp.Or(err, p.ticket.ctx.Err())
 }
 
 func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {

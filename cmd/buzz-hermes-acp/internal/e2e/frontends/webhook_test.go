@@ -135,8 +135,8 @@ func TestOneEventByWebhookRelayAndHarnessGivesOneRunAndOneAnswer(t *testing.T) {
 	hooks := env.Serve()
 	env.Vars["BUZZ_HERMES_WEBHOOK_TOKEN"] = "" // or relay might settle the request that serve stored
 	live, harness := env.Listen("relay"), env.Spawn()
-	check.Eventually(t, "relay to follow the channel", func() bool {
-		return live.Metric("channels") == "1" && live.Status("GET /healthz", "", "") == http.StatusOK
+	check.Eventually(t, "relay to follow the channel and the owner's direct message", func() bool {
+		return live.Metric("channels") == "2" && live.Status("GET /healthz", "", "") == http.StatusOK
 	})
 	accepted := func(server *testenv.Server, n int) {
 		t.Helper()
