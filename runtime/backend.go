@@ -220,6 +220,8 @@ type Approval struct {
 	Reason   string
 	// Diff, if set, is the change that a yes would make. Command then only names the file.
 	Diff *Diff
+	// Reads says that a yes would only let the model read the file that Command names.
+	Reads bool
 	// Kind, if set, names the commands that a person may allow together with this one, in words that are shown.
 	Kind string
 	// Grantor, if set, returns who has allowed all of this Kind in answer to another request, if anybody has.

@@ -35,6 +35,7 @@ func (o *observer) borrow(ctx context.Context, req *Request) (end func()) {
 		return func() {}
 	}
 	loan := o.opts.Project.Lend(ctx, o)
+	req.Detail = true // a project may need a call's arguments to recognise it
 	o.mu.Lock()
 	o.watch = loan.Watch
 	o.mu.Unlock()

@@ -27,6 +27,7 @@ type chatCommand struct {
 	SessionID, Model, FilesDir string
 	Continue, JSON             bool
 	Files, Prompt              []string
+	Project                    chatProject
 
 	report chatReport
 }
@@ -44,6 +45,7 @@ func newChat(a *app.App) *cobra.Command {
 	cmd.Flags().StringVar(&c.Model, "model", "", "use the model with this `NAME` in the session")
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print the answer, or the failure, as one JSON object")
 	cmd.Flags().StringVar(&c.FilesDir, "files-dir", "deliveries", "save the files that answers deliver in `DIR`")
+	c.Project.addFlags(cmd)
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		c.JSON = c.JSON || slices.Contains(os.Args, "--json") // flags after the wrong one have not been read
 		return c.finish(a, cmd.Root().FlagErrorFunc()(cmd, err))
@@ -71,6 +73,9 @@ func (c *chatCommand) run(a *app.App) error {
 	case c.JSON && converse:
 		return app.Usagef("--json needs a prompt, as an argument or on stdin")
 	}
+	if err := c.Project.check(); err != nil {
+		return err
+	}
 	a.Stderr = streams.Err
 	if err := a.Start(slog.LevelWarn); err != nil {
 		return err
@@ -85,6 +90,9 @@ func (c *chatCommand) run(a *app.App) error {
 	ctx, rt := untilHangUp(), a.Sessions()
 	chat, err := c.open(ctx, rt, streams)
 	if err != nil {
+		return err
+	}
+	if chat.Project, err = c.Project.open(a, chat.Session.ID()); err != nil {
 		return err
 	}
 	attached, err := terminal.Attach(ctx, chat.Session.Folder(), c.Files)
@@ -116,7 +124,7 @@ func (c *chatCommand) run(a *app.App) error {
 
 // open finds or starts the session that the flags ask for.
 func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams terminal.Streams) (chat *terminal.Chat, err error) {
-	cwd, _ := os.Getwd() // it only labels the session
+	cwd, _ := filepath.Abs(c.Project.Dir) // it only labels the session
 	id := runtime.ConversationID(c.SessionID)
 	if c.Continue {
 		if id, err = newestSession(ctx, rt, cwd, streams); err != nil {

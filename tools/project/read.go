@@ -41,7 +41,7 @@ func (op *operation) read(ctx context.Context, args readArgs) (string, error) {
 // readWithConsent reads a file whose content the model will learn. For a private one it asks, once in a turn.
 func (op *operation) readWithConsent(ctx context.Context, f workspace.File) (string, error) {
 	if f.Private != "" && !op.readable[f.Name] {
-		if err := op.ask(ctx, runtime.Approval{Command: "Read " + f.Name, Reason: "the model would see a private file: " + f.Private}); err != nil {
+		if err := op.ask(ctx, runtime.Approval{Command: "Read " + f.Name, Reason: "the model would see a private file: " + f.Private, Reads: true}); err != nil {
 			return "", err
 		}
 		op.readable[f.Name] = true

@@ -34,6 +34,8 @@ func (a *asker) decide(ctx context.Context, request runtime.Approval) bool {
 	question := "Run it, this once? [y/N] "
 	if request.Diff != nil {
 		question = "Make this change? [y/N] "
+	} else if request.Reads {
+		question = "Allow it, for this turn? [y/N] "
 	}
 	answer, err := a.Keyboard.Ask(ctx, func() {
 		a.showRequest(request)

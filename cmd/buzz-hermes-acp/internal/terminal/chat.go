@@ -30,8 +30,9 @@ type Chat struct {
 	Front record.Front
 	// FilesDir is where an answer's files are saved. If it is "", those that it only names are not fetched.
 	FilesDir string
-	// Unattended is as in [runtime.Front].
+	// Unattended and Project are as in [runtime.Front].
 	Unattended bool
+	Project    runtime.Project
 }
 
 // NewChat connects a session to streams.
@@ -127,6 +128,7 @@ func (c *Chat) turn(ctx context.Context, in runtime.Input, stream bool) (reply R
 	a := &asker{display: d, stop: stop}
 	front := runtime.Front{
 		Name: c.Front, Emit: d.show, Approve: a.approve, Ask: a.ask, Detail: stream || c.Err.IsTerminal(), Unattended: c.Unattended,
+		Project: c.Project,
 	}
 	var names []string
 	if c.FilesDir != "" {
