@@ -124,7 +124,7 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 	hermes, err := hermestest.StartReal(t.Context(), hermestest.RealOptions{Bin: setting(t, "HERMES_BIN"), Dir: t.TempDir(), Script: commandModel})
 	check.NoError(t, err)
 	defer hermes.Close()
-	settings := []string{"BUZZ_HERMES_URL=" + hermes.URL(), "BUZZ_HERMES_API_KEY=" + hermes.Key()}
+	settings := []string{"BUZZ_HERMES_URL=" + hermes.URL(), "BUZZ_HERMES_API_KEY=" + hermes.Key(), "BUZZ_HERMES_CONTEXT_LENGTH=128000"}
 	dirToRemove := func(t *testing.T, name string) (gone func() bool) {
 		dir := filepath.Join(hermes.WorkDir(), name)
 		check.NoError(t, os.Mkdir(dir, 0o700))
@@ -181,7 +181,8 @@ func TestRealClientsOnRealHermes(t *testing.T) {
 				check.Contains(t, updates, `"content":"Write the file"`, `-old line\n+new line`, `"rawInput":{"command":"cat v`, "new line", "Next, patch.", "scripted-fast")
 			}
 			check.Contains(t, live, `"name":"status"`, `{"permission":"rm -rf ./v`+version+`"}`)
-			check.Equal(t, "stop reasons", gjson.Get(live, "..#.ended").Raw, `["end_turn","end_turn","cancelled"]`)
+			check.Contains(t, live, `"usage_update"`, `"used":110`, `"size":128000`)
+			check.Equal(t, "stop reasons", gjson.Get(live, "..#.ended").Raw, `["end_turn","end_turn","end_turn","cancelled"]`)
 			check.Equal(t, "removed", gone(), true)
 			d.validate("v" + version)
 		})

@@ -38,6 +38,8 @@ type dialect struct {
 	foldsThoughts bool
 	// cutsTitles is set if the client ends a call's title at its first colon, unless the title is in backticks.
 	cutsTitles bool
+	// readsMeterAtEnd is set if the client redraws its context meter only when a prompt ends.
+	readsMeterAtEnd bool
 	// refusal, if it is not empty, is the error that answers every request.
 	refusal string
 	// The client's declared capabilities.
@@ -129,6 +131,7 @@ func chooseDialect(p initializeParams, remote bool) dialect {
 		d.namedHarness = p.ClientInfo.Name == harnessName
 		d.foldsThoughts = has.FS.ReadTextFile && p.ClientInfo.Name != acpxName
 		d.cutsTitles = p.ClientInfo.Name == codeCompanionName
+		d.readsMeterAtEnd = d.cutsTitles
 		d.showsNotices, d.readsFiles, d.terminalAuth = has.Session.Notices != nil, has.FS.ReadTextFile, has.Auth.Terminal
 		d.writesFiles, d.hasTerminal = has.FS.WriteTextFile, has.Terminal
 		// Only the harness sends version 2 without info. A renamed fork would approve everything too.

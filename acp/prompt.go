@@ -140,7 +140,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	inner := config.inner
 	choice := inner.Choice()
 	emit, endWatch := p.watchStatus()
-	defer p.updates.do(func(*updateWriter) { endWatch() })
+	defer endWatch()
 	front := runtime.Front{Name: s.frontName(), Emit: emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
 	front.Unattended = s.dialect.namedHarness // the prompt is a heartbeat or a channel's opening message
 	if s.dialect.interactive() {

@@ -13,9 +13,14 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 )
 
-// titleDelay is when we look once more after a session's first prompt, since Hermes has a model write
-// the title beside the turn. A title that comes later still is shown after the next prompt.
-const titleDelay = 3 * time.Second
+const (
+	// titleDelay is when we look once more after a session's first prompt, since Hermes has a model write
+	// the title beside the turn. A title that comes later still is shown after the next prompt.
+	titleDelay = 3 * time.Second
+	// meterWait is how long the end of a prompt waits for the context's fill, for a client that would
+	// otherwise show the one before. The answer's text has been sent by then.
+	meterWait = 200 * time.Millisecond
+)
 
 // shownStatus is what the client has been told of a session's title and context.
 type shownStatus struct {
@@ -72,33 +77,42 @@ func (s *session) refreshStatus(ctx context.Context) {
 	s.sendFill(status.Fill)
 }
 
-// watchStatus refreshes the session's status beside a prompt, which never waits for that: whenever a tool
-// starts, and once more after end is called. The connection waits for the last refresh before it closes.
+// watchStatus refreshes the session's status beside a prompt: whenever emit is given the start of a
+// tool, and once more after end is called. The connection waits for that last refresh before it closes.
 func (p *prompt) watchStatus() (emit func(runtime.Event), end func()) {
-	s, ctx := p.session, p.session.server.conn.work
-	changed := make(chan struct{}, 1)
+	s, conn := p.session, p.session.server.conn
+	changed, ended, refreshed := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
 	first := !s.watched.Swap(true)
 	if first && s.config().inner.Title() != "" { // the calls of earlier prompts must be counted before this one's
 		wait.Nudge(changed)
 	}
-	running, end := context.WithCancel(context.Background())
-	s.server.conn.inFlight.Go(panics.Contained(ctx, func() {
-		for running.Err() == nil {
+	conn.inFlight.Go(panics.Contained(conn.work, func() {
+		for running := true; running; {
 			select {
 			case <-changed:
-				s.refreshStatus(ctx)
-			case <-running.Done():
+			case <-ended:
+				running = false
 			}
+			s.refreshStatus(conn.work)
 		}
-		s.refreshStatus(ctx)
-		if first && wait.For(s.server.conn.reading, titleDelay) {
-			s.refreshStatus(s.server.conn.reading)
+		close(refreshed)
+		if first && wait.For(conn.reading, titleDelay) {
+			s.refreshStatus(conn.reading)
 		}
 	}))
-	return func(event runtime.Event) {
+	emit = func(event runtime.Event) {
 		p.updates.emit(event)
 		if call, ok := event.(runtime.ToolCall); ok && call.Status == runtime.Running {
 			wait.Nudge(changed)
 		}
-	}, end
+	}
+	return emit, func() {
+		close(ended)
+		if s.dialect.readsMeterAtEnd && p.ticket.ctx.Err() == nil {
+			select {
+			case <-refreshed:
+			case <-time.After(meterWait):
+			}
+		}
+	}
 }

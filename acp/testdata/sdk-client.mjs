@@ -54,6 +54,11 @@ async function prompt(agent, sessionId, text) {
 }
 
 const sessionId = await connect(async (agent) => {
+  // Only the default model's context has a known size.
+  const metered = next((update) => update.sessionUpdate === "usage_update");
+  await prompt(agent, (await agent.request("session/new", place)).sessionId, "hello");
+  await metered;
+
   const { sessionId } = await agent.request("session/new", place);
   await agent.request("session/set_config_option", { sessionId, configId: "model", type: "id", value: "fast" });
   await prompt(agent, sessionId, `edit v${version}.txt`);
@@ -65,7 +70,7 @@ const sessionId = await connect(async (agent) => {
 
 await connect(async (agent) => {
   const { sessions } = await agent.request("session/list", { cwd: place.cwd });
-  print({ listed: sessions.map((session) => session.title) });
+  print({ listed: sessions.filter((session) => session.sessionId === sessionId).map((session) => session.title) });
   if (version === 2) {
     await agent.request("session/resume", { sessionId, ...place, replayFrom: { type: "start" } });
   } else {

@@ -12,7 +12,7 @@ func TestAReplayGivesTheUserOnlyTheirOwnRows(t *testing.T) {
 	for text, want := range map[string][]runtime.Event{
 		"[draft] hello": {runtime.UserText("[draft] hello")},
 		"[OUT-OF-BAND USER MESSAGE — from the user]\nuse tabs\n[/OUT-OF-BAND USER MESSAGE]": {runtime.UserText("use tabs\n")},
-		"[CONTEXT COMPACTION] Earlier turns":                                                {runtime.Thought("[CONTEXT COMPACTION] Earlier turns")},
+		"[CONTEXT COMPACTION] Earlier turns":                                                nil,
 		"[System: Your previous response was truncated]":                                    nil,
 	} {
 		check.Equal(t, text, row{Role: roleUser, Content: rowContent(text)}.userEvents(), want)

@@ -109,6 +109,8 @@ func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]
 		}
 		switch {
 		case r.text() == "" || r.hidden():
+		case strings.HasPrefix(r.text(), compactionOpening): // Hermes gives its summary either role
+			events = append(events, runtime.Thought(r.text()))
 		case r.Role == roleUser:
 			events = append(events, r.userEvents()...)
 		case r.Role == roleAssistant && r.text() != noAnswerNote:
@@ -131,8 +133,6 @@ func (r row) userEvents() []runtime.Event {
 	case strings.HasPrefix(text, steerOpening):
 		_, words, _ := strings.Cut(text, "\n")
 		return []runtime.Event{runtime.UserText(strings.TrimSuffix(strings.TrimSpace(words), steerClosing))}
-	case strings.HasPrefix(text, compactionOpening): // it stands for the turns that compression has removed
-		return []runtime.Event{runtime.Thought(text)}
 	case r.isRequest():
 		return []runtime.Event{runtime.UserText(text)}
 	default:

@@ -36,6 +36,8 @@ func TestContinuePrefersThisDirectorysSession(t *testing.T) {
 	check.Equal(t, "its history", env.Model.LastPrompt().History[0].Content, "one")
 	check.Equal(t, "in b", chatIn(env, "b", "-c", "four"), inB)
 	check.Contains(t, env.MustRun("", "chat", "-c", "five").Stderr, "continues the newest: two", "Session "+inB)
+	env.Hermes.BeginCall("buzz-chat-away", hermestest.Call{Name: "todo"})
+	check.Equal(t, "beside another machine's", chatIn(env, "a", "-c", "six"), inA)
 }
 
 func TestANewIDIsSaidToBeNew(t *testing.T) {
