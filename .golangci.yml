@@ -199,7 +199,7 @@ linters:
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/exchange$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/acp/harness$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/slash$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/tools$,
-                  buzz-hermes-acp/runtime/jsonlimit$]
+                  buzz-hermes-acp/runtime/jsonlimit$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         tools:
           list-mode: lax

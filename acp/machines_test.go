@@ -77,7 +77,8 @@ func callHermes(t *testing.T, h hermesServer, method, path, body string) int {
 	req := check.Must(http.NewRequestWithContext(t.Context(), method, h.URL()+path, strings.NewReader(body)))
 	req.Close = true
 	req.Header.Set("Authorization", "Bearer "+h.Key())
-	res := check.Must(http.DefaultClient.Do(req))
+	res, err := http.DefaultClient.Do(req)
+	check.NoError(t, err)
 	check.NoError(t, res.Body.Close())
 	return res.StatusCode
 }
