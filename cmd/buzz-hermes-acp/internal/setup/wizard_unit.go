@@ -78,6 +78,11 @@ func unitFor(binary string, in settings.Installation) (string, error) {
 			flag = allFlag
 		}
 	}
+	return fillUnit(binary, flag, lines)
+}
+
+// fillUnit returns the text of a unit, given the flag of its relay command and the lines for its agents' files.
+func fillUnit(binary, flag string, lines []string) (string, error) {
 	if strings.ContainsFunc(binary+strings.Join(lines, ""), unicode.IsControl) {
 		return "", errors.New("a path with a control character cannot be written to a systemd unit")
 	}
