@@ -44,6 +44,8 @@ require (
 
 require github.com/spf13/pflag v1.0.9
 
+require github.com/bmatcuk/doublestar/v4 v4.10.7
+
 require (
 	github.com/bahlo/generic-list-go v0.2.0 // indirect
 	github.com/btcsuite/btcd/chaincfg/chainhash v1.1.0 // indirect

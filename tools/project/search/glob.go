@@ -1,55 +1,39 @@
 package search
 
 import (
-	"errors"
 	"fmt"
 	"path"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
-	"sync"
-	"unicode/utf8"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
-// These limits bound the work of expanding a glob's braces.
+// These limits bound the work of matching a glob, which tries each combination of its braces' alternatives.
 const (
-	maxGlob         = 4096
-	maxAlternatives = 256
+	maxGlob   = 1024
+	maxBraces = 4
 )
 
-// MatchGlob returns a test for the paths of files, which may be called concurrently. The glob is one pattern in
-// .gitignore syntax, in which {a,b} also means a or b. So *.go matches at any depth, src/*.go only from the root,
-// a directory matches all the files below it, and a leading ! turns the answer round. "" matches every file.
-func MatchGlob(glob string) (func(path string) bool, error) {
-	if glob == "" {
-		return func(string) bool { return true }, nil
-	}
-	if len(glob) > maxGlob {
-		return nil, fmt.Errorf("bad glob: it is longer than %d bytes", maxGlob)
-	}
+// matchGlob returns a test for the paths of files. As in .gitignore, *.go matches at any depth, src/*.go only from
+// the root, a directory matches all the files below it, and a leading ! turns the answer round. Also, {a,b} means a or b.
+func matchGlob(glob string) (func(path string) bool, error) {
 	text, negated := strings.CutPrefix(glob, "!")
 	if rest, ok := strings.CutPrefix(text, "./"); ok {
 		text = "/" + rest
 	}
-	alternatives, err := expandBraces(text)
-	if err != nil {
-		return nil, fmt.Errorf("bad glob %q: %w", glob, err)
+	switch {
+	case len(glob) > maxGlob || strings.Count(glob, "{") > maxBraces:
+		return nil, fmt.Errorf("bad glob: it is longer than %d bytes, or has more than %d pairs of braces", maxGlob, maxBraces)
+	case !doublestar.ValidatePattern(text):
+		return nil, fmt.Errorf("bad glob %q: a bracket or brace is empty or not closed, or it ends with a backslash", glob)
 	}
-	globs := make([]wildcard, len(alternatives))
-	for i, alternative := range alternatives {
-		globs[i] = parseWildcard(alternative)
-		if _, err := globs[i].compiled(); err != nil {
-			return nil, fmt.Errorf("bad glob %q: %w", glob, err)
-		}
-	}
+	w := parseWildcard(text)
 	return func(file string) bool {
 		for isDir := false; file != ""; isDir = true {
 			parent, name := path.Split(file)
-			for i := range globs {
-				if globs[i].matches(file, name, isDir) {
-					return !negated
-				}
+			if glob == "" || w.matches(file, name, isDir) {
+				return !negated
 			}
 			file = strings.TrimSuffix(parent, "/")
 		}
@@ -57,177 +41,51 @@ func MatchGlob(glob string) (func(path string) bool, error) {
 	}, nil
 }
 
-// expandBraces turns a.{b,c} into a.b and a.c.
-func expandBraces(glob string) ([]string, error) {
-	var parts []string
-	open, from, depth := 0, 0, 0
-	for i := 0; i < len(glob); i++ {
-		switch c := glob[i]; {
-		case c == '\\':
-			i++
-		case c == '[':
-			if _, size, err := translateClass(glob[i:]); err == nil {
-				i += size - 1
-			}
-		case c == '{':
-			if depth++; depth == 1 {
-				open, from = i, i+1
-			}
-		case c == '}' && depth > 1:
-			depth--
-		case c == ',' && depth == 1:
-			parts, from = append(parts, glob[from:i]), i+1
-		case c == '}' && depth == 1:
-			var all []string
-			for _, part := range append(parts, glob[from:i]) {
-				some, err := expandBraces(glob[:open] + part + glob[i+1:])
-				if err != nil {
-					return nil, err
-				}
-				if all = append(all, some...); len(all) > maxAlternatives {
-					return nil, fmt.Errorf("its braces give more than %d alternatives", maxAlternatives)
-				}
-			}
-			return all, nil
-		}
-	}
-	if depth > 0 {
-		return nil, errors.New("a { is not closed")
-	}
-	return []string{glob}, nil
-}
-
-// wildcard is a pattern in .gitignore syntax, without its leading !.
+// wildcard is a glob with the meaning that slashes have in .gitignore.
 type wildcard struct {
+	glob     string
 	anchored bool // it is matched against the whole path, not only the last name
 	dirOnly  bool
-
-	// Every match starts with prefix, holds inner and ends with suffix. They settle most cases without the regexp.
-	prefix, inner, suffix string
-	compiled              func() (*regexp.Regexp, error)
 }
 
 func parseWildcard(text string) wildcard {
-	var w wildcard
-	text, w.dirOnly = strings.CutSuffix(text, "/")
-	w.anchored = strings.Contains(text, "/")
-	text = strings.TrimPrefix(text, "/")
-	w.prefix = text
-	if first := strings.IndexAny(text, `*?[\`); first >= 0 {
-		w.prefix = text[:first]
-		w.suffix = strings.TrimPrefix(text[strings.LastIndexAny(text, `*?]\`)+1:], "/")
-		rest := strings.TrimLeft(text[first:], "*?/")
-		w.inner = rest[:strings.IndexAny(rest+"*", `*?[\`)]
+	text, dirOnly := strings.CutSuffix(text, "/")
+	anchored := strings.Contains(text, "/")
+	if strings.Contains(text, "**") {
+		text = tidyStars(text)
 	}
-	w.compiled = sync.OnceValues(func() (*regexp.Regexp, error) {
-		expr, err := translate(text)
-		if err != nil {
-			return nil, err
+	if strings.HasSuffix(text, "/**") { // what is in a directory, without the directory itself
+		text += "/*"
+	}
+	return wildcard{strings.TrimPrefix(text, "/"), anchored, dirOnly}
+}
+
+// tidyStars writes a name of several stars as **, and a run of stars at the end of any other name as one.
+func tidyStars(glob string) string {
+	names := strings.Split(glob, "/")
+	for i, name := range names {
+		switch rest := strings.TrimRight(name, "*"); {
+		case len(name)-len(rest) < 2:
+		case rest == "":
+			names[i] = "**"
+		case strings.HasSuffix(rest, `\`):
+			names[i] = rest + "**"
+		default:
+			names[i] = rest + "*"
 		}
-		return regexp.Compile(`(?s)^` + expr + `$`)
-	})
-	return w
+	}
+	return strings.Join(slices.CompactFunc(names, func(a, b string) bool { return a == "**" && b == a }), "/")
 }
 
 // matches tests a path and its last name. A malformed pattern matches nothing, as in git.
-func (w *wildcard) matches(path, name string, isDir bool) bool {
+func (w wildcard) matches(path, name string, isDir bool) bool {
 	if w.anchored {
 		name = path
 	}
-	if w.dirOnly && !isDir || !strings.HasPrefix(name, w.prefix) || !strings.HasSuffix(name, w.suffix) || !strings.Contains(name, w.inner) {
-		return false
-	}
-	re, err := w.compiled()
-	return err == nil && re.MatchString(name)
+	return (isDir || !w.dirOnly) && doublestar.MatchUnvalidated(w.glob, name)
 }
 
-// translate turns a glob into a regular expression, which takes linear time however many stars there are.
-func translate(glob string) (string, error) {
-	var expr strings.Builder
-	for rest := glob; rest != ""; {
-		part, size := "", 1
-		switch rest[0] {
-		case '?':
-			part = `[^/]`
-		case '*':
-			after := strings.TrimLeft(rest, "*")
-			part, size = `[^/]*`, len(rest)-len(after)
-			if before := glob[:len(glob)-len(rest)]; size > 1 && (before == "" || strings.HasSuffix(before, "/")) {
-				if after == "" {
-					part = `.*`
-				} else if after[0] == '/' {
-					part, size = `(?:.*/)?`, size+1
-				}
-			}
-		case '[':
-			var err error
-			if part, size, err = translateClass(rest); err != nil {
-				return "", err
-			}
-		default:
-			if rest == `\` {
-				return "", errors.New("it ends with a backslash")
-			}
-			var r rune
-			r, size = nextCharacter(rest)
-			part = regexp.QuoteMeta(string(r))
-		}
-		expr.WriteString(part)
-		rest = rest[size:]
-	}
-	return expr.String(), nil
-}
-
-// translateClass translates the [...] at the start of glob, and returns its length too. A class never matches a slash.
-func translateClass(glob string) (expr string, size int, err error) {
-	rest := glob[1:]
-	negated := strings.HasPrefix(rest, "!") || strings.HasPrefix(rest, "^")
-	if negated {
-		rest = rest[1:]
-	}
-	var class strings.Builder
-	for first := true; rest != ""; first = false {
-		if rest[0] == ']' && !first {
-			return withoutSlash(class.String(), negated), len(glob) - len(rest) + 1, nil
-		}
-		if end := strings.IndexByte(rest, ']'); end > 2 && strings.HasPrefix(rest, "[:") && rest[end-1] == ':' {
-			class.WriteString(rest[:end+1])
-			rest = rest[end+1:]
-			continue
-		}
-		low, size := nextCharacter(rest)
-		high := low
-		if rest = rest[size:]; len(rest) > 1 && rest[0] == '-' && rest[1] != ']' {
-			high, size = nextCharacter(rest[1:])
-			rest = rest[1+size:]
-		}
-		fmt.Fprintf(&class, `\x{%x}-\x{%x}`, low, max(low, high))
-	}
-	return "", 0, errors.New("a [ is not closed")
-}
-
-// withoutSlash writes a class that lacks the slash. A regexp can only subtract from a negated class,
-// so a plain class is first rewritten as the negation of all that it lacks.
-func withoutSlash(class string, negated bool) string {
-	if negated {
-		return "[^/" + class + "]"
-	}
-	lacking, err := syntax.Parse("[^"+class+"]", syntax.Perl)
-	if err != nil || lacking.Op != syntax.OpCharClass {
-		return "[" + class + "]"
-	}
-	var ranges strings.Builder
-	for pair := range slices.Chunk(lacking.Rune, 2) {
-		fmt.Fprintf(&ranges, `\x{%x}-\x{%x}`, pair[0], pair[1])
-	}
-	return "[^/" + ranges.String() + "]"
-}
-
-// nextCharacter returns the first character of glob, which a backslash may precede, and the bytes that it takes.
-func nextCharacter(glob string) (rune, int) {
-	if len(glob) > 1 && glob[0] == '\\' {
-		r, size := utf8.DecodeRuneInString(glob[1:])
-		return r, size + 1
-	}
-	return utf8.DecodeRuneInString(glob)
-}
+// fromGit rewrites a rule of git's, in which braces are plain characters and a class can have a name.
+var fromGit = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`,
+	"[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9", "[:digit:]", "0-9", "[:xdigit:]", "0-9a-fA-F", "[:lower:]", "a-z", "[:upper:]", "A-Z",
+	"[:space:]", " \t-\r", "[:blank:]", " \t", "[:punct:]", "\\!-.:-@\\[-`\\{-~", "[:graph:]", `\!-~`, "[:print:]", " -~", "[:cntrl:]", "\x01-\x1f\x7f")

@@ -47,21 +47,40 @@ func rulesAbove(root string, names []string) (rules ignoreRules, ignored bool, e
 	if err != nil {
 		return rules, false, fmt.Errorf("open the project: %w", err)
 	}
-	top, above := repositoryTop(root)
-	rules = topRules(top, "")
-	onDisk := true // No link or missing directory has been passed, so ignore files may be read.
-	for i, name := range append(above, names...) {
-		if onDisk {
-			rules = rules.enter(func(string) bool { return true })
+	rules, ignored = inheritedRules(root).follow(names)
+	return rules, ignored, nil
+}
+
+// inheritedRules returns the rules that root has from the repository around it. One that disowns the project,
+// as a home directory's does that ignores *, says nothing about which of the project's files are private.
+func inheritedRules(root string) ignoreRules {
+	if top, above := repositoryTop(root); len(above) > 0 {
+		rules, disowned := topRules(top, "").follow(above)
+		if dotfiles, _ := filepath.EvalSymlinks(home()); top == dotfiles { // it may let directories in with !*/
+			disowned = disowned || rules.ignores("any file", false)
 		}
-		info, err := os.Lstat(filepath.Join(rules.dir, name))
-		onDisk = onDisk && err == nil && info.IsDir()
-		if rules.ignores(name, onDisk || i < len(above)+len(names)-1) {
-			return rules, true, nil
+		if !disowned {
+			return rules
 		}
-		rules = rules.below(name)
 	}
-	return rules, false, nil
+	return topRules(root, "")
+}
+
+// follow returns the rules at the end of a path, unless they ignore a part of it.
+func (r ignoreRules) follow(names []string) (_ ignoreRules, ignored bool) {
+	onDisk := true // No link or missing directory has been passed, so ignore files may be read.
+	for i, name := range names {
+		if onDisk {
+			r = r.enter(func(string) bool { return true })
+		}
+		info, err := os.Lstat(filepath.Join(r.dir, name))
+		onDisk = onDisk && err == nil && info.IsDir()
+		if r.ignores(name, onDisk || i < len(names)-1) {
+			return r, true
+		}
+		r = r.below(name)
+	}
+	return r, false
 }
 
 // repositoryTop returns the top of the repository that holds root, and the names that lead from there to root.
@@ -78,7 +97,7 @@ func repositoryTop(root string) (top string, names []string) {
 
 // topRules returns the rules that come from outside the working tree. Without a repository, gitDir is "".
 func topRules(top, gitDir string) ignoreRules {
-	config := readGitConfig(top, gitDir)
+	config := readGitConfig(top)
 	r := ignoreRules{dir: top, foldCase: config.ignoreCase}.with(readSmallFile(config.excludesFile, os.Stat))
 	if gitDir != "" {
 		r = r.with(readSmallFile(filepath.Join(commonDirectory(gitDir), "info", "exclude"), os.Stat))
@@ -114,7 +133,7 @@ func (r ignoreRules) with(text string) ignoreRules {
 		line = trimSpaces(strings.TrimSuffix(line, "\r"))
 		if line != "" && line[0] != '#' {
 			line, negated := strings.CutPrefix(line, "!")
-			rules = append(rules, rule{parseWildcard(r.normalise(line)), negated})
+			rules = append(rules, rule{parseWildcard(r.normalise(fromGit.Replace(line))), negated})
 		}
 	}
 	if rules != nil {

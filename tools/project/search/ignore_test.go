@@ -64,6 +64,7 @@ func TestIgnoresWhatGitIgnores(t *testing.T) {
 		}
 		write(t, top, map[string]string{".git/config": "[core]\nexcludesFile = .git/global\nignoreCase = " +
 			strconv.FormatBool(rapid.Bool().Draw(t, "ignoreCase"))})
+		configs.Purge()
 		paths := slices.Concat(files, dirs[1:], []string{"a/new", "new/a/b"})
 		ignored := git(t, top, strings.Join(paths, "\x00"), "check-ignore", "-z", "--stdin")
 		for _, path := range paths {
@@ -126,4 +127,19 @@ func TestInnerRepositoryHasItsOwnRules(t *testing.T) {
 func TestRulesAboveAProjectWithoutARepositoryDoNotCount(t *testing.T) {
 	parent := project(t, map[string]string{".gitignore": "*", "project/a": ""})
 	expect(t, filepath.Join(parent, "project"), Query{}, "a")
+}
+
+func TestProjectInARepositoryOfDotfilesHasOnlyItsOwnRules(t *testing.T) {
+	for _, rules := range []string{"*\n!.bashrc\n", "/*\n", "*\n!*/\n!.bashrc\n"} {
+		project(t, nil)
+		git(t, home(), "", "init")
+		write(t, home(), map[string]string{".gitignore": rules, "code/app/a": "", "code/app/b": "", "code/app/.gitignore": "b"})
+		root := filepath.Join(home(), "code", "app")
+		expect(t, root, Query{}, ".gitignore", "a")
+		for path, want := range map[string]bool{"a": false, "b": true} {
+			if got, err := Ignored(root, path); err != nil || got != want {
+				t.Errorf("below %q, Ignored(%q) = %t, %v", rules, path, got, err)
+			}
+		}
+	}
 }

@@ -4,39 +4,29 @@ import (
 	"bytes"
 	"fmt"
 	"math"
+	"regexp"
 	"regexp/syntax"
 	"strings"
 	"unicode"
 	"unicode/utf8"
 )
 
-// pattern is a regular expression that is ready for a search.
+// pattern is a regular expression that is ready for a search. Package regexp is too slow to be given every line.
 type pattern struct {
-	prog    *syntax.Prog
-	needles []needle // every matching line holds one of these; nil if no such set is worth looking for
+	re      *regexp.Regexp
+	needles []needle // every matching line holds one of these; nil if none is known
 }
 
-// maxCost is about what the automaton costs, in the units of cost.
-const maxCost = 160
-
 func compilePattern(expr string, ignoreCase bool) (*pattern, error) {
-	flags := syntax.Perl
 	if ignoreCase {
-		flags |= syntax.FoldCase
+		expr = "(?i)" + expr
 	}
-	re, err := syntax.Parse(expr, flags)
+	re, err := regexp.Compile(expr)
 	if err != nil {
 		return nil, fmt.Errorf("bad pattern: %w", err)
 	}
-	prog, err := syntax.Compile(re.Simplify())
-	if err != nil {
-		return nil, fmt.Errorf("bad pattern: %w", err)
-	}
-	p := &pattern{prog: prog}
-	if needles := required(re); cost(needles) < maxCost {
-		p.needles = needles
-	}
-	return p, nil
+	tree, _ := syntax.Parse(expr, syntax.Perl) // as Compile has just done
+	return &pattern{re, required(tree)}, nil
 }
 
 // needle is a piece of text that is found by looking for its rarest byte, which processors do very quickly.
@@ -166,7 +156,7 @@ func frequency(b byte) int {
 }
 
 // cost estimates the work of looking for needles: a pass over the text for each, a stop at each rare byte,
-// and a run of the automaton over each line that holds one, which is likelier for a short needle.
+// and a run of the regexp over each line that holds one, which is likelier for a short needle.
 func cost(needles []needle) int {
 	if needles == nil {
 		return math.MaxInt
@@ -174,7 +164,7 @@ func cost(needles []needle) int {
 	total := 0
 	for _, n := range needles {
 		stops := frequency(n.text[n.rare])
-		total += 2 + stops + 16*stops/(len(n.text)*len(n.text))
+		total += 2 + stops + 256*stops/(len(n.text)*len(n.text))
 	}
 	return total
 }

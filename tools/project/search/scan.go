@@ -15,7 +15,7 @@ import (
 const (
 	// blockSize is how much is read at once. As in ripgrep, a file ends at the first block that holds a NUL byte.
 	blockSize = 64 << 10
-	// maxHeldLine bounds memory: a longer line is matched in pieces.
+	// maxHeldLine bounds memory: a longer line is matched in pieces, each as if it were the whole line.
 	maxHeldLine = 4 << 20
 	// maxText is how much of a line a match shows.
 	maxText = 300
@@ -23,32 +23,23 @@ const (
 
 // scanner finds the matching lines of one file after another. Each worker has its own.
 type scanner struct {
-	pattern   *pattern
-	automaton *automaton
-	buffer    []byte
-	next      []int // where each needle next occurs in the lines being searched
+	pattern *pattern
+	buffer  []byte
+	next    []int // where each needle next occurs in the lines being searched
 }
 
 // fileScan is the progress through one file.
 type fileScan struct {
 	*scanner
-	ctx     context.Context
 	path    string
 	limit   int
 	line    int // the number of the line at the start of the buffer
 	matches []Match
-
-	// These describe a line too long to hold, whose start has been dropped.
-	fed   int    // how much of the buffer the automaton has read; 0 if there is no such line
-	state *state // nil once the line has matched
 }
 
 // scan returns the matches in a file, and stops once it has more than limit. A read error ends the file.
 func (s *scanner) scan(ctx context.Context, file io.Reader, path string, limit int) []Match {
-	if s.automaton == nil {
-		s.automaton, s.next = newAutomaton(s.pattern.prog), make([]int, len(s.pattern.needles))
-	}
-	f := fileScan{scanner: s, ctx: ctx, path: path, limit: limit, line: 1}
+	f := fileScan{scanner: s, path: path, limit: limit, line: 1}
 	s.buffer = s.buffer[:0]
 	block, atEnd := s.read(file)
 	if len(block) > 0 && block[0] >= 0xef { // The file may start with a byte order mark.
@@ -66,7 +57,10 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, path string, limit i
 			f.line += bytes.Count(f.searchLines(s.buffer[:end]), []byte{'\n'})
 			s.drop(end)
 		case len(s.buffer) > maxHeldLine:
-			f.searchPiece()
+			line := f.line
+			f.searchLines(s.buffer)
+			f.line = line
+			s.drop(characterStart(s.buffer, len(s.buffer)-maxText)) // the pieces overlap, for a match at the seam
 		}
 		if len(f.matches) > limit {
 			break
@@ -91,40 +85,26 @@ func (s *scanner) drop(n int) {
 
 // searchLines searches whole lines. It returns the end of text whose lines f.line does not yet count.
 func (f *fileScan) searchLines(text []byte) (uncounted []byte) {
-	for i := range f.next {
-		f.next[i] = -1
+	f.next = f.next[:0]
+	for range f.pattern.needles {
+		f.next = append(f.next, -1)
 	}
-	at := 0
-	for at < len(text) && len(f.matches) <= f.limit {
-		if f.fed == 0 {
-			if len(f.next) > 0 {
-				found := f.nextNeedle(text, at)
-				if found == len(text) {
-					break
-				}
-				start := at + bytes.LastIndexByte(text[at:found], '\n') + 1
-				f.line += bytes.Count(text[at:start], []byte{'\n'})
-				at = start
-			}
-			f.state = f.automaton.start
+	for at := 0; ; f.line++ {
+		found := at
+		if len(f.next) > 0 {
+			found = f.nextNeedle(text, at)
 		}
-		size := bytes.IndexByte(text[at:], '\n')
-		if size < 0 {
-			size = len(text) - at
+		if found == len(text) || len(f.matches) > f.limit {
+			return text[at:]
 		}
-		line := text[at : at+size]
-		if size > 0 && line[size-1] == '\r' {
-			line = line[:size-1]
+		start := at + bytes.LastIndexByte(text[at:found], '\n') + 1
+		f.line += bytes.Count(text[at:start], []byte{'\n'})
+		line, rest, _ := bytes.Cut(text[start:], []byte{'\n'})
+		line, at = bytes.TrimSuffix(line, []byte{'\r'}), len(text)-len(rest)
+		if f.pattern.re.Match(line) {
+			f.report(line)
 		}
-		f.feed(line, len(line))
-		if f.state != nil && f.automaton.matchesAtEnd(f.state) {
-			f.report(line, len(line))
-		}
-		at = min(at+size+1, len(text))
-		f.line++
-		f.fed = 0
 	}
-	return text[at:]
 }
 
 // nextNeedle returns the offset of the first needle at or after from, or len(text).
@@ -137,31 +117,12 @@ func (s *scanner) nextNeedle(text []byte, from int) int {
 	return slices.Min(s.next)
 }
 
-// searchPiece searches a buffer that holds part of one long line. It keeps enough of it to show a match at the seam.
-func (f *fileScan) searchPiece() {
-	if f.fed == 0 {
-		f.state = f.automaton.start
-	}
-	end := characterStart(f.buffer, len(f.buffer)-maxText)
-	f.feed(f.buffer, end)
-	f.fed = 2 * maxText
-	f.drop(end - f.fed)
-}
-
-// feed gives the automaton a line up to end, unless the line has matched already.
-func (f *fileScan) feed(line []byte, end int) {
-	if f.state == nil {
+// report records a matching line, once. An ellipsis marks each end that is cut.
+func (f *fileScan) report(line []byte) {
+	if n := len(f.matches); n > 0 && f.matches[n-1].Line == f.line {
 		return
 	}
-	var matchEnd int
-	if f.state, matchEnd = f.automaton.feed(f.ctx, f.state, line[f.fed:end]); f.state == nil {
-		f.report(line, f.fed+matchEnd)
-	}
-}
-
-// report records a line whose earliest match ends at matchEnd. An ellipsis marks each end that is cut.
-func (f *fileScan) report(line []byte, matchEnd int) {
-	end := min(max(matchEnd+maxText/3, maxText), len(line))
+	end := min(max(f.pattern.re.FindIndex(line)[0]+2*maxText/3, maxText), len(line))
 	start, end := characterStart(line, max(end-maxText, 0)), characterStart(line, end)
 	text := strings.ToValidUTF8(string(line[start:end]), string(utf8.RuneError))
 	if start > 0 {

@@ -16,7 +16,7 @@ type Query struct {
 	Dir        string // slash-separated, clean, relative to the root; "." is all. It may name one file.
 	Pattern    string // a Go regular expression, matched against each line; "" lists the files instead
 	IgnoreCase bool   // applies to Pattern only
-	Glob       string // "" or a pattern that files must match: see MatchGlob
+	Glob       string // "" or a pattern that files must match: see matchGlob
 	Limit      int    // the most matches returned; at least 1
 
 	// Skip is optional. A file for which it returns true is neither read nor listed. It is called concurrently.

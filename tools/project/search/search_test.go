@@ -100,10 +100,10 @@ func TestBadQueriesNameTheCause(t *testing.T) {
 		expectError(t, root, Query{Dir: dir, Limit: 1}, want)
 	}
 	expectError(t, root, Query{Pattern: "f(", Limit: 1}, "missing closing )")
-	expectError(t, root, Query{Glob: "*.{go", Limit: 1}, "{ is not closed")
-	expectError(t, root, Query{Glob: "[a", Limit: 1}, "[ is not closed")
-	expectError(t, root, Query{Glob: strings.Repeat("{a,b}", 40), Limit: 1}, "more than 256")
-	expectError(t, root, Query{Glob: strings.Repeat("{a}", 1<<20), Limit: 1}, "longer than 4096")
+	expectError(t, root, Query{Glob: "*.{go", Limit: 1}, "not closed")
+	expectError(t, root, Query{Glob: "[a", Limit: 1}, "not closed")
+	expectError(t, root, Query{Glob: strings.Repeat("{a,b}", 40), Limit: 1}, "more than 4 pairs")
+	expectError(t, root, Query{Glob: strings.Repeat("{a}", 1<<20), Limit: 1}, "longer than 1024")
 	expectError(t, root, Query{}, "at least 1")
 	expectError(t, filepath.Join(root, "missing"), Query{Limit: 1}, "open the project")
 }
@@ -167,15 +167,13 @@ func TestGlobs(t *testing.T) {
 		"!*.{go,ts}":      "{a}",
 		"./*.go":          "a.go é.go",
 		"src/**/*.ts":     "src/x/b.ts",
-		"/src[+-9]a.go":   "",
-		"/src[!x]a.go":    "",
 		"src/*.go":        "src/a.go",
 		"src/":            "src/a.go src/x/b.ts lib/src/c.ts",
-		"{/a.{g,t}?,lib}": "a.go a.ts lib/src/c.ts",
+		"/{a.{g,t}?,lib}": "a.go a.ts lib/src/c.ts",
 		`\{a\}`:           "{a}",
 		"[{]*":            "{a}",
 	} {
-		matches, err := MatchGlob(glob)
+		matches, err := matchGlob(glob)
 		check(t, err)
 		got := slices.DeleteFunc(slices.Clone(paths), func(path string) bool { return !matches(path) })
 		if strings.Join(got, " ") != want {

@@ -12,12 +12,13 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"buzz-hermes-acp/runtime/panics"
 )
 
 const (
-	// maxWorkers bounds the memory of a search, since each worker has its own buffer and automaton.
+	// maxWorkers bounds the memory of a search, since each worker has its own buffer.
 	maxWorkers = 8
 	// filesPerTask makes a task worth the cost of handing it to another worker.
 	filesPerTask = 32
@@ -37,13 +38,13 @@ type walker struct {
 
 // place is an open directory of the project.
 type place struct {
-	dir    directory
-	prefix string // its path from the root with a final slash, or "" for the root
+	dir    *os.Root // a link that is made during the search cannot lead out of it
+	prefix string   // its path from the root with a final slash, or "" for the root
 	rules  ignoreRules
 	users  atomic.Int32 // the workers that need dir to stay open
 }
 
-func newPlace(dir directory, prefix string, rules ignoreRules) *place {
+func newPlace(dir *os.Root, prefix string, rules ignoreRules) *place {
 	p := &place{dir: dir, prefix: prefix, rules: rules}
 	p.users.Store(1)
 	return p
@@ -51,14 +52,14 @@ func newPlace(dir directory, prefix string, rules ignoreRules) *place {
 
 func (p *place) release() {
 	if p.users.Add(-1) == 0 {
-		p.dir.close()
+		p.dir.Close()
 	}
 }
 
 func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) {
 	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, found: findings{limit: q.Limit}}
 	var err error
-	if w.glob, err = MatchGlob(q.Glob); err != nil {
+	if w.glob, err = matchGlob(q.Glob); err != nil {
 		return nil, err
 	}
 	if q.Pattern != "" {
@@ -91,7 +92,7 @@ func (w *walker) start(s *scanner, root string, names []string) error {
 	if ignored {
 		return fmt.Errorf("%q is ignored by git, so it is not searched", cmp.Or(strings.Join(names, "/"), root))
 	}
-	dir, err := openDirectory(root)
+	dir, err := os.OpenRoot(root)
 	if err != nil {
 		return fmt.Errorf("open the project: %w", err)
 	}
@@ -110,11 +111,11 @@ func (w *walker) start(s *scanner, root string, names []string) error {
 		case !info.IsDir():
 			return fmt.Errorf("%q is neither a directory nor a regular file that can be searched", path)
 		}
-		child, err := at.dir.child(name)
+		child, err := at.dir.OpenRoot(name)
 		if err != nil {
 			return fmt.Errorf("open %q: %w", path, err)
 		}
-		at.dir.close()
+		at.dir.Close()
 		at.dir, at.prefix = child, path+"/"
 	}
 	return w.visitDirectory(s, at)
@@ -123,11 +124,10 @@ func (w *walker) start(s *scanner, root string, names []string) error {
 // visitDirectory searches a directory whose own ignore files are not yet in at.rules.
 // It takes the entries in order, so that a search with many matches ends early.
 func (w *walker) visitDirectory(s *scanner, at *place) error {
-	entries, err := at.dir.entries()
+	entries, err := fs.ReadDir(at.dir.FS(), ".")
 	if err != nil {
 		return fmt.Errorf("read the directory %q: %w", at.prefix, err)
 	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
 	at.rules = at.rules.enter(func(name string) bool {
 		return slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name })
 	})
@@ -168,7 +168,7 @@ func (w *walker) visitEntries(s *scanner, at *place, entries []fs.DirEntry) {
 		case entry.Type().IsRegular():
 			_ = w.visitFile(s, at, name)
 		case entry.IsDir():
-			if child, err := at.dir.child(name); err == nil {
+			if child, err := at.dir.OpenRoot(name); err == nil {
 				below := newPlace(child, at.prefix+name+"/", at.rules.below(name))
 				_ = w.visitDirectory(s, below)
 				below.release()
@@ -186,7 +186,7 @@ func (w *walker) visitFile(s *scanner, at *place, name string) error {
 	case w.pattern == nil:
 		w.found.add(Match{Path: path})
 	default:
-		file, err := at.dir.open(name)
+		file, err := at.dir.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it may have become a pipe
 		if err != nil {
 			return fmt.Errorf("open %q: %w", path, err)
 		}
