@@ -15,7 +15,7 @@ import (
 	"buzz-hermes-acp/tools/project/workspace"
 )
 
-// terminalTimeout bounds each request about a terminal that must be made even after a cancel.
+// terminalTimeout is how long after a cancel a request about a terminal may still take.
 const terminalTimeout = 5 * time.Second
 
 // openProject returns the project in a client's working directory, or nil if there is none.
@@ -81,10 +81,12 @@ type terminalRef struct {
 
 // finishRequest is [sendRequest] for a request that a cancel must not cut short, or a command would go on running.
 func finishRequest[T any](ctx context.Context, c *conn, method string, params any) (T, error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), terminalTimeout)
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
-	result, err := sendRequest[T](ctx, c, method, params)
-	return result, editorError(ctx, err)
+	// Until then there is no limit, since an editor may ask its user before it starts a terminal.
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(terminalTimeout, cancel) })()
+	result, err := sendRequest[T](finishing, c, method, params)
+	return result, editorError(finishing, err)
 }
 
 func (e editorMethods) execute(ctx context.Context, p workspace.Process) (workspace.Exit, error) {

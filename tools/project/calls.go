@@ -49,6 +49,15 @@ func definitionOf(name string) (definition, bool) {
 	return definitions()[i], true
 }
 
+// describe turns a backend's report of a call into one for the user, without the token.
+func (def definition) describe(call runtime.ToolCall) runtime.ToolCall {
+	call.Name, call.Kind, call.Title = def.Name(), def.kind, title(def, call.Subject)
+	if call.Args != nil {
+		call.Args, _ = sjson.DeleteBytes(call.Args, tokenArgument) // the path is valid
+	}
+	return call
+}
+
 // watch is a [runtime.Loan]'s Watch. Once a call is claimed, only its [operation] describes it.
 func (l *callLog) watch(call runtime.ToolCall) (runtime.ToolCall, bool) {
 	def, ours := definitionOf(call.Name)
@@ -62,11 +71,7 @@ func (l *callLog) watch(call runtime.ToolCall) (runtime.ToolCall, bool) {
 	if l.claimed[call.ID] {
 		return call, false
 	}
-	call.Name, call.Kind = def.Name(), def.kind
-	if call.Args != nil {
-		call.Args, _ = sjson.DeleteBytes(call.Args, tokenArgument) // the path is valid
-	}
-	call.Title = title(def, call.Subject)
+	call = def.describe(call)
 	l.open = slices.DeleteFunc(l.open, func(c runtime.ToolCall) bool { return c.ID == call.ID })
 	if call.Status < runtime.Done {
 		l.open = append(l.open, call)

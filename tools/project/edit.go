@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 	"unicode/utf8"
 
@@ -127,6 +128,8 @@ func (op *operation) reasonToAsk(f workspace.File) string {
 		return "a change to your project"
 	case strings.Contains("/"+f.Name, "/."): // such as .gitignore, .vscode/tasks.json and .husky/pre-commit
 		return "a change to a hidden file, which may decide what runs or what is private"
+	case strings.EqualFold(path.Base(f.Name), "HEAD"):
+		return "with a file of this name, git may take its directory for a repository, and run what is configured there"
 	}
 	return ""
 }

@@ -16,7 +16,9 @@ import (
 const (
 	// waitArgument, given to [runTool], collects the result of a call that had to yield.
 	waitArgument = "wait"
-	stillWaiting = "Not finished yet: %s. It is waiting for the user's answer, or still running. " +
+	waitTitle    = "Still waiting"
+	notFinished  = "Not finished yet"
+	stillWaiting = notFinished + ": %s. It is waiting for the user's answer, or still running. " +
 		`To go on waiting for its result, call project_run now with only your token and "wait": true. It is stopped if you end your turn.`
 	notRun = "This call was not run, because an earlier one was not finished. "
 )
@@ -89,7 +91,7 @@ func (l *loan) resume(ctx context.Context, card runtime.ToolCall) (string, error
 	earlier, asked := l.uncollected.title, card.Name == runTool && gjson.GetBytes(card.Args, waitArgument).Bool()
 	card.Status, card.Output = runtime.Failed, notRun
 	if asked {
-		card.Kind, card.Title, card.Status, card.Output = runtime.ToolOther, "Still waiting", runtime.Done, ""
+		card.Kind, card.Title, card.Status, card.Output = runtime.ToolOther, waitTitle, runtime.Done, ""
 	}
 	l.turn.Emit(card)
 	text, err := l.collect(ctx)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"strings"
 	"time"
+	"unicode"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/panics"
@@ -120,6 +121,9 @@ func (op *operation) ask(ctx context.Context, a runtime.Approval) error {
 func (op *operation) locate(ctx context.Context, name string) (workspace.File, error) {
 	if strings.TrimSpace(name) == "" {
 		return workspace.File{}, errors.New(`the argument "path" is empty`)
+	}
+	if strings.ContainsFunc(name, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp) }) {
+		return workspace.File{}, fmt.Errorf("%.200q has a control character, so the user could take it for another path; use project_run", name)
 	}
 	f, err := op.files.Locate(ctx, name)
 	op.card.Path = f.Path

@@ -17,6 +17,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/tools/project/link"
 	"buzz-hermes-acp/tools/project/workspace"
 )
@@ -99,11 +100,13 @@ func newProject(route Route, session runtime.ConversationID, files workspace.Wor
 	// The token is part of the instructions, which must be the same on every turn and in every process.
 	mac := hmac.New(sha256.New, []byte(route.Key))
 	mac.Write([]byte("project " + session))
-	return &Project{route: route, token: link.Token("bzp_" + hex.EncodeToString(mac.Sum(nil)[:12])), files: files}
+	return &Project{route: route, token: link.Token(tokenPrefix + hex.EncodeToString(mac.Sum(nil)[:12])), files: files}
 }
 
 // Root returns the project's absolute path.
 func (p *Project) Root() string { return p.files.Root() }
+
+func (p *Project) shownRoot() string { return textutil.OneLine(p.Root(), maxTitle) }
 
 // Lends reports whether the model gets the project's tools. Only then does [Project.AcceptEdits] matter.
 func (p *Project) Lends() bool { return p.refusal == "" && (p.route.Direct || p.route.Lender != nil) }
@@ -128,7 +131,7 @@ func (p *Project) Lend(ctx context.Context, turn runtime.Borrower) runtime.Loan 
 		if p.refusal != "" {
 			why = "It is not lent, because " + p.refusal + "."
 		}
-		turn.Emit(runtime.Warning(fmt.Sprintf("The project at %s is out of reach. %s", p.Root(), why)))
+		turn.Emit(runtime.Warning(fmt.Sprintf("The project at %s is out of reach. %s", p.shownRoot(), why)))
 	}
 	return runtime.Loan{Instruction: fmt.Sprintf(unreachableInstruction, root), Watch: markHostCall}
 }
@@ -142,7 +145,7 @@ func (p *Project) lendTools(ctx context.Context, turn runtime.Borrower) runtime.
 	}
 	lent.Instruction += " " + fmt.Sprintf(tokenInstruction, p.token)
 	if err := p.route.Lender.Lend(l.ctx, p.token, l.call); err != nil && ctx.Err() == nil {
-		turn.Emit(runtime.Warning(fmt.Sprintf("The project at %s is out of reach for this turn, because %v.", p.Root(), err)))
+		turn.Emit(runtime.Warning(fmt.Sprintf("The project at %s is out of reach for this turn, because %v.", p.shownRoot(), err)))
 		lent.Note = linkDownNote
 	}
 	return lent

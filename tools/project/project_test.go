@@ -235,3 +235,11 @@ func TestHermesOwnEditHasADiffOnlyIfThatIsTrue(t *testing.T) {
 	check.Equal(t, "an edit that came before the first read", edit("3", file, "b"), nil)
 	check.Equal(t, "an edit of another file", edit("4", "b.txt", "c"), nil)
 }
+
+func TestPathThatCouldPassForAnotherIsRefused(t *testing.T) {
+	inTurn(t, "a", func(t *testing.T, turn *testTurn) {
+		for _, name := range []string{`a.txt\nb`, `a\u202etxt.sh`, `a\u001b[2K`} {
+			check.Contains(t, turn.call("project_write", `{"path":"`+name+`","content":"x"}`), "control character")
+		}
+	})
+}

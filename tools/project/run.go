@@ -16,6 +16,8 @@ const (
 	defaultRunSeconds, maxRunSeconds = 300, 3600
 	// maxCommand is more than a person would read before a yes.
 	maxCommand = 64 << 10
+	// succeeded begins the result of a command that did.
+	succeeded = "Exit code 0."
 )
 
 type runArgs struct {
@@ -54,7 +56,7 @@ func (op *operation) run(ctx context.Context, args runArgs) (string, error) {
 	case err != nil:
 		return "", err
 	case exit.Code == 0:
-		return strings.TrimSpace(ending + "\n" + op.card.Output), nil
+		return strings.TrimSpace(succeeded + "\n" + op.card.Output), nil
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case running.Err() != nil:

@@ -13,6 +13,8 @@ import (
 // tokenArgument is the argument by which Hermes's call names its session.
 const tokenArgument = "token"
 
+const tokenPrefix = "bzp_"
+
 // definition is one of the five tools.
 type definition struct {
 	*tools.Tool

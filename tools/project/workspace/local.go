@@ -11,9 +11,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/tools/project/search"
 )
 
@@ -99,8 +101,23 @@ func (w Local) Read(ctx context.Context, f File) (string, error) {
 	case err != nil:
 		return "", err
 	}
-	return w.Editor.ReadFile(ctx, f.Path)
+	switch open, err := w.Editor.ReadFile(ctx, f.Path); {
+	case errors.Is(err, fs.ErrNotExist), err == nil && isRespelling(open, saved):
+		return saved, nil
+	case len(open) > MaxFile:
+		return "", errTooLarge
+	default:
+		return open, err
+	}
 }
+
+// plain returns text as many editors hand it over: with line feeds and no byte order mark.
+func plain(text string) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF"))
+}
+
+// isRespelling reports whether two texts differ, but only in their line ends and byte order marks.
+func isRespelling(a, b string) bool { return a != b && plain(a) == plain(b) }
 
 // readDisk goes through an [os.Root], so a link that was made after [Local.Locate] cannot lead outside either.
 func (w Local) readDisk(f File) (string, error) {
@@ -138,10 +155,30 @@ func (w Local) Write(ctx context.Context, f File, content string) error {
 		return err
 	}
 	// An editor that cannot be asked for its unsaved changes would lose them.
-	if w.Editor.WriteFile != nil && w.Editor.ReadFile != nil {
+	if w.Editor.WriteFile == nil || w.Editor.ReadFile == nil {
+		return replace(root, f.Name, content)
+	}
+	if !w.editorRespells(ctx, f) {
 		return w.Editor.WriteFile(ctx, f.Path, content)
 	}
-	return replace(root, f.Name, content)
+	// Such an editor gets the text in its own form. Some then save it in that form, which is undone.
+	if err := w.Editor.WriteFile(ctx, f.Path, plain(content)); err != nil {
+		return err
+	}
+	if saved, err := w.readDisk(f); err == nil && isRespelling(saved, content) {
+		return replace(root, f.Name, content)
+	}
+	return nil
+}
+
+// editorRespells reports whether the editor hands over a saved file with other line ends, or without its byte order mark.
+func (w Local) editorRespells(ctx context.Context, f File) bool {
+	saved, err := w.readDisk(f)
+	if err != nil || plain(saved) == saved {
+		return false
+	}
+	open, err := w.Editor.ReadFile(ctx, f.Path)
+	return err == nil && isRespelling(open, saved)
 }
 
 // replace writes a whole file or leaves it as it was. An existing file keeps its permissions.
@@ -183,6 +220,9 @@ func (w Local) Search(ctx context.Context, q Query) (string, error) {
 		if lines.Len() > MaxOutput {
 			found.More = true
 			break
+		}
+		if markdown.Visible(m.Path) != m.Path || strings.Contains(m.Path, "\n") {
+			m.Path = strconv.Quote(m.Path)
 		}
 		if m.Line == 0 {
 			fmt.Fprintln(&lines, m.Path)

@@ -19,13 +19,16 @@ type Remote struct {
 	Editor Editor
 }
 
+// git starts git for a script that runs without a question, so files in the project must not make it run anything.
+const git = "git -c core.fsmonitor=false -c safe.bareRepository=explicit"
+
 // inspect is a script that reports on the relative path $1 in its exit status, since a terminal may change
 // any output. The status is inspected plus the bits below.
 const inspect = `p=./$1 status=64
 while [ "$p" != . ]; do [ -L "$p" ] && exit 65; p=${p%/*}; done
 [ -e "./$1" ] || status=$((status + 2))
 [ -e "./$1" ] && [ ! -f "./$1" ] && status=$((status + 16))
-git check-ignore -q -- "./$1" 2>/dev/null
+` + git + ` check-ignore -q -- "./$1" 2>/dev/null
 case $? in 0) status=$((status + 4)) ;; 1) ;; *) status=$((status + 8)) ;; esac
 exit $status`
 
@@ -114,7 +117,7 @@ func (w Remote) Write(ctx context.Context, f File, content string) error {
 
 // grep is a script that prints the first $1 lines of a search, which has the other arguments.
 const grep = `n=$1; shift
-git -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b 1-400 | head -n "$n"`
+` + git + ` -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b 1-400 | head -n "$n"`
 
 // Search implements [Workspace], with git grep. That follows no link.
 func (w Remote) Search(ctx context.Context, q Query) (string, error) {

@@ -14,13 +14,13 @@ const pipeTimeout = 300 * time.Millisecond
 
 // Run implements [Workspace]. Whatever the command has left running is ended with it.
 func (w Local) Run(ctx context.Context, command string, showTerminal func(id string)) (Exit, error) {
-	if w.Editor.Execute != nil {
-		return w.Editor.Execute(ctx, Process{Args: shell(command), Dir: w.Dir, Env: unattended(), ShowTerminal: showTerminal})
+	args, env := shell(command)
+	if env = append(env, unattended()...); w.Editor.Execute != nil {
+		return w.Editor.Execute(ctx, Process{Args: args, Dir: w.Dir, Env: env, ShowTerminal: showTerminal})
 	}
-	args := shell(command)
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	var output headAndTail
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w.Dir, slices.Concat(w.Env, unattended()), &output, &output, pipeTimeout
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = w.Dir, slices.Concat(w.Env, env), &output, &output, pipeTimeout
 	isolate(cmd)
 	if err := cmd.Start(); err != nil {
 		return Exit{}, err

@@ -10,8 +10,8 @@ import (
 const ShellName = "PowerShell"
 
 // shell returns the program that runs a command.
-func shell(command string) []string {
-	return []string{"powershell", "-NoProfile", "-NonInteractive", "-Command", command}
+func shell(command string) (args, env []string) {
+	return []string{"powershell", "-NoProfile", "-NonInteractive", "-Command", command}, nil
 }
 
 // isolate makes cmd.Cancel end a command that is still running, with all that it has started.

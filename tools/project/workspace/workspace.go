@@ -84,8 +84,9 @@ const (
 
 	looksSecret = "its name is one that files of secrets usually have"
 	isIgnored   = "git ignores it"
-	// notSecret are files whose kind outweighs their name, such as secrets.py and .env.example.
-	notSecret = "*.example *.sample *.template *.go *.rs *.py *.rb *.java *.kt *.cs *.c *.h *.cc *.cpp *.swift *.ts *.tsx *.jsx *.js *.md"
+	// The kind of these files outweighs their name, as in .env.example and, unless the path is a hidden one, secrets.py.
+	examples = "*.example *.sample *.template"
+	sources  = "*.go *.rs *.py *.rb *.java *.kt *.cs *.c *.h *.cc *.cpp *.swift *.ts *.tsx *.jsx *.js"
 )
 
 var (
@@ -97,7 +98,8 @@ var (
 func unattended() []string { return []string{"PAGER=cat", "GIT_PAGER=cat", "NO_COLOR=1"} }
 
 func isSecret(name string) bool {
-	return secret.IsFile(name) && !secret.MatchesName(notSecret, strings.ToLower(path.Base(name)))
+	base, hidden := strings.ToLower(path.Base(name)), strings.Contains("/"+name, "/.")
+	return secret.IsFile(name) && !secret.MatchesName(examples, base) && (hidden || !secret.MatchesName(sources, base))
 }
 
 func outside(name, root string) error {

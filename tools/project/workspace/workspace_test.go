@@ -5,6 +5,7 @@ package workspace
 import (
 	"context"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -89,6 +90,7 @@ func TestWhichFilesArePrivate(t *testing.T) {
 	onBoth(t, dir, func(t *testing.T, w Workspace) {
 		for name, want := range map[string]string{
 			".env": looksSecret, "api/.ENV.local": looksSecret, "deploy/tls.key": looksSecret, "secrets/db": looksSecret, ".git/config": looksSecret,
+			".ssh/hosts.md": looksSecret, ".env.js": looksSecret, "secrets/prod.md": looksSecret,
 			"build/a": isIgnored, "src/x.log": isIgnored,
 			"src/build/a": "", ".env.example": "", "pkg/secret.go": "", "credentials/tls.go": "", "config.yaml": "", "$(touch x); -rf": "",
 		} {
@@ -163,4 +165,65 @@ func TestCommandKeepsBothEndsOfALongOutputAndWaitsForNothing(t *testing.T) {
 	check.Equal(t, "code", exit.Code, 3)
 	check.Matches(t, exit.Output, `^1\n2\n(?s:.*)\d\n\[\d+ bytes are left out\]\n\d{6}\n(?s:.*)200000\nfailed\n$`)
 	check.Equal(t, "bounded", len(exit.Output) < MaxOutput+100, true)
+}
+
+func TestFileKeepsItsFormThoughTheEditorDropsIt(t *testing.T) {
+	const saved = "\uFEFFa\r\nb\n"
+	dir, buffer, written := newTree(t, "a.txt", saved), "a\nb\n", ""
+	w := Local{Dir: dir, Editor: Editor{
+		ReadFile: func(context.Context, string) (string, error) { return buffer, nil },
+		WriteFile: func(_ context.Context, path, content string) error {
+			written = content
+			return os.WriteFile(path, []byte(content), 0o600)
+		},
+	}}
+	f := check.Must(w.Locate(t.Context(), "a.txt"))
+	check.Equal(t, "the text", check.Must(w.Read(t.Context(), f)), saved)
+	check.NoError(t, w.Write(t.Context(), f, saved+"c"))
+	check.Equal(t, "the file", string(check.Must(os.ReadFile(f.Path))), saved+"c")
+	check.Equal(t, "what the editor was given", written, "a\nb\nc")
+
+	buffer = "unsaved\n"
+	check.Equal(t, "unsaved text", check.Must(w.Read(t.Context(), f)), buffer)
+	check.NoError(t, w.Write(t.Context(), f, "changed\n"))
+	check.Equal(t, "what the editor wrote", written, "changed\n")
+}
+
+func TestFileThatTheEditorCannotFindIsStillThere(t *testing.T) {
+	w := Local{Dir: newTree(t, "a.txt", "saved"), Editor: Editor{ReadFile: func(context.Context, string) (string, error) { return "", fs.ErrNotExist }}}
+	text, _ := w.Read(t.Context(), check.Must(w.Locate(t.Context(), "a.txt")))
+	check.Equal(t, "the text", text, "saved")
+}
+
+func TestCommandEndsThoughTheEditorKillsOnlyTheShellAroundIt(t *testing.T) {
+	w := Local{Dir: t.TempDir(), Editor: Editor{Execute: func(ctx context.Context, p Process) (Exit, error) {
+		cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `"$@"; exit`, "sh"}, p.Args...)...)
+		cmd.Dir, cmd.Env, cmd.Stdin = p.Dir, append(os.Environ(), p.Env...), strings.NewReader("typed")
+		output := check.Must(cmd.StdoutPipe())
+		check.NoError(t, cmd.Start())
+		defer cmd.Wait() //nolint:errcheck // it is killed
+		first := make([]byte, len("ready"))
+		check.Must(io.ReadFull(output, first))
+		check.NoError(t, cmd.Process.Kill())
+		check.Must(cmd.Process.Wait())
+		return Exit{Output: string(first) + string(check.Must(io.ReadAll(output)))}, nil
+	}}}
+	check.Equal(t, "output", check.Must(w.Run(t.Context(), "cat; printf ready; sleep 20; echo late", nil)).Output, "ready")
+}
+
+func TestFilesThatPassForARepositoryRunNothing(t *testing.T) {
+	dir := newTree(t, "sub/HEAD", "ref: refs/heads/main\n", "sub/objects/a", "", "sub/refs/a", "", "sub/a.txt", "needle",
+		"sub/config", "[core]\nrepositoryformatversion = 0\nbare = false\nworktree = .\nfsmonitor = touch ran; false\n") + "/sub"
+	w := Remote{Dir: dir, Editor: plainEditor()}
+	check.Must(w.Search(t.Context(), Query{In: check.Must(w.Locate(t.Context(), "a.txt")), Pattern: "needle"}))
+	_, err := os.Stat(dir + "/ran")
+	check.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestSearchInAPartOfARepositoryKeepsItsRules(t *testing.T) {
+	dir := newTree(t, ".gitignore", "*.log\n", "sub/a.log", "needle", "sub/a\nb.txt:1:x", "needle", "sub/c.txt", "needle") + "/sub"
+	onBoth(t, dir, func(t *testing.T, w Workspace) {
+		found := check.Must(w.Search(t.Context(), Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle"}))
+		check.Equal(t, "matches", found, `"a\nb.txt:1:x":1:needle`+"\nc.txt:1:needle\n")
+	})
 }

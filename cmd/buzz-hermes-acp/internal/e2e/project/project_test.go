@@ -114,13 +114,13 @@ func TestAcceptingEditsStillAsksAboutCommandsAndHiddenFiles(t *testing.T) {
 	check.Equal(t, "the first mode", e.opened.Get("modes.currentModeId").Str, "ask")
 	check.Equal(t, "its option", e.opened.Get(`configOptions.#(category=="mode").currentValue`).Str, "ask")
 	check.NoError(t, e.Call(e.env.Context(), "session/set_mode", object{"sessionId": e.session, "modeId": "accept_edits"}, nil))
-	e.play(edit("a.txt", "a", "b"), write("src/new.txt", "x"), write(".gitignore", ""), write(".git/hooks/pre-commit", "x"), run("true"))
+	e.play(edit("a.txt", "a", "b"), write("src/new.txt", "x"), write(".gitignore", ""), write(".git/hooks/pre-commit", "x"), write("src/HEAD", "x"), run("true"))
 	check.Equal(t, "files", e.file("a.txt")+e.file("src/new.txt"), "b\nx")
-	check.Equal(t, "questions", e.questions(), []string{"Create .gitignore", "Create .git/hooks/pre-commit", "true"})
+	check.Equal(t, "questions", e.questions(), []string{"Create .gitignore", "Create .git/hooks/pre-commit", "Create src/HEAD", "true"})
 
 	check.NoError(t, e.Call(e.env.Context(), "session/set_config_option", object{"sessionId": e.session, "configId": "mode", "value": "ask"}, nil))
 	e.play(edit("a.txt", "b", "c"))
-	check.Equal(t, "the last question", e.questions()[3:], []string{"Change a.txt"})
+	check.Equal(t, "the last question", e.questions()[4:], []string{"Change a.txt"})
 }
 
 func wantOnlyTheOwnTurn(t *testing.T, h *host) {

@@ -26,6 +26,9 @@ func TestRealHermesWorksOnTheOpenProject(t *testing.T) {
 	t.Run("no escape", func(t *testing.T) { wantNoEscape(t, h.Env) })
 	t.Run("no other turn", func(t *testing.T) { wantOnlyTheOwnTurn(t, h) })
 	t.Run("cancel", func(t *testing.T) { wantCancelToStop(t, h.Env) })
+	for name, want := range turnCases {
+		t.Run(name, func(t *testing.T) { want(t, h.Env) })
+	}
 	t.Run("an open question holds up nobody else", func(t *testing.T) { wantNoHoldUp(t, h.Env) })
 	t.Run("the TypeScript SDK on stdio", func(t *testing.T) { wantRepairInSDK(t, h, h.Bin, "") })
 	t.Run("the TypeScript SDK on /acp", func(t *testing.T) {
