@@ -63,6 +63,8 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 type Description struct {
 	Version                          string
 	Approvals, Steering, Idempotency bool
+	// Questions says that a run can ask a person something. That came with the durable queue of runs.
+	Questions bool
 }
 
 // Describe asks the server afresh, and checks the key: a wrong one wraps [runtime.ErrUnauthorized].
@@ -73,7 +75,7 @@ func (b *Backend) Describe(ctx context.Context) (Description, error) {
 		return Description{}, b.endpoint.Explain(err)
 	}
 	health, err := b.client.health(ctx)
-	return Description{health.Version, c.approvals, c.steering, c.idempotency}, b.endpoint.Explain(err)
+	return Description{health.Version, c.approvals, c.steering, c.idempotency, c.durable}, b.endpoint.Explain(err)
 }
 
 // Catalog lists the server's own name and its model routes. Where runs take model options it adds

@@ -169,6 +169,12 @@ func (b *Backend) Toolsets(ctx context.Context) ([]string, error) {
 	return names, b.endpoint.Explain(err)
 }
 
+// EnabledToolsets lists the toolsets that a run has.
+func (b *Backend) EnabledToolsets(ctx context.Context) ([]string, error) {
+	toolsets, err := b.client.toolsets(ctx, "toolsets")
+	return enabledNames(toolsets), b.endpoint.Explain(err)
+}
+
 func enabledNames(toolsets []toolset) (names []string) {
 	for _, t := range toolsets {
 		if *t.Enabled {

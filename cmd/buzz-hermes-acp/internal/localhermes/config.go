@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
+	"net"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -209,7 +211,48 @@ func (c *Config) APIPort() int {
 	return DefaultPort
 }
 
+// APIURL returns the address at which this machine reaches the API server.
+func (c *Config) APIURL() string {
+	host := strings.Trim(c.APIHost(), "[]")
+	if addr, err := netip.ParseAddr(host); err == nil && addr.IsUnspecified() {
+		host = "127.0.0.1"
+		if addr.Is6() {
+			host = "::1"
+		}
+	}
+	return "http://" + net.JoinHostPort(host, strconv.Itoa(c.APIPort()))
+}
+
+// APIHost returns the address on which the API server listens.
+func (c *Config) APIHost() string { return cmp.Or(c.apiSetting("host"), "127.0.0.1") }
+
+// Variable returns a variable as Hermes has it, from its .env or its environment.
+func (c *Config) Variable(name settings.Name) string { return c.env[name] }
+
+// Text returns the value at a path of keys in config.yaml, with its references to variables filled in.
+func (c *Config) Text(path string) string { return c.text(path) }
+
+// Has reports whether config.yaml has a value at a path of keys.
+func (c *Config) Has(path string) bool {
+	node := c.node(path)
+	return node != nil && node.Tag != "!!null"
+}
+
+// IsOff reports whether config.yaml has false at a path of keys.
+func (c *Config) IsOff(path string) bool { return c.Has(path) && isFalse(c.node(path)) }
+
+// IsOn reports whether config.yaml has true at a path of keys.
+func (c *Config) IsOn(path string) bool { return isTrue(c.text(path)) }
+
 // multiplexes reports whether the gateway serves other profiles under /p/NAME. If not, it ignores that prefix.
 func (c *Config) multiplexes() bool {
 	return isTrue(cmp.Or(c.env[multiplexVariable], c.text(multiplexKey, "gateway."+multiplexKey)))
+}
+
+// Written is [Config.Text] with the references to variables left as they are.
+func (c *Config) Written(path string) string {
+	if node := c.node(path); node != nil {
+		return node.Value
+	}
+	return ""
 }

@@ -77,7 +77,7 @@ func (w *writer) createDir(dir string, files map[string]string) error {
 	defer func() { _ = w.RemoveAll(temporary) }() // it is gone after a success
 	err := errors.Join(w.MkdirAll(temporary, 0o700), w.giveAway(parent), w.giveAway(temporary))
 	for name, text := range files {
-		err = errors.Join(err, w.create(filepath.Join(temporary, name), text, 0o600))
+		err = errors.Join(err, w.create(filepath.Join(temporary, name), w.private(text)))
 	}
 	if err != nil {
 		return err

@@ -66,12 +66,12 @@ func TestMultiplexingIsTurnedOnAndNothingElseChanges(t *testing.T) {
 		"# mine\n\nb:   1\n\n\na: 'x' # end":   "# mine\n\nb:   1\n\n\na: 'x' # end\ngateway:\n  multiplex_profiles: true\n",
 		"gateway: # g\n    # why\n    a: 1\n":  "gateway: # g\n    multiplex_profiles: true\n    # why\n    a: 1\n",
 		"\ufeffgateway:\r\n  a: 1\r\nz: 1\r\n": "\ufeffgateway:\r\n  multiplex_profiles: true\r\n  a: 1\r\nz: 1\r\n",
-		"gateway: {}\n":                        "gateway: {multiplex_profiles: true, }\n",
-		"gateway:\nz: 1\n":                     "multiplex_profiles: true\ngateway:\nz: 1\n",
-		`{"a": 1}`:                             `{multiplex_profiles: true, "a": 1}`,
+		"gateway: {}\n":                        "gateway: {multiplex_profiles: true}\n",
+		"gateway:\nz: 1\n":                     "gateway:\n  multiplex_profiles: true\nz: 1\n",
+		`{"a": 1}`:                             `{gateway: {multiplex_profiles: true}, "a": 1}`,
 		"gateway: {é: 1, multiplex_profiles: no}":                                 "gateway: {é: 1, multiplex_profiles: true}",
 		"gateway:\n  multiplex_profiles: # x\n":                                   "gateway:\n  multiplex_profiles: true # x\n",
-		"'multiplex_profiles': \"off\"  # x\ngateway: {multiplex_profiles: true}": "multiplex_profiles: true  # x\ngateway: {multiplex_profiles: true}",
+		"'multiplex_profiles': \"off\"  # x\ngateway: {multiplex_profiles: true}": "'multiplex_profiles': true  # x\ngateway: {multiplex_profiles: true}",
 	} {
 		env := newHome(t, files{"config.yaml": before})
 		for _, wantChange := range []bool{true, false} {
@@ -81,7 +81,7 @@ func TestMultiplexingIsTurnedOnAndNothingElseChanges(t *testing.T) {
 			check.Equal(t, "config.yaml", readHomeFile(env, "config.yaml"), after)
 		}
 	}
-	for _, content := range []files{{"config.yaml": "a: ["}, {"config.yaml": "a: 1\n...\n"}, {"config.yaml": "a: 1", ".env": multiplexVariable + "=0"}} {
+	for _, content := range []files{{"config.yaml": "a: ["}, {"config.yaml": "a: 1\n---\nb: 2\n"}, {"config.yaml": "a: 1", ".env": multiplexVariable + "=0"}} {
 		env := newHome(t, content)
 		if _, err := OwnGateway(env).Multiplex(); err == nil {
 			t.Errorf("%q was taken", content)

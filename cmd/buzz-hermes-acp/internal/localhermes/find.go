@@ -132,7 +132,7 @@ func (f *Finder) Find() Hermes {
 
 // homes returns where a Hermes may keep its files, if its process does not show that.
 func (f *Finder) homes(runsAs *User) []home {
-	homes := []home{homeFor(f.Env, "", "")}
+	homes := []home{ownHome(f.Env), homeFor(f.Env, "", "")}
 	if runsAs == nil {
 		return homes
 	}

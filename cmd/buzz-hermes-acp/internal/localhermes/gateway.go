@@ -12,6 +12,11 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
+const (
+	multiplexVariable = "GATEWAY_MULTIPLEX_PROFILES"
+	multiplexKey      = "multiplex_profiles"
+)
+
 // Gateway is the files of a Hermes on this machine, for a command that changes them.
 type Gateway struct {
 	home home
@@ -26,7 +31,7 @@ func (h Hermes) Gateway() *Gateway {
 }
 
 // OwnGateway returns the Hermes that `hermes gateway run` would start in an environment, or nil if none is installed.
-func OwnGateway(env settings.Values) *Gateway { return newGateway(homeFor(env, "", ""), false) }
+func OwnGateway(env settings.Values) *Gateway { return newGateway(ownHome(env), false) }
 
 // newGateway leaves out of the environment whatever is ours and must not be written into Hermes's files.
 func newGateway(h home, running bool) *Gateway {
@@ -43,6 +48,22 @@ func newGateway(h home, running bool) *Gateway {
 
 // Config reads the gateway's own configuration afresh.
 func (g *Gateway) Config() *Config { return readConfig(g.home) }
+
+// EnvPath is the gateway's .env, which need not exist.
+func (g *Gateway) EnvPath() string { return filepath.Join(g.home.dir, ".env") }
+
+// Owner returns the user to whom the files belong.
+func (g *Gateway) Owner() *User {
+	uid, _ := OwnerOf(filepath.Join(g.home.root, g.home.dir))
+	return &User{ID: uid}
+}
+
+// OfProfile returns the files of a named profile for changing, or nil if there are none that can be read.
+func (g *Gateway) OfProfile(name string) *Gateway {
+	h := g.home
+	h.dir = h.profileDir(name)
+	return newGateway(h, true)
+}
 
 // Profile returns the files of a named profile, or nil if there are none that can be read.
 func (g *Gateway) Profile(name string) *Profile {
@@ -82,18 +103,19 @@ func (g *Gateway) Multiplex() (Multiplexing, error) {
 		return Multiplexing{}, err
 	}
 	defer w.Close()
-	text, err := w.read(config.Path)
-	if err == nil {
-		text, err = withMultiplexing(text)
-	}
+	dotenv, err := w.read(g.EnvPath())
 	if err != nil {
-		return Multiplexing{}, fmt.Errorf("cannot set gateway.multiplex_profiles to true in %s: %w", config.Path, err)
-	}
-	done := Multiplexing{Changed: true}
-	if err := g.saveEnvironment(w, &done); err != nil {
 		return Multiplexing{}, err
 	}
-	if err := w.replace(config.Path, text); err != nil {
+	done := g.environmentToSave(dotenv.text)
+	edits := []Edit{{Key: "gateway." + multiplexKey, Value: "true"}}
+	if config.node(multiplexKey) != nil { // this one wins in Hermes
+		edits[0].Key = multiplexKey
+	}
+	for _, name := range done.Saved {
+		edits = append(edits, Edit{Variable: name, Value: g.home.env[name]})
+	}
+	if _, err := g.Apply(edits); err != nil {
 		return Multiplexing{}, err
 	}
 	if !g.Config().multiplexes() {
@@ -102,14 +124,10 @@ func (g *Gateway) Multiplex() (Multiplexing, error) {
 	return done, nil
 }
 
-// saveEnvironment adds to the .env what the gateway would otherwise lose by multiplexing.
-func (g *Gateway) saveEnvironment(w *writer, done *Multiplexing) error {
-	path := filepath.Join(g.home.dir, ".env")
-	text, err := w.read(path)
-	if err != nil {
-		return err
-	}
-	inFile, needed := maps.Collect(settings.Assignments(text)), g.Config().modelAccess().variables
+// environmentToSave finds what the gateway would lose by multiplexing, since its .env lacks it.
+func (g *Gateway) environmentToSave(dotenv string) Multiplexing {
+	done := Multiplexing{Changed: true}
+	inFile, needed := maps.Collect(settings.Assignments(dotenv)), g.Config().modelAccess().variables
 	for _, name := range slices.Sorted(maps.Keys(g.home.env)) {
 		switch _, saved := inFile[name]; {
 		case saved || g.home.env[name] == "":
@@ -119,17 +137,7 @@ func (g *Gateway) saveEnvironment(w *writer, done *Multiplexing) error {
 			done.Unsaved = append(done.Unsaved, name)
 		}
 	}
-	if done.Saved == nil {
-		return nil
-	}
-	return w.replace(path, endLine(text)+assignments(done.Saved, g.home.env))
-}
-
-func endLine(text string) string {
-	if text == "" || strings.HasSuffix(text, "\n") {
-		return text
-	}
-	return text + "\n"
+	return done
 }
 
 // assignments returns lines for a .env.

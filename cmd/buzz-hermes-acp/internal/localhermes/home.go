@@ -3,6 +3,7 @@ package localhermes
 import (
 	"cmp"
 	"os"
+	"os/user"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -29,14 +30,28 @@ type home struct {
 }
 
 // OwnConfig returns the configuration that `hermes gateway run` would use in an environment.
-func OwnConfig(env settings.Values) *Config { return homeFor(env, "", "").config("") }
+func OwnConfig(env settings.Values) *Config { return ownHome(env).config("") }
 
 // Installer returns the owner of the Hermes that an environment leads to, or nil if none is installed there.
 func Installer(env settings.Values) *User {
-	if owner, ok := OwnerOf(homeFor(env, "", "").dir); ok {
+	if owner, ok := OwnerOf(ownHome(env).dir); ok {
 		return &User{ID: owner}
 	}
 	return nil
+}
+
+// ownHome returns the home of the person who runs this program. Under sudo that is the one who typed the
+// command, if they have a Hermes.
+func ownHome(env settings.Values) home {
+	if os.Geteuid() == 0 && env["SUDO_USER"] != "" && env["HERMES_HOME"] == "" {
+		if account, err := user.Lookup(env["SUDO_USER"]); err == nil {
+			theirs := homeFor(settings.Values{"HOME": account.HomeDir}, "", "")
+			if _, exists := OwnerOf(theirs.dir); exists {
+				return theirs
+			}
+		}
+	}
+	return homeFor(env, "", "")
 }
 
 // homeFor finds the home as Hermes does at its start. The profile is its --profile flag, if any.

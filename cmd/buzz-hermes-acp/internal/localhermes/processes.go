@@ -1,9 +1,30 @@
 package localhermes
 
 import (
+	"slices"
+
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
 	"buzz-hermes-acp/runtime/followup"
 )
+
+// HasStarted reports whether Hermes is running a program with these arguments, as it does for an MCP server
+// on stdio. Known is false if its processes cannot be seen.
+func (h Hermes) HasStarted(args []string) (started, known bool) {
+	if !SeesListeners || h.process == 0 || !isGateway(h.process) {
+		return false, false
+	}
+	for _, p := range proc.All() {
+		if own := p.Args(); len(own) == 0 || !slices.Equal(own[1:], args) {
+			continue
+		}
+		for parent := p.Parent(); parent != 0; parent = parent.Parent() {
+			if parent == h.process {
+				return true, true
+			}
+		}
+	}
+	return false, true
+}
 
 // Processes is the [followup.ProcessTable] of a Hermes that runs on this machine.
 func (h Hermes) Processes(pids []int) ([]followup.Sighting, error) {

@@ -51,9 +51,9 @@ func (h Hermes) Profile() *Profile {
 // Main is the members' profile, or nil.
 func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 	fix := "set `platform_toolsets: {api_server: [todo, " + noMCP + "]}` in " + p.Path
-	listed := p.list(toolsetsPath)
+	listed := p.List(toolsetsPath)
 	unsafe := slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return name == noMCP || hermes.IsSafeToolset(name) })
-	servers := p.mcpServers()
+	servers := p.MCPServers()
 	switch provider := p.text("memory.provider"); {
 	case main != nil && main.Path == p.Path && main.home.root == p.home.root:
 		return &hermes.UnsafeError{Problem: "their URL leads to the members' own profile", Fix: "make a profile for them with `init --guests`"}
@@ -73,8 +73,8 @@ func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 }
 
 // ListsToolsets reports whether the profile chooses its toolsets. If not, it has all of Hermes's usual ones.
-func (p *Profile) ListsToolsets() bool {
-	node := p.node(toolsetsPath)
+func (c *Config) ListsToolsets() bool {
+	node := c.node(toolsetsPath)
 	return node != nil && node.Kind == yaml.SequenceNode
 }
 
@@ -130,8 +130,8 @@ func (p *Profile) memories(file string) (entries []string) {
 	return entries
 }
 
-// list returns the entries of a sequence. Hermes ignores any other value in the place of one.
-func (c *Config) list(path string) (entries []string) {
+// List returns the entries of a sequence. Hermes ignores any other value in the place of one.
+func (c *Config) List(path string) (entries []string) {
 	if node := c.node(path); node != nil && node.Kind == yaml.SequenceNode {
 		for _, entry := range node.Content {
 			entries = append(entries, resolve(entry).Value)
@@ -140,8 +140,8 @@ func (c *Config) list(path string) (entries []string) {
 	return entries
 }
 
-// mcpServers returns the names of the MCP servers that are not turned off.
-func (c *Config) mcpServers() (names []string) {
+// MCPServers returns the names of the MCP servers that are not turned off.
+func (c *Config) MCPServers() (names []string) {
 	for _, layer := range c.layers {
 		servers := lookup(layer, "mcp_servers")
 		for i := 0; servers != nil && servers.Kind == yaml.MappingNode && i < len(servers.Content); i += 2 {

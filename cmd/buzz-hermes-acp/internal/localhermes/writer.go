@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,14 +21,18 @@ type writer struct {
 // make links there, and these must not lead root to read or write anything else.
 func (g *Gateway) open() (*writer, error) {
 	top := g.home.profileDir("default")
-	info, err := os.Stat(filepath.Join(g.home.root, top))
+	root, err := os.OpenRoot(filepath.Join(g.home.root, top))
 	if err != nil {
 		return nil, err
 	}
-	w := &writer{top: top}
+	info, err := root.Stat(".") // of the directory that is open, whatever its path leads to by now
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	w := &writer{Root: root, top: top}
 	w.uid, w.gid = ownership(info)
-	if w.Root, err = os.OpenRoot(filepath.Join(g.home.root, top)); err != nil {
-		return nil, err
+	if err := checkWay(root.Name(), w.uid); err != nil {
+		return nil, errors.Join(err, w.Close())
 	}
 	for _, name := range []string{"config.yaml", ".env"} {
 		_, err := w.Stat(w.relative(filepath.Join(g.home.dir, name)))
@@ -38,57 +43,127 @@ func (g *Gateway) open() (*writer, error) {
 	return w, nil
 }
 
+// checkWay keeps root out of a directory whose path another user than its owner controls, and may have bent with a link.
+func checkWay(dir string, owner int) error {
+	path, err := filepath.Abs(dir)
+	for ; err == nil && os.Geteuid() == 0 && path != filepath.Dir(path); path = filepath.Dir(path) {
+		info, err := os.Lstat(path)
+		if err != nil {
+			return err
+		}
+		if uid, _ := ownership(info); uid != 0 && uid != owner {
+			return fmt.Errorf("%s belongs to user %d, but the way to it leads through %s, which belongs to user %d", dir, owner, path, uid)
+		}
+	}
+	return err
+}
+
 func (w *writer) relative(path string) string {
 	relative, _ := filepath.Rel(w.top, path) // "" is refused by every use
 	return relative
 }
 
-// read returns "" for a file that does not exist.
-func (w *writer) read(path string) (string, error) {
-	files := w.FS()
+// file is the text, the owner and the permissions of a file.
+type file struct {
+	text     string
+	uid, gid int
+	mode     fs.FileMode
+	exists   bool
+}
+
+// private returns a new file that only the home's owner can read.
+func (w *writer) private(text string) file {
+	return file{text: text, uid: w.uid, gid: w.gid, mode: 0o600}
+}
+
+// openFile follows a link out of the home only in a home of our own.
+func (w *writer) openFile(name string, flag int) (*os.File, error) {
 	if w.isOwn() {
-		files = os.DirFS(w.Name())
+		return os.OpenFile(filepath.Join(w.Name(), name), flag, 0)
 	}
-	data, err := fs.ReadFile(files, filepath.ToSlash(w.relative(path)))
+	return w.OpenFile(name, flag, 0)
+}
+
+// read returns an empty file for one that does not exist.
+func (w *writer) read(path string) (file, error) {
+	opened, err := w.openFile(w.relative(path), os.O_RDONLY)
 	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
+		return w.private(""), nil
+	} else if err != nil {
+		return file{}, err
 	}
-	return string(data), err
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return file{}, err
+	} else if !info.Mode().IsRegular() || info.Size() > maxConfig {
+		return file{}, fmt.Errorf("%s is not a plain file of up to 4 MiB", path)
+	}
+	data, err := io.ReadAll(io.LimitReader(opened, maxConfig))
+	f := file{text: string(data), mode: info.Mode().Perm(), exists: true}
+	f.uid, f.gid = ownership(info)
+	return f, err
 }
 
 func (w *writer) isOwn() bool { return w.uid == os.Geteuid() }
 
-func (w *writer) giveAway(name string) error {
+// giveAway makes a directory the home's owner's.
+func (w *writer) giveAway(dir string) error {
 	if w.isOwn() {
 		return nil
 	}
-	return w.Lchown(name, w.uid, w.gid)
-}
-
-// create writes a file that does not exist, at a path relative to the home.
-func (w *writer) create(name, text string, mode fs.FileMode) error {
-	file, err := w.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	opened, err := w.OpenRoot(dir) // which fails for anything but a directory
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(text)
-	return errors.Join(err, file.Sync(), file.Close(), w.giveAway(name))
+	defer opened.Close()
+	return opened.Chown(".", w.uid, w.gid)
 }
 
-// replace changes a file in one step, since Hermes reads its files anew for each turn.
-func (w *writer) replace(path, text string) error {
-	name, mode := w.relative(path), fs.FileMode(0o600)
-	if info, err := w.Lstat(name); err == nil && info.Mode().IsRegular() {
-		mode = info.Mode().Perm()
-	} else if err == nil && w.isOwn() { // a link stays a link
-		return os.WriteFile(filepath.Join(w.Name(), name), []byte(text), mode)
-	} else if err == nil {
-		return w.WriteFile(name, []byte(text), mode)
+// create writes a file that does not exist, at a path relative to the home. It sets the owner through the
+// open file, since the name may lead to another by then.
+func (w *writer) create(name string, f file) error {
+	created, err := w.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = created.WriteString(f.text)
+	if info, statErr := created.Stat(); statErr == nil {
+		if uid, gid := ownership(info); uid != f.uid || gid != f.gid {
+			err = errors.Join(err, created.Chown(f.uid, f.gid))
+		}
+	}
+	return errors.Join(err, created.Chmod(f.mode), created.Sync(), created.Close())
+}
+
+// replace changes a file in one step, since Hermes reads its files anew for each turn. A link stays a link.
+func (w *writer) replace(path string, f file) error {
+	name := w.relative(path)
+	if info, err := w.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return w.overwrite(name, f.text)
 	}
 	temporary := name + ".new-" + rand.Text()
 	defer func() { _ = w.Remove(temporary) }() // it is gone after a success
-	if err := w.create(temporary, text, mode); err != nil {
+	if err := w.create(temporary, f); err != nil {
 		return err
 	}
 	return w.Rename(temporary, name)
+}
+
+// overwrite writes into the file that a link leads to, if that belongs to the home's owner.
+func (w *writer) overwrite(name, text string) error {
+	opened, err := w.openFile(name, os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	info, err := opened.Stat()
+	if err != nil {
+		return err
+	}
+	if uid, _ := ownership(info); uid != w.uid && !w.isOwn() {
+		return fmt.Errorf("%s is a link to another user's file", filepath.Join(w.top, name))
+	}
+	_, err = opened.WriteString(text)
+	return errors.Join(err, opened.Truncate(int64(len(text))), opened.Sync())
 }
