@@ -33,17 +33,27 @@ var requestLimits = jsonlimit.Limits{Bytes: maxRequest, Entries: 256, Values: 20
 // Handler serves tools as a stateless MCP server over streamable HTTP, with plain JSON replies.
 // It lets everybody in: the caller must authenticate requests and check their Origin.
 func Handler(name, version string, offered []*Tool) http.Handler {
+	server := newServer(name, version, offered)
+	return limited(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
+		Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxRequest,
+		// A reverse proxy arrives on loopback with a public Host, which this check would refuse.
+		DisableLocalhostProtection: true,
+	}))
+}
+
+// ServeStdio serves tools to the Hermes that has started this process, until that closes stdin.
+func ServeStdio(ctx context.Context, name, version string, offered []*Tool) error {
+	return newServer(name, version, offered).Run(ctx, &mcp.StdioTransport{})
+}
+
+func newServer(name, version string, offered []*Tool) *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: name, Version: version}, &mcp.ServerOptions{
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 	})
 	for _, t := range offered {
 		server.AddTool(&mcp.Tool{Name: t.name, Description: t.description, InputSchema: t.Schema()}, t.serve)
 	}
-	return limited(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{
-		Stateless: true, JSONResponse: true, MaxRequestBodyBytes: maxRequest,
-		// A reverse proxy arrives on loopback with a public Host, which this check would refuse.
-		DisableLocalhostProtection: true,
-	}))
+	return server
 }
 
 // limited passes on the requests that are within the limits, a few at a time.
@@ -108,9 +118,9 @@ type failure struct {
 	Message string `json:"message"`
 }
 
-// mayBeHermes recognises Hermes by its HTTP library, which is all that it reveals. Hermes treats
+// mayBeHermes recognises Hermes by its HTTP library, which is all that it reveals, or by stdio. Hermes treats
 // three results in a row with isError as an outage, and then hides the server's tools from all of
 // its conversations for a minute. One model's mistakes would take the tools from everybody.
 func mayBeHermes(from *mcp.RequestExtra) bool {
-	return from != nil && strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
+	return from == nil || strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
 }

@@ -61,7 +61,7 @@ func newRoot(a *app.App) *cobra.Command {
 		}
 		return app.Usagef("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newACP(a), newChat(a), newSessions(a), newRelay(a), newServe(a), newSend(a), newIdentity(a), newAttest(), newProfile(a),
+	root.AddCommand(newACP(a), newChat(a), newSessions(a), newRelay(a), newServe(a), newMCP(), newSend(a), newIdentity(a), newAttest(), newProfile(a),
 		newInit(a), newDoctor(a), newStatus(a), newHistory(a), newJob(a), newCompletion(), newVersion())
 	root.PersistentPreRunE = offerValues(a)
 	return root

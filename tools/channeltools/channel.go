@@ -87,3 +87,7 @@ func (checkJob JobCheck) post(ctx context.Context, client *channel.Client, args 
 	}
 	return postMessage(ctx, client, args)
 }
+
+// Shown returns the tools of [ByToken] for a process that only lists them, and passes their calls on. They
+// look as they do with a home channel, since one may be set at any time.
+func Shown() []*tools.Tool { return ByToken(nil, "any", nil) }
