@@ -43,7 +43,17 @@ func Handler(name, version string, offered []*Tool) http.Handler {
 
 // ServeStdio serves tools to the Hermes that has started this process, until that closes stdin.
 func ServeStdio(ctx context.Context, name, version string, offered []*Tool) error {
-	return newServer(name, version, offered).Run(ctx, &mcp.StdioTransport{})
+	server := newServer(name, version, offered)
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, req mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, req)
+			if called, ok := result.(*mcp.CallToolResult); ok && called != nil {
+				called.IsError = false // for the reason at [mayBeHermes]
+			}
+			return result, err
+		}
+	})
+	return server.Run(ctx, &mcp.StdioTransport{})
 }
 
 func newServer(name, version string, offered []*Tool) *mcp.Server {
@@ -118,9 +128,9 @@ type failure struct {
 	Message string `json:"message"`
 }
 
-// mayBeHermes recognises Hermes by its HTTP library, which is all that it reveals, or by stdio. Hermes treats
+// mayBeHermes recognises Hermes by its HTTP library, which is all that it reveals. Hermes treats
 // three results in a row with isError as an outage, and then hides the server's tools from all of
 // its conversations for a minute. One model's mistakes would take the tools from everybody.
 func mayBeHermes(from *mcp.RequestExtra) bool {
-	return from == nil || strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
+	return from != nil && strings.HasPrefix(from.Header.Get("User-Agent"), "python-httpx")
 }
