@@ -59,8 +59,11 @@ func (s *session) choices(ctx context.Context) choices {
 	}
 	chosen, c := s.config().inner.Choice(), choices{Options: []configOption{}}
 	if len(catalog.Models) > 0 {
-		c.Models.Current = cmp.Or(chosen.Model, catalog.Models[0].ID)
+		c.Models.Current = cmp.Or(chosen.Model, catalog.DefaultModel())
 		o := configOption{ID: modelOption, Name: "Model", Category: "model", Type: "select", Current: c.Models.Current}
+		if o.Current == "" { // a list must hold its current value
+			o.Options = []optionValue{{Name: "Choose a model"}}
+		}
 		for _, m := range catalog.Models {
 			o.Options = append(o.Options, optionValue{Value: m.ID, Name: m.ID, Description: m.Description})
 			c.Models.Available = append(c.Models.Available, model{m.ID, m.ID, m.Description})

@@ -237,6 +237,8 @@ type Approval struct {
 type Catalog struct {
 	Models  []Model  `json:"models"`            // the first is the backend's default
 	Efforts []string `json:"efforts,omitempty"` // empty if reasoning effort is not honoured
+	// NoDefault says that the first model is like any other, and that a turn fails until one is chosen.
+	NoDefault bool `json:"no_default,omitempty"`
 }
 
 // Model is one choice of model.

@@ -103,6 +103,14 @@ func (c Catalog) check(choice Choice) error {
 	return nil
 }
 
+// DefaultModel returns the model of a turn that chooses none, or "".
+func (c Catalog) DefaultModel() string {
+	if c.NoDefault || len(c.Models) == 0 {
+		return ""
+	}
+	return c.Models[0].ID
+}
+
 func (c Catalog) modelIDs() []string {
 	ids := make([]string, len(c.Models))
 	for i, m := range c.Models {

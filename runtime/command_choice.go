@@ -51,7 +51,10 @@ func (c commands) model(ctx context.Context, in invocation) (string, error) {
 // describeModel names the model as its provider does, and beside it any other name by which it was chosen.
 func (c commands) describeModel(ctx context.Context, conv store.Conversation, in invocation, catalog Catalog) string {
 	chosen := c.choiceIn(conv, in).Model
-	name := cmp.Or(chosen, cmp.Or(catalog.modelIDs()...), "the default")
+	if chosen == "" && catalog.NoDefault {
+		return "No model is chosen."
+	}
+	name := cmp.Or(chosen, catalog.DefaultModel(), "the default")
 	reporter, reports := c.rt.opts.Backend.(Reporter)
 	if !reports {
 		return fmt.Sprintf("The model is %s.", name)

@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -71,12 +70,6 @@ func Status(err error) int {
 
 // ErrUnreachable means that no connection was made, so the request was certainly not sent.
 var ErrUnreachable = errors.New("no connection")
-
-// IsDropped reports whether a connection was made, and broke before any reply began.
-func IsDropped(err error) bool {
-	_, inTransport := errors.AsType[*url.Error](err)
-	return inTransport && !errors.Is(err, ErrUnreachable)
-}
 
 // Client returns a client that reads no OPENAI_* variable, follows no redirect and retries nothing.
 // Its errors are a [*StatusError], wrap [ErrUnreachable], or leave open whether the request arrived.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,6 +86,14 @@ func New(opts Options) *Backend {
 	title := textutil.OneLine(opts.Title, maxTitle)
 	if opts.Name == "openrouter" && title != "" {
 		client.Options = append(client.Options, option.WithHeader("X-Title", title))
+	}
+	// llama.cpp closes a connection after a stream without saying so, just as the next round takes it up, and a request
+	// that may have arrived cannot be sent again. Without TLS, a connection for each request costs next to nothing.
+	if strings.HasPrefix(opts.BaseURL, "http://") {
+		client.Options = append(client.Options, option.WithMiddleware(func(req *http.Request, next option.MiddlewareNext) (*http.Response, error) {
+			req.Close = true
+			return next(req)
+		}))
 	}
 	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}, quirks: map[string]quirks{}}
 }

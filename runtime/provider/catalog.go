@@ -29,8 +29,6 @@ const (
 	maxModels = 10_000
 	// maxChoices is how many characters of models' names a message has.
 	maxChoices = 600
-	// noModel heads the catalog while no model is set and the server has several, or none.
-	noModel = "none"
 )
 
 var listLimits = jsonlimit.Limits{Bytes: 8 << 20, Entries: maxModels, Values: 100 * maxModels}
@@ -68,15 +66,12 @@ func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {
 }
 
 func (b *Backend) catalogOf(list []listedModel) runtime.Catalog {
-	first := runtime.Model{ID: b.opts.Model}
-	if first.ID == "" && len(list) == 1 {
-		first.ID = list[0].ID
-	} else if first.ID == "" {
-		first = runtime.Model{ID: noModel, Description: "Choose a model"}
+	catalog := runtime.Catalog{NoDefault: b.opts.Model == "" && len(list) != 1}
+	if b.opts.Model != "" {
+		catalog.Models = []runtime.Model{{ID: b.opts.Model}}
 	}
-	catalog := runtime.Catalog{Models: []runtime.Model{first}}
 	for _, model := range list {
-		if model.ID != first.ID {
+		if model.ID != b.opts.Model {
 			catalog.Models = append(catalog.Models, runtime.Model{ID: model.ID})
 		}
 	}
@@ -86,24 +81,21 @@ func (b *Backend) catalogOf(list []listedModel) runtime.Catalog {
 // DefaultModel returns the model of a turn that chooses none, from a [Backend]'s catalog.
 // If there is no such model, the error names the choices.
 func DefaultModel(catalog runtime.Catalog) (string, error) {
+	if model := catalog.DefaultModel(); model != "" {
+		return model, nil
+	}
+	if len(catalog.Models) == 0 {
+		return "", runtime.Failf(nil, "No model is chosen, and the provider lists none. Set %s.", modelVariable)
+	}
 	var names []string
 	for _, model := range catalog.Models {
 		names = append(names, model.ID)
 	}
-	switch {
-	case len(names) > 0 && names[0] != noModel:
-		return names[0], nil
-	case len(names) > 1:
-		return "", runtime.Failf(nil, "No model is chosen. Set %s to one of: %s.", modelVariable, textutil.OneLine(strings.Join(names[1:], ", "), maxChoices))
-	}
-	return "", runtime.Failf(nil, "No model is chosen, and the provider lists none. Set %s.", modelVariable)
+	return "", runtime.Failf(nil, "No model is chosen. Set %s to one of: %s.", modelVariable, textutil.OneLine(strings.Join(names, ", "), maxChoices))
 }
 
 // chooseModel returns the model of a turn, which may have chosen one, and that model's context.
 func (b *Backend) chooseModel(ctx context.Context, chosen string) (string, window, error) {
-	if chosen == noModel {
-		chosen = ""
-	}
 	model := cmp.Or(chosen, b.opts.Model)
 	b.mu.Lock()
 	list, fresh := b.listing.models, time.Since(b.listing.asked) < listLife

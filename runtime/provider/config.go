@@ -17,7 +17,7 @@ const (
 
 	defaultProvider = "openrouter"
 	// defaultModel is for the default provider alone. Any other is asked which models it has.
-	defaultModel = "moonshotai/kimi-k3"
+	defaultModel = "moonshotai/kimi-k3.1-pro"
 	// customProvider names a server that is known only by its address.
 	customProvider = "custom"
 )

@@ -22,7 +22,7 @@ func resolveWith(settings string) (Config, []error) {
 func TestResolve(t *testing.T) {
 	const openAI, own = "https://api.openai.com/v1", "https://llm.example/v1"
 	for settings, want := range map[string]Config{
-		"":                {"openrouter", "https://openrouter.ai/api/v1", "openrouter-key", "moonshotai/kimi-k3"},
+		"":                {"openrouter", "https://openrouter.ai/api/v1", "openrouter-key", "moonshotai/kimi-k3.1-pro"},
 		"PROVIDER=openai": {"openai", openAI, "openai-key", ""},
 		"BASE_URL=" + own: {"custom", own, "", ""},
 		"BASE_URL=https://openrouter.ai.example/v1":            {"custom", "https://openrouter.ai.example/v1", "", ""},

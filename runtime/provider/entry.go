@@ -57,9 +57,10 @@ type runEnd struct {
 	Stop   runtime.StopReason `json:"stop,omitempty"`
 	Unsent string             `json:"unsent,omitempty"`
 	// Room is the bytes of conversation to send, if the usual amount has proved too much for this model.
-	// It holds for as long as the model's context has Window tokens.
-	Room   int `json:"room,omitempty"`
-	Window int `json:"window,omitempty"`
+	// It and BytesPerToken, as measured, hold for as long as the model's context has Window tokens.
+	Room          int     `json:"room,omitempty"`
+	BytesPerToken float64 `json:"bytes_per_token,omitempty"`
+	Window        int     `json:"window,omitempty"`
 }
 
 func (e entry) result() runtime.Result {

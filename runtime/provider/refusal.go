@@ -119,12 +119,12 @@ func (r *run) markRefused(prompts ...entry) {
 	}
 }
 
-// knownRoom returns the room that the last answer of this model, with this context, had found, or 0.
-func knownRoom(past []turnEntries, model string, w window) int {
+// lastFit returns what the last answer of this model, with this context, had learnt about how much fits.
+func lastFit(past []turnEntries, model string, w window) (room int, bytesPerToken float64) {
 	for _, t := range slices.Backward(past) {
 		if last := t[len(t)-1]; last.End != nil && last.Model == model && last.End.Window == w.tokens {
-			return last.End.Room
+			return last.End.Room, last.End.BytesPerToken
 		}
 	}
-	return 0
+	return 0, 0
 }

@@ -110,7 +110,8 @@ func (r *run) begin(ctx context.Context) (err error) {
 	}
 	var modelErr error
 	r.model, r.window, modelErr = r.backend.chooseModel(ctx, r.req.Model)
-	r.quirks, r.knownRoom = r.backend.quirksOf(r.model), knownRoom(r.past, r.model, r.window)
+	r.quirks = r.backend.quirksOf(r.model)
+	r.knownRoom, r.window.bytesPerToken = lastFit(r.past, r.model, r.window)
 	opening := entry{Role: roleUser, Text: r.backend.opts.Mask(r.req.Input.Text), Images: len(r.req.Input.Images)}
 	opening.Offset = nextOffset(r.past, cmp.Or(r.knownRoom, r.window.room(0)))
 	if _, err := r.record(opening); err != nil || modelErr != nil {
@@ -223,13 +224,7 @@ func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 	}
 	b, request := r.backend, r.request()
 	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
-		opts := llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout}
-		reply, err := llmapi.Stream(ctx, b.client, request, opts)
-		// llama.cpp closes a connection after a stream without saying so, just as the next round takes it up.
-		if llmapi.IsDropped(err) {
-			return llmapi.Stream(ctx, b.client, request, opts)
-		}
-		return reply, err
+		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
 	})
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
 		r.usage.Input += reply.Usage.Input
@@ -252,7 +247,7 @@ func (r *run) recordPartial(message entry) {
 }
 
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
-	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom, Window: r.window.tokens}
+	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom, BytesPerToken: r.window.bytesPerToken, Window: r.window.tokens}
 	r.recordIfPossible(answer)
 	return answer.result()
 }

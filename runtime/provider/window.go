@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"cmp"
 	"errors"
 	"unicode/utf8"
 
@@ -9,8 +10,10 @@ import (
 )
 
 const (
-	// bytesPerToken is a little less than prose and code take. Denser text is dealt with by [run.learnDensity].
-	bytesPerToken = 3
+	// usualBytesPerToken is a little less than prose and code take. It serves until [run.learnDensity] knows better.
+	usualBytesPerToken = 3
+	// maxBytesPerToken is low enough that a request which was sized for prose still fits if it is filled with code.
+	maxBytesPerToken = 4
 	// maxCharsPerToken is more than any ordinary text averages.
 	maxCharsPerToken = 5
 )
@@ -25,6 +28,8 @@ type window struct {
 	cutsSilently bool
 	// assumed says that the size is only the server's usual one.
 	assumed bool
+	// bytesPerToken is what the session's text has been measured to take, or 0.
+	bytesPerToken float64
 }
 
 // forRequest returns the tokens that a request may take. The rest is left for the answer.
@@ -35,7 +40,7 @@ func (w window) room(fixed int) int {
 	if w.tokens == 0 {
 		return budget
 	}
-	return w.bound(w.forRequest()*bytesPerToken - fixed)
+	return w.bound(int(float64(w.forRequest())*cmp.Or(w.bytesPerToken, usualBytesPerToken)) - fixed)
 }
 
 // bound leaves some room for a tool's result even if the instructions are too long for the model.
@@ -78,18 +83,18 @@ func (r *run) failCutOff() error {
 		"Send less, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH.", r.window.tokens)
 }
 
-// learnDensity shrinks the room if the tokens that the last request took show that a full one would
-// crowd out the answer, as with tables of numbers. Small differences are ignored, since each change
-// of the room costs the provider's prompt cache.
+// learnDensity sizes requests by the tokens that the last one took. After the first measurement it heeds
+// only text that is clearly denser, such as tables of numbers, since each change of the room costs the
+// provider's prompt cache. More room is used from the next turn on.
 func (r *run) learnDensity(tokens int) {
-	w := r.window
+	w := &r.window
 	if w.tokens == 0 || tokens < w.tokens/4 || len(r.req.Input.Images) > 0 { // our sizes do not count images
 		return
 	}
 	fixed := r.fixedSize()
-	perToken := float64(fixed+totalSize(r.turns())) / float64(tokens)
-	if float64(fixed+r.room)/perToken > float64(w.tokens-w.tokens/8) {
-		r.room = min(r.room, w.bound(int(float64(w.forRequest())*perToken)-fixed))
-		r.knownRoom = r.room
+	measured := min(float64(fixed+totalSize(r.turns()))/float64(tokens), maxBytesPerToken)
+	if w.bytesPerToken == 0 || measured < w.bytesPerToken*6/7 { // a full request would take over 7/8 of the context
+		w.bytesPerToken = measured
+		r.room = min(r.room, w.room(fixed))
 	}
 }

@@ -53,6 +53,28 @@ func TestNoRequestOutgrowsASmallContext(t *testing.T) {
 	}
 }
 
+func TestProseFillsThreeQuartersOfTheContextAndKeepsItsStart(t *testing.T) {
+	t.Parallel()
+	f := newLocalFixture(t, llmtest.StartLlamaCpp(4096, nil))
+	most, starts := 0, map[string]bool{}
+	for i := range 60 {
+		most = max(most, f.ask(fmt.Sprint(i, strings.Repeat(" some words", 50))).Usage.Input)
+		if history := f.lastPrompt().History; len(history) > 0 {
+			starts[history[0].Content] = true
+		}
+	}
+	if most < 2700 || most > 3300 || len(starts) > 14 {
+		t.Errorf("the longest request took %d tokens, and requests began in %d ways", most, len(starts))
+	}
+}
+
+func TestARequestThatMayHaveArrivedIsNotSentAgain(t *testing.T) {
+	t.Parallel()
+	f, bodies := newHandlerFixture(t, Options{}, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	check.Contains(t, f.failure("hi"), "broke the connection")
+	check.Equal(t, "requests", len(bodies()), 1)
+}
+
 func TestAPromptThatDoesNotFitFailsOnlyItsOwnTurn(t *testing.T) {
 	t.Parallel()
 	for name, start := range localServers {
