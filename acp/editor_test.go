@@ -301,7 +301,7 @@ func TestBlobIsPassedOnIfTheModelCanReadIt(t *testing.T) {
 	seen := hermes.Prompts()[0]
 	check.Contains(t, seen.Input, "```\n1,2\n```", "You cannot see `file:///c.zip`", "```\nZü\n```", "`file:///e.csv`, which is on the user's own machine: line 2 is not UTF-8")
 	check.Equal(t, "images", seen.Images, []string{"data:image/gif;base64,R0lG"})
-	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip`: it is neither text nor an image")
+	check.Contains(t, p.await("agent_thought_chunk").Text, "c.zip`: it is not text (if it is UTF-16")
 }
 
 func TestPlainTextSteersAnEditorsTurn(t *testing.T) {

@@ -135,14 +135,10 @@ func (m *message) addBlob(uri, mime, encoded string) error {
 // embedded returns a file to quote, or else one to save, with the reason why it cannot be quoted.
 func embedded(uri, mime string, data []byte) attachment {
 	text, err := textutil.Decode(data)
-	switch {
-	case err == nil:
-		return attachment{uri: uri, text: text}
-	case errors.Is(err, textutil.ErrBinary):
-		return attachment{uri: uri, blob: data, mime: mime, problem: "it is neither text nor an image"}
-	default:
+	if err != nil {
 		return attachment{uri: uri, blob: data, mime: mime, problem: err.Error()}
 	}
+	return attachment{uri: uri, text: text}
 }
 
 // localPath returns the path of a file link as the client's system spells it, which may not be ours.

@@ -179,7 +179,8 @@ func offerCompletions(ctx context.Context, rt *runtime.Runtime, keyboard *consol
 
 func (c *chatCommand) readPrompt() (prompt string, err error) {
 	if len(c.Prompt) == 0 {
-		prompt, err = readStdin()
+		prompt, err = readPiped(os.Stdin)
+		prompt = strings.ReplaceAll(prompt, "\r\n", "\n")
 	} else {
 		prompt, err = withStdin(strings.Join(c.Prompt, " "))
 	}
@@ -203,7 +204,7 @@ func withStdin(prompt string) (string, error) {
 	if stdin == nil {
 		return prompt, nil
 	}
-	text, err := readText(stdin)
+	text, err := readPiped(stdin)
 	if strings.TrimSpace(text) == "" {
 		return prompt, err
 	}

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"strings"
-	"unicode/utf8"
 
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -15,7 +14,7 @@ import (
 // maxStdin is the most text that send and chat read; it makes 64 messages.
 const maxStdin = 4 << 20
 
-// readStdin returns the text of a message or a prompt.
+// readStdin returns the text of a message or a key.
 func readStdin() (string, error) {
 	text, err := decodeStdin(os.Stdin)
 	if err != nil {
@@ -24,23 +23,15 @@ func readStdin() (string, error) {
 	return strings.ReplaceAll(text, "\r\n", "\n"), nil
 }
 
-// readText returns what was piped in for the model to look at. A diff or a log may mix encodings, so a
-// byte that is not UTF-8 does not refuse it: the model gets that byte's number, and the user is told.
-func readText(stdin io.Reader) (string, error) {
+// readPiped returns what was piped in for the model to look at. A diff or a log may mix encodings, so a
+// line that is not UTF-8 does not refuse it, and the user is told instead.
+func readPiped(stdin io.Reader) (string, error) {
 	text, err := decodeStdin(stdin)
 	if !errors.Is(err, textutil.ErrEncoding) {
 		return text, err
 	}
-	fmt.Fprintf(os.Stderr, "%v. The model sees each such byte as a number, like \\xFC.\n", err)
-	var escaped strings.Builder
-	for i, r := range text {
-		if r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			fmt.Fprintf(&escaped, `\x%X`, text[i])
-		} else {
-			escaped.WriteRune(r)
-		}
-	}
-	return escaped.String(), nil
+	fmt.Fprintf(os.Stderr, "%v. The model sees \uFFFD in place of such bytes.\n", err)
+	return strings.ToValidUTF8(text, "\uFFFD"), nil
 }
 
 func decodeStdin(stdin io.Reader) (string, error) {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"path"
 	"strings"
 
@@ -41,11 +40,11 @@ type received struct {
 	showErr  error // why an image, a text or a voice note is not shown
 }
 
-// quote shows a file that is text.
+// quote shows a file that is text. If one that seems to be cannot be read, it keeps the reason.
 func (f *received) quote(content []byte) {
 	if text, err := textutil.Decode(content); err == nil {
 		f.text, f.isQuoted = text, true
-	} else if errors.Is(err, textutil.ErrEncoding) && strings.HasPrefix(http.DetectContentType(content), "text/") {
+	} else if errors.Is(err, textutil.ErrEncoding) || strings.HasPrefix(f.mediaType, "text/") {
 		f.showErr = err
 	}
 }
@@ -74,7 +73,7 @@ func (f received) notes(a attachment) []string {
 		return []string{fmt.Sprintf("I could not read %s: %v.", name, f.failure())}
 	case f.showErr != nil && a.isVoiceNote():
 		return []string{fmt.Sprintf("I could not transcribe %s: %v.", name, f.showErr)}
-	case f.showErr != nil && !errors.Is(f.showErr, textutil.ErrEncoding): // Hermes can open such a text itself
+	case f.showErr != nil && !errors.Is(f.showErr, textutil.ErrEncoding) && !errors.Is(f.showErr, textutil.ErrBinary): // Hermes can open such a text itself
 		return []string{fmt.Sprintf("I saved %s for Hermes, but could not show it as an image: %v.", name, f.showErr)}
 	case f.saveErr != nil && !exchange.IsUnavailable(f.saveErr):
 		return []string{fmt.Sprintf("I read %s, but could not save it for Hermes: %v.", name, f.saveErr)}
@@ -103,6 +102,7 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	defer body.Close()
 	buffered := bufio.NewReaderSize(body, maxTextFileIn+1)
 	head, err := buffered.Peek(maxTextFileIn + 1)
+	f.mediaType = exchange.TypeOf(a.Name, a.MIME, head)
 	var content io.Reader = buffered
 	switch {
 	case errors.Is(err, io.EOF): // the head is the whole file
@@ -113,7 +113,6 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	case err != nil:
 		return received{fetchErr: err}
 	}
-	f.mediaType = exchange.TypeOf(a.Name, a.MIME, head)
 
 	if show := r.showing(a, head, &f); show != nil {
 		// It is needed twice, and must match its hash before it is decoded or sent on.

@@ -72,8 +72,6 @@ func (a *attacher) add(ctx context.Context, path string) error {
 func (a *attacher) quote(path string, data []byte) (string, error) {
 	text, err := textutil.Decode(data)
 	switch {
-	case errors.Is(err, textutil.ErrBinary):
-		return "", errors.New("it is neither text nor an image")
 	case err != nil:
 		return "", err
 	case len(a.Text)+len(text) > maxQuoted:

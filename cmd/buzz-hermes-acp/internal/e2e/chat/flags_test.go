@@ -61,8 +61,9 @@ func TestFilesAreQuotedShownOrSaved(t *testing.T) {
 	env.WriteFile("a, b.txt", "\xff\xfeZ\x00\xfc\x00r\x00")
 	env.WriteFile("shot", string(testenv.PNG(8)))
 	env.WriteFile("doc.pdf", binary)
+	env.WriteFile("wide.csv", "Z\x00\xfc\x00")
 	env.WriteFile("old.csv", "Z\xfcrich")
-	for file, why := range map[string]string{"doc.pdf": "neither text nor an image", "old.csv": "UTF-8", "gone": "cannot attach gone: ", ".": "cannot attach .: "} {
+	for file, why := range map[string]string{"doc.pdf": "is not text", "wide.csv": "UTF-16", "old.csv": "UTF-8", "gone": "cannot attach gone: ", ".": "cannot attach .: "} {
 		check.Contains(t, env.WantExit(2, "", "chat", "--file", file, "look").Stderr, why)
 	}
 	check.Contains(t, env.WantExit(2, "", "chat", "--file=shot", "/help").Stderr, "slash command")

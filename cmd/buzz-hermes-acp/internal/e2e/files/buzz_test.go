@@ -47,6 +47,7 @@ func TestAWindows1252FileIsSavedOrItsEncodingIsNamed(t *testing.T) {
 	tm := newTeam(t, copyingModel)
 	tm.StartRelayMode()
 	check.Contains(t, tm.ask("say seen", tm.upload("a.csv", []byte(csv))).Content, "could not read `a.csv`: line 2 is not UTF-8")
+	check.Contains(t, tm.ask("say seen", tm.upload("b.html", []byte("Z\x00\xfc\x00"))).Content, "could not read `b.html`: it is not text (if it is UTF-16")
 
 	tm = newTeam(t, copyingModel)
 	tm.shareDirectory()

@@ -37,12 +37,11 @@ func TestThePromptMayComeFromStdin(t *testing.T) {
 func TestALineInAnotherEncodingDoesNotRefuseAPipedDiff(t *testing.T) {
 	env := onHermes(t, echo)
 	const diff = "+Zürich\n-Z\xfcrich\n"
-	out := env.Run(diff, "chat", "review")
-	check.Contains(t, out.Stdout, "+Zürich\n-Z\\xFCrich\n")
-	check.Contains(t, out.Stderr, "stdin: line 2 is not UTF-8")
-	out = env.Run(diff, "chat")
-	check.Equal(t, "a prompt in that encoding", []any{out.Code, out.Stdout}, []any{2, ""})
-	check.Contains(t, out.Stderr, "stdin: line 2 is not UTF-8")
+	for _, args := range [][]string{{"chat", "review"}, {"chat"}} {
+		out := env.Run(diff, args...)
+		check.Contains(t, out.Stdout, "+Zürich\n-Z\uFFFDrich")
+		check.Contains(t, out.Stderr, "stdin: line 2 is not UTF-8", "Windows-1252")
+	}
 }
 
 func TestOneShotFailsWithACodeAndNothingOnStdout(t *testing.T) {
