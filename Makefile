@@ -2,21 +2,26 @@ NAME    := buzz-hermes-acp
 MAIN    := ./cmd/$(NAME)
 BIN     := $(CURDIR)/bin/$(NAME)$(shell go env GOEXE)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+COMMITS  = $(shell git rev-list --count HEAD 2>/dev/null || echo 0)
 LINK    := -ldflags '-s -w -X main.version=$(VERSION)'
 
-# Programs that only tests need are kept outside the tree, and installed anew when a version changes.
+# Programs that only tests and packaging need are kept outside the tree, and installed anew when a version changes.
 TOOLS          ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/$(NAME)
 HERMES_VERSION ?= 0.19.0
 LINT_VERSION   := v2.16.0
+NFPM_VERSION   := v2.47.0
 NODE_PACKAGES  := node@22 acpx@0.19.1 @agentclientprotocol/sdk@2.14.0 zod@4 ws@8
 HERMES         := $(TOOLS)/hermes-$(HERMES_VERSION)
 NODE           := $(TOOLS)/node
 NODE_READY     := $(NODE)/ready-$(firstword $(shell echo '$(NODE_PACKAGES)' | cksum))
 LINT           := $(TOOLS)/lint-$(LINT_VERSION)/golangci-lint
+NFPM           := $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 # The first release, whose state the upgrade tests start from. It is built from this repository's history.
 V1_COMMIT      := 508a907
 V1             := $(TOOLS)/$(NAME)-$(V1_COMMIT)$(shell go env GOEXE)
-REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(HERMES)/bin/hermes' ACP_NODE_DIR='$(NODE)' BUZZ_HERMES_V1_BIN='$(V1)'
+# A Hermes that HERMES_BIN names is used in place of the one that make installs.
+HERMES_READY   := $(if $(HERMES_BIN),,$(HERMES)/ready)
+REAL           := BUZZ_HERMES_BIN='$(BIN)' HERMES_BIN='$(or $(HERMES_BIN),$(HERMES)/bin/hermes)' ACP_NODE_DIR='$(NODE)' BUZZ_HERMES_V1_BIN='$(V1)'
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64 windows/arm64
 PACKAGES  ?= ./...
@@ -55,10 +60,10 @@ test: build
 smoke: build
 	testdata/smoke.sh '$(BIN)'
 
-e2e: build $(HERMES)/ready $(NODE_READY) $(V1)
+e2e: build $(HERMES_READY) $(NODE_READY) $(V1)
 	$(REAL) go test -tags e2e -run 'Real' -count 1 -p 1 -timeout 30m ./...
 
-bench: build $(HERMES)/ready $(NODE_READY)
+bench: build $(HERMES_READY) $(NODE_READY)
 	$(REAL) go run $(MAIN)/internal/dev/bench $(ARGS)
 
 vet:
@@ -67,14 +72,15 @@ vet:
 lint: $(LINT)
 	'$(LINT)' run ./...
 
-dist:
+dist: export MAINTAINER ?= $(or $(shell git log -1 --format='%cn <%ce>' 2>/dev/null),$(NAME))
+dist: build $(NFPM)
 	rm -rf dist
 	for platform in $(PLATFORMS); do \
 		os=$${platform%/*} arch=$${platform#*/}; dir=$(NAME)_$(VERSION)_$${os}_$${arch}; \
 		GOOS=$$os GOARCH=$$arch go build $(LINK) -o dist/$$dir/ $(MAIN) && cp -R README.md CHANGELOG.md docs dist/$$dir/ && \
 			mkdir dist/$$dir/skills && cp -R skills/bundled dist/$$dir/skills/ || exit 1; \
 	done
-	go run $(MAIN)/internal/dev/pack dist
+	go run $(MAIN)/internal/dev/pack -nfpm '$(NFPM)' -program '$(BIN)' -version '$(VERSION)' -commits $(COMMITS) dist
 
 clean:
 	rm -rf bin dist
@@ -98,3 +104,6 @@ $(V1):
 
 $(LINT):
 	GOBIN='$(@D)' go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+$(NFPM):
+	GOBIN='$(@D)' go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$(NFPM_VERSION)
