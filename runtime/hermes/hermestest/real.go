@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -52,6 +53,7 @@ type RealOptions struct {
 	Priced          bool          // the model has a price, so that Hermes estimates [CostPerRound]
 	MaxRounds       int           // of the model in one turn; 0 is a thousand
 	ExtraConfig     string        // more top-level YAML for config.yaml
+	Variables       []string      // more of the gateway's environment, as NAME=value
 	// Profiles are served under /p/NAME/, unless NoMultiplexing is set. Each has a model of its own.
 	Profiles       map[string]RealProfileOptions
 	NoMultiplexing bool
@@ -139,8 +141,14 @@ func (r *Real) Env() []string {
 
 // Restart kills Hermes, as a crash would, and starts it again at the same URL.
 func (r *Real) Restart() error {
-	_ = r.cmd.Process.Kill()
+	r.Kill()
 	return r.StartAgain()
+}
+
+// Kill ends Hermes as a crash would, and waits until it has ended.
+func (r *Real) Kill() {
+	_ = r.cmd.Process.Kill()
+	<-r.exited
 }
 
 // Terminate sends Hermes SIGTERM, and does not wait for it to exit.
@@ -165,8 +173,7 @@ func (r *Real) Close() {
 	select {
 	case <-r.exited:
 	case <-time.After(5 * time.Second):
-		_ = r.cmd.Process.Kill()
-		<-r.exited
+		r.Kill()
 	}
 }
 
@@ -181,7 +188,7 @@ func (r *Real) start(ctx context.Context) error {
 	defer log.Close()
 	cmd := exec.Command(r.opts.Bin, "gateway", "run")
 	cmd.Dir, cmd.Stdout, cmd.Stderr = r.WorkDir(), log, log
-	cmd.Env = append(r.Env(), r.apiVariables()...)
+	cmd.Env = slices.Concat(r.Env(), r.apiVariables(), r.opts.Variables)
 	if err := cmd.Start(); err != nil {
 		return err
 	}

@@ -42,6 +42,8 @@ func (b *bench) run() {
 		{"stream", targets, b.streaming},
 		{"relay", targets, b.relayLoad},
 		{"burst", targets, b.burst},
+		{"plugin", targets, b.againstPlugin},
+		{"faults", targets, b.faults},
 		{"agents", targets, b.manyAgents},
 		{"status", targets, b.liveStatus},
 		{"activity", targets, b.activity},

@@ -96,7 +96,7 @@ func (b *bench) againstPeer() {
 
 	b.pools(env, hermes, func() *exec.Cmd { return command(peer) })
 	b.warmTurns(hermes, b.openEditor(command(ours)), b.openEditor(command(peer)))
-	b.modelCalls(env, hermes.Model())
+	b.modelCalls(env, hermes.Model(), b.openEditor(command(peer)))
 }
 
 // shareOfMemory returns a process's proportional share of memory in MiB. Only root may read that of
@@ -152,7 +152,7 @@ func (b *bench) warmTurns(hermes hermesAPI, ours, peer *editor) {
 	compare("A whole warm turn, against the floor", "ms", median(times[0]), median(times[2]), 0)
 }
 
-func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model) {
+func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model, peer *editor) {
 	const mentions = 5
 	c, before := env.Spawn(), len(model.Prompts())
 	answered := len(env.Posts.Messages())
@@ -162,5 +162,8 @@ func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model) {
 	prompts := model.Prompts()[before:]
 	calls := float64(len(prompts)) / float64(len(env.Posts.Messages())-answered)
 	row("Model calls per answered mention", fmt.Sprintf("%g", calls), "2, where a tool call posts (not measured)", "", "1", yes(calls == 1))
-	row("Bytes in that model request, mostly Hermes's own prompt and tools", fmt.Sprint(prompts[0].Bytes), "", "", "", "")
+	b.turn(peer, "count 0")
+	compare("Size of one model request, mostly Hermes's own prompt and tools", "KB", kilobytes(prompts[0]), kilobytes(model.Prompts()[before+len(prompts)]), 0)
 }
+
+func kilobytes(request hermestest.Prompt) float64 { return float64(request.Bytes) / 1000 }

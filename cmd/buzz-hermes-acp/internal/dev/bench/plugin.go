@@ -1,0 +1,216 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+	"buzz-hermes-acp/runtime/textutil"
+)
+
+const (
+	singleMentions, smallBurst, missedMentions = 9, 12, 3
+	// patience is how long an answer is waited for. A job first waits for Hermes's scheduler, which looks once a minute.
+	patience, jobPatience = 30 * time.Second, 90 * time.Second
+)
+
+// pluginConfig is what the plugin's manual advises for those who want to see the progress of long work.
+const pluginConfig = "display: {platforms: {buzz: {interim_assistant_messages: false, tool_progress: all}}}"
+
+// contest is Hermes's own Buzz plugin and our relay command, on one Hermes and one real relay.
+type contest struct {
+	*bench
+	hermes       *hermestest.Real
+	model        *ticketModel
+	ours, plugin *side
+	process      *testenv.Process
+}
+
+func (b *bench) againstPlugin() {
+	notMeasured := func(why string) { row("Against Hermes's Buzz plugin", "not measured: "+why, "", "", "", "") }
+	url := os.Getenv(relaytest.RealURLVariable)
+	cli, err := exec.LookPath(cmp.Or(os.Getenv("BUZZ_CLI"), "buzz"))
+	if url == "" || err != nil || os.Getenv("HERMES_BIN") == "" {
+		notMeasured("it needs `HERMES_BIN`, `" + relaytest.RealURLVariable + "`, and `buzz` on the `PATH` or in `BUZZ_CLI`")
+		return
+	}
+	model := &ticketModel{rounds: map[ticket][]round{}}
+	c := &contest{bench: b, model: model, ours: b.newSide(url, model), plugin: b.newSide(url, model)}
+	c.hermes = testenv.StartRealHermes(b, hermestest.RealOptions{Script: model.script, ExtraConfig: pluginConfig, Variables: []string{
+		"BUZZ_RELAY_URL=http" + strings.TrimPrefix(url, "ws"), "BUZZ_PRIVATE_KEY=" + c.plugin.env.Agent.Nsec(), "BUZZ_CLI_PATH=" + check.Must(filepath.Abs(cli)),
+		"BUZZ_CHANNELS=" + string(c.plugin.channel), "BUZZ_HOME_CHANNEL=" + string(c.plugin.channel), "BUZZ_ALLOWED_USERS=" + c.plugin.keyList(),
+		"BUZZ_TRANSPORT=websocket", // its default would poll, slowly and unnoticed, if the socket failed
+	}})
+	if state := c.pluginState(); state != "connected" {
+		notMeasured("in the Hermes of `HERMES_BIN`, the plugin is " + cmp.Or(state, "missing"))
+		return
+	}
+	env := c.ours.env
+	env.UseRealHermes(c.hermes)
+	env.Vars["BUZZ_ACP_RESPOND_TO"], env.Vars["BUZZ_ACP_RESPOND_TO_ALLOWLIST"] = "allowlist", c.ours.keyList()
+	c.process = env.StartRelayMode()
+	c.oneMention()
+	c.firstSign()
+	c.reminder()
+	c.bursts()
+	c.downtime()
+	c.kills()
+}
+
+// pluginState waits until the gateway has started its platforms, and returns what it says of the plugin.
+func (c *contest) pluginState() string {
+	var state gjson.Result
+	check.Eventually(c, "the gateway's state", func() bool {
+		text, _ := os.ReadFile(filepath.Join(c.hermes.Home(), "gateway_state.json"))
+		state = gjson.ParseBytes(text)
+		return int(state.Get("pid").Int()) == c.hermes.PID() && state.Get("gateway_state").Str == "running"
+	})
+	return state.Get("platforms.buzz.state").Str
+}
+
+func (c *contest) sides() []*side { return []*side{c.ours, c.plugin} }
+
+// askBoth has each side's owner send some mentions.
+func (c *contest) askBoth(what task, count int) map[*side][]mention {
+	asked := map[*side][]mention{}
+	for _, s := range c.sides() {
+		asked[s] = s.ask(what, slices.Repeat(s.people[:1], count)...)
+	}
+	return asked
+}
+
+// answer returns how long a side takes over a mention that it must answer.
+func (c *contest) answer(s *side, m mention, limit time.Duration) time.Duration {
+	took := s.await(limit, m)
+	if len(took) == 0 {
+		c.Fatalf("%s has no answer; the agent said %v", m.ticket, s.since(m.at, isPost))
+	}
+	return took[0]
+}
+
+func (c *contest) oneMention() {
+	var times, sizes [2][]float64
+	for i := range 1 + singleMentions {
+		for n, s := range c.sides() {
+			m := s.ask(answerTask, s.people[0])[0]
+			if took := c.answer(s, m, patience); i > 0 { // the first warms the side up
+				var size float64
+				for _, r := range c.model.roundsOf(m.ticket) {
+					size += r.kilobytes
+				}
+				times[n], sizes[n] = append(times[n], took.Seconds()), append(sizes[n], size)
+			}
+			time.Sleep(2 * settleTime)
+		}
+	}
+	ours, plugin := median(times[0]), median(times[1])
+	row("Mention to answer, with a model that takes 1 s, against the plugin", fmt.Sprintf("%.2f s", ours), fmt.Sprintf("%.2f s", plugin),
+		fmt.Sprintf("%+.0f ms", 1000*(ours-plugin)), "no later", yes(ours <= plugin))
+	compare("Sent to the model for that answer", "KB", median(sizes[0]), median(sizes[1]), 0)
+}
+
+func (c *contest) firstSign() {
+	var cells []string
+	for _, s := range c.sides() {
+		m := s.ask(workTask, s.people[0])[0]
+		c.answer(s, m, patience)
+		first := func(matches func(nostr.Event) bool) string {
+			if found := s.since(m.at, matches); len(found) > 0 {
+				return fmt.Sprintf("after %.1f s", found[0].at.Sub(m.at).Seconds())
+			}
+			return "not before the answer"
+		}
+		isReaction := func(e nostr.Event) bool { return e.Kind == nostr.KindReaction }
+		isProgress := func(e nostr.Event) bool { return !isReaction(e) && !strings.Contains(e.Content, m.ticket.receipt()) }
+		cells = append(cells, "a reaction "+first(isReaction)+"; words "+first(isProgress))
+	}
+	row("What shows during a command of 8 s, against the plugin", cells[0], cells[1], "", "", "")
+}
+
+func (c *contest) reminder() {
+	asked := c.askBoth(remindTask, 1)
+	var delays []float64
+	for _, s := range c.sides() {
+		job := mention{asked[s][0].ticket.job(), asked[s][0].at}
+		posted := job.at.Add(c.answer(s, job, jobPatience))
+		delays = append(delays, (posted.Sub(c.model.roundsOf(job.ticket)[0].began) - modelDelay).Seconds())
+	}
+	row("A reminder's last word to its post, against the plugin", fmt.Sprintf("%.1f s", delays[0]), fmt.Sprintf("%.1f s", delays[1]), "", "5 s", yes(delays[0] <= 5))
+}
+
+// bursts has two rows, because the plugin gives each person of a channel one conversation, which a new message interrupts.
+func (c *contest) bursts() {
+	for _, askers := range []int{smallBurst, 1} {
+		var cells []string
+		var counts []int
+		for _, s := range c.sides() {
+			took := s.await(patience, s.ask(answerTask, slices.Repeat(s.people[:askers], smallBurst/askers)...)...)
+			cells = append(cells, fmt.Sprintf("%d answered, the last after %.1f s", len(took), slices.Max(append(took, 0)).Seconds()))
+			counts = append(counts, len(took))
+			time.Sleep(time.Second)
+		}
+		from := map[int]string{smallBurst: "as many people", 1: "one person"}[askers]
+		row(fmt.Sprintf("%d mentions at once from %s, against the plugin", smallBurst, from), cells[0], cells[1], "", "all", yes(counts[0] == smallBurst))
+	}
+}
+
+func (c *contest) downtime() {
+	c.process.Stop()
+	c.hermes.Terminate()
+	check.Eventually(c, "Hermes to stop", func() bool { _, err := os.Stat(fmt.Sprint("/proc/", c.hermes.PID())); return err != nil })
+	asked := c.askBoth(answerTask, missedMentions)
+	c.restartHermes()
+	c.process = c.ours.env.StartRelayMode()
+	ours, plugin := len(c.ours.await(patience, asked[c.ours]...)), len(c.plugin.await(patience, asked[c.plugin]...))
+	row(fmt.Sprintf("%d mentions while all is stopped, against the plugin", missedMentions), fmt.Sprint(ours, " answered"), fmt.Sprint(plugin, " answered"),
+		"", "all", yes(ours == missedMentions))
+}
+
+func (c *contest) restartHermes() {
+	mustSucceed(c.hermes.StartAgain())
+	check.Equal(c, "the plugin after a restart", c.pluginState(), "connected")
+}
+
+// kills ends a process while the model thinks. The plugin has no process but Hermes's.
+func (c *contest) kills() {
+	thinking := func(m mention) {
+		check.Eventually(c, "the model to be asked", func() bool { return len(c.model.roundsOf(m.ticket)) > 0 })
+	}
+	m := c.ours.ask(thinkTask, c.ours.people[0])[0]
+	thinking(m)
+	c.process.Kill()
+	c.process = c.ours.env.StartRelayMode()
+	row("Our process is killed in mid-turn", c.fate(c.ours, m), "it has none", "", "", "")
+
+	asked := c.askBoth(thinkTask, 1)
+	ours, plugin := asked[c.ours][0], asked[c.plugin][0]
+	thinking(ours)
+	thinking(plugin)
+	c.hermes.Kill()
+	c.restartHermes()
+	row("Hermes is killed in mid-turn, against the plugin", c.fate(c.ours, ours), c.fate(c.plugin, plugin), "", "", "")
+}
+
+// fate says what became of a mention, and how often the model was asked about it.
+func (c *contest) fate(s *side, m mention) string {
+	outcome := "answered"
+	if len(s.await(patience, m)) == 0 {
+		outcome = "nothing was said"
+		if posts := s.since(m.at, isPost); len(posts) > 0 {
+			outcome = fmt.Sprintf("told %q", textutil.OneLine(posts[len(posts)-1].Content, 60))
+		}
+	}
+	return fmt.Sprintf("%s; model calls: %d", outcome, len(c.model.roundsOf(m.ticket)))
+}
