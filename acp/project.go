@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,8 +10,10 @@ import (
 	"time"
 
 	sdk "github.com/coder/acp-go-sdk"
+	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/wait"
 	"buzz-hermes-acp/tools/project"
 	"buzz-hermes-acp/tools/project/workspace"
 )
@@ -58,7 +61,7 @@ func editorError(ctx context.Context, err error) error {
 	case refused && refusal.Code == codeNotFound:
 		return fs.ErrNotExist
 	case refused:
-		return fmt.Errorf("the editor refused (%.300s)", refusal.Error())
+		return fmt.Errorf("the editor refused (%.300s)", cmp.Or(gjson.Get(refusal.Error(), "data.details").Str, refusal.Message))
 	}
 	return errors.New("the editor did not answer")
 }
@@ -81,10 +84,9 @@ type terminalRef struct {
 
 // finishRequest is [sendRequest] for a request that a cancel must not cut short, or a command would go on running.
 func finishRequest[T any](ctx context.Context, c *conn, method string, params any) (T, error) {
-	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	// Until a cancel there is no limit, since an editor may ask its user before it starts a terminal.
+	finishing, cancel := wait.Linger(ctx, terminalTimeout)
 	defer cancel()
-	// Until then there is no limit, since an editor may ask its user before it starts a terminal.
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(terminalTimeout, cancel) })()
 	result, err := sendRequest[T](finishing, c, method, params)
 	return result, editorError(finishing, err)
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/tidwall/gjson"
@@ -16,6 +17,7 @@ import (
 
 	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -25,6 +27,8 @@ const (
 	maxBatch = 20
 	// maxServing is how many requests are served at once. Others wait, since Hermes takes refusals for an outage.
 	maxServing = 32
+	// answerGrace lets a call be answered while the server stops. Hermes waits five minutes for one that is not.
+	answerGrace = time.Second
 )
 
 // requestLimits are ample, since no tool takes a list.
@@ -79,7 +83,9 @@ func limited(next http.Handler) http.Handler {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()
 			r.Body = io.NopCloser(bytes.NewReader(body))
-			next.ServeHTTP(w, r)
+			answering, cancel := wait.Linger(r.Context(), answerGrace)
+			defer cancel()
+			next.ServeHTTP(w, r.WithContext(answering))
 		case <-r.Context().Done():
 			http.Error(w, "the request was cancelled while it waited", http.StatusServiceUnavailable)
 		}

@@ -42,6 +42,9 @@ type operation struct {
 
 // title names a call by what it does and by its main argument.
 func title(def definition, subject string) string {
+	if subject == "" && def.kind == runtime.ToolSearch {
+		subject = "for files"
+	}
 	verb := strings.TrimPrefix(def.Name(), "project_")
 	return strings.TrimSpace(strings.ToUpper(verb[:1]) + verb[1:] + " " + textutil.OneLine(subject, maxTitle))
 }

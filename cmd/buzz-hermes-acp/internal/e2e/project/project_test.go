@@ -190,6 +190,17 @@ func TestLostLinkFailsTheCallAndNeverRepeatsIt(t *testing.T) {
 	check.Equal(t, "starts", e.file("starts"), "started\n")
 }
 
+func TestCallIsAnsweredWhenServeStops(t *testing.T) {
+	h := newHost(t, hermestest.Classic)
+	e := openEditor(h.Env)
+	turn := e.StartPrompt(e.session, script(run(endless)))
+	stopped := e.awaitChild()
+	h.serve.Stop()
+	h.WantStopReason(turn, "end_turn")
+	check.Eventually(t, "the command's child to end", stopped)
+	check.Contains(t, h.Model.LastPrompt().ToolResults[0], "was lost during this call")
+}
+
 func TestModelAndUserAreToldWhenTheProjectIsOutOfReach(t *testing.T) {
 	h := newHost(t, hermestest.Classic)
 	h.Vars["BUZZ_HERMES_ACP_TOKEN"] = "another-token-0123456789"
