@@ -205,7 +205,7 @@ linters:
           list-mode: lax
           files: ["**/tools/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/skills$,
-                  buzz-hermes-acp/runtime/jsonlimit$]
+                  buzz-hermes-acp/runtime/jsonlimit$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         search:
           list-mode: lax

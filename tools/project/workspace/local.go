@@ -15,7 +15,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/tools/project/search"
 )
 
@@ -221,7 +220,7 @@ func (w Local) Search(ctx context.Context, q Query) (string, error) {
 			found.More = true
 			break
 		}
-		if markdown.Visible(m.Path) != m.Path || strings.Contains(m.Path, "\n") {
+		if strings.ContainsFunc(m.Path, func(r rune) bool { return !strconv.IsGraphic(r) }) {
 			m.Path = strconv.Quote(m.Path)
 		}
 		if m.Line == 0 {
