@@ -3,6 +3,7 @@ package mdview
 import (
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
@@ -19,14 +20,16 @@ const (
 	ruleWidth = 40
 )
 
-// parseBlocks leaves out HTML and link definitions, so that they are shown as they were written.
-func parseBlocks(source []byte) ast.Node {
+// blockParser leaves out HTML and link definitions, so that they are shown as they were written.
+var blockParser = sync.OnceValue(func() parser.Parser {
 	return parser.NewParser(parser.WithBlockParsers(ranked[parser.BlockParser](
 		parser.NewSetextHeadingParser(), parser.NewThematicBreakParser(), parser.NewListParser(), parser.NewListItemParser(),
 		parser.NewCodeBlockParser(), parser.NewATXHeadingParser(), parser.NewFencedCodeBlockParser(),
 		parser.NewBlockquoteParser(), parser.NewParagraphParser(),
-	)...)).Parse(text.NewReader(source))
-}
+	)...))
+})
+
+func parseBlocks(source []byte) ast.Node { return blockParser().Parse(text.NewReader(source)) }
 
 func ranked[T any](parsers ...T) (values []util.PrioritizedValue) {
 	for i, p := range parsers {

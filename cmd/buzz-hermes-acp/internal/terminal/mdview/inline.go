@@ -3,6 +3,7 @@ package mdview
 import (
 	"html"
 	"strings"
+	"sync"
 
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/parser"
@@ -13,15 +14,22 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-var escapeOrEntity = textutil.Pattern(`\\[[:punct:]]|&#?\w{1,32};`)
+// escapeOrEntity leaves out the escapes that are more often part of a Windows path, a pattern or a formula.
+var escapeOrEntity = textutil.Pattern("\\\\[*_`#<>~&]|&#?\\w{1,32};")
+
+var inlineParser = sync.OnceValue(func() parser.Parser {
+	return parser.NewParser(
+		parser.WithBlockParsers(ranked(parser.NewParagraphParser())...),
+		parser.WithInlineParsers(ranked[parser.InlineParser](
+			parser.NewCodeSpanParser(), parser.NewLinkParser(), parser.NewAutoLinkParser(), emphasisParser{parser.NewEmphasisParser()},
+		)...),
+	)
+})
 
 // inline styles the text of a paragraph, a heading or a cell. It keeps the line breaks, as chat programs do.
 func (l layout) inline(source string, style styled.Style) []styled.Line {
 	w := inlineWriter{source: []byte(source), backticks: l.backticks, lines: []styled.Line{nil}}
-	w.children(parser.NewParser(
-		parser.WithBlockParsers(ranked(parser.NewParagraphParser())...),
-		parser.WithInlineParsers(ranked(parser.NewCodeSpanParser(), parser.NewLinkParser(), parser.NewAutoLinkParser(), parser.NewEmphasisParser())...),
-	).Parse(text.NewReader(w.source)), style)
+	w.children(inlineParser().Parse(text.NewReader(w.source)), style)
 	return w.lines
 }
 

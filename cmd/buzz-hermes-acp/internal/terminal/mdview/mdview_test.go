@@ -31,6 +31,11 @@ func render(width int, pieces ...string) string {
 func TestLayout(t *testing.T) {
 	rule := strings.Repeat("─", 20)
 	for source, want := range map[string]string{
+		"2*3*4 2**3 + 4**2":                           "2*3*4 2**3 + 4**2",
+		"__init__.py _a_ **b**s":                      "__init__.py a bs",
+		"**注意：**これ**「a」**は":                           "注意：これ「a」は",
+		`\\h\me\.ssh \[x\] \_`:                        `\\h\me\.ssh \[x\] _`,
+		"a|b\n-|-\n`c | d`|e":                         "a     │ b\n──────┼──\nc | d │ e",
 		"# A *b*\ntext\nmore":                         "A b\n\ntext\nmore",
 		"a_b_c 2*3 <T> \\* &amp; \\&amp; &#27;x":      "a_b_c 2*3 <T> * &\n&amp; x",
 		"`a\\* &amp;` ~~b~~":                          "a\\* &amp; ~~b~~",

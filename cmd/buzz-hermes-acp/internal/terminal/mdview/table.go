@@ -19,6 +19,7 @@ const (
 
 var (
 	delimiterCell = textutil.Pattern(`^:?-+:?$`)
+	codeSpan      = textutil.Pattern("`[^`]+`")
 	lineBreakTag  = textutil.Pattern(`(?i)<br ?/?>`)
 )
 
@@ -79,6 +80,9 @@ func (l layout) table(source []string, width int) (lines []styled.Line) {
 // cells returns at most count cells. Any more join the last, so that nothing is lost.
 func (l layout) cells(row string, count int, style styled.Style) (cells []cell) {
 	texts := splitRow(row)
+	if len(texts) > count { // models seldom escape a pipe in inline code
+		texts = splitRow(codeSpan().ReplaceAllStringFunc(row, strings.NewReplacer(`\|`, `\|`, "|", `\|`).Replace))
+	}
 	if len(texts) > count {
 		texts = append(texts[:count-1], strings.Join(texts[count-1:], " | "))
 	}
