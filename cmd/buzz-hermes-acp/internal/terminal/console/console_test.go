@@ -32,15 +32,17 @@ func edit(in io.Reader, history ...string) (string, error) {
 func TestKeys(t *testing.T) {
 	long := strings.Repeat("line\n", 20)
 	for typed, want := range map[string]string{
-		"hello\x1b 123, world\r":                      "hello 123, world",
-		"a\x1b\x1bx\x1b[15~\x1b[1;9Z\x07b\n":          "axb",
-		"don't do it\x17\x17x\r":                      "don't x",
-		"one\x1b\rtwo\x01\x0b\x1b[A\x19\r":            "twoone\n",
-		"ab\x0fcd\x1b[D\x15\x1f\r":                    "ab\ncd",
-		"\x1bOA\x1bOA\x1bOB!\r":                       "newer!",
-		"LD\x12\r":                                    "older",
-		"er\x12\x12\r":                                "older",
-		"می\u200cخواهم 👩‍💻\r":                         "می\u200cخواهم 👩‍💻",
+		"hello\x1b 123, world\r":             "hello 123, world",
+		"a\x1b\x1bx\x1b[15~\x1b[1;9Z\x07b\n": "axb",
+		"don't do it\x17\x17x\r":             "don't x",
+		"one\x1b\rtwo\x01\x0b\x1b[A\x19\r":   "twoone\n",
+		"ab\x0fcd\x1b[D\x15\x1f\r":           "ab\ncd",
+		"\x1bOA\x1bOA\x1bOB!\r":              "newer!",
+		"a👩‍💻\x7fb🇯🇵\x02c\r":                 "abc🇯🇵",
+		"👍🏽e\u0301❤️x\x01\x04\x06\x1b[3~!\r": "e\u0301!x",
+		"LD\x12\r":            "older",
+		"er\x12\x12\r":        "older",
+		"می\u200cخواهم 👩‍💻\r": "می\u200cخواهم 👩‍💻",
 		"a" + pasteStart + long + pasteEnd + "\x7f\r": "a",
 		pasteStart + long + pasteEnd + "\x02a\r":      "a" + long,
 		pasteStart + "\x03\x04y\r" + pasteEnd + "\r":  "y\n",
@@ -99,4 +101,15 @@ func TestTheHistoryIsCutBackAndPassesOverDamage(t *testing.T) {
 	}
 	check.Equal(t, "the file", string(check.Must(os.ReadFile(path))), strings.Repeat("\"old\"\n", maxHistory-2)+"\"torn\n\"last\"\n\"NEW\"\n")
 	check.Equal(t, "recalled", h.entries[maxHistory-2:h.Len()-1], []string{"last", "new", " private"})
+}
+
+func TestOnlyTheTextNearTheCursorIsLaidOut(t *testing.T) {
+	long, most := strings.Repeat("x", 10*maxDrawn), 0
+	k := keys{in: strings.NewReader(long + "\x01\r")}
+	e := editor{next: func(look *entry) (string, error) {
+		most = max(most, len(look.before+look.after))
+		return k.next(t.Context())
+	}}
+	check.Equal(t, "all is sent", check.Must(e.read(t.Context())) == long, true)
+	check.Equal(t, "little is drawn", most <= 3*maxDrawn, true)
 }

@@ -21,6 +21,8 @@ const (
 	altKeys = "bfd\r\n\b\x7f"
 	// A paste with more lines or bytes than these is shown as a label.
 	maxPasteLines, maxPasteBytes = 10, 1000
+	// maxDrawn is how many characters on each side of the cursor are laid out, at least. It is more than a screen holds.
+	maxDrawn = 16 << 10
 )
 
 // keySource shows how the entry looks, and returns the next key.
@@ -67,11 +69,11 @@ func (e *editor) bind() {
 	}
 	bind(readline.CmdAcceptLine, enter)
 	bind(readline.AnonymousCommand(func(context.Context, *readline.Buffer) readline.Result { return readline.INTR }), interrupt)
-	bind(readline.CmdDeleteOrAbort, keycodes.CtrlD)
-	bind(readline.CmdDeleteChar, keycodes.Delete)
-	bind(readline.CmdBackwardDeleteChar, keycodes.Backspace, keycodes.CtrlH)
-	bind(readline.CmdBackwardChar, keycodes.Left, "\x1bOD", keycodes.CtrlB)
-	bind(readline.CmdForwardChar, keycodes.Right, "\x1bOC", keycodes.CtrlF)
+	bind(orElse(deleteNext, readline.CmdDeleteOrAbort), keycodes.CtrlD)
+	bind(own(func(b *readline.Buffer) { deleteNext(b) }), keycodes.Delete)
+	bind(own(deletePrevious), keycodes.Backspace, keycodes.CtrlH)
+	bind(own(func(b *readline.Buffer) { b.Cursor, _ = neighbours(b) }), keycodes.Left, "\x1bOD", keycodes.CtrlB)
+	bind(own(func(b *readline.Buffer) { _, b.Cursor = neighbours(b) }), keycodes.Right, "\x1bOC", keycodes.CtrlF)
 	bind(readline.CmdBackwardWord, keycodes.AltB, keycodes.CtrlLeft, "\x1b[1;3D")
 	bind(readline.CmdForwardWord, keycodes.AltF, keycodes.CtrlRight, "\x1b[1;3C")
 	bind(readline.CmdKillWord, keycodes.AltD)
@@ -97,6 +99,7 @@ func (e *editor) read(ctx context.Context) (string, error) {
 	// On some terminals the library would join characters, and turn the non-joiner of Persian into a joiner.
 	moji.ZeroWidthJoinSequenceOk = false
 	e.library.Writer, e.library.Tty = io.Discard, libraryTty{e}
+	e.library.OnAfterRender = func(*readline.Buffer, int) {} // without one, it binds Right to its own suggestions
 	e.library.AfterCommand = func(b *readline.Buffer) { e.buffer = b }
 	if e.history != nil {
 		e.library.History = e.history
@@ -109,13 +112,22 @@ func (e *editor) read(ctx context.Context) (string, error) {
 	return text, err
 }
 
-// look returns the entry as it is shown.
+// look returns the part of the entry that may be on the screen.
 func (e *editor) look() *entry {
 	look := &entry{prompt: e.prompt}
 	if b := e.buffer; b != nil {
-		look.before, look.after = shown(b.Buffer[:b.Cursor]), shown(b.Buffer[b.Cursor:])
+		from := max(0, b.Cursor/maxDrawn-1) * maxDrawn // it moves in steps, so that the rows seldom shift
+		look.before, look.after = shown(b.Buffer[from:b.Cursor]), shown(b.Buffer[b.Cursor:min(b.Cursor+maxDrawn, len(b.Buffer))])
 	}
 	return look
+}
+
+// whole returns all of the entry as it is shown.
+func (e *editor) whole() string {
+	if e.buffer == nil {
+		return ""
+	}
+	return shown(e.buffer.Buffer)
 }
 
 func shown(cells []readline.Cell) string {
@@ -150,50 +162,17 @@ func (t libraryTty) GetKey() (string, error) {
 			t.pasted, key = text, pasteStart
 		}
 		_, bound := t.library.Lookup(keycodes.Code(key))
-		if first, _ := utf8.DecodeRuneInString(key); err != nil || bound || key != "" && !unicode.IsControl(first) {
+		first, _ := utf8.DecodeRuneInString(key)
+		switch b := t.buffer; {
+		case err != nil || bound:
 			return key, err
+		case key == "" || unicode.IsControl(first):
+		case b == nil:
+			return key, nil
+		default: // the library would go over the whole text again, to draw it
+			b.Cursor += b.InsertString(b.Cursor, key)
 		}
 	}
-}
-
-func isLineFeed(cell readline.Cell) bool { return cell.Moji == moji.CtrlCodePoint('\n') }
-
-func lineStart(b *readline.Buffer, at int) int {
-	for at > 0 && !isLineFeed(b.Buffer[at-1]) {
-		at--
-	}
-	return at
-}
-
-func lineEnd(b *readline.Buffer, at int) int {
-	for at < len(b.Buffer) && !isLineFeed(b.Buffer[at]) {
-		at++
-	}
-	return at
-}
-
-// lineUp and lineDown move the cursor by a line, and report whether there was one.
-func lineUp(b *readline.Buffer) bool {
-	start := lineStart(b, b.Cursor)
-	if start > 0 {
-		b.Cursor = min(lineStart(b, start-1)+b.Cursor-start, start-1)
-	}
-	return start > 0
-}
-
-func lineDown(b *readline.Buffer) bool {
-	end := lineEnd(b, b.Cursor)
-	if end < len(b.Buffer) {
-		b.Cursor = min(end+1+b.Cursor-lineStart(b, b.Cursor), lineEnd(b, end+1))
-	}
-	return end < len(b.Buffer)
-}
-
-// kill deletes text, which Ctrl-Y then inserts.
-func kill(b *readline.Buffer, from, to int) {
-	_ = b.Clipboard.Write(b.SubString(from, to)) // it is a variable
-	b.Delete(from, to-from)
-	b.Cursor = from
 }
 
 func (e *editor) paste(b *readline.Buffer) {

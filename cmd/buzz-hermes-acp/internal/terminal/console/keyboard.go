@@ -198,8 +198,8 @@ func (k *Keyboard) edit(ctx context.Context, e *editor, next keySource) (string,
 	e.clear = func() { _ = k.screen.change("\x1b[H\x1b[2J", func() {}) }
 	text, err := e.read(ctx)
 	var lines []styled.Line
-	if last := e.look(); err == nil || e.isQuestion || last.before+last.after != "" {
-		lines = last.lines()
+	if whole := e.whole(); err == nil || e.isQuestion || whole != "" {
+		lines = entry{prompt: e.prompt, before: whole}.lines()
 	}
 	k.screen.showEntry(lines, nil)
 	return text, err

@@ -111,7 +111,19 @@ func (s *Screen) paint(lines []styled.Line) string {
 	for _, line := range lines {
 		b.WriteString(line.Paint(s.styles) + "\n")
 	}
-	return b.String()
+	if !s.IsTerminal() {
+		return b.String()
+	}
+	return strings.Map(dropReordering, b.String())
+}
+
+// dropReordering drops Unicode's overrides, embeddings and isolates, with which a row can be made to read
+// as something else. The marks of direction, which ordinary Arabic and Hebrew need, stay.
+func dropReordering(r rune) rune {
+	if '\u202a' <= r && r <= '\u202e' || '\u2066' <= r && r <= '\u2069' {
+		return -1
+	}
+	return r
 }
 
 // change erases the live area, prints text, calls update, and draws the area again, all in one write.
