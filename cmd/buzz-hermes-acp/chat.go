@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,6 +20,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // historyFile holds what was typed in conversations. It is in the state directory.
@@ -80,29 +83,15 @@ func (c *chatCommand) run(a *app.App) error {
 	if err := a.Start(slog.LevelWarn); err != nil {
 		return err
 	}
-	var prompt string
-	var err error
-	if !converse {
-		if prompt, err = c.readPrompt(); err != nil {
-			return err
-		}
-	}
 	ctx, rt := untilHangUp(), a.Sessions()
-	chat, err := c.open(ctx, rt, streams)
+	preparing, prepared := signal.NotifyContext(ctx, os.Interrupt)
+	chat, in, err := c.prepare(preparing, a, rt, streams, converse)
+	if preparing.Err() != nil {
+		err = terminal.ErrStopped
+	}
+	prepared()
 	if err != nil {
 		return err
-	}
-	if chat.Project, err = c.Project.open(a, chat.Session.ID()); err != nil {
-		return err
-	}
-	attached, err := terminal.Attach(ctx, chat.Session.Folder(), c.Files)
-	if err != nil {
-		return exitError{exitUsage, err}
-	}
-	if c.Model != "" {
-		if err := chat.Session.Choose(ctx, runtime.Choice{Model: c.Model}); err != nil {
-			return err
-		}
 	}
 	defer func() {
 		if !c.JSON && chat.Session.Title() != "" { // it has had a request
@@ -112,14 +101,57 @@ func (c *chatCommand) run(a *app.App) error {
 	if converse {
 		streams.Keyboard.History = console.OpenHistory(filepath.Join(a.Core.StateDir, historyFile), rt.Mask)
 		defer offerCompletions(ctx, rt, streams.Keyboard)()
-		return chat.Converse(ctx, attached)
+		return chat.Converse(ctx, in)
 	}
-	reply, err := chat.Answer(ctx, terminal.WithAttached(prompt, attached))
+	reply, err := chat.Answer(ctx, in)
 	if c.JSON {
 		c.report.reply = reply
 		return err
 	}
 	return errors.Join(err, chat.Print(reply))
+}
+
+// prepare does all that comes before the first turn. It returns the prompt, if there is one, with the attached files.
+func (c *chatCommand) prepare(ctx context.Context, a *app.App, rt *runtime.Runtime, streams terminal.Streams, converse bool) (
+	chat *terminal.Chat, in runtime.Input, err error,
+) {
+	var prompt string
+	if !converse {
+		if prompt, err = unlessStopped(ctx, c.readPrompt); err != nil {
+			return nil, in, err
+		}
+	}
+	if chat, err = c.open(ctx, rt, streams); err != nil {
+		return nil, in, err
+	}
+	if chat.Project, err = c.Project.open(a, chat.Session.ID()); err != nil {
+		return nil, in, err
+	}
+	folder := chat.Session.Folder()
+	if in, err = unlessStopped(ctx, func() (runtime.Input, error) { return terminal.Attach(ctx, folder, c.Files) }); err != nil {
+		return nil, in, exitError{exitUsage, err}
+	}
+	if c.Model != "" {
+		err = chat.Session.Choose(ctx, runtime.Choice{Model: c.Model})
+	}
+	return chat, terminal.WithAttached(prompt, in), err
+}
+
+// unlessStopped gives up on read when ctx ends, since reading a pipe cannot be interrupted.
+func unlessStopped[T any](ctx context.Context, read func() (T, error)) (none T, _ error) {
+	var value T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		value, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return value, err
+	case <-ctx.Done():
+		return none, ctx.Err()
+	}
 }
 
 // open finds or starts the session that the flags ask for.
@@ -181,8 +213,10 @@ func (c *chatCommand) readPrompt() (prompt string, err error) {
 	if len(c.Prompt) == 0 {
 		prompt, err = readPiped(os.Stdin)
 		prompt = strings.ReplaceAll(prompt, "\r\n", "\n")
+	} else if prompt, err = textutil.Decode([]byte(strings.Join(c.Prompt, " "))); err != nil {
+		err = fmt.Errorf("the prompt: %w", err)
 	} else {
-		prompt, err = withStdin(strings.Join(c.Prompt, " "))
+		prompt, err = withStdin(prompt)
 	}
 	switch _, isCommand := runtime.ParseCommand(prompt); {
 	case err != nil:

@@ -39,7 +39,7 @@ func statusOf(stop runtime.StopReason, err error) string {
 	switch {
 	case err == nil:
 		return "answered"
-	case stop == runtime.Cancelled:
+	case exitCode(err) == exitStopped:
 		return "stopped"
 	case stop == runtime.TokenLimit:
 		return "cut_off"

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -107,6 +108,9 @@ func TestJSONHasTheSameFieldsWhateverHappens(t *testing.T) {
 	check.Equal(t, "a known session", run(1, "failed", "scripted provider failure", "--session-id=s", "fail").Get("new_session").Raw, "false")
 	run(1, "cut_off", "length limit", "long")
 	run(2, "failed", "the prompt is empty")
+	if runtime.GOOS != "windows" { // whose arguments are UTF-16
+		run(2, "failed", "the prompt: line 1 is not UTF-8", "caf\xe9")
+	}
 	run(2, "failed", "unknown flag", "--nope", "hi")
 	env.Vars["BUZZ_HERMES_URL"] = "nonsense"
 	run(1, "failed", "BUZZ_HERMES_URL", "hi")

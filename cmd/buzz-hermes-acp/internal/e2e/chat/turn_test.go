@@ -170,3 +170,20 @@ func TestTheTerminalIsLeftAsItWasFound(t *testing.T) {
 	s.Wait()
 	check.Equal(t, "modes", env.ReadFile("after"), env.ReadFile("before"))
 }
+
+func TestASignalBeforeTheTurnIsReportedAsAStop(t *testing.T) {
+	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		t.Run(signal.String(), func(t *testing.T) {
+			var out strings.Builder
+			cmd := on(t, obey).Command("chat", "--json")
+			cmd.Stdin, cmd.Stdout = nil, &out
+			stdin := check.Must(cmd.StdinPipe())
+			check.NoError(t, cmd.Start())
+			check.Must(stdin.Write(make([]byte, 1<<20))) // more than a pipe holds, so chat is reading
+			check.NoError(t, cmd.Process.Signal(signal))
+			_ = cmd.Wait()
+			check.Equal(t, "exit code", cmd.ProcessState.ExitCode(), 130)
+			check.Equal(t, "the report", gjson.Get(out.String(), "[status,exit_code]").Raw, `["stopped",130]`)
+		})
+	}
+}
