@@ -68,6 +68,16 @@ func (l *callLog) running() bool {
 	return false
 }
 
+// awaitsResult reports whether a call has ended, and its result is still to come.
+func (l *callLog) awaitsResult() bool {
+	for _, c := range l.byID {
+		if c.Provisional && !c.shownResult {
+			return true
+		}
+	}
+	return false
+}
+
 // takeKnown returns the lines of the oldest calls, as far as their arguments have come.
 func (l *callLog) takeKnown(width int) (lines []styled.Line) {
 	for len(l.waiting) > 0 && l.waiting[0].Args != nil {

@@ -130,6 +130,14 @@ func (c *Chat) turn(ctx context.Context, in runtime.Input, stream bool) (reply R
 		Name: c.Front, Emit: d.show, Approve: a.approve, Ask: a.ask, Detail: stream || c.Err.IsTerminal(), Unattended: c.Unattended,
 		Project: c.Project,
 	}
+	if stream {
+		m := startMeter(ctx, c.Session)
+		defer m.finish(ctx, &reply.Usage)
+		front.Emit = func(event runtime.Event) {
+			m.observe(event)
+			d.show(event)
+		}
+	}
 	var names []string
 	if c.FilesDir != "" {
 		front.Attach = func(file *exchange.File) error {

@@ -23,6 +23,9 @@ type display struct {
 	passage  passage // the text or reasoning that is being written, or nil
 	thinking bool    // the passage is reasoning
 	begun    bool    // some of the passage has been printed
+	// held is the passage's final lines, which stay in the live area until holdEnd while a tool's result is on its way.
+	held    []styled.Line
+	holdEnd time.Time
 	// late is reasoning and plans that Hermes reported only while the answer was being written, and would cut it in two.
 	late     []runtime.Event
 	plan     runtime.Plan
@@ -33,7 +36,9 @@ type display struct {
 
 const (
 	frameTime = 80 * time.Millisecond
-	spinner   = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+	// resultWait is how long a passage is kept from the scrollback, so that a tool's result can go above it.
+	resultWait = 2 * time.Second
+	spinner    = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 )
 
 // newDisplay returns a display, which must be closed.
@@ -126,7 +131,8 @@ func (d *display) flush() {
 	width := d.Err.Width()
 	lines := d.calls.takeAll(width)
 	if d.passage != nil {
-		lines, d.passage, d.calls.last = append(lines, d.passage.End(width)...), nil, nil
+		lines, d.passage, d.calls.last = slices.Concat(lines, d.held, d.passage.End(width)), nil, nil
+		d.held = nil
 	}
 	lines = append(lines, d.calls.takeLate(width)...)
 	if d.live() {
@@ -159,10 +165,14 @@ func (d *display) drawFrame() {
 	if d.passage != nil {
 		final, draft = d.passage.Take(width)
 	}
-	if len(final) > 0 {
-		lines, d.begun = slices.Concat(lines, d.calls.takeAll(width), final), true
+	if len(d.held) == 0 {
+		d.holdEnd = time.Now().Add(resultWait)
 	}
-	d.Err.Show(lines, slices.Concat(d.calls.draft(width), draft, []styled.Line{d.status().Shorten(width)}))
+	d.held = append(d.held, final...)
+	if len(d.held) > 0 && (d.begun || !d.calls.awaitsResult() || !time.Now().Before(d.holdEnd)) {
+		lines, d.held, d.begun = slices.Concat(lines, d.calls.takeAll(width), d.held), nil, true
+	}
+	d.Err.Show(lines, slices.Concat(d.calls.draft(width), d.held, draft, []styled.Line{d.status().Shorten(width)}))
 }
 
 // status is the sign of life.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/console"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
@@ -57,6 +59,25 @@ func TestAResultThatComesLateWaitsForThePassageAndNamesItsCall(t *testing.T) {
 	d.show(call)
 	d.close()
 	check.Equal(t, "err", errs.String(), "· terminal: seq 9\n  ls\n· thinking: So far.\n· result of terminal: seq…\n    1\n    2\n    3\n    4\n    … 5 more lines\n")
+}
+
+func TestAnAnswerStaysADraftWhileAResultIsOnItsWay(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for delay, want := range map[time.Duration]string{0: "· ls\n    a.txt\nOne.\n\nTwo.\n", resultWait: "· ls\nOne.\n\nTwo.\n· result of ls\n    a.txt\n"} {
+			d, _, errs := piped()
+			call := runtime.ToolCall{ID: "1", Title: "ls", Status: runtime.Done, Provisional: true}
+			d.show(call)
+			d.passage = d.markdown() // as at a terminal
+			d.show(runtime.Text("One.\n\nTwo.\n"))
+			d.drawFrame()
+			time.Sleep(delay)
+			d.drawFrame()
+			call.Output, call.Provisional = "a.txt", false
+			d.show(call)
+			d.close()
+			check.Equal(t, "the screen", errs.String(), want)
+		}
+	})
 }
 
 func TestWithoutATerminalACommandIsDenied(t *testing.T) {

@@ -104,18 +104,18 @@ func TestACommandIsShownWholeAndItsResultShort(t *testing.T) {
 }
 
 func TestNothingFromAModelControlsTheTerminal(t *testing.T) {
-	const controls = "\x1b]0;title\a\x1b[2J\u009b5m"
+	const controls = "\x1b]0;title\a\x1b[2J\u009b\u202e\u20665m"
 	env := on(t, nil)
 	env.UseProvider(func(p prompt) reply {
 		if p.Round == 0 {
 			call := hermestest.Call{Name: "read_skill", Args: map[string]any{"slug": controls}}
 			return reply{Reasoning: "A skill" + controls, Text: []string{"Looking."}, Calls: []hermestest.Call{call}}
 		}
-		return hermestest.Say("No\x1b", "]0;title\a &#27;]0;x&#7; [a](&#27;[2J) luck.\n\n```"+controls+"\n"+controls+"\n```\n", deliversAFile)
+		return hermestest.Say("No\x1b", "]0;title\a &#27;]0;x&#7;&#x202e; [a](&#27;[2J) luck.\n\n```"+controls+"\n"+controls+"\n```\n", deliversAFile)
 	})
 	s := converse(env)
 	s.turn("help\r", "· thinking: A skill]0;title[2J5m\nLooking.\n· read_skill", "· read_skill failed\nNo]0;title ]0;x", "a.csv")
-	check.Lacks(t, s.Screen.String(), "\x1b]", "\a", "\u009b", "\x1b[2J")
+	check.Lacks(t, s.Screen.String(), "\x1b]", "\a", "\u009b", "\x1b[2J", "\u202e", "\u2066")
 	check.Equal(t, "the file", env.ReadFile("deliveries/a.csv"), "1,2")
 }
 
@@ -128,4 +128,16 @@ func TestFilesGoWithAConversationsFirstRequest(t *testing.T) {
 	check.Contains(t, env.Model.LastPrompt().Input, "Zürich")
 	s.turn("two\r", "two\nok")
 	check.Equal(t, "the second prompt", env.Model.LastPrompt().Input, "two")
+}
+
+func TestAContextThatIsHalfUsedIsMentioned(t *testing.T) {
+	for size, want := range map[string]bool{"200": true, "64000": false} {
+		t.Run(size, func(t *testing.T) {
+			env := on(t, obey)
+			env.Vars["BUZZ_HERMES_CONTEXT_LENGTH"] = size
+			s := converse(env)
+			s.turn("hi\r", "heard <hi>")
+			check.Equal(t, "the note", strings.Contains(s.text(), "[55% of the model's context is used]"), want)
+		})
+	}
 }
