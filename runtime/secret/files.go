@@ -24,7 +24,12 @@ func IsFile(name string) bool {
 
 // MatchesName reports whether a name matches one of some patterns for [path.Match], which spaces separate.
 func MatchesName(patterns, name string) bool {
+	onlyStars := !strings.Contains(patterns, "?") && !strings.Contains(patterns, "[") && !strings.Contains(patterns, `\`)
 	for pattern := range strings.FieldsSeq(patterns) {
+		// A search asks this of every file, and path.Match is slow to say no.
+		if plain, _, _ := strings.Cut(strings.TrimPrefix(pattern, "*"), "*"); onlyStars && !strings.Contains(name, plain) {
+			continue
+		}
 		if ok, _ := path.Match(pattern, name); ok {
 			return true
 		}
