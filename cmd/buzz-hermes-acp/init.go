@@ -30,10 +30,15 @@ func newInit(a *app.App) *cobra.Command {
 		}
 		return setup.Init(context.Background(), a, opts, answers, os.Stdout)
 	})
-	cmd.Long = cmd.Short + ".\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again. With --agent NAME it makes another agent, which has its own key,\npersona and Hermes profile."
+	cmd.Long = cmd.Short + ".\n\nRun it on Hermes's machine, with sudo to install the agent as a service. It shows what it would change\nin Hermes's files, and asks first.\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again. With --agent NAME it makes another agent, which has its own key,\npersona and Hermes profile."
 	flags := cmd.Flags()
+	flags.BoolVarP(&opts.Yes, "yes", "y", false, "take every default without a question; it accepts no risk, and keeps your own choices")
 	flags.StringVar(&opts.HermesURL, "hermes-url", "", "the `URL` of Hermes's API server")
 	flags.StringVar(&opts.HermesKeyFile, "hermes-key-file", "", "a `FILE` with Hermes's API_SERVER_KEY; a local Hermes's is found without it")
+	flags.StringVar(&opts.Connect, "connect", "", "a `FILE` with the lines that init printed on Hermes's machine")
+	flags.BoolVar(&opts.Serve, "serve", false, "set this machine's Hermes up for an agent or editor on another, and print those lines")
+	flags.StringVar(&opts.Address, "address", "", "for --serve, this machine's private `IP` address; without it, use an SSH tunnel")
+	flags.StringVar(&opts.AgentAddress, "agent-address", "", "for --serve, the private `IP` address of the agent's machine, which has the Buzz tools")
 	flags.StringVar(&opts.Relay, "relay", "", "the Buzz relay's `URL`; leave it out for an editor or buzz-acp")
 	flags.StringVar(&opts.Owner, "owner", "", "your own `NPUB`")
 	flags.StringVar(&opts.AuthTag, "auth-tag", "", "the `TAG` from Buzz's \"Authorize external identity\" or from attest, in place of --owner")
@@ -43,14 +48,14 @@ func newInit(a *app.App) *cobra.Command {
 	flags.BoolVar(&opts.Update, "update", false, "allow a saved agent's name, or a named agent's persona, owner or addresses, to change")
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
 	flags.BoolVar(&opts.Login, "login", false, "sign in, to enrol the agent in a community that requires federated identity")
-	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for a channel; 15m at a terminal")
-	flags.BoolVar(&opts.MCP, "mcp", false, "give Hermes the Buzz tools, and print its mcp_servers entry")
+	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for Hermes to restart, and for a channel; 15m at a terminal")
+	flags.BoolVar(&opts.MCP, "mcp", false, "print the mcp_servers entry for a Hermes whose files init does not change")
 	flags.StringVar(&opts.Team, "team", "", "the name or id of a private `CHANNEL` whose people may ask, as the owner may")
 	flags.BoolVar(&opts.Guests, "guests", false, "make a Hermes profile with no shell, for people who are not members")
-	flags.StringVar(&opts.Systemd, "systemd", "", "write a unit `FILE` that runs relay as a user of its own")
+	flags.StringVar(&opts.Systemd, "systemd", "", "write the service's unit to `FILE`; with sudo, init installs one by itself")
 	flags.BoolVar(&opts.SameUser, "same-user", false, "accept a local Hermes that can read the agent's key")
 	flags.BoolVar(&opts.Desktop, "desktop", false, "write the custom-harness file of the legacy Buzz Desktop; Buzz 1.0 needs relay")
-	flags.BoolVar(&opts.Editors, "editors", false, "print the entries for Zed and JetBrains")
-	flags.BoolVar(&noInput, "no-input", false, "ask nothing, even at a terminal")
+	flags.BoolVar(&opts.Editors, "editors", false, "set up for an editor, and print the entries for Zed and JetBrains")
+	flags.BoolVar(&noInput, "no-input", false, "ask nothing, even at a terminal, and so agree to nothing")
 	return cmd
 }

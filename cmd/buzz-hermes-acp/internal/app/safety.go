@@ -19,7 +19,7 @@ const (
 )
 
 // ServiceCommand sets the agent up with a user and a key of its own.
-const ServiceCommand = "sudo " + settings.Program + " init --systemd /etc/systemd/system/" + settings.Program + ".service"
+const ServiceCommand = "sudo " + settings.Program + " init"
 
 // KeyRemedies are the two ways out of an [ExposedKeyError].
 const KeyRemedies = "Either run this program as a user of its own, with a key that only that user can read and a Hermes that is not root " +

@@ -126,7 +126,7 @@ const (
 )
 
 func apiServer(c *localhermes.Config, api APIServer) Need {
-	n := Need{Name: API, Found: "on", Wanted: "on", Why: "This program talks to Hermes through its API server.", Restart: true}
+	n := Need{Name: API, Found: "on", Wanted: "on", Why: "The API server is turned on, which is how this program talks to Hermes.", Restart: true}
 	if api.Answers {
 		return n
 	}

@@ -66,7 +66,7 @@ func removing(name string) func([]string) []string {
 func sessionSearch(c *localhermes.Config) Need {
 	n := Need{
 		Name: SessionSearch, Found: "off", Wanted: "off",
-		Why: "API turns lose session_search, which could read one person's direct messages into a channel.",
+		Why: "The agent has no session_search, which could read one person's direct messages into a channel.",
 	}
 	listed := c.List(toolsetsKey)
 	on := !c.ListsToolsets() || slices.Contains(listed, searchToolset) || slices.ContainsFunc(listed, isBundle)

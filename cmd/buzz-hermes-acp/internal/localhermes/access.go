@@ -52,7 +52,7 @@ func (u *User) may(access fs.FileMode, path string) bool {
 	if err != nil {
 		return false
 	}
-	uid, gid := ownership(info)
+	uid, gid := Ownership(info)
 	if uid == u.ID { // an owner can change the mode
 		return true
 	}

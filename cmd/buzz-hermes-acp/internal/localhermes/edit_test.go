@@ -54,7 +54,7 @@ func TestFilesAndTheirBackupsKeepTheirOwnerAndPermissions(t *testing.T) {
 	check.Equal(t, "the backup", readHomeFile(env, filepath.Base(backups[0])), "# mine\n")
 	for path, want := range map[string]string{config: "0 12 664", backups[0]: "0 12 664", OwnGateway(env).EnvPath(): "65534 65534 600"} {
 		info := check.Must(os.Stat(path))
-		uid, gid := ownership(info)
+		uid, gid := Ownership(info)
 		check.Equal(t, path, fmt.Sprintf("%d %d %o", uid, gid, info.Mode().Perm()), want)
 	}
 	check.Equal(t, "backups of a second run", len(check.Must(OwnGateway(env).Apply(someEdits()))), 0)

@@ -70,6 +70,9 @@ func (h Hermes) Config() *Config {
 	return nil
 }
 
+// IsBehindPort reports whether Hermes is reached only through a port that is passed on, as that of a container is.
+func (h Hermes) IsBehindPort() bool { return h.Place == Forwarded && h.process == 0 }
+
 // Finder looks for the Hermes at one URL. It is safe for concurrent use.
 type Finder struct {
 	// URL and Key are those of the API server, and Env is our own environment.

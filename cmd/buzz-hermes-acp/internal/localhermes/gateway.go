@@ -52,6 +52,13 @@ func (g *Gateway) Config() *Config { return readConfig(g.home) }
 // EnvPath is the gateway's .env, which need not exist.
 func (g *Gateway) EnvPath() string { return filepath.Join(g.home.dir, ".env") }
 
+// IsSame reports whether two gateways have the same directory.
+func (g *Gateway) IsSame(other *Gateway) bool {
+	ours, err := os.Stat(filepath.Join(g.home.root, g.home.dir))
+	theirs, otherErr := os.Stat(filepath.Join(other.home.root, other.home.dir))
+	return err == nil && otherErr == nil && os.SameFile(ours, theirs)
+}
+
 // Owner returns the user to whom the files belong.
 func (g *Gateway) Owner() *User {
 	uid, _ := OwnerOf(filepath.Join(g.home.root, g.home.dir))

@@ -8,4 +8,5 @@ import (
 )
 
 // ownership takes every file for this user's own, since the system has no user ids.
-func ownership(fs.FileInfo) (uid, gid int) { return os.Geteuid(), os.Getegid() }
+// Ownership returns the user and the group to which a file belongs.
+func Ownership(fs.FileInfo) (uid, gid int) { return os.Geteuid(), os.Getegid() }

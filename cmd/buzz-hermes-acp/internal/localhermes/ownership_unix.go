@@ -7,7 +7,8 @@ import (
 	"syscall"
 )
 
-func ownership(info fs.FileInfo) (uid, gid int) {
+// Ownership returns the user and the group to which a file belongs.
+func Ownership(info fs.FileInfo) (uid, gid int) {
 	stat := info.Sys().(*syscall.Stat_t)
 	return int(stat.Uid), int(stat.Gid)
 }

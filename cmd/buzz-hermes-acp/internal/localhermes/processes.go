@@ -29,7 +29,7 @@ func (h Hermes) HasStarted(args []string) (started, known bool) {
 // Processes is the [followup.ProcessTable] of a Hermes that runs on this machine.
 func (h Hermes) Processes(pids []int) ([]followup.Sighting, error) {
 	// Behind a proxy or in a container, Hermes may number its processes as this machine does not.
-	if !SeesListeners || h.Place == Elsewhere || h.contained != 0 || h.Place == Forwarded && h.process == 0 {
+	if !SeesListeners || h.Place == Elsewhere || h.contained != 0 || h.IsBehindPort() {
 		return nil, followup.ErrOutOfSight
 	}
 	var sightings []followup.Sighting

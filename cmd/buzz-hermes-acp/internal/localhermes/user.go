@@ -68,6 +68,6 @@ func OwnerOf(path string) (uid int, ok bool) {
 	if err != nil {
 		return 0, false
 	}
-	uid, _ = ownership(info)
+	uid, _ = Ownership(info)
 	return uid, true
 }

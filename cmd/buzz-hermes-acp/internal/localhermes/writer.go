@@ -30,7 +30,7 @@ func (g *Gateway) open() (*writer, error) {
 		return nil, errors.Join(err, root.Close())
 	}
 	w := &writer{Root: root, top: top}
-	w.uid, w.gid = ownership(info)
+	w.uid, w.gid = Ownership(info)
 	if err := checkWay(root.Name(), w.uid); err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
@@ -51,7 +51,7 @@ func checkWay(dir string, owner int) error {
 		if err != nil {
 			return err
 		}
-		if uid, _ := ownership(info); uid != 0 && uid != owner {
+		if uid, _ := Ownership(info); uid != 0 && uid != owner {
 			return fmt.Errorf("%s belongs to user %d, but the way to it leads through %s, which belongs to user %d", dir, owner, path, uid)
 		}
 	}
@@ -101,7 +101,7 @@ func (w *writer) read(path string) (file, error) {
 	}
 	data, err := io.ReadAll(io.LimitReader(opened, maxConfig))
 	f := file{text: string(data), mode: info.Mode().Perm(), exists: true}
-	f.uid, f.gid = ownership(info)
+	f.uid, f.gid = Ownership(info)
 	return f, err
 }
 
@@ -129,7 +129,7 @@ func (w *writer) create(name string, f file) error {
 	}
 	_, err = created.WriteString(f.text)
 	if info, statErr := created.Stat(); statErr == nil {
-		if uid, gid := ownership(info); uid != f.uid || gid != f.gid {
+		if uid, gid := Ownership(info); uid != f.uid || gid != f.gid {
 			err = errors.Join(err, created.Chown(f.uid, f.gid))
 		}
 	}
@@ -161,7 +161,7 @@ func (w *writer) overwrite(name, text string) error {
 	if err != nil {
 		return err
 	}
-	if uid, _ := ownership(info); uid != w.uid && !w.isOwn() {
+	if uid, _ := Ownership(info); uid != w.uid && !w.isOwn() {
 		return fmt.Errorf("%s is a link to another user's file", filepath.Join(w.top, name))
 	}
 	_, err = opened.WriteString(text)

@@ -161,7 +161,7 @@ func (d *doctor) checkBackend(ctx context.Context) {
 	case errors.Is(err, runtime.ErrUnauthorized):
 		d.add("hermes-key", failed, "Hermes at "+d.app.Core.HermesURL+" refuses the API key", "set BUZZ_HERMES_API_KEY to the API_SERVER_KEY in Hermes's .env")
 	case err != nil:
-		d.add("hermes", failed, runtime.Explain(err), "start `hermes gateway run` with API_SERVER_ENABLED=true, or correct BUZZ_HERMES_URL; `"+settings.Program+" init` prints the lines")
+		d.add("hermes", failed, runtime.Explain(err), "start `hermes gateway run` with API_SERVER_ENABLED=true, or correct BUZZ_HERMES_URL; `"+settings.Program+" init` turns the API server on")
 	case !server.Approvals:
 		d.add("hermes", warned, "Hermes "+server.Version+" answers, but cannot ask for approvals", "upgrade Hermes to 0.18 or later")
 	default:

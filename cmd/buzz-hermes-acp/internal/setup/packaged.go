@@ -11,7 +11,7 @@ import (
 // agent whose settings and key are in dir, which refuses to start before those settings exist.
 func PackagedUnit(binary, dir string) (string, error) {
 	envFile := path.Join(dir, "env")
-	unit, err := fillUnit(binary, "", []string{
+	unit, err := fillUnit(binary, "relay", []string{
 		"LoadCredential=env:" + unitText(envFile),
 		fmt.Sprintf("LoadCredential=%s:%s", settings.KeyFile, unitText(path.Join(dir, "identity.json"))),
 		fmt.Sprintf("Environment=%s=%s/%[1]s", settings.KeyFile, credentialsDir),

@@ -34,6 +34,7 @@ func newApp(t *testing.T) (*app.App, *hermestest.Server) {
 	server, dir := hermestest.Start(hermestest.Options{}), t.TempDir()
 	t.Cleanup(server.Close)
 	t.Setenv("HERMES_HOME", dir)
+	t.Setenv("HOME", dir)
 	t.Setenv(string(settings.StateDir), filepath.Join(dir, "state"))
 	t.Setenv(string(settings.HermesURL), server.URL())
 	t.Setenv(string(settings.HermesKey), server.Key())
@@ -57,7 +58,7 @@ func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
 	fake, owner := relaytest.Start(relaytest.Options{}), nostr.GenerateKey().Public()
 	defer fake.Close()
 	var out strings.Builder
-	answers := strings.NewReader(fake.URL() + "\nnot a key\n" + owner.Npub() + "\nyes\n")
+	answers := strings.NewReader(fake.URL() + "\nyes\nnot a key\n" + owner.Npub() + "\n")
 	check.NoError(t, Init(t.Context(), a, Options{Name: "Ops"}, answers, &out))
 	check.Contains(t, out.String(), "Hermes answers at", "That will not do", "Its owner is "+owner.Npub(), "To do: in Buzz", "mention @Ops")
 	check.Lacks(t, out.String(), server.Key())

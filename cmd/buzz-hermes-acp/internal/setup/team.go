@@ -31,6 +31,24 @@ func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
 	}
 }
 
+// chooseTeam saves the team that --team names. Without that flag it asks for one, if this is the time to.
+func (w *wizard) chooseTeam(ctx context.Context, agent *app.Agent, asks bool) error {
+	if w.Team != "" || !asks || w.in == nil || w.app.Source.Get(settings.Team)+w.app.Source.Get("BUZZ_GROUP_ID") != "" {
+		return w.saveTeam(ctx, agent)
+	}
+	fmt.Fprint(w.out, "\nSo far only you can give the agent work. Everyone in one private channel can be given the same right.\n")
+	for {
+		w.Team = w.answer("The name of that channel, or nothing for no team")
+		if _, _, err := w.findTeam(ctx, agent); w.Team != "" && isUnseen(err) {
+			fmt.Fprintf(w.out, "The agent is in no channel called %q. Add it there in Buzz, with the role bot, and answer again.\n", w.Team)
+		} else if err := w.saveTeam(ctx, agent); err != nil {
+			fmt.Fprintf(w.out, "That will not do: %v.\n", err)
+		} else {
+			return nil
+		}
+	}
+}
+
 // saveTeam finds the channel that --team names, and saves its id once the relay shows that it can be a team's.
 func (w *wizard) saveTeam(ctx context.Context, agent *app.Agent) error {
 	if w.Team == "" {

@@ -3,7 +3,9 @@ package setup
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,9 +16,12 @@ import (
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/hermesneeds"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/buzz/rights"
+	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -29,8 +34,11 @@ type Options struct {
 	Update                              bool   // a saved agent may be changed
 	Systemd                             string // the unit file to write
 	MCP, Desktop, Editors, SameUser     bool
-	Guests                              bool
-	Wait                                time.Duration // for the agent to be added to a channel
+	Guests, Serve                       bool
+	Yes                                 bool          // every question takes its default
+	Connect                             string        // a file with the lines that init printed on Hermes's machine
+	Address, AgentAddress               string        // for Serve: this machine's, and that of the agent's
+	Wait                                time.Duration // for Hermes to restart, and for the agent to be added to a channel
 	Login                               bool
 	Piped                               io.Reader // may give the address that ends a login, when nothing is asked
 }
@@ -43,7 +51,14 @@ type wizard struct {
 	in  *bufio.Reader // nil if nothing is asked
 	out io.Writer
 
-	hermesDown bool
+	server      hermes.Description
+	hermesDown  bool
+	mustRestart bool                   // Hermes has yet to read a change to its files
+	offered     bool                   // the service is the default, and no flag asked for it
+	packaged    bool                   // the service has the unit of a package
+	declined    bool                   // the changes to Hermes's files were not agreed to
+	kept        []hermesneeds.Name     // the person's own choices in those files
+	tools       *hermesneeds.MCPServer // nil unless Hermes's files name this program's
 }
 
 // Init completes the settings, saves them and gets the agent into a channel. It asks for what is
@@ -55,8 +70,14 @@ func Init(ctx context.Context, a *app.App, opts Options, in io.Reader, out io.Wr
 	if opts.Systemd != "" && filepath.Ext(opts.Systemd) != ".service" {
 		return app.Usagef("--systemd takes the unit's file, such as /etc/systemd/system/%s.service", settings.Program)
 	}
+	for _, address := range []string{opts.Address, opts.AgentAddress} {
+		if err := connection.CheckAddress(address); address != "" && err != nil {
+			return app.Usagef("%w", err)
+		}
+		opts.Serve = opts.Serve || address != ""
+	}
 	w := &wizard{Options: opts, app: a, out: out}
-	if in != nil {
+	if in != nil && !opts.Yes {
 		w.in = bufio.NewReader(in)
 	}
 	return w.run(ctx)
@@ -119,45 +140,32 @@ func (w *wizard) startingValues(earlier earlierAgent) (settings.Values, error) {
 // run goes through the steps. It shows new secrets and writes launchers only after the settings are
 // saved, so that neither refers to settings that a failure has lost.
 func (w *wizard) run(ctx context.Context) error {
+	isNew := len(w.app.Source.Saved) == 0
+	// A first run that was stopped while it waited for Hermes has not come to the team.
+	asksForTeam := !w.Login && w.app.Source.Saved[settings.HermesURL] == ""
+	w.offerService()
 	var earlier earlierAgent
-	asService := w.Systemd != "" && os.Geteuid() == 0
-	if asService && w.app.EnvFile == "" {
+	if w.Systemd != "" && os.Geteuid() == 0 && w.app.EnvFile == "" {
 		earlier = sudoersAgent(w.app.Source.Env, w.app.Source.Agent)
 	}
-	isNew := len(w.app.Source.Saved) == 0
 	values, err := w.startingValues(earlier)
 	if err != nil {
 		return err
 	}
-	hermesSteps, err := w.findHermes(ctx)
-	if err != nil {
+	if err := w.findHermes(ctx); err != nil {
 		return err
 	}
-	if err := w.checkServiceApprovals(); err != nil {
-		return err
-	}
-	w.ask(settings.RelayURL, "The Buzz relay's URL (leave it empty for an editor or buzz-acp)", func(text string) error {
-		_, err := relay.NormalizeURL(text)
-		return err
-	})
-	if err := checkDistinct(w.app.Source); err != nil {
+	if err := w.chooseUse(isNew); err != nil {
 		return err
 	}
 	var b settings.Buzz
 	var keyRefused bool
-	inBuzz := w.app.Source.Get(settings.RelayURL) != ""
-	if inBuzz {
-		if b, err = w.chooseIdentity(); err != nil {
+	if w.inBuzz() {
+		if b, keyRefused, err = w.chooseIdentity(); err != nil {
 			return err
 		}
-		keyRefused = w.chooseSameUser(b)
-	} else if w.Invite != "" || w.Systemd != "" || w.Team != "" || w.Channel != "" {
-		return app.Usagef("--channel, --invite, --team and --systemd need a relay; give it with --relay")
 	}
-	if err := w.chooseProfile(ctx, isNew); err != nil {
-		return err
-	}
-	if err := w.chooseGuests(ctx); err != nil {
+	if err := w.setUpHermes(ctx, isNew); err != nil {
 		return err
 	}
 	token := w.chooseMCP()
@@ -165,24 +173,104 @@ func (w *wizard) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	maps.Copy(values, w.app.Source.ToSave(w.app.Core.Provider != nil))
-	if err := settings.Save(w.app.Source.File, values); err != nil {
+	if err := w.save(values); err != nil {
 		return err
 	}
-	fmt.Fprintf(w.out, "The settings are saved in %s.\n%s", w.app.Source.File, hermesSteps)
+	fmt.Fprintf(w.out, "The settings are saved in %s.\n", w.app.Source.File)
 	w.printMCP(endpoints, token)
+	if err := w.awaitHermes(ctx); err != nil {
+		return err
+	}
 	if err := w.login(ctx, &b); err != nil {
 		return err
 	}
-	if asService {
-		if err := w.moveState(b, earlier, serviceState); err != nil {
-			return err
-		}
-	}
-	if err := w.writeLaunchers(inBuzz); err != nil || !inBuzz {
+	if err := w.writeLaunchers(b, earlier); err != nil {
 		return err
 	}
-	return w.join(ctx, w.app.Agent(b, false), keyRefused)
+	switch {
+	case w.inBuzz():
+		return w.join(ctx, w.app.Agent(b, false), keyRefused, asksForTeam)
+	case w.Serve:
+		return w.finish(ctx, "go on at the other machine")
+	}
+	return w.finish(ctx, "")
+}
+
+// chooseUse settles whether this is an agent in Buzz, a server for other machines, or for an editor. The service
+// that was offered by default is dropped if there is nothing for it to run.
+func (w *wizard) chooseUse(isNew bool) error {
+	if !w.Editors && !w.Desktop && !w.Serve && (isNew || !w.has(settings.ACPToken)) {
+		w.ask(settings.RelayURL, "The Buzz relay's URL, such as wss://buzz.example (leave it empty if no agent is to run on this machine)", func(text string) error {
+			_, err := relay.NormalizeURL(text)
+			return err
+		})
+	}
+	if err := cmp.Or(checkDistinct(w.app.Source), w.chooseServe(isNew)); err != nil {
+		return err
+	}
+	if w.offered && (!w.inBuzz() && !w.Serve || !w.confirm("Run it as a system service, under a user of its own?", true)) {
+		w.Systemd = ""
+	}
+	if !w.inBuzz() && (w.Invite != "" || w.Systemd != "" && !w.Serve || w.Team != "" || w.Channel != "") {
+		return app.Usagef("--channel, --invite, --team and --systemd need a relay; give it with --relay")
+	}
+	if !w.mayAct() { // nothing is going to set the mode
+		return w.checkServiceApprovals()
+	}
+	return nil
+}
+
+// setUpHermes does all that is done in Hermes's directory.
+func (w *wizard) setUpHermes(ctx context.Context, isNew bool) error {
+	if err := w.prepareHermes(ctx); err != nil {
+		return err
+	}
+	if err := w.checkServiceApprovals(); err != nil {
+		return err
+	}
+	if err := w.chooseProfile(ctx, isNew); err != nil {
+		return err
+	}
+	if isNew && w.inBuzz() && !w.Guests && !w.declined && w.app.Source.Get(settings.GuestURL) == "" && w.gateway() != nil {
+		w.Guests = w.confirm("\nShould people outside your team get answers too, from a second Hermes profile that has no shell, files or memory?", false)
+	}
+	return w.chooseGuests(ctx)
+}
+
+// save writes the settings, together with values. Hermes's address and key wait until it has answered to them.
+func (w *wizard) save(values settings.Values) error {
+	all := settings.Values{}
+	maps.Copy(all, values)
+	maps.Copy(all, w.app.Source.ToSave(w.app.Core.Provider != nil))
+	if w.isUnverified() && w.app.Source.Agent == settings.DefaultAgent {
+		for _, name := range []settings.Name{settings.HermesURL, settings.HermesKey, settings.HermesKey + "_FILE"} {
+			delete(all, name)
+		}
+	}
+	return settings.Save(w.app.Source.File, all)
+}
+
+func (w *wizard) inBuzz() bool { return w.app.Source.Get(settings.RelayURL) != "" }
+
+// mayAct reports whether anyone can agree to a change outside this program's own files.
+func (w *wizard) mayAct() bool { return w.in != nil || w.Yes }
+
+// confirm asks for a yes or a no. With --yes it takes the default, which is never a risk. With nobody to ask, the answer is no.
+func (w *wizard) confirm(question string, byDefault bool) bool {
+	choices := map[bool]string{true: "[Y/n]", false: "[y/N]"}[byDefault]
+	for w.in != nil {
+		fmt.Fprintf(w.out, "%s %s: ", question, choices)
+		line, err := w.in.ReadString('\n')
+		switch answer := strings.ToLower(strings.TrimSpace(line)); {
+		case answer == "y", answer == "yes":
+			return true
+		case answer == "n", answer == "no", err != nil:
+			return false
+		case answer == "":
+			return byDefault
+		}
+	}
+	return w.Yes && byDefault
 }
 
 // ask fills in a setting that nothing has set, if there is someone to ask. It asks until the answer
@@ -206,24 +294,29 @@ func (w *wizard) answer(question string) string {
 	return strings.TrimSpace(line)
 }
 
-// chooseIdentity settles the owner and the key, and returns the agent's settings.
-func (w *wizard) chooseIdentity() (settings.Buzz, error) {
+// chooseIdentity settles the owner and the key. It returns the agent's settings, and whether relay would refuse that key.
+func (w *wizard) chooseIdentity() (b settings.Buzz, keyRefused bool, err error) {
 	agent, err := w.chooseKey()
 	if err != nil {
-		return settings.Buzz{}, err
+		return b, false, err
+	}
+	// This comes before the owner's tag, which cannot be revoked, and would be wasted on a key that is given up.
+	b, _ = w.app.Source.Buzz(false) // its problems are reported below
+	if keyRefused = w.chooseSameUser(b); keyRefused && w.mayAct() {
+		w.printKeyRemedies()
+		return b, true, errors.New("nothing is set up, since Hermes could read the agent's key")
 	}
 	w.chooseOwner(agent)
-	b, err := w.app.Source.Standalone(true)
-	if err != nil {
+	if b, err = w.app.Source.Standalone(true); err != nil {
 		if w.app.Source.Get(settings.Owner)+w.app.Source.Get(settings.AuthTag) == "" && b.Rights.Audience == rights.OwnerOnly {
 			err = fmt.Errorf("%w\n%s", err, "Run init again with --owner or --auth-tag. The agent keeps its key.")
 		}
-		return b, err
+		return b, keyRefused, err
 	}
 	if b.Owner != "" {
 		fmt.Fprintf(w.out, "Its owner is %s.\n", b.Owner.Npub())
 	}
-	return b, nil
+	return b, keyRefused, nil
 }
 
 // chooseKey finds the agent's key, or creates one.

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/nostr"
@@ -101,10 +102,14 @@ func (w *wizard) startCommand() string {
 	s := w.app.Source
 	several := len(s.Installation.Named()) > 0
 	switch {
+	case w.Systemd != "" && w.packaged:
+		return "systemctl daemon-reload && systemctl enable --now " + service.Name
 	case w.Systemd != "" && several: // the service may be running without this agent
 		return fmt.Sprintf("systemctl enable %s && systemctl daemon-reload && systemctl restart %s", settings.ShellWord(w.Systemd), settings.ShellWord(filepath.Base(w.Systemd)))
 	case w.Systemd != "":
 		return "systemctl enable --now " + settings.ShellWord(w.Systemd)
+	case !w.inBuzz():
+		return w.commandLine("serve")
 	case several:
 		return settings.ShellLine(s.Installation.Arguments(settings.DefaultAgent, "relay", "--all"))
 	}

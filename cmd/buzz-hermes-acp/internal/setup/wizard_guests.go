@@ -73,15 +73,6 @@ func (w *wizard) chooseGuests(ctx context.Context) error {
 	return nil
 }
 
-// gateway returns the files of the main Hermes, or nil if they are out of reach.
-func (w *wizard) gateway() *localhermes.Gateway {
-	local := w.app.LocalHermes()
-	if w.awaits(local) {
-		return localhermes.OwnGateway(w.app.Source.Env)
-	}
-	return local.Gateway()
-}
-
 // makeGuestProfile leaves a profile that exists as it is, and fails if that is not fit for guests.
 func (w *wizard) makeGuestProfile(ctx context.Context, gateway *localhermes.Gateway, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
@@ -136,6 +127,7 @@ func (w *wizard) multiplex(gateway *localhermes.Gateway) (mustRestart bool, err 
 	if done.Unsaved != nil {
 		fmt.Fprintf(w.out, "To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", joinNames(done.Unsaved))
 	}
+	w.mustRestart = true
 	return true, nil
 }
 
@@ -145,6 +137,7 @@ func (w *wizard) reportGuests(ctx context.Context, mustRestart bool) {
 	switch problem, fix := guestsProblem(ctx, w.app.GuestHermes(s)); {
 	case problem == "":
 		fmt.Fprintf(w.out, "The guests' Hermes at %s has only safe toolsets.\n", s.URL)
+	case w.mayAct() && (mustRestart || w.hermesDown): // the restart is asked for, and this is checked after it
 	case mustRestart:
 		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`). Until then guests get no answers; `%s` checks it.\n", w.commandLine("doctor"))
 	default:

@@ -3,15 +3,14 @@ package setup
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"net"
+	"maps"
 	"net/netip"
 	"net/url"
-	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
@@ -20,52 +19,30 @@ import (
 	"buzz-hermes-acp/runtime/transport"
 )
 
-// hermesConfig keeps a model from approving commands in a person's place, lengthens Hermes's
-// one-minute wait for that person, and lifts its ban on Markdown.
-const hermesConfig = `In Hermes's config.yaml, so that people do the approving and have time to, and answers may use Markdown:
+const noLocalHermes = `No Hermes is installed for this user.
+If yours is another user's, run this again with sudo, and with HERMES_HOME set to its directory.
+If it is on another machine, run "` + settings.Program + ` init" there first, and paste the lines that it prints.
 
-    approvals:
-      mode: manual
-      timeout: 600    # gateway_timeout on Hermes 0.18
-    platform_hints:
-      api_server:
-        replace: "Your answers are shown as Markdown."
 `
 
-// findHermes settles the URL and key, and returns what is left to do on Hermes's side. A Hermes
-// that is not up yet is no error.
-func (w *wizard) findHermes(ctx context.Context) (steps string, err error) {
-	if w.HermesKeyFile != "" {
-		key, err := settings.ReadText(w.HermesKeyFile)
-		if err != nil {
-			return "", fmt.Errorf("--hermes-key-file: %w", err)
-		}
-		w.useKey(key)
+// findHermes settles the URL and the key. A Hermes that is not up is an error only if nothing more can be done about it.
+func (w *wizard) findHermes(ctx context.Context) error {
+	if err := w.readKeyAndConnection(); err != nil {
+		return err
 	}
-	err = w.reconfigure()
+	err := w.reconfigure()
 	switch {
 	case err == nil && w.app.Core.Provider != nil && w.app.Core.KeyWithheld: // saving the URL would send the key there
-		return "", fmt.Errorf("the saved key is not for %s: give that server's own in BUZZ_AGENT_API_KEY", w.app.Core.Provider.BaseURL)
+		return fmt.Errorf("the saved key is not for %s: give that server's own in BUZZ_AGENT_API_KEY", w.app.Core.Provider.BaseURL)
 	case err != nil, w.app.Core.Provider != nil:
-		return "", err
+		return err
 	}
-	local := localhermes.OwnConfig(w.app.Source.Env)
-	if guess := "http://127.0.0.1:" + strconv.Itoa(local.APIPort()); w.app.Source.Get(settings.HermesURL) == "" {
-		if local.APIKey() == "" {
-			w.ask(settings.HermesURL, "Hermes's URL ["+guess+"]", func(text string) error {
-				_, err := hermes.NormalizeURL(text)
-				return err
-			})
-		}
-		w.app.Source.Env[settings.HermesURL] = cmp.Or(w.app.Source.Env[settings.HermesURL], guess)
+	if w.app.Source.Get(settings.HermesURL) == "" {
+		w.chooseURL()
 	}
-	err = w.tryHermes(ctx)
-	port, here := localPort(w.app.Core.HermesURL)
-	// The local Hermes's key goes to that Hermes and nowhere else.
-	if key := local.APIKey(); key != "" && here && port == local.APIPort() && w.HermesKeyFile == "" &&
-		(w.app.Core.HermesKey == "" || errors.Is(err, runtime.ErrUnauthorized)) {
-		w.useKey(key)
-		err = w.tryHermes(ctx)
+	err = w.reachHermes(ctx)
+	if err != nil && w.movesToLocalHermes(ctx) {
+		err = nil
 	}
 	if errors.Is(err, runtime.ErrUnauthorized) && w.in != nil {
 		key, _ := terminal.AskHidden("Hermes's API_SERVER_KEY") // no answer is refused below
@@ -75,15 +52,169 @@ func (w *wizard) findHermes(ctx context.Context) (steps string, err error) {
 	_, invalid := errors.AsType[settings.Problems](err)
 	switch {
 	case invalid, errors.Is(err, transport.ErrPlainText):
-		return "", err
-	case errors.Is(err, runtime.ErrUnauthorized), w.app.Core.KeyWithheld:
-		return "", fmt.Errorf("the Hermes at %s needs its own API_SERVER_KEY: give it in %s or with --hermes-key-file", w.app.Core.HermesURL, settings.HermesKey)
+		return err
+	case errors.Is(err, runtime.ErrUnauthorized), err == nil && w.app.Core.KeyWithheld:
+		return fmt.Errorf("the Hermes at %s needs its own API_SERVER_KEY: give it in %s or with --hermes-key-file", w.app.Core.HermesURL, settings.HermesKey)
 	case err != nil:
-		steps, w.hermesDown = w.apiLines(err), true
-	default:
-		fmt.Fprintf(w.out, "Hermes answers at %s.\n", w.app.Core.HermesURL)
+		w.hermesDown = true
+		return w.reportDown(err)
 	}
-	return steps + "\n" + hermesConfig, nil
+	fmt.Fprintf(w.out, "Hermes answers at %s.\n", w.app.Core.HermesURL)
+	return w.checkServe(ctx)
+}
+
+func (w *wizard) readKeyAndConnection() error {
+	if w.Connect != "" {
+		text, err := settings.ReadText(w.Connect)
+		if err == nil {
+			err = w.takeConnection(text)
+		}
+		if err != nil {
+			return fmt.Errorf("--connect: %w", err)
+		}
+	}
+	if w.HermesKeyFile != "" {
+		key, err := settings.ReadText(w.HermesKeyFile)
+		if err != nil {
+			return fmt.Errorf("--hermes-key-file: %w", err)
+		}
+		w.useKey(key)
+	}
+	return nil
+}
+
+// takeConnection takes the lines that init has printed on Hermes's machine.
+func (w *wizard) takeConnection(text string) error {
+	values, err := connection.Parse(text)
+	if err == nil {
+		maps.Copy(w.app.Source.Env, values)
+		w.useKey(values[settings.HermesKey])
+		w.applyFlags()
+	}
+	return err
+}
+
+// chooseURL takes the address that a local Hermes has or will have, and asks if there is no such Hermes.
+func (w *wizard) chooseURL() {
+	env := w.app.Source.Env
+	usual := localhermes.OwnConfig(env).APIURL()
+	if w.in != nil && localhermes.OwnGateway(env) == nil {
+		fmt.Fprint(w.out, noLocalHermes)
+		w.ask(settings.HermesURL, "Hermes's URL, or those lines ["+usual+"]", func(text string) error {
+			if !strings.HasPrefix(text, "BUZZ_") {
+				_, err := hermes.NormalizeURL(text)
+				return err
+			}
+			fmt.Fprint(w.out, "(An empty line ends the paste.)\n")
+			for line := text; strings.TrimSpace(line) != ""; text += "\n" + line {
+				line, _ = w.in.ReadString('\n') // the end of input is an empty line
+			}
+			return w.takeConnection(text)
+		})
+	}
+	env[settings.HermesURL] = cmp.Or(env[settings.HermesURL], usual)
+}
+
+// reachHermes tries the key that is set, and then the one in a local Hermes's files. That goes to no other server.
+func (w *wizard) reachHermes(ctx context.Context) error {
+	err := w.tryHermes(ctx)
+	if w.HermesKeyFile != "" || w.app.Core.HermesKey != "" && !errors.Is(err, runtime.ErrUnauthorized) {
+		return err
+	}
+	config := localhermes.OwnConfig(w.app.Source.Env)
+	if gateway := w.app.LocalHermes().Gateway(); gateway != nil && !w.isOtherHermes(gateway) {
+		config = gateway.Config() // of the process that listens, with what it has from its environment
+	} else if !w.isAddressOf(config) {
+		return err
+	}
+	if key := config.APIKey(); key != "" {
+		w.useKey(key)
+		err = w.tryHermes(ctx)
+	}
+	return err
+}
+
+// isOtherHermes reports whether a gateway only happens to listen where this user's own would.
+func (w *wizard) isOtherHermes(gateway *localhermes.Gateway) bool {
+	own := localhermes.OwnGateway(w.app.Source.Env)
+	return own != nil && w.HermesURL == "" && !own.IsSame(gateway)
+}
+
+// isAddressOf reports whether the URL leads to where a configuration has its API server.
+func (w *wizard) isAddressOf(config *localhermes.Config) bool {
+	port, here := localPort(w.app.Core.HermesURL)
+	base, _ := hermes.SplitProfile(w.app.Core.HermesURL)
+	return here && port == config.APIPort() || base == config.APIURL()
+}
+
+// movesToLocalHermes replaces a saved address on this machine that does not work, if the local Hermes answers at another.
+func (w *wizard) movesToLocalHermes(ctx context.Context) bool {
+	s, old := w.app.Source, w.app.Core.HermesURL
+	own := localhermes.OwnConfig(s.Env)
+	_, profile := hermes.SplitProfile(old)
+	if _, here := localPort(old); !here || profile != "" || s.Env[settings.HermesURL]+s.Get(settings.ServeURL) != "" || own.APIKey() == "" {
+		return false
+	}
+	w.app.Source.Env = maps.Clone(s.Env)
+	w.app.Source.Env[settings.HermesURL] = own.APIURL()
+	w.useKey(own.APIKey())
+	if w.tryHermes(ctx) != nil {
+		w.app.Source.Env = s.Env
+		_ = w.reconfigure() // these settings have been read before
+		return false
+	}
+	fmt.Fprintf(w.out, "The saved address, %s, does not work. It gives way to the one in Hermes's own files.\n", old)
+	return true
+}
+
+// reportDown fails unless Hermes's address has been verified before, or init can bring Hermes to answer there.
+func (w *wizard) reportDown(cause error) error {
+	address, gateway := w.app.Core.HermesURL, w.gateway()
+	switch {
+	case gateway != nil && w.mayAct() && (w.app.Source.Agent == settings.DefaultAgent || !w.isUnverified()):
+		fmt.Fprintf(w.out, "Found Hermes's settings in %s. It does not answer at %s yet.\n", gateway.Config().Path, address)
+	case !w.isUnverified():
+		fmt.Fprintf(w.out, "Hermes does not answer at %s just now.\n", address)
+	case gateway != nil && gateway.Config().APIKey() == "":
+		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s init` at a terminal or with --yes", settings.Program)
+	case gateway != nil:
+		return fmt.Errorf("nothing is saved, since Hermes does not answer at %s. Start it (`hermes gateway run`), and run init again", address)
+	default:
+		return fmt.Errorf("nothing is saved, since no Hermes answers at %s: %s\nRun `%s init` on Hermes's machine first, as its user or with sudo. "+
+			"That turns its API server on, and prints what another machine needs", address, transport.Cause(cause), settings.Program)
+	}
+	return nil
+}
+
+// isUnverified reports whether the address or the key is new, and Hermes has not answered to it.
+func (w *wizard) isUnverified() bool {
+	saved, _ := settings.Source{Saved: w.app.Source.Saved}.Core() // its other settings do not matter here
+	return w.hermesDown && (w.app.Source.Saved[settings.HermesURL] == "" || saved.HermesURL != w.app.Core.HermesURL || saved.HermesKey != w.app.Core.HermesKey)
+}
+
+// checkServe verifies a serve command on Hermes's machine, if its settings are new.
+func (w *wizard) checkServe(ctx context.Context) (err error) {
+	core, env := w.app.Core, w.app.Source.Env
+	if env[settings.ServeURL]+env[settings.FilesToken]+env[settings.ACPToken] == "" || core.Files.ServeURL+core.Link.URL == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	var works []string
+	if core.Files.ServeURL != "" {
+		_, err = w.app.FileStore().Check(ctx)
+		works = append(works, "files")
+	}
+	if core.Link.URL != "" && err == nil {
+		err = connection.CheckLink(ctx, transport.NewClient(core.AllowPlainText), core.Link)
+		works = append(works, "an editor's project")
+	}
+	address := cmp.Or(core.Files.ServeURL, core.Link.URL)
+	if err != nil {
+		return fmt.Errorf("nothing is saved, since serve does not work at %s: %w\nSee that it runs on Hermes's machine, and copy the lines again", address, err)
+	}
+	fmt.Fprintf(w.out, "serve answers at %s, for %s.\n", address, strings.Join(works, " and "))
+	return nil
 }
 
 func (w *wizard) useKey(key string) {
@@ -91,13 +222,13 @@ func (w *wizard) useKey(key string) {
 	delete(w.app.Source.Env, settings.HermesKey+"_FILE")
 }
 
-func (w *wizard) tryHermes(ctx context.Context) error {
+func (w *wizard) tryHermes(ctx context.Context) (err error) {
 	if err := w.reconfigure(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	_, err := w.app.Hermes().Describe(ctx)
+	w.server, err = w.app.Hermes().Describe(ctx)
 	return err
 }
 
@@ -111,68 +242,16 @@ func localPort(rawURL string) (int, bool) {
 	return localhermes.Port(u), addr.IsLoopback() || addr.IsUnspecified() || u.Hostname() == "localhost"
 }
 
-// apiLines makes up a key if there is none, and returns the lines that turn Hermes's API on.
-func (w *wizard) apiLines(cause error) string {
-	key := w.placeholder(settings.HermesKey)
-	if w.app.Core.HermesKey == "" {
-		key = rand.Text() // shown this once, since it has to be copied
-		w.useKey(key)
+// gateway returns the files of the main Hermes, or nil if they are out of reach.
+func (w *wizard) gateway() *localhermes.Gateway {
+	local := w.app.LocalHermes()
+	if !w.awaits(local) {
+		return local.Gateway()
 	}
-	lines := fmt.Sprintf("\n%s\nTo turn its API on, put this in Hermes's .env and start `hermes gateway run`:\n\n"+
-		"    API_SERVER_ENABLED=true\n    API_SERVER_KEY=%s\n", runtime.Explain(cause), key)
-	port, here := localPort(w.app.Core.HermesURL)
-	if strings.HasPrefix(w.app.Core.HermesURL, "https:") {
-		return lines // the address and port are a proxy's
+	// One whose API server is off can still be given any port.
+	own := localhermes.OwnGateway(w.app.Source.Env)
+	if _, here := localPort(w.app.Core.HermesURL); own != nil && (w.isAddressOf(own.Config()) || here && own.Config().APIKey() == "") {
+		return own
 	}
-	if !here {
-		lines += "    API_SERVER_HOST=<the private address at which this machine reaches it>\n"
-	}
-	if port != localhermes.DefaultPort {
-		lines += fmt.Sprintf("    API_SERVER_PORT=%d\n", port)
-	}
-	return lines
-}
-
-// placeholder is printed in place of a saved secret, and says where to find it.
-func (w *wizard) placeholder(name settings.Name) string {
-	return fmt.Sprintf("<the value of %s in %s>", name, w.app.Source.File)
-}
-
-// chooseMCP enables the /mcp endpoint if asked to, and returns its token if that is new.
-func (w *wizard) chooseMCP() (newToken string) {
-	if !w.MCP {
-		return ""
-	}
-	if w.app.Source.Get(settings.Listen) == "" {
-		w.app.Source.Env[settings.Listen] = cmp.Or(sharedListener(w.app.Source), settings.DefaultListen)
-	}
-	if w.app.Source.Get(settings.MCPToken)+w.app.Source.Get(settings.MCPToken+"_FILE") == "" {
-		newToken = rand.Text()
-		w.app.Source.Env[settings.MCPToken] = newToken
-	}
-	return newToken
-}
-
-func (w *wizard) printMCP(endpoints settings.Endpoints, newToken string) {
-	if !w.MCP {
-		return
-	}
-	host, port, _ := net.SplitHostPort(cmp.Or(endpoints.Listen, settings.DefaultListen))
-	if host == "" || host == "0.0.0.0" || host == "::" {
-		host = "127.0.0.1"
-	}
-	variable := strings.ToUpper(strings.ReplaceAll(w.labelled("BUZZ_MCP_TOKEN"), "-", "_"))
-	fmt.Fprintf(w.out, `
-For the Buzz tools, put %[3]s=%[1]s in Hermes's .env and this in its config.yaml.
-Start Hermes after relay or serve, since it looks for tools only every five minutes.
-
-    mcp_servers:
-      %[4]s:
-        url: http://%[2]s/mcp
-        headers: {Authorization: "Bearer ${%[3]s}"}
-
-`, cmp.Or(newToken, w.placeholder(settings.MCPToken)), net.JoinHostPort(host, port), variable, w.labelled("buzz"))
-	if w.app.Source.Agent != settings.DefaultAgent {
-		fmt.Fprint(w.out, "Put both in the files of the agent's profile. Hermes 0.19 and 0.20 need them in the main profile's files too.\n\n")
-	}
+	return nil
 }

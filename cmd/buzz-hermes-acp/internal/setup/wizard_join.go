@@ -22,7 +22,7 @@ const (
 )
 
 // join gets the agent onto the relay and into a channel, saying what only a person can do.
-func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) error {
+func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused, asksForTeam bool) error {
 	if w.Invite != "" {
 		if err := agent.Relay.ClaimInvite(ctx, w.Invite); err != nil {
 			return fmt.Errorf("the invite was not claimed: %w", err)
@@ -33,7 +33,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 	if err != nil {
 		return err
 	}
-	if err := w.saveTeam(ctx, agent); err != nil {
+	if err := w.chooseTeam(ctx, agent, asksForTeam && ready); err != nil {
 		return err
 	}
 	start := w.startCommand()
@@ -50,8 +50,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused bool) er
 		fmt.Fprintf(w.out, "\nTo do: %s. Until then the agent takes no requests.\n", fix)
 	}
 	me, _ := agent.Directory.FetchPerson(ctx, agent.Self()) // without a profile it goes by the settings
-	fmt.Fprintf(w.out, "\nNext: run `%s`, and mention @%s.\n", start, cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))
-	return nil
+	return w.finish(ctx, "mention @"+cmp.Or(me.Name, agent.Settings.Handle, app.DefaultName))
 }
 
 func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, error) {

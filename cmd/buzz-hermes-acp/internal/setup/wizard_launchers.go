@@ -14,15 +14,18 @@ import (
 )
 
 // writeLaunchers writes or prints the entries with which systemd, Buzz Desktop and editors start this program.
-func (w *wizard) writeLaunchers(inBuzz bool) error {
-	binary, err := os.Executable()
+func (w *wizard) writeLaunchers(b settings.Buzz, earlier earlierAgent) error {
+	binary, err := installedBinary()
+	if err == nil && w.Systemd != "" && w.inBuzz() && os.Geteuid() == 0 {
+		err = w.moveState(b, earlier, serviceState)
+	}
 	if err == nil && w.Systemd != "" {
 		err = w.writeUnit(binary)
 	}
 	if err == nil && w.Desktop {
 		err = w.writeDesktopHarness(binary)
 	}
-	if err == nil && (w.Editors || !inBuzz && !w.Desktop) {
+	if err == nil && (w.Editors || !w.inBuzz() && !w.Desktop && !w.Serve) {
 		entry, _ := json.Marshal(launcher{Command: binary, Args: w.arguments("acp")})
 		fields := strings.Trim(string(entry), "{}")
 		fmt.Fprintf(w.out, "\nFor Zed, in settings.json:\n\n    {\"agent_servers\": {%q: {\"type\":\"custom\",%s}}}\n", w.labelled("Hermes"), fields)

@@ -83,6 +83,10 @@ func (w *wizard) adopt(earlier earlierAgent) settings.Values {
 	for _, name := range slices.Sorted(maps.Keys(earlier.source.Saved)) {
 		switch name {
 		case settings.PrivateKey + "_FILE", settings.NostrKey, settings.NostrKey + "_FILE", settings.KeyFile, settings.StateDir:
+		case settings.FilesDir: // a service cannot write in a home directory, and is given another exchange
+			if dir := earlier.source.Saved[name]; !strings.HasPrefix(dir, earlier.source.Env["HOME"]+"/") {
+				values[name] = dir
+			}
 		default:
 			// Root opens the files that its settings name, so another user's settings may not choose them.
 			if strings.HasSuffix(string(name), "_FILE") {

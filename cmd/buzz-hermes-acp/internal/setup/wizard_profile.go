@@ -126,6 +126,7 @@ func (w *wizard) reportProfile(ctx context.Context, gateway *localhermes.Gateway
 	switch {
 	case err == nil:
 		fmt.Fprintf(w.out, "The agent's own profile answers at %s.\n", w.app.Core.HermesURL)
+	case mustRestart && w.mayAct(): // the restart is asked for later
 	case mustRestart:
 		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`); the agent takes no requests until then. `%s` checks it.\n",
 			w.commandLine("doctor"))

@@ -3,8 +3,6 @@ package setup
 import (
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
@@ -25,7 +23,7 @@ func (w *wizard) awaits(local localhermes.Hermes) bool {
 // checkServiceApprovals refuses to set up a service for a Hermes that would ask nobody. The service's
 // user can seldom read Hermes's files, so it would not notice.
 func (w *wizard) checkServiceApprovals() error {
-	if w.Systemd == "" {
+	if w.Systemd == "" || !w.inBuzz() {
 		return nil
 	}
 	local := w.app.LocalHermes()
@@ -59,7 +57,7 @@ func (w *wizard) chooseSameUser(b settings.Buzz) (refused bool) {
 		return false
 	}
 	fmt.Fprintf(w.out, sameUserChoice, how)
-	if w.in != nil && slices.Contains([]string{"y", "yes"}, strings.ToLower(w.answer("Accept the risk instead? [y/N]"))) {
+	if w.confirm("Accept the risk instead?", false) {
 		w.app.Source.Env[settings.SameUser] = "true"
 		return false
 	}
@@ -72,7 +70,7 @@ func (w *wizard) printKeyRemedies() {
 	if os.Geteuid() == 0 {
 		fmt.Fprint(w.out, "  - Keep the key from Hermes: run Hermes as a user other than root, and let only root read the key.\n")
 	} else {
-		fmt.Fprintf(w.out, "  - Keep the key from Hermes: set the agent up as a user of its own, as `%s` does on Linux.\n", app.ServiceCommand)
+		fmt.Fprintf(w.out, "  - Keep the key from Hermes: run `%s`. On Linux with systemd, that gives the agent a user of its own.\n", app.ServiceCommand)
 	}
 	fmt.Fprintf(w.out, "  - Accept the risk: run `%s --same-user`, which saves %s.\n", w.commandLine("init"), settings.SameUser)
 }

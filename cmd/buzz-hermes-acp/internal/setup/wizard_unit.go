@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
@@ -27,7 +28,7 @@ Wants=network-online.target
 After=network-online.target
 
 [Service]
-ExecStart=%s relay%[6]s --env-file %[5]s/env
+ExecStart=%s %[6]s --env-file %[5]s/env
 User=buzz-hermes
 DynamicUser=yes
 StateDirectory=%[2]s
@@ -41,6 +42,15 @@ RestartSec=5
 WantedBy=multi-user.target
 `
 
+// offerService makes the service the default where it can be installed.
+func (w *wizard) offerService() {
+	sameUser, _ := strconv.ParseBool(w.app.Source.Env[settings.SameUser])
+	otherUse := w.Editors || w.Desktop || w.Login || w.SameUser || sameUser || w.app.EnvFile != ""
+	if w.Systemd == "" && w.mayAct() && !otherUse && os.Geteuid() == 0 && service.HasSystemd() {
+		w.Systemd, w.offered = service.UnitFile, true
+	}
+}
+
 // writeUnit has systemd hand the secrets of every agent to a user that exists only for this service.
 func (w *wizard) writeUnit(binary string) (err error) {
 	// systemctl finds a unit outside its own directories only by an absolute path.
@@ -51,13 +61,24 @@ func (w *wizard) writeUnit(binary string) (err error) {
 	if err != nil {
 		return err
 	}
-	if old, err := os.ReadFile(w.Systemd); err == nil && !differsOnlyInAgents(string(old), unit) {
-		return fmt.Errorf("%s exists and differs from what would be written; move it away first", w.Systemd)
+	path := w.Systemd
+	if _, err := os.Lstat(path); err != nil && path == service.UnitFile {
+		packaged, err := os.ReadFile(service.PackagedFile)
+		if dropIn, ok := service.DropIn(string(packaged), unit); err == nil && ok {
+			path, unit, w.packaged = service.DropInFile, dropIn, true
+		}
 	}
-	if err := os.WriteFile(w.Systemd, []byte(unit), 0o644); err != nil {
+	if old, err := os.ReadFile(path); err == nil && !differsOnlyInAgents(string(old), unit) {
+		if w.offered {
+			fmt.Fprintf(w.out, "%s has lines of your own, and is left as it is. To have it written afresh, move it away.\n", path)
+			return nil
+		}
+		return fmt.Errorf("%s exists and differs from what would be written; move it away first", path)
+	}
+	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(unit), 0o644)); err != nil {
 		return err
 	}
-	fmt.Fprintf(w.out, "Wrote %s.\n", w.Systemd)
+	fmt.Fprintf(w.out, "Wrote %s.\n", path)
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
 		fmt.Fprintln(w.out, "The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
 	}
@@ -66,8 +87,10 @@ func (w *wizard) writeUnit(binary string) (err error) {
 
 func unitFor(binary string, in settings.Installation) (string, error) {
 	var lines []string
-	var flag string
-	agents := in.InBuzz()
+	command, agents := "relay", in.InBuzz()
+	if len(agents) == 0 {
+		command, agents = "serve", []settings.AgentName{settings.DefaultAgent}
+	}
 	for _, agent := range agents {
 		more, err := serviceLines(in, agent)
 		if err != nil {
@@ -75,18 +98,18 @@ func unitFor(binary string, in settings.Installation) (string, error) {
 		}
 		lines = append(lines, slices.DeleteFunc(more, func(line string) bool { return slices.Contains(lines, line) })...)
 		if agent != settings.DefaultAgent {
-			flag = allFlag
+			command = "relay" + allFlag
 		}
 	}
-	return fillUnit(binary, flag, lines)
+	return fillUnit(binary, command, lines)
 }
 
-// fillUnit returns the text of a unit, given the flag of its relay command and the lines for its agents' files.
-func fillUnit(binary, flag string, lines []string) (string, error) {
+// fillUnit returns the text of a unit, given its command and the lines for its agents' files.
+func fillUnit(binary, command string, lines []string) (string, error) {
 	if strings.ContainsFunc(binary+strings.Join(lines, ""), unicode.IsControl) {
 		return "", errors.New("a path with a control character cannot be written to a systemd unit")
 	}
-	return fmt.Sprintf(unitTemplate, strconv.Quote(unitText(binary)), settings.Program, settings.StateDir, strings.Join(lines, "\n"), credentialsDir, flag), nil
+	return fmt.Sprintf(unitTemplate, strconv.Quote(unitText(binary)), settings.Program, settings.StateDir, strings.Join(lines, "\n"), credentialsDir, command), nil
 }
 
 // serviceLines returns the lines of a unit that give the service one agent's files.
@@ -115,6 +138,9 @@ func serviceLines(in settings.Installation, agent settings.AgentName) ([]string,
 	}
 	if dir := s.Saved[settings.FilesDir]; dir != "" { // a dynamic user can write nowhere else but to its state
 		lines = append(lines, "ReadWritePaths="+strconv.Quote(unitText(dir)))
+		if group := service.GroupOf(dir); group != "" {
+			lines = append(lines, "SupplementaryGroups="+group)
+		}
 	}
 	return append(lines, grantLines(s)...), nil
 }
@@ -124,7 +150,7 @@ func unitText(text string) string { return strings.ReplaceAll(text, "%", "%%") }
 
 // differsOnlyInAgents reports whether replacing a unit loses none of its lines but those for named agents and grants.
 func differsOnlyInAgents(old, unit string) bool {
-	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ")
+	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ", " serve ", " relay ")
 	kept := strings.Split(withoutFlag.Replace(unit), "\n")
 	return !slices.ContainsFunc(strings.Split(withoutFlag.Replace(old), "\n"), func(line string) bool {
 		return !strings.HasPrefix(line, namedCredential) && !strings.Contains(line, settings.GrantSuffix+":") && !slices.Contains(kept, line)

@@ -51,7 +51,7 @@ func TestEachAgentsToolsHaveTheirOwnEntryOnTheSharedListener(t *testing.T) {
 	address := testenv.DeadAddress(t)
 	in.addDefault("--mcp").save(t, settings.Values{settings.Listen: address})
 	scout := in.add("scout", "--mcp")
-	check.Contains(t, scout.output, "BUZZ_MCP_TOKEN_SCOUT="+scout.saved()[settings.MCPToken]+" ", "buzz-scout:", "url: http://"+address+"/mcp")
+	check.Contains(t, scout.output, "BUZZ_MCP_TOKEN_SCOUT="+scout.saved()[settings.MCPToken]+" ", "buzz-scout:", `"--buzz", "http://`+address+"/mcp")
 	check.Lacks(t, scout.output, in.agents["default"].saved()[settings.MCPToken])
 }
 

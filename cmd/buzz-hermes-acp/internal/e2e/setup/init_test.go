@@ -73,7 +73,7 @@ func initAndAdd(env *testenv.Env, add func(agent nostr.PubKey), args ...string) 
 func TestInitThenRelayReachesTheFirstAnswer(t *testing.T) {
 	env := newBareEnv(t)
 	out := initAndAdd(env, func(agent nostr.PubKey) { env.Posts.Author = agent; env.Relay.AddBot(env.Channel.ID, agent) }, initArgs(env, "--name", "Atlas")...)
-	check.Contains(t, out, "To do:", `The agent is in "ops"`, "run `buzz-hermes-acp relay`, and mention @Atlas", "timeout: 600", "platform_hints")
+	check.Contains(t, out, "To do:", `The agent is in "ops"`, "run `buzz-hermes-acp relay`, and mention @Atlas", "init` on its machine")
 	check.Lacks(t, out, env.Hermes.Key(), "nsec1")
 	wantPrivate(t, savedFile(t, out))
 	wantPrivate(t, savedSettings(t, out)[settings.KeyFile])
@@ -134,18 +134,13 @@ func TestInitFindsALocalHermesAndKeepsItsKeyFromAnyOther(t *testing.T) {
 	}
 }
 
-func TestInitPrintsTheLinesThatTurnHermessAPIOn(t *testing.T) {
+func TestAnAgentWithNoOwnerKeepsItsKeyForTheNextRun(t *testing.T) {
 	env := newBareEnv(t)
-	address := testenv.DeadAddress(t)
-	args := []string{"init", "--hermes-url", "http://" + address, "--relay", env.Relay.URL()}
+	args := initArgs(env, "--owner", "")
 	unowned := env.WantExit(1, "", args...)
 	check.Contains(t, unowned.Stderr, "--owner")
-	check.Lacks(t, unowned.Stdout, "API_SERVER_KEY=") // a key that was not saved would never work
 	tag := env.MustRun(env.Owner.Nsec(), "attest", agentIn(t, unowned.Stdout).Npub()).Stdout
-	out := env.MustRun("", append(args, "--auth-tag", tag)...).Stdout
-	key := savedSettings(t, out)[settings.HermesKey]
-	check.Contains(t, out, "API_SERVER_ENABLED=true", "API_SERVER_KEY="+key+"\n", "API_SERVER_PORT="+strings.Split(address, ":")[1], env.Owner.Public().Npub())
-	check.Lacks(t, env.MustRun("", "init").Stdout, key)
+	check.Contains(t, env.MustRun("", append(args, "--auth-tag", tag)...).Stdout, env.Owner.Public().Npub())
 }
 
 func TestInitClaimsAnInviteOrSaysWhatAnAdminMustDo(t *testing.T) {
@@ -236,7 +231,7 @@ func TestInitGivesHermesTheToolsUnderOneToken(t *testing.T) {
 	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
 	out := env.MustRun("", initArgs(env, "--mcp")...).Stdout
 	token := savedSettings(t, out)[settings.MCPToken]
-	check.Contains(t, out, "BUZZ_MCP_TOKEN="+token+" ", "url: http://"+env.Vars["BUZZ_HERMES_LISTEN"]+"/mcp")
+	check.Contains(t, out, "BUZZ_MCP_TOKEN="+token+" ", `"--buzz", "http://`+env.Vars["BUZZ_HERMES_LISTEN"]+"/mcp")
 	again := env.MustRun("", "init", "--mcp").Stdout
 	check.Lacks(t, again, token)
 	if savedSettings(t, again)[settings.MCPToken] != token {

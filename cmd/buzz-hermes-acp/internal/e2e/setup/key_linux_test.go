@@ -23,12 +23,12 @@ func TestRelayAndServeRefuseAKeyThatHermesCanRead(t *testing.T) {
 	env.EnableEndpoints()
 	env.Vars["BUZZ_HERMES_LISTEN"] = "127.0.0.1:0"
 	for _, command := range []string{"relay", "serve"} {
-		check.Contains(t, env.WantExit(1, "", command).Stderr, "can read the agent's key", "init --systemd", sameUser)
+		check.Contains(t, env.WantExit(1, "", command).Stderr, "can read the agent's key", "sudo buzz-hermes-acp init", sameUser)
 	}
 	check.Equal(t, "calls to the relay", env.Relay.Calls(), 0)
 	names, text := diagnose(env, "fail")
 	check.Equal(t, "failed", names, []string{"key"})
-	check.Contains(t, text, "init --systemd", sameUser)
+	check.Contains(t, text, "sudo buzz-hermes-acp init", sameUser)
 
 	asked := env.Channel.Ask("", "under the harness")
 	env.Spawn().Handle(asked)
@@ -48,12 +48,6 @@ func reservePort(t *testing.T) (socket int, url string) {
 	return socket, fmt.Sprint("http://127.0.0.1:", address.(*syscall.SockaddrInet4).Port)
 }
 
-func TestInitSetsUpNoServiceForAnUnsetModeWhileHermessAPIIsStillOff(t *testing.T) {
-	env := newEnv(t)
-	_, url := reservePort(t)
-	wantNoService(env, "model: x\n", "approvals.mode is not set", "--hermes-url", url)
-}
-
 func TestTheKeyIsGuardedWhenHermesStartsSecond(t *testing.T) {
 	env := newEnv(t)
 	delete(env.Vars, sameUser)
@@ -61,7 +55,8 @@ func TestTheKeyIsGuardedWhenHermesStartsSecond(t *testing.T) {
 	env.Vars["BUZZ_HERMES_URL"] = url
 
 	env.WriteFile(".hermes/config.yaml", "")
-	check.Contains(t, env.MustRun("", "init", "--env-file", "new.env").Stdout, "API_SERVER_ENABLED", "--same-user")
+	check.Contains(t, env.WantExit(1, "", "init", "--yes", "--env-file", "new.env").Stdout, "--same-user")
+	check.Equal(t, "Hermes's files", env.ListDir(".hermes"), []string{"config.yaml"})
 	writeHermesHome(env, "approvals: {mode: manual}")
 	check.Contains(t, env.WantExit(1, "", "relay").Stderr, "can read the agent's key")
 

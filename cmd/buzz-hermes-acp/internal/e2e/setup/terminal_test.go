@@ -41,7 +41,9 @@ func TestAnOwnerSetsTheAgentUpAtATerminal(t *testing.T) {
 	tag := check.Must(env.Owner.Attest(agent, "")).String()
 	console.Press("BUZZ_AUTH_TAG='"+strings.ReplaceAll(tag, ",", ",\n  ")+"'\n", "An open channel to join")
 	console.Press("nowhere\n", "no open channel is called", "An open channel to join")
-	console.Press("#"+strings.ToUpper(name)+"\n", fmt.Sprintf("The agent is in %q", name))
+	console.Press("#"+strings.ToUpper(name)+"\n", fmt.Sprintf("The agent is in %q", name), "nothing for no team")
+	console.Press("nowhere\n", "in no channel called", "nothing for no team")
+	console.Press("\n", `Hermes answered: "pong"`)
 	check.Equal(t, "exit code", console.Wait(), 0)
 
 	env.ClearSettings()

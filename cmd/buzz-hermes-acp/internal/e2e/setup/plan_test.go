@@ -1,0 +1,143 @@
+//go:build linux || darwin
+
+package setup
+
+import (
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+)
+
+const hermesConfig = ".hermes/config.yaml"
+
+func hermesPort(env *testenv.Env) string { return check.Must(url.Parse(env.Hermes.URL())).Port() }
+
+// installHermes gives the user's ~/.hermes the address and key of the fake Hermes.
+func installHermes(env *testenv.Env, config string) {
+	env.WriteFile(".hermes/.env", "API_SERVER_PORT="+hermesPort(env)+"\nAPI_SERVER_KEY="+env.Hermes.Key()+"\n")
+	env.WriteFile(hermesConfig, config)
+}
+
+// hermesFiles returns the text of each file in ~/.hermes.
+func hermesFiles(env *testenv.Env) map[string]string {
+	files := map[string]string{}
+	for _, name := range env.ListDir(".hermes") {
+		files[name] = env.ReadFile(filepath.Join(".hermes", name))
+	}
+	return files
+}
+
+func TestInitFindsHermesWhereverItsAPIIsConfigured(t *testing.T) {
+	const keyAndPort = "{key: '%[2]s', port: %[1]s}"
+	for name, files := range map[string]map[string]string{
+		"a stray line":     {".env": "pasted by mistake\r\nAPI_SERVER_PORT=%s\r\nexport API_SERVER_KEY=%s # mine\r\n"},
+		"a reference":      {".env": "P=%s\nK=%s\nAPI_SERVER_PORT=${P}\nAPI_SERVER_KEY=${K}\n"},
+		"under platforms":  {"config.yaml": "platforms: {api_server: {enabled: true, extra: " + keyAndPort + "}}"},
+		"under gateway":    {"config.yaml": "gateway: {api_server: " + keyAndPort + "}"},
+		"a profile in use": {"active_profile": "work\n%.0s%.0s", "profiles/work/.env": "API_SERVER_PORT=%s\nAPI_SERVER_KEY=%s\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			env := newBareEnv(t)
+			for file, text := range files {
+				env.WriteFile(filepath.Join(".hermes", file), fmt.Sprintf(text, hermesPort(env), env.Hermes.Key()))
+			}
+			// These are the guesses that an earlier version saved.
+			file := env.WriteFile("env", "BUZZ_HERMES_URL=http://"+testenv.DeadAddress(t)+"\nBUZZ_HERMES_API_KEY=made-up\n")
+			for _, args := range [][]string{{"init"}, {"init", "--env-file", file}} {
+				saved := savedSettings(t, env.MustRun("", args...).Stdout)
+				check.Equal(t, "saved", []string{saved[settings.HermesURL], saved[settings.HermesKey]}, []string{env.Hermes.URL(), env.Hermes.Key()})
+			}
+		})
+	}
+}
+
+func TestInitSavesNoAddressOrKeyThatHermesHasNotAnsweredTo(t *testing.T) {
+	env := newBareEnv(t)
+	address := testenv.DeadAddress(t)
+	args := []string{"init", "--hermes-url", "http://" + address, "--env-file", env.WriteFile("env", "")}
+	check.Contains(t, env.WantExit(1, "", args...).Stderr, "nothing is saved", address)
+
+	env.WriteFile(".hermes/.env", "API_SERVER_PORT="+strings.Split(address, ":")[1]+"\nAPI_SERVER_KEY=of-a-hermes-that-is-down\n")
+	check.Contains(t, env.WantExit(1, "", append(args, "--yes")...).Stderr, "not complete", address)
+	check.Lacks(t, env.ReadFile("env"), "BUZZ_HERMES_URL", "BUZZ_HERMES_API_KEY")
+}
+
+func TestInitChangesHermessFilesOnlyAfterAYesAndOnlyOnce(t *testing.T) {
+	env := newBareEnv(t)
+	const mine = "# mine\r\nmodel:   x\r\n\r\napprovals:\r\n    mode: smart   # on purpose\r\n"
+	installHermes(env, mine)
+	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
+	before := hermesFiles(env)
+	check.Contains(t, env.MustRun("", initArgs(env)...).Stdout, "approvals.timeout: 660", "are not changed", "init --yes")
+	check.Equal(t, "the files without a yes", hermesFiles(env), before)
+
+	out := env.MustRun("", "init", "--yes").Stdout
+	saved := savedSettings(t, out)
+	check.Contains(t, out, "Your choice is kept", "restart Hermes", `Hermes answered: "pong"`)
+	check.Lacks(t, out, saved[settings.MCPToken], env.Hermes.Key())
+	check.Contains(t, env.ReadFile(hermesConfig), strings.Replace(mine, "approvals:\r\n", "approvals:\r\n    timeout: 660\r\n", 1), "mcp_servers:\r\n  buzz: {command")
+	check.Equal(t, ".env", env.ReadFile(".hermes/.env"), before[".env"]+"BUZZ_MCP_TOKEN="+saved[settings.MCPToken]+"\n")
+	check.Equal(t, "the backup", env.ReadFile(submatch(t, out, `(\S+config.yaml.before-buzz-[0-9-]+)`)), mine)
+	check.Equal(t, "the exchange's mode", check.Must(os.Stat(saved[settings.FilesDir])).Mode().Perm(), 0o700)
+
+	after := hermesFiles(env)
+	check.Lacks(t, env.MustRun("", "init", "--yes").Stdout, "restart", "need changes")
+	check.Equal(t, "the files after a second run", hermesFiles(env), after)
+
+	console := testenv.StartConsole(env, env.Command("init", "--wait", "0"))
+	console.See("your own choice: smart", "[y/N]")
+	console.Press("y\n", "approvals.mode: manual", "[Y/n]")
+	console.Press("\n", "Next:")
+	check.Contains(t, env.ReadFile(hermesConfig), "mode: manual   # on purpose\r\n")
+}
+
+func TestInitFailsIfHermesCannotAnswer(t *testing.T) {
+	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{Script: func(hermestest.Prompt) hermestest.Reply {
+		return hermestest.Reply{Status: 402}
+	}}})
+	check.Contains(t, env.WantExit(1, "", "init", "--yes").Stderr, "the test failed", "hermes chat")
+}
+
+func TestAnotherMachineTakesAndVerifiesWhatInitPrintsBesideHermes(t *testing.T) {
+	host := newBareEnv(t)
+	installHermes(host, "")
+	listen := freeAddress(t)
+	host.Vars["BUZZ_HERMES_LISTEN"] = listen
+	out := host.MustRun("", "init", "--yes", "--serve").Stdout
+	check.Contains(t, out, "ssh -N -L "+hermesPort(host), "run `buzz-hermes-acp serve`")
+	check.Contains(t, host.ReadFile(hermesConfig), `args: [mcp, "--project", "http://`+listen+`/mcp"]`)
+	lines := submatch(t, out, `(?s)(BUZZ_HERMES_URL=.*?\n)\n`)
+
+	laptop := testenv.New(t, testenv.Options{})
+	laptop.ClearSettings()
+	args := []string{"init", "--editors", "--connect", laptop.WriteFile("lines", lines)}
+	check.Contains(t, laptop.WantExit(1, "", args...).Stderr, "nothing is saved", "serve does not work at http://"+listen)
+	host.Start("serve")
+	host.Log.Await(t, "listening")
+	for _, token := range []string{"FILES_TOKEN=", "ACP_TOKEN="} {
+		laptop.WriteFile("lines", strings.Replace(lines, token, token+"x", 1))
+		check.Contains(t, laptop.WantExit(1, "", args...).Stderr, "nothing is saved")
+	}
+
+	console := testenv.StartConsole(laptop, laptop.Command("init", "--editors"))
+	console.See("or those lines")
+	console.Press(lines+"\n", "for files and an editor's project", "For Zed", `Hermes answered: "pong"`)
+	check.Equal(t, "exit code", console.Wait(), 0)
+	check.Lacks(t, console.Screen.String(), "relay")
+}
+
+// freeAddress returns an address on which a command can listen later.
+func freeAddress(t *testing.T) string {
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer listener.Close()
+	return listener.Addr().String()
+}
