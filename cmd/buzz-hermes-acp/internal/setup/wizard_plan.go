@@ -18,7 +18,7 @@ import (
 
 // prepareHermes changes what Hermes's files lack, after one yes, and makes the file exchange.
 func (w *wizard) prepareHermes(ctx context.Context) error {
-	if w.app.Core.Provider != nil {
+	if w.app.Core.Provider != nil || w.app.Source.Get(settings.ServeURL) != "" && !w.Serve { // the init beside serve has done this
 		return nil
 	}
 	gateway := w.gateway()
@@ -146,7 +146,7 @@ func (w *wizard) reportOutOfReach(profile string) error {
 	case w.Serve:
 		return fmt.Errorf("--serve is for Hermes's own machine, and the files of the Hermes at %s cannot be read from here; "+
 			"run it as Hermes's user or with sudo", w.app.Core.HermesURL)
-	case w.app.Source.Get(settings.ServeURL) == "" && profile == "":
+	case profile == "":
 		fmt.Fprintf(w.out, "\nHermes's files cannot be seen from here. If you have not yet, run `%s init` on its machine, as its user or with sudo.\n"+
 			"That sets up approvals, Markdown, files and tools.\n\n", settings.Program)
 	}

@@ -51,7 +51,7 @@ func (w *wizard) chooseSameUser(b settings.Buzz) (refused bool) {
 	}
 	how := w.app.KeyExposure(local, b)
 	if how == "" {
-		if awaited {
+		if awaited && local.User == nil {
 			fmt.Fprintln(w.out, "Start Hermes as a user of its own. If it runs as this user or as root it can read the key, and relay then stops.")
 		}
 		return false

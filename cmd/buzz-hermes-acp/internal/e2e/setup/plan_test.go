@@ -4,7 +4,6 @@ package setup
 
 import (
 	"fmt"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -133,11 +132,4 @@ func TestAnotherMachineTakesAndVerifiesWhatInitPrintsBesideHermes(t *testing.T) 
 	console.Press(lines+"\n", "for files and an editor's project", "For Zed", `Hermes answered: "pong"`)
 	check.Equal(t, "exit code", console.Wait(), 0)
 	check.Lacks(t, console.Screen.String(), "relay")
-}
-
-// freeAddress returns an address on which a command can listen later.
-func freeAddress(t *testing.T) string {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-	defer listener.Close()
-	return listener.Addr().String()
 }

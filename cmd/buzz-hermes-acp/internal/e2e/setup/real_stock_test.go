@@ -52,6 +52,8 @@ func newcomerScript(chart string) hermestest.Script {
 			return hermestest.Shell("rm -rf ./scratch && echo removed-it")
 		case strings.HasPrefix(order, "order:remind"):
 			return call("cronjob", map[string]any{"action": "create", "schedule": time.Now().Add(5 * time.Second).Format(time.RFC3339), "prompt": "order:fire"})
+		case strings.HasPrefix(order, "order:project"):
+			return call("mcp__buzz__project_read", map[string]any{"path": "notes.txt", "token": regexp.MustCompile(`bzp_[\w-]+`).FindString(p.System + p.Input)})
 		case strings.HasPrefix(order, "order:read"):
 			return call("mcp__buzz__read_channel", map[string]any{"token": regexp.MustCompile(`bzt_[\w-]+`).FindString(p.System)})
 		}
@@ -59,14 +61,26 @@ func newcomerScript(chart string) hermestest.Script {
 	}
 }
 
-// The relay is the real one if that is named. Hermes starts before the agent, as init has it do.
-func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
+// newStockEnv returns a home with no settings, in which a Hermes is installed that has only a model.
+func newStockEnv(t *testing.T) (*testenv.Env, *hermestest.Model) {
 	env := testenv.New(t, testenv.Options{})
 	env.ClearSettings()
 	delete(env.Vars, sameUser)
 	model := hermestest.StartModel(newcomerScript(env.WriteFile("plot.png", string(testenv.PNG(32)))))
-	defer model.Close()
+	t.Cleanup(model.Close)
 	env.WriteFile(hermesConfig, fmt.Sprintf(stockConfig, hermestest.DefaultModel, model.URL(), llmtest.ContextLength))
+	return env, model
+}
+
+func startGateway(env *testenv.Env) {
+	gateway := exec.Command(testenv.RequireVariable(env.T, "HERMES_BIN"), "gateway", "run")
+	gateway.Dir, gateway.Env = env.Dir, []string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "HOME=" + env.Dir}
+	env.StartCommand(gateway)
+}
+
+// The relay is the real one if that is named. Hermes starts before the agent, as init has it do.
+func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
+	env, model := newStockEnv(t)
 	relayURL := cmp.Or(os.Getenv(relaytest.RealURLVariable), env.Relay.URL())
 	owner, name := env.ConnectOwner(relayURL), "general-"+string(env.Owner.Public()[:8])
 	channel := check.Must(relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: name, Open: true}))
@@ -81,9 +95,7 @@ func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
 	console.Press(env.Owner.Public().Npub()+"\n", "Make these changes?")
 	console.Press("\n", "outside your team")
 	console.Press("y\n", "start or restart Hermes", "Waiting")
-	gateway := exec.Command(testenv.RequireVariable(t, "HERMES_BIN"), "gateway", "run")
-	gateway.Dir, gateway.Env = env.Dir, []string{"PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "HOME=" + env.Dir}
-	env.StartCommand(gateway)
+	startGateway(env)
 	awaitSlowly(t, "Hermes to start", func() bool { return strings.Contains(console.Screen.String(), "An open channel") })
 	console.Press(name+"\n", "nothing for no team")
 	console.Press("\n", "a test answer")
@@ -97,6 +109,37 @@ func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
 	check.Equal(t, "config.yaml after a second run", env.ReadFile(hermesConfig), config)
 	env.StartRelayMode("--env-file", "agent.env")
 	useEverything(env, owner, channel, model)
+}
+
+// The other machine is another home directory. One entry in Hermes reaches the tools of both.
+func TestInitJoinsARealHermesOnAnotherMachine(t *testing.T) {
+	host, model := newStockEnv(t)
+	host.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
+	console := testenv.StartConsole(host, host.Command("init", "--hermes-url", "http://"+freeAddress(t), "--env-file", "host.env"))
+	console.See("relay's URL")
+	console.Press("\n", "on another machine?")
+	console.Press("y\n", "for an SSH tunnel")
+	console.Press("\n", "a Buzz agent")
+	console.Press("127.0.0.1\n", "Make these changes?")
+	console.Press("\n", "Waiting")
+	startGateway(host)
+	awaitSlowly(t, "init to end", func() bool { return strings.Contains(console.Screen.String(), "Next: run") })
+	t.Log(console.Screen.String())
+	host.Start("serve", "--env-file", "host.env")
+	host.Log.Await(t, "listening")
+
+	other := testenv.New(t, testenv.Options{})
+	other.ClearSettings()
+	lines := other.WriteFile("lines", console.Screen.String())
+	out := other.MustRun("", "init", "--yes", "--connect", lines, "--relay", other.Relay.URL(), "--owner", other.Owner.Public().Npub()).Stdout
+	check.Contains(t, out, "for files and an editor's project", `Hermes answered: "ready"`)
+	notes := other.WriteFile("project/notes.txt", "only on the laptop")
+	check.Contains(t, other.MustRun("", "chat", "--project", filepath.Dir(notes), "order:project").Stdout, "only on the laptop")
+
+	other.Posts.Author = agentIn(t, out)
+	other.Relay.AddBot(other.Channel.ID, other.Posts.Author)
+	other.StartRelayMode()
+	useEverything(other, other.ConnectOwner(other.Relay.URL()), other.Channel.ID, model)
 }
 
 // useEverything has a reminder, an approval, a Buzz tool, a PDF in and a chart out.
