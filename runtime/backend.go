@@ -92,6 +92,8 @@ type Request struct {
 	// nothing was taken, and the turn starts afresh. With it, the turn's fate cannot be learnt now, and
 	// it comes back with Resume or Resubmit.
 	CanWait bool `json:"-"`
+	// NoHistory says that the session has had no turn, so the backend need not read it.
+	NoHistory bool `json:"-"`
 	// Pause is closed when the run should end between two steps, with [Paused]. No tool is cut short
 	// for it, and the session's next run is shown all that was done. It may be nil.
 	Pause <-chan struct{} `json:"-"`

@@ -68,6 +68,8 @@ type TurnOptions struct {
 	// CanWait, BackgroundDetail and WantPlans are as in [Request].
 	CanWait, BackgroundDetail bool
 	WantPlans                 <-chan struct{}
+	// NoHistory is as in [Request]. It is ignored if the store knows of an earlier turn.
+	NoHistory bool
 	// Secrets are masked in what comes back, beside the runtime's own.
 	Secrets []string
 	// Check, if set, is called each time that the request is about to be sent, and never for a run that
@@ -242,7 +244,7 @@ func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Tur
 	input.Text = rt.Mask(input.Text)
 	return Request{
 		Session: conv.Session, Key: string(turn.Key), Model: choice.Model, Effort: choice.Effort,
-		Instructions: rt.Mask(opts.Instructions), Input: input,
+		Instructions: rt.Mask(opts.Instructions), Input: input, NoHistory: opts.NoHistory && conv.ReadDate == 0,
 	}, nil
 }
 

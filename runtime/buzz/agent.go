@@ -86,6 +86,8 @@ type Options struct {
 	// ToolTokens tells the model its conversation's token, for the tools that we offer over MCP.
 	ToolTokens bool
 
+	// TurnsAhead is how many of the members' turns may start beyond the limit, in a backlog of short ones.
+	TurnsAhead int
 	// MaxWait is how long a request waits for a backend that is down or busy. With zero it does not wait.
 	MaxWait time.Duration
 	// CheckBackend, if set, is called before a request is sent, or sent again. If it fails, nothing is
@@ -223,6 +225,10 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 	}
 	in.scheduler = newScheduler(p.db, p.rt, in.turns.outage, in.turns.runNext, p.log)
 	in.scheduler.owns, in.turns.backendTook = p.owns, in.scheduler.backendTook
+	in.turns.isAhead = in.scheduler.isAhead
+	if !p.forGuests {
+		in.scheduler.ahead = opts.TurnsAhead
+	}
 	in.corrector = &corrector{parts: p, admission: a.Admission, turns: in.turns}
 	return in
 }
@@ -244,7 +250,7 @@ func (a *Agent) Self() nostr.PubKey { return a.Directory.Self() }
 
 // Run does the agent's work until ctx ends, and leaves the turns that are running then for the next
 // start. Beside the turns that [Agent.Handle] waits for, it runs at most workers of the members' at once,
-// and a third as many of the guests'.
+// and a third as many of the guests'. [Options.TurnsAhead] may add to the first.
 func (a *Agent) Run(ctx context.Context, workers int) {
 	in := a.intake
 	var background sync.WaitGroup

@@ -43,6 +43,8 @@ type scheduler struct {
 	owns func(runtime.ConversationID) bool
 	// slots, if set, names the locks that make the limit one for all processes together.
 	slots string
+	// ahead is how many workers beyond the limit a backlog of short turns may have: see ahead.go.
+	ahead int
 
 	due       chan struct{} // nudged when there may be work to start
 	turnEnded chan struct{} // nudged when a turn may have left its run lingering
@@ -56,13 +58,17 @@ type scheduler struct {
 	retries       map[runtime.ConversationID]retryState
 	subscriptions []*subscription
 	turns         int                     // how many have been started
+	shortTurns    int                     // how many in a row were short, since a worker was last left idle
 	lastTurn      map[nostr.ChannelID]int // the number of each channel's latest turn
 }
 
 // worker is a goroutine that runs one turn.
 type worker struct {
-	awaited bool               // a subscriber waited for it when it started, so it does not count towards the limit
-	probe   bool               // it started during an outage, to find out whether that is over
+	awaited bool // a subscriber waited for it when it started, so it does not count towards the limit
+	probe   bool // it started during an outage, to find out whether that is over
+	ahead   bool // it started beyond the limit
+	taken   bool // the backend has taken its turn
+	began   time.Time
 	slot    *store.Lock        // nil unless the scheduler has slots
 	detach  context.CancelFunc // leaves the turn to the next holder of the lease
 }
@@ -171,7 +177,9 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 		default:
 			s.turns++
 			s.lastTurn[u.Channel] = s.turns
-			s.start(ctx, group, lease, &worker{awaited: slices.Contains(awaited, u), probe: down.cause != nil, slot: slot})
+			w := &worker{awaited: slices.Contains(awaited, u), probe: down.cause != nil, began: time.Now(), slot: slot}
+			w.ahead = !w.awaited && s.busy() >= s.limit
+			s.start(ctx, group, lease, w)
 		}
 		return lease != nil
 	}
@@ -191,11 +199,14 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 	for _, u := range awaited {
 		try(u)
 	}
-	for len(waiting) > 0 && s.busy() < s.limit {
+	for len(waiting) > 0 && s.busy() < s.capacity() {
 		// The channel that has gone longest without a turn is next, so a busy one starves no other.
 		next := slices.MinFunc(waiting, func(a, b store.Unfinished) int { return s.lastTurn[a.Channel] - s.lastTurn[b.Channel] })
 		waiting = slices.DeleteFunc(waiting, func(u store.Unfinished) bool { return u == next })
 		try(next)
+	}
+	if s.busy() < s.limit {
+		s.shortTurns = 0 // the backlog is over, and says nothing of the next
 	}
 	return pause
 }
@@ -263,7 +274,7 @@ func (s *scheduler) backendTook(id runtime.ConversationID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if w := s.workers[id]; w != nil {
-		w.probe = false
+		w.probe, w.taken = false, true
 	}
 	if s.outage.end() {
 		s.wake()
@@ -287,6 +298,7 @@ func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *run
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		s.noteLength(w)
 		delete(s.workers, id)
 		if sub := s.awaiting(id); sub != nil {
 			sub.turnEnded(usage)

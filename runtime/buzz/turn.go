@@ -35,6 +35,8 @@ type runner struct {
 	review func(context.Context, runtime.ConversationID) error
 	// backendTook is [scheduler.backendTook].
 	backendTook func(runtime.ConversationID)
+	// isAhead is [scheduler.isAhead].
+	isAhead func(runtime.ConversationID) bool
 
 	mu     sync.Mutex
 	active map[runtime.ConversationID]*activeTurn
@@ -132,6 +134,8 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "author", t.Last().Event.PubKey, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.CanWait, opts.Origin = r.maxWait > 0, r.origin(t.Requests)
+	// Reading the history needs a free thread, so it keeps any other turn from being sent to a full Hermes.
+	opts.NoHistory = r.isAhead(t.Conversation) && opensConversation(r.scope, t.Requests)
 	if !r.forGuests {
 		opts.Choice = t.Last().Choice
 	}

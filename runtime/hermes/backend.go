@@ -69,6 +69,8 @@ type Backend struct {
 	contextLength   func() int    // may be nil
 	profileGuard    *profileGuard // nil without [Options.OwnProfile]
 	cachedCaps      atomic.Pointer[capabilities]
+	// readsSessions says that the latest read of a history found /api/sessions, which a proxy may leave out.
+	readsSessions atomic.Bool
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
 

@@ -36,9 +36,15 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	if !e.caps.sessions {
 		return e.loadJournal()
 	}
+	if e.req.NoHistory && e.backend.readsSessions.Load() {
+		e.req.NoHistory = false // a second attempt reads it
+		e.req.Checkpoint.Read = true
+		return nil, nil
+	}
 	past, err := fetch(ctx, e, func(ctx context.Context) (transcript, error) {
 		return e.client.transcript(ctx, e.session, nil)
 	})
+	e.backend.readsSessions.Store(err == nil)
 	if isMissingRoute(err) {
 		e.client.log.Warn("Hermes's /api/sessions cannot be reached, so only requests and answers are remembered; have any proxy pass it on")
 		e.caps.sessions = false

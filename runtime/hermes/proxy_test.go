@@ -75,3 +75,25 @@ func TestProxyThatPassesOnlyTheAPIIsNoOutage(t *testing.T) {
 	r.behindProxy("404 page not found\n", func(req *http.Request) bool { return !strings.HasPrefix(req.URL.Path, "/v1/") })
 	r.begin(patient("ping"), &recorder{})().wantAnswer(t, "pong")
 }
+
+func TestANewSessionIsNotReadOnceSessionsAreKnownToBeInReach(t *testing.T) {
+	t.Parallel()
+	for hidden, want := range map[bool][]int64{false: {1, 0}, true: {1, 1}} {
+		var reads atomic.Int64
+		r := newFixture(t, hermestest.Options{})
+		r.behindProxy("404 page not found\n", func(req *http.Request) bool {
+			if strings.HasSuffix(req.URL.Path, "/messages") {
+				reads.Store(1)
+			}
+			return hidden && !strings.HasPrefix(req.URL.Path, "/v1/")
+		})
+		var got []int64
+		for _, session := range []runtime.SessionID{"first", "second"} {
+			req := patient("ping")
+			req.Session, req.NoHistory = session, true
+			r.begin(req, &recorder{})().wantAnswer(t, "pong")
+			got = append(got, reads.Swap(0))
+		}
+		check.Equal(t, "whether each session was read", got, want)
+	}
+}

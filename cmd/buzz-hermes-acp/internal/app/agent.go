@@ -58,7 +58,8 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels, Activity: signals && s.Activity,
 		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
-		MaxWait: s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
+		TurnsAhead: s.TurnsAhead,
+		MaxWait:    s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}
 	if a.Core.Provider != nil {
 		opts.Tools = func(client *channel.Client) runtime.Toolbox {

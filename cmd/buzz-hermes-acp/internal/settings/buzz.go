@@ -47,6 +47,7 @@ type Buzz struct {
 	ToolTokens      bool // Hermes is offered our tools over MCP
 	Group           nostr.ChannelID
 	MaxTurns        int
+	TurnsAhead      int
 	Pace            bool
 	Progress        status.Mode
 	Activity        bool
@@ -75,6 +76,7 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
 		MaxTurns: s.maxTurns(r), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
 	}
+	b.TurnsAhead = s.turnsAhead(r, b.MaxTurns)
 	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
 	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {
 		r.fail("BUZZ_HERMES_CHANNELS", "names no channel; give names or ids, with commas between them")

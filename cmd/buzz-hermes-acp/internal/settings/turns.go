@@ -21,3 +21,12 @@ func (s Source) maxTurns(r *reader) int {
 	}
 	return max(turns, min(runtime.GOMAXPROCS(0)+spareThreads, hermesMaxRuns))
 }
+
+// turnsAhead returns how many more turns than maxTurns may wait in Hermes for a thread. It leaves one of
+// Hermes's runs to its other clients. A limit that the user has set is never passed.
+func (s Source) turnsAhead(r *reader, maxTurns int) int {
+	if core, _ := s.Core(); core.Provider != nil || r.given(maxTurnsName) != "" {
+		return 0
+	}
+	return max(0, hermesMaxRuns-1-maxTurns)
+}

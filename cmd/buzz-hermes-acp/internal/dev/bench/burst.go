@@ -19,6 +19,7 @@ import (
 
 const (
 	burstSize  = 60
+	burstRuns  = 3
 	modelDelay = time.Second
 	// busyPause is how soon the floor asks again when Hermes has all the runs that it allows.
 	busyPause = 100 * time.Millisecond
@@ -30,16 +31,29 @@ func (b *bench) burst() {
 		time.Sleep(modelDelay)
 		return pong(p)
 	}})
-	bare := timed(func() {
+	var floors, times []float64
+	for run := range burstRuns {
+		floors, times = append(floors, floorBurst(hermes, run)), append(times, b.ourBurst(hermes))
+	}
+	ours, bare := median(times), median(floors)
+	row("60 mentions at once, with a model that takes 1 s", fmt.Sprintf("%.1f s", ours/1000), fmt.Sprintf("%.1f s", bare/1000),
+		fmt.Sprintf("%+.0f%%", 100*(ours/bare-1)), "within 10%", yes(ours <= 1.1*bare))
+}
+
+func floorBurst(hermes hermesAPI, run int) float64 {
+	return timed(func() {
 		var clients sync.WaitGroup
 		defer clients.Wait()
 		for i := range burstSize {
-			clients.Go((&floor{hermes: hermes, session: fmt.Sprint("floor-", i)}).firstTurn)
+			clients.Go((&floor{hermes: hermes, session: fmt.Sprint("floor-", run, "-", i)}).firstTurn)
 		}
 	})
+}
+
+func (b *bench) ourBurst(hermes *hermestest.Real) float64 {
 	env := b.newEnv(nil, relaytest.Options{RateLimits: true})
 	env.UseRealHermes(hermes)
-	env.StartRelayMode()
+	defer env.StartRelayMode().Kill()
 	mentions := make([]nostr.Event, burstSize)
 	for i := range mentions {
 		mentions[i] = env.Owner.Sign(testenv.Message(env.Channel.ID, "", fmt.Sprint("ping ", i), env.Agent.Public()))
@@ -53,8 +67,7 @@ func (b *bench) burst() {
 	for _, m := range mentions {
 		check.Equal(b, "the answer", env.Posts.Answer(m).Content, "pong")
 	}
-	row("60 mentions at once, with a model that takes 1 s", fmt.Sprintf("%.1f s", ours/1000), fmt.Sprintf("%.1f s", bare/1000),
-		fmt.Sprintf("%+.0f%%", 100*(ours/bare-1)), "within 10%", yes(ours <= 1.1*bare))
+	return ours
 }
 
 // firstTurn is the least that a new conversation needs: it starts a run, and reads its events.
