@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/doctor"
 )
 
 type doctorCommand struct{ JSON bool }
@@ -20,7 +20,7 @@ func newDoctor(a *app.App) *cobra.Command {
 }
 
 func (c doctorCommand) run(a *app.App) error {
-	report := setup.Diagnose(untilStopped(), a)
+	report := doctor.Diagnose(untilStopped(), a)
 	if !c.JSON {
 		report.Print(os.Stdout)
 	} else if err := printJSON(report); err != nil {

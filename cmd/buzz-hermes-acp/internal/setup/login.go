@@ -70,13 +70,14 @@ func (w *wizard) checkNoIdentityNeeded(ctx context.Context, b settings.Buzz) err
 	defer cancel()
 	// A relay that does not answer is reported when the agent joins it.
 	if info, _ := w.app.Agent(b, false).Relay.Info(ctx); info.RequiresIdentity {
-		return fmt.Errorf("the community at %s requires federated identity: %s", b.RelayURL, identitySteps(w.app))
+		return fmt.Errorf("the community at %s requires federated identity: %s", b.RelayURL, IdentitySteps(w.app))
 	}
 	return nil
 }
 
-// identitySteps is [relay.IdentitySteps] with the command for this agent.
-func identitySteps(a *app.App) string {
+// IdentitySteps is [relay.IdentitySteps] with the command for this agent.
+// IdentitySteps says how an agent is enrolled in a community that requires federated identity.
+func IdentitySteps(a *app.App) string {
 	return strings.Replace(relay.IdentitySteps, settings.Program+" init --login", a.LoginCommand(), 1)
 }
 

@@ -12,9 +12,6 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
-	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
-	"buzz-hermes-acp/runtime/secret"
 )
 
 // newApp empties the environment of our settings, and points the rest at a fake Hermes.
@@ -44,37 +41,6 @@ func newApp(t *testing.T) (*app.App, *hermestest.Server) {
 	return a, server
 }
 
-// summary lists each check as "name:status".
-func summary(r Report) string {
-	var checks []string
-	for _, c := range r.Checks {
-		checks = append(checks, c.Name+":"+string(c.Status))
-	}
-	return strings.Join(checks, " ")
-}
-
-func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
-	a, server := newApp(t)
-	fake, owner := relaytest.Start(relaytest.Options{}), nostr.GenerateKey().Public()
-	defer fake.Close()
-	var out strings.Builder
-	answers := strings.NewReader(fake.URL() + "\nyes\nnot a key\n" + owner.Npub() + "\n")
-	check.NoError(t, Init(t.Context(), a, Options{Name: "Ops"}, answers, &out))
-	check.Contains(t, out.String(), "Hermes answers at", "That will not do", "Its owner is "+owner.Npub(), "To do: in Buzz", "mention @Ops")
-	check.Lacks(t, out.String(), server.Key())
-	saved, err := settings.ReadFile(a.EnvFile)
-	check.NoError(t, err)
-	check.Equal(t, "saved owner", saved[settings.Owner], owner.Npub())
-
-	report := Diagnose(t.Context(), a)
-	check.Contains(t, summary(report), "channels:fail")
-	check.Equal(t, "ok without a channel", report.OK, false)
-	fake.AddChannel(relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{a.Source.SavedKey().Public()}})
-	report = Diagnose(t.Context(), a)
-	check.Contains(t, summary(report), "settings:ok hermes:ok approvals:skip state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
-	check.Equal(t, "ok with a channel", report.OK, true)
-}
-
 func TestWizardSavesNothingIfHermesRefusesTheKey(t *testing.T) {
 	a, _ := newApp(t)
 	t.Setenv(string(settings.HermesKey), "a-key-that-is-wrong")
@@ -82,17 +48,6 @@ func TestWizardSavesNothingIfHermesRefusesTheKey(t *testing.T) {
 	saved, err := settings.ReadFile(a.EnvFile)
 	check.NoError(t, err)
 	check.Equal(t, "saved", saved, settings.Values{})
-}
-
-func TestDoctorSkipsWhatBadSettingsMakeMeaningless(t *testing.T) {
-	a, server := newApp(t)
-	t.Setenv("BUZZ_HERMES_KEEPALIVE", server.Key())
-	report := Diagnose(t.Context(), a)
-	check.Equal(t, "checks", summary(report), "settings:fail hermes:skip relay:skip")
-	var out strings.Builder
-	report.Print(&out)
-	check.Contains(t, out.String(), "BUZZ_HERMES_KEEPALIVE: expected a duration", secret.Placeholder, "Fix: correct it")
-	check.Lacks(t, out.String(), server.Key())
 }
 
 func TestLocalPort(t *testing.T) {

@@ -12,25 +12,6 @@ import (
 	"buzz-hermes-acp/runtime/buzz/rights"
 )
 
-func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
-	policy := agent.Settings.Rights
-	if policy.Team == "" {
-		return
-	}
-	members, err := agent.Admission.Rights.TeamMembers(ctx)
-	problem, judged := errors.AsType[*rights.TeamError](err)
-	switch {
-	case judged:
-		d.add("team", failed, fmt.Sprintf("the channel %s %s", policy.Team, problem.Cause), problem.Fix)
-	case err != nil:
-		d.add("team", failed, err.Error(), "check that the relay is up")
-	case policy.Audience == rights.Anyone && !policy.Guests:
-		d.add("team", warned, "BUZZ_ACP_RESPOND_TO is anyone, so in channels everybody has the team's rights", "unset it, or give others a guest profile with `init --guests`")
-	default:
-		d.add("team", passed, fmt.Sprintf("the private channel %q; members: %d", agent.Directory.Channel(policy.Team).Name, members), "")
-	}
-}
-
 // chooseTeam saves the team that --team names. Without that flag it asks for one, if this is the time to.
 func (w *wizard) chooseTeam(ctx context.Context, agent *app.Agent, asks bool) error {
 	if w.Team != "" || !asks || w.in == nil || w.app.Source.Get(settings.Team)+w.app.Source.Get("BUZZ_GROUP_ID") != "" {

@@ -1,4 +1,4 @@
-// Package setup holds the init command's wizard and the doctor command's checks.
+// Package setup holds the init command's wizard. Package doctor checks the result with the same parts.
 package setup
 
 import (

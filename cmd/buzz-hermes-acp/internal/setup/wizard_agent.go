@@ -89,8 +89,8 @@ func checkDistinct(s settings.Source) error {
 	return nil
 }
 
-// sharedListener returns the address at which relay --all listens for the other agents, or "".
-func sharedListener(s settings.Source) (address string) {
+// SharedListener returns the address at which relay --all listens for the other agents, or "".
+func SharedListener(s settings.Source) (address string) {
 	for _, other := range s.Others() {
 		address = cmp.Or(address, other.Get(settings.Listen))
 	}

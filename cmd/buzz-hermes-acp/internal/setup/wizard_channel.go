@@ -25,7 +25,7 @@ func (w *wizard) joinOpenChannel(ctx context.Context, agent *app.Agent, joined [
 		return err == nil, err
 	}
 	for len(open) > 0 { // without the list, a person can still add the agent
-		name := w.answer(fmt.Sprintf("\nAn open channel to join (%s), or nothing to add the agent yourself", channelNames(open)))
+		name := w.answer(fmt.Sprintf("\nAn open channel to join (%s), or nothing to add the agent yourself", ChannelNames(open)))
 		if name == "" {
 			break
 		}
@@ -44,7 +44,7 @@ func joinByName(ctx context.Context, agent *app.Agent, name string, open []direc
 	case len(open) == 0:
 		return fmt.Errorf("the relay lists no open channel, so a member of %q must add the agent", name)
 	case errors.Is(err, directory.ErrUnknownChannel):
-		return fmt.Errorf("no open channel is called %q (open: %s); only a member can add the agent to a private one", name, channelNames(open))
+		return fmt.Errorf("no open channel is called %q (open: %s); only a member can add the agent to a private one", name, ChannelNames(open))
 	case err != nil:
 		return fmt.Errorf("of the open channels, %w", err)
 	}

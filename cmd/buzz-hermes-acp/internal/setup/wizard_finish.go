@@ -144,7 +144,7 @@ func (w *wizard) startService(ctx context.Context) error {
 	e, _ := w.app.Source.Endpoints() // they have been checked and saved
 	ctx, cancel := context.WithTimeout(ctx, serviceTimeout)
 	defer cancel()
-	for e.Listen != "" && !isHealthy(ctx, ownURL(e.Listen)) {
+	for e.Listen != "" && !isHealthy(ctx, OwnURL(e.Listen)) {
 		if ctx.Err() != nil {
 			return fmt.Errorf("the service was started, but is not working after %s; `journalctl -u %s` tells why", serviceTimeout, settings.Program)
 		}

@@ -18,8 +18,8 @@ import (
 // guestProfile is the name of the profile that init makes. All agents of one Hermes share it, since it remembers nothing.
 const guestProfile = "guest"
 
-// hideContextFiles cuts each context file to four characters. Hermes's API has no setting that leaves them out.
-const hideContextFiles = "context_file_max_chars: 5"
+// HideContextFiles cuts each context file to four characters. Hermes's API has no setting that leaves them out.
+const HideContextFiles = "context_file_max_chars: 5"
 
 const guestConfig = `# Guests may have only todo and clarify. With any other toolset they get no answers.
 platform_toolsets:
@@ -87,7 +87,7 @@ func (w *wizard) makeGuestProfile(ctx context.Context, gateway *localhermes.Gate
 	slices.Sort(unwanted)
 	profile := localhermes.NewProfile{Name: guestProfile, Key: key, Config: fmt.Sprintf(guestConfig, yamlStrings(slices.Compact(unwanted)))}
 	if file := gateway.Config().ContextFile(); file != "" {
-		profile.Config += fmt.Sprintf("# Keeps %q out of the prompt. It cuts this profile's SOUL.md too.\n%s\n", file, hideContextFiles)
+		profile.Config += fmt.Sprintf("# Keeps %q out of the prompt. It cuts this profile's SOUL.md too.\n%s\n", file, HideContextFiles)
 		profile.Files = map[string]string{"SOUL.md": ""}
 	}
 	copied, err := gateway.CreateProfile(profile)
@@ -134,7 +134,7 @@ func (w *wizard) multiplex(gateway *localhermes.Gateway) (mustRestart bool, err 
 // reportGuests says whether guests can be answered now.
 func (w *wizard) reportGuests(ctx context.Context, mustRestart bool) {
 	s, _ := w.app.Source.Guests() // the caller has checked them
-	switch problem, fix := guestsProblem(ctx, w.app.GuestHermes(s)); {
+	switch problem, fix := GuestsProblem(ctx, w.app.GuestHermes(s)); {
 	case problem == "":
 		fmt.Fprintf(w.out, "The guests' Hermes at %s has only safe toolsets.\n", s.URL)
 	case w.mayAct() && (mustRestart || w.hermesDown): // the restart is asked for, and this is checked after it

@@ -46,7 +46,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused, asksFor
 	} else if keyRefused {
 		return nil
 	}
-	if _, fix := approvalsProblem(w.app.LocalHermes().Config()); fix != "" {
+	if _, fix := ApprovalsProblem(w.app.LocalHermes().Config()); fix != "" {
 		fmt.Fprintf(w.out, "\nTo do: %s. Until then the agent takes no requests.\n", fix)
 	}
 	me, _ := agent.Directory.FetchPerson(ctx, agent.Self()) // without a profile it goes by the settings
@@ -69,10 +69,10 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 		}
 		refusal, _ := errors.AsType[*relay.Refusal](err)
 		channels = directory.WithoutDMs(channels)
-		ready, step := len(channels) > 0, channelSteps(agent)
+		ready, step := len(channels) > 0, ChannelSteps(agent)
 		switch {
 		case refusal != nil && refusal.Cause == relay.NotMember:
-			step = "the relay is closed, so " + admissionSteps(agent.Self())
+			step = "the relay is closed, so " + AdmissionSteps(agent.Self())
 		case err != nil && shown == "":
 			return false, fmt.Errorf("the relay at %s: %w; `%s` may tell why", agent.Settings.RelayURL, err, w.commandLine("doctor"))
 		case err != nil: // a relay that has answered before may be restarting
@@ -85,7 +85,7 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 			published = true
 		}
 		if ready {
-			fmt.Fprintf(w.out, "\nThe agent is in %s.\n", channelNames(channels))
+			fmt.Fprintf(w.out, "\nThe agent is in %s.\n", ChannelNames(channels))
 			return true, nil
 		}
 		if step != shown {
@@ -104,7 +104,8 @@ func (w *wizard) awaitChannel(ctx context.Context, agent *app.Agent) (bool, erro
 	}
 }
 
-func channelNames(channels []directory.Channel) string {
+// ChannelNames lists channels for people.
+func ChannelNames(channels []directory.Channel) string {
 	var names []string
 	for _, c := range channels {
 		names = append(names, strconv.Quote(c.Name))

@@ -132,33 +132,15 @@ func (w *wizard) reportProfile(ctx context.Context, gateway *localhermes.Gateway
 			w.commandLine("doctor"))
 	case w.hermesDown && gateway != nil: // the person is told to start it
 	default:
-		fmt.Fprintf(w.out, "At %s: %s\nTo do: %s. Then `%s` checks it.\n", w.app.Core.HermesURL, runtime.Explain(err), profileFix(name, err), w.commandLine("doctor"))
+		fmt.Fprintf(w.out, "At %s: %s\nTo do: %s. Then `%s` checks it.\n", w.app.Core.HermesURL, runtime.Explain(err), ProfileFix(name, err), w.commandLine("doctor"))
 	}
 }
 
-// profileFix returns what the owner of a Hermes must do after an error of [hermes.Backend.CheckProfile].
-func profileFix(name string, err error) string {
+// ProfileFix returns what the owner of a Hermes must do after an error of [hermes.Backend.CheckProfile].
+func ProfileFix(name string, err error) string {
 	if errors.Is(err, runtime.ErrUnauthorized) {
 		return "give the API_SERVER_KEY of the profile's own .env with --hermes-key-file"
 	}
 	return fmt.Sprintf("on the Hermes host, run `hermes profile create %s --clone` unless that profile exists, and delete the MEMORY.md and USER.md "+
 		"that it copies. Set `gateway.multiplex_profiles: true` in the main config.yaml, and restart Hermes (0.19 or later)", name)
-}
-
-// checkProfile checks that a URL with /p/NAME leads to that profile.
-func (d *doctor) checkProfile(ctx context.Context) {
-	_, name := hermes.SplitProfile(d.app.Core.HermesURL)
-	if name == "" || name == "default" || d.app.Core.Provider != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	switch err := d.app.Hermes().CheckProfile(ctx); {
-	case err == nil:
-		d.add("memory", passed, "the Hermes profile "+name+" answers, with a memory of its own", "")
-	case errors.Is(err, hermes.ErrNoProfile):
-		d.add("memory", failed, runtime.Explain(err), profileFix(name, err))
-	default:
-		d.add("memory", skipped, "the profile "+name+" is checked once Hermes answers", "")
-	}
 }

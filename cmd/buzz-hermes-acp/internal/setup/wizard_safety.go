@@ -33,7 +33,7 @@ func (w *wizard) checkServiceApprovals() error {
 			config = own
 		}
 	}
-	if problem, fix := approvalsProblem(config); problem != "" {
+	if problem, fix := ApprovalsProblem(config); problem != "" {
 		return fmt.Errorf("the service is not set up, because %s\nTo do: %s. Then run init again", problem, fix)
 	}
 	return nil

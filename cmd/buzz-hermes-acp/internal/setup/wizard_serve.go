@@ -62,7 +62,7 @@ func (w *wizard) printConnection() {
 	base, _ := hermes.SplitProfile(w.app.Core.HermesURL)
 	values := settings.Values{
 		settings.HermesURL: base, settings.HermesKey: w.app.Core.HermesKey,
-		settings.ServeURL: ownURL(e.Listen), settings.FilesToken: e.FilesToken, settings.ACPToken: e.ACPToken,
+		settings.ServeURL: OwnURL(e.Listen), settings.FilesToken: e.FilesToken, settings.ACPToken: e.ACPToken,
 	}
 	var tunnel string
 	for _, name := range []settings.Name{settings.HermesURL, settings.ServeURL} {

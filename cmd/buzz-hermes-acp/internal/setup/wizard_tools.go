@@ -52,10 +52,10 @@ func (w *wizard) toolServer(gateway *localhermes.Gateway) (*hermesneeds.MCPServe
 	}
 	server := &hermesneeds.MCPServer{Name: serverName, Variable: hermesneeds.TokenVariable, Token: e.MCPToken}
 	if server.BuzzURL = w.agentEndpoint(gateway); w.inBuzz() {
-		server.BuzzURL = ownURL(e.Listen) + "/mcp"
+		server.BuzzURL = OwnURL(e.Listen) + "/mcp"
 	}
 	if lendsProjects {
-		server.ProjectURL = ownURL(e.Listen) + "/mcp"
+		server.ProjectURL = OwnURL(e.Listen) + "/mcp"
 	}
 	if local.InContainer() { // this program is not in there
 		return server, added, nil
@@ -98,7 +98,7 @@ func defaultPort() string {
 
 // freeAddress returns where this program can listen: with the other agents, or else on a port that nothing has taken.
 func (w *wizard) freeAddress() string {
-	if shared := sharedListener(w.app.Source); shared != "" {
+	if shared := SharedListener(w.app.Source); shared != "" {
 		return shared
 	}
 	host := cmp.Or(w.Address, "127.0.0.1")
@@ -113,8 +113,8 @@ func (w *wizard) freeAddress() string {
 	return net.JoinHostPort(host, defaultPort())
 }
 
-// ownURL returns the URL at which this machine reaches a listener.
-func ownURL(listen string) string {
+// OwnURL returns the URL at which this machine reaches a listener.
+func OwnURL(listen string) string {
 	host, port, _ := net.SplitHostPort(listen)
 	if host == "" || host == "0.0.0.0" || host == "::" {
 		host = "127.0.0.1"
@@ -158,7 +158,7 @@ func (w *wizard) chooseMCP() (newToken string) {
 		return ""
 	}
 	if w.app.Source.Get(settings.Listen) == "" {
-		w.app.Source.Env[settings.Listen] = cmp.Or(sharedListener(w.app.Source), settings.DefaultListen)
+		w.app.Source.Env[settings.Listen] = cmp.Or(SharedListener(w.app.Source), settings.DefaultListen)
 	}
 	if !w.has(settings.MCPToken) {
 		newToken = rand.Text()
@@ -173,7 +173,7 @@ func (w *wizard) printMCP(endpoints settings.Endpoints, newToken string) {
 	}
 	variable := strings.ToUpper(strings.ReplaceAll(w.labelled(string(hermesneeds.TokenVariable)), "-", "_"))
 	server := hermesneeds.MCPServer{
-		Command: settings.Program, BuzzURL: ownURL(cmp.Or(endpoints.Listen, settings.DefaultListen)) + "/mcp", Variable: settings.Name(variable),
+		Command: settings.Program, BuzzURL: OwnURL(cmp.Or(endpoints.Listen, settings.DefaultListen)) + "/mcp", Variable: settings.Name(variable),
 	}
 	fmt.Fprintf(w.out, `
 For the Buzz tools, put %s=%s in Hermes's .env and this in its config.yaml, and restart it.

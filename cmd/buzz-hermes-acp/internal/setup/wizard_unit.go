@@ -92,7 +92,7 @@ func unitFor(binary string, in settings.Installation) (string, error) {
 		command, agents = "serve", []settings.AgentName{settings.DefaultAgent}
 	}
 	for _, agent := range agents {
-		more, err := serviceLines(in, agent)
+		more, err := ServiceLines(in, agent)
 		if err != nil {
 			return "", err
 		}
@@ -112,8 +112,8 @@ func fillUnit(binary, command string, lines []string) (string, error) {
 	return fmt.Sprintf(unitTemplate, strconv.Quote(unitText(binary)), settings.Program, settings.StateDir, strings.Join(lines, "\n"), credentialsDir, command), nil
 }
 
-// serviceLines returns the lines of a unit that give the service one agent's files.
-func serviceLines(in settings.Installation, agent settings.AgentName) ([]string, error) {
+// ServiceLines returns the lines of a unit that give the service one agent's files.
+func ServiceLines(in settings.Installation, agent settings.AgentName) ([]string, error) {
 	s, err := in.Load(agent, false)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package setup
+package doctor
 
 import (
 	"context"
@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/federated"
 	"buzz-hermes-acp/runtime/relay"
 )
@@ -21,7 +22,7 @@ func (d *doctor) checkFederation(ctx context.Context, agent *app.Agent, info rel
 	if s.Federation.URL == "" {
 		required := info.RequiresIdentity || denial == relay.IdentityMissing
 		if required {
-			d.add(name, failed, "the community at "+s.RelayURL+" requires federated identity", identitySteps(d.app))
+			d.add(name, failed, "the community at "+s.RelayURL+" requires federated identity", setup.IdentitySteps(d.app))
 		}
 		return !required
 	}

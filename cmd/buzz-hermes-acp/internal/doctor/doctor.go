@@ -1,4 +1,5 @@
-package setup
+// Package doctor checks a set-up, and says what it found and how to fix it.
+package doctor
 
 import (
 	"context"
@@ -13,9 +14,11 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/skills"
 )
@@ -218,5 +221,23 @@ func (d *doctor) checkState() {
 	}
 	if len(d.report.Checks) == before {
 		d.add("state", passed, d.app.Core.StateDir+" is writable and sound", "")
+	}
+}
+
+// checkProfile checks that a URL with /p/NAME leads to that profile.
+func (d *doctor) checkProfile(ctx context.Context) {
+	_, name := hermes.SplitProfile(d.app.Core.HermesURL)
+	if name == "" || name == "default" || d.app.Core.Provider != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	switch err := d.app.Hermes().CheckProfile(ctx); {
+	case err == nil:
+		d.add("memory", passed, "the Hermes profile "+name+" answers, with a memory of its own", "")
+	case errors.Is(err, hermes.ErrNoProfile):
+		d.add("memory", failed, runtime.Explain(err), setup.ProfileFix(name, err))
+	default:
+		d.add("memory", skipped, "the profile "+name+" is checked once Hermes answers", "")
 	}
 }

@@ -1,4 +1,4 @@
-package setup
+package doctor
 
 import (
 	"os"
@@ -6,27 +6,13 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 )
-
-// approvalsProblem tells the owner why a configuration fails [app.CheckApprovals], and how to fix it. Both are "" if it passes.
-func approvalsProblem(config *localhermes.Config) (problem, fix string) {
-	switch {
-	case app.CheckApprovals(config) == nil:
-		return "", ""
-	case config.InheritsYolo:
-		return "Hermes has HERMES_YOLO_MODE from whatever started it, and asks about no command",
-			"restart it without that variable, or set approvals.mode to off in " + config.Path + " to choose that"
-	case config.Err != nil:
-		return "Hermes cannot read its config.yaml, so approvals.mode is not set: " + config.Err.Error(), "correct " + config.Path
-	}
-	return "approvals.mode is not set, so Hermes would run dangerous commands without asking anyone",
-		"put `approvals: {mode: manual, timeout: 600}` in " + config.Path + ", or write smart or off there to choose that"
-}
 
 func (d *doctor) checkApprovals() {
 	const name = "approvals"
 	config := d.app.LocalHermes().Config()
-	problem, fix := approvalsProblem(config)
+	problem, fix := setup.ApprovalsProblem(config)
 	switch {
 	case d.app.Core.Provider != nil:
 	case config == nil:

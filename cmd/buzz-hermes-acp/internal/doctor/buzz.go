@@ -1,4 +1,4 @@
-package setup
+package doctor
 
 import (
 	"context"
@@ -10,9 +10,9 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/rights"
-	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
 
@@ -71,7 +71,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	}
 	switch {
 	case notMember:
-		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, admissionSteps(agent.Self()))
+		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, setup.AdmissionSteps(agent.Self()))
 	case err != nil:
 		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
 	default:
@@ -93,39 +93,23 @@ func (d *doctor) checkSocket(ctx context.Context, client *relay.Client) {
 	d.add("socket", passed, "the relay's WebSocket opens", "")
 }
 
-func admissionSteps(agent nostr.PubKey) string {
-	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", settings.Program, agent.Npub())
-}
-
-func channelSteps(agent *app.Agent) string {
-	self, s := agent.Self(), agent.Settings
-	if s.Group != "" {
-		return fmt.Sprintf("have an admin of the group %s add %s (hex: %s)", s.Group, self.Npub(), self)
-	}
-	steps := fmt.Sprintf("in Buzz, open a channel's members and add %s with the role bot (hex: %s)", self.Npub(), self)
-	if len(s.Channels) > 0 {
-		steps += fmt.Sprintf("; only those in BUZZ_HERMES_CHANNELS count, which are %q", s.Channels)
-	}
-	return steps
-}
-
 func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []directory.Channel) {
 	channels := directory.WithoutDMs(withDMs)
 	switch group, unmatched := agent.Settings.Group, agent.Settings.Channels.Missing(withDMs); {
 	case len(withDMs) == 0:
-		d.add("channels", failed, "the agent is in no channel", channelSteps(agent))
+		d.add("channels", failed, "the agent is in no channel", setup.ChannelSteps(agent))
 		return
 	case len(channels) == 0:
-		d.add("channels", warned, "the agent is in no channel, and hears only direct messages", channelSteps(agent))
+		d.add("channels", warned, "the agent is in no channel, and hears only direct messages", setup.ChannelSteps(agent))
 		return
 	case group != "":
 		d.add("channels", passed, "the agent may read "+string(group)+", which BUZZ_GROUP_ID names", "")
 		return
 	case len(unmatched) > 0:
-		d.add("channels", warned, fmt.Sprintf("the agent is in %s, but not in %q, which BUZZ_HERMES_CHANNELS names", channelNames(channels), unmatched),
+		d.add("channels", warned, fmt.Sprintf("the agent is in %s, but not in %q, which BUZZ_HERMES_CHANNELS names", setup.ChannelNames(channels), unmatched),
 			"correct that setting, or add the agent there")
 	default:
-		d.add("channels", passed, "the agent is in "+channelNames(channels), "")
+		d.add("channels", passed, "the agent is in "+setup.ChannelNames(channels), "")
 	}
 	listed, err := agent.Profile.Listed(ctx)
 	missing := slices.DeleteFunc(channels, func(c directory.Channel) bool { return slices.Contains(listed, c.ID) })
@@ -136,5 +120,24 @@ func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []
 		d.add("directory", warned, fmt.Sprintf("the agent's record leaves out %d of its channels, where @-completion may not offer it", len(missing)), "run `"+settings.Program+" profile`")
 	default:
 		d.add("directory", passed, "the agent's record lists its channels", "")
+	}
+}
+
+func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
+	policy := agent.Settings.Rights
+	if policy.Team == "" {
+		return
+	}
+	members, err := agent.Admission.Rights.TeamMembers(ctx)
+	problem, judged := errors.AsType[*rights.TeamError](err)
+	switch {
+	case judged:
+		d.add("team", failed, fmt.Sprintf("the channel %s %s", policy.Team, problem.Cause), problem.Fix)
+	case err != nil:
+		d.add("team", failed, err.Error(), "check that the relay is up")
+	case policy.Audience == rights.Anyone && !policy.Guests:
+		d.add("team", warned, "BUZZ_ACP_RESPOND_TO is anyone, so in channels everybody has the team's rights", "unset it, or give others a guest profile with `init --guests`")
+	default:
+		d.add("team", passed, fmt.Sprintf("the private channel %q; members: %d", agent.Directory.Channel(policy.Team).Name, members), "")
 	}
 }

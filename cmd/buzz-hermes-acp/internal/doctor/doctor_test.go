@@ -1,0 +1,86 @@
+package doctor
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+	"buzz-hermes-acp/runtime/secret"
+)
+
+// newApp empties the environment of our settings, and points the rest at a fake Hermes.
+func newApp(t *testing.T) (*app.App, *hermestest.Server) {
+	for _, v := range settings.Variables() {
+		t.Setenv(string(v.Name), "")
+		if v.Secret {
+			t.Setenv(string(v.Name)+"_FILE", "")
+		}
+	}
+	for _, entry := range os.Environ() { // doctor warns of unknown ones, such as those that make sets for tests
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "BUZZ_") {
+			t.Setenv(name, "")
+			check.NoError(t, os.Unsetenv(name))
+		}
+	}
+	server, dir := hermestest.Start(hermestest.Options{}), t.TempDir()
+	t.Cleanup(server.Close)
+	t.Setenv("HERMES_HOME", dir)
+	t.Setenv("HOME", dir)
+	t.Setenv(string(settings.StateDir), filepath.Join(dir, "state"))
+	t.Setenv(string(settings.HermesURL), server.URL())
+	t.Setenv(string(settings.HermesKey), server.Key())
+	a := &app.App{EnvFile: filepath.Join(dir, "env")}
+	t.Cleanup(a.Close)
+	check.NoError(t, os.WriteFile(a.EnvFile, nil, 0o600))
+	return a, server
+}
+
+// summary lists each check as "name:status".
+func summary(r Report) string {
+	var checks []string
+	for _, c := range r.Checks {
+		checks = append(checks, c.Name+":"+string(c.Status))
+	}
+	return strings.Join(checks, " ")
+}
+
+func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
+	a, server := newApp(t)
+	fake, owner := relaytest.Start(relaytest.Options{}), nostr.GenerateKey().Public()
+	defer fake.Close()
+	var out strings.Builder
+	answers := strings.NewReader(fake.URL() + "\nyes\nnot a key\n" + owner.Npub() + "\n")
+	check.NoError(t, setup.Init(t.Context(), a, setup.Options{Name: "Ops"}, answers, &out))
+	check.Contains(t, out.String(), "Hermes answers at", "That will not do", "Its owner is "+owner.Npub(), "To do: in Buzz", "mention @Ops")
+	check.Lacks(t, out.String(), server.Key())
+	saved, err := settings.ReadFile(a.EnvFile)
+	check.NoError(t, err)
+	check.Equal(t, "saved owner", saved[settings.Owner], owner.Npub())
+
+	report := Diagnose(t.Context(), a)
+	check.Contains(t, summary(report), "channels:fail")
+	check.Equal(t, "ok without a channel", report.OK, false)
+	fake.AddChannel(relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{a.Source.SavedKey().Public()}})
+	report = Diagnose(t.Context(), a)
+	check.Contains(t, summary(report), "settings:ok hermes:ok approvals:skip state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
+	check.Equal(t, "ok with a channel", report.OK, true)
+}
+
+func TestDoctorSkipsWhatBadSettingsMakeMeaningless(t *testing.T) {
+	a, server := newApp(t)
+	t.Setenv("BUZZ_HERMES_KEEPALIVE", server.Key())
+	report := Diagnose(t.Context(), a)
+	check.Equal(t, "checks", summary(report), "settings:fail hermes:skip relay:skip")
+	var out strings.Builder
+	report.Print(&out)
+	check.Contains(t, out.String(), "BUZZ_HERMES_KEEPALIVE: expected a duration", secret.Placeholder, "Fix: correct it")
+	check.Lacks(t, out.String(), server.Key())
+}

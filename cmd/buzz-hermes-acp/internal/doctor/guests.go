@@ -1,0 +1,30 @@
+package doctor
+
+import (
+	"context"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+)
+
+func (d *doctor) checkGuests(ctx context.Context) {
+	const name = "guests"
+	s, err := d.app.Source.Guests()
+	if s.URL == "" || err != nil { // the check of the settings has the error
+		return
+	}
+	guests := d.app.GuestHermes(s)
+	if problem, fix := setup.GuestsProblem(ctx, guests); problem != "" {
+		d.add(name, failed, s.URL+": "+problem, fix)
+		return
+	}
+	profile := guests.Profile()
+	if profile == nil {
+		d.add(name, warned, s.URL+" lists only safe toolsets, but its config.yaml cannot be read from here, and Hermes's API does not list MCP servers",
+			"see that it has exactly `platform_toolsets: {api_server: [todo, no_mcp]}`, or run doctor as a user who can read it")
+	} else if file := profile.ShownContextFile(); file != "" {
+		d.add(name, warned, "Hermes puts "+file+" into the prompt of every profile, so guests can read it",
+			"move that file, or put `"+setup.HideContextFiles+"` in "+profile.Path+", which cuts the profile's SOUL.md too")
+	} else {
+		d.add(name, passed, s.URL+" has only safe toolsets, and no MCP servers or copied memory in "+profile.Path, "")
+	}
+}
