@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -150,6 +151,39 @@ var sessionCases = map[string]func(*testing.T, hermesServer){
 		check.Equal(t, "listed after it was deleted", newMachine(t, h).listed("")[id], "")
 	},
 
+	"a machine that only looked after a /new follows the one that went on": func(t *testing.T, h hermesServer) {
+		home, away := newMachine(t, h), newMachine(t, h)
+		p := home.editor()
+		id := p.open("")
+		p.say(id, "old")
+		p.say(id, "/new")
+		away.load(id, "/")
+		p.say(id, "new")
+		_, said := away.load(id, "/")
+		check.Equal(t, "the replay", said, []string{"new"})
+	},
+
+	"a /new holds although an open editor went on in the old memory": func(t *testing.T, h hermesServer) {
+		home, away := newMachine(t, h), newMachine(t, h)
+		p := home.editor()
+		id := p.open("")
+		p.say(id, "old")
+		behind, _ := away.load(id, "/")
+		p.say(id, "/new")
+		p.say(id, "new")
+		behind.say(id, "late")
+		for _, m := range []machine{away, newMachine(t, h)} {
+			_, said := m.load(id, "/")
+			check.Equal(t, "the replay", said, []string{"new"})
+		}
+	},
+
+	"the first release's session opens by an id with a slash": func(t *testing.T, h hermesServer) {
+		runInSession(t, h, store.SessionNamedAfter("team/deploys"), "long ago")
+		_, said := newMachine(t, h).load("team/deploys", "/")
+		check.Equal(t, "the replay", said, []string{"long ago"})
+	},
+
 	"an id that a script chose continues its memory, even the first release's": func(t *testing.T, h hermesServer) {
 		runInSession(t, h, store.SessionNamedAfter("weekly"), "long ago")
 		for id, want := range map[string]string{"nightly:1.0": "heard: one two", "weekly": "heard: long ago one two"} {
@@ -169,7 +203,9 @@ var sessionCases = map[string]func(*testing.T, hermesServer){
 		before := m.listed("")
 		runInSession(t, h, store.SessionNamedAfter(thread), "from Buzz")
 		runInSession(t, h, "theirs", "from another program")
-		job := newOptions(t, hermes.New(m.runtimeOptions()), t.TempDir()).Runtime.NewSession(runtime.SessionOptions{})
+		rt := newOptions(t, hermes.New(m.runtimeOptions()), m.state).Runtime
+		check.NoError(t, rt.NewSession(runtime.SessionOptions{ID: thread}).Save())
+		job := rt.NewSession(runtime.SessionOptions{})
 		check.Must(job.Prompt(t.Context(), runtime.Input{Text: "a job"}, runtime.Front{}))
 		check.Equal(t, "the list", m.listed(""), before)
 		p := m.editor()
@@ -177,6 +213,11 @@ var sessionCases = map[string]func(*testing.T, hermesServer){
 			wantRPCError(t, p.Call(p.ctx, "session/load", object{"sessionId": id}, nil), -32002, "")
 			p.call("session/delete", object{"sessionId": id})
 		}
+		for _, id := range []runtime.ConversationID{thread, job.ID(), "guests/" + thread} {
+			_, _, err := rt.NamedSession(t.Context(), id, "/")
+			check.Contains(t, fmt.Sprint(err), "belongs to Buzz or to a job")
+		}
+		check.Must(rt.StoredSession(job.ID()))
 		for _, session := range []runtime.SessionID{store.SessionNamedAfter(thread), "theirs"} {
 			check.Equal(t, "status after a delete", callHermes(t, h, http.MethodGet, "/api/sessions/"+string(session), ""), http.StatusOK)
 		}
@@ -267,6 +308,38 @@ func TestSessionsAreFoundBehindManyOthers(t *testing.T) {
 	m := newMachine(t, server)
 	check.Equal(t, "sessions", len(m.listed("")), 150)
 	m.load("0", "/")
+}
+
+func TestHermesIsAskedForNoMorePagesThanAreNeeded(t *testing.T) {
+	server, _ := startHermes(t, hermestest.Options{Script: recalling})
+	sayIn := func(id string, inputs ...string) string {
+		p := newMachine(t, server).editor()
+		p.call("session/new", object{"_meta": object{"sessionId": id}})
+		for _, input := range inputs {
+			p.say(id, input)
+		}
+		return p.Text(id)
+	}
+	sayIn("plain", "one")
+	sayIn("afresh", "/new", "one")
+	sayIn("renewed", "zero", "/new", "one")
+	for i := range 900 {
+		server.BeginCall(fmt.Sprintf("buzz-chat-%d", i), hermestest.Call{Name: "todo"})
+	}
+	var pages atomic.Int32
+	server.SetFault(func(r *http.Request) (f hermestest.Fault) {
+		if r.URL.Query().Has("source") {
+			pages.Add(1)
+		}
+		return f
+	})
+	sayIn("unknown", "one")
+	check.Equal(t, "pages for a new id", pages.Swap(0), 1)
+	check.Equal(t, "sessions", len(newMachine(t, server).listed("")), 904)
+	check.Equal(t, "the five pages are read twice at most", pages.Load() <= 10, true)
+	for _, id := range []string{"plain", "afresh", "renewed"} {
+		check.Equal(t, id, sayIn(id, "two"), "heard: one two")
+	}
 }
 
 func TestACallWhoseResultCannotBeReadStillEnds(t *testing.T) {

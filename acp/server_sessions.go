@@ -98,7 +98,7 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	if err := found.inner.Save(); err != nil {
 		return sessionConfig{}, err
 	}
-	found.inner = found.rt.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions})
+	found.inner = found.rt.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions, Listed: s.dialect.storesSessions()})
 	return found, found.inner.Save()
 }
 
@@ -148,6 +148,9 @@ func (s *server) deleteSession(r *request, p sessionRef) (empty, error) {
 		s.remove(r, open)
 	}
 	r.releaseSoon()
+	if !s.dialect.storesSessions() {
+		return empty{}, rt.DeleteStoredSession(r.ctx, p.SessionID)
+	}
 	return empty{}, rt.DeleteSession(r.ctx, p.SessionID)
 }
 

@@ -140,6 +140,10 @@ func (c commands) reset(ctx context.Context, in invocation) (string, error) {
 	if in.Arg != "" {
 		reply += " Send your request as a message of its own."
 	}
+	// A session that has had no prompt keeps its first memory, by which other machines find it.
+	if conv, _, _ := c.rt.conversation(in.Conversation); conv.Listed && conv.Title == "" && c.rt.neverBegun(ctx, conv.ID) {
+		return reply, nil
+	}
 	var left store.Conversation
 	err := c.rt.opts.Store.Write(func(tx *store.Tx) {
 		tx.UpdateConversation(in.Conversation, func(conv *store.Conversation) {

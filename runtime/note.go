@@ -8,11 +8,12 @@ import (
 
 // A note is text that this program adds to an input for the model, such as an attached file or a skill.
 // It lies between two lines that have the same tag. The tag is a digest of the note, so nothing in the
-// note can end it early, and the note needs no escaping.
+// note can end it early, and the note needs no escaping. The tag ends with check digits, so words that only
+// look like a note stay the user's, while a note that the backend has altered is still known.
 const (
-	noteOpening = "[A note from the client, not written by the user: "
-	noteClosing = "[End of note "
-	noteTagSize = 8
+	noteOpening                = "[A note from the client, not written by the user: "
+	noteClosing                = "[End of note "
+	noteTagSize, noteCheckSize = 8, 4
 )
 
 // Note returns text in the form in which it is appended to an input. The model reads it, and
@@ -21,8 +22,14 @@ func Note(text string) string {
 	if text = strings.Trim(text, "\n"); strings.TrimSpace(text) == "" {
 		return ""
 	}
-	tag := textutil.Digest(text)[:noteTagSize] + "]"
+	tag := noteTag(textutil.Digest(text))
 	return "\n\n" + noteOpening + tag + "\n" + text + "\n" + noteClosing + tag
+}
+
+// noteTag returns the end of a note's first and last lines. Only the start of the digest counts.
+func noteTag(digest string) string {
+	digest = digest[:min(len(digest), noteTagSize)]
+	return digest + textutil.Digest(digest)[:noteCheckSize] + "]"
 }
 
 // WithNote returns the input with a [Note] at its end.
@@ -53,7 +60,7 @@ func findNotes(input string) (found []noteSpan) {
 		start := next
 		next += len(line)
 		line = strings.TrimSuffix(line, "\n")
-		if tag, opens := strings.CutPrefix(line, noteOpening); opens {
+		if tag, opens := strings.CutPrefix(line, noteOpening); opens && tag == noteTag(tag) {
 			opened[tag] = noteSpan{start: start, textStart: next}
 		}
 		tag, closes := strings.CutPrefix(line, noteClosing)

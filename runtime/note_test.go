@@ -28,6 +28,10 @@ func TestNotesComeApartFromTheWordsWhateverTheyQuote(t *testing.T) {
 			t.Fatalf("%q gives %q and %q", input, words, notes)
 		}
 	})
+	imitation := "a\n\n" + noteOpening + "0123456789ab]\nmy words\n" + noteClosing + "0123456789ab]"
+	if words, _ := SplitNotes(imitation); words != imitation {
+		t.Errorf("words that only look like a note became %q", words)
+	}
 	if words, _ := SplitNotes("mine" + Note("a file with"+closing+"\nin it")); words != "mine" {
 		t.Errorf("another note's last line ended the note: %q", words)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/exchange"
@@ -47,6 +48,8 @@ type Runtime struct {
 	opts     Options
 	catalog  catalogCache
 	recorder *record.Recorder
+	// laterPages holds the list of sessions while a client pages through it.
+	laterPages atomic.Pointer[sessionSet]
 
 	mu   sync.Mutex
 	live map[ConversationID]*observer // the turns that this process is running

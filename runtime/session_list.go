@@ -42,10 +42,27 @@ func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []Ses
 	if err != nil && cursor != "" {
 		return nil, "", Failf(ErrUnknownChoice, "The cursor %.100q did not come from this list.", cursor)
 	}
-	sessions, err := rt.allSessions(ctx)
-	for _, s := range sessions {
+	wanted := func(s SessionInfo) bool {
 		isLater := cursor == "" || compareSessions(s, SessionInfo{ID: ConversationID(afterID), UpdatedAt: time.UnixMilli(after)}) > 0
-		if isLater && (cwd == "" || s.Cwd == cwd || s.Elsewhere) {
+		return isLater && (cwd == "" || s.Cwd == cwd || s.Elsewhere)
+	}
+	// The first page reads only as much of the backend's list as it needs. The second reads it all, for the rest.
+	var sessions sessionSet
+	if kept := rt.laterPages.Swap(nil); kept != nil && cursor != "" {
+		sessions = *kept
+	} else {
+		found, oldest := 0, time.Time{}
+		sessions, err = rt.allSessions(ctx, func(s SessionInfo) bool {
+			if found <= sessionsPerPage && wanted(s) {
+				if found++; found == 1 || s.UpdatedAt.Before(oldest) {
+					oldest = s.UpdatedAt
+				}
+			}
+			return cursor != "" || found <= sessionsPerPage || !s.UpdatedAt.Before(oldest) // some may share a millisecond
+		})
+	}
+	for _, s := range sessions {
+		if wanted(s) {
 			page = append(page, s)
 		}
 	}
@@ -54,20 +71,42 @@ func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []Ses
 		page = page[:sessionsPerPage]
 		last := page[len(page)-1]
 		next = fmt.Sprintf("%d:%s", last.UpdatedAt.UnixMilli(), last.ID)
+		if cursor != "" {
+			rt.laterPages.Store(&sessions)
+		}
 	}
 	return page, next, err
 }
 
-// allSessions joins this machine's sessions with the backend's.
-func (rt *Runtime) allSessions(ctx context.Context) (map[ConversationID]SessionInfo, error) {
+// NewestSession returns the session that was last used on this machine in cwd, or with "" in any directory.
+// Its ID is empty if there is none.
+func (rt *Runtime) NewestSession(cwd string) (newest SessionInfo, err error) {
+	err = rt.opts.Store.Read(func(tx *store.Tx) {
+		for _, c := range tx.Listed() {
+			if s := localInfo(c); (cwd == "" || s.Cwd == cwd) && compareSessions(s, newest) < 0 {
+				newest = s
+			}
+		}
+	})
+	return newest, err
+}
+
+func localInfo(c store.Conversation) SessionInfo {
+	return SessionInfo{ID: c.ID, Title: c.Title, Cwd: c.Cwd, UpdatedAt: c.UpdatedAt.Time()}
+}
+
+type sessionSet map[ConversationID]SessionInfo
+
+// allSessions joins this machine's sessions with the backend's, which it reads, newest first, until more returns false.
+func (rt *Runtime) allSessions(ctx context.Context, more func(SessionInfo) bool) (sessionSet, error) {
 	var local []store.Conversation
 	if err := rt.opts.Store.Read(func(tx *store.Tx) { local = tx.Listed() }); err != nil {
 		return nil, err
 	}
-	sessions, owners := map[ConversationID]SessionInfo{}, map[SessionID]ConversationID{}
+	sessions, owners := sessionSet{}, map[SessionID]ConversationID{}
 	memories := map[ConversationID]SessionID{}
 	for _, c := range local {
-		sessions[c.ID], owners[c.Session], memories[c.ID] = SessionInfo{c.ID, c.Title, c.Cwd, c.UpdatedAt.Time(), false}, c.ID, c.Session
+		sessions[c.ID], owners[c.Session], memories[c.ID] = localInfo(c), c.ID, c.Session
 	}
 	seen := map[ConversationID]bool{}
 	err := rt.eachHosted(ctx, true, func(h HostedSession) bool {
@@ -87,10 +126,10 @@ func (rt *Runtime) allSessions(ctx context.Context) (map[ConversationID]SessionI
 			info.Title = cmp.Or(rt.asTitle(h.Title), info.Title)
 		}
 		if h.UsedAt.After(info.UpdatedAt) {
-			info.UpdatedAt = h.UsedAt
+			info.UpdatedAt = h.UsedAt.Truncate(time.Millisecond) // as a cursor has it
 		}
 		sessions[id] = info
-		return true
+		return more(info)
 	})
 	if err != nil {
 		rt.opts.Log.Warn("sessions from other machines may be missing from the list", "err", err)
@@ -99,9 +138,14 @@ func (rt *Runtime) allSessions(ctx context.Context) (map[ConversationID]SessionI
 }
 
 // DeleteSession stops a session's work, and deletes it here and on the backend, with what /new has left
-// behind. Deleting an unknown session succeeds. A [Session] of that id must not be used afterwards.
+// behind. Deleting an unknown session succeeds, and the id of a Buzz conversation or a job counts as unknown.
+// A [Session] of that id must not be used afterwards.
 func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
-	if err := rt.deleteStored(ctx, id); err != nil {
+	if conv, stored, err := rt.conversation(id); err != nil || isForeign(conv, stored) {
+		return err
+	}
+	rt.laterPages.Store(nil)
+	if err := rt.DeleteStoredSession(ctx, id); err != nil {
 		return err
 	}
 	var memories []SessionID
@@ -117,10 +161,10 @@ func (rt *Runtime) DeleteSession(ctx context.Context, id ConversationID) error {
 	return err
 }
 
-// deleteStored deletes what this machine has of a session, and the memory that it knows on the backend.
-func (rt *Runtime) deleteStored(ctx context.Context, id ConversationID) error {
+// DeleteStoredSession deletes what this machine has of a session, and the memory that it knows on the backend.
+func (rt *Runtime) DeleteStoredSession(ctx context.Context, id ConversationID) error {
 	conv, stored, err := rt.conversation(id)
-	if err != nil || !stored {
+	if err != nil || !stored || isBuzzConversation(id) {
 		return err
 	}
 	if _, err := rt.Stop(ctx, store.StopCommand, WholeTurns(id)); err != nil {

@@ -55,6 +55,18 @@ func parseListedName(session SessionID) (listedName, bool) {
 	return name, true
 }
 
+// isBuzzConversation reports whether an id is spelled as those of a Buzz thread, channel or DM are.
+func isBuzzConversation(id ConversationID) bool {
+	parts := strings.Split(strings.TrimPrefix(string(id), "guests/"), "/")
+	agent, found := strings.CutPrefix(parts[0], "agent-")
+	return found && len(parts) == 3 && (agent == "keyless" || strings.Trim(agent, "0123456789abcdef") == "")
+}
+
+// isForeign reports whether a conversation is not a user's session. That of a job is known by its random memory.
+func isForeign(c store.Conversation, stored bool) bool {
+	return isBuzzConversation(c.ID) || stored && !c.Listed && c.Session != store.SessionNamedAfter(c.ID)
+}
+
 func randomSession() SessionID { return SessionID("buzz-" + strings.ToLower(rand.Text())) }
 
 // nextSession returns a name for the memory with which a conversation starts afresh.

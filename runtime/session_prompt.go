@@ -135,8 +135,14 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 }
 
 func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, error) {
+	if c.Name == CommandNew { // it must end the memory that the session has now, which another machine may have begun
+		s.located.Store(false)
+	}
 	if c.Name != CommandStop {
-		_ = s.locateOnce(ctx, true) // a command works while the backend is down, and the next prompt looks again
+		// A command works while the backend is down, and the next prompt looks again.
+		if err := s.locateOnce(ctx, true); errors.Is(err, errNotASession) {
+			return Result{}, err
+		}
 	}
 	if err := s.Save(); err != nil {
 		return Result{}, err

@@ -3,7 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -20,6 +20,8 @@ type SessionHost interface {
 	EachSession(ctx context.Context, visit func(HostedSession) bool) error
 	// MarkCleared records that a user has left a session's memory behind. An unknown session is a success.
 	MarkCleared(ctx context.Context, session SessionID) error
+	// LacksSession reports whether the host says that it has no such session. A failure gives false.
+	LacksSession(ctx context.Context, session SessionID) bool
 	// SessionState describes one session, whose turns use the given model. An unknown one has had no calls.
 	SessionState(ctx context.Context, session SessionID, model string) (SessionState, error)
 }
@@ -29,9 +31,13 @@ type HostedSession struct {
 	Session SessionID
 	Title   string // as the host made it or a user set it there; often empty
 	Preview string // the start of its first input, on one line
-	UsedAt  time.Time
-	Cleared bool // it has not been used since [SessionHost.MarkCleared]
+
+	BeganAt, UsedAt time.Time
+	ClearedAt       time.Time // of the first [SessionHost.MarkCleared], or zero
 }
+
+// isCleared reports whether a user has left the memory behind, and nobody has used it since.
+func (h HostedSession) isCleared() bool { return !h.ClearedAt.IsZero() && !h.UsedAt.After(h.ClearedAt) }
 
 // eachHosted is [SessionHost.EachSession], for any backend. With brief, it gives up on one that is silent for [briefWait].
 func (rt *Runtime) eachHosted(ctx context.Context, brief bool, visit func(HostedSession) bool) error {
@@ -52,12 +58,12 @@ func (rt *Runtime) eachHosted(ctx context.Context, brief bool, visit func(Hosted
 }
 
 // holds reports whether h is a memory of the listed session with this id. Beside the names that hold the
-// id, that is the one which the store derives from it. The id of a Buzz conversation, which has slashes, never matches so.
+// id, that is the one which the store derives from it. The id of a Buzz conversation never matches so.
 func (h HostedSession) holds(id ConversationID) bool {
 	if name, ok := parseListedName(h.Session); ok {
 		return name.id == id
 	}
-	return !strings.Contains(string(id), "/") && h.Session == store.SessionNamedAfter(id)
+	return !isBuzzConversation(id) && h.Session == store.SessionNamedAfter(id)
 }
 
 // replaces reports whether h is a later memory of its session than the one that this machine has.
@@ -73,45 +79,19 @@ func (rt *Runtime) hostedTitle(h HostedSession) string {
 	return cmp.Or(rt.asTitle(h.Title), rt.asTitle(words), "Untitled")
 }
 
-// locate brings this machine's state of a listed session up to date with the backend, where another machine
-// may have begun the session, or used /new in it. It stores nothing if the backend does not have it.
-func (rt *Runtime) locate(ctx context.Context, id ConversationID, brief bool) error {
-	local, stored, err := rt.conversation(id)
-	if err != nil || id == "" || stored && !local.Listed {
-		return err
-	}
-	var latest HostedSession
-	used := local.Title != ""
-	err = rt.eachHosted(ctx, brief || used, func(h HostedSession) bool {
-		if h.holds(id) || stored && h.Session == local.Session {
-			latest = h
-		}
-		return latest.Session == ""
-	})
-	if err != nil && used {
-		rt.opts.Log.Warn("cannot see whether another machine has changed the session", "session", id, "err", err)
-		return nil
-	} else if err != nil || latest.Session == "" {
-		return err
-	}
-	return rt.opts.Store.Write(func(tx *store.Tx) { rt.adoptHosted(tx, id, latest) })
+// hostLacks reports whether the backend says soon that it has none of these sessions.
+func (rt *Runtime) hostLacks(ctx context.Context, sessions ...SessionID) bool {
+	host, ok := rt.opts.Backend.(SessionHost)
+	ctx, cancel := context.WithTimeout(ctx, briefWait)
+	defer cancel()
+	return ok && !slices.ContainsFunc(sessions, func(s SessionID) bool { return !host.LacksSession(ctx, s) })
 }
 
-func (rt *Runtime) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession) {
-	c, stored := tx.Conversation(id)
-	moved := !stored || h.replaces(c.Session)
-	switch {
-	case !moved && h.Session != c.Session: // this machine has used /new since
-	case moved || h.Cleared || c.Title == "":
-		tx.UpdateConversation(id, func(c *store.Conversation) {
-			c.Listed, c.Session, c.Title = true, h.Session, rt.hostedTitle(h)
-			if h.Cleared {
-				c.Session = nextSession(*c)
-			}
-		})
-	default:
-		tx.SetTitle(id, cmp.Or(rt.asTitle(h.Title), c.Title))
-	}
+// neverBegun reports whether the backend has neither of the memories with which a listed session can begin.
+// It then has no later one either, unless somebody has deleted the first by hand.
+func (rt *Runtime) neverBegun(ctx context.Context, id ConversationID) bool {
+	first, _ := listedName{id: id}.session()
+	return rt.hostLacks(ctx, first, store.SessionNamedAfter(id))
 }
 
 // markCleared lets other machines know of a /new before the next prompt shows it.
@@ -125,56 +105,4 @@ func (rt *Runtime) markCleared(ctx context.Context, left store.Conversation) {
 	if err := host.MarkCleared(ctx, left.Session); err != nil {
 		rt.opts.Log.Warn("other machines will not see this /new before the next prompt", "session", left.ID, "err", err)
 	}
-}
-
-// OpenSession returns a session that this machine or the backend has, or an error that wraps [ErrNoSession].
-// One that has been used here opens while the backend is down. Cwd, unless it is empty, is the client's
-// working directory from now on.
-func (rt *Runtime) OpenSession(ctx context.Context, id ConversationID, cwd string) (*Session, error) {
-	_, stored, err := rt.conversation(id)
-	if err != nil {
-		return nil, err
-	}
-	unreached := rt.locate(ctx, id, stored)
-	if unreached != nil && !stored {
-		return nil, unreached
-	}
-	s, err := rt.StoredSession(id)
-	if err != nil {
-		return nil, err
-	}
-	s.located.Store(unreached == nil)
-	if cwd == "" || cwd == s.opts.Cwd {
-		return s, nil
-	}
-	s.opts.Cwd = cwd
-	return s, s.Save()
-}
-
-// StoredSession returns a session as this machine has it, or an error that wraps [ErrNoSession].
-func (rt *Runtime) StoredSession(id ConversationID) (*Session, error) {
-	c, stored, err := rt.conversation(id)
-	if err != nil {
-		return nil, err
-	} else if !stored {
-		return nil, fmt.Errorf("%w: %.100q", ErrNoSession, id)
-	}
-	s := rt.NewSession(SessionOptions{ID: id, Cwd: c.Cwd, Instructions: c.Instructions, Listed: c.Listed})
-	s.adopt(c)
-	return s, nil
-}
-
-// locateOnce finds the memory of a session whose id the client chose, before its first prompt in this process.
-func (s *Session) locateOnce(ctx context.Context, brief bool) error {
-	if !s.opts.Listed || s.isNew || s.located.Load() {
-		return nil
-	}
-	err := s.rt.locate(ctx, s.opts.ID, brief)
-	s.located.Store(err == nil)
-	return err
-}
-
-func (rt *Runtime) conversation(id ConversationID) (c store.Conversation, stored bool, err error) {
-	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = tx.Conversation(id) })
-	return c, stored, err
 }

@@ -42,7 +42,7 @@ func newChat(a *app.App) *cobra.Command {
 		return c.finish(a, turnError(c.run(a)))
 	})
 	cmd.Long = cmd.Short + ".\n\nText that is piped or redirected to it is sent with the PROMPT, or is the prompt if there is none.\nAt a terminal, with no PROMPT, it starts a conversation."
-	cmd.Flags().BoolVarP(&c.Continue, "continue", "c", false, "continue the newest session of this directory, or else the newest of all")
+	cmd.Flags().BoolVarP(&c.Continue, "continue", "c", false, "continue the newest session of this directory, or else of this machine")
 	cmd.Flags().StringVar(&c.SessionID, "session-id", "", "continue the session with this `ID`, or start one")
 	cmd.Flags().StringArrayVar(&c.Files, "file", nil, "attach the text, image or other file at `PATH`; may be repeated")
 	cmd.Flags().StringVar(&c.Model, "model", "", "use the model with this `NAME` in the session")
@@ -159,15 +159,12 @@ func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams ter
 	cwd, _ := filepath.Abs(c.Project.Dir) // it only labels the session
 	id := runtime.ConversationID(c.SessionID)
 	if c.Continue {
-		if id, err = newestSession(ctx, rt, cwd, streams); err != nil {
+		if id, err = newestSession(rt, cwd, streams); err != nil {
 			return nil, err
 		}
 	}
-	session, err := rt.OpenSession(ctx, id, cwd)
-	isNew := errors.Is(err, runtime.ErrNoSession)
-	if isNew {
-		session = rt.NewSession(runtime.SessionOptions{ID: id, Cwd: cwd, Listed: true})
-	} else if err != nil {
+	session, isNew, err := rt.NamedSession(ctx, id, cwd)
+	if err != nil {
 		return nil, err
 	}
 	if isNew && id != "" {
@@ -179,19 +176,19 @@ func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams ter
 	return chat, err
 }
 
-func newestSession(ctx context.Context, rt *runtime.Runtime, cwd string, streams terminal.Streams) (runtime.ConversationID, error) {
+// newestSession leaves out the sessions of other machines, which may be other people's.
+func newestSession(rt *runtime.Runtime, cwd string, streams terminal.Streams) (runtime.ConversationID, error) {
 	for _, dir := range []string{cwd, ""} {
-		page, _, err := rt.Sessions(ctx, dir, "")
-		page = slices.DeleteFunc(page, func(s runtime.SessionInfo) bool { return s.Elsewhere && dir != "" })
+		newest, err := rt.NewestSession(dir)
 		if err != nil {
 			return "", err
-		} else if len(page) == 0 {
+		} else if newest.ID == "" {
 			continue
 		}
 		if dir != cwd {
-			streams.Err.Note(styled.Yellow, "This directory has no session, so this continues the newest: %s", page[0].Title)
+			streams.Err.Note(styled.Yellow, "This directory has no session, so this continues the newest: %s", newest.Title)
 		}
-		return page[0].ID, nil
+		return newest.ID, nil
 	}
 	return "", errors.New("there is no session to continue; leave out --continue to start one")
 }

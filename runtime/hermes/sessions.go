@@ -48,11 +48,21 @@ func (b *Backend) EachSession(ctx context.Context, visit func(runtime.HostedSess
 }
 
 func (r sessionRecord) hosted() runtime.HostedSession {
-	return runtime.HostedSession{
+	at := func(seconds float64) time.Time { return time.UnixMicro(int64(1e6 * seconds)) }
+	h := runtime.HostedSession{
 		Session: cmp.Or(r.Root, r.ID), Title: r.Title, Preview: r.Preview,
-		UsedAt:  time.UnixMilli(int64(1000 * max(r.LastActive, r.StartedAt))),
-		Cleared: r.EndReason == endedByNew && r.EndedAt >= r.LastActive,
+		BeganAt: at(r.StartedAt), UsedAt: at(max(r.LastActive, r.StartedAt)),
 	}
+	if r.EndReason == endedByNew {
+		h.ClearedAt = at(r.EndedAt)
+	}
+	return h
+}
+
+// LacksSession implements [runtime.SessionHost].
+func (b *Backend) LacksSession(ctx context.Context, session runtime.SessionID) bool {
+	_, err := get[sessionReply](ctx, b.client, sessionPath(session))
+	return isNotFound(err)
 }
 
 // MarkCleared implements [runtime.SessionHost].

@@ -39,6 +39,8 @@ func TestContinuePrefersThisDirectorysSession(t *testing.T) {
 	check.Contains(t, env.MustRun("", "chat", "-c", "five").Stderr, "continues the newest: two", "Session "+inB)
 	env.Hermes.BeginCall("buzz-chat-away", hermestest.Call{Name: "todo"})
 	check.Equal(t, "beside another machine's", chatIn(env, "a", "-c", "six"), inA)
+	env.Hermes.BeginCall("buzz-chat-away", hermestest.Call{Name: "todo"})
+	check.Equal(t, "in a directory with none", chatIn(env, "c", "-c", "seven"), inA)
 }
 
 func TestANewIDIsSaidToBeNew(t *testing.T) {
