@@ -67,7 +67,9 @@ func TestAnEditKeepsWhatWasOnAndWhatWasAdded(t *testing.T) {
 	check.Equal(t, "the hint", gateway.Config().Written("platform_hints.api_server.append"), "Say ${HASS_TOKEN}")
 
 	check.Must(gateway.Apply([]localhermes.Edit{{Key: "mcp_servers.buzz.timeout", Value: "9"}}))
-	wants.Server.Command, wants.Server.Token = "/usr/bin/b", "another-token"
-	check.Equal(t, "chosen", meetAll(t, gateway, wants), []Name(nil))
+	wants.Server.Command = "/usr/bin/b"
+	check.Equal(t, "chosen after a move", meetAll(t, gateway, wants), []Name(nil))
+	wants.Server.Token = "that-of-a-second-agent"
+	check.Equal(t, "chosen for another agent", meetAll(t, gateway, wants), []Name{Tools})
 	check.Equal(t, "what was added", gateway.Config().Text("mcp_servers.buzz.timeout"), "9")
 }

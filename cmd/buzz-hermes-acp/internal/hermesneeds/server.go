@@ -70,9 +70,11 @@ func (s MCPServer) need(c *localhermes.Config) Need {
 	if !same {
 		n.edits = s.edits(key, !n.Chosen && command != "" && s.Command != "")
 	}
-	if c.Variable(s.Variable) != s.Token {
-		if same {
-			n.Found = "an entry with another token"
+	if token := c.Variable(s.Variable); token != s.Token {
+		if token != "" && c.Has(key) { // replacing it would take the tools from whoever has that token
+			n.Found, n.Chosen = "an entry with the token of another agent, or of an earlier set-up", true
+		} else if same {
+			n.Found = "an entry without its token"
 		}
 		n.edits = append(n.edits, localhermes.Edit{Variable: s.Variable, Value: s.Token, Secret: true})
 	}

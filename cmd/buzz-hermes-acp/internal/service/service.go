@@ -24,9 +24,10 @@ const (
 	Name = settings.Program + ".service"
 	// UnitFile is where the unit goes, unless a package has brought one.
 	UnitFile = "/etc/systemd/system/" + Name
-	// PackagedFile is the unit of the .deb and the .rpm, and DropInFile holds what init adds to that.
-	PackagedFile = "/usr/lib/systemd/system/" + Name
-	DropInFile   = UnitFile + ".d/init.conf"
+	// PackagedFile is the unit of the .deb and the .rpm.
+	PackagedFile = "/lib/systemd/system/" + Name
+	// DropInFile holds what init adds to a packaged unit.
+	DropInFile = UnitFile + ".d/init.conf"
 
 	// Exchange is the file exchange of a Hermes that is another user. Only root can write to its parent,
 	// so neither side can put a link in its place.

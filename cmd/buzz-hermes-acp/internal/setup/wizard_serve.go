@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
@@ -64,21 +65,21 @@ func (w *wizard) printConnection() {
 		settings.HermesURL: base, settings.HermesKey: w.app.Core.HermesKey,
 		settings.ServeURL: OwnURL(e.Listen), settings.FilesToken: e.FilesToken, settings.ACPToken: e.ACPToken,
 	}
-	var tunnel string
+	var tunnel []string
 	for _, name := range []settings.Name{settings.HermesURL, settings.ServeURL} {
 		if port, here := localPort(values[name]); here {
-			tunnel += fmt.Sprintf(" -L %d:127.0.0.1:%[1]d", port)
+			tunnel = append(tunnel, fmt.Sprintf("-L %d:127.0.0.1:%[1]d", port))
 		}
 	}
 	if w.tools != nil && w.tools.BuzzURL != "" && !w.inBuzz() {
 		agent, _ := url.Parse(w.tools.BuzzURL)
 		values[settings.Listen], values[settings.MCPToken] = cmp.Or(agent, &url.URL{}).Host, e.MCPToken
 		if port, here := localPort(w.tools.BuzzURL); here {
-			tunnel += fmt.Sprintf(" -R %d:127.0.0.1:%[1]d", port)
+			tunnel = append(tunnel, fmt.Sprintf("-R %d:127.0.0.1:%[1]d", port))
 		}
 	}
-	if tunnel != "" {
-		fmt.Fprintf(w.out, "\nOn the other machine, keep this tunnel open:\n\n    ssh -N%s USER@THIS-MACHINE\n", tunnel)
+	if tunnel != nil {
+		fmt.Fprintf(w.out, "\nOn the other machine, keep this tunnel open:\n\n    ssh -N %s USER@THIS-MACHINE\n", strings.Join(tunnel, " "))
 	}
 	fmt.Fprintf(w.out, "\nOn the other machine, run `%[1]s init` for a Buzz agent or `%[1]s init --editors` for an editor.\n"+
 		"Paste these lines when it asks, or save them in a file for its --connect. Whoever has them can use Hermes's shell.\n\n%s",

@@ -11,7 +11,8 @@ import (
 
 // freeAddress returns an address on which a command can listen later.
 func freeAddress(t *testing.T) string {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check.NoError(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
 }

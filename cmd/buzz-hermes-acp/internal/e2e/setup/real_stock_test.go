@@ -36,6 +36,9 @@ const reminder = "Time to stretch."
 func newcomerScript(chart string) hermestest.Script {
 	return func(p hermestest.Prompt) hermestest.Reply {
 		call := func(name string, args map[string]any) hermestest.Reply {
+			if strings.HasPrefix(name, "mcp__") && slices.Contains(p.Tools, "tool_call") { // from 0.20 on, MCP tools are behind this one
+				name, args = "tool_call", map[string]any{"name": name, "arguments": args}
+			}
 			return hermestest.Reply{Calls: []hermestest.Call{{Name: name, Args: args}}}
 		}
 		pdf := regexp.MustCompile(`/\S+/q3\.pdf`).FindString(p.Input)
