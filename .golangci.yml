@@ -15,15 +15,16 @@ linters:
     presets: [std-error-handling]
     rules:
       - {linters: [forbidigo], path: '_test\.go$|internal/dev/'}
-      - {linters: [forbidigo], path: runtime/buzz/claims\.go, text: PutClaim}
-      - {linters: [forbidigo], path: runtime/buzz/outbox/lifecycle\.go, text: (Update|Delete)Item}
+      - {linters: [forbidigo], path: runtime/buzz/claims\.go, text: only runtime/buzz/claims}
+      - {linters: [forbidigo], path: runtime/buzz/outbox/lifecycle\.go, text: only runtime/buzz/outbox}
       - {linters: [forbidigo], path: runtime/lease\.go, text: TryLockTurns}
   settings:
     forbidigo:
       # Each lifecycle has one writer.
+      analyze-types: true
       forbid:
-        - {pattern: \.PutClaim$, msg: only runtime/buzz/claims.go writes claims}
-        - {pattern: \.(Update|Delete)Item$, msg: only runtime/buzz/outbox/lifecycle.go changes outbox items}
+        - {pattern: ^store\.Claims\.Put$, msg: only runtime/buzz/claims.go writes claims}
+        - {pattern: ^store\.Outbox\.(Update|Delete)$, msg: only runtime/buzz/outbox/lifecycle.go changes outbox items}
         - {pattern: \.TryLockTurns$, msg: only the lease writes turns}
     misspell:
       mode: restricted

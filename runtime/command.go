@@ -146,8 +146,8 @@ func (c commands) reset(ctx context.Context, in invocation) (string, error) {
 	}
 	var left store.Conversation
 	err := c.rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.UpdateConversation(in.Conversation, func(conv *store.Conversation) {
-			tx.DeleteHistory(conv.Session) // the history that we keep for the old session can never be read again
+		store.ConversationsIn(tx).Update(in.Conversation, func(conv *store.Conversation) {
+			store.SessionsIn(tx).Delete(conv.Session) // the history that we keep for the old session can never be read again
 			left = *conv
 			conv.Session, conv.ResetDate = nextSession(*conv), nostr.Now()
 		})

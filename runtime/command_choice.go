@@ -23,12 +23,12 @@ func (c commands) choiceIn(conv store.Conversation, in invocation) Choice {
 }
 
 func (c commands) conversation(in invocation) (conv store.Conversation, err error) {
-	err = c.rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = tx.Conversation(in.Conversation) })
+	err = c.rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = store.ConversationsIn(tx).Get(in.Conversation) })
 	return conv, err
 }
 
 func (c commands) update(in invocation, change func(*store.Conversation)) error {
-	return c.rt.opts.Store.Write(func(tx *store.Tx) { tx.UpdateConversation(in.Conversation, change) })
+	return c.rt.opts.Store.Write(func(tx *store.Tx) { store.ConversationsIn(tx).Update(in.Conversation, change) })
 }
 
 func (c commands) model(ctx context.Context, in invocation) (string, error) {

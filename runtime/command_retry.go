@@ -36,8 +36,8 @@ func (s *Session) keepInput(tx *store.Tx, in Input) {
 	}
 	in.Text = s.rt.Mask(in.Text)
 	encoded, _ := textutil.JSON(in) // strings and bytes always encode
-	conv, _ := tx.Conversation(s.opts.ID)
-	tx.SetLastInput(conv.Session, encoded)
+	conv, _ := store.ConversationsIn(tx).Get(s.opts.ID)
+	store.SessionsIn(tx).SetLastInput(conv.Session, encoded)
 }
 
 // inputToRetry returns the session's last request with the instruction to try it again, and with any
@@ -45,8 +45,8 @@ func (s *Session) keepInput(tx *store.Tx, in Input) {
 func (s *Session) inputToRetry(words string) (in Input, err error) {
 	var kept []byte
 	if err := s.rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ := tx.Conversation(s.opts.ID)
-		kept = tx.LastInput(conv.Session)
+		conv, _ := store.ConversationsIn(tx).Get(s.opts.ID)
+		kept = store.SessionsIn(tx).LastInput(conv.Session)
 	}); err != nil {
 		return in, err
 	}

@@ -21,8 +21,8 @@ func (c commands) status(ctx context.Context, in invocation) (string, error) {
 		work = "No turn is running."
 	}
 	if err := c.rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ = tx.Conversation(in.Conversation)
-		open, running := tx.Turn(in.Conversation)
+		conv, _ = store.ConversationsIn(tx).Get(in.Conversation)
+		open, running := store.TurnsIn(tx).Get(in.Conversation)
 		if running && open.Stop == store.NoStop {
 			work = fmt.Sprintf("A turn has been running for %s.", time.Since(open.StartedAt.Time()).Round(time.Second))
 		}

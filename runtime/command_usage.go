@@ -36,7 +36,7 @@ func (rt *Runtime) countUsage(session SessionID, used Usage) {
 		return
 	}
 	counted := store.Usage{Input: used.Input, Output: used.Output, Cost: used.Cost}
-	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.AddUsage(session, counted) }); err != nil {
+	if err := rt.opts.Store.Write(func(tx *store.Tx) { store.SessionsIn(tx).AddUsage(session, counted) }); err != nil {
 		rt.opts.Log.Warn("cannot count a turn's tokens", "err", err)
 	}
 }
@@ -49,7 +49,7 @@ func (c commands) usage(ctx context.Context, in invocation) (string, error) {
 	reporter, reports := c.rt.opts.Backend.(Reporter)
 	if !reports {
 		var counted store.Usage
-		err = c.rt.opts.Store.Read(func(tx *store.Tx) { counted = tx.Usage(conv.Session) })
+		err = c.rt.opts.Store.Read(func(tx *store.Tx) { counted = store.SessionsIn(tx).Usage(conv.Session) })
 		return SessionUsage{Input: counted.Input, Output: counted.Output, Cost: counted.Cost, Billed: counted.Cost > 0}.describe(), err
 	}
 	ctx, cancel := context.WithTimeout(ctx, reportTimeout)

@@ -36,8 +36,8 @@ func (d Denial) encode() []byte {
 func (j Journal) Deny(d Denial) error {
 	return j.write(func(tx *store.Tx) {
 		d.Command = textutil.OneLine(j.mask(d.Command), maxDeniedCommand)
-		tx.AddHistory(store.DenialsOf(j.session), d.encode())
-		tx.TrimHistory(store.DenialsOf(j.session), maxDenials)
+		store.HistoryIn(tx).Add(store.DenialsOf(j.session), d.encode())
+		store.HistoryIn(tx).Trim(store.DenialsOf(j.session), maxDenials)
 	})
 }
 
@@ -55,13 +55,13 @@ func (j Journal) MarkDenialsTold(key string) error {
 	return j.write(func(tx *store.Tx) {
 		for _, d := range j.denials(tx) {
 			d.ToldIn = cmp.Or(d.ToldIn, key)
-			tx.UpdateHistory(store.DenialsOf(j.session), store.HistoryRow{Seq: d.seq, Message: d.encode()})
+			store.HistoryIn(tx).Update(store.DenialsOf(j.session), store.HistoryRow{Seq: d.seq, Message: d.encode()})
 		}
 	})
 }
 
 func (j Journal) denials(tx *store.Tx) (denials []Denial) {
-	for _, row := range slices.Backward(tx.History(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
+	for _, row := range slices.Backward(store.HistoryIn(tx).Before(store.DenialsOf(j.session), math.MaxInt64, maxDenials)) {
 		d := Denial{seq: row.Seq}
 		if json.Unmarshal(row.Message, &d) == nil {
 			denials = append(denials, d)

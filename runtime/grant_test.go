@@ -52,7 +52,7 @@ func (env *grantEnv) process(id runtime.ConversationID, work func(ask func(runti
 	env.lease = check.Must(env.rt.TryAcquire(id))
 	defer env.lease.Release()
 	check.NoError(env, env.db.Write(func(tx *store.Tx) {
-		if _, open := tx.Turn(id); !open {
+		if _, open := store.TurnsIn(tx).Get(id); !open {
 			env.lease.Open(tx)
 		}
 	}))
@@ -130,7 +130,7 @@ func TestCorrectionEndsAGrant(t *testing.T) {
 		check.NoError(t, env.rt.Steer(t.Context(), "c", "begin with a"))
 		ask(removal("a"))
 		check.ErrorIs(t, env.rt.Steer(t.Context(), "c", "keep b"), runtime.ErrCannotSteer)
-		check.NoError(t, env.db.Write(func(tx *store.Tx) { tx.RequestPause("c", store.PauseForMessage) })) // as another process would
+		check.NoError(t, env.db.Write(func(tx *store.Tx) { store.TurnsIn(tx).RequestPause("c", store.PauseForMessage) })) // as another process would
 		ask(removal("b"))
 	})
 	check.Equal(t, "shown", env.shown, []string(nil))

@@ -53,7 +53,7 @@ func (j Journal) Ask(text string) error {
 			for len(kept) > 0 && !isUserText(kept[0]) {
 				kept = kept[1:]
 			}
-			tx.TrimHistory(j.session, len(kept))
+			store.HistoryIn(tx).Trim(j.session, len(kept))
 		}
 		j.add(tx, journalLine{journalUser, text})
 	})
@@ -84,11 +84,11 @@ func (j Journal) write(change func(*store.Tx)) error {
 
 func (j Journal) add(tx *store.Tx, line journalLine) {
 	message, _ := json.Marshal(line) // strings always encode
-	tx.AddHistory(j.session, message)
+	store.HistoryIn(tx).Add(j.session, message)
 }
 
 func (j Journal) latest(tx *store.Tx, limit int) (events []Event) {
-	for _, row := range slices.Backward(tx.History(j.session, math.MaxInt64, limit)) {
+	for _, row := range slices.Backward(store.HistoryIn(tx).Before(j.session, math.MaxInt64, limit)) {
 		var line journalLine
 		switch err := json.Unmarshal(row.Message, &line); {
 		case err != nil:

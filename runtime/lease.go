@@ -125,7 +125,7 @@ func (l *Lease) Release() { l.lock.Release() }
 
 // Open begins a turn. One that an earlier holder left is recorded and closed, and its run is stopped before the new one starts.
 func (l *Lease) Open(tx *store.Tx) store.Turn {
-	if _, left := tx.Turn(l.id); left {
+	if _, left := store.TurnsIn(tx).Get(l.id); left {
 		l.Record(tx, record.Interrupted, record.SourceOf(tx, l.id))
 		l.lock.Close(tx, true)
 	}
@@ -147,7 +147,7 @@ func (l *Lease) Close(tx *store.Tx, lingering bool) {
 // anything was sent, and so is one that left a steer unread. Any error is a [*Failure], also after a panic.
 func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	var turn store.Turn
-	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) }); err != nil {
+	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(l.id) }); err != nil {
 		return Result{}, err
 	}
 	l.work = &work{turn: turn}
@@ -231,8 +231,8 @@ func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Tur
 	var conv store.Conversation
 	var lingering []RunID
 	if err := rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ = tx.Conversation(l.id)
-		lingering = tx.LingeringRuns(l.id)
+		conv, _ = store.ConversationsIn(tx).Get(l.id)
+		lingering = store.LingeringRunsIn(tx).OfConversation(l.id)
 	}); err != nil {
 		return Request{}, err
 	}
@@ -261,7 +261,7 @@ func (l *Lease) savedRequest(turn store.Turn) (Request, error) {
 // readRequest returns the open turn's request as it was stored, or [errMayHaveStarted] if none was.
 func (l *Lease) readRequest() (req Request, err error) {
 	var saved []byte
-	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { saved = tx.TurnRequest(l.id) }); err != nil {
+	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { saved = store.TurnsIn(tx).Request(l.id) }); err != nil {
 		return Request{}, err
 	}
 	if json.Unmarshal(saved, &req) != nil {
@@ -279,7 +279,7 @@ func (l *Lease) recordSubmission(req Request) error {
 	}
 	var turn store.Turn
 	err = l.rt.opts.Store.Sync(func(tx *store.Tx) {
-		turn, _ = tx.Turn(l.id)
+		turn, _ = store.TurnsIn(tx).Get(l.id)
 		if turn.Stop == store.NoStop {
 			l.lock.Submit(tx, encoded)
 		}

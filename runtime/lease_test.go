@@ -77,7 +77,7 @@ func TestARunIsStoppedUnlessAnotherProcessCanCollectIt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withLease(t, func(env *leaseEnv) {
 				env.open()
-				time.AfterFunc(100*time.Millisecond, func() { env.write(func(tx *store.Tx) { tx.RequestStop(conversation, c.stop) }) })
+				time.AfterFunc(100*time.Millisecond, func() { env.write(func(tx *store.Tx) { store.TurnsIn(tx).RequestStop(conversation, c.stop) }) })
 				res := env.run(c.timeout, c.recoverable)
 				check.Equal(env, "result", res, runtime.Result{Stop: runtime.Cancelled, Lingering: !c.wantStopped})
 				check.Equal(env, "stopped", env.stopped(), []bool{c.wantStopped})
@@ -127,7 +127,7 @@ func TestAStoppedRunThatIsTakenOverGetsTheFullTimeToStop(t *testing.T) {
 		env.backend.StopDelay = 2500 * time.Millisecond
 		env.open()
 		env.run(time.Second, true)
-		env.write(func(tx *store.Tx) { tx.RequestStop(conversation, store.StopCommand) })
+		env.write(func(tx *store.Tx) { store.TurnsIn(tx).RequestStop(conversation, store.StopCommand) })
 		check.Equal(env, "result", env.run(time.Hour, true), runtime.Result{Stop: runtime.Cancelled})
 		check.Equal(env, "stopped", env.stopped(), []bool{true})
 	})
@@ -145,7 +145,9 @@ func TestASecondLingeringRunDoesNotHideTheFirst(t *testing.T) {
 		env.open()
 		env.run(time.Hour, false)
 		check.Equal(env, "stopped", env.stopped(), []bool{true, true, false})
-		env.write(func(tx *store.Tx) { check.Equal(env, "lingering", tx.LingeringRuns(conversation), nil) })
+		env.write(func(tx *store.Tx) {
+			check.Equal(env, "lingering", store.LingeringRunsIn(tx).OfConversation(conversation), nil)
+		})
 	})
 }
 
@@ -153,7 +155,7 @@ func TestAStopDuringPreparationSubmitsNothing(t *testing.T) {
 	withLease(t, func(env *leaseEnv) {
 		env.open()
 		res, err := env.lease.Run(env.Context(), runtime.TurnOptions{Recoverable: true, Prepare: func(context.Context) (runtime.Input, error) {
-			env.write(func(tx *store.Tx) { tx.RequestStop(conversation, store.StopCommand) }) // as another process would
+			env.write(func(tx *store.Tx) { store.TurnsIn(tx).RequestStop(conversation, store.StopCommand) }) // as another process would
 			return runtime.Input{}, nil
 		}})
 		check.NoError(env, err)

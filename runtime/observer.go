@@ -72,7 +72,7 @@ func (o *observer) saveCheckpoint(checkpoint Checkpoint) error {
 
 func (o *observer) renewSession() (SessionID, error) {
 	err := o.lease.rt.opts.Store.Write(func(tx *store.Tx) {
-		o.request.Session = tx.UpdateConversation(o.lease.id, func(c *store.Conversation) { c.Session = nextSession(*c) }).Session
+		o.request.Session = store.ConversationsIn(tx).Update(o.lease.id, func(c *store.Conversation) { c.Session = nextSession(*c) }).Session
 	})
 	return o.request.Session, err
 }

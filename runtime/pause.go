@@ -89,7 +89,7 @@ func (r Request) IsPausing() bool {
 
 // Pause asks a conversation's open turn to end between two steps, whichever process has it, now or after a takeover.
 func (rt *Runtime) Pause(tx *store.Tx, id ConversationID, why store.PauseReason) {
-	tx.RequestPause(id, why)
+	store.TurnsIn(tx).RequestPause(id, why)
 	tx.OnCommit(func() {
 		if o := rt.running(id); o != nil {
 			wait.Nudge(o.stopRequested)
@@ -112,7 +112,7 @@ func (rt *Runtime) MayBeInToolCall(id ConversationID) bool {
 	o := rt.running(id)
 	if o == nil || o.takeover {
 		var turn store.Turn
-		_ = rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // a stop would fail too
+		_ = rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(id) }) // a stop would fail too
 		return turn.Run != ""
 	}
 	o.mu.Lock()

@@ -138,7 +138,7 @@ func (l *Lease) Attribute(tx *store.Tx, source record.Source) {
 // Record writes the record of the open turn, if there is one. Call it in the transaction that closes the
 // turn, before [Lease.Close], so that a turn has one record however many processes have held it.
 func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Source) {
-	turn, open := tx.Turn(l.id)
+	turn, open := store.TurnsIn(tx).Get(l.id)
 	if !open || outcome == record.Paused && turn.Phase == store.Opened { // the next turn does all of its work
 		return
 	}
@@ -161,7 +161,7 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 	if turn.Phase == store.Opened {
 		session = ""
 	} else if session == "" {
-		conv, _ := tx.Conversation(l.id)
+		conv, _ := store.ConversationsIn(tx).Get(l.id)
 		session = conv.Session
 	}
 	e.Time, e.Seconds = record.Span(turn.StartedAt.Time())

@@ -97,8 +97,8 @@ func (s *Session) save(tx *store.Tx, prompt string) {
 	} else { // some people use one session for months
 		store.RecordsIn(tx).Prune(time.Now())
 	}
-	_, stored := tx.Conversation(s.opts.ID)
-	s.adopt(tx.UpdateConversation(s.opts.ID, func(c *store.Conversation) {
+	_, stored := store.ConversationsIn(tx).Get(s.opts.ID)
+	s.adopt(store.ConversationsIn(tx).Update(s.opts.ID, func(c *store.Conversation) {
 		if !stored {
 			c.Session = s.firstSession()
 		}

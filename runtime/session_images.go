@@ -24,7 +24,7 @@ type recentImages struct {
 }
 
 func loadRecentImages(tx *store.Tx, id ConversationID) recentImages {
-	conv, _ := tx.Conversation(id)
+	conv, _ := store.ConversationsIn(tx).Get(id)
 	return recentImages{conv.Session, store.ImagesOf(tx, conv.Session).Load()}
 }
 

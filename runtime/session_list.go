@@ -82,7 +82,7 @@ func (rt *Runtime) Sessions(ctx context.Context, cwd, cursor string) (page []Ses
 // Its ID is empty if there is none.
 func (rt *Runtime) NewestSession(cwd string) (newest SessionInfo, err error) {
 	err = rt.opts.Store.Read(func(tx *store.Tx) {
-		for _, c := range tx.Listed() {
+		for _, c := range store.ConversationsIn(tx).Listed() {
 			if s := localInfo(c); (cwd == "" || s.Cwd == cwd) && compareSessions(s, newest) < 0 {
 				newest = s
 			}
@@ -100,7 +100,7 @@ type sessionSet map[ConversationID]SessionInfo
 // allSessions joins this machine's sessions with the backend's, which it reads, newest first, until more returns false.
 func (rt *Runtime) allSessions(ctx context.Context, more func(SessionInfo) bool) (sessionSet, error) {
 	var local []store.Conversation
-	if err := rt.opts.Store.Read(func(tx *store.Tx) { local = tx.Listed() }); err != nil {
+	if err := rt.opts.Store.Read(func(tx *store.Tx) { local = store.ConversationsIn(tx).Listed() }); err != nil {
 		return nil, err
 	}
 	sessions, owners := sessionSet{}, map[SessionID]ConversationID{}
@@ -176,7 +176,7 @@ func (rt *Runtime) DeleteStoredSession(ctx context.Context, id ConversationID) e
 	}
 	defer lease.Release()
 	// The journal goes first: a server that needs one cannot be asked to forget.
-	if err := rt.opts.Store.Write(func(tx *store.Tx) { tx.DeleteHistory(conv.Session) }); err != nil {
+	if err := rt.opts.Store.Write(func(tx *store.Tx) { store.SessionsIn(tx).Delete(conv.Session) }); err != nil {
 		return err
 	}
 	if err := rt.opts.Backend.Forget(ctx, conv.Session); err != nil {
@@ -185,6 +185,6 @@ func (rt *Runtime) DeleteStoredSession(ctx context.Context, id ConversationID) e
 	return rt.opts.Store.Write(func(tx *store.Tx) {
 		lease.Record(tx, record.Interrupted, record.SourceOf(tx, id))
 		lease.Close(tx, false)
-		tx.DeleteConversation(id)
+		store.ConversationsIn(tx).Delete(id)
 	})
 }

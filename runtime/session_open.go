@@ -69,19 +69,19 @@ func (rt *Runtime) latestMemory(ctx context.Context, local store.Conversation, h
 }
 
 func (rt *Runtime) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession, overtaken bool) {
-	c, stored := tx.Conversation(id)
+	c, stored := store.ConversationsIn(tx).Get(id)
 	moved := !stored || overtaken || h.replaces(c.Session)
 	switch {
 	case !moved && h.Session != c.Session: // this machine has used /new since
 	case moved || h.isCleared() || c.Title == "":
-		tx.UpdateConversation(id, func(c *store.Conversation) {
+		store.ConversationsIn(tx).Update(id, func(c *store.Conversation) {
 			c.Listed, c.Session, c.Title = true, h.Session, rt.hostedTitle(h)
 			if h.isCleared() {
 				c.Session = nextSession(*c)
 			}
 		})
 	default:
-		tx.SetTitle(id, cmp.Or(rt.asTitle(h.Title), c.Title))
+		store.ConversationsIn(tx).SetTitle(id, cmp.Or(rt.asTitle(h.Title), c.Title))
 	}
 }
 
@@ -148,6 +148,6 @@ func (s *Session) locateOnce(ctx context.Context, brief bool) error {
 }
 
 func (rt *Runtime) conversation(id ConversationID) (c store.Conversation, stored bool, err error) {
-	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = tx.Conversation(id) })
+	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = store.ConversationsIn(tx).Get(id) })
 	return c, stored, err
 }

@@ -158,7 +158,7 @@ func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, 
 		return res, err
 	}
 	return res, s.rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ := tx.Conversation(s.opts.ID)
+		conv, _ := store.ConversationsIn(tx).Get(s.opts.ID)
 		s.adopt(conv)
 	})
 }

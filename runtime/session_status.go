@@ -76,7 +76,7 @@ func (s *Session) Refresh(ctx context.Context) (status SessionStatus, err error)
 		return status, nil
 	}
 	return status, s.rt.opts.Store.Write(func(tx *store.Tx) {
-		tx.SetTitle(s.opts.ID, title)
+		store.ConversationsIn(tx).SetTitle(s.opts.ID, title)
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.title = title

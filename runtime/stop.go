@@ -73,7 +73,7 @@ func (l *Lease) supervise(caller context.Context, o *observer) (running context.
 
 // openTurn returns the open turn's row. If the store cannot say, nobody has asked the turn to end.
 func (l *Lease) openTurn() (turn store.Turn) {
-	_ = l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = tx.Turn(l.id) })
+	_ = l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(l.id) })
 	return turn
 }
 
@@ -95,8 +95,8 @@ func (rt *Runtime) Stop(ctx context.Context, why store.StopReason, withdraw With
 		var ids []ConversationID
 		ids, withdrew = withdraw(tx)
 		for _, id := range ids {
-			if turn, open := tx.Turn(id); open {
-				tx.RequestStop(id, why)
+			if turn, open := store.TurnsIn(tx).Get(id); open {
+				store.TurnsIn(tx).RequestStop(id, why)
 				turns = append(turns, turn)
 			}
 		}
@@ -138,7 +138,7 @@ func (rt *Runtime) StopLingering(ctx context.Context, runs []RunID) {
 		stopping.Go(func() {
 			defer panics.Contain(ctx)
 			if rt.stopRun(ctx, run) {
-				_ = rt.opts.Store.Write(func(tx *store.Tx) { tx.ForgetRun(run) }) // stopping it again is harmless
+				_ = rt.opts.Store.Write(func(tx *store.Tx) { store.LingeringRunsIn(tx).Forget(run) }) // stopping it again is harmless
 			}
 		})
 	}

@@ -37,7 +37,7 @@ func newTurnView(tx *store.Tx, feed *activity.Feed, id runtime.ConversationID) t
 	if feed == nil {
 		return turnView{}
 	}
-	conversation, _ := tx.Conversation(id)
+	conversation, _ := store.ConversationsIn(tx).Get(id)
 	return turnView{feed: feed, conversation: conversation}
 }
 

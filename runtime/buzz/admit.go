@@ -155,8 +155,8 @@ func (a *Admission) Involved(ctx context.Context, e *nostr.Event) (bool, error) 
 	}
 	place, known := message.ReplyPlace(e, false), false
 	err := a.db.Read(func(tx *store.Tx) {
-		conv, _ := tx.Conversation(a.scope.Conversation(place))
-		root := tx.Claim(place.Thread.Root)
+		conv, _ := store.ConversationsIn(tx).Get(a.scope.Conversation(place))
+		root := store.ClaimsIn(tx).Get(place.Thread.Root)
 		answeredAtTop := root.State != store.Unclaimed && root.Role == store.RequestRole && root.Thread == ""
 		known = conv.ReadDate != 0 && !a.scope.WholeChannel(place) || answeredAtTop || a.hasWorkAt(tx, place)
 	})
@@ -195,12 +195,13 @@ func (a *Admission) hasWorkAt(tx *store.Tx, place message.Place) bool {
 	if a.Rights.Guests {
 		ids = append(ids, a.scope.Conversations(place.ForGuests())...)
 	}
-	return tx.ClaimState(root).Open() || slices.ContainsFunc(ids, func(id store.ConversationID) bool { return tx.HasOpenClaimIn(id, root) })
+	claims := store.ClaimsIn(tx)
+	return claims.State(root).Open() || slices.ContainsFunc(ids, func(id store.ConversationID) bool { return claims.HasOpenIn(id, root) })
 }
 
 func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {
 	if target := message.Target(e); target != "" {
-		err = a.db.Read(func(tx *store.Tx) { open = tx.ClaimState(target).Open() })
+		err = a.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).State(target).Open() })
 	}
 	return open, err
 }

@@ -158,9 +158,9 @@ func TestAClaimThatNoTurnHoldsIsQueuedAgain(t *testing.T) {
 		a := newAgent(env, env.Store, &runtimetest.Backend{})
 		e := submit(env, a, env.Ask(env.Owner, "", "?"))
 		env.Write(func(tx *store.Tx) { // as a kill could leave it in the first release
-			c := tx.Claim(e.ID)
+			c := store.ClaimsIn(tx).Get(e.ID)
 			c.State = store.Steering
-			tx.PutClaim(c)
+			store.ClaimsIn(tx).Put(c)
 		})
 		start(env, a)
 		synctest.Wait()

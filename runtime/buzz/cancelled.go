@@ -24,7 +24,7 @@ const (
 // announceCancelled tells the authors of requests that the harness has dropped, until ctx ends.
 func (in *intake) announceCancelled(ctx context.Context) {
 	untold := func(tx *store.Tx) []store.Claim {
-		return tx.UntoldCancelledClaims(store.MillisOf(time.Now().Add(-oldestCancel)), store.MillisOf(time.Now().Add(-continueTimeout)))
+		return store.ClaimsIn(tx).UntoldCancelled(store.MillisOf(time.Now().Add(-oldestCancel)), store.MillisOf(time.Now().Add(-continueTimeout)))
 	}
 	for wait.For(ctx, continueTimeout) {
 		var claims []store.Claim

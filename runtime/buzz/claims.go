@@ -78,7 +78,7 @@ func move(tx *store.Tx, c store.Claim, to store.ClaimState) {
 		c.QueuedAt, c.RetryAt = store.MillisOf(time.Now()), 0
 	}
 	c.State = to
-	tx.PutClaim(c)
+	store.ClaimsIn(tx).Put(c)
 }
 
 // withRequest returns c holding a request, in the state that c has.
@@ -99,7 +99,7 @@ func requestOf(c store.Claim) message.Request { return message.Decode[message.Re
 // harness has forgotten those that were steered into it.
 func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (revived []message.Request) {
 	r = asCorrection(tx, r)
-	c := tx.Claim(r.ID)
+	c := store.ClaimsIn(tx).Get(r.ID)
 	edited := r.Event.Kind == nostr.KindEdit && requestOf(c).Event.ID != r.Event.ID
 	if c.State == store.Queued || c.State == store.Cancelled {
 		r.Held = requestOf(c).Held // work that has its answer is not done again
@@ -108,13 +108,13 @@ func queueRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) (r
 	case c.State == store.Unclaimed, edited && (c.State == store.Queued || c.State == store.Failed):
 		requeue(tx, withRequest(c, id, r))
 	case c.State.Open() && requestOf(c).Abandoned:
-		for _, other := range tx.OpenClaims(id) { // the harness has forgotten those that joined its prompt
+		for _, other := range store.ClaimsIn(tx).Open(id) { // the harness has forgotten those that joined its prompt
 			setAbandoned(tx, other, false)
 		}
 	case c.State == store.Cancelled:
 		r.Resumed = r.Resumed || c.Turn != ""
 		requeue(tx, withRequest(c, id, r))
-		for _, other := range tx.CancelledClaims(c.Turn) {
+		for _, other := range store.ClaimsIn(tx).CancelledWith(c.Turn) {
 			r := requestOf(other)
 			r.Resumed, r.Abandoned = true, false
 			requeue(tx, withRequest(other, other.Conversation, r))
@@ -146,7 +146,8 @@ func asCorrection(tx *store.Tx, r message.Request) message.Request {
 
 // openClaimsOn returns the open claims on a message and on its corrections, oldest first.
 func openClaimsOn(tx *store.Tx, id nostr.ID) []store.Claim {
-	return slices.DeleteFunc(tx.OpenClaims(tx.Claim(id).Conversation), func(c store.Claim) bool { return requestOf(c).MessageID() != id })
+	claims := store.ClaimsIn(tx)
+	return slices.DeleteFunc(claims.Open(claims.Get(id).Conversation), func(c store.Claim) bool { return requestOf(c).MessageID() != id })
 }
 
 func requeue(tx *store.Tx, c store.Claim) {
@@ -157,16 +158,16 @@ func requeue(tx *store.Tx, c store.Claim) {
 // transferRequest moves a waiting request to another tier's conversation. It calls left while the claim is
 // open in neither.
 func transferRequest(tx *store.Tx, to runtime.ConversationID, r message.Request, left func()) {
-	move(tx, tx.Claim(r.ID), store.Failed)
+	move(tx, store.ClaimsIn(tx).Get(r.ID), store.Failed)
 	left()
-	requeue(tx, withRequest(tx.Claim(r.ID), to, r))
+	requeue(tx, withRequest(store.ClaimsIn(tx).Get(r.ID), to, r))
 }
 
 // markAbandoned records that the harness has cancelled those of some requests that are open. It is
 // undone when one is queued again.
 func markAbandoned(tx *store.Tx, requests []message.Request) {
 	for _, r := range requests {
-		if c := tx.Claim(r.ID); c.State.Open() {
+		if c := store.ClaimsIn(tx).Get(r.ID); c.State.Open() {
 			setAbandoned(tx, c, true)
 		}
 	}
@@ -175,13 +176,13 @@ func markAbandoned(tx *store.Tx, requests []message.Request) {
 func setAbandoned(tx *store.Tx, c store.Claim, abandoned bool) {
 	r := requestOf(c)
 	r.Abandoned = abandoned
-	tx.PutClaim(withRequest(c, c.Conversation, r))
+	store.ClaimsIn(tx).Put(withRequest(c, c.Conversation, r))
 }
 
 // requeuePaused gives the requests of a paused turn to the next one, which also posts the notes.
 // Unsent is as [runtime.Result.Unsent]: no work has begun on the requests that it quotes.
 func requeuePaused(tx *store.Tx, turn store.Turn, unsent string, notes []string) {
-	for _, c := range tx.HeldClaims(turn.Conversation) {
+	for _, c := range store.ClaimsIn(tx).Held(turn.Conversation) {
 		r := requestOf(c)
 		unread := c.State != store.Taken && prompt.Quotes(unsent, c.ID)
 		r.Resumed = r.Resumed || turn.Phase != store.Opened && !unread
@@ -192,14 +193,14 @@ func requeuePaused(tx *store.Tx, turn store.Turn, unsent string, notes []string)
 
 // dismissRequest makes sure that a message never runs, unless it waits or runs already.
 func dismissRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) {
-	if c := tx.Claim(r.ID); !c.State.Open() && c.State != store.Settled {
+	if c := store.ClaimsIn(tx).Get(r.ID); !c.State.Open() && c.State != store.Settled {
 		move(tx, withRequest(c, id, r), store.Settled)
 	}
 }
 
 // dismissControl is [dismissRequest] for a message that is meant for this program, and that /retry so passes over.
 func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, role store.Role) {
-	if tx.ClaimState(r.ID) == store.Unclaimed {
+	if store.ClaimsIn(tx).State(r.ID) == store.Unclaimed {
 		move(tx, withRequest(store.Claim{Role: role}, id, r), store.Settled)
 	}
 	dismissRequest(tx, id, r)
@@ -209,12 +210,12 @@ func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, 
 // harness can still ask for it.
 func markCancelTold(tx *store.Tx, c store.Claim) {
 	c.QueuedAt = 0
-	tx.PutClaim(c)
+	store.ClaimsIn(tx).Put(c)
 }
 
 // takeRequests gives a new turn the oldest waiting request and the others of its thread, as far as they fit.
 func takeRequests(tx *store.Tx, turn store.Turn) []message.Request {
-	claims, room := tx.NextClaims(turn.Conversation, maxBatch), maxBatchBytes
+	claims, room := store.ClaimsIn(tx).Next(turn.Conversation, maxBatch), maxBatchBytes
 	claims, forCopies := sameWork(claims)
 	for i, c := range claims {
 		room -= len(c.Body)
@@ -229,7 +230,7 @@ func takeRequests(tx *store.Tx, turn store.Turn) []message.Request {
 
 // holdAnswer puts the requests that an answer covers back in the queue, with that answer: see copies.go.
 func holdAnswer(tx *store.Tx, id runtime.ConversationID, covered []message.Request, held *message.HeldAnswer) {
-	for _, c := range tx.HeldClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Held(id) {
 		r := requestOf(c)
 		if slices.ContainsFunc(covered, func(other message.Request) bool { return other.ID == r.ID }) {
 			r.Held = held
@@ -240,13 +241,13 @@ func holdAnswer(tx *store.Tx, id runtime.ConversationID, covered []message.Reque
 
 // takenRequests returns the requests that the open turn was opened for.
 func takenRequests(tx *store.Tx, id runtime.ConversationID) []message.Request {
-	return message.Requests(slices.DeleteFunc(tx.HeldClaims(id), func(c store.Claim) bool { return c.State != store.Taken }))
+	return message.Requests(slices.DeleteFunc(store.ClaimsIn(tx).Held(id), func(c store.Claim) bool { return c.State != store.Taken }))
 }
 
 // releaseRequests moves each claim that the open turn holds to the state that next gives for it.
 // For [store.Taken] it leaves the claim as it is.
 func releaseRequests(tx *store.Tx, id runtime.ConversationID, next func(nostr.ID) store.ClaimState) {
-	for _, c := range tx.HeldClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Held(id) {
 		switch to := next(c.ID); to {
 		case store.Taken:
 		case store.Queued:
@@ -265,7 +266,7 @@ func all(state store.ClaimState) func(nostr.ID) store.ClaimState {
 // postponeRequests makes the open turn's requests wait for the backend until retryAt. A request's wait
 // counts from its arrival or from the start of the outage, whichever is later.
 func postponeRequests(tx *store.Tx, id runtime.ConversationID, outageBegan, retryAt time.Time, to store.ClaimState) {
-	for _, c := range tx.HeldClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Held(id) {
 		if c.RetryAt == 0 {
 			c.QueuedAt = max(c.QueuedAt, store.MillisOf(outageBegan))
 		}
@@ -280,7 +281,7 @@ func postponeRequests(tx *store.Tx, id runtime.ConversationID, outageBegan, retr
 
 // endWait records that the backend has taken the open turn's requests.
 func endWait(tx *store.Tx, id runtime.ConversationID) {
-	for _, c := range tx.HeldClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Held(id) {
 		if c.RetryAt != 0 && c.State == store.Taken {
 			c.RetryAt = 0
 			move(tx, c, store.Taken)
@@ -298,7 +299,7 @@ func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopRea
 	}
 	var stopped []message.Request
 	var others []store.Claim
-	for _, c := range tx.OpenClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Open(id) {
 		r := requestOf(c)
 		switch {
 		case chosen(r):
@@ -314,7 +315,7 @@ func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopRea
 	if len(stopped) == 0 {
 		return found, false
 	}
-	turn, _ := tx.Turn(id)
+	turn, _ := store.TurnsIn(tx).Get(id)
 	for _, c := range others {
 		r := requestOf(c)
 		if why == store.StopCancel && (c.State != store.Taken || r.Joined) {
@@ -331,7 +332,7 @@ func withdrawRequests(tx *store.Tx, id runtime.ConversationID, why store.StopRea
 // beginSteering claims a request for the open turn, before it is offered to the run. It returns the
 // state that the claim had, and claims nothing unless that is [store.Unclaimed].
 func beginSteering(tx *store.Tx, turn store.Turn, r message.Request) store.ClaimState {
-	c := tx.Claim(r.ID)
+	c := store.ClaimsIn(tx).Get(r.ID)
 	if c.State == store.Unclaimed {
 		c.Turn = turn.Key
 		move(tx, withRequest(c, turn.Conversation, r), store.Steering)
@@ -342,7 +343,7 @@ func beginSteering(tx *store.Tx, turn store.Turn, r message.Request) store.Claim
 // endSteering records whether the run took a request. It reports false, and changes nothing, if the
 // turn was stopped meanwhile and so has dealt with the claim.
 func endSteering(tx *store.Tx, request nostr.ID, taken bool) bool {
-	c := tx.Claim(request)
+	c := store.ClaimsIn(tx).Get(request)
 	switch {
 	case c.State != store.Steering:
 		return false

@@ -38,9 +38,9 @@ func TestARequestThatIsOfferedAgainRunsOnlyIfItNeverDid(t *testing.T) {
 		buzztest.Run(t, func(env *buzztest.Env) {
 			for i, offered := range []message.Request{request("a"), edit} {
 				env.Write(func(tx *store.Tx) {
-					tx.PutClaim(withRequest(store.Claim{State: from}, "c", request("a")))
+					store.ClaimsIn(tx).Put(withRequest(store.Claim{State: from}, "c", request("a")))
 					queueRequest(tx, "c", offered)
-					check.Equal(env.T, fmt.Sprint("offer ", i, " in state ", from), tx.ClaimState("a"), want[i])
+					check.Equal(env.T, fmt.Sprint("offer ", i, " in state ", from), store.ClaimsIn(tx).State("a"), want[i])
 				})
 			}
 		})
@@ -50,7 +50,7 @@ func TestARequestThatIsOfferedAgainRunsOnlyIfItNeverDid(t *testing.T) {
 func TestAnIllegalMoveFailsTheTransaction(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		env.Write(func(tx *store.Tx) { dismissRequest(tx, "c", request("a")) })
-		check.ErrorIs(env.T, env.Store.Write(func(tx *store.Tx) { requeue(tx, tx.Claim("a")) }), store.ErrIllegalMove)
+		check.ErrorIs(env.T, env.Store.Write(func(tx *store.Tx) { requeue(tx, store.ClaimsIn(tx).Get("a")) }), store.ErrIllegalMove)
 	})
 }
 
@@ -73,9 +73,10 @@ func TestStoppingOneRequestOfATurnKeepsTheOthers(t *testing.T) {
 				queueRequest(tx, "c", request("waiting"))
 
 				_, held := withdrawRequests(tx, "c", why, func(r message.Request) bool { return r.ID == "chosen" })
-				got := []store.ClaimState{tx.ClaimState("chosen"), tx.ClaimState("shared"), tx.ClaimState("steered"), tx.ClaimState("waiting")}
+				claims := store.ClaimsIn(tx)
+				got := []store.ClaimState{claims.State("chosen"), claims.State("shared"), claims.State("steered"), claims.State("waiting")}
 				check.Equal(env.T, "states", got, want)
-				shared := requestOf(tx.Claim("shared"))
+				shared := requestOf(store.ClaimsIn(tx).Get("shared"))
 				check.Equal(env.T, "the turn stops, and the other is resumed", held && shared.Resumed, true)
 				check.Equal(env.T, "what it is told was stopped", shared.Stopped[0].Content, "text of chosen")
 			})
@@ -96,7 +97,7 @@ func TestNoOrderOfStepsLosesARequestOrReopensASettledOne(t *testing.T) {
 			step := rapid.SampledFrom([]string{"offer", "offer", "dismiss", "open", "open", "steer", "steered", "refused", "stop", "cancel", "close"}).Draw(t, "step")
 			before, end := maps.Clone(states), rapid.SampledFrom([]outcome{answered, rejected, requeued}).Draw(t, "outcome")
 			env.Write(func(tx *store.Tx) {
-				turn, open := tx.Turn("c")
+				turn, open := store.TurnsIn(tx).Get("c")
 				switch why := map[string]store.StopReason{"stop": store.StopCommand, "cancel": store.StopCancel}[step]; {
 				case step == "offer":
 					queueRequest(tx, "c", r)
@@ -110,15 +111,15 @@ func TestNoOrderOfStepsLosesARequestOrReopensASettledOne(t *testing.T) {
 					endSteering(tx, r.ID, step == "steered")
 				case why != store.NoStop:
 					if _, held := withdrawRequests(tx, "c", why, func(other message.Request) bool { return other.ID == r.ID }); held {
-						tx.RequestStop("c", why)
+						store.TurnsIn(tx).RequestStop("c", why)
 					}
 				case step == "close":
 					releaseRequests(tx, "c", all(end.claimState()))
 					lock.Close(tx, false)
 				}
-				turn, open = tx.Turn("c")
+				turn, open = store.TurnsIn(tx).Get("c")
 				for _, id := range ids {
-					c := tx.Claim(nostr.ID(id))
+					c := store.ClaimsIn(tx).Get(nostr.ID(id))
 					states[nostr.ID(id)] = c.State
 					if c.State.Held() && (!open || c.Turn != turn.Key || turn.Stop != store.NoStop) {
 						t.Fatalf("%s is held, but not by a turn that is going", id)

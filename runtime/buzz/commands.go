@@ -106,7 +106,7 @@ func (in *intake) answersQuestion(ctx context.Context, r message.Request) (answe
 		return answers, err
 	}
 	err = in.db.Read(func(tx *store.Tx) {
-		claim := tx.Claim(r.ID)
+		claim := store.ClaimsIn(tx).Get(r.ID)
 		answers = claim.State == store.Settled && claim.Role == store.ControlRole
 	})
 	return answers, err
@@ -123,7 +123,7 @@ func (in *intake) refusal(ctx context.Context, r message.Request, text string) (
 		return "", nil
 	}
 	var state store.ClaimState
-	if err := in.db.Read(func(tx *store.Tx) { state = tx.ClaimState(r.ID) }); err != nil || state != store.Unclaimed {
+	if err := in.db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(r.ID) }); err != nil || state != store.Unclaimed {
 		return "", err
 	}
 	return in.rt.Refusal(ctx, text), nil
@@ -140,7 +140,7 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, name runtim
 	}
 	defer lock.Release()
 	var state store.ClaimState
-	if err := in.db.Read(func(tx *store.Tx) { state = tx.ClaimState(r.ID) }); err != nil || state != store.Unclaimed {
+	if err := in.db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(r.ID) }); err != nil || state != store.Unclaimed {
 		return "", err
 	}
 	reply, err := execute()

@@ -31,8 +31,8 @@ func (t openTurn) isStopping() bool { return t.Stop != store.NoStop }
 
 // turnsIn returns the members' and the guests' turns in a channel.
 func turnsIn(tx *store.Tx, channel nostr.ChannelID) (turns []openTurn) {
-	for _, row := range tx.Turns() {
-		t := openTurn{row, message.Requests(tx.HeldClaims(row.Conversation))}
+	for _, row := range store.TurnsIn(tx).All() {
+		t := openTurn{row, message.Requests(store.ClaimsIn(tx).Held(row.Conversation))}
 		if len(t.requests) > 0 && t.place().Channel == channel {
 			turns = append(turns, t)
 		}
@@ -77,7 +77,7 @@ func (c ownerControl) stop(ctx context.Context, t openTurn) (bool, error) {
 		return r.Joined || slices.ContainsFunc(t.requests, func(held message.Request) bool { return held.MessageID() == r.MessageID() })
 	}
 	return in.rt.Stop(ctx, store.StopCommand, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-		ended := slices.DeleteFunc(message.Requests(tx.OpenClaims(t.Conversation)), func(r message.Request) bool { return !chosen(r) })
+		ended := slices.DeleteFunc(message.Requests(store.ClaimsIn(tx).Open(t.Conversation)), func(r message.Request) bool { return !chosen(r) })
 		othersAsked := slices.ContainsFunc(ended, func(r message.Request) bool { return r.FollowUp == "" && r.Event.PubKey != c.owner })
 		running, withdrew := in.withdraw(tx, []runtime.ConversationID{t.Conversation}, store.StopCommand, chosen)
 		if othersAsked {
@@ -98,7 +98,7 @@ func (c ownerControl) SwitchModel(ctx context.Context, channel nostr.ChannelID, 
 	if err := in.db.Read(func(tx *store.Tx) {
 		running = slices.DeleteFunc(turnsIn(tx, channel), func(t openTurn) bool { return !in.owns(t.Conversation) })
 		if len(running) == 0 {
-			targets = slices.DeleteFunc(store.ConversationsIn(tx, channel), in.scope.IsGuests)
+			targets = slices.DeleteFunc(store.ClaimsIn(tx).Conversations(channel), in.scope.IsGuests)
 		}
 	}); err != nil {
 		return "", err

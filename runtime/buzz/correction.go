@@ -43,8 +43,8 @@ func (co *corrector) placeCorrection(ctx context.Context, r message.Request) (me
 	joined := r
 	if !r.Place.DM && r.Place.Thread.Root != "" && co.scope.WholeChannel(r.Place) {
 		_ = co.db.Read(func(tx *store.Tx) { // if the store fails, so does the write that follows
-			root := tx.Claim(r.Place.Thread.Root)
-			isNext := root.State.Held() || root.State.Open() && len(tx.HeldClaims(root.Conversation)) == 0
+			root := store.ClaimsIn(tx).Get(r.Place.Thread.Root)
+			isNext := root.State.Held() || root.State.Open() && len(store.ClaimsIn(tx).Held(root.Conversation)) == 0
 			if isNext && root.Thread == "" && root.Conversation == co.scope.Conversation(r.Place) {
 				joined.Place.Thread = nostr.Thread{}
 			}
@@ -81,11 +81,11 @@ func (co *corrector) isCorrection(ctx context.Context, r message.Request) bool {
 // about different things, so there only the work counts that the same person asked for.
 func hasWorkToCorrect(tx *store.Tx, id runtime.ConversationID, r message.Request) bool {
 	if !isTopLevel(r) || !r.Place.AtChannelTop() {
-		return tx.HasOpenClaimIn(id, r.Place.Thread.Root)
+		return store.ClaimsIn(tx).HasOpenIn(id, r.Place.Thread.Root)
 	}
-	claims := tx.HeldClaims(id)
+	claims := store.ClaimsIn(tx).Held(id)
 	if len(claims) == 0 {
-		claims = tx.OpenClaims(id)
+		claims = store.ClaimsIn(tx).Open(id)
 	}
 	return slices.ContainsFunc(claims, func(c store.Claim) bool { return c.Thread == "" && requestOf(c).Event.PubKey == r.Event.PubKey })
 }
@@ -157,7 +157,7 @@ func (co *corrector) correct(ctx context.Context, r message.Request) error {
 // pauseFor pauses the open turn of a correction's thread, if the correction waits for the next one.
 func (co *corrector) pauseFor(tx *store.Tx, r message.Request) {
 	id := co.scope.Conversation(r.Place)
-	waits := slices.ContainsFunc(tx.OpenClaims(id), func(c store.Claim) bool {
+	waits := slices.ContainsFunc(store.ClaimsIn(tx).Open(id), func(c store.Claim) bool {
 		return c.State == store.Queued && requestOf(c).Event.ID == r.Event.ID
 	})
 	if waits && canPause(tx, id, r.Place) {
@@ -168,7 +168,7 @@ func (co *corrector) pauseFor(tx *store.Tx, r message.Request) {
 // canPause reports whether a conversation's open turn answers at a place, and may be paused. One that
 // only asks for copies of the files of a finished answer may not.
 func canPause(tx *store.Tx, id runtime.ConversationID, place message.Place) bool {
-	turn, open := tx.Turn(id)
+	turn, open := store.TurnsIn(tx).Get(id)
 	taken := takenRequests(tx, id)
 	return open && turn.Stop == store.NoStop && len(taken) > 0 && !slices.ContainsFunc(taken, func(r message.Request) bool {
 		return !r.Place.SameThread(place) || r.Pauses >= runtime.MaxPauses || r.Abandoned || r.Held != nil
@@ -177,7 +177,7 @@ func canPause(tx *store.Tx, id runtime.ConversationID, place message.Place) bool
 
 // awaitsCorrection reports whether a turn was asked to pause, and a request still waits in its thread.
 func awaitsCorrection(tx *store.Tx, turn store.Turn, place message.Place) bool {
-	return turn.IsPausing() && slices.ContainsFunc(tx.OpenClaims(turn.Conversation), func(c store.Claim) bool {
+	return turn.IsPausing() && slices.ContainsFunc(store.ClaimsIn(tx).Open(turn.Conversation), func(c store.Claim) bool {
 		return c.State == store.Queued && c.Thread == place.Thread.Root
 	})
 }
@@ -226,7 +226,9 @@ func (co *corrector) hasNewerMessage(ctx context.Context, r message.Request) (fo
 		return false
 	}
 	_ = co.db.Read(func(tx *store.Tx) {
-		found = slices.ContainsFunc(events, func(e nostr.Event) bool { return e.ID != r.Event.ID && tx.ClaimState(e.ID) == store.Unclaimed })
+		found = slices.ContainsFunc(events, func(e nostr.Event) bool {
+			return e.ID != r.Event.ID && store.ClaimsIn(tx).State(e.ID) == store.Unclaimed
+		})
 	})
 	return found
 }

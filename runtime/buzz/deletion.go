@@ -73,7 +73,7 @@ type deletionWatch struct {
 // look asks the relay whether a request has been deleted. If it does not answer, the turn goes on.
 func (w *deletionWatch) look(ctx context.Context) {
 	var requests []message.Request
-	err := w.db.Read(func(tx *store.Tx) { requests = message.Requests(tx.HeldClaims(w.conversation)) })
+	err := w.db.Read(func(tx *store.Tx) { requests = message.Requests(store.ClaimsIn(tx).Held(w.conversation)) })
 	if err != nil || len(requests) == 0 || w.dir.Offline() {
 		return
 	}
@@ -116,7 +116,7 @@ func (w *deletionWatch) lookBeforePosting(ctx context.Context) {
 		return
 	}
 	var held []store.Claim
-	_ = w.db.Read(func(tx *store.Tx) { held = tx.HeldClaims(w.conversation) }) // the caller's next read reports a failure
+	_ = w.db.Read(func(tx *store.Tx) { held = store.ClaimsIn(tx).Held(w.conversation) }) // the caller's next read reports a failure
 	if slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
 		w.lookBriefly(ctx)
 	}

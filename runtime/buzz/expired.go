@@ -16,7 +16,7 @@ const expiredNotice = "I was away when you asked, and more than 24 hours have pa
 func (in *intake) takeExpired(ctx context.Context, r message.Request, said reading) error {
 	var state store.ClaimState
 	var hasWork bool
-	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = tx.ClaimState(r.ID), in.hasWorkToStop(tx, r) }); err != nil {
+	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = store.ClaimsIn(tx).State(r.ID), in.hasWorkToStop(tx, r) }); err != nil {
 		return err
 	}
 	switch {
@@ -37,7 +37,7 @@ func (in *intake) decline(ctx context.Context, r message.Request) error {
 	}
 	loadRecipients(ctx, in.dir, requests)
 	return in.db.Write(func(tx *store.Tx) {
-		if tx.ClaimState(r.ID) == store.Unclaimed {
+		if store.ClaimsIn(tx).State(r.ID) == store.Unclaimed {
 			dismissRequest(tx, id, r)
 			in.sink.postFailure(tx, id, requests, expiredNotice, failedWork{})
 		}

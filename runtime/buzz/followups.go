@@ -78,7 +78,7 @@ func (in *intake) deliverFollowUp(ctx context.Context, f followup.FollowUp, repo
 	loadRecipients(ctx, in.dir, []message.Request{r})
 	draft.Notify = in.dir.PeopleToNotify(r.Place, []message.Request{r})
 	return func(tx *store.Tx) {
-		if tx.ClaimState(r.ID) == store.Unclaimed {
+		if store.ClaimsIn(tx).State(r.ID) == store.Unclaimed {
 			dismissRequest(tx, f.Conversation, r)
 			in.sink.postNotice(tx, f.Conversation, draft)
 		}

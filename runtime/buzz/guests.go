@@ -49,7 +49,7 @@ func (g *guestIntake) take(ctx context.Context, r message.Request, expired bool)
 	var everyone bool
 	if err := in.db.Write(func(tx *store.Tx) {
 		switch {
-		case said.mayStop() && in.hasWorkToStop(tx, r), tx.ClaimState(r.ID) == store.Settled:
+		case said.mayStop() && in.hasWorkToStop(tx, r), store.ClaimsIn(tx).State(r.ID) == store.Settled:
 		case said.isCommand && !said.command.StartsTurn():
 			renewal, everyone = spend(store.CounterIn(tx, store.GuestCommands), guestCommandsADay, r)
 		default:

@@ -49,7 +49,7 @@ func (ro *router) awaitOthers(ctx context.Context, requests []message.Request, b
 	ctx, cancel := context.WithDeadline(ctx, began.Add(guestPatience))
 	defer cancel()
 	isOpen := func(r message.Request) (open bool) {
-		_ = ro.db.Read(func(tx *store.Tx) { open = tx.ClaimState(r.ID).Open() }) // the scheduler reports a store that fails
+		_ = ro.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).State(r.ID).Open() }) // the scheduler reports a store that fails
 		return open
 	}
 	for slices.ContainsFunc(requests, isOpen) {

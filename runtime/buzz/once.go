@@ -24,7 +24,7 @@ func (n rareNotice) isDue(tx *store.Tx, r message.Request) bool {
 		since = time.Now().Add(-n.period)
 	}
 	switch {
-	case n.unclaimedOnly && tx.ClaimState(r.ID) != store.Unclaimed:
+	case n.unclaimedOnly && store.ClaimsIn(tx).State(r.ID) != store.Unclaimed:
 		return false
 	case n.perMinute > 0 && told.Since("", time.Now().Add(-time.Minute)).N >= n.perMinute:
 		return false

@@ -78,7 +78,7 @@ func (pl *placer) placeTopLevel(ctx context.Context, p message.Place, e *nostr.E
 
 // claimedPlace returns the place of a request that has yet to be settled, or else p and false.
 func claimedPlace(tx *store.Tx, id nostr.ID, p message.Place) (_ message.Place, found bool) {
-	claimed := requestOf(tx.Claim(id)).Place
+	claimed := requestOf(store.ClaimsIn(tx).Get(id)).Place
 	if claimed.Channel != p.Channel {
 		return p, false
 	}
@@ -117,20 +117,21 @@ func (pl *placer) knownThread(tx *store.Tx, p message.Place) (_ message.Place, k
 		return p, true
 	}
 	channel, root := pl.scope.Conversation(p.InChannelConversation()), p.Thread.Root
-	p.Shared = tx.ThreadRead(channel, root) || tx.HasOpenClaimIn(channel, root) || tx.Claim(root).Conversation == channel
+	claims := store.ClaimsIn(tx)
+	p.Shared = store.SeenMessagesIn(tx).HasThread(channel, root) || claims.HasOpenIn(channel, root) || claims.Get(root).Conversation == channel
 	return p, p.Shared
 }
 
 func isInUse(tx *store.Tx, id store.ConversationID) bool {
-	_, stored := tx.Conversation(id)
-	return stored || tx.HasOpenClaims(id)
+	_, stored := store.ConversationsIn(tx).Get(id)
+	return stored || store.ClaimsIn(tx).HasOpen(id)
 }
 
 // besideStatusMessage moves an answer from under a status message to where that message is, since it
 // will have been deleted by then. A reply to an open question at the top level belongs to that question's turn, and is moved too.
 func (pl *placer) besideStatusMessage(tx *store.Tx, p message.Place) message.Place {
 	for _, id := range pl.scope.Conversations(p) {
-		posts := tx.StatusPosts(id)
+		posts := store.StatusPostsIn(tx).OfConversation(id)
 		i := slices.IndexFunc(posts, func(row store.StatusPost) bool {
 			asksAtTop := row.Thread == "" && !p.DM && (row.Purpose == store.QuestionPost || row.Purpose == store.ApprovalPost)
 			return row.Event == p.Thread.Parent && (row.Purpose == store.ProgressPost || row.Purpose == store.WaitingPost || asksAtTop)

@@ -359,7 +359,9 @@ func TestARateLimitQuietsTheStatusOfEveryProcess(t *testing.T) {
 		check.Equal(env.T, "shown while the relay asks for quiet", len(shownNow(env)), 0)
 		time.Sleep(10 * time.Second)
 		check.Equal(env.T, "shown after that", len(shownNow(env)), 2)
-		env.Write(func(tx *store.Tx) { check.Equal(env.T, "stored", tx.CountProgressPostsIn(env.Channel), 2) })
+		env.Write(func(tx *store.Tx) {
+			check.Equal(env.T, "stored", store.StatusPostsIn(tx).CountProgressIn(env.Channel), 2)
+		})
 	})
 }
 

@@ -111,6 +111,6 @@ func (p *parts) recordTurn(tx *store.Tx, lease *runtime.Lease, t *activeTurn, ou
 		lease.Record(tx, outcome, p.parties(nil).withNames(record.SourceOf(tx, t.Conversation)))
 		return
 	}
-	steered := slices.DeleteFunc(tx.HeldClaims(t.Conversation), func(c store.Claim) bool { return c.State == store.Taken })
+	steered := slices.DeleteFunc(store.ClaimsIn(tx).Held(t.Conversation), func(c store.Claim) bool { return c.State == store.Taken })
 	lease.Record(tx, outcome, p.parties(slices.Concat(t.Requests, message.Requests(steered))).Source())
 }

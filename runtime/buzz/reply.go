@@ -121,7 +121,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	}
 	err := r.db.Write(func(tx *store.Tx) {
 		// The row is read here, since a stop may have come while the answer was put together.
-		row, _ := tx.Turn(id)
+		row, _ := store.TurnsIn(tx).Get(id)
 		if row.Key != t.row.Key {
 			r.rescue(tx, t, a)
 			return
@@ -151,9 +151,9 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
 			r.log.Error("turn failed", "channel", t.channel(), "conversation", id, "err", failure)
-			r.postFailure(tx, t, result, tx.HeldClaims(id), r.explain(failure))
+			r.postFailure(tx, t, result, store.ClaimsIn(tx).Held(id), r.explain(failure))
 		case shutDown:
-			r.postFailure(tx, t, result, tx.HeldClaims(id), "The work was interrupted because I was shut down. I have not repeated it.")
+			r.postFailure(tx, t, result, store.ClaimsIn(tx).Held(id), "The work was interrupted because I was shut down. I have not repeated it.")
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
@@ -170,7 +170,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 // rescue serves a turn whose row is gone, because the state was replaced while it ran. Its answer is
 // still posted, unless the new state has taken its requests up.
 func (r *runner) rescue(tx *store.Tx, t *activeTurn, a answer) {
-	claimed := func(req message.Request) bool { return tx.ClaimState(req.ID) != store.Unclaimed }
+	claimed := func(req message.Request) bool { return store.ClaimsIn(tx).State(req.ID) != store.Unclaimed }
 	if a.post == nil || slices.ContainsFunc(t.Requests, claimed) {
 		return
 	}
@@ -206,8 +206,8 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	var held []store.Claim
 	var row store.Turn
 	if err := r.db.Read(func(tx *store.Tx) {
-		row, _ = tx.Turn(t.Conversation)
-		held = tx.HeldClaims(t.Conversation)
+		row, _ = store.TurnsIn(tx).Get(t.Conversation)
+		held = store.ClaimsIn(tx).Held(t.Conversation)
 	}); err != nil {
 		return answer{}, err
 	}

@@ -26,8 +26,8 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 	var last []store.Claim
 	var busy, inThread bool
 	if err := in.db.Read(func(tx *store.Tx) {
-		own, busy = tx.Claim(r.ID), tx.HasOpenClaims(id)
-		claims := tx.LatestClaims(id, searchedClaims)
+		own, busy = store.ClaimsIn(tx).Get(r.ID), store.ClaimsIn(tx).HasOpen(id)
+		claims := store.ClaimsIn(tx).Latest(id, searchedClaims)
 		if root := r.Place.Thread.Root; r.Place.Shared && root != "" {
 			last, r.AfterReport = lastRequests(slices.DeleteFunc(slices.Clone(claims), func(c store.Claim) bool {
 				return c.Role != store.ResetRole && c.Thread != root && c.ID != root

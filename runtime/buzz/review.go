@@ -61,7 +61,7 @@ func (v reviewer) run(ctx context.Context) {
 func (v reviewer) reviewAll(ctx context.Context) error {
 	var unfinished []store.Unfinished
 	var followUps []followup.FollowUp
-	if err := v.db.Read(func(tx *store.Tx) { unfinished, followUps = tx.Unfinished(), followup.All(tx) }); err != nil {
+	if err := v.db.Read(func(tx *store.Tx) { unfinished, followUps = store.BacklogIn(tx).Conversations(), followup.All(tx) }); err != nil {
 		return err
 	}
 	var problems []error // work that cannot be checked or stopped must not keep the rest running
@@ -81,7 +81,7 @@ func (v reviewer) reviewRequests(ctx context.Context, id runtime.ConversationID)
 		return nil
 	}
 	var claims []store.Claim
-	if err := v.db.Read(func(tx *store.Tx) { claims = tx.OpenClaims(id) }); err != nil {
+	if err := v.db.Read(func(tx *store.Tx) { claims = store.ClaimsIn(tx).Open(id) }); err != nil {
 		return err
 	}
 	var from *intake
@@ -107,7 +107,7 @@ func (v reviewer) reviewRequests(ctx context.Context, id runtime.ConversationID)
 // reassign is the body of a [runtime.Withdrawal].
 func (v reviewer) reassign(tx *store.Tx, from *intake, id runtime.ConversationID, changed map[nostr.ID]rights.Tier) ([]runtime.ConversationID, bool) {
 	var dropped []nostr.ID
-	for _, c := range tx.OpenClaims(id) {
+	for _, c := range store.ClaimsIn(tx).Open(id) {
 		r := requestOf(c)
 		tier, isChanged := changed[r.Event.ID]
 		begun := c.State.Held() || r.Resumed || r.Held != nil
@@ -173,7 +173,7 @@ func (v reviewer) reviewFollowUp(ctx context.Context, f followup.FollowUp) error
 func (v reviewer) dropGuests() {
 	in := v.members
 	var unfinished []store.Unfinished
-	_ = v.db.Read(func(tx *store.Tx) { unfinished = tx.Unfinished() }) // the scheduler reports a store that fails
+	_ = v.db.Read(func(tx *store.Tx) { unfinished = store.BacklogIn(tx).Conversations() }) // the scheduler reports a store that fails
 	for _, u := range slices.DeleteFunc(unfinished, func(u store.Unfinished) bool { return in.owns(u.Conversation) }) {
 		id := u.Conversation
 		lease, _ := in.rt.TryAcquire(id)
@@ -181,7 +181,7 @@ func (v reviewer) dropGuests() {
 			continue
 		}
 		_ = v.db.Write(func(tx *store.Tx) { // the next start tries again
-			for _, r := range message.Requests(tx.OpenClaims(id)) {
+			for _, r := range message.Requests(store.ClaimsIn(tx).Open(id)) {
 				in.sink.postFailure(tx, id, []message.Request{r}, noGuests, failedWork{})
 			}
 			withdrawRequests(tx, id, store.StopCommand, func(message.Request) bool { return true })

@@ -171,7 +171,7 @@ func (ro *router) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool)
 		return true, nil
 	}
 	var claimed bool
-	if readErr := ro.db.Read(func(tx *store.Tx) { claimed = tx.ClaimState(e.ID) != store.Unclaimed }); claimed || readErr != nil {
+	if readErr := ro.db.Read(func(tx *store.Tx) { claimed = store.ClaimsIn(tx).State(e.ID) != store.Unclaimed }); claimed || readErr != nil {
 		return claimed, readErr
 	}
 	if err == nil {

@@ -112,7 +112,7 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 			return idlePoll
 		}
 		var unfinished []store.Unfinished
-		if err := s.db.Read(func(tx *store.Tx) { unfinished = tx.Unfinished() }); err != nil {
+		if err := s.db.Read(func(tx *store.Tx) { unfinished = store.BacklogIn(tx).Conversations() }); err != nil {
 			s.log.Error("cannot look for unfinished work", "err", err)
 			return heldPoll
 		}
@@ -128,9 +128,9 @@ func (s *scheduler) stopLingering(ctx context.Context) time.Duration {
 	var runs []runtime.RunID
 	if s.db.Exists() {
 		_ = s.db.Read(func(tx *store.Tx) { // run reports a store that fails
-			for _, id := range tx.WithLingeringRuns() {
+			for _, id := range store.LingeringRunsIn(tx).Conversations() {
 				if s.owns(id) {
-					runs = append(runs, tx.LingeringRuns(id)...)
+					runs = append(runs, store.LingeringRunsIn(tx).OfConversation(id)...)
 				}
 			}
 		})

@@ -174,7 +174,7 @@ func TestTwoSchedulersFinishAllWorkWithinTheirLimits(t *testing.T) {
 			}
 		}
 		w.startsAfter(2 * time.Minute)
-		env.Write(func(tx *store.Tx) { check.Equal(t, "unfinished", tx.Unfinished(), nil) })
+		env.Write(func(tx *store.Tx) { check.Equal(t, "unfinished", store.BacklogIn(tx).Conversations(), nil) })
 		check.Equal(t, "within the limits", w.peak <= 2*limit, true)
 	})
 }

@@ -88,7 +88,7 @@ func (co *corrector) steer(ctx context.Context, r message.Request) error {
 		}
 	}
 	var turn store.Turn
-	_ = co.db.Read(func(tx *store.Tx) { turn, _ = tx.Turn(id) }) // addToRun reports a store that fails
+	_ = co.db.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(id) }) // addToRun reports a store that fails
 	if turn.Phase == store.Submitted && !turn.IsPausing() {
 		co.rt.AwaitRun(ctx, id)
 	}
@@ -105,7 +105,7 @@ func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Requ
 	var steerable bool
 	var before store.ClaimState
 	err := co.db.Write(func(tx *store.Tx) {
-		turn, _ := tx.Turn(id)
+		turn, _ := store.TurnsIn(tx).Get(id)
 		steerable = !turn.IsPausing() && turn.Phase == store.Started && canPause(tx, id, r.Place) // a steer too can end in a pause
 		if steerable {
 			before = beginSteering(tx, turn, r)
@@ -129,7 +129,7 @@ func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Requ
 		err = co.db.Write(func(tx *store.Tx) {
 			recorded = endSteering(tx, r.ID, !refused)
 			if !refused {
-				tx.MarkSeen(id, r.ID, r.PostedAt)
+				store.SeenMessagesIn(tx).Add(id, r.ID, r.PostedAt)
 			}
 		})
 		if err == nil && refused && recorded {

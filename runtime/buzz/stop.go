@@ -49,7 +49,7 @@ func isStopWord(text string) bool {
 func (in *intake) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
 	if !isTopLevel(stop) && stop.Place.AtChannelTop() { // it replies to a post about the turn that runs there
 		return in.scope.Conversations(stop.Place), func(r message.Request) bool {
-			return r.Event.PubKey == stop.Event.PubKey || r.Place.AtChannelTop() && tx.ClaimState(r.ID).Held()
+			return r.Event.PubKey == stop.Event.PubKey || r.Place.AtChannelTop() && store.ClaimsIn(tx).State(r.ID).Held()
 		}
 	}
 	if !isTopLevel(stop) {
@@ -58,7 +58,7 @@ func (in *intake) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.C
 			return in.stopsAllOf(stop, in.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
 		}
 	}
-	for _, u := range tx.Unfinished() {
+	for _, u := range store.BacklogIn(tx).Conversations() {
 		if u.Channel == stop.Place.Channel && in.owns(u.Conversation) {
 			ids = append(ids, u.Conversation)
 		}
@@ -93,8 +93,8 @@ func (in *intake) followUpsToStop(stop message.Request) func(followup.FollowUp) 
 // hasWorkToStop reports whether a /stop in place of a message would end any other request.
 func (in *intake) hasWorkToStop(tx *store.Tx, stop message.Request) bool {
 	ids, chosen := in.stopScope(tx, stop)
-	return tx.ClaimState(stop.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
-		return slices.ContainsFunc(message.Requests(tx.OpenClaims(id)), chosen)
+	return store.ClaimsIn(tx).State(stop.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
+		return slices.ContainsFunc(message.Requests(store.ClaimsIn(tx).Open(id)), chosen)
 	})
 }
 

@@ -71,7 +71,7 @@ func (sub *subscription) await(ctx context.Context, id runtime.ConversationID) e
 	for stillWaiting := s.rt.Keepalive(sub.emit); ; {
 		// The claims are read first: a worker closes them before it ends, and reports its usage after.
 		var open bool
-		if err := s.db.Read(func(tx *store.Tx) { open = tx.HasOpenClaims(id) }); err != nil {
+		if err := s.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).HasOpen(id) }); err != nil {
 			return err
 		}
 		s.mu.Lock()

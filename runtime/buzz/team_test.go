@@ -259,7 +259,7 @@ func TestOneRequestThatCannotBeCheckedDoesNotShieldTheOthers(t *testing.T) {
 		a.start(false)
 		first, second := a.ask(bob, "", "one"), a.ask(a.ann, "", "two")
 		var unfinished []store.Unfinished
-		a.Write(func(tx *store.Tx) { unfinished = tx.Unfinished() })
+		a.Write(func(tx *store.Tx) { unfinished = store.BacklogIn(tx).Conversations() })
 		want := []bool{false, true}
 		if !strings.Contains(string(unfinished[0].Conversation), string(first.ID)) { // they are reviewed in this order
 			first, second, want = second, first, []bool{true, false}

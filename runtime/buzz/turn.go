@@ -99,7 +99,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 // requests that wait. It returns nil if there is no work.
 func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 	id := lease.Conversation()
-	if left, open := tx.Turn(id); open {
+	if left, open := store.TurnsIn(tx).Get(id); open {
 		r.sink.clearProgress(tx, id)
 		if left.Phase != store.Opened {
 			return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takenRequests(tx, id)}, row: left}
@@ -107,7 +107,7 @@ func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 		lease.Close(tx, false)
 	}
 	releaseRequests(tx, id, all(store.Queued)) // nothing was sent for any that are still held
-	if !tx.HasOpenClaims(id) {
+	if !store.ClaimsIn(tx).HasOpen(id) {
 		return nil
 	}
 	row := lease.Open(tx)

@@ -43,9 +43,9 @@ func ReadStatus(db *store.Store) (Status, error) {
 		return status, nil
 	}
 	err := db.Read(func(tx *store.Tx) {
-		for _, u := range tx.Unfinished() {
-			turn, _ := tx.Turn(u.Conversation)
-			for _, c := range tx.OpenClaims(u.Conversation) {
+		for _, u := range store.BacklogIn(tx).Conversations() {
+			turn, _ := store.TurnsIn(tx).Get(u.Conversation)
+			for _, c := range store.ClaimsIn(tx).Open(u.Conversation) {
 				r := requestOf(c)
 				w := Work{Message: r.ID, Place: r.Place, Text: r.Event.Content, Since: r.Event.CreatedAt.Time()}
 				if c.State.Held() {

@@ -34,7 +34,7 @@ const (
 // Time in the queue counts only if the backend was unavailable meanwhile.
 func (r *runner) overdue(tx *store.Tx, id runtime.ConversationID) []store.Claim {
 	longOutage := r.outage.state().lastedFor(r.maxWait)
-	return slices.DeleteFunc(tx.HeldClaims(id), func(c store.Claim) bool {
+	return slices.DeleteFunc(store.ClaimsIn(tx).Held(id), func(c store.Claim) bool {
 		return time.Since(c.QueuedAt.Time()) < r.maxWait || c.RetryAt == 0 && !longOutage
 	})
 }
@@ -90,7 +90,7 @@ func (r *runner) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) 
 // is tried with the same request each time, which keeps the order. One that answers may be refusing
 // only this conversation, so the others get their turn meanwhile.
 func retryTime(tx *store.Tx, t *activeTurn) time.Time {
-	held := tx.HeldClaims(t.Conversation)
+	held := store.ClaimsIn(tx).Held(t.Conversation)
 	if len(held) == 0 || held[0].RetryAt == 0 || t.backendDown {
 		return time.Now()
 	}
@@ -108,7 +108,7 @@ func (r *runner) announceWaits(ctx context.Context) {
 			runtime.Explain(down.cause), inWords(r.maxWait))
 		var untold []store.Claim
 		_ = r.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
-			untold = tx.WaitingClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
+			untold = store.BacklogIn(tx).WaitingClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
 		})
 		for _, c := range slices.DeleteFunc(untold, func(c store.Claim) bool { return !r.owns(c.Conversation) }) {
 			if err := r.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {

@@ -123,7 +123,7 @@ func TestARunThatWasStoppedOutOfReachIsStoppedWhenTheBackendComesBack(t *testing
 			time.Sleep(5 * time.Second)
 			check.Equal(env.T, "stopped", backend.Runs()[0].Stopped, true)
 			env.Write(func(tx *store.Tx) {
-				check.Equal(env.T, "lingering", tx.LingeringRuns(a.intake.scope.Conversation(buzztest.Request(e).Place)), nil)
+				check.Equal(env.T, "lingering", store.LingeringRunsIn(tx).OfConversation(a.intake.scope.Conversation(buzztest.Request(e).Place)), nil)
 			})
 		})
 	}

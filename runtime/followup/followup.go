@@ -160,7 +160,7 @@ func decodeAll(rows []store.FollowUp) []FollowUp {
 
 // load returns a follow-up, ended or not. If there is none, it returns a new one and false.
 func load(tx *store.Tx, id store.ConversationID, kind store.FollowUpKind, subject string) (FollowUp, bool) {
-	if row, found := tx.FollowUp(id, kind, subject); found {
+	if row, found := store.FollowUpsIn(tx).Get(id, kind, subject); found {
 		return decode(row), true
 	}
 	return FollowUp{Conversation: id, Kind: kind, Subject: subject, Created: time.Now()}, false
@@ -176,7 +176,7 @@ func save(tx *store.Tx, f FollowUp) bool {
 	body, err := textutil.JSON(f)
 	tx.Fail(err)
 	row.Body = body
-	return tx.PutFollowUp(row)
+	return store.FollowUpsIn(tx).Put(row)
 }
 
 func end(tx *store.Tx, f FollowUp) {

@@ -16,7 +16,8 @@ const refreshTimeout = 500 * time.Millisecond
 
 // All returns the jobs, processes and delegations of every conversation.
 func All(tx *store.Tx) []FollowUp {
-	return decodeAll(slices.Concat(tx.FollowUpsOfKind(store.Job), tx.FollowUpsOfKind(store.Process), tx.FollowUpsOfKind(store.Delegation)))
+	rows := store.FollowUpsIn(tx)
+	return decodeAll(slices.Concat(rows.OfKind(store.Job), rows.OfKind(store.Process), rows.OfKind(store.Delegation)))
 }
 
 // Refresh reads a conversation's turns that have ended a moment ago, so that their work is known.
@@ -36,7 +37,7 @@ func (t *Tracker) List(ctx context.Context, id store.ConversationID) ([]FollowUp
 
 // of returns a conversation's follow-ups of some kinds.
 func (t *Tracker) of(id store.ConversationID, kinds ...store.FollowUpKind) (list []FollowUp, err error) {
-	err = t.opts.Store.Read(func(tx *store.Tx) { list = decodeAll(tx.FollowUpsOf(id)) })
+	err = t.opts.Store.Read(func(tx *store.Tx) { list = decodeAll(store.FollowUpsIn(tx).OfConversation(id)) })
 	return slices.DeleteFunc(list, func(f FollowUp) bool { return !slices.Contains(kinds, f.Kind) }), err
 }
 
@@ -79,7 +80,7 @@ func (t *Tracker) Suspend(ctx context.Context, f FollowUp, also func(*store.Tx))
 // Drop ends the wait for the chosen processes and delegations, so that none of them starts a turn, and
 // returns them. It also returns the chosen jobs, which it leaves alone.
 func Drop(tx *store.Tx, chosen func(FollowUp) bool) (dropped, jobs []FollowUp) {
-	for _, f := range decodeAll(tx.FollowUpsOfKind(store.UnreadTurn)) {
+	for _, f := range decodeAll(store.FollowUpsIn(tx).OfKind(store.UnreadTurn)) {
 		if chosen(f) {
 			f.Turn.Stopped = true
 			save(tx, f)

@@ -116,7 +116,8 @@ func (w *processWatch) isBlind(lookErr error) bool {
 
 // isBusy reports whether a conversation has a turn that waits, runs, or has not been read.
 func isBusy(tx *store.Tx, id store.ConversationID) bool {
-	return tx.HasOpenClaims(id) || slices.ContainsFunc(tx.FollowUpsOf(id), func(f store.FollowUp) bool { return f.Kind == store.UnreadTurn })
+	return store.ClaimsIn(tx).HasOpen(id) ||
+		slices.ContainsFunc(store.FollowUpsIn(tx).OfConversation(id), func(f store.FollowUp) bool { return f.Kind == store.UnreadTurn })
 }
 
 func (f FollowUp) nextCheckIn() time.Time {

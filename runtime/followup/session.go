@@ -39,7 +39,7 @@ type Results struct {
 // to be shown again only with replay. The caller holds the conversation's lease, so no turn is running.
 func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay bool) (results Results, err error) {
 	var rows []store.FollowUp
-	if err := t.opts.Store.Read(func(tx *store.Tx) { rows = tx.FollowUpsOf(id) }); err != nil || len(rows) == 0 {
+	if err := t.opts.Store.Read(func(tx *store.Tx) { rows = store.FollowUpsIn(tx).OfConversation(id) }); err != nil || len(rows) == 0 {
 		return Results{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
@@ -54,7 +54,7 @@ func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay b
 		}
 	}
 	err = t.opts.Store.Write(func(tx *store.Tx) {
-		for _, f := range decodeAll(tx.FollowUpsOf(id)) {
+		for _, f := range decodeAll(store.FollowUpsIn(tx).OfConversation(id)) {
 			if f.Kind != store.UnreadResult {
 				continue
 			}

@@ -115,7 +115,7 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 		var waiting bool
 		var err error
 		if db.Exists() {
-			err = db.Read(func(tx *store.Tx) { waiting = tx.HasFollowUps(d.kind) })
+			err = db.Read(func(tx *store.Tx) { waiting = store.FollowUpsIn(tx).Has(d.kind) })
 		}
 		if err == nil && !waiting {
 			release()
@@ -142,7 +142,7 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 // passAll is [Tracker.pass] for every follow-up of the duty's kind.
 func (t *Tracker) passAll(ctx context.Context, d duty, deliver Deliver) (took time.Duration, err error) {
 	var rows []store.FollowUp
-	err = t.opts.Store.Read(func(tx *store.Tx) { rows = tx.FollowUpsOfKind(d.kind) })
+	err = t.opts.Store.Read(func(tx *store.Tx) { rows = store.FollowUpsIn(tx).OfKind(d.kind) })
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}

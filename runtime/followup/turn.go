@@ -84,7 +84,7 @@ func (t *Tracker) readTurns(ctx context.Context, turns []FollowUp) ([]Update, er
 	// A turn's findings may include those of later turns, which are therefore the first to take their work.
 	for _, f := range slices.Backward(turns) {
 		var open store.Turn
-		if err := t.opts.Store.Read(func(tx *store.Tx) { open, _ = tx.Turn(f.Conversation) }); err != nil {
+		if err := t.opts.Store.Read(func(tx *store.Tx) { open, _ = store.TurnsIn(tx).Get(f.Conversation) }); err != nil {
 			return nil, err
 		}
 		running := string(open.Key) == f.Subject
@@ -126,7 +126,7 @@ func (t *Tracker) readTurn(ctx context.Context, turn FollowUp, running bool) err
 // turn's askers become the job's too.
 func (t *Tracker) resumeJob(tx *store.Tx, turn FollowUp, changed ChangedJob, began float64) {
 	id := changed.Job.Subject
-	for _, followed := range decodeAll(tx.FollowUpsOfKind(store.Job)) {
+	for _, followed := range decodeAll(store.FollowUpsIn(tx).OfKind(store.Job)) {
 		if followed.Subject == id {
 			followed.Origin.addAskers(turn.Origin.Askers)
 			save(tx, followed)
@@ -162,7 +162,7 @@ func (t *Tracker) adopt(tx *store.Tx, cause, f FollowUp) {
 // answer, which no person had asked for, and did not see its process running has reported the end too,
 // if the model looked by other means or the process was missing. Otherwise that answer was a guess.
 func endFinishedProcesses(tx *store.Tx, turn FollowUp, found Findings) {
-	for _, f := range decodeAll(tx.FollowUpsOf(turn.Conversation)) {
+	for _, f := range decodeAll(store.FollowUpsIn(tx).OfConversation(turn.Conversation)) {
 		running, looked := found.Running[f.Subject]
 		reported := found.Answered && turn.Origin.Depth > 0 && slices.Contains(turn.Origin.About, f.Subject)
 		informed := found.UsedTools || f.Process.Missing

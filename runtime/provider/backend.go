@@ -193,5 +193,5 @@ func (b *Backend) Transcript(_ context.Context, session runtime.SessionID) ([]ru
 
 // Forget implements [runtime.Backend].
 func (b *Backend) Forget(_ context.Context, session runtime.SessionID) error {
-	return b.opts.Store.Write(func(tx *store.Tx) { tx.TrimHistory(session, 0) })
+	return b.opts.Store.Write(func(tx *store.Tx) { store.HistoryIn(tx).Trim(session, 0) })
 }

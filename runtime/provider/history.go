@@ -30,9 +30,9 @@ func (b *Backend) history(session runtime.SessionID) history { return history{b.
 func (h history) add(e entry) (seq int64, err error) {
 	message := e.encode()
 	err = h.db.Write(func(tx *store.Tx) {
-		seq = tx.AddHistory(h.session, message)
+		seq = store.HistoryIn(tx).Add(h.session, message)
 		if e.Role == roleUser {
-			tx.TrimHistory(h.session, maxStored)
+			store.HistoryIn(tx).Trim(h.session, maxStored)
 		}
 	})
 	return seq, err
@@ -40,7 +40,7 @@ func (h history) add(e entry) (seq int64, err error) {
 
 func (h history) update(seq int64, e entry) error {
 	row := store.HistoryRow{Seq: seq, Message: e.encode()}
-	return h.db.Write(func(tx *store.Tx) { tx.UpdateHistory(h.session, row) })
+	return h.db.Write(func(tx *store.Tx) { store.HistoryIn(tx).Update(h.session, row) })
 }
 
 func (e entry) encode() []byte {
@@ -53,7 +53,7 @@ func (h history) backward() iter.Seq2[entry, error] {
 	return func(yield func(entry, error) bool) {
 		for before, more := int64(math.MaxInt64), true; more; {
 			var rows []store.HistoryRow
-			if err := h.db.Read(func(tx *store.Tx) { rows = tx.History(h.session, before, rowsPerRead) }); err != nil {
+			if err := h.db.Read(func(tx *store.Tx) { rows = store.HistoryIn(tx).Before(h.session, before, rowsPerRead) }); err != nil {
 				yield(entry{}, err)
 				return
 			}

@@ -45,10 +45,10 @@ func TestALongSessionIsReadOnlyInPartAndStaysBounded(t *testing.T) {
 	f := newFixture(t, Options{}, nil)
 	seed := func(turns int) {
 		check.NoError(t, f.backend.opts.Store.Write(func(tx *store.Tx) {
-			tx.AddHistory("s", []byte("reading this row fails"))
+			store.HistoryIn(tx).Add("s", []byte("reading this row fails"))
 			for range turns {
-				tx.AddHistory("s", entry{Role: roleUser, Text: "q"}.encode())
-				tx.AddHistory("s", entry{Role: roleModel, Text: "a"}.encode())
+				store.HistoryIn(tx).Add("s", entry{Role: roleUser, Text: "q"}.encode())
+				store.HistoryIn(tx).Add("s", entry{Role: roleModel, Text: "a"}.encode())
 			}
 		}))
 	}

@@ -125,8 +125,8 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, of subject)
 		return err
 	}
 	return p.opts.Store.Write(func(tx *store.Tx) {
-		records, counted := store.RecordsIn(tx), tx.Usage(session)
-		_, busy := tx.Turn(of.conversation)
+		records, counted := store.RecordsIn(tx), store.SessionsIn(tx).Usage(session)
+		_, busy := store.TurnsIn(tx).Get(of.conversation)
 		var entries []Entry
 		var before store.Usage
 		for _, r := range records.Unpriced(session) {
@@ -145,7 +145,7 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, of subject)
 			records.Put(e.record(string(e.TurnID)), "")
 		}
 		if nowCounted != counted {
-			tx.AddUsage(session, minus(nowCounted, counted))
+			store.SessionsIn(tx).AddUsage(session, minus(nowCounted, counted))
 		}
 		var after store.Usage
 		for _, e := range entries {

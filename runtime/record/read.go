@@ -68,7 +68,7 @@ func (c *cursor) fill() error {
 // such a turn over, so it is stored only if its session has another.
 func abandoned(db *store.Store, from store.Millis) (left []store.Record, err error) {
 	var open []store.Turn
-	if err := db.Read(func(tx *store.Tx) { open = tx.Turns() }); err != nil {
+	if err := db.Read(func(tx *store.Tx) { open = store.TurnsIn(tx).All() }); err != nil {
 		return nil, err
 	}
 	for _, turn := range open {
@@ -84,7 +84,7 @@ func abandoned(db *store.Store, from store.Millis) (left []store.Record, err err
 			return nil, err
 		}
 		var current store.Turn // its holder may have closed it a moment ago
-		if err := db.Read(func(tx *store.Tx) { current, _ = tx.Turn(turn.Conversation) }); err != nil {
+		if err := db.Read(func(tx *store.Tx) { current, _ = store.TurnsIn(tx).Get(turn.Conversation) }); err != nil {
 			return nil, err
 		}
 		if !held && current.Key == turn.Key {

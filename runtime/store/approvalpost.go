@@ -28,8 +28,8 @@ func (p *PostedApproval) columns() []any {
 // ApprovalPosts reads and writes what a transaction has about the posts on approvals in Buzz.
 type ApprovalPosts struct{ tx *Tx }
 
-// ApprovalPostsOf returns a transaction's posts on approvals.
-func ApprovalPostsOf(tx *Tx) ApprovalPosts { return ApprovalPosts{tx} }
+// ApprovalPostsIn returns a transaction's posts on approvals.
+func ApprovalPostsIn(tx *Tx) ApprovalPosts { return ApprovalPosts{tx} }
 
 // Add stores a post, unless it is known.
 func (a ApprovalPosts) Add(p PostedApproval) {

@@ -48,10 +48,16 @@ func (c *Conversation) columns() []any {
 	return []any{&c.ID, &c.Session, &c.Model, &c.Effort, &c.Listed, &c.Title, &c.Cwd, &c.Instructions, &c.ResetDate, &c.ReadDate, &c.UpdatedAt}
 }
 
-// Conversation returns the stored conversation, or else a new one and false. A new one's session
+// Conversations is the table of conversations.
+type Conversations struct{ tx *Tx }
+
+// ConversationsIn returns the [Conversations] of a transaction.
+func ConversationsIn(tx *Tx) Conversations { return Conversations{tx} }
+
+// Get returns the stored conversation, or else a new one and false. A new one's session
 // is named after it, so that every process, even with other state, reaches the same memory.
-func (tx *Tx) Conversation(id ConversationID) (Conversation, bool) {
-	c, ok := first(tx, (*Conversation).columns, `SELECT `+conversationColumns+` FROM conversations WHERE id = ?`, id)
+func (t Conversations) Get(id ConversationID) (Conversation, bool) {
+	c, ok := first(t.tx, (*Conversation).columns, `SELECT `+conversationColumns+` FROM conversations WHERE id = ?`, id)
 	if !ok {
 		c = Conversation{ID: id, Session: SessionNamedAfter(id)}
 	}
@@ -62,31 +68,31 @@ func (tx *Tx) Conversation(id ConversationID) (Conversation, bool) {
 func SessionNamedAfter(id ConversationID) SessionID { return SessionID("buzz-" + digest(string(id))) }
 
 // SetTitle renames a conversation, which does not count as using it.
-func (tx *Tx) SetTitle(id ConversationID, title string) {
-	tx.exec(`UPDATE conversations SET title = ? WHERE id = ?`, title, id)
+func (t Conversations) SetTitle(id ConversationID, title string) {
+	t.tx.exec(`UPDATE conversations SET title = ? WHERE id = ?`, title, id)
 }
 
-// UpdateConversation applies change to the conversation, creating it if need be.
-func (tx *Tx) UpdateConversation(id ConversationID, change func(*Conversation)) Conversation {
-	c, _ := tx.Conversation(id)
+// Update applies change to the conversation, creating it if need be.
+func (t Conversations) Update(id ConversationID, change func(*Conversation)) Conversation {
+	c, _ := t.Get(id)
 	change(&c)
 	c.UpdatedAt = now()
-	tx.exec(`INSERT OR REPLACE INTO conversations (`+conversationColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, c.columns()...)
+	t.tx.exec(`INSERT OR REPLACE INTO conversations (`+conversationColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`, c.columns()...)
 	return c
 }
 
-// DeleteConversation forgets a conversation that has no open turn.
-func (tx *Tx) DeleteConversation(id ConversationID) {
-	tx.exec(`DELETE FROM conversations WHERE id = ?`, id)
-	tx.exec(`DELETE FROM lingering_runs WHERE conversation = ?`, id)
-	tx.exec(`DELETE FROM follow_ups WHERE conversation = ?`, id)
-	tx.exec(`DELETE FROM seen_messages WHERE conversation = ?`, id)
-	tx.exec(`DELETE FROM recent_images WHERE conversation = ?`, id)
-	tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)
+// Delete forgets a conversation that has no open turn.
+func (t Conversations) Delete(id ConversationID) {
+	t.tx.exec(`DELETE FROM conversations WHERE id = ?`, id)
+	t.tx.exec(`DELETE FROM lingering_runs WHERE conversation = ?`, id)
+	t.tx.exec(`DELETE FROM follow_ups WHERE conversation = ?`, id)
+	t.tx.exec(`DELETE FROM seen_messages WHERE conversation = ?`, id)
+	t.tx.exec(`DELETE FROM recent_images WHERE conversation = ?`, id)
+	t.tx.exec(`DELETE FROM read_threads WHERE conversation = ?`, id)
 }
 
 // Listed returns the listed conversations that have a title, without their instructions.
-func (tx *Tx) Listed() []Conversation {
-	return all(tx, func(c *Conversation) []any { return []any{&c.ID, &c.Session, &c.Title, &c.Cwd, &c.UpdatedAt} },
+func (t Conversations) Listed() []Conversation {
+	return all(t.tx, func(c *Conversation) []any { return []any{&c.ID, &c.Session, &c.Title, &c.Cwd, &c.UpdatedAt} },
 		`SELECT id, session, title, cwd, updated_at FROM conversations WHERE listed = 1 AND title != ''`)
 }

@@ -31,34 +31,40 @@ func (f *FollowUp) columns() []any {
 	return []any{&f.Conversation, &f.Kind, &f.Subject, &f.Revision, &f.Ended, &f.Address, &f.Body}
 }
 
-// FollowUp returns one follow-up, ended or not.
-func (tx *Tx) FollowUp(id ConversationID, kind FollowUpKind, subject string) (FollowUp, bool) {
-	return first(tx, (*FollowUp).columns,
+// FollowUps is the table of follow-ups.
+type FollowUps struct{ tx *Tx }
+
+// FollowUpsIn returns the [FollowUps] of a transaction.
+func FollowUpsIn(tx *Tx) FollowUps { return FollowUps{tx} }
+
+// Get returns one follow-up, ended or not.
+func (t FollowUps) Get(id ConversationID, kind FollowUpKind, subject string) (FollowUp, bool) {
+	return first(t.tx, (*FollowUp).columns,
 		`SELECT `+followUpColumns+` FROM follow_ups WHERE conversation = ? AND kind = ? AND subject = ?`, id, kind, subject)
 }
 
-// FollowUpsOfKind returns those of a kind that have not ended, oldest first.
-func (tx *Tx) FollowUpsOfKind(kind FollowUpKind) []FollowUp {
-	return all(tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE kind = ? AND NOT ended ORDER BY seq`, kind)
+// OfKind returns those of a kind that have not ended, oldest first.
+func (t FollowUps) OfKind(kind FollowUpKind) []FollowUp {
+	return all(t.tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE kind = ? AND NOT ended ORDER BY seq`, kind)
 }
 
-// HasFollowUps reports whether any of a kind has not ended.
-func (tx *Tx) HasFollowUps(kind FollowUpKind) bool {
-	return value[bool](tx, `SELECT 1 FROM follow_ups WHERE kind = ? AND NOT ended LIMIT 1`, kind)
+// Has reports whether any of a kind has not ended.
+func (t FollowUps) Has(kind FollowUpKind) bool {
+	return value[bool](t.tx, `SELECT 1 FROM follow_ups WHERE kind = ? AND NOT ended LIMIT 1`, kind)
 }
 
-// FollowUpsOf returns those of a conversation that have not ended, oldest first.
-func (tx *Tx) FollowUpsOf(id ConversationID) []FollowUp {
-	return all(tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE conversation = ? AND NOT ended ORDER BY seq`, id)
+// OfConversation returns those of a conversation that have not ended, oldest first.
+func (t FollowUps) OfConversation(id ConversationID) []FollowUp {
+	return all(t.tx, (*FollowUp).columns, `SELECT `+followUpColumns+` FROM follow_ups WHERE conversation = ? AND NOT ended ORDER BY seq`, id)
 }
 
-// PutFollowUp writes a follow-up as its next revision. It reports false, and writes nothing, if the
+// Put writes a follow-up as its next revision. It reports false, and writes nothing, if the
 // stored one does not have the revision that f has.
-func (tx *Tx) PutFollowUp(f FollowUp) bool {
+func (t FollowUps) Put(f FollowUp) bool {
 	if f.Revision == 0 {
-		return tx.exec(`INSERT OR IGNORE INTO follow_ups (`+followUpColumns+`, updated_at) VALUES (?, ?, ?, ? + 1, ?, ?, ?, ?)`,
+		return t.tx.exec(`INSERT OR IGNORE INTO follow_ups (`+followUpColumns+`, updated_at) VALUES (?, ?, ?, ? + 1, ?, ?, ?, ?)`,
 			append(f.columns(), now())...) > 0
 	}
-	return tx.exec(`UPDATE follow_ups SET revision = ?4 + 1, ended = ?5, address = ?6, body = ?7, updated_at = ?8
+	return t.tx.exec(`UPDATE follow_ups SET revision = ?4 + 1, ended = ?5, address = ?6, body = ?7, updated_at = ?8
 		WHERE conversation = ?1 AND kind = ?2 AND subject = ?3 AND revision = ?4`, append(f.columns(), now())...) > 0
 }

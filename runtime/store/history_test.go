@@ -13,7 +13,7 @@ func TestHistoryIsKeptPerSession(t *testing.T) {
 		expect := func(session SessionID, before int64, limit int, want string) {
 			t.Helper()
 			var got []string
-			for _, row := range tx.History(session, before, limit) {
+			for _, row := range HistoryIn(tx).Before(session, before, limit) {
 				got = append(got, string(row.Message))
 			}
 			if strings.Join(got, " ") != want {
@@ -22,18 +22,18 @@ func TestHistoryIsKeptPerSession(t *testing.T) {
 		}
 		var last int64
 		for _, text := range []string{"1", "2", "3", "4"} {
-			tx.AddHistory("other", []byte("o"+text))
-			last = tx.AddHistory("mine", []byte(text))
+			HistoryIn(tx).Add("other", []byte("o"+text))
+			last = HistoryIn(tx).Add("mine", []byte(text))
 		}
 		expect("mine", last, 2, "3 2")
 
-		tx.UpdateHistory("mine", HistoryRow{last, []byte("four")})
-		tx.UpdateHistory("other", HistoryRow{last, []byte("not its row")})
-		tx.TrimHistory("mine", 9)
+		HistoryIn(tx).Update("mine", HistoryRow{last, []byte("four")})
+		HistoryIn(tx).Update("other", HistoryRow{last, []byte("not its row")})
+		HistoryIn(tx).Trim("mine", 9)
 		expect("mine", math.MaxInt64, 9, "four 3 2 1")
-		tx.TrimHistory("mine", 2)
+		HistoryIn(tx).Trim("mine", 2)
 		expect("mine", math.MaxInt64, 9, "four 3")
-		tx.TrimHistory("mine", 0)
+		HistoryIn(tx).Trim("mine", 0)
 		expect("mine", math.MaxInt64, 9, "")
 		expect("other", math.MaxInt64, 9, "o4 o3 o2 o1")
 	})

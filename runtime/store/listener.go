@@ -8,15 +8,21 @@ type Listener struct {
 	Listed     nostr.Timestamp // when the agent's channels were last listed
 }
 
+// Cursors is how far the relay listener has got.
+type Cursors struct{ tx *Tx }
+
+// CursorsIn returns the [Cursors] of a transaction.
+func CursorsIn(tx *Tx) Cursors { return Cursors{tx} }
+
 // Listener returns the listener's row.
-func (tx *Tx) Listener() Listener {
-	l, _ := first(tx, func(l *Listener) []any { return []any{&l.FirstStart, &l.Listed} }, `SELECT first_start_date, listed_date FROM listener`)
+func (t Cursors) Listener() Listener {
+	l, _ := first(t.tx, func(l *Listener) []any { return []any{&l.FirstStart, &l.Listed} }, `SELECT first_start_date, listed_date FROM listener`)
 	return l
 }
 
 // PutListener saves the listener's row.
-func (tx *Tx) PutListener(l Listener) {
-	tx.exec(`INSERT OR REPLACE INTO listener VALUES (1, ?, ?)`, l.FirstStart, l.Listed)
+func (t Cursors) PutListener(l Listener) {
+	t.tx.exec(`INSERT OR REPLACE INTO listener VALUES (1, ?, ?)`, l.FirstStart, l.Listed)
 }
 
 // Cursor is how far a channel has been heard.
@@ -28,65 +34,43 @@ type Cursor struct {
 
 func (c *Cursor) columns() []any { return []any{&c.Channel, &c.Heard, &c.Floor} }
 
-// Cursor returns a channel's cursor.
-func (tx *Tx) Cursor(channel nostr.ChannelID) (Cursor, bool) {
-	return first(tx, (*Cursor).columns, `SELECT channel, heard_date, floor_date FROM cursors WHERE channel = ?`, channel)
+// Get returns a channel's cursor.
+func (t Cursors) Get(channel nostr.ChannelID) (Cursor, bool) {
+	return first(t.tx, (*Cursor).columns, `SELECT channel, heard_date, floor_date FROM cursors WHERE channel = ?`, channel)
 }
 
-// Cursors returns every cursor.
-func (tx *Tx) Cursors() []Cursor {
-	return all(tx, (*Cursor).columns, `SELECT channel, heard_date, floor_date FROM cursors`)
+// All returns every cursor.
+func (t Cursors) All() []Cursor {
+	return all(t.tx, (*Cursor).columns, `SELECT channel, heard_date, floor_date FROM cursors`)
 }
 
-// PutCursor adds or moves a cursor.
-func (tx *Tx) PutCursor(c Cursor) {
-	tx.exec(`INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)`, c.columns()...)
+// Put adds or moves a cursor.
+func (t Cursors) Put(c Cursor) {
+	t.tx.exec(`INSERT OR REPLACE INTO cursors VALUES (?, ?, ?)`, c.columns()...)
 }
 
-// DeleteCursor forgets how far a channel was heard.
-func (tx *Tx) DeleteCursor(channel nostr.ChannelID) {
-	tx.exec(`DELETE FROM cursors WHERE channel = ?`, channel)
+// Delete forgets how far a channel was heard.
+func (t Cursors) Delete(channel nostr.ChannelID) {
+	t.tx.exec(`DELETE FROM cursors WHERE channel = ?`, channel)
 }
 
-// Heard reports whether the listener has dealt with an event.
-func (tx *Tx) Heard(channel nostr.ChannelID, event nostr.ID) bool {
-	return value[bool](tx, `SELECT 1 FROM heard_events WHERE channel = ? AND event = ?`, channel, event)
+// HeardEvents is the list of events that the relay listener has dealt with.
+type HeardEvents struct{ tx *Tx }
+
+// HeardEventsIn returns the [HeardEvents] of a transaction.
+func HeardEventsIn(tx *Tx) HeardEvents { return HeardEvents{tx} }
+
+// Has reports whether the listener has dealt with an event.
+func (t HeardEvents) Has(channel nostr.ChannelID, event nostr.ID) bool {
+	return value[bool](t.tx, `SELECT 1 FROM heard_events WHERE channel = ? AND event = ?`, channel, event)
 }
 
-// MarkHeard records that the listener has dealt with an event.
-func (tx *Tx) MarkHeard(channel nostr.ChannelID, event nostr.ID, date nostr.Timestamp) {
-	tx.exec(`INSERT OR IGNORE INTO heard_events VALUES (?, ?, ?)`, channel, event, date)
+// Add records that the listener has dealt with an event.
+func (t HeardEvents) Add(channel nostr.ChannelID, event nostr.ID, date nostr.Timestamp) {
+	t.tx.exec(`INSERT OR IGNORE INTO heard_events VALUES (?, ?, ?)`, channel, event, date)
 }
 
-// ForgetHeard forgets the events that are too old to be fetched again.
-func (tx *Tx) ForgetHeard(channel nostr.ChannelID, before nostr.Timestamp) {
-	tx.exec(`DELETE FROM heard_events WHERE channel = ? AND date < ?`, channel, before)
-}
-
-// WebhookRequest is somebody's word, not yet checked, that an event may be for the agent.
-type WebhookRequest struct {
-	Event      nostr.ID
-	Channel    nostr.ChannelID
-	ReceivedAt Millis
-}
-
-// AddWebhookRequest stores a request, unless the same one waits already.
-func (tx *Tx) AddWebhookRequest(channel nostr.ChannelID, event nostr.ID) {
-	tx.exec(`INSERT OR IGNORE INTO webhook_requests (event, channel, received_at) VALUES (?, ?, ?)`, event, channel, now())
-}
-
-// WebhookRequests returns the stored requests in order of arrival.
-func (tx *Tx) WebhookRequests() []WebhookRequest {
-	return all(tx, func(r *WebhookRequest) []any { return []any{&r.Event, &r.Channel, &r.ReceivedAt} },
-		`SELECT event, channel, received_at FROM webhook_requests ORDER BY seq`)
-}
-
-// CountWebhookRequests counts the stored requests.
-func (tx *Tx) CountWebhookRequests() int {
-	return value[int](tx, `SELECT count(*) FROM webhook_requests`)
-}
-
-// DeleteWebhookRequest removes a request that has been dealt with.
-func (tx *Tx) DeleteWebhookRequest(r WebhookRequest) {
-	tx.exec(`DELETE FROM webhook_requests WHERE event = ? AND channel = ?`, r.Event, r.Channel)
+// Forget forgets the events that are too old to be fetched again.
+func (t HeardEvents) Forget(channel nostr.ChannelID, before nostr.Timestamp) {
+	t.tx.exec(`DELETE FROM heard_events WHERE channel = ? AND date < ?`, channel, before)
 }

@@ -62,35 +62,36 @@ func version1(t *testing.T, name, statements string) string {
 }
 
 func checkAgentState(t *testing.T, tx *Tx) {
-	chose, _ := tx.Conversation(v1Thread(v1ChoseModel))
-	reset, _ := tx.Conversation(v1Thread(v1Reset))
+	chose, _ := ConversationsIn(tx).Get(v1Thread(v1ChoseModel))
+	reset, _ := ConversationsIn(tx).Get(v1Thread(v1Reset))
 	check.Equal(t, "model", chose.Model, "fast")
 	check.Equal(t, "sessions", []SessionID{chose.Session, reset.Session}, []SessionID{"buzz-95cc0a194ddba64623fdba7652997dd4", "buzz-t6uvttmmu3qtcoq5ywjumrvi6w"})
 	check.Equal(t, "dates", []nostr.Timestamp{reset.ResetDate, reset.ReadDate}, []nostr.Timestamp{v1Date, v1Date})
-	check.Equal(t, "seen", tx.Seen(chose.ID, v1ChoseModel) && tx.ThreadRead(chose.ID, v1ChoseModel), true)
+	check.Equal(t, "seen", SeenMessagesIn(tx).Has(chose.ID, v1ChoseModel) && SeenMessagesIn(tx).HasThread(chose.ID, v1ChoseModel), true)
 
-	turn, _ := tx.Turn(v1Thread(v1Running))
+	turn, _ := TurnsIn(tx).Get(v1Thread(v1Running))
 	check.Equal(t, "turn", turn, Turn{v1Thread(v1Running), "CXPLD5RSHIU2YSZY4EUYXRNOG3", Started, "run_49ba14f6f9ac9f7c171a8211bf9d6691", NoStop, NoPause, 1798888851681})
-	check.Contains(t, string(tx.TurnRequest(turn.Conversation)), `"key":"CXPLD5RSHIU2YSZY4EUYXRNOG3"`)
+	check.Contains(t, string(TurnsIn(tx).Request(turn.Conversation)), `"key":"CXPLD5RSHIU2YSZY4EUYXRNOG3"`)
 	for id, want := range map[nostr.ID]ClaimState{v1Running: Taken, v1Steered: Steered, v1Waiting: Queued, v1Unsent: Settled} {
-		c := tx.Claim(id)
+		c := ClaimsIn(tx).Get(id)
 		check.Equal(t, "claim "+string(id), []any{c.State, c.Channel, len(c.Body) > 0}, []any{want, nostr.ChannelID(v1Channel), want.Open()})
 	}
-	check.Equal(t, "unfinished", len(tx.Unfinished()), 3)
+	check.Equal(t, "unfinished", len(BacklogIn(tx).Conversations()), 3)
 
 	var items []string
-	for _, i := range tx.Items() {
+	for _, i := range OutboxIn(tx).All() {
 		items = append(items, fmt.Sprintf("%d %d %d %t %s", i.Seq, i.Kind, i.State, strings.Contains(string(i.Body), string(i.Event)), i.Problem))
 	}
 	check.Equal(t, "outbox", items, []string{"19 1 10 true the relay refused: restricted: not today", "21 1 3 true the relay refused: HTTP 503 Service Unavailable"})
-	check.Equal(t, "status posts", []int{tx.CountStatusPosts(ReactionPost), tx.CountStatusPosts(ApprovalPost), len(tx.StatusPosts(v1Thread(v1Approval)))}, []int{4, 1, 2})
+	posts := StatusPostsIn(tx)
+	check.Equal(t, "status posts", []int{posts.Count(ReactionPost), posts.Count(ApprovalPost), len(posts.OfConversation(v1Thread(v1Approval)))}, []int{4, 1, 2})
 
-	check.Equal(t, "hop chains", []HopChain{tx.HopChain(v1Untold), tx.HopChain(v1Told)}, []HopChain{{181687773851, false}, {181687773851, true}})
-	check.Equal(t, "hops", tx.Hops(v1Told, v1Date), 2)
-	check.Equal(t, "listener", tx.Listener(), Listener{v1Date, v1Date})
-	check.Equal(t, "cursors", tx.Cursors(), []Cursor{{v1Channel, v1Date, 0}, {v1Untold, v1Date, 0}, {v1Told, v1Date, 0}})
-	check.Equal(t, "heard", []bool{tx.Heard(v1Channel, v1Waiting), tx.Heard(v1Channel, v1Webhook)}, []bool{true, false})
-	check.Equal(t, "webhooks", tx.WebhookRequests(), []WebhookRequest{{v1Webhook, v1Channel, 1798888851897}})
+	check.Equal(t, "hop chains", []HopChain{HopsIn(tx).Chain(v1Untold), HopsIn(tx).Chain(v1Told)}, []HopChain{{181687773851, false}, {181687773851, true}})
+	check.Equal(t, "hops", HopsIn(tx).Count(v1Told, v1Date), 2)
+	check.Equal(t, "listener", CursorsIn(tx).Listener(), Listener{v1Date, v1Date})
+	check.Equal(t, "cursors", CursorsIn(tx).All(), []Cursor{{v1Channel, v1Date, 0}, {v1Untold, v1Date, 0}, {v1Told, v1Date, 0}})
+	check.Equal(t, "heard", []bool{HeardEventsIn(tx).Has(v1Channel, v1Waiting), HeardEventsIn(tx).Has(v1Channel, v1Webhook)}, []bool{true, false})
+	check.Equal(t, "webhooks", WebhookRequestsIn(tx).All(), []WebhookRequest{{v1Webhook, v1Channel, 1798888851897}})
 }
 
 func TestTenProcessesOpenTheFirstReleasesStateWhole(t *testing.T) {
@@ -103,17 +104,17 @@ func TestTenProcessesOpenTheFirstReleasesStateWhole(t *testing.T) {
 	processes.Wait()
 	db := openAs(t, dir)
 	check.NoError(t, db.Check())
-	check.NoError(t, db.Write(func(tx *Tx) { check.Equal(t, "the next number", tx.AddItem(OutboxItem{Body: []byte("{}")}), 23) }))
+	check.NoError(t, db.Write(func(tx *Tx) { check.Equal(t, "the next number", OutboxIn(tx).Add(OutboxItem{Body: []byte("{}")}), 23) }))
 }
 
 func TestTheFirstReleasesSessionsKeepTheirHistory(t *testing.T) {
 	check.NoError(t, openAs(t, version1(t, "sessions", "")).Read(func(tx *Tx) {
-		listed := tx.Listed()
+		listed := ConversationsIn(tx).Listed()
 		check.Equal(t, "sessions", listed, []Conversation{{
 			ID: "jcaxbe6ucvlswkaalc3fpyneu2", Session: "buzz-55399272c7e5efa52011d09bda0bc6d6",
 			Title: "the first question", Cwd: "/tmp", UpdatedAt: 1798888852239,
 		}})
-		history := tx.History(listed[0].Session, 1<<62, 10)
+		history := HistoryIn(tx).Before(listed[0].Session, 1<<62, 10)
 		check.Equal(t, "rows", len(history), 4)
 		check.Contains(t, string(history[0].Message), "re: the second question")
 	}))
@@ -137,20 +138,21 @@ func TestTheFirstReleasesRarerRowsAreMigrated(t *testing.T) {
 			('upkeep:c', '', 1, CAST('{"upkeep":true,"spare":true}' AS BLOB))`)
 	check.NoError(t, openAs(t, dir).Read(func(tx *Tx) {
 		var turns, items []string
-		for _, turn := range tx.Turns() {
+		for _, turn := range TurnsIn(tx).All() {
 			turns = append(turns, fmt.Sprint(turn.Phase, turn.Stop))
 		}
 		check.Equal(t, "phases and stops", turns, []string{fmt.Sprint(Opened, NoStop), fmt.Sprint(Started, StopCancel), fmt.Sprint(Submitted, StopCommand)})
-		check.Equal(t, "their claims", []ClaimState{tx.ClaimState(v1Running), tx.ClaimState(v1Steered), tx.ClaimState(v1Approval)}, []ClaimState{Cancelled, Cancelled, Settled})
-		check.Equal(t, "a channel with a slash", tx.Claim("dm").Channel, "a/group")
-		check.Equal(t, "lingering", tx.LingeringRuns(v1Thread(v1ChoseModel)), []RunID{"run_old"})
-		for _, p := range tx.StatusPosts(v1Thread(v1Approval)) {
+		claims := ClaimsIn(tx)
+		check.Equal(t, "their claims", []ClaimState{claims.State(v1Running), claims.State(v1Steered), claims.State(v1Approval)}, []ClaimState{Cancelled, Cancelled, Settled})
+		check.Equal(t, "a channel with a slash", ClaimsIn(tx).Get("dm").Channel, "a/group")
+		check.Equal(t, "lingering", LingeringRunsIn(tx).OfConversation(v1Thread(v1ChoseModel)), []RunID{"run_old"})
+		for _, p := range StatusPostsIn(tx).OfConversation(v1Thread(v1Approval)) {
 			check.Equal(t, "confirmed", p.Confirmed, p.Purpose != ApprovalPost)
 		}
-		cursor, _ := tx.Cursor(v1Channel)
+		cursor, _ := CursorsIn(tx).Get(v1Channel)
 		check.Equal(t, "floor", cursor.Floor, 7)
-		check.Equal(t, "announced", tx.HopChain("other"), HopChain{Announced: true})
-		for _, i := range tx.Items() {
+		check.Equal(t, "announced", HopsIn(tx).Chain("other"), HopChain{Announced: true})
+		for _, i := range OutboxIn(tx).All() {
 			items = append(items, fmt.Sprintf("%v %d %d %q %d", i.Queue, i.Kind, i.State, i.Target, i.MinDate))
 		}
 		check.Equal(t, "outbox", items, []string{`{c false} 1 1 "" 51`, `{c false} 2 3 "" 0`, `{c true} 3 2 "target" 0`, `{c true} 4 3 "" 0`})

@@ -60,20 +60,26 @@ func (i *OutboxItem) columns() []any {
 	}
 }
 
-// AddItem puts an item at the end of its queue, and returns its number.
-func (tx *Tx) AddItem(item OutboxItem) int64 {
+// Outbox is the table of outbox items.
+type Outbox struct{ tx *Tx }
+
+// OutboxIn returns the [Outbox] of a transaction.
+func OutboxIn(tx *Tx) Outbox { return Outbox{tx} }
+
+// Add puts an item at the end of its queue, and returns its number.
+func (t Outbox) Add(item OutboxItem) int64 {
 	item.CreatedAt = now()
-	return value[int64](tx, `INSERT INTO outbox (`+itemColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq`, item.columns()[1:]...)
+	return value[int64](t.tx, `INSERT INTO outbox (`+itemColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING seq`, item.columns()[1:]...)
 }
 
-// Item returns an item by its number, unless it has been delivered.
-func (tx *Tx) Item(seq int64) (OutboxItem, bool) {
-	return first(tx, (*OutboxItem).columns, selectItems+`WHERE seq = ?`, seq)
+// Get returns an item by its number, unless it has been delivered.
+func (t Outbox) Get(seq int64) (OutboxItem, bool) {
+	return first(t.tx, (*OutboxItem).columns, selectItems+`WHERE seq = ?`, seq)
 }
 
-// NextItem returns the first item of a queue that has a number above after.
-func (tx *Tx) NextItem(q Queue, after int64) (OutboxItem, bool) {
-	return first(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 AND seq > ? ORDER BY seq LIMIT 1`,
+// Next returns the first item of a queue that has a number above after.
+func (t Outbox) Next(q Queue, after int64) (OutboxItem, bool) {
+	return first(t.tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 AND seq > ? ORDER BY seq LIMIT 1`,
 		q.Conversation, q.Cleanup, after)
 }
 
@@ -81,9 +87,9 @@ func (tx *Tx) NextItem(q Queue, after int64) (OutboxItem, bool) {
 // the target may never come and no two cleanups are about the same post.
 const sendingOrder = `state = 2, iif(state = 2, retry_at, 0), seq`
 
-// FirstItem returns the item of a queue that is to be sent next.
-func (tx *Tx) FirstItem(q Queue) (OutboxItem, bool) {
-	return first(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 ORDER BY `+sendingOrder+` LIMIT 1`,
+// First returns the item of a queue that is to be sent next.
+func (t Outbox) First(q Queue) (OutboxItem, bool) {
+	return first(t.tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = ? AND state < 10 ORDER BY `+sendingOrder+` LIMIT 1`,
 		q.Conversation, q.Cleanup)
 }
 
@@ -94,34 +100,36 @@ type QueueHead struct {
 }
 
 // QueueHeads lists the queues that hold anything: messages before cleanup, and then oldest first.
-func (tx *Tx) QueueHeads() []QueueHead {
-	return all(tx, func(h *QueueHead) []any { return []any{&h.Conversation, &h.Cleanup, &h.RetryAt} },
+func (t Outbox) QueueHeads() []QueueHead {
+	return all(t.tx, func(h *QueueHead) []any { return []any{&h.Conversation, &h.Cleanup, &h.RetryAt} },
 		`SELECT conversation, cleanup, retry_at FROM (
 			SELECT conversation, cleanup, retry_at, seq, row_number() OVER (PARTITION BY conversation, cleanup ORDER BY `+sendingOrder+`) AS place
 			FROM outbox WHERE state < 10)
 		WHERE place = 1 ORDER BY cleanup, seq`)
 }
 
-// Items returns every item, oldest first.
-func (tx *Tx) Items() []OutboxItem { return all(tx, (*OutboxItem).columns, selectItems+`ORDER BY seq`) }
+// All returns every item, oldest first.
+func (t Outbox) All() []OutboxItem {
+	return all(t.tx, (*OutboxItem).columns, selectItems+`ORDER BY seq`)
+}
 
-// ItemsAwaiting returns a conversation's cleanup items that wait for the given target.
-func (tx *Tx) ItemsAwaiting(id ConversationID, target nostr.ID) []OutboxItem {
-	return all(tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = 1 AND state < 10 AND state = ? AND target = ?`,
+// Awaiting returns a conversation's cleanup items that wait for the given target.
+func (t Outbox) Awaiting(id ConversationID, target nostr.ID) []OutboxItem {
+	return all(t.tx, (*OutboxItem).columns, selectItems+`WHERE conversation = ? AND cleanup = 1 AND state < 10 AND state = ? AND target = ?`,
 		id, NeedsTarget, target)
 }
 
 // LastRefusal returns why the relay last refused an item that a conversation queued since the given time, or "".
-func (tx *Tx) LastRefusal(id ConversationID, since Millis) string {
-	return value[string](tx, `SELECT problem FROM outbox WHERE conversation = ? AND state = ? AND created_at >= ? ORDER BY seq DESC LIMIT 1`,
+func (t Outbox) LastRefusal(id ConversationID, since Millis) string {
+	return value[string](t.tx, `SELECT problem FROM outbox WHERE conversation = ? AND state = ? AND created_at >= ? ORDER BY seq DESC LIMIT 1`,
 		id, Refused, since)
 }
 
-// UpdateItem saves the fields of an item that can change.
-func (tx *Tx) UpdateItem(i OutboxItem) {
-	tx.exec(`UPDATE outbox SET state = ?, event = ?, min_date = ?, problem = ?, attempts = ?, retry_at = ?, body = ? WHERE seq = ?`,
+// Update saves the fields of an item that can change.
+func (t Outbox) Update(i OutboxItem) {
+	t.tx.exec(`UPDATE outbox SET state = ?, event = ?, min_date = ?, problem = ?, attempts = ?, retry_at = ?, body = ? WHERE seq = ?`,
 		i.State, i.Event, i.MinDate, i.Problem, i.Attempts, i.RetryAt, i.Body, i.Seq)
 }
 
-// DeleteItem removes an item.
-func (tx *Tx) DeleteItem(seq int64) { tx.exec(`DELETE FROM outbox WHERE seq = ?`, seq) }
+// Delete removes an item.
+func (t Outbox) Delete(seq int64) { t.tx.exec(`DELETE FROM outbox WHERE seq = ?`, seq) }

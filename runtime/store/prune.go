@@ -19,7 +19,7 @@ func (tx *Tx) Prune(now time.Time) {
 	tx.exec(`DELETE FROM status_posts WHERE purpose = ? AND updated_at < ?`, FailurePost, finished)
 	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
 	RecordsIn(tx).Prune(now)
-	ApprovalPostsOf(tx).prune(now.Add(-claimLife))
+	ApprovalPostsIn(tx).prune(now.Add(-claimLife))
 	tx.exec(`DELETE FROM session_images WHERE added_at < ?`, finished)
 	tx.exec(`DELETE FROM counters WHERE kind < 10 AND added_at < ?`, now.Add(-CounterLife).UnixMilli())
 	for _, id := range column[ConversationID](tx, `
@@ -27,8 +27,8 @@ func (tx *Tx) Prune(now time.Time) {
 		AND NOT EXISTS (SELECT 1 FROM history WHERE session = c.session)
 		AND NOT EXISTS (SELECT 1 FROM follow_ups WHERE conversation = c.id)
 		AND NOT EXISTS (SELECT 1 FROM turns WHERE conversation = c.id) LIMIT ?`, idle, pruneBatch) {
-		conv, _ := tx.Conversation(id)
-		tx.DeleteHistory(conv.Session)
-		tx.DeleteConversation(id)
+		conv, _ := ConversationsIn(tx).Get(id)
+		SessionsIn(tx).Delete(conv.Session)
+		ConversationsIn(tx).Delete(id)
 	}
 }

@@ -31,53 +31,59 @@ func (p *StatusPost) columns() []any {
 	return []any{&p.Event, &p.Conversation, &p.Thread, &p.Purpose, &p.Confirmed, &p.Body}
 }
 
-// PutStatusPost adds or changes a status post.
-func (tx *Tx) PutStatusPost(p StatusPost) {
-	tx.exec(`INSERT OR REPLACE INTO status_posts (event, conversation, thread, purpose, confirmed, body, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
+// StatusPosts is the table of status posts, and the allowance that status messages share.
+type StatusPosts struct{ tx *Tx }
+
+// StatusPostsIn returns the [StatusPosts] of a transaction.
+func StatusPostsIn(tx *Tx) StatusPosts { return StatusPosts{tx} }
+
+// Put adds or changes a status post.
+func (t StatusPosts) Put(p StatusPost) {
+	t.tx.exec(`INSERT OR REPLACE INTO status_posts (event, conversation, thread, purpose, confirmed, body, updated_at) VALUES (?, ?, ?, ?, ?, ?, ?)`,
 		append(p.columns(), now())...)
 }
 
-// ConfirmStatusPost records that the relay has a status post, if that is still stored.
-func (tx *Tx) ConfirmStatusPost(event nostr.ID) {
-	tx.exec(`UPDATE status_posts SET confirmed = 1 WHERE event = ?`, event)
+// Confirm records that the relay has a status post, if that is still stored.
+func (t StatusPosts) Confirm(event nostr.ID) {
+	t.tx.exec(`UPDATE status_posts SET confirmed = 1 WHERE event = ?`, event)
 }
 
-// StatusPosts returns a conversation's status posts.
-func (tx *Tx) StatusPosts(id ConversationID) []StatusPost {
-	return all(tx, (*StatusPost).columns, `SELECT event, conversation, thread, purpose, confirmed, body FROM status_posts WHERE conversation = ?`, id)
+// OfConversation returns a conversation's status posts.
+func (t StatusPosts) OfConversation(id ConversationID) []StatusPost {
+	return all(t.tx, (*StatusPost).columns, `SELECT event, conversation, thread, purpose, confirmed, body FROM status_posts WHERE conversation = ?`, id)
 }
 
-// CountStatusPosts counts the status posts with one purpose, over all conversations.
-func (tx *Tx) CountStatusPosts(purpose Purpose) int {
-	return value[int](tx, `SELECT count(*) FROM status_posts WHERE purpose = ?`, purpose)
+// Count counts the status posts with one purpose, over all conversations.
+func (t StatusPosts) Count(purpose Purpose) int {
+	return value[int](t.tx, `SELECT count(*) FROM status_posts WHERE purpose = ?`, purpose)
 }
 
-// CountPolledPosts counts the requests for approval and the questions, which wait for a person's response.
-func (tx *Tx) CountPolledPosts() int {
-	return tx.CountStatusPosts(ApprovalPost) + tx.CountStatusPosts(QuestionPost)
+// CountPolled counts the requests for approval and the questions, which wait for a person's response.
+func (t StatusPosts) CountPolled() int {
+	return t.Count(ApprovalPost) + t.Count(QuestionPost)
 }
 
-// OldestStatusPost returns the status post with one purpose that has gone longest without a change, or "".
-func (tx *Tx) OldestStatusPost(purpose Purpose) nostr.ID {
-	return value[nostr.ID](tx, `SELECT event FROM status_posts WHERE purpose = ? ORDER BY updated_at LIMIT 1`, purpose)
+// Oldest returns the status post with one purpose that has gone longest without a change, or "".
+func (t StatusPosts) Oldest(purpose Purpose) nostr.ID {
+	return value[nostr.ID](t.tx, `SELECT event FROM status_posts WHERE purpose = ? ORDER BY updated_at LIMIT 1`, purpose)
 }
 
-// DeleteStatusPost forgets a status post.
-func (tx *Tx) DeleteStatusPost(event nostr.ID) {
-	tx.exec(`DELETE FROM status_posts WHERE event = ?`, event)
+// Delete forgets a status post.
+func (t StatusPosts) Delete(event nostr.ID) {
+	t.tx.exec(`DELETE FROM status_posts WHERE event = ?`, event)
 }
 
-// CountProgressPostsIn counts the status messages of the turns in a channel.
-func (tx *Tx) CountProgressPostsIn(channel nostr.ChannelID) int {
-	return value[int](tx, `SELECT count(*) FROM status_posts WHERE purpose = ? AND CAST(body AS TEXT) ->> '$.place.channel' = ?`, ProgressPost, channel)
+// CountProgressIn counts the status messages of the turns in a channel.
+func (t StatusPosts) CountProgressIn(channel nostr.ChannelID) int {
+	return value[int](t.tx, `SELECT count(*) FROM status_posts WHERE purpose = ? AND CAST(body AS TEXT) ->> '$.place.channel' = ?`, ProgressPost, channel)
 }
 
-// StatusDebtEnds returns when the calls that status messages have made will have been paid for by waiting.
-func (tx *Tx) StatusDebtEnds() Millis {
-	return value[Millis](tx, `SELECT debt_ends_at FROM status_allowance`)
+// DebtEnds returns when the calls that status messages have made will have been paid for by waiting.
+func (t StatusPosts) DebtEnds() Millis {
+	return value[Millis](t.tx, `SELECT debt_ends_at FROM status_allowance`)
 }
 
-// SetStatusDebtEnds changes [Tx.StatusDebtEnds].
-func (tx *Tx) SetStatusDebtEnds(at Millis) {
-	tx.exec(`INSERT OR REPLACE INTO status_allowance VALUES (1, ?)`, at)
+// SetDebtEnds changes [StatusPosts.DebtEnds].
+func (t StatusPosts) SetDebtEnds(at Millis) {
+	t.tx.exec(`INSERT OR REPLACE INTO status_allowance VALUES (1, ?)`, at)
 }

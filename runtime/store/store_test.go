@@ -28,11 +28,13 @@ func openAs(t *testing.T, dir string, further ...string) *Store {
 
 func counter(t *testing.T, db *Store) (n int64) {
 	t.Helper()
-	check.NoError(t, db.Read(func(tx *Tx) { n = tx.HopChain("n").LastPerson }))
+	check.NoError(t, db.Read(func(tx *Tx) { n = HopsIn(tx).Chain("n").LastPerson }))
 	return n
 }
 
-func increment(tx *Tx) { tx.PutHopChain("n", HopChain{LastPerson: tx.HopChain("n").LastPerson + 1}) }
+func increment(tx *Tx) {
+	HopsIn(tx).PutChain("n", HopChain{LastPerson: HopsIn(tx).Chain("n").LastPerson + 1})
+}
 
 func wantProblem(t *testing.T, err error, problem string) {
 	t.Helper()
@@ -107,7 +109,7 @@ func TestFullDiskUndoesTheWholeWriteAndPasses(t *testing.T) {
 	db := openAs(t, t.TempDir())
 	check.NoError(t, db.Write(increment))
 	check.NoError(t, db.main.script("PRAGMA max_page_count = 1"))
-	write := func(tx *Tx) { increment(tx); tx.AddItem(OutboxItem{Body: make([]byte, 1<<20)}); increment(tx) }
+	write := func(tx *Tx) { increment(tx); OutboxIn(tx).Add(OutboxItem{Body: make([]byte, 1<<20)}); increment(tx) }
 	wantProblem(t, db.Write(write), "disk is full")
 	check.NoError(t, db.main.script("PRAGMA max_page_count = 100000"))
 	check.NoError(t, db.Write(write))
@@ -120,23 +122,23 @@ func TestPruningKeepsWhatIsRecentUnfinishedUndeliveredOrChosen(t *testing.T) {
 	check.NoError(t, openAs(t, t.TempDir()).Write(func(tx *Tx) {
 		states := []ClaimState{Queued, Taken, Steering, Steered, Cancelled, Failed, Settled}
 		for _, state := range states {
-			tx.PutClaim(Claim{ID: nostr.ID(fmt.Sprint(state)), Conversation: "plain", State: state})
+			ClaimsIn(tx).Put(Claim{ID: nostr.ID(fmt.Sprint(state)), Conversation: "plain", State: state})
 		}
-		tx.AddItem(OutboxItem{Queue: Queue{Conversation: "plain"}, Body: []byte("answer")})
-		tx.UpdateConversation("plain", func(*Conversation) {})
-		tx.UpdateConversation("chosen", func(c *Conversation) { c.Model = "fast" })
-		tx.MarkSeen("plain", "e", 1)
+		OutboxIn(tx).Add(OutboxItem{Queue: Queue{Conversation: "plain"}, Body: []byte("answer")})
+		ConversationsIn(tx).Update("plain", func(*Conversation) {})
+		ConversationsIn(tx).Update("chosen", func(c *Conversation) { c.Model = "fast" })
+		SeenMessagesIn(tx).Add("plain", "e", 1)
 		for _, days := range []time.Duration{7, 365} {
 			tx.Prune(time.Now().Add(days * 24 * time.Hour))
 			for _, state := range states {
-				if kept := tx.ClaimState(nostr.ID(fmt.Sprint(state))) == state; kept != (days == 7 || state.Open()) {
+				if kept := ClaimsIn(tx).State(nostr.ID(fmt.Sprint(state))) == state; kept != (days == 7 || state.Open()) {
 					t.Errorf("after %d days, a claim in state %d: kept is %t", days, state, kept)
 				}
 			}
-			_, plain := tx.Conversation("plain")
-			_, chosen := tx.Conversation("chosen")
-			if plain != (days == 7) || tx.Seen("plain", "e") != plain || !chosen || len(tx.Items()) != 1 {
-				t.Errorf("after %d days: plain %t, chosen %t, %d outbox items", days, plain, chosen, len(tx.Items()))
+			_, plain := ConversationsIn(tx).Get("plain")
+			_, chosen := ConversationsIn(tx).Get("chosen")
+			if plain != (days == 7) || SeenMessagesIn(tx).Has("plain", "e") != plain || !chosen || len(OutboxIn(tx).All()) != 1 {
+				t.Errorf("after %d days: plain %t, chosen %t, %d outbox items", days, plain, chosen, len(OutboxIn(tx).All()))
 			}
 		}
 	}))

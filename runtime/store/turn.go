@@ -62,44 +62,37 @@ func (t *Turn) columns() []any {
 	return []any{&t.Conversation, &t.Key, &t.Phase, &t.Run, &t.Stop, &t.Pause, &t.StartedAt}
 }
 
-// Turn returns the conversation's open turn.
-func (tx *Tx) Turn(id ConversationID) (Turn, bool) {
-	return first(tx, (*Turn).columns, selectTurns+`WHERE conversation = ?`, id)
+// Turns is the open turns, as any process may read them or ask them to end.
+type Turns struct{ tx *Tx }
+
+// TurnsIn returns the [Turns] of a transaction.
+func TurnsIn(tx *Tx) Turns { return Turns{tx} }
+
+// Get returns the conversation's open turn.
+func (t Turns) Get(id ConversationID) (Turn, bool) {
+	return first(t.tx, (*Turn).columns, selectTurns+`WHERE conversation = ?`, id)
 }
 
-// Turns returns every open turn, oldest first.
-func (tx *Tx) Turns() []Turn { return all(tx, (*Turn).columns, selectTurns+`ORDER BY started_at`) }
+// All returns every open turn, oldest first.
+func (t Turns) All() []Turn { return all(t.tx, (*Turn).columns, selectTurns+`ORDER BY started_at`) }
 
-// TurnRequest returns what [TurnLock.Submit] recorded.
-func (tx *Tx) TurnRequest(id ConversationID) []byte {
-	return value[[]byte](tx, `SELECT request FROM turns WHERE conversation = ?`, id)
+// Request returns what [TurnLock.Submit] recorded.
+func (t Turns) Request(id ConversationID) []byte {
+	return value[[]byte](t.tx, `SELECT request FROM turns WHERE conversation = ?`, id)
 }
 
 // RequestStop asks the holder of the conversation's open turn, now or after a takeover, to end it.
 // Any process may ask. With no open turn it does nothing.
-func (tx *Tx) RequestStop(id ConversationID, why StopReason) {
-	tx.exec(`INSERT INTO stop_requests SELECT key, ? FROM turns WHERE conversation = ?
+func (t Turns) RequestStop(id ConversationID, why StopReason) {
+	t.tx.exec(`INSERT INTO stop_requests SELECT key, ? FROM turns WHERE conversation = ?
 		ON CONFLICT DO UPDATE SET reason = max(reason, excluded.reason)`, why, id)
 }
 
-// RequestPause is [Tx.RequestStop] for a turn that is to end between two steps, and be continued by the next.
+// RequestPause is [Turns.RequestStop] for a turn that is to end between two steps, and be continued by the next.
 // The first reason stays.
-func (tx *Tx) RequestPause(id ConversationID, why PauseReason) {
-	tx.exec(`INSERT OR IGNORE INTO pause_requests SELECT key, ? FROM turns WHERE conversation = ?`, why, id)
+func (t Turns) RequestPause(id ConversationID, why PauseReason) {
+	t.tx.exec(`INSERT OR IGNORE INTO pause_requests SELECT key, ? FROM turns WHERE conversation = ?`, why, id)
 }
-
-// LingeringRuns returns the runs of closed turns that may still be going on the backend.
-func (tx *Tx) LingeringRuns(id ConversationID) []RunID {
-	return column[RunID](tx, `SELECT run FROM lingering_runs WHERE conversation = ?`, id)
-}
-
-// WithLingeringRuns returns the conversations that have [Tx.LingeringRuns].
-func (tx *Tx) WithLingeringRuns() []ConversationID {
-	return column[ConversationID](tx, `SELECT DISTINCT conversation FROM lingering_runs`)
-}
-
-// ForgetRun records that a lingering run has ended. Its turn is closed, so that takes no lock.
-func (tx *Tx) ForgetRun(run RunID) { tx.exec(`DELETE FROM lingering_runs WHERE run = ?`, run) }
 
 // TurnLock is the lock on one conversation. Its methods are the only ones that write turns.
 type TurnLock struct {
@@ -155,9 +148,9 @@ func (l *TurnLock) requireTurn(tx *Tx, changed int) {
 	}
 }
 
-// Close ends the open turn, if any. If its run may still be going, that joins [Tx.LingeringRuns].
+// Close ends the open turn, if any. If its run may still be going, that joins [LingeringRuns.OfConversation].
 func (l *TurnLock) Close(tx *Tx, lingering bool) {
-	t, open := tx.Turn(l.id)
+	t, open := TurnsIn(tx).Get(l.id)
 	if !open {
 		return
 	}

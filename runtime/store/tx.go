@@ -5,8 +5,9 @@ import (
 	"database/sql"
 )
 
-// Tx is a transaction. Its methods return no errors: after the first failure they do nothing
-// and return zero values, and the transaction is rolled back and reports that failure.
+// Tx is a transaction. Each table has a small type that reads and writes it through one: see [ClaimsIn], for example.
+// The methods of those types return no errors: after the first failure they do nothing and return zero
+// values, and the transaction is rolled back and reports that failure.
 type Tx struct {
 	connection *connection
 	err        error

@@ -145,7 +145,7 @@ func (a *Asker) sendCopies(ctx context.Context, b *ballot, reached bool) (missed
 
 // send stores one of a ballot's posts, and sends it unless the relay has it.
 func (a *Asker) send(ctx context.Context, b *ballot, purpose store.Purpose, p status.Post) error {
-	err := a.opts.Store.Write(func(tx *store.Tx) { store.ApprovalPostsOf(tx).Add(b.posted(p)) })
+	err := a.opts.Store.Write(func(tx *store.Tx) { store.ApprovalPostsIn(tx).Add(b.posted(p)) })
 	if err == nil {
 		err = a.opts.Status.Republish(ctx, b.id, purpose, p)
 	}
@@ -217,7 +217,7 @@ func (a *Asker) update(id store.ConversationID, post status.Post) error {
 // conclude adds a last line to a post and its copies, if they are open. If that fails, the end of the turn closes them.
 func (a *Asker) conclude(id store.ConversationID, post status.Post, v vote, line string) {
 	if err := a.opts.Store.Write(func(tx *store.Tx) {
-		posts := store.ApprovalPostsOf(tx)
+		posts := store.ApprovalPostsIn(tx)
 		if v.by != "" {
 			posts.MarkAnswered(id, post.Question.Code)
 		}
@@ -265,5 +265,5 @@ func (a *Asker) enqueueNotice(tx *store.Tx, id store.ConversationID, d message.D
 
 // Pending reports whether a request waits for its answer in a conversation, in any process.
 func Pending(tx *store.Tx, id store.ConversationID) bool {
-	return slices.ContainsFunc(tx.StatusPosts(id), func(p store.StatusPost) bool { return p.Purpose == store.ApprovalPost })
+	return slices.ContainsFunc(store.StatusPostsIn(tx).OfConversation(id), func(p store.StatusPost) bool { return p.Purpose == store.ApprovalPost })
 }

@@ -70,7 +70,7 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	var post store.PostedApproval
 	var found bool
 	if err := a.opts.Store.Read(func(tx *store.Tx) {
-		claim = tx.Claim(e.ID)
+		claim = store.ClaimsIn(tx).Get(e.ID)
 		post, found = findPost(tx, r)
 	}); err != nil || !found {
 		return false, err
@@ -126,8 +126,8 @@ func (a *Asker) isForGuestsModel(r reply, miss nearMiss) (talking bool, err erro
 	}
 	id := a.opts.Scope.Conversation(miss.place)
 	err = a.opts.Store.Read(func(tx *store.Tx) {
-		conversation, _ := tx.Conversation(id)
-		talking = conversation.ReadDate != 0 || tx.HasOpenClaims(id)
+		conversation, _ := store.ConversationsIn(tx).Get(id)
+		talking = conversation.ReadDate != 0 || store.ClaimsIn(tx).HasOpen(id)
 	})
 	return talking, err
 }
@@ -140,7 +140,7 @@ func (a *Asker) TakeUnknownCode(ctx context.Context, id store.ConversationID, r 
 
 // findPost returns the post that a message is about, or else the first that it may be about.
 func findPost(tx *store.Tx, r reply) (store.PostedApproval, bool) {
-	posts := store.ApprovalPostsOf(tx).In(r.Channel())
+	posts := store.ApprovalPostsIn(tx).In(r.Channel())
 	i := slices.IndexFunc(posts, func(p store.PostedApproval) bool {
 		_, decides := r.decision(p)
 		return decides
@@ -185,7 +185,7 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	}
 	var hinted, granted bool
 	if err := a.opts.Store.Read(func(tx *store.Tx) {
-		hinted, granted = store.ApprovalPostsOf(tx).HasHint(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
+		hinted, granted = store.ApprovalPostsIn(tx).HasHint(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
 	}); err != nil {
 		return false, err
 	}
@@ -235,13 +235,13 @@ func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 	}
 	needsHint := miss.mistake != "" && !dir.ByAgent(e) && !dir.IsAgent(e.PubKey, miss.place.Channel)
 	return a.opts.Store.Write(func(tx *store.Tx) {
-		if tx.ClaimState(e.ID) != store.Unclaimed {
+		if store.ClaimsIn(tx).State(e.ID) != store.Unclaimed {
 			return
 		}
 		a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: miss.place})
 		outsiders := store.CounterIn(tx, store.OutsiderHints)
 		spent := miss.place.Guest && outsiders.Since("", time.Now().Add(-store.CounterLife)).N >= outsiderHintsADay
-		if !needsHint || spent || !store.ApprovalPostsOf(tx).AddHint(miss.key()) {
+		if !needsHint || spent || !store.ApprovalPostsIn(tx).AddHint(miss.key()) {
 			return
 		}
 		if miss.place.Guest {

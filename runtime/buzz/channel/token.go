@@ -47,11 +47,11 @@ func (o *Opener) ForToken(token string) (*Client, error) {
 	var client *Client
 	token = strings.TrimSpace(token)
 	err := o.Store.Read(func(tx *store.Tx) {
-		for _, turn := range tx.Turns() {
+		for _, turn := range store.TurnsIn(tx).All() {
 			if turn.Phase == store.Opened || turn.Stop != store.NoStop || !hmac.Equal([]byte(o.Token(turn.Conversation)), []byte(token)) {
 				continue
 			}
-			if held := message.Requests(tx.HeldClaims(turn.Conversation)); len(held) > 0 && !held[0].Place.Guest {
+			if held := message.Requests(store.ClaimsIn(tx).Held(turn.Conversation)); len(held) > 0 && !held[0].Place.Guest {
 				client = o.ForTurn(held)
 			}
 		}

@@ -195,7 +195,7 @@ func (c *Client) send(ctx context.Context, m message.Signed, keepRefused bool) (
 	var outcome error
 	err := c.agent.Store.Write(func(tx *store.Tx) {
 		for _, number := range numbers {
-			switch item, kept := tx.Item(number); {
+			switch item, kept := store.OutboxIn(tx).Get(number); {
 			case item.State == store.Refused:
 				outcome = fmt.Errorf("%w: %s", ErrRefused, item.Problem)
 				if !keepRefused {

@@ -55,37 +55,37 @@ func (l *Limiter) Prepare(ctx context.Context, channel nostr.ChannelID, schedule
 
 // Take counts a hop, and reports false if the limit does not allow it.
 func (l *Limiter) Take(tx *store.Tx, hop Hop) bool {
-	chain := tx.HopChain(hop.channel)
+	chain := store.HopsIn(tx).Chain(hop.channel)
 	if hop.lastPerson > chain.LastPerson {
 		chain.LastPerson = hop.lastPerson
 		Reset(tx, hop.channel)
 	}
-	allowed := tx.Hops(hop.channel, nostr.Now()) < l.Max
+	allowed := store.HopsIn(tx).Count(hop.channel, nostr.Now()) < l.Max
 	if allowed {
 		var expiry nostr.Timestamp
 		if hop.scheduled {
 			expiry = nostr.Now() + scheduledLife
 		}
-		tx.AddHop(hop.channel, expiry)
+		store.HopsIn(tx).Add(hop.channel, expiry)
 		chain.Announced = false
 	}
-	tx.PutHopChain(hop.channel, chain)
+	store.HopsIn(tx).PutChain(hop.channel, chain)
 	return allowed
 }
 
 // Refund takes back a hop that was counted for a turn that did not start.
-func Refund(tx *store.Tx, channel nostr.ChannelID) { tx.DeleteLastHop(channel) }
+func Refund(tx *store.Tx, channel nostr.ChannelID) { store.HopsIn(tx).DeleteLast(channel) }
 
 // Reset starts a channel's count afresh, because a person has asked for something there.
-func Reset(tx *store.Tx, channel nostr.ChannelID) { tx.ClearHops(channel) }
+func Reset(tx *store.Tx, channel nostr.ChannelID) { store.HopsIn(tx).Clear(channel) }
 
 // Announce returns the notice that tells a channel that the limit is reached, or "" if it has been told.
 func (l *Limiter) Announce(tx *store.Tx, channel nostr.ChannelID) string {
-	chain := tx.HopChain(channel)
+	chain := store.HopsIn(tx).Chain(channel)
 	if chain.Announced {
 		return ""
 	}
 	chain.Announced = true
-	tx.PutHopChain(channel, chain)
+	store.HopsIn(tx).PutChain(channel, chain)
 	return fmt.Sprintf("⚠️ I have reached my limit of %d turns in a row for agents, so I will wait until a person writes in this channel.", l.Max)
 }

@@ -66,7 +66,7 @@ func TestAStopFromALongDowntimeStillEndsWorkThatWaits(t *testing.T) {
 func TestAWebhookRequestThatWaitedForOverADayGetsTheNotice(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		e := env.Ask(env.Owner, "", "restart production")
-		env.Write(func(tx *store.Tx) { tx.AddWebhookRequest(env.Channel, e.ID) })
+		env.Write(func(tx *store.Tx) { store.WebhookRequestsIn(tx).Add(env.Channel, e.ID) })
 		time.Sleep(48 * time.Hour)
 		l, work := listen(env, 0)
 		env.Go(l.RunWebhooks)

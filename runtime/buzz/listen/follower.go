@@ -67,7 +67,7 @@ func (f *follower) run(ctx context.Context) {
 // subscribe catches up from the cursor, and then hears live events until something fails.
 func (f *follower) subscribe(ctx context.Context) error {
 	var cursor store.Cursor
-	if err := f.opts.Store.Read(func(tx *store.Tx) { cursor, _ = tx.Cursor(f.channel.ID) }); err != nil {
+	if err := f.opts.Store.Read(func(tx *store.Tx) { cursor, _ = store.CursorsIn(tx).Get(f.channel.ID) }); err != nil {
 		return err
 	}
 	began := nostr.Now()
@@ -94,8 +94,8 @@ func (f *follower) subscribe(ctx context.Context) error {
 	if err := f.opts.Store.Write(func(tx *store.Tx) {
 		for _, e := range slices.Concat(expired, missed) {
 			if e.CreatedAt < cursor.Floor {
-				tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt)
-			} else if !tx.Heard(f.channel.ID, e.ID) {
+				store.HeardEventsIn(tx).Add(f.channel.ID, e.ID, e.CreatedAt)
+			} else if !store.HeardEventsIn(tx).Has(f.channel.ID, e.ID) {
 				unheard = append(unheard, e)
 			}
 		}
@@ -156,7 +156,7 @@ func (f *follower) hearLive(ctx context.Context, sub *relay.Subscription, reache
 func (f *follower) hearPending(ctx context.Context) error {
 	for len(f.pending) > 0 {
 		var full bool
-		if err := f.opts.Store.Read(func(tx *store.Tx) { full = tx.CountQueued() >= f.opts.MaxWaiting }); err != nil {
+		if err := f.opts.Store.Read(func(tx *store.Tx) { full = store.BacklogIn(tx).CountQueued() >= f.opts.MaxWaiting }); err != nil {
 			return err
 		}
 		count := 1
@@ -233,10 +233,10 @@ func inOrder(a, b nostr.Event) int {
 func (f *follower) advance(to nostr.Timestamp) error {
 	id := f.channel.ID
 	return f.opts.Store.Write(func(tx *store.Tx) {
-		if _, member := tx.Cursor(id); member {
-			tx.PutCursor(store.Cursor{Channel: id, Heard: to})
+		if _, member := store.CursorsIn(tx).Get(id); member {
+			store.CursorsIn(tx).Put(store.Cursor{Channel: id, Heard: to})
 		}
-		tx.ForgetHeard(id, to-overlap)
+		store.HeardEventsIn(tx).Forget(id, to-overlap)
 	})
 }
 
@@ -246,7 +246,7 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event) error {
 		return nil
 	}
 	var heard bool
-	if err := f.opts.Store.Read(func(tx *store.Tx) { heard = tx.Heard(f.channel.ID, e.ID) }); err != nil || heard {
+	if err := f.opts.Store.Read(func(tx *store.Tx) { heard = store.HeardEventsIn(tx).Has(f.channel.ID, e.ID) }); err != nil || heard {
 		return err
 	}
 	_, err := relay.Retry(ctx, considerTimeout, func() (struct{}, error) {
@@ -261,7 +261,7 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event) error {
 	} else if err != nil {
 		return err
 	}
-	return f.opts.Store.Write(func(tx *store.Tx) { tx.MarkHeard(f.channel.ID, e.ID, e.CreatedAt) })
+	return f.opts.Store.Write(func(tx *store.Tx) { store.HeardEventsIn(tx).Add(f.channel.ID, e.ID, e.CreatedAt) })
 }
 
 // describe fetches the description of a channel that was known only by its id.

@@ -108,7 +108,7 @@ func (l *Listener) Run(ctx context.Context) error {
 // as it comes online could not be told from an old one.
 func (l *Listener) startDate(ctx context.Context) nostr.Timestamp {
 	next, first := nostr.Now()+1, false
-	_ = l.opts.Store.Read(func(tx *store.Tx) { first = tx.Listener().FirstStart == 0 }) // a broken store is reported on connecting
+	_ = l.opts.Store.Read(func(tx *store.Tx) { first = store.CursorsIn(tx).Listener().FirstStart == 0 }) // a broken store is reported on connecting
 	if first {
 		wait.For(ctx, time.Until(next.Time()))
 	}

@@ -115,11 +115,11 @@ func (m *membership) list(ctx context.Context) error {
 		return err
 	}
 	if err := l.opts.Store.Write(func(tx *store.Tx) {
-		tx.PutListener(store.Listener{FirstStart: tx.Listener().FirstStart, Listed: at})
+		store.CursorsIn(tx).PutListener(store.Listener{FirstStart: store.CursorsIn(tx).Listener().FirstStart, Listed: at})
 		// Should the agent be added again to a channel that it has left, what was said meanwhile is not for it.
-		for _, cursor := range tx.Cursors() {
+		for _, cursor := range store.CursorsIn(tx).All() {
 			if !member[cursor.Channel] {
-				tx.DeleteCursor(cursor.Channel)
+				store.CursorsIn(tx).Delete(cursor.Channel)
 			}
 		}
 	}); err != nil {
@@ -158,13 +158,13 @@ func (m *membership) reportListings(ctx context.Context) {
 func (m *membership) follow(ctx context.Context, joinedAt nostr.Timestamp, channels ...directory.Channel) error {
 	l := m.listener
 	if err := l.opts.Store.Write(func(tx *store.Tx) {
-		state := tx.Listener()
+		state := store.CursorsIn(tx).Listener()
 		state.FirstStart = cmp.Or(state.FirstStart, m.started)
-		tx.PutListener(state)
+		store.CursorsIn(tx).PutListener(state)
 		floor := max(state.FirstStart, cmp.Or(joinedAt, state.Listed)-clockSkew)
 		for _, c := range channels {
-			if _, known := tx.Cursor(c.ID); !known {
-				tx.PutCursor(store.Cursor{Channel: c.ID, Heard: floor, Floor: floor})
+			if _, known := store.CursorsIn(tx).Get(c.ID); !known {
+				store.CursorsIn(tx).Put(store.Cursor{Channel: c.ID, Heard: floor, Floor: floor})
 			}
 		}
 	}); err != nil {

@@ -44,9 +44,9 @@ type webhooks struct {
 func (l *Listener) AcceptWebhook(channel nostr.ChannelID, event nostr.ID) error {
 	var full bool
 	if err := l.opts.Store.Sync(func(tx *store.Tx) {
-		full = tx.CountWebhookRequests() >= maxWebhooks
+		full = store.WebhookRequestsIn(tx).Count() >= maxWebhooks
 		if !full {
-			tx.AddWebhookRequest(channel, event)
+			store.WebhookRequestsIn(tx).Add(channel, event)
 		}
 	}); err != nil {
 		return err
@@ -94,7 +94,7 @@ func (l *Listener) ReportChannels(ctx context.Context) {
 // processAll deals with the stored requests in the order they came, and reports whether any still waits.
 func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
 	var requests, finished []store.WebhookRequest
-	if err := w.opts.Store.Read(func(tx *store.Tx) { requests = tx.WebhookRequests() }); err != nil {
+	if err := w.opts.Store.Read(func(tx *store.Tx) { requests = store.WebhookRequestsIn(tx).All() }); err != nil {
 		return false, err
 	}
 	events, err := w.fetchEvents(ctx, requests)
@@ -118,7 +118,7 @@ func (w *webhooks) processAll(ctx context.Context) (waiting bool, err error) {
 	if finished != nil { // should this fail, a request that is processed twice is still claimed once
 		err = errors.Join(err, w.opts.Store.Write(func(tx *store.Tx) {
 			for _, r := range finished {
-				tx.DeleteWebhookRequest(r)
+				store.WebhookRequestsIn(tx).Delete(r)
 			}
 		}))
 	}

@@ -41,17 +41,17 @@ func move(tx *store.Tx, item store.OutboxItem, to store.ItemState) {
 	case !slices.Contains(legalMoves[item.State], to):
 		tx.Fail(fmt.Errorf("%w: outbox item %d from %d to %d", store.ErrIllegalMove, item.Seq, item.State, to))
 	case to == removed:
-		tx.DeleteItem(item.Seq)
+		store.OutboxIn(tx).Delete(item.Seq)
 	default:
 		item.State = to
-		tx.UpdateItem(item)
+		store.OutboxIn(tx).Update(item)
 	}
 }
 
 // record stores what an attempt on an item led to. If another process has changed the item since it
 // was read, that process's result stands, so only one replacement of an event is ever sent.
 func record(tx *store.Tx, was store.OutboxItem, r attempt) {
-	item, found := tx.Item(was.Seq)
+	item, found := store.OutboxIn(tx).Get(was.Seq)
 	changed := item.State != was.State || item.Event != was.Event
 	if !found || changed && !r.delivered {
 		return
@@ -73,7 +73,7 @@ func record(tx *store.Tx, was store.OutboxItem, r attempt) {
 // keepOrder makes the next item follow one that has got a later date, since clients sort by date.
 // When that one is dated anew, it does the same for its own successor.
 func keepOrder(tx *store.Tx, item store.OutboxItem, date nostr.Timestamp) {
-	if next, found := tx.NextItem(item.Queue, item.Seq); found {
+	if next, found := store.OutboxIn(tx).Next(item.Queue, item.Seq); found {
 		next.MinDate = date
 		move(tx, next, next.State)
 	}
@@ -81,7 +81,7 @@ func keepOrder(tx *store.Tx, item store.OutboxItem, date nostr.Timestamp) {
 
 // ResolveTarget tells the cleanups that wait for a status post whether it has reached the relay.
 func (o *Outbox) ResolveTarget(tx *store.Tx, id store.ConversationID, target nostr.ID, arrived bool) {
-	for _, item := range tx.ItemsAwaiting(id, target) {
+	for _, item := range store.OutboxIn(tx).Awaiting(id, target) {
 		item.RetryAt = 0
 		if arrived {
 			move(tx, item, store.Ready)
@@ -94,7 +94,7 @@ func (o *Outbox) ResolveTarget(tx *store.Tx, id store.ConversationID, target nos
 
 // RetryAll makes every item due now, refused ones included.
 func RetryAll(tx *store.Tx) {
-	for _, item := range tx.Items() {
+	for _, item := range store.OutboxIn(tx).All() {
 		item.RetryAt = 0
 		if item.State == store.Refused {
 			move(tx, item, store.Ready)
@@ -106,7 +106,7 @@ func RetryAll(tx *store.Tx) {
 
 // Discard deletes an item without sending it.
 func Discard(tx *store.Tx, number int64) {
-	if item, found := tx.Item(number); found {
+	if item, found := store.OutboxIn(tx).Get(number); found {
 		move(tx, item, removed)
 	}
 }

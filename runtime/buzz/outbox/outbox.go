@@ -105,7 +105,7 @@ func (o *Outbox) EnqueueCleanup(tx *store.Tx, id store.ConversationID, c Cleanup
 // IsDeletingProgress reports whether the deletion of one of a conversation's status messages waits.
 func IsDeletingProgress(tx *store.Tx, id store.ConversationID) bool {
 	queue := store.Queue{Conversation: id, Cleanup: true}
-	for item, found := tx.NextItem(queue, 0); found; item, found = tx.NextItem(queue, item.Seq) {
+	for item, found := store.OutboxIn(tx).Next(queue, 0); found; item, found = store.OutboxIn(tx).Next(queue, item.Seq) {
 		if message.Decode[body](item.Body).Yields {
 			return true
 		}
@@ -116,7 +116,7 @@ func IsDeletingProgress(tx *store.Tx, id store.ConversationID) bool {
 func (o *Outbox) add(tx *store.Tx, item store.OutboxItem, b body) int64 {
 	item.Event, item.Body = b.Event.ID, message.Encode(b)
 	tx.OnCommit(o.wake)
-	return tx.AddItem(item)
+	return store.OutboxIn(tx).Add(item)
 }
 
 func (o *Outbox) wake() { wait.Nudge(o.due) }
@@ -134,7 +134,7 @@ type Undelivered struct {
 // List returns the undelivered messages, oldest first. It leaves out edits and deletions.
 func List(tx *store.Tx) []Undelivered {
 	list := []Undelivered{}
-	for _, item := range tx.Items() {
+	for _, item := range store.OutboxIn(tx).All() {
 		if item.Kind == store.Message {
 			b := message.Decode[body](item.Body)
 			list = append(list, Undelivered{

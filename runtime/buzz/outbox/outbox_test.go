@@ -36,7 +36,7 @@ func enqueueAnswer(env *buzztest.Env, o *Outbox, to nostr.Event, text string, ne
 
 func states(env *buzztest.Env) (each []store.ItemState) {
 	env.Write(func(tx *store.Tx) {
-		for _, item := range tx.Items() {
+		for _, item := range store.OutboxIn(tx).All() {
 			each = append(each, item.State)
 		}
 	})
@@ -116,11 +116,11 @@ func TestOnlyOneProcessReplacesAnEvent(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		enqueueAnswer(env, newOutbox(env, env.Store), env.Ask(env.Owner, "", "?"), "yes", false)
 		env.Write(func(tx *store.Tx) {
-			was := tx.Items()[0]
+			was := store.OutboxIn(tx).All()[0]
 			for _, id := range []nostr.ID{"mine", "theirs"} {
 				record(tx, was, attempt{next: store.Ready, replacement: &body{Event: nostr.Event{ID: id}}})
 			}
-			check.Equal(env.T, "event", tx.Items()[0].Event, "mine")
+			check.Equal(env.T, "event", store.OutboxIn(tx).All()[0].Event, "mine")
 		})
 	})
 }
@@ -128,7 +128,7 @@ func TestOnlyOneProcessReplacesAnEvent(t *testing.T) {
 func TestAnIllegalMoveFailsTheTransaction(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		enqueueAnswer(env, newOutbox(env, env.Store), env.Ask(env.Owner, "", "?"), "yes", false)
-		check.ErrorIs(env.T, env.Store.Write(func(tx *store.Tx) { move(tx, tx.Items()[0], store.NeedsDedup) }), store.ErrIllegalMove)
+		check.ErrorIs(env.T, env.Store.Write(func(tx *store.Tx) { move(tx, store.OutboxIn(tx).All()[0], store.NeedsDedup) }), store.ErrIllegalMove)
 	})
 }
 

@@ -40,7 +40,7 @@ func (o *Outbox) sendDue(ctx context.Context, senders *sync.WaitGroup) time.Dura
 		return idlePoll
 	}
 	var heads []store.QueueHead
-	if err := o.opts.Store.Read(func(tx *store.Tx) { heads = tx.QueueHeads() }); err != nil {
+	if err := o.opts.Store.Read(func(tx *store.Tx) { heads = store.OutboxIn(tx).QueueHeads() }); err != nil {
 		o.opts.Log.Error("cannot read the outbox", "err", err)
 		return storeRetry
 	}
@@ -78,9 +78,9 @@ func (o *Outbox) Flush(ctx context.Context, id store.ConversationID, since time.
 	cleanup, hasCleanup := store.Queue{Conversation: id, Cleanup: true}, false
 	readErr := o.opts.Store.Read(func(tx *store.Tx) {
 		if problem == "" && err == nil {
-			problem = tx.LastRefusal(id, store.MillisOf(since))
+			problem = store.OutboxIn(tx).LastRefusal(id, store.MillisOf(since))
 		}
-		_, hasCleanup = tx.FirstItem(cleanup)
+		_, hasCleanup = store.OutboxIn(tx).First(cleanup)
 	})
 	if hasCleanup {
 		_, _ = o.flushQueue(ctx, cleanup, 0) // Run retries what is left
@@ -118,7 +118,7 @@ func (o *Outbox) sendQueue(ctx context.Context, q store.Queue, timeout time.Dura
 	for deadline := time.Now().Add(timeout); ; {
 		var item store.OutboxItem
 		var found bool
-		err := o.opts.Store.Read(func(tx *store.Tx) { item, found = tx.FirstItem(q) })
+		err := o.opts.Store.Read(func(tx *store.Tx) { item, found = store.OutboxIn(tx).First(q) })
 		if err != nil || !found {
 			return "", err
 		}

@@ -66,7 +66,7 @@ func (p *Poller) Until(ctx context.Context, id store.ConversationID, look func()
 	defer unregister()
 	for found := false; !found; found = look() {
 		waiting := 1
-		_ = p.db.Read(func(tx *store.Tx) { waiting = max(1, tx.CountPolledPosts()) })
+		_ = p.db.Read(func(tx *store.Tx) { waiting = max(1, store.StatusPostsIn(tx).CountPolled()) })
 		select {
 		case <-ctx.Done():
 			return

@@ -89,10 +89,10 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	var recentImages []nostr.ID
 	var statusMessages int
 	if err := b.Store.Read(func(tx *store.Tx) {
-		c.conversation, _ = tx.Conversation(t.Conversation)
-		threadRead = tx.ThreadRead(t.Conversation, place.Thread.Root)
-		recentImages = tx.RecentImages(c.conversation, c.fetchedAt-nostr.Timestamp(runtime.ImageLife/time.Second))
-		statusMessages = tx.CountProgressPostsIn(place.Channel)
+		c.conversation, _ = store.ConversationsIn(tx).Get(t.Conversation)
+		threadRead = store.SeenMessagesIn(tx).HasThread(t.Conversation, place.Thread.Root)
+		recentImages = store.RecentImagesIn(tx).Since(c.conversation, c.fetchedAt-nostr.Timestamp(runtime.ImageLife/time.Second))
+		statusMessages = store.StatusPostsIn(tx).CountProgressIn(place.Channel)
 	}); err != nil {
 		return c, err
 	}
@@ -195,7 +195,8 @@ func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event
 		return false
 	}
 	oldest := page[len(page)-f.Limit] // any before it came through other filters
-	reachesBack := oldest.CreatedAt < c.conversation.ReadDate || oldest.CreatedAt == c.conversation.ReadDate && tx.Seen(c.conversation.ID, oldest.ID)
+	reachesBack := oldest.CreatedAt < c.conversation.ReadDate ||
+		oldest.CreatedAt == c.conversation.ReadDate && store.SeenMessagesIn(tx).Has(c.conversation.ID, oldest.ID)
 	return !reachesBack || f.Refs != nil && !threadRead
 }
 
@@ -205,12 +206,12 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 	for _, e := range messages {
 		// The backend wrote our answers, and our notices are not for it.
 		ours := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
-		if ours || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || tx.Seen(conv.ID, e.ID) {
+		if ours || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || store.SeenMessagesIn(tx).Has(conv.ID, e.ID) {
 			continue
 		}
 		var claim store.Claim
 		if e.PubKey != self {
-			claim = tx.ClaimOutline(e.ID)
+			claim = store.ClaimsIn(tx).Outline(e.ID)
 		}
 		switch {
 		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
@@ -225,7 +226,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 // wroteElsewhere reports whether an answer of ours is known to come from another conversation than id.
 // A channel's conversation comes across those of the channel's threads.
 func wroteElsewhere(tx *store.Tx, id store.ConversationID, answer *nostr.Event) bool {
-	asked := tx.Claim(message.RequestOf(answer))
+	asked := store.ClaimsIn(tx).Get(message.RequestOf(answer))
 	return asked.State != store.Unclaimed && asked.Conversation != id
 }
 
@@ -234,7 +235,8 @@ func (c *Context) selectEdits(tx *store.Tx, edits []nostr.Event) {
 	conv := c.conversation
 	for _, e := range edits {
 		target := nostr.ID(e.Tags.Value("e"))
-		if e.CreatedAt > conv.ResetDate && tx.Seen(conv.ID, target) && !tx.Seen(conv.ID, e.ID) && tx.ClaimState(target) == store.Unclaimed {
+		if e.CreatedAt > conv.ResetDate && store.SeenMessagesIn(tx).Has(conv.ID, target) && !store.SeenMessagesIn(tx).Has(conv.ID, e.ID) &&
+			store.ClaimsIn(tx).State(target) == store.Unclaimed {
 			c.unseen = append(c.unseen, e)
 		}
 	}
@@ -247,7 +249,7 @@ func (c *Context) selectParents(tx *store.Tx, ids []nostr.ID, events []nostr.Eve
 			continue
 		}
 		e, _ := find(events, id)
-		seen := tx.Seen(c.conversation.ID, id)
+		seen := store.SeenMessagesIn(tx).Has(c.conversation.ID, id)
 		c.parents = append(c.parents, parent{e, seen && e.CreatedAt > c.conversation.ResetDate})
 	}
 }
@@ -304,26 +306,26 @@ func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (rem
 func (b *Builder) MarkSeen(tx *store.Tx, t Turn, c Context) {
 	id, place := t.Conversation, t.Place()
 	for _, r := range t.Requests {
-		tx.MarkSeen(id, r.ID, r.PostedAt)
+		store.SeenMessagesIn(tx).Add(id, r.ID, r.PostedAt)
 		for _, e := range r.Quoted() {
-			tx.MarkSeen(id, e.ID, e.CreatedAt)
+			store.SeenMessagesIn(tx).Add(id, e.ID, e.CreatedAt)
 		}
 	}
 	for _, e := range slices.Concat(c.unseen, c.remembered) {
 		// What a new thread is shown of its channel is never fetched again, and would be most of the state.
 		if b.inConversation(&e, place) || e.Kind == nostr.KindEdit {
-			tx.MarkSeen(id, e.ID, e.CreatedAt)
+			store.SeenMessagesIn(tx).Add(id, e.ID, e.CreatedAt)
 		}
 	}
-	tx.AgeRecentImages(id)
+	store.RecentImagesIn(tx).Age(id)
 	for _, event := range c.newImages {
-		tx.AddRecentImages(c.conversation, event, c.fetchedAt, runtime.ImageTurns)
+		store.RecentImagesIn(tx).Add(c.conversation, event, c.fetchedAt, runtime.ImageTurns)
 	}
-	conv := tx.UpdateConversation(id, func(conv *store.Conversation) {
+	conv := store.ConversationsIn(tx).Update(id, func(conv *store.Conversation) {
 		if c.Complete {
 			conv.ReadDate = c.fetchedAt
-			tx.MarkThreadRead(id, place.Thread.Root)
+			store.SeenMessagesIn(tx).AddThread(id, place.Thread.Root)
 		}
 	})
-	tx.ForgetSeen(id, conv.ReadDate-message.ClockSlack)
+	store.SeenMessagesIn(tx).Forget(id, conv.ReadDate-message.ClockSlack)
 }

@@ -26,7 +26,7 @@ func postStatus(env *buzztest.Env, agent *nostr.SecretKey, about nostr.Event, ed
 	if agent == env.Signer.Key {
 		body := message.Encode(map[string]message.Place{"place": r.Place})
 		env.Write(func(tx *store.Tx) {
-			tx.PutStatusPost(store.StatusPost{Event: e.ID, Purpose: store.ProgressPost, Body: body})
+			store.StatusPostsIn(tx).Put(store.StatusPost{Event: e.ID, Purpose: store.ProgressPost, Body: body})
 		})
 	}
 }

@@ -84,7 +84,7 @@ func (a *Asker) record(id store.ConversationID, post status.Post, e *nostr.Event
 	post.Question.Closing = "⚠️ " + a.describe(post.Answering) + ". I cannot confirm that this reached the model."
 	err = a.opts.Store.Write(func(tx *store.Tx) {
 		current, open := stored(tx, id, post)
-		recorded = open && current.Answering.By == "" && tx.ClaimState(e.ID) == store.Unclaimed
+		recorded = open && current.Answering.By == "" && store.ClaimsIn(tx).State(e.ID) == store.Unclaimed
 		if recorded {
 			status.UpdateQuestion(tx, id, post)
 			a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: post.Place})

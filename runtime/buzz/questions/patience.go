@@ -38,7 +38,8 @@ func (p *patience) givesWay(question *nostr.Event) (givesWay bool) {
 		return false
 	}
 	_ = p.db.Read(func(tx *store.Tx) { // the next look tries again
-		givesWay = tx.OldestStatusPost(store.QuestionPost) == question.ID && tx.HasClaimAwaitingTurn(store.MillisOf(time.Now().Add(-maxHoldUp)))
+		givesWay = store.StatusPostsIn(tx).Oldest(store.QuestionPost) == question.ID &&
+			store.BacklogIn(tx).HasClaimAwaitingTurn(store.MillisOf(time.Now().Add(-maxHoldUp)))
 	})
 	if givesWay {
 		p.gaveWay = time.Now()

@@ -25,7 +25,7 @@ type Failure struct {
 // nobody would see that edit.
 func (s *Poster) PostFailure(tx *store.Tx, id store.ConversationID, f Failure) {
 	text := "⚠️ " + f.Text
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		p := message.Decode[Post](row.Body)
 		inSight := p.Place.SameThread(f.Place) && !f.Place.AtChannelTop()
 		if row.Purpose == store.FailurePost && p.Text == text && inSight && time.Since(p.Event.CreatedAt.Time()) < message.FoldWindow {
@@ -57,9 +57,9 @@ func withCount(notice string, requests int) string {
 
 // ForgetFailures makes the conversation's next failure notice a message of its own.
 func ForgetFailures(tx *store.Tx, id store.ConversationID) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Purpose == store.FailurePost {
-			tx.DeleteStatusPost(row.Event)
+			store.StatusPostsIn(tx).Delete(row.Event)
 		}
 	}
 }

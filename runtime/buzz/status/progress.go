@@ -112,11 +112,11 @@ func (m *progressPost) adopt(tx *store.Tx) {
 	m.Started, p.Work.Requests = p.Work.Started.Time(), m.ids
 	m.Activity.inheritPlan(p.Work.Plan)
 	m.post, row.Body = p, message.Encode(p)
-	tx.PutStatusPost(row)
+	store.StatusPostsIn(tx).Put(row)
 }
 
 func progressRow(tx *store.Tx, id store.ConversationID) (store.StatusPost, bool) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Purpose == store.ProgressPost {
 			return row, true
 		}
@@ -220,13 +220,13 @@ func (m *progressPost) prepare(tx *store.Tx, now snapshot) (event nostr.Event, r
 	m.post.EditedAt, m.post.Work.Plan = max(nostr.Now(), event.CreatedAt), now.plan
 	save(tx, id, store.ProgressPost, m.post)
 	if row.Confirmed {
-		tx.ConfirmStatusPost(row.Event)
+		store.StatusPostsIn(tx).Confirm(row.Event)
 	}
 	return event, repeated
 }
 
 func anyOpen(tx *store.Tx, requests []nostr.ID) bool {
-	return slices.ContainsFunc(requests, func(id nostr.ID) bool { return tx.ClaimState(id).Open() })
+	return slices.ContainsFunc(requests, func(id nostr.ID) bool { return store.ClaimsIn(tx).State(id).Open() })
 }
 
 // retractIfOrphaned removes the message if the state was replaced during the turn, so that nothing else knows of it.
@@ -235,7 +235,7 @@ func (m *progressPost) retractIfOrphaned() {
 		return
 	}
 	_ = m.poster.opts.Store.Write(func(tx *store.Tx) { // the end of the turn reports a store that fails
-		if _, found := progressRow(tx, m.Conversation); !found && tx.ClaimState(m.ids[0]) == store.Unclaimed {
+		if _, found := progressRow(tx, m.Conversation); !found && store.ClaimsIn(tx).State(m.ids[0]) == store.Unclaimed {
 			m.poster.retract(tx, store.StatusPost{Conversation: m.Conversation, Body: message.Encode(m.post)}, "")
 		}
 	})

@@ -32,7 +32,7 @@ func ModelQuestions(tx *store.Tx, id store.ConversationID) []Post {
 }
 
 func openPosts(tx *store.Tx, id store.ConversationID, purpose store.Purpose) (posts []Post) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Purpose == purpose {
 			posts = append(posts, message.Decode[Post](row.Body))
 		}

@@ -60,7 +60,7 @@ func (s *Poster) takeQuota(tx *store.Tx, d demand) time.Duration {
 	if room <= 0 {
 		return failurePause
 	}
-	debt := max(tx.StatusDebtEnds().Time().Sub(now), 0)
+	debt := max(store.StatusPostsIn(tx).DebtEnds().Time().Sub(now), 0)
 	if debt > maxDebt+time.Minute { // the clock was set back
 		debt = 0
 	}
@@ -68,13 +68,13 @@ func (s *Poster) takeQuota(tx *store.Tx, d demand) time.Duration {
 	if debt > d.debt {
 		return min(max((debt-d.debt)/2, quotaPoll), failurePause) // the bound or the room may grow meanwhile
 	}
-	tx.SetStatusDebtEnds(store.MillisOf(now.Add(debt)))
+	store.StatusPostsIn(tx).SetDebtEnds(store.MillisOf(now.Add(debt)))
 	return 0
 }
 
 func otherCalls(tx *store.Tx, now time.Time) int {
-	calls := callsPerRequest*tx.CountClaimsChangedSince(store.MillisOf(now.Add(-time.Minute))) + callsPerTurn*len(tx.Turns())
-	if tx.CountPolledPosts() > 0 {
+	calls := callsPerRequest*store.ClaimsIn(tx).CountChangedSince(store.MillisOf(now.Add(-time.Minute))) + callsPerTurn*len(store.TurnsIn(tx).All())
+	if store.StatusPostsIn(tx).CountPolled() > 0 {
 		calls += callsOfPolling
 	}
 	return calls
@@ -88,7 +88,7 @@ func (s *Poster) pauseAfter(err error) time.Duration {
 	}
 	if relay.RefusedFor(err, relay.RateLimited) {
 		ends := store.MillisOf(time.Now().Add(maxDebt + min(retry.After(err), time.Minute)))
-		_ = s.opts.Store.Write(func(tx *store.Tx) { tx.SetStatusDebtEnds(ends) }) // otherwise each process finds out by itself
+		_ = s.opts.Store.Write(func(tx *store.Tx) { store.StatusPostsIn(tx).SetDebtEnds(ends) }) // otherwise each process finds out by itself
 	}
 	return failurePause
 }

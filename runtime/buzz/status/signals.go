@@ -21,10 +21,10 @@ const (
 // Acknowledge puts 👀 on a request that waits or runs, if the quota has room. It stores the reaction
 // in tx and sends it when that commits, so a turn that ends first still finds it and removes it.
 func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.ConversationID, r message.Request) {
-	if !s.opts.Signals || r.Corrects != "" || !tx.ClaimState(r.ID).Open() {
+	if !s.opts.Signals || r.Corrects != "" || !store.ClaimsIn(tx).State(r.ID).Open() {
 		return
 	}
-	if slices.ContainsFunc(tx.StatusPosts(id), func(row store.StatusPost) bool { return reactsTo(row) == r.ID }) {
+	if slices.ContainsFunc(store.StatusPostsIn(tx).OfConversation(id), func(row store.StatusPost) bool { return reactsTo(row) == r.ID }) {
 		return
 	}
 	reaction := message.Reaction(r.Place.Channel, r.ID, "👀")
@@ -41,7 +41,7 @@ func (s *Poster) Acknowledge(ctx context.Context, tx *store.Tx, id store.Convers
 // ClearFinished takes 👀 off the conversation's requests that are finished. It removes a status
 // message, and stops saying that a thread waits, once all the requests that it is about are.
 func (s *Poster) ClearFinished(tx *store.Tx, id store.ConversationID) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if isFinished(tx, row) {
 			s.retract(tx, row, "")
 		}
@@ -52,9 +52,9 @@ func (s *Poster) ClearFinished(tx *store.Tx, id store.ConversationID) {
 func isFinished(tx *store.Tx, row store.StatusPost) bool {
 	switch row.Purpose {
 	case store.ReactionPost:
-		return !tx.ClaimState(reactsTo(row)).Open()
+		return !store.ClaimsIn(tx).State(reactsTo(row)).Open()
 	case store.WaitingPost:
-		return !tx.HasOpenClaimIn(row.Conversation, row.Thread)
+		return !store.ClaimsIn(tx).HasOpenIn(row.Conversation, row.Thread)
 	case store.ProgressPost:
 		return !anyOpen(tx, message.Decode[Post](row.Body).Work.Requests)
 	default:

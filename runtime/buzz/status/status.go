@@ -82,10 +82,10 @@ func Copies(tx *store.Tx, id store.ConversationID, code string) []Post {
 
 // UpdateQuestion stores the changed question of a post, unless the post has been retracted.
 func UpdateQuestion(tx *store.Tx, id store.ConversationID, p Post) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Event == p.Event.ID {
 			row.Body = message.Encode(p)
-			tx.PutStatusPost(row)
+			store.StatusPostsIn(tx).Put(row)
 		}
 	}
 }
@@ -93,7 +93,7 @@ func UpdateQuestion(tx *store.Tx, id store.ConversationID, p Post) {
 // Republish sends a stored post again, unless the relay is known to have it.
 func (s *Poster) Republish(ctx context.Context, id store.ConversationID, purpose store.Purpose, p Post) error {
 	var rows []store.StatusPost
-	if err := s.opts.Store.Read(func(tx *store.Tx) { rows = tx.StatusPosts(id) }); err != nil {
+	if err := s.opts.Store.Read(func(tx *store.Tx) { rows = store.StatusPostsIn(tx).OfConversation(id) }); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(rows, func(row store.StatusPost) bool { return row.Event == p.Event.ID && row.Confirmed }) {
@@ -103,7 +103,9 @@ func (s *Poster) Republish(ctx context.Context, id store.ConversationID, purpose
 }
 
 func save(tx *store.Tx, id store.ConversationID, purpose store.Purpose, p Post) {
-	tx.PutStatusPost(store.StatusPost{Event: p.Event.ID, Conversation: id, Thread: p.Place.Thread.Root, Purpose: purpose, Body: message.Encode(p)})
+	store.StatusPostsIn(tx).Put(store.StatusPost{
+		Event: p.Event.ID, Conversation: id, Thread: p.Place.Thread.Root, Purpose: purpose, Body: message.Encode(p),
+	})
 }
 
 // Publish stores a post and then sends it, now or not at all. It bypasses the outbox.
@@ -129,9 +131,9 @@ func (s *Poster) recordResult(id store.ConversationID, event nostr.ID, result er
 	}
 	err := s.opts.Store.Write(func(tx *store.Tx) {
 		if arrived {
-			tx.ConfirmStatusPost(event)
+			store.StatusPostsIn(tx).Confirm(event)
 		} else {
-			tx.DeleteStatusPost(event)
+			store.StatusPostsIn(tx).Delete(event)
 		}
 		s.opts.Outbox.ResolveTarget(tx, id, event, arrived)
 	})
@@ -142,7 +144,7 @@ func (s *Poster) recordResult(id store.ConversationID, event nostr.ID, result er
 
 // Conclude adds a last line to a post's text, unless the post has been retracted already.
 func (s *Poster) Conclude(tx *store.Tx, id store.ConversationID, event nostr.ID, line string) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Event == event {
 			s.retract(tx, row, line)
 		}
@@ -156,12 +158,12 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 	if line != "" {
 		change = message.Edit(&p.Event, p.Text+"\n\n"+line)
 	}
-	tx.DeleteStatusPost(row.Event)
+	store.StatusPostsIn(tx).Delete(row.Event)
 	s.opts.Outbox.EnqueueCleanup(tx, row.Conversation, outbox.Cleanup{
 		Place: p.Place, Change: change, Target: &p.Event, Confirmed: row.Confirmed, LastSent: p.EditedAt,
 	})
 	if row.Purpose == store.ApprovalPost {
-		store.ApprovalPostsOf(tx).Close(row.Conversation, p.Question.Code)
+		store.ApprovalPostsIn(tx).Close(row.Conversation, p.Question.Code)
 		for _, repeated := range Copies(tx, row.Conversation, p.Question.Code) {
 			s.Conclude(tx, row.Conversation, repeated.Event.ID, line)
 		}

@@ -37,13 +37,13 @@ func TestEyesThatLandAfterTheTurnAreRemoved(t *testing.T) {
 			})
 			env.Go(func(ctx context.Context) {
 				env.Write(func(tx *store.Tx) {
-					tx.PutClaim(store.Claim{ID: r.ID, State: store.Queued})
+					store.ClaimsIn(tx).Put(store.Claim{ID: r.ID, State: store.Queued})
 					s.Acknowledge(ctx, tx, "c", r)
 				})
 			})
 			synctest.Wait()
 			env.Write(func(tx *store.Tx) {
-				tx.PutClaim(store.Claim{ID: r.ID, State: store.Settled})
+				store.ClaimsIn(tx).Put(store.Claim{ID: r.ID, State: store.Settled})
 				s.ClearTurn(tx, "c")
 			})
 			time.Sleep(2 * time.Minute)

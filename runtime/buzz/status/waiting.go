@@ -15,7 +15,7 @@ import (
 func (s *Poster) ShowWaiting(ctx context.Context, id store.ConversationID, p message.Place, text string) error {
 	post, due := Post{Place: p, Event: s.opts.Signer.Sign(p.Event("⏳ "+text, message.NoticeTag("waiting"), message.NonceTag()))}, false
 	if err := s.opts.Store.Write(func(tx *store.Tx) {
-		due = !tx.IsUnderWay(id) && tx.HasOpenClaimIn(id, p.Thread.Root) && !showsWaiting(tx, id, p.Thread.Root)
+		due = !store.BacklogIn(tx).IsUnderWay(id) && store.ClaimsIn(tx).HasOpenIn(id, p.Thread.Root) && !showsWaiting(tx, id, p.Thread.Root)
 		if due {
 			s.clearProgress(tx, id, p)
 			save(tx, id, store.WaitingPost, post)
@@ -35,14 +35,14 @@ func (s *Poster) ShowWaiting(ctx context.Context, id store.ConversationID, p mes
 
 // showsWaiting reports whether a thread has been told that it waits.
 func showsWaiting(tx *store.Tx, id store.ConversationID, thread nostr.ID) bool {
-	return slices.ContainsFunc(tx.StatusPosts(id), func(row store.StatusPost) bool {
+	return slices.ContainsFunc(store.StatusPostsIn(tx).OfConversation(id), func(row store.StatusPost) bool {
 		return row.Purpose == store.WaitingPost && row.Thread == thread
 	})
 }
 
 // ClearWaiting removes the message that says that a thread waits.
 func (s *Poster) ClearWaiting(tx *store.Tx, id store.ConversationID, p message.Place) {
-	for _, row := range tx.StatusPosts(id) {
+	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Purpose == store.WaitingPost && row.Thread == p.Thread.Root {
 			s.retract(tx, row, "")
 		}

@@ -31,7 +31,7 @@ func (a *App) exchange(db *store.Store) exchange.Exchange {
 	x.Sender = textutil.Digest(host + " " + db.Dir())[:16]
 	x.Busy = func() (conversations []string, err error) {
 		err = db.Read(func(tx *store.Tx) {
-			for _, u := range tx.Unfinished() {
+			for _, u := range store.BacklogIn(tx).Conversations() {
 				conversations = append(conversations, string(u.Conversation))
 			}
 		})

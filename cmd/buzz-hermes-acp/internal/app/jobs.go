@@ -30,7 +30,7 @@ func (a *App) JobCheck(agent *Agent) channeltools.JobCheck {
 		}
 		// A turn's shell can make the call too, and no transcript shows that as a call of the tool.
 		var inBuzz []store.Turn
-		buzzErr := agent.Store.Read(func(tx *store.Tx) { inBuzz = tx.Turns() })
+		buzzErr := agent.Store.Read(func(tx *store.Tx) { inBuzz = store.TurnsIn(tx).All() })
 		elsewhere, sessionsErr := hasLiveTurn(sessions)
 		if len(inBuzz) > 0 || elsewhere {
 			return errNotAJob
@@ -42,7 +42,7 @@ func (a *App) JobCheck(agent *Agent) channeltools.JobCheck {
 // hasLiveTurn reports whether a process is running a turn. A killed editor leaves its turn open, but not its lock.
 func hasLiveTurn(db *store.Store) (bool, error) {
 	var open []store.Turn
-	if err := db.Read(func(tx *store.Tx) { open = tx.Turns() }); err != nil {
+	if err := db.Read(func(tx *store.Tx) { open = store.TurnsIn(tx).All() }); err != nil {
 		return false, err
 	}
 	for _, turn := range open {

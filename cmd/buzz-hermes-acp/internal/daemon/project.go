@@ -25,6 +25,6 @@ func (d *daemon) hasBuzzTurns() (found bool) {
 	if d.agent == nil {
 		return false
 	}
-	err := d.agent.Store.Read(func(tx *store.Tx) { found = len(tx.Unfinished()) > 0 })
+	err := d.agent.Store.Read(func(tx *store.Tx) { found = len(store.BacklogIn(tx).Conversations()) > 0 })
 	return found || err != nil
 }

@@ -64,7 +64,7 @@ func TestTheServiceGoesOnFromTheAgentsState(t *testing.T) {
 	name := message.StateName(b.Key.Public(), b.RelayURL)
 	setFirstStart := func(date nostr.Timestamp) *store.Store {
 		db := store.New(filepath.Join(home, ".local", "state", settings.Program, name))
-		check.NoError(t, db.Write(func(tx *store.Tx) { tx.PutListener(store.Listener{FirstStart: date}) }))
+		check.NoError(t, db.Write(func(tx *store.Tx) { store.CursorsIn(tx).PutListener(store.Listener{FirstStart: date}) }))
 		return db
 	}
 	w, _ := newServiceWizard(nil)
@@ -77,5 +77,5 @@ func TestTheServiceGoesOnFromTheAgentsState(t *testing.T) {
 
 	moved := store.New(filepath.Join(to, name))
 	defer moved.Close()
-	check.NoError(t, moved.Read(func(tx *store.Tx) { check.Equal(t, "first start", tx.Listener().FirstStart, 7) }))
+	check.NoError(t, moved.Read(func(tx *store.Tx) { check.Equal(t, "first start", store.CursorsIn(tx).Listener().FirstStart, 7) }))
 }

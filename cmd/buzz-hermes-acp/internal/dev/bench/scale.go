@@ -139,7 +139,9 @@ func (b *bench) fullStore(handled int) cost {
 	db := store.New(filepath.Dir(env.State.File()))
 	mustSucceed(db.Write(func(tx *store.Tx) {
 		for i := range handled {
-			tx.PutClaim(store.Claim{ID: nostr.ID(fmt.Sprintf("%064x", i)), Conversation: store.ConversationID(fmt.Sprint(i / 10)), State: store.Settled})
+			store.ClaimsIn(tx).Put(store.Claim{
+				ID: nostr.ID(fmt.Sprintf("%064x", i)), Conversation: store.ConversationID(fmt.Sprint(i / 10)), State: store.Settled,
+			})
 		}
 	}))
 	db.Close()

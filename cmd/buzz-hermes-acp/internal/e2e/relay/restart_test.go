@@ -26,10 +26,10 @@ func stoppedAgo(env *testenv.Env, ago nostr.Timestamp) {
 	db := store.New(filepath.Dir(env.State.File()))
 	defer db.Close()
 	check.NoError(env.T, db.Write(func(tx *store.Tx) {
-		listener := tx.Listener()
-		tx.PutListener(store.Listener{FirstStart: listener.FirstStart - ago, Listed: listener.Listed - ago})
-		for _, cursor := range tx.Cursors() {
-			tx.PutCursor(store.Cursor{Channel: cursor.Channel, Heard: cursor.Heard - ago, Floor: max(cursor.Floor-ago, 0)})
+		listener := store.CursorsIn(tx).Listener()
+		store.CursorsIn(tx).PutListener(store.Listener{FirstStart: listener.FirstStart - ago, Listed: listener.Listed - ago})
+		for _, cursor := range store.CursorsIn(tx).All() {
+			store.CursorsIn(tx).Put(store.Cursor{Channel: cursor.Channel, Heard: cursor.Heard - ago, Floor: max(cursor.Floor-ago, 0)})
 		}
 	}))
 }
