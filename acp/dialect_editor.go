@@ -21,7 +21,7 @@ func (editorRole) checkAuth(ctx context.Context, opts *Options) error {
 	if !opts.MissingKey {
 		return nil
 	}
-	if _, err := opts.Runtime.Catalog(ctx); err != nil {
+	if _, err := opts.Runtime.Models.Catalog(ctx); err != nil {
 		return rpcError(codeLoginNeeded, "No API key is set. Run `%s init`, or start the agent with BUZZ_HERMES_API_KEY.", agentName)
 	}
 	return nil

@@ -53,7 +53,7 @@ type model struct {
 
 // choices falls back on the last catalog seen, and offers nothing if there never was one.
 func (s *session) choices(ctx context.Context) choices {
-	catalog, err := s.config().rt.Catalog(ctx)
+	catalog, err := s.config().rt.Models.Catalog(ctx)
 	if err != nil {
 		s.server.options().Log.Warn("cannot list the models", "err", s.server.options().Mask(err.Error()))
 	}

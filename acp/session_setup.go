@@ -180,8 +180,8 @@ func (s *session) refreshCommands() {
 		return
 	}
 	rt := s.config().rt
-	known := rt.KnownSkills()
-	current, _ := rt.Skills(s.server.conn.reading) // after a failure they are the known ones
+	known := rt.Skills.Known()
+	current, _ := rt.Skills.List(s.server.conn.reading) // after a failure they are the known ones
 	if !slices.Equal(current, known) {
 		s.sendCommands()
 	}
@@ -203,7 +203,7 @@ func (s *session) sendCommands() {
 	for _, c := range runtime.Commands() {
 		add(string(c.Name), c.Description, c.Hint)
 	}
-	for _, skill := range s.config().rt.KnownSkills() {
+	for _, skill := range s.config().rt.Skills.Known() {
 		name := slash.Name(skill.Name)
 		if name != "" && !slices.ContainsFunc(commands, func(c sdk.AvailableCommand) bool { return c.Name == name }) {
 			add(name, skill.Description, "request")

@@ -5,11 +5,13 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+
+	"buzz-hermes-acp/runtime/store"
 )
 
 // cachePath names a file that keeps the last list which the backend gave to any process. It is no
 // table, since opening the database would double the time to a first session.
-func (rt *Runtime) cachePath(name string) string { return filepath.Join(rt.opts.Store.Dir(), name) }
+func cachePath(db *store.Store, name string) string { return filepath.Join(db.Dir(), name) }
 
 // readCache returns the zero value for a file that is missing or half written.
 func readCache[T any](path string) (value T) {

@@ -3,7 +3,6 @@ package runtime
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 const (
 	// catalogTimeout keeps session/new quick when the backend hangs.
 	catalogTimeout = time.Second
-	pingTimeout    = 5 * time.Second
 	catalogLife    = 30 * time.Second
 	// maxNamedChoices keeps a provider's hundreds of models out of one message.
 	maxNamedChoices = 30
@@ -30,64 +28,60 @@ func (c Choice) or(d Choice) Choice {
 	return Choice{Model: cmp.Or(c.Model, d.Model), Effort: cmp.Or(c.Effort, d.Effort)}
 }
 
-type catalogCache struct {
+// Models knows the models and reasoning efforts that the backend offers. It is safe for concurrent use.
+type Models struct {
+	backend Backend
+	path    string // of the file that keeps the last catalog
+
 	mu      sync.Mutex
 	catalog Catalog
 	fetched time.Time
 }
 
+func newModels(opts Options) *Models {
+	return &Models{backend: opts.Backend, path: cachePath(opts.Store, "models.json")}
+}
+
 // Catalog returns what users may choose, within about a second. If the backend does not answer,
 // it returns the error together with the last catalog that any process saw, which may be empty.
-func (rt *Runtime) Catalog(ctx context.Context) (Catalog, error) {
-	if catalog, age := rt.catalog.get(); age < catalogLife {
+func (m *Models) Catalog(ctx context.Context) (Catalog, error) {
+	if catalog, age := m.cached(); age < catalogLife {
 		return catalog, nil
 	}
-	return rt.fetchCatalog(ctx)
+	return m.fetch(ctx)
 }
 
-// Ping returns the backend's error if that is certainly unavailable, and otherwise nil.
-func (rt *Runtime) Ping(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
-	defer cancel()
-	if _, err := rt.opts.Backend.Catalog(ctx); errors.Is(err, ErrUnavailable) {
-		return &Failure{Message: rt.Mask(Explain(err)), Err: causeOf(err)}
-	}
-	return nil
+func (m *Models) cached() (Catalog, time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.catalog, time.Since(m.fetched)
 }
 
-func (c *catalogCache) get() (Catalog, time.Duration) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.catalog, time.Since(c.fetched)
-}
-
-func (rt *Runtime) catalogPath() string { return rt.cachePath("models.json") }
-
-func (rt *Runtime) fetchCatalog(ctx context.Context) (Catalog, error) {
+func (m *Models) fetch(ctx context.Context) (Catalog, error) {
 	ctx, cancel := context.WithTimeout(ctx, catalogTimeout)
 	defer cancel()
-	catalog, err := rt.opts.Backend.Catalog(ctx)
+	catalog, err := m.backend.Catalog(ctx)
 	if err != nil {
-		if last := readCache[*Catalog](rt.catalogPath()); last != nil {
+		if last := readCache[*Catalog](m.path); last != nil {
 			catalog = *last
 		}
 		return catalog, err
 	}
-	writeCache(rt.catalogPath(), catalog)
-	rt.catalog.mu.Lock()
-	defer rt.catalog.mu.Unlock()
-	rt.catalog.catalog, rt.catalog.fetched = catalog, time.Now()
+	writeCache(m.path, catalog)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.catalog, m.fetched = catalog, time.Now()
 	return catalog, nil
 }
 
-// checkChoice refuses what the backend would ignore. If the backend cannot be asked and has never
+// check refuses what the backend would ignore. If the backend cannot be asked and has never
 // listed its models, any choice passes, since every turn checks again.
-func (rt *Runtime) checkChoice(ctx context.Context, c Choice) error {
-	if known, _ := rt.catalog.get(); known.check(c) == nil {
+func (m *Models) check(ctx context.Context, c Choice) error {
+	if known, _ := m.cached(); known.check(c) == nil {
 		return nil
 	}
-	catalog, err := rt.fetchCatalog(ctx)
-	if _, statErr := os.Stat(rt.catalogPath()); err != nil && statErr != nil {
+	catalog, err := m.fetch(ctx)
+	if _, statErr := os.Stat(m.path); err != nil && statErr != nil {
 		return nil
 	}
 	return catalog.check(c)

@@ -33,7 +33,7 @@ func (c commands) update(in invocation, change func(*store.Conversation)) error 
 
 func (c commands) model(ctx context.Context, in invocation) (string, error) {
 	if in.Arg != "" {
-		if err := c.rt.checkChoice(ctx, Choice{Model: in.Arg}); err != nil {
+		if err := c.rt.Models.check(ctx, Choice{Model: in.Arg}); err != nil {
 			return "", err
 		}
 		err := c.update(in, func(conv *store.Conversation) { conv.Model = in.Arg })
@@ -43,7 +43,7 @@ func (c commands) model(ctx context.Context, in invocation) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	catalog, problem := c.rt.fetchCatalog(ctx)
+	catalog, problem := c.rt.Models.fetch(ctx)
 	choose := fmt.Sprintf("Choose with `/model NAME` from: %s.", nameSome(catalog.modelIDs()))
 	return sentences(c.describeModel(ctx, conv, in, catalog), choose, explainIfAny(problem)), nil
 }
@@ -83,7 +83,7 @@ func (c commands) reasoning(ctx context.Context, in invocation) (string, error) 
 	if err != nil {
 		return "", err
 	}
-	catalog, problem := c.rt.fetchCatalog(ctx)
+	catalog, problem := c.rt.Models.fetch(ctx)
 	switch {
 	case len(catalog.Efforts) == 0:
 		reason := c.whyNoEffort(problem)

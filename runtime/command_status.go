@@ -29,7 +29,7 @@ func (c commands) status(ctx context.Context, in invocation) (string, error) {
 	}); err != nil {
 		return "", err
 	}
-	catalog, problem := c.rt.fetchCatalog(ctx)
+	catalog, problem := c.rt.Models.fetch(ctx)
 	return sentences(c.describeModel(ctx, conv, in, catalog), c.describeEffort(conv, in, catalog), work, describeAwaited(awaited), explainIfAny(problem)), nil
 }
 

@@ -156,7 +156,7 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
 	}
 	o := newObserver(l, opts, turn.Run)
-	defer l.rt.track(l.id, o)()
+	defer l.rt.live.track(l.id, o)()
 	defer o.close()
 	running, finish := l.supervise(ctx, o)
 	defer finish()
@@ -237,7 +237,7 @@ func (l *Lease) newRequest(ctx context.Context, opts TurnOptions, turn store.Tur
 		return Request{}, err
 	}
 	choice := Choice{Model: conv.Model, Effort: conv.Effort}.or(opts.Choice).or(rt.opts.Choice)
-	if err := rt.checkChoice(ctx, Choice{Model: choice.Model}); err != nil {
+	if err := rt.Models.check(ctx, Choice{Model: choice.Model}); err != nil {
 		return Request{}, err
 	}
 	rt.StopLingering(ctx, lingering) // so that two runs never write to one session

@@ -2,8 +2,8 @@ package runtime
 
 import (
 	"context"
+	"errors"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +14,8 @@ import (
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
 )
+
+const pingTimeout = 5 * time.Second
 
 // Options configure a [Runtime]. Backend, Store, Skills, Keepalive and Log are required.
 type Options struct {
@@ -44,20 +46,23 @@ type Options struct {
 type Runtime struct {
 	// FollowUps keeps the work that turns leave behind.
 	FollowUps *followup.Tracker
+	// Models and Skills know what users may choose and invoke.
+	Models *Models
+	Skills *Skills
 
 	opts     Options
-	catalog  catalogCache
 	recorder *record.Recorder
+	live     *liveTurns
 	// laterPages holds the list of sessions while a client pages through it.
 	laterPages atomic.Pointer[sessionSet]
-
-	mu   sync.Mutex
-	live map[ConversationID]*observer // the turns that this process is running
 }
 
 // New returns a runtime. It does no I/O.
 func New(opts Options) *Runtime {
-	return &Runtime{FollowUps: newTracker(opts), opts: opts, recorder: newRecorder(opts), live: map[ConversationID]*observer{}}
+	return &Runtime{
+		FollowUps: newTracker(opts), Models: newModels(opts), Skills: newSkills(opts),
+		opts: opts, recorder: newRecorder(opts), live: &liveTurns{turns: map[ConversationID]*observer{}},
+	}
 }
 
 // Mask hides our secrets in text.
@@ -81,7 +86,7 @@ func (rt *Runtime) Keepalive(emit func(Event)) (stillWaiting func()) {
 // Steer adds text to the turn that this process is running in a conversation.
 // Its errors are those of [Backend.Steer].
 func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) error {
-	o := rt.running(id)
+	o := rt.live.get(id)
 	// A command that waits for approval would run before the model read a steer. A pause withdraws it,
 	// and also ends the turn's grants, which were given for the work as it stood.
 	if o == nil || o.runID() == "" || o.approving.Load() > 0 || len(o.grants().all()) > 0 {
@@ -90,21 +95,12 @@ func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) er
 	return rt.opts.Backend.Steer(ctx, o.runID(), rt.Mask(text))
 }
 
-// running returns the turn that this process is running in a conversation, or nil.
-func (rt *Runtime) running(id ConversationID) *observer {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	return rt.live[id]
-}
-
-// track makes a turn known to [Runtime.running] until untrack is called.
-func (rt *Runtime) track(id ConversationID, o *observer) (untrack func()) {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.live[id] = o
-	return func() {
-		rt.mu.Lock()
-		defer rt.mu.Unlock()
-		delete(rt.live, id)
+// Ping returns the backend's error if that is certainly unavailable, and otherwise nil.
+func (rt *Runtime) Ping(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	if _, err := rt.opts.Backend.Catalog(ctx); errors.Is(err, ErrUnavailable) {
+		return &Failure{Message: rt.Mask(Explain(err)), Err: causeOf(err)}
 	}
+	return nil
 }

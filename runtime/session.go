@@ -72,7 +72,7 @@ func (s *Session) Choice() Choice {
 // Choose changes the fields that c sets, from the next turn on. What the backend does not offer
 // is an error that wraps [ErrUnknownChoice].
 func (s *Session) Choose(ctx context.Context, c Choice) error {
-	if err := s.rt.checkChoice(ctx, c); err != nil {
+	if err := s.rt.Models.check(ctx, c); err != nil {
 		return err
 	}
 	s.mu.Lock()

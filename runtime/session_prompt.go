@@ -18,7 +18,7 @@ func (s *Session) Prompt(ctx context.Context, in Input, front Front) (Result, er
 	if isCommand && !command.StartsTurn() {
 		return s.execute(ctx, command, front)
 	}
-	if refusal := s.rt.Refusal(ctx, in.Text); refusal != "" {
+	if refusal := s.rt.Skills.Refusal(ctx, in.Text); refusal != "" {
 		return reply(front, refusal, ErrBadCommand)
 	}
 	var lease *Lease
@@ -105,7 +105,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 	if err != nil {
 		return Result{}, false, err
 	}
-	input := in.WithNote(s.rt.SkillText(in.Text)).WithNote(results.Context())
+	input := in.WithNote(s.rt.Skills.Text(in.Text)).WithNote(results.Context())
 	input = images.addTo(input)
 	opts := TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),

@@ -183,7 +183,7 @@ func New(opts Options) *Agent {
 		a.Channels = &channel.Opener{
 			Store: p.db, Directory: p.dir, Signer: signer, Outbox: box, Files: carrier, Hops: limiter, Rights: checker, Scope: p.scope, Group: opts.Group,
 		}
-		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills, DefaultName: name, Log: p.log}
+		a.Profile = &profile.Publisher{Relay: opts.Relay, Directory: p.dir, Signer: signer, Skills: p.rt.Skills.List, DefaultName: name, Log: p.log}
 		a.Admission.approvals = approval.New(approval.Options{
 			Store: p.db, Relay: opts.Relay, Directory: p.dir, Signer: signer, Outbox: box, Status: poster,
 			Rights: checker, Scope: p.scope, Approvers: opts.Approvers, Dismiss: dismissAnswer, Place: places.placeHint, Timeout: opts.ApprovalTimeout, Log: p.log,

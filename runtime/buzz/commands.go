@@ -117,7 +117,7 @@ func dismissAnswer(tx *store.Tx, id runtime.ConversationID, r message.Request) {
 	dismissControl(tx, id, r, store.ControlRole)
 }
 
-// refusal is [runtime.Runtime.Refusal], except that a message which was once taken as a request stays one.
+// refusal is [runtime.Skills.Refusal], except that a message which was once taken as a request stays one.
 func (in *intake) refusal(ctx context.Context, r message.Request, text string) (string, error) {
 	if _, named := slash.Parse(text); !named {
 		return "", nil
@@ -126,7 +126,7 @@ func (in *intake) refusal(ctx context.Context, r message.Request, text string) (
 	if err := in.db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(r.ID) }); err != nil || state != store.Unclaimed {
 		return "", err
 	}
-	return in.rt.Refusal(ctx, text), nil
+	return in.rt.Skills.Refusal(ctx, text), nil
 }
 
 // runCommand calls execute and queues its reply, once however often the command is offered. The name

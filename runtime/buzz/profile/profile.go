@@ -36,7 +36,7 @@ type Publisher struct {
 	Relay     *relay.Client
 	Directory *directory.Directory
 	Signer    *message.Signer
-	// Skills lists what the agent can do, for its introduction, as [runtime.Runtime.Skills] does.
+	// Skills lists what the agent can do, for its introduction, as [runtime.Skills.List] does.
 	Skills func(context.Context) ([]runtime.Skill, error)
 	// DefaultName is for an agent that has neither a handle nor a profile.
 	DefaultName string

@@ -29,18 +29,10 @@ const messageCut = "\n[the rest of this long message is left out]"
 const retryAfterReport = "Since that request, you have reported or checked on a job or on background work. If the command is about that, " +
 	"try only the step that went wrong. Do not schedule or start again what is still scheduled or running."
 
-// Runtime is what a [Builder] needs of a [runtime.Runtime].
-type Runtime interface {
-	Mask(text string) string
-	SkillText(message string) string
-	FollowUpInstruction() string
-	Transcript(context.Context, runtime.ConversationID) ([]runtime.Event, error)
-}
-
 // Builder writes prompts. It is safe for concurrent use.
 type Builder struct {
 	Store     *store.Store
-	Runtime   Runtime
+	Runtime   *runtime.Runtime
 	Directory *directory.Directory
 	Files     *files.Carrier
 	Scope     message.Scope
@@ -160,7 +152,7 @@ func (b *Builder) request(r message.Request) string {
 	if b.Directory.ByAgent(&e) { // it may pass on anybody's words
 		quoted = runtime.BreakReferences(quoted + describeTemplate(r))
 	}
-	return quoted + b.Runtime.SkillText(b.Directory.StripMentions(&e))
+	return quoted + b.Runtime.Skills.Text(b.Directory.StripMentions(&e))
 }
 
 // describeTemplate returns what follows a workflow's request, to tell its owner's words from those that it has copied.

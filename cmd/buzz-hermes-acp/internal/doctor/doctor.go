@@ -147,7 +147,7 @@ func (d *doctor) checkBackend(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if d.app.Core.Provider != nil {
-		if catalog, err := d.app.Sessions().Catalog(ctx); err != nil {
+		if catalog, err := d.app.Sessions().Models.Catalog(ctx); err != nil {
 			d.add("provider", failed, runtime.Explain(err), "check BUZZ_AGENT_BASE_URL and the provider's key")
 		} else if model, err := provider.DefaultModel(catalog); err != nil {
 			d.add("provider", failed, runtime.Explain(err), "set BUZZ_AGENT_MODEL")

@@ -21,10 +21,10 @@ type Completer struct {
 
 // Load asks the backend what it offers. If that does not answer, what it offered last is used.
 func (c *Completer) Load(ctx context.Context, rt *runtime.Runtime) {
-	c.skills.Store(new(rt.KnownSkills()))
-	skills, _ := rt.Skills(ctx)
+	c.skills.Store(new(rt.Skills.Known()))
+	skills, _ := rt.Skills.List(ctx)
 	c.skills.Store(&skills)
-	catalog, _ := rt.Catalog(ctx)
+	catalog, _ := rt.Models.Catalog(ctx)
 	c.catalog.Store(&catalog)
 }
 
