@@ -121,7 +121,7 @@ func notPending(r *run) response {
 	return llmtest.Error(http.StatusConflict, "approval_not_pending", "Run has no pending approval: "+r.ID)
 }
 
-func (s *Server) approve(r *run, body gjson.Result) response {
+func (api runRoutes) approve(r *run, body gjson.Result) response {
 	choice, id := body.Get("choice").Str, body.Get("request_id")
 	switch {
 	case !slices.Contains(choices, choice):
@@ -132,7 +132,7 @@ func (s *Server) approve(r *run, body gjson.Result) response {
 		return llmtest.Error(http.StatusConflict, "approval_not_active", "Run has no active approval session: "+r.ID)
 	}
 	limit := 1
-	if body.Get("all").Bool() && !s.omits(AnswerToAll) {
+	if body.Get("all").Bool() && !api.server.omits(AnswerToAll) {
 		limit = len(r.waiting)
 	}
 	resolved := r.answer(choice, limit, func(c *pendingRequest) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })

@@ -9,48 +9,49 @@ import (
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
-func (s *Server) health(*http.Request, gjson.Result) response {
-	version := map[Generation]string{Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[s.gen]
+// discoveryRoutes tell a client what the server is and offers. Its methods need the server's lock.
+type discoveryRoutes struct{ server *Server }
+
+func (d discoveryRoutes) health(*http.Request, gjson.Result) response {
+	version := map[Generation]string{Classic: "0.19.0", Modern: "0.22.0", Durable: "0.23.0"}[d.server.gen]
 	return llmtest.OK(object{"status": "ok", "platform": profileName, "version": version})
 }
 
-func (s *Server) detailedHealth(*http.Request, gjson.Result) response {
+func (d discoveryRoutes) detailedHealth(*http.Request, gjson.Result) response {
 	state := "running"
-	if s.draining {
+	if d.server.draining {
 		state = "draining"
 	}
-	queues := object{"status": "ok", "active_api_runs": s.active}
+	queues := object{"status": "ok", "active_api_runs": d.server.active}
 	return llmtest.OK(object{"status": "ok", "gateway_state": state, "readiness": object{"checks": object{"background_queues": queues}}})
 }
 
-func (s *Server) capabilities(*http.Request, gjson.Result) response {
-	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": !s.omits(SessionFlag), "skills_api": true}
+func (d discoveryRoutes) capabilities(*http.Request, gjson.Result) response {
+	features := object{"chat_completions": true, "chat_completions_streaming": true, "session_resources": !d.server.omits(SessionFlag), "skills_api": true}
 	for _, flag := range []string{"run_submission", "run_status", "run_events_sse", "run_stop"} {
 		features[flag] = true
 	}
-	features["run_approval_response"] = !s.omits(ApprovalFlag)
-	if s.gen >= Modern {
+	features["run_approval_response"] = !d.server.omits(ApprovalFlag)
+	if d.server.gen >= Modern {
 		features["run_steer"], features["model_options"] = true, true
 		features["runs_idempotency"] = object{"supported": true, "durable": true, "retention_seconds": 86400}
-		if s.omits(KeyDetails) {
+		if d.server.omits(KeyDetails) {
 			features["runs_idempotency"] = object{"supported": true}
 		}
 	}
-	if s.gen == Durable {
+	if d.server.gen == Durable {
 		features["run_unknown_resolution"] = true
 	}
 	return llmtest.OK(object{"object": "hermes.api_server.capabilities", "model": profileName, "features": features})
 }
 
 // models lists the name of the profile that answers, and then the model routes.
-func models(s *Server) func(*http.Request, gjson.Result) response {
-	return func(*http.Request, gjson.Result) response {
-		name := cmp.Or(s.name, profileName)
-		return llmtest.OK(object{"object": "list", "data": []object{
-			{"id": name, "object": "model", "root": name, "parent": nil},
-			{"id": "fast", "object": "model", "root": FastModel, "parent": name},
-		}})
-	}
+func (d discoveryRoutes) models(*http.Request, gjson.Result) response {
+	name := cmp.Or(d.server.name, profileName)
+	return llmtest.OK(object{"object": "list", "data": []object{
+		{"id": name, "object": "model", "root": name, "parent": nil},
+		{"id": "fast", "object": "model", "root": FastModel, "parent": name},
+	}})
 }
 
 func modelOptions(*http.Request, gjson.Result) response {
@@ -72,12 +73,12 @@ func (s *Server) resolveModel(name string) string {
 	return name
 }
 
-func (s *Server) skills(*http.Request, gjson.Result) response {
-	if s.gen == Durable {
+func (d discoveryRoutes) skills(*http.Request, gjson.Result) response {
+	if d.server.gen == Durable {
 		return llmtest.Error(http.StatusInternalServerError, "", "Failed to enumerate skills")
 	}
 	data := []object{}
-	for _, skill := range s.opts.Skills {
+	for _, skill := range d.server.opts.Skills {
 		data = append(data, object{"name": skill.Name, "description": skill.Description, "category": nil})
 	}
 	return llmtest.OK(object{"object": "list", "data": data})

@@ -92,11 +92,11 @@ func (r *run) pushData(event string) {
 	r.push("id: " + seq + "\ndata: " + event[:len(event)-1] + `, "seq": ` + seq + "}\n\n")
 }
 
-func (s *Server) events(w http.ResponseWriter, req *http.Request) {
-	s.mu.Lock()
-	r := s.known[req.PathValue("id")]
+func (api runRoutes) events(w http.ResponseWriter, req *http.Request) {
+	api.server.mu.Lock()
+	r := api.server.known[req.PathValue("id")]
 	if r == nil || r.closed {
-		s.mu.Unlock()
+		api.server.mu.Unlock()
 		wait.For(req.Context(), missingStreamWait)
 		noRun(req.PathValue("id")).Write(w)
 		return
@@ -112,13 +112,13 @@ func (s *Server) events(w http.ResponseWriter, req *http.Request) {
 		opening = "data: " + llmtest.Encode(object{"event": "replay.truncated", "run_id": r.ID, "oldest_retained_seq": oldest}) + "\n\n"
 	}
 	reader := r.attach(next)
-	s.mu.Unlock()
-	s.writeStream(w, req, r, reader, opening)
+	api.server.mu.Unlock()
+	api.writeStream(w, req, r, reader, opening)
 }
 
 // writeStream writes a run's frames to one client, until the run ends or the stream is cut or frozen.
-func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening string) {
-	defer s.locked(func() {
+func (api runRoutes) writeStream(w http.ResponseWriter, req *http.Request, r *run, to *reader, opening string) {
+	defer api.server.locked(func() {
 		r.readers = slices.DeleteFunc(r.readers, func(other *reader) bool { return other == to })
 		if len(r.readers) == 0 {
 			keep := min(replayWindow, len(r.frames))
@@ -132,12 +132,12 @@ func (s *Server) writeStream(w http.ResponseWriter, req *http.Request, r *run, t
 	out := bufio.NewWriterSize(w, 32<<10)
 	_, _ = out.WriteString(opening)
 	var limit int
-	s.locked(func() { limit = s.cutAfter })
+	api.server.locked(func() { limit = api.server.cutAfter })
 	for sent := 0; ; {
-		s.mu.Lock()
+		api.server.mu.Lock()
 		frames, finished, state := r.frames[to.next-r.first:], r.finished || r.abandoned, to.state
 		to.next = r.end()
-		s.mu.Unlock()
+		api.server.mu.Unlock()
 		if state == frozen {
 			<-req.Context().Done()
 		}

@@ -51,21 +51,22 @@ const executionGeneration = 1
 
 var drainingError = llmtest.Error(http.StatusServiceUnavailable, "gateway_draining", "The gateway is shutting down")
 
-// The methods below need the server's lock.
+// runRoutes are the routes under /v1/runs. Apart from the stream's, its methods need the server's lock.
+type runRoutes struct{ server *Server }
 
-func (s *Server) submit(req *http.Request, body gjson.Result) response {
-	if s.draining {
+func (api runRoutes) submit(req *http.Request, body gjson.Result) response {
+	if api.server.draining {
 		return drainingError
 	}
 	r := &run{Run: Run{Session: body.Get("session_id").Str, Instructions: body.Get("instructions").Str, Model: body.Get("model").Str}}
-	if s.gen >= Modern {
+	if api.server.gen >= Modern {
 		r.Effort = body.Get("model_options.reasoning_effort").Str
 		r.key = req.Header.Get("Idempotency-Key")
 		r.fingerprint = sha256.Sum256([]byte(req.Header.Get("X-Hermes-Session-Key") + body.Raw))
 		if len(r.key) > 255 || strings.ContainsFunc(r.key, func(c rune) bool { return c < '!' || c > '~' }) {
 			return llmtest.Error(http.StatusBadRequest, "invalid_idempotency_key", "Invalid Idempotency-Key")
 		}
-		if first := s.keys[r.key]; first != nil {
+		if first := api.server.keys[r.key]; first != nil {
 			if first.fingerprint != r.fingerprint {
 				return llmtest.Error(http.StatusConflict, "idempotency_key_conflict", "The key was used with another request")
 			}
@@ -89,48 +90,48 @@ func (s *Server) submit(req *http.Request, body gjson.Result) response {
 			prompt.History = append(prompt.History, Message{Role: role.Str, Content: text.String()})
 		}
 	}
-	if rejection, started := s.startRun(r, prompt); !started {
+	if rejection, started := api.startRun(r, prompt); !started {
 		return rejection
 	}
 	return response{Status: http.StatusAccepted, Body: object{"run_id": r.ID, "status": "started"}}
 }
 
 // startRun starts r, or says why not.
-func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
+func (api runRoutes) startRun(r *run, prompt Prompt) (response, bool) {
 	switch {
-	case s.opts.MaxRuns > 0 && s.active >= s.opts.MaxRuns:
+	case api.server.opts.MaxRuns > 0 && api.server.active >= api.server.opts.MaxRuns:
 		return llmtest.Error(http.StatusTooManyRequests, "rate_limit_exceeded", "Too many concurrent runs"), false
 	case prompt.Input == "" && len(prompt.Images) == 0:
 		return llmtest.Error(http.StatusBadRequest, "", "No user message found in input"), false
-	case s.gen == Durable && len(prompt.Images) > maxImages:
+	case api.server.gen == Durable && len(prompt.Images) > maxImages:
 		return llmtest.Error(http.StatusBadRequest, "invalid_params", "invalid_params"), false
-	case s.gen == Durable && s.sessions.retired[r.Session]:
+	case api.server.gen == Durable && api.server.sessions.retired[r.Session]:
 		return llmtest.Error(http.StatusConflict, "not_found", "not_found"), false
 	case !validSessionID(r.Session):
 		return llmtest.Error(http.StatusBadRequest, "", "Invalid session ID"), false
 	}
 	var id [16]byte
 	_, _ = rand.Read(id[:])
-	r.ID, r.Input, r.gen, r.process, r.created = fmt.Sprintf("run_%x", id), prompt.Input, s.gen, s.process, now()
+	r.ID, r.Input, r.gen, r.process, r.created = fmt.Sprintf("run_%x", id), prompt.Input, api.server.gen, api.server.process, now()
 	r.Session = cmp.Or(r.Session, r.ID)
-	if !s.opts.Unrecorded {
+	if !api.server.opts.Unrecorded {
 		r.History = prompt.History
 	}
 	r.setStatus("running", "")
-	ctx, interrupt := context.WithCancel(s.process)
+	ctx, interrupt := context.WithCancel(api.server.process)
 	r.interrupt = interrupt
 	r.released, r.release = context.WithCancel(context.Background())
-	s.runs, s.known[r.ID] = append(s.runs, r), r
+	api.server.runs, api.server.known[r.ID] = append(api.server.runs, r), r
 	if r.key != "" {
-		s.keys[r.key] = r
+		api.server.keys[r.key] = r
 	}
-	s.active++
+	api.server.active++
 
-	a := &agent{server: s, run: r, session: r.Session, prompt: prompt, restricted: s.tools.Toolsets != nil}
-	if s.gen >= Modern {
-		a.session = s.sessions.resolve(r.Session)
+	a := &agent{server: api.server, run: r, session: r.Session, prompt: prompt, restricted: api.server.tools.Toolsets != nil}
+	if api.server.gen >= Modern {
+		a.session = api.server.sessions.resolve(r.Session)
 	}
-	if last := s.sessions.session(a.session).last; s.gen == Durable && last != nil && last.released.Err() == nil {
+	if last := api.server.sessions.session(a.session).last; api.server.gen == Durable && last != nil && last.released.Err() == nil {
 		a.after = last.released
 		r.setStatus("queued", "")
 		if last.Status == "unknown" {
@@ -138,17 +139,17 @@ func (s *Server) startRun(r *run, prompt Prompt) (response, bool) {
 			r.abandoned = true
 		}
 	}
-	s.sessions.session(a.session).last = r
-	a.prompt.Model, a.prompt.Tools = s.resolveModel(r.Model), s.tools.offered()
+	api.server.sessions.session(a.session).last = r
+	a.prompt.Model, a.prompt.Tools = api.server.resolveModel(r.Model), api.server.tools.offered()
 	a.prompt.System = strings.TrimSpace("You are a stand-in for Hermes.\n\n" + r.Instructions)
-	s.agents.Go(func() {
+	api.server.agents.Go(func() {
 		defer interrupt()
 		a.execute(ctx)
 	})
 	return response{}, true
 }
 
-func (s *Server) status(r *run, _ gjson.Result) response {
+func (api runRoutes) status(r *run, _ gjson.Result) response {
 	status := object{"run_id": r.ID, "status": r.Status, "session_id": r.Session}
 	maps.Copy(status, r.outcome)
 	if r.gen == Durable {
@@ -173,7 +174,7 @@ func (s *Server) status(r *run, _ gjson.Result) response {
 	if r.lastEvent != "" {
 		status["last_event"] = r.lastEvent
 	}
-	if s.omits(StatusClock) {
+	if api.server.omits(StatusClock) {
 		delete(status, "updated_at")
 		delete(status, "last_event")
 	}
@@ -183,31 +184,31 @@ func (s *Server) status(r *run, _ gjson.Result) response {
 	return llmtest.OK(status)
 }
 
-func (s *Server) stop(r *run, body gjson.Result) response {
+func (api runRoutes) stop(r *run, body gjson.Result) response {
 	switch {
 	case r.Status == "unknown":
 		return llmtest.Error(http.StatusConflict, "unknown_execution", "unknown_execution")
 	case r.finished && r.gen == Classic:
 		return noRun(r.ID)
 	case r.finished:
-		return s.status(r, body)
+		return api.status(r, body)
 	}
 	queued := r.gen == Durable && r.Status == "queued"
-	s.requestStop(r)
+	api.requestStop(r)
 	if queued { // it is taken off the queue before the reply
 		r.Status = "cancelled"
-		return s.status(r, body)
+		return api.status(r, body)
 	}
 	return llmtest.OK(object{"run_id": r.ID, "status": "stopping"})
 }
 
-func (s *Server) requestStop(r *run) {
+func (api runRoutes) requestStop(r *run) {
 	r.Stopped = true
 	r.setStatus("stopping", "run.stopping")
-	if s.stopDelay == 0 {
+	if api.server.stopDelay == 0 {
 		r.interrupt()
 	} else {
-		time.AfterFunc(s.stopDelay, r.interrupt)
+		time.AfterFunc(api.server.stopDelay, r.interrupt)
 	}
 }
 

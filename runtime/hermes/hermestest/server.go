@@ -5,15 +5,11 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strconv"
 	"sync"
 	"time"
-
-	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
 	"buzz-hermes-acp/runtime/wait"
@@ -27,24 +23,6 @@ type (
 // now is the time as Hermes writes it.
 func now() float64 { return float64(time.Now().UnixMicro()) / 1e6 }
 
-// Generation is a stage in the development of Hermes's API.
-type Generation int
-
-// The generations that the fake can imitate.
-const (
-	// Classic is 0.18 and 0.19: runs forget history, a stream can be read once, approvals have no id.
-	Classic Generation = iota
-	// Modern is the newest source without durable sessions. It adds steering, idempotency keys, history,
-	// request ids, replay, paging and model options.
-	Modern
-	// Durable is the newest gateway. It keeps runs over a restart, as `unknown`, and has the stricter approval body.
-	Durable
-)
-
-func (g Generation) String() string {
-	return [...]string{"Classic", "Modern", "Durable"}[g]
-}
-
 const (
 	apiKey                 = "hermestest-5f1c9a7e42d8b360"
 	profileName            = "hermes-agent"
@@ -53,65 +31,7 @@ const (
 	defaultApprovalTimeout = time.Minute
 )
 
-// Options configures [Start]. The zero value is a Classic Hermes that says "pong".
-type Options struct {
-	Generation      Generation
-	Script          Script
-	ApprovalTimeout time.Duration // 0 is a minute
-	SmartApproval   bool          // a judge passes every dangerous command, and nobody is asked
-	// IgnoredIDs makes Classic give each request for approval an id that it then ignores, as 0.20 does.
-	IgnoredIDs bool
-	MaxRuns    int // at once; 0 is unlimited
-	// Threads is how many turns run at once; 0 is unlimited. As in Hermes, further runs are accepted and
-	// wait, and so does every request to /api/sessions, while all other routes answer.
-	Threads   int
-	MaxRounds int // of the model in one turn, after which Hermes asks for a summary; 0 is unlimited
-	// CallGap is the time between two calls of one message, which in Hermes 0.19 is a second.
-	CallGap time.Duration
-	// OnCommand, if set, is called as each command starts, and the command lasts until it returns.
-	// Its context ends if the command is killed.
-	OnCommand func(ctx context.Context, command string)
-	Skills    []Skill
-	// Unrecorded leaves Prompts, Requests and Run.History empty, since they grow with the square
-	// of a long session.
-	Unrecorded bool
-	Omit       Omission
-	Listener   net.Listener // nil is a free port on loopback
-	Tools      Tools
-	MCP        *MCPServer // nil leaves the tools of MCP servers unknown
-	Key        string     // "" is a fixed one. On Classic a profile takes the gateway's key whatever this is.
-	// Profiles are served under /p/NAME/. They have the gateway's generation, listener and threads.
-	Profiles map[string]Options
-	// NoMultiplexing leaves the profiles unserved. Durable then refuses their prefixes, while older
-	// generations ignore any prefix, so that the gateway's own profile answers.
-	NoMultiplexing bool
-}
-
-// Omission is a set of features that Hermes has and a simpler compatible server may lack.
-type Omission int
-
-// What can be left out.
-const (
-	// StatusClock is a status's updated_at and last_event.
-	StatusClock Omission = 1 << iota
-	// AnswerToAll is the `all` field of an answer to an approval, which is then ignored.
-	AnswerToAll
-	// RunningCall is the transcript's row for calls that have no result yet.
-	RunningCall
-	// KeyDetails is all of the runs_idempotency capability but `supported`.
-	KeyDetails
-	// SessionRoutes is all of /api/sessions, as behind a proxy that passes on /v1 alone.
-	SessionRoutes
-	// SessionFlag is the capability that announces those routes.
-	SessionFlag
-	// ApprovalFlag is the capability that announces approvals.
-	ApprovalFlag
-)
-
 func (s *Server) omits(o Omission) bool { return s.opts.Omit&o != 0 }
-
-// Skill is one that the server lists.
-type Skill struct{ Name, Description string }
 
 // Request is one that the server received.
 type Request struct {
@@ -191,7 +111,7 @@ func Start(opts Options) *Server {
 // newServer returns a gateway or a profile that is not yet served.
 func newServer(opts Options) *Server {
 	opts.ApprovalTimeout = cmp.Or(opts.ApprovalTimeout, defaultApprovalTimeout)
-	s := &Server{opts: opts, gen: opts.Generation, mux: http.NewServeMux(), known: map[string]*run{}, keys: map[string]*run{},
+	s := &Server{opts: opts, gen: opts.Generation, known: map[string]*run{}, keys: map[string]*run{},
 		sessions: sessionStore{byID: map[string]*session{}, retired: map[string]bool{}}, files: memoryFiles{}}
 	s.process, s.kill = context.WithCancel(context.Background())
 	s.life, s.endLife = context.WithCancel(context.Background())
@@ -200,35 +120,7 @@ func newServer(opts Options) *Server {
 	if opts.Threads > 0 {
 		s.threads = make(threadPool, opts.Threads)
 	}
-	all, newer := []Generation{Classic, Modern, Durable}, []Generation{Modern, Durable}
-	s.route("GET /health", all, s.json(s.health))
-	s.route("GET /health/detailed", all, s.json(s.detailedHealth))
-	s.route("GET /v1/capabilities", all, s.json(s.capabilities))
-	s.route("GET /v1/models", all, s.json(models(s)))
-	s.route("GET /v1/toolsets", all, toolsetsRoute(s))
-	s.route("GET /v1/skills", all, s.json(s.skills))
-	s.route("GET /api/model/options", newer, s.json(modelOptions))
-	if !s.omits(SessionRoutes) {
-		s.route("GET /api/sessions/{id}/messages", all, s.threads.queue(s.json(s.messages)))
-		s.route("GET /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.get)))
-		s.route("POST /api/sessions/{id}/fork", all, s.threads.queue(s.json(s.sessions.fork)))
-		s.route("PATCH /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.patch)))
-		s.route("DELETE /api/sessions/{id}", all, s.threads.queue(s.json(s.sessions.delete)))
-		s.route("GET /api/jobs", all, s.json(s.Jobs.serveList))
-		s.route("POST /api/jobs/{id}/pause", all, s.json(s.Jobs.servePause))
-		s.route("POST /api/jobs/{id}/resume", all, s.json(s.Jobs.serveResume))
-		s.route("DELETE /api/jobs/{id}", all, s.json(s.Jobs.serveDelete))
-		s.route("GET /api/sessions", all, s.threads.queue(s.json(s.sessions.list)))
-	}
-	s.route("POST /v1/runs", all, s.json(s.submit))
-	s.route("GET /v1/runs/{id}", all, s.ofRun(s.status))
-	s.route("GET /v1/runs/{id}/events", all, s.events)
-	s.route("POST /v1/runs/{id}/stop", all, s.ofRun(s.stop))
-	s.route("POST /v1/runs/{id}/approval", all, s.ofRun(s.approve))
-	s.route("POST /v1/runs/{id}/steer", newer, s.ofRun((*run).steer))
-	s.route("POST /v1/runs/{id}/clarify", []Generation{Durable}, s.ofRun((*run).clarify))
-	s.route("POST /v1/runs/{id}/resolve-unknown", []Generation{Durable}, s.ofRun((*run).resolveUnknown))
-	s.mux.HandleFunc("/", noRoute)
+	s.mux = newRouter(s).mux
 	return s
 }
 
@@ -310,58 +202,4 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 			wait.For(process, fault.DelayAfter) // a short reply stays buffered until the handler returns
 		}
 	}
-}
-
-func noRoute(w http.ResponseWriter, _ *http.Request) {
-	http.Error(w, "404: Not Found", http.StatusNotFound)
-}
-
-// route serves pattern in the given generations, behind the checks that every request passes.
-func (s *Server) route(pattern string, generations []Generation, handle http.HandlerFunc) {
-	s.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-		var served bool
-		s.locked(func() { served = slices.Contains(generations, s.gen) })
-		switch {
-		case r.Header.Get("Origin") != "":
-			w.WriteHeader(http.StatusForbidden)
-		case r.ContentLength > maxBody:
-			llmtest.Error(http.StatusRequestEntityTooLarge, "body_too_large", "Request body too large.").Write(w)
-		case !served:
-			noRoute(w, r)
-		case r.URL.Path != "/health" && r.Header.Get("Authorization") != "Bearer "+s.Key():
-			llmtest.Error(http.StatusUnauthorized, "invalid_api_key", "Invalid API key").Write(w)
-		case len(r.Header.Get("X-Hermes-Session-Key")) > maxSessionID:
-			llmtest.Error(http.StatusBadRequest, "", "Session key too long").Write(w)
-		default:
-			handle(w, r)
-		}
-	})
-}
-
-// json adapts a handler that runs under the lock and gives a whole reply.
-func (s *Server) json(handle func(*http.Request, gjson.Result) response) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		res := llmtest.Error(http.StatusBadRequest, "", "Invalid JSON")
-		if raw, _ := io.ReadAll(r.Body); len(raw) == 0 || gjson.ValidBytes(raw) {
-			s.locked(func() { res = handle(r, gjson.ParseBytes(raw)) })
-		}
-		if res.Status == http.StatusTooManyRequests || res.Status == http.StatusServiceUnavailable {
-			w.Header().Set("Retry-After", "1")
-		}
-		res.Write(w)
-	}
-}
-
-// ofRun adapts a handler of one known run.
-func (s *Server) ofRun(handle func(*run, gjson.Result) response) http.HandlerFunc {
-	return s.json(func(r *http.Request, body gjson.Result) response {
-		if found := s.known[r.PathValue("id")]; found != nil {
-			return handle(found, body)
-		}
-		return noRun(r.PathValue("id"))
-	})
-}
-
-func noRun(id string) response {
-	return llmtest.Error(http.StatusNotFound, "run_not_found", "Run not found: "+id)
 }

@@ -76,8 +76,8 @@ func (t *Tools) list(gen Generation) response {
 	return llmtest.OK(object{"object": "list", "platform": "api_server", "data": data})
 }
 
-func toolsetsRoute(s *Server) http.HandlerFunc {
-	return s.json(func(*http.Request, gjson.Result) response { return s.tools.list(s.gen) })
+func (d discoveryRoutes) toolsets(*http.Request, gjson.Result) response {
+	return d.server.tools.list(d.server.gen)
 }
 
 // refuseCalls answers a message that calls a tool which the profile lacks. As in Hermes, nothing runs and no event tells of it.

@@ -39,23 +39,23 @@ func (r *Relay) AddGuest(id nostr.ChannelID, key nostr.PubKey) { r.assign(id, ke
 
 // laterRules are what the later generation does differently. Its methods need the state's mutex,
 // unless they say otherwise.
-type laterRules struct{ *state }
+type laterRules struct{ st *state }
 
 func (st *state) later() laterRules { return laterRules{st} }
 
 // checkEvent returns the reason for refusing an event that the August relay would take, or "".
 func (l laterRules) checkEvent(e *nostr.Event) string {
-	if !l.opts.Later {
+	if !l.st.opts.Later {
 		return ""
 	}
-	channel, mentions := l.channelOf(e), len(e.Tags.Named("p"))
+	channel, mentions := l.st.channelOf(e), len(e.Tags.Named("p"))
 	switch {
 	case slices.Contains(nostr.MessageKinds(), e.Kind) && mentions > maxMentions:
 		return fmt.Sprintf("invalid: too many p tags (got %d, max %d)", mentions, maxMentions)
 	case (e.Kind == nostr.KindReaction || e.Kind == nostr.KindDelete) && e.Channel() != "" && e.Channel() != channel:
 		return "invalid: target event belongs to a different channel"
-	case l.channels[channel].role(e.PubKey) == roleGuest:
-		return checkGuest(e, l.channels[channel])
+	case l.st.channels[channel].role(e.PubKey) == roleGuest:
+		return checkGuest(e, l.st.channels[channel])
 	}
 	return ""
 }
@@ -73,7 +73,7 @@ func checkGuest(e *nostr.Event, ch *channel) string {
 
 // channelTags returns what the later generation adds to a channel's description, after its type.
 func (l laterRules) channelTags(ch *channel) (tags nostr.Tags) {
-	if !l.opts.Later {
+	if !l.st.opts.Later {
 		return nil
 	}
 	for _, label := range ch.labels {
@@ -88,32 +88,32 @@ func (l laterRules) namesTooManyChannels(filters []nostr.Filter) bool {
 	for _, f := range filters {
 		named += len(f.Channels)
 	}
-	return l.opts.Later && named > maxNamedChannels
+	return l.st.opts.Later && named > maxNamedChannels
 }
 
 // takesOverHTTP reports whether the bridge accepts an ephemeral kind. It needs no mutex.
 func (l laterRules) takesOverHTTP(kind nostr.Kind) bool {
-	return l.opts.Later && kind == nostr.KindTyping
+	return l.st.opts.Later && kind == nostr.KindTyping
 }
 
 // useEventQuotas counts a stored event against the quotas that an owner shares with their agents, and
 // returns the reason for refusing it or "". It takes the mutex itself.
 func (l laterRules) useEventQuotas(e *nostr.Event, sender nostr.PubKey) string {
-	if !l.opts.Later || isEphemeral(e.Kind) {
+	if !l.st.opts.Later || isEphemeral(e.Kind) {
 		return ""
 	}
-	l.mu.Lock()
-	payer, channel := sender, l.channelOf(e)
-	if owner := l.account(sender).owner; owner != "" {
+	l.st.mu.Lock()
+	payer, channel := sender, l.st.channelOf(e)
+	if owner := l.st.account(sender).owner; owner != "" {
 		payer = owner
 	}
-	l.mu.Unlock()
+	l.st.mu.Unlock()
 	if channel != "" {
 		inChannel := ownerChannelQuota
 		inChannel.name += string(channel)
-		if reason := l.useQuota(inChannel, payer); reason != "" {
+		if reason := l.st.useQuota(inChannel, payer); reason != "" {
 			return reason
 		}
 	}
-	return l.useQuota(ownerQuota, payer)
+	return l.st.useQuota(ownerQuota, payer)
 }

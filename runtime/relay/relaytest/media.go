@@ -2,12 +2,9 @@ package relaytest
 
 import (
 	"bytes"
-	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -129,47 +126,4 @@ func (s *server) download(req request) *reply {
 		return fail(http.StatusNotFound, "not found")
 	}
 	return &reply{http.StatusOK, b}
-}
-
-// checkAttachments needs st.mu.
-func (st *state) checkAttachments(e *nostr.Event) string {
-	if st.opts.Plain {
-		return ""
-	}
-	for _, tag := range e.Tags.Named("imeta") {
-		if problem := st.checkImeta(tag); problem != "" {
-			return "invalid: " + problem
-		}
-	}
-	return ""
-}
-
-func (st *state) checkImeta(tag nostr.Tag) string {
-	fields := map[string]string{}
-	for _, field := range tag[1:] {
-		key, value, _ := strings.Cut(field, " ")
-		if !slices.Contains(strings.Fields("url m x size dim blurhash alt thumb fallback filename duration bitrate image"), key) {
-			return "disallowed imeta key: " + key
-		}
-		if _, repeated := fields[key]; repeated && key != "fallback" {
-			return "duplicate imeta key: " + key
-		}
-		fields[key] = value
-	}
-	name, named := fields["filename"]
-	b, exists := st.blobs[fields["x"]]
-	link := st.blobURL(fields["x"], b.mime)
-	switch {
-	case fields["url"] == "" || fields["m"] == "" || fields["x"] == "" || fields["size"] == "":
-		return "imeta tag must include url, m, x, and size"
-	case named && (name == "" || len(name) > 255 || strings.ContainsAny(name, `/\`) || strings.ContainsFunc(name, unicode.IsControl)):
-		return "imeta filename must be 1 to 255 bytes, without path separators or control characters"
-	case !exists:
-		return "imeta references nonexistent blob: " + fields["x"]
-	case fields["url"] != link && st.httpURL()+fields["url"] != link:
-		return "imeta url must be a local /media/ path"
-	case fields["m"] != b.mime || fields["size"] != strconv.Itoa(len(b.data)) || len(b.data) == 0:
-		return fmt.Sprintf("imeta does not match the stored %s of %d bytes", b.mime, len(b.data))
-	}
-	return ""
 }
