@@ -64,7 +64,8 @@ linters:
           list-mode: lax
           files: ["**/runtime/exchange/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/retry$,
-                  buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$]
+                  buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$,
+                  buzz-hermes-acp/runtime/panics$]
           deny: *ours
         followup:
           list-mode: lax

@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -196,6 +197,7 @@ func (co *corrector) deferCancel(ctx context.Context, requests []message.Request
 		return false
 	}
 	time.AfterFunc(mergeGrace, func() {
+		defer panics.Contain(ctx)
 		_, err := co.rt.Stop(context.WithoutCancel(ctx), store.StopCancel, func(tx *store.Tx) ([]runtime.ConversationID, bool) {
 			return co.withdraw(tx, co.conversations(requests), store.StopCancel, func(r message.Request) bool { return r.Abandoned })
 		})

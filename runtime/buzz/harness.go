@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/approval"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/questions"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -38,6 +39,7 @@ func (in *intake) handle(
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	go func() {
+		defer panics.Contain(ctx)
 		if isLeftWaiting(ctx, in.db, sub, harnessGone) {
 			end(runtime.ErrShutdown)
 		}

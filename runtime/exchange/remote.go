@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/transport"
 )
@@ -80,6 +81,8 @@ func (r Remote) Put(ctx context.Context, folder FolderName, file Incoming, conte
 	body, pipe := io.Pipe()
 	var sending sync.WaitGroup
 	sending.Go(func() {
+		defer pipe.CloseWithError(io.ErrUnexpectedEOF) // only after a panic is this the first error, which is the one that counts
+		defer panics.Contain(ctx)
 		_, err := CopyTo(pipe, source)
 		pipe.CloseWithError(err)
 	})

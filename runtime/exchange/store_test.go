@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/panics"
 )
 
 // fixture is an exchange in one of its forms, with the folder of the conversation "ours".
@@ -261,4 +262,19 @@ func TestRemoteNamesWhatIsWrongWithTheServeCommand(t *testing.T) {
 		check.Equal(t, "notes", notes, []string{CannotAttach("a.png", want), CannotAttach("b.png", want)})
 		check.Equal(t, "calls", calls, 1)
 	}
+}
+
+type panickingReader struct{}
+
+func (panickingReader) Read([]byte) (int, error) { panic("a bug") }
+
+func TestPanicWhileSendingAFileEndsOnlyItsAgent(t *testing.T) {
+	f := newFixture(t)
+	server := httptest.NewServer(Handler(f.dir))
+	defer server.Close()
+	var caught error
+	ctx := panics.WithHandler(t.Context(), func(err error) { caught = err })
+	_, err := Remote{URL: server.URL, HTTP: server.Client()}.Put(ctx, f.ours.name, Incoming{Name: "a.txt"}, panickingReader{})
+	check.Equal(t, "the upload failed", err != nil, true)
+	check.Equal(t, "the handler got the panic", panics.Is(caught), true)
 }

@@ -6,10 +6,12 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 )
 
 const (
@@ -71,7 +73,9 @@ func (v verifier) keepValid(events []nostr.Event, filters []nostr.Filter) []nost
 		}
 	}
 	close(unknown)
+	var crash atomic.Pointer[error]
 	check := func() {
+		defer panics.Recover(func(err error) { crash.Store(&err) })
 		for i := range unknown {
 			keep[i] = v.valid(&events[i])
 		}
@@ -82,6 +86,9 @@ func (v verifier) keepValid(events []nostr.Event, filters []nostr.Filter) []nost
 	}
 	check()
 	workers.Wait()
+	if err := crash.Load(); err != nil {
+		panic(*err) // on the caller's goroutine, where it can be contained
+	}
 
 	kept := make([]nostr.Event, 0, len(events))
 	seen := make(map[nostr.ID]bool, len(events))
