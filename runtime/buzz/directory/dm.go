@@ -2,6 +2,7 @@ package directory
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -19,4 +20,20 @@ func (d *Directory) OpenDM(ctx context.Context, signer *message.Signer, with nos
 		d.SetDM(dm, true)
 	}
 	return dm, err
+}
+
+// SetDM records whether a channel is a direct message, for a caller that knows.
+func (d *Directory) SetDM(id nostr.ChannelID, dm bool) { d.dms.Add(id, dm) }
+
+// FetchIsDM reports whether a channel is a direct message. If the relay does not answer it fails,
+// since a wrong guess would split a conversation's memory.
+func (d *Directory) FetchIsDM(ctx context.Context, id nostr.ChannelID) (bool, error) {
+	if dm, ok := d.dms.Get(id); ok || d.Offline() {
+		return dm, nil
+	}
+	c, err := d.FetchChannel(ctx, id)
+	if err != nil {
+		return false, fmt.Errorf("cannot ask the relay what kind of channel this is: %w", err)
+	}
+	return c.DM, nil
 }

@@ -1,18 +1,11 @@
 package directory
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 
 	"buzz-hermes-acp/runtime/nostr"
 )
-
-// NameOf returns what a person is called, or "" if that is not cached.
-func (d *Directory) NameOf(key nostr.PubKey) string {
-	alias, _ := d.aliases.Peek(key)
-	return cmp.Or(d.Person(key).Name, alias)
-}
 
 // WithNames returns a log that follows each attribute whose value is a public key or a channel's id
 // with the cached name, as in channel_name=ops. It never asks the relay.

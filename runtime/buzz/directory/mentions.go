@@ -104,3 +104,9 @@ func (d *Directory) StripMentions(e *nostr.Event) string {
 	}
 	return text
 }
+
+// NameOf returns what a person is called, or "" if that is not cached.
+func (d *Directory) NameOf(key nostr.PubKey) string {
+	alias, _ := d.aliases.Peek(key)
+	return cmp.Or(d.Person(key).Name, alias)
+}
