@@ -64,8 +64,8 @@ func (a *Admission) askers(ctx context.Context, e *nostr.Event) ([]nostr.PubKey,
 	return append([]nostr.PubKey{cmp.Or(owner, e.PubKey)}, message.TaggedAskers(e)...), err
 }
 
-// ChannelRefusal returns why no message of a channel is for the agent, or "". After an error nothing was decided.
-func (a *Admission) ChannelRefusal(ctx context.Context, id nostr.ChannelID, dm bool) (string, error) {
+// channelRefusal returns why no message of a channel is for the agent, or "". After an error nothing was decided.
+func (a *Admission) channelRefusal(ctx context.Context, id nostr.ChannelID, dm bool) (string, error) {
 	if a.Heard.Has(directory.Channel{ID: id, DM: dm}) {
 		return "", nil
 	}

@@ -198,7 +198,7 @@ func dismissRequest(tx *store.Tx, id runtime.ConversationID, r message.Request) 
 	}
 }
 
-// dismissControl is [dismissRequest] for a message that is meant for this program, and that /retry so passes over.
+// dismissControl is [dismissRequest] for a message that is meant for this program, which /retry therefore skips.
 func dismissControl(tx *store.Tx, id runtime.ConversationID, r message.Request, role store.Role) {
 	if store.ClaimsIn(tx).State(r.ID) == store.Unclaimed {
 		move(tx, withRequest(store.Claim{Role: role}, id, r), store.Settled)
@@ -258,8 +258,8 @@ func releaseRequests(tx *store.Tx, id runtime.ConversationID, next func(nostr.ID
 	}
 }
 
-// all is the argument of [releaseRequests] that treats every claim alike.
-func all(state store.ClaimState) func(nostr.ID) store.ClaimState {
+// allTo is the argument of [releaseRequests] that treats every claim alike.
+func allTo(state store.ClaimState) func(nostr.ID) store.ClaimState {
 	return func(nostr.ID) store.ClaimState { return state }
 }
 

@@ -114,7 +114,7 @@ func TestNoOrderOfStepsLosesARequestOrReopensASettledOne(t *testing.T) {
 						store.TurnsIn(tx).RequestStop("c", why)
 					}
 				case step == "close":
-					releaseRequests(tx, "c", all(end.claimState()))
+					releaseRequests(tx, "c", allTo(end.claimState()))
 					lock.Close(tx, false)
 				}
 				turn, open = store.TurnsIn(tx).Get("c")

@@ -259,7 +259,7 @@ func TestAGuestHoldsAPromptOfTheHarnessOnlyBriefly(t *testing.T) {
 		began, guss := time.Now(), a.Ask(a.gus, "", "hello")
 		var streamed []runtime.Event
 		check.Must(a.agent.Handle(context.Background(), Batch{Events: []nostr.Event{guss}}, func(e runtime.Event) { streamed = append(streamed, e) }))
-		check.Equal(a.T, "time", time.Since(began), guestPatience)
+		check.Equal(a.T, "time", time.Since(began), guestTimeout)
 		time.Sleep(time.Minute)
 		check.Equal(a.T, "answers", a.Answers(guss), []string{"answer 1"})
 		check.Equal(a.T, "streamed", streamed, nil)

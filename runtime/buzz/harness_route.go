@@ -16,9 +16,9 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 )
 
-// guestPatience is how long a prompt waits for guests' answers. After that their turns go on without it,
+// guestTimeout is how long a prompt waits for guests' answers. After that their turns go on without it,
 // since the harness has members' messages wait behind a prompt.
-const guestPatience = 5 * time.Second
+const guestTimeout = 5 * time.Second
 
 // handle answers a prompt of the harness.
 func (ro *router) handle(ctx context.Context, b Batch, emit func(runtime.Event)) (runtime.Result, error) {
@@ -46,7 +46,7 @@ func (ro *router) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 // awaitOthers waits a little for the replies to requests that are no member's. None is streamed, since a
 // harness that posts streamed text would post it without our tags.
 func (ro *router) awaitOthers(ctx context.Context, requests []message.Request, began time.Time) {
-	ctx, cancel := context.WithDeadline(ctx, began.Add(guestPatience))
+	ctx, cancel := context.WithDeadline(ctx, began.Add(guestTimeout))
 	defer cancel()
 	isOpen := func(r message.Request) (open bool) {
 		_ = ro.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).State(r.ID).Open() }) // the scheduler reports a store that fails

@@ -76,7 +76,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
-		releaseRequests(tx, id, all(result.claimState()))
+		releaseRequests(tx, id, allTo(result.claimState()))
 		lease.Close(tx, res.Lingering)
 		r.sink.clearTurn(tx, id)
 	})

@@ -160,7 +160,7 @@ func (ro *router) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool)
 	if b.Admitted || message.IsDeletion(e) {
 		return true, nil
 	}
-	refusal, err := ro.admission.ChannelRefusal(ctx, e.Channel(), dm)
+	refusal, err := ro.admission.channelRefusal(ctx, e.Channel(), dm)
 	if refusal == "" && err == nil {
 		if taken, err := ro.admission.TakeApprovalAnswer(ctx, e, dm); taken || err != nil {
 			return false, err

@@ -61,7 +61,7 @@ func (w *fakeWork) turn(ctx context.Context, lease *runtime.Lease, emit func(run
 	emit(runtime.Text(id))
 	return runtime.Usage{Input: 1}, w.env.Store.Write(func(tx *store.Tx) {
 		takeRequests(tx, lease.Open(tx))
-		releaseRequests(tx, id, all(store.Settled))
+		releaseRequests(tx, id, allTo(store.Settled))
 		lease.Close(tx, false)
 	})
 }

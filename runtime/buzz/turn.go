@@ -106,7 +106,7 @@ func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 		}
 		lease.Close(tx, false)
 	}
-	releaseRequests(tx, id, all(store.Queued)) // nothing was sent for any that are still held
+	releaseRequests(tx, id, allTo(store.Queued)) // nothing was sent for any that are still held
 	if !store.ClaimsIn(tx).HasOpen(id) {
 		return nil
 	}

@@ -25,7 +25,7 @@ func (n uniqueNames) reserve(name string) { n[foldCase(name)] = 1 }
 
 // claim returns the safe form of name, numbered as in "name-2.ext" if that is taken.
 func (n uniqueNames) claim(name string) string {
-	stem, ext := safeName(name)
+	stem, ext := safeStemAndExt(name)
 	name = stem + ext
 	for plain := foldCase(name); n[foldCase(name)] > 0; {
 		n[plain]++
@@ -39,12 +39,12 @@ func foldCase(name string) string { return strings.ToLower(strings.ToUpper(name)
 
 // SafeName flattens a path to a visible file name that Linux, macOS and Windows all accept.
 func SafeName(name string) string {
-	stem, ext := safeName(name)
+	stem, ext := safeStemAndExt(name)
 	return stem + ext
 }
 
-// safeName is [SafeName], with the extension apart.
-func safeName(name string) (stem, ext string) {
+// safeStemAndExt is [SafeName], with the extension apart.
+func safeStemAndExt(name string) (stem, ext string) {
 	name = strings.TrimRight(name, `/\. `)
 	name = strings.Map(func(r rune) rune {
 		if !unicode.IsPrint(r) || strings.ContainsRune(`<>:"|?*`, r) {

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// enrolPatience is how long a login waits for an adapter that is unavailable.
-	enrolPatience = 15 * time.Second
+	// enrolTimeout is how long a login waits for an adapter that is unavailable.
+	enrolTimeout = 15 * time.Second
 	// maxDescription bounds the adapter's reason for a failed sign-in.
 	maxDescription = 200
 )
@@ -140,9 +140,9 @@ func (l *Login) openSession(ctx context.Context, code string) (string, error) {
 
 // call waits out a short outage, which would otherwise cost the owner another sign-in.
 func (l *Login) call(ctx context.Context, r request, result any) error {
-	policy := retry.Policy{First: firstPause, Longest: enrolPatience / 3, Timeout: func(err error) time.Duration {
+	policy := retry.Policy{First: firstPause, Longest: enrolTimeout / 3, Timeout: func(err error) time.Duration {
 		if errors.Is(err, ErrUnavailable) {
-			return enrolPatience
+			return enrolTimeout
 		}
 		return 0
 	}}

@@ -13,18 +13,18 @@ import (
 	"unicode/utf8"
 )
 
-// MaxDepth is far more nesting than any real message has, a tool's schema included.
-const MaxDepth = 200
+// maxDepth is far more nesting than any real message has, a tool's schema included.
+const maxDepth = 200
 
-// FreeObjects is how many objects a document may have however short it is.
-const FreeObjects = 10_000
+// freeObjects is how many objects a document may have however short it is.
+const freeObjects = 10_000
 
 // Limits bound one JSON document. The first three must be set.
 type Limits struct {
 	Bytes   int
 	Entries int // in any one list or object
 	Values  int // the entries of all lists and objects together
-	// BytesPerObject, if set, is the length that a document must have for each object beyond [FreeObjects].
+	// BytesPerObject, if set, is the length that a document must have for each object beyond freeObjects.
 	// An object decodes to hundreds of bytes, so this keeps memory in proportion to the document.
 	BytesPerObject int
 }
@@ -54,7 +54,7 @@ type counter struct {
 	inString, escaped bool
 	opened            bool // a list or object has begun, and has no entry yet
 	depth             int
-	entries           [MaxDepth + 1]int32 // of the list or object that is open at each depth
+	entries           [maxDepth + 1]int32 // of the list or object that is open at each depth
 }
 
 func (c *counter) add(data []byte) error {
@@ -93,8 +93,8 @@ func (c *counter) addSymbol(b byte) error {
 		return &Error{c.limits.Entries, "entries in one list or object"}
 	case c.values > c.limits.Values:
 		return &Error{c.limits.Values, "JSON values"}
-	case c.opened && c.depth == MaxDepth:
-		return &Error{MaxDepth, "levels of nesting"}
+	case c.opened && c.depth == maxDepth:
+		return &Error{maxDepth, "levels of nesting"}
 	case c.opened:
 		c.depth++
 		c.entries[c.depth] = 0
@@ -106,8 +106,8 @@ func (c *counter) addSymbol(b byte) error {
 
 // finish checks what only a whole document shows.
 func (c *counter) finish() error {
-	if each := c.limits.BytesPerObject; each > 0 && c.objects > FreeObjects+c.bytes/each {
-		return &Error{FreeObjects + c.bytes/each, "objects for its length"}
+	if each := c.limits.BytesPerObject; each > 0 && c.objects > freeObjects+c.bytes/each {
+		return &Error{freeObjects + c.bytes/each, "objects for its length"}
 	}
 	return nil
 }

@@ -31,8 +31,8 @@ func TestEachLimitIsExactAndNamed(t *testing.T) {
 		{small, `]]],,,,`, "more than the limit of 3 entries in one list or object"},
 		{small, strings.Repeat(" ", 1000), "<nil>"},
 		{small, strings.Repeat(" ", 1001), "more than the limit of 1000 bytes"},
-		{deep, strings.Repeat("[", MaxDepth), "<nil>"},
-		{deep, strings.Repeat("[", MaxDepth+1), "more than the limit of 200 levels of nesting"},
+		{deep, strings.Repeat("[", maxDepth), "<nil>"},
+		{deep, strings.Repeat("[", maxDepth+1), "more than the limit of 200 levels of nesting"},
 	} {
 		check.Equal(t, c.json, fmt.Sprint(c.limits.Check([]byte(c.json))), c.want)
 		_, err := io.ReadAll(c.limits.Reader(iotest.OneByteReader(strings.NewReader(c.json))))
@@ -82,7 +82,7 @@ func TestEncodedSizeIsNeverTooSmall(t *testing.T) {
 
 func TestADocumentMustBeLongEnoughForItsObjects(t *testing.T) {
 	limits := Limits{Bytes: 1 << 20, Entries: 1 << 20, Values: 1 << 20, BytesPerObject: 40}
-	objects := "[" + strings.Repeat("{},", FreeObjects+999) + `"{"`
+	objects := "[" + strings.Repeat("{},", freeObjects+999) + `"{"`
 	for size, want := range map[int]string{40_000: "<nil>", 39_990: "more than the limit of 10999 objects for its length"} {
 		document := objects + ",{}" + strings.Repeat(" ", size-len(objects)-len(",{}]")) + "]"
 		check.Equal(t, "whole", fmt.Sprint(limits.Check([]byte(document))), want)

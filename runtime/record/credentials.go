@@ -77,9 +77,9 @@ var (
 	separator = textutil.Pattern(`[^\\][;&|]`)
 )
 
-// MaskCredentials hides what looks like a token, a key or a password in a command. It leaves what the
+// maskCredentials hides what looks like a token, a key or a password in a command. It leaves what the
 // shell would run, or naming a variable PASSWORD would keep a command out of the record.
-func MaskCredentials(command string) string {
+func maskCredentials(command string) string {
 	for _, pattern := range credentials {
 		var out strings.Builder
 		var open quoting

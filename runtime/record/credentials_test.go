@@ -61,9 +61,9 @@ func TestCredentialsAreMaskedAndNothingElse(t *testing.T) {
 			}
 			want += part
 		}
-		if got := MaskCredentials(command); got != want {
+		if got := maskCredentials(command); got != want {
 			t.Errorf("got  %s\nwant %s", got, want)
 		}
-		check.Equal(t, "masked twice", MaskCredentials(want), want)
+		check.Equal(t, "masked twice", maskCredentials(want), want)
 	}
 }

@@ -64,8 +64,8 @@ func (r *Recorder) AddApproval(tx *store.Tx, e Entry, key string, turnBegan stor
 	e.Kind, e.Source = ApprovalKind, r.Clean(e.Source)
 	// Masking is slow and the state is locked, so it is spared what is too far in to be kept.
 	start := textutil.Shorten(r.opts.Secrets.Mask(e.Command), 2*maxCommand)
-	e.Command = textutil.Shorten(MaskCredentials(start), maxCommand)
-	e.Reason, e.Refusal = r.line(MaskCredentials(e.Reason)), r.line(e.Refusal)
+	e.Command = textutil.Shorten(maskCredentials(start), maxCommand)
+	e.Reason, e.Refusal = r.line(maskCredentials(e.Reason)), r.line(e.Refusal)
 	attrs := []slog.Attr{slog.String("decision", string(e.Decision)), slog.String("how", e.How), slog.String("release", string(e.Release))}
 	if e.By != nil {
 		e.By.Name = r.line(e.By.Name)

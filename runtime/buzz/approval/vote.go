@@ -54,7 +54,7 @@ func (b *ballot) filters() []nostr.Filter {
 // fetch returns the first answer to the request, and deals with the near misses. Among answers that are
 // found together, a no wins. If there is none, a grant that was given on another request counts as a yes.
 func (b *ballot) fetch(ctx context.Context) (first vote) {
-	granted := b.grant() // before the query, which so finds any no that came earlier than the grant
+	granted := b.grant() // read before the query, so that the query finds any no that came before the grant
 	events, err := b.opts.Directory.Query(ctx, b.filters()...)
 	if err != nil {
 		b.opts.Log.Debug("cannot look for an approval", "err", err)

@@ -52,12 +52,12 @@ type Options struct {
 type Asker struct {
 	opts     Options
 	poller   *poll.Poller
-	patience patience
+	fairness fairness
 }
 
 // New returns an asker. It does no I/O.
 func New(opts Options) *Asker {
-	return &Asker{opts: opts, poller: poll.New(opts.Store), patience: patience{db: opts.Store}}
+	return &Asker{opts: opts, poller: poll.New(opts.Store), fairness: fairness{db: opts.Store}}
 }
 
 // Ask is [runtime.Questioner.Ask] for the turn that answers some requests. It goes on with the post
@@ -76,7 +76,7 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 	defer cancel()
 	look := func() bool {
 		post = a.look(ctx, id, post)
-		return post.Answering.By != "" || a.patience.givesWay(&post.Event)
+		return post.Answering.By != "" || a.fairness.givesWay(&post.Event)
 	}
 	if !look() { // an answer may have come while no process looked
 		a.poller.Until(waiting, id, look)

@@ -20,9 +20,9 @@ import (
 
 const (
 	infoAttempts = 3
-	// infoPatience is how long a message waits for the relay's description. A proxy may hide that for
+	// infoTimeout is how long a message waits for the relay's description. A proxy may hide that for
 	// good, and the rest of the channel waits behind the message.
-	infoPatience nostr.Timestamp = 2 * 60
+	infoTimeout nostr.Timestamp = 2 * 60
 
 	notNamed = "the workflow's own text does not name the agent"
 )
@@ -118,7 +118,7 @@ func (c *Checker) missingTagRefusal(ctx context.Context, e *nostr.Event) (string
 		return notNamed + ", or the relay does not let this run direct agents", nil
 	case err == nil, relay.IsFinal(err):
 		return "", nil
-	case nostr.Now()-e.CreatedAt > infoPatience && ctx.Err() == nil:
+	case nostr.Now()-e.CreatedAt > infoTimeout && ctx.Err() == nil:
 		return "the relay does not say which workflows may direct agents: " + err.Error(), nil
 	}
 	return "", fmt.Errorf("cannot ask the relay which workflows may direct agents: %w", err)

@@ -149,7 +149,7 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply, usag
 	if reply.Reasoning != "" {
 		send(Chunk(Object{"reasoning_content": reply.Reasoning}, "", nil))
 	}
-	if reply.Stream(r.Context(), func(delta string) { send(TextChunk(delta)) }) < len(reply.Text) {
+	if reply.Stream(r.Context(), func(delta string) { send(textChunk(delta)) }) < len(reply.Text) {
 		return
 	}
 	for i, c := range reply.Calls {
@@ -165,7 +165,7 @@ func (m *Model) stream(w http.ResponseWriter, r *http.Request, reply Reply, usag
 		usage["prompt_tokens"], usage["total_tokens"] = reply.InputTokens, reply.InputTokens+OutputTokens
 	}
 	send(Chunk(nil, "", Object{"choices": []Object{}, "usage": usage}))
-	send(LastChunk)
+	send(lastChunk)
 }
 
 // unpaired describes a tool call without a result or a result without a call, which providers refuse.

@@ -77,14 +77,14 @@ func Chunk(delta Object, finish string, extra Object) string {
 	return "data: " + Encode(c) + "\n\n"
 }
 
-// TextChunk is [Chunk] for text alone, and cheap enough for benchmarks.
-func TextChunk(text string) string {
+// textChunk is [Chunk] for text alone, and cheap enough for benchmarks.
+func textChunk(text string) string {
 	return `data: {"id":"chatcmpl-scripted","object":"chat.completion.chunk","created":1,"model":"` + DefaultModel +
 		`","choices":[{"index":0,"delta":{"content":` + Quote(text) + `},"finish_reason":null}]}` + "\n\n"
 }
 
-// LastChunk ends a stream.
-const LastChunk = "data: [DONE]\n\n"
+// lastChunk ends a stream.
+const lastChunk = "data: [DONE]\n\n"
 
 // Usage is what that many model rounds have used.
 func Usage(rounds int) Object {

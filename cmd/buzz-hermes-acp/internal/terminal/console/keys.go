@@ -70,7 +70,7 @@ func (k *keys) next(ctx context.Context) (string, error) {
 	for {
 		size := k.measure()
 		if size == 0 {
-			err := k.fill(ctx, k.patience())
+			err := k.fill(ctx, k.keyTimeout())
 			if err == nil {
 				continue
 			} else if !errors.Is(err, errSilent) {
@@ -89,7 +89,8 @@ func (k *keys) next(ctx context.Context) (string, error) {
 	}
 }
 
-func (k *keys) patience() <-chan time.Time {
+// keyTimeout ends the wait for the rest of a key that has begun to arrive. It is nil if none has.
+func (k *keys) keyTimeout() <-chan time.Time {
 	switch string(k.unread[:min(2, len(k.unread))]) {
 	case "":
 		return nil

@@ -22,8 +22,8 @@ const (
 	maxHarnessWait = 5 * time.Minute
 )
 
-// patience decides when a question gives way to other work. It is safe for concurrent use.
-type patience struct {
+// fairness decides when a question gives way to other work. It is safe for concurrent use.
+type fairness struct {
 	db *store.Store
 
 	mu      sync.Mutex
@@ -31,7 +31,7 @@ type patience struct {
 }
 
 // givesWay reports whether a question is to be closed now: it is the oldest, and another conversation waits for a turn.
-func (p *patience) givesWay(question *nostr.Event) (givesWay bool) {
+func (p *fairness) givesWay(question *nostr.Event) (givesWay bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if time.Since(question.CreatedAt.Time()) < minOpen || time.Since(p.gaveWay) < maxHoldUp {
