@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 const (
@@ -56,9 +57,8 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 
 // run calls onTool, if that is set, as each tool starts.
 func (b *Backend) run(ctx context.Context, req runtime.Request, obs runtime.Observer, onTool func(string)) (runtime.Result, error) {
-	cleanupCtx, endCleanup := context.WithCancel(context.WithoutCancel(ctx))
+	cleanupCtx, endCleanup := wait.Linger(ctx, cancelTimeout)
 	defer endCleanup()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelTimeout, endCleanup) })()
 	e := b.newExecution(cleanupCtx, req.Normalized(), obs)
 	e.tools.onStart = onTool
 

@@ -57,7 +57,7 @@ type pauser struct {
 	afterAnyCall atomic.Bool               // the run is to be stopped as soon as a call ends
 	sent         atomic.Bool               // the stop is on its way, or has been taken
 	latest       atomic.Pointer[runStatus] // of the last poll
-	idleAt       atomic.Pointer[float64]   // when no call was running, as the last poll that found so shows on Hermes's clock
+	idleAt       atomic.Pointer[float64]   // Hermes's time at the last poll that found no call running
 }
 
 func (e *execution) newPauser(ctx context.Context) *pauser {

@@ -41,7 +41,7 @@ func (b *ballot) await(ctx context.Context) (v vote) {
 	return v
 }
 
-// filters has the approvers' responses apart from the others', which so cannot crowd them out.
+// filters has the approvers' responses apart from the others', so that those cannot crowd them out.
 func (b *ballot) filters() []nostr.Filter {
 	request := &b.posts[0].Event
 	filters := b.opts.Directory.MissingPeople(append(slices.Clip(b.opts.Approvers), b.opts.Directory.Self())...)
