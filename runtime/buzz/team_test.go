@@ -178,7 +178,8 @@ func TestARemovedMembersWorkIsDroppedWithinTenSeconds(t *testing.T) {
 		a.Relay.RemoveMember(a.team, a.ann.Public())
 		time.Sleep(10 * time.Second)
 		check.Equal(a.T, "stopped", a.full.Runs()[0].Stopped, true)
-		check.Equal(a.T, "notices", a.notices(message.FailureNotice), []string{"⚠️ " + rightsLost + " Some of the work may have been done.", "⚠️ " + rightsLost})
+		check.Equal(a.T, "notices, which are for different threads", slices.Sorted(slices.Values(a.notices(message.FailureNotice))),
+			[]string{"⚠️ " + rightsLost, "⚠️ " + rightsLost + " Some of the work may have been done."})
 		time.Sleep(2 * time.Minute)
 		check.Equal(a.T, "runs", len(a.full.Runs()), 2)
 		check.Equal(a.T, "the owner's answer", a.Answers(owners), []string{"answer 2"})
