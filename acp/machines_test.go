@@ -300,6 +300,17 @@ func TestSessionsOfThisMachineAreListedAndResumedWhileHermesIsDown(t *testing.T)
 	wantRPCError(t, p.Call(p.ctx, "session/resume", object{"sessionId": "elsewhere"}, nil), -32603, "Hermes")
 }
 
+func TestATitleHasNoControlCharacters(t *testing.T) {
+	server, _ := startHermes(t, hermestest.Options{})
+	home := newMachine(t, server)
+	p := home.editor()
+	id := p.open("")
+	p.say(id, "one\x1b[2J\u202etwo\rthree")
+	for _, m := range []machine{home, newMachine(t, server)} {
+		check.Equal(t, "the title", m.listed("")[id], "one [2J two three")
+	}
+}
+
 func TestSessionsAreFoundBehindManyOthers(t *testing.T) {
 	server, _ := startHermes(t, hermestest.Options{})
 	for i := range 600 {

@@ -127,7 +127,7 @@ func (s *session) replay(r *request) error {
 	}
 	w := newUpdateWriter(s, rand.Text())
 	for _, event := range history {
-		w.Write(project.Replayed(event))
+		w.Write(config.project.Replayed(event))
 	}
 	s.writeResults(ticket.ctx, w, true)
 	s.send(s.dialect.replayEnd())

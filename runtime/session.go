@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // maxTitle is the most characters that Hermes allows in a title.
@@ -124,10 +124,10 @@ func (s *Session) firstSession() SessionID {
 	}
 }
 
-// asTitle returns the start of a text's first line.
+// asTitle returns the start of a text's first line, without control characters.
 func (rt *Runtime) asTitle(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return fmt.Sprintf("%.*s", maxTitle, strings.TrimSpace(rt.Mask(line)))
+	return textutil.OneLine(rt.Mask(line), maxTitle)
 }
 
 func (s *Session) adopt(c store.Conversation) {

@@ -10,7 +10,8 @@ import (
 
 func TestAReplayGivesTheUserOnlyTheirOwnRows(t *testing.T) {
 	for text, want := range map[string][]runtime.Event{
-		"[draft] hello": {runtime.UserText("[draft] hello")},
+		"[draft] hello":       {runtime.UserText("[draft] hello")},
+		"[System: full] why?": {runtime.UserText("[System: full] why?")},
 		"[OUT-OF-BAND USER MESSAGE — from the user]\nuse tabs\n[/OUT-OF-BAND USER MESSAGE]": {runtime.UserText("use tabs\n")},
 		"[CONTEXT COMPACTION] Earlier turns":                                                nil,
 		"[System: Your previous response was truncated]":                                    nil,

@@ -18,6 +18,8 @@ const (
 	notificationFooter = "[INTERNAL NOTIFICATION"
 	// These begin the line before a steer, and are the line after it.
 	steerOpening, steerClosing = "[OUT-OF-BAND USER MESSAGE", "[/OUT-OF-BAND USER MESSAGE]"
+	// systemOpening begins most of what Hermes itself asks of the model.
+	systemOpening = "[System:"
 	// compactionOpening begins the summary of the rows that compression has removed.
 	compactionOpening = "[CONTEXT COMPACTION"
 )
@@ -28,7 +30,7 @@ var notificationPrefixes = []string{"[IMPORTANT: ", "[ASYNC DELEGATION"}
 // These begin the user rows that Hermes adds to a turn.
 var (
 	// promptPrefixes begin those that tell the model to go on.
-	promptPrefixes = []string{"[System:", "You just executed tool calls but returned", "Your previous turn indicated a tool call"}
+	promptPrefixes = []string{systemOpening, "You just executed tool calls but returned", "Your previous turn indicated a tool call"}
 	// settingPrefixes begin those that look like prompts, but only record a change of model or personality.
 	settingPrefixes = []string{"[System: The active model", "[System: The user has"}
 	// injectedPrefixes begin all of them, steers included.

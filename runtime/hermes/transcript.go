@@ -133,11 +133,17 @@ func (r row) userEvents() []runtime.Event {
 	case strings.HasPrefix(text, steerOpening):
 		_, words, _ := strings.Cut(text, "\n")
 		return []runtime.Event{runtime.UserText(strings.TrimSuffix(strings.TrimSpace(words), steerClosing))}
-	case r.isRequest():
+	case r.isRequest(), r.DisplayKind == "" && r.onlyResemblesPrompt():
 		return []runtime.Event{runtime.UserText(text)}
 	default:
 		return nil
 	}
+}
+
+// onlyResemblesPrompt reports whether a user's words begin as Hermes's "[System: …]" does, and go on after it.
+func (r row) onlyResemblesPrompt() bool {
+	words := strings.TrimSpace(withoutNotes(r.text()))
+	return strings.HasPrefix(words, systemOpening) && !strings.HasSuffix(words, "]")
 }
 
 // Forget deletes the session, and those to which it has rotated.

@@ -117,13 +117,18 @@ func (p *Project) AcceptEdits(accept bool) { p.acceptsEdits.Store(accept) }
 // AcceptsEdits returns what [Project.AcceptEdits] has set. At first it is false.
 func (p *Project) AcceptsEdits() bool { return p.acceptsEdits.Load() }
 
+// sharesDisk reports whether Hermes works on the project with its own tools.
+func (p *Project) sharesDisk() bool {
+	return !p.Lends() && p.route.SharesDisk != nil && p.route.SharesDisk(p.Root())
+}
+
 // Lend implements [runtime.Project].
 func (p *Project) Lend(ctx context.Context, turn runtime.Borrower) runtime.Loan {
 	root := markdown.Code(p.Root())
 	switch {
 	case p.Lends():
 		return p.lendTools(ctx, turn)
-	case p.route.SharesDisk != nil && p.route.SharesDisk(p.Root()):
+	case p.sharesDisk():
 		return runtime.Loan{Instruction: fmt.Sprintf(sharedInstruction, root), Watch: (&sharedDisk{root: p.Root()}).watch}
 	}
 	if !p.warned.Swap(true) {

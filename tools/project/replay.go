@@ -13,7 +13,8 @@ import (
 var anyToken = textutil.Pattern(tokenPrefix + `[0-9a-f]{24}`)
 
 // Replayed returns an event of a stored conversation as the user saw it at the time, as far as the backend has kept that.
-func Replayed(event runtime.Event) runtime.Event {
+// The receiver is nil if the session has no project.
+func (p *Project) Replayed(event runtime.Event) runtime.Event {
 	call, isCall := event.(runtime.ToolCall)
 	if !isCall {
 		return event
@@ -21,6 +22,8 @@ func Replayed(event runtime.Event) runtime.Event {
 	if def, ours := definitionOf(call.Name); ours {
 		call.Subject = mainArgument(call.Args)
 		call = withOutcome(def.describe(call))
+	} else if p != nil && !p.route.Direct && !p.sharesDisk() {
+		call, _ = markHostCall(call)
 	}
 	// A model may have given its token to some other tool.
 	call.Args = anyToken().ReplaceAll(call.Args, []byte(secret.Placeholder))
