@@ -2,6 +2,7 @@ package exchange
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io"
 	"io/fs"
@@ -49,6 +50,13 @@ func inRoot[T any](d *Dir, do func(*os.Root) (T, error)) (result T, _ error) {
 // Check implements [Store].
 func (d *Dir) Check(context.Context) (string, error) {
 	return inRoot(d, func(root *os.Root) (string, error) {
+		if _, err := root.Lstat(ledger{root}.dir()); err != nil { // a check leaves no ledger behind
+			probe := ".check-" + rand.Text()
+			if err := root.Mkdir(probe, 0o700); err != nil {
+				return "", writeRefusal(err)
+			}
+			return d.path, root.Remove(probe)
+		}
 		entry, part, err := ledger{root}.begin(record{})
 		if err != nil {
 			return "", writeRefusal(err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"net/netip"
@@ -58,23 +59,44 @@ func CheckAddress(text string) error {
 	return nil
 }
 
-// CheckLink checks that a serve command takes the token for lending a project.
-func CheckLink(ctx context.Context, client *http.Client, l settings.Link) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, l.URL+link.Path, nil)
+// Reply is the status of a response, and the start of its body.
+type Reply struct {
+	Status int
+	Text   string
+}
+
+// Healthy is what /healthz replies when all is well.
+func Healthy() Reply { return Reply{http.StatusOK, "ok"} }
+
+// Ask gets a URL of a relay or serve command, with a token unless that is "". Its error does not repeat the URL.
+func Ask(ctx context.Context, client *http.Client, url, token string) (Reply, error) {
+	const maxText = 1 << 10
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return err
+		return Reply{}, err
 	}
-	req.Header.Set("Authorization", "Bearer "+l.Token)
+	if token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
 	res, err := client.Do(req)
 	if err != nil {
-		return errors.New(transport.Cause(err))
+		return Reply{}, errors.New(transport.Cause(err))
 	}
 	defer res.Body.Close()
-	switch res.StatusCode {
-	case http.StatusBadRequest, http.StatusUpgradeRequired: // the token has passed, and the request is no WebSocket's
+	text, err := io.ReadAll(io.LimitReader(res.Body, maxText))
+	return Reply{res.StatusCode, strings.TrimSpace(string(text))}, err
+}
+
+// CheckLink checks that a serve command takes the token for lending a project.
+func CheckLink(ctx context.Context, client *http.Client, l settings.Link) error {
+	switch reply, err := Ask(ctx, client, l.URL+link.Path, l.Token); {
+	case err != nil:
+		return err
+	case reply.Status == http.StatusBadRequest, reply.Status == http.StatusUpgradeRequired: // the token has passed, and the request is no WebSocket's
 		return nil
-	case http.StatusUnauthorized:
+	case reply.Status == http.StatusUnauthorized:
 		return fmt.Errorf("it refuses %s", settings.ACPToken)
+	default:
+		return fmt.Errorf("%s gives %d %s", link.Path, reply.Status, http.StatusText(reply.Status))
 	}
-	return fmt.Errorf("%s gives %s", link.Path, res.Status)
 }

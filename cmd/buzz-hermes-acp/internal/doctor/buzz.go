@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,11 +30,11 @@ func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
 	case s.Auth != nil:
 		d.add("owner-tag", passed, s.Owner.Npub()+" vouches for this key", "")
 	case s.Owner == s.Key.Public():
-		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your npub, or "+attest)
+		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your public key (npub1…), or "+attest)
 	case s.Owner != "":
 		d.add("owner-tag", passed, "there is no tag; the owner is "+s.Owner.Npub(), "")
 	case s.Rights.Audience == rights.OwnerOnly:
-		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your npub, or "+attest)
+		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your public key (npub1…), or "+attest)
 	case len(s.Approvers) == 0:
 		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")
 	default:
@@ -42,8 +43,6 @@ func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
 }
 
 func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
-	ctx, cancel := context.WithTimeout(ctx, 3*checkTimeout)
-	defer cancel()
 	agent := d.app.Agent(s, false)
 	info, infoErr := agent.Relay.Info(ctx)
 	channels, err := agent.ActiveChannels(ctx)
@@ -53,7 +52,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	refusal, _ := errors.AsType[*relay.Refusal](err)
 	notMember := refusal != nil && refusal.Cause == relay.NotMember
 	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {
-		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
+		d.add("relay", failed, s.RelayURL+": "+err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
 		return
 	}
 	d.add("relay", passed, s.RelayURL+" answers", "")
@@ -79,6 +78,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 		d.checkSocket(ctx, agent.Relay)
 		d.checkChannels(ctx, agent, channels)
 		d.checkTeam(ctx, agent)
+		d.checkHome(ctx, agent)
 	}
 }
 
@@ -117,9 +117,9 @@ func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []
 	case err != nil:
 		d.add("directory", warned, err.Error(), "run doctor again")
 	case len(missing) > 0:
-		d.add("directory", warned, fmt.Sprintf("the agent's record leaves out %d of its channels, where @-completion may not offer it", len(missing)), "run `"+settings.Program+" profile`")
+		d.add("directory", warned, fmt.Sprintf("the agent's entry in Buzz's list of agents leaves out %d of its channels, where typing @ may not offer it", len(missing)), d.run("profile"))
 	default:
-		d.add("directory", passed, "the agent's record lists its channels", "")
+		d.add("directory", passed, "the agent's entry in Buzz's list of agents has its channels", "")
 	}
 }
 
@@ -139,5 +139,29 @@ func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
 		d.add("team", warned, "BUZZ_ACP_RESPOND_TO is anyone, so in channels everybody has the team's rights", "unset it, or give others a guest profile with `init --guests`")
 	default:
 		d.add("team", passed, fmt.Sprintf("the private channel %q; members: %d", agent.Directory.Channel(policy.Team).Name, members), "")
+	}
+}
+
+// checkHome checks the channel in which scheduled jobs post. The relay takes any id, so the agent must be seen in it.
+func (d *doctor) checkHome(ctx context.Context, agent *app.Agent) {
+	const name = "home"
+	wanted := agent.Settings.Home
+	if wanted == "" {
+		return
+	}
+	joined, err := agent.Directory.FetchJoined(ctx)
+	if err != nil {
+		d.add(name, failed, err.Error(), "check that the relay is up")
+		return
+	}
+	setting := fmt.Sprintf("%s is %q", settings.Home, wanted)
+	const fix = "set it to one of the agent's channels, or add the agent to that one in Buzz"
+	switch home, err := agent.Channels.Find(ctx, wanted); {
+	case err != nil:
+		d.add(name, failed, setting+": "+err.Error(), fix)
+	case home.ID != agent.Settings.Group && !slices.ContainsFunc(joined, func(c directory.Channel) bool { return c.ID == home.ID && !c.Archived }):
+		d.add(name, failed, setting+", which does not exist, is archived, or does not have the agent in it", fix)
+	default:
+		d.add(name, passed, fmt.Sprintf("scheduled jobs can post in %q", cmp.Or(home.Name, wanted)), "")
 	}
 }

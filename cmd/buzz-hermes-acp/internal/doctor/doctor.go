@@ -10,21 +10,23 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
-	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/hermes"
-	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/skills"
 )
 
-// checkTimeout bounds each call that doctor makes.
-const checkTimeout = 8 * time.Second
+const (
+	// checkTimeout bounds each group of checks. The groups run side by side, so it is about all that a hang can cost.
+	checkTimeout = 15 * time.Second
+
+	restartHermes = "restart Hermes (`hermes gateway restart`)"
+)
 
 // Status is the result of one check.
 type Status string
@@ -60,21 +62,48 @@ func (r Report) Print(w io.Writer) {
 	}
 }
 
-// Diagnose loads the settings and checks everything that they name. It posts nothing and runs no turn.
+// Diagnose loads the settings and checks everything that they name. It changes nothing and runs no turn.
 func Diagnose(ctx context.Context, a *app.App) Report {
-	d := &doctor{app: a, report: Report{OK: true}}
+	d := &doctor{app: a}
 	d.checkAll(ctx)
-	return d.report
+	return Report{OK: !slices.ContainsFunc(d.checks, func(c Check) bool { return c.Status == failed }), Checks: d.checks}
 }
 
+// doctor collects the results of checks that run one after another.
 type doctor struct {
 	app    *app.App
-	report Report
+	local  localhermes.Hermes
+	checks []Check
 }
 
 func (d *doctor) add(name string, status Status, detail, fix string) {
-	d.report.OK = d.report.OK && status != failed
-	d.report.Checks = append(d.report.Checks, Check{name, status, d.app.Secrets.Mask(detail), d.app.Secrets.Mask(fix)})
+	d.checks = append(d.checks, Check{name, status, d.app.Secrets.Mask(detail), d.app.Secrets.Mask(fix)})
+}
+
+// run returns the advice to run a command with the settings that are being checked.
+func (d *doctor) run(command ...string) string {
+	return "run `" + settings.ShellLine(d.app.Source.Installation.Arguments(d.app.Source.Agent, command...)) + "`"
+}
+
+func (d *doctor) inBuzz() bool { return d.app.Source.Get(settings.RelayURL) != "" }
+
+// group is checks that depend on each other.
+type group func(*doctor, context.Context)
+
+// sideBySide runs groups at the same time, and adds their results in the order given.
+func (d *doctor) sideBySide(ctx context.Context, groups ...group) {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	var running sync.WaitGroup
+	doctors := make([]doctor, len(groups))
+	for i, run := range groups {
+		doctors[i] = doctor{app: d.app, local: d.local}
+		running.Go(func() { run(&doctors[i], ctx) })
+	}
+	running.Wait()
+	for _, other := range doctors {
+		d.checks = append(d.checks, other.checks...)
+	}
 }
 
 func (d *doctor) checkAll(ctx context.Context) {
@@ -86,37 +115,46 @@ func (d *doctor) checkAll(ctx context.Context) {
 	_, endpointsErr := d.app.Source.Endpoints()
 	var s settings.Buzz
 	var buzzErr error
-	inBuzz := d.app.Source.Get(settings.RelayURL) != ""
-	if inBuzz {
+	if d.inBuzz() {
 		s, buzzErr = d.app.Source.Standalone(false)
 	} else {
 		_, buzzErr = d.app.Source.Guests() // they apply under the harness too
 	}
 	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
-	if coreErr == nil {
-		d.checkBackend(ctx)
-		d.checkProfile(ctx)
-		d.checkApprovals()
-		d.checkGuests(ctx)
-		d.checkSkills()
-		d.checkState()
-	} else {
+	buzz := func(d *doctor, ctx context.Context) { d.checkBuzz(ctx, s, tagProblem, coreErr == nil) }
+	if coreErr != nil {
 		d.add("hermes", skipped, "it and the state are checked once the settings are right", "")
+		d.sideBySide(ctx, buzz)
+		return
 	}
+	d.local = d.app.LocalHermes()
+	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, (*doctor).checkServe, (*doctor).checkListener, (*doctor).checkService)
+}
+
+func (d *doctor) checkHermes(ctx context.Context) {
+	server, up := d.checkBackend(ctx)
+	d.checkConfig(ctx, server, up)
+	d.checkGuests(ctx, up)
+}
+
+func (d *doctor) checkDisk(context.Context) {
+	d.checkSkills()
+	d.checkState()
+}
+
+// checkBuzz leaves out what concerns Hermes unless the core settings are right.
+func (d *doctor) checkBuzz(ctx context.Context, s settings.Buzz, tagProblem string, coreIsRight bool) {
 	switch {
-	case !inBuzz:
+	case !d.inBuzz():
 		d.add("relay", skipped, "BUZZ_RELAY_URL is not set, which is right for an editor and under buzz-acp", "")
 	case s.Key == nil || s.RelayURL == "":
 		d.add("relay", skipped, "the key or the relay's URL is not usable", "")
 	default:
 		d.checkOwner(s, tagProblem)
 		d.checkRelay(ctx, s)
-		if coreErr == nil {
+		if coreIsRight {
 			d.checkKeyPrivacy(s)
 		}
-	}
-	if coreErr == nil {
-		d.checkFiles(ctx)
 	}
 }
 
@@ -137,62 +175,12 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 	for _, name := range d.app.Source.Unknown() {
 		d.add("settings", warned, string(name)+" is not a setting", "check its spelling against docs/settings.md")
 	}
-	if clean {
+	if clean && len(d.app.Source.Saved) == 0 {
+		d.add("settings", passed, "none are saved in "+d.app.Source.File+", so only the environment counts", "")
+	} else if clean {
 		d.add("settings", passed, fmt.Sprintf("%d saved in %s", len(d.app.Source.Saved), d.app.Source.File), "")
 	}
 	return tagProblem
-}
-
-func (d *doctor) checkBackend(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	if d.app.Core.Provider != nil {
-		if catalog, err := d.app.Sessions().Models.Catalog(ctx); err != nil {
-			d.add("provider", failed, runtime.Explain(err), "check BUZZ_AGENT_BASE_URL and the provider's key")
-		} else if model, err := provider.DefaultModel(catalog); err != nil {
-			d.add("provider", failed, runtime.Explain(err), "set BUZZ_AGENT_MODEL")
-		} else {
-			d.add("provider", passed, fmt.Sprintf("%s answers; the model is %s", d.app.Core.Provider.BaseURL, model), "")
-			d.checkChoice(ctx)
-		}
-		return
-	}
-	server, err := d.app.Hermes().Describe(ctx)
-	switch {
-	case errors.Is(err, runtime.ErrUnauthorized) && d.app.Core.KeyWithheld:
-		d.add("hermes-key", failed, "the saved key is for another URL, and is not sent to "+d.app.Core.HermesURL, "set BUZZ_HERMES_API_KEY beside BUZZ_HERMES_URL")
-	case errors.Is(err, runtime.ErrUnauthorized):
-		d.add("hermes-key", failed, "Hermes at "+d.app.Core.HermesURL+" refuses the API key", "set BUZZ_HERMES_API_KEY to the API_SERVER_KEY in Hermes's .env")
-	case err != nil:
-		d.add("hermes", failed, runtime.Explain(err), "start `hermes gateway run` with API_SERVER_ENABLED=true, or correct BUZZ_HERMES_URL; `"+settings.Program+" init` turns the API server on")
-	case !server.Approvals:
-		d.add("hermes", warned, "Hermes "+server.Version+" answers, but cannot ask for approvals", "upgrade Hermes to 0.18 or later")
-	default:
-		d.add("hermes", passed, fmt.Sprintf("Hermes %s at %s has runs and approvals; steering: %s; idempotency keys: %s",
-			server.Version, d.app.Core.HermesURL, yesNo(server.Steering), yesNo(server.Idempotency)), "")
-	}
-	if err == nil {
-		d.checkChoice(ctx)
-	}
-}
-
-// checkChoice checks the configured model and reasoning effort. An unknown effort is only a warning,
-// since turns run without it.
-func (d *doctor) checkChoice(ctx context.Context) {
-	session := d.app.Sessions().NewSession(runtime.SessionOptions{})
-	if err := session.Choose(ctx, runtime.Choice{Model: d.app.Core.Choice.Model}); err != nil {
-		d.add("model", failed, runtime.Explain(err), "correct BUZZ_HERMES_MODEL, or add the model to Hermes's model_routes")
-	}
-	if err := session.Choose(ctx, runtime.Choice{Effort: d.app.Core.Choice.Effort}); err != nil {
-		d.add("thinking", warned, runtime.Explain(err), "correct or unset BUZZ_HERMES_THINKING")
-	}
-}
-
-func yesNo(yes bool) string {
-	if yes {
-		return "yes"
-	}
-	return "no"
 }
 
 func (d *doctor) checkSkills() {
@@ -203,41 +191,23 @@ func (d *doctor) checkSkills() {
 }
 
 func (d *doctor) checkState() {
-	const fix = "see the message; BUZZ_HERMES_STATE_DIR chooses the directory"
+	const fix = "mend that, or choose another directory with BUZZ_HERMES_STATE_DIR"
 	if err := status.CheckWritable(d.app.Core.StateDir); err != nil {
 		d.add("state", failed, err.Error(), fix)
 		return
 	}
-	entries, _ := os.ReadDir(d.app.Core.StateDir) // the check above has shown that it can be read
-	before := len(d.report.Checks)
+	entries, _ := os.ReadDir(d.app.Core.StateDir) // it need not exist yet
+	before := len(d.checks)
 	for _, entry := range slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.IsDir() }) {
 		dir := filepath.Join(d.app.Core.StateDir, entry.Name())
 		undelivered, err := status.Verify(dir)
 		if err != nil {
 			d.add("state", failed, err.Error(), fix)
 		} else if undelivered > 0 {
-			d.add("state", warned, fmt.Sprintf("%d undelivered in %s", undelivered, dir), "`"+settings.Program+" status --all` shows them and why")
+			d.add("state", warned, fmt.Sprintf("%d undelivered in %s", undelivered, dir), d.run("status", "--all")+", which shows them and why")
 		}
 	}
-	if len(d.report.Checks) == before {
+	if len(d.checks) == before {
 		d.add("state", passed, d.app.Core.StateDir+" is writable and sound", "")
-	}
-}
-
-// checkProfile checks that a URL with /p/NAME leads to that profile.
-func (d *doctor) checkProfile(ctx context.Context) {
-	_, name := hermes.SplitProfile(d.app.Core.HermesURL)
-	if name == "" || name == "default" || d.app.Core.Provider != nil {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	switch err := d.app.Hermes().CheckProfile(ctx); {
-	case err == nil:
-		d.add("memory", passed, "the Hermes profile "+name+" answers, with a memory of its own", "")
-	case errors.Is(err, hermes.ErrNoProfile):
-		d.add("memory", failed, runtime.Explain(err), setup.ProfileFix(name, err))
-	default:
-		d.add("memory", skipped, "the profile "+name+" is checked once Hermes answers", "")
 	}
 }

@@ -70,7 +70,7 @@ func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
 	check.Equal(t, "ok without a channel", report.OK, false)
 	fake.AddChannel(relaytest.Channel{Name: "ops", Bots: []nostr.PubKey{a.Source.SavedKey().Public()}})
 	report = Diagnose(t.Context(), a)
-	check.Contains(t, summary(report), "settings:ok hermes:ok approvals:skip state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
+	check.Contains(t, summary(report), "settings:ok hermes:ok approvals:skip config:warn state:ok owner-tag:ok relay:ok", "membership:ok socket:ok channels:ok")
 	check.Equal(t, "ok with a channel", report.OK, true)
 }
 

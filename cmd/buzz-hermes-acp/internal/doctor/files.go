@@ -1,9 +1,15 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
+	"os"
+	"os/user"
+	"strconv"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
@@ -12,36 +18,71 @@ func (d *doctor) checkFiles(ctx context.Context) {
 	const name = "files"
 	store, s := d.app.FileStore(), d.app.Core.Files
 	if store == nil {
-		d.add(name, skipped, fmt.Sprintf("only images and short text files are read; %s or %s passes any file both ways", settings.FilesDir, settings.ServeURL), "")
+		d.add(name, skipped, fmt.Sprintf("only images and short text files are read; to pass any file both ways, %s, or set %s", d.run("init"), settings.FilesDir), "")
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
 	path, err := store.Check(ctx)
 	switch {
 	case err != nil && s.ServeURL != "":
-		d.add(name, failed, err.Error(), fmt.Sprintf("on the Hermes host, run `%s serve` with the same %s and a %s that it can write to",
+		d.add(name, failed, err.Error()+" (at "+s.ServeURL+")", fmt.Sprintf("on the Hermes host, run `%s serve` with the same %s and a %s that it can write to",
 			settings.Program, settings.FilesToken, settings.FilesDir))
 	case s.ServeURL != "":
 		d.add(name, passed, fmt.Sprintf("%s keeps files in %s", s.ServeURL, path), "")
 	case err != nil:
-		d.add(name, failed, s.Dir+": "+err.Error(), "let this user write there, or name another directory in "+string(settings.FilesDir))
+		d.add(name, failed, describeDir(s.Dir)+": "+err.Error(), "let this user write there, or name another directory in "+string(settings.FilesDir))
 	default:
 		d.checkHermesSees(name, path)
 	}
 }
 
+// checkHermesSees covers both directions. The folders in the exchange are open to everyone, so whoever can enter it can read and write files.
 func (d *doctor) checkHermesSees(name, dir string) {
-	if d.app.Core.Provider != nil {
-		d.add(name, passed, dir+" is writable", "")
-		return
+	backend := "local"
+	if config := d.local.Config(); config != nil {
+		backend = cmp.Or(config.Text("terminal.backend"), backend)
 	}
-	switch user := d.app.LocalHermes().User; {
-	case user == nil:
-		d.add(name, passed, dir+" is writable. Hermes must see it at the same path, which cannot be checked from here", "")
-	case !user.CanEnter(dir):
-		d.add(name, failed, "Hermes's user cannot enter "+dir, "give the directory a group that both users are in, and mode 2770")
+	switch user := d.local.User; {
+	case user != nil && !user.CanEnter(dir):
+		d.add(name, failed, "Hermes's user, "+userName(user.ID)+", cannot enter "+describeDir(dir)+" or a directory above it",
+			"run `sudo chown "+userName(user.ID)+" "+settings.ShellWord(dir)+"`, or use a directory outside your home, with mode 770 and a group that both users are in")
+	case isOpenToAll(dir, 0o001):
+		d.add(name, warned, "every user of this machine can read and plant files in "+describeDir(dir), "run `chmod o-rwx "+settings.ShellWord(dir)+"`, and see that Hermes's user is its owner or in its group")
+	case d.app.Core.Provider != nil:
+		d.add(name, passed, dir+" is writable", "")
+	case d.local.Place == localhermes.Elsewhere:
+		d.add(name, warned, dir+" is on this machine, and Hermes is on another",
+			"unless both have it mounted at that path, run `"+settings.Program+" init --serve` on Hermes's machine, and give the lines that it prints to init here")
+	case user == nil || backend != "local" || d.local.InContainer():
+		d.add(name, passed, dir+" is writable. Hermes's commands must see it at the same path, which cannot be checked from here", "")
 	default:
 		d.add(name, passed, dir+" is writable, and Hermes's user can enter it", "")
 	}
+}
+
+// isOpenToAll reports whether a user with no rights of their own can reach a directory, and has some access to it.
+func isOpenToAll(dir string, access fs.FileMode) bool {
+	const nobody = 65534
+	info, err := os.Stat(dir)
+	stranger := localhermes.User{ID: nobody, Groups: []int{nobody}}
+	if err != nil || os.Geteuid() < 0 { // Windows's permissions are not mode bits
+		return false
+	}
+	return info.Mode()&access == access && stranger.CanEnter(dir)
+}
+
+// describeDir returns a directory's path, with its owner and its mode.
+func describeDir(dir string) string {
+	info, err := os.Stat(dir)
+	if err != nil || os.Geteuid() < 0 {
+		return dir
+	}
+	owner, _ := localhermes.Ownership(info)
+	return fmt.Sprintf("%s (owner %s, mode %o)", dir, userName(owner), info.Mode().Perm())
+}
+
+func userName(id int) string {
+	if account, err := user.LookupId(strconv.Itoa(id)); err == nil {
+		return account.Username
+	}
+	return strconv.Itoa(id)
 }

@@ -4,12 +4,19 @@ import (
 	"context"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+	"buzz-hermes-acp/runtime/hermes"
 )
 
-func (d *doctor) checkGuests(ctx context.Context) {
+// checkGuests is told whether the main Hermes answers.
+func (d *doctor) checkGuests(ctx context.Context, mainIsUp bool) {
 	const name = "guests"
 	s, err := d.app.Source.Guests()
 	if s.URL == "" || err != nil { // the check of the settings has the error
+		return
+	}
+	main, _ := hermes.SplitProfile(d.app.Core.HermesURL)
+	if gateway, _ := hermes.SplitProfile(s.URL); gateway == main && !mainIsUp && d.app.Core.Provider == nil {
+		d.add(name, skipped, s.URL+" is checked once Hermes answers", "")
 		return
 	}
 	guests := d.app.GuestHermes(s)

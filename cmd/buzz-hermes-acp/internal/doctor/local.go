@@ -11,16 +11,18 @@ import (
 
 func (d *doctor) checkApprovals() {
 	const name = "approvals"
-	config := d.app.LocalHermes().Config()
+	config := d.local.Config()
 	problem, fix := setup.ApprovalsProblem(config)
 	switch {
-	case d.app.Core.Provider != nil:
 	case config == nil:
-		d.add(name, skipped, "Hermes's config.yaml cannot be read from here; see that it sets approvals.mode", "")
+		d.add(name, skipped, "Hermes's config.yaml cannot be read from here; to check approvals.mode, Markdown and the tools, run doctor on its machine, as its user or with sudo", "")
 	case problem != "":
 		d.add(name, failed, "Buzz turns and jobs are refused, because "+problem, fix)
 	case config.Yolo() && config.Mode() != localhermes.Off:
 		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "start it without HERMES_YOLO_MODE and --yolo")
+	case config.Mode() != localhermes.Manual:
+		d.add(name, warned, "approvals.mode is "+string(config.Mode())+", so dangerous commands can run without a person's yes",
+			"unless you want that, set approvals.mode to `manual` in "+config.Path)
 	default:
 		d.add(name, passed, "approvals.mode is "+string(config.Mode())+" in "+config.Path, "")
 	}
@@ -28,7 +30,7 @@ func (d *doctor) checkApprovals() {
 
 func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	const name, service = "key", "set the agent up as a service, which has a user and a key of its own: `" + app.ServiceCommand + "`"
-	local := d.app.LocalHermes()
+	local := d.local
 	how := d.app.KeyExposure(local, s)
 	if how != "" && s.GuardKey {
 		d.add(name, failed, "Hermes's shell can read the key, because "+how+"; relay and serve refuse to start", app.KeyRemedies)

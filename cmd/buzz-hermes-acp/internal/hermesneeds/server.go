@@ -65,7 +65,9 @@ func (s MCPServer) need(c *localhermes.Config) Need {
 	case address != "": // it is not shown, since it may hold a password
 		n.Found, n.Chosen = "a URL", !same
 	default: // an entry that init wrote follows the program and its settings
-		n.Chosen = !c.Has(key + ".env." + string(TokenVariable))
+		if n.Chosen = !c.Has(key + ".env." + string(TokenVariable)); !n.Chosen {
+			n.Found += " with the arguments " + yamlList(c.List(key+".args"))
+		}
 	}
 	if !same {
 		n.edits = s.edits(key, !n.Chosen && command != "" && s.Command != "")

@@ -4,14 +4,24 @@ import (
 	"slices"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/followup"
 )
 
-// HasStarted reports whether Hermes is running a program with these arguments, as it does for an MCP server
-// on stdio. Known is false if its processes cannot be seen.
+// IsGateway reports whether the process of a Hermes gateway was found.
+func (h Hermes) IsGateway() bool { return SeesListeners && h.process != 0 && isGateway(h.process) }
+
+// HasStarted reports whether [Hermes.Started] finds a program.
 func (h Hermes) HasStarted(args []string) (started, known bool) {
-	if !SeesListeners || h.process == 0 || !isGateway(h.process) {
-		return false, false
+	environments, known := h.Started(args)
+	return len(environments) > 0, known
+}
+
+// Started returns the environment of each program that Hermes is running with these arguments, as it does for an
+// MCP server on stdio. That of another user's program is empty. Known is false if its processes cannot be seen.
+func (h Hermes) Started(args []string) (environments []settings.Values, known bool) {
+	if !h.IsGateway() {
+		return nil, false
 	}
 	for _, p := range proc.All() {
 		if own := p.Args(); len(own) == 0 || !slices.Equal(own[1:], args) {
@@ -19,11 +29,11 @@ func (h Hermes) HasStarted(args []string) (started, known bool) {
 		}
 		for parent := p.Parent(); parent != 0; parent = parent.Parent() {
 			if parent == h.process {
-				return true, true
+				environments = append(environments, settings.FromEnviron(p.Environ()))
 			}
 		}
 	}
-	return false, true
+	return environments, true
 }
 
 // Processes is the [followup.ProcessTable] of a Hermes that runs on this machine.

@@ -31,7 +31,7 @@ func ApprovalsProblem(config *localhermes.Config) (problem, fix string) {
 		return "Hermes cannot read its config.yaml, so approvals.mode is not set: " + config.Err.Error(), "correct " + config.Path
 	}
 	return "approvals.mode is not set, so Hermes would run dangerous commands without asking anyone",
-		"put `approvals: {mode: manual, timeout: 600}` in " + config.Path + ", or write smart or off there to choose that"
+		"put `approvals: {mode: manual, timeout: 660}` in " + config.Path + ", or write smart or off there to choose that"
 }
 
 // GuestsProblem tells the owner why guests would get no turn now, and how to fix it. Both are "" if they would.

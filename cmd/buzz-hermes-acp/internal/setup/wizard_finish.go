@@ -3,10 +3,10 @@ package setup
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"os"
 	"time"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
@@ -154,10 +154,6 @@ func (w *wizard) startService(ctx context.Context) error {
 }
 
 func isHealthy(ctx context.Context, address string) bool {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"/healthz", nil)
-	if err != nil {
-		return false
-	}
-	res, err := transport.NewClient(true).Do(req) // the request holds no secret
-	return err == nil && res.Body.Close() == nil && res.StatusCode == http.StatusOK
+	reply, _ := connection.Ask(ctx, transport.NewClient(true), address+"/healthz", "") // the request holds no secret
+	return reply == connection.Healthy()
 }

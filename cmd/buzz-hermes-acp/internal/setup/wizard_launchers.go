@@ -15,7 +15,7 @@ import (
 
 // writeLaunchers writes or prints the entries with which systemd, Buzz Desktop and editors start this program.
 func (w *wizard) writeLaunchers(b settings.Buzz, earlier earlierAgent) error {
-	binary, err := installedBinary()
+	binary, err := InstalledBinary()
 	if err == nil && w.Systemd != "" && w.inBuzz() && os.Geteuid() == 0 {
 		err = w.moveState(b, earlier, serviceState)
 	}
@@ -35,12 +35,14 @@ func (w *wizard) writeLaunchers(b settings.Buzz, earlier earlierAgent) error {
 }
 
 // labelled adds a named agent's name to the name of an entry, so that each agent has its own.
-func (w *wizard) labelled(entry string) string {
-	if w.app.Source.Agent == settings.DefaultAgent {
+func labelled(agent settings.AgentName, entry string) string {
+	if agent == settings.DefaultAgent {
 		return entry
 	}
-	return entry + "-" + string(w.app.Source.Agent)
+	return entry + "-" + string(agent)
 }
+
+func (w *wizard) labelled(entry string) string { return labelled(w.app.Source.Agent, entry) }
 
 type launcher struct {
 	Command string   `json:"command"`

@@ -30,8 +30,7 @@ const (
 // toolServer returns the MCP server that Hermes should have, or nil, and the settings of ours that it needs and that are missing.
 func (w *wizard) toolServer(gateway *localhermes.Gateway) (*hermesneeds.MCPServer, settings.Values, error) {
 	s, local := w.app.Source, w.app.LocalHermes()
-	lendsProjects := w.has(settings.ACPToken) && s.Get(settings.ServeURL) == ""
-	if !w.inBuzz() && !lendsProjects {
+	if !w.inBuzz() && !lendsProjects(s) {
 		return nil, nil, nil
 	} else if local.IsBehindPort() {
 		fmt.Fprintln(w.out, "Hermes is in a container with a network of its own, so it gets no tools from here. docs/tools.md shows how to add them.")
@@ -50,33 +49,45 @@ func (w *wizard) toolServer(gateway *localhermes.Gateway) (*hermesneeds.MCPServe
 		e.MCPToken = rand.Text()
 		added[settings.MCPToken] = e.MCPToken
 	}
-	server := &hermesneeds.MCPServer{Name: serverName, Variable: hermesneeds.TokenVariable, Token: e.MCPToken}
-	if server.BuzzURL = w.agentEndpoint(gateway); w.inBuzz() {
-		server.BuzzURL = OwnURL(e.Listen) + "/mcp"
-	}
-	if lendsProjects {
-		server.ProjectURL = OwnURL(e.Listen) + "/mcp"
+	server := new(ToolServer(s, e, gateway.Config()))
+	if w.AgentAddress != "" && !w.inBuzz() {
+		server.BuzzURL = "http://" + net.JoinHostPort(w.AgentAddress, agentPort) + "/mcp"
 	}
 	if local.InContainer() { // this program is not in there
 		return server, added, nil
 	}
-	if server.Command, err = installedBinary(); err == nil && !gateway.Owner().CanEnter(filepath.Dir(server.Command)) {
+	if server.Command, err = InstalledBinary(); err == nil && !gateway.Owner().CanEnter(filepath.Dir(server.Command)) {
 		err = fmt.Errorf("the user that Hermes runs as cannot start %s, which gives it its tools; move it to /usr/local/bin, and run init again", server.Command)
 	}
 	return server, added, err
 }
 
-// agentEndpoint returns the /mcp of an agent on another machine: the one given, or else the one that Hermes has, or "".
-func (w *wizard) agentEndpoint(gateway *localhermes.Gateway) string {
-	if w.AgentAddress != "" {
-		return "http://" + net.JoinHostPort(w.AgentAddress, agentPort) + "/mcp"
+// ToolServer returns the MCP server that an agent's settings call for, without its command. It has no URL if they
+// call for none. The Buzz tools of an agent on another machine stay where Hermes's configuration has them.
+func ToolServer(s settings.Source, e settings.Endpoints, config *localhermes.Config) hermesneeds.MCPServer {
+	own := OwnURL(cmp.Or(e.Listen, SharedListener(s), settings.DefaultListen)) + "/mcp"
+	server := hermesneeds.MCPServer{Name: labelled(s.Agent, serverName), Variable: tokenVariable(s.Agent), Token: e.MCPToken}
+	if lendsProjects(s) {
+		args := append(config.List("mcp_servers."+server.Name+".args"), "--buzz", "")
+		server.BuzzURL, server.ProjectURL = args[slices.Index(args, "--buzz")+1], own
 	}
-	args := append(gateway.Config().List("mcp_servers."+serverName+".args"), "--buzz", "")
-	return args[slices.Index(args, "--buzz")+1]
+	if s.Get(settings.RelayURL) != "" {
+		server.BuzzURL = own
+	}
+	return server
 }
 
-// installedBinary returns this program's path. It prefers the one on the PATH, which outlasts an upgrade if it is a link.
-func installedBinary() (string, error) {
+func lendsProjects(s settings.Source) bool {
+	return s.Get(settings.ACPToken)+s.Get(settings.ACPToken+"_FILE") != "" && s.Get(settings.ServeURL) == ""
+}
+
+// tokenVariable returns the name under which Hermes's .env has an agent's token for /mcp.
+func tokenVariable(agent settings.AgentName) settings.Name {
+	return settings.Name(strings.ToUpper(strings.ReplaceAll(labelled(agent, string(hermesneeds.TokenVariable)), "-", "_")))
+}
+
+// InstalledBinary returns this program's path. It prefers the one on the PATH, which outlasts an upgrade if it is a link.
+func InstalledBinary() (string, error) {
 	own, err := os.Executable()
 	if found, lookErr := exec.LookPath(settings.Program); err == nil && lookErr == nil && filepath.IsAbs(found) {
 		if target, _ := filepath.EvalSymlinks(found); target == own {
@@ -171,9 +182,9 @@ func (w *wizard) printMCP(endpoints settings.Endpoints, newToken string) {
 	if !w.MCP || w.tools != nil {
 		return
 	}
-	variable := strings.ToUpper(strings.ReplaceAll(w.labelled(string(hermesneeds.TokenVariable)), "-", "_"))
+	variable := tokenVariable(w.app.Source.Agent)
 	server := hermesneeds.MCPServer{
-		Command: settings.Program, BuzzURL: OwnURL(cmp.Or(endpoints.Listen, settings.DefaultListen)) + "/mcp", Variable: settings.Name(variable),
+		Command: settings.Program, BuzzURL: OwnURL(cmp.Or(endpoints.Listen, settings.DefaultListen)) + "/mcp", Variable: variable,
 	}
 	fmt.Fprintf(w.out, `
 For the Buzz tools, put %s=%s in Hermes's .env and this in its config.yaml, and restart it.

@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -67,9 +68,19 @@ func HasUnfinished(dir string) bool {
 	return err == nil && !agents[0].Idle()
 }
 
-// CheckWritable fails unless a lock can be taken in stateDir, which it creates.
+// CheckWritable reports why a state cannot be kept in a directory. It leaves nothing behind, not even that directory.
 func CheckWritable(stateDir string) error {
-	lock, err := store.New(stateDir).TryLock("doctor")
+	parent := stateDir
+	probe, err := os.MkdirTemp(parent, ".check")
+	for errors.Is(err, fs.ErrNotExist) && parent != filepath.Dir(parent) {
+		parent = filepath.Dir(parent)
+		probe, err = os.MkdirTemp(parent, ".check")
+	}
+	if err != nil {
+		return fmt.Errorf("the state cannot be written to %s: %w", stateDir, cmp.Or(errors.Unwrap(err), err))
+	}
+	defer os.RemoveAll(probe)
+	lock, err := store.New(probe).TryLock("check")
 	if lock != nil {
 		lock.Release()
 	}

@@ -119,7 +119,7 @@ func TestDoctorWarnsOfWhatStillWorks(t *testing.T) {
 	env.Vars["NOSTR_KEY_FILE"] = env.WriteFile("key.json", `{"private_key":"`+env.Agent.Hex()+`"}`)
 	check.NoError(t, os.Chmod(env.Vars["NOSTR_KEY_FILE"], 0o644))
 	names, text := diagnose(env, "warn")
-	if !slices.Equal(names, []string{"settings", "hermes", "skills", "directory", "key"}) {
+	if !slices.Equal(names, []string{"settings", "hermes", "config", "skills", "directory", "key"}) {
 		t.Errorf("warned: %v\n%s", names, text)
 	}
 	check.Contains(t, text, "BUZZ_HERMES_SCOEP", broken, "buzz-hermes-acp profile")

@@ -1,0 +1,100 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+)
+
+// checkService checks the systemd service, if one is installed.
+func (d *doctor) checkService(ctx context.Context) {
+	unit := service.Installed("/")
+	if unit == nil || !d.checkUnit(unit) {
+		return
+	}
+	if !service.HasSystemd() {
+		d.add("service", skipped, "its unit is right, but this machine does not run systemd", "")
+		return
+	}
+	state, err := service.Ask(ctx)
+	if err != nil {
+		d.add("service", warned, "systemctl did not give its state: "+err.Error(), "run `systemctl status "+service.Name+"`")
+		return
+	}
+	loaded, loadedErr := service.LoadedSettings()
+	saved, savedErr := os.ReadFile(d.app.Source.Installation.File(settings.DefaultAgent))
+	d.checkServiceState(state, loadedErr == nil && savedErr == nil && !bytes.Equal(loaded, saved))
+}
+
+// checkUnit reports whether a unit is for these settings, and has nothing wrong.
+func (d *doctor) checkUnit(unit service.Unit) bool {
+	const name = "service"
+	s := d.app.Source
+	ours, _ := filepath.Abs(s.Installation.File(settings.DefaultAgent))
+	if theirs := strings.ReplaceAll(unit.Value("LoadCredential=env:"), "%%", "%"); theirs != ours {
+		d.add(name, skipped, "the installed service has other settings than these; to check those, run `sudo "+
+			settings.ShellLine([]string{"doctor", "--env-file", cmp.Or(theirs, "FILE")})+"`", "")
+		return false
+	}
+	before, edit := len(d.checks), "add under [Service] with `systemctl edit "+service.Name+"`, and restart it: "
+	if shared := d.sharedUser(unit); shared != "" && d.inBuzz() {
+		d.add(name, failed, "the service runs as "+shared+", and not as a user of its own", edit+"User=buzz-hermes and DynamicUser=yes")
+	}
+	in := s.Installation
+	in.EnvFile = ours
+	wanted, _ := setup.ServiceLines(in, s.Agent) // these settings have been loaded before
+	if missing := slices.DeleteFunc(wanted, func(line string) bool { return slices.Contains(unit, line) }); len(missing) > 0 {
+		d.add(name, failed, "the service cannot reach all the files that the settings name, since its unit lacks "+strings.Join(missing, " and "),
+			"run `"+app.ServiceCommand+"`, or "+edit+"those lines")
+	}
+	if dir := d.app.Core.Files.Dir; dir != "" && d.app.Core.Files.ServeURL == "" && unit.Value("DynamicUser=") == "yes" && service.GroupOf(dir) == "" && !isOpenToAll(dir, 0o003) {
+		d.add(name, failed, "the service's user cannot write to "+describeDir(dir),
+			"give it mode 770 and a group other than root's, and run `"+app.ServiceCommand+"`")
+	}
+	return len(d.checks) == before
+}
+
+// sharedUser names the service's user if that is root or Hermes's, and is "" otherwise.
+func (d *doctor) sharedUser(unit service.Unit) string {
+	name := unit.Value("User=")
+	if name == "" && unit.Value("DynamicUser=") != "yes" {
+		return "root"
+	}
+	id := name
+	if account, err := user.Lookup(name); err == nil {
+		id = account.Uid
+	}
+	if id == "0" {
+		return "root"
+	} else if hermes := d.local.User; hermes != nil && id == strconv.Itoa(hermes.ID) {
+		return name + ", as Hermes does"
+	}
+	return ""
+}
+
+// checkServiceState is told whether the settings have changed since the service started.
+func (d *doctor) checkServiceState(state service.State, changed bool) {
+	const name = "service"
+	switch {
+	case state.Active != "running":
+		d.add(name, failed, "the service is not running; its state is "+state.Active,
+			"run `sudo systemctl enable --now "+service.Name+"`; if it stops again, `journalctl -u "+service.Name+"` tells why")
+	case changed:
+		d.add(name, warned, "the settings have changed since the service started", "run `sudo systemctl restart "+service.Name+"`")
+	case state.Enabled != "enabled":
+		d.add(name, warned, "the service will not start with the machine, since it is "+state.Enabled, "run `sudo systemctl enable "+service.Name+"`")
+	default:
+		d.add(name, passed, "it is running, and starts with the machine", "")
+	}
+}

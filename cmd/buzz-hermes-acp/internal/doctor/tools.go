@@ -1,0 +1,90 @@
+package doctor
+
+import (
+	"os/exec"
+	"path/filepath"
+	"slices"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/hermesneeds"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
+)
+
+// checkTools checks that Hermes's files name this program's MCP server, and that a Hermes that is up has loaded it.
+func (d *doctor) checkTools(config *localhermes.Config, up bool) {
+	const name = "tools"
+	e, err := d.app.Source.Endpoints()
+	if gateway := d.local.Gateway(); gateway != nil { // 0.19 and 0.20 start only the servers of the main profile
+		config = gateway.Config()
+	}
+	server := setup.ToolServer(d.app.Source, e, config)
+	switch {
+	case err != nil, server.BuzzURL+server.ProjectURL == "":
+		return
+	case e.MCPToken == "":
+		d.add(name, warned, "the model has none of this program's tools, since "+string(settings.MCPToken)+" is not set", d.run("init", "--mcp"))
+		return
+	}
+	server = adaptTo(config, server)
+	key := "mcp_servers." + server.Name
+	list := hermesneeds.Check(config, hermesneeds.Wants{Server: &server})
+	byURL := config.Text(key+".url") != "" && config.Text(key+".headers.Authorization") == "Bearer "+e.MCPToken && !config.IsOff(key+".enabled")
+	before := len(d.checks)
+	for _, n := range list.Unmet() {
+		if n.Name == hermesneeds.ToolsAllowed || n.Name == hermesneeds.Tools && !byURL {
+			d.addNeed(name, failed, config, list, n)
+		}
+	}
+	switch {
+	case len(d.checks) > before:
+	case byURL && (d.local.InContainer() || d.local.IsBehindPort()):
+		d.add(name, skipped, key+" is a URL, and whether Hermes has loaded it cannot be seen; start Hermes after this program", "")
+	case byURL:
+		d.add(name, warned, key+" is a URL, so Hermes lacks the tools for up to five minutes if it starts before this program",
+			d.run("init")+", or set "+key+" to `"+server.Entry()+"` in "+config.Path+", and "+restartHermes)
+	case up:
+		d.checkLoaded(config, server)
+	}
+}
+
+// adaptTo lets the wanted server have the name and the path that Hermes's files give it, since any will do.
+func adaptTo(config *localhermes.Config, server hermesneeds.MCPServer) hermesneeds.MCPServer {
+	tokenKey := func(name string) string { return "mcp_servers." + name + ".env." + string(hermesneeds.TokenVariable) }
+	for _, name := range config.MCPServers() {
+		if config.Text(tokenKey(name)) == server.Token || config.Text("mcp_servers."+name+".headers.Authorization") == "Bearer "+server.Token {
+			server.Name = name
+		}
+	}
+	server.Command, _ = setup.InstalledBinary() // without it, an entry with a URL is advised
+	command := config.Text("mcp_servers." + server.Name + ".command")
+	if _, err := exec.LookPath(command); err == nil {
+		server.Command = command
+	}
+	return server
+}
+
+// checkLoaded looks for the mcp command among Hermes's processes, since no route of its API lists MCP tools.
+// Hermes keeps that command running for as long as it has the tools.
+func (d *doctor) checkLoaded(config *localhermes.Config, server hermesneeds.MCPServer) {
+	const name = "tools"
+	key := "mcp_servers." + server.Name
+	started, known := d.local.Started(server.Args())
+	onDemand := config.IsOn(key+".lazy") || config.Has(key+".idle_timeout_seconds") || config.Has(key+".max_lifetime_seconds")
+	hasToken := func(env settings.Values) bool { // the environment of another user's process is hidden
+		return len(env) == 0 || env[hermesneeds.TokenVariable] == server.Token
+	}
+	switch user := d.local.User; {
+	case slices.ContainsFunc(started, hasToken):
+		d.add(name, passed, "Hermes has loaded "+key, "")
+	case len(started) > 0:
+		d.add(name, failed, "Hermes runs "+key+" with another token than its files have now", restartHermes)
+	case user != nil && filepath.IsAbs(server.Command) && !user.CanEnter(filepath.Dir(server.Command)):
+		d.add(name, failed, "Hermes's user cannot start "+server.Command+", which gives it the tools", "move it to /usr/local/bin, and "+d.run("init"))
+	case !known || onDemand:
+		d.add(name, skipped, key+" is right in "+config.Path+", but whether Hermes has loaded it cannot be seen", "")
+	default:
+		d.add(name, failed, key+" is in "+config.Path+", but Hermes has not loaded it",
+			restartHermes+". If that does not help, install Hermes with its mcp extra, and read logs/mcp-stderr.log beside that file")
+	}
+}

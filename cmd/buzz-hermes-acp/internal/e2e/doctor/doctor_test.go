@@ -1,0 +1,163 @@
+//go:build linux
+
+package doctor
+
+import (
+	"cmp"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
+)
+
+const unknownID = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
+
+func newPatient(t *testing.T) patient {
+	t.Parallel()
+	return healthy(t)
+}
+
+func healthy(t *testing.T) patient {
+	return patient{Env: testenv.New(t, testenv.Options{Hermes: hermestest.Restricted(nil)})}
+}
+
+func TestSessionSearchIsSeenWithoutHermessFiles(t *testing.T) {
+	p := newPatient(t)
+	hermestest.SetTools(p.Hermes, hermestest.Tools{})
+	p.has("warn config", "session_search", "on Hermes's machine")
+}
+
+func freeAddress(t *testing.T) string {
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	check.NoError(t, listener.Close())
+	return listener.Addr().String()
+}
+
+// The relay is the real one if that is named.
+func TestAHomeOrTeamChannelThatIsNotThere(t *testing.T) {
+	p := newPatient(t)
+	p.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), p.Relay.URL())
+	owner := p.ConnectOwner(p.Vars["BUZZ_RELAY_URL"])
+	create := func(c relaytest.Channel) string {
+		return string(check.Must(relaytest.CreateChannel(t.Context(), owner.Client, p.Owner, c)))
+	}
+	staff, other := create(relaytest.Channel{Name: "staff", Bots: []nostr.PubKey{p.Agent.Public()}}), create(relaytest.Channel{Name: "other", Open: true})
+	for _, home := range []string{"staf", unknownID, other} {
+		p.with("BUZZ_HERMES_HOME_CHANNEL", home, func() { p.has("fail home", home) })
+	}
+	p.with("BUZZ_HERMES_TEAM", unknownID, func() { p.has("fail team", unknownID) })
+	p.Vars["BUZZ_HERMES_HOME_CHANNEL"], p.Vars["BUZZ_HERMES_TEAM"] = "#staff", staff
+	p.isWell("home", "team")
+}
+
+func TestAHermesThatDoesNotAnswerIsExplainedOnce(t *testing.T) {
+	p := newPatient(t)
+	right, wrong := p.Hermes.URL(), "http://"+testenv.DeadAddress(t)
+	p.Vars["BUZZ_HERMES_URL"] = wrong
+	p.with("BUZZ_HERMES_GUEST_URL", wrong+"/p/guest", func() { p.has("fail hermes", wrong, "hermes gateway run") })
+	p.WriteFile(".hermes/config.yaml", "")
+	p.has("fail hermes", wrong, "the API server is off", "init")
+	p.WriteFile(".hermes/.env", "API_SERVER_KEY=a-key-of-sixteen-or-more\nAPI_SERVER_PORT="+check.Must(url.Parse(right)).Port())
+	check.Lacks(t, p.has("fail hermes", wrong, "BUZZ_HERMES_URL="+right), "a-key-of-sixteen")
+}
+
+func TestALaptopChecksServeAndNeedsNoRelay(t *testing.T) {
+	laptop := newPatient(t)
+	host := healthy(t)
+	address := freeAddress(t)
+	tokens := map[string]string{"BUZZ_HERMES_FILES_TOKEN": "files-token-0123456789", "BUZZ_HERMES_ACP_TOKEN": "acp-token-0123456789"}
+	for _, p := range []patient{laptop, host} {
+		for _, name := range []string{"BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG"} {
+			delete(p.Vars, name)
+		}
+		p.isWell("hermes")
+		for name, token := range tokens {
+			p.Vars[name] = token
+		}
+	}
+	laptop.Vars["BUZZ_HERMES_SERVE_URL"] = "http://" + address
+	host.Vars["BUZZ_HERMES_LISTEN"], host.Vars["BUZZ_HERMES_FILES_DIR"] = address, filepath.Dir(host.WriteFile("exchange/a", ""))
+	laptop.has("fail serve", address, "buzz-hermes-acp serve")
+	host.has("warn listener", address, "buzz-hermes-acp serve")
+
+	serve := host.Start("serve")
+	host.Log.Await(t, "listening")
+	laptop.has("fail project", "404", "init --serve")
+	host.Vars["BUZZ_HERMES_MCP_TOKEN"] = "mcp-token-0123456789"
+	host.has("fail listener", "BUZZ_HERMES_MCP_TOKEN", "restart serve")
+	serve.Stop()
+	host.Start("serve")
+	host.Log.Await(t, "listening.* mcp=true")
+	host.isWell("listener", "files")
+	laptop.isWell("files", "project")
+	laptop.with("BUZZ_HERMES_ACP_TOKEN", "another-token-0123456789", func() { laptop.has("fail project", "refuses BUZZ_HERMES_ACP_TOKEN") })
+	laptop.with("BUZZ_HERMES_FILES_TOKEN", "another-token-0123456789", func() { laptop.has("fail files", "refuses BUZZ_HERMES_FILES_TOKEN", address) })
+	other := httptest.NewServer(http.NotFoundHandler())
+	defer other.Close()
+	host.with("BUZZ_HERMES_LISTEN", other.Listener.Addr().String(), func() { host.has("fail listener", "another program", "404") })
+}
+
+func TestAnExchangeThatIsMissingOrOpenToEveryone(t *testing.T) {
+	p := newPatient(t)
+	parent := check.Must(os.MkdirTemp("/tmp", "exchange")) //nolint:usetesting // other users must be able to reach it
+	defer os.RemoveAll(parent)
+	dir := filepath.Join(parent, "files")
+	p.Vars["BUZZ_HERMES_FILES_DIR"] = dir
+	p.has("fail settings", dir, "is not a directory")
+	check.NoError(t, cmp.Or(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755), os.Chmod(parent, 0o755)))
+	p.has("warn files", "mode 755", "chmod o-rwx "+dir)
+	check.NoError(t, os.Chmod(dir, 0o750))
+	p.isWell("files")
+}
+
+func TestDoctorLeavesNothingBehind(t *testing.T) {
+	p := newPatient(t)
+	p.Vars["BUZZ_HERMES_FILES_DIR"] = filepath.Dir(p.WriteFile("exchange/a", ""))
+	p.Vars["BUZZ_HERMES_STATE_DIR"] = filepath.Join(p.Dir, "new", "state")
+	tree := func() (paths []string) {
+		check.NoError(t, filepath.WalkDir(p.Dir, func(path string, _ fs.DirEntry, err error) error {
+			paths = append(paths, path)
+			return err
+		}))
+		return paths
+	}
+	before := tree()
+	p.isWell("files", "state")
+	check.Equal(t, "files", tree(), before)
+}
+
+// These servers never reply.
+func TestServersThatHangAreAskedAtTheSameTime(t *testing.T) {
+	p := newPatient(t)
+	names := []string{"BUZZ_HERMES_URL", "BUZZ_RELAY_URL", "BUZZ_HERMES_SERVE_URL"}
+	asked, overlapped := make(chan struct{}, 100), make(chan bool, 100)
+	for _, name := range names {
+		server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			asked <- struct{}{}
+			<-r.Context().Done()
+			overlapped <- len(asked) >= len(names)
+		}))
+		defer server.Close()
+		p.Vars[name] = server.URL
+	}
+	p.Vars["BUZZ_HERMES_FILES_TOKEN"] = "files-token-0123456789"
+	var got []string
+	for i, f := range p.problems() {
+		got = append(got, f.Name)
+		check.Contains(t, f.Detail, strings.TrimPrefix(p.Vars[names[min(i, 2)]], "http"))
+		t.Log(f)
+	}
+	check.Equal(t, "problems", got, []string{"hermes", "relay", "serve"})
+	check.Equal(t, "all were asked before one was given up", <-overlapped, true)
+}

@@ -1,0 +1,108 @@
+//go:build e2e && linux
+
+package doctor
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
+	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes/hermestest"
+)
+
+// changed replaces what a pattern matches in a file, for as long as during runs.
+func changed(t *testing.T, file, pattern, replacement string, during func()) {
+	t.Helper()
+	old := check.Must(os.ReadFile(file))
+	check.Matches(t, string(old), pattern)
+	check.NoError(t, os.WriteFile(file, regexp.MustCompile(pattern).ReplaceAll(old, []byte(replacement)), 0o600))
+	during()
+	check.NoError(t, os.WriteFile(file, old, 0o600))
+}
+
+func TestMistakesOnARealHermes(t *testing.T) {
+	env := testenv.New(t, testenv.Options{})
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: testenv.Says("ready"), ApprovalTimeout: 11 * time.Minute})
+	env.UseRealHermes(hermes)
+	env.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
+	saved := env.WriteFile("agent.env", "")
+	p := patient{env, []string{"--env-file", saved}}
+	config, dotenv := filepath.Join(hermes.Home(), "config.yaml"), filepath.Join(hermes.Home(), ".env")
+	// modelHasTools tells what is true, which doctor must find out without a turn.
+	modelHasTools := func() bool {
+		env.MustRun("", "chat", "hi")
+		prompts := hermes.Model().Prompts()
+		return strings.Contains(fmt.Sprint(prompts[len(prompts)-1].Tools), "buzz") || strings.Contains(prompts[len(prompts)-1].System, "mcp__buzz")
+	}
+	runInit := func() { env.MustRun("", "init", "--yes", "--env-file", saved) }
+
+	stock := env.Run("", "doctor", "--env-file", saved).Stdout
+	t.Log(stock)
+	check.Contains(t, stock, "Markdown: not set", "session_search: on", "BUZZ_HERMES_MCP_TOKEN is not set", "init --env-file "+saved)
+	runInit()
+	agent := env.StartRelayMode("--env-file", saved)
+	p.has("fail tools", "has not loaded", "hermes gateway restart")
+	check.Equal(t, "tools before the restart", modelHasTools(), false)
+	check.NoError(t, hermes.Restart())
+	calls := len(hermes.Model().Prompts())
+	p.isWell("hermes", "approvals", "config", "tools", "files", "listener")
+	t.Log(env.Run("", "doctor", "--env-file", saved).Stdout)
+	check.Equal(t, "calls of the model", len(hermes.Model().Prompts()), calls)
+	check.Equal(t, "tools after the restart", modelHasTools(), true)
+
+	token := check.Must(settings.ReadFile(saved))[settings.MCPToken]
+	byURL := `buzz: {url: "http://` + env.Vars["BUZZ_HERMES_LISTEN"] + `/mcp", headers: {Authorization: "Bearer $${BUZZ_MCP_TOKEN}"}}`
+	for _, m := range []struct {
+		file, pattern, replacement, problem, says string
+		initMends                                 bool
+	}{
+		{config, `mode: manual, `, ``, "fail approvals", "is not set", true},
+		{config, `mode: manual`, `mode: smart`, "warn approvals", "is smart", false},
+		{config, ` timeout: 660`, ` timeout: 60`, "warn config", "approvals.timeout to `660`", false},
+		{config, `replace: .*`, `replace: ""`, "warn config", "Markdown: not set", true},
+		{config, `api_server: \[`, `api_server: [session_search, `, "warn config", "session_search: on", false},
+		{config, `api_server: \[`, `api_server: [no_mcp, `, "fail tools", "no_mcp", false},
+		{config, `approvals: \{`, `approvals: {{`, "fail approvals", "cannot read its config.yaml", false},
+		{config, `buzz: \{.*`, `other: {command: "true"}`, "fail tools", "not set", true},
+		{config, `buzz: \{`, `buzz: {enabled: false, `, "fail tools", "turned off", false},
+		{config, `command: "[^"]*"`, `command: "/gone/buzz-hermes-acp"`, "fail tools", "/gone/", true},
+		{config, `:\d+/mcp`, `:1/mcp`, "fail tools", ":1/mcp", true},
+		{config, `buzz: \{.*`, byURL, "warn tools", "five minutes", false},
+		{dotenv, token, "another-token-0123456789", "fail tools", "another token", true},
+		{dotenv, `\z`, "\nAPI_SERVER_KEY=a-new-key-0123456789\n", "warn restart", "another API key", false},
+		{dotenv, `\z`, "\nAPI_SERVER_PORT=1\n", "warn restart", "its files have 1", false},
+	} {
+		changed(t, m.file, m.pattern, m.replacement, func() {
+			check.Lacks(t, p.has(m.problem, m.says), token, "0123456789")
+			if m.initMends {
+				runInit()
+				p.isWell("tools", "config", "approvals")
+			}
+		})
+	}
+	p.with("BUZZ_HERMES_API_KEY", "a-new-key-0123456789", func() { p.has("fail hermes-key", hermes.URL(), "init") })
+	p.with("BUZZ_HERMES_GUEST_URL", hermes.URL()+"/p/guest", func() { p.has("fail guests", "multiplex") })
+
+	// A new key and a new token are in both sides' files, and neither side has loaded them.
+	env.Vars["BUZZ_HERMES_MCP_TOKEN"] = "a-new-token-0123456789"
+	p.with("BUZZ_HERMES_API_KEY", "a-new-key-0123456789", func() {
+		changed(t, dotenv, token, token+"\nAPI_SERVER_KEY=a-new-key-0123456789", func() {
+			p.with("BUZZ_HERMES_MCP_TOKEN", token, func() { p.has("fail hermes-key", "has not loaded", "hermes gateway restart") })
+		})
+	})
+	runInit()
+	check.Contains(t, fmt.Sprint(p.problems()), "another token than its files have now", "does not take BUZZ_HERMES_MCP_TOKEN")
+	agent.Stop()
+	env.StartRelayMode("--env-file", saved)
+	hermes.Kill()
+	p.has("fail hermes", hermes.URL(), "connection refused")
+	check.NoError(t, hermes.StartAgain())
+	p.isWell("tools", "listener")
+}
