@@ -132,7 +132,7 @@ func (rt *Runtime) allSessions(ctx context.Context, more func(SessionInfo) bool)
 		return more(info)
 	})
 	if err != nil {
-		rt.opts.Log.Warn("sessions from other machines may be missing from the list", "err", err)
+		rt.opts.Log.Warn("sessions from other machines may be missing from the list", "err", causeOf(err))
 	}
 	return sessions, nil
 }

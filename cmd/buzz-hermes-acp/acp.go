@@ -14,6 +14,7 @@ import (
 
 func newACP(a *app.App) *cobra.Command {
 	cmd := command("acp", "Serve ACP on stdio, for buzz-acp or an editor (the default)", 0, func([]string) error { return runACP(a) })
+	cmd.Long = cmd.Short + ".\n\nACP is the Agent Client Protocol. An editor starts this command by itself; `init --editors` prints its entry."
 	// An editor's terminal login adds "init" to the arguments that it starts us with.
 	login := newInit(a)
 	login.Hidden = true

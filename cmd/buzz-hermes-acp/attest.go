@@ -19,11 +19,11 @@ func newAttest() *cobra.Command {
 	cmd := command("attest NPUB", "As the owner, print the tag that vouches for an agent", 1, func(args []string) error {
 		c.Agent = cmp.Or(args...)
 		if c.Agent == "" {
-			return app.Usagef("give the agent's npub, which `%s identity` prints on its machine", program)
+			return app.Usagef("give the agent's npub (its public key), which `%s identity` prints on its machine", program)
 		}
 		return c.run()
 	})
-	cmd.Long = cmd.Short + ".\n\nIt reads the owner's secret key from a hidden prompt or from stdin, uses no network and\n" +
+	cmd.Long = cmd.Short + ".\n\nNPUB is the agent's public key, which `identity` prints. The tag is your signed word that the agent is yours.\nIt reads the owner's secret key (nsec1…) from a hidden prompt or from stdin, uses no network and\n" +
 		"stores nothing. Set what it prints as the agent's BUZZ_AUTH_TAG."
 	cmd.Flags().StringVar(&c.Conditions, "conditions", "", "limit the tag to `TEXT`, such as created_at<1900000000")
 	return cmd

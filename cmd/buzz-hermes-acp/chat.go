@@ -249,7 +249,7 @@ func turnError(err error) error {
 	}
 	if _, ok := errors.AsType[*runtime.Failure](err); ok {
 		slog.Debug("the turn failed", "err", err)
-		return errors.New(terminal.Explain(err))
+		return explainedError{terminal.Explain(err), err}
 	}
 	return err
 }

@@ -11,7 +11,9 @@ import (
 )
 
 func newIdentity(a *app.App) *cobra.Command {
-	return command("identity", "Print the agent's public key, creating a key if there is none", 0, func([]string) error { return runIdentity(a) })
+	cmd := command("identity", "Print the agent's public key, creating a key if there is none", 0, func([]string) error { return runIdentity(a) })
+	cmd.Long = cmd.Short + ".\n\nBuzz knows the agent by this key, which is safe to share. It is printed in two spellings: npub, and hex."
+	return cmd
 }
 
 func runIdentity(a *app.App) error {

@@ -47,7 +47,7 @@ func (c jobCommand) run(a *app.App) error {
 	case c.Init:
 		return job.CreateWorker(cmp.Or(c.Dir, c.Worker), os.Stdout)
 	case c.Dir == "":
-		return app.Usagef("name the job's directory")
+		return app.Usagef("name the job's directory, which holds task.md; see `%s job --help`", program)
 	}
 	if err := a.Start(slog.LevelWarn); err != nil {
 		return err

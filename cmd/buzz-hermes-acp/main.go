@@ -46,7 +46,8 @@ func newRoot(a *app.App) *cobra.Command {
 		}
 		return runACP(a)
 	})
-	root.Long = root.Short + ".\n\nSettings are environment variables, and `init` saves them."
+	root.Long = root.Short + ".\n\nStart with `init`, which sets everything up. `doctor` finds what is wrong.\n" +
+		"Settings are environment variables, and `init` saves them."
 	root.SilenceErrors, root.SilenceUsage, root.CompletionOptions.DisableDefaultCmd = true, true, true
 	root.SuggestionsMinimumDistance = 2
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
@@ -121,12 +122,12 @@ func main() {
 	if err == nil {
 		return
 	}
-	prefix := program + ": "
+	prefix, suffix := program+": ", nextStep(a, err)
 	if _, ok := errors.AsType[settings.Problems](err); ok {
-		prefix = ""
+		prefix, suffix = "", ""
 	}
 	if text := err.Error(); text != "" {
-		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Secrets.Union(a.Source.AllSecrets()).Mask(text)))
+		fmt.Fprintln(os.Stderr, prefix+terminal.Safe(a.Secrets.Union(a.Source.AllSecrets()).Mask(text+suffix)))
 	}
 	os.Exit(exitCode(err))
 }

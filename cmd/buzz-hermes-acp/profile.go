@@ -25,7 +25,7 @@ type profileCommand struct {
 
 func newProfile(a *app.App) *cobra.Command {
 	var c profileCommand
-	cmd := command("profile", "Publish the agent's profile and directory record", 0, func([]string) error { return c.run(a) })
+	cmd := command("profile", "Publish the agent's name and picture, and its entry in Buzz's list of agents", 0, func([]string) error { return c.run(a) })
 	cmd.Flags().BoolVar(&c.Intro, "intro", false, "also post an introduction")
 	cmd.Flags().StringVar(&c.Channel, "channel", "", "the `CHANNEL` for the introduction, if not the home channel or the only one")
 	return cmd

@@ -11,7 +11,7 @@ import (
 
 func newRelay(a *app.App) *cobra.Command {
 	var all bool
-	cmd := command("relay", "Join the relay directly, with no harness", 0, func([]string) error {
+	cmd := command("relay", "Run the agent in Buzz, connected to its server (the relay)", 0, func([]string) error {
 		if all {
 			return runAllAgents(a)
 		}

@@ -11,7 +11,10 @@ import (
 )
 
 func newServe(a *app.App) *cobra.Command {
-	return command("serve", "Open only the HTTP endpoints: /webhook, /acp, /mcp, /files and /processes", 0, func([]string) error { return runServe(a) })
+	cmd := command("serve", "Open only the HTTP endpoints: /webhook, /acp, /mcp, /files and /processes", 0, func([]string) error { return runServe(a) })
+	cmd.Long = cmd.Short + ".\n\nRun it on Hermes's machine when the agent or your editor is on another; `init --serve` sets that up.\n" +
+		"Each endpoint is open only if its token is set."
+	return cmd
 }
 
 func runServe(a *app.App) error {
@@ -24,7 +27,7 @@ func runServe(a *app.App) error {
 		return err
 	}
 	if e := config.Endpoints; cmp.Or(e.WebhookToken, e.ACPToken, e.MCPToken, e.FilesToken) == "" {
-		a.Log.Warn("every endpoint is disabled; set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN, BUZZ_HERMES_MCP_TOKEN or BUZZ_HERMES_FILES_TOKEN to enable one")
+		a.Log.Warn("every endpoint is disabled; run `" + program + " init --serve`, or set BUZZ_HERMES_WEBHOOK_TOKEN, BUZZ_HERMES_ACP_TOKEN, BUZZ_HERMES_MCP_TOKEN or BUZZ_HERMES_FILES_TOKEN to enable one")
 	}
 	return daemon.Run(untilStopped(), a, config)
 }

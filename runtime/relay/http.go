@@ -18,6 +18,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/runtime/transport"
 )
 
 const (
@@ -117,7 +118,7 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 	req.Header = r.header
 	resp, err := c.opts.HTTP.Do(req)
 	if err != nil {
-		return nil, fmt.Errorf("no answer from the relay: %w", err)
+		return nil, &noAnswerError{c.opts.URL, err}
 	}
 	return resp, nil
 }
@@ -217,3 +218,18 @@ func (r response) isRelaysRefusal() bool {
 	forbidding := []string{"restricted", "blocked", "invalid", "forbidden", "relay_membership_required", "relay membership required"}
 	return len(members) == 1 && (r.status != http.StatusForbidden || slices.Contains(forbidding, prefix))
 }
+
+// ErrNoAnswer means that a request got no reply, and so may or may not have arrived.
+var ErrNoAnswer = errors.New("no answer from the relay")
+
+// noAnswerError gives the relay's address once, and the cause without the layers that it has passed through.
+type noAnswerError struct {
+	url string
+	err error
+}
+
+func (e *noAnswerError) Error() string {
+	return fmt.Sprintf("%v at %s: %s", ErrNoAnswer, e.url, cmp.Or(transport.Cause(e.err), e.err.Error()))
+}
+
+func (e *noAnswerError) Unwrap() []error { return []error{ErrNoAnswer, e.err} }

@@ -51,7 +51,7 @@ func (s *Socket) dialWith(ctx context.Context, a Assertion) (*link, error) {
 		if resp != nil && resp.StatusCode >= http.StatusMultipleChoices {
 			return nil, failure(resp).refusal()
 		}
-		return nil, fmt.Errorf("no answer from the relay: %w", err)
+		return nil, &noAnswerError{opts.URL, err}
 	}
 	conn.SetReadLimit(maxFrame)
 	l := &link{

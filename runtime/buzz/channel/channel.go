@@ -92,6 +92,9 @@ func (o *Opener) Find(ctx context.Context, wanted string) (directory.Channel, er
 			names = append(names, c.Name)
 		}
 		err = fmt.Errorf("the agent is in none called %q, only in %q", wanted, names)
+		if names == nil {
+			err = fmt.Errorf("the agent is in no channel yet; add it to %q in Buzz", wanted)
+		}
 	}
 	if err != nil {
 		return found, fmt.Errorf("%w: %w", ErrNoChannel, err)

@@ -11,7 +11,7 @@ import (
 // approvalGap returns why a configuration lets commands run unasked although its owner has not written
 // that out, and how to fix it. Both are "" if it does not. Nil, which is an unknown configuration, does not.
 func approvalGap(config *localhermes.Config) (cause, fix string) {
-	const setMode = "Its owner can put `approvals: {mode: manual, timeout: 600}` in Hermes's config.yaml, or write `smart` or `off` there to choose that. " +
+	const setMode = "Its owner can put `approvals: {mode: manual, timeout: 660}` in Hermes's config.yaml, or write `smart` or `off` there to choose that. " +
 		"Nothing needs a restart."
 	switch {
 	case config == nil, config.Mode() == localhermes.Off:

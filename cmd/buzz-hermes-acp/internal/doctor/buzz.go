@@ -33,6 +33,7 @@ func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
 		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your public key (npub1…), or "+attest)
 	case s.Owner != "":
 		d.add("owner-tag", passed, "there is no tag; the owner is "+s.Owner.Npub(), "")
+	case d.app.Source.Get(settings.Owner) != "": // the check of the settings has said what is wrong with it
 	case s.Rights.Audience == rights.OwnerOnly:
 		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your public key (npub1…), or "+attest)
 	case len(s.Approvers) == 0:
@@ -52,7 +53,10 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	refusal, _ := errors.AsType[*relay.Refusal](err)
 	notMember := refusal != nil && refusal.Cause == relay.NotMember
 	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {
-		d.add("relay", failed, s.RelayURL+": "+err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
+		if !errors.Is(err, relay.ErrNoAnswer) { // which has the address
+			err = fmt.Errorf("%s: %w", s.RelayURL, err)
+		}
+		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
 		return
 	}
 	d.add("relay", passed, s.RelayURL+" answers", "")

@@ -167,8 +167,11 @@ func expand(path string) string {
 
 func (r *reader) keys(name Name) []nostr.PubKey {
 	var keys []nostr.PubKey
-	for i, word := range strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) }) {
-		if key, err := nostr.ParsePubKey(word); err != nil {
+	words := strings.FieldsFunc(r.text(name), func(c rune) bool { return c == ',' || c == ';' || unicode.IsSpace(c) })
+	for i, word := range words {
+		if key, err := nostr.ParsePubKey(word); err != nil && len(words) == 1 {
+			r.fail(name, "%v", err)
+		} else if err != nil {
 			r.fail(name, "key %d: %v", i+1, err)
 		} else if !slices.Contains(keys, key) {
 			keys = append(keys, key)

@@ -34,11 +34,11 @@ func (r *reader) policy(b *Buzz) rights.Policy {
 // standaloneRights reads who may ask an agent that has no harness.
 func (r *reader) standaloneRights(b *Buzz, takesRequests bool) {
 	b.Rights = r.policy(b)
-	if takesRequests && b.Rights.Audience == rights.OwnerOnly && b.Owner == "" {
-		r.fail(Owner, "is not set, and only the owner may ask, since Hermes has a shell. Set it to your npub, or set %s "+
+	if takesRequests && b.Rights.Audience == rights.OwnerOnly && b.Owner == "" && r.text(Owner) == "" {
+		r.fail(Owner, "is not set, and only the owner may ask, since Hermes has a shell. Set it to your npub (the public key in your Buzz profile), or set %s "+
 			"from `%s attest`, or choose %s=allowlist or anyone", AuthTag, Program, RespondTo)
 	}
-	if b.Rights.Team != "" && b.Owner == "" && b.Rights.Audience != rights.OwnerOnly {
+	if b.Rights.Team != "" && b.Owner == "" && r.text(Owner) == "" && b.Rights.Audience != rights.OwnerOnly {
 		r.fail(Owner, "is not set, and %s must be a channel that has the owner in it", Team)
 	}
 	if b.Rights.Audience == rights.Allowlist && r.given(Allowlist) == "" {

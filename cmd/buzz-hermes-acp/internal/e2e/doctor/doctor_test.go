@@ -161,3 +161,27 @@ func TestServersThatHangAreAskedAtTheSameTime(t *testing.T) {
 	check.Equal(t, "problems", got, []string{"hermes", "relay", "serve"})
 	check.Equal(t, "all were asked before one was given up", <-overlapped, true)
 }
+
+func TestOtherCommandsGiveTheAddressOnceAndLeadToDoctor(t *testing.T) {
+	p := newPatient(t)
+	dead := testenv.DeadAddress(t)
+	for _, c := range []struct {
+		name, value string
+		args        []string
+		says        string
+	}{
+		{"BUZZ_HERMES_URL", "http://" + dead, []string{"chat", "hi"}, dead},
+		{"BUZZ_HERMES_API_KEY", "not-the-right-key", []string{"chat", "hi"}, p.Hermes.URL()},
+		{"BUZZ_RELAY_URL", "ws://" + dead, []string{"profile"}, "ws://" + dead},
+	} {
+		p.with(c.name, c.value, func() {
+			said := p.WantExit(1, "", c.args...).Stderr
+			check.Contains(t, said, "`buzz-hermes-acp doctor`")
+			check.Equal(t, "addresses in "+said, strings.Count(said, c.says), 1)
+		})
+	}
+	delete(p.Vars, "BUZZ_AUTH_TAG")
+	p.Vars["BUZZ_ACP_AGENT_OWNER"] = "bob"
+	check.Lacks(t, p.WantExit(1, "", "relay").Stderr, "is not set")
+	p.has("fail settings", "BUZZ_ACP_AGENT_OWNER")
+}

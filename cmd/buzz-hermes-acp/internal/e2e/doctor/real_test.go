@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,9 +28,20 @@ func changed(t *testing.T, file, pattern, replacement string, during func()) {
 	check.NoError(t, os.WriteFile(file, old, 0o600))
 }
 
+// callsATool repeats the result of a Buzz tool. If the call reaches the agent, that is a complaint about its token.
+func callsATool(p hermestest.Prompt) hermestest.Reply {
+	call := hermestest.Call{Name: "mcp__buzz__read_channel", Args: map[string]any{"token": "none"}}
+	if p.Round > 0 || !strings.Contains(p.Input, "call a tool") {
+		return hermestest.Say("ready " + strings.Join(p.ToolResults, " "))
+	} else if slices.Contains(p.Tools, "tool_call") { // from 0.20 on, MCP tools are behind this one
+		call = hermestest.Call{Name: "tool_call", Args: map[string]any{"name": call.Name, "arguments": call.Args}}
+	}
+	return hermestest.Reply{Calls: []hermestest.Call{call}}
+}
+
 func TestMistakesOnARealHermes(t *testing.T) {
 	env := testenv.New(t, testenv.Options{})
-	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: testenv.Says("ready"), ApprovalTimeout: 11 * time.Minute})
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: callsATool, ApprovalTimeout: 11 * time.Minute})
 	env.UseRealHermes(hermes)
 	env.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
 	saved := env.WriteFile("agent.env", "")
@@ -37,9 +49,9 @@ func TestMistakesOnARealHermes(t *testing.T) {
 	config, dotenv := filepath.Join(hermes.Home(), "config.yaml"), filepath.Join(hermes.Home(), ".env")
 	// modelHasTools tells what is true, which doctor must find out without a turn.
 	modelHasTools := func() bool {
-		env.MustRun("", "chat", "hi")
-		prompts := hermes.Model().Prompts()
-		return strings.Contains(fmt.Sprint(prompts[len(prompts)-1].Tools), "buzz") || strings.Contains(prompts[len(prompts)-1].System, "mcp__buzz")
+		answer := env.MustRun("", "chat", "call a tool").Stdout
+		t.Log(answer)
+		return strings.Contains(answer, "the token is not that of a conversation")
 	}
 	runInit := func() { env.MustRun("", "init", "--yes", "--env-file", saved) }
 
@@ -75,7 +87,7 @@ func TestMistakesOnARealHermes(t *testing.T) {
 		{config, `command: "[^"]*"`, `command: "/gone/buzz-hermes-acp"`, "fail tools", "/gone/", true},
 		{config, `:\d+/mcp`, `:1/mcp`, "fail tools", ":1/mcp", true},
 		{config, `buzz: \{.*`, byURL, "warn tools", "five minutes", false},
-		{dotenv, token, "another-token-0123456789", "fail tools", "another token", true},
+		{dotenv, token, "another-token-0123456789", "fail tools", "token of another agent", false},
 		{dotenv, `\z`, "\nAPI_SERVER_KEY=a-new-key-0123456789\n", "warn restart", "another API key", false},
 		{dotenv, `\z`, "\nAPI_SERVER_PORT=1\n", "warn restart", "its files have 1", false},
 	} {
@@ -97,7 +109,8 @@ func TestMistakesOnARealHermes(t *testing.T) {
 			p.with("BUZZ_HERMES_MCP_TOKEN", token, func() { p.has("fail hermes-key", "has not loaded", "hermes gateway restart") })
 		})
 	})
-	runInit()
+	env.WriteFile("agent.env", strings.ReplaceAll(env.ReadFile("agent.env"), token, "a-new-token-0123456789"))
+	check.NoError(t, os.WriteFile(dotenv, []byte("BUZZ_MCP_TOKEN=a-new-token-0123456789\n"), 0o600))
 	check.Contains(t, fmt.Sprint(p.problems()), "another token than its files have now", "does not take BUZZ_HERMES_MCP_TOKEN")
 	agent.Stop()
 	env.StartRelayMode("--env-file", saved)

@@ -104,7 +104,7 @@ func journey(t *testing.T, env *testenv.Env, relayURL string) {
 
 	initAndAdd(env, func(agent nostr.PubKey) { env.Posts.Author = agent; add(general) }, "init", "--relay", relayURL, "--owner", env.Owner.Public().Npub())
 	env.ClearSettings()
-	check.Contains(t, env.MustRun("", "doctor").Stdout, "the agent's record lists its channels")
+	check.Contains(t, env.MustRun("", "doctor").Stdout, "list of agents has its channels")
 	p := env.StartRelayMode()
 
 	first := owner.Publish(testenv.Message(general, "", "@Hermes ping", env.Posts.Author))
