@@ -44,10 +44,10 @@ func (t *Tracker) CatchUp(ctx context.Context, id store.ConversationID, replay b
 	}
 	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
-	for _, d := range t.duties {
-		list, err := t.of(id, d.kind)
+	for _, loop := range t.loops {
+		list, err := t.of(id, loop.kind)
 		if err == nil && len(list) > 0 {
-			_, err = t.pass(ctx, d, list, keepResult)
+			_, err = t.pass(ctx, loop, list, keepResult)
 		}
 		if err != nil {
 			t.opts.Log.Warn("cannot check on the work that the session has left behind", "err", err)

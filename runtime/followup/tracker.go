@@ -41,12 +41,12 @@ type Options struct {
 
 // Tracker keeps the follow-ups of one state. It is safe for concurrent use, also by several processes.
 type Tracker struct {
-	opts   Options
-	duties []duty
+	opts  Options
+	loops []watchLoop
 }
 
-// duty is the watch over one kind of follow-up. Each has its own loop, so a slow one delays no other.
-type duty struct {
+// watchLoop checks one kind of follow-up. Each kind has its own, so a slow one delays no other.
+type watchLoop struct {
 	kind  store.FollowUpKind
 	check func(context.Context, []FollowUp) ([]Update, error)
 	due   chan struct{}
@@ -62,14 +62,14 @@ func New(opts Options) *Tracker {
 		return t
 	}
 	processes := &processWatch{db: opts.Store, table: opts.Processes}
-	t.duties = []duty{
+	t.loops = []watchLoop{
 		{kind: store.UnreadTurn, check: t.readTurns},
 		{kind: store.Job, check: opts.Backend.CheckJobs},
 		{kind: store.Process, check: processes.check},
 		{kind: store.Delegation, check: opts.Backend.CheckDelegations},
 	}
-	for i := range t.duties {
-		t.duties[i].due = make(chan struct{}, 1)
+	for i := range t.loops {
+		t.loops[i].due = make(chan struct{}, 1)
 	}
 	return t
 }
@@ -79,9 +79,9 @@ func (t *Tracker) Enabled() bool { return t.opts.Backend != nil }
 
 // Wake makes [Tracker.Run] check the follow-ups of one kind now.
 func (t *Tracker) Wake(kind store.FollowUpKind) {
-	for _, d := range t.duties {
-		if d.kind == kind {
-			wait.Nudge(d.due)
+	for _, loop := range t.loops {
+		if loop.kind == kind {
+			wait.Nudge(loop.due)
 		}
 	}
 }
@@ -94,14 +94,14 @@ func (t *Tracker) Run(ctx context.Context, deliver Deliver, pooled bool) {
 		idle = checkEvery
 	}
 	var watching sync.WaitGroup
-	for _, d := range t.duties {
-		watching.Go(panics.Contained(ctx, func() { t.watch(ctx, d, deliver, idle) }))
+	for _, loop := range t.loops {
+		watching.Go(panics.Contained(ctx, func() { t.watch(ctx, loop, deliver, idle) }))
 	}
 	watching.Wait()
 }
 
 // watch holds a lock while there is something to check, so that ten processes make the calls of one.
-func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.Duration) {
+func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, idle time.Duration) {
 	var lock *store.Lock
 	release := func() {
 		if lock != nil {
@@ -111,22 +111,22 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 	}
 	defer release()
 	db, failures := t.opts.Store, 0
-	wait.Loop(ctx, d.due, func() time.Duration {
+	wait.Loop(ctx, loop.due, func() time.Duration {
 		var waiting bool
 		var err error
 		if db.Exists() {
-			err = db.Read(func(tx *store.Tx) { waiting = store.FollowUpsIn(tx).Has(d.kind) })
+			err = db.Read(func(tx *store.Tx) { waiting = store.FollowUpsIn(tx).Has(loop.kind) })
 		}
 		if err == nil && !waiting {
 			release()
 			return idle
 		}
 		if err == nil && lock == nil {
-			lock, err = db.TryLock(fmt.Sprint("follow-ups/", d.kind))
+			lock, err = db.TryLock(fmt.Sprint("follow-ups/", loop.kind))
 		}
 		var took time.Duration
 		if err == nil && lock != nil {
-			took, err = panics.Catch(func() (time.Duration, error) { return t.passAll(ctx, d, deliver) })
+			took, err = panics.Catch(func() (time.Duration, error) { return t.passAll(ctx, loop, deliver) })
 		}
 		if err == nil || ctx.Err() != nil {
 			failures = 0
@@ -139,22 +139,22 @@ func (t *Tracker) watch(ctx context.Context, d duty, deliver Deliver, idle time.
 	})
 }
 
-// passAll is [Tracker.pass] for every follow-up of the duty's kind.
-func (t *Tracker) passAll(ctx context.Context, d duty, deliver Deliver) (took time.Duration, err error) {
+// passAll is [Tracker.pass] for every follow-up of the loop's kind.
+func (t *Tracker) passAll(ctx context.Context, loop watchLoop, deliver Deliver) (took time.Duration, err error) {
 	var rows []store.FollowUp
-	err = t.opts.Store.Read(func(tx *store.Tx) { rows = store.FollowUpsIn(tx).OfKind(d.kind) })
+	err = t.opts.Store.Read(func(tx *store.Tx) { rows = store.FollowUpsIn(tx).OfKind(loop.kind) })
 	if err != nil || len(rows) == 0 {
 		return 0, err
 	}
-	return t.pass(ctx, d, decodeAll(rows), deliver)
+	return t.pass(ctx, loop, decodeAll(rows), deliver)
 }
 
 // pass checks some follow-ups once and delivers their reports. It returns how long the check took, if that found nothing.
-func (t *Tracker) pass(ctx context.Context, d duty, list []FollowUp, deliver Deliver) (took time.Duration, err error) {
+func (t *Tracker) pass(ctx context.Context, loop watchLoop, list []FollowUp, deliver Deliver) (took time.Duration, err error) {
 	checking, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	start := time.Now()
-	updates, err := d.check(checking, list)
+	updates, err := loop.check(checking, list)
 	if len(updates) == 0 {
 		return time.Since(start), err
 	}

@@ -27,8 +27,8 @@ const maxTries = 4
 
 // busyPolicy spreads the tries over about two seconds, unless the provider says how long to wait.
 var busyPolicy = retry.Policy{First: 400 * time.Millisecond, Longest: maxRetryAfter, Attempts: maxTries, Timeout: func(err error) time.Duration {
-	passing := []int{http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, llmapi.StatusOverloaded}
-	if !slices.Contains(passing, llmapi.Status(err)) || retry.After(err) > maxRetryAfter || blameFor(err) == tooLongRequest {
+	transient := []int{http.StatusTooManyRequests, http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, llmapi.StatusOverloaded}
+	if !slices.Contains(transient, llmapi.Status(err)) || retry.After(err) > maxRetryAfter || blameFor(err) == tooLongRequest {
 		return 0
 	}
 	return math.MaxInt64
