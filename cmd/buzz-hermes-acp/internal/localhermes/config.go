@@ -43,22 +43,22 @@ type Config struct {
 	// That need not be anyone's choice: `hermes -z` sets the variable for every command that it runs.
 	InheritsYolo bool
 
-	root   string // as in [home]
+	home   home
 	env    settings.Values
 	layers []*yaml.Node // the administrator's file, which wins, and then the profile's
 }
 
 // readConfig reads the profile in a home.
 func readConfig(h home) *Config {
-	c := &Config{Path: filepath.Join(h.dir, "config.yaml"), InheritsYolo: h.inheritsYolo, root: h.root, env: settings.Values{}}
+	c := &Config{Path: filepath.Join(h.dir, "config.yaml"), InheritsYolo: h.inheritsYolo, home: h, env: settings.Values{}}
 	maps.Copy(c.env, h.env)
-	c.loadEnv(filepath.Join(h.root, h.dir, ".env"))
-	managedDir := filepath.Join(h.root, cmp.Or(c.env["HERMES_MANAGED_DIR"], "/etc/hermes"))
-	c.loadEnv(filepath.Join(managedDir, ".env"))
-	if managed, err := readYAML(filepath.Join(managedDir, "config.yaml")); err == nil {
+	c.loadEnv(h.readText(filepath.Join(h.dir, ".env")))
+	administrators := cmp.Or(c.env["HERMES_MANAGED_DIR"], managedDir)
+	c.loadEnv(h.readText(filepath.Join(administrators, ".env")))
+	if managed, err := h.readYAML(filepath.Join(administrators, "config.yaml")); err == nil {
 		c.layers = append(c.layers, managed)
 	}
-	switch own, err := readYAML(filepath.Join(h.root, c.Path)); {
+	switch own, err := h.readYAML(c.Path); {
 	case err == nil:
 		c.layers = append(c.layers, own)
 	case errors.Is(err, fs.ErrPermission):
@@ -76,9 +76,8 @@ func expand(text string, value func(inner string) string) string {
 	return reference().ReplaceAllStringFunc(text, func(match string) string { return value(match[2 : len(match)-1]) })
 }
 
-// loadEnv applies a .env file, which wins over the environment.
-func (c *Config) loadEnv(path string) {
-	text, _ := settings.ReadText(path) // Hermes needs no such file
+// loadEnv applies the text of a .env file, which wins over the environment.
+func (c *Config) loadEnv(text string) {
 	for name, value := range settings.Assignments(text) {
 		if name == yoloVariable {
 			c.InheritsYolo = false
@@ -119,7 +118,8 @@ func (c *Config) text(paths ...string) string {
 	}))
 }
 
-func isTrue(text string) bool {
+// IsTrue reports whether Hermes takes the text of a setting for a yes.
+func IsTrue(text string) bool {
 	return slices.Contains([]string{"1", "true", "yes", "on"}, strings.ToLower(strings.TrimSpace(text)))
 }
 
@@ -141,7 +141,7 @@ func (c *Config) Mode() Mode {
 func (c *Config) DefaultModel() string { return c.text("model.default", "model.model", "model") }
 
 // Yolo reports whether Hermes has been told to ask about nothing, whatever its mode.
-func (c *Config) Yolo() bool { return isTrue(c.env[yoloVariable]) }
+func (c *Config) Yolo() bool { return IsTrue(c.env[yoloVariable]) }
 
 // ApprovalTimeout returns how long a version of Hermes waits for an approval. The key and its default
 // have both changed, and no capability tells which apply. For an unknown version it returns the shortest.
@@ -242,11 +242,11 @@ func (c *Config) Has(path string) bool {
 func (c *Config) IsOff(path string) bool { return c.Has(path) && isFalse(c.node(path)) }
 
 // IsOn reports whether config.yaml has true at a path of keys.
-func (c *Config) IsOn(path string) bool { return isTrue(c.text(path)) }
+func (c *Config) IsOn(path string) bool { return IsTrue(c.text(path)) }
 
 // multiplexes reports whether the gateway serves other profiles under /p/NAME. If not, it ignores that prefix.
 func (c *Config) multiplexes() bool {
-	return isTrue(cmp.Or(c.env[multiplexVariable], c.text(multiplexKey, "gateway."+multiplexKey)))
+	return IsTrue(cmp.Or(c.env[multiplexVariable], c.text(multiplexKey, "gateway."+multiplexKey)))
 }
 
 // Written is [Config.Text] with the references to variables left as they are.

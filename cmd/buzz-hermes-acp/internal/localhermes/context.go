@@ -23,7 +23,7 @@ func (c *Config) ContextLength() int {
 }
 
 func (c *Config) besideConfig(name string) string {
-	return filepath.Join(c.root, filepath.Dir(c.Path), name)
+	return filepath.Join(c.home.dir, name)
 }
 
 func (c *Config) modelURL() string { return strings.TrimRight(c.text("model.base_url"), "/") }
@@ -33,7 +33,7 @@ func (c *Config) learntContext() int {
 	var cache struct {
 		Lengths map[string]int `yaml:"context_lengths"` // by MODEL@URL
 	}
-	node, err := readYAML(c.besideConfig("context_length_cache.yaml"))
+	node, err := c.home.readYAML(c.besideConfig("context_length_cache.yaml"))
 	if err != nil || node == nil || node.Decode(&cache) != nil {
 		return 0
 	}
@@ -48,6 +48,6 @@ func (c *Config) cataloguedContext() int {
 	} else if provider == "gemini" {
 		provider = "google"
 	}
-	catalogue, _ := os.ReadFile(c.besideConfig("models_dev_cache.json")) // Hermes has none until it has been online
+	catalogue, _ := os.ReadFile(filepath.Join(c.home.root, c.besideConfig("models_dev_cache.json"))) // Hermes has none until it has been online
 	return max(int(gjson.GetBytes(catalogue, gjson.Escape(provider)+".models."+gjson.Escape(c.DefaultModel())+".limit.context").Int()), 0)
 }

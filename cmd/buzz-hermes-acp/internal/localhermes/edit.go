@@ -34,8 +34,9 @@ func (e Edit) String() string {
 	return ".env         " + string(e.Variable) + "=" + e.Value
 }
 
-// Apply makes the edits, and keeps every other byte of the files, their owner and their permissions. It
-// returns the backups that it has left beside them. If an edit cannot be made, no file is changed.
+// Apply makes the edits, and keeps every other byte of the files, their owner and their permissions. Only a .env
+// that gets a secret is closed to users outside its group. It returns the backups that it has left beside the files.
+// If an edit cannot be made, no file is changed.
 func (g *Gateway) Apply(edits []Edit) (backups []string, err error) {
 	w, err := g.open()
 	if err != nil {
@@ -52,6 +53,10 @@ func (g *Gateway) Apply(edits []Edit) (backups []string, err error) {
 		after[i] = before[i]
 	}
 	for _, e := range edits {
+		if e.Secret {
+			before[0].mode &^= 0o007 // for its backup
+			after[0].mode = before[0].mode
+		}
 		if e.Key == "" {
 			if after[0].text, err = withVariable(after[0].text, e.Variable, e.Value); err != nil {
 				return nil, fmt.Errorf("cannot set %s in %s: %w", e.Variable, paths[0], err)

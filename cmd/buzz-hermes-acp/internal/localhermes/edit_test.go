@@ -85,3 +85,50 @@ func TestRootDoesNotWriteWhereHermessLinksLead(t *testing.T) {
 		check.Equal(t, name, readHomeFile(roots, ".env"), "A=root's\n")
 	}
 }
+
+func TestASecretIsNotLeftWhereEveryUserCanReadIt(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no such permissions")
+	}
+	for _, name := range []string{".env", "linked"} {
+		env := newHome(t, files{name: "A=1\n"})
+		gateway := OwnGateway(env)
+		if name != ".env" {
+			check.NoError(t, os.Symlink(name, gateway.EnvPath()))
+		}
+		check.NoError(t, os.Chmod(gateway.EnvPath(), 0o644))
+		backups := check.Must(gateway.Apply([]Edit{{Variable: "KEY", Value: "new", Secret: true}}))
+		for _, path := range []string{gateway.EnvPath(), backups[0]} {
+			check.Equal(t, path, check.Must(os.Stat(path)).Mode().Perm(), 0o640)
+		}
+	}
+}
+
+func TestRootReadsNothingForHermesThatHermesCannotRead(t *testing.T) {
+	needRoot(t)
+	roots := check.Must(os.MkdirTemp("", "roots")) // in lower case, as a profile's name is
+	defer os.RemoveAll(roots)
+	check.NoError(t, os.CopyFS(roots, os.DirFS(newHome(t, files{".env": "API_SERVER_KEY=roots\n", "config.yaml": "model: roots\n"})["HERMES_HOME"])))
+	for name, c := range map[string]struct{ file, text, link string }{
+		"a linked .env":         {file: ".env", link: filepath.Join(roots, ".env")},
+		"a linked config.yaml":  {file: "config.yaml", link: filepath.Join(roots, "config.yaml")},
+		"a managed directory":   {file: ".env", text: "HERMES_MANAGED_DIR=" + roots},
+		"a path as its profile": {file: "active_profile", text: "../../../../../../../.." + roots},
+	} {
+		dir := t.TempDir()
+		check.NoError(t, os.Chown(dir, nobody, nobody))
+		if c.link != "" {
+			check.NoError(t, os.Symlink(c.link, filepath.Join(dir, c.file)))
+		} else {
+			check.NoError(t, os.WriteFile(filepath.Join(dir, c.file), []byte(c.text), 0o600))
+		}
+		config := OwnConfig(settings.Values{"HERMES_HOME": dir})
+		check.Equal(t, name, config.APIKey()+config.DefaultModel(), "")
+	}
+
+	dir := t.TempDir()
+	check.NoError(t, os.Symlink(filepath.Join(roots, ".env"), filepath.Join(dir, ".env")))
+	check.NoError(t, os.Chown(dir, nobody, nobody))
+	check.NoError(t, os.Chown(filepath.Join(roots, ".env"), nobody, nobody))
+	check.Equal(t, "a link to its own file", OwnConfig(settings.Values{"HERMES_HOME": dir}).APIKey(), "roots")
+}

@@ -120,7 +120,7 @@ func (g *Gateway) Multiplex() (Multiplexing, error) {
 		edits[0].Key = multiplexKey
 	}
 	for _, name := range done.Saved {
-		edits = append(edits, Edit{Variable: name, Value: g.home.env[name]})
+		edits = append(edits, Edit{Variable: name, Value: g.home.env[name], Secret: true})
 	}
 	if _, err := g.Apply(edits); err != nil {
 		return Multiplexing{}, err

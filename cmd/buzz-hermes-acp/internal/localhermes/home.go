@@ -68,10 +68,9 @@ func homeFor(env settings.Values, root, profile string) home {
 		h.dir = filepath.Join(cmp.Or(env["HOME"], own), ".hermes")
 	}
 	if profile == "" && !h.isProfile() {
-		active, _ := settings.ReadText(filepath.Join(root, h.dir, "active_profile"))
-		profile = strings.TrimSpace(active)
+		profile = strings.TrimSpace(h.readText(filepath.Join(h.dir, "active_profile")))
 	}
-	if profile != "" {
+	if profileName().MatchString(strings.ToLower(profile)) { // a path must not pass for a name
 		h.dir = h.profileDir(profile)
 	}
 	return h
@@ -108,7 +107,7 @@ func (h home) config(profile string) *Config {
 func (h home) serves(port int, key string) bool {
 	c := h.config("")
 	if c.APIKey() == "" {
-		return c.APIPort() == port && (c.apiSetting("port") != "" || isTrue(c.env["API_SERVER_ENABLED"]))
+		return c.APIPort() == port && (c.apiSetting("port") != "" || IsTrue(c.env["API_SERVER_ENABLED"]))
 	}
 	_, err := os.Stat(filepath.Join(h.dir, "gateway.pid"))
 	return c.APIKey() == key && (c.APIPort() == port || err == nil)
@@ -121,7 +120,7 @@ func homeOf(p proc.Process) (home, bool) {
 	if slices.Contains(args, "--yolo") {
 		h.env[yoloVariable] = "1"
 	} else {
-		h.inheritsYolo = isTrue(env[yoloVariable])
+		h.inheritsYolo = IsTrue(env[yoloVariable])
 	}
 	for file := range p.Files() {
 		if target := file.Target(); filepath.Base(target) == lockFile {

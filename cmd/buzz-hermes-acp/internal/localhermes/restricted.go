@@ -10,7 +10,6 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/hermes"
 )
 
@@ -23,7 +22,6 @@ const (
 // Profile is the files of the profile that a URL names.
 type Profile struct {
 	*Config
-	home    home
 	gateway home
 }
 
@@ -44,7 +42,7 @@ func (h Hermes) Profile() *Profile {
 	if config.Unreadable {
 		return nil
 	}
-	return &Profile{config, own, *h.home}
+	return &Profile{config, *h.home}
 }
 
 // CheckRestricted looks for what would give a guest more than the safe toolsets, and does not show in Hermes's API.
@@ -73,8 +71,11 @@ func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 }
 
 // ListsToolsets reports whether the profile chooses its toolsets. If not, it has all of Hermes's usual ones.
-func (c *Config) ListsToolsets() bool {
-	node := c.node(toolsetsPath)
+func (c *Config) ListsToolsets() bool { return c.HasList(toolsetsPath) }
+
+// HasList reports whether config.yaml has a sequence, even an empty one, at a path of keys.
+func (c *Config) HasList(path string) bool {
+	node := c.node(path)
 	return node != nil && node.Kind == yaml.SequenceNode
 }
 
@@ -94,7 +95,7 @@ func (c *Config) ContextFile() string {
 		dir = filepath.Join(cmp.Or(c.env["MESSAGING_CWD"], c.env["HOME"]), strings.TrimPrefix(dir, "~"))
 	}
 	for _, name := range []string{".hermes.md", "HERMES.md", "AGENTS.md", "agents.md", "CLAUDE.md", "claude.md", ".cursorrules"} {
-		if _, exists := OwnerOf(filepath.Join(c.root, dir, name)); exists && filepath.IsAbs(dir) {
+		if _, exists := OwnerOf(filepath.Join(c.home.root, dir, name)); exists && filepath.IsAbs(dir) {
 			return filepath.Join(dir, name)
 		}
 	}
@@ -121,7 +122,7 @@ func (p *Profile) checkMemory(main *Profile) *hermes.UnsafeError {
 
 // memories returns the entries of one of the profile's memory files.
 func (p *Profile) memories(file string) (entries []string) {
-	text, _ := settings.ReadText(filepath.Join(p.home.root, p.home.dir, "memories", file)) // there need be none
+	text := p.home.readText(filepath.Join(p.home.dir, "memories", file))
 	for entry := range strings.SplitSeq(text, "\n§\n") {
 		if entry = strings.TrimSpace(entry); entry != "" {
 			entries = append(entries, entry)

@@ -140,7 +140,7 @@ func (w *writer) create(name string, f file) error {
 func (w *writer) replace(path string, f file) error {
 	name := w.relative(path)
 	if info, err := w.Lstat(name); err == nil && !info.Mode().IsRegular() {
-		return w.overwrite(name, f.text)
+		return w.overwrite(name, f)
 	}
 	temporary := name + ".new-" + rand.Text()
 	defer func() { _ = w.Remove(temporary) }() // it is gone after a success
@@ -151,7 +151,7 @@ func (w *writer) replace(path string, f file) error {
 }
 
 // overwrite writes into the file that a link leads to, if that belongs to the home's owner.
-func (w *writer) overwrite(name, text string) error {
+func (w *writer) overwrite(name string, f file) error {
 	opened, err := w.openFile(name, os.O_WRONLY)
 	if err != nil {
 		return err
@@ -164,6 +164,11 @@ func (w *writer) overwrite(name, text string) error {
 	if uid, _ := Ownership(info); uid != w.uid && !w.isOwn() {
 		return fmt.Errorf("%s is a link to another user's file", filepath.Join(w.top, name))
 	}
-	_, err = opened.WriteString(text)
-	return errors.Join(err, opened.Truncate(int64(len(text))), opened.Sync())
+	if info.Mode().Perm() != f.mode {
+		if err := opened.Chmod(f.mode); err != nil {
+			return err
+		}
+	}
+	_, err = opened.WriteString(f.text)
+	return errors.Join(err, opened.Truncate(int64(len(f.text))), opened.Sync())
 }

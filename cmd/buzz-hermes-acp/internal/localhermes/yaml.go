@@ -3,7 +3,6 @@ package localhermes
 import (
 	"errors"
 	"io"
-	"os"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -20,8 +19,8 @@ const (
 
 // readYAML returns a file's top node, or nil if the file is empty. It fails where Hermes's parser does.
 // The nodes are not decoded into a struct, because that refuses a repeated key, and Hermes takes the last.
-func readYAML(path string) (*yaml.Node, error) {
-	file, err := os.Open(path)
+func (h home) readYAML(path string) (*yaml.Node, error) {
+	file, err := h.open(path)
 	if err != nil {
 		return nil, err
 	}

@@ -44,6 +44,12 @@ func ReadText(path string) (string, error) {
 		return "", err
 	}
 	defer file.Close()
+	return ReadOpenText(file)
+}
+
+// ReadOpenText is [ReadText] for a file that is open.
+func ReadOpenText(file *os.File) (string, error) {
+	path := file.Name()
 	data, err := io.ReadAll(io.LimitReader(file, maxFile+1))
 	if err != nil {
 		return "", err
