@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 
 	"github.com/tidwall/gjson"
@@ -13,6 +15,9 @@ import (
 
 // maxReply is many times the longest result of a tool.
 const maxReply = 4 << 20
+
+// brokeOff keeps a model from posting a message twice.
+const brokeOff = "the reply broke off, so the call may or may not have taken effect: %w"
 
 // Remote is a [Handler] in another process, which need not be running yet.
 type Remote struct {
@@ -41,19 +46,23 @@ func (r Remote) call(ctx context.Context, name string, args json.RawMessage) (st
 		"Authorization": {"Bearer " + r.Token}, "Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 	}
 	res, err := r.HTTP.Do(req)
-	if err != nil {
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
 		return "", fmt.Errorf("the program that has this tool does not answer, and may be restarting: %w", err)
+	} else if err != nil {
+		return "", fmt.Errorf(brokeOff, err)
 	}
 	defer res.Body.Close()
 	reply, err := io.ReadAll(io.LimitReader(res.Body, maxReply))
 	text, problem := gjson.GetBytes(reply, "result.content.0.text"), gjson.GetBytes(reply, "error.message")
 	switch {
 	case err != nil:
-		return "", fmt.Errorf("the reply broke off, so the call may or may not have taken effect: %w", err)
+		return "", fmt.Errorf(brokeOff, err)
 	case text.Exists():
 		return text.Str, nil
 	case problem.Exists():
 		return "", fmt.Errorf("%s: %s", r.URL, problem.Str)
+	case res.StatusCode >= http.StatusInternalServerError:
+		return "", fmt.Errorf("%s answered %s; the agent may be stopped or restarting", r.URL, res.Status)
 	}
 	return "", fmt.Errorf("%s answered %s; the agent's owner can run init again to mend that", r.URL, res.Status)
 }
