@@ -26,6 +26,7 @@ const (
 	Tools           Name = "this program's tools"
 	ToolsAllowed    Name = "MCP in API turns"
 	SessionSearch   Name = "session_search"
+	JobSearch       Name = "session_search in scheduled jobs"
 	Questions       Name = "questions"
 )
 
@@ -83,7 +84,7 @@ type List struct {
 
 // Check compares a configuration with what is wanted.
 func Check(c *localhermes.Config, w Wants) List {
-	l := List{toolsets: startingToolsets(c, w)}
+	l := List{toolsets: startingToolsets(c, toolsetsKey, w.Toolsets)}
 	if w.API != nil {
 		l.Needs = append(l.Needs, apiServer(c, *w.API))
 		if w.API.Host != "" {
@@ -94,7 +95,7 @@ func Check(c *localhermes.Config, w Wants) List {
 	if w.Server != nil {
 		l.Needs = append(l.Needs, w.Server.need(c), toolsAllowed(c, w.Server.Name))
 	}
-	l.Needs = append(l.Needs, sessionSearch(c))
+	l.Needs = append(l.Needs, sessionSearch(c), jobSearch(c))
 	if w.Questions {
 		l.Needs = append(l.Needs, questions(c))
 	}
@@ -139,6 +140,8 @@ func apiServer(c *localhermes.Config, api APIServer) Need {
 	case len(key) < minKey:
 		if key != "" {
 			n.Found, n.Chosen = "off, since its key has fewer than 16 characters", true
+		} else if c.Variable("API_SERVER_ENABLED") != "" && !localhermes.IsTrue(c.Variable("API_SERVER_ENABLED")) {
+			n.Found, n.Chosen = "turned off by API_SERVER_ENABLED", true
 		} else if !n.Chosen {
 			n.Found = "off"
 		}
@@ -147,6 +150,12 @@ func apiServer(c *localhermes.Config, api APIServer) Need {
 		if u, err := url.Parse(api.URL); err == nil && localhermes.Port(u) != c.APIPort() {
 			n.edits = append(n.edits, localhermes.Edit{Variable: "API_SERVER_PORT", Value: strconv.Itoa(localhermes.Port(u))})
 		}
+	case c.Variable("API_SERVER_KEY") == "" && !c.Has("platforms.api_server.extra.key") && !c.Has("gateway.platforms.api_server.extra.key"):
+		if !n.Chosen {
+			n.Found = "off unless Hermes is 0.20 or later, since older ones do not look for its key where config.yaml has it"
+		}
+		n.edits = append(n.edits, localhermes.Edit{Variable: "API_SERVER_KEY", Value: key, Secret: true},
+			localhermes.Edit{Variable: "API_SERVER_HOST", Value: c.APIHost()}, localhermes.Edit{Variable: "API_SERVER_PORT", Value: strconv.Itoa(c.APIPort())})
 	case !n.Chosen && c.Variable("API_SERVER_KEY") == "" && !slices.ContainsFunc(switches, c.IsOn): // a key in the .env is enough
 		n.Found, n.edits = "off", []localhermes.Edit{{Key: switches[0], Value: "true"}}
 	}

@@ -73,3 +73,33 @@ func TestAnEditKeepsWhatWasOnAndWhatWasAdded(t *testing.T) {
 	check.Equal(t, "chosen for another agent", meetAll(t, gateway, wants), []Name{Tools})
 	check.Equal(t, "what was added", gateway.Config().Text("mcp_servers.buzz.timeout"), "9")
 }
+
+func TestAListWithoutAShellIsNotWidened(t *testing.T) {
+	gateway := gatewayWith(t, "platform_toolsets: {api_server: [hermes-webhook]}", "")
+	meetAll(t, gateway, everything())
+	check.Equal(t, "toolsets", gateway.Config().List(toolsetsKey), []string{"hermes-webhook", "clarify"})
+}
+
+func TestScheduledJobsLoseSessionSearchAndNothingElse(t *testing.T) {
+	for config, want := range map[string][]string{
+		"": slices.Concat(usualToolsets(), []string{"tts", "computer_use"}),
+		"platform_toolsets: {cron: [web, session_search]}": {"web"},
+		"agent: {disabled_toolsets: [session_search]}":     nil,
+	} {
+		gateway := gatewayWith(t, config, "")
+		chosen := meetAll(t, gateway, everything())
+		check.Equal(t, config, gateway.Config().List("platform_toolsets.cron"), want)
+		check.Equal(t, "chosen in "+config, len(chosen) > 0, len(want) == 1)
+	}
+}
+
+func TestAKeyIsPutWhereEveryVersionOfHermesReadsIt(t *testing.T) {
+	gateway := gatewayWith(t, "gateway: {api_server: {enabled: true, key: a-key-in-yaml-0123456789, port: 9000}}", "")
+	meetAll(t, gateway, everything())
+	config := gateway.Config()
+	check.Equal(t, ".env", []string{config.Variable("API_SERVER_KEY"), config.Variable("API_SERVER_PORT")}, []string{"a-key-in-yaml-0123456789", "9000"})
+}
+
+func TestAnAPIServerThatTheEnvTurnsOffIsAChoice(t *testing.T) {
+	check.Equal(t, "chosen", meetAll(t, gatewayWith(t, "", "API_SERVER_ENABLED=false\n"), everything()), []Name{API})
+}

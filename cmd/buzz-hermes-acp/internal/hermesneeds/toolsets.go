@@ -11,6 +11,8 @@ import (
 
 const (
 	toolsetsKey   = "platform_toolsets.api_server"
+	jobsKey       = "platform_toolsets.cron"
+	disabledKey   = "agent.disabled_toolsets"
 	searchToolset = "session_search"
 	askToolset    = "clarify"
 	noMCP         = "no_mcp"
@@ -24,16 +26,17 @@ func usualToolsets() []string {
 
 // isBundle reports whether a name stands for many toolsets, among them session_search.
 func isBundle(name string) bool {
-	return name == "all" || name == "*" || name == "coding" || strings.HasPrefix(name, "hermes-")
+	return name == "all" || name == "*" || name == "coding" || strings.HasPrefix(name, "hermes-") && name != "hermes-webhook"
 }
 
-// startingToolsets returns the list that is written, or else one that means the same as having none.
-func startingToolsets(c *localhermes.Config, w Wants) []string {
-	listed := c.List(toolsetsKey)
-	if c.ListsToolsets() && !slices.ContainsFunc(listed, isBundle) {
+// startingToolsets returns the list that is written at a key, or else one that means the same as having none. That has
+// the usual toolsets and some more.
+func startingToolsets(c *localhermes.Config, key string, more []string) []string {
+	listed := c.List(key)
+	if c.HasList(key) && !slices.ContainsFunc(listed, isBundle) {
 		return listed
 	}
-	all := slices.Concat(slices.DeleteFunc(listed, isBundle), usualToolsets(), []string{searchToolset}, w.Toolsets)
+	all := slices.Concat(slices.DeleteFunc(listed, isBundle), usualToolsets(), []string{searchToolset}, more)
 	// Without a list, Hermes turns these on when it has their keys.
 	if c.Variable("HASS_TOKEN") != "" {
 		all = append(all, "homeassistant")
@@ -68,12 +71,27 @@ func sessionSearch(c *localhermes.Config) Need {
 		Name: SessionSearch, Found: "off", Wanted: "off",
 		Why: "The agent has no session_search, which could read one person's direct messages into a channel.",
 	}
-	listed := c.List(toolsetsKey)
-	on := !c.ListsToolsets() || slices.Contains(listed, searchToolset) || slices.ContainsFunc(listed, isBundle)
-	if on && !slices.Contains(c.List("agent.disabled_toolsets"), searchToolset) {
+	if canSearch(c, toolsetsKey) {
 		n.Found, n.Chosen, n.changeList = "on", c.ListsToolsets(), removing(searchToolset)
 	}
 	return n
+}
+
+// jobSearch is a need since a job's result is posted in the channel that scheduled it.
+func jobSearch(c *localhermes.Config) Need {
+	n := Need{Name: JobSearch, Found: "off", Wanted: "off", Why: "Scheduled jobs have no session_search, since their results are posted in channels."}
+	if canSearch(c, jobsKey) {
+		toolsets := removing(searchToolset)(startingToolsets(c, jobsKey, []string{"tts", "computer_use"}))
+		n.Found, n.Chosen, n.edits = "on", c.HasList(jobsKey), []localhermes.Edit{{Key: jobsKey, Value: yamlList(toolsets)}}
+	}
+	return n
+}
+
+// canSearch reports whether the list of toolsets at a key, or the lack of one, gives session_search.
+func canSearch(c *localhermes.Config, key string) bool {
+	listed := c.List(key)
+	on := !c.HasList(key) || slices.Contains(listed, searchToolset) || slices.ContainsFunc(listed, isBundle)
+	return on && !slices.Contains(c.List(disabledKey), searchToolset)
 }
 
 func questions(c *localhermes.Config) Need {
