@@ -51,7 +51,7 @@ linters:
           list-mode: lax
           files: ["**/runtime/relay/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/runtime/jsonlimit$,
+                  buzz-hermes-acp/runtime/jsonlimit$, buzz-hermes-acp/runtime/transport$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         federated:

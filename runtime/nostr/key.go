@@ -160,7 +160,7 @@ func decodeKey(s, prefix string) ([]byte, error) {
 	case strings.HasPrefix(s, prefix+"1"):
 		return nil, fmt.Errorf("the %s is damaged: its length or checksum is wrong", prefix)
 	default:
-		return nil, fmt.Errorf("expected an %s or 64 hex digits, got %d characters", prefix, len(s))
+		return nil, fmt.Errorf("expected a key that begins with %s1 or has 64 hex digits, got %d characters", prefix, len(s))
 	}
 }
 

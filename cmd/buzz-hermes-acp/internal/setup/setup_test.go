@@ -15,7 +15,7 @@ import (
 )
 
 // newApp empties the environment of our settings, and points the rest at a fake Hermes.
-func newApp(t *testing.T) (*app.App, *hermestest.Server) {
+func newApp(t *testing.T) *app.App {
 	for _, v := range settings.Variables() {
 		t.Setenv(string(v.Name), "")
 		if v.Secret {
@@ -38,11 +38,11 @@ func newApp(t *testing.T) (*app.App, *hermestest.Server) {
 	a := &app.App{EnvFile: filepath.Join(dir, "env")}
 	t.Cleanup(a.Close)
 	check.NoError(t, os.WriteFile(a.EnvFile, nil, 0o600))
-	return a, server
+	return a
 }
 
 func TestWizardSavesNothingIfHermesRefusesTheKey(t *testing.T) {
-	a, _ := newApp(t)
+	a := newApp(t)
 	t.Setenv(string(settings.HermesKey), "a-key-that-is-wrong")
 	check.Contains(t, fmt.Sprint(Init(t.Context(), a, Options{}, nil, io.Discard)), "needs its own API_SERVER_KEY")
 	saved, err := settings.ReadFile(a.EnvFile)

@@ -29,7 +29,7 @@ func TestATagIsReadHoweverItIsPasted(t *testing.T) {
 }
 
 func TestWizardLearnsTheOwnerFromATagAndJoinsAChannel(t *testing.T) {
-	a, _ := newApp(t)
+	a := newApp(t)
 	fake, owner, key := relaytest.Start(relaytest.Options{}), nostr.GenerateKey(), nostr.GenerateKey()
 	defer fake.Close()
 	t.Setenv(string(settings.PrivateKey), key.Hex())

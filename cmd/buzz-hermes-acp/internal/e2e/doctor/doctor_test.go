@@ -5,6 +5,7 @@ package doctor
 import (
 	"cmp"
 	"io/fs"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -82,9 +83,7 @@ func TestALaptopChecksServeAndNeedsNoRelay(t *testing.T) {
 			delete(p.Vars, name)
 		}
 		p.isWell("hermes")
-		for name, token := range tokens {
-			p.Vars[name] = token
-		}
+		maps.Copy(p.Vars, tokens)
 	}
 	laptop.Vars["BUZZ_HERMES_SERVE_URL"] = "http://" + address
 	host.Vars["BUZZ_HERMES_LISTEN"], host.Vars["BUZZ_HERMES_FILES_DIR"] = address, filepath.Dir(host.WriteFile("exchange/a", ""))
