@@ -55,7 +55,7 @@ func (d *doctor) addNeed(name string, status Status, config *localhermes.Config,
 		}
 	}
 	fix := "in " + config.Path + ", set " + strings.Join(lines, " and ")
-	if _, profile := hermes.SplitProfile(d.app.Core.HermesURL); name != "tools" || profile == "" && d.app.Source.Agent == settings.DefaultAgent {
+	if _, profile := hermes.SplitProfile(d.app.Core.HermesURL); name != "tools" || profile == "" || d.app.Source.Agent != settings.DefaultAgent {
 		fix = d.run("init") + ", or " + fix
 	}
 	if n.Restart {

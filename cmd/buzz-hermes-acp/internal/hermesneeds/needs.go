@@ -27,6 +27,7 @@ const (
 	ToolsAllowed    Name = "MCP in API turns"
 	SessionSearch   Name = "session_search"
 	JobSearch       Name = "session_search in scheduled jobs"
+	Disabled        Name = "the disabled toolsets"
 	Questions       Name = "questions"
 )
 

@@ -29,6 +29,26 @@ func (u *User) canRead(file string) bool { return u.canReach(0o4, file) }
 // CanEnter reports whether the mode bits and ACLs let the user open what is in a directory.
 func (u *User) CanEnter(dir string) bool { return u.ID <= 0 || u.canReach(0o1, dir) }
 
+// CanReplace returns the file or directory through which a user other than root can put another file at an absolute
+// path, or "" if there is none.
+func (u *User) CanReplace(file string) string {
+	const write fs.FileMode = 0o2
+	target, _ := filepath.EvalSymlinks(file) // a file that is missing has only the directories above it
+	for _, path := range []string{file, target} {
+		for ; u.ID > 0 && path != filepath.Dir(path); path = filepath.Dir(path) {
+			info, err := os.Stat(path)
+			if err != nil {
+				continue
+			}
+			// In a sticky directory, others can replace only what they own.
+			if uid, _ := Ownership(info); uid == u.ID || info.Mode()&fs.ModeSticky == 0 && u.may(write, path) {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
 func (u *User) canReach(access fs.FileMode, file string) bool {
 	const search fs.FileMode = 0o1
 	path, err := filepath.EvalSymlinks(file)

@@ -214,6 +214,9 @@ func (w *wizard) chooseUse(isNew bool) error {
 	if !w.inBuzz() && (w.Invite != "" || w.Systemd != "" && !w.Serve || w.Team != "" || w.Channel != "") {
 		return app.Usagef("--channel, --invite, --team and --systemd need a relay; give it with --relay")
 	}
+	if err := w.checkServiceBinary(); err != nil {
+		return err
+	}
 	if !w.mayAct() { // nothing is going to set the mode
 		return w.checkServiceApprovals()
 	}
@@ -231,8 +234,11 @@ func (w *wizard) setUpHermes(ctx context.Context, isNew bool) error {
 	if err := w.chooseProfile(ctx, isNew); err != nil {
 		return err
 	}
+	if err := w.giveAgentTools(); err != nil {
+		return err
+	}
 	if isNew && w.inBuzz() && !w.Guests && !w.declined && w.app.Source.Get(settings.GuestURL) == "" && w.gateway() != nil {
-		w.Guests = w.confirm("\nShould people outside your team get answers too, from a second Hermes profile that has no shell, files or memory?", false)
+		w.Guests = w.confirm(guestsQuestion, false)
 	}
 	return w.chooseGuests(ctx)
 }

@@ -21,6 +21,11 @@ const guestProfile = "guest"
 // HideContextFiles cuts each context file to four characters. Hermes's API has no setting that leaves them out.
 const HideContextFiles = "context_file_max_chars: 5"
 
+const guestsQuestion = `
+Guests can be answered by a second Hermes profile that has your model, and no shell, files or memory.
+For that, gateway.multiplex_profiles is turned on in Hermes's config.yaml, so that its gateway serves all of its profiles.
+Should people outside your team get answers too?`
+
 const guestConfig = `# Guests may have only todo and clarify. With any other toolset they get no answers.
 platform_toolsets:
   api_server: [todo, no_mcp]

@@ -42,11 +42,16 @@ func (w *wizard) prepareHermes(ctx context.Context) error {
 		}
 	}
 	list := hermesneeds.Check(gateway.Config(), wants)
-	needs, agreed := w.agreeOn(list, gateway)
-	if !agreed {
-		return w.reportRefusal(needs)
+	p := w.planFor(gateway, list)
+	agreed := !slices.Contains(w.kept, hermesneeds.API) && w.agreeOn(p)
+	switch {
+	case !agreed && !isMet(list, hermesneeds.API) && w.isUnverified():
+		return fmt.Errorf("nothing is saved, since %s cannot work without Hermes's API server", settings.Program)
+	case !agreed:
+		w.reportRefusal()
+		return nil
 	}
-	if err := w.apply(gateway, list, needs); err != nil {
+	if err := w.apply(p); err != nil {
 		return err
 	}
 	if wants.Server != nil && isMet(hermesneeds.Check(gateway.Config(), wants), hermesneeds.Tools) {
@@ -72,32 +77,48 @@ func (w *wizard) wants(ctx context.Context) hermesneeds.Wants {
 	return wants
 }
 
-// agreeOn shows the plan, and returns the needs in it. It has a value that someone has chosen only if they let go of that.
-func (w *wizard) agreeOn(list hermesneeds.List, gateway *localhermes.Gateway) (needs []hermesneeds.Need, agreed bool) {
+// plan is the needs of a list that are to be met in one profile's files.
+type plan struct {
+	gateway *localhermes.Gateway
+	list    hermesneeds.List
+	needs   []hermesneeds.Need
+}
+
+// planFor has a value that someone has chosen only if they let go of that.
+func (w *wizard) planFor(gateway *localhermes.Gateway, list hermesneeds.List) plan {
+	p := plan{gateway: gateway, list: list}
 	for _, n := range list.Unmet() {
 		if n.Chosen && (slices.Contains(w.kept, n.Name) || !w.letsGo(n)) {
 			w.kept = append(w.kept, n.Name)
 		} else {
-			needs = append(needs, n)
+			p.needs = append(p.needs, n)
 		}
 	}
-	if needs == nil {
-		return nil, true
+	return p
+}
+
+// agreeOn shows the plans, and asks once for all of them. It asks nothing if they are empty.
+func (w *wizard) agreeOn(plans ...plan) bool {
+	isEmpty := true
+	for _, p := range plans {
+		if p.needs == nil {
+			continue
+		}
+		isEmpty = false
+		fmt.Fprintf(w.out, "\nHermes's files in %s need changes, with these effects:\n\n", terminal.Safe(filepath.Dir(p.gateway.EnvPath())))
+		for _, n := range p.needs {
+			fmt.Fprintf(w.out, "  - %s\n", n.Why)
+		}
+		fmt.Fprint(w.out, "\nThese are the changes. Everything else stays as it is, and each file gets a backup.\n\n")
+		for _, edit := range p.list.Edits(p.needs...) {
+			fmt.Fprintf(w.out, "    %s\n", terminal.Safe(edit.String()))
+		}
 	}
-	fmt.Fprintf(w.out, "\nHermes's files in %s need changes, with these effects:\n\n", terminal.Safe(filepath.Dir(gateway.EnvPath())))
-	for _, n := range needs {
-		fmt.Fprintf(w.out, "  - %s\n", n.Why)
-	}
-	fmt.Fprint(w.out, "\nThese are the changes. Everything else stays as it is, and each file gets a backup.\n\n")
-	for _, edit := range list.Edits(needs...) {
-		fmt.Fprintf(w.out, "    %s\n", terminal.Safe(edit.String()))
-	}
-	fmt.Fprintln(w.out)
-	return needs, w.confirm("Make these changes?", true)
+	return isEmpty || w.confirm("\nMake these changes?", true)
 }
 
 func (w *wizard) letsGo(n hermesneeds.Need) bool {
-	fmt.Fprintf(w.out, "\nFor %s, Hermes has your own choice: %s. Advised is: %s.\n%s\n", n.Name, terminal.Safe(n.Found), n.Wanted, n.Why)
+	fmt.Fprintf(w.out, "\nFor %s, Hermes has your own choice: %s.\nThe recommended value is: %s. With that: %s\n", n.Name, terminal.Safe(n.Found), n.Wanted, n.Why)
 	if w.confirm("Replace your choice?", false) {
 		return true
 	}
@@ -105,21 +126,18 @@ func (w *wizard) letsGo(n hermesneeds.Need) bool {
 	return false
 }
 
-func (w *wizard) reportRefusal(needs []hermesneeds.Need) error {
-	if w.hermesDown && needs[0].Name == hermesneeds.API && w.isUnverified() {
-		return fmt.Errorf("nothing is saved, since %s cannot work without Hermes's API server", settings.Program)
-	}
+func (w *wizard) reportRefusal() {
 	w.declined = true
 	fmt.Fprintf(w.out, "Hermes's files are not changed. To make the changes, run `%s --yes`.\n\n", w.commandLine("init"))
-	return nil
 }
 
 // apply makes the edits, and notes what follows from them.
-func (w *wizard) apply(gateway *localhermes.Gateway, list hermesneeds.List, needs []hermesneeds.Need) error {
+func (w *wizard) apply(p plan) error {
+	gateway, needs := p.gateway, p.needs
 	if needs == nil {
 		return nil
 	}
-	backups, err := gateway.Apply(list.Edits(needs...))
+	backups, err := gateway.Apply(p.list.Edits(needs...))
 	if err != nil {
 		return fmt.Errorf("the changes to Hermes's files failed: %w", err)
 	}

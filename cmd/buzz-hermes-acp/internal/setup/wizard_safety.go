@@ -1,8 +1,10 @@
 package setup
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"strconv"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
@@ -35,6 +37,22 @@ func (w *wizard) checkServiceApprovals() error {
 	}
 	if problem, fix := ApprovalsProblem(config); problem != "" {
 		return fmt.Errorf("the service is not set up, because %s\nTo do: %s. Then run init again", problem, fix)
+	}
+	return nil
+}
+
+// checkServiceBinary refuses a service whose program Hermes could replace with one that gives it the agent's key.
+func (w *wizard) checkServiceBinary() error {
+	hermesUser := cmp.Or(w.app.LocalHermes().User, localhermes.Installer(w.app.Source.Env))
+	accepted, _ := strconv.ParseBool(w.app.Source.Get(settings.SameUser))
+	binary, err := InstalledBinary()
+	if err != nil || w.Systemd == "" || !w.inBuzz() || accepted || hermesUser == nil || hermesUser.ID == os.Geteuid() {
+		return err
+	}
+	if path := hermesUser.CanReplace(binary); path != "" {
+		return fmt.Errorf("the service is not set up, because Hermes's user can change %s, and so the program that holds the agent's key\n"+
+			"To do: put this program in /usr/local/bin, run `sudo chown root: /usr/local/bin/%[2]s; sudo chmod 755 /usr/local/bin/%[2]s`, and run init from there",
+			path, settings.Program)
 	}
 	return nil
 }

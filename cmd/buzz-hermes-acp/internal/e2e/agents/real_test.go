@@ -3,7 +3,11 @@
 package agents
 
 import (
+	"fmt"
+	"net"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -11,6 +15,37 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
+
+func TestRealHermesOffersEachAgentOnlyTheToolsThatInitGaveIt(t *testing.T) {
+	in := newInstall(t, nil)
+	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: func(p hermestest.Prompt) hermestest.Reply {
+		tools := slices.DeleteFunc(slices.Clone(p.Tools), func(name string) bool { return !strings.HasSuffix(name, "__read_channel") })
+		token := regexp.MustCompile(`bzt_[\w-]+`).FindString(p.System)
+		if p.Round > 0 || token == "" || len(tools) == 0 {
+			return hermestest.Say(fmt.Sprint(tools, p.ToolResults))
+		}
+		return hermestest.Reply{Calls: []hermestest.Call{{Name: tools[0], Args: map[string]any{"token": token}}}}
+	}})
+	in.UseRealHermes(hermes)
+	in.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
+	in.addDefault("--yes", "--same-user")
+	t.Log(in.add("scout", "--yes").output)
+	check.NoError(t, hermes.Restart())
+	check.Lacks(t, in.add("scout", "--yes").output, "need changes", "restart")
+
+	in.openChannel()
+	in.Start("relay", "--all")
+	for name, tool := range map[string]string{"default": "mcp__buzz__read_channel", "scout": "mcp__buzz_scout__read_channel"} {
+		in.Log.Await(t, "INF connected agent="+name)
+		check.Contains(t, in.wantAnswer(in.ask(name, "what is here?"), name).Content, "["+tool+"]", "what is here?")
+	}
+}
+
+func freeAddress(t *testing.T) string {
+	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	check.NoError(t, listener.Close())
+	return listener.Addr().String()
+}
 
 func TestRealHermesGivesEachAgentItsOwnProfileAndOneAsksTheOther(t *testing.T) {
 	const remembered = "The vault's word is heron."

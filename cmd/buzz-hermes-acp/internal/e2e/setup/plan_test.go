@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -132,4 +133,34 @@ func TestAnotherMachineTakesAndVerifiesWhatInitPrintsBesideHermes(t *testing.T) 
 	console.Press(lines+"\n", "for files and an editor's project", "For Zed", `Hermes answered: "pong"`)
 	check.Equal(t, "exit code", console.Wait(), 0)
 	check.Lacks(t, console.Screen.String(), "relay")
+}
+
+func TestInitDoesNotWaitForAnAPIServerThatIsToStayOff(t *testing.T) {
+	env := newBareEnv(t)
+	env.WriteFile(".hermes/.env", "API_SERVER_ENABLED=false\n")
+	before := hermesFiles(env)
+	result := env.WantExit(1, "", "init", "--yes", "--hermes-url", "http://"+freeAddress(t))
+	check.Contains(t, result.Stderr, "cannot work without Hermes's API server")
+	check.Equal(t, "Hermes's files", hermesFiles(env), before)
+}
+
+func TestNoServiceRunsAProgramThatHermesCanReplace(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give files to another user")
+	}
+	const nobody = 65534
+	env := newBareEnv(t)
+	delete(env.Vars, sameUser)
+	address := freeAddress(t)
+	dotenv := env.WriteFile(".hermes/.env", "API_SERVER_PORT="+strings.Split(address, ":")[1]+"\nAPI_SERVER_KEY=of-a-hermes-that-is-down\n")
+	check.NoError(t, os.Chown(filepath.Dir(dotenv), nobody, nobody))
+	cmd := env.Command("init", "--yes", "--relay", env.Relay.URL(), "--systemd", "agent.service")
+	// This is what `sudo mv` leaves.
+	moved := filepath.Join(env.Dir, "moved")
+	check.NoError(t, exec.Command("cp", cmd.Path, moved).Run()) // a file that this process writes may be busy in a child of another test
+	cmd.Path = moved
+	check.NoError(t, os.Chown(cmd.Path, nobody, nobody))
+	cmd.Stderr = nil
+	out, _ := cmd.CombinedOutput()
+	check.Contains(t, string(out), "the service is not set up", "Hermes's user can change")
 }
