@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -29,7 +30,8 @@ func newMCP() *cobra.Command {
 		if projectURL != "" {
 			offered = append(offered, tools.Remote{URL: projectURL, Token: token, HTTP: client}.Forwarding(project.HubTools(nil))...)
 		}
-		return tools.ServeStdio(untilStopped(), program, version, offered)
+		// Signals are not caught, since an orderly stop would wait for calls that may never be answered.
+		return tools.ServeStdio(context.Background(), program, version, offered)
 	})
 	cmd.Long = cmd.Short + ".\n\nIt is an MCP server on stdio that lists the tools by itself and passes each call on, with the token\nin " +
 		string(hermesneeds.TokenVariable) + ". So it does not matter whether Hermes or the agent starts first."

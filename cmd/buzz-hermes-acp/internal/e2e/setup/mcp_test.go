@@ -1,8 +1,12 @@
 package setup
 
 import (
+	"context"
 	"net"
+	"runtime"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -38,4 +42,26 @@ func TestTheMCPCommandListsTheToolsBeforeTheAgentStarts(t *testing.T) {
 	env.Log.Await(t, "listening")
 	check.Contains(t, call(), `"status":"error"`, "pass the one from your instructions")
 	check.NoError(t, session.Close())
+}
+
+func TestTheMCPCommandStopsWhileACallIsUnanswered(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no SIGTERM")
+	}
+	silent := check.Must(net.Listen("tcp", "127.0.0.1:0"))
+	defer silent.Close()
+	cmd := newEnv(t).Command("mcp", "--buzz", "http://"+silent.Addr().String()+"/mcp")
+	cmd.Env = []string{"BUZZ_MCP_TOKEN=a-token-that-is-long-enough"}
+	session := check.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, nil))
+	defer session.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	go func() {
+		if conn, err := silent.Accept(); err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+			_ = cmd.Process.Signal(syscall.SIGTERM) // if that fails, the call is not ended
+		}
+	}()
+	_, _ = session.CallTool(ctx, &mcp.CallToolParams{Name: "read_channel"})
+	check.NoError(t, ctx.Err())
 }
