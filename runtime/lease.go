@@ -96,7 +96,7 @@ type Lease struct {
 	id    ConversationID
 	lock  *store.TurnLock
 	noted atomic.Bool // the open turn may have left work behind
-	work  *work       // of the latest call of Run
+	facts *turnFacts  // of the latest call of Run
 }
 
 // TryAcquire returns a conversation's lease, or nil if somebody holds it.
@@ -150,7 +150,7 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(l.id) }); err != nil {
 		return Result{}, err
 	}
-	l.work = &work{turn: turn}
+	l.facts = &turnFacts{turn: turn}
 	if turn.Stop != store.NoStop {
 		defer l.noteAbandoned()
 		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
@@ -212,7 +212,7 @@ func (l *Lease) execute(ctx context.Context, o *observer, turn store.Turn) (res 
 	res, err = l.rt.opts.Backend.Run(ctx, req, o)
 	res.LastDetails = o.masked(res.LastDetails)
 	l.rt.countUsage(req.Session, res.Usage)
-	o.work.end(o.request, res.Usage)
+	o.facts.end(o.request, res.Usage)
 	if err == nil && res.Stop != Cancelled && o.runID() == "" {
 		// A backend without run ids has shown only now that it took the request.
 		if err := o.Started(""); err != nil {

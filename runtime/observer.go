@@ -18,7 +18,7 @@ import (
 type observer struct {
 	lease         *Lease
 	opts          TurnOptions
-	work          *work
+	facts         *turnFacts
 	secrets       secret.Set
 	request       Request
 	takeover      bool            // another process started the run
@@ -43,7 +43,7 @@ func newObserver(l *Lease, opts TurnOptions, run RunID) *observer {
 	paused, pause := context.WithCancelCause(context.Background())
 	return &observer{
 		paused: paused, pause: pause, takeover: run != "",
-		lease: l, work: l.work, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
+		lease: l, facts: l.facts, opts: opts, secrets: secrets, stopRequested: make(chan struct{}, 1), run: run, lastEvent: time.Now(),
 		text: secret.Stream{Set: secrets}, thought: secret.Stream{Set: secrets},
 	}
 }
@@ -118,7 +118,7 @@ func (o *observer) sendCall(call ToolCall) {
 			return
 		}
 	}
-	o.work.addCall(call)
+	o.facts.addCall(call)
 	o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == call.ID })
 	if call.Status < Done {
 		o.sendWords(o.reasoning.flush()) // the message before it is over, and the next may begin with reasoning again

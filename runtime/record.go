@@ -60,8 +60,8 @@ type Auditor interface {
 	Audit(calls, judged []string)
 }
 
-// work is what this process has seen of a turn. It is safe for concurrent use.
-type work struct {
+// turnFacts is what this process has seen of a turn. It is safe for concurrent use.
+type turnFacts struct {
 	turn store.Turn
 
 	mu      sync.Mutex
@@ -72,37 +72,37 @@ type work struct {
 	usage   Usage
 }
 
-func (w *work) addCall(call ToolCall) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.calls == nil {
-		w.calls = map[string]string{}
+func (f *turnFacts) addCall(call ToolCall) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.calls == nil {
+		f.calls = map[string]string{}
 	}
-	w.calls[call.ID] = call.Name
+	f.calls[call.ID] = call.Name
 }
 
 // Audit implements [Auditor].
 func (o *observer) Audit(calls, judged []string) {
-	w := o.work
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.audited, w.judged = calls, nil
+	f := o.facts
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.audited, f.judged = calls, nil
 	for _, command := range judged {
-		w.judged = append(w.judged, o.secrets.Mask(command))
+		f.judged = append(f.judged, o.secrets.Mask(command))
 	}
 }
 
-func (w *work) end(req Request, used Usage) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.request, w.usage = Request{Session: req.Session, Model: req.Model}, used
+func (f *turnFacts) end(req Request, used Usage) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.request, f.usage = Request{Session: req.Session, Model: req.Model}, used
 }
 
 // tools counts the calls of each tool, going by whichever of the events and the audit has more.
-func (w *work) tools(mask func(string) string) map[string]int {
-	names := w.audited
-	if len(w.calls) >= len(names) {
-		names = slices.Collect(maps.Values(w.calls))
+func (f *turnFacts) tools(mask func(string) string) map[string]int {
+	names := f.audited
+	if len(f.calls) >= len(names) {
+		names = slices.Collect(maps.Values(f.calls))
 	}
 	counts := map[string]int{}
 	for _, name := range names {
@@ -142,22 +142,22 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 	if !open || outcome == record.Paused && turn.Phase == store.Opened { // the next turn does all of its work
 		return
 	}
-	w := l.work
-	if w == nil || w.turn.Key != turn.Key {
-		w = &work{turn: turn}
+	f := l.facts
+	if f == nil || f.turn.Key != turn.Key {
+		f = &turnFacts{turn: turn}
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	e := record.Entry{Source: source, TurnID: turn.Key, Conversation: l.id}
-	for i, command := range w.judged {
+	for i, command := range f.judged {
 		judged := e
 		judged.Time, judged.Seconds = record.Span(time.Now())
 		judged.Approval = &record.Approval{Command: command, Decision: record.Approved, How: record.ByJudge, Release: record.Released}
 		l.rt.recorder.AddApproval(tx, judged, record.ByJudge+strconv.Itoa(i), turn.StartedAt)
 	}
-	e.Turn = &record.Turn{Outcome: outcome, Model: w.request.Model, Tools: w.tools(l.rt.Mask)}
-	e.SetUsage(store.Usage{Input: w.usage.Input, Output: w.usage.Output, Cost: w.usage.Cost})
-	session := w.request.Session
+	e.Turn = &record.Turn{Outcome: outcome, Model: f.request.Model, Tools: f.tools(l.rt.Mask)}
+	e.SetUsage(store.Usage{Input: f.usage.Input, Output: f.usage.Output, Cost: f.usage.Cost})
+	session := f.request.Session
 	if turn.Phase == store.Opened {
 		session = ""
 	} else if session == "" {
@@ -165,7 +165,7 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 		session = conv.Session
 	}
 	e.Time, e.Seconds = record.Span(turn.StartedAt.Time())
-	if l.work != w && outcome == record.Interrupted { // nobody saw it end
+	if l.facts != f && outcome == record.Interrupted { // nobody saw it end
 		e.Seconds = 0
 	}
 	l.rt.recorder.AddTurn(tx, e, session)
@@ -185,7 +185,7 @@ func (o *observer) decided(d Decision) {
 	if !over {
 		return
 	}
-	e := record.Entry{TurnID: o.work.turn.Key, Conversation: o.lease.id, Approval: &record.Approval{
+	e := record.Entry{TurnID: o.facts.turn.Key, Conversation: o.lease.id, Approval: &record.Approval{
 		Command: d.Approval.Command, Reason: d.Approval.Reason, Decision: record.Denied, How: string(d.Answer.How), Refusal: d.Answer.Refusal, Release: release,
 	}}
 	e.Time, e.Seconds = record.Span(d.Asked)
@@ -201,7 +201,7 @@ func (o *observer) decided(d Decision) {
 	}
 	rt := o.lease.rt
 	err := rt.opts.Store.Write(func(tx *store.Tx) {
-		rt.recorder.AddApproval(tx, e, cmp.Or(d.Approval.ID, rand.Text()), o.work.turn.StartedAt)
+		rt.recorder.AddApproval(tx, e, cmp.Or(d.Approval.ID, rand.Text()), o.facts.turn.StartedAt)
 	})
 	if err != nil {
 		rt.opts.Log.Error("cannot record an approval", "decision", e.Decision, "release", e.Release, "err", err)

@@ -241,7 +241,7 @@ func (a *Agent) addGuests(p parts, limiter *hops.Limiter, opts Options) {
 	prompts.Runtime, prompts.Files, prompts.ForGuests = p.rt, &carrier, true
 	p.prompts, p.sink, p.forGuests, p.log = &prompts, guestSink{p.sink.(*relaySink)}, true, p.log.With("tier", "guests")
 	guests := a.newIntake(p, limiter, opts)
-	guests.scheduler.slots = "guests/"
+	guests.scheduler.slotPrefix = "guests/"
 	a.intake.guests, a.router.guests = guests, &guestIntake{intake: guests, turns: opts.Guests.Turns, notices: a.router.notices}
 }
 

@@ -187,7 +187,7 @@ func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Comm
 	}
 	status, err := ReadStatus(in.db)
 	// Other channels are none of this one's business.
-	waiting := len(slices.DeleteFunc(status.Work, func(w Work) bool { return w.Running || w.Place.Channel != r.Place.Channel }))
+	waiting := len(slices.DeleteFunc(status.Work, func(m OpenMessage) bool { return m.Running || m.Place.Channel != r.Place.Channel }))
 	unsent := len(slices.DeleteFunc(status.Undelivered, func(u outbox.Undelivered) bool { return u.Place.Channel != r.Place.Channel }))
 	if waiting+unsent > 0 {
 		reply += fmt.Sprintf(" In this channel, messages waiting: %d; answers not yet delivered: %d.", waiting, unsent)

@@ -26,23 +26,23 @@ const (
 	firstRetry, slowestRetry = time.Second, time.Minute
 )
 
-// work carries one turn of a conversation to its end. After an error the work is still in the store.
-type work func(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error)
+// turnFunc carries one turn of a conversation to its end. After an error the work is still in the store.
+type turnFunc func(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error)
 
 // scheduler gives conversations that have unfinished work a worker, one turn at a time. It takes the
 // work from the store, so it makes no difference whether a request has just come in or was left by a
 // process that died. It is the only caller of turns, in every mode. Each tier has one, so guests
 // never hold a member's worker, and an outage of one backend does not hold up the other.
 type scheduler struct {
-	db     *store.Store
-	rt     *runtime.Runtime
-	work   work
-	outage *outage
-	log    *slog.Logger
+	db      *store.Store
+	rt      *runtime.Runtime
+	runTurn turnFunc
+	outage  *outage
+	log     *slog.Logger
 	// owns says which conversations are this scheduler's.
 	owns func(runtime.ConversationID) bool
-	// slots, if set, names the locks that make the limit one for all processes together.
-	slots string
+	// slotPrefix, if set, begins the names of the locks that make the limit one for all processes together.
+	slotPrefix string
 	// ahead is how many workers beyond the limit a backlog of short turns may have: see ahead.go.
 	ahead int
 
@@ -69,7 +69,7 @@ type worker struct {
 	ahead   bool // it started beyond the limit
 	taken   bool // the backend has taken its turn
 	began   time.Time
-	slot    *store.Lock        // nil unless the scheduler has slots
+	slot    *store.Lock        // nil unless the scheduler has a slotPrefix
 	detach  context.CancelFunc // leaves the turn to the next holder of the lease
 }
 
@@ -79,9 +79,9 @@ type retryState struct {
 	pause time.Duration
 }
 
-func newScheduler(db *store.Store, rt *runtime.Runtime, outage *outage, work work, log *slog.Logger) *scheduler {
+func newScheduler(db *store.Store, rt *runtime.Runtime, outage *outage, runTurn turnFunc, log *slog.Logger) *scheduler {
 	return &scheduler{
-		db: db, rt: rt, outage: outage, work: work, log: log, owns: func(runtime.ConversationID) bool { return true },
+		db: db, rt: rt, outage: outage, runTurn: runTurn, log: log, owns: func(runtime.ConversationID) bool { return true },
 		due: make(chan struct{}, 1), turnEnded: make(chan struct{}, 1), stopped: make(chan struct{}),
 		workers: map[runtime.ConversationID]*worker{}, retries: map[runtime.ConversationID]retryState{}, lastTurn: map[nostr.ChannelID]int{},
 	}
@@ -214,9 +214,9 @@ func (s *scheduler) dispatch(ctx context.Context, group *sync.WaitGroup, unfinis
 // tryAcquire returns a conversation's lease, and a slot if the scheduler has those. The lease is nil if
 // either cannot be had. The caller holds s.mu.
 func (s *scheduler) tryAcquire(id runtime.ConversationID) (lease *runtime.Lease, slot *store.Lock, err error) {
-	if s.slots != "" {
+	if s.slotPrefix != "" {
 		for i := 0; i < s.limit && slot == nil && err == nil; i++ {
-			slot, err = s.db.TryLock(fmt.Sprint(s.slots, i))
+			slot, err = s.db.TryLock(fmt.Sprint(s.slotPrefix, i))
 		}
 		if slot == nil {
 			return nil, nil, err
@@ -294,7 +294,7 @@ func (s *scheduler) start(ctx context.Context, group *sync.WaitGroup, lease *run
 			if w.slot != nil {
 				defer w.slot.Release()
 			}
-			return s.work(ctx, lease, func(e runtime.Event) { s.emit(id, e) })
+			return s.runTurn(ctx, lease, func(e runtime.Event) { s.emit(id, e) })
 		})
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -13,7 +13,7 @@ import (
 
 // Status is what an agent has not finished, in any of its processes.
 type Status struct {
-	Work        []Work               `json:"work"`
+	Work        []OpenMessage        `json:"work"`
 	Undelivered []outbox.Undelivered `json:"undelivered"`
 	FollowUps   []FollowUp           `json:"follow_ups"`
 }
@@ -26,8 +26,8 @@ type FollowUp struct {
 	Since time.Time     `json:"since"`
 }
 
-// Work is a message that waits for its answer.
-type Work struct {
+// OpenMessage is a message that waits for its answer.
+type OpenMessage struct {
 	Message nostr.ID      `json:"message"`
 	Place   message.Place `json:"place"`
 	Text    string        `json:"text"`
@@ -38,7 +38,7 @@ type Work struct {
 
 // ReadStatus reads an agent's state, which needs no key. It creates nothing.
 func ReadStatus(db *store.Store) (Status, error) {
-	status := Status{Work: []Work{}, Undelivered: []outbox.Undelivered{}, FollowUps: []FollowUp{}}
+	status := Status{Work: []OpenMessage{}, Undelivered: []outbox.Undelivered{}, FollowUps: []FollowUp{}}
 	if !db.Exists() {
 		return status, nil
 	}
@@ -47,7 +47,7 @@ func ReadStatus(db *store.Store) (Status, error) {
 			turn, _ := store.TurnsIn(tx).Get(u.Conversation)
 			for _, c := range store.ClaimsIn(tx).Open(u.Conversation) {
 				r := requestOf(c)
-				w := Work{Message: r.ID, Place: r.Place, Text: r.Event.Content, Since: r.Event.CreatedAt.Time()}
+				w := OpenMessage{Message: r.ID, Place: r.Place, Text: r.Event.Content, Since: r.Event.CreatedAt.Time()}
 				if c.State.Held() {
 					w.Running, w.Run, w.Since = true, turn.Run, turn.StartedAt.Time()
 				}

@@ -39,8 +39,8 @@ type Progress struct {
 	Activity *Activity
 }
 
-// Work is what a status message keeps for the next turn or process that goes on with it.
-type Work struct {
+// SavedProgress is what a status message keeps for the next turn or process that goes on with it.
+type SavedProgress struct {
 	// Requests keep the message up for as long as one of them is open.
 	Requests []nostr.ID   `json:"requests"`
 	Started  store.Millis `json:"started"`
@@ -105,12 +105,12 @@ func (m *progressPost) adopt(tx *store.Tx) {
 		return
 	}
 	p := message.Decode[Post](row.Body)
-	if !slices.ContainsFunc(p.Work.Requests, func(id nostr.ID) bool { return slices.Contains(m.ids, id) }) {
+	if !slices.ContainsFunc(p.Saved.Requests, func(id nostr.ID) bool { return slices.Contains(m.ids, id) }) {
 		m.poster.retract(tx, row, "")
 		return
 	}
-	m.Started, p.Work.Requests = p.Work.Started.Time(), m.ids
-	m.Activity.inheritPlan(p.Work.Plan)
+	m.Started, p.Saved.Requests = p.Saved.Started.Time(), m.ids
+	m.Activity.inheritPlan(p.Saved.Plan)
 	m.post, row.Body = p, message.Encode(p)
 	store.StatusPostsIn(tx).Put(row)
 }
@@ -209,7 +209,7 @@ func (m *progressPost) prepare(tx *store.Tx, now snapshot) (event nostr.Event, r
 	switch {
 	case !exists:
 		event = signer.Sign(m.place.Event(text, message.ProgressTags(m.Requests[len(m.Requests)-1])...))
-		m.post = Post{Event: event, Place: m.place, Work: Work{Requests: m.ids, Started: store.MillisOf(m.Started)}}
+		m.post = Post{Event: event, Place: m.place, Saved: SavedProgress{Requests: m.ids, Started: store.MillisOf(m.Started)}}
 	case !row.Confirmed:
 		event, repeated = m.post.Event, true
 	default:
@@ -217,7 +217,7 @@ func (m *progressPost) prepare(tx *store.Tx, now snapshot) (event nostr.Event, r
 		edit.CreatedAt = max(edit.CreatedAt, m.post.EditedAt+1) // clients show the edit with the latest date
 		event = signer.Sign(edit)
 	}
-	m.post.EditedAt, m.post.Work.Plan = max(nostr.Now(), event.CreatedAt), now.plan
+	m.post.EditedAt, m.post.Saved.Plan = max(nostr.Now(), event.CreatedAt), now.plan
 	save(tx, id, store.ProgressPost, m.post)
 	if row.Confirmed {
 		store.StatusPostsIn(tx).Confirm(row.Event)

@@ -56,7 +56,7 @@ func isFinished(tx *store.Tx, row store.StatusPost) bool {
 	case store.WaitingPost:
 		return !store.ClaimsIn(tx).HasOpenIn(row.Conversation, row.Thread)
 	case store.ProgressPost:
-		return !anyOpen(tx, message.Decode[Post](row.Body).Work.Requests)
+		return !anyOpen(tx, message.Decode[Post](row.Body).Saved.Requests)
 	default:
 		return false
 	}

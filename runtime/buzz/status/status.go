@@ -53,8 +53,8 @@ type Post struct {
 	// Question belongs to a request for approval or to a question of the model's, and Answering only to the latter.
 	Question  Question  `json:"question,omitzero"`
 	Answering Answering `json:"answering,omitzero"`
-	// Work belongs to a turn's status message.
-	Work Work `json:"work,omitzero"`
+	// Saved belongs to a turn's status message.
+	Saved SavedProgress `json:"work,omitzero"`
 	// Count belongs to a failure: how many messages it stands for.
 	Count int `json:"count,omitempty"`
 	// EditedAt is the date of its last edit, or of the last attempt to send it.

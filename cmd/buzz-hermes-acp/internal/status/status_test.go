@@ -53,7 +53,7 @@ func TestEachEntrySaysItsStateAndAge(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		since, place := time.Now().Add(-90*time.Second), message.Place{Channel: "ops"}
 		agent := Agent{"/state", buzz.Status{
-			Work:        []buzz.Work{{Running: true, Run: "run_1", Since: since, Place: place, Text: "one\ntwo"}, {Since: since, Place: place, Text: "next"}},
+			Work:        []buzz.OpenMessage{{Running: true, Run: "run_1", Since: since, Place: place, Text: "one\ntwo"}, {Since: since, Place: place, Text: "next"}},
 			Undelivered: []outbox.Undelivered{{Number: 4, Refused: true, Problem: "archived", Since: since, Place: place, Text: "answer"}},
 		}}
 		check.Equal(t, "text", agent.String(), "State: /state\n"+

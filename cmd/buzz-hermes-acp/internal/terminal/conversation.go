@@ -22,13 +22,13 @@ const steerTimeout = 5 * time.Second
 // conversation reads messages and has them answered, one turn at a time. One goroutine uses it.
 type conversation struct {
 	*Chat
-	attached runtime.Input // goes with the first request
-	queue    []string      // messages that wait for the running one
-	work     *work         // nil between turns
+	attached runtime.Input   // goes with the first request
+	queue    []string        // messages that wait for the running one
+	running  *runningMessage // nil between turns
 }
 
-// work is a message that is being answered.
-type work struct {
+// runningMessage is a message that is being answered.
+type runningMessage struct {
 	isTurn  bool // and not only a slash command
 	stopped bool
 	cancel  func()
@@ -81,22 +81,22 @@ func (c *conversation) run(ctx context.Context) error {
 	defer func() {
 		cancel()
 		reader.Wait()
-		if c.work != nil {
-			<-c.work.done
+		if c.running != nil {
+			<-c.running.done
 		}
 	}()
 	entries, reading := make(chan typed, 1), false
 	for {
-		if c.work == nil && len(c.queue) > 0 {
+		if c.running == nil && len(c.queue) > 0 {
 			c.start(ctx, c.queue[0])
 			c.queue = c.queue[1:]
 		}
 		var done <-chan struct{}
-		if c.work != nil {
-			done = c.work.done
+		if c.running != nil {
+			done = c.running.done
 		}
 		// Without a live area, what is typed would be mixed up with the answer.
-		if !reading && (c.work == nil || c.live()) {
+		if !reading && (c.running == nil || c.live()) {
 			reading = true
 			reader.Go(func() {
 				text, err := c.Keyboard.Read(ctx, "you> ")
@@ -107,7 +107,7 @@ func (c *conversation) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-done:
-			c.work = nil
+			c.running = nil
 		case entry := <-entries:
 			reading = false
 			switch {
@@ -130,16 +130,16 @@ func isExit(text string) bool {
 
 // take carries out a command at once, adds a correction to the running turn, and queues anything else.
 func (c *conversation) take(ctx context.Context, text string) {
-	if c.work != nil && isStop(text) {
+	if c.running != nil && isStop(text) {
 		c.stop()
 	}
 	_, isSlash := slash.Parse(text) // a skill's text is added only to a prompt of its own
 	switch {
-	case c.work == nil, !c.work.isTurn:
+	case c.running == nil, !c.running.isTurn:
 		c.queue = append(c.queue, text)
 	case !startsTurn(text):
 		c.command(ctx, text)
-	case c.work.stopped, isSlash, len(c.queue) > 0:
+	case c.running.stopped, isSlash, len(c.queue) > 0:
 		c.postpone(text)
 	default:
 		c.correct(ctx, text)
@@ -153,7 +153,7 @@ func startsTurn(text string) bool {
 
 // command answers a slash command beside the running turn.
 func (c *conversation) command(ctx context.Context, text string) {
-	front := runtime.Front{Name: c.Front, CancelQueued: func() bool { return c.work.stopped }}
+	front := runtime.Front{Name: c.Front, CancelQueued: func() bool { return c.running.stopped }}
 	res, err := c.Session.Prompt(ctx, runtime.Input{Text: text}, front)
 	if err == nil {
 		err = c.printAnswer(res.Answer)
@@ -183,9 +183,9 @@ func (c *conversation) postpone(text string) {
 
 // stop ends the work in progress, and drops the messages that wait for it.
 func (c *conversation) stop() {
-	if c.work != nil {
-		c.work.stopped = true
-		c.work.cancel()
+	if c.running != nil {
+		c.running.stopped = true
+		c.running.cancel()
 	}
 	if len(c.queue) > 0 {
 		c.queue = nil
@@ -195,11 +195,11 @@ func (c *conversation) stop() {
 
 func (c *conversation) start(ctx context.Context, text string) {
 	ctx, cancel := context.WithCancel(ctx)
-	w, in := &work{isTurn: startsTurn(text), cancel: cancel, done: make(chan struct{})}, runtime.Input{Text: text}
+	w, in := &runningMessage{isTurn: startsTurn(text), cancel: cancel, done: make(chan struct{})}, runtime.Input{Text: text}
 	if _, isCommand := runtime.ParseCommand(text); !isCommand {
 		in, c.attached = WithAttached(text, c.attached), runtime.Input{}
 	}
-	c.work = w
+	c.running = w
 	go func() {
 		defer close(w.done)
 		defer cancel()

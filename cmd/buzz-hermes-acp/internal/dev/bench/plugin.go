@@ -22,8 +22,8 @@ import (
 
 const (
 	singleMentions, smallBurst, missedMentions = 9, 12, 3
-	// patience is how long an answer is waited for. A job first waits for Hermes's scheduler, which looks once a minute.
-	patience, jobPatience = 30 * time.Second, 90 * time.Second
+	// answerTimeout is how long an answer is waited for. A job first waits for Hermes's scheduler, which looks once a minute.
+	answerTimeout, jobTimeout = 30 * time.Second, 90 * time.Second
 )
 
 // pluginConfig is what the plugin's manual advises for those who want to see the progress of long work.
@@ -105,7 +105,7 @@ func (c *contest) oneMention() {
 	for i := range 1 + singleMentions {
 		for n, s := range c.sides() {
 			m := s.ask(answerTask, s.people[0])[0]
-			if took := c.answer(s, m, patience); i > 0 { // the first warms the side up
+			if took := c.answer(s, m, answerTimeout); i > 0 { // the first warms the side up
 				var size float64
 				for _, r := range c.model.roundsOf(m.ticket) {
 					size += r.kilobytes
@@ -125,7 +125,7 @@ func (c *contest) firstSign() {
 	var cells []string
 	for _, s := range c.sides() {
 		m := s.ask(workTask, s.people[0])[0]
-		c.answer(s, m, patience)
+		c.answer(s, m, answerTimeout)
 		first := func(matches func(nostr.Event) bool) string {
 			if found := s.since(m.at, matches); len(found) > 0 {
 				return fmt.Sprintf("after %.1f s", found[0].at.Sub(m.at).Seconds())
@@ -144,7 +144,7 @@ func (c *contest) reminder() {
 	var delays []float64
 	for _, s := range c.sides() {
 		job := mention{asked[s][0].ticket.job(), asked[s][0].at}
-		posted := job.at.Add(c.answer(s, job, jobPatience))
+		posted := job.at.Add(c.answer(s, job, jobTimeout))
 		delays = append(delays, (posted.Sub(c.model.roundsOf(job.ticket)[0].began) - modelDelay).Seconds())
 	}
 	row("A reminder's last word to its post, against the plugin", fmt.Sprintf("%.1f s", delays[0]), fmt.Sprintf("%.1f s", delays[1]), "", "5 s", yes(delays[0] <= 5))
@@ -156,7 +156,7 @@ func (c *contest) bursts() {
 		var cells []string
 		var counts []int
 		for _, s := range c.sides() {
-			took := s.await(patience, s.ask(answerTask, slices.Repeat(s.people[:askers], smallBurst/askers)...)...)
+			took := s.await(answerTimeout, s.ask(answerTask, slices.Repeat(s.people[:askers], smallBurst/askers)...)...)
 			cells = append(cells, fmt.Sprintf("%d answered, the last after %.1f s", len(took), slices.Max(append(took, 0)).Seconds()))
 			counts = append(counts, len(took))
 			time.Sleep(time.Second)
@@ -173,7 +173,7 @@ func (c *contest) downtime() {
 	asked := c.askBoth(answerTask, missedMentions)
 	c.restartHermes()
 	c.process = c.ours.env.StartRelayMode()
-	ours, plugin := len(c.ours.await(patience, asked[c.ours]...)), len(c.plugin.await(patience, asked[c.plugin]...))
+	ours, plugin := len(c.ours.await(answerTimeout, asked[c.ours]...)), len(c.plugin.await(answerTimeout, asked[c.plugin]...))
 	row(fmt.Sprintf("%d mentions while all is stopped, against the plugin", missedMentions), fmt.Sprint(ours, " answered"), fmt.Sprint(plugin, " answered"),
 		"", "all", yes(ours == missedMentions))
 }
@@ -206,7 +206,7 @@ func (c *contest) kills() {
 // fate says what became of a mention, and how often the model was asked about it.
 func (c *contest) fate(s *side, m mention) string {
 	outcome := "answered"
-	if len(s.await(patience, m)) == 0 {
+	if len(s.await(answerTimeout, m)) == 0 {
 		outcome = "nothing was said"
 		if posts := s.since(m.at, isPost); len(posts) > 0 {
 			outcome = fmt.Sprintf("told %q", textutil.OneLine(posts[len(posts)-1].Content, 60))
