@@ -37,7 +37,8 @@ linters:
         leaves:
           files: ["**/runtime/markdown/*.go", "**/runtime/nostr/*.go", "**/runtime/panics/*.go", "**/runtime/secret/*.go",
                   "**/runtime/textutil/*.go", "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/buzz/files/media/*.go",
-                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "**/runtime/slash/*.go", "!$test"]
+                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "**/runtime/slash/*.go", "**/runtime/registry/*.go",
+                  "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
         on-leaves:
           list-mode: lax
@@ -87,7 +88,8 @@ linters:
                   buzz-hermes-acp/runtime/delivery$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/skills$, buzz-hermes-acp/runtime/slash$,
-                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/followup$]
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/followup$,
+                  buzz-hermes-acp/runtime/registry$]
           deny: *ours
         llmapi:
           list-mode: lax
@@ -110,7 +112,8 @@ linters:
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/tools$,
-                  buzz-hermes-acp/runtime/jsonlimit$]
+                  buzz-hermes-acp/runtime/jsonlimit$,
+                  buzz-hermes-acp/runtime/registry$]
           deny: *ours
         buzz-layer-1:
           list-mode: lax
@@ -175,7 +178,8 @@ linters:
                   buzz-hermes-acp/runtime/buzz/files$, buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$,
                   buzz-hermes-acp/runtime/buzz/prompt$, buzz-hermes-acp/runtime/buzz/profile$, buzz-hermes-acp/runtime/buzz/approval$,
                   buzz-hermes-acp/runtime/buzz/channel$, buzz-hermes-acp/runtime/slash$, buzz-hermes-acp/runtime/buzz/questions$,
-                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$, buzz-hermes-acp/runtime/buzz/rights$]
+                  buzz-hermes-acp/runtime/buzz/address$, buzz-hermes-acp/runtime/buzz/workflow$, buzz-hermes-acp/runtime/buzz/rights$,
+                  buzz-hermes-acp/runtime/registry$]
           deny: *ours
         listen:
           list-mode: lax

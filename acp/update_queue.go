@@ -41,16 +41,15 @@ func newUpdateQueue(w *updateWriter) *updateQueue {
 	go func() {
 		defer close(q.done)
 		for e := q.take(); e != nil; e = q.take() {
-			_, err := panics.Catch(func() (empty, error) { e.writeTo(w); return empty{}, nil })
-			if err != nil {
-				w.session.server.options().Log.Error("sending an update", "err", err)
-			}
+			e.writeTo(w)
 		}
 	}()
 	return q
 }
 
+// writeTo logs a panic, so that later entries are still written.
 func (e *queueEntry) writeTo(w *updateWriter) {
+	defer panics.Recover(func(err error) { w.session.server.options().Log.Error("sending an update", "err", err) })
 	switch e.event.(type) {
 	case nil:
 		e.do(w)

@@ -156,7 +156,7 @@ func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
 		return Result{Stop: Cancelled, Lingering: !l.rt.stopRun(ctx, turn.Run)}, nil
 	}
 	o := newObserver(l, opts, turn.Run)
-	defer l.rt.live.track(l.id, o)()
+	defer l.rt.live.Add(l.id, o)()
 	defer o.close()
 	running, finish := l.supervise(ctx, o)
 	defer finish()

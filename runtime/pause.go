@@ -91,7 +91,7 @@ func (r Request) IsPausing() bool {
 func (rt *Runtime) Pause(tx *store.Tx, id ConversationID, why store.PauseReason) {
 	store.TurnsIn(tx).RequestPause(id, why)
 	tx.OnCommit(func() {
-		if o := rt.live.get(id); o != nil {
+		if o := rt.live.Get(id); o != nil {
 			wait.Nudge(o.stopRequested)
 		}
 	})
@@ -100,7 +100,7 @@ func (rt *Runtime) Pause(tx *store.Tx, id ConversationID, why store.PauseReason)
 // AwaitRun waits a moment for this process to start a conversation's run, which can then be steered and need not be paused.
 func (rt *Runtime) AwaitRun(ctx context.Context, id ConversationID) {
 	for start := time.Now(); time.Since(start) < startTimeout; {
-		if o := rt.live.get(id); o != nil && o.runID() != "" || !wait.For(ctx, startPoll) {
+		if o := rt.live.Get(id); o != nil && o.runID() != "" || !wait.For(ctx, startPoll) {
 			return
 		}
 	}
@@ -109,7 +109,7 @@ func (rt *Runtime) AwaitRun(ctx context.Context, id ConversationID) {
 // MayBeInToolCall reports whether stopping a conversation's run could kill a tool. Only the process
 // that started the run has its events, and can tell that it would not.
 func (rt *Runtime) MayBeInToolCall(id ConversationID) bool {
-	o := rt.live.get(id)
+	o := rt.live.Get(id)
 	if o == nil || o.takeover {
 		var turn store.Turn
 		_ = rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(id) }) // a stop would fail too

@@ -10,6 +10,7 @@ import (
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/followup"
 	"buzz-hermes-acp/runtime/record"
+	"buzz-hermes-acp/runtime/registry"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/skills"
@@ -52,7 +53,7 @@ type Runtime struct {
 
 	opts     Options
 	recorder *record.Recorder
-	live     *liveTurns
+	live     registry.Map[ConversationID, observer] // the turns that this process is running
 	// laterPages holds the list of sessions while a client pages through it.
 	laterPages atomic.Pointer[sessionSet]
 }
@@ -61,7 +62,7 @@ type Runtime struct {
 func New(opts Options) *Runtime {
 	return &Runtime{
 		FollowUps: newTracker(opts), Models: newModels(opts), Skills: newSkills(opts),
-		opts: opts, recorder: newRecorder(opts), live: &liveTurns{turns: map[ConversationID]*observer{}},
+		opts: opts, recorder: newRecorder(opts),
 	}
 }
 
@@ -86,7 +87,7 @@ func (rt *Runtime) Keepalive(emit func(Event)) (stillWaiting func()) {
 // Steer adds text to the turn that this process is running in a conversation.
 // Its errors are those of [Backend.Steer].
 func (rt *Runtime) Steer(ctx context.Context, id ConversationID, text string) error {
-	o := rt.live.get(id)
+	o := rt.live.Get(id)
 	// A command that waits for approval would run before the model read a steer. A pause withdraws it,
 	// and also ends the turn's grants, which were given for the work as it stood.
 	if o == nil || o.runID() == "" || o.approving.Load() > 0 || len(o.grants().all()) > 0 {

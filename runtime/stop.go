@@ -106,7 +106,7 @@ func (rt *Runtime) Stop(ctx context.Context, why store.StopReason, withdraw With
 	}
 	var stopping sync.WaitGroup
 	for _, turn := range turns {
-		if o := rt.live.get(turn.Conversation); o != nil {
+		if o := rt.live.Get(turn.Conversation); o != nil {
 			wait.Nudge(o.stopRequested)
 		} else {
 			// The holder may be dead, so the run is not left to it. If this fails, the holder tries too.

@@ -217,7 +217,6 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 	in.parts, in.turns = p, &runner{
 		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
 		hearsDeletions: opts.HearsDeletions, review: reviewer{a.router}.reviewRequests,
-		active: map[runtime.ConversationID]*activeTurn{},
 	}
 	in.turns.posting = postingCheck{parts: &in.parts}
 	if a.Channels != nil {

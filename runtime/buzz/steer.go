@@ -78,7 +78,7 @@ func (in *intake) steerRequest(ctx context.Context, r message.Request) error {
 // the request is ours to answer, even if the run may not have it.
 func (co *corrector) steer(ctx context.Context, r message.Request) error {
 	id := co.scope.Conversation(r.Place)
-	t := co.turns.activeIn(id)
+	t := co.turns.active.Get(id)
 	if t == nil || !t.steering.place.SameThread(r.Place) || len(co.prompts.Files.Attachments(&r.Event)) > 0 {
 		return runtime.ErrCannotSteer
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -13,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/registry"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -38,8 +38,8 @@ type runner struct {
 	// isAhead is [scheduler.isAhead].
 	isAhead func(runtime.ConversationID) bool
 
-	mu     sync.Mutex
-	active map[runtime.ConversationID]*activeTurn
+	// active holds the turns that this process is running.
+	active registry.Map[runtime.ConversationID, activeTurn]
 }
 
 // activeTurn is an open turn in the hands of this process.
@@ -165,7 +165,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 		defer t.deletions.poll(ctx)()
 	}
 	t.steering.open(t.Place())
-	defer r.track(t)()
+	defer r.active.Add(t.Conversation, t)()
 	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
 	return lease.Run(ctx, opts)
 }
@@ -267,23 +267,4 @@ func (r *runner) countHop(ctx context.Context, t *activeTurn) error {
 		return err
 	}
 	return errHopLimit
-}
-
-// track makes t known to [runner.activeIn] until untrack is called.
-func (r *runner) track(t *activeTurn) (untrack func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.active[t.Conversation] = t
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		delete(r.active, t.Conversation)
-	}
-}
-
-// activeIn returns the turn that this process is running in a conversation, or nil.
-func (r *runner) activeIn(id runtime.ConversationID) *activeTurn {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.active[id]
 }

@@ -247,7 +247,7 @@ func (c *jobCheck) followListing() {
 // isSilent applies Hermes's rule for a job's result: a marker is all of it, or its first or last line.
 func isSilent(result string) bool {
 	lines := strings.Split(strings.ToUpper(strings.TrimSpace(result)), "\n")
-	return strings.HasPrefix(lines[0], "[SILENT]") || runtime.IsSilenceMarker(lines[0]) || runtime.IsSilenceMarker(lines[len(lines)-1])
+	return strings.HasPrefix(lines[0], runtime.SilenceMarker) || runtime.IsSilenceMarker(lines[0]) || runtime.IsSilenceMarker(lines[len(lines)-1])
 }
 
 // posted reports whether a call sent a message: with one of our tools, with Hermes's own, or from the shell.

@@ -79,8 +79,8 @@ func (c *jobCheck) turnForJob() followup.Report {
 	}
 	return followup.Report{
 		Key: "due " + c.listed.NextRun, Notice: true, Text: fmt.Sprintf("The %s is due, and Hermes has not run it. It says:\n\n%s", c.job.Name(), prompt),
-		Ask: fmt.Sprintf("The %s is due, and this turn is its run. Do what it says and answer with the result, or with exactly [SILENT] if it "+
-			"wants no report. Do not schedule it again, or run it with the cron tool.%s It says:\n%s", c.job.Name(), skills, prompt),
+		Ask: fmt.Sprintf("The %s is due, and this turn is its run. Do what it says and answer with the result, or with exactly %s if it "+
+			"wants no report. Do not schedule it again, or run it with the cron tool.%s It says:\n%s", c.job.Name(), followup.SilenceMarker, skills, prompt),
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/registry"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/tools"
@@ -60,9 +61,9 @@ type Backend struct {
 	opts     Options
 	endpoint llmapi.Endpoint
 	client   *openai.Client
+	runs     registry.Map[runtime.RunID, run]
 
 	mu      sync.Mutex
-	runs    map[runtime.RunID]*run
 	listing listing
 	quirks  map[string]quirks // by model
 }
@@ -95,7 +96,7 @@ func New(opts Options) *Backend {
 			return next(req)
 		}))
 	}
-	return &Backend{opts: opts, endpoint: endpoint, client: client, runs: map[runtime.RunID]*run{}, quirks: map[string]quirks{}}
+	return &Backend{opts: opts, endpoint: endpoint, client: client, quirks: map[string]quirks{}}
 }
 
 // Run implements [runtime.Backend]. Since no other process could take a run over, a detached one
@@ -116,29 +117,12 @@ func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	r := newRun(b, req, obs, cancel)
-	defer b.register(r)()
+	defer close(r.done)
+	defer b.runs.Add(r.id, r)()
 	if err := obs.Started(r.id); err != nil {
 		return runtime.Result{Unsent: r.inbox.close()}, err
 	}
 	return r.execute(ctx)
-}
-
-func (b *Backend) register(r *run) (unregister func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.runs[r.id] = r
-	return func() {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		delete(b.runs, r.id)
-		close(r.done)
-	}
-}
-
-func (b *Backend) running(id runtime.RunID) *run {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.runs[id]
 }
 
 func (b *Backend) resume(req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
@@ -156,7 +140,7 @@ func (b *Backend) resume(req runtime.Request, obs runtime.Observer) (runtime.Res
 
 // Stop implements [runtime.Backend]. Another process's run is left to that process.
 func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
-	r := b.running(id)
+	r := b.runs.Get(id)
 	if r == nil {
 		return nil
 	}
@@ -172,7 +156,7 @@ func (b *Backend) Stop(ctx context.Context, id runtime.RunID) error {
 // Steer implements [runtime.Backend]. The model reads the text before another call begins. If it has
 // no further round, the text comes back as [runtime.Result.Unsent].
 func (b *Backend) Steer(_ context.Context, id runtime.RunID, text string) error {
-	if r := b.running(id); r == nil || !r.inbox.put(text) {
+	if r := b.runs.Get(id); r == nil || !r.inbox.put(text) {
 		return runtime.ErrCannotSteer
 	}
 	return nil

@@ -31,7 +31,7 @@ type Subscription struct {
 	filters []nostr.Filter
 	accept  func(*nostr.Event) bool
 	events  chan nostr.Event
-	stored  chan struct{}
+	stored  chan struct{}   // closed once the last stored event has been taken from events
 	life    context.Context // ends when either the subscription or its socket is closed
 	end     context.CancelFunc
 	id      string // on the wire, "" while there is none; guarded by socket.mu
@@ -87,10 +87,6 @@ func (sub *Subscription) Each(ctx context.Context, handle func(*nostr.Event) err
 		}
 	}
 }
-
-// Stored is closed once the last stored event has been taken from Events, so wait on both.
-// It stays open if the subscription ends before that.
-func (sub *Subscription) Stored() <-chan struct{} { return sub.stored }
 
 // Err says why Events was closed: a [*Refusal], [ErrOverflow], [ErrClosed] or the socket's failure.
 func (sub *Subscription) Err() error {
