@@ -204,8 +204,8 @@ var sessionCases = map[string]func(*testing.T, hermesServer){
 		runInSession(t, h, store.SessionNamedAfter(thread), "from Buzz")
 		runInSession(t, h, "theirs", "from another program")
 		rt := newOptions(t, hermes.New(m.runtimeOptions()), m.state).Runtime
-		check.NoError(t, rt.NewSession(runtime.SessionOptions{ID: thread}).Save())
-		job := rt.NewSession(runtime.SessionOptions{})
+		check.NoError(t, rt.Sessions.New(runtime.SessionOptions{ID: thread}).Save())
+		job := rt.Sessions.New(runtime.SessionOptions{})
 		check.Must(job.Prompt(t.Context(), runtime.Input{Text: "a job"}, runtime.Front{}))
 		check.Equal(t, "the list", m.listed(""), before)
 		p := m.editor()
@@ -214,10 +214,10 @@ var sessionCases = map[string]func(*testing.T, hermesServer){
 			p.call("session/delete", object{"sessionId": id})
 		}
 		for _, id := range []runtime.ConversationID{thread, job.ID(), "guests/" + thread} {
-			_, _, err := rt.NamedSession(t.Context(), id, "/")
+			_, _, err := rt.Sessions.Named(t.Context(), id, "/")
 			check.Contains(t, fmt.Sprint(err), "belongs to Buzz or to a job")
 		}
-		check.Must(rt.StoredSession(job.ID()))
+		check.Must(rt.Sessions.Stored(job.ID()))
 		for _, session := range []runtime.SessionID{store.SessionNamedAfter(thread), "theirs"} {
 			check.Equal(t, "status after a delete", callHermes(t, h, http.MethodGet, "/api/sessions/"+string(session), ""), http.StatusOK)
 		}

@@ -30,7 +30,7 @@ func (s *server) newSession(r *request, p sessionParams) (sessionResult, error) 
 		return sessionResult{}, err
 	}
 	rt := s.options().Runtime
-	inner := rt.NewSession(runtime.SessionOptions{ID: p.Meta.SessionID, Cwd: p.Cwd, Instructions: instructions, Listed: s.dialect.storesSessions()})
+	inner := rt.Sessions.New(runtime.SessionOptions{ID: p.Meta.SessionID, Cwd: p.Cwd, Instructions: instructions, Listed: s.dialect.storesSessions()})
 	open, err := s.install(r, sessionConfig{inner: inner, rt: rt}, p)
 	if err != nil {
 		return sessionResult{}, err
@@ -98,22 +98,22 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	if err := found.inner.Save(); err != nil {
 		return sessionConfig{}, err
 	}
-	found.inner = found.rt.NewSession(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions, Listed: s.dialect.storesSessions()})
+	found.inner = found.rt.Sessions.New(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions, Listed: s.dialect.storesSessions()})
 	return found, found.inner.Save()
 }
 
 // openStored opens a session that this connection does not have. The harness's are never on another machine.
 func (s *server) openStored(r *request, p sessionParams) (*runtime.Session, error) {
 	if !s.dialect.storesSessions() {
-		return s.options().Runtime.StoredSession(p.SessionID)
+		return s.options().Runtime.Sessions.Stored(p.SessionID)
 	}
-	return s.options().Runtime.OpenSession(r.ctx, p.SessionID, p.Cwd)
+	return s.options().Runtime.Sessions.Open(r.ctx, p.SessionID, p.Cwd)
 }
 
 func (s *server) listSessions(r *request, p struct{ Cwd, Cursor string }) (sdk.ListSessionsResponse, error) {
 	s.reload()
 	r.releaseSoon()
-	page, next, err := s.options().Runtime.Sessions(r.ctx, p.Cwd, p.Cursor)
+	page, next, err := s.options().Runtime.Sessions.List(r.ctx, p.Cwd, p.Cursor)
 	list := sdk.ListSessionsResponse{Sessions: make([]sdk.SessionInfo, len(page))}
 	for i, info := range page {
 		list.Sessions[i] = sdk.SessionInfo{
@@ -149,9 +149,9 @@ func (s *server) deleteSession(r *request, p sessionRef) (empty, error) {
 	}
 	r.releaseSoon()
 	if !s.dialect.storesSessions() {
-		return empty{}, rt.DeleteStoredSession(r.ctx, p.SessionID)
+		return empty{}, rt.Sessions.DeleteStored(r.ctx, p.SessionID)
 	}
-	return empty{}, rt.DeleteSession(r.ctx, p.SessionID)
+	return empty{}, rt.Sessions.Delete(r.ctx, p.SessionID)
 }
 
 // remove takes a session out of the table, and returns when its prompts have been answered.

@@ -53,7 +53,7 @@ func (s *server) find(r *request, id runtime.ConversationID) (*session, error) {
 	}
 	if kept == nil {
 		rt := s.options().Runtime
-		stored, err := rt.StoredSession(id)
+		stored, err := rt.Sessions.Stored(id)
 		if err != nil {
 			return nil, err
 		}

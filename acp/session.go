@@ -101,7 +101,7 @@ func (s *session) moveTo(rt *runtime.Runtime) {
 	if err := s.save(); err != nil {
 		return
 	}
-	moved, err := rt.StoredSession(s.id())
+	moved, err := rt.Sessions.Stored(s.id())
 	if err != nil {
 		return
 	}

@@ -141,7 +141,7 @@ func (c commands) reset(ctx context.Context, in invocation) (string, error) {
 		reply += " Send your request as a message of its own."
 	}
 	// A session that has had no prompt keeps its first memory, by which other machines find it.
-	if conv, _, _ := c.rt.conversation(in.Conversation); conv.Listed && conv.Title == "" && c.rt.neverBegun(ctx, conv.ID) {
+	if conv, _, _ := c.rt.conversation(in.Conversation); conv.Listed && conv.Title == "" && c.rt.Sessions.neverBegun(ctx, conv.ID) {
 		return reply, nil
 	}
 	var left store.Conversation
@@ -153,7 +153,7 @@ func (c commands) reset(ctx context.Context, in invocation) (string, error) {
 		})
 	})
 	if err == nil {
-		c.rt.markCleared(ctx, left)
+		c.rt.Sessions.markCleared(ctx, left)
 	}
 	return reply, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/exchange"
@@ -50,20 +49,22 @@ type Runtime struct {
 	// Models and Skills know what users may choose and invoke.
 	Models *Models
 	Skills *Skills
+	// Sessions has the conversations of editors, terminals and scripts.
+	Sessions *Sessions
 
 	opts     Options
 	recorder *record.Recorder
 	live     registry.Map[ConversationID, observer] // the turns that this process is running
-	// laterPages holds the list of sessions while a client pages through it.
-	laterPages atomic.Pointer[sessionSet]
 }
 
 // New returns a runtime. It does no I/O.
 func New(opts Options) *Runtime {
-	return &Runtime{
+	rt := &Runtime{
 		FollowUps: newTracker(opts), Models: newModels(opts), Skills: newSkills(opts),
 		opts: opts, recorder: newRecorder(opts),
 	}
+	rt.Sessions = &Sessions{rt: rt}
+	return rt
 }
 
 // Mask hides our secrets in text.
@@ -104,4 +105,9 @@ func (rt *Runtime) Ping(ctx context.Context) error {
 		return &Failure{Message: rt.Mask(Explain(err)), Err: causeOf(err)}
 	}
 	return nil
+}
+
+func (rt *Runtime) conversation(id ConversationID) (c store.Conversation, stored bool, err error) {
+	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = store.ConversationsIn(tx).Get(id) })
+	return c, stored, err
 }

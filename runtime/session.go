@@ -16,12 +16,20 @@ import (
 // maxTitle is the most characters that Hermes allows in a title.
 const maxTitle = 100
 
+// Sessions makes, finds, lists and deletes sessions, on this machine and on a [SessionHost].
+// It is safe for concurrent use.
+type Sessions struct {
+	rt *Runtime
+	// laterPages holds the list of sessions while a client pages through it.
+	laterPages atomic.Pointer[sessionSet]
+}
+
 // SessionOptions describe a new [Session].
 type SessionOptions struct {
 	ID           ConversationID // "" makes one up; a known id continues that session's memory
 	Cwd          string
 	Instructions string // the client's system prompt
-	Listed       bool   // whether [Runtime.Sessions] shows it and it is kept for good
+	Listed       bool   // whether [Sessions.List] shows it and it is kept for good
 }
 
 // Session is a conversation with one user, in an editor, a terminal or a script. Its methods are
@@ -42,11 +50,11 @@ type Session struct {
 	saved  bool
 }
 
-// NewSession returns a session. Nothing is stored before its first prompt or [Session.Save].
-func (rt *Runtime) NewSession(opts SessionOptions) *Session {
+// New returns a session. Nothing is stored before its first prompt or [Session.Save].
+func (ss *Sessions) New(opts SessionOptions) *Session {
 	isNew := opts.ID == ""
 	opts.ID = cmp.Or(opts.ID, ConversationID(strings.ToLower(rand.Text())))
-	return &Session{rt: rt, opts: opts, isNew: isNew}
+	return &Session{rt: ss.rt, opts: opts, isNew: isNew}
 }
 
 // ID returns the session's id.
@@ -106,7 +114,7 @@ func (s *Session) save(tx *store.Tx, prompt string) {
 		c.Cwd, c.Instructions = cmp.Or(s.opts.Cwd, c.Cwd), s.rt.Mask(cmp.Or(s.opts.Instructions, c.Instructions))
 		c.Listed = c.Listed || s.opts.Listed
 		if c.Listed && c.Title == "" {
-			c.Title = s.rt.asTitle(prompt)
+			c.Title = s.rt.Sessions.asTitle(prompt)
 		}
 	}))
 }
@@ -125,9 +133,9 @@ func (s *Session) firstSession() SessionID {
 }
 
 // asTitle returns the start of a text's first line, without control characters.
-func (rt *Runtime) asTitle(text string) string {
+func (ss *Sessions) asTitle(text string) string {
 	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	return textutil.OneLine(rt.Mask(line), maxTitle)
+	return textutil.OneLine(ss.rt.Mask(line), maxTitle)
 }
 
 func (s *Session) adopt(c store.Conversation) {

@@ -26,7 +26,7 @@ func TestASessionIsShownItsLatestImagesAgain(t *testing.T) {
 			db, backend, ctx := store.New(t.TempDir()), &runtimetest.Backend{}, context.Background()
 			defer db.Close()
 			for _, step := range strings.NewReplacer("new", "n", "tomorrow", "t", "fail", "f").Replace(steps) {
-				session, in := runtimetest.New(backend, db).NewSession(runtime.SessionOptions{ID: "one"}), runtime.Input{Text: "look"}
+				session, in := runtimetest.New(backend, db).Sessions.New(runtime.SessionOptions{ID: "one"}), runtime.Input{Text: "look"}
 				switch step {
 				case 't':
 					time.Sleep(runtime.ImageLife)

@@ -16,7 +16,7 @@ const recentSessions = 100
 // errNotASession means that an id is that of a conversation which no editor or terminal may open.
 var errNotASession = fmt.Errorf("%w, since the id belongs to Buzz or to a job", ErrNoSession)
 
-// search says how hard [Runtime.locate] looks.
+// search says how hard [Sessions.locate] looks.
 type search struct {
 	brief bool // it gives up on a backend that is silent for [briefWait]
 	// mayBeNew is for an id that somebody chose. Hermes cannot search its list, so all of that is
@@ -26,8 +26,8 @@ type search struct {
 
 // locate brings this machine's state of a listed session up to date with the backend, where another machine
 // may have begun the session, or used /new in it. It stores nothing if the backend does not have it.
-func (rt *Runtime) locate(ctx context.Context, id ConversationID, how search) error {
-	local, stored, err := rt.conversation(id)
+func (ss *Sessions) locate(ctx context.Context, id ConversationID, how search) error {
+	local, stored, err := ss.rt.conversation(id)
 	switch {
 	case err != nil:
 		return err
@@ -37,9 +37,9 @@ func (rt *Runtime) locate(ctx context.Context, id ConversationID, how search) er
 		return nil
 	}
 	used := local.Title != ""
-	latest, err := rt.latestMemory(ctx, local, search{how.brief || used, how.mayBeNew && !used})
+	latest, err := ss.latestMemory(ctx, local, search{how.brief || used, how.mayBeNew && !used})
 	if err != nil && used {
-		rt.opts.Log.Warn("cannot see whether another machine has changed the session", "session", id, "err", err)
+		ss.rt.opts.Log.Warn("cannot see whether another machine has changed the session", "session", id, "err", err)
 		return nil
 	} else if err != nil || latest.Session == "" {
 		return err
@@ -47,15 +47,15 @@ func (rt *Runtime) locate(ctx context.Context, id ConversationID, how search) er
 	// After a /new, each machine names the next memory for itself. The one that is used first counts.
 	ours, _ := parseListedName(local.Session)
 	overtaken := ours.generation > 0 && latest.Session != local.Session && latest.ClearedAt.IsZero() &&
-		!latest.BeganAt.Before(time.UnixMilli(ours.generation)) && rt.hostLacks(ctx, local.Session)
-	return rt.opts.Store.Write(func(tx *store.Tx) { rt.adoptHosted(tx, id, latest, overtaken) })
+		!latest.BeganAt.Before(time.UnixMilli(ours.generation)) && ss.hostLacks(ctx, local.Session)
+	return ss.rt.opts.Store.Write(func(tx *store.Tx) { ss.adoptHosted(tx, id, latest, overtaken) })
 }
 
 // latestMemory returns the memory in which a session goes on, or the zero value. That is the one which was
 // used last, unless a /new has replaced it: an editor that was open elsewhere goes on in the old one.
-func (rt *Runtime) latestMemory(ctx context.Context, local store.Conversation, how search) (latest HostedSession, err error) {
+func (ss *Sessions) latestMemory(ctx context.Context, local store.Conversation, how search) (latest HostedSession, err error) {
 	seen := 0
-	err = rt.eachHosted(ctx, how.brief, func(h HostedSession) bool {
+	err = ss.eachHosted(ctx, how.brief, func(h HostedSession) bool {
 		if (h.holds(local.ID) || local.Listed && h.Session == local.Session) && (latest.Session == "" || h.replaces(latest.Session)) {
 			latest = h
 		}
@@ -63,56 +63,56 @@ func (rt *Runtime) latestMemory(ctx context.Context, local store.Conversation, h
 			return !latest.ClearedAt.IsZero() && h.UsedAt.After(latest.ClearedAt)
 		}
 		seen++
-		return !how.mayBeNew || seen != recentSessions || !rt.neverBegun(ctx, local.ID)
+		return !how.mayBeNew || seen != recentSessions || !ss.neverBegun(ctx, local.ID)
 	})
 	return latest, err
 }
 
-func (rt *Runtime) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession, overtaken bool) {
+func (ss *Sessions) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession, overtaken bool) {
 	c, stored := store.ConversationsIn(tx).Get(id)
 	moved := !stored || overtaken || h.replaces(c.Session)
 	switch {
 	case !moved && h.Session != c.Session: // this machine has used /new since
 	case moved || h.isCleared() || c.Title == "":
 		store.ConversationsIn(tx).Update(id, func(c *store.Conversation) {
-			c.Listed, c.Session, c.Title = true, h.Session, rt.hostedTitle(h)
+			c.Listed, c.Session, c.Title = true, h.Session, ss.hostedTitle(h)
 			if h.isCleared() {
 				c.Session = nextSession(*c)
 			}
 		})
 	default:
-		store.ConversationsIn(tx).SetTitle(id, cmp.Or(rt.asTitle(h.Title), c.Title))
+		store.ConversationsIn(tx).SetTitle(id, cmp.Or(ss.asTitle(h.Title), c.Title))
 	}
 }
 
-// OpenSession returns a session that this machine or the backend has, or an error that wraps [ErrNoSession].
+// Open returns a session that this machine or the backend has, or an error that wraps [ErrNoSession].
 // One that has been used here opens while the backend is down. Cwd, unless it is empty, is the client's
 // working directory from now on.
-func (rt *Runtime) OpenSession(ctx context.Context, id ConversationID, cwd string) (*Session, error) {
-	return rt.open(ctx, id, cwd, false)
+func (ss *Sessions) Open(ctx context.Context, id ConversationID, cwd string) (*Session, error) {
+	return ss.open(ctx, id, cwd, false)
 }
 
-// NamedSession is [Runtime.OpenSession] for an id that a user chose. It starts a listed session if the id is new or empty.
-func (rt *Runtime) NamedSession(ctx context.Context, id ConversationID, cwd string) (s *Session, isNew bool, err error) {
-	s, err = rt.open(ctx, id, cwd, true)
+// Named is [Sessions.Open] for an id that a user chose. It starts a listed session if the id is new or empty.
+func (ss *Sessions) Named(ctx context.Context, id ConversationID, cwd string) (s *Session, isNew bool, err error) {
+	s, err = ss.open(ctx, id, cwd, true)
 	if !errors.Is(err, ErrNoSession) || errors.Is(err, errNotASession) {
 		return s, false, err
 	}
-	s = rt.NewSession(SessionOptions{ID: id, Cwd: cwd, Listed: true})
+	s = ss.New(SessionOptions{ID: id, Cwd: cwd, Listed: true})
 	s.located.Store(true)
 	return s, true, nil
 }
 
-func (rt *Runtime) open(ctx context.Context, id ConversationID, cwd string, mayBeNew bool) (*Session, error) {
-	_, stored, err := rt.conversation(id)
+func (ss *Sessions) open(ctx context.Context, id ConversationID, cwd string, mayBeNew bool) (*Session, error) {
+	_, stored, err := ss.rt.conversation(id)
 	if err != nil {
 		return nil, err
 	}
-	unreached := rt.locate(ctx, id, search{brief: stored, mayBeNew: mayBeNew})
+	unreached := ss.locate(ctx, id, search{brief: stored, mayBeNew: mayBeNew})
 	if unreached != nil && !stored || errors.Is(unreached, errNotASession) {
 		return nil, unreached
 	}
-	s, err := rt.StoredSession(id)
+	s, err := ss.Stored(id)
 	if err != nil {
 		return nil, err
 	}
@@ -124,15 +124,15 @@ func (rt *Runtime) open(ctx context.Context, id ConversationID, cwd string, mayB
 	return s, s.Save()
 }
 
-// StoredSession returns a session as this machine has it, or an error that wraps [ErrNoSession].
-func (rt *Runtime) StoredSession(id ConversationID) (*Session, error) {
-	c, stored, err := rt.conversation(id)
+// Stored returns a session as this machine has it, or an error that wraps [ErrNoSession].
+func (ss *Sessions) Stored(id ConversationID) (*Session, error) {
+	c, stored, err := ss.rt.conversation(id)
 	if err != nil {
 		return nil, err
 	} else if !stored || isBuzzConversation(id) {
 		return nil, fmt.Errorf("%w: %.100q", ErrNoSession, id)
 	}
-	s := rt.NewSession(SessionOptions{ID: id, Cwd: c.Cwd, Instructions: c.Instructions, Listed: c.Listed})
+	s := ss.New(SessionOptions{ID: id, Cwd: c.Cwd, Instructions: c.Instructions, Listed: c.Listed})
 	s.adopt(c)
 	return s, nil
 }
@@ -142,12 +142,7 @@ func (s *Session) locateOnce(ctx context.Context, brief bool) error {
 	if !s.opts.Listed || s.isNew || s.located.Load() {
 		return nil
 	}
-	err := s.rt.locate(ctx, s.opts.ID, search{brief: brief, mayBeNew: true})
+	err := s.rt.Sessions.locate(ctx, s.opts.ID, search{brief: brief, mayBeNew: true})
 	s.located.Store(err == nil)
 	return err
-}
-
-func (rt *Runtime) conversation(id ConversationID) (c store.Conversation, stored bool, err error) {
-	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = store.ConversationsIn(tx).Get(id) })
-	return c, stored, err
 }

@@ -40,8 +40,8 @@ type HostedSession struct {
 func (h HostedSession) isCleared() bool { return !h.ClearedAt.IsZero() && !h.UsedAt.After(h.ClearedAt) }
 
 // eachHosted is [SessionHost.EachSession], for any backend. With brief, it gives up on one that is silent for [briefWait].
-func (rt *Runtime) eachHosted(ctx context.Context, brief bool, visit func(HostedSession) bool) error {
-	host, ok := rt.opts.Backend.(SessionHost)
+func (ss *Sessions) eachHosted(ctx context.Context, brief bool, visit func(HostedSession) bool) error {
+	host, ok := ss.rt.opts.Backend.(SessionHost)
 	if !ok {
 		return nil
 	} else if !brief {
@@ -74,14 +74,14 @@ func (h HostedSession) replaces(local SessionID) bool {
 }
 
 // hostedTitle returns the host's title for a session, or else the start of the user's first words.
-func (rt *Runtime) hostedTitle(h HostedSession) string {
+func (ss *Sessions) hostedTitle(h HostedSession) string {
 	words, _, _ := strings.Cut(h.Preview, "  [") // a note begins so, once its line breaks are spaces
-	return cmp.Or(rt.asTitle(h.Title), rt.asTitle(words), "Untitled")
+	return cmp.Or(ss.asTitle(h.Title), ss.asTitle(words), "Untitled")
 }
 
 // hostLacks reports whether the backend says soon that it has none of these sessions.
-func (rt *Runtime) hostLacks(ctx context.Context, sessions ...SessionID) bool {
-	host, ok := rt.opts.Backend.(SessionHost)
+func (ss *Sessions) hostLacks(ctx context.Context, sessions ...SessionID) bool {
+	host, ok := ss.rt.opts.Backend.(SessionHost)
 	ctx, cancel := context.WithTimeout(ctx, briefWait)
 	defer cancel()
 	return ok && !slices.ContainsFunc(sessions, func(s SessionID) bool { return !host.LacksSession(ctx, s) })
@@ -89,20 +89,20 @@ func (rt *Runtime) hostLacks(ctx context.Context, sessions ...SessionID) bool {
 
 // neverBegun reports whether the backend has neither of the memories with which a listed session can begin.
 // It then has no later one either, unless somebody has deleted the first by hand.
-func (rt *Runtime) neverBegun(ctx context.Context, id ConversationID) bool {
+func (ss *Sessions) neverBegun(ctx context.Context, id ConversationID) bool {
 	first, _ := listedName{id: id}.session()
-	return rt.hostLacks(ctx, first, store.SessionNamedAfter(id))
+	return ss.hostLacks(ctx, first, store.SessionNamedAfter(id))
 }
 
 // markCleared lets other machines know of a /new before the next prompt shows it.
-func (rt *Runtime) markCleared(ctx context.Context, left store.Conversation) {
-	host, ok := rt.opts.Backend.(SessionHost)
+func (ss *Sessions) markCleared(ctx context.Context, left store.Conversation) {
+	host, ok := ss.rt.opts.Backend.(SessionHost)
 	if !ok || !left.Listed || left.Title == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, briefWait)
 	defer cancel()
 	if err := host.MarkCleared(ctx, left.Session); err != nil {
-		rt.opts.Log.Warn("other machines will not see this /new before the next prompt", "session", left.ID, "err", err)
+		ss.rt.opts.Log.Warn("other machines will not see this /new before the next prompt", "session", left.ID, "err", err)
 	}
 }

@@ -71,7 +71,7 @@ func (s *Session) Refresh(ctx context.Context) (status SessionStatus, err error)
 	if state.Window > 0 && (s.meter.used > 0 || state.Calls == 0) {
 		status.Fill = ContextFill{s.meter.used, state.Window}
 	}
-	title := s.rt.asTitle(state.Title)
+	title := s.rt.Sessions.asTitle(state.Title)
 	if status.Titled = title != ""; !status.Titled || title == s.Title() {
 		return status, nil
 	}

@@ -83,7 +83,7 @@ func (c *chatCommand) run(a *app.App) error {
 	if err := a.Start(slog.LevelWarn); err != nil {
 		return err
 	}
-	ctx, rt := untilHangUp(), a.Sessions()
+	ctx, rt := untilHangUp(), a.SessionRuntime()
 	preparing, prepared := signal.NotifyContext(ctx, os.Interrupt)
 	chat, in, err := c.prepare(preparing, a, rt, streams, converse)
 	if preparing.Err() != nil {
@@ -163,7 +163,7 @@ func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams ter
 			return nil, err
 		}
 	}
-	session, isNew, err := rt.NamedSession(ctx, id, cwd)
+	session, isNew, err := rt.Sessions.Named(ctx, id, cwd)
 	if err != nil {
 		return nil, err
 	}
@@ -179,7 +179,7 @@ func (c *chatCommand) open(ctx context.Context, rt *runtime.Runtime, streams ter
 // newestSession leaves out the sessions of other machines, which may be other people's.
 func newestSession(rt *runtime.Runtime, cwd string, streams terminal.Streams) (runtime.ConversationID, error) {
 	for _, dir := range []string{cwd, ""} {
-		newest, err := rt.NewestSession(dir)
+		newest, err := rt.Sessions.Newest(dir)
 		if err != nil {
 			return "", err
 		} else if newest.ID == "" {

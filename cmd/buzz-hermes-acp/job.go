@@ -61,7 +61,7 @@ func (c jobCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	chat := terminal.NewChat(a.Sessions().NewSession(runtime.SessionOptions{}), terminal.StandardStreams())
+	chat := terminal.NewChat(a.SessionRuntime().Sessions.New(runtime.SessionOptions{}), terminal.StandardStreams())
 	chat.Front = record.Job
 	chat.Unattended = true // also at a terminal, since the task is a stranger's
 	res, err := chat.Turn(untilHangUp(), prompt)

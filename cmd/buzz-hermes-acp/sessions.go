@@ -57,7 +57,7 @@ func (c sessionsCommand) run(a *app.App) error {
 		return err
 	}
 	all := c.All || c.JSON
-	rows, err := listSessions(a.Sessions(), all)
+	rows, err := listSessions(a.SessionRuntime(), all)
 	switch {
 	case err != nil:
 		return err
@@ -77,7 +77,7 @@ func (c sessionsCommand) run(a *app.App) error {
 func listSessions(rt *runtime.Runtime, all bool) ([]sessionRow, error) {
 	rows := []sessionRow{}
 	for cursor := ""; ; {
-		page, next, err := rt.Sessions(context.Background(), "", cursor)
+		page, next, err := rt.Sessions.List(context.Background(), "", cursor)
 		for _, s := range page {
 			rows = append(rows, sessionRow{terminal.Safe(string(s.ID)), terminal.Safe(s.Title), terminal.Safe(s.Cwd), s.UpdatedAt.UTC().Truncate(time.Second)})
 		}

@@ -200,13 +200,13 @@ func TestASessionShowsWhatWasReportedWhileItWasClosed(t *testing.T) {
 			}
 		}}
 		prompt := func(text string) string {
-			_, err := w.runtime(db).NewSession(runtime.SessionOptions{ID: "s"}).Prompt(ctx, runtime.Input{Text: text}, front)
+			_, err := w.runtime(db).Sessions.New(runtime.SessionOptions{ID: "s"}).Prompt(ctx, runtime.Input{Text: text}, front)
 			check.NoError(w.T, err)
 			prompts := w.hermes.Prompts()
 			return prompts[len(prompts)-1].Input
 		}
 		results := func(replay bool) string {
-			return strings.Join(check.Must(check.Must(w.runtime(db).StoredSession("s")).Results(ctx, replay)), "|")
+			return strings.Join(check.Must(check.Must(w.runtime(db).Sessions.Stored("s")).Results(ctx, replay)), "|")
 		}
 		prompt(schedule(daily, "disk 3 is full", ""))
 		w.fire()

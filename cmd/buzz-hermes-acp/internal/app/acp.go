@@ -46,7 +46,7 @@ func (a *App) RemoteACP() acp.Options {
 func (a *App) acpOptions() acp.Options {
 	onHermes := a.Core.Provider == nil
 	return acp.Options{
-		Version: a.Version, Runtime: a.Sessions(), MissingKey: onHermes && a.Core.HermesKey == "", RemoteTools: onHermes,
+		Version: a.Version, Runtime: a.SessionRuntime(), MissingKey: onHermes && a.Core.HermesKey == "", RemoteTools: onHermes,
 		Projects: new(a.ProjectRoute()), Mask: a.Secrets.Mask, Wire: a.wire, Log: a.Log,
 	}
 }

@@ -200,11 +200,11 @@ func (a *App) runtime(db *store.Store, canReport bool) *runtime.Runtime {
 	return rt
 }
 
-// Sessions returns the runtime of editors and terminals. Each Hermes has its own list of sessions,
+// SessionRuntime returns the runtime of editors and terminals. Each Hermes has its own list of sessions,
 // since their memory is on that server; a provider's is in the store, and can move between providers.
-func (a *App) Sessions() *runtime.Runtime { return a.runtime(a.sessionStore(), true) }
+func (a *App) SessionRuntime() *runtime.Runtime { return a.runtime(a.sessionStore(), true) }
 
-// SessionDir returns the state directory of [App.Sessions].
+// SessionDir returns the state directory of [App.SessionRuntime].
 func (a *App) SessionDir() string { return a.sessionStore().Dir() }
 
 func (a *App) sessionStore() *store.Store {

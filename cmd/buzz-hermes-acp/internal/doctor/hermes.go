@@ -47,7 +47,7 @@ func (d *doctor) checkBackend(ctx context.Context) (server hermes.Description, u
 
 func (d *doctor) checkProvider(ctx context.Context) {
 	address := d.app.Core.Provider.BaseURL
-	if catalog, err := d.app.Sessions().Models.Catalog(ctx); err != nil {
+	if catalog, err := d.app.SessionRuntime().Models.Catalog(ctx); err != nil {
 		d.add("provider", failed, address+": "+runtime.Explain(err), "check BUZZ_AGENT_BASE_URL and the provider's key")
 	} else if model, err := provider.DefaultModel(catalog); err != nil {
 		d.add("provider", failed, runtime.Explain(err), "set BUZZ_AGENT_MODEL")
@@ -132,7 +132,7 @@ func (d *doctor) checkNextStart() {
 // checkChoice checks the configured model and reasoning effort. An unknown effort is only a warning,
 // since turns run without it.
 func (d *doctor) checkChoice(ctx context.Context) {
-	session := d.app.Sessions().NewSession(runtime.SessionOptions{})
+	session := d.app.SessionRuntime().Sessions.New(runtime.SessionOptions{})
 	if err := session.Choose(ctx, runtime.Choice{Model: d.app.Core.Choice.Model}); err != nil {
 		d.add("model", failed, runtime.Explain(err), "correct BUZZ_HERMES_MODEL, or add the model to Hermes's model_routes")
 	}

@@ -122,10 +122,10 @@ func (w *wizard) checkTurn(ctx context.Context) error {
 		return nil //nolint:nilerr // what is to be done about the profile has been said
 	}
 	fmt.Fprint(w.out, "\nAsking Hermes for a test answer.\n")
-	sessions := w.app.Sessions()
-	session := sessions.NewSession(runtime.SessionOptions{})
+	sessions := w.app.SessionRuntime().Sessions
+	session := sessions.New(runtime.SessionOptions{})
 	result, err := session.Prompt(ctx, runtime.Input{Text: testPrompt}, runtime.Front{})
-	_ = sessions.DeleteSession(ctx, session.ID()) // one that is left does no harm
+	_ = sessions.Delete(ctx, session.ID()) // one that is left does no harm
 	if err == nil {
 		err = terminal.Unfinished(result)
 	}
