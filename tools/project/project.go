@@ -66,11 +66,17 @@ func Local(route Route, session runtime.ConversationID, dir string, editor works
 	return p
 }
 
-// holdsHome reports whether a directory is the user's home or lies above it.
+// holdsHome reports whether a directory is the user's home or lies above it, by its name or after its links.
 func holdsHome(dir os.FileInfo) bool {
 	home, _ := os.UserHomeDir()
-	for ; home != filepath.Dir(home); home = filepath.Dir(home) {
-		if info, err := os.Stat(home); err == nil && os.SameFile(info, dir) {
+	resolved, _ := filepath.EvalSymlinks(home)
+	return holds(dir, home) || holds(dir, resolved)
+}
+
+// holds reports whether dir is the directory at an absolute path, or one of those on the way there.
+func holds(dir os.FileInfo, name string) bool {
+	for previous := ""; filepath.IsAbs(name) && name != previous; previous, name = name, filepath.Dir(name) {
+		if info, err := os.Stat(name); err == nil && os.SameFile(info, dir) {
 			return true
 		}
 	}
