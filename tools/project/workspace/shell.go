@@ -1,12 +1,15 @@
 package workspace
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os/exec"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // pipeTimeout is how long output is awaited from programs that a command has left in the background.
@@ -62,13 +65,32 @@ func (b *headAndTail) String() string {
 	if b.total <= MaxOutput {
 		return string(b.head) + string(b.tail)
 	}
-	// Whole lines, where there are any, since a cut could split a character or a secret that is yet to be masked.
-	head, tail := b.head, b.tail[len(b.tail)-tailSize:]
-	if end := bytes.LastIndexByte(head, '\n'); end > 0 {
-		head = head[:end]
-	}
-	if start := bytes.IndexByte(tail[:tailSize/2], '\n'); start >= 0 {
-		tail = tail[start+1:]
-	}
+	head, tail := wholeHead(string(b.head)), wholeTail(string(b.tail[len(b.tail)-tailSize:]))
 	return fmt.Sprintf("%s\n[%d bytes are left out]\n%s", head, b.total-len(head)-len(tail), tail)
+}
+
+// wordBreaks end a word in prose and in JSON.
+const wordBreaks = " \t\r\"',"
+
+// wholeHead ends text with a whole line, or else a whole word, or else a whole character.
+// Half of a secret would not be masked.
+func wholeHead(text string) string {
+	for _, breaks := range []string{"\n", wordBreaks} {
+		if end := strings.LastIndexAny(text, breaks); end > 0 {
+			return text[:end]
+		}
+	}
+	head, _ := textutil.Cut(text, len(text)-1)
+	return head
+}
+
+// wholeTail is [wholeHead] for the start of text. It keeps at least half.
+func wholeTail(text string) string {
+	for _, breaks := range []string{"\n", wordBreaks} {
+		if start := strings.IndexAny(text[:len(text)/2], breaks); start >= 0 {
+			return text[start+1:]
+		}
+	}
+	_, tail := textutil.Cut(text, utf8.UTFMax-1)
+	return tail
 }
