@@ -13,7 +13,7 @@ import (
 )
 
 // callThrough calls a forwarded tool twice, so that the second call finds an open connection. It returns that one's error.
-func callThrough(ctx context.Context, t *testing.T, second http.HandlerFunc) (said string, calls int32) {
+func callThrough(ctx context.Context, second http.HandlerFunc) (said string, calls int32) {
 	var count atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		check.Must(io.Copy(io.Discard, r.Body))
@@ -29,7 +29,7 @@ func callThrough(ctx context.Context, t *testing.T, second http.HandlerFunc) (sa
 }
 
 func TestAForwardedCallThatArrivedIsNotRepeatedOrSaidToHaveDoneNothing(t *testing.T) {
-	said, calls := callThrough(t.Context(), t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	said, calls := callThrough(t.Context(), func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	check.Contains(t, said, "may or may not have taken effect")
 	check.Equal(t, "calls", calls, 1)
 }
@@ -37,7 +37,7 @@ func TestAForwardedCallThatArrivedIsNotRepeatedOrSaidToHaveDoneNothing(t *testin
 func TestCancellingAForwardedCallEndsItsRequest(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	said, _ := callThrough(ctx, t, func(_ http.ResponseWriter, r *http.Request) {
+	said, _ := callThrough(ctx, func(_ http.ResponseWriter, r *http.Request) {
 		cancel()
 		<-r.Context().Done()
 	})
@@ -45,6 +45,6 @@ func TestCancellingAForwardedCallEndsItsRequest(t *testing.T) {
 }
 
 func TestAStoppedAgentIsNotTakenForAWrongSetUp(t *testing.T) {
-	said, _ := callThrough(t.Context(), t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
+	said, _ := callThrough(t.Context(), func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
 	check.Lacks(t, said, "init")
 }

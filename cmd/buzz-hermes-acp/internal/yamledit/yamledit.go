@@ -72,7 +72,7 @@ func (d document) set(top *yaml.Node, keys []string, value string, wanted *yaml.
 	for mapping := top; ; {
 		key, old := entry(mapping, keys[0])
 		switch {
-		case key == nil && mapping == top && !isFlow(top):
+		case key == nil && mapping == top && d.canAppend(top):
 			return d.appendBlock(keys, value)
 		case key == nil:
 			return d.addEntry(mapping, keys, value)
@@ -89,6 +89,16 @@ func (d document) set(top *yaml.Node, keys []string, value string, wanted *yaml.
 		}
 		mapping, keys = old, keys[1:]
 	}
+}
+
+// canAppend reports whether an entry can follow the last one. The line end before it would become part of a block of text.
+func (d document) canAppend(top *yaml.Node) bool {
+	last := top
+	for len(last.Content) > 0 {
+		last = last.Content[len(last.Content)-1]
+	}
+	endsInText := last.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0 && !strings.HasSuffix(d.text, "\n")
+	return !isFlow(top) && top.Column == 1 && !endsInText
 }
 
 // entry returns the nodes of a mapping's key and of its value, or nil.

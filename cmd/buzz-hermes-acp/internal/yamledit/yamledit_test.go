@@ -45,3 +45,13 @@ func TestSetRefusesToChangeAnythingElse(t *testing.T) {
 		check.ErrorIs(t, err, ErrLayout)
 	}
 }
+
+func TestAKeyComesFirstWhereItCannotComeLast(t *testing.T) {
+	for before, after := range map[string]string{
+		"  model: x\n":                "  a: 1\n  model: x\n",
+		"agent:\n  prompt: |\n    hi": "a: 1\nagent:\n  prompt: |\n    hi",
+	} {
+		got, _ := Set(before, "a", "1")
+		check.Equal(t, before, got, after)
+	}
+}

@@ -179,6 +179,9 @@ func useEverything(env *testenv.Env, owner *testenv.OwnerClient, channel nostr.C
 	awaitSlowly(t, "the reminder", func() bool {
 		return slices.ContainsFunc(owner.Query(posts), func(e nostr.Event) bool { return strings.Contains(e.Content, reminder) })
 	})
+	for _, p := range model.Prompts() { // the job's is one of them
+		check.Lacks(t, fmt.Sprint(p.Tools), "session_search")
+	}
 }
 
 // awaitSlowly allows for Hermes's start on a busy machine, and for its scheduler, which ticks once a minute.
