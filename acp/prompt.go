@@ -144,7 +144,7 @@ func (m message) answer(p *prompt) (runtime.Result, error) {
 	front := runtime.Front{Name: s.frontName(), Emit: emit, Approve: p.approve, Ask: p.ask, Detail: s.dialect.interactive(), Tools: config.tools}
 	front.Unattended = s.dialect.namedHarness // the prompt is a heartbeat or a channel's opening message
 	if s.dialect.interactive() {
-		front.Attach = (&fileSender{prompt: p, cwd: inner.Cwd()}).send
+		front.Attach = (&fileSender{prompt: p, cwd: config.cwd}).send
 	}
 	if config.project != nil {
 		front.Project = config.project

@@ -98,7 +98,9 @@ func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
 	if err := found.inner.Save(); err != nil {
 		return sessionConfig{}, err
 	}
-	found.inner = found.rt.Sessions.New(runtime.SessionOptions{ID: p.SessionID, Instructions: instructions, Listed: s.dialect.storesSessions()})
+	found.inner = found.rt.Sessions.New(runtime.SessionOptions{
+		ID: p.SessionID, Cwd: found.inner.Cwd(), Instructions: instructions, Listed: s.dialect.storesSessions(),
+	})
 	return found, found.inner.Save()
 }
 

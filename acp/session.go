@@ -46,6 +46,7 @@ type sessionConfig struct {
 	inner *runtime.Session
 	// rt is the runtime that inner belongs to. After a reload it may not be the server's current one.
 	rt      *runtime.Runtime
+	cwd     string // the latest working directory that the client has named, or else the stored one
 	tools   runtime.Toolbox
 	project *project.Project // nil if the client has none open
 	stopMCP func()           // nil if the session has no MCP servers

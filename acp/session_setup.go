@@ -1,6 +1,7 @@
 package acp
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"slices"
@@ -18,7 +19,7 @@ import (
 )
 
 const (
-	// commandsDelay gives Zed time to start listening to a session that it has just been hinted of.
+	// commandsDelay gives Zed time to start listening to a session that it has just been told of.
 	commandsDelay = 100 * time.Millisecond
 	// maxSessionID leaves room for any UUID or name that a script would choose.
 	maxSessionID = 128
@@ -104,6 +105,7 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 		open = &session{server: s, dialect: s.dialect, promptIDs: newCache[[sha256.Size]byte, string](maxIdempotencyKeys)}
 	}
 	fresh.sendCommands = sync.OnceFunc(open.sendCommands)
+	fresh.cwd = cmp.Or(p.Cwd, open.config().cwd, fresh.inner.Cwd())
 	// A stored session's directory may be one of another machine, so only the client's word counts.
 	if fresh.project = open.config().project; p.Cwd != "" && (fresh.project == nil || fresh.project.Root() != p.Cwd) {
 		fresh.project = open.openProject(id, p.Cwd)

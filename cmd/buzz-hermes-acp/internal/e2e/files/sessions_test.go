@@ -64,3 +64,20 @@ func TestAnEditorSendsAndGetsAnyFile(t *testing.T) {
 		check.Lacks(tm.T, fmt.Sprintf("%s", editor.Frames()), "Copy them")
 	})
 }
+
+func TestALargeFileGoesToTheDirectoryOfAResumedSession(t *testing.T) {
+	inBothForms(t, copyingModel, func(tm *team) {
+		editor := tm.StartACP(tm.Command())
+		check.NoError(tm.T, editor.InitEditor(tm.Context()))
+		var session struct{ SessionID string }
+		check.NoError(tm.T, editor.Call(tm.Context(), "session/new", object{"cwd": tm.T.TempDir()}, &session))
+		text := "say MEDIA:" + tm.WriteFile("work/large.bin", strings.Repeat("\xff\x00", 3<<20)) + "\n"
+		for _, systemPrompt := range []string{"", "Be brief."} {
+			project := tm.T.TempDir()
+			check.NoError(tm.T, editor.Call(tm.Context(), "session/resume", object{"sessionId": session.SessionID, "cwd": project, "systemPrompt": systemPrompt}, nil))
+			check.Must(editor.Prompt(tm.Context(), session.SessionID, text))
+			saved := check.Must(filepath.Glob(filepath.Join(project, "deliveries", "*.bin")))
+			check.Equal(tm.T, fmt.Sprintf("files saved with the system prompt %q", systemPrompt), len(saved), 1)
+		}
+	})
+}
