@@ -17,8 +17,9 @@ import (
 const byteOrderMark = "\uFEFF"
 
 var (
-	errNotUTF8 = errors.New("it is not UTF-8 text, and changing it here could damage it; use project_run")
-	errChanged = errors.New("it has changed since the edit was proposed, so nothing was written; read it again")
+	errNotUTF8  = errors.New("it is not UTF-8 text, and changing it here could damage it; use project_run")
+	errChanged  = errors.New("it has changed since the edit was proposed, so nothing was written; read it again")
+	errTooLarge = fmt.Errorf("it would be larger than %d MiB", workspace.MaxFile>>20)
 )
 
 type editArgs struct {
@@ -49,7 +50,7 @@ func (op *operation) edit(ctx context.Context, args editArgs) (string, error) {
 	case count > 1 && !args.ReplaceAll:
 		err = fmt.Errorf("old_text occurs %d times; give more of the text around it, or set replace_all", count)
 	case len(old)+count*(len(to)-len(from)) > workspace.MaxFile:
-		err = fmt.Errorf("it would be larger than %d MiB", workspace.MaxFile>>20)
+		err = errTooLarge
 	}
 	if err != nil {
 		return "", fileError(f, err)
@@ -73,6 +74,9 @@ func (op *operation) write(ctx context.Context, args writeArgs) (string, error) 
 	}
 	if d.New = inLineEndsOf(d.Old, args.Content); strings.HasPrefix(d.Old, byteOrderMark) {
 		d.New = byteOrderMark + strings.TrimPrefix(d.New, byteOrderMark)
+	}
+	if len(d.New) > workspace.MaxFile {
+		return "", fileError(f, errTooLarge)
 	}
 	return op.change(ctx, f, d)
 }

@@ -243,3 +243,12 @@ func TestPathThatCouldPassForAnotherIsRefused(t *testing.T) {
 		}
 	})
 }
+
+// The user could not be shown all of such a change, and the file could not be read again.
+func TestNoFileIsWrittenPastTheLimit(t *testing.T) {
+	inTurn(t, "a", func(t *testing.T, turn *testTurn) {
+		result := turn.call("project_write", `{"path":"a.txt","content":"`+strings.Repeat("b", workspace.MaxFile+1)+`"}`)
+		check.Equal(t, "the result", result, "error: a.txt: it would be larger than 2 MiB")
+		check.Equal(t, "the file's size", len(turn.saved()), 1)
+	})
+}
