@@ -116,3 +116,9 @@ func TestCSVCellsStayText(t *testing.T) {
 		}
 	}
 }
+
+func TestAJoinedEmojiIsAsWideAsOne(t *testing.T) {
+	for text, want := range map[string]int{"ops": 3, "安娜": 4, "👩\u200d💻": 2, "👍🏽": 2, "❤\ufe0f": 2} {
+		check.Equal(t, text, cellsWide(text), want)
+	}
+}

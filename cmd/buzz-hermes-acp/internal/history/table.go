@@ -3,11 +3,9 @@ package history
 import (
 	"io"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/width"
-
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
 	"buzz-hermes-acp/runtime/record"
 )
 
@@ -77,16 +75,9 @@ func (t *table) flush() error {
 }
 
 // cellsWide returns how many of a terminal's cells text takes.
-func cellsWide(text string) (n int) {
-	for _, r := range text {
-		if r < utf8.RuneSelf {
-			n++
-		} else if kind := width.LookupRune(r).Kind(); !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
-			n++
-			if kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-				n++
-			}
-		}
+func cellsWide(text string) int {
+	if utf8.RuneCountInString(text) == len(text) { // most cells are ASCII, which needs no slow measuring
+		return len(text)
 	}
-	return n
+	return styled.Width(text)
 }
