@@ -128,9 +128,9 @@ type notifyingReader struct {
 	onRead func()
 }
 
-func (w notifyingReader) Read(p []byte) (int, error) {
-	defer w.onRead()
-	return w.Reader.Read(p)
+func (r notifyingReader) Read(p []byte) (int, error) {
+	defer r.onRead()
+	return r.Reader.Read(p)
 }
 
 // accumulator builds a message from its chunks. [openai.ChatCompletionAccumulator] cannot: it drops

@@ -48,7 +48,7 @@ func parseBlocks(source string, visit func(leaf)) (fences []fence) {
 	return fences
 }
 
-// Work stands for memory. A block costs blockWork, and each further line of it one.
+// The memory that a parse takes is counted in units of work: blockWork for a block, and one for each further line of it.
 const (
 	blockWork = 10
 	// pieceWork is the work after which a piece ends, as soon as a block begins at the top level.

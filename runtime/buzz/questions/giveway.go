@@ -31,18 +31,18 @@ type fairness struct {
 }
 
 // givesWay reports whether a question is to be closed now: it is the oldest, and another conversation waits for a turn.
-func (p *fairness) givesWay(question *nostr.Event) (givesWay bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if time.Since(question.CreatedAt.Time()) < minOpen || time.Since(p.gaveWay) < maxHoldUp {
+func (f *fairness) givesWay(question *nostr.Event) (givesWay bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if time.Since(question.CreatedAt.Time()) < minOpen || time.Since(f.gaveWay) < maxHoldUp {
 		return false
 	}
-	_ = p.db.Read(func(tx *store.Tx) { // the next look tries again
+	_ = f.db.Read(func(tx *store.Tx) { // the next look tries again
 		givesWay = store.StatusPostsIn(tx).Oldest(store.QuestionPost) == question.ID &&
 			store.BacklogIn(tx).HasClaimAwaitingTurn(store.MillisOf(time.Now().Add(-maxHoldUp)))
 	})
 	if givesWay {
-		p.gaveWay = time.Now()
+		f.gaveWay = time.Now()
 	}
 	return givesWay
 }

@@ -36,21 +36,21 @@ type walker struct {
 	found   findings
 }
 
-// place is an open directory of the project.
-type place struct {
+// openDir is a directory of the project that is being searched.
+type openDir struct {
 	dir    *os.Root // a link that is made during the search cannot lead out of it
 	prefix string   // its path from the root with a final slash, or "" for the root
 	rules  ignoreRules
 	users  atomic.Int32 // the workers that need dir to stay open
 }
 
-func newPlace(dir *os.Root, prefix string, rules ignoreRules) *place {
-	p := &place{dir: dir, prefix: prefix, rules: rules}
+func newOpenDir(dir *os.Root, prefix string, rules ignoreRules) *openDir {
+	p := &openDir{dir: dir, prefix: prefix, rules: rules}
 	p.users.Store(1)
 	return p
 }
 
-func (p *place) release() {
+func (p *openDir) release() {
 	if p.users.Add(-1) == 0 {
 		p.dir.Close()
 	}
@@ -96,7 +96,7 @@ func (w *walker) start(s *scanner, root string, names []string) error {
 	if err != nil {
 		return fmt.Errorf("open the project: %w", err)
 	}
-	at := newPlace(dir, "", rules)
+	at := newOpenDir(dir, "", rules)
 	defer at.release()
 	for i, name := range names {
 		path := at.prefix + name
@@ -123,7 +123,7 @@ func (w *walker) start(s *scanner, root string, names []string) error {
 
 // visitDirectory searches a directory whose own ignore files are not yet in at.rules.
 // It takes the entries in order, so that a search with many matches ends early.
-func (w *walker) visitDirectory(s *scanner, at *place) error {
+func (w *walker) visitDirectory(s *scanner, at *openDir) error {
 	entries, err := fs.ReadDir(at.dir.FS(), ".")
 	if err != nil {
 		return fmt.Errorf("read the directory %q: %w", at.prefix, err)
@@ -157,7 +157,7 @@ func (w *walker) visitDirectory(s *scanner, at *place) error {
 }
 
 // visitEntries passes over the entries that cannot be read.
-func (w *walker) visitEntries(s *scanner, at *place, entries []fs.DirEntry) {
+func (w *walker) visitEntries(s *scanner, at *openDir, entries []fs.DirEntry) {
 	for _, entry := range entries {
 		name := entry.Name()
 		if w.ctx.Err() != nil || !w.found.needs(at.prefix+name) {
@@ -169,7 +169,7 @@ func (w *walker) visitEntries(s *scanner, at *place, entries []fs.DirEntry) {
 			_ = w.visitFile(s, at, name)
 		case entry.IsDir():
 			if child, err := at.dir.OpenRoot(name); err == nil {
-				below := newPlace(child, at.prefix+name+"/", at.rules.below(name))
+				below := newOpenDir(child, at.prefix+name+"/", at.rules.below(name))
 				_ = w.visitDirectory(s, below)
 				below.release()
 			}
@@ -177,7 +177,7 @@ func (w *walker) visitEntries(s *scanner, at *place, entries []fs.DirEntry) {
 	}
 }
 
-func (w *walker) visitFile(s *scanner, at *place, name string) error {
+func (w *walker) visitFile(s *scanner, at *openDir, name string) error {
 	path := at.prefix + name
 	switch {
 	case !w.glob(path):

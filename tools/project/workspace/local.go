@@ -101,7 +101,7 @@ func (w Local) Read(ctx context.Context, f File) (string, error) {
 		return "", err
 	}
 	switch open, err := w.Editor.ReadFile(ctx, f.Path); {
-	case errors.Is(err, fs.ErrNotExist), err == nil && isRespelling(open, saved):
+	case errors.Is(err, fs.ErrNotExist), err == nil && differsOnlyInForm(open, saved):
 		return saved, nil
 	case len(open) > MaxFile:
 		return "", errTooLarge
@@ -110,13 +110,13 @@ func (w Local) Read(ctx context.Context, f File) (string, error) {
 	}
 }
 
-// plain returns text as many editors hand it over: with line feeds and no byte order mark.
-func plain(text string) string {
+// withLineFeeds returns text as many editors hand it over: with line feeds and no byte order mark.
+func withLineFeeds(text string) string {
 	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\uFEFF"))
 }
 
-// isRespelling reports whether two texts differ, but only in their line ends and byte order marks.
-func isRespelling(a, b string) bool { return a != b && plain(a) == plain(b) }
+// differsOnlyInForm reports whether two texts differ, but only in their line ends and byte order marks.
+func differsOnlyInForm(a, b string) bool { return a != b && withLineFeeds(a) == withLineFeeds(b) }
 
 // readDisk goes through an [os.Root], so a link that was made after [Local.Locate] cannot lead outside either.
 func (w Local) readDisk(f File) (string, error) {
@@ -157,27 +157,27 @@ func (w Local) Write(ctx context.Context, f File, content string) error {
 	if w.Editor.WriteFile == nil || w.Editor.ReadFile == nil {
 		return replace(root, f.Name, content)
 	}
-	if !w.editorRespells(ctx, f) {
+	if !w.editorChangesForm(ctx, f) {
 		return w.Editor.WriteFile(ctx, f.Path, content)
 	}
 	// Such an editor gets the text in its own form. Some then save it in that form, which is undone.
-	if err := w.Editor.WriteFile(ctx, f.Path, plain(content)); err != nil {
+	if err := w.Editor.WriteFile(ctx, f.Path, withLineFeeds(content)); err != nil {
 		return err
 	}
-	if saved, err := w.readDisk(f); err == nil && isRespelling(saved, content) {
+	if saved, err := w.readDisk(f); err == nil && differsOnlyInForm(saved, content) {
 		return replace(root, f.Name, content)
 	}
 	return nil
 }
 
-// editorRespells reports whether the editor hands over a saved file with other line ends, or without its byte order mark.
-func (w Local) editorRespells(ctx context.Context, f File) bool {
+// editorChangesForm reports whether the editor hands over a saved file with other line ends, or without its byte order mark.
+func (w Local) editorChangesForm(ctx context.Context, f File) bool {
 	saved, err := w.readDisk(f)
-	if err != nil || plain(saved) == saved {
+	if err != nil || withLineFeeds(saved) == saved {
 		return false
 	}
 	open, err := w.Editor.ReadFile(ctx, f.Path)
-	return err == nil && isRespelling(open, saved)
+	return err == nil && differsOnlyInForm(open, saved)
 }
 
 // replace writes a whole file or leaves it as it was. An existing file keeps its permissions.

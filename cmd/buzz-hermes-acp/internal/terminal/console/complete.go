@@ -21,15 +21,15 @@ type Completion struct {
 // Completer returns the completions that begin with what has been typed.
 type Completer func(typed string) []Completion
 
-func (e *editor) completions(look *entry) []Completion {
-	if e.complete == nil || look.after != "" {
+func (e *editor) completions(view *entry) []Completion {
+	if e.complete == nil || view.after != "" {
 		return nil
 	}
-	return e.complete(look.before)
+	return e.complete(view.before)
 }
 
-func (e *editor) hints(look *entry) (hints []styled.Line) {
-	all := e.completions(look)
+func (e *editor) hints(view *entry) (hints []styled.Line) {
+	all := e.completions(view)
 	listed, width := all[:min(len(all), maxHints)], 0
 	for _, c := range listed {
 		width = max(width, styled.Width(c.Text))
@@ -46,10 +46,10 @@ func (e *editor) hints(look *entry) (hints []styled.Line) {
 
 // completeWord adds what all the completions have in common. Outside a command, Tab is a tab.
 func (e *editor) completeWord(b *readline.Buffer) {
-	look := e.look()
-	all := e.completions(look)
+	view := e.view()
+	all := e.completions(view)
 	if len(all) == 0 {
-		if !strings.HasPrefix(look.before, "/") {
+		if !strings.HasPrefix(view.before, "/") {
 			b.InsertAndRepaint("\t")
 		}
 		return
@@ -60,7 +60,7 @@ func (e *editor) completeWord(b *readline.Buffer) {
 			common = common[:len(common)-1]
 		}
 	}
-	b.InsertAndRepaint(styled.Safe(strings.TrimPrefix(string(common), look.before)))
+	b.InsertAndRepaint(styled.Safe(strings.TrimPrefix(string(common), view.before)))
 }
 
 // search is the state of Ctrl-R, which lasts until another key is pressed.

@@ -26,7 +26,7 @@ const (
 )
 
 // keySource shows how the entry looks, and returns the next key.
-type keySource func(look *entry) (string, error)
+type keySource func(view *entry) (string, error)
 
 // editor edits one entry. The library keeps the text, and carries out the keys, undo and the walk through the
 // history. It can draw only a single row and nothing above it, so its output is dropped and [Screen] draws.
@@ -112,14 +112,14 @@ func (e *editor) read(ctx context.Context) (string, error) {
 	return text, err
 }
 
-// look returns the part of the entry that may be on the screen.
-func (e *editor) look() *entry {
-	look := &entry{prompt: e.prompt}
+// view returns the part of the entry that may be on the screen.
+func (e *editor) view() *entry {
+	view := &entry{prompt: e.prompt}
 	if b := e.buffer; b != nil {
 		from := max(0, b.Cursor/maxDrawn-1) * maxDrawn // it moves in steps, so that the rows seldom shift
-		look.before, look.after = shown(b.Buffer[from:b.Cursor]), shown(b.Buffer[b.Cursor:min(b.Cursor+maxDrawn, len(b.Buffer))])
+		view.before, view.after = shown(b.Buffer[from:b.Cursor]), shown(b.Buffer[b.Cursor:min(b.Cursor+maxDrawn, len(b.Buffer))])
 	}
-	return look
+	return view
 }
 
 // whole returns all of the entry as it is shown.
@@ -152,9 +152,9 @@ func (libraryTty) Size() (int, int, error)   { return styled.Unlimited, 1, nil }
 
 func (t libraryTty) GetKey() (string, error) {
 	for {
-		look := t.look()
-		look.hints = t.hints(look)
-		key, err := t.next(look)
+		view := t.view()
+		view.hints = t.hints(view)
+		key, err := t.next(view)
 		if key != keycodes.CtrlR {
 			t.search = search{}
 		}

@@ -14,8 +14,8 @@ type entry struct {
 	hints         []styled.Line
 }
 
-// place is where the cursor is.
-type place struct {
+// position is where the cursor is.
+type position struct {
 	row    int
 	before styled.Line // what is to its left
 	inText bool        // there is text to its right
@@ -37,7 +37,7 @@ func (e entry) margins(width int) (first, rest styled.Span) {
 }
 
 // rows returns at most count rows around the cursor.
-func (e entry) rows(width, count int) (rows []styled.Line, cursor place) {
+func (e entry) rows(width, count int) (rows []styled.Line, cursor position) {
 	first, rest := e.margins(width)
 	fit := func(text string) []styled.Line {
 		lines := styled.Lines(text, styled.Plain)
@@ -51,7 +51,7 @@ func (e entry) rows(width, count int) (rows []styled.Line, cursor place) {
 	cursor.before = upToCursor[cursor.row]
 	cursor.inText = rows[cursor.row].Width() > cursor.before.Width()
 	if !cursor.inText && e.after != "" && e.after[0] != '\n' && cursor.row+1 < len(rows) { // the next character begins a row
-		cursor = place{cursor.row + 1, styled.Line{rest}, true}
+		cursor = position{cursor.row + 1, styled.Line{rest}, true}
 	}
 	top := max(0, min(cursor.row-count/2, len(rows)-count))
 	rows, cursor.row = slices.Clone(rows[top:min(top+count, len(rows))]), cursor.row-top

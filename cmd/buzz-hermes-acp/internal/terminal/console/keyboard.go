@@ -107,14 +107,14 @@ func (k *Keyboard) suspend() {
 // open it waits, and keeps what has been typed.
 func (k *Keyboard) Read(ctx context.Context, prompt string) (string, error) {
 	e := editor{prompt: prompt, history: k.History, complete: k.Complete}
-	text, err := k.edit(ctx, &e, func(look *entry) (string, error) {
+	text, err := k.edit(ctx, &e, func(view *entry) (string, error) {
 		for {
 			k.asking.Lock()
 			own, yield := context.WithCancel(ctx)
 			k.yield = yield
 			k.using.Lock()
 			k.asking.Unlock()
-			key, err := k.nextKey(own, look)
+			key, err := k.nextKey(own, view)
 			k.using.Unlock()
 			yield()
 			if !errors.Is(err, context.Canceled) || ctx.Err() != nil {
@@ -164,7 +164,7 @@ func (k *Keyboard) Ask(ctx context.Context, show func(), prompt string) (string,
 	k.screen.showEntry(nil, nil)
 	show()
 	defer k.keys.drop() // a second "y" is no message
-	return k.edit(ctx, &editor{prompt: prompt, isQuestion: true}, func(look *entry) (string, error) { return k.nextKey(ctx, look) })
+	return k.edit(ctx, &editor{prompt: prompt, isQuestion: true}, func(view *entry) (string, error) { return k.nextKey(ctx, view) })
 }
 
 func (k *Keyboard) isHeld() bool {
@@ -174,9 +174,9 @@ func (k *Keyboard) isHeld() bool {
 }
 
 // nextKey shows how the entry looks, unless keys are waiting that will change it, and returns the next key.
-func (k *Keyboard) nextKey(ctx context.Context, look *entry) (string, error) {
-	if look != nil && k.keys.measure() == 0 {
-		k.screen.showEntry(nil, look)
+func (k *Keyboard) nextKey(ctx context.Context, view *entry) (string, error) {
+	if view != nil && k.keys.measure() == 0 {
+		k.screen.showEntry(nil, view)
 	}
 	if err := ctx.Err(); err != nil {
 		return "", err

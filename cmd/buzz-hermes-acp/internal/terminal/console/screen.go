@@ -164,13 +164,13 @@ func (s *Screen) draw() string {
 	// The area takes half of the screen at most, because a row that has scrolled off cannot be erased.
 	room := max(2, height/2)
 	var typed []styled.Line
-	var cursor place
+	var cursor position
 	if s.entry != nil {
 		typed, cursor = s.entry.rows(width-1, room-min(len(s.activity), 1))
 	}
 	rows := lastRows(s.activity, width-1, room-len(typed))
 	if s.entry == nil {
-		cursor = place{row: -1, before: rows[len(rows)-1]}
+		cursor = position{row: -1, before: rows[len(rows)-1]}
 	}
 	cursor.row += len(rows)
 	rows = append(rows, typed...)
