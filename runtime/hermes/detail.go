@@ -38,11 +38,11 @@ func modelKeyOf(req runtime.Request) modelKey { return modelKey{req.Session, req
 // detailReader reads a turn's rows from the transcript, for what the events leave out: arguments,
 // results, plans and reasoning. A failed read loses only those, and is logged.
 type detailReader struct {
-	client      *client
-	obs         runtime.Observer
-	tools       *toolLog
-	session     runtime.SessionID
-	inputPrefix string
+	client  *client
+	obs     runtime.Observer
+	tools   *toolLog
+	session runtime.SessionID
+	isInput func(row) bool
 
 	cancel  context.CancelFunc
 	reading sync.WaitGroup
@@ -55,8 +55,7 @@ type detailReader struct {
 
 // startDetailReader starts reading in the background, if details are wanted and can be had.
 func (e *execution) startDetailReader(ctx context.Context) *detailReader {
-	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, seenCalls: map[string]bool{}}
-	d.inputPrefix, _ = textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
+	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, isInput: inputMatcher(e.req.Input), seenCalls: map[string]bool{}}
 	ctx, d.cancel = context.WithCancel(ctx)
 	e.tools.readsResults = e.req.Detail && e.caps.sessions
 	if (e.req.Detail || e.req.BackgroundDetail) && e.caps.sessions {
@@ -154,7 +153,13 @@ func (d *detailReader) isLastRead(r row) bool {
 	if d.cursor != "" {
 		return r.ID == d.cursor
 	}
-	return r.Role == roleUser && strings.Contains(r.text(), d.inputPrefix)
+	return d.isInput(r)
+}
+
+// inputMatcher returns a test for the row with which a turn began. It goes by the start of the input.
+func inputMatcher(in runtime.Input) func(row) bool {
+	prefix, _ := textutil.Cut(strings.TrimSpace(in.Text), inputPrefixBytes)
+	return func(r row) bool { return r.Role == roleUser && strings.Contains(r.text(), prefix) }
 }
 
 // unread returns the rows of this turn that have not been read before.

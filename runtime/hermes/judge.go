@@ -7,7 +7,6 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/retry"
-	"buzz-hermes-acp/runtime/textutil"
 )
 
 // wordsJudged is what Hermes puts in the result of a flagged command that a model let through.
@@ -39,8 +38,7 @@ func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatu
 	}
 	reading, cancel := context.WithTimeout(ctx, lastReadTimeout)
 	defer cancel()
-	prefix, _ := textutil.Cut(strings.TrimSpace(e.req.Input.Text), inputPrefixBytes)
-	isInput := func(r row) bool { return r.Role == roleUser && strings.Contains(r.text(), prefix) }
+	isInput := inputMatcher(e.req.Input)
 	latest, err := retry.Do(reading, retryIdempotent, func() (transcript, error) { return e.client.transcript(reading, e.session, isInput) })
 	if err != nil {
 		e.client.log.Debug("could not look for commands that Hermes's judge passed", "session", e.session, "err", err)

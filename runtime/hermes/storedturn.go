@@ -84,11 +84,7 @@ func rowsSince(rows []row, req runtime.Request) (turn []row, found bool) {
 	case !before.Read && rows[start].At < unixSeconds(before.At):
 		return nil, false
 	}
-	turn = rows[start+1:]
-	if next := slices.IndexFunc(turn, row.isRequest); next >= 0 {
-		turn = turn[:next]
-	}
-	return turn, true
+	return untilNextRequest(rows[start+1:]), true
 }
 
 // storedTurn is what the transcript shows of a turn's answer.
