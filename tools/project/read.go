@@ -96,7 +96,9 @@ func (op *operation) search(ctx context.Context, args searchArgs) (string, error
 	if in.Private != "" && in.Name != "." {
 		return "", fmt.Errorf("%s is not searched, because %s. The user is asked if you use project_read or project_run on it", in.Name, in.Private)
 	}
-	found, err := op.files.Search(ctx, workspace.Query{In: in, Pattern: args.Query, IgnoreCase: args.IgnoreCase, Glob: args.Glob})
+	// Masking would not do: a line may be cut inside a secret, and whether it matches gives the secret away.
+	hasSecret := func(line string) bool { return op.project.route.Mask(line) != line }
+	found, err := op.files.Search(ctx, workspace.Query{In: in, Pattern: args.Query, IgnoreCase: args.IgnoreCase, Glob: args.Glob, Hide: hasSecret})
 	if err != nil {
 		return "", fileError(in, err)
 	}

@@ -23,6 +23,7 @@ const (
 
 // scanner finds the matching lines of one file after another. Each worker has its own.
 type scanner struct {
+	hide    func(line string) bool // as [Query.Hide]
 	pattern *pattern
 	buffer  []byte
 	next    []int // where each needle next occurs in the lines being searched
@@ -101,7 +102,7 @@ func (f *fileScan) searchLines(text []byte) (uncounted []byte) {
 		f.line += bytes.Count(text[at:start], []byte{'\n'})
 		line, rest, _ := bytes.Cut(text[start:], []byte{'\n'})
 		line, at = bytes.TrimSuffix(line, []byte{'\r'}), len(text)-len(rest)
-		if f.pattern.re.Match(line) {
+		if f.pattern.re.Match(line) && (f.hide == nil || !f.hide(string(line))) {
 			f.report(line)
 		}
 	}

@@ -21,6 +21,8 @@ type Query struct {
 
 	// Skip is optional. A file for which it returns true is neither read nor listed. It is called concurrently.
 	Skip func(path string) bool
+	// Hide is optional. A line for which it returns true does not match. It is called concurrently.
+	Hide func(line string) bool
 }
 
 // Match is a matching line, or a file of a listing.

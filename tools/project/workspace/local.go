@@ -212,7 +212,7 @@ func (w Local) Search(ctx context.Context, q Query) (string, error) {
 		limit = maxListed
 	}
 	found, err := search.Run(ctx, w.Dir, search.Query{
-		Dir: q.In.Name, Pattern: q.Pattern, IgnoreCase: q.IgnoreCase, Glob: q.Glob, Limit: limit, Skip: isSecret,
+		Dir: q.In.Name, Pattern: q.Pattern, IgnoreCase: q.IgnoreCase, Glob: q.Glob, Limit: limit, Skip: isSecret, Hide: q.Hide,
 	})
 	var lines strings.Builder
 	for _, m := range found.Matches {

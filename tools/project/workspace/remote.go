@@ -115,9 +115,12 @@ func (w Remote) Write(ctx context.Context, f File, content string) error {
 	return w.Editor.WriteFile(ctx, f.Path, content)
 }
 
-// grep is a script that prints the first $1 lines of a search, which has the other arguments.
-const grep = `n=$1; shift
-` + git + ` -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b 1-400 | head -n "$n"`
+// grepWidth is the most bytes of a line that a search returns.
+const grepWidth = 400
+
+// grep is a script that prints the first $1 lines of a search, cut to $2 bytes. The search has the other arguments.
+const grep = `n=$1 width=$2; shift 2
+` + git + ` -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b "1-$width" | head -n "$n"`
 
 // Search implements [Workspace], with git grep. That follows no link.
 func (w Remote) Search(ctx context.Context, q Query) (string, error) {
@@ -137,12 +140,22 @@ func (w Remote) Search(ctx context.Context, q Query) (string, error) {
 	}
 	args = append(args, "--")
 	args = append(args, pathspecs(q)...)
-	exit, err := w.script(ctx, grep, append([]string{strconv.Itoa(limit)}, args...)...)
-	lines := strings.ReplaceAll(exit.Output, "\r\n", "\n")
-	if strings.Count(lines, "\n") >= limit {
-		lines += moreMatches
+	exit, err := w.script(ctx, grep, append([]string{strconv.Itoa(limit), strconv.Itoa(grepWidth)}, args...)...)
+	var lines strings.Builder
+	for line := range strings.Lines(exit.Output) {
+		line = strings.TrimRight(line, "\r\n")
+		if q.Hide != nil && q.Hide(line) {
+			continue
+		}
+		if len(line) >= grepWidth {
+			line = wholeHead(line) + "…"
+		}
+		lines.WriteString(line + "\n")
 	}
-	return lines, err
+	if strings.Count(exit.Output, "\n") >= limit {
+		lines.WriteString(moreMatches)
+	}
+	return lines.String(), err
 }
 
 // pathspecs returns the files that a query covers, in git's terms.

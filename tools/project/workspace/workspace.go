@@ -48,6 +48,8 @@ type Query struct {
 	Pattern    string // a regular expression; "" lists the files
 	IgnoreCase bool
 	Glob       string
+	// Hide, if set, reports whether a line is left out.
+	Hide func(line string) bool
 }
 
 // Editor has the methods that an editor offers. Each is nil if it does not.

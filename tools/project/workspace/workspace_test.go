@@ -227,3 +227,17 @@ func TestSearchInAPartOfARepositoryKeepsItsRules(t *testing.T) {
 		check.Equal(t, "matches", found, `"a\nb.txt:1:x":1:needle`+"\nc.txt:1:needle\n")
 	})
 }
+
+func TestSearchShowsNoPartOfAHiddenLine(t *testing.T) {
+	const key = "key-0123456789-0123456789"
+	content := "needle " + key + "\nneedle\n"
+	for pad := 260; pad < 400; pad += 10 { // the cut falls inside the key in some of these
+		content += "needle " + strings.Repeat("x", pad) + " " + key + "\n"
+	}
+	onBoth(t, newTree(t, "a", content), func(t *testing.T, w Workspace) {
+		q := Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle", Hide: func(line string) bool { return strings.Contains(line, key) }}
+		found := check.Must(w.Search(t.Context(), q))
+		check.Contains(t, found, "a:2:needle\n")
+		check.Lacks(t, found, "key")
+	})
+}
