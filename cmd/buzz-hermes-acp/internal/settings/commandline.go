@@ -1,6 +1,10 @@
 package settings
 
-import "strings"
+import (
+	"path/filepath"
+	"strings"
+	"unicode"
+)
 
 // Arguments returns what runs a command with an agent's settings.
 func (in Installation) Arguments(agent AgentName, command ...string) []string {
@@ -24,7 +28,10 @@ func ShellLine(arguments []string) string {
 
 // ShellWord quotes a word for a shell, if it needs that.
 func ShellWord(word string) string {
-	if !strings.ContainsAny(word, " \t\n'\"$&;|<>()*?`") {
+	special := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("-_./:=@,+%", r) && r != filepath.Separator
+	}
+	if word != "" && !strings.ContainsFunc(word, special) {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

@@ -59,6 +59,9 @@ func TestLocalPort(t *testing.T) {
 }
 
 func TestShellWord(t *testing.T) {
+	for _, word := range []string{"", "a[1]", "{a,b}", "!x", "#x", "~x"} {
+		check.Equal(t, word, settings.ShellWord(word), "'"+word+"'")
+	}
 	for word, want := range map[string]string{"/etc/env": "/etc/env", "my env": "'my env'", "$it's": `'$it'\''s'`} {
 		check.Equal(t, word, settings.ShellWord(word), want)
 	}
