@@ -150,7 +150,7 @@ func TestNoServiceRunsAProgramThatHermesCanReplace(t *testing.T) {
 	}
 	const nobody = 65534
 	env := newBareEnv(t)
-	delete(env.Vars, sameUser)
+	delete(env.Vars, "BUZZ_HERMES_SAME_USER")
 	address := freeAddress(t)
 	dotenv := env.WriteFile(".hermes/.env", "API_SERVER_PORT="+strings.Split(address, ":")[1]+"\nAPI_SERVER_KEY=of-a-hermes-that-is-down\n")
 	check.NoError(t, os.Chown(filepath.Dir(dotenv), nobody, nobody))
