@@ -185,7 +185,7 @@ func TestLinkedFileIsReadThroughTheClientOrReported(t *testing.T) {
 		"read":        {true, "file:///home/ann/my%20notes.txt#L1:2", "text of /home/ann/my notes.txt", ""},
 		"on Windows":  {true, "file:///C:/notes.txt", "text of C:/notes.txt", ""},
 		"on a share":  {true, "file://nas/notes.txt", "text of //nas/notes.txt", ""},
-		"missing":     {true, "file:///missing", "You cannot see", "no such file"},
+		"missing":     {true, "file:///missing", "You cannot see", "file does not exist"},
 		"too large":   {true, "file:///huge", "You cannot see", "longer than the limit"},
 		"not allowed": {false, "file:///a.txt", "You cannot see", "The server cannot see `file:///a.txt`"},
 		"on the web":  {true, "https://example.com/a", "read https://example.com/a", ""},

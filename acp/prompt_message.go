@@ -198,12 +198,12 @@ func (p *prompt) readFile(path string) (text, problem string) {
 	}
 	ctx, cancel := context.WithTimeout(p.ticket.ctx, readFileTimeout)
 	defer cancel()
-	file, err := sendRequest[sdk.ReadTextFileResponse](ctx, s.server.conn, sdk.ClientMethodFsReadTextFile,
-		sdk.ReadTextFileRequest{SessionId: sdk.SessionId(s.id()), Path: path})
-	if refusal, ok := errors.AsType[*sdk.RequestError](err); ok {
-		return "", fmt.Sprintf("the editor could not read it (%.200s)", refusal.Message)
-	} else if err != nil {
-		return "", "the editor did not read it"
+	text, err := editorMethods{s.server.conn, sdk.SessionId(s.id())}.readFile(ctx, path)
+	switch {
+	case err == nil:
+		return text, ""
+	case ctx.Err() != nil:
+		return "", "the editor did not read it in time"
 	}
-	return file.Content, ""
+	return "", err.Error()
 }
