@@ -42,6 +42,14 @@ func (w *fakeWork) start(db *store.Store, limit int) (s *scheduler, stop func())
 
 func (w *fakeWork) turn(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error) {
 	id := lease.Conversation()
+	// The scheduler may have listed the work just before another worker finished it. A real worker then does nothing either.
+	var unfinished []store.Unfinished
+	if err := w.env.Store.Read(func(tx *store.Tx) { unfinished = store.BacklogIn(tx).Conversations() }); err != nil {
+		return runtime.Usage{}, err
+	}
+	if !slices.ContainsFunc(unfinished, func(u store.Unfinished) bool { return u.Conversation == id }) {
+		return runtime.Usage{}, nil
+	}
 	w.track(func() {
 		check.Equal(w.env.T, "a second worker on "+string(id), slices.Contains(w.running, id), false)
 		w.starts, w.running = append(w.starts, fmt.Sprint(id, "@", time.Since(w.began).Seconds())), append(w.running, id)
