@@ -86,8 +86,7 @@ func (p *prompt) askPermission(ctx context.Context, a runtime.Approval) bool {
 		}
 		p.updates.emit(runtime.Notice(notice + withdrawn.Message))
 	}
-	// A yes that follows a cancel can arrive before ctx has heard of the cancel.
-	if err != nil || answer.Outcome.Selected == nil || p.ticket.ctx.Err() != nil {
+	if err != nil || answer.Outcome.Selected == nil {
 		return false
 	}
 	chosen := answer.Outcome.Selected.OptionId
