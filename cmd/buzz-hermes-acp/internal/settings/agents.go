@@ -127,11 +127,11 @@ func unknownAgent(name AgentName, known []AgentName, file string) string {
 	return fmt.Sprintf("there is no agent %s: %s. `%s init --agent %[1]s` makes it", name, others, Program)
 }
 
-// JoinNames lists agents for a message.
-func JoinNames(names []AgentName) string {
+// JoinNames lists agents or variables for a message.
+func JoinNames[N AgentName | Name](names []N) string {
 	words := make([]string, len(names))
 	for i, name := range names {
-		words[i] = name.String()
+		words[i] = fmt.Sprint(name)
 	}
 	return strings.Join(words, ", ")
 }

@@ -102,7 +102,7 @@ func (w *wizard) makeGuestProfile(ctx context.Context, gateway *localhermes.Gate
 		return fmt.Errorf("the guests' profile was not made: %w", err)
 	}
 	fmt.Fprintf(w.out, "The guests' profile is %s. It has the model and %s, and no shell, files or memory.\n",
-		gateway.Profile(guestProfile).Path, joinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)))
+		gateway.Profile(guestProfile).Path, settings.JoinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)))
 	return nil
 }
 
@@ -127,10 +127,10 @@ func (w *wizard) multiplex(gateway *localhermes.Gateway) (mustRestart bool, err 
 	fmt.Fprintf(w.out, "Multiplexing is turned on in %s, so that one gateway serves all of these profiles: %s.\n",
 		gateway.Config().Path, strings.Join(gateway.ProfileNames(), ", "))
 	if done.Saved != nil {
-		fmt.Fprintf(w.out, "Hermes then takes secrets only from its .env, so these were added to it: %s.\n", joinNames(done.Saved))
+		fmt.Fprintf(w.out, "Hermes then takes secrets only from its .env, so these were added to it: %s.\n", settings.JoinNames(done.Saved))
 	}
 	if done.Unsaved != nil {
-		fmt.Fprintf(w.out, "To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", joinNames(done.Unsaved))
+		fmt.Fprintf(w.out, "To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", settings.JoinNames(done.Unsaved))
 	}
 	w.mustRestart = true
 	return true, nil
@@ -148,10 +148,6 @@ func (w *wizard) reportGuests(ctx context.Context, mustRestart bool) {
 	default:
 		fmt.Fprintf(w.out, "At %s: %s\nTo do: %s.\n", s.URL, problem, fix)
 	}
-}
-
-func joinNames(names []settings.Name) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(names), "[]"), " ", ", ")
 }
 
 // yamlStrings returns the entries of a YAML list.

@@ -106,7 +106,7 @@ func (w *wizard) makeAgentProfile(gateway *localhermes.Gateway, name string) (mu
 		}
 		fmt.Fprintf(w.out, "Made the Hermes profile %s, with the main profile's model, approvals and tool settings, and with %s.\n"+
 			"It has no memory, skills, MCP servers or other keys yet; `hermes -p %s setup` adds to it.\n",
-			gateway.Profile(name).Path, joinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)), name)
+			gateway.Profile(name).Path, settings.JoinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)), name)
 	}
 	return w.multiplex(gateway)
 }
