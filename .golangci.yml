@@ -241,6 +241,7 @@ linters:
           files: ["**/cmd/buzz-hermes-acp/*.go", "**/cmd/buzz-hermes-acp/internal/*/*.go", "!**/internal/testenv/*.go", "!$test"]
           deny:
             - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv, desc: only for tests}
+            - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/acptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/buzz/activity/activitytest, desc: only for tests}

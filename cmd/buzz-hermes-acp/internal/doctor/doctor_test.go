@@ -1,47 +1,17 @@
 package doctor
 
 import (
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/check"
-	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/secret"
 )
-
-// newApp empties the environment of our settings, and points the rest at a fake Hermes.
-func newApp(t *testing.T) (*app.App, *hermestest.Server) {
-	for _, v := range settings.Variables() {
-		t.Setenv(string(v.Name), "")
-		if v.Secret {
-			t.Setenv(string(v.Name)+"_FILE", "")
-		}
-	}
-	for _, entry := range os.Environ() { // doctor warns of unknown ones, such as those that make sets for tests
-		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "BUZZ_") {
-			t.Setenv(name, "")
-			check.NoError(t, os.Unsetenv(name))
-		}
-	}
-	server, dir := hermestest.Start(hermestest.Options{}), t.TempDir()
-	t.Cleanup(server.Close)
-	t.Setenv("HERMES_HOME", dir)
-	t.Setenv("HOME", dir)
-	t.Setenv(string(settings.StateDir), filepath.Join(dir, "state"))
-	t.Setenv(string(settings.HermesURL), server.URL())
-	t.Setenv(string(settings.HermesKey), server.Key())
-	a := &app.App{EnvFile: filepath.Join(dir, "env")}
-	t.Cleanup(a.Close)
-	check.NoError(t, os.WriteFile(a.EnvFile, nil, 0o600))
-	return a, server
-}
 
 // summary lists each check as "name:status".
 func summary(r Report) string {
@@ -53,7 +23,7 @@ func summary(r Report) string {
 }
 
 func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
-	a, server := newApp(t)
+	a, server := apptest.New(t)
 	fake, owner := relaytest.Start(relaytest.Options{}), nostr.GenerateKey().Public()
 	defer fake.Close()
 	var out strings.Builder
@@ -75,7 +45,7 @@ func TestWizardAsksAgainAfterABadAnswerAndDoctorAcceptsTheResult(t *testing.T) {
 }
 
 func TestDoctorSkipsWhatBadSettingsMakeMeaningless(t *testing.T) {
-	a, server := newApp(t)
+	a, server := apptest.New(t)
 	t.Setenv("BUZZ_HERMES_KEEPALIVE", server.Key())
 	report := Diagnose(t.Context(), a)
 	check.Equal(t, "checks", summary(report), "settings:fail hermes:skip relay:skip")

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
@@ -27,7 +28,7 @@ func install(t *testing.T, files map[string]string) service.Unit {
 }
 
 func TestMistakesInTheServicesUnit(t *testing.T) {
-	a, _ := newApp(t)
+	a, _ := apptest.New(t)
 	dir := filepath.Dir(a.EnvFile)
 	saved := "BUZZ_RELAY_URL=ws://127.0.0.1:1\nNOSTR_KEY_FILE=" + dir + "/identity.json\n"
 	check.Must(settings.CreateIdentity(dir + "/identity.json"))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -29,7 +30,7 @@ func TestATagIsReadHoweverItIsPasted(t *testing.T) {
 }
 
 func TestWizardLearnsTheOwnerFromATagAndJoinsAChannel(t *testing.T) {
-	a := newApp(t)
+	a, _ := apptest.New(t)
 	fake, owner, key := relaytest.Start(relaytest.Options{}), nostr.GenerateKey(), nostr.GenerateKey()
 	defer fake.Close()
 	t.Setenv(string(settings.PrivateKey), key.Hex())
