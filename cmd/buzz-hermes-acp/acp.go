@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/acp"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/acpserver"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 )
@@ -27,9 +28,9 @@ func runACP(a *app.App) error {
 		return err
 	}
 	ctx := untilStopped()
-	agent := a.HarnessAgent()
+	agent := acpserver.NewHarnessAgent(a)
 	defer agent.Close()
-	opts := a.LocalACP()
+	opts := acpserver.Local(a)
 	opts.Buzz, opts.OnHarness = agent, agent.HarnessConnected
 	if terminal.IsTerminal(os.Stdin) {
 		fmt.Fprintf(os.Stderr, "Serving ACP on stdio, for buzz-acp or an editor. For other commands, see `%s --help`.\n", program)

@@ -55,7 +55,7 @@ func (c historyCommand) run(a *app.App) error {
 		return err
 	}
 	if a.AgentFlag != nil && !c.All {
-		sessions = []string{a.SessionDir()}
+		sessions = []string{a.SessionStore().Dir()}
 	}
 	c.Dirs, c.ShowAgent = slices.Concat(agents, sessions), len(agents) > 1
 	found, err := history.Write(os.Stdout, c.Query)

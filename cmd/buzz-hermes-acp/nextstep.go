@@ -16,7 +16,7 @@ import (
 // nextStep returns a line to follow an error that a wrong address or key would cause, and "" for any other.
 // The backend's own sentences leave its address out, since they may be posted in a channel.
 func nextStep(a *app.App, err error) string {
-	doctor := "`" + settings.ShellLine(a.Source.Installation.Arguments(a.Source.Agent, "doctor")) + "`"
+	doctor := "`" + a.Source.Command("doctor") + "`"
 	address := a.Core.HermesURL
 	if a.Core.Provider != nil {
 		address = a.Core.Provider.BaseURL

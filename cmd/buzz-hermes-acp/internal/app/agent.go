@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/profile"
 	"buzz-hermes-acp/runtime/buzz/rights"
+	"buzz-hermes-acp/runtime/federated"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
@@ -33,22 +34,30 @@ type Agent struct {
 	// Assertions is nil unless an identity adapter is set.
 	Assertions relay.Identity
 
-	app     *App
 	persona string
+	warner  *grantWarner // nil unless there is a grant, and an owner to tell
 }
 
 // Agent builds the agent. Set signals in the one process that should show typing, 👀 and activity.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	s.Rights.Siblings = a.roster.SiblingsOf(s)
-	agent, state := &Agent{Settings: s, app: a, persona: a.Core.Instruction}, "agent-keyless"
+	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
 	if s.Federation.URL != "" {
-		agent.Assertions = a.assertions(s)
+		assertions := federated.New(federated.Options{
+			Adapter: a.Adapter(s), RelayURL: s.RelayURL, LoginCommand: a.Source.LoginCommand(), Secrets: a.changing, Log: a.Log,
+			Grant: func() (federated.Grant, error) {
+				grant, _, err := s.Federation.Grant()
+				return grant, err
+			},
+		})
+		a.OnClose(assertions.Close)
+		agent.Assertions = assertions
 	}
 	if s.Key != nil {
 		agent.Relay = relay.New(relay.Options{
-			URL: s.RelayURL, Key: s.Key, Auth: s.Auth, Identity: agent.Assertions, HTTP: a.http, Log: a.Log, Unpaced: !s.Pace, Owners: a.owners,
+			URL: s.RelayURL, Key: s.Key, Auth: s.Auth, Identity: agent.Assertions, HTTP: a.HTTP, Log: a.Log, Unpaced: !s.Pace, Owners: a.owners,
 		})
-		a.onClose(agent.Relay.Close)
+		a.OnClose(agent.Relay.Close)
 		state = message.StateName(s.Key.Public(), s.RelayURL)
 	}
 	agent.Store = a.store(state)
@@ -57,21 +66,24 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels, Activity: signals && s.Activity,
-		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
+		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: newTranscriber(a.Core.Files, a.HTTP), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		TurnsAhead: s.TurnsAhead,
 		MaxWait:    s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}
 	if a.Core.Provider != nil {
 		opts.Tools = func(client *channel.Client) runtime.Toolbox {
-			return toolbox(func(context.Context) ([]*tools.Tool, error) { return channeltools.Bound(client), nil })
+			return Toolbox(func(context.Context) ([]*tools.Tool, error) { return channeltools.Bound(client), nil })
 		}
 	} else {
-		opts.CheckBackend = a.checkBackend(s)
+		opts.CheckBackend = turnGuard{source: a.Source, agent: s, finder: a.finder, backend: a.Hermes()}.check
 	}
 	if s.Rights.Guests {
 		opts.Guests = a.guests(agent.Store, s.Guests)
 	}
 	agent.Agent = buzz.New(opts)
+	if s.Federation.URL != "" && s.Owner != "" && s.Publish {
+		agent.warner = &grantWarner{agent: agent.Agent, federation: s.Federation, loginCommand: a.Source.LoginCommand(), log: a.Log}
+	}
 	return agent
 }
 

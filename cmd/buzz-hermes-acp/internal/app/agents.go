@@ -54,6 +54,6 @@ func (a *App) share() {
 	a.Secrets, a.roster = a.parent.Secrets.Union(a.Source.Secrets()), a.parent.roster
 	a.owners, a.changing = a.parent.owners, a.parent.changing
 	if a.Core.AllowPlainText == a.parent.Core.AllowPlainText {
-		a.http = a.parent.http
+		a.HTTP = a.parent.HTTP
 	}
 }

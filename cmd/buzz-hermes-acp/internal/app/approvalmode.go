@@ -42,12 +42,12 @@ func CheckApprovals(config *localhermes.Config) error {
 }
 
 // approvalGuard is the [runtime.Safeguard] for a local Hermes.
-type approvalGuard struct{ app *App }
+type approvalGuard struct{ finder *localhermes.Finder }
 
-func (g approvalGuard) Check() error { return CheckApprovals(g.app.LocalHermes().Config()) }
+func (g approvalGuard) Check() error { return CheckApprovals(g.finder.Find().Config()) }
 
 func (g approvalGuard) Warning() runtime.Event {
-	config := g.app.LocalHermes().Config()
+	config := g.finder.Find().Config()
 	cause, fix := approvalGap(config)
 	if cause == "" {
 		return nil

@@ -3,10 +3,12 @@ package app
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"sync"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/federated"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/wait"
@@ -21,43 +23,30 @@ const (
 
 // Adapter returns a client of the agent's identity adapter, which must be set.
 func (a *App) Adapter(s settings.Buzz) *federated.Adapter {
-	return &federated.Adapter{URL: s.Federation.URL, Key: s.Key, HTTP: a.http}
-}
-
-func (a *App) assertions(s settings.Buzz) *federated.Assertions {
-	assertions := federated.New(federated.Options{
-		Adapter: a.Adapter(s), RelayURL: s.RelayURL, LoginCommand: a.LoginCommand(), Secrets: a.changing, Log: a.Log,
-		Grant: func() (federated.Grant, error) {
-			grant, _, err := s.Federation.Grant()
-			return grant, err
-		},
-	})
-	a.onClose(assertions.Close)
-	return assertions
-}
-
-// LoginCommand returns what the owner runs to get the agent a new grant.
-func (a *App) LoginCommand() string {
-	in, prefix := a.Source.Installation, ""
-	if a.Source.Env["CREDENTIALS_DIRECTORY"] != "" { // the service reads a copy of root's settings
-		in, prefix = settings.Installation{}, "sudo "
-	}
-	return prefix + settings.ShellLine(in.Arguments(a.Source.Agent, "init", "--login"))
+	return &federated.Adapter{URL: s.Federation.URL, Key: s.Key, HTTP: a.HTTP}
 }
 
 // Run is [buzz.Agent.Run], and also warns the owner of a grant that is about to end.
 func (a *Agent) Run(ctx context.Context, workers int) {
-	if s := a.Settings; s.Federation.URL != "" && s.Owner != "" && s.Publish {
+	if a.warner != nil {
 		var watching sync.WaitGroup
 		defer watching.Wait()
-		watching.Go(panics.Contained(ctx, func() { wait.Loop(ctx, nil, func() time.Duration { return a.warnOfGrant(ctx) }) }))
+		watching.Go(panics.Contained(ctx, func() { wait.Loop(ctx, nil, func() time.Duration { return a.warner.warn(ctx) }) }))
 	}
 	a.Agent.Run(ctx, workers)
 }
 
-// warnOfGrant returns the time until it should be called again.
-func (a *Agent) warnOfGrant(ctx context.Context) time.Duration {
-	grant, _, err := a.Settings.Federation.Grant()
+// grantWarner tells the owner of a grant that is about to end.
+type grantWarner struct {
+	agent        *buzz.Agent
+	federation   settings.Federation
+	loginCommand string
+	log          *slog.Logger
+}
+
+// warn returns the time until it should be called again.
+func (w *grantWarner) warn(ctx context.Context) time.Duration {
+	grant, _, err := w.federation.Grant()
 	left := time.Until(grant.Expires)
 	switch {
 	case err != nil, left <= 0: // the relay would take no message
@@ -66,9 +55,9 @@ func (a *Agent) warnOfGrant(ctx context.Context) time.Duration {
 		return min(left-GrantWarning, grantPoll)
 	}
 	text := fmt.Sprintf("My sign-in to this community ends at %s. From then on I can neither hear nor answer anybody. To renew it, run `%s` where I run.",
-		GrantEnd(grant), a.app.LoginCommand())
-	if err := a.TellOwnerOnce(ctx, "sign-in", grant.Issued.Format(time.RFC3339Nano), text); err != nil && ctx.Err() == nil {
-		a.app.Log.Warn("cannot warn the owner that the agent's grant ends", "ends", GrantEnd(grant), "err", err)
+		GrantEnd(grant), w.loginCommand)
+	if err := w.agent.TellOwnerOnce(ctx, "sign-in", grant.Issued.Format(time.RFC3339Nano), text); err != nil && ctx.Err() == nil {
+		w.log.Warn("cannot warn the owner that the agent's grant ends", "ends", GrantEnd(grant), "err", err)
 	}
 	return grantPoll
 }

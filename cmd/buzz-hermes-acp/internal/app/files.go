@@ -1,10 +1,13 @@
 package app
 
 import (
+	"net/http"
 	"os"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz/files"
 	"buzz-hermes-acp/runtime/exchange"
+	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -13,7 +16,7 @@ import (
 func (a *App) FileStore() exchange.Store {
 	switch s := a.Core.Files; {
 	case s.ServeURL != "":
-		return exchange.Remote{URL: s.ServeURL, Token: s.ServeToken, HTTP: a.http}
+		return exchange.Remote{URL: s.ServeURL, Token: s.ServeToken, HTTP: a.HTTP}
 	case s.Dir != "":
 		return exchange.NewDir(s.Dir)
 	default:
@@ -21,9 +24,9 @@ func (a *App) FileStore() exchange.Store {
 	}
 }
 
-// exchange returns the exchange for the conversations of one state.
-func (a *App) exchange(db *store.Store) exchange.Exchange {
-	x := exchange.Exchange{Store: a.FileStore(), Mask: a.Secrets.Mask, NoTools: a.Core.Provider != nil}
+// newExchange returns the exchange for the conversations of one state.
+func newExchange(shared exchange.Store, core settings.Core, secrets secret.Set, db *store.Store) exchange.Exchange {
+	x := exchange.Exchange{Store: shared, Mask: secrets.Mask, NoTools: core.Provider != nil}
 	if x.Store == nil {
 		return x
 	}
@@ -40,11 +43,10 @@ func (a *App) exchange(db *store.Store) exchange.Exchange {
 	return x
 }
 
-// transcriber returns nil if no transcription API is set.
-func (a *App) transcriber() *files.Transcriber {
-	s := a.Core.Files
+// newTranscriber returns nil if no transcription API is set.
+func newTranscriber(s settings.Files, client *http.Client) *files.Transcriber {
 	if s.TranscribeURL == "" {
 		return nil
 	}
-	return &files.Transcriber{URL: s.TranscribeURL, Key: s.TranscribeKey, Model: s.TranscribeModel, HTTP: a.http}
+	return &files.Transcriber{URL: s.TranscribeURL, Key: s.TranscribeKey, Model: s.TranscribeModel, HTTP: client}
 }

@@ -34,7 +34,7 @@ func (a *App) GuestHermes(s settings.Guests) *GuestHermes {
 	}
 	tripFile := filepath.Join(a.Core.StateDir, "guests-stopped-"+textutil.Digest(s.URL)[:12])
 	g.Backend = hermes.New(hermes.Options{
-		URL: s.URL, Key: s.Key, HTTP: a.http, Keepalive: a.Core.Keepalive, Log: a.Log,
+		URL: s.URL, Key: s.Key, HTTP: a.HTTP, Keepalive: a.Core.Keepalive, Log: a.Log,
 		Restriction: &hermes.Restriction{Inspect: inspect, TripFile: tripFile},
 	})
 	return g
@@ -49,7 +49,7 @@ func (a *App) guests(db *store.Store, s settings.Guests) *buzz.Guests {
 	rt := runtime.New(runtime.Options{
 		Backend: backend, Meter: backend, Store: db, Skills: skills.Open(""), Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Tally: &a.Tally, Log: a.Log,
 	})
-	a.onClose(rt.Close)
+	a.OnClose(rt.Close)
 	return &buzz.Guests{Runtime: rt, Turns: s.Turns, Verify: func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 		defer cancel()

@@ -2,19 +2,22 @@ package app
 
 import (
 	"context"
+	"net/http"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/followup"
 )
 
 // processTable returns how Hermes's background processes can be seen.
-func (a *App) processTable() followup.ProcessTable {
-	if s := a.Core.Files; s.ServeURL != "" {
-		return followup.RemoteTable(a.http, s.ServeURL, s.ServeToken)
+func processTable(s settings.Files, client *http.Client, find func() localhermes.Hermes) followup.ProcessTable {
+	if s.ServeURL != "" {
+		return followup.RemoteTable(client, s.ServeURL, s.ServeToken)
 	}
-	return a.LocalProcesses
+	return LocalProcesses(find)
 }
 
-// LocalProcesses is the [followup.ProcessTable] of this machine.
-func (a *App) LocalProcesses(_ context.Context, pids []int) ([]followup.Sighting, error) {
-	return a.LocalHermes().Processes(pids)
+// LocalProcesses returns the processes of the Hermes that find sees on this machine.
+func LocalProcesses(find func() localhermes.Hermes) followup.ProcessTable {
+	return func(_ context.Context, pids []int) ([]followup.Sighting, error) { return find().Processes(pids) }
 }

@@ -15,7 +15,7 @@ func (a *App) ProjectRoute() project.Route {
 		Advice: fmt.Sprintf("To lend it the project, run serve beside it, and set %s and %s here.", settings.ServeURL, settings.ACPToken),
 	}
 	if s := a.Core.Link; s.URL != "" {
-		route.Lender, route.Key = link.Client{URL: s.URL, Key: s.Token, HTTP: a.http, Log: a.Log}, s.Token
+		route.Lender, route.Key = link.Client{URL: s.URL, Key: s.Token, HTTP: a.HTTP, Log: a.Log}, s.Token
 	}
 	if !route.Direct {
 		route.SharesDisk = func(dir string) bool { return a.LocalHermes().SharesDisk(dir) }

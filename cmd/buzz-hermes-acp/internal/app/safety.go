@@ -35,66 +35,43 @@ func (e *ExposedKeyError) Error() string {
 	return "the Hermes on this machine can read the agent's key, because " + e.How + ". " + KeyRemedies
 }
 
-// LocalHermes returns what can be seen of the backend on this machine.
-func (a *App) LocalHermes() localhermes.Hermes {
-	if a.Core.Provider != nil {
-		return localhermes.Hermes{Place: localhermes.Elsewhere}
-	}
-	return a.finder.Find()
-}
-
-func (a *App) hermesPID() int {
-	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
-	defer cancel()
-	pid, _ := a.Hermes().PID(ctx) // 0 is no process
-	return pid
-}
-
 // KeyExposure returns how a Hermes can read the agent's key or its grant, or "".
-func (a *App) KeyExposure(local localhermes.Hermes, s settings.Buzz) string {
-	return local.Exposure(s.Key, append(a.Source.FilesWithKey(s.Identity), s.Federation.GrantFiles()...))
+func KeyExposure(source settings.Source, local localhermes.Hermes, s settings.Buzz) string {
+	return local.Exposure(s.Key, append(source.FilesWithKey(s.Identity), s.Federation.GrantFiles()...))
 }
 
 // CheckKey returns an [ExposedKeyError] if a Hermes can read the agent's key, and the owner has not accepted that.
-func (a *App) CheckKey(local localhermes.Hermes, s settings.Buzz) error {
+func CheckKey(source settings.Source, local localhermes.Hermes, s settings.Buzz) error {
 	if !s.GuardKey {
 		return nil
 	}
-	if how := a.KeyExposure(local, s); how != "" {
+	if how := KeyExposure(source, local, s); how != "" {
 		return &ExposedKeyError{how}
 	}
 	return nil
 }
 
-// checkBackend returns the check that comes before each turn in Buzz.
-func (a *App) checkBackend(s settings.Buzz) func() error {
-	backend := a.Hermes()
-	return func() error {
-		local := a.LocalHermes()
-		if local.Place == localhermes.Unseen {
-			// A Hermes that came up between this check and the turn would go unchecked.
-			ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
-			defer cancel()
-			if _, err := backend.Catalog(ctx); errors.Is(err, runtime.ErrUnavailable) {
-				return err
-			}
-			local = a.LocalHermes()
-		}
-		if err := a.CheckKey(local, s); err != nil {
-			return runtime.Failf(err, "I take no requests while Hermes can read my key. My owner can run me as a user of my own, or set %s.", settings.SameUser)
-		}
-		return CheckApprovals(local.Config())
-	}
+// turnGuard is the check that comes before each turn in Buzz.
+type turnGuard struct {
+	source  settings.Source
+	agent   settings.Buzz
+	finder  *localhermes.Finder
+	backend *hermes.Backend
 }
 
-// approvalTimeout returns how long a local Hermes waits for an approval, or zero for any other.
-func (a *App) approvalTimeout(backend *hermes.Backend) time.Duration {
-	config := a.LocalHermes().Config()
-	if config == nil {
-		return 0
+func (g turnGuard) check() error {
+	local := g.finder.Find()
+	if local.Place == localhermes.Unseen {
+		// A Hermes that came up between this check and the turn would go unchecked.
+		ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
+		defer cancel()
+		if _, err := g.backend.Catalog(ctx); errors.Is(err, runtime.ErrUnavailable) {
+			return err
+		}
+		local = g.finder.Find()
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
-	defer cancel()
-	server, _ := backend.Describe(ctx) // without a version the shortest timeout applies
-	return config.ApprovalTimeout(server.Version)
+	if err := CheckKey(g.source, local, g.agent); err != nil {
+		return runtime.Failf(err, "I take no requests while Hermes can read my key. My owner can run me as a user of my own, or set %s.", settings.SameUser)
+	}
+	return CheckApprovals(local.Config())
 }

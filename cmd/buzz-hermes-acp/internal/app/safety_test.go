@@ -27,10 +27,10 @@ func (silentServer) RoundTrip(req *http.Request) (*http.Response, error) {
 func TestAnUnseenHermesThatDoesNotAnswerIsSoonUnavailable(t *testing.T) {
 	// No socket is ever seen at port 0.
 	a := newApp(t, settings.Values{settings.HermesURL: "http://127.0.0.1:0", "HERMES_HOME": t.TempDir()})
-	a.http = &http.Client{Transport: silentServer{}}
+	a.HTTP = &http.Client{Transport: silentServer{}}
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		check.ErrorIs(t, a.checkBackend(settings.Buzz{})(), runtime.ErrUnavailable)
+		check.ErrorIs(t, turnGuard{finder: a.finder, backend: a.Hermes()}.check(), runtime.ErrUnavailable)
 		check.Equal(t, "the wait", time.Since(began), 5*time.Second)
 	})
 }

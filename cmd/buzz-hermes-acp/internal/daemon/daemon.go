@@ -222,7 +222,7 @@ func (d *daemon) httpOptions() (httpserver.Options, error) {
 	opts.ACP = httpserver.Endpoint{Token: endpoints.ACPToken, Handler: httpserver.Socket(serveACP)}
 	var offered []*tools.Tool
 	if d.agent != nil {
-		offered = channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.app.JobCheck(d.agent))
+		offered = channeltools.ByToken(d.agent.Channels, d.Buzz.Home, d.jobCheck())
 		opts.Webhook = httpserver.Endpoint{Token: endpoints.WebhookToken, Handler: httpserver.Webhook(d.listener.AcceptWebhook, log)}
 	}
 	if d.lendsProjects() {

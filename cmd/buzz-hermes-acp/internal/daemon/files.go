@@ -45,6 +45,6 @@ func (d *daemon) hostRoutes() ([]httpserver.Route, error) {
 	return []httpserver.Route{
 		{Pattern: "/files", Endpoint: files},
 		{Pattern: "/files/", Endpoint: files, MaxBody: exchange.MaxSize, Timeout: fileTransferTimeout},
-		{Pattern: "POST /processes", Endpoint: httpserver.Endpoint{Token: token, Handler: followup.Handler(d.app.LocalProcesses)}, MaxBody: followup.MaxLookBytes},
+		{Pattern: "POST /processes", Endpoint: httpserver.Endpoint{Token: token, Handler: followup.Handler(app.LocalProcesses(d.app.LocalHermes))}, MaxBody: followup.MaxLookBytes},
 	}, nil
 }

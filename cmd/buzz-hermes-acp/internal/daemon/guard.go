@@ -28,7 +28,7 @@ type guard struct {
 func (g *guard) check() error {
 	local := g.app.LocalHermes()
 	g.place = local.Place
-	if err := g.app.CheckKey(local, g.Buzz); err != nil {
+	if err := app.CheckKey(g.app.Source, local, g.Buzz); err != nil {
 		return err
 	}
 	if local.User != nil && !g.othersChecked {

@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"buzz-hermes-acp/acp"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/acpserver"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/tools/project/link"
@@ -12,7 +13,7 @@ func (c Config) lendsProjects() bool { return c.Endpoints.ACPToken != "" && c.En
 
 // remoteACP returns the options of /acp. Its clients lend their projects through hub, if Hermes can call that.
 func (d *daemon) remoteACP(hub *link.Hub) acp.Options {
-	opts := d.app.RemoteACP()
+	opts := acpserver.Remote(d.app)
 	opts.Projects.Advice = "To lend it the project, give this server " + string(settings.MCPToken) + ", and have Hermes use its /mcp."
 	if d.lendsProjects() {
 		opts.Projects.Lender, opts.Projects.Key = hub, d.Endpoints.ACPToken

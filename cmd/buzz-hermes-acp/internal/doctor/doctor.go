@@ -82,7 +82,7 @@ func (d *doctor) add(name string, status Status, detail, fix string) {
 
 // run returns the advice to run a command with the settings that are being checked.
 func (d *doctor) run(command ...string) string {
-	return "run `" + settings.ShellLine(d.app.Source.Installation.Arguments(d.app.Source.Agent, command...)) + "`"
+	return "run `" + d.app.Source.Command(command...) + "`"
 }
 
 func (d *doctor) inBuzz() bool { return d.app.Source.Get(settings.RelayURL) != "" }

@@ -18,7 +18,7 @@ import (
 // whether the other checks of the relay can go on. It adds no line where federated identity plays no part.
 func (d *doctor) checkFederation(ctx context.Context, agent *app.Agent, info relay.Info, callErr error) bool {
 	const name = "identity"
-	s, denial, login := agent.Settings, relay.DenialOf(callErr), "run `"+d.app.LoginCommand()+"`"
+	s, denial, login := agent.Settings, relay.DenialOf(callErr), "run `"+d.app.Source.LoginCommand()+"`"
 	if s.Federation.URL == "" {
 		required := info.RequiresIdentity || denial == relay.IdentityMissing
 		if required {

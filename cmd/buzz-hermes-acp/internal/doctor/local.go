@@ -31,7 +31,7 @@ func (d *doctor) checkApprovals() {
 func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	const name, service = "key", "set the agent up as a service, which has a user and a key of its own: `" + app.ServiceCommand + "`"
 	local := d.local
-	how := d.app.KeyExposure(local, s)
+	how := app.KeyExposure(d.app.Source, local, s)
 	if how != "" && s.GuardKey {
 		d.add(name, failed, "Hermes's shell can read the key, because "+how+"; relay and serve refuse to start", app.KeyRemedies)
 		return

@@ -19,7 +19,7 @@ func (d *doctor) checkServe(ctx context.Context) {
 	core := d.app.Core
 	if address := cmp.Or(core.Files.ServeURL, core.Link.URL); address != "" {
 		// A proxy need not pass this route on, so any reply will do.
-		if _, err := connection.Ask(ctx, d.client(), address+"/healthz", ""); err != nil {
+		if _, err := connection.Ask(ctx, d.app.HTTP, address+"/healthz", ""); err != nil {
 			d.add("serve", failed, fmt.Sprintf("nothing answers at %s (%v), so no files or projects pass", address, err),
 				"start `"+settings.Program+" serve` on Hermes's machine and any tunnel to it, or correct "+string(settings.ServeURL))
 			return
@@ -29,8 +29,6 @@ func (d *doctor) checkServe(ctx context.Context) {
 	d.checkLink(ctx)
 }
 
-func (d *doctor) client() *http.Client { return transport.NewClient(d.app.Core.AllowPlainText) }
-
 func (d *doctor) checkLink(ctx context.Context) {
 	const name, steps = "project", "run `" + settings.Program + " init --serve` on Hermes's machine, and give the lines that it prints to init here"
 	link := d.app.Core.Link
@@ -38,7 +36,7 @@ func (d *doctor) checkLink(ctx context.Context) {
 		if d.app.Core.Provider == nil && d.local.Place == localhermes.Elsewhere && !d.inBuzz() {
 			d.add(name, skipped, "Hermes is on another machine, and cannot work on an editor's project; for that, "+steps, "")
 		}
-	} else if err := connection.CheckLink(ctx, d.client(), link); err != nil {
+	} else if err := connection.CheckLink(ctx, d.app.HTTP, link); err != nil {
 		d.add(name, failed, fmt.Sprintf("serve at %s takes no project: %v", link.URL, err), steps+". Any proxy between them must pass on /project")
 	} else {
 		d.add(name, passed, "serve at "+link.URL+" takes an editor's project", "")
@@ -92,7 +90,7 @@ func (d *doctor) staleTokens(ctx context.Context, address string, e settings.End
 		if endpoint.token == "" {
 			continue
 		}
-		reply, _ := connection.Ask(ctx, d.client(), address+endpoint.path, endpoint.token) // no reply is no refusal
+		reply, _ := connection.Ask(ctx, d.app.HTTP, address+endpoint.path, endpoint.token) // no reply is no refusal
 		if reply.Status == http.StatusUnauthorized || reply.Status == http.StatusNotFound && strings.Contains(reply.Text, "disabled") {
 			names = append(names, string(endpoint.name))
 		}

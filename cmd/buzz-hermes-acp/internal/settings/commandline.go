@@ -36,3 +36,17 @@ func ShellWord(word string) string {
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
+
+// LoginCommand returns what the owner runs to get the agent a new grant.
+func (s Source) LoginCommand() string {
+	in, prefix := s.Installation, ""
+	if s.Env["CREDENTIALS_DIRECTORY"] != "" { // the service reads a copy of root's settings
+		in, prefix = Installation{}, "sudo "
+	}
+	return prefix + ShellLine(in.Arguments(s.Agent, "init", "--login"))
+}
+
+// Command returns the shell line that runs a command with these settings.
+func (s Source) Command(command ...string) string {
+	return ShellLine(s.Installation.Arguments(s.Agent, command...))
+}

@@ -78,7 +78,7 @@ func (w *wizard) checkNoIdentityNeeded(ctx context.Context, b settings.Buzz) err
 // IdentitySteps is [relay.IdentitySteps] with the command for this agent.
 // IdentitySteps says how an agent is enrolled in a community that requires federated identity.
 func IdentitySteps(a *app.App) string {
-	return strings.Replace(relay.IdentitySteps, settings.Program+" init --login", a.LoginCommand(), 1)
+	return strings.Replace(relay.IdentitySteps, settings.Program+" init --login", a.Source.LoginCommand(), 1)
 }
 
 func (w *wizard) chooseAdapter(b *settings.Buzz) error {

@@ -67,7 +67,7 @@ func (w *wizard) chooseSameUser(b settings.Buzz) (refused bool) {
 	if awaited {
 		local.User = localhermes.Installer(w.app.Source.Env)
 	}
-	how := w.app.KeyExposure(local, b)
+	how := app.KeyExposure(w.app.Source, local, b)
 	if how == "" {
 		if awaited && local.User == nil {
 			fmt.Fprintln(w.out, "Start Hermes as a user of its own. If it runs as this user or as root it can read the key, and relay then stops.")

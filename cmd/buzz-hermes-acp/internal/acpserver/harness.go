@@ -1,4 +1,4 @@
-package app
+package acpserver
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/acp"
 	"buzz-hermes-acp/acp/harness"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
@@ -28,18 +29,18 @@ const (
 // HarnessAgent is the [acp.Buzz] of a process that buzz-acp has started. The agent is built when
 // it is first needed, and from then on also finishes the work of processes that have died.
 type HarnessAgent struct {
-	app *App
+	app *app.App
 	ctx context.Context
 	end context.CancelFunc
 
 	mu      sync.Mutex
-	agent   *Agent
+	agent   *app.Agent
 	running sync.WaitGroup
 }
 
-// HarnessAgent returns an agent that works until it is closed. That must be after the prompts have
+// NewHarnessAgent returns an agent that works until it is closed. That must be after the prompts have
 // ended, since one that is shut down still has to stop its turn and tell the thread.
-func (a *App) HarnessAgent() *HarnessAgent {
+func NewHarnessAgent(a *app.App) *HarnessAgent {
 	h := &HarnessAgent{app: a}
 	h.ctx, h.end = context.WithCancel(context.Background())
 	return h
@@ -78,7 +79,7 @@ func batchOf(req acp.BuzzRequest) buzz.Batch {
 }
 
 // ready returns the agent, unless a process with the same key and another state is answering for it.
-func (h *HarnessAgent) ready() (*Agent, error) {
+func (h *HarnessAgent) ready() (*app.Agent, error) {
 	agent, err := h.get()
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (h *HarnessAgent) ready() (*Agent, error) {
 }
 
 // get returns the agent, which it builds and starts if need be.
-func (h *HarnessAgent) get() (*Agent, error) {
+func (h *HarnessAgent) get() (*app.Agent, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err := h.ctx.Err(); err != nil {

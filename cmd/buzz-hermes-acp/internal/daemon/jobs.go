@@ -1,4 +1,4 @@
-package app
+package daemon
 
 import (
 	"context"
@@ -13,12 +13,12 @@ import (
 
 var errNotAJob = errors.New(`not posted: only a scheduled job may leave out "token". In Buzz, pass the one from your instructions; elsewhere, just answer`)
 
-// JobCheck returns the check that a call with no token is a scheduled job's. Either Hermes shows a job
+// jobCheck returns the check that a call with no token is a scheduled job's. Either Hermes shows a job
 // making that very call, or no turn can be making it, as when a job is a script with no session.
-func (a *App) JobCheck(agent *Agent) channeltools.JobCheck {
-	backend, sessions := a.Hermes(), a.sessionStore()
+func (d *daemon) jobCheck() channeltools.JobCheck {
+	backend, sessions := d.app.Hermes(), d.app.SessionStore()
 	return func(ctx context.Context, tool, text string) error {
-		if a.Core.Provider == nil {
+		if d.app.Core.Provider == nil {
 			switch caller, err := backend.FindCaller(ctx, tool, text); {
 			case err != nil:
 				return fmt.Errorf("not posted: Hermes did not confirm that this call is a scheduled job's: %s", runtime.Explain(err))
@@ -30,7 +30,7 @@ func (a *App) JobCheck(agent *Agent) channeltools.JobCheck {
 		}
 		// A turn's shell can make the call too, and no transcript shows that as a call of the tool.
 		var inBuzz []store.Turn
-		buzzErr := agent.Store.Read(func(tx *store.Tx) { inBuzz = store.TurnsIn(tx).All() })
+		buzzErr := d.agent.Store.Read(func(tx *store.Tx) { inBuzz = store.TurnsIn(tx).All() })
 		elsewhere, sessionsErr := hasLiveTurn(sessions)
 		if len(inBuzz) > 0 || elsewhere {
 			return errNotAJob
