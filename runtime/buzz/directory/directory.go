@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"slices"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -34,21 +33,24 @@ type Options struct {
 	Log      *slog.Logger
 }
 
-// Directory is safe for concurrent use. Only its methods that take a context ask the relay.
+// Directory fills its caches from the relay, and answers the questions that need more than one of them.
+// It is safe for concurrent use. Only its methods that take a context ask the relay.
 type Directory struct {
-	opts     Options
-	people   *lru.Cache[nostr.PubKey, Person]
-	channels *lru.Cache[nostr.ChannelID, Channel]
-	dms      *lru.Cache[nostr.ChannelID, bool] // never expires, since a channel keeps its type
-	// aliases are the harness's names for people, which the relay may not give.
-	aliases *lru.Cache[nostr.PubKey, string]
+	personCache
+	channelCache
+	naming
+
+	opts Options
 }
 
 // New returns an empty directory.
 func New(opts Options) *Directory {
+	people := personCache{newCache[nostr.PubKey, Person]()}
 	return &Directory{
-		opts: opts, people: newCache[nostr.PubKey, Person](), channels: newCache[nostr.ChannelID, Channel](),
-		dms: newCache[nostr.ChannelID, bool](), aliases: newCache[nostr.PubKey, string](),
+		personCache:  people,
+		channelCache: channelCache{self: opts.Self, channels: newCache[nostr.ChannelID, Channel](), dms: newCache[nostr.ChannelID, bool]()},
+		naming:       naming{self: opts.Self, defaultName: opts.Name, profiles: people, aliases: newCache[nostr.PubKey, string]()},
+		opts:         opts,
 	}
 }
 
@@ -63,69 +65,6 @@ func (d *Directory) Self() nostr.PubKey { return d.opts.Self }
 // Offline reports whether the directory has no relay to ask.
 func (d *Directory) Offline() bool { return d.opts.Relay == nil }
 
-// Person returns what is cached about a key.
-func (d *Directory) Person(key nostr.PubKey) Person {
-	p, _ := d.people.Get(key)
-	p.Key = key
-	return p
-}
-
-// Channel returns what is cached about a channel.
-func (d *Directory) Channel(id nostr.ChannelID) Channel {
-	c, _ := d.channels.Get(id)
-	c.ID = id
-	return c
-}
-
-// Forget makes the next look-up fetch a profile that is known to have changed. Until then the old one serves.
-func (d *Directory) Forget(key nostr.PubKey) { d.ForgetOlder(time.Now().Add(time.Second), key) }
-
-// ForgetOlder is [Directory.Forget] for those of the profiles that were fetched before a time.
-func (d *Directory) ForgetOlder(than time.Time, keys ...nostr.PubKey) {
-	for _, key := range keys {
-		if p, ok := d.people.Peek(key); ok && p.fetched.Before(than) {
-			p.fetched = time.Time{}
-			d.people.Add(key, p)
-		}
-	}
-}
-
-// MissingPeople returns the filters that fetch those of the keys that are not cached.
-func (d *Directory) MissingPeople(keys ...nostr.PubKey) []nostr.Filter {
-	missing := slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(keys))), func(k nostr.PubKey) bool {
-		return !k.Valid() || time.Since(d.Person(k).fetched) < cacheLife
-	})
-	var filters []nostr.Filter
-	for chunk := range slices.Chunk(missing, keysPerFilter) {
-		filters = append(filters, nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile, nostr.KindAgentRecord}, Authors: chunk})
-	}
-	return filters
-}
-
-// MissingChannel returns the filter that fetches a channel, unless it is cached.
-func (d *Directory) MissingChannel(id nostr.ChannelID) []nostr.Filter {
-	if time.Since(d.Channel(id).fetched) < cacheLife {
-		return nil
-	}
-	return []nostr.Filter{channelFilter(id)}
-}
-
-// CurrentChannel is [Directory.MissingChannel], but asks for the description of a cached channel too. It
-// asks for its members as well if they are few enough for a Solo chat, or if the agent is a guest there.
-func (d *Directory) CurrentChannel(id nostr.ChannelID) []nostr.Filter {
-	if c := d.Channel(id); d.MissingChannel(id) != nil || len(c.Members) <= maxSoloMembers || slices.Contains(c.guests, d.opts.Self) {
-		return []nostr.Filter{channelFilter(id)}
-	}
-	return []nostr.Filter{{Kinds: []nostr.Kind{nostr.KindChannel}, Subjects: []nostr.ChannelID{id}}}
-}
-
-// FreshChannel returns the filter that fetches a channel and its members, even if they are cached.
-func (*Directory) FreshChannel(id nostr.ChannelID) nostr.Filter { return channelFilter(id) }
-
-func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
-	return nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel, nostr.KindMembers}, Subjects: ids}
-}
-
 // Query runs filters, if there are any, and caches the people and channels in the answer.
 func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr.Event, error) {
 	if len(filters) == 0 {
@@ -136,7 +75,8 @@ func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr
 	}
 	events, err := d.opts.Relay.Query(ctx, filters...)
 	if err == nil {
-		d.learn(filters, events)
+		d.personCache.learn(filters, events)
+		d.channelCache.learn(filters, events)
 	}
 	return events, err
 }
@@ -151,44 +91,4 @@ func (d *Directory) QueryAll(ctx context.Context, filters ...nostr.Filter) (all 
 		all = append(all, events...)
 	}
 	return all, nil
-}
-
-// learn caches what the relay answered to the directory's own filters, among those given. That a
-// key has no profile is cached too.
-func (d *Directory) learn(filters []nostr.Filter, events []nostr.Event) {
-	people, channels := map[nostr.PubKey]*Person{}, map[nostr.ChannelID]*Channel{}
-	for _, f := range filters {
-		if slices.Contains(f.Kinds, nostr.KindProfile) {
-			for _, key := range f.Authors {
-				people[key] = &Person{fetched: time.Now()}
-			}
-		}
-		for _, id := range f.Subjects {
-			c := Channel{fetched: time.Now()}
-			if !slices.Contains(f.Kinds, nostr.KindMembers) {
-				c = d.Channel(id)
-			}
-			channels[id] = &c
-		}
-	}
-	for i := range events {
-		e := &events[i]
-		if p := people[e.PubKey]; p != nil {
-			p.read(e)
-		}
-		if c := channels[nostr.ChannelID(e.Tags.Value("d"))]; c != nil {
-			c.read(e)
-		}
-	}
-	for key, p := range people {
-		d.people.Add(key, *p)
-	}
-	for id, c := range channels {
-		if c.Described {
-			d.dms.Add(id, c.DM)
-		} else {
-			c.fetched = time.Time{} // a new channel's description follows its first events
-		}
-		d.channels.Add(id, *c)
-	}
 }

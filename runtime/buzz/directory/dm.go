@@ -22,9 +22,6 @@ func (d *Directory) OpenDM(ctx context.Context, signer *message.Signer, with nos
 	return dm, err
 }
 
-// SetDM records whether a channel is a direct message, for a caller that knows.
-func (d *Directory) SetDM(id nostr.ChannelID, dm bool) { d.dms.Add(id, dm) }
-
 // FetchIsDM reports whether a channel is a direct message. If the relay does not answer it fails,
 // since a wrong guess would split a conversation's memory.
 func (d *Directory) FetchIsDM(ctx context.Context, id nostr.ChannelID) (bool, error) {

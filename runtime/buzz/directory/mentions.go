@@ -1,10 +1,8 @@
 package directory
 
 import (
-	"cmp"
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -75,38 +73,4 @@ func (d *Directory) renameCandidates(channel nostr.ChannelID, text string) []nos
 		return nil
 	}
 	return members
-}
-
-// AddAlias records the name that the harness printed for a key.
-func (d *Directory) AddAlias(key nostr.PubKey, name string) { d.aliases.Add(key, message.Name(name)) }
-
-// OwnName returns what people call the agent, as far as the cache shows.
-func (d *Directory) OwnName() string {
-	alias, _ := d.aliases.Get(d.opts.Self)
-	return cmp.Or(d.Person(d.opts.Self).Name, alias, message.Name(d.opts.Name))
-}
-
-// StripMentions returns a message without its leading mentions. A name of several words is
-// recognised if it is cached for the agent or for someone whom the message tags.
-func (d *Directory) StripMentions(e *nostr.Event) string {
-	names := []string{d.opts.Name}
-	for _, key := range append(message.Tagged(e), d.opts.Self) {
-		alias, _ := d.aliases.Get(key)
-		names = append(names, d.Person(key).Name, d.Person(key).Handle, alias)
-	}
-	text := strings.TrimSpace(message.Text(e))
-	// Nobody addresses more people than a message can notify, and each one costs a look at all the names.
-	for i, found := 0, true; found; i++ {
-		if i == message.MaxMentions {
-			names = nil
-		}
-		text, found = markdown.CutMention(text, names)
-	}
-	return text
-}
-
-// NameOf returns what a person is called, or "" if that is not cached.
-func (d *Directory) NameOf(key nostr.PubKey) string {
-	alias, _ := d.aliases.Peek(key)
-	return cmp.Or(d.Person(key).Name, alias)
 }
