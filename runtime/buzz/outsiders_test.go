@@ -78,7 +78,7 @@ func TestAnOutsiderWhoPassesForAProgramIsStillUntrusted(t *testing.T) {
 func TestAMembersTurnDoesNotFetchAGuestsLargeFile(t *testing.T) {
 	inTeam(t, func(a *teamAgent) {
 		attach := func(name, text string) nostr.Tag {
-			return check.Must(a.Client.Upload(context.Background(), name, []byte(text))).Tag()
+			return check.Must(a.Client.Media.Upload(context.Background(), name, []byte(text))).Tag()
 		}
 		a.start(true)
 		root := a.Say(a.gus, "", "logs", attach("small.txt", "a small log, @file:attached"), attach("large.txt", strings.Repeat("a large log", 1<<20)))

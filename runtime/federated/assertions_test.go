@@ -105,9 +105,9 @@ func TestARejectedAssertionIsReplacedOnce(t *testing.T) {
 		// Time has passed unseen, as while a machine sleeps.
 		c.relay.SetClockOffset(15 * time.Second)
 		c.fake.Change(func(config *federatedtest.Config) { config.Ahead = 15 * time.Second })
-		blob, err := c.client.Upload(c.Context(), "notes.txt", []byte("notes"))
+		blob, err := c.client.Media.Upload(c.Context(), "notes.txt", []byte("notes"))
 		check.NoError(c, err)
-		check.Equal(c, "file", string(check.Must(c.client.Download(c.Context(), blob, 100))), "notes")
+		check.Equal(c, "file", string(check.Must(c.client.Media.Download(c.Context(), blob, 100))), "notes")
 
 		c.relay.SetClockOffset(50 * time.Second)
 		before := c.fake.Requests()
@@ -123,7 +123,7 @@ func TestNoDenialOfTheRelayIsFinal(t *testing.T) {
 		want := func(client *relay.Client, key *nostr.SecretKey, denial relay.Denial, words ...string) {
 			defer client.Close()
 			_, socketErr := client.Connect(c.Context())
-			_, uploadErr := client.Upload(c.Context(), "notes.txt", []byte("notes"))
+			_, uploadErr := client.Media.Upload(c.Context(), "notes.txt", []byte("notes"))
 			for _, err := range []error{socketErr, uploadErr, client.Publish(c.Context(), key.Sign(c.message("answer")))} {
 				c.wantWait(err, words...)
 				check.Equal(c, "denial", relay.DenialOf(err), denial)

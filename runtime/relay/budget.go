@@ -50,7 +50,7 @@ func newBudget(unpaced bool) budget {
 // eventQuota returns the quota that an EVENT frame spends. Activity has its own where it can, since
 // at one frame a second it would leave none for typing.
 func (c *Client) eventQuota(kind nostr.Kind) *quota {
-	if kind == nostr.KindActivity && c.opts.Auth != nil && !c.lacksBridge.Load() {
+	if kind == nostr.KindActivity && c.opts.Auth != nil && !c.router.lacksBridge.Load() {
 		return c.budget.activity
 	}
 	return c.budget.events
@@ -150,7 +150,7 @@ const IdleHeadroom = 0.95
 // Headroom returns the share of a burst of calls that could be made now, from 0 to 1.
 func (c *Client) Headroom() float64 {
 	q := c.budget.calls
-	if c.lacksBridge.Load() {
+	if c.router.lacksBridge.Load() {
 		q = c.budget.events
 	}
 	q.mu.Lock()

@@ -11,9 +11,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/nostr"
@@ -48,21 +45,19 @@ type Options struct {
 
 // Client acts for one key on one relay. It is safe for concurrent use.
 type Client struct {
+	// Media stores and fetches files.
+	Media *Media
+
 	opts     Options
-	base     string // the URL in its http or https form
+	endpoint *endpoint
+	router   *router
+	sockets  *socketPool
 	budget   budget
 	owner    *ownerQuota
 	verifier verifier
 
-	// hasBridge and lacksBridge record what the first successful call found out.
-	hasBridge, lacksBridge atomic.Bool
-
-	life    context.Context // ends with Close, and takes the sockets with it
-	end     context.CancelFunc
-	dialing chan struct{} // held while a socket is dialled on demand
-
-	mu      sync.Mutex
-	sockets []*Socket // connected, oldest first
+	life context.Context // ends with Close, and takes the sockets with it
+	end  context.CancelFunc
 }
 
 // New returns a client. It does no I/O and no curve operation.
@@ -74,12 +69,14 @@ func New(opts Options) *Client {
 	opts.PingInterval = cmp.Or(opts.PingInterval, defaultPingInterval)
 	c := &Client{
 		opts:     opts,
-		base:     "http" + strings.TrimPrefix(opts.URL, "ws"),
+		endpoint: newEndpoint(opts),
 		budget:   newBudget(opts.Unpaced),
 		owner:    opts.Owners.quotaOf(opts),
 		verifier: newVerifier(opts.Log),
-		dialing:  make(chan struct{}, 1),
 	}
+	c.sockets = &socketPool{connect: c.Connect, dialing: make(chan struct{}, 1)}
+	c.router = &router{endpoint: c.endpoint, sockets: c.sockets, calls: c.budget.calls, log: opts.Log}
+	c.Media = &Media{endpoint: c.endpoint, router: c.router, uploads: c.budget.uploads}
 	c.life, c.end = context.WithCancel(context.Background())
 	return c
 }
@@ -90,7 +87,7 @@ func (c *Client) URL() string { return c.opts.URL }
 // Close ends the client's sockets and idle connections. It may be called twice.
 func (c *Client) Close() {
 	c.end()
-	for s := c.liveSocket(); s != nil; s = c.liveSocket() {
+	for s := c.sockets.live(); s != nil; s = c.sockets.live() {
 		s.Close()
 	}
 	c.opts.HTTP.CloseIdleConnections()

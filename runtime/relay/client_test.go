@@ -230,7 +230,7 @@ func TestPlainRelayIsDiscoveredOnce(t *testing.T) {
 				t.Errorf("%d sockets, want one on demand for each client and the one asked for", dials.Load())
 			}
 			refused(t, s.bot.try(s.event(nostr.KindEdit, "")), relay.Permanent, "not allowed")
-			refused(t, errOf(s.bot.Upload(t.Context(), "a", []byte("a"))), relay.Permanent, "does not store files")
+			refused(t, errOf(s.bot.Media.Upload(t.Context(), "a", []byte("a"))), relay.Permanent, "does not store files")
 		})
 	}
 }
@@ -295,7 +295,7 @@ func TestBestEffortEventsLeaveRoomForAnswers(t *testing.T) {
 func TestClosedRelayAdmitsByOwnerOrInvite(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{Closed: true})
 	everyCall := func(a user) []error {
-		return list(errOf(a.Query(t.Context(), s.messages())), errOf(a.Connect(t.Context())), errOf(a.Upload(t.Context(), "a", []byte("a"))))
+		return list(errOf(a.Query(t.Context(), s.messages())), errOf(a.Connect(t.Context())), errOf(a.Media.Upload(t.Context(), "a", []byte("a"))))
 	}
 	for _, err := range everyCall(s.bot) {
 		refused(t, err, relay.NotMember, "member")

@@ -154,23 +154,23 @@ func namedUploads(s channelEnv) {
 		{strings.Repeat("é", 200) + ".pdf", "%PDF-1.4\n", "application/pdf", strings.Repeat("é", 125) + ".pdf"},
 	} {
 		data := []byte(file.start + rand.Text())
-		blob, err := s.bot.Upload(s.Context(), file.name, data)
+		blob, err := s.bot.Media.Upload(s.Context(), file.name, data)
 		check.NoError(s.T, err)
 		if blob.MIME != file.mime || blob.Name != file.kept {
 			s.Errorf("%q became %+v", file.name, blob)
 		}
 		sent := s.bot.post(s.event(nostr.KindMessage, "[file]("+blob.URL+")", blob.Tag()))
-		if got := s.owner.Attachments(&s.owner.find(nostr.Filter{IDs: list(sent.ID)})[0]); !slices.Equal(got, list(blob)) {
+		if got := s.owner.Media.Attachments(&s.owner.find(nostr.Filter{IDs: list(sent.ID)})[0]); !slices.Equal(got, list(blob)) {
 			s.Errorf("attachments = %+v, want %+v", got, blob)
 		}
-		if got := check.Must(s.owner.Download(s.Context(), blob, blob.Size)); !bytes.Equal(got, data) {
+		if got := check.Must(s.owner.Media.Download(s.Context(), blob, blob.Size)); !bytes.Equal(got, data) {
 			s.Errorf("downloaded %q", got)
 		}
-		check.ErrorIs(s.T, errOf(s.owner.Download(s.Context(), relay.Blob{URL: blob.URL}, blob.Size-1)), relay.ErrTooLarge)
+		check.ErrorIs(s.T, errOf(s.owner.Media.Download(s.Context(), relay.Blob{URL: blob.URL}, blob.Size-1)), relay.ErrTooLarge)
 	}
 	page := []byte("<!DOCTYPE html><html><body>hi</body></html>")
 	// Relays from late August 2026 on store HTML; the fake is the stricter kind.
-	if _, err := s.bot.Upload(s.Context(), "page.html", page); err != nil || s.fake != nil {
+	if _, err := s.bot.Media.Upload(s.Context(), "page.html", page); err != nil || s.fake != nil {
 		refused(s.T, err, relay.Permanent, "disallowed content type")
 	}
 }
@@ -192,21 +192,21 @@ func imageUploads(s channelEnv) {
 		"image/jpeg": {asJPEG.Bytes(), []byte("\xff\xe1\x00\x08Exif\x00\x00"), 2},
 		"image/gif":  {asGIF.Bytes(), []byte("!\xfe\x02me\x00"), asGIF.Len() - 1},
 	} {
-		blob, err := s.bot.Upload(s.Context(), "chart", file.data)
+		blob, err := s.bot.Media.Upload(s.Context(), "chart", file.data)
 		check.NoError(s.T, err)
 		sent := s.bot.post(s.message(blob.Tag()))
 		sent.Tags, sent.Content = nil, "See "+blob.URL+"."
-		linked := s.owner.Attachments(&sent)
-		if len(linked) != 1 || linked[0].MIME != mime || !bytes.Equal(check.Must(s.owner.Download(s.Context(), linked[0], 1<<20)), file.data) {
+		linked := s.owner.Media.Attachments(&sent)
+		if len(linked) != 1 || linked[0].MIME != mime || !bytes.Equal(check.Must(s.owner.Media.Download(s.Context(), linked[0], 1<<20)), file.data) {
 			s.Errorf("%s came back as %+v", mime, linked)
 		}
 		marked := slices.Concat(file.data[:file.at], file.metadata, file.data[file.at:])
-		refused(s.T, errOf(s.bot.Upload(s.Context(), "chart", marked)), relay.Permanent, "metadata")
+		refused(s.T, errOf(s.bot.Media.Upload(s.Context(), "chart", marked)), relay.Permanent, "metadata")
 	}
 }
 
 func falseAttachments(s channelEnv) {
-	blob := check.Must(s.bot.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
+	blob := check.Must(s.bot.Media.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
 	missing, resized, foreign := blob, blob, blob
 	missing.SHA256 = strings.Repeat("a", 64)
 	missing.URL = strings.Replace(blob.URL, blob.SHA256, missing.SHA256, 1)
@@ -218,5 +218,5 @@ func falseAttachments(s channelEnv) {
 	} {
 		refused(s.T, s.bot.try(s.message(tag)), relay.Permanent, words)
 	}
-	refused(s.T, errOf(s.bot.Download(s.Context(), missing, 1<<20)), relay.Permanent, "no such file")
+	refused(s.T, errOf(s.bot.Media.Download(s.Context(), missing, 1<<20)), relay.Permanent, "no such file")
 }

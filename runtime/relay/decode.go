@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	fastjson "github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
@@ -15,7 +16,7 @@ var errBrokenList = errors.New("its list is malformed or cut off")
 
 // decodeEvents reads the answer to a query. An event that is past [eventLimits] is left out, since
 // its author must not be able to make a whole thread unreadable.
-func (c *Client) decodeEvents(resp response) ([]nostr.Event, error) {
+func decodeEvents(resp response, log *slog.Logger) ([]nostr.Event, error) {
 	body := bytes.TrimSpace(resp.body)
 	if resp.status/100 != 2 || !bytes.HasPrefix(body, []byte("[")) {
 		return nil, resp.decode(new([]nostr.Event))
@@ -26,7 +27,7 @@ func (c *Client) decodeEvents(resp response) ([]nostr.Event, error) {
 	}
 	var found result
 	for _, entry := range entries {
-		if !c.withinLimits(entry) {
+		if !withinLimits(entry, log) {
 			continue
 		}
 		e, err := decodeEvent(entry)

@@ -12,8 +12,8 @@ import (
 )
 
 func decodeAnswer(body string) ([]nostr.Event, error) {
-	c := &Client{opts: Options{Log: slog.New(slog.DiscardHandler)}}
-	return c.decodeEvents(response{status: http.StatusOK, body: []byte(body)})
+	log := slog.New(slog.DiscardHandler)
+	return decodeEvents(response{status: http.StatusOK, body: []byte(body)}, log)
 }
 
 func FuzzAnAnswerIsReadAsEncodingJSONReadsIt(f *testing.F) {

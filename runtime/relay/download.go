@@ -14,9 +14,9 @@ import (
 
 var errWrongHash = errors.New("the file does not match its hash")
 
-// Download is [Client.Open] for a file that may be held in memory.
-func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, error) {
-	file, err := c.Open(ctx, b, limit)
+// Download is [Media.Open] for a file that may be held in memory.
+func (m *Media) Download(ctx context.Context, b Blob, limit int64) ([]byte, error) {
+	file, err := m.Open(ctx, b, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -30,8 +30,8 @@ func (c *Client) Download(ctx context.Context, b Blob, limit int64) ([]byte, err
 
 // Open begins to fetch a file of at most limit bytes. It returns [ErrForeign], without any request,
 // for a link to anywhere but this relay's media store, and [ErrTooLarge].
-func (c *Client) Open(ctx context.Context, b Blob, limit int64) (*BlobReader, error) {
-	at, ok := c.locate(b.URL)
+func (m *Media) Open(ctx context.Context, b Blob, limit int64) (*BlobReader, error) {
+	at, ok := m.locate(b.URL)
 	if !ok {
 		return nil, ErrForeign
 	}
@@ -39,7 +39,7 @@ func (c *Client) Open(ctx context.Context, b Blob, limit int64) (*BlobReader, er
 		return nil, tooLarge(limit)
 	}
 	ctx, cancel := context.WithTimeout(ctx, transferTimeout)
-	resp, err := c.send(ctx, request{method: http.MethodGet, path: at.path, header: c.mediaAuth("get", at.hash)}) //nolint:bodyclose // the BlobReader does
+	resp, err := m.endpoint.send(ctx, request{method: http.MethodGet, path: at.path, header: m.mediaAuth("get", at.hash)}) //nolint:bodyclose // the BlobReader does
 	if err != nil {
 		cancel()
 		return nil, err

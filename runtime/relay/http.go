@@ -33,6 +33,29 @@ const (
 // ErrTooLarge means that a file or a response is over its limit.
 var ErrTooLarge = errors.New("larger than the limit")
 
+// endpoint makes HTTP requests to one relay, as one key. It never changes.
+type endpoint struct {
+	url      string // as [Options.URL]
+	base     string // the same in its http or https form
+	key      *nostr.SecretKey
+	auth     *nostr.Attestation // may be nil
+	identity Identity           // may be nil
+	http     *http.Client
+}
+
+func newEndpoint(opts Options) *endpoint {
+	return &endpoint{
+		url: opts.URL, base: "http" + strings.TrimPrefix(opts.URL, "ws"),
+		key: opts.Key, auth: opts.Auth, identity: opts.Identity, http: opts.HTTP,
+	}
+}
+
+// isOwn reports whether address, in any spelling, is this relay's.
+func (ep *endpoint) isOwn(address string) bool {
+	normal, err := NormalizeURL(address)
+	return err == nil && normal == ep.url
+}
+
 // response is what the relay, or something in front of it, answered.
 type response struct {
 	status int
@@ -57,10 +80,10 @@ type requestBody interface {
 }
 
 // do returns an error when there is no complete response, and when the relay does not accept the request's assertion.
-func (c *Client) do(ctx context.Context, r request) (response, error) {
+func (ep *endpoint) do(ctx context.Context, r request) (response, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	resp, err := c.send(ctx, r)
+	resp, err := ep.send(ctx, r)
 	if err != nil {
 		return response{}, err
 	}
@@ -81,17 +104,17 @@ func (c *Client) do(ctx context.Context, r request) (response, error) {
 }
 
 // send returns once a response has begun. It applies neither the request's limit nor its timeout.
-func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err error) {
-	if c.opts.Identity == nil || r.header.Get("Authorization") == "" {
-		return c.sendOnce(ctx, r)
+func (ep *endpoint) send(ctx context.Context, r request) (resp *http.Response, err error) {
+	if ep.identity == nil || r.header.Get("Authorization") == "" {
+		return ep.sendOnce(ctx, r)
 	}
-	err = c.withAssertion(ctx, func(a Assertion) (err error) {
+	err = ep.withAssertion(ctx, func(a Assertion) (err error) {
 		attempt := r
 		attempt.header = a.addTo(r.header)
 		if r.body != nil {
 			attempt.body = io.NewSectionReader(r.body, 0, r.body.Size())
 		}
-		resp, err = c.sendOnce(ctx, attempt) //nolint:bodyclose // the caller of send does
+		resp, err = ep.sendOnce(ctx, attempt) //nolint:bodyclose // the caller of send does
 		if err != nil || resp.StatusCode != http.StatusForbidden {
 			return err
 		}
@@ -106,8 +129,8 @@ func (c *Client) send(ctx context.Context, r request) (resp *http.Response, err 
 	return resp, err
 }
 
-func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error) {
-	req, err := http.NewRequestWithContext(ctx, r.method, c.base+r.path, r.body)
+func (ep *endpoint) sendOnce(ctx context.Context, r request) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, r.method, ep.base+r.path, r.body)
 	if err != nil {
 		return nil, err
 	}
@@ -116,9 +139,9 @@ func (c *Client) sendOnce(ctx context.Context, r request) (*http.Response, error
 		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(file, 0, file.Size())), nil }
 	}
 	req.Header = r.header
-	resp, err := c.opts.HTTP.Do(req)
+	resp, err := ep.http.Do(req)
 	if err != nil {
-		return nil, &noAnswerError{c.opts.URL, err}
+		return nil, &noAnswerError{ep.url, err}
 	}
 	return resp, nil
 }
@@ -130,14 +153,14 @@ func failure(resp *http.Response) response {
 }
 
 // post sends JSON under a NIP-98 signature.
-func (c *Client) post(ctx context.Context, path string, payload any, limit int64) (response, error) {
+func (ep *endpoint) post(ctx context.Context, path string, payload any, limit int64) (response, error) {
 	body, err := textutil.JSON(payload)
 	if err != nil {
 		return response{}, err
 	}
-	header := c.authorize(PostProof(c.base+path, body))
+	header := ep.authorize(PostProof(ep.base+path, body))
 	header.Set("Content-Type", "application/json")
-	return c.do(ctx, request{http.MethodPost, path, header, bytes.NewReader(body), limit, callTimeout})
+	return ep.do(ctx, request{http.MethodPost, path, header, bytes.NewReader(body), limit, callTimeout})
 }
 
 // PostProof returns the unsigned NIP-98 event for a POST. A server takes each signature once, hence the nonce.
@@ -154,10 +177,10 @@ func SignProof(key *nostr.SecretKey, proof nostr.Event) string {
 }
 
 // authorize signs proof and returns the headers that carry it and the owner's attestation.
-func (c *Client) authorize(proof nostr.Event) http.Header {
-	header := http.Header{"Authorization": {SignProof(c.opts.Key, proof)}}
-	if c.opts.Auth != nil {
-		header.Set("X-Auth-Tag", c.opts.Auth.String())
+func (ep *endpoint) authorize(proof nostr.Event) http.Header {
+	header := http.Header{"Authorization": {SignProof(ep.key, proof)}}
+	if ep.auth != nil {
+		header.Set("X-Auth-Tag", ep.auth.String())
 	}
 	return header
 }

@@ -85,8 +85,8 @@ func (r response) denial() *Refusal {
 
 // withAssertion calls attempt with the assertion to send, which is empty without an [Identity]. If the
 // relay rejects that, as after this machine has slept, it calls attempt again with a new one.
-func (c *Client) withAssertion(ctx context.Context, attempt func(Assertion) error) error {
-	identity := c.opts.Identity
+func (ep *endpoint) withAssertion(ctx context.Context, attempt func(Assertion) error) error {
+	identity := ep.identity
 	if identity == nil {
 		return attempt(Assertion{})
 	}

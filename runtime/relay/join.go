@@ -28,7 +28,7 @@ type Info struct {
 // and still its clock.
 func (c *Client) Info(ctx context.Context) (Info, error) {
 	header := http.Header{"Accept": {"application/nostr+json"}}
-	resp, err := c.do(ctx, request{http.MethodGet, "", header, nil, maxDocument, callTimeout})
+	resp, err := c.endpoint.do(ctx, request{http.MethodGet, "", header, nil, maxDocument, callTimeout})
 	if err != nil {
 		return Info{}, err
 	}
@@ -57,7 +57,7 @@ func (c *Client) ClaimInvite(ctx context.Context, code string) error {
 	if err != nil {
 		return err
 	}
-	resp, err := c.post(ctx, "/api/invites/claim", map[string]string{"code": code}, maxDocument)
+	resp, err := c.endpoint.post(ctx, "/api/invites/claim", map[string]string{"code": code}, maxDocument)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (c *Client) ClaimInvite(ctx context.Context, code string) error {
 	switch words := resp.relayError(); {
 	case words == "join_policy_required":
 		reason = "joining means agreeing to the relay's policy, which only a person can do: read " +
-			c.base + "/api/join-policy, then ask an admin to add this key as a member"
+			c.endpoint.base + "/api/join-policy, then ask an admin to add this key as a member"
 	case words == "invite_expired":
 		reason = "the invite has expired; ask for a new one"
 	case words == "invite_exhausted":
@@ -90,12 +90,12 @@ func (c *Client) inviteCode(invite string) (string, error) {
 		if prefix, rest, ok := strings.Cut(link.Path, "/invite/"); ok {
 			issuer, code = link.Scheme+"://"+link.Host+prefix, strings.Trim(rest, "/")
 		}
-		if code != "" && !c.isOwn(issuer) {
+		if code != "" && !c.endpoint.isOwn(issuer) {
 			return "", errors.New("the invite is for another relay than " + c.opts.URL)
 		}
 	}
 	if code == "" {
-		return "", errors.New("expected an invite code, or a link such as " + c.base + "/invite/CODE")
+		return "", errors.New("expected an invite code, or a link such as " + c.endpoint.base + "/invite/CODE")
 	}
 	return code, nil
 }

@@ -45,8 +45,8 @@ func TestLaterRelayLetsGuestsOnlyReply(t *testing.T) {
 
 func TestLaterRelayKeepsMediaPrivate(t *testing.T) {
 	s := newLaterEnv(t)
-	file := check.Must(s.bot.Upload(t.Context(), "notes.txt", []byte("notes")))
-	reads := func(reader user) bool { return errOf(reader.Download(t.Context(), file, 100)) == nil }
+	file := check.Must(s.bot.Media.Upload(t.Context(), "notes.txt", []byte("notes")))
+	reads := func(reader user) bool { return errOf(reader.Media.Download(t.Context(), file, 100)) == nil }
 	check.Equal(t, "before a message has it", list(reads(s.bot), reads(s.owner)), list(true, false))
 
 	post := s.bot.post(s.message(file.Tag()))

@@ -2,6 +2,7 @@ package relay
 
 import (
 	"fmt"
+	"log/slog"
 
 	"buzz-hermes-acp/runtime/jsonlimit"
 	"buzz-hermes-acp/runtime/nostr"
@@ -21,10 +22,10 @@ const (
 var eventLimits = jsonlimit.Limits{Bytes: maxFrame, Entries: 30_000, Values: 150_000}
 
 // withinLimits reports whether an event or a frame may be decoded, and logs why not.
-func (c *Client) withinLimits(data []byte) bool {
+func withinLimits(data []byte, log *slog.Logger) bool {
 	err := eventLimits.Check(data)
 	if err != nil {
-		c.opts.Log.Warn("dropped a message of the relay's", "has", err)
+		log.Warn("dropped a message of the relay's", "has", err)
 	}
 	return err == nil
 }

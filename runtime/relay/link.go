@@ -37,7 +37,7 @@ type link struct {
 func (s *Socket) dial(ctx context.Context) (l *link, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	err = s.client.withAssertion(ctx, func(a Assertion) (err error) {
+	err = s.client.endpoint.withAssertion(ctx, func(a Assertion) (err error) {
 		l, err = s.dialWith(ctx, a)
 		return err
 	})
@@ -120,7 +120,7 @@ func (l *link) read() {
 			l.lost(err)
 			return
 		}
-		if !s.client.withinLimits(data) {
+		if !withinLimits(data, s.client.opts.Log) {
 			continue
 		}
 		var f frame

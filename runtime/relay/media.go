@@ -33,6 +33,13 @@ const (
 // ErrForeign means that a link does not lead to this relay's media store, and was not followed.
 var ErrForeign = errors.New("the file is not on this relay")
 
+// Media is the relay's media store, as one key uses it. It is safe for concurrent use.
+type Media struct {
+	endpoint *endpoint
+	router   *router // knows whether the relay is a Buzz relay, which always has a store
+	uploads  *quota
+}
+
 // Blob is a file in the relay's media store. Only the URL is always known.
 type Blob struct {
 	URL, SHA256, MIME string
@@ -67,22 +74,22 @@ var mediaLink = textutil.Pattern(`((?i:https?)://(?:\[[0-9a-fA-F:.]+\])?[^\s<>()
 // location is where a link points in our relay's media store.
 type location struct{ path, hash, extension string }
 
-func (c *Client) locate(link string) (location, bool) {
-	m := mediaLink().FindStringSubmatch(link)
-	if m == nil || m[0] != link || m[5] != "" || !c.isOwn(m[1]) {
+func (m *Media) locate(link string) (location, bool) {
+	parts := mediaLink().FindStringSubmatch(link)
+	if parts == nil || parts[0] != link || parts[5] != "" || !m.endpoint.isOwn(parts[1]) {
 		return location{}, false
 	}
-	return location{m[2], m[3], m[4]}, true
+	return location{parts[2], parts[3], parts[4]}, true
 }
 
 // Attachments lists the files of a message, each once: those in its imeta tags, wherever they are
 // kept, and those on this relay that its text links to. All but the hash is the author's claim.
-func (c *Client) Attachments(e *nostr.Event) []Blob {
+func (m *Media) Attachments(e *nostr.Event) []Blob {
 	var blobs []Blob
 	seen := map[string]bool{}
 	add := func(b Blob) {
 		identity := b.URL
-		if at, ok := c.locate(b.URL); ok {
+		if at, ok := m.locate(b.URL); ok {
 			identity, b.SHA256, b.MIME = at.hash, cmp.Or(b.SHA256, at.hash), cmp.Or(b.MIME, mimeOf(at.extension))
 		}
 		if b.URL != "" && !seen[identity] {
@@ -91,14 +98,14 @@ func (c *Client) Attachments(e *nostr.Event) []Blob {
 		}
 	}
 	for _, tag := range e.Tags.Named("imeta") {
-		add(c.blobOf(tag))
+		add(m.blobOf(tag))
 	}
 	for word := range strings.FieldsSeq(e.Content) {
 		if !strings.Contains(word, "/media/") { // the pattern is slow on a long text
 			continue
 		}
 		for _, link := range mediaLink().FindAllString(word, -1) {
-			if _, ok := c.locate(link); ok {
+			if _, ok := m.locate(link); ok {
 				add(Blob{URL: link})
 			}
 		}
@@ -106,7 +113,7 @@ func (c *Client) Attachments(e *nostr.Event) []Blob {
 	return blobs
 }
 
-func (c *Client) blobOf(imeta nostr.Tag) Blob {
+func (m *Media) blobOf(imeta nostr.Tag) Blob {
 	var b Blob
 	for _, field := range imeta[1:] {
 		switch key, value, _ := strings.Cut(field, " "); key {
@@ -123,7 +130,7 @@ func (c *Client) blobOf(imeta nostr.Tag) Blob {
 		}
 	}
 	if strings.HasPrefix(b.URL, "/media/") {
-		b.URL = c.base + b.URL
+		b.URL = m.endpoint.base + b.URL
 	}
 	return b
 }
@@ -145,17 +152,17 @@ func mimeOf(extension string) string {
 }
 
 // Upload stores a file. The relay tells its type from the bytes, and refuses images with metadata.
-func (c *Client) Upload(ctx context.Context, name string, data []byte) (Blob, error) {
-	return c.UploadFrom(ctx, name, bytes.NewReader(data), int64(len(data)))
+func (m *Media) Upload(ctx context.Context, name string, data []byte) (Blob, error) {
+	return m.UploadFrom(ctx, name, bytes.NewReader(data), int64(len(data)))
 }
 
-// UploadFrom is [Client.Upload] for a file that need not be in memory. It reads the file twice, since
+// UploadFrom is [Media.Upload] for a file that need not be in memory. It reads the file twice, since
 // the relay wants its hash first.
-func (c *Client) UploadFrom(ctx context.Context, name string, file io.ReaderAt, size int64) (Blob, error) {
+func (m *Media) UploadFrom(ctx context.Context, name string, file io.ReaderAt, size int64) (Blob, error) {
 	if size == 0 {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "an empty file cannot be attached"}
 	}
-	if err := c.budget.uploads.take(ctx, forAnswers); err != nil {
+	if err := m.uploads.take(ctx, forAnswers); err != nil {
 		return Blob{}, err
 	}
 	sum := sha256.New()
@@ -163,19 +170,19 @@ func (c *Client) UploadFrom(ctx context.Context, name string, file io.ReaderAt, 
 		return Blob{}, errors.New("the file could not be read to its end")
 	}
 	hash := hex.EncodeToString(sum.Sum(nil))
-	header := c.mediaAuth("upload", hash)
+	header := m.mediaAuth("upload", hash)
 	header.Set("X-Sha-256", hash)
 	header.Set("Content-Type", "application/octet-stream")
-	resp, err := c.do(ctx, request{http.MethodPut, "/upload", header, io.NewSectionReader(file, 0, size), maxDocument, transferTimeout})
+	resp, err := m.endpoint.do(ctx, request{http.MethodPut, "/upload", header, io.NewSectionReader(file, 0, size), maxDocument, transferTimeout})
 	if err != nil {
 		return Blob{}, err
 	}
-	if resp.lacksRoute() && !c.hasBridge.Load() {
+	if resp.lacksRoute() && !m.router.hasBridge.Load() {
 		return Blob{}, &Refusal{Cause: Permanent, Reason: "this relay does not store files"}
 	}
 	var stored struct{ URL, SHA256, Type string }
 	if err := resp.decode(&stored); err != nil {
-		c.budget.uploads.pauseFor(err)
+		m.uploads.pauseFor(err)
 		return Blob{}, err
 	}
 	if stored.SHA256 != hash || stored.URL == "" {
@@ -185,11 +192,11 @@ func (c *Client) UploadFrom(ctx context.Context, name string, file io.ReaderAt, 
 }
 
 // mediaAuth signs for one action on one file on this relay.
-func (c *Client) mediaAuth(verb, hash string) http.Header {
-	_, address, _ := strings.Cut(c.base, "://")
+func (m *Media) mediaAuth(verb, hash string) http.Header {
+	_, address, _ := strings.Cut(m.endpoint.base, "://")
 	host, _, _ := strings.Cut(address, "/")
 	issued := nostr.Now() - mediaAuthBackdate
-	return c.authorize(nostr.Event{Kind: nostr.KindMediaAuth, CreatedAt: issued, Content: verb + " a file", Tags: nostr.Tags{
+	return m.endpoint.authorize(nostr.Event{Kind: nostr.KindMediaAuth, CreatedAt: issued, Content: verb + " a file", Tags: nostr.Tags{
 		{"t", verb}, {"x", hash}, {"server", host}, {"expiration", strconv.FormatInt(int64(issued+mediaAuthLife), 10)},
 	}})
 }

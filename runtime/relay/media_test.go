@@ -31,7 +31,7 @@ func TestAttachmentsComeFromTagsAndOwnLinks(t *testing.T) {
 		{URL: "https://files.example/x.png"},
 		{URL: shouted, SHA256: hash("b"), MIME: "image/jpeg"},
 	}
-	if got := a.Attachments(&e); !slices.Equal(got, want) {
+	if got := a.Media.Attachments(&e); !slices.Equal(got, want) {
 		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
@@ -50,20 +50,20 @@ func TestDownloadRefusesWithoutARequest(t *testing.T) {
 	for _, link := range list("", "https://other.example"+file, "http://relay.example"+file, "https://relay.example:8443"+file,
 		"https://relay.example.other.example"+file, "https://relay.example@other.example"+file, "https://other.example/relay.example"+file,
 		"https://relay.example/query", "https://relay.example"+file+"/../../query", "https://relay.example/x?"+file) {
-		check.ErrorIs(t, errOf(c.Download(t.Context(), relay.Blob{URL: link}, 10)), relay.ErrForeign)
+		check.ErrorIs(t, errOf(c.Media.Download(t.Context(), relay.Blob{URL: link}, 10)), relay.ErrForeign)
 	}
-	check.ErrorIs(t, errOf(c.Download(t.Context(), relay.Blob{URL: "https://relay.example" + file, Size: 11}, 10)), relay.ErrTooLarge)
-	refused(t, errOf(c.Upload(t.Context(), "empty", nil)), relay.Permanent, "empty")
+	check.ErrorIs(t, errOf(c.Media.Download(t.Context(), relay.Blob{URL: "https://relay.example" + file, Size: 11}, 10)), relay.ErrTooLarge)
+	refused(t, errOf(c.Media.Upload(t.Context(), "empty", nil)), relay.Permanent, "empty")
 }
 
 func TestTransfersAreCheckedAgainstTheirHash(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{})
 	blob := s.fake.PutBlob([]byte("minutes"))
 	blob.SHA256 = strings.Repeat("a", 64)
-	unknown(t, errOf(s.bot.Download(t.Context(), blob, 100)))
+	unknown(t, errOf(s.bot.Media.Download(t.Context(), blob, 100)))
 
 	liar := stub(t, answering(`{"url":"/media/x","sha256":"x"}`))
 	link := "http" + strings.TrimPrefix(liar.URL(), "ws") + "/media/" + blob.SHA256 + ".bin"
-	unknown(t, errOf(liar.Download(t.Context(), relay.Blob{URL: link}, 100)))
-	unknown(t, errOf(liar.Upload(t.Context(), "minutes", []byte("minutes"))))
+	unknown(t, errOf(liar.Media.Download(t.Context(), relay.Blob{URL: link}, 100)))
+	unknown(t, errOf(liar.Media.Upload(t.Context(), "minutes", []byte("minutes"))))
 }

@@ -16,7 +16,7 @@ var ErrNoSocket = errors.New("no socket to the relay is open")
 // the relay already has is a success.
 func (c *Client) Publish(ctx context.Context, e nostr.Event) error {
 	if isEphemeral(e.Kind) {
-		return c.withSocket(ctx, func(s *Socket) error { return s.publish(ctx, e, forAnswers) })
+		return c.sockets.with(ctx, func(s *Socket) error { return s.publish(ctx, e, forAnswers) })
 	}
 	return c.publish(ctx, e, forAnswers)
 }
@@ -28,7 +28,7 @@ func (c *Client) PublishBestEffort(ctx context.Context, e nostr.Event) error {
 	if !isEphemeral(e.Kind) {
 		return c.publish(ctx, e, bestEffort)
 	}
-	s := c.liveSocket()
+	s := c.sockets.live()
 	switch {
 	case s == nil:
 		return ErrNoSocket
@@ -49,7 +49,7 @@ func (c *Client) publishForAck(ctx context.Context, e nostr.Event, p priority) (
 	if err := c.owner.take(ctx, &e, p); err != nil {
 		return "", err
 	}
-	err = c.call(ctx, bridgeCall{
+	err = c.router.call(ctx, bridgeCall{
 		path: "/events", payload: e, limit: maxDocument, priority: p,
 		pause: func(err error) bool { return c.owner.pauseFor(e.Channel(), err) },
 		read: func(resp response) error {

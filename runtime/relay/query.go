@@ -134,10 +134,10 @@ func (p *page) advance(events []nostr.Event) bool {
 
 // fetch returns what the relay sends, unchecked, for the request that suits its transport.
 func (c *Client) fetch(ctx context.Context, forBridge any, forSocket []nostr.Filter) (events []nostr.Event, err error) {
-	err = c.call(ctx, bridgeCall{
+	err = c.router.call(ctx, bridgeCall{
 		path: "/query", payload: forBridge, limit: maxResult, priority: forReads,
 		read: func(resp response) (err error) {
-			events, err = c.decodeEvents(resp)
+			events, err = decodeEvents(resp, c.opts.Log)
 			return err
 		},
 		onSocket: func(s *Socket) (err error) {

@@ -52,7 +52,7 @@ func (c *Client) Connect(ctx context.Context) (*Socket, error) {
 	if c.opts.Identity != nil {
 		s.start(s.renew)
 	}
-	c.adopt(s)
+	c.sockets.add(s)
 	return s, nil
 }
 

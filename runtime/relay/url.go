@@ -43,9 +43,3 @@ func NormalizeURL(raw string) (string, error) {
 	origin := url.URL{Scheme: scheme, Host: host}
 	return origin.String() + strings.TrimRight(u.EscapedPath(), "/"), nil
 }
-
-// isOwn reports whether address, in any spelling, is this relay's.
-func (c *Client) isOwn(address string) bool {
-	normal, err := NormalizeURL(address)
-	return err == nil && normal == c.opts.URL
-}

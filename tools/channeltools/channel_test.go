@@ -284,7 +284,7 @@ func TestAnEditedMessageKeepsItsFiles(t *testing.T) {
 	reader := env.relay.Client(env.person)
 	defer reader.Close()
 	edits := env.relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}})
-	data, err := reader.Download(env.Context(), reader.Attachments(&edits[1])[0], 100)
+	data, err := reader.Media.Download(env.Context(), reader.Media.Attachments(&edits[1])[0], 100)
 	check.NoError(t, err)
 	check.Equal(t, "the file", string(data), "figures")
 }

@@ -93,7 +93,7 @@ func (c *Carrier) upload(ctx context.Context, file *exchange.File, awaitRelay fu
 		defer file.Close()
 	}
 	send := func() (relay.Blob, error) {
-		return c.Relay.UploadFrom(ctx, c.Mask(file.Name), file.Reader(), file.Size)
+		return c.Relay.Media.UploadFrom(ctx, c.Mask(file.Name), file.Reader(), file.Size)
 	}
 	for {
 		blob, err := relay.Retry(ctx, uploadRetry, send)

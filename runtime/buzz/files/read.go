@@ -59,7 +59,7 @@ func (c *Carrier) Attachments(e *nostr.Event) []relay.Blob {
 	if c.Relay == nil {
 		return nil
 	}
-	return c.Relay.Attachments(e)
+	return c.Relay.Media.Attachments(e)
 }
 
 // Background is the messages around a turn's requests, as far as their files go.

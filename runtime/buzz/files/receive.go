@@ -92,7 +92,7 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	if r.files > limit {
 		return received{fetchErr: fmt.Errorf("I read at most %d files at a time", limit)} //nolint:staticcheck // a sentence for the channel
 	}
-	body, err := r.Relay.Open(ctx, a.Blob, a.maxSize())
+	body, err := r.Relay.Media.Open(ctx, a.Blob, a.maxSize())
 	if errors.Is(err, relay.ErrTooLarge) && !a.untrusted {
 		err = exchange.ErrTooLarge
 	}

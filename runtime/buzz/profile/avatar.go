@@ -140,7 +140,7 @@ func uploadLink(ctx context.Context, client *relay.Client, setting string, have 
 		}
 		return original, nil
 	}
-	data, err := client.Download(ctx, relay.Blob{URL: setting}, maxPictureSize)
+	data, err := client.Media.Download(ctx, relay.Blob{URL: setting}, maxPictureSize)
 	if errors.Is(err, relay.ErrForeign) {
 		data, err = transport.Fetch(ctx, link, maxPictureSize)
 	}
@@ -162,6 +162,6 @@ func upload(ctx context.Context, client *relay.Client, image *io.SectionReader) 
 	if err := media.Clean(&clean, image); err != nil {
 		return "", err
 	}
-	blob, err := client.Upload(ctx, "avatar", clean.Bytes())
+	blob, err := client.Media.Upload(ctx, "avatar", clean.Bytes())
 	return blob.URL, err
 }

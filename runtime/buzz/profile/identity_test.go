@@ -46,7 +46,7 @@ func TestAPictureIsUploadedCleanAndOnlyWhenItChanges(t *testing.T) {
 		first := publishPicture(env, path)
 		reader := env.Relay.Client(env.Owner)
 		defer reader.Close()
-		shown, err := reader.Download(context.Background(), relay.Blob{URL: first}, maxPictureSize)
+		shown, err := reader.Media.Download(context.Background(), relay.Blob{URL: first}, maxPictureSize)
 		check.NoError(env.T, err)
 		check.Lacks(env.T, string(shown), "taken at home")
 

@@ -82,7 +82,7 @@ func TestUploadsAndCallsCanBeInspected(t *testing.T) {
 	r := start(t)
 	client := r.Client(nostr.GenerateKey())
 	defer client.Close()
-	blob, err := client.Upload(t.Context(), "notes.txt", []byte("notes"))
+	blob, err := client.Media.Upload(t.Context(), "notes.txt", []byte("notes"))
 	if err != nil || string(r.Blob(blob.SHA256)) != "notes" || r.Calls() != 0 {
 		t.Errorf("stored %q in %d bridge calls: %v", r.Blob(blob.SHA256), r.Calls(), err)
 	}

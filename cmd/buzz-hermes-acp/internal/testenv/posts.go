@@ -134,7 +134,7 @@ func (p *Posts) Attachments(e nostr.Event) map[string]string {
 	client := p.env.Relay.Client(p.env.Owner)
 	defer client.Close()
 	files := map[string]string{}
-	for _, blob := range client.Attachments(&e) {
+	for _, blob := range client.Media.Attachments(&e) {
 		files[blob.Name] = string(p.env.Relay.Blob(blob.SHA256))
 	}
 	return files

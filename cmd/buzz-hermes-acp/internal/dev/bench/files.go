@@ -51,7 +51,7 @@ func (b *bench) largestFile() {
 		question.Tags = append(question.Tags, blob.Tag())
 		check.Equal(b, "answer", env.Posts.AwaitAnswer(env.Post(env.Owner, question)).Content, "pong")
 	}, func() {
-		body, file := check.Must(bare.Open(b.Context(), blob, exchange.MaxSize)), check.Must(os.CreateTemp(dir, "copy"))
+		body, file := check.Must(bare.Media.Open(b.Context(), blob, exchange.MaxSize)), check.Must(os.CreateTemp(dir, "copy"))
 		defer body.Close()
 		check.Must(io.Copy(file, body))
 		mustSucceed(file.Close())
@@ -61,6 +61,6 @@ func (b *bench) largestFile() {
 	}, func() {
 		file := check.Must(os.Open(filepath.Join(dir, "large.log")))
 		defer file.Close()
-		check.Must(bare.UploadFrom(b.Context(), "large.log", file, exchange.MaxSize))
+		check.Must(bare.Media.UploadFrom(b.Context(), "large.log", file, exchange.MaxSize))
 	})
 }

@@ -75,7 +75,7 @@ func TestACorrectionBringsItsImage(t *testing.T) {
 		b := frontEnds["the harness steers"](env).(*thread)
 		b.ask(d.request())
 		d.await("asked")
-		blob, err := b.owner.Client.Upload(env.Context(), "screen.png", testenv.PNG(16))
+		blob, err := b.owner.Client.Media.Upload(env.Context(), "screen.png", testenv.PNG(16))
 		check.NoError(t, err)
 		b.post(b.messages[0].ID, correction, blob.Tag())
 		check.Contains(t, b.answer(), "Images: 1.")

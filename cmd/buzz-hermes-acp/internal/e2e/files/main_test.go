@@ -115,7 +115,7 @@ func (tm *team) startUnderHarness() {
 
 func (tm *team) upload(name string, data []byte) relay.Blob {
 	tm.T.Helper()
-	blob, err := tm.owner.Client.Upload(tm.Context(), name, data)
+	blob, err := tm.owner.Client.Media.Upload(tm.Context(), name, data)
 	check.NoError(tm.T, err)
 	return blob
 }
@@ -151,8 +151,8 @@ func (tm *team) ask(text string, files ...relay.Blob) nostr.Event {
 func (tm *team) attachments(e nostr.Event) map[string]string {
 	tm.T.Helper()
 	files := map[string]string{}
-	for _, blob := range tm.owner.Client.Attachments(&e) {
-		data, err := tm.owner.Client.Download(tm.Context(), blob, exchange.MaxSize)
+	for _, blob := range tm.owner.Client.Media.Attachments(&e) {
+		data, err := tm.owner.Client.Media.Download(tm.Context(), blob, exchange.MaxSize)
 		check.NoError(tm.T, err)
 		files[blob.Name] = string(data)
 	}

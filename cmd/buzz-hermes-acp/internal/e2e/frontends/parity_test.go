@@ -75,8 +75,8 @@ func inBuzz(env *testenv.Env, text string) outcome {
 	o := outcome{text: attachmentLink.ReplaceAllString(said[0].Content, ""), failed: len(env.Posts.Answers(asked)) == 0}
 	client := env.Relay.Client(env.Owner)
 	defer client.Close()
-	for _, blob := range client.Attachments(&said[0]) {
-		data, err := client.Download(env.T.Context(), blob, 1<<20)
+	for _, blob := range client.Media.Attachments(&said[0]) {
+		data, err := client.Media.Download(env.T.Context(), blob, 1<<20)
 		check.NoError(env.T, err)
 		o.files = append(o.files, blob.Name, string(data))
 	}

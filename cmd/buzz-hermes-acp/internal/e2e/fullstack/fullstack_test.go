@@ -239,7 +239,7 @@ func (s *scenario) hermesAway() []nostr.Event {
 }
 
 func (s *scenario) filesBothWays() []nostr.Event {
-	blob, err := s.owner.Client.Upload(s.env.T.Context(), "screen.png", testenv.PNG(64))
+	blob, err := s.owner.Client.Media.Upload(s.env.T.Context(), "screen.png", testenv.PNG(64))
 	check.NoError(s.env.T, err)
 	const table = "disk,free\nsda,42\n"
 	check.NoError(s.env.T, os.WriteFile(filepath.Join(s.files, "disks.csv"), []byte(table), 0o600))
@@ -247,11 +247,11 @@ func (s *scenario) filesBothWays() []nostr.Event {
 	message.Tags = append(message.Tags, blob.Tag())
 	request := s.owner.Publish(message)
 	answer := s.wantAnswer(request, "disks.csv")
-	attached := s.owner.Client.Attachments(&answer)
+	attached := s.owner.Client.Media.Attachments(&answer)
 	if len(attached) != 1 || attached[0].Name != "disks.csv" || len(s.promptsFor(request.ID)[0].Images) != 1 {
 		s.env.T.Fatalf("attached: %v; images in: %d", attached, len(s.promptsFor(request.ID)[0].Images))
 	}
-	if data, err := s.owner.Client.Download(s.env.T.Context(), attached[0], 1<<20); string(data) != table {
+	if data, err := s.owner.Client.Media.Download(s.env.T.Context(), attached[0], 1<<20); string(data) != table {
 		s.env.T.Errorf("the file holds %q: %v", data, err)
 	}
 	return []nostr.Event{request}

@@ -68,14 +68,14 @@ func wantAnswer(env *testenv.Env, owner *testenv.OwnerClient, e nostr.Event, say
 
 func wantFiles(env *testenv.Env, owner *testenv.OwnerClient, e nostr.Event) {
 	env.T.Helper()
-	files := owner.Client.Attachments(&e)
+	files := owner.Client.Media.Attachments(&e)
 	if len(files) != 2 {
 		env.T.Fatalf("attached: %+v to %q", files, e.Content)
 	}
-	report, err := owner.Client.Download(env.T.Context(), files[0], 1<<20)
+	report, err := owner.Client.Media.Download(env.T.Context(), files[0], 1<<20)
 	check.NoError(env.T, err)
 	check.Contains(env.T, files[0].Name+" "+string(report), "report.csv a,b\n")
-	chart, err := owner.Client.Download(env.T.Context(), files[1], 1<<20)
+	chart, err := owner.Client.Media.Download(env.T.Context(), files[1], 1<<20)
 	check.NoError(env.T, err)
 	_, err = png.Decode(bytes.NewReader(chart))
 	check.NoError(env.T, err)
@@ -125,7 +125,7 @@ func journey(t *testing.T, env *testenv.Env, relayURL string) {
 	owner.Publish(testenv.Reaction(request, "✅"))
 	wantAnswer(env, owner, risky, "removed-it")
 
-	blob, err := owner.Client.Upload(t.Context(), "screen.png", testenv.PNG(32))
+	blob, err := owner.Client.Media.Upload(t.Context(), "screen.png", testenv.PNG(32))
 	check.NoError(t, err)
 	picture := testenv.Message(general, "", "order:look", env.Posts.Author)
 	picture.Tags = append(picture.Tags, blob.Tag())

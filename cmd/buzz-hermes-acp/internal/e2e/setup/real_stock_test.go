@@ -166,13 +166,13 @@ func useEverything(env *testenv.Env, owner *testenv.OwnerClient, channel nostr.C
 	wantAnswer(env, owner, risky, "removed-it")
 	wantAnswer(env, owner, ask("order:read"), "order:remind me")
 
-	pdf := check.Must(owner.Client.Upload(t.Context(), "q3.pdf", []byte("%PDF-1.4\n% sales rose\n%%EOF\n")))
+	pdf := check.Must(owner.Client.Media.Upload(t.Context(), "q3.pdf", []byte("%PDF-1.4\n% sales rose\n%%EOF\n")))
 	answer := wantAnswer(env, owner, ask("order:chart", pdf.Tag()), "sales rose")
-	files := owner.Client.Attachments(&answer)
+	files := owner.Client.Media.Attachments(&answer)
 	if len(files) != 1 {
 		t.Fatalf("attached: %+v to %q", files, answer.Content)
 	}
-	check.Must(png.Decode(bytes.NewReader(check.Must(owner.Client.Download(t.Context(), files[0], 1<<20)))))
+	check.Must(png.Decode(bytes.NewReader(check.Must(owner.Client.Media.Download(t.Context(), files[0], 1<<20)))))
 
 	posts := env.Posts.Filter(nostr.KindMessage)
 	posts.Channels = []nostr.ChannelID{channel}

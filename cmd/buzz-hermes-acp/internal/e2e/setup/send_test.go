@@ -50,11 +50,11 @@ func TestSendAttachesFiles(t *testing.T) {
 	e := sent(env, "", "--channel", "ops", "--file", "report.csv", "--file", env.WriteFile("my charts/chart.png", testenv.PNGWithMetadata()))
 	client := env.Relay.Client(env.Owner)
 	defer client.Close()
-	files := client.Attachments(&e)
+	files := client.Media.Attachments(&e)
 	if len(files) != 2 || files[0].Name != "report.csv" || files[1].MIME != "image/png" {
 		t.Fatalf("attached: %+v", files)
 	}
-	if data, err := client.Download(t.Context(), files[0], 1<<20); err != nil || string(data) != "a,b\n1,2\n" {
+	if data, err := client.Media.Download(t.Context(), files[0], 1<<20); err != nil || string(data) != "a,b\n1,2\n" {
 		t.Errorf("downloaded %q, %v", data, err)
 	}
 }

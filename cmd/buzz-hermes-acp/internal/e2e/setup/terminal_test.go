@@ -59,7 +59,7 @@ func TestAnOwnerSetsTheAgentUpAtATerminal(t *testing.T) {
 
 	profile := owner.Query(env.Posts.Filter(nostr.KindProfile))[0]
 	check.Equal(t, "the owner, and is_agent", []any{profile.Owner(), gjson.Get(profile.Content, "is_agent").Bool()}, []any{env.Owner.Public(), true})
-	picture := check.Must(owner.Client.Download(t.Context(), relay.Blob{URL: gjson.Get(profile.Content, "picture").Str}, 1<<20))
+	picture := check.Must(owner.Client.Media.Download(t.Context(), relay.Blob{URL: gjson.Get(profile.Content, "picture").Str}, 1<<20))
 	check.Must(png.Decode(bytes.NewReader(picture)))
 	check.Lacks(t, string(picture), testenv.PNGMetadata)
 	check.Lacks(t, profile.Content+env.Log.String(), "hush")
