@@ -216,7 +216,7 @@ linters:
         search:
           list-mode: lax
           files: ["**/tools/project/search/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/textutil$]
+          allow: [buzz-hermes-acp/runtime/panics$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/textutil$]
           deny: *ours
         workspace-and-link:
           list-mode: lax

@@ -32,7 +32,7 @@ func TestEditorIsToldOnceWhereToolsRunAndItsFilesReachHermes(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			env := newBuzzEnv(t, hermestest.Options{})
-			env.opts.RemoteTools, env.opts.Projects = true, &project.Route{Mask: env.opts.Runtime.Mask}
+			env.opts.RemoteTools, env.opts.Projects = true, &project.Route{}
 			env.opts.StartMCP = func([]tools.Server) (runtime.Toolbox, func()) { panic("started") }
 			p := connect(t, env.opts)
 			p.call("initialize", `{"protocolVersion":1,`+c.hello+`}`)

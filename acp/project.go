@@ -121,9 +121,6 @@ func (e editorMethods) execute(ctx context.Context, p workspace.Process) (worksp
 		exit.Code = *ended.ExitCode
 	}
 	printed, err := finishRequest[sdk.TerminalOutputResponse](ctx, e.conn, sdk.ClientMethodTerminalOutput, terminal)
-	exit.Output = workspace.Abridge(printed.Output)
-	if printed.Truncated {
-		exit.Output = "[The start of the output is left out.]\n" + exit.Output
-	}
+	exit.Output, exit.StartCut = printed.Output, printed.Truncated
 	return exit, err
 }

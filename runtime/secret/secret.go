@@ -101,6 +101,19 @@ func (s Set) MaskStarts(text string) string {
 	return strings.Join(parts, Placeholder)
 }
 
+// MaskPiece is [Set.Mask] for a piece of a longer text. It also hides the end of a secret with which the
+// piece begins, and the start of one with which it ends.
+func (s Set) MaskPiece(piece string) string {
+	piece = s.Mask(piece)
+	if n := s.openPrefix(piece); n >= minStart {
+		piece = Placeholder + piece[n:]
+	}
+	if n := s.openSuffix(piece); n >= minStart {
+		piece = piece[:len(piece)-n] + Placeholder
+	}
+	return piece
+}
+
 // Writer masks each write to w on its own, which suits a log with one write to a record.
 func (s Set) Writer(w io.Writer) io.Writer { return writer{s, w} }
 
@@ -147,6 +160,20 @@ func (s Set) openSuffix(text string) int {
 	for _, v := range s.current().values {
 		for n := min(len(v)-1, len(text)); n > longest; n-- {
 			if tail := text[len(text)-n:]; fold(tail[0]) == v[0] && lower(tail) == v[:n] {
+				longest = n
+			}
+		}
+	}
+	return longest
+}
+
+// openPrefix returns the length of the longest start of text that is a proper suffix of a secret.
+func (s Set) openPrefix(text string) int {
+	longest := 0
+	for _, v := range s.current().values {
+		head := lower(text[:min(len(v)-1, len(text))])
+		for n := len(head); n > longest; n-- {
+			if strings.HasSuffix(v, head[:n]) {
 				longest = n
 			}
 		}

@@ -94,7 +94,7 @@ func (op *operation) current(ctx context.Context, f workspace.File) (runtime.Dif
 
 // change shows a diff, asks for it where that is needed, and makes exactly that change.
 func (op *operation) change(ctx context.Context, f workspace.File, d runtime.Diff) (string, error) {
-	mask := op.project.route.Mask
+	mask := op.project.route.Secrets.Mask
 	switch {
 	case d.Old == d.New && !d.Created && f.Private == "":
 		return f.Name + " already has that content.", nil

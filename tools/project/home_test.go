@@ -17,7 +17,7 @@ func TestNoDirectoryAboveALinkedHomeIsLent(t *testing.T) {
 	check.NoError(t, os.Symlink("disk/users", filepath.Join(top, "home")))
 	check.NoError(t, os.Symlink("/", filepath.Join(top, "all")))
 	t.Setenv("HOME", filepath.Join(top, "home/me"))
-	route := Route{Direct: true, Mask: func(text string) string { return text }}
+	route := Route{Direct: true}
 	for dir, lent := range map[string]bool{"home/me/app": true, "home/me": false, "home": false, "disk": false, "all": false} {
 		check.Equal(t, dir+" is lent", Local(route, "s", filepath.Join(top, dir), workspace.Editor{}).Lends(), lent)
 	}

@@ -68,7 +68,7 @@ func startOperation(l *loan, def definition, card runtime.ToolCall) *operation {
 }
 
 func (op *operation) finish(text string, err error) {
-	mask := op.project.route.Mask
+	mask := op.project.route.Secrets.Mask
 	op.result, op.card.Status, op.card.Terminal = mask(text), max(op.card.Status, runtime.Done), ""
 	if err != nil {
 		op.err = errors.New(mask(err.Error()))

@@ -12,11 +12,11 @@ import (
 	"path"
 	"path/filepath"
 	goruntime "runtime"
-	"slices"
 	"sync/atomic"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/markdown"
+	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/textutil"
 	"buzz-hermes-acp/tools/project/link"
 	"buzz-hermes-acp/tools/project/workspace"
@@ -33,8 +33,8 @@ type Route struct {
 	SharesDisk func(dir string) bool
 	// Advice is a sentence that tells the user how to make a way, for when there is none.
 	Advice string
-	// Mask hides our secrets.
-	Mask func(string) string
+	// Secrets are kept out of every result.
+	Secrets secret.Set
 }
 
 // Project is one session's directory. It is safe for concurrent use.
@@ -55,8 +55,7 @@ func Local(route Route, session runtime.ConversationID, dir string, editor works
 	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) || dir == filepath.Dir(dir) {
 		return nil
 	}
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return route.Mask(variable) != variable })
-	p := newProject(route, session, workspace.Local{Dir: dir, Editor: editor, Env: env})
+	p := newProject(route, session, workspace.Local{Dir: dir, Editor: editor, Secrets: route.Secrets})
 	p.system = goruntime.GOOS + ", with " + workspace.ShellName
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		p.refusal = "it is not a directory on this machine"
@@ -89,7 +88,7 @@ func Remote(route Route, session runtime.ConversationID, dir string, editor work
 		return nil
 	}
 	route.SharesDisk = nil
-	p := newProject(route, session, workspace.Remote{Dir: dir, Editor: editor})
+	p := newProject(route, session, workspace.Remote{Dir: dir, Editor: editor, Secrets: route.Secrets})
 	p.system = "sh"
 	switch parent := path.Dir(dir); {
 	case !path.IsAbs(dir):

@@ -35,7 +35,7 @@ type testTurn struct {
 func inTurn(t *testing.T, content string, test func(*testing.T, *testTurn)) {
 	synctest.Test(t, func(t *testing.T) {
 		turn := &testTurn{t: t, cards: map[string]runtime.ToolCall{}, approve: func(context.Context, runtime.Approval) bool { return true }}
-		turn.project = Local(Route{Lender: &turn.hub, Mask: func(s string) string { return s }}, "session", t.TempDir(), workspace.Editor{})
+		turn.project = Local(Route{Lender: &turn.hub}, "session", t.TempDir(), workspace.Editor{})
 		turn.save(content)
 		turn.loan = turn.project.Lend(t.Context(), turn)
 		defer turn.loan.End()

@@ -34,7 +34,7 @@ func (op *operation) read(ctx context.Context, args readArgs) (string, error) {
 		return "", fileError(f, err)
 	}
 	// A secret is masked before the text is cut, since half of one is not recognised.
-	text, op.card.Output = page(op.project.route.Mask(text), max(args.Line, 1), args.Limit)
+	text, op.card.Output = page(op.project.route.Secrets.Mask(text), max(args.Line, 1), args.Limit)
 	return text, nil
 }
 
@@ -96,9 +96,7 @@ func (op *operation) search(ctx context.Context, args searchArgs) (string, error
 	if in.Private != "" && in.Name != "." {
 		return "", fmt.Errorf("%s is not searched, because %s. The user is asked if you use project_read or project_run on it", in.Name, in.Private)
 	}
-	// Masking would not do: a line may be cut inside a secret, and whether it matches gives the secret away.
-	hasSecret := func(line string) bool { return op.project.route.Mask(line) != line }
-	found, err := op.files.Search(ctx, workspace.Query{In: in, Pattern: args.Query, IgnoreCase: args.IgnoreCase, Glob: args.Glob, Hide: hasSecret})
+	found, err := op.files.Search(ctx, workspace.Query{In: in, Pattern: args.Query, IgnoreCase: args.IgnoreCase, Glob: args.Glob})
 	if err != nil {
 		return "", fileError(in, err)
 	}

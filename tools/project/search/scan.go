@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"buzz-hermes-acp/runtime/secret"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -23,7 +25,7 @@ const (
 
 // scanner finds the matching lines of one file after another. Each worker has its own.
 type scanner struct {
-	hide    func(line string) bool // as [Query.Hide]
+	secrets secret.Set
 	pattern *pattern
 	buffer  []byte
 	next    []int // where each needle next occurs in the lines being searched
@@ -35,6 +37,7 @@ type fileScan struct {
 	path    string
 	limit   int
 	line    int // the number of the line at the start of the buffer
+	cutLine int // the number of the latest line that is matched in pieces
 	matches []Match
 }
 
@@ -58,9 +61,9 @@ func (s *scanner) scan(ctx context.Context, file io.Reader, path string, limit i
 			f.line += bytes.Count(f.searchLines(s.buffer[:end]), []byte{'\n'})
 			s.drop(end)
 		case len(s.buffer) > maxHeldLine:
-			line := f.line
+			f.cutLine = f.line
 			f.searchLines(s.buffer)
-			f.line = line
+			f.line = f.cutLine
 			s.drop(characterStart(s.buffer, len(s.buffer)-maxText)) // the pieces overlap, for a match at the seam
 		}
 		if len(f.matches) > limit {
@@ -102,10 +105,17 @@ func (f *fileScan) searchLines(text []byte) (uncounted []byte) {
 		f.line += bytes.Count(text[at:start], []byte{'\n'})
 		line, rest, _ := bytes.Cut(text[start:], []byte{'\n'})
 		line, at = bytes.TrimSuffix(line, []byte{'\r'}), len(text)-len(rest)
-		if f.pattern.re.Match(line) && (f.hide == nil || !f.hide(string(line))) {
+		if f.pattern.re.Match(line) && !f.holdsSecret(string(line)) {
 			f.report(line)
 		}
 	}
+}
+
+func (f *fileScan) holdsSecret(line string) bool {
+	if f.line == f.cutLine {
+		return f.secrets.MaskPiece(line) != line
+	}
+	return f.secrets.Mask(line) != line
 }
 
 // nextNeedle returns the offset of the first needle at or after from, or len(text).

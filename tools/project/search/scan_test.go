@@ -9,6 +9,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"buzz-hermes-acp/runtime/secret"
+
 	"pgregory.net/rapid"
 )
 
@@ -94,6 +96,18 @@ func TestHugeLineIsMatchedInPieces(t *testing.T) {
 		}
 		if cap(s.buffer) > 2*maxHeldLine {
 			t.Fatalf("the buffer grew to %d bytes", cap(s.buffer))
+		}
+	}
+}
+
+func TestSecretAtTheSeamOfAHugeLineIsNotShown(t *testing.T) {
+	const key, seam = "KEY-0123456789-ABCDEF", maxHeldLine + blockSize
+	for _, at := range []int{seam - 12, seam - maxText - 12} { // where the first piece ends, and where the second begins
+		s := newTestScanner(t, "needle", false)
+		s.secrets = secret.Set{}.With(key)
+		text := strings.Repeat("x", at-len("needle")) + "needle" + key + "needle" + strings.Repeat("x", blockSize)
+		if got := s.scan(t.Context(), strings.NewReader(text), "", 9); len(got) > 0 {
+			t.Errorf("with the secret at %d: %+v", at, got)
 		}
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"buzz-hermes-acp/runtime/secret"
 )
 
 // Query says what to look for.
@@ -21,8 +23,8 @@ type Query struct {
 
 	// Skip is optional. A file for which it returns true is neither read nor listed. It is called concurrently.
 	Skip func(path string) bool
-	// Hide is optional. A line for which it returns true does not match. It is called concurrently.
-	Hide func(line string) bool
+	// A line that holds one of Secrets does not match. Masking would not do, since whether it matches gives the secret away.
+	Secrets secret.Set
 }
 
 // Match is a matching line, or a file of a listing.

@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"buzz-hermes-acp/runtime/panics"
+	"buzz-hermes-acp/runtime/secret"
 )
 
 const (
@@ -32,7 +33,7 @@ type walker struct {
 	pattern *pattern // nil in a listing
 	glob    func(path string) bool
 	skip    func(path string) bool
-	hide    func(line string) bool
+	secrets secret.Set
 	idle    chan *scanner // one for each worker that has nothing to do
 	found   findings
 }
@@ -58,7 +59,7 @@ func (p *openDir) release() {
 }
 
 func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) {
-	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, hide: q.Hide, found: findings{limit: q.Limit}}
+	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, secrets: q.Secrets, found: findings{limit: q.Limit}}
 	var err error
 	if w.glob, err = matchGlob(q.Glob); err != nil {
 		return nil, err
@@ -70,7 +71,7 @@ func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) 
 	}
 	w.idle = make(chan *scanner, min(runtime.GOMAXPROCS(0), maxWorkers))
 	for range cap(w.idle) {
-		w.idle <- &scanner{hide: w.hide, pattern: w.pattern}
+		w.idle <- &scanner{secrets: w.secrets, pattern: w.pattern}
 	}
 	return w, nil
 }

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/tools/project/search"
 )
 
@@ -22,8 +23,8 @@ import (
 type Local struct {
 	Dir    string // absolute
 	Editor Editor
-	// Env is the environment of the commands that no editor runs.
-	Env []string
+	// Secrets are kept out of searches, of output that is cut, and of the environment of the commands that no editor runs.
+	Secrets secret.Set
 }
 
 // Root implements [Workspace].
@@ -212,7 +213,7 @@ func (w Local) Search(ctx context.Context, q Query) (string, error) {
 		limit = maxListed
 	}
 	found, err := search.Run(ctx, w.Dir, search.Query{
-		Dir: q.In.Name, Pattern: q.Pattern, IgnoreCase: q.IgnoreCase, Glob: q.Glob, Limit: limit, Skip: isSecret, Hide: q.Hide,
+		Dir: q.In.Name, Pattern: q.Pattern, IgnoreCase: q.IgnoreCase, Glob: q.Glob, Limit: limit, Skip: isSecret, Secrets: w.Secrets,
 	})
 	var lines strings.Builder
 	for _, m := range found.Matches {

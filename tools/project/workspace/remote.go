@@ -17,6 +17,8 @@ import (
 type Remote struct {
 	Dir    string // absolute, with slashes
 	Editor Editor
+	// Secrets are kept out of searches, and of output that is cut.
+	Secrets secret.Set
 }
 
 // git starts git for a script that runs without a question, so files in the project must not make it run anything.
@@ -82,7 +84,7 @@ func (w Remote) Locate(ctx context.Context, name string) (File, error) {
 
 // script runs one of our own scripts. The arguments are never part of its text.
 func (w Remote) script(ctx context.Context, text string, args ...string) (Exit, error) {
-	return w.Editor.Execute(ctx, Process{Args: append([]string{"sh", "-c", text, "sh"}, args...), Dir: w.Dir, Env: unattended()})
+	return w.Editor.run(ctx, w.Secrets, Process{Args: append([]string{"sh", "-c", text, "sh"}, args...), Dir: w.Dir, Env: unattended()})
 }
 
 // Read implements [Workspace].
@@ -144,13 +146,12 @@ func (w Remote) Search(ctx context.Context, q Query) (string, error) {
 	var lines strings.Builder
 	for line := range strings.Lines(exit.Output) {
 		line = strings.TrimRight(line, "\r\n")
-		if q.Hide != nil && q.Hide(line) {
-			continue
+		switch cut := len(line) >= grepWidth; {
+		case cut && w.Secrets.MaskPiece(line) == line:
+			lines.WriteString(withoutLastCharacter(line) + "…\n")
+		case !cut && w.Secrets.Mask(line) == line:
+			lines.WriteString(line + "\n")
 		}
-		if len(line) >= grepWidth {
-			line = wholeHead(line) + "…"
-		}
-		lines.WriteString(line + "\n")
 	}
 	if strings.Count(exit.Output, "\n") >= limit {
 		lines.WriteString(moreMatches)
@@ -180,5 +181,5 @@ func (w Remote) Run(ctx context.Context, command string, showTerminal func(id st
 	if w.Editor.Execute == nil {
 		return Exit{}, unavailable("run commands")
 	}
-	return w.Editor.Execute(ctx, Process{Args: []string{"sh", "-c", command}, Dir: w.Dir, Env: unattended(), ShowTerminal: showTerminal})
+	return w.Editor.run(ctx, w.Secrets, Process{Args: []string{"sh", "-c", command}, Dir: w.Dir, Env: unattended(), ShowTerminal: showTerminal})
 }

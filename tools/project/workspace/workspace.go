@@ -24,7 +24,7 @@ type Workspace interface {
 	// Read returns a file's bytes. If there is no such file, its error wraps [io/fs.ErrNotExist].
 	Read(ctx context.Context, f File) (string, error)
 	Write(ctx context.Context, f File, content string) error
-	// Search returns one line for each match, and leaves out private files.
+	// Search returns one line for each match, and leaves out private files and lines that hold a secret.
 	Search(ctx context.Context, q Query) (string, error)
 	// Run runs a shell command in the root. When ctx ends it stops the command, and returns the output so far.
 	// ShowTerminal is given the id of the editor's terminal, if one is used.
@@ -48,8 +48,6 @@ type Query struct {
 	Pattern    string // a regular expression; "" lists the files
 	IgnoreCase bool
 	Glob       string
-	// Hide, if set, reports whether a line is left out.
-	Hide func(line string) bool
 }
 
 // Editor has the methods that an editor offers. Each is nil if it does not.
@@ -73,7 +71,9 @@ type Process struct {
 // Exit is how a program ended.
 type Exit struct {
 	Code   int    // -1 if a signal ended it
-	Output string // both streams, cut to about [MaxOutput] bytes
+	Output string // both streams, which a [Workspace] cuts to about [MaxOutput] bytes
+	// StartCut says that an editor has kept only the end of the output.
+	StartCut bool
 }
 
 // MaxOutput is as much of a command's output as is worth a model's context.

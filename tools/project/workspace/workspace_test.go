@@ -48,8 +48,8 @@ func plainEditor() Editor {
 }
 
 func onBoth(t *testing.T, dir string, test func(*testing.T, Workspace)) {
-	t.Run("local", func(t *testing.T) { test(t, Local{Dir: dir}) })
-	t.Run("remote", func(t *testing.T) { test(t, Remote{Dir: dir, Editor: plainEditor()}) })
+	t.Run("local", func(t *testing.T) { test(t, Local{Dir: dir, Secrets: secrets}) })
+	t.Run("remote", func(t *testing.T) { test(t, Remote{Dir: dir, Editor: plainEditor(), Secrets: secrets}) })
 }
 
 func TestNoPathLeavesTheProject(t *testing.T) {
@@ -160,7 +160,7 @@ func TestWriteKeepsPermissionsAndLinks(t *testing.T) {
 }
 
 func TestCommandKeepsBothEndsOfALongOutputAndWaitsForNothing(t *testing.T) {
-	w := Local{Dir: t.TempDir(), Env: os.Environ()}
+	w := Local{Dir: t.TempDir()}
 	exit := check.Must(w.Run(t.Context(), "cat; seq 200000; sleep 600 & echo failed >&2; exit 3", nil))
 	check.Equal(t, "code", exit.Code, 3)
 	check.Matches(t, exit.Output, `^1\n2\n(?s:.*)\d\n\[\d+ bytes are left out\]\n\d{6}\n(?s:.*)200000\nfailed\n$`)
@@ -229,15 +229,21 @@ func TestSearchInAPartOfARepositoryKeepsItsRules(t *testing.T) {
 }
 
 func TestSearchShowsNoPartOfAHiddenLine(t *testing.T) {
-	const key = "key-0123456789-0123456789"
 	content := "needle " + key + "\nneedle\n"
-	for pad := 260; pad < 400; pad += 10 { // the cut falls inside the key in some of these
-		content += "needle " + strings.Repeat("x", pad) + " " + key + "\n"
+	for pad := 260; pad < 400; pad += 3 { // the cut falls inside the key in some of these
+		content += "needle" + strings.Repeat("x", pad) + key + "\n"
 	}
 	onBoth(t, newTree(t, "a", content), func(t *testing.T, w Workspace) {
-		q := Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle", Hide: func(line string) bool { return strings.Contains(line, key) }}
+		q := Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle"}
 		found := check.Must(w.Search(t.Context(), q))
 		check.Contains(t, found, "a:2:needle\n")
-		check.Lacks(t, found, "key")
+		wantNoPartOfKey(t, found)
 	})
+}
+
+func TestCommandInheritsNoSecret(t *testing.T) {
+	t.Setenv("PRIVATE", "a "+key)
+	t.Setenv("PUBLIC", "b")
+	exit := check.Must(Local{Dir: t.TempDir(), Secrets: secrets}.Run(t.Context(), `echo "$PRIVATE.$PUBLIC"`, nil))
+	check.Equal(t, "output", exit.Output, ".b\n")
 }

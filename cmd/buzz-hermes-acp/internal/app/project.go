@@ -11,7 +11,7 @@ import (
 // ProjectRoute returns the ways by which the backend may reach a project that is open on this machine.
 func (a *App) ProjectRoute() project.Route {
 	route := project.Route{
-		Direct: a.Core.Provider != nil, Mask: a.Secrets.Mask,
+		Direct: a.Core.Provider != nil, Secrets: a.Secrets,
 		Advice: fmt.Sprintf("To lend it the project, run serve beside it, and set %s and %s here.", settings.ServeURL, settings.ACPToken),
 	}
 	if s := a.Core.Link; s.URL != "" {
