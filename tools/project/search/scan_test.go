@@ -40,7 +40,8 @@ func expectWhatRegexpFinds(t tester, s *scanner, re *regexp.Regexp, text string)
 
 func expression(depth int) *rapid.Generator[string] {
 	atom := oneOf("a", "b", "ab", "Kb", "s", "ks", "é", "É", "世", "\u212a", "İ", "_", " ", `\x{fffd}`, `\r`, `\n`,
-		".", `\w`, `\W`, `\s`, `[^a]`, `[aA]`, `[ab]`, `\pL`, "^", "$", `\A`, `\z`, `\b`, `\B`, "")
+		".", `\w`, `\W`, `\s`, `[^a]`, `[aA]`, `[ab]`, `\pL`, `[ab]{3}`, `[^a]{2,}`, `\pL{2}`, `.{4}`, `[ks]{2}`, `[\r\n]`, `[^\x00-\x{10ffff}]{2}`,
+		"^", "$", `\A`, `\z`, `\b`, `\B`, "")
 	if depth == 0 {
 		return atom
 	}
@@ -67,6 +68,16 @@ func TestMatchesTheLinesThatRegexpMatches(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestPatternWithoutPlainTextPassesOverOrdinaryLines(t *testing.T) {
+	text := []byte(strings.Repeat("\tif err := run(ctx, 2048); err != nil { // a well-known CASE\n", 20))
+	for _, expr := range []string{`[q-z]{30}[0-9]{9}`, `\b[0-9a-f]{8}-[0-9a-f]{4}\b`, `(?i)\w{25}`, `^.{100,}$`, `[A-Z]{5}|\d{5}`, `[^\x00-\x7f]`} {
+		needles := newTestScanner(t, expr, false).pattern.needles
+		if len(needles) == 0 || slices.ContainsFunc(needles, func(n needle) bool { return n.index(text, 0) < len(text) }) {
+			t.Errorf("%s has package regexp read lines that cannot match", expr)
+		}
+	}
 }
 
 func TestIgnoringCaseKeepsLettersThatDoNotFold(t *testing.T) {
