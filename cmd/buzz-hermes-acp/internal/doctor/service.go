@@ -14,7 +14,6 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 )
 
 // checkService checks the systemd service, if one is installed.
@@ -53,7 +52,7 @@ func (d *doctor) checkUnit(unit service.Unit) bool {
 	}
 	in := s.Installation
 	in.EnvFile = ours
-	wanted, _ := setup.ServiceLines(in, s.Agent) // these settings have been loaded before
+	wanted, _ := service.AgentLines(in, s.Agent) // these settings have been loaded before
 	if missing := slices.DeleteFunc(wanted, func(line string) bool { return slices.Contains(unit, line) }); len(missing) > 0 {
 		d.add(name, failed, "the service cannot reach all the files that the settings name, since its unit lacks "+strings.Join(missing, " and "),
 			"run `"+app.ServiceCommand+"`, or "+edit+"those lines")

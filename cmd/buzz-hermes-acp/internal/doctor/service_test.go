@@ -13,7 +13,6 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/check"
 )
 
@@ -32,7 +31,7 @@ func TestMistakesInTheServicesUnit(t *testing.T) {
 	dir := filepath.Dir(a.EnvFile)
 	saved := "BUZZ_RELAY_URL=ws://127.0.0.1:1\nNOSTR_KEY_FILE=" + dir + "/identity.json\n"
 	check.Must(settings.CreateIdentity(dir + "/identity.json"))
-	packaged := check.Must(setup.PackagedUnit("/usr/bin/buzz-hermes-acp", dir))
+	packaged := check.Must(service.PackagedUnit("/usr/bin/buzz-hermes-acp", dir))
 	check.Equal(t, "a package that is not used", install(t, map[string]string{service.PackagedFile: packaged}), nil)
 	exchange := "BUZZ_HERMES_FILES_DIR=" + dir + "\n"
 	for _, c := range []struct{ settings, dropIn, says string }{

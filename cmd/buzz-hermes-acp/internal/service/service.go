@@ -1,4 +1,4 @@
-// Package service does what takes root when this program is installed as a systemd service: it places the
+// Package service installs this program as a systemd service: it has the text of the
 // unit, makes a directory that the service shares with Hermes, and starts the service.
 package service
 

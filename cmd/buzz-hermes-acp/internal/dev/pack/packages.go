@@ -9,8 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 )
 
 // recipe holds nfpm's configuration, and the scripts that run when a package is installed or removed.
@@ -39,7 +39,7 @@ func (p packager) writePackages(dir, arch string) error {
 // addFiles writes the recipe, the unit and the completion scripts.
 func (p packager) addFiles(dir string) error {
 	files, subErr := fs.Sub(recipe, "linux")
-	unit, unitErr := setup.PackagedUnit("/usr/bin/"+settings.Program, "/root/.config/"+settings.Program)
+	unit, unitErr := service.PackagedUnit("/usr/bin/"+settings.Program, "/root/.config/"+settings.Program)
 	if err := errors.Join(subErr, unitErr); err != nil {
 		return err
 	}

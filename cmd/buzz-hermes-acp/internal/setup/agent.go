@@ -2,21 +2,19 @@ package setup
 
 import (
 	"cmp"
-	"fmt"
-	"path/filepath"
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 )
 
 // inherit gives a named agent that is new its name, and the default agent's addresses. It returns what is to be saved.
-func (w *wizard) inherit() (settings.Values, error) {
-	s := &w.app.Source
+func inherit(a *app.App, ui *dialog.Dialog) (settings.Values, error) {
+	s := &a.Source
 	if s.Agent == settings.DefaultAgent || len(s.Saved) > 0 {
 		return settings.Values{}, nil
 	}
@@ -26,9 +24,9 @@ func (w *wizard) inherit() (settings.Values, error) {
 	}
 	values := s.Inherit(first)
 	if len(values) > 0 {
-		fmt.Fprintf(w.out, "The new agent %s takes its addresses and its owner from %s, unless they are given.\n", s.Agent, first.File)
+		ui.Printf("The new agent %s takes its addresses and its owner from %s, unless they are given.\n", s.Agent, first.File)
 	}
-	s.Env[settings.Handle] = cmp.Or(s.Get(settings.Handle), *w.app.AgentFlag)
+	s.Env[settings.Handle] = cmp.Or(s.Get(settings.Handle), *a.AgentFlag)
 	return values, nil
 }
 
@@ -95,23 +93,4 @@ func SharedListener(s settings.Source) (address string) {
 		address = cmp.Or(address, other.Get(settings.Listen))
 	}
 	return address
-}
-
-// startCommand returns what the person is to run once the set-up is complete.
-func (w *wizard) startCommand() string {
-	s := w.app.Source
-	several := len(s.Installation.Named()) > 0
-	switch {
-	case w.Systemd != "" && w.packaged:
-		return "systemctl daemon-reload && systemctl enable --now " + service.Name
-	case w.Systemd != "" && several: // the service may be running without this agent
-		return fmt.Sprintf("systemctl enable %s && systemctl daemon-reload && systemctl restart %s", settings.ShellWord(w.Systemd), settings.ShellWord(filepath.Base(w.Systemd)))
-	case w.Systemd != "":
-		return "systemctl enable --now " + settings.ShellWord(w.Systemd)
-	case !w.inBuzz():
-		return w.commandLine("serve")
-	case several:
-		return settings.ShellLine(s.Installation.Arguments(settings.DefaultAgent, "relay", "--all"))
-	}
-	return w.commandLine("relay")
 }

@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"strings"
@@ -9,6 +8,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
@@ -21,11 +21,11 @@ func TestATagIsReadHoweverItIsPasted(t *testing.T) {
 		tag, "'" + tag + "'", "export BUZZ_AUTH_TAG='" + tag + "'", fmt.Sprintf("%q", tag), tag[:80] + "\r\n  " + tag[80:],
 		strings.ReplaceAll(tag, ",", ",\n  "), strings.ReplaceAll(tag, `"`, "”"), strings.ReplaceAll(tag, `"`, ""), "```json\n" + tag + "\n```",
 	} {
-		w := &wizard{in: bufio.NewReader(strings.NewReader(pasted + "\nnext\n")), out: io.Discard}
-		_, value, err := ownerSetting(w.pasted(""), agent)
+		ui := dialog.New(strings.NewReader(pasted+"\nnext\n"), io.Discard, false)
+		_, value, err := ownerSetting(ui.Continue(ui.Answer(""), isUnfinished), agent)
 		check.NoError(t, err)
 		check.Equal(t, pasted, value, tag)
-		check.Equal(t, "the next answer", w.answer(""), "next")
+		check.Equal(t, "the next answer", ui.Answer(""), "next")
 	}
 }
 

@@ -23,46 +23,36 @@ To have Buzz show the agent as yours:
 
 // chooseOwner shows how the owner vouches for the agent, unless they have. If no owner is known, it asks
 // for that tag or for an npub.
-func (w *wizard) chooseOwner(agent nostr.PubKey) {
-	s := w.app.Source
+func (c *identityChooser) chooseOwner(agent nostr.PubKey) {
+	s := c.app.Source
 	if s.Get(settings.AuthTag) != "" {
 		return
 	}
-	asks := w.in != nil && s.Get(settings.Owner) == ""
+	asks := c.ui.CanAsk() && s.Get(settings.Owner) == ""
 	question := "Your own npub"
 	if s.Get("BUZZ_GROUP_ID") == "" { // a plain relay's users have no Buzz app
-		fmt.Fprintf(w.out, authorizeSteps, agent)
+		c.ui.Printf(authorizeSteps, agent)
 		if !asks {
-			fmt.Fprintf(w.out, "  4. Run `%s --auth-tag 'TAG'`.\n", w.commandLine("init"))
+			c.ui.Printf("  4. Run `%s --auth-tag 'TAG'`.\n", commandLine(c.app, "init"))
 		}
-		fmt.Fprint(w.out, "The legacy app has no such page, and your npub is enough for the agent to know you.\n\n")
+		c.ui.Print("The legacy app has no such page, and your npub is enough for the agent to know you.\n\n")
 		question = "Paste the tag, or your own npub"
 	}
-	for asks {
-		text := w.pasted(question)
-		if text == "" {
-			return
-		}
-		name, value, err := ownerSetting(text, agent)
+	if !asks {
+		return
+	}
+	c.ui.Accepted(question, func(firstLine string) error {
+		name, value, err := ownerSetting(c.ui.Continue(firstLine, isUnfinished), agent)
 		if err == nil {
 			s.Env[name] = value
-			return
 		}
-		fmt.Fprintf(w.out, "That will not do: %v.\n", err)
-	}
+		return err
+	})
 }
 
-// pasted reads an answer that goes on, up to an empty line, while a bracket or a code fence is open.
-func (w *wizard) pasted(question string) string {
-	text := w.answer(question)
-	for strings.Count(text, "[") > strings.Count(text, "]") || strings.Count(text, "```")%2 == 1 {
-		line, _ := w.in.ReadString('\n') // the end of input is an empty line
-		if strings.TrimSpace(line) == "" {
-			break
-		}
-		text += line
-	}
-	return text
+// isUnfinished reports whether a pasted text has a bracket or a code fence that is still open.
+func isUnfinished(text string) bool {
+	return strings.Count(text, "[") > strings.Count(text, "]") || strings.Count(text, "```")%2 == 1
 }
 
 // ownerSetting returns the setting that a pasted tag or public key stands for.

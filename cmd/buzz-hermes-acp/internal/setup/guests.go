@@ -10,10 +10,21 @@ import (
 	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/hermes"
 )
+
+// guestMaker makes the Hermes profile that answers guests.
+type guestMaker struct {
+	app    *app.App
+	ui     *dialog.Dialog
+	hermes *hermesProbe
+
+	wanted bool // by --guests, or by an answer
+}
 
 // guestProfile is the name of the profile that init makes. All agents of one Hermes share it, since it remembers nothing.
 const guestProfile = "guest"
@@ -40,51 +51,58 @@ platform_hints:
     replace: "Your answers are shown as Markdown."
 `
 
-// chooseGuests makes the guests' profile if asked to, unless they have a Hermes elsewhere.
-func (w *wizard) chooseGuests(ctx context.Context) error {
-	if !w.Guests {
+// offer asks whether guests are wanted, if that is open and their profile can be made from here.
+func (g *guestMaker) offer() {
+	if !g.wanted && inBuzz(g.app) && g.app.Source.Get(settings.GuestURL) == "" && g.hermes.gateway() != nil {
+		g.wanted = g.ui.Confirm(guestsQuestion, false)
+	}
+}
+
+// choose makes the guests' profile if asked to, unless they have a Hermes elsewhere.
+func (g *guestMaker) choose(ctx context.Context) error {
+	if !g.wanted {
 		return nil
 	}
-	if err := w.reconfigure(); err != nil {
+	if err := reconfigure(g.app); err != nil {
 		return err
 	}
-	given, err := w.app.Source.Guests()
+	given, err := g.app.Source.Guests()
 	if err != nil {
 		return err
 	}
-	base, _ := hermes.SplitProfile(w.app.Core.HermesURL)
-	address, gateway := base+"/p/"+guestProfile, w.gateway()
+	base, _ := hermes.SplitProfile(g.app.Core.HermesURL)
+	address, gateway := base+"/p/"+guestProfile, g.hermes.gateway()
 	switch {
 	case given.URL != "" && (given.URL != address || gateway == nil):
-		w.reportGuests(ctx, false)
+		g.report(ctx, false)
 		return nil
 	case gateway == nil:
 		return fmt.Errorf("--guests needs a Hermes on this machine whose files this user can read. For any other, "+
 			"make the profile there as docs/guests.md shows, and give its URL in %s", settings.GuestURL)
 	}
-	key := cmp.Or(gateway.Config().APIKey(), w.app.Core.HermesKey)
-	if err := w.makeGuestProfile(ctx, gateway, key); err != nil {
+	key := cmp.Or(gateway.Config().APIKey(), g.app.Core.HermesKey)
+	if err := g.create(ctx, gateway, key); err != nil {
 		return err
 	}
-	mustRestart, err := w.multiplex(gateway)
+	mustRestart, err := multiplex(g.ui, g.hermes, gateway)
 	if err != nil {
 		return err
 	}
-	w.app.Source.Env[settings.GuestURL] = address
-	if given.Key == "" && key != w.app.Core.HermesKey { // this agent has the key of a profile
-		w.app.Source.Env[settings.GuestKey] = key
+	g.app.Source.Env[settings.GuestURL] = address
+	if given.Key == "" && key != g.app.Core.HermesKey { // this agent has the key of a profile
+		g.app.Source.Env[settings.GuestKey] = key
 	}
-	w.reportGuests(ctx, mustRestart)
+	g.report(ctx, mustRestart)
 	return nil
 }
 
-// makeGuestProfile leaves a profile that exists as it is, and fails if that is not fit for guests.
-func (w *wizard) makeGuestProfile(ctx context.Context, gateway *localhermes.Gateway, key string) error {
+// create leaves a profile that exists as it is, and fails if that is not fit for guests.
+func (g *guestMaker) create(ctx context.Context, gateway *localhermes.Gateway, key string) error {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	// A Hermes that is down says neither, and is checked when it is up.
-	server, _ := w.app.Hermes().Describe(ctx)
-	toolsets, _ := w.app.Hermes().Toolsets(ctx)
+	server, _ := g.app.Hermes().Describe(ctx)
+	toolsets, _ := g.app.Hermes().Toolsets(ctx)
 	if strings.HasPrefix(server.Version, "0.18.") { // it would not even start with this profile
 		return fmt.Errorf("--guests needs Hermes 0.19 or later, and this is %s", server.Version)
 	}
@@ -97,56 +115,38 @@ func (w *wizard) makeGuestProfile(ctx context.Context, gateway *localhermes.Gate
 	}
 	copied, err := gateway.CreateProfile(profile)
 	if errors.Is(err, fs.ErrExist) {
-		return w.acceptGuestProfile(gateway.Profile(guestProfile))
+		return g.accept(gateway.Profile(guestProfile))
 	} else if err != nil {
 		return fmt.Errorf("the guests' profile was not made: %w", err)
 	}
-	fmt.Fprintf(w.out, "The guests' profile is %s. It has the model and %s, and no shell, files or memory.\n",
+	g.ui.Printf("The guests' profile is %s. It has the model and %s, and no shell, files or memory.\n",
 		gateway.Profile(guestProfile).Path, settings.JoinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)))
 	return nil
 }
 
-func (w *wizard) acceptGuestProfile(profile *localhermes.Profile) error {
+func (g *guestMaker) accept(profile *localhermes.Profile) error {
 	const other = "It is left as it is. Restrict it as docs/guests.md shows, or give another profile's URL in " + string(settings.GuestURL)
 	if profile == nil || !profile.ListsToolsets() {
 		return fmt.Errorf("there is a Hermes profile called %s already, which is not seen to be restricted. %s", guestProfile, other)
 	}
-	if unsafe := profile.CheckRestricted(w.app.LocalHermes().Profile()); unsafe != nil {
+	if unsafe := profile.CheckRestricted(g.app.LocalHermes().Profile()); unsafe != nil {
 		return fmt.Errorf("there is a Hermes profile called %s already, which guests cannot use because %s. %s", guestProfile, unsafe.Problem, other)
 	}
-	fmt.Fprintf(w.out, "The guests' profile is %s, which is left as it is.\n", profile.Path)
+	g.ui.Printf("The guests' profile is %s, which is left as it is.\n", profile.Path)
 	return nil
 }
 
-// multiplex makes the gateway serve its profiles, and reports whether it must be restarted for that.
-func (w *wizard) multiplex(gateway *localhermes.Gateway) (mustRestart bool, err error) {
-	done, err := gateway.Multiplex()
-	if !done.Changed {
-		return false, err
-	}
-	fmt.Fprintf(w.out, "Multiplexing is turned on in %s, so that one gateway serves all of these profiles: %s.\n",
-		gateway.Config().Path, strings.Join(gateway.ProfileNames(), ", "))
-	if done.Saved != nil {
-		fmt.Fprintf(w.out, "Hermes then takes secrets only from its .env, so these were added to it: %s.\n", settings.JoinNames(done.Saved))
-	}
-	if done.Unsaved != nil {
-		fmt.Fprintf(w.out, "To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", settings.JoinNames(done.Unsaved))
-	}
-	w.mustRestart = true
-	return true, nil
-}
-
-// reportGuests says whether guests can be answered now.
-func (w *wizard) reportGuests(ctx context.Context, mustRestart bool) {
-	s, _ := w.app.Source.Guests() // the caller has checked them
-	switch problem, fix := GuestsProblem(ctx, w.app.GuestHermes(s)); {
+// report says whether guests can be answered now.
+func (g *guestMaker) report(ctx context.Context, mustRestart bool) {
+	s, _ := g.app.Source.Guests() // the caller has checked them
+	switch problem, fix := GuestsProblem(ctx, g.app.GuestHermes(s)); {
 	case problem == "":
-		fmt.Fprintf(w.out, "The guests' Hermes at %s has only safe toolsets.\n", s.URL)
-	case w.mayAct() && (mustRestart || w.hermesDown): // the restart is asked for, and this is checked after it
+		g.ui.Printf("The guests' Hermes at %s has only safe toolsets.\n", s.URL)
+	case g.ui.MayAct() && (mustRestart || g.hermes.down): // the restart is asked for, and this is checked after it
 	case mustRestart:
-		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`). Until then guests get no answers; `%s` checks it.\n", w.commandLine("doctor"))
+		g.ui.Printf("To do: restart Hermes (`hermes gateway restart`). Until then guests get no answers; `%s` checks it.\n", commandLine(g.app, "doctor"))
 	default:
-		fmt.Fprintf(w.out, "At %s: %s\nTo do: %s.\n", s.URL, problem, fix)
+		g.ui.Printf("At %s: %s\nTo do: %s.\n", s.URL, problem, fix)
 	}
 }
 

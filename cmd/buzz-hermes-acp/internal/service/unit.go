@@ -1,16 +1,13 @@
-package setup
+package service
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
@@ -42,57 +39,15 @@ RestartSec=5
 WantedBy=multi-user.target
 `
 
-// offerService makes the service the default where it can be installed.
-func (w *wizard) offerService() {
-	sameUser, _ := strconv.ParseBool(w.app.Source.Env[settings.SameUser])
-	otherUse := w.Editors || w.Desktop || w.Login || w.SameUser || sameUser || w.app.EnvFile != ""
-	if w.Systemd == "" && w.mayAct() && !otherUse && os.Geteuid() == 0 && service.HasSystemd() {
-		w.Systemd, w.offered = service.UnitFile, true
-	}
-}
-
-// writeUnit has systemd hand the secrets of every agent to a user that exists only for this service.
-func (w *wizard) writeUnit(binary string) (err error) {
-	// systemctl finds a unit outside its own directories only by an absolute path.
-	if w.Systemd, err = filepath.Abs(w.Systemd); err != nil {
-		return err
-	}
-	unit, err := unitFor(binary, w.app.Source.Installation)
-	if err != nil {
-		return err
-	}
-	path := w.Systemd
-	if _, err := os.Lstat(path); err != nil && path == service.UnitFile {
-		packaged, err := os.ReadFile(service.PackagedFile)
-		if dropIn, ok := service.DropIn(string(packaged), unit); err == nil && ok {
-			path, unit, w.packaged = service.DropInFile, dropIn, true
-		}
-	}
-	if old, err := os.ReadFile(path); err == nil && !differsOnlyInAgents(string(old), unit) {
-		if w.offered {
-			fmt.Fprintf(w.out, "%s has lines of your own, and is left as it is. To have it written afresh, move it away.\n", path)
-			return nil
-		}
-		return fmt.Errorf("%s exists and differs from what would be written; move it away first", path)
-	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, []byte(unit), 0o644)); err != nil {
-		return err
-	}
-	fmt.Fprintf(w.out, "Wrote %s.\n", path)
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(binary, home+string(filepath.Separator)) {
-		fmt.Fprintln(w.out, "The service's user may be unable to run a program in your home directory; /usr/local/bin is safe.")
-	}
-	return nil
-}
-
-func unitFor(binary string, in settings.Installation) (string, error) {
+// UnitFor returns the unit that runs an installation's agents, or its serve command if it has none.
+func UnitFor(binary string, in settings.Installation) (string, error) {
 	var lines []string
 	command, agents := "relay", in.InBuzz()
 	if len(agents) == 0 {
 		command, agents = "serve", []settings.AgentName{settings.DefaultAgent}
 	}
 	for _, agent := range agents {
-		more, err := ServiceLines(in, agent)
+		more, err := AgentLines(in, agent)
 		if err != nil {
 			return "", err
 		}
@@ -112,8 +67,8 @@ func fillUnit(binary, command string, lines []string) (string, error) {
 	return fmt.Sprintf(unitTemplate, strconv.Quote(unitText(binary)), settings.Program, settings.StateDir, strings.Join(lines, "\n"), credentialsDir, command), nil
 }
 
-// ServiceLines returns the lines of a unit that give the service one agent's files.
-func ServiceLines(in settings.Installation, agent settings.AgentName) ([]string, error) {
+// AgentLines returns the lines of a unit that give the service one agent's files.
+func AgentLines(in settings.Installation, agent settings.AgentName) ([]string, error) {
 	s, err := in.Load(agent, false)
 	if err != nil {
 		return nil, err
@@ -138,7 +93,7 @@ func ServiceLines(in settings.Installation, agent settings.AgentName) ([]string,
 	}
 	if dir := s.Saved[settings.FilesDir]; dir != "" { // a dynamic user can write nowhere else but to its state
 		lines = append(lines, "ReadWritePaths="+strconv.Quote(unitText(dir)))
-		if group := service.GroupOf(dir); group != "" {
+		if group := GroupOf(dir); group != "" {
 			lines = append(lines, "SupplementaryGroups="+group)
 		}
 	}
@@ -148,8 +103,8 @@ func ServiceLines(in settings.Installation, agent settings.AgentName) ([]string,
 // unitText keeps systemd from expanding anything in a text.
 func unitText(text string) string { return strings.ReplaceAll(text, "%", "%%") }
 
-// differsOnlyInAgents reports whether replacing a unit loses none of its lines but those for named agents and grants.
-func differsOnlyInAgents(old, unit string) bool {
+// CanReplace reports whether replacing a unit loses none of its lines but those for named agents and grants.
+func CanReplace(old, unit string) bool {
 	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ", " serve ", " relay ")
 	kept := strings.Split(withoutFlag.Replace(unit), "\n")
 	return !slices.ContainsFunc(strings.Split(withoutFlag.Replace(old), "\n"), func(line string) bool {

@@ -1,6 +1,6 @@
 //go:build unix
 
-package setup
+package service
 
 import (
 	"os"
@@ -26,8 +26,8 @@ func TestARunningServiceIsHandedANewGrant(t *testing.T) {
 	grant.Token, grant.Issued = "later", grant.Issued.Add(time.Hour)
 	file := check.Must(admin.SaveGrant(grant))
 
-	check.NoError(t, handToService(file, filepath.Join(runtimeDir, "not running")))
-	check.NoError(t, handToService(file, runtimeDir))
+	check.NoError(t, handGrant(file, filepath.Join(runtimeDir, "not running")))
+	check.NoError(t, handGrant(file, runtimeDir))
 	newest, from, err := service.Grant()
 	check.NoError(t, err)
 	check.Equal(t, "grant", newest.Token, "later")

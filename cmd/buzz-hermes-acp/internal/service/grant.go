@@ -1,4 +1,4 @@
-package setup
+package service
 
 import (
 	"errors"
@@ -11,8 +11,8 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
-// serviceRuntime is the RuntimeDirectory of the unit, which exists while the service runs and belongs to its user.
-const serviceRuntime = "/run/" + settings.Program
+// runtimeDir is the RuntimeDirectory of the unit, which exists while the service runs and belongs to its user.
+const runtimeDir = "/run/" + settings.Program
 
 // grantLines returns the lines of a unit that give the service an agent's grant: as a credential at its
 // start, and later through its runtime directory.
@@ -27,9 +27,11 @@ func grantLines(s settings.Source) []string {
 	}
 }
 
-// handToService copies a grant's file into the runtime directory of a service that is running, since
+// HandGrant copies a grant's file into the runtime directory of a service that is running, since
 // systemd copies credentials only at the start. It follows no link that the service may have left there.
-func handToService(file, dir string) error {
+func HandGrant(file string) error { return handGrant(file, runtimeDir) }
+
+func handGrant(file, dir string) error {
 	root, err := os.OpenRoot(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

@@ -11,31 +11,25 @@ import (
 
 // joinOpenChannel joins the channel that --channel names. Without that flag it offers the open channels to
 // an agent that is in none, if there is someone to ask. It reports whether it joined one.
-func (w *wizard) joinOpenChannel(ctx context.Context, agent *app.Agent, joined []directory.Channel) (bool, error) {
+func (j *joiner) joinOpenChannel(ctx context.Context, name string, joined []directory.Channel) (bool, error) {
 	joined = directory.WithoutDMs(joined)
-	_, err := directory.Find(joined, w.Channel)
-	if w.Channel == "" && (w.in == nil || len(joined) > 0) || !errors.Is(err, directory.ErrUnknownChannel) {
+	_, err := directory.Find(joined, name)
+	if name == "" && (!j.ui.CanAsk() || len(joined) > 0) || !errors.Is(err, directory.ErrUnknownChannel) {
 		return false, nil
 	}
-	open, err := agent.Directory.FetchOpen(ctx)
-	if w.Channel != "" {
+	open, err := j.agent.Directory.FetchOpen(ctx)
+	if name != "" {
 		if err == nil {
-			err = joinByName(ctx, agent, w.Channel, open)
+			err = joinByName(ctx, j.agent, name, open)
 		}
 		return err == nil, err
 	}
-	for len(open) > 0 { // without the list, a person can still add the agent
-		name := w.answer(fmt.Sprintf("\nAn open channel to join (%s), or nothing to add the agent yourself", ChannelNames(open)))
-		if name == "" {
-			break
-		}
-		err := joinByName(ctx, agent, name, open)
-		if err == nil {
-			return true, nil
-		}
-		fmt.Fprintf(w.out, "That will not do: %v.\n", err)
+	if len(open) == 0 { // without the list, a person can still add the agent
+		return false, nil
 	}
-	return false, nil
+	question := fmt.Sprintf("\nAn open channel to join (%s), or nothing to add the agent yourself", ChannelNames(open))
+	name = j.ui.Accepted(question, func(name string) error { return joinByName(ctx, j.agent, name, open) })
+	return name != "", nil
 }
 
 func joinByName(ctx context.Context, agent *app.Agent, name string, open []directory.Channel) error {

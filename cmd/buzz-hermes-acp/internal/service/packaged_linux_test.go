@@ -1,4 +1,4 @@
-package setup
+package service
 
 import (
 	"os"
@@ -15,6 +15,6 @@ func TestThePackagedUnitIsWhatInitWritesForOneAgent(t *testing.T) {
 	envFile, keyFile := filepath.Join(dir, "env"), filepath.Join(dir, "identity.json")
 	check.NoError(t, os.WriteFile(keyFile, []byte(`{"nsec":"`+nostr.GenerateKey().Nsec()+`"}`), 0o600))
 	check.NoError(t, os.WriteFile(envFile, []byte("NOSTR_KEY_FILE="+keyFile+"\n"), 0o600))
-	written := check.Must(unitFor("/usr/bin/agent", settings.Installation{EnvFile: envFile}))
+	written := check.Must(UnitFor("/usr/bin/agent", settings.Installation{EnvFile: envFile}))
 	check.Equal(t, "the unit", check.Must(PackagedUnit("/usr/bin/agent", dir)), written+"\n[Unit]\nAssertPathExists="+envFile+"\n")
 }

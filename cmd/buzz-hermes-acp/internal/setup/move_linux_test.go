@@ -9,6 +9,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
@@ -29,32 +30,31 @@ func saveAgent(t *testing.T, values settings.Values) (earlier earlierAgent, home
 	return agentInHome(home, settings.DefaultAgent), home
 }
 
-func newServiceWizard(saved settings.Values) (*wizard, *strings.Builder) {
+func newServiceApp(saved settings.Values) (*app.App, *dialog.Dialog, *strings.Builder) {
 	out := &strings.Builder{}
-	return &wizard{app: &app.App{Source: settings.Source{File: "/root/service/env", Env: settings.Values{}, Saved: saved}}, out: out}, out
+	return &app.App{Source: settings.Source{File: "/root/service/env", Env: settings.Values{}, Saved: saved}}, dialog.New(nil, out, false), out
 }
 
 func TestTheServiceTakesOverAnAgentWhoseKeyHermesCannotRead(t *testing.T) {
 	earlier, _ := saveAgent(t, settings.Values{settings.HermesURL: remoteHermes, settings.Handle: "Ops", settings.LogFile: "/etc/passwd"})
-	w, out := newServiceWizard(nil)
-	check.Equal(t, "to be saved", w.adopt(earlier), settings.Values{settings.HermesURL: remoteHermes, settings.Handle: "Ops", settings.PrivateKey: earlier.key.Nsec()})
-	check.Equal(t, "the service's key", w.app.Source.SavedKey().Public(), earlier.key.Public())
+	a, ui, out := newServiceApp(nil)
+	check.Equal(t, "to be saved", adopt(a, ui, earlier, false), settings.Values{settings.HermesURL: remoteHermes, settings.Handle: "Ops", settings.PrivateKey: earlier.key.Nsec()})
+	check.Equal(t, "the service's key", a.Source.SavedKey().Public(), earlier.key.Public())
 	check.Contains(t, out.String(), "takes over the agent "+earlier.key.Public().Npub(), "BUZZ_HERMES_LOG_FILE is left out")
 	check.Lacks(t, out.String(), earlier.key.Nsec())
 
-	w, _ = newServiceWizard(settings.Values{settings.Handle: "Other"})
-	check.Equal(t, "beside settings of the service's own", w.adopt(earlier), settings.Values{})
+	a, ui, _ = newServiceApp(settings.Values{settings.Handle: "Other"})
+	check.Equal(t, "beside settings of the service's own", adopt(a, ui, earlier, false), settings.Values{})
 }
 
 func TestTheServiceTakesOverAKeyThatHermesCanReadOnlyIfToldTo(t *testing.T) {
 	local := hermestest.Start(hermestest.Options{})
 	defer local.Close()
 	earlier, _ := saveAgent(t, settings.Values{settings.HermesURL: local.URL()})
-	w, out := newServiceWizard(nil)
-	check.Equal(t, "to be saved", w.adopt(earlier), settings.Values{})
+	a, ui, out := newServiceApp(nil)
+	check.Equal(t, "to be saved", adopt(a, ui, earlier, false), settings.Values{})
 	check.Contains(t, out.String(), "is not moved", "--same-user")
-	w.SameUser = true
-	check.Equal(t, "the key", w.adopt(earlier)[settings.PrivateKey], earlier.key.Nsec())
+	check.Equal(t, "the key", adopt(a, ui, earlier, true)[settings.PrivateKey], earlier.key.Nsec())
 }
 
 func TestTheServiceGoesOnFromTheAgentsState(t *testing.T) {
@@ -67,13 +67,13 @@ func TestTheServiceGoesOnFromTheAgentsState(t *testing.T) {
 		check.NoError(t, db.Write(func(tx *store.Tx) { store.CursorsIn(tx).PutListener(store.Listener{FirstStart: date}) }))
 		return db
 	}
-	w, _ := newServiceWizard(nil)
+	a, ui, _ := newServiceApp(nil)
 	running := setFirstStart(7)
-	check.Contains(t, fmt.Sprint(w.moveState(b, earlier, to)), fmt.Sprint("process ", os.Getpid()), "stop it")
+	check.Contains(t, fmt.Sprint(moveState(a, ui, b, earlier, to)), fmt.Sprint("process ", os.Getpid()), "stop it")
 	running.Close()
-	check.NoError(t, w.moveState(b, earlier, to))
+	check.NoError(t, moveState(a, ui, b, earlier, to))
 	setFirstStart(8).Close()
-	check.NoError(t, w.moveState(b, earlier, to)) // the service's own state is kept
+	check.NoError(t, moveState(a, ui, b, earlier, to)) // the service's own state is kept
 
 	moved := store.New(filepath.Join(to, name))
 	defer moved.Close()

@@ -13,9 +13,11 @@ import (
 	"slices"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/proc"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -69,17 +71,17 @@ func (e earlierAgent) exposure() string {
 
 // adopt takes over an earlier agent's key and settings, unless the service has some already. It returns
 // what is to be saved. A key that Hermes can read may be in its memory, so that agent is left behind.
-func (w *wizard) adopt(earlier earlierAgent) settings.Values {
+func adopt(a *app.App, ui *dialog.Dialog, earlier earlierAgent, sameUser bool) settings.Values {
 	values := settings.Values{}
-	if id, _ := w.app.Source.Identity(); earlier.key == nil || id.Key != nil || len(w.app.Source.Saved) > 0 {
+	if id, _ := a.Source.Identity(); earlier.key == nil || id.Key != nil || len(a.Source.Saved) > 0 {
 		return values
 	}
 	npub, file := earlier.key.Public().Npub(), earlier.source.File
-	if how := earlier.exposure(); how != "" && !w.SameUser {
-		fmt.Fprintf(w.out, newKeyNote, npub, file, how, w.ownFiles())
+	if how := earlier.exposure(); how != "" && !sameUser {
+		ui.Printf(newKeyNote, npub, file, how, ownFiles(a))
 		return values
 	}
-	fmt.Fprintf(w.out, "The service takes over the agent %s, with the settings in %s.\n", npub, file)
+	ui.Printf("The service takes over the agent %s, with the settings in %s.\n", npub, file)
 	for _, name := range slices.Sorted(maps.Keys(earlier.source.Saved)) {
 		switch name {
 		case settings.PrivateKey + "_FILE", settings.NostrKey, settings.NostrKey + "_FILE", settings.KeyFile, settings.StateDir:
@@ -90,20 +92,20 @@ func (w *wizard) adopt(earlier earlierAgent) settings.Values {
 		default:
 			// Root opens the files that its settings name, so another user's settings may not choose them.
 			if strings.HasSuffix(string(name), "_FILE") {
-				fmt.Fprintf(w.out, "%s is left out; set it for this command if the service needs it.\n", name)
+				ui.Printf("%s is left out; set it for this command if the service needs it.\n", name)
 			} else {
 				values[name] = earlier.source.Saved[name]
 			}
 		}
 	}
 	values[settings.PrivateKey] = earlier.key.Nsec()
-	w.app.Source.Saved = maps.Clone(values)
+	a.Source.Saved = maps.Clone(values)
 	return values
 }
 
 // ownFiles names what is to be removed for the agent to be set up afresh. The directory may hold other agents.
-func (w *wizard) ownFiles() string {
-	s := w.app.Source
+func ownFiles(a *app.App) string {
+	s := a.Source
 	if s.Agent == settings.DefaultAgent && len(s.Installation.Named()) == 0 {
 		return filepath.Dir(s.File)
 	}
@@ -112,8 +114,8 @@ func (w *wizard) ownFiles() string {
 
 // moveState copies the agent's state to the directory of a service that has never run, so that it goes
 // on where the agent stopped.
-func (w *wizard) moveState(b settings.Buzz, earlier earlierAgent, to string) error {
-	from, name := w.app.Core.StateDir, message.StateName(b.Key.Public(), b.RelayURL)
+func moveState(a *app.App, ui *dialog.Dialog, b settings.Buzz, earlier earlierAgent, to string) error {
+	from, name := a.Core.StateDir, message.StateName(b.Key.Public(), b.RelayURL)
 	if earlier.key != nil && earlier.key.Public() == b.Key.Public() {
 		core, _ := earlier.source.Core()
 		from = cmp.Or(core.StateDir, from)
@@ -142,7 +144,7 @@ func (w *wizard) moveState(b settings.Buzz, earlier earlierAgent, to string) err
 	if err := os.Rename(staging, to); err != nil {
 		return err
 	}
-	fmt.Fprintf(w.out, "Copied the agent's state from %s to %s.\n", from, to)
+	ui.Printf("Copied the agent's state from %s to %s.\n", from, to)
 	return nil
 }
 

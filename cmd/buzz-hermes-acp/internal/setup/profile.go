@@ -7,13 +7,22 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/hermes"
 )
+
+// profileMaker gives a named agent a Hermes profile of its own, so that it shares no memory with the others.
+type profileMaker struct {
+	app    *app.App
+	ui     *dialog.Dialog
+	hermes *hermesProbe
+}
 
 // agentSections are the parts of the gateway's config.yaml that an agent's profile gets too. They hold all
 // that limits what its tools may do, and nothing that leads to the gateway's memory or its MCP servers.
@@ -44,19 +53,19 @@ func keepProfile(s settings.Source) {
 	}
 }
 
-// chooseProfile gives a named agent a Hermes profile of its own, so that it shares no memory with the others.
-func (w *wizard) chooseProfile(ctx context.Context, isNew bool) error {
-	s := w.app.Source
-	if s.Agent == settings.DefaultAgent || w.app.Core.Provider != nil {
+// choose settles the profile, and makes it if it is missing. The URL is that of --hermes-url, or "".
+func (m *profileMaker) choose(ctx context.Context, givenURL string, isNew bool) error {
+	s := m.app.Source
+	if s.Agent == settings.DefaultAgent || m.app.Core.Provider != nil {
 		return nil
 	}
-	if err := w.reconfigure(); err != nil {
+	if err := reconfigure(m.app); err != nil {
 		return err
 	}
-	base, name := hermes.SplitProfile(w.app.Core.HermesURL)
-	gateway := w.gateway()
+	base, name := hermes.SplitProfile(m.app.Core.HermesURL)
+	gateway := m.hermes.gateway()
 	// Only the flag chooses a new agent's profile. One that comes from elsewhere is another agent's.
-	if isNew && w.HermesURL == "" || w.HermesURL != "" && name == "" {
+	if isNew && givenURL == "" || givenURL != "" && name == "" {
 		name = profileFor(s.Agent)
 		address := base + "/p/" + name
 		if user := agentAt(s, address); user != nil {
@@ -70,13 +79,13 @@ func (w *wizard) chooseProfile(ctx context.Context, isNew bool) error {
 	var mustRestart bool
 	var err error
 	if gateway != nil {
-		mustRestart, err = w.makeAgentProfile(gateway, name)
+		mustRestart, err = m.create(gateway, name)
 	}
-	if err = cmp.Or(err, w.reconfigure()); err != nil {
+	if err = cmp.Or(err, reconfigure(m.app)); err != nil {
 		return err
 	}
-	w.reportProfile(ctx, gateway, mustRestart)
-	return w.checkServiceApprovals()
+	m.report(ctx, gateway, mustRestart)
+	return nil
 }
 
 // agentAt returns another agent whose turns run at an address, or nil.
@@ -91,48 +100,48 @@ func agentAt(s settings.Source, address string) *settings.Source {
 	return &others[i]
 }
 
-// makeAgentProfile leaves a profile that exists as it is. It reports whether Hermes must be restarted.
-func (w *wizard) makeAgentProfile(gateway *localhermes.Gateway, name string) (mustRestart bool, err error) {
-	key := cmp.Or(gateway.Config().APIKey(), w.app.Core.HermesKey)
+// create leaves a profile that exists as it is. It reports whether Hermes must be restarted.
+func (m *profileMaker) create(gateway *localhermes.Gateway, name string) (mustRestart bool, err error) {
+	key := cmp.Or(gateway.Config().APIKey(), m.app.Core.HermesKey)
 	copied, err := gateway.CreateProfile(localhermes.NewProfile{Name: name, Key: key, Sections: agentSections(), Config: ownJobSessions})
 	switch {
 	case errors.Is(err, fs.ErrExist):
-		fmt.Fprintf(w.out, "Hermes has the profile %s already, which is left as it is.\n", name)
+		m.ui.Printf("Hermes has the profile %s already, which is left as it is.\n", name)
 	case err != nil:
 		return false, fmt.Errorf("the Hermes profile %s was not made: %w", name, err)
 	default:
-		if key != w.app.Core.HermesKey { // that is the key of the default agent's profile
-			w.useKey(key)
+		if key != m.app.Core.HermesKey { // that is the key of the default agent's profile
+			useKey(m.app, key)
 		}
-		fmt.Fprintf(w.out, "Made the Hermes profile %s, with the main profile's model, approvals and tool settings, and with %s.\n"+
+		m.ui.Printf("Made the Hermes profile %s, with the main profile's model, approvals and tool settings, and with %s.\n"+
 			"It has no memory, skills, MCP servers or other keys yet; `hermes -p %s setup` adds to it.\n",
 			gateway.Profile(name).Path, settings.JoinNames(append([]settings.Name{"API_SERVER_KEY"}, copied...)), name)
 	}
-	return w.multiplex(gateway)
+	return multiplex(m.ui, m.hermes, gateway)
 }
 
-// reportProfile says whether the agent's URL reaches its profile, and what is left to do if not.
-func (w *wizard) reportProfile(ctx context.Context, gateway *localhermes.Gateway, mustRestart bool) {
+// report says whether the agent's URL reaches its profile, and what is left to do if not.
+func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway, mustRestart bool) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	_, name := hermes.SplitProfile(w.app.Core.HermesURL)
-	err := w.app.Hermes().CheckProfile(ctx)
+	_, name := hermes.SplitProfile(m.app.Core.HermesURL)
+	err := m.app.Hermes().CheckProfile(ctx)
 	if errors.Is(err, runtime.ErrUnauthorized) && gateway != nil {
 		if profile := gateway.Profile(name); profile != nil && profile.APIKey() != "" { // since 0.20 each profile has its own
-			w.useKey(profile.APIKey())
-			err = cmp.Or(w.reconfigure(), w.app.Hermes().CheckProfile(ctx))
+			useKey(m.app, profile.APIKey())
+			err = cmp.Or(reconfigure(m.app), m.app.Hermes().CheckProfile(ctx))
 		}
 	}
 	switch {
 	case err == nil:
-		fmt.Fprintf(w.out, "The agent's own profile answers at %s.\n", w.app.Core.HermesURL)
-	case mustRestart && w.mayAct(): // the restart is asked for later
+		m.ui.Printf("The agent's own profile answers at %s.\n", m.app.Core.HermesURL)
+	case mustRestart && m.ui.MayAct(): // the restart is asked for later
 	case mustRestart:
-		fmt.Fprintf(w.out, "To do: restart Hermes (`hermes gateway restart`); the agent takes no requests until then. `%s` checks it.\n",
-			w.commandLine("doctor"))
-	case w.hermesDown && gateway != nil: // the person is told to start it
+		m.ui.Printf("To do: restart Hermes (`hermes gateway restart`); the agent takes no requests until then. `%s` checks it.\n",
+			commandLine(m.app, "doctor"))
+	case m.hermes.down && gateway != nil: // the person is told to start it
 	default:
-		fmt.Fprintf(w.out, "At %s: %s\nTo do: %s. Then `%s` checks it.\n", w.app.Core.HermesURL, runtime.Explain(err), ProfileFix(name, err), w.commandLine("doctor"))
+		m.ui.Printf("At %s: %s\nTo do: %s. Then `%s` checks it.\n", m.app.Core.HermesURL, runtime.Explain(err), ProfileFix(name, err), commandLine(m.app, "doctor"))
 	}
 }
 
@@ -143,4 +152,22 @@ func ProfileFix(name string, err error) string {
 	}
 	return fmt.Sprintf("on the Hermes host, run `hermes profile create %s --clone` unless that profile exists, and delete the MEMORY.md and USER.md "+
 		"that it copies. Set `gateway.multiplex_profiles: true` in the main config.yaml, and restart Hermes (0.19 or later)", name)
+}
+
+// multiplex makes the gateway serve its profiles, and reports whether it must be restarted for that.
+func multiplex(ui *dialog.Dialog, probe *hermesProbe, gateway *localhermes.Gateway) (mustRestart bool, err error) {
+	done, err := gateway.Multiplex()
+	if !done.Changed {
+		return false, err
+	}
+	ui.Printf("Multiplexing is turned on in %s, so that one gateway serves all of these profiles: %s.\n",
+		gateway.Config().Path, strings.Join(gateway.ProfileNames(), ", "))
+	if done.Saved != nil {
+		ui.Printf("Hermes then takes secrets only from its .env, so these were added to it: %s.\n", settings.JoinNames(done.Saved))
+	}
+	if done.Unsaved != nil {
+		ui.Printf("To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", settings.JoinNames(done.Unsaved))
+	}
+	probe.mustRestart = true
+	return true, nil
 }
