@@ -33,7 +33,9 @@ func (d *doctor) checkConfig(ctx context.Context, server hermes.Description, up 
 		return
 	}
 	b, _ := d.app.Source.Buzz(false) // the check of the settings has any error
-	list := hermesneeds.Check(config, hermesneeds.Wants{ApprovalTimeout: b.ApprovalTimeout, Version: server.Version, Toolsets: toolsets, Questions: server.Questions})
+	list := hermesneeds.Check(config, hermesneeds.Wants{
+		ApprovalTimeout: b.ApprovalTimeout, Version: server.Version, Toolsets: toolsets, Questions: server.Questions, InChannels: d.inBuzz(),
+	})
 	unmet := slices.DeleteFunc(list.Unmet(), func(n hermesneeds.Need) bool { return n.Name == hermesneeds.ApprovalMode })
 	for _, n := range unmet {
 		d.addNeed("config", warned, config, list, n)
@@ -54,10 +56,7 @@ func (d *doctor) addNeed(name string, status Status, config *localhermes.Config,
 			lines = append(lines, string(edit.Variable)+" in the .env beside it to the value of "+string(settings.MCPToken))
 		}
 	}
-	fix := "in " + config.Path + ", set " + strings.Join(lines, " and ")
-	if _, profile := hermes.SplitProfile(d.app.Core.HermesURL); name != "tools" || profile == "" || d.app.Source.Agent != settings.DefaultAgent {
-		fix = d.run("init") + ", or " + fix
-	}
+	fix := d.run("init") + ", or in " + config.Path + ", set " + strings.Join(lines, " and ")
 	if n.Restart {
 		fix += ", and " + restartHermes
 	}

@@ -15,6 +15,7 @@ import (
 func (d *doctor) checkTools(config *localhermes.Config, up bool) {
 	const name = "tools"
 	e, err := d.app.Source.Endpoints()
+	own := config
 	if gateway := d.local.Gateway(); gateway != nil { // 0.19 and 0.20 start only the servers of the main profile
 		config = gateway.Config()
 	}
@@ -28,14 +29,18 @@ func (d *doctor) checkTools(config *localhermes.Config, up bool) {
 	}
 	server = adaptTo(config, server)
 	key := "mcp_servers." + server.Name
-	list := hermesneeds.Check(config, hermesneeds.Wants{Server: &server})
 	byURL := config.Text(key+".url") != "" && config.Text(key+".headers.Authorization") == "Bearer "+e.MCPToken && !config.IsOff(key+".enabled")
 	before := len(d.checks)
-	for _, n := range list.Unmet() {
-		if n.Name == hermesneeds.ToolsAllowed || n.Name == hermesneeds.Tools && !byURL {
-			d.addNeed(name, failed, config, list, n)
+	report := func(config *localhermes.Config, list hermesneeds.List) {
+		for _, n := range list.Unmet() {
+			if n.Name != hermesneeds.Tools || !byURL {
+				d.addNeed(name, failed, config, list, n)
+			}
 		}
 	}
+	ofMain, ofOwn := hermesneeds.CheckAgentTools(config, own, server)
+	report(config, ofMain)
+	report(own, ofOwn)
 	switch {
 	case len(d.checks) > before:
 	case byURL && (d.local.InContainer() || d.local.IsBehindPort()):

@@ -44,12 +44,12 @@ type Need struct {
 	Restart bool
 
 	edits []localhermes.Edit
-	// changeList is the edit of a need that concerns the list of toolsets, which several needs share.
-	changeList func([]string) []string
+	// changeList and changeDisabled edit the API server's toolsets and the disabled ones. Several needs share each list.
+	changeList, changeDisabled func([]string) []string
 }
 
 // Met reports whether the files say what is wanted.
-func (n Need) Met() bool { return n.edits == nil && n.changeList == nil }
+func (n Need) Met() bool { return n.edits == nil && n.changeList == nil && n.changeDisabled == nil }
 
 // Wants is what the needs depend on, apart from Hermes's files. Its zero value leaves out the API server and the tools.
 type Wants struct {
@@ -64,6 +64,8 @@ type Wants struct {
 	Toolsets []string
 	// Questions says that Hermes can put a question to a person during an API turn.
 	Questions bool
+	// InChannels says that the results of scheduled jobs may be posted where others read them.
+	InChannels bool
 }
 
 // APIServer describes Hermes's API server.
@@ -80,12 +82,17 @@ type APIServer struct {
 type List struct {
 	Needs []Need
 
-	toolsets []string // the list from which an edit of it starts
+	toolsets, disabled []string // the lists from which edits of them start
+}
+
+// newList returns a list without needs. Enabled are toolsets that a running Hermes reports.
+func newList(c *localhermes.Config, enabled []string) List {
+	return List{toolsets: startingToolsets(c, enabled), disabled: c.List(disabledKey)}
 }
 
 // Check compares a configuration with what is wanted.
 func Check(c *localhermes.Config, w Wants) List {
-	l := List{toolsets: startingToolsets(c, toolsetsKey, w.Toolsets)}
+	l := newList(c, w.Toolsets)
 	if w.API != nil {
 		l.Needs = append(l.Needs, apiServer(c, *w.API))
 		if w.API.Host != "" {
@@ -94,9 +101,12 @@ func Check(c *localhermes.Config, w Wants) List {
 	}
 	l.Needs = append(l.Needs, approvalMode(c), approvalTimeout(c, w), markdown(c))
 	if w.Server != nil {
-		l.Needs = append(l.Needs, w.Server.need(c), toolsAllowed(c, w.Server.Name))
+		l.Needs = append(l.Needs, w.Server.need(c), toolsAllowed(c, w.Server.Name), notDisabled(c, w.Server.Name))
 	}
-	l.Needs = append(l.Needs, sessionSearch(c), jobSearch(c))
+	l.Needs = append(l.Needs, sessionSearch(c))
+	if w.InChannels {
+		l.Needs = append(l.Needs, jobSearch(c))
+	}
 	if w.Questions {
 		l.Needs = append(l.Needs, questions(c))
 	}
@@ -108,15 +118,22 @@ func (l List) Unmet() []Need { return slices.DeleteFunc(slices.Clone(l.Needs), N
 
 // Edits returns what meets some of the list's needs.
 func (l List) Edits(needs ...Need) (edits []localhermes.Edit) {
-	toolsets, changed := slices.Clone(l.toolsets), false
+	toolsets, disabled := slices.Clone(l.toolsets), slices.Clone(l.disabled)
+	changesToolsets := false
 	for _, n := range needs {
 		edits = append(edits, n.edits...)
 		if n.changeList != nil {
-			toolsets, changed = n.changeList(toolsets), true
+			toolsets, changesToolsets = n.changeList(toolsets), true
+		}
+		if n.changeDisabled != nil {
+			disabled = n.changeDisabled(disabled)
 		}
 	}
-	if changed {
+	if changesToolsets { // where no list is written, writing the starting one is a change too
 		edits = append(edits, localhermes.Edit{Key: toolsetsKey, Value: yamlList(toolsets)})
+	}
+	if !slices.Equal(disabled, l.disabled) {
+		edits = append(edits, localhermes.Edit{Key: disabledKey, Value: yamlList(disabled)})
 	}
 	return edits
 }

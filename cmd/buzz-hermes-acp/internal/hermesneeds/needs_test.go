@@ -14,7 +14,7 @@ import (
 
 func everything() Wants {
 	return Wants{
-		API: &APIServer{URL: "http://127.0.0.1:8642", NewKey: "a-new-key-0123456789"}, ApprovalTimeout: 5 * time.Minute, Questions: true,
+		API: &APIServer{URL: "http://127.0.0.1:8642", NewKey: "a-new-key-0123456789"}, ApprovalTimeout: 5 * time.Minute, Questions: true, InChannels: true,
 		Server: &MCPServer{Name: "buzz", Command: "/opt/my tools/b", BuzzURL: "http://127.0.0.1:8643/mcp", Variable: TokenVariable, Token: "a-token"},
 	}
 }
@@ -80,17 +80,29 @@ func TestAListWithoutAShellIsNotWidened(t *testing.T) {
 	check.Equal(t, "toolsets", gateway.Config().List(toolsetsKey), []string{"hermes-webhook", "clarify"})
 }
 
-func TestScheduledJobsLoseSessionSearchAndNothingElse(t *testing.T) {
-	for config, want := range map[string][]string{
-		"": slices.Concat(usualToolsets(), []string{"tts", "computer_use"}),
-		"platform_toolsets: {cron: [web, session_search]}": {"web"},
-		"agent: {disabled_toolsets: [session_search]}":     nil,
+// Hermes takes a job's own toolsets over the list for jobs, and the disabled ones over both.
+func TestNoScheduledJobCanNameSessionSearch(t *testing.T) {
+	for config, want := range map[string]struct {
+		disabled []string
+		chosen   []Name
+	}{
+		"":                                 {disabled: []string{"session_search"}},
+		"platform_toolsets: {cron: [web]}": {disabled: []string{"session_search"}},
+		"platform_toolsets: {cron: [web, session_search]}":  {[]string{"session_search"}, []Name{JobSearch}},
+		"agent: {disabled_toolsets: [session_search]}":      {disabled: []string{"session_search"}},
+		"agent:\n  disabled_toolsets:\n  - tts\n  - buzz\n": {[]string{"tts", "session_search"}, []Name{Disabled}},
 	} {
 		gateway := gatewayWith(t, config, "")
-		chosen := meetAll(t, gateway, everything())
-		check.Equal(t, config, gateway.Config().List("platform_toolsets.cron"), want)
-		check.Equal(t, "chosen in "+config, len(chosen) > 0, len(want) == 1)
+		check.Equal(t, "chosen in "+config, meetAll(t, gateway, everything()), want.chosen)
+		check.Equal(t, config, gateway.Config().List("agent.disabled_toolsets"), want.disabled)
 	}
+}
+
+func TestHermesKeepsSessionSearchInItsTerminalIfThereAreNoChannels(t *testing.T) {
+	gateway, wants := gatewayWith(t, "", ""), everything()
+	wants.InChannels = false
+	meetAll(t, gateway, wants)
+	check.Equal(t, "something is disabled", gateway.Config().Has("agent.disabled_toolsets"), false)
 }
 
 func TestAKeyIsPutWhereEveryVersionOfHermesReadsIt(t *testing.T) {

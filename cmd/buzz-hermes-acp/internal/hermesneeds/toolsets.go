@@ -29,11 +29,11 @@ func isBundle(name string) bool {
 	return name == "all" || name == "*" || name == "coding" || strings.HasPrefix(name, "hermes-") && name != "hermes-webhook"
 }
 
-// startingToolsets returns the list that is written at a key, or else one that means the same as having none. That has
+// startingToolsets returns the API server's list of toolsets, or else one that means the same as having none. That has
 // the usual toolsets and some more.
-func startingToolsets(c *localhermes.Config, key string, more []string) []string {
-	listed := c.List(key)
-	if c.HasList(key) && !slices.ContainsFunc(listed, isBundle) {
+func startingToolsets(c *localhermes.Config, more []string) []string {
+	listed := c.List(toolsetsKey)
+	if c.HasList(toolsetsKey) && !slices.ContainsFunc(listed, isBundle) {
 		return listed
 	}
 	all := slices.Concat(slices.DeleteFunc(listed, isBundle), usualToolsets(), []string{searchToolset}, more)
@@ -71,27 +71,47 @@ func sessionSearch(c *localhermes.Config) Need {
 		Name: SessionSearch, Found: "off", Wanted: "off",
 		Why: "The agent has no session_search, which could read one person's direct messages into a channel.",
 	}
-	if canSearch(c, toolsetsKey) {
+	if canSearch(c) {
 		n.Found, n.Chosen, n.changeList = "on", c.ListsToolsets(), removing(searchToolset)
 	}
 	return n
 }
 
-// jobSearch is a need since a job's result is posted in the channel that scheduled it.
+// canSearch reports whether an API turn has session_search.
+func canSearch(c *localhermes.Config) bool {
+	listed := c.List(toolsetsKey)
+	on := !c.HasList(toolsetsKey) || slices.Contains(listed, searchToolset) || slices.ContainsFunc(listed, isBundle)
+	return on && !slices.Contains(c.List(disabledKey), searchToolset)
+}
+
+// jobSearch is a need since a job's result is posted in the channel that scheduled it. The model can give a job
+// any toolset, whatever the list for jobs says, unless that toolset is disabled everywhere.
 func jobSearch(c *localhermes.Config) Need {
-	n := Need{Name: JobSearch, Found: "off", Wanted: "off", Why: "Scheduled jobs have no session_search, since their results are posted in channels."}
-	if canSearch(c, jobsKey) {
-		toolsets := removing(searchToolset)(startingToolsets(c, jobsKey, []string{"tts", "computer_use"}))
-		n.Found, n.Chosen, n.edits = "on", c.HasList(jobsKey), []localhermes.Edit{{Key: jobsKey, Value: yamlList(toolsets)}}
+	n := Need{
+		Name: JobSearch, Found: "off", Wanted: "off",
+		Why: "No scheduled job can have session_search, since results are posted in channels. Hermes's terminal and its other chats lose that tool too.",
+	}
+	if !slices.Contains(c.List(disabledKey), searchToolset) {
+		n.Found, n.Chosen, n.changeDisabled = "on", slices.Contains(c.List(jobsKey), searchToolset), adding(searchToolset)
 	}
 	return n
 }
 
-// canSearch reports whether the list of toolsets at a key, or the lack of one, gives session_search.
-func canSearch(c *localhermes.Config, key string) bool {
-	listed := c.List(key)
-	on := !c.HasList(key) || slices.Contains(listed, searchToolset) || slices.ContainsFunc(listed, isBundle)
-	return on && !slices.Contains(c.List(disabledKey), searchToolset)
+// setDisabled is met if a change leaves the list of disabled toolsets as it is.
+func setDisabled(c *localhermes.Config, change func([]string) []string, why string) Need {
+	found, wanted := c.List(disabledKey), change(c.List(disabledKey))
+	n := Need{Name: Disabled, Found: yamlList(found), Wanted: yamlList(wanted), Why: why}
+	if !slices.Equal(found, wanted) {
+		n.changeDisabled = change
+	}
+	return n
+}
+
+// notDisabled is for an agent in the main profile, where its server may be disabled from when it had a profile of its own.
+func notDisabled(c *localhermes.Config, server string) Need {
+	n := setDisabled(c, removing(server), "The model is offered the tools of the MCP server "+server+".")
+	n.Chosen = !n.Met()
+	return n
 }
 
 func questions(c *localhermes.Config) Need {

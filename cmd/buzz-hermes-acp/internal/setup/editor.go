@@ -24,6 +24,8 @@ type hermesEditor struct {
 	ui      *dialog.Dialog
 	hermes  *hermesProbe
 	sharing *sharing
+	// forEditors says that --editors was given, so that there may be no channels.
+	forEditors bool
 
 	declined bool                   // the changes were not agreed to
 	kept     []hermesneeds.Name     // the person's own choices, which are not asked about again
@@ -48,7 +50,7 @@ func (e *hermesEditor) prepare(ctx context.Context, forService bool) error {
 	}
 	wants := e.wants(ctx)
 	var added settings.Values // what is saved only if Hermes is given its side of it
-	if profile == "" && e.app.Source.Agent == settings.DefaultAgent {
+	if isMainAgent(e.app) {
 		wants.API = &hermesneeds.APIServer{Answers: !e.hermes.down, URL: e.app.Core.HermesURL, NewKey: rand.Text() + rand.Text(), Host: e.sharing.address}
 		var err error
 		if wants.Server, added, err = e.toolServer(gateway); err != nil {
@@ -82,7 +84,10 @@ func isMet(list hermesneeds.List, name hermesneeds.Name) bool {
 // wants returns what is wanted of every profile.
 func (e *hermesEditor) wants(ctx context.Context) hermesneeds.Wants {
 	b, _ := e.app.Source.Buzz(false) // a wrong setting is reported where it is needed
-	wants := hermesneeds.Wants{ApprovalTimeout: b.ApprovalTimeout, Version: e.hermes.server.Version, Questions: e.hermes.server.Questions}
+	wants := hermesneeds.Wants{
+		ApprovalTimeout: b.ApprovalTimeout, Version: e.hermes.server.Version, Questions: e.hermes.server.Questions,
+		InChannels: inBuzz(e.app) || !e.forEditors,
+	}
 	if !e.hermes.down {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()

@@ -13,10 +13,10 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 )
 
-// giveAgentTools adds a named agent's MCP server to Hermes's files. It comes after the agent's profile is made.
+// giveAgentTools adds the MCP server of any agent but the main one to Hermes's files. It comes after the agent's profile is made.
 func (e *hermesEditor) giveAgentTools() error {
 	s := e.app.Source
-	if s.Agent == settings.DefaultAgent || e.app.Core.Provider != nil || s.Get(settings.ServeURL) != "" || !e.ui.MayAct() || e.declined {
+	if isMainAgent(e.app) || e.app.Core.Provider != nil || s.Get(settings.ServeURL) != "" || !e.ui.MayAct() || e.declined {
 		return nil
 	}
 	main := e.hermes.gateway()
@@ -57,7 +57,8 @@ func (e *hermesEditor) toolServer(gateway *localhermes.Gateway) (*hermesneeds.MC
 	if !inBuzz(e.app) && !lendsProjects(s) {
 		return nil, nil, nil
 	} else if local.IsBehindPort() {
-		e.ui.Println("Hermes is in a container with a network of its own, so it gets no tools from here. docs/tools.md shows how to add them.")
+		e.ui.Printf("To do: Hermes is in a container with a network of its own, from which it cannot reach this program's tools. "+
+			"Start the container with `--network host`, and run `%s` again.\n", commandLine(e.app, "init"))
 		return nil, nil, nil
 	}
 	endpoints, err := s.Endpoints()

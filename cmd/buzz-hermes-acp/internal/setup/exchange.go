@@ -21,8 +21,8 @@ func makeExchange(ctx context.Context, a *app.App, ui *dialog.Dialog, gateway *l
 	if !ui.MayAct() || s.Get(settings.ServeURL) != "" || dir != "" && dir != service.Exchange {
 		return nil
 	}
-	if backend := cmp.Or(gateway.Config().Text("terminal.backend"), "local"); backend != "local" || local.InContainer() || local.IsBehindPort() {
-		ui.Println("Hermes's commands run in a container or on another machine, so no file exchange is made. docs/files.md shows how to add one.")
+	if advice := mountAdvice(gateway.Config(), local); advice != "" && dir == "" { // once it is named, it is taken to be mounted
+		ui.Printf("To do: no files pass yet, since %s\n", advice)
 		return nil
 	}
 	var err error
@@ -42,4 +42,21 @@ func makeExchange(ctx context.Context, a *app.App, ui *dialog.Dialog, gateway *l
 		s.Env[settings.FilesDir] = dir
 	}
 	return reconfigure(a)
+}
+
+// mountAdvice says how to give an exchange to a Hermes whose commands do not see this machine's files. It is "" for any other.
+func mountAdvice(config *localhermes.Config, local localhermes.Hermes) string {
+	const (
+		volume = service.Exchange + ":" + service.Exchange
+		makeIt = "Run `sudo " + string(settings.FilesDir) + "=" + service.Exchange + " " + settings.Program + " init`, and then "
+	)
+	switch backend := cmp.Or(config.Text("terminal.backend"), "local"); {
+	case backend == "docker" && !local.InContainer() && !local.IsBehindPort():
+		return "Hermes's commands run in a container. " + makeIt + `add "` + volume + `" to terminal.docker_volumes in ` + config.Path + "."
+	case backend != "local":
+		return "Hermes's commands run elsewhere. Run `" + settings.Program + " serve` there, as docs/files.md shows."
+	case local.InContainer(), local.IsBehindPort():
+		return "Hermes is in a container. " + makeIt + "start the container with `--volume " + volume + "`."
+	}
+	return ""
 }

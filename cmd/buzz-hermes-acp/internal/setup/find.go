@@ -143,7 +143,11 @@ func (f *hermesFinder) moveToLocalHermes(ctx context.Context) bool {
 // reportDown fails unless Hermes's address has been verified before, or init can bring Hermes to answer there.
 func (f *hermesFinder) reportDown(cause error) error {
 	address, gateway := f.app.Core.HermesURL, f.hermes.gateway()
+	base, profile := hermes.SplitProfile(address)
 	switch {
+	case gateway != nil && gateway.Config().APIKey() == "" && profile != "" && f.hermes.isUnverified():
+		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s --hermes-url %s`. Then run this command again",
+			settings.Program+" init", base)
 	case gateway != nil && f.ui.MayAct() && (f.app.Source.Agent == settings.DefaultAgent || !f.hermes.isUnverified()):
 		f.ui.Printf("Found Hermes's settings in %s. It does not answer at %s yet.\n", gateway.Config().Path, address)
 	case !f.hermes.isUnverified():

@@ -17,7 +17,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes"
 )
 
-// profileMaker gives a named agent a Hermes profile of its own, so that it shares no memory with the others.
+// profileMaker gives an agent a Hermes profile of its own, so that it shares no memory with the others.
 type profileMaker struct {
 	app    *app.App
 	ui     *dialog.Dialog
@@ -45,6 +45,12 @@ func profileFor(agent settings.AgentName) string {
 	return "agent-" + string(agent)
 }
 
+// isMainAgent reports whether this is the default agent, with a URL that names no profile.
+func isMainAgent(a *app.App) bool {
+	_, profile := hermes.SplitProfile(a.Core.HermesURL)
+	return a.Source.Agent == settings.DefaultAgent && profile == ""
+}
+
 // keepProfile takes the URL of a named agent's gateway for the URL of its saved profile there.
 func keepProfile(s settings.Source) {
 	normal := parsed(hermes.NormalizeURL)
@@ -53,7 +59,7 @@ func keepProfile(s settings.Source) {
 	}
 }
 
-// choose settles the profile, and makes it if it is missing. The URL is that of --hermes-url, or "".
+// choose settles a named agent's profile, and makes it if it is missing. The URL is that of --hermes-url, or "".
 func (m *profileMaker) choose(ctx context.Context, givenURL string, isNew bool) error {
 	s := m.app.Source
 	if s.Agent == settings.DefaultAgent || m.app.Core.Provider != nil {
@@ -63,7 +69,6 @@ func (m *profileMaker) choose(ctx context.Context, givenURL string, isNew bool) 
 		return err
 	}
 	base, name := hermes.SplitProfile(m.app.Core.HermesURL)
-	gateway := m.hermes.gateway()
 	// Only the flag chooses a new agent's profile. One that comes from elsewhere is another agent's.
 	if isNew && givenURL == "" || givenURL != "" && name == "" {
 		name = profileFor(s.Agent)
@@ -73,9 +78,15 @@ func (m *profileMaker) choose(ctx context.Context, givenURL string, isNew bool) 
 		}
 		s.Env[settings.HermesURL], s.Saved[settings.HermesURL] = address, address // the saved key is for this address too
 	}
+	return m.provide(ctx, name)
+}
+
+// provide has the gateway serve a profile, which it makes if it is missing.
+func (m *profileMaker) provide(ctx context.Context, name string) error {
 	if name == "" || name == "default" {
 		return nil
 	}
+	gateway := m.hermes.gateway()
 	var mustRestart bool
 	var err error
 	if gateway != nil {

@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
+	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/relay"
 )
 
@@ -54,7 +55,7 @@ func newWizard(a *app.App, ui *dialog.Dialog, opts Options) *wizard {
 	shared := &sharing{app: a, ui: ui, hermes: probe, on: opts.Serve, address: opts.Address, agentAddress: opts.AgentAddress}
 	return &wizard{
 		opts: opts, app: a, ui: ui, hermes: probe, sharing: shared,
-		editor:    &hermesEditor{app: a, ui: ui, hermes: probe, sharing: shared},
+		editor:    &hermesEditor{app: a, ui: ui, hermes: probe, sharing: shared, forEditors: opts.Editors},
 		identity:  &identityChooser{app: a, ui: ui, hermes: probe},
 		guests:    &guestMaker{app: a, ui: ui, hermes: probe, wanted: opts.Guests},
 		installer: &installer{app: a, ui: ui, hermes: probe, file: opts.Systemd},
@@ -191,13 +192,19 @@ func (w *wizard) chooseUse(isNew bool) error {
 
 // setUpHermes does all that is done in Hermes's directory.
 func (w *wizard) setUpHermes(ctx context.Context, isNew bool) error {
+	profiles := profileMaker{app: w.app, ui: w.ui, hermes: w.hermes}
+	// The default agent has a profile only if its URL names one. That comes first, since the changes go into its files.
+	if _, name := hermes.SplitProfile(w.app.Core.HermesURL); w.app.Source.Agent == settings.DefaultAgent && w.app.Core.Provider == nil && w.ui.MayAct() {
+		if err := profiles.provide(ctx, name); err != nil {
+			return err
+		}
+	}
 	if err := w.editor.prepare(ctx, w.installer.file != ""); err != nil {
 		return err
 	}
 	if err := w.installer.checkApprovals(); err != nil {
 		return err
 	}
-	profiles := profileMaker{app: w.app, ui: w.ui, hermes: w.hermes}
 	if err := profiles.choose(ctx, w.opts.HermesURL, isNew); err != nil {
 		return err
 	}

@@ -164,3 +164,33 @@ func TestNoServiceRunsAProgramThatHermesCanReplace(t *testing.T) {
 	out, _ := cmd.CombinedOutput()
 	check.Contains(t, string(out), "the service is not set up", "Hermes's user can change")
 }
+
+func TestInitSaysWhatToMountForCommandsInAContainer(t *testing.T) {
+	env := newBareEnv(t)
+	installHermes(env, "terminal: {backend: docker}")
+	out := env.MustRun("", "init", "--yes").Stdout
+	check.Contains(t, out, "BUZZ_HERMES_FILES_DIR=/srv/hermes-files", `"/srv/hermes-files:/srv/hermes-files" to terminal.docker_volumes`)
+	check.Equal(t, "the exchange", savedSettings(t, out)[settings.FilesDir], "")
+}
+
+func TestTheDefaultAgentGetsTheProfileThatItsURLNames(t *testing.T) {
+	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{Profiles: map[string]hermestest.Options{"work": {}}}})
+	env.ClearSettings()
+	installHermes(env, "model: {provider: custom, default: m}\n")
+	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
+	env.MustRun("", append(initArgs(env), "--yes", "--hermes-url", env.Hermes.URL()+"/p/work")...)
+	const own = ".hermes/profiles/work/config.yaml"
+	check.Contains(t, env.ReadFile(hermesConfig), "multiplex_profiles: true", "buzz: {command", "disabled_toolsets: [buzz]")
+	check.Contains(t, env.ReadFile(own), "mode: manual", "buzz: {command", "disabled_toolsets: [session_search]")
+	check.Lacks(t, env.MustRun("", "init", "--yes").Stdout, "need changes")
+
+	env.WriteFile(own, strings.Replace(env.ReadFile(own), "buzz: {command", "other: {command", 1))
+	check.Contains(t, env.WantExit(1, "", "doctor").Stdout, "this program's tools: not set", filepath.Join("work", "config.yaml"))
+}
+
+func TestInitSaysToTurnTheAPIServerOnBeforeAProfileIsNamed(t *testing.T) {
+	env := newBareEnv(t)
+	env.WriteFile(hermesConfig, "")
+	base := "http://" + freeAddress(t)
+	check.Contains(t, env.WantExit(1, "", "init", "--yes", "--hermes-url", base+"/p/work").Stderr, "init --hermes-url "+base+"`")
+}

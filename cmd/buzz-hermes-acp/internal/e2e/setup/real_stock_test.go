@@ -54,7 +54,10 @@ func newcomerScript(chart string) hermestest.Script {
 		case strings.HasPrefix(order, "order:clean"):
 			return hermestest.Shell("rm -rf ./scratch && echo removed-it")
 		case strings.HasPrefix(order, "order:remind"):
-			return call("cronjob", map[string]any{"action": "create", "schedule": time.Now().Add(5 * time.Second).Format(time.RFC3339), "prompt": "order:fire"})
+			return call("cronjob", map[string]any{
+				"action": "create", "schedule": time.Now().Add(5 * time.Second).Format(time.RFC3339), "prompt": "order:fire",
+				"enabled_toolsets": []string{"todo", "session_search"},
+			})
 		case strings.HasPrefix(order, "order:project"):
 			return call("mcp__buzz__project_read", map[string]any{"path": "notes.txt", "token": regexp.MustCompile(`bzp_[\w-]+`).FindString(p.System + p.Input)})
 		case strings.HasPrefix(order, "order:read"):
@@ -179,7 +182,7 @@ func useEverything(env *testenv.Env, owner *testenv.OwnerClient, channel nostr.C
 	awaitSlowly(t, "the reminder", func() bool {
 		return slices.ContainsFunc(owner.Query(posts), func(e nostr.Event) bool { return strings.Contains(e.Content, reminder) })
 	})
-	for _, p := range model.Prompts() { // the job's is one of them
+	for _, p := range model.Prompts() { // one of them is the job's, which has asked for that tool
 		check.Lacks(t, fmt.Sprint(p.Tools), "session_search")
 	}
 }
