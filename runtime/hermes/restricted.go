@@ -12,6 +12,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/retry"
 )
 
 // safeTools returns the toolsets that a guest may have, with each name that their tools have had. These
@@ -55,7 +56,7 @@ func (b *Backend) Verify(ctx context.Context) error {
 	if tripped := b.tripwire.tripped(); tripped != nil {
 		return refusal(tripped)
 	}
-	unsafe, err := unlessQueued(ctx, b, true, b.inspectAPI)
+	unsafe, err := retry.Do(ctx, retryFor(serverErrorTimeout), func() (*UnsafeError, error) { return unlessQueued(ctx, b, true, b.inspectAPI) })
 	switch {
 	case err != nil && (isDown(err) || isBusy(err) || ctx.Err() != nil):
 		return b.explainOutage(err)

@@ -119,6 +119,15 @@ func TestAnOutageIsWaitedForAndAnyOtherErrorIsARefusal(t *testing.T) {
 	check.ErrorIs(t, guest.b.Verify(t.Context()), runtime.ErrUnavailable)
 }
 
+func TestOneServerErrorRefusesNoGuest(t *testing.T) {
+	t.Parallel()
+	_, guest := newGuests(t, hermestest.Options{}, hermestest.Restricted(nil))
+	for _, path := range []string{"/toolsets", "/models"} {
+		guest.injectFault(path, 1, fault{Status: http.StatusInternalServerError})
+		check.NoError(t, guest.b.Verify(t.Context()))
+	}
+}
+
 func TestARepeatedSubmissionIsVerifiedAgain(t *testing.T) {
 	t.Parallel()
 	for _, first := range []fault{{Status: http.StatusServiceUnavailable}, {Status: http.StatusBadGateway}} {

@@ -65,10 +65,18 @@ func rejectedTimeout(err error) time.Duration {
 }
 
 func idempotentTimeout(err error) time.Duration {
-	if mayHaveArrived(err) || llmapi.Status(err) == http.StatusInternalServerError {
+	if mayHaveArrived(err) {
 		return transientTimeout
 	}
-	return rejectedTimeout(err)
+	return max(serverErrorTimeout(err), rejectedTimeout(err))
+}
+
+// serverErrorTimeout is zero for any error but a 500, which is no outage and may still be brief.
+func serverErrorTimeout(err error) time.Duration {
+	if llmapi.Status(err) == http.StatusInternalServerError {
+		return transientTimeout
+	}
+	return 0
 }
 
 // mayHaveArrived reports whether Hermes may have acted on a request whose reply we did not get.
