@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 )
 
 // Inbox saves the files that one turn is given. It is for one goroutine.
@@ -43,7 +44,10 @@ func (in *Inbox) Save(ctx context.Context, source, name string, size int64, cont
 	if err != nil {
 		return Info{}, errUnwritable
 	}
-	file.Size, in.dirs = size, append(in.dirs, file.Dir)
+	file.Size = size
+	if !slices.Contains(in.dirs, file.Dir) { // it is there if an earlier attempt failed
+		in.dirs = append(in.dirs, file.Dir)
+	}
 	info, err := x.Store.Stat(ctx, folder, path.Join(file.Dir, file.Name))
 	if _, unreachable := errors.AsType[serveError](err); unreachable {
 		in.broken = err

@@ -14,6 +14,12 @@ import (
 
 var errWrongHash = errors.New("the file does not match its hash")
 
+// MayDownloadLater reports whether an error of [Media.Open], or of reading its file, may not happen again.
+func MayDownloadLater(err error) bool {
+	_, refused := errors.AsType[*Refusal](err)
+	return refused && !IsFinal(err) || errors.Is(err, ErrNoAnswer) || errors.Is(err, errBrokeOff)
+}
+
 // Download is [Media.Open] for a file that may be held in memory.
 func (m *Media) Download(ctx context.Context, b Blob, limit int64) ([]byte, error) {
 	file, err := m.Open(ctx, b, limit)
@@ -93,7 +99,7 @@ func (r *BlobReader) Read(p []byte) (int, error) {
 	case errors.Is(err, io.EOF) && hex.EncodeToString(r.sum.Sum(nil)) != r.want:
 		return 0, errWrongHash
 	case err != nil && !errors.Is(err, io.EOF):
-		return 0, fmt.Errorf("the relay's answer broke off: %w", err)
+		return 0, fmt.Errorf("%w: %w", errBrokeOff, err)
 	}
 	return n, err
 }

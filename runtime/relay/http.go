@@ -94,7 +94,7 @@ func (ep *endpoint) do(ctx context.Context, r request) (response, error) {
 	var body []byte
 	if resp.ContentLength <= r.limit {
 		if body, err = io.ReadAll(io.LimitReader(resp.Body, r.limit+1)); err != nil {
-			return response{}, fmt.Errorf("the relay's answer broke off: %w", err)
+			return response{}, fmt.Errorf("%w: %w", errBrokeOff, err)
 		}
 	}
 	if max(resp.ContentLength, int64(len(body))) > r.limit {
@@ -241,6 +241,8 @@ func (r response) isRelaysRefusal() bool {
 	forbidding := []string{"restricted", "blocked", "invalid", "forbidden", "relay_membership_required", "relay membership required"}
 	return len(members) == 1 && (r.status != http.StatusForbidden || slices.Contains(forbidding, prefix))
 }
+
+var errBrokeOff = errors.New("the relay's answer broke off")
 
 // ErrNoAnswer means that a request got no reply, and so may or may not have arrived.
 var ErrNoAnswer = errors.New("no answer from the relay")

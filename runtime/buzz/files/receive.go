@@ -10,21 +10,31 @@ import (
 	"io"
 	"path"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/files/media"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/textutil"
+)
+
+// A download is tried for about six seconds, which outlasts a restart of the relay. One that the relay
+// asks to put off, or that breaks off late, is tried again within retryTimeout of its start.
+const (
+	downloadAttempts = 7
+	retryTimeout     = 30 * time.Second
 )
 
 // receiver fetches the files of one turn.
 type receiver struct {
 	*Carrier
 	inbox  *exchange.Inbox
-	files  int // how many have been tried
-	images int // how many are shown
+	files  int  // how many have been tried
+	images int  // how many are shown
+	gaveUp bool // a file has used up its attempts, so each of the others gets one
 }
 
 // received is what became of one file. It may be saved, and it may be shown: as an image, or quoted.
@@ -92,6 +102,22 @@ func (r *receiver) receive(ctx context.Context, a attachment) (f received) {
 	if r.files > limit {
 		return received{fetchErr: fmt.Errorf("I read at most %d files at a time", limit)} //nolint:staticcheck // a sentence for the channel
 	}
+	policy := retry.Policy{First: 300 * time.Millisecond, Longest: 3 * time.Second, Attempts: downloadAttempts, Timeout: func(err error) time.Duration {
+		if r.gaveUp || !relay.MayDownloadLater(err) {
+			return 0
+		}
+		return retryTimeout
+	}}
+	err := retry.Run(ctx, policy, func() error {
+		f = r.download(ctx, a)
+		return cmp.Or(f.fetchErr, f.saveErr) // a file is saved as it arrives
+	})
+	r.gaveUp = r.gaveUp || relay.MayDownloadLater(err)
+	return f
+}
+
+// download is one attempt of [receiver.receive].
+func (r *receiver) download(ctx context.Context, a attachment) (f received) {
 	body, err := r.Relay.Media.Open(ctx, a.Blob, a.maxSize())
 	if errors.Is(err, relay.ErrTooLarge) && !a.untrusted {
 		err = exchange.ErrTooLarge

@@ -26,6 +26,8 @@ type Fault struct {
 	Drop bool
 	// DropAck serves the call, storing its event, and cuts the connection in place of the answer.
 	DropAck bool
+	// CutBody serves an HTTP call, and cuts the connection before the last byte of the answer.
+	CutBody bool
 	// Status fails an HTTP call, with Refuse as the reason if that is set. A frame is refused with
 	// the reason that the relay gives for that status.
 	Status int

@@ -109,8 +109,20 @@ func (s *server) serve(limit int64, handle func(request) *reply) http.Handler {
 		if fault.DropAck {
 			panic(http.ErrAbortHandler)
 		}
+		if fault.CutBody {
+			w = cuttingWriter{w}
+		}
 		s.write(w, answer)
 	})
+}
+
+// cuttingWriter sends all but the last byte of its first write, and then cuts the connection.
+type cuttingWriter struct{ http.ResponseWriter }
+
+func (w cuttingWriter) Write(p []byte) (int, error) {
+	_, _ = w.ResponseWriter.Write(p[:max(len(p)-1, 0)])
+	_ = http.NewResponseController(w.ResponseWriter).Flush()
+	panic(http.ErrAbortHandler)
 }
 
 func readRequest(w http.ResponseWriter, raw *http.Request, limit int64) (request, error) {
