@@ -3,6 +3,7 @@ package runtime
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"sync"
@@ -138,7 +139,8 @@ func (o *observer) Approve(ctx context.Context, a Approval) bool {
 // deliverOnce returns a Deliver for a request that acts on the first answer only, and reports it to [observer.decided].
 func (o *observer) deliverOnce(ctx context.Context, a Approval) func(Answer) Outcome {
 	var once sync.Once
-	d := Decision{Approval: a, Asked: time.Now()}
+	d, key := Decision{Approval: a, Asked: time.Now()}, cmp.Or(a.ID, rand.Text())
+	o.undecided(key, Decision{Approval: a, Asked: d.Asked, Answer: Answer{How: ByWithdrawal}})
 	return func(answer Answer) Outcome {
 		once.Do(func() {
 			answer.Refusal = cmp.Or(a.Refusal, answer.Refusal)
@@ -146,8 +148,13 @@ func (o *observer) deliverOnce(ctx context.Context, a Approval) func(Answer) Out
 			// The grant is stored first, since the next request may follow the yes at once.
 			answer.WholeKind = answer.WholeKind && answer.Yes && a.Kind != "" && o.grants().give(a, answer.By)
 			answer.How = cmp.Or(answer.How, howUnanswered(ctx, a))
-			d.Answer, d.Outcome = answer, a.Settle(answer)
-			o.decided(d)
+			d.Answer = answer
+			if answer.Yes {
+				d.Outcome.Release = MaybeReleased
+				o.undecided(key, d)
+			}
+			d.Outcome = a.Settle(answer)
+			o.decided(key, d)
 		})
 		return d.Outcome
 	}

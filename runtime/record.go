@@ -142,6 +142,7 @@ func (l *Lease) Record(tx *store.Tx, outcome record.Outcome, source record.Sourc
 	if !open || outcome == record.Paused && turn.Phase == store.Opened { // the next turn does all of its work
 		return
 	}
+	l.rt.recorder.CloseApprovals(tx, turn)
 	f := l.facts
 	if f == nil || f.turn.Key != turn.Key {
 		f = &turnFacts{turn: turn}
@@ -179,12 +180,26 @@ func (rt *Runtime) RecordRefusal(tx *store.Tx, id ConversationID, source record.
 }
 
 // decided records a request for approval that is over. Every request of every front end comes here once,
-// whether or not anybody was asked.
-func (o *observer) decided(d Decision) {
-	release, over := map[Release]record.Release{Withheld: record.Withheld, Released: record.Released, MaybeReleased: record.Maybe}[d.Outcome.Release]
-	if !over {
+// whether or not anybody was asked, unless its process ends first.
+func (o *observer) decided(key string, d Decision) {
+	if d.Outcome.Release == StillWaiting {
 		return
 	}
+	rt, e := o.lease.rt, o.approvalEntry(d)
+	err := rt.opts.Store.Write(func(tx *store.Tx) { rt.recorder.AddApproval(tx, e, key, o.facts.turn.StartedAt) })
+	if err != nil {
+		rt.opts.Log.Error("cannot record an approval", "decision", e.Decision, "release", e.Release, "err", err)
+	}
+}
+
+// undecided keeps what the record is to say of a request for approval if no process learns more.
+func (o *observer) undecided(key string, d Decision) {
+	rt, e := o.lease.rt, o.approvalEntry(d)
+	_ = rt.opts.Store.Write(func(tx *store.Tx) { rt.recorder.OpenApproval(tx, e, key) }) // decided reports a store that fails
+}
+
+func (o *observer) approvalEntry(d Decision) record.Entry {
+	release := map[Release]record.Release{Withheld: record.Withheld, Released: record.Released, MaybeReleased: record.Maybe}[d.Outcome.Release]
 	e := record.Entry{TurnID: o.facts.turn.Key, Conversation: o.lease.id, Approval: &record.Approval{
 		Command: d.Approval.Command, Reason: d.Approval.Reason, Decision: record.Denied, How: string(d.Answer.How), Refusal: d.Answer.Refusal, Release: release,
 	}}
@@ -199,13 +214,7 @@ func (o *observer) decided(d Decision) {
 			e.By = &by
 		}
 	}
-	rt := o.lease.rt
-	err := rt.opts.Store.Write(func(tx *store.Tx) {
-		rt.recorder.AddApproval(tx, e, cmp.Or(d.Approval.ID, rand.Text()), o.facts.turn.StartedAt)
-	})
-	if err != nil {
-		rt.opts.Log.Error("cannot record an approval", "decision", e.Decision, "release", e.Release, "err", err)
-	}
+	return e
 }
 
 // Close finishes what the runtime does in the background. Call it before the store is closed.

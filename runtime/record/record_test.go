@@ -243,6 +243,33 @@ func TestAnApprovalThatIsDecidedAgainHasOneEntryAndStaysReleased(t *testing.T) {
 	})
 }
 
+func TestAnApprovalThatIsLeftOpenIsRecordedAsItsTurnEnds(t *testing.T) {
+	withEnv(t, func(e *env) {
+		entry := func(command string, release Release) Entry {
+			time.Sleep(time.Second)
+			return Entry{Time: time.Now(), TurnID: "t", Approval: &Approval{Command: command + " our-own-key", Release: release}}
+		}
+		e.write(func(tx *store.Tx) {
+			e.OpenApproval(tx, entry("unanswered", Withheld), "a")
+			for _, release := range []Release{Withheld, Maybe, Withheld} { // the last is a process that takes it up again
+				e.OpenApproval(tx, entry("yes on its way", release), "b")
+			}
+			e.OpenApproval(tx, entry("too late", Maybe), "c")
+			e.AddApproval(tx, entry("too late", Withheld), "c", 0)
+			for _, open := range store.OpenApprovalsOf(tx, "t").All() {
+				check.Lacks(t, string(open.Body), "our-own-key")
+			}
+		})
+		check.Equal(t, "entries while the turn is open", len(entries(t, time.Time{}, e.db)), 1)
+		e.write(func(tx *store.Tx) { e.CloseApprovals(tx, store.Turn{Key: "t"}) })
+		var got []string
+		for _, found := range entries(t, time.Time{}, e.db) {
+			got = append(got, found.Command+": "+string(found.Release))
+		}
+		check.Equal(t, "entries", got, []string{"unanswered [secret]: withheld", "yes on its way [secret]: maybe", "too late [secret]: withheld"})
+	})
+}
+
 func TestNothingThatIsStoredOrLoggedHoldsASecretOrControlsATerminal(t *testing.T) {
 	withEnv(t, func(e *env) {
 		const hostile = "a\x1b[2J\u009b\u202e\nOUR-OWN-KEY"

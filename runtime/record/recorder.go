@@ -61,14 +61,10 @@ func (r *Recorder) AddTurn(tx *store.Tx, e Entry, session store.SessionID) {
 // the same in a process that takes the turn over. If that decides it again, there is still one entry,
 // which never goes back on a release.
 func (r *Recorder) AddApproval(tx *store.Tx, e Entry, key string, turnBegan store.Millis) {
-	e.Kind, e.Source = ApprovalKind, r.Clean(e.Source)
-	// Masking is slow and the state is locked, so it is spared what is too far in to be kept.
-	start := textutil.Shorten(r.opts.Secrets.Mask(e.Command), 2*maxCommand)
-	e.Command = textutil.Shorten(maskCredentials(start), maxCommand)
-	e.Reason, e.Refusal = r.line(maskCredentials(e.Reason)), r.line(e.Refusal)
+	store.OpenApprovalsOf(tx, e.TurnID).Delete(key)
+	e = r.cleanApproval(e)
 	attrs := []slog.Attr{slog.String("decision", string(e.Decision)), slog.String("how", e.How), slog.String("release", string(e.Release))}
 	if e.By != nil {
-		e.By.Name = r.line(e.By.Name)
 		attrs = append(attrs, slog.String("by", e.By.ID), slog.String("by_name", e.By.Name))
 	}
 	records, id := store.RecordsIn(tx), string(e.TurnID)+"/"+key
@@ -85,6 +81,41 @@ func (r *Recorder) AddApproval(tx *store.Tx, e Entry, key string, turnBegan stor
 		r.opts.Tally.addApproval(e)
 		r.log("approval ended", e, append(attrs, slog.String("command", textutil.OneLine(e.Command, maxText)))...)
 	})
+}
+
+// OpenApproval keeps what [Recorder.CloseApprovals] is to store of an approval that never gets to
+// [Recorder.AddApproval], as when its process is killed. It never goes back on a release.
+func (r *Recorder) OpenApproval(tx *store.Tx, e Entry, key string) {
+	open := store.OpenApprovalsOf(tx, e.TurnID)
+	if slices.ContainsFunc(open.All(), func(a store.OpenApproval) bool {
+		earlier, err := Decode(a.Body)
+		return a.Key == key && err == nil && certainty(earlier.Release) >= certainty(e.Release)
+	}) {
+		return
+	}
+	open.Put(store.OpenApproval{Key: key, Body: r.cleanApproval(e).record(key).Body})
+}
+
+// CloseApprovals stores the approvals that are still open when their turn ends.
+func (r *Recorder) CloseApprovals(tx *store.Tx, turn store.Turn) {
+	for _, open := range store.OpenApprovalsOf(tx, turn.Key).All() {
+		if e, err := Decode(open.Body); err == nil {
+			r.AddApproval(tx, e, open.Key, turn.StartedAt)
+		}
+	}
+}
+
+// cleanApproval returns an approval whose texts are bounded and free of secrets.
+func (r *Recorder) cleanApproval(e Entry) Entry {
+	e.Kind, e.Source = ApprovalKind, r.Clean(e.Source)
+	// Masking is slow and the state is locked, so it is spared what is too far in to be kept.
+	start := textutil.Shorten(r.opts.Secrets.Mask(e.Command), 2*maxCommand)
+	e.Command = textutil.Shorten(maskCredentials(start), maxCommand)
+	e.Reason, e.Refusal = r.line(maskCredentials(e.Reason)), r.line(e.Refusal)
+	if e.By != nil {
+		e.By.Name = r.line(e.By.Name)
+	}
+	return e
 }
 
 // certainty orders releases by how sure it is that the command ran.

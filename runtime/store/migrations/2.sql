@@ -90,6 +90,8 @@ CREATE INDEX open_follow_ups ON follow_ups (kind) WHERE NOT ended;
 
 CREATE TABLE records (at INTEGER NOT NULL, id TEXT NOT NULL, unpriced TEXT, body BLOB NOT NULL, UNIQUE (at, id));
 CREATE INDEX unpriced_records ON records (unpriced) WHERE unpriced IS NOT NULL;
+CREATE TABLE open_approvals (turn TEXT NOT NULL, key TEXT NOT NULL, body BLOB NOT NULL, PRIMARY KEY (turn, key)) WITHOUT ROWID;
+CREATE TRIGGER open_approvals_end_with_turn AFTER DELETE ON turns BEGIN DELETE FROM open_approvals WHERE turn = old.key; END;
 
 -- The rows of version 1.
 

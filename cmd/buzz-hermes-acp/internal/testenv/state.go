@@ -3,9 +3,11 @@ package testenv
 import (
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/record"
 )
 
 // State is the agent's state directory.
@@ -44,6 +46,15 @@ func (s *State) Idle() bool {
 func (s *State) AwaitUndelivered(n int) {
 	s.env.T.Helper()
 	check.Eventually(s.env.T, fmt.Sprint(n, " undelivered messages"), func() bool { return len(s.Status().Undelivered) == n })
+}
+
+// History returns the record, as the history command prints it with the given flags.
+func (s *State) History(flags ...string) (entries []record.Entry) {
+	s.env.T.Helper()
+	for line := range strings.Lines(s.env.MustRun("", append([]string{"history", "--json"}, flags...)...).Stdout) {
+		entries = append(entries, Decode[record.Entry](s.env.T, line))
+	}
+	return entries
 }
 
 // File returns the path of the agent's database, which must exist and be the only agent's.

@@ -21,14 +21,6 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-func entries(env *testenv.Env, args ...string) (found []record.Entry) {
-	env.T.Helper()
-	for line := range strings.Lines(env.MustRun("", append([]string{"history", "--json"}, args...)...).Stdout) {
-		found = append(found, testenv.Decode[record.Entry](env.T, line))
-	}
-	return found
-}
-
 // summary gives an entry without what differs from run to run.
 func summary(e record.Entry) string {
 	if e.Approval != nil {
@@ -60,7 +52,7 @@ func awaitRecord(env *testenv.Env, want ...string) (found []record.Entry) {
 	var got []string
 	defer func() { check.Equal(env.T, "the record", got, want) }()
 	check.Eventually(env.T, "the record", func() bool {
-		found, got = entries(env), nil
+		found, got = env.State.History(), nil
 		for _, e := range found {
 			got = append(got, summary(e))
 		}
@@ -127,7 +119,7 @@ func teamsWork(env *testenv.Env) {
 		check.Lacks(t, out, "private-words", "hunter2")
 	}
 	check.Matches(t, env.MustRun("", "history", "--by", "person", "--csv").Stdout, `\nperson,\w+,"'=Ann ""x=1""",member,2,2,[\d.]+,2,400,40,0.05,1,1\n`)
-	check.Equal(t, "entries of the future", len(entries(env, "--since", "2999-01-01")), 0)
+	check.Equal(t, "entries of the future", len(env.State.History("--since", "2999-01-01")), 0)
 }
 
 func TestAKilledTurnUnderTheHarnessHasOneRecord(t *testing.T) {
@@ -136,11 +128,26 @@ func TestAKilledTurnUnderTheHarnessHasOneRecord(t *testing.T) {
 		killed.Offer(asked)
 		request := env.Posts.AwaitNotice("approval", 1)
 		killed.Kill()
-		check.Equal(env.T, "entries of a turn that will be taken over", len(entries(env)), 0)
+		check.Equal(env.T, "entries of a turn that will be taken over", len(env.State.History()), 0)
 		env.Post(env.Owner, testenv.Reaction(request, "✅"))
 		env.Spawn().Handle(asked)
 		found := awaitRecord(env, "turn buzz answered map[terminal:1] "+rounds(2), "approval rm -rf ./b: approved by Owner, reaction, released")
 		check.Equal(env.T, "names", []string{found[0].Askers[0].Name, found[0].ChannelName}, []string{"Owner", "ops"})
+	})
+}
+
+func TestARequestForApprovalThatNoProcessSawEndIsRecorded(t *testing.T) {
+	onFakes(t, hermestest.Options{}, func(env *testenv.Env) {
+		asked, killed := env.Channel.Ask("", "run rm -rf ./b"), env.Spawn()
+		killed.Offer(asked)
+		env.Posts.AwaitNotice("approval", 1)
+		killed.Kill()
+		env.Hermes.Kill()
+		env.Hermes.StartAgain()
+		env.Spawn().Handle(asked)
+		found := env.State.History()
+		check.Equal(env.T, "entries", len(found), 2)
+		check.Equal(env.T, "the request", summary(found[len(found)-1]), "approval rm -rf ./b: denied by nobody, withdrawn, withheld")
 	})
 }
 
@@ -211,8 +218,8 @@ func TestEditorsTerminalsAndJobsAreRecorded(t *testing.T) {
 	env.MustRun("", "chat", "/help")
 	env.MustRun("", "chat", "--session-id", "s", "say hello")
 	want := []string{"turn chat answered map[] " + rounds(1)}
-	check.Equal(t, "the record as soon as chat has ended", summary(entries(env)[0]), want[0])
-	check.Equal(t, "who", entries(env)[0].Askers, []record.Person{record.LocalUser()})
+	check.Equal(t, "the record as soon as chat has ended", summary(env.State.History()[0]), want[0])
+	check.Equal(t, "who", env.State.History()[0].Askers, []record.Person{record.LocalUser()})
 
 	editor := env.StartACP(env.Command())
 	check.NoError(t, editor.InitEditor(env.Context()))
@@ -222,18 +229,18 @@ func TestEditorsTerminalsAndJobsAreRecorded(t *testing.T) {
 
 	killed := env.Start("chat", "--session-id", "s", "hold")
 	env.Model.AwaitRuns(3)
-	check.Equal(t, "entries while a turn runs", len(entries(env)), 2)
+	check.Equal(t, "entries while a turn runs", len(env.State.History()), 2)
 	killed.Kill()
 	want = append(want, "turn chat interrupted map[] "+rounds(0))
 	interrupted := awaitRecord(env, want...)[2].TurnID
 	env.MustRun("", "chat", "--session-id", "s", "say again")
-	found := entries(env)
+	found := env.State.History()
 	check.Equal(t, "after the session's next turn", fmt.Sprint(len(found), found[2].TurnID, found[2].Outcome), fmt.Sprint(4, interrupted, record.Interrupted))
 
 	env.UseProvider(testenv.Says("done"))
 	env.WriteFile("agreement-1/task.md", "write a report")
 	env.Run("", "job", "agreement-1")
-	check.Equal(t, "a job on a provider", summary(entries(env)[4]), "turn job answered map[] "+usage(hermestest.InputTokens, hermestest.OutputTokens, 0))
+	check.Equal(t, "a job on a provider", summary(env.State.History()[4]), "turn job answered map[] "+usage(hermestest.InputTokens, hermestest.OutputTokens, 0))
 }
 
 func TestAFinishedRequestLeavesNothingInTheStatesFiles(t *testing.T) {
@@ -277,7 +284,7 @@ func TestAnotherAgentsTurnsAreShownOnlyWithAll(t *testing.T) {
 	env.UseAgent(nostr.GenerateKey())
 	out := env.MustRun("", "history", "--json")
 	check.Equal(t, "the output", []string{out.Stdout, out.Stderr}, []string{"", "Another agent with state here has turns too, which --all shows.\n"})
-	check.Equal(t, "entries of all", len(entries(env, "--all")), 1)
+	check.Equal(t, "entries of all", len(env.State.History("--all")), 1)
 
 	closed, pipe, err := os.Pipe()
 	check.NoError(t, err)
