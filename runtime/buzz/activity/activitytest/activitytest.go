@@ -55,29 +55,31 @@ func (v *View) Events() []nostr.Event {
 }
 
 // Frames returns the decrypted frames.
-func (v *View) Frames() (frames Entries) {
+func (v *View) Frames() Entries {
 	v.t.Helper()
-	key := check.Must(v.owner.ConversationKey(v.agent))
-	for _, e := range v.Events() {
-		text, err := key.Decrypt(e.Content)
-		check.NoError(v.t, err)
-		check.Equal(v.t, "the frame is JSON", gjson.ValidBytes(text), true)
-		frames = append(frames, gjson.ParseBytes(text))
-	}
-	return frames
+	return Decrypt(v.t, v.owner, v.Events())
 }
 
 // Entries returns what the frames hold, with batches unpacked.
-func (v *View) Entries() (entries Entries) {
+func (v *View) Entries() Entries {
 	v.t.Helper()
-	for _, frame := range v.Frames() {
-		if frame.Get("kind").Str == "batch" {
-			entries = append(entries, frame.Get("payload.events").Array()...)
-		} else {
-			entries = append(entries, frame)
-		}
+	return v.Frames().Unpack()
+}
+
+// Decrypt returns the frames that one agent has sent its owner.
+func Decrypt(t check.T, owner *nostr.SecretKey, events []nostr.Event) (frames Entries) {
+	t.Helper()
+	if len(events) == 0 {
+		return nil
 	}
-	return entries
+	key := check.Must(owner.ConversationKey(events[0].PubKey))
+	for _, e := range events {
+		text, err := key.Decrypt(e.Content)
+		check.NoError(t, err)
+		check.Equal(t, "the frame is JSON", gjson.ValidBytes(text), true)
+		frames = append(frames, gjson.ParseBytes(text))
+	}
+	return frames
 }
 
 // Await returns the entries of a kind, once there are at least n.
@@ -111,6 +113,18 @@ func Control(from *nostr.SecretKey, agent nostr.PubKey, json string) nostr.Event
 
 // Entries are JSON objects. Their methods take gjson's paths.
 type Entries []gjson.Result
+
+// Unpack returns frames with each batch replaced by its entries.
+func (entries Entries) Unpack() (unpacked Entries) {
+	for _, frame := range entries {
+		if frame.Get("kind").Str == "batch" {
+			unpacked = append(unpacked, frame.Get("payload.events").Array()...)
+		} else {
+			unpacked = append(unpacked, frame)
+		}
+	}
+	return unpacked
+}
 
 // Where returns the entries that have a value at a path.
 func (entries Entries) Where(path, value string) Entries {

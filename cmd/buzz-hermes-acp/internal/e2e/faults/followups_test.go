@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime/hermes/hermestest"
@@ -18,11 +19,23 @@ var (
 	workAskedFor = regexp.MustCompile("(?m)^Request from us.*\n> The .*?`((?:proc|deleg)_\\w+)`")
 )
 
+// followUps is the work that turns leave behind: scheduled jobs, background processes and delegated tasks.
+type followUps struct {
+	random *random
+
+	mu      sync.Mutex
+	started map[string]mention // the last request of the turn that began each piece of work
+}
+
+func newFollowUps(random *random) *followUps {
+	return &followUps{random: random, started: map[string]mention{}}
+}
+
 // leaveWork returns, now and then, a call that starts work which outlives its turn.
-func (f *faultInjector) leaveWork() []hermestest.Call {
-	switch f.intN(3 * leaveWorkEvery) {
+func (f *followUps) leaveWork() []hermestest.Call {
+	switch f.random.intN(3 * leaveWorkEvery) {
 	case 0:
-		at := time.Now().Add(time.Duration(f.intN(4)) * time.Second).Format(time.RFC3339)
+		at := time.Now().Add(time.Duration(f.random.intN(4)) * time.Second).Format(time.RFC3339)
 		return []hermestest.Call{{Name: "cronjob", Args: map[string]any{"action": "create", "schedule": at, "prompt": "remind"}}}
 	case 1:
 		return []hermestest.Call{{Name: "terminal", Args: map[string]any{"command": "make", "background": true, "notify_on_complete": true}}}
@@ -47,25 +60,30 @@ func lookAtProcesses(input string, shared bool) (calls []hermestest.Call) {
 	return calls
 }
 
-// noteWork records the work that a turn's tools have started, and returns the words with which the
-// turn reports on earlier work. The caller holds f.mu.
-func (f *faultInjector) noteWork(p hermestest.Prompt, mention nostr.ID) (reports []string) {
+// report records the work that a turn's tools have started, and returns the words with which the
+// turn reports on earlier work.
+func (f *followUps) report(p hermestest.Prompt, asked []mention) (words []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for _, result := range p.ToolResults {
-		if match := startedWork.FindStringSubmatch(result); match != nil {
-			f.work[strings.Join(match[1:], "")] = mention
+		if match := startedWork.FindStringSubmatch(result); match != nil && asked != nil {
+			f.started[strings.Join(match[1:], "")] = asked[len(asked)-1]
 		}
 	}
 	for _, match := range workAskedFor.FindAllStringSubmatch(p.Input, -1) {
-		reports = append(reports, " done("+match[1]+")")
+		words = append(words, " done("+match[1]+")")
 	}
-	return reports
+	return words
 }
 
-// tallyWork checks that each piece of work has reported once, in its thread. One whose turn was cut
-// off by a crash of Hermes may have a notice instead. The caller holds f.mu.
-func (f *faultInjector) tallyWork(t *tally, posts []nostr.Event, spareNotices map[nostr.ID][]string) {
-	for work, id := range f.work {
-		root := rootOf(f.mentions[slices.IndexFunc(f.mentions, func(e nostr.Event) bool { return e.ID == id })])
+// addTo checks that each piece of work has reported once, in its thread. One whose turn was cut
+// off by a crash of Hermes may have a notice instead.
+func (f *followUps) addTo(t *tally, posts []nostr.Event, spareNotices map[nostr.ID][]string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t.work = len(f.started)
+	for work, request := range f.started {
+		root := request.root()
 		reports := slices.DeleteFunc(slices.Clone(posts), func(e nostr.Event) bool {
 			return !e.Tags.Has("follow-up", work) && (e.Tags.Value("notice") != "" || !strings.Contains(e.Content, "done("+work+")"))
 		})

@@ -2,83 +2,71 @@ package faults
 
 import (
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
-	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
 const poolSize = 10
 
-func eachGeneration(t *testing.T, test func(*faultInjector)) {
-	for _, generation := range []hermestest.Generation{hermestest.Classic, hermestest.Modern} {
-		t.Run(generation.String(), func(t *testing.T) {
-			t.Parallel()
-			test(newFaultInjector(t, generation))
-		})
-	}
-}
-
 // The simulated harness behaves as the real one does: one prompt at a time in each channel, any idle
-// copy, SIGKILL, and a retry that may hold newer events. Sometimes it forgets instead of retrying.
+// copy, steers, SIGKILL, and a retry that may hold newer events. Sometimes it forgets instead of retrying.
 func TestNothingIsLostOrDoubledUnderTheHarness(t *testing.T) {
 	t.Parallel()
-	mentions, kills := intVariable("FAULT_MENTIONS", 120), intVariable("FAULT_KILLS", 12)
-	eachGeneration(t, func(f *faultInjector) {
+	mentions, kills := size()
+	eachGeneration(t, func(s *scenario) {
 		idle := make(chan *testenv.HarnessProcess, poolSize)
 		for range poolSize {
-			idle <- f.env.Spawn()
+			idle <- s.env.Spawn()
 		}
-		var sent atomic.Int64
 		var channels sync.WaitGroup
-		for _, channel := range f.channels {
+		for _, channel := range s.people.channels {
 			channels.Go(func() {
 				var batch []nostr.Event
 				for {
-					n := int(sent.Add(1))
-					if n <= mentions {
-						batch = append(batch, f.mention(channel))
+					n := len(s.people.mentions())
+					if n < mentions {
+						batch = append(batch, s.people.mention(channel).Event)
 					} else if len(batch) == 0 {
 						return
 					}
-					if f.offer(idle, batch, min(kills, n*kills*5/4/mentions)) {
-						batch = nil
-					}
+					batch = s.offer(idle, batch, min(kills, n*kills*5/4/mentions))
 				}
 			})
 		}
 		channels.Wait()
-		f.env.Spawn() // a restarted harness has a new copy, which soon looks for unfinished work
-		f.stopFaultsAndDrain()
-		f.checkOutcomes(kills)
+		s.env.Spawn() // a restarted harness has a new copy, which soon looks for unfinished work
+		s.stopFaultsAndDrain()
+		s.checkOutcomes(kills)
 	})
 }
 
-// offer reports whether the harness is done with the batch. It kills the copy if fewer than due
-// have been killed.
-func (f *faultInjector) offer(idle chan *testenv.HarnessProcess, batch []nostr.Event, due int) bool {
-	c := <-idle
-	f.mu.Lock()
-	kill := f.kills < due
-	if kill {
-		f.kills++
+// offer gives a batch to an idle copy, and returns the events that the harness must offer again. It
+// kills the copy if fewer than killsDue have been killed.
+func (s *scenario) offer(idle chan *testenv.HarnessProcess, batch []nostr.Event, killsDue int) (again []nostr.Event) {
+	process := <-idle
+	defer func() { idle <- process }()
+	prompt, last := process.Offer(batch...), s.people.find(batch[len(batch)-1].ID)
+	s.faults.restartServers(killsDue)
+	if last.task == correctTask && !s.model.hasRead(last.ID) && awaitUpToASecond(func() bool { return s.model.hasRead(last.ID) }) {
+		if correction := s.people.correct(last).Event; process.SteerWith(correction) != nil {
+			again = append(again, correction)
+		}
 	}
-	f.mu.Unlock()
-	pending := c.Offer(batch...)
-	f.restartServers(due)
-	if f.intN(20) == 0 {
-		f.sleepUpTo(40 * time.Millisecond)
-		f.env.Hermes.CutStreams()
+	if s.random.oneIn(20) {
+		s.random.sleepUpTo(40 * time.Millisecond)
+		s.env.Hermes.CutStreams()
 	}
-	if kill {
-		f.sleepUpTo([]time.Duration{10, 40, 150}[f.intN(3)] * time.Millisecond)
-		c.Kill()
-		c = f.env.Spawn()
+	if s.faults.takeKill(killsDue) {
+		s.random.sleepUpTo([]time.Duration{10, 40, 150, 1000}[s.random.intN(4)] * time.Millisecond)
+		process.Kill()
+		process = s.env.Spawn()
 	}
-	_, err := pending.StopReason(f.env.T.Context())
-	idle <- c
-	return err == nil || f.ran(batch[len(batch)-1].ID) && f.intN(2) == 0
+	_, err := prompt.StopReason(s.env.T.Context())
+	if forgets := s.model.hasRead(last.ID) && s.random.oneIn(2); err == nil || forgets {
+		return again
+	}
+	return append(batch, again...)
 }
