@@ -81,32 +81,18 @@ func (s *session) refreshStatus(ctx context.Context) {
 // tool, and once more after end is called. The connection waits for that last refresh before it closes.
 func (p *prompt) watchStatus() (emit func(runtime.Event), end func()) {
 	s, conn := p.session, p.session.server.conn
-	changed, ended, refreshed := make(chan struct{}, 1), make(chan struct{}), make(chan struct{})
+	ended, refreshed := make(chan struct{}), make(chan struct{})
 	first := !s.watched.Swap(true)
-	if first && s.config().inner.Title() != "" { // the calls of earlier prompts must be counted before this one's
-		wait.Nudge(changed)
-	}
+	watch := s.config().inner.WatchStatus(first)
 	conn.inFlight.Go(panics.Contained(conn.work, func() {
-		for running := true; running; {
-			select {
-			case <-changed:
-			case <-ended:
-				running = false
-			}
-			s.refreshStatus(conn.work)
-		}
+		watch.Run(ended, func() { s.refreshStatus(conn.work) })
+		s.refreshStatus(conn.work)
 		close(refreshed)
 		if first && wait.For(conn.reading, titleDelay) {
 			s.refreshStatus(conn.reading)
 		}
 	}))
-	emit = func(event runtime.Event) {
-		p.updates.emit(event)
-		if call, ok := event.(runtime.ToolCall); ok && call.Status == runtime.Running {
-			wait.Nudge(changed)
-		}
-	}
-	return emit, func() {
+	return watch.Emit(p.updates.emit), func() {
 		close(ended)
 		if s.dialect.readsMeterAtEnd && p.ticket.ctx.Err() == nil {
 			select {

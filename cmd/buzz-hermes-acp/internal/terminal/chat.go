@@ -131,12 +131,8 @@ func (c *Chat) turn(ctx context.Context, in runtime.Input, stream bool) (reply R
 		Project: c.Project,
 	}
 	if stream {
-		m := startMeter(ctx, c.Session)
-		defer m.finish(ctx, &reply.Usage)
-		front.Emit = func(event runtime.Event) {
-			m.observe(event)
-			d.show(event)
-		}
+		finish := watchFill(ctx, c.Session, &front)
+		defer finish(&reply.Usage)
 	}
 	var names []string
 	if c.FilesDir != "" {
