@@ -100,7 +100,7 @@ linters:
         hermes:
           list-mode: lax
           files: ["**/runtime/hermes/*.go", "!$test"]
-          allow: [buzz-hermes-acp/runtime/record$, buzz-hermes-acp/runtime/secret$,
+          allow: [buzz-hermes-acp/runtime/record$, buzz-hermes-acp/runtime/secret$, buzz-hermes-acp/runtime/transport$,
                   buzz-hermes-acp/runtime/followup$, buzz-hermes-acp/runtime/store$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/markdown$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$,
@@ -111,7 +111,7 @@ linters:
           files: ["**/runtime/provider/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/tools$,
+                  buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/transport$,
                   buzz-hermes-acp/runtime/jsonlimit$,
                   buzz-hermes-acp/runtime/registry$]
           deny: *ours

@@ -4,10 +4,8 @@ package hermes
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/transport"
 )
 
 const (
@@ -116,14 +115,9 @@ func New(opts Options) *Backend {
 // NormalizeURL returns the server's address without /v1 or a trailing slash, keeping any other
 // path. Its errors never repeat raw, which may hold a password.
 func NormalizeURL(raw string) (string, error) {
-	u, err := url.Parse(strings.TrimSpace(raw))
-	switch {
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return "", errors.New("not an http or https URL such as http://127.0.0.1:8642")
-	case u.User != nil:
-		return "", errors.New("a URL must not hold credentials: put the key in BUZZ_HERMES_API_KEY")
-	case u.RawQuery != "" || u.Fragment != "":
-		return "", errors.New("the URL must not have a query or a fragment")
+	u, err := transport.ParseAddress(raw)
+	if err != nil {
+		return "", err
 	}
 	return u.Scheme + "://" + u.Host + trimAPIPath(u.EscapedPath()), nil
 }

@@ -4,9 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
+
+	"buzz-hermes-acp/runtime/transport"
 )
 
 const (
@@ -86,8 +87,10 @@ func Resolve(lookup func(name string) string) (Config, []error) {
 			names = append(names, known.name)
 		}
 		problems = append(problems, fmt.Errorf("%s=%q is none of %s, so it needs %s", providerVariable, c.Name, strings.Join(names, ", "), urlVariable))
-	} else if err := checkBaseURL(c.BaseURL); err != nil {
-		problems = append(problems, err)
+	} else if _, err := transport.ParseAddress(c.BaseURL); errors.Is(err, transport.ErrCredentials) {
+		problems = append(problems, fmt.Errorf("%s: %w; the key goes in %s", urlVariable, err, keyVariable))
+	} else if err != nil {
+		problems = append(problems, fmt.Errorf("%s: %w", urlVariable, err))
 	}
 	if c.Key == "" && !p.keyOptional {
 		problems = append(problems, fmt.Errorf("the provider %s needs a key: set %s", p.name, p.keySetting()))
@@ -96,16 +99,6 @@ func Resolve(lookup func(name string) string) (Config, []error) {
 		problems = append(problems, fmt.Errorf("%s=%q names no model", modelVariable, get(modelVariable)))
 	}
 	return c, problems
-}
-
-func checkBaseURL(baseURL string) error {
-	if strings.ContainsAny(baseURL, "@?#") { // not quoted, since this is where a credential would be
-		return errors.New(urlVariable + " may hold no login, query or fragment; the key goes in " + keyVariable)
-	}
-	if u, err := url.Parse(baseURL); err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" {
-		return fmt.Errorf("%s=%q is not an http or https address", urlVariable, baseURL)
-	}
-	return nil
 }
 
 // KeyVariables lists every variable that may hold a provider's key.

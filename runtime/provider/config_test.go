@@ -45,8 +45,8 @@ func TestResolveListsEveryProblem(t *testing.T) {
 	for settings, want := range map[string][]string{
 		"PROVIDER=acme;MODEL=acme/":                  {"needs BUZZ_AGENT_BASE_URL", "names no model"},
 		"PROVIDER=groq;GROQ_API_KEY=":                {"set GROQ_API_KEY or BUZZ_AGENT_API_KEY"},
-		"BASE_URL=llm.example:80":                    {"not an http or https address"},
-		"BASE_URL=https://me:hunter2@llm.example/v1": {"may hold no login"},
+		"BASE_URL=llm.example:80":                    {"expected an http or https URL"},
+		"BASE_URL=https://me:hunter2@llm.example/v1": {"must hold no login"},
 	} {
 		got, problems := resolveWith(settings)
 		if got.Key != "" || !slices.EqualFunc(problems, want, func(err error, part string) bool {

@@ -42,7 +42,7 @@ func (n AgentName) String() string { return cmp.Or(string(n), "default") }
 
 // Installation is the default agent's settings file, and the named agents' files beside it.
 type Installation struct {
-	// EnvFile is the default agent's file, as --env-file gives it. With "" it is [DefaultFile].
+	// EnvFile is the default agent's file, as --env-file gives it. With "" it is [defaultFile].
 	EnvFile string
 	// Environ is the environment of the process, as NAME=value.
 	Environ []string
@@ -51,7 +51,7 @@ type Installation struct {
 // File returns the path of an agent's settings. All are in one directory, because systemd hands a
 // service its files that way.
 func (in Installation) File(name AgentName) string {
-	file := cmp.Or(expand(in.EnvFile), DefaultFile())
+	file := cmp.Or(expand(in.EnvFile), defaultFile())
 	switch {
 	case name == DefaultAgent, file == "":
 		return file

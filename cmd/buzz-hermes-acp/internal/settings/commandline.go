@@ -8,7 +8,7 @@ import (
 
 // Arguments returns what runs a command with an agent's settings.
 func (in Installation) Arguments(agent AgentName, command ...string) []string {
-	if file := in.File(DefaultAgent); file != DefaultFile() {
+	if file := in.File(DefaultAgent); file != defaultFile() {
 		command = append(command, "--env-file", file)
 	}
 	if agent != DefaultAgent {

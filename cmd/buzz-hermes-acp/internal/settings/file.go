@@ -27,8 +27,8 @@ var ErrTooLarge = errors.New("the file is larger than 1 MiB")
 // Values are variables and their text.
 type Values map[Name]string
 
-// DefaultFile returns where the settings are saved, or "" for a user with no home directory.
-func DefaultFile() string {
+// defaultFile returns where the settings are saved, or "" for a user with no home directory.
+func defaultFile() string {
 	dir, err := os.UserConfigDir()
 	if err != nil {
 		return ""

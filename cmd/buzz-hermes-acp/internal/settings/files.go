@@ -1,8 +1,10 @@
 package settings
 
 import (
-	"net/url"
+	"errors"
 	"strings"
+
+	"buzz-hermes-acp/runtime/transport"
 )
 
 // Files holds the settings of the exchange and of transcription.
@@ -59,13 +61,14 @@ func (s Source) keyFor(r *reader, urlName, keyName Name) string {
 // httpURL reads an address, and drops any slash at its end. Hint ends the error for one that holds credentials.
 func (r *reader) httpURL(name Name, hint string) string {
 	address := strings.TrimRight(r.text(name), "/")
-	// The value is not repeated, since it may hold a password.
-	switch u, err := url.Parse(address); {
-	case address == "":
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		r.fail(name, "expected an http or https URL")
-	case u.User != nil || u.RawQuery != "" || u.Fragment != "":
-		r.fail(name, "must hold no credentials, query or fragment%s", hint)
+	if r.text(name) == "" {
+		return ""
+	}
+	switch _, err := transport.ParseAddress(address); {
+	case errors.Is(err, transport.ErrCredentials):
+		r.fail(name, "%v%s", err, hint)
+	case err != nil:
+		r.fail(name, "%v", err)
 	default:
 		return address
 	}

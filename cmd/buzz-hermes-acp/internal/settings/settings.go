@@ -40,7 +40,7 @@ type Source struct {
 // Load reads the environment and a settings file; "" is the default one. A file that was named
 // must exist, unless it is about to be created. The error is [Problems].
 func Load(environ []string, file string, creating bool) (Source, error) {
-	s := Source{File: cmp.Or(expand(file), DefaultFile()), Env: FromEnviron(environ)}
+	s := Source{File: cmp.Or(expand(file), defaultFile()), Env: FromEnviron(environ)}
 	var err error
 	s.Saved, err = ReadFile(s.File)
 	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
@@ -183,10 +183,7 @@ func (s Source) Core() (Core, error) {
 }
 
 func (s Source) readHermes(r *reader, c *Core) {
-	var err error
-	if c.HermesURL, err = hermes.NormalizeURL(r.text(HermesURL)); err != nil {
-		r.fail(HermesURL, "%v", err)
-	}
+	c.HermesURL, _ = hermes.NormalizeURL(r.httpURL(HermesURL, "; the key goes in "+string(HermesKey))) // httpURL has reported a bad one
 	c.Choice.Model, c.HermesContext = r.text("BUZZ_HERMES_MODEL"), r.number("BUZZ_HERMES_CONTEXT_LENGTH", 0)
 	saved := &reader{layers: []Values{s.Saved}}
 	if savedURL, _ := hermes.NormalizeURL(saved.text(HermesURL)); savedURL != c.HermesURL {
