@@ -80,7 +80,7 @@ func (c *chatCommand) run(a *app.App) error {
 		return err
 	}
 	a.Stderr = streams.Err
-	if err := a.Start(slog.LevelWarn); err != nil {
+	if err := a.StartForPerson(); err != nil {
 		return err
 	}
 	ctx, rt := untilHangUp(), a.SessionRuntime()

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"fmt"
-	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -49,7 +48,7 @@ func (c jobCommand) run(a *app.App) error {
 	case c.Dir == "":
 		return app.Usagef("name the job's directory, which holds task.md; see `%s job --help`", program)
 	}
-	if err := a.Start(slog.LevelWarn); err != nil {
+	if err := a.StartForPerson(); err != nil {
 		return err
 	}
 	fromName, err := job.AgreementOf(c.Dir)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -36,7 +35,7 @@ func (c profileCommand) run(a *app.App) error {
 		return app.Usagef("--channel is where the introduction goes, and needs --intro")
 	}
 	var s settings.Buzz
-	err := a.Start(slog.LevelWarn, func() (err error) {
+	err := a.StartForPerson(func() (err error) {
 		s, err = a.Source.Standalone(false)
 		return err
 	})

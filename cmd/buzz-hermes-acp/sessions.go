@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"strings"
 	"syscall"
 	"time"
 
@@ -14,8 +12,8 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/console"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/styled"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/table"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -53,7 +51,7 @@ func newSessions(a *app.App) *cobra.Command {
 }
 
 func (c sessionsCommand) run(a *app.App) error {
-	if err := a.Start(slog.LevelWarn); err != nil {
+	if err := a.StartForPerson(); err != nil {
 		return err
 	}
 	all := c.All || c.JSON
@@ -70,7 +68,7 @@ func (c sessionsCommand) run(a *app.App) error {
 		rows = rows[:defaultSessionLimit]
 		defer fmt.Fprintln(os.Stderr, "There are older ones too, which --all lists.")
 	}
-	return console.NewScreen(os.Stdout).TryPrint(sessionTable(rows))
+	return printSessions(rows)
 }
 
 // listSessions returns the first page, or all of them.
@@ -87,26 +85,13 @@ func listSessions(rt *runtime.Runtime, all bool) ([]sessionRow, error) {
 	}
 }
 
-// sessionTable pads by display width, which text/tabwriter does not know.
-func sessionTable(rows []sessionRow) []styled.Line {
-	table := [][]string{{"ID", "UPDATED", "TITLE", "DIRECTORY"}}
+func printSessions(rows []sessionRow) error {
+	out := table.New(os.Stdout, []table.Column{{Name: "ID"}, {Name: "UPDATED"}, {Name: "TITLE"}, {Name: "DIRECTORY"}})
 	for _, s := range rows {
 		title := styled.Text(textutil.OneLine(s.Title, maxSessionField), styled.Plain).Shorten(maxSessionTitle).String()
-		table = append(table, []string{s.ID, s.UpdatedAt.Local().Format("2006-01-02 15:04"), title, textutil.OneLine(s.Directory, maxSessionField)})
-	}
-	widths := make([]int, len(table[0]))
-	for _, row := range table {
-		for i, cell := range row {
-			widths[i] = max(widths[i], styled.Width(cell))
+		if err := out.Add([]string{s.ID, s.UpdatedAt.Local().Format("2006-01-02 15:04"), title, textutil.OneLine(s.Directory, maxSessionField)}); err != nil {
+			return err
 		}
 	}
-	lines := make([]styled.Line, len(table))
-	for y, row := range table {
-		for i, cell := range row {
-			row[i] += strings.Repeat(" ", widths[i]-styled.Width(cell))
-		}
-		lines[y] = styled.Text(strings.TrimRight(strings.Join(row, "  "), " "), styled.Plain)
-	}
-	lines[0][0].Style = styled.Bold
-	return lines
+	return out.Flush()
 }

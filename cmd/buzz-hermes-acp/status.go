@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"log/slog"
 	"os"
 	"slices"
 
@@ -32,7 +31,7 @@ func newStatus(a *app.App) *cobra.Command {
 
 // agentDirs starts the app, and returns the state directories of the agents to show, and the remaining ones.
 func agentDirs(a *app.App, all bool) (chosen, others []string, err error) {
-	if err := a.Start(slog.LevelWarn); err != nil {
+	if err := a.StartForPerson(); err != nil {
 		return nil, nil, err
 	}
 	var configured settings.Buzz

@@ -37,6 +37,7 @@ type App struct {
 	AgentFlag *string
 	// Stderr, if set, takes the log in place of the process's stderr.
 	Stderr io.Writer
+	notes  bool // the log on stderr is written as sentences, unless the settings give a level
 	parent *App // nil unless the process runs several agents
 	Source settings.Source
 
@@ -86,6 +87,12 @@ func (a *App) Start(level slog.Level, checks ...func() error) error {
 	return errors.Join(problems...)
 }
 
+// StartForPerson is [App.Start] for a command that somebody has typed. Only warnings and errors are logged, as sentences.
+func (a *App) StartForPerson(checks ...func() error) error {
+	a.notes = true
+	return a.Start(slog.LevelWarn, checks...)
+}
+
 // Configure applies the core settings and sets up logging. The App can be used even if it returns
 // problems, so that doctor and init can report them.
 func (a *App) Configure(level slog.Level) error {
@@ -107,7 +114,11 @@ func (a *App) openLog(level slog.Level) (problem error) {
 		level = *a.Core.LogLevel
 	}
 	color := terminal.IsTerminal(os.Stderr) && os.Getenv("NO_COLOR") == ""
-	handler := tint.NewTextHandler(a.Secrets.Writer(cmp.Or(a.Stderr, io.Writer(os.Stderr))), &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
+	stderr := a.Secrets.Writer(cmp.Or(a.Stderr, io.Writer(os.Stderr)))
+	handler := tint.NewTextHandler(stderr, &tint.Options{Level: level, NoColor: !color, TimeFormat: time.DateTime})
+	if a.notes && a.Core.LogLevel == nil {
+		handler = noteHandler{out: stderr}
+	}
 	if a.Core.LogFile != "" {
 		file, err := os.OpenFile(a.Core.LogFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/table"
 	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -16,8 +17,8 @@ import (
 // What a table shows of an id and of a name, in characters, and of the people who share a turn.
 const shortID, shortName, shownAskers = 8, 24, 2
 
-var entryHeadings = []heading{
-	{name: "WHEN"}, {name: "WHO"}, {name: "WHERE"}, {"TOOK", true}, {name: "OUTCOME"}, {"TOKENS", true}, {"COST", true}, {name: "DETAILS"},
+var entryHeadings = []table.Column{
+	{Name: "WHEN"}, {Name: "WHO"}, {Name: "WHERE"}, {Name: "TOOK", Numeric: true}, {Name: "OUTCOME"}, {Name: "TOKENS", Numeric: true}, {Name: "COST", Numeric: true}, {Name: "DETAILS"},
 }
 
 // entryCells returns an entry's row in a table.

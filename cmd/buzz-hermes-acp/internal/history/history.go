@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/table"
 	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/store"
 )
@@ -98,8 +99,8 @@ func Write(w io.Writer, q Query) (found bool, err error) {
 		rows := newSheet(out, entryColumns())
 		err = errors.Join(each(decoded(rows.add)), rows.flush())
 	default:
-		rows := newTable(out, entryHeadings)
-		err = errors.Join(each(decoded(func(e record.Entry) error { return rows.add(entryCells(e, q.ShowAgent)) })), rows.flush())
+		rows := table.New(out, entryHeadings)
+		err = errors.Join(each(decoded(func(e record.Entry) error { return rows.Add(entryCells(e, q.ShowAgent)) })), rows.Flush())
 	}
 	return found, errors.Join(err, out.Flush())
 }

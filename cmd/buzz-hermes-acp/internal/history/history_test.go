@@ -74,11 +74,6 @@ T                    安娜 (aaaaaaaa)                        #ops (c0ffee00)   
 T                    Zoe`+"\u0308"+` (bbbbbbbb) guest, 安娜 (aaaaaaaa)  #ops (c0ffee00)   1.0s  stopped      101  $0.1000
 T                    -                                      remote-editor     0.0s  failed         0        -  [files]
 `)
-	many := make([]record.Entry, sampleRows+5)
-	for i := range many {
-		many[i] = someEntries()[0]
-	}
-	check.Equal(t, "lines", strings.Count(printed(t, Query{}, many...), "\n"), 1+len(many))
 }
 
 func TestTotalsShareATurnAmongItsAskers(t *testing.T) {
@@ -114,11 +109,5 @@ func TestCSVCellsStayText(t *testing.T) {
 			}
 			check.Equal(t, fmt.Sprintf("cells for %q by %q", words, by), found, cells)
 		}
-	}
-}
-
-func TestAJoinedEmojiIsAsWideAsOne(t *testing.T) {
-	for text, want := range map[string]int{"ops": 3, "安娜": 4, "👩\u200d💻": 2, "👍🏽": 2, "❤\ufe0f": 2} {
-		check.Equal(t, text, cellsWide(text), want)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/table"
 	"buzz-hermes-acp/runtime/record"
 )
 
@@ -118,8 +119,8 @@ func (t *totals) write(out io.Writer, format Format) error {
 		rows := newSheet(out, totalColumns())
 		add, flush = rows.add, rows.flush
 	case Table:
-		rows := newTable(out, totalHeadings(t.by))
-		add, flush = func(s *total) error { return rows.add(s.cells()) }, rows.flush
+		rows := table.New(out, totalHeadings(t.by))
+		add, flush = func(s *total) error { return rows.Add(s.cells()) }, rows.Flush
 	}
 	for _, sum := range slices.SortedFunc(maps.Values(t.sums), func(a, b *total) int {
 		return cmp.Or(cmp.Compare(b.Input+b.Output, a.Input+a.Output), cmp.Compare(a.ID, b.ID))
@@ -135,10 +136,10 @@ func (t *totals) write(out io.Writer, format Format) error {
 	return flush()
 }
 
-func totalHeadings(by Grouping) []heading {
-	headings := []heading{{name: strings.ToUpper(string(by))}}
+func totalHeadings(by Grouping) []table.Column {
+	headings := []table.Column{{Name: strings.ToUpper(string(by))}}
 	for _, name := range []string{"TURNS", "ANSWERED", "TOOK", "TOOLS", "TOKENS", "COST", "APPROVED", "DENIED"} {
-		headings = append(headings, heading{name, true})
+		headings = append(headings, table.Column{Name: name, Numeric: true})
 	}
 	return headings
 }

@@ -1,4 +1,5 @@
-package history
+// Package table aligns rows of text for a terminal.
+package table
 
 import (
 	"io"
@@ -12,30 +13,33 @@ import (
 // sampleRows is how many rows are held back to find the columns' widths. A later row can still widen them.
 const sampleRows = 1000
 
-// heading names a column of a table.
-type heading struct {
-	name    string
-	numeric bool // it is aligned to the right
+// Column is the heading of one column.
+type Column struct {
+	Name    string
+	Numeric bool // it is aligned to the right
 }
 
-// table aligns rows for a terminal, with all that is not visible in them escaped. It prints nothing if it has no rows.
-type table struct {
-	out      io.Writer
-	headings []heading
-	widths   []int
-	held     [][]string
-	rows     int
+// Writer pads cells by their width on screen, which text/tabwriter does not know, and escapes all that is not visible in them.
+// It prints nothing if it has no rows.
+type Writer struct {
+	out     io.Writer
+	columns []Column
+	widths  []int
+	held    [][]string
+	rows    int
 }
 
-func newTable(out io.Writer, headings []heading) *table {
-	return &table{out: out, headings: headings, widths: make([]int, len(headings))}
+// New returns a table, on which Flush must be called.
+func New(out io.Writer, columns []Column) *Writer {
+	return &Writer{out: out, columns: columns, widths: make([]int, len(columns))}
 }
 
-func (t *table) add(cells []string) error {
+// Add takes one cell for each column.
+func (t *Writer) Add(cells []string) error {
 	if t.rows == 0 {
 		var names []string
-		for _, h := range t.headings {
-			names = append(names, h.name)
+		for _, h := range t.columns {
+			names = append(names, h.Name)
 		}
 		t.hold(names)
 	}
@@ -43,10 +47,10 @@ func (t *table) add(cells []string) error {
 	if t.rows < sampleRows {
 		return nil
 	}
-	return t.flush()
+	return t.Flush()
 }
 
-func (t *table) hold(cells []string) {
+func (t *Writer) hold(cells []string) {
 	for i := range cells {
 		cells[i] = record.Escape(cells[i])
 		t.widths[i] = max(t.widths[i], cellsWide(cells[i]))
@@ -54,14 +58,15 @@ func (t *table) hold(cells []string) {
 	t.held, t.rows = append(t.held, cells), t.rows+1
 }
 
-func (t *table) flush() error {
+// Flush prints the rows that were held back.
+func (t *Writer) Flush() error {
 	rows := t.held
 	t.held = nil
 	for _, cells := range rows {
 		var line strings.Builder
 		for i, cell := range cells {
 			gap := strings.Repeat(" ", t.widths[i]-cellsWide(cell))
-			if t.headings[i].numeric {
+			if t.columns[i].Numeric {
 				line.WriteString(gap + cell + "  ")
 			} else {
 				line.WriteString(cell + gap + "  ")
