@@ -37,13 +37,13 @@ linters:
         leaves:
           files: ["**/runtime/markdown/*.go", "**/runtime/nostr/*.go", "**/runtime/panics/*.go", "**/runtime/secret/*.go",
                   "**/runtime/textutil/*.go", "**/runtime/transport/*.go", "**/runtime/wait/*.go", "**/runtime/buzz/files/media/*.go",
-                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "**/runtime/slash/*.go", "**/runtime/registry/*.go",
+                  "**/runtime/jsonlimit/*.go", "**/runtime/memnet/*.go", "**/runtime/registry/*.go",
                   "!$test"]
           deny: &ours [{pkg: buzz-hermes-acp/, desc: not in the import table of docs/architecture.md}]
         on-leaves:
           list-mode: lax
           files: ["**/runtime/retry/*.go", "**/runtime/store/*.go", "**/runtime/delivery/*.go", "**/skills/*.go", "**/acp/harness/*.go",
-                  "!$test"]
+                  "**/runtime/slash/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/textutil$,
                   buzz-hermes-acp/runtime/wait$,
                   buzz-hermes-acp/runtime/jsonlimit$]

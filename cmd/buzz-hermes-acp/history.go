@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"time"
@@ -46,18 +47,15 @@ func (c historyCommand) run(a *app.App) error {
 	case c.CSV:
 		c.Format = history.CSV
 	}
-	agents, others, err := agentDirs(a, c.All)
-	if err != nil {
-		return err
-	}
-	sessions, err := history.SessionDirs(a.Core.StateDir)
+	dirs, err := findState(a, c.All)
 	if err != nil {
 		return err
 	}
 	if a.AgentFlag != nil && !c.All {
-		sessions = []string{a.SessionStore().Dir()}
+		own := filepath.Base(a.SessionStore().Dir())
+		dirs.Sessions = slices.DeleteFunc(dirs.Sessions, func(dir string) bool { return filepath.Base(dir) != own })
 	}
-	c.Dirs, c.ShowAgent = slices.Concat(agents, sessions), len(agents) > 1
+	c.Dirs, c.ShowAgent = slices.Concat(dirs.Agents, dirs.Sessions), len(dirs.Agents) > 1
 	found, err := history.Write(os.Stdout, c.Query)
 	if errors.Is(err, syscall.EPIPE) { // as after `| head`
 		return nil
@@ -67,7 +65,7 @@ func (c historyCommand) run(a *app.App) error {
 	if !found && c.Format == history.Table {
 		fmt.Println("No turns or approvals are recorded for that time.")
 	}
-	if history.HasEntries(others, c.Since) {
+	if history.HasEntries(dirs.OtherAgents, c.Since) {
 		fmt.Fprintln(os.Stderr, "Another agent with state here has turns too, which --all shows.")
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 )
@@ -29,31 +29,31 @@ func newStatus(a *app.App) *cobra.Command {
 	return cmd
 }
 
-// agentDirs starts the app, and returns the state directories of the agents to show, and the remaining ones.
-func agentDirs(a *app.App, all bool) (chosen, others []string, err error) {
+// findState starts the app, and returns the state directories to show.
+func findState(a *app.App, all bool) (status.Dirs, error) {
 	if err := a.StartForPerson(); err != nil {
-		return nil, nil, err
+		return status.Dirs{}, err
 	}
-	var configured settings.Buzz
-	if !all {
-		configured, _ = a.Source.Buzz(false) // without a key and a relay, every agent is shown
+	dirs, err := status.Find(a, service.Installed("/"), all)
+	if dirs.HidesService {
+		fmt.Fprintln(os.Stderr, "This leaves out the installed service, which has other settings. To see its work, run the command with sudo.")
 	}
-	return status.Dirs(a.Core.StateDir, configured)
+	return dirs, err
 }
 
 func (c statusCommand) run(a *app.App) error {
-	dirs, others, err := agentDirs(a, c.All)
+	dirs, err := findState(a, c.All)
 	if err != nil {
 		return err
 	}
-	all, err := status.Read(dirs...)
+	all, err := status.Read(dirs.Agents...)
 	if err != nil {
 		return err
 	}
 	if err := status.Amend(all, c.Discard, c.Retry); err != nil {
 		return err
 	}
-	if slices.ContainsFunc(others, status.HasUnfinished) {
+	if slices.ContainsFunc(dirs.OtherAgents, status.HasUnfinished) {
 		defer fmt.Fprintln(os.Stderr, "Another agent with state here has unfinished work, which --all shows.")
 	}
 	if c.JSON {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -13,8 +15,6 @@ const (
 	maxName = 64
 	// maxArguments is the most words that follow a mistyped command. With more, the message is a sentence.
 	maxArguments = 2
-	// longName is the length from which a name is still recognised with two mistakes.
-	longName = 8
 )
 
 // rootDirectories are the paths of one segment that people write about.
@@ -121,14 +121,14 @@ func (l Line) Refusal(known Known) string {
 	const asRequest = " To send those words as a request, put another word first."
 	short := len(l.words) <= maxArguments
 	// A word that only adds to a command, as "/news" does, may well be a path if a sentence follows it.
-	if near := nearest(l.Name, known.Commands); near != "" && (short || isAnagram(l.Name, near)) {
+	if near := textutil.Nearest(l.Name, known.Commands); near != "" && (short || isAnagram(l.Name, near)) {
 		return unknown + " Did you mean `/" + near + "`?"
 	}
-	if near := nearest(l.Name, known.Skills); near != "" && known.Complete {
+	if near := textutil.Nearest(l.Name, known.Skills); near != "" && known.Complete {
 		return unknown + " Did you mean the skill `/" + near + "`?" + asRequest
 	}
 	// Hermes has many short commands, and most short words are one step from one of them.
-	if near := nearest(l.Name, hermesCommands()); len(near) >= longName && short && known.Complete {
+	if near := textutil.Nearest(l.Name, hermesCommands()); len(near) >= textutil.LongName && short && known.Complete {
 		return unknown + " " + hermesRefusal(near)
 	}
 	if known.Complete && len(l.words) < maxArguments {
@@ -139,41 +139,4 @@ func (l Line) Refusal(known Known) string {
 
 func isAnagram(a, b string) bool {
 	return slices.Equal(slices.Sorted(slices.Values([]rune(a))), slices.Sorted(slices.Values([]rune(b))))
-}
-
-// nearest returns the name that word is most likely a mistyping of, or "".
-func nearest(word string, names []string) (best string) {
-	least := len(word)
-	for _, name := range names {
-		allowed := 1
-		if len(name) >= longName {
-			allowed = 2
-		}
-		if d := distance([]rune(word), []rune(name)); d <= allowed && d < least {
-			best, least = name, d
-		}
-	}
-	return best
-}
-
-// distance counts the letters that must be added, dropped, replaced or swapped with a neighbour to turn a into b.
-func distance(a, b []rune) int {
-	d := make([][]int, len(a)+1)
-	for i := range d {
-		d[i] = make([]int, len(b)+1)
-		for j := range d[i] {
-			switch {
-			case i == 0 || j == 0:
-				d[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				d[i][j] = d[i-1][j-1]
-			default:
-				d[i][j] = 1 + min(d[i-1][j], d[i][j-1], d[i-1][j-1])
-				if i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1] {
-					d[i][j] = min(d[i][j], 1+d[i-2][j-2])
-				}
-			}
-		}
-	}
-	return d[len(a)][len(b)]
 }

@@ -13,6 +13,9 @@ import (
 	"buzz-hermes-acp/tools"
 )
 
+// SessionStatePrefix begins the name of each state directory of editors and terminals.
+const SessionStatePrefix = "sessions-"
+
 // store returns one subdirectory of the state.
 func (a *App) store(name string) *store.Store {
 	db := store.New(filepath.Join(a.Core.StateDir, name))
@@ -52,9 +55,9 @@ func (a *App) SessionRuntime() *runtime.Runtime { return a.runtime(a.SessionStor
 // SessionStore returns the state of [App.SessionRuntime].
 func (a *App) SessionStore() *store.Store {
 	if a.Core.Provider != nil {
-		return a.store("sessions-provider")
+		return a.store(SessionStatePrefix + "provider")
 	}
-	return a.store("sessions-" + textutil.Digest(a.Core.HermesURL)[:24])
+	return a.store(SessionStatePrefix + textutil.Digest(a.Core.HermesURL)[:24])
 }
 
 // Toolbox offers a list of tools to the runtime.

@@ -107,6 +107,7 @@ func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) er
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	start := func(part func()) { parts.Go(panics.Contained(ctx, part)) }
+	d.reportMisspellings()
 	if d.Buzz.Key != nil {
 		g := &guard{daemon: d}
 		if err := g.check(); err != nil {
@@ -155,6 +156,15 @@ func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) er
 	end(nil)
 	parts.Wait()
 	return errors.Join(teamErr, listenErr, err)
+}
+
+// reportMisspellings logs each setting that is ignored, since it may have been meant to narrow what the agent does.
+func (d *daemon) reportMisspellings() {
+	for _, m := range d.app.Source.Misspellings() {
+		if m.Meant != "" {
+			d.app.Log.Warn(fmt.Sprintf("%s is not a setting, and is ignored; did you mean %s?", m.Name, m.Meant))
+		}
+	}
 }
 
 func (d *daemon) buildAgent() error {

@@ -7,6 +7,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // How often the daemon looks again at a local Hermes that is down, and at one that is up.
@@ -71,10 +72,8 @@ func (g *guard) watch(ctx context.Context) error {
 		if g.place == localhermes.Unseen && localhermes.SeesListeners {
 			interval = downInterval
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, interval) {
 			return nil
-		case <-time.After(interval):
 		}
 		if err := g.check(); err != nil {
 			return err

@@ -6,15 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
@@ -158,31 +156,6 @@ func (d *doctor) checkBuzz(ctx context.Context, s settings.Buzz, tagProblem stri
 	}
 }
 
-// checkSettings returns the problem with the owner tag, which has a check of its own.
-func (d *doctor) checkSettings(problems error) (tagProblem string) {
-	clean := true
-	if problems != nil {
-		for line := range strings.SplitSeq(problems.Error(), "\n") {
-			line = strings.TrimPrefix(line, "config: ")
-			if strings.HasPrefix(line, string(settings.AuthTag)) {
-				tagProblem = line
-				continue
-			}
-			clean = false
-			d.add("settings", failed, line, "correct it in the environment or in "+d.app.Source.File)
-		}
-	}
-	for _, name := range d.app.Source.Unknown() {
-		d.add("settings", warned, string(name)+" is not a setting", "check its spelling against docs/settings.md")
-	}
-	if clean && len(d.app.Source.Saved) == 0 {
-		d.add("settings", passed, "none are saved in "+d.app.Source.File+", so only the environment counts", "")
-	} else if clean {
-		d.add("settings", passed, fmt.Sprintf("%d saved in %s", len(d.app.Source.Saved), d.app.Source.File), "")
-	}
-	return tagProblem
-}
-
 func (d *doctor) checkSkills() {
 	_, warnings := skills.Open(d.app.Core.SkillsDir).List()
 	for _, warning := range warnings {
@@ -196,15 +169,18 @@ func (d *doctor) checkState() {
 		d.add("state", failed, err.Error(), fix)
 		return
 	}
-	entries, _ := os.ReadDir(d.app.Core.StateDir) // it need not exist yet
+	dirs, err := status.Find(d.app, service.Installed("/"), true)
+	if err != nil {
+		d.add("state", failed, err.Error(), fix)
+		return
+	}
 	before := len(d.checks)
-	for _, entry := range slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !e.IsDir() }) {
-		dir := filepath.Join(d.app.Core.StateDir, entry.Name())
+	for _, dir := range slices.Concat(dirs.Agents, dirs.Sessions) {
 		undelivered, err := status.Verify(dir)
 		if err != nil {
 			d.add("state", failed, err.Error(), fix)
 		} else if undelivered > 0 {
-			d.add("state", warned, fmt.Sprintf("%d undelivered in %s", undelivered, dir), d.run("status", "--all")+", which shows them and why")
+			d.add("state", warned, fmt.Sprintf("undelivered messages in %s: %d", dir, undelivered), d.run("status", "--all")+", which shows them and why")
 		}
 	}
 	if len(d.checks) == before {

@@ -3,8 +3,6 @@ package doctor
 import (
 	"context"
 	"errors"
-	"os"
-	goruntime "runtime"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
@@ -41,16 +39,11 @@ func (d *doctor) checkFederation(ctx context.Context, agent *app.Agent, info rel
 	grant, file, _ := s.Federation.Grant() // it has just served
 	switch detail := "the agent's grant ends at " + app.GrantEnd(grant); {
 	case isShared(file):
-		d.add(name, warned, "other users may read the grant in "+file, "run `chmod 600 "+settings.ShellWord(file)+"`")
+		d.add(name, warned, "other users may read the grant in "+file, makePrivate(file))
 	case !grant.Expires.IsZero() && time.Until(grant.Expires) < app.GrantWarning:
 		d.add(name, warned, detail, login)
 	default:
 		d.add(name, passed, detail, "")
 	}
 	return true
-}
-
-func isShared(file string) bool {
-	info, err := os.Stat(file)
-	return err == nil && goruntime.GOOS != "windows" && info.Mode().Perm()&0o044 != 0
 }

@@ -70,6 +70,14 @@ func isOpenToAll(dir string, access fs.FileMode) bool {
 	return info.Mode()&access == access && stranger.CanEnter(dir)
 }
 
+// isShared reports whether a file's mode lets other users read it. Windows's permissions are not mode bits.
+func isShared(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && os.Geteuid() >= 0 && info.Mode().Perm()&0o044 != 0
+}
+
+func makePrivate(file string) string { return "run `chmod 600 " + settings.ShellWord(file) + "`" }
+
 // describeDir returns a directory's path, with its owner and its mode.
 func describeDir(dir string) string {
 	info, err := os.Stat(dir)

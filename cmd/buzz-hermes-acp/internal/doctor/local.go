@@ -1,8 +1,6 @@
 package doctor
 
 import (
-	"os"
-
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
@@ -37,9 +35,8 @@ func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 		return
 	}
 	for _, file := range d.app.Source.FilesWithKey(s.Identity) {
-		// Windows has no user ids, and its permissions are not mode bits.
-		if info, err := os.Stat(file); err == nil && os.Geteuid() >= 0 && info.Mode().Perm()&0o044 != 0 {
-			d.add(name, warned, "other users can read the key in "+file, "chmod 600 "+file)
+		if isShared(file) {
+			d.add(name, warned, "other users can read the key in "+file, makePrivate(file))
 			return
 		}
 	}

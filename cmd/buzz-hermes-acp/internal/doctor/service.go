@@ -6,7 +6,6 @@ import (
 	"context"
 	"os"
 	"os/user"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -40,10 +39,9 @@ func (d *doctor) checkService(ctx context.Context) {
 func (d *doctor) checkUnit(unit service.Unit) bool {
 	const name = "service"
 	s := d.app.Source
-	ours, _ := filepath.Abs(s.Installation.File(settings.DefaultAgent))
-	if theirs := strings.ReplaceAll(unit.Value("LoadCredential=env:"), "%%", "%"); theirs != ours {
+	if !unit.Uses(s.Installation) {
 		d.add(name, skipped, "the installed service has other settings than these; to check those, run `sudo "+
-			settings.ShellLine([]string{"doctor", "--env-file", cmp.Or(theirs, "FILE")})+"`", "")
+			settings.ShellLine([]string{"doctor", "--env-file", cmp.Or(unit.SettingsFile(), "FILE")})+"`", "")
 		return false
 	}
 	before, edit := len(d.checks), "add under [Service] with `systemctl edit "+service.Name+"`, and restart it: "
@@ -51,7 +49,7 @@ func (d *doctor) checkUnit(unit service.Unit) bool {
 		d.add(name, failed, "the service runs as "+shared+", and not as a user of its own", edit+"User=buzz-hermes and DynamicUser=yes")
 	}
 	in := s.Installation
-	in.EnvFile = ours
+	in.EnvFile = unit.SettingsFile()
 	wanted, _ := service.AgentLines(in, s.Agent) // these settings have been loaded before
 	if missing := slices.DeleteFunc(wanted, func(line string) bool { return slices.Contains(unit, line) }); len(missing) > 0 {
 		d.add(name, failed, "the service cannot reach all the files that the settings name, since its unit lacks "+strings.Join(missing, " and "),

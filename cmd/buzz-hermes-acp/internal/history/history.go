@@ -6,11 +6,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"io/fs"
 	"iter"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal/table"
@@ -36,20 +32,6 @@ type Query struct {
 	Format Format
 	// ShowAgent makes the table name the agent of each entry, as JSON and CSV always do.
 	ShowAgent bool
-}
-
-// SessionDirs returns the state directories of editors and terminals.
-func SessionDirs(stateDir string) (dirs []string, err error) {
-	entries, err := os.ReadDir(stateDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), "sessions-") {
-			dirs = append(dirs, filepath.Join(stateDir, entry.Name()))
-		}
-	}
-	return dirs, nil
 }
 
 // HasEntries is false for a state that cannot be read, which doctor reports.

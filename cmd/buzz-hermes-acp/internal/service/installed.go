@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
 // Unit is the lines of the service's unit, followed by those of its drop-ins.
@@ -42,6 +44,22 @@ func (u Unit) Value(prefix string) (value string) {
 		}
 	}
 	return value
+}
+
+// SettingsFile returns the default agent's settings file that the service is given, or "".
+func (u Unit) SettingsFile() string {
+	return strings.ReplaceAll(u.Value("LoadCredential=env:"), "%%", "%")
+}
+
+// Uses reports whether the service runs with an installation's settings.
+func (u Unit) Uses(in settings.Installation) bool {
+	file, _ := filepath.Abs(in.File(settings.DefaultAgent)) // a path that cannot be resolved is not the unit's
+	return u.SettingsFile() == file
+}
+
+// StateDir returns the directory in which the unit tells the service to keep its state, or "".
+func (u Unit) StateDir() string {
+	return strings.NewReplacer("%S", "/var/lib", "%%", "%").Replace(u.Value("Environment=" + string(settings.StateDir) + "="))
 }
 
 // State is what systemd says of the service, in its own words.

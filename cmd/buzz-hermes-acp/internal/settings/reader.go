@@ -90,11 +90,14 @@ func (r *reader) secret(name Name) string {
 }
 
 func (r *reader) flag(name Name) bool {
-	value := strings.ToLower(r.text(name))
-	if !slices.Contains([]string{"true", "1", "yes", "on", "false", "0", "no", "off"}, value) {
+	switch value := strings.ToLower(r.text(name)); value {
+	case "true", "1", "yes", "on":
+		return true
+	case "false", "0", "no", "off":
+	default:
 		r.fail(name, "expected true or false, got %q", value)
 	}
-	return value == "true" || value == "1" || value == "yes" || value == "on"
+	return false
 }
 
 func (r *reader) oneOf(name Name, choices ...string) string {

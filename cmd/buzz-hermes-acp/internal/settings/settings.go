@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"math"
 	"os"
 	"os/user"
@@ -97,16 +96,6 @@ func (s Source) ToSave(withProvider bool) Values {
 		}
 	}
 	return values
-}
-
-// Unknown lists variables that look like ours and are not, which are probably misspelt.
-func (s Source) Unknown() []Name {
-	all := maps.Clone(s.Env)
-	maps.Copy(all, s.Saved)
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(name Name) bool {
-		_, known := byName()[name]
-		return known || !strings.HasPrefix(string(name), "BUZZ_HERMES_") || byName()[Name(strings.TrimSuffix(string(name), "_FILE"))].Secret
-	})
 }
 
 // Secrets returns every secret that is set anywhere, in use or not, in each of its spellings.

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
@@ -25,26 +24,6 @@ import (
 type Agent struct {
 	State string `json:"state"` // the directory
 	buzz.Status
-}
-
-// Dirs returns the state directories to show, and the remaining ones. If s names a key and a relay,
-// only that agent's is to be shown.
-func Dirs(stateDir string, s settings.Buzz) (chosen, others []string, err error) {
-	entries, err := os.ReadDir(stateDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, err
-	}
-	var dirs []string
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), "agent-") {
-			dirs = append(dirs, filepath.Join(stateDir, entry.Name()))
-		}
-	}
-	if s.Key == nil || s.RelayURL == "" {
-		return dirs, nil, nil
-	}
-	own := filepath.Join(stateDir, message.StateName(s.Key.Public(), s.RelayURL))
-	return []string{own}, slices.DeleteFunc(dirs, func(dir string) bool { return dir == own }), nil
 }
 
 // Read returns the status in each of dirs. It creates nothing.
@@ -106,8 +85,10 @@ func Verify(dir string) (undelivered int, err error) {
 func Amend(all []Agent, discard []int64, retry bool) error {
 	for _, number := range discard {
 		holders := slices.DeleteFunc(slices.Clone(all), func(s Agent) bool { return !s.holds(number) })
-		if len(holders) != 1 {
-			return app.Usagef("%d agents here have an undelivered message number %d; it must be exactly one", len(holders), number)
+		if len(holders) == 0 {
+			return app.Usagef("there is no undelivered message number %d; `status` lists them", number)
+		} else if len(holders) > 1 {
+			return app.Usagef("%d agents here have an undelivered message number %d; choose one with --agent, or set its key and relay", len(holders), number)
 		}
 	}
 	if !retry && len(discard) == 0 {
@@ -168,7 +149,7 @@ func (s Agent) String() string {
 		entry(heading, w.Since, w.Place, w.Text)
 	}
 	for _, f := range s.FollowUps {
-		entry("Followed", f.Since, f.Place, f.Text)
+		entry("Follow-up", f.Since, f.Place, f.Text)
 	}
 	for _, u := range s.Undelivered {
 		state := "waits"

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -18,29 +19,53 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-func TestAConfiguredAgentIsShownAloneAndReadingCreatesNothing(t *testing.T) {
+// newStates returns a directory with the state of an agent and of some sessions.
+func newStates(t *testing.T) string {
 	root := t.TempDir()
-	for _, name := range []string{"agent-other", "sessions-provider"} {
+	for _, name := range []string{"agent-other", "sessions-provider", "files"} {
 		check.NoError(t, os.Mkdir(filepath.Join(root, name), 0o700))
 	}
-	other := []string{filepath.Join(root, "agent-other")}
-	chosen, others, err := Dirs(root, settings.Buzz{})
-	check.NoError(t, err)
-	check.Equal(t, "with no key", [][]string{chosen, others}, [][]string{other, nil})
+	return root
+}
 
-	chosen, others, err = Dirs(root, settings.Buzz{RelayURL: "wss://relay.invalid", Identity: settings.Identity{Key: nostr.GenerateKey()}})
-	check.NoError(t, err)
-	check.Equal(t, "the others", others, other)
-	agents, err := Read(chosen...)
+func TestAConfiguredAgentIsShownAloneAndReadingCreatesNothing(t *testing.T) {
+	root := newStates(t)
+	a, other := &app.App{Core: settings.Core{StateDir: root}}, []string{filepath.Join(root, "agent-other")}
+	everything := Dirs{Agents: other, Sessions: []string{filepath.Join(root, "sessions-provider")}}
+	check.Equal(t, "with no key", check.Must(Find(a, nil, false)), everything)
+
+	a.Source.Env = settings.Values{settings.RelayURL: "wss://relay.invalid", settings.PrivateKey: nostr.GenerateKey().Hex()}
+	check.Equal(t, "with all", check.Must(Find(a, nil, true)), everything)
+	dirs := check.Must(Find(a, nil, false))
+	check.Equal(t, "the others", dirs.OtherAgents, other)
+	agents, err := Read(dirs.Agents...)
 	check.NoError(t, err)
 	check.Equal(t, "one idle agent", len(agents) == 1 && agents[0].Idle(), true)
-	_, err = os.Stat(chosen[0])
+	_, err = os.Stat(dirs.Agents[0])
 	check.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestTheServicesSettingsLeadToTheServicesState(t *testing.T) {
+	own, services, file := newStates(t), newStates(t), filepath.Join(t.TempDir(), "env")
+	unit := service.Unit{"Environment=BUZZ_HERMES_STATE_DIR=%S/buzz-hermes-acp", "LoadCredential=env:" + file}
+	check.Equal(t, "the usual place", unit.StateDir(), "/var/lib/buzz-hermes-acp")
+	unit = append(unit, "Environment=BUZZ_HERMES_STATE_DIR="+services)
+	find := func(file string, env settings.Values) Dirs {
+		source := settings.Source{Env: env, Installation: settings.Installation{EnvFile: file}}
+		return check.Must(Find(&app.App{Source: source, Core: settings.Core{StateDir: own}}, unit, true))
+	}
+	want := Dirs{Agents: []string{filepath.Join(own, "agent-other")}, Sessions: []string{filepath.Join(own, "sessions-provider")}}
+	check.Equal(t, "with a directory in the environment", find(file, settings.Values{settings.StateDir: own}), want)
+	want.HidesService = true
+	check.Equal(t, "with other settings", find(file+"2", nil), want)
+	check.Equal(t, "with the service's settings", find(file, nil), Dirs{
+		Agents: []string{filepath.Join(services, "agent-other")}, Sessions: []string{filepath.Join(services, "sessions-provider"), want.Sessions[0]},
+	})
 }
 
 func TestDiscardNeedsExactlyOneHolder(t *testing.T) {
 	agent := Agent{t.TempDir(), buzz.Status{Undelivered: []outbox.Undelivered{{Number: 1}}}}
-	for number, want := range map[int64]string{1: "2 agents here", 2: "0 agents here"} {
+	for number, want := range map[int64]string{1: "2 agents here", 2: "there is no undelivered message number 2"} {
 		usage, ok := errors.AsType[app.UsageError](Amend([]Agent{agent, agent}, []int64{number}, false))
 		if !ok {
 			t.Fatalf("discarding %d was no usage error", number)

@@ -100,7 +100,7 @@ func correctABuildAndItsReport(t *testing.T, b *thread) {
 	report := b.owner.AwaitTagged(b.posts(), "trigger", string(b.messages[2].ID))[0]
 	check.Equal(t, "the report", report.Content, "Built.")
 	check.Eventually(t, "nothing to be left", func() bool {
-		return b.env.State.Idle() && !strings.Contains(b.env.MustRun("", "status").Stdout, "Followed")
+		return b.env.State.Idle() && !strings.Contains(b.env.MustRun("", "status").Stdout, "Follow-up, for")
 	})
 	answers := slices.DeleteFunc(b.owner.Query(b.posts()), func(e nostr.Event) bool { return e.Tags.Value("notice") != "" })
 	check.Equal(t, "answers", len(answers), 2)

@@ -132,7 +132,7 @@ func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 			check.Contains(t, m.Model.LastPrompt().Input, "> Call Dana.")
 			_, cancelled := m.ask(ops, daily.ID, "/jobs cancel")
 			check.Contains(t, cancelled.Content, "Cancelled the scheduled job")
-			check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
+			check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Follow-up, for") })
 		})
 	}
 	t.Run("through serve", func(t *testing.T) {
@@ -146,7 +146,7 @@ func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 		m := newTeam(t, hermes, setup{})
 		m.ask(m.Channel.ID, "", `call delegate_task {"goal":"the sum is 42"}`)
 		t.Logf("posted as the follow-up %q", m.saying(m.Channel.ID, "result: 42")[0].Tags.Value("follow-up"))
-		check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Followed") })
+		check.Eventually(t, "nothing to be left", func() bool { return !strings.Contains(m.MustRun("", "status").Stdout, "Follow-up, for") })
 		check.Equal(t, "posts with the result", len(m.saying(m.Channel.ID, "result: 42")), 1)
 	})
 }

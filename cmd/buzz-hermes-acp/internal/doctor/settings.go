@@ -1,0 +1,64 @@
+package doctor
+
+import (
+	"fmt"
+	"strings"
+
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+)
+
+// checkSettings returns the problem with the owner tag, which has a check of its own.
+func (d *doctor) checkSettings(problems error) (tagProblem string) {
+	const name = "settings"
+	clean := true
+	for _, line := range problemLines(problems) {
+		if strings.HasPrefix(line, string(settings.AuthTag)) {
+			tagProblem = line
+			continue
+		}
+		clean = false
+		variable, _, _ := strings.Cut(line, ":")
+		d.add(name, failed, line, "correct it in "+d.whereSet(settings.Name(variable)))
+	}
+	for _, m := range d.app.Source.Misspellings() {
+		fix := "remove it from " + d.whereSet(m.Name) + ", or look up its spelling in the manual's page on settings"
+		if m.Meant != "" {
+			fix = "rename it to " + string(m.Meant) + " in " + d.whereSet(m.Name)
+		}
+		d.add(name, warned, string(m.Name)+" is not a setting, and is ignored", fix)
+	}
+	if clean {
+		d.add(name, passed, d.describeSettings(), "")
+	}
+	return tagProblem
+}
+
+func problemLines(problems error) (lines []string) {
+	if problems == nil {
+		return nil
+	}
+	for line := range strings.SplitSeq(problems.Error(), "\n") {
+		lines = append(lines, strings.TrimPrefix(line, "config: "))
+	}
+	return lines
+}
+
+// whereSet names the place from which a variable's value comes. One that is not set belongs in the file.
+func (d *doctor) whereSet(variable settings.Name) string {
+	if s := d.app.Source; s.Env[variable]+s.Env[variable+"_FILE"] == "" {
+		return s.File
+	}
+	return "the environment"
+}
+
+func (d *doctor) describeSettings() string {
+	s := d.app.Source
+	if len(s.Saved) == 0 {
+		return "none are saved in " + s.File + ", so only the environment counts"
+	}
+	detail := fmt.Sprintf("%d saved in %s", len(s.Saved), s.File)
+	if names := s.Overridden(); len(names) > 0 {
+		detail += "; the environment overrides " + settings.JoinNames(names)
+	}
+	return detail
+}
