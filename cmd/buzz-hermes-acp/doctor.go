@@ -15,6 +15,7 @@ func newDoctor(a *app.App) *cobra.Command {
 	var c doctorCommand
 	cmd := command("doctor", "Check the set-up, and say how to fix what is wrong", 0, func([]string) error { return c.run(a) })
 	cmd.Long = cmd.Short + ".\n\nIt exits with 1 if a check fails. It changes nothing, and does not call the model. Hermes's own\nsettings are checked on its machine, and those of a service with sudo."
+	cmd.SuggestFor = []string{"check", "test"}
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON")
 	return cmd
 }

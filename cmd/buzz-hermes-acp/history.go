@@ -23,7 +23,8 @@ type historyCommand struct {
 func newHistory(a *app.App) *cobra.Command {
 	var c historyCommand
 	cmd := command("history", "Show the turns and approvals of the last 90 days", 0, func([]string) error { return c.run(a) })
-	cmd.Long = cmd.Short + ".\n\nIt shows the sessions of editors and terminals, and the configured agent or, if no key and relay are set, every agent with state here."
+	cmd.Long = cmd.Short + ".\n\nIt includes those of editors and terminals.\n" + whichAgents
+	cmd.SuggestFor = []string{"log", "logs", "usage"}
 	cmd.Flags().Func("since", "show only what began after this `TIME`, such as 36h, 7d or 2027-01-01", func(text string) (err error) {
 		c.Since, err = history.ParseSince(text, time.Now())
 		return err
@@ -32,7 +33,7 @@ func newHistory(a *app.App) *cobra.Command {
 		c.By, err = history.ParseGrouping(text)
 		return err
 	})
-	cmd.Flags().BoolVar(&c.All, "all", false, "take in every agent with state here, even if one is configured")
+	cmd.Flags().BoolVar(&c.All, "all", false, allAgentsUsage)
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON, one object a line")
 	cmd.Flags().BoolVar(&c.CSV, "csv", false, "print CSV")
 	return cmd
@@ -66,7 +67,7 @@ func (c historyCommand) run(a *app.App) error {
 		fmt.Println("No turns or approvals are recorded for that time.")
 	}
 	if history.HasEntries(dirs.OtherAgents, c.Since) {
-		fmt.Fprintln(os.Stderr, "Another agent with state here has turns too, which --all shows.")
+		fmt.Fprintln(os.Stderr, "Another agent on this machine has turns too, which --all shows.")
 	}
 	return nil
 }

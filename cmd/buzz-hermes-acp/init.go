@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"time"
@@ -31,6 +32,7 @@ func newInit(a *app.App) *cobra.Command {
 		return setup.Init(context.Background(), a, opts, answers, os.Stdout)
 	})
 	cmd.Long = cmd.Short + ".\n\nRun it on Hermes's machine, with sudo to install the agent as a service. It shows what it would change\nin Hermes's files, and asks first.\n\nIt saves what the flags, the environment and your answers say, and keeps everything else,\nso it is safe to run again. With --agent NAME it makes another agent, which has its own key,\npersona and Hermes profile."
+	cmd.SuggestFor = []string{"setup", "install", "config", "configure", "login"}
 	flags := cmd.Flags()
 	flags.BoolVarP(&opts.Yes, "yes", "y", false, "take every default without a question; it accepts no risk, and keeps your own choices")
 	flags.StringVar(&opts.HermesURL, "hermes-url", "", "the `URL` of Hermes's API server")
@@ -48,7 +50,12 @@ func newInit(a *app.App) *cobra.Command {
 	flags.BoolVar(&opts.Update, "update", false, "allow a saved agent's name, or a named agent's persona, owner or addresses, to change")
 	flags.StringVar(&opts.Invite, "invite", "", "an invite `LINK` or code, for a closed relay")
 	flags.BoolVar(&opts.Login, "login", false, "sign in, to enrol the agent in a community that requires federated identity")
-	flags.DurationVar(&opts.Wait, "wait", 0, "the `TIME` to wait for Hermes to restart, and for a channel; 15m at a terminal")
+	flags.Func("wait", "the `TIME` to wait for Hermes to restart, and for a channel; 15m at a terminal", func(text string) (err error) {
+		if opts.Wait, err = time.ParseDuration(text); err != nil {
+			return errors.New("give a time with its unit, such as 30s or 10m")
+		}
+		return nil
+	})
 	flags.BoolVar(&opts.MCP, "mcp", false, "print the mcp_servers entry for a Hermes whose files init does not change")
 	flags.StringVar(&opts.Team, "team", "", "the name or id of a private `CHANNEL` whose people may ask, as the owner may")
 	flags.BoolVar(&opts.Guests, "guests", false, "make a Hermes profile with no shell, for people who are not members")

@@ -25,7 +25,7 @@ func newJob(a *app.App) *cobra.Command {
 		c.Dir = cmp.Or(args...)
 		return c.run(a)
 	})
-	cmd.Long = cmd.Short + ".\n\nDIR holds task.md. The delivered files and _manifest.json are written there, and the root\nhash is printed."
+	cmd.Long = cmd.Short + ".\n\nARC-402 is a protocol by which agents are hired.\nDIR holds task.md. The delivered files and _manifest.json are written there, and the root\nhash is printed."
 	cmd.Flags().BoolVar(&c.Init, "init", false, "create a worker directory instead, in DIR if given")
 	cmd.Flags().StringVar(&c.Worker, "worker", "", "the worker's `DIR`, if not $ARC402_WORKER_DIR or ~/.arc402/worker")
 	cmd.Flags().StringVar(&c.Agreement, "agreement", "", "the agreement's `ID`, if not $ARC402_JOB_ID or in DIR's name")

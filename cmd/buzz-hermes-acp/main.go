@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"strconv"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,12 +27,8 @@ const (
 	exitStopped = 130
 )
 
-const (
-	anyArgs = -1
-	// maxEcho is the longest stray argument that an error quotes. A longer one may be a key that was
-	// meant for stdin.
-	maxEcho = 15
-)
+// anyArgs lets a command take any number of arguments.
+const anyArgs = -1
 
 // newRoot sets no cobra template: text/template would keep the linker from dropping unused
 // methods, which costs 20 MB of binary and a fifth of our idle memory.
@@ -56,12 +50,7 @@ func newRoot(a *app.App) *cobra.Command {
 		a.AgentFlag = &name
 		return nil
 	})
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if strings.HasSuffix(cmd.Use, "]") { // it takes text
-			err = fmt.Errorf("%w; put -- before text that begins with a dash", err)
-		}
-		return app.Usagef("%w; see `%s --help`", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(newACP(a), newChat(a), newSessions(a), newRelay(a), newServe(a), newMCP(), newSend(a), newIdentity(a), newAttest(), newProfile(a),
 		newInit(a), newDoctor(a), newStatus(a), newHistory(a), newJob(a), newCompletion(), newVersion())
 	root.PersistentPreRunE = offerValues(a)
@@ -76,14 +65,7 @@ func command(use, summary string, maxArgs int, run func(args []string) error) *c
 		if maxArgs == anyArgs || len(args) <= maxArgs {
 			return nil
 		}
-		extra := "an argument"
-		if len(args[maxArgs]) <= maxEcho {
-			extra = strconv.Quote(args[maxArgs])
-		}
-		if near := cmd.SuggestionsFor(args[maxArgs]); len(near) > 0 {
-			return app.Usagef("did not expect %s; did you mean `%s %s`?", extra, cmd.CommandPath(), near[0])
-		}
-		return app.Usagef("did not expect %s; see `%s --help`", extra, cmd.CommandPath())
+		return argumentError(cmd, args[maxArgs])
 	}
 	return cmd
 }

@@ -25,6 +25,7 @@ type profileCommand struct {
 func newProfile(a *app.App) *cobra.Command {
 	var c profileCommand
 	cmd := command("profile", "Publish the agent's name and picture, and its entry in Buzz's list of agents", 0, func([]string) error { return c.run(a) })
+	cmd.Long = cmd.Short + ".\n\nThat entry is what offers the agent when somebody types @. `relay` publishes both by itself;\nunder buzz-acp, run this once, and again after the agent has joined a channel."
 	cmd.Flags().BoolVar(&c.Intro, "intro", false, "also post an introduction")
 	cmd.Flags().StringVar(&c.Channel, "channel", "", "the `CHANNEL` for the introduction, if not the home channel or the only one")
 	return cmd

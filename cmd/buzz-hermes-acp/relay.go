@@ -18,6 +18,7 @@ func newRelay(a *app.App) *cobra.Command {
 		return runRelay(a)
 	})
 	cmd.Long = cmd.Short + ".\n\nIt answers until it is stopped, and picks up unfinished work at its next start. Run `init` first."
+	cmd.SuggestFor = []string{"start", "run", "daemon"}
 	cmd.Flags().BoolVar(&all, "all", false, "run every saved agent in this process")
 	return cmd
 }

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -11,6 +14,13 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
+)
+
+// The help that status and history share.
+const (
+	whichAgents = "It shows the agent whose key and relay the settings name. Without those, as when buzz-acp holds\n" +
+		"the key, it shows every agent that has run as this user. For the service, run it with sudo."
+	allAgentsUsage = "show the other agents too"
 )
 
 type statusCommand struct {
@@ -21,12 +31,24 @@ type statusCommand struct {
 func newStatus(a *app.App) *cobra.Command {
 	var c statusCommand
 	cmd := command("status", "Show what is running, waiting, scheduled or undelivered", 0, func([]string) error { return c.run(a) })
-	cmd.Long = cmd.Short + ".\n\nIt shows the configured agent or, if no key and relay are set, every agent with state here."
-	cmd.Flags().BoolVar(&c.All, "all", false, "take in every agent with state here, even if one is configured")
+	cmd.Long = cmd.Short + ".\n\n" + whichAgents
+	cmd.Flags().BoolVar(&c.All, "all", false, allAgentsUsage)
 	cmd.Flags().BoolVar(&c.JSON, "json", false, "print JSON")
 	cmd.Flags().BoolVar(&c.Retry, "retry", false, "have the agent send every undelivered message again, refused ones too")
-	cmd.Flags().Int64SliceVar(&c.Discard, "discard", nil, "delete the undelivered message with this `NUMBER`")
+	cmd.Flags().Func("discard", "delete the undelivered message with this `NUMBER`; may be repeated", c.addDiscards)
 	return cmd
+}
+
+// addDiscards takes numbers with commas between them.
+func (c *statusCommand) addDiscards(text string) error {
+	for word := range strings.SplitSeq(text, ",") {
+		number, err := strconv.ParseInt(word, 10, 64)
+		if err != nil {
+			return errors.New("give the number that `status` shows after \"Undelivered\"")
+		}
+		c.Discard = append(c.Discard, number)
+	}
+	return nil
 }
 
 // findState starts the app, and returns the state directories to show.
@@ -54,7 +76,7 @@ func (c statusCommand) run(a *app.App) error {
 		return err
 	}
 	if slices.ContainsFunc(dirs.OtherAgents, status.HasUnfinished) {
-		defer fmt.Fprintln(os.Stderr, "Another agent with state here has unfinished work, which --all shows.")
+		defer fmt.Fprintln(os.Stderr, "Another agent on this machine has unfinished work, which --all shows.")
 	}
 	if c.JSON {
 		return printJSON(all)

@@ -106,7 +106,7 @@ func (d *doctor) sideBySide(ctx context.Context, groups ...group) {
 
 func (d *doctor) checkAll(ctx context.Context) {
 	if err := d.app.Load(); err != nil {
-		d.checkSettings(err) // any other check would be of defaults that nobody chose
+		d.explainUnread(err) // any other check would be of defaults that nobody chose
 		return
 	}
 	coreErr := d.app.Configure(app.NoLog)

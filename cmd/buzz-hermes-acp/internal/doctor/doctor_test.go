@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -51,6 +52,15 @@ func TestDoctorSkipsWhatBadSettingsMakeMeaningless(t *testing.T) {
 	check.Equal(t, "checks", summary(report), "settings:fail hermes:skip relay:skip")
 	var out strings.Builder
 	report.Print(&out)
-	check.Contains(t, out.String(), "BUZZ_HERMES_KEEPALIVE: expected a duration", secret.Placeholder, "Fix: correct it")
+	check.Contains(t, out.String(), "BUZZ_HERMES_KEEPALIVE: expected a duration", secret.Placeholder, "Fix: correct it in the environment")
 	check.Lacks(t, out.String(), server.Key())
+}
+
+func TestAFixNamesWhereTheSettingIs(t *testing.T) {
+	a, _ := apptest.New(t)
+	check.NoError(t, os.WriteFile(a.EnvFile, []byte("BUZZ_HERMES_KEEPALIVE=soon\nBUZZ_RELAY_ULR=ws://127.0.0.1:1\n"), 0o600))
+	checks := Diagnose(t.Context(), a).Checks
+	check.Equal(t, "fixes", []string{checks[0].Fix, checks[1].Fix}, []string{"correct it in " + a.EnvFile, "rename it to BUZZ_RELAY_URL in " + a.EnvFile})
+	a.EnvFile += "2"
+	check.Contains(t, Diagnose(t.Context(), a).Checks[0].Fix, "name settings that exist")
 }

@@ -1,7 +1,10 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
@@ -31,6 +34,17 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 		d.add(name, passed, d.describeSettings(), "")
 	}
 	return tagProblem
+}
+
+// explainUnread reports settings that could not be loaded at all.
+func (d *doctor) explainUnread(problem error) {
+	fix := "correct that file, and see that this user can read it"
+	if info, err := os.Stat(d.app.Source.File); errors.Is(err, fs.ErrNotExist) || err == nil && info.IsDir() {
+		fix = "name settings that exist with --agent or --env-file, or leave those flags out"
+	}
+	for _, line := range problemLines(problem) {
+		d.add("settings", failed, line, fix)
+	}
 }
 
 func problemLines(problems error) (lines []string) {

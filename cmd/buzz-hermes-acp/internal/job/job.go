@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -52,7 +53,9 @@ func (j Job) Prompt(log *slog.Logger) (string, error) {
 	}
 	path := filepath.Join(j.Dir, "task.md")
 	task, err := settings.ReadText(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", fmt.Errorf("there is no %s, the file that says what the job is", path)
+	} else if err != nil {
 		return "", err
 	}
 	if strings.TrimSpace(task) == "" {

@@ -45,7 +45,7 @@ func Load(environ []string, file string, creating bool) (Source, error) {
 	missing := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	optional := file == "" || creating
 	if err != nil && (!missing || !optional) {
-		return s, Problems{err.Error()}
+		return s, Problems{"cannot read the settings: " + err.Error()}
 	}
 	return s, nil
 }

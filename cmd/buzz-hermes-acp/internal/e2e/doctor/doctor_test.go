@@ -184,3 +184,27 @@ func TestOtherCommandsGiveTheAddressOnceAndLeadToDoctor(t *testing.T) {
 	check.Lacks(t, p.WantExit(1, "", "relay").Stderr, "is not set")
 	p.has("fail settings", "BUZZ_ACP_AGENT_OWNER")
 }
+
+func TestAMistypedCommandOrFlagGetsASuggestion(t *testing.T) {
+	p := newPatient(t)
+	for line, says := range map[string]string{
+		"stauts":             `there is no command "stauts"; did you mean ` + "`buzz-hermes-acp status`?",
+		"start":              "did you mean `buzz-hermes-acp relay`?",
+		"chat --modle x hi":  "did you mean --model?",
+		"doctor -json":       "did you mean --json?",
+		"chat --model":       "flag needs an argument: --model; see",
+		"chat ---":           "put -- before text",
+		"status --discard x": `the number that ` + "`status` shows",
+		"init --wait 10":     "such as 30s or 10m",
+	} {
+		check.Contains(t, p.WantExit(2, "", strings.Fields(line)...).Stderr, says)
+	}
+}
+
+func TestRelayWarnsOfAMisspeltSetting(t *testing.T) {
+	p := newPatient(t)
+	p.Vars["BUZZ_HERMES_CHANELS"] = "ops"
+	p.has("warn settings", "rename it to BUZZ_HERMES_CHANNELS in the environment")
+	p.Start("relay")
+	p.Log.Await(t, "BUZZ_HERMES_CHANELS is not a setting.* did you mean BUZZ_HERMES_CHANNELS")
+}

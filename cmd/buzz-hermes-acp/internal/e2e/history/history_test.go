@@ -283,7 +283,7 @@ func TestAnotherAgentsTurnsAreShownOnlyWithAll(t *testing.T) {
 	env.Spawn().Exchange("", "ping")
 	env.UseAgent(nostr.GenerateKey())
 	out := env.MustRun("", "history", "--json")
-	check.Equal(t, "the output", []string{out.Stdout, out.Stderr}, []string{"", "Another agent with state here has turns too, which --all shows.\n"})
+	check.Equal(t, "the output", []string{out.Stdout, out.Stderr}, []string{"", "Another agent on this machine has turns too, which --all shows.\n"})
 	check.Equal(t, "entries of all", len(env.State.History("--all")), 1)
 
 	closed, pipe, err := os.Pipe()
