@@ -87,6 +87,7 @@ type Options struct {
 	ToolTokens bool
 
 	// TurnsAhead is how many of the members' turns may start beyond the limit, in a backlog of short ones.
+	// It is ignored under the harness and with StreamOnly, where prompts decide how many turns run.
 	TurnsAhead int
 	// MaxWait is how long a request waits for a backend that is down or busy. With zero it does not wait.
 	MaxWait time.Duration
@@ -225,7 +226,7 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 	in.scheduler = newScheduler(p.db, p.rt, in.turns.outage, in.turns.runNext, p.log)
 	in.scheduler.owns, in.turns.backendTook = p.owns, in.scheduler.backendTook
 	in.turns.isAhead = in.scheduler.isAhead
-	if !p.forGuests {
+	if !p.forGuests && !opts.UnderHarness && !opts.StreamOnly {
 		in.scheduler.ahead = opts.TurnsAhead
 	}
 	in.corrector = &corrector{parts: p, admission: a.Admission, turns: in.turns}

@@ -70,7 +70,7 @@ func (t *activeTurn) channel() nostr.ChannelID {
 	return t.Place().Channel
 }
 
-// runNext is the scheduler's [work]: it carries one turn from the queue, or from a process that died,
+// runNext is the scheduler's [turnFunc]: it carries one turn from the queue, or from a process that died,
 // to the outbox.
 func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(runtime.Event)) (runtime.Usage, error) {
 	if err := r.review(ctx, lease.Conversation()); err != nil {
@@ -135,7 +135,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	r.log.Info("answering", "channel", t.Place().Channel, "author", t.Last().Event.PubKey, "message", t.Last().ID, "takeover", t.isTakeover())
 	opts.CanWait, opts.Origin = r.maxWait > 0, r.origin(t.Requests)
 	// Reading the history needs a free thread, so it keeps any other turn from being sent to a full Hermes.
-	opts.NoHistory = r.isAhead(t.Conversation) && opensConversation(r.scope, t.Requests)
+	opts.NoHistory = r.isAhead(t.Conversation) && t.heldAnswer() == nil && opensConversation(r.scope, t.Requests)
 	if !r.forGuests {
 		opts.Choice = t.Last().Choice
 	}
