@@ -3,6 +3,7 @@ package exchange
 import (
 	"io"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -170,6 +171,21 @@ func TestASecretIsMaskedWhereverTheChunksEnd(t *testing.T) {
 	})
 	binary := strings.Repeat("\xff\x00", maskChunk) + key
 	check.Equal(t, "a binary file is unchanged", string(check.Must(io.ReadAll(MaskText(strings.NewReader(binary), mask)))) == binary, true)
+}
+
+// Garbage counts towards a process's peak when the collector falls behind, as it does on a busy machine.
+func TestMaskingALargeFileMakesLittleGarbage(t *testing.T) {
+	mask := secret.Set{}.With("sk-0123456789abcdefghij").Mask
+	for _, unit := range []string{"x", "a line of a log\n"} {
+		text := strings.Repeat(unit, 16<<20/len(unit))
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		check.Must(io.Copy(io.Discard, MaskText(strings.NewReader(text), mask)))
+		runtime.ReadMemStats(&after)
+		if garbage := after.TotalAlloc - before.TotalAlloc; garbage > uint64(len(text)/10) {
+			t.Errorf("masking %d bytes of %q allocated %d", len(text), unit, garbage)
+		}
+	}
 }
 
 func FuzzReferencesNeverOverlap(f *testing.F) {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"unicode/utf8"
+	"unsafe"
 
 	"buzz-hermes-acp/runtime/secret"
 )
@@ -19,7 +20,7 @@ const (
 )
 
 // MaskText returns a reader that hides secrets in content, if that begins like text. Other content passes
-// unchanged. Mask must replace each secret with [secret.Placeholder].
+// unchanged. Mask must replace each secret with [secret.Placeholder], and must not keep the text that it is given.
 func MaskText(content io.Reader, mask func(string) string) io.Reader {
 	return &maskReader{source: bufio.NewReaderSize(content, maskChunk), mask: mask}
 }
@@ -68,7 +69,9 @@ func (r *maskReader) next() {
 	if !r.started {
 		r.started, r.binary = true, !beginsLikeText(chunk)
 	}
-	text := string(chunk)
+	// A copy of each chunk would make as much garbage as the file is long. The buffer does not change
+	// before the next call, which comes only once ready has been read.
+	text := unsafe.String(unsafe.SliceData(chunk), len(chunk))
 	if !r.binary && r.err == nil {
 		text = text[:r.boundary(text)]
 	}
@@ -88,7 +91,7 @@ func (r *maskReader) boundary(text string) int {
 	visible := func(text string) string { return strings.ReplaceAll(r.mask(text), secret.Placeholder, "") }
 	start := len(text) - 4*maxSecret
 	cut, whole := len(text)-maxSecret, visible(text[start:])
-	for cut > start+2*maxSecret && visible(text[start:cut])+visible(text[cut:]) != whole {
+	for whole != text[start:] && cut > start+2*maxSecret && visible(text[start:cut])+visible(text[cut:]) != whole {
 		cut--
 	}
 	return cut

@@ -11,8 +11,8 @@ func (s Set) mayOccurIn(text string) bool {
 	if len(s.values) == 0 {
 		return false
 	}
-	var pieces []uint64
-	var filter [1 << 12]bool // by the hash of a piece
+	pieces := make([]uint64, 0, 512) // enough for the usual few secrets to need no allocation
+	var filter [1 << 12]bool         // by the hash of a piece
 	hash := func(piece uint64) uint64 { return piece * 0x9e3779b97f4a7c15 >> 52 }
 	for _, v := range s.values {
 		for at := range len(v) - minLength + 1 {
