@@ -63,21 +63,16 @@ func PictureFile(setting string) string {
 // avatar puts the agent's picture in the relay's media store. A relay with private media shows an avatar
 // only if the profile's own key has uploaded it.
 type avatar struct {
-	mu sync.Mutex
-	// After a failure, fallback serves until retryAt.
-	fallback picture
-	retryAt  time.Time
+	mu      sync.Mutex
+	retryAt time.Time // until when a picture that failed is left alone
 }
 
-// choose returns the picture that the profile is to have. Its error comes with a picture to use instead.
-func (a *avatar) choose(ctx context.Context, client *relay.Client, setting string, published fields) (picture, error) {
+// choose returns the picture that the profile is to have. After a failure that is the zero value.
+func (a *avatar) choose(ctx context.Context, store *relay.Media, setting string, published fields) (picture, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if setting == "" {
+	if setting == "" || time.Now().Before(a.retryAt) {
 		return picture{}, nil
-	}
-	if time.Now().Before(a.retryAt) {
-		return a.fallback, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, pictureTimeout)
 	defer cancel()
@@ -85,17 +80,17 @@ func (a *avatar) choose(ctx context.Context, client *relay.Client, setting strin
 	var chosen picture
 	var err error
 	if path := PictureFile(setting); path != "" {
-		chosen, err = uploadFile(ctx, client, path, have)
+		chosen, err = uploadFile(ctx, store, path, have)
 	} else {
-		chosen, err = uploadLink(ctx, client, setting, have)
+		chosen, err = uploadLink(ctx, store, setting, have)
 	}
 	if err != nil {
-		a.fallback, a.retryAt = chosen, time.Now().Add(pictureRetry)
+		a.retryAt = time.Now().Add(pictureRetry)
 	}
 	return chosen, err
 }
 
-func uploadFile(ctx context.Context, client *relay.Client, path string, have picture) (picture, error) {
+func uploadFile(ctx context.Context, store *relay.Media, path string, have picture) (picture, error) {
 	file, err := exchange.OpenLocal(path)
 	if err != nil {
 		return picture{}, fmt.Errorf("%s: %w", path, err)
@@ -111,15 +106,15 @@ func uploadFile(ctx context.Context, client *relay.Client, path string, have pic
 	if have == pictureFrom(sum.Sum(nil), have.url) {
 		return have, nil
 	}
-	stored, err := upload(ctx, client, file.Reader())
+	stored, err := upload(ctx, store, file.Reader())
 	if err != nil {
 		return picture{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return pictureFrom(sum.Sum(nil), stored), nil
 }
 
-// uploadLink copies a picture from the web. If it cannot, the profile links to the original, unless that link may hold a secret.
-func uploadLink(ctx context.Context, client *relay.Client, setting string, have picture) (picture, error) {
+// uploadLink copies a picture from the web. The link itself is never published, since any part of it may be a secret.
+func uploadLink(ctx context.Context, store *relay.Media, setting string, have picture) (picture, error) {
 	if have == pictureFrom([]byte(setting), have.url) {
 		return have, nil
 	}
@@ -130,38 +125,29 @@ func uploadLink(ctx context.Context, client *relay.Client, setting string, have 
 	if err != nil {
 		return picture{}, errors.New("it is not a valid URL") // the parser's error repeats it
 	}
-	var original picture
-	if link.User == nil && !strings.ContainsAny(setting, "?#") {
-		original.url = setting
+	if link.Scheme != "http" && link.Scheme != "https" {
+		return picture{}, fmt.Errorf("a %s URL cannot be fetched", link.Scheme)
 	}
-	if link.Scheme != "http" && link.Scheme != "https" { // a client may know what to do with it
-		if original.url == "" {
-			return picture{}, fmt.Errorf("a %s URL cannot be fetched", link.Scheme)
-		}
-		return original, nil
-	}
-	data, err := client.Media.Download(ctx, relay.Blob{URL: setting}, maxPictureSize)
+	data, err := store.Download(ctx, relay.Blob{URL: setting}, maxPictureSize)
 	if errors.Is(err, relay.ErrForeign) {
 		data, err = transport.Fetch(ctx, link, maxPictureSize)
 	}
 	if err != nil {
-		return original, err
+		return picture{}, err
 	}
-	stored, err := upload(ctx, client, exchange.NewFile("", data).Reader())
-	if refusal, ok := errors.AsType[*relay.Refusal](err); ok && refusal.Cause == relay.Permanent {
-		return pictureFrom([]byte(setting), original.url), err // the next start would be refused too
-	} else if err != nil {
-		return original, err
+	stored, err := upload(ctx, store, exchange.NewFile("", data).Reader())
+	if err != nil {
+		return picture{}, err
 	}
 	return pictureFrom([]byte(setting), stored), nil
 }
 
 // upload stores an image without its metadata, and returns its URL. It refuses any other kind of file.
-func upload(ctx context.Context, client *relay.Client, image *io.SectionReader) (string, error) {
+func upload(ctx context.Context, store *relay.Media, image *io.SectionReader) (string, error) {
 	var clean bytes.Buffer
 	if err := media.Clean(&clean, image); err != nil {
 		return "", err
 	}
-	blob, err := client.Media.Upload(ctx, "avatar", clean.Bytes())
+	blob, err := store.Upload(ctx, "avatar", clean.Bytes())
 	return blob.URL, err
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"image"
 	"image/png"
 	"log/slog"
@@ -31,14 +32,15 @@ type pictureSite struct {
 	fetches atomic.Int64
 }
 
-func newPictureSite(t *testing.T) *pictureSite {
-	s := &pictureSite{t: t, relay: relaytest.StartInMemory(relaytest.Options{Later: true}), key: nostr.GenerateKey()}
+func newPictureSite(t *testing.T, kind relaytest.Options) *pictureSite {
+	s := &pictureSite{t: t, relay: relaytest.StartInMemory(kind), key: nostr.GenerateKey()}
 	t.Cleanup(s.relay.Close)
 	s.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.fetches.Add(1)
-		switch _, password, _ := r.BasicAuth(); r.URL.Path {
+		path, inPath := strings.CutPrefix(r.URL.Path, "/bot"+linkSecret)
+		switch _, password, _ := r.BasicAuth(); path {
 		case "/me.png":
-			if password != linkSecret && r.URL.Query().Get("token") != linkSecret {
+			if !inPath && password != linkSecret && r.URL.Query().Get("token") != linkSecret {
 				w.WriteHeader(http.StatusForbidden)
 				return
 			}
@@ -75,7 +77,9 @@ func (s *pictureSite) publish(setting string) (link, logged string) {
 		Relay: client, Directory: directory.New(directory.Options{Relay: client, Self: s.key.Public(), Log: log}),
 		Signer: &message.Signer{Key: s.key, Mask: func(text string) string { return text }}, DefaultName: "Hermes", Log: log,
 	}
-	check.Must(pub.Publish(context.Background(), Profile{Picture: setting}, nil))
+	if _, err := pub.Publish(context.Background(), Profile{Picture: setting}, nil); !errors.Is(err, ErrNoRecords) {
+		check.NoError(s.t, err)
+	}
 	content := s.relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindProfile}})[0].Content
 	check.Lacks(s.t, content+out.String(), linkSecret)
 	var f fields
@@ -84,7 +88,7 @@ func (s *pictureSite) publish(setting string) (link, logged string) {
 }
 
 func TestAPictureOnTheWebIsCopiedToTheRelayOnce(t *testing.T) {
-	s := newPictureSite(t)
+	s := newPictureSite(t, relaytest.Options{Later: true})
 	for _, setting := range []string{s.URL + "/me.png?token=" + linkSecret, s.withPassword(linkSecret) + "/me.png", s.URL + "/moved?token=" + linkSecret} {
 		link, logged := s.publish(setting)
 		check.Contains(t, link, "/media/")
@@ -95,25 +99,38 @@ func TestAPictureOnTheWebIsCopiedToTheRelayOnce(t *testing.T) {
 	}
 }
 
-func TestAPicturesURLIsNeverShownIfItMayHoldASecret(t *testing.T) {
-	s := newPictureSite(t)
+func TestAPicturesURLIsNeverPublishedOrLogged(t *testing.T) {
+	s := newPictureSite(t, relaytest.Options{Later: true})
 	settings := []string{
 		s.withPassword(linkSecret+"%zz") + "/me.png", // it does not parse
 		strings.Replace(s.withPassword(linkSecret), "http", "ftp", 1) + "/me.png",
+		strings.Replace(s.URL, "http", "htp", 1) + "/bot" + linkSecret + "/me.png",
 	}
 	for _, path := range []string{"/gone", "/loop", "/page", "/huge", "/cut"} {
-		settings = append(settings, s.URL+path+"?token="+linkSecret, s.URL+path+"#"+linkSecret, s.withPassword(linkSecret)+path)
+		settings = append(settings, s.URL+path+"?token="+linkSecret, s.URL+path+"#"+linkSecret, s.withPassword(linkSecret)+path, s.URL+"/bot"+linkSecret+path)
 	}
 	for _, setting := range settings {
 		link, logged := s.publish(setting)
 		check.Equal(t, "the picture for "+setting, link, "")
-		check.Contains(t, logged, "cannot upload BUZZ_AGENT_PICTURE", "linked_instead=false")
+		check.Contains(t, logged, "cannot upload BUZZ_AGENT_PICTURE")
 	}
 }
 
-func TestAPlainURLThatCannotBeFetchedIsLinkedTo(t *testing.T) {
-	s := newPictureSite(t)
+func TestARelayThatStoresNoFilesGetsOnlyADataURL(t *testing.T) {
+	s := newPictureSite(t, relaytest.Options{Plain: true})
+	link, logged := s.publish(s.URL + "/bot" + linkSecret + "/me.png")
+	check.Equal(t, "the picture", link, "")
+	check.Contains(t, logged, "does not store files")
+	const data = "data:image/gif;base64,R0lGODlhAQABAAAAACw="
+	link, _ = s.publish(data)
+	check.Equal(t, "the picture", link, data)
+}
+
+func TestTheProfileKeepsItsPictureIfANewOneCannotBeFetched(t *testing.T) {
+	s := newPictureSite(t, relaytest.Options{Later: true})
+	first, _ := s.publish(s.URL + "/bot" + linkSecret + "/me.png")
+	check.Contains(t, first, "/media/")
 	link, logged := s.publish(s.URL + "/gone")
-	check.Equal(t, "the picture", link, s.URL+"/gone")
-	check.Contains(t, logged, "404", "linked_instead=true")
+	check.Equal(t, "the picture", link, first)
+	check.Contains(t, logged, "404")
 }

@@ -173,9 +173,9 @@ func fillProfile(f fields, p Profile, name rename) {
 
 // fillPicture uploads the picture if it is new. A failure does not hold back the rest of the profile.
 func (pub *Publisher) fillPicture(ctx context.Context, f fields, setting string) {
-	chosen, err := pub.avatar.choose(ctx, pub.Relay, setting, f)
+	chosen, err := pub.avatar.choose(ctx, pub.Relay.Media, setting, f)
 	if err != nil && ctx.Err() == nil {
-		pub.Log.Warn("cannot upload BUZZ_AGENT_PICTURE to the relay", "linked_instead", chosen.url != "", "err", err)
+		pub.Log.Warn("cannot upload BUZZ_AGENT_PICTURE to the relay, so the profile keeps its picture", "err", err)
 	}
 	chosen.set(f)
 }
