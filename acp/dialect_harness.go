@@ -152,8 +152,7 @@ func (harnessRole) reportUsage(p *prompt, used runtime.Usage) {
 	}
 	state := &p.session.harness
 	state.mu.Lock()
-	state.total.Input += used.Input
-	state.total.Output += used.Output
+	state.total = state.total.Plus(used)
 	totals := struct {
 		update.Header
 		Input  int `json:"accumulatedInputTokens"`

@@ -210,6 +210,15 @@ type Usage struct {
 	ContextUsed, ContextSize int
 }
 
+// Plus returns the usage of some work and of later work together. The context window is as the later work left it.
+func (u Usage) Plus(later Usage) Usage {
+	later.Input, later.Output, later.Cost = u.Input+later.Input, u.Output+later.Output, u.Cost+later.Cost
+	if later.ContextUsed == 0 {
+		later.ContextUsed, later.ContextSize = u.ContextUsed, u.ContextSize
+	}
+	return later
+}
+
 // Approval is a command that waits for a person's yes.
 type Approval struct {
 	// ID, if set, names this request within its run, and is the same in every process that follows the

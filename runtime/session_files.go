@@ -48,8 +48,7 @@ func (s *Session) attachFiles(ctx context.Context, lease *Lease, res Result, fro
 		if err != nil { // each file that is missing gets a note
 			s.rt.opts.Log.Warn("the request to copy an answer's files failed", "err", err)
 		}
-		res.Usage.Input += reply.Usage.Input
-		res.Usage.Output += reply.Usage.Output
+		res.Usage = res.Usage.Plus(reply.Usage)
 		copies = folder.FindCopies(ctx, request, reply.Answer)
 	}
 	if ctx.Err() != nil {

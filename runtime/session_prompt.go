@@ -63,8 +63,7 @@ func (s *Session) turns(ctx context.Context, lease *Lease, in Input, results *fo
 			answers = append(answers, res.Answer)
 		}
 		res.Answer = strings.Join(answers, "\n\n")
-		res.Usage.Input += total.Usage.Input
-		res.Usage.Output += total.Usage.Output
+		res.Usage = total.Usage.Plus(res.Usage)
 		total = res
 		if res.Stop == Paused {
 			s.corrections.countPause()

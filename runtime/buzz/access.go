@@ -39,7 +39,7 @@ func (n *accessNotices) refuse(ctx context.Context, r message.Request) (string, 
 	if n.dir.ByAgent(&r.Event) {
 		return "", nil
 	}
-	return n.turnDown(store.Refusals, r, func() string { return n.refusal(ctx, r) })
+	return n.decline(store.Refusals, r, func() string { return n.refusal(ctx, r) })
 }
 
 func (n *accessNotices) refusal(ctx context.Context, r message.Request) string {
@@ -69,9 +69,9 @@ func (n *accessNotices) describe(key nostr.PubKey) string {
 	return markdown.Code(key.Npub())
 }
 
-// turnDown answers a request that is not run, unless its author has had such a notice within a day. It
+// decline answers a request that is not run, unless its author has had such a notice within a day. It
 // returns the text if it has posted it.
-func (n *accessNotices) turnDown(counter store.CounterKind, r message.Request, text func() string) (posted string, err error) {
+func (n *accessNotices) decline(counter store.CounterKind, r message.Request, text func() string) (posted string, err error) {
 	daily := rareNotice{counter: counter, period: store.CounterLife, perMinute: refusalsAMinute, unclaimedOnly: true}
 	return n.tellOnce(daily, r, func() (message.Draft, error) {
 		return message.Notice(refusalNotice, r.Place, text(), r.Event.PubKey), nil

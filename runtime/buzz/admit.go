@@ -199,11 +199,13 @@ func (a *Admission) hasWorkAt(tx *store.Tx, place message.Place) bool {
 	return claims.State(root).Open() || slices.ContainsFunc(ids, func(id store.ConversationID) bool { return claims.HasOpenIn(id, root) })
 }
 
-func (a *Admission) changesOpenRequest(e *nostr.Event) (open bool, err error) {
-	if target := message.Target(e); target != "" {
-		err = a.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).State(target).Open() })
+func (a *Admission) changesOpenRequest(e *nostr.Event) (bool, error) {
+	target := message.Target(e)
+	if target == "" {
+		return false, nil
 	}
-	return open, err
+	state, err := readClaimState(a.db, target)
+	return state.Open(), err
 }
 
 func (a *Admission) isControl(ctx context.Context, e *nostr.Event) bool {

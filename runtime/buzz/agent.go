@@ -196,7 +196,7 @@ func New(opts Options) *Agent {
 				Store: p.db, Directory: p.dir, Names: a.Admission.Resolver, Signer: signer, Status: poster,
 				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, UnderHarness: opts.UnderHarness, Log: p.log,
 			}),
-			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p, habit: new(status.Habit)},
+			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p, style: new(status.ReasoningStyle)},
 		}
 	}
 	a.router = &router{db: p.db, dir: p.dir, admission: a.Admission, placer: places, notices: &accessNotices{parts: p, rights: checker}, log: p.log}

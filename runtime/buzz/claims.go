@@ -92,6 +92,12 @@ func withRequest(c store.Claim, id runtime.ConversationID, r message.Request) st
 	return c
 }
 
+// readClaimState returns the state of one claim, in a transaction of its own.
+func readClaimState(db *store.Store, id nostr.ID) (state store.ClaimState, err error) {
+	err = db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(id) })
+	return state, err
+}
+
 func requestOf(c store.Claim) message.Request { return message.Decode[message.Request](c.Body) }
 
 // queueRequest claims a request, unless it has been claimed before and must not run again. If the

@@ -31,27 +31,27 @@ var threadCommands = []runtime.CommandName{runtime.CommandJobs, runtime.CommandN
 
 const newInSharedThread = "This thread shares the channel's conversation, so I have forgotten nothing. To start all of it afresh, send `/new` at the channel's top level."
 
-// borrowsMemory reports whether a request's thread looks like a conversation of its own, and has the one of its channel's top level.
-func (in *intake) borrowsMemory(r message.Request) bool {
+// sharesChannelMemory reports whether a request's thread looks like a conversation of its own, and has the one of its channel's top level.
+func (in *intake) sharesChannelMemory(r message.Request) bool {
 	return r.Place.Shared && r.Place.Thread.Root != "" && !isTopLevel(r) && !r.Place.DM && !in.scope.ChannelWide
 }
 
-// reading is what a message says to the agent.
-type reading struct {
+// parsedMessage is what a message says to the agent.
+type parsedMessage struct {
 	text      string // without its leading mentions
 	command   runtime.Command
 	isCommand bool
 }
 
-func (in *intake) read(ctx context.Context, e *nostr.Event) reading {
+func (in *intake) read(ctx context.Context, e *nostr.Event) parsedMessage {
 	loadAddressees(ctx, in.dir, e)
-	said := reading{text: in.dir.StripMentions(e)}
+	said := parsedMessage{text: in.dir.StripMentions(e)}
 	said.command, said.isCommand = parseCommand(said.text)
 	return said
 }
 
 // mayStop reports whether the message is a /stop, or a word that means one if there is work to stop.
-func (said reading) mayStop() bool {
+func (said parsedMessage) mayStop() bool {
 	return said.command.Name == runtime.CommandStop || isStopWord(said.text)
 }
 
@@ -59,7 +59,7 @@ func (said reading) mayStop() bool {
 // request for approval or to the model's question. It returns the function that deals with it and gives the reply, if any.
 // That never waits for a turn. For any other message it returns nil, as it does for a /retry that it
 // has made into a request.
-func (in *intake) control(ctx context.Context, request *message.Request, said reading) (carryOut func() (string, error), err error) {
+func (in *intake) control(ctx context.Context, request *message.Request, said parsedMessage) (carryOut func() (string, error), err error) {
 	r, text, command, ok := *request, said.text, said.command, said.isCommand
 	if !ok {
 		answers, err := in.answersQuestion(ctx, r)
@@ -79,7 +79,7 @@ func (in *intake) control(ctx context.Context, request *message.Request, said re
 	switch {
 	case !ok:
 		refusal, err = in.refusal(ctx, r, text)
-	case command.Name == runtime.CommandNew && in.borrowsMemory(r):
+	case command.Name == runtime.CommandNew && in.sharesChannelMemory(r):
 		refusal = newInSharedThread
 	case command.StartsTurn():
 		refusal, err = in.prepareRetry(ctx, request)
@@ -122,8 +122,7 @@ func (in *intake) refusal(ctx context.Context, r message.Request, text string) (
 	if _, named := slash.Parse(text); !named {
 		return "", nil
 	}
-	var state store.ClaimState
-	if err := in.db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(r.ID) }); err != nil || state != store.Unclaimed {
+	if state, err := readClaimState(in.db, r.ID); err != nil || state != store.Unclaimed {
 		return "", err
 	}
 	return in.rt.Skills.Refusal(ctx, text), nil
@@ -139,8 +138,7 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, name runtim
 		return "", err
 	}
 	defer lock.Release()
-	var state store.ClaimState
-	if err := in.db.Read(func(tx *store.Tx) { state = store.ClaimsIn(tx).State(r.ID) }); err != nil || state != store.Unclaimed {
+	if state, err := readClaimState(in.db, r.ID); err != nil || state != store.Unclaimed {
 		return "", err
 	}
 	reply, err := execute()
@@ -179,7 +177,7 @@ func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Comm
 	if startsConversation && slices.Contains(threadCommands, c.Name) {
 		reply += fmt.Sprintf(" This applies only to the new thread that your command began. For another thread, send `/%s` there.", c.Name)
 	}
-	if in.borrowsMemory(r) && slices.Contains(threadCommands, c.Name) {
+	if in.sharesChannelMemory(r) && slices.Contains(threadCommands, c.Name) {
 		reply += " This thread shares the channel's conversation, so this applies to the whole channel."
 	}
 	if err != nil || c.Name != runtime.CommandStatus {

@@ -52,11 +52,10 @@ func askForCopies(opts *runtime.TurnOptions, held *message.HeldAnswer, checkBack
 	}
 }
 
-// forgiveCopyFailure returns the error with which a turn ends. A request for copies that failed has
+// ignoreCopyFailure returns the error with which a turn ends. A request for copies that failed has
 // none, since the held answer goes out all the same, with a note about each file that is missing.
-func (r *runner) forgiveCopyFailure(t *activeTurn, failure error) error {
-	_, storeFailed := errors.AsType[*store.Error](failure)
-	if failure == nil || storeFailed || t.heldAnswer() == nil {
+func (r *runner) ignoreCopyFailure(t *activeTurn, failure error) error {
+	if failure == nil || isStoreError(failure) || t.heldAnswer() == nil {
 		return failure
 	}
 	r.log.Warn("the request to copy an answer's files failed", "channel", t.channel(), "conversation", t.Conversation, "err", failure)

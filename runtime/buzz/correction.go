@@ -22,12 +22,12 @@ import (
 // difference which process got the message, or which one is killed.
 
 const (
-	// mergeLookTimeout is the part of a cancel's time that may go on asking the relay for a newer message.
-	mergeLookTimeout = 400 * time.Millisecond
+	// newerMessageTimeout is the part of a cancel's time that may go on asking the relay for a newer message.
+	newerMessageTimeout = 400 * time.Millisecond
 	// mergeGrace is how long the harness has to send the prompt for which it cancelled one.
 	mergeGrace = 2 * time.Second
-	// mergeLookLimit is how many of a channel's latest messages are looked at.
-	mergeLookLimit = 20
+	// newerMessageLimit is how many of a channel's latest messages are looked at.
+	newerMessageLimit = 20
 )
 
 // corrector gives messages to the turns that are running.
@@ -214,10 +214,10 @@ func (co *corrector) hasNewerMessage(ctx context.Context, r message.Request) (fo
 	if co.dir.Offline() {
 		return false
 	}
-	ctx, cancel := context.WithTimeout(ctx, mergeLookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, newerMessageTimeout)
 	defer cancel()
 	events, _ := co.dir.Query(ctx, nostr.Filter{ // if the relay does not say, the cancel is taken at its word
-		Kinds: append(nostr.MessageKinds(), nostr.KindEdit), Channels: []nostr.ChannelID{r.Place.Channel}, Since: r.Event.CreatedAt, Limit: mergeLookLimit,
+		Kinds: append(nostr.MessageKinds(), nostr.KindEdit), Channels: []nostr.ChannelID{r.Place.Channel}, Since: r.Event.CreatedAt, Limit: newerMessageLimit,
 	})
 	self := co.dir.Self()
 	events = slices.DeleteFunc(events, func(e nostr.Event) bool { return e.PubKey == self || !r.Place.DM && !e.Tags.Has("p", string(self)) })

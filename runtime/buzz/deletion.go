@@ -3,13 +3,11 @@ package buzz
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -19,11 +17,11 @@ import (
 // while they run, and before they post.
 
 const (
-	// The pause between two looks during a turn doubles between these, to spare the relay's quota.
+	// The pause between two checks during a turn doubles between these, to spare the relay's quota.
 	firstDeletionPoll, slowestDeletionPoll = 2 * time.Second, 10 * time.Second
-	// freshCheck is how recent a look must be for an answer to need no other.
+	// freshCheck is how recent a check must be for an answer to need no other.
 	freshCheck = 250 * time.Millisecond
-	// deletionTimeout bounds a look that a turn waits for.
+	// deletionTimeout bounds a check that a turn waits for.
 	deletionTimeout = 2 * time.Second
 )
 
@@ -70,8 +68,8 @@ type deletionWatch struct {
 	checkedAt    time.Time // when the turn's context showed that none was deleted
 }
 
-// look asks the relay whether a request has been deleted. If it does not answer, the turn goes on.
-func (w *deletionWatch) look(ctx context.Context) {
+// check asks the relay whether a request has been deleted. If it does not answer, the turn goes on.
+func (w *deletionWatch) check(ctx context.Context) {
 	var requests []message.Request
 	err := w.db.Read(func(tx *store.Tx) { requests = message.Requests(store.ClaimsIn(tx).Held(w.conversation)) })
 	if err != nil || len(requests) == 0 || w.dir.Offline() {
@@ -86,38 +84,29 @@ func (w *deletionWatch) look(ctx context.Context) {
 	}
 }
 
-// lookBriefly is [deletionWatch.look] for a turn that waits for the result.
-func (w *deletionWatch) lookBriefly(ctx context.Context) {
+// checkBriefly is [deletionWatch.check] for a turn that waits for the result.
+func (w *deletionWatch) checkBriefly(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, deletionTimeout)
 	defer cancel()
-	w.look(ctx)
+	w.check(ctx)
 }
 
-// poll looks for deletions until done is called.
-func (w *deletionWatch) poll(ctx context.Context) (done func()) {
-	var watching sync.WaitGroup
-	ctx, cancel := context.WithCancel(ctx)
-	watching.Go(func() {
-		defer panics.Contain(ctx)
-		for pause := firstDeletionPoll; wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
-			w.look(ctx)
-		}
-	})
-	return func() {
-		cancel()
-		watching.Wait()
+// poll checks for deletions until ctx ends.
+func (w *deletionWatch) poll(ctx context.Context) {
+	for pause := firstDeletionPoll; wait.For(ctx, pause); pause = min(2*pause, slowestDeletionPoll) {
+		w.check(ctx)
 	}
 }
 
-// lookBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
+// checkBeforePosting keeps the answer to a deleted message off the relay. An answer to nothing
 // but a thread's root needs no such call: the relay refuses it, and the outbox then drops it.
-func (w *deletionWatch) lookBeforePosting(ctx context.Context) {
+func (w *deletionWatch) checkBeforePosting(ctx context.Context) {
 	if time.Since(w.checkedAt) <= freshCheck {
 		return
 	}
 	var held []store.Claim
 	_ = w.db.Read(func(tx *store.Tx) { held = store.ClaimsIn(tx).Held(w.conversation) }) // the caller's next read reports a failure
 	if slices.ContainsFunc(held, func(c store.Claim) bool { return c.ID != c.Thread }) {
-		w.lookBriefly(ctx)
+		w.checkBriefly(ctx)
 	}
 }

@@ -13,7 +13,7 @@ const expiredNotice = "I was away when you asked, and more than 24 hours have pa
 
 // takeExpired deals with a message of an expired [Batch]. Only what stops or corrects work that is
 // still open is carried out. A request gets a notice, and any other command is dropped.
-func (in *intake) takeExpired(ctx context.Context, r message.Request, said reading) error {
+func (in *intake) takeExpired(ctx context.Context, r message.Request, said parsedMessage) error {
 	var state store.ClaimState
 	var hasWork bool
 	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = store.ClaimsIn(tx).State(r.ID), in.hasWorkToStop(tx, r) }); err != nil {

@@ -25,8 +25,8 @@ type Guests struct {
 }
 
 const (
-	// guestCrowd is how many guests' budgets all of them have together, since a key costs nothing.
-	guestCrowd = 10
+	// sharedBudgetFactor is how many guests' budgets all of them have together, since a key costs nothing.
+	sharedBudgetFactor = 10
 	// guestCommandsADay bounds the replies that a guest can have us post without a turn.
 	guestCommandsADay = 50
 	// membersPerGuest is how many of the members' workers there are for each of the guests'.
@@ -60,7 +60,7 @@ func (g *guestIntake) take(ctx context.Context, r message.Request, expired bool)
 	}
 	switch {
 	case !renewal.IsZero():
-		_, err := g.notices.turnDown(store.BudgetNotices, r, func() string { return budgetSpent(renewal, everyone) })
+		_, err := g.notices.decline(store.BudgetNotices, r, func() string { return budgetSpent(renewal, everyone) })
 		return err
 	case expired:
 		return in.takeExpired(ctx, r, said)
@@ -82,7 +82,7 @@ func spend(counter store.Counter, limit int, r message.Request) (renewal time.Ti
 	if own := counter.Since(r.Event.PubKey, dayAgo); own.N >= limit {
 		return own.Oldest.Time().Add(store.CounterLife), false
 	}
-	if all := counter.Since("", dayAgo); all.N >= limit*guestCrowd {
+	if all := counter.Since("", dayAgo); all.N >= limit*sharedBudgetFactor {
 		return all.Oldest.Time().Add(store.CounterLife), true
 	}
 	counter.Add(r.Event.ID, r.Event.PubKey)

@@ -123,10 +123,10 @@ func TestGuestsHaveABudgetEachAndTogether(t *testing.T) {
 		check.Equal(a.T, "notices", a.notices(refusalNotice), []string{"You have used up what a guest may ask in a day, so I have not run this. You can ask again in 24h."})
 		check.Equal(a.T, "replies to a command", len(a.Answers(a.ask(a.gus, "", "/help"))), 1)
 
-		for range testGuestTurns * guestCrowd {
+		for range testGuestTurns * sharedBudgetFactor {
 			a.ask(a.AddPerson("Sam"), "", "hello")
 		}
-		check.Equal(a.T, "all guests' runs", len(a.restricted.Runs()), testGuestTurns*guestCrowd)
+		check.Equal(a.T, "all guests' runs", len(a.restricted.Runs()), testGuestTurns*sharedBudgetFactor)
 		check.Contains(a.T, a.notices(refusalNotice)[1], "all of them together")
 		a.stop()
 		time.Sleep(24 * time.Hour)

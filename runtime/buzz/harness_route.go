@@ -12,7 +12,6 @@ import (
 	"buzz-hermes-acp/runtime/buzz/prompt"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -48,9 +47,9 @@ func (ro *router) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 func (ro *router) awaitOthers(ctx context.Context, requests []message.Request, began time.Time) {
 	ctx, cancel := context.WithDeadline(ctx, began.Add(guestTimeout))
 	defer cancel()
-	isOpen := func(r message.Request) (open bool) {
-		_ = ro.db.Read(func(tx *store.Tx) { open = store.ClaimsIn(tx).State(r.ID).Open() }) // the scheduler reports a store that fails
-		return open
+	isOpen := func(r message.Request) bool {
+		state, _ := readClaimState(ro.db, r.ID) // the scheduler reports a store that fails
+		return state.Open()
 	}
 	for slices.ContainsFunc(requests, isOpen) {
 		if !wait.For(ctx, elsewherePoll) {

@@ -54,7 +54,7 @@ type intake struct {
 }
 
 // take deals with a message at once if it can, and otherwise queues it.
-func (in *intake) take(ctx context.Context, r message.Request, said reading) error {
+func (in *intake) take(ctx context.Context, r message.Request, said parsedMessage) error {
 	err := in.takeNow(ctx, &r, said)
 	if errors.Is(err, runtime.ErrCannotSteer) {
 		err = in.enqueue(ctx, r)
@@ -64,7 +64,7 @@ func (in *intake) take(ctx context.Context, r message.Request, said reading) err
 
 // takeNow deals with a message that need not wait for a turn of its own. For any other it returns
 // [runtime.ErrCannotSteer].
-func (in *intake) takeNow(ctx context.Context, r *message.Request, said reading) error {
+func (in *intake) takeNow(ctx context.Context, r *message.Request, said parsedMessage) error {
 	carryOut, err := in.control(ctx, r, said)
 	if err != nil {
 		return err

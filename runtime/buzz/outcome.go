@@ -43,7 +43,7 @@ type ending struct {
 // outcome is a pure function. The first case that applies decides.
 func (e ending) outcome() outcome {
 	cutShort, unsent := e.stop == runtime.Cancelled, e.turn.Phase == store.Opened
-	_, storeFailed := errors.AsType[*store.Error](e.err)
+	storeFailed := isStoreError(e.err)
 	switch {
 	case e.turn.Stop == store.StopCancel || e.turn.Stop == store.StopCommand:
 		return stopped
@@ -86,4 +86,9 @@ func (o outcome) claimState() store.ClaimState {
 	default:
 		return store.Settled
 	}
+}
+
+func isStoreError(err error) bool {
+	_, ok := errors.AsType[*store.Error](err)
+	return ok
 }

@@ -91,7 +91,8 @@ func claimedPlace(tx *store.Tx, id nostr.ID, p message.Place) (_ message.Place, 
 func (pl *placer) placeReply(ctx context.Context, id nostr.ID, p message.Place) (message.Place, error) {
 	var decided, channelInUse bool
 	if err := pl.db.Read(func(tx *store.Tx) {
-		if p, decided = claimedPlace(tx, id, p); decided {
+		p, decided = claimedPlace(tx, id, p)
+		if decided {
 			return
 		}
 		p, decided = pl.knownThread(tx, p)

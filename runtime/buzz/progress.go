@@ -17,28 +17,23 @@ type progress struct {
 	mode   status.Mode
 	poster *status.Poster
 	parts  parts
-	habit  *status.Habit
+	style  *status.ReasoningStyle
 }
 
 // show shows a turn until stop is called.
 func (p progress) show(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (stop func()) {
 	place, showStatus := t.Place(), p.follow(t, opts)
 	worthShowing := whenWorthShowing(t.Requests, opts)
-	ctx, cancel := context.WithCancel(ctx)
-	var showing sync.WaitGroup
-	showing.Go(func() {
-		defer panics.Contain(ctx)
+	return panics.Start(ctx, func(ctx context.Context) {
 		select {
 		case <-worthShowing:
+			var showing sync.WaitGroup
 			showing.Go(panics.Contained(ctx, func() { showStatus(ctx) }))
 			p.poster.ShowTyping(ctx, place)
+			showing.Wait()
 		case <-ctx.Done():
 		}
 	})
-	return func() {
-		cancel()
-		showing.Wait()
-	}
 }
 
 // whenWorthShowing returns a channel that is closed once people should see a turn. That is at once,
@@ -67,7 +62,7 @@ func (p progress) follow(t *activeTurn, opts *runtime.TurnOptions) (show func(co
 	}
 	activity := status.NewActivity(p.mode, status.Censor{Mask: p.parts.mask, Preview: func(text string) string {
 		return preview(channel.MaskTokenStarts(p.parts.rt.MaskStarts(text)))
-	}}, p.habit)
+	}}, p.style)
 	emit, approve, ask := opts.Emit, opts.Approve, opts.Ask
 	opts.WantPlans = activity.WantsPlans()
 	opts.Emit = func(e runtime.Event) {

@@ -28,7 +28,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	defer func() { t.view.end(ctx, result, res, failure) }()
 	if failure == nil && res.Stop != runtime.Cancelled && res.Stop != runtime.Paused {
 		a, failure = panics.Catch(func() (answer, error) { return r.compose(ctx, t, res) })
-		if _, storeFailed := errors.AsType[*store.Error](failure); storeFailed {
+		if isStoreError(failure) {
 			return failure
 		}
 	}
@@ -42,7 +42,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		// The row is read here, since a stop may have come while the answer was put together.
 		row, _ := store.TurnsIn(tx).Get(id)
 		if row.Key != t.row.Key {
-			r.rescue(tx, t, a)
+			r.finishAfterStateLoss(tx, t, a)
 			return
 		}
 		end := ending{
@@ -86,9 +86,9 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 	return err
 }
 
-// rescue serves a turn whose row is gone, because the state was replaced while it ran. Its answer is
+// finishAfterStateLoss ends a turn whose row is gone, because the state was replaced while it ran. Its answer is
 // still posted, unless the new state has taken its requests up.
-func (r *runner) rescue(tx *store.Tx, t *activeTurn, a answer) {
+func (r *runner) finishAfterStateLoss(tx *store.Tx, t *activeTurn, a answer) {
 	claimed := func(req message.Request) bool { return store.ClaimsIn(tx).State(req.ID) != store.Unclaimed }
 	if a.post == nil || slices.ContainsFunc(t.Requests, claimed) {
 		return
@@ -121,7 +121,7 @@ func (r *runner) postHopLimit(tx *store.Tx, t *activeTurn) {
 
 // compose turns a finished run into what is posted: its final message, its files and our notes.
 func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result) (answer, error) {
-	t.deletions.lookBeforePosting(ctx)
+	t.deletions.checkBeforePosting(ctx)
 	var held []store.Claim
 	var row store.Turn
 	if err := r.db.Read(func(tx *store.Tx) {
@@ -130,11 +130,11 @@ func (r *runner) compose(ctx context.Context, t *activeTurn, res runtime.Result)
 	}); err != nil {
 		return answer{}, err
 	}
-	if r.doubtsSteers(ctx, t, held) {
+	if r.hasUnconfirmedSteer(ctx, t, held) {
 		t.report.addNotes("I cannot confirm that the message sent while I was working reached the run. If it is not dealt with here, please send it again.")
 	}
 	covered := message.Requests(held)
-	if row.Key != t.row.Key { // see rescue
+	if row.Key != t.row.Key { // see finishAfterStateLoss
 		covered = t.Requests
 	}
 	if len(covered) == 0 { // they were stopped a moment ago

@@ -33,7 +33,8 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 				return c.Role != store.ResetRole && c.Thread != root && c.ID != root
 			}))
 		}
-		if inThread = len(last) > 0; !inThread {
+		inThread = len(last) > 0
+		if !inThread {
 			last, r.AfterReport = lastRequests(claims)
 		}
 	}); err != nil {

@@ -87,7 +87,8 @@ func (v reviewer) reviewRequests(ctx context.Context, id runtime.ConversationID)
 	var from *intake
 	changed := map[nostr.ID]rights.Tier{} // by event, since an edit may replace the request meanwhile
 	for _, r := range message.Requests(claims) {
-		if from = v.intakeAt(r.Place); from == nil || r.Askers == nil {
+		from = v.intakeAt(r.Place)
+		if from == nil || r.Askers == nil {
 			continue
 		}
 		tier, err := v.admission.Rights.Tier(ctx, rightsOf(r))

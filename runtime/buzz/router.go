@@ -170,8 +170,8 @@ func (ro *router) admits(ctx context.Context, b *Batch, e *nostr.Event, dm bool)
 	if refusal == "" && err == nil {
 		return true, nil
 	}
-	var claimed bool
-	if readErr := ro.db.Read(func(tx *store.Tx) { claimed = store.ClaimsIn(tx).State(e.ID) != store.Unclaimed }); claimed || readErr != nil {
+	state, readErr := readClaimState(ro.db, e.ID)
+	if claimed := state != store.Unclaimed; claimed || readErr != nil {
 		return claimed, readErr
 	}
 	if err == nil {

@@ -38,8 +38,8 @@ type sink interface {
 	takeAnswer(ctx context.Context, id runtime.ConversationID, r message.Request) (bool, error)
 	// clearTurn removes what was shown about a turn that is over.
 	clearTurn(tx *store.Tx, id runtime.ConversationID)
-	// clearProgress is clearTurn for a turn that is taken over. Its requests for approval and its status message stay.
-	clearProgress(tx *store.Tx, id runtime.ConversationID)
+	// clearForTakeover is clearTurn for a turn that is taken over. Its requests for approval and its status message stay.
+	clearForTakeover(tx *store.Tx, id runtime.ConversationID)
 
 	// attachFiles uploads the files that a draft's text names or delivers. It needs no turn: the draft's place
 	// says whose files they may be.
@@ -97,7 +97,7 @@ func (streamSink) showWaiting(context.Context, runtime.ConversationID, message.P
 	return nil
 }
 func (streamSink) clearWaiting(*store.Tx, runtime.ConversationID, message.Place) {}
-func (streamSink) clearProgress(*store.Tx, runtime.ConversationID)               {}
+func (streamSink) clearForTakeover(*store.Tx, runtime.ConversationID)            {}
 func (streamSink) clearTurn(*store.Tx, runtime.ConversationID)                   {}
 func (streamSink) postNotice(*store.Tx, runtime.ConversationID, message.Draft)   {}
 func (streamSink) postFailure(*store.Tx, runtime.ConversationID, []message.Request, string, failedWork) {

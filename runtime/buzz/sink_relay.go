@@ -63,9 +63,9 @@ func (s *relaySink) takeAnswer(ctx context.Context, id runtime.ConversationID, r
 
 func (s *relaySink) clearTurn(tx *store.Tx, id runtime.ConversationID) { s.status.ClearTurn(tx, id) }
 
-func (s *relaySink) clearProgress(tx *store.Tx, id runtime.ConversationID) {
+func (s *relaySink) clearForTakeover(tx *store.Tx, id runtime.ConversationID) {
 	s.approvals.PostCovered(tx, id)
-	s.status.ClearProgress(tx, id)
+	s.status.ClearForTakeover(tx, id)
 }
 
 func (s *relaySink) equip(ctx context.Context, t *activeTurn, opts *runtime.TurnOptions) (toolToken string, done func()) {

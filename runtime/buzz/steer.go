@@ -142,8 +142,8 @@ func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Requ
 	return nil
 }
 
-// doubtsSteers reports whether a finished turn holds a message that cannot be proved to have reached its run.
-func (r *runner) doubtsSteers(ctx context.Context, t *activeTurn, held []store.Claim) bool {
+// hasUnconfirmedSteer reports whether a finished turn holds a message that cannot be proved to have reached its run.
+func (r *runner) hasUnconfirmedSteer(ctx context.Context, t *activeTurn, held []store.Claim) bool {
 	var doubtful []nostr.ID
 	for _, c := range held {
 		if c.State == store.Steering || c.State == store.Steered && t.isTakeover() {

@@ -124,7 +124,7 @@ func (sub *subscription) awaitWorker(ctx context.Context) {
 
 // turnEnded is called with the scheduler's mutex held.
 func (sub *subscription) turnEnded(used runtime.Usage) {
-	sub.usage.Input, sub.usage.Output = sub.usage.Input+used.Input, sub.usage.Output+used.Output
+	sub.usage = sub.usage.Plus(used)
 	wait.Nudge(sub.changed)
 }
 

@@ -92,7 +92,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 	}
 	res, err := panics.Catch(func() (runtime.Result, error) { return r.run(ctx, lease, t) })
 	res.Lingering = res.Lingering || panics.Is(err)
-	return res.Usage, r.finish(ctx, lease, t, res, r.forgiveCopyFailure(t, err))
+	return res.Usage, r.finish(ctx, lease, t, res, r.ignoreCopyFailure(t, err))
 }
 
 // begin takes over the turn that an earlier holder of the lease submitted, or else opens one for the
@@ -100,7 +100,7 @@ func (r *runner) runNext(ctx context.Context, lease *runtime.Lease, emit func(ru
 func (r *runner) begin(tx *store.Tx, lease *runtime.Lease) *activeTurn {
 	id := lease.Conversation()
 	if left, open := store.TurnsIn(tx).Get(id); open {
-		r.sink.clearProgress(tx, id)
+		r.sink.clearForTakeover(tx, id)
 		if left.Phase != store.Opened {
 			return &activeTurn{Turn: prompt.Turn{Conversation: id, Requests: takenRequests(tx, id)}, row: left}
 		}
@@ -159,10 +159,10 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	opts.Instructions = r.prompts.Instructions(t.Conversation, t.Last().Persona, token)
 
 	if t.isTakeover() { // before the request is submitted again, or a yes is passed on
-		t.deletions.lookBriefly(ctx)
+		t.deletions.checkBriefly(ctx)
 	}
 	if !r.hearsDeletions {
-		defer t.deletions.poll(ctx)()
+		defer panics.Start(ctx, t.deletions.poll)()
 	}
 	t.steering.open(t.Place())
 	defer r.active.Add(t.Conversation, t)()

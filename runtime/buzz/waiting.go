@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -72,18 +71,11 @@ func (r *runner) explain(failure error) string {
 // endWaitLater ends the wait of a turn that is taken over, unless stop is called first. No event says that
 // the backend is serving such a turn again, but one that it cannot serve comes back sooner than this.
 func (r *runner) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) {
-	var ending sync.WaitGroup
-	ctx, cancel := context.WithCancel(ctx)
-	ending.Go(func() {
-		defer panics.Contain(ctx)
+	return panics.Start(ctx, func(ctx context.Context) {
 		if wait.For(ctx, showWaitingAfter) {
 			_ = r.db.Write(func(tx *store.Tx) { r.started(tx, t) }) // otherwise the wait ends with the turn
 		}
 	})
-	return func() {
-		cancel()
-		ending.Wait()
-	}
 }
 
 // retryTime returns when a conversation that was turned away may be tried again. A backend that is down

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 )
 
 // Error is a recovered panic. Its text has the stack, so it is for the log and not for users.
@@ -63,5 +64,16 @@ func Contained(ctx context.Context, f func()) func() {
 	return func() {
 		defer Contain(ctx)
 		f()
+	}
+}
+
+// Start runs work in a [Contained] goroutine. Stop ends its context and waits for it, and may be called twice.
+func Start(ctx context.Context, work func(context.Context)) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var working sync.WaitGroup
+	working.Go(Contained(ctx, func() { work(ctx) }))
+	return func() {
+		cancel()
+		working.Wait()
 	}
 }

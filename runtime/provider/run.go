@@ -227,9 +227,7 @@ func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
 		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
 	})
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
-		r.usage.Input += reply.Usage.Input
-		r.usage.Output += reply.Usage.Output
-		r.usage.Cost += reply.Usage.Cost
+		r.usage = r.usage.Plus(reply.Usage)
 		r.usage.ContextUsed, r.usage.ContextSize = used, r.window.reported()
 	}
 	if err == nil && r.wasCut(reply) {

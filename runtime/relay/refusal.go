@@ -79,12 +79,17 @@ func IsFinal(err error) bool {
 
 // Retry repeats a call to the relay until it succeeds, is refused for good, or timeout has passed.
 func Retry[T any](ctx context.Context, timeout time.Duration, call func() (T, error)) (T, error) {
-	return retry.Do(ctx, retry.Policy{First: 200 * time.Millisecond, Longest: time.Minute, Timeout: func(err error) time.Duration {
+	return retry.Do(ctx, RetryPolicy(timeout), call)
+}
+
+// RetryPolicy is the policy of [Retry], for use with [retry.Run].
+func RetryPolicy(timeout time.Duration) retry.Policy {
+	return retry.Policy{First: 200 * time.Millisecond, Longest: time.Minute, Timeout: func(err error) time.Duration {
 		if IsFinal(err) {
 			return 0
 		}
 		return timeout
-	}}, call)
+	}}
 }
 
 // withClockHint adds the likely cause to a refused signature, if the header's date shows it.

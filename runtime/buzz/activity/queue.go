@@ -163,7 +163,8 @@ func (q *queue) takeEntries(visibilityOf func(nostr.ChannelID) visibility) (take
 	}
 	room := nostr.MaxPlaintext - entryOverhead
 	q.remove(backlogs, channel, func(e entry) bool {
-		if room -= e.size(); room < 0 {
+		room -= e.size()
+		if room < 0 {
 			return false
 		}
 		// Readers order entries by time and ignore one that seems old, so the times rise as the numbers do.

@@ -39,7 +39,7 @@ type Opener struct {
 
 // Client reads and writes one channel, and can reach no other.
 type Client struct {
-	agent  *Opener
+	opener *Opener
 	place  message.Place  // where the turn's answer will go; for a client without a turn, the top level
 	askers []nostr.PubKey // of the turn
 	// byModel counts a post that wakes an agent as a hop, so that a model cannot keep a loop going.
@@ -48,7 +48,7 @@ type Client struct {
 
 // ForTurn returns the client that the model gets during the turn that answers some requests.
 func (o *Opener) ForTurn(requests []message.Request) *Client {
-	return &Client{agent: o, place: requests[len(requests)-1].Place, askers: message.Contributors(requests), byModel: true}
+	return &Client{opener: o, place: requests[len(requests)-1].Place, askers: message.Contributors(requests), byModel: true}
 }
 
 // Open returns a person's client for a channel, given its id or the name of one that the agent is in.
@@ -57,7 +57,7 @@ func (o *Opener) Open(ctx context.Context, channel string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{agent: o, place: message.Place{Channel: c.ID, DM: c.DM, Forum: c.Forum}}, nil
+	return &Client{opener: o, place: message.Place{Channel: c.ID, DM: c.DM, Forum: c.Forum}}, nil
 }
 
 // OpenForModel is [Opener.Open] for a model that works outside any turn, as a scheduled job does.

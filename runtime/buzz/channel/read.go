@@ -61,7 +61,7 @@ func (c *Client) messages(limit int, until nostr.Timestamp) nostr.Filter {
 }
 
 func (c *Client) read(ctx context.Context, filters ...nostr.Filter) ([]Message, error) {
-	events, err := c.agent.Directory.Query(ctx, filters...)
+	events, err := c.opener.Directory.Query(ctx, filters...)
 	events = slices.DeleteFunc(events, message.IsProgress)
 	if err != nil || len(events) == 0 {
 		return []Message{}, err
@@ -70,16 +70,16 @@ func (c *Client) read(ctx context.Context, filters ...nostr.Filter) ([]Message, 
 	for _, e := range events {
 		edits.Refs = append(edits.Refs, e.ID)
 	}
-	more, err := c.agent.Directory.Query(ctx, append(c.agent.Directory.MissingPeople(message.Authors(events)...), edits)...)
+	more, err := c.opener.Directory.Query(ctx, append(c.opener.Directory.MissingPeople(message.Authors(events)...), edits)...)
 	if err != nil {
 		return nil, err
 	}
-	c.agent.Rights.Load(ctx, message.Authors(events))
+	c.opener.Rights.Load(ctx, message.Authors(events))
 	var messages []Message
 	for _, e := range message.ApplyEdits(append(events, slices.DeleteFunc(more, func(e nostr.Event) bool { return !edits.Matches(&e) })...)) {
 		messages = append(messages, Message{
-			ID: e.ID, Thread: e.Thread().Root, Author: c.agent.Directory.Person(e.PubKey).Name, Key: e.PubKey,
-			Agent: c.agent.Directory.ByAgent(&e), Untrusted: c.agent.Rights.IsUntrusted(&e), Time: e.CreatedAt.Time(), Text: c.agent.Signer.Mask(message.Text(&e)),
+			ID: e.ID, Thread: e.Thread().Root, Author: c.opener.Directory.Person(e.PubKey).Name, Key: e.PubKey,
+			Agent: c.opener.Directory.ByAgent(&e), Untrusted: c.opener.Rights.IsUntrusted(&e), Time: e.CreatedAt.Time(), Text: c.opener.Signer.Mask(message.Text(&e)),
 		})
 	}
 	return messages, nil
@@ -87,18 +87,18 @@ func (c *Client) read(ctx context.Context, filters ...nostr.Filter) ([]Message, 
 
 // Members returns the channel's members.
 func (c *Client) Members(ctx context.Context) ([]directory.Person, error) {
-	return c.agent.Directory.FetchMembers(ctx, c.place.Channel)
+	return c.opener.Directory.FetchMembers(ctx, c.place.Channel)
 }
 
 // Canvas returns the channel's shared document, or "" if it has none.
 func (c *Client) Canvas(ctx context.Context) (string, error) {
 	latest, err := c.latest(ctx, nostr.KindCanvas)
-	return c.agent.Signer.Mask(latest.Content), err
+	return c.opener.Signer.Mask(latest.Content), err
 }
 
 // latest returns the channel's newest event of a kind that refers to refs, or the zero event.
 func (c *Client) latest(ctx context.Context, kind nostr.Kind, refs ...nostr.ID) (nostr.Event, error) {
-	events, err := c.agent.Directory.Query(ctx, nostr.Filter{Kinds: []nostr.Kind{kind}, Channels: []nostr.ChannelID{c.place.Channel}, Refs: refs, Limit: 1})
+	events, err := c.opener.Directory.Query(ctx, nostr.Filter{Kinds: []nostr.Kind{kind}, Channels: []nostr.ChannelID{c.place.Channel}, Refs: refs, Limit: 1})
 	if len(events) == 0 {
 		return nostr.Event{}, err
 	}
@@ -114,7 +114,7 @@ func (c *Client) find(ctx context.Context, id nostr.ID) (*nostr.Event, error) {
 	if !id.Valid() {
 		return nil, fmt.Errorf("%w: an id is 64 hex digits", ErrNoMessage)
 	}
-	e, err := c.agent.Directory.FetchEvent(ctx, c.place.Channel, id)
+	e, err := c.opener.Directory.FetchEvent(ctx, c.place.Channel, id)
 	if err == nil && (e == nil || !slices.Contains(nostr.MessageKinds(), e.Kind)) {
 		err = fmt.Errorf("%w: %s", ErrNoMessage, id)
 	}

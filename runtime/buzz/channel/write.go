@@ -41,10 +41,10 @@ func (c *Client) Post(ctx context.Context, p Post) (nostr.ID, error) {
 	if len(p.Files) > exchange.MaxFiles {
 		return "", fmt.Errorf("at most %d files fit in one message", exchange.MaxFiles)
 	}
-	dir := c.agent.Directory
+	dir := c.opener.Directory
 	draft := message.Draft{Place: place, Text: p.Text, Askers: c.askers, Tags: message.UnaskedTags(), Members: dir.FetchMentionable(ctx, place.Channel, p.Text)}
 	for _, file := range p.Files {
-		blob, err := c.agent.Files.Upload(ctx, file)
+		blob, err := c.opener.Files.Upload(ctx, file)
 		if err != nil {
 			return "", fmt.Errorf("cannot upload %q: %w", file.Name, err)
 		}
@@ -54,7 +54,7 @@ func (c *Client) Post(ctx context.Context, p Post) (nostr.ID, error) {
 		dir.LoadProfiles(ctx, dir.Channel(place.Channel).Members...)
 	}
 	draft.Notify = dir.PeopleToNotify(place, nil)
-	signed := c.agent.Signer.SignDraft(draft)
+	signed := c.opener.Signer.SignDraft(draft)
 	if len(signed.Parts) == 0 {
 		return "", errors.New("the message is empty")
 	}
@@ -95,7 +95,7 @@ func (c *Client) PostDiff(ctx context.Context, diff Diff) (nostr.ID, error) {
 	e.Kind = nostr.KindDiff
 	for _, tag := range (nostr.Tags{{"repo", diff.Repo}, {"commit", diff.Commit}, {"file", diff.File}, {"description", diff.Description}}) {
 		if tag[1] != "" {
-			e.Tags = append(e.Tags, nostr.Tag{tag[0], c.agent.Signer.Mask(tag[1])})
+			e.Tags = append(e.Tags, nostr.Tag{tag[0], c.opener.Signer.Mask(tag[1])})
 		}
 	}
 	return c.sendEvent(ctx, e)
@@ -141,7 +141,7 @@ func (c *Client) Delete(ctx context.Context, id nostr.ID) (nostr.ID, error) {
 // another was approved.
 func (c *Client) findOwn(ctx context.Context, id nostr.ID) (*nostr.Event, error) {
 	e, err := c.find(ctx, id)
-	if err == nil && (e.PubKey != c.agent.Signer.Self() || message.WakesNobody(e)) {
+	if err == nil && (e.PubKey != c.opener.Signer.Self() || message.WakesNobody(e)) {
 		err = errors.New("only a message that you wrote can be changed")
 	}
 	return e, err
@@ -167,23 +167,23 @@ func (c *Client) dateAfter(ctx context.Context, kind nostr.Kind, refs ...nostr.I
 }
 
 func (c *Client) sendEvent(ctx context.Context, e nostr.Event) (nostr.ID, error) {
-	e.Tags = append(e.Tags, c.agent.Signer.AskerTags(c.askers)...)
-	return c.send(ctx, message.Signed{Place: c.place, Parts: []nostr.Event{c.agent.Signer.Sign(e)}}, false)
+	e.Tags = append(e.Tags, c.opener.Signer.AskerTags(c.askers)...)
+	return c.send(ctx, message.Signed{Place: c.place, Parts: []nostr.Event{c.opener.Signer.Sign(e)}}, false)
 }
 
 // send puts a message through the outbox, ahead of the turn's answer. What the relay refuses stays
 // there for the operator only with keepRefused: a model's bad emoji is not worth anybody's attention.
 func (c *Client) send(ctx context.Context, m message.Signed, keepRefused bool) (nostr.ID, error) {
-	id, began := c.agent.Scope.Conversation(c.place), time.Now()
+	id, began := c.opener.Scope.Conversation(c.place), time.Now()
 	isHop := c.byModel && slices.ContainsFunc(m.Parts, c.wakesAgent)
 	var hop hops.Hop
 	if isHop {
-		hop = c.agent.Hops.Prepare(ctx, c.place.Channel, true)
+		hop = c.opener.Hops.Prepare(ctx, c.place.Channel, true)
 	}
 	var numbers []int64
-	if err := c.agent.Store.Write(func(tx *store.Tx) {
-		if !isHop || c.agent.Hops.Take(tx, hop) {
-			numbers = c.agent.Outbox.Enqueue(tx, id, m)
+	if err := c.opener.Store.Write(func(tx *store.Tx) {
+		if !isHop || c.opener.Hops.Take(tx, hop) {
+			numbers = c.opener.Outbox.Enqueue(tx, id, m)
 		}
 	}); err != nil {
 		return "", err
@@ -191,9 +191,9 @@ func (c *Client) send(ctx context.Context, m message.Signed, keepRefused bool) (
 	if numbers == nil {
 		return "", errors.New("not posted: it would wake an agent, and the limit of hops between agents is reached until a person writes here")
 	}
-	problem := c.agent.Outbox.Flush(ctx, id, began)
+	problem := c.opener.Outbox.Flush(ctx, id, began)
 	var outcome error
-	err := c.agent.Store.Write(func(tx *store.Tx) {
+	err := c.opener.Store.Write(func(tx *store.Tx) {
 		for _, number := range numbers {
 			switch item, kept := store.OutboxIn(tx).Get(number); {
 			case item.State == store.Refused:
@@ -210,5 +210,5 @@ func (c *Client) send(ctx context.Context, m message.Signed, keepRefused bool) (
 }
 
 func (c *Client) wakesAgent(e nostr.Event) bool {
-	return slices.ContainsFunc(message.Tagged(&e), func(key nostr.PubKey) bool { return c.agent.Directory.IsAgent(key, c.place.Channel) })
+	return slices.ContainsFunc(message.Tagged(&e), func(key nostr.PubKey) bool { return c.opener.Directory.IsAgent(key, c.place.Channel) })
 }

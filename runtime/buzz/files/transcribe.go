@@ -11,6 +11,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -94,10 +95,10 @@ func (t *Transcriber) newRequest(ctx context.Context, file *exchange.File, media
 
 // audioExtension returns the extension by which such APIs tell a recording's format.
 func audioExtension(name, mediaType string) string {
-	const known = " .flac .m4a .mp3 .mp4 .mpeg .mpga .oga .ogg .wav .webm "
+	known := []string{".flac", ".m4a", ".mp3", ".mp4", ".mpeg", ".mpga", ".oga", ".ogg", ".wav", ".webm"}
 	mediaType, _, _ = strings.Cut(mediaType, ";")
 	for _, extension := range []string{strings.ToLower(path.Ext(name)), "." + strings.TrimPrefix(path.Base(mediaType), "x-")} {
-		if strings.Contains(known, " "+extension+" ") {
+		if slices.Contains(known, extension) {
 			return extension
 		}
 	}

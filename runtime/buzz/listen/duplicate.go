@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime/panics"
@@ -43,20 +42,16 @@ func watchDuplicates(ctx context.Context, opts Options, self instance, unopposed
 			return ctx.Err()
 		}
 		defer sub.Close()
-		var announcing sync.WaitGroup
-		defer announcing.Wait()
-		live, end := context.WithCancel(ctx)
-		defer end()
 		p := &presence{opts: opts, self: self, socket: socket}
-		announcing.Go(func() {
-			defer panics.Contain(ctx)
+		stop := panics.Start(ctx, func(live context.Context) {
 			p.announce(live)
 			if wait.For(live, longestObjection) {
 				unopposed()
 			}
 			p.repeat(live)
 		})
-		return watchPeople(live, sub, p)
+		defer stop()
+		return watchPeople(ctx, sub, p)
 	}, func(err error, _ time.Duration) { opts.Log.Debug("cannot show presence", "err", err) })
 }
 

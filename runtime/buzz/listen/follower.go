@@ -249,11 +249,11 @@ func (f *follower) hear(ctx context.Context, e *nostr.Event) error {
 	if err := f.opts.Store.Read(func(tx *store.Tx) { heard = store.HeardEventsIn(tx).Has(f.channel.ID, e.ID) }); err != nil || heard {
 		return err
 	}
-	_, err := relay.Retry(ctx, considerTimeout, func() (struct{}, error) {
+	err := retry.Run(ctx, relay.RetryPolicy(considerTimeout), func() error {
 		if err := f.describe(ctx); err != nil {
-			return struct{}{}, err
+			return err
 		}
-		return struct{}{}, f.filter.consider(ctx, e, f.channel)
+		return f.filter.consider(ctx, e, f.channel)
 	})
 	if relay.IsFinal(err) { // waiting would only hold up the messages behind it
 		f.filter.ignored.Add(1)

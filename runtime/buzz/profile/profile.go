@@ -19,6 +19,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/skills"
 )
 
@@ -138,8 +139,7 @@ func (pub *Publisher) Publish(ctx context.Context, p Profile, channels []directo
 // send signs an event and publishes it.
 func (pub *Publisher) send(ctx context.Context, e nostr.Event) error {
 	e = pub.Signer.Sign(e)
-	_, err := relay.Retry(ctx, publishRetry, func() (struct{}, error) { return struct{}{}, pub.Relay.Publish(ctx, e) })
-	return err
+	return retry.Run(ctx, relay.RetryPolicy(publishRetry), func() error { return pub.Relay.Publish(ctx, e) })
 }
 
 // rename is the name that people see, as the profile has it and as it is to be.

@@ -38,9 +38,10 @@ func (a *Asker) Take(ctx context.Context, id store.ConversationID, e *nostr.Even
 	return taken, err
 }
 
-// look returns a post as it is stored, after recording any answer that the relay has for it.
-func (a *Asker) look(ctx context.Context, id store.ConversationID, post status.Post) status.Post {
-	if post = a.reload(id, post); post.Answering.By != "" {
+// refresh returns a post as it is stored, after recording any answer that the relay has for it.
+func (a *Asker) refresh(ctx context.Context, id store.ConversationID, post status.Post) status.Post {
+	post = a.reload(id, post)
+	if post.Answering.By != "" {
 		return post
 	}
 	responses, err := poll.Fetch(ctx, a.opts.Directory, &post.Event, post.Answering.People, post.Answering.Since)
@@ -148,11 +149,15 @@ func readEmoji(q runtime.Question, emoji string) runtime.Reply {
 	if word != "" && len(q.Choices) == 0 {
 		return runtime.Reply{word}
 	}
+	var meant runtime.Reply
 	for i, choice := range q.Choices {
 		words := strings.FieldsFunc(strings.ToLower(choice), func(r rune) bool { return !unicode.IsLetter(r) })
 		if emoji == numberEmoji(i) || len(words) > 0 && words[0] == word {
-			return runtime.Reply{choice}
+			meant = append(meant, choice)
 		}
 	}
-	return nil
+	if len(meant) > 1 { // a yes does not choose between "Yes, all" and "Yes, only the old ones"
+		return nil
+	}
+	return meant
 }

@@ -74,12 +74,12 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 	}
 	waiting, cancel := context.WithDeadline(ctx, time.UnixMilli(post.Question.Expires))
 	defer cancel()
-	look := func() bool {
-		post = a.look(ctx, id, post)
+	isOver := func() bool {
+		post = a.refresh(ctx, id, post)
 		return post.Answering.By != "" || a.fairness.givesWay(&post.Event)
 	}
-	if !look() { // an answer may have come while no process looked
-		a.poller.Until(waiting, id, look)
+	if !isOver() { // an answer may have come while no process looked
+		a.poller.Until(waiting, id, isOver)
 	}
 	if ctx.Err() == nil && post.Answering.By == "" {
 		post = a.closeUnlessAnswered(id, post)

@@ -45,12 +45,12 @@ type team struct {
 	dir   *directory.Directory
 	log   *slog.Logger
 
-	turn   chan struct{} // is full while somebody fetches, so that callers share one fetch
-	latest atomic.Pointer[roster]
+	fetching chan struct{} // is full while somebody fetches, so that callers share one fetch
+	latest   atomic.Pointer[roster]
 }
 
 func newTeam(p Policy, dir *directory.Directory, log *slog.Logger) *team {
-	t := &team{id: p.Team, owner: p.Owner, dir: dir, log: log, turn: make(chan struct{}, 1)}
+	t := &team{id: p.Team, owner: p.Owner, dir: dir, log: log, fetching: make(chan struct{}, 1)}
 	t.latest.Store(&roster{})
 	return t
 }
@@ -58,8 +58,8 @@ func newTeam(p Policy, dir *directory.Directory, log *slog.Logger) *team {
 // current returns the roster. An older one never stands in while the relay does not answer.
 func (t *team) current(ctx context.Context) (roster, error) {
 	select {
-	case t.turn <- struct{}{}:
-		defer func() { <-t.turn }()
+	case t.fetching <- struct{}{}:
+		defer func() { <-t.fetching }()
 	case <-ctx.Done():
 		return roster{}, context.Cause(ctx)
 	}

@@ -47,7 +47,7 @@ type Activity struct {
 	asking    bool            // a question of the model's waits
 	plan      string          // as it is shown
 	hasPlan   bool            // this turn has reported one
-	speech    speech
+	modelText modelText
 }
 
 type toolCall struct{ id, name string }
@@ -63,8 +63,8 @@ type Censor struct {
 func (c Censor) apply(text string) string { return c.Preview(c.Mask(text)) }
 
 // NewActivity returns the activity of a turn that has done nothing yet.
-func NewActivity(mode Mode, censor Censor, habit *Habit) *Activity {
-	return &Activity{mode: mode, seen: map[string]bool{}, changed: make(chan struct{}, 1), plans: make(chan struct{}), speech: speech{censor: censor, habit: habit}}
+func NewActivity(mode Mode, censor Censor, style *ReasoningStyle) *Activity {
+	return &Activity{mode: mode, seen: map[string]bool{}, changed: make(chan struct{}, 1), plans: make(chan struct{}), modelText: modelText{censor: censor, style: style}}
 }
 
 // WantsPlans returns a channel for [runtime.Request.WantPlans].
@@ -91,10 +91,10 @@ func (a *Activity) Observe(event runtime.Event) {
 		a.change(func() { a.addCall(e) })
 	case runtime.Text:
 		if a.mode == Full {
-			a.change(func() { a.speech.write(string(e)) })
+			a.change(func() { a.modelText.write(string(e)) })
 		}
 	case runtime.Plan:
-		a.change(func() { a.plan, a.hasPlan = planText(e, a.speech.censor), true })
+		a.change(func() { a.plan, a.hasPlan = planText(e, a.modelText.censor), true })
 	}
 }
 
@@ -105,12 +105,12 @@ func (a *Activity) addCall(call runtime.ToolCall) {
 		a.running = slices.Delete(a.running, i, i+1)
 	case !a.seen[call.ID]: // a call is reported again when its details are known, which may be after later calls
 		a.seen[call.ID] = true
-		name := toolName(a.speech.censor.Mask(call.Name))
+		name := toolName(a.modelText.censor.Mask(call.Name))
 		a.tools = append(slices.DeleteFunc(a.tools, func(other string) bool { return other == name }), name)
 		a.tools = a.tools[max(0, len(a.tools)-maxTools):]
 		if call.Status < runtime.Done {
 			a.running = append(a.running, toolCall{call.ID, name})
-			a.speech.endMessage()
+			a.modelText.endMessage()
 		}
 	}
 }
@@ -140,7 +140,7 @@ func (a *Activity) AwaitAnswer() (done func()) {
 }
 
 // End says that the turn is over.
-func (a *Activity) End() { a.change(a.speech.endMessage) }
+func (a *Activity) End() { a.change(a.modelText.endMessage) }
 
 // inheritPlan shows an earlier turn's plan, until this turn reports one.
 func (a *Activity) inheritPlan(plan string) {
@@ -161,7 +161,7 @@ func (a *Activity) snapshot() snapshot {
 	if a.mode != Full {
 		return s
 	}
-	s.plan, s.words = a.plan, a.speech.quote()
+	s.plan, s.words = a.plan, a.modelText.quote()
 	var running []string
 	for _, call := range a.running {
 		if len(running) < maxTools && !slices.Contains(running, call.name) {
@@ -210,7 +210,7 @@ func planText(plan runtime.Plan, censor Censor) string {
 		case runtime.Done:
 			tick = "✅"
 		}
-		content := speech{censor: censor, habit: new(Habit)}
+		content := modelText{censor: censor, style: new(ReasoningStyle)}
 		content.write(step.Content)
 		lines = append(lines, "- "+tick+" "+markdown.Inert(textutil.OneLine(content.finish(), maxStep)))
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 func activityAfter(events ...runtime.Event) *Activity {
-	a := NewActivity(Full, Censor{Mask: strings.NewReplacer("hunter2hunter2", "[secret]").Replace, Preview: strings.TrimSpace}, new(Habit))
+	a := NewActivity(Full, Censor{Mask: strings.NewReplacer("hunter2hunter2", "[secret]").Replace, Preview: strings.TrimSpace}, new(ReasoningStyle))
 	for _, e := range events {
 		a.Observe(e)
 	}
@@ -26,8 +26,8 @@ func TestALongAnswerIsBoundedAndNoCutExposesASecret(t *testing.T) {
 		shown := a.snapshot().text(time.Second)
 		check.Contains(t, shown, "> …\n", "nd>")
 		check.Lacks(t, shown, "ter2")
-		if len(shown) > 3*shownBytes || strings.Count(shown, "\n") > shownLines+3 || cap(a.speech.current) > 8*keptBytes || !utf8.ValidString(shown) {
-			t.Errorf("of %q, %d bytes are kept, and this is shown: %q", piece, cap(a.speech.current), shown)
+		if len(shown) > 3*shownBytes || strings.Count(shown, "\n") > shownLines+3 || cap(a.modelText.current) > 8*keptBytes || !utf8.ValidString(shown) {
+			t.Errorf("of %q, %d bytes are kept, and this is shown: %q", piece, cap(a.modelText.current), shown)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -117,7 +118,7 @@ func (s *Poster) Publish(ctx context.Context, id store.ConversationID, purpose s
 }
 
 func (s *Poster) send(ctx context.Context, id store.ConversationID, p Post) error {
-	_, err := relay.Retry(ctx, postTimeout, func() (struct{}, error) { return struct{}{}, s.opts.Relay.Publish(ctx, p.Event) })
+	err := retry.Run(ctx, relay.RetryPolicy(postTimeout), func() error { return s.opts.Relay.Publish(ctx, p.Event) })
 	s.recordResult(id, p.Event.ID, err)
 	return err
 }
@@ -176,12 +177,12 @@ func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 	for _, p := range Questions(tx, id) {
 		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
 	}
-	s.ClearProgress(tx, id)
+	s.ClearForTakeover(tx, id)
 }
 
-// ClearProgress is [Poster.ClearTurn] for a turn that is taken over. Its requests for approval stay open,
+// ClearForTakeover is [Poster.ClearTurn] for a turn that is taken over. Its requests for approval stay open,
 // except those that name no request of the backend's, since an answer to them could reach none.
-func (s *Poster) ClearProgress(tx *store.Tx, id store.ConversationID) {
+func (s *Poster) ClearForTakeover(tx *store.Tx, id store.ConversationID) {
 	for _, p := range Questions(tx, id) {
 		if p.Question.Request == "" {
 			s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))

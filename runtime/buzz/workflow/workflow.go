@@ -100,7 +100,7 @@ func (c *Checker) Template(ctx context.Context, e *nostr.Event, owner nostr.PubK
 	for _, d := range definitions {
 		found = append(found, d.sourcesOf(e)...)
 	}
-	if found = slices.Compact(found); len(found) != 1 {
+	if len(slices.Compact(found)) != 1 {
 		return ""
 	}
 	return string(found[0])

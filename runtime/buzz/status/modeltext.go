@@ -21,16 +21,16 @@ const (
 	keptMessages = 3
 )
 
-// Habit remembers from turn to turn whether the model begins its messages with reasoning that has
+// ReasoningStyle remembers from turn to turn whether the model begins its messages with reasoning that has
 // only a closing tag, as one does whose prompt template holds the opening tag. Until that tag comes,
 // such reasoning looks like any other words. The zero value has seen none.
-type Habit struct{ thinksFirst atomic.Bool }
+type ReasoningStyle struct{ thinksFirst atomic.Bool }
 
-// speech holds the end of what the model has said in a turn. Its memory is bounded, and its time is
+// modelText holds the end of what the model has said in a turn. Its memory is bounded, and its time is
 // linear in the text.
-type speech struct {
+type modelText struct {
 	censor    Censor
-	habit     *Habit
+	style     *ReasoningStyle
 	reasoning runtime.ReasoningRemover
 	blocks    delivery.Remover
 	earlier   []string // finished messages, not yet passed through Preview
@@ -38,14 +38,14 @@ type speech struct {
 	thought   bool // the current message has closed a block of reasoning that it did not open
 }
 
-func (s *speech) write(piece string) {
+func (s *modelText) write(piece string) {
 	for piece != "" {
 		var head string
 		head, piece = textutil.Cut(piece, keptBytes)
 		text, retracted := s.reasoning.Write(s.blocks.Write(head))
 		if retracted {
 			s.current, s.thought = s.current[:0], true
-			s.habit.thinksFirst.Store(true)
+			s.style.thinksFirst.Store(true)
 		}
 		s.current = append(s.current, text...)
 		if len(s.current) > 2*keptBytes {
@@ -55,29 +55,29 @@ func (s *speech) write(piece string) {
 }
 
 // endMessage is called when a tool begins, and when the turn ends.
-func (s *speech) endMessage() {
+func (s *modelText) endMessage() {
 	thought := s.thought
 	if text := s.take(); strings.TrimSpace(text) != "" {
-		s.habit.thinksFirst.Store(thought)
+		s.style.thinksFirst.Store(thought)
 		s.earlier = append(s.earlier, text)
 		s.earlier = s.earlier[max(0, len(s.earlier)-keptMessages):]
 	}
 }
 
 // take ends the current message and returns it.
-func (s *speech) take() string {
+func (s *modelText) take() string {
 	text := string(s.current) + s.reasoning.Flush()
 	s.current, s.blocks, s.thought = s.current[:0], delivery.Remover{}, false
 	return text
 }
 
 // finish ends the current message, and returns what may be shown of it.
-func (s *speech) finish() string { return s.censor.apply(s.take()) }
+func (s *modelText) finish() string { return s.censor.apply(s.take()) }
 
 // quote returns the latest words as a block quote, or "".
-func (s *speech) quote() string {
+func (s *modelText) quote() string {
 	var text string
-	if s.thought || !s.habit.thinksFirst.Load() {
+	if s.thought || !s.style.thinksFirst.Load() {
 		text = s.censor.apply(string(s.current))
 	}
 	for i := len(s.earlier) - 1; i >= 0 && len(text) < shownBytes; i-- {
