@@ -20,7 +20,7 @@ var errUncertain = errors.New("the answer may or may not have arrived")
 
 // grant sends a yes, unless asking has ended. It tells the user if the command was not simply released.
 func (p *pendingApproval) grant(asking context.Context, repeated bool) (outcome runtime.Outcome) {
-	a := p.all
+	a := p.approvals
 	var err error
 	a.sending.acquire()
 	if p.hasID() {
@@ -57,10 +57,10 @@ var describeFailedYes = map[runtime.Release]string{
 // sendYesByID sends a yes that names its request, and so may be repeated and may come late.
 func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, error) {
 	yes := answerRequest{ID: p.request.id(), Generation: p.request.Generation, Choice: choiceOnce}
-	_, err := p.all.send(asking, "approval", yes)
+	_, err := p.approvals.send(asking, "approval", yes)
 	switch {
 	case err == nil:
-		p.all.markAnswered(errApproved, p)
+		p.approvals.markAnswered(errApproved, p)
 	case !errors.Is(err, errUncertain):
 		return runtime.Outcome{}, err
 	case !errors.Is(p.cause(), errApproved):
@@ -69,7 +69,7 @@ func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, 
 			p.recordDenial(reasonUndelivered)
 			return runtime.Outcome{Detail: "Hermes did not confirm it, so I took it back."}, nil
 		}
-		return runtime.Outcome{Release: p.lookUp().release}, nil
+		return runtime.Outcome{Release: p.awaitOutcome().release}, nil
 	}
 	return runtime.Outcome{Release: runtime.Released}, nil
 }
@@ -77,20 +77,20 @@ func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, 
 // refuse denies a request that nobody may approve. On a server without ids it also denies whatever else is waiting.
 func (p *pendingApproval) refuse(because string) {
 	p.recordDenial(because)
-	p.all.sending.acquire()
-	defer p.all.sending.release()
+	p.approvals.sending.acquire()
+	defer p.approvals.sending.release()
 	_, _ = p.sendNo(!p.hasID()) // a request that stays unanswered times out
 }
 
 // decline sends a no. Because is why, if no person gave it.
 func (p *pendingApproval) decline(because string) runtime.Outcome {
-	a := p.all
+	a := p.approvals
 	if because != "" {
 		p.recordDenial(because)
 	}
 	a.sending.acquire()
 	defer a.sending.release()
-	ctx, cancel := context.WithTimeout(p.ctx, maxBlindFlight)
+	ctx, cancel := context.WithTimeout(p.ctx, maxUnconfirmed)
 	defer cancel()
 	if _, err := p.confirm(ctx); errors.Is(err, errNotWaiting) {
 		return p.withdrawnOutcome(errMovedOn)
@@ -110,7 +110,7 @@ func (p *pendingApproval) decline(because string) runtime.Outcome {
 
 // checkSlowNo finds out whether a no that Hermes has taken was applied to a later request, and then says so.
 func (p *pendingApproval) checkSlowNo() runtime.Outcome {
-	found := p.lookUp()
+	found := p.awaitOutcome()
 	if !found.timedOut && !errors.Is(p.cause(), errExpired) {
 		return runtime.Outcome{}
 	}
@@ -118,8 +118,8 @@ func (p *pendingApproval) checkSlowNo() runtime.Outcome {
 	if i := slices.IndexFunc(found.later, func(c timedCall) bool { return !c.answered || c.deniedByUser() }); i >= 0 {
 		denial.At, denial.Command = found.later[i].after, found.later[i].shown()
 	}
-	p.all.recordDenial(denial)
-	p.all.reportDenial(runtime.Approval{Command: denial.Command, Refusal: reasonLateNo})
+	p.approvals.recordDenial(denial)
+	p.approvals.reportDenial(runtime.Approval{Command: denial.Command, Refusal: reasonLateNo})
 	return runtime.Outcome{Detail: "The no reached Hermes after its time for an answer had run out, so it denied a later command too."}
 }
 
@@ -127,7 +127,7 @@ func (p *pendingApproval) checkSlowNo() runtime.Outcome {
 // next one. With all, it also denies whatever else is waiting. It reports whether Hermes took a no.
 // The caller holds approvals.sending.
 func (p *pendingApproval) sendNo(all bool) (resolved bool, err error) {
-	a := p.all
+	a := p.approvals
 	// A server may ignore `all` and answer only the oldest request, so this repeats until p is answered.
 	for {
 		var covered []*pendingApproval

@@ -39,13 +39,13 @@ var (
 
 // pendingApproval is an approval request for which Hermes may still be waiting.
 type pendingApproval struct {
-	all      *approvals
-	request  inputRequest // never changes, and has no command if it is only known from the status
-	polled   bool         // the status told of it, and no event
-	callID   string
-	arrived  time.Time
-	ctx      context.Context // ends when the request is withdrawn
-	withdraw context.CancelCauseFunc
+	approvals *approvals
+	request   inputRequest // never changes, and has no command if it is only known from the status
+	polled    bool         // the status told of it, and no event
+	callID    string
+	arrived   time.Time
+	ctx       context.Context // ends when the request is withdrawn
+	withdraw  context.CancelCauseFunc
 	// answered says that Hermes has accepted our answer. The request stays pending until the event
 	// that confirms this, or that event would be applied to the next request. approvals.mu guards it.
 	answered bool
@@ -154,7 +154,7 @@ func (a *approvals) start(p *pendingApproval) {
 		a.deciding.Go(panics.Contained(a.ctx, a.questions.open(p.request)))
 		return
 	}
-	p.all, p.callID, p.arrived, p.command = a, a.tools.current(), time.Now(), p.request.Command
+	p.approvals, p.callID, p.arrived, p.command = a, a.tools.current(), time.Now(), p.request.Command
 	p.ctx, p.withdraw = context.WithCancelCause(a.ctx)
 	if others := a.unanswered(); !p.hasID() && len(others) > 0 {
 		for _, overlapping := range append(others, p) {

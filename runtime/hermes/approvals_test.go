@@ -241,6 +241,6 @@ func TestMasksMayHideOnlyPlainValues(t *testing.T) {
 	for command, masked := range map[string]bool{
 		`echo "secret": "$(a b ... c )"`: true, "go test ./... && rm -r x": false, "rm -r **/*.o": false,
 	} {
-		check.Equal(t, command, mask().MatchString(command), masked)
+		check.Equal(t, command, anyMask().MatchString(command), masked)
 	}
 }

@@ -47,9 +47,9 @@ func (e *execution) leaveBlockedSession(ctx context.Context) (runtime.Result, er
 // copySession makes a new session with the rows that another has now.
 func (c *client) copySession(ctx context.Context, from, to runtime.SessionID) error {
 	return retry.Run(ctx, retryIdempotent, func() error {
-		latest, err := c.transcript(ctx, from, func(row) bool { return true })
+		current, err := c.currentID(ctx, from)
 		if err == nil {
-			err = c.send(ctx, http.MethodPost, sessionPath(latest.session)+"/fork", encode(forkRequest{ID: to}))
+			err = c.send(ctx, http.MethodPost, sessionPath(current)+"/fork", encode(forkRequest{ID: to}))
 		}
 		if hasCode(err, codeSessionExists) { // an earlier attempt made it
 			return nil

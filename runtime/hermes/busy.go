@@ -48,25 +48,6 @@ func callSessions[Reply any](ctx context.Context, c *client, method, path string
 	}
 }
 
-// fetch makes a read on which the turn depends. It retries brief faults, and fails if Hermes is busy. Only
-// a turn that Hermes may have, and whose caller cannot come back to it, goes on waiting and emits keepalives.
-func fetch[T any](ctx context.Context, e *execution, read func(context.Context) (T, error)) (T, error) {
-	defer e.keepAlive(ctx)()
-	return retryWithKeepalive(ctx, e, idempotentTimeout, func() (T, error) {
-		if e.req.CanWait || !e.mayBeRunning {
-			return unlessQueued(ctx, e.backend, e.req.CanWait, read)
-		}
-		return read(ctx)
-	})
-}
-
-// keepAlive emits keepalives for as long as /health answers, until stop is called.
-func (e *execution) keepAlive(ctx context.Context) (stop func()) {
-	e.liveness.markAlive()
-	_, stop = e.liveness.watch(ctx, e.client.checkHealth)
-	return stop
-}
-
 // unlessQueued gives a read up with [errBusy] if no reply has begun within the backend's queueTimeout, though
 // /health answers. If that is silent too, the read goes on, unless the caller can try again later.
 func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read func(context.Context) (T, error)) (T, error) {
@@ -76,7 +57,7 @@ func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read fun
 	defer answered()
 	timer := time.AfterFunc(b.queueTimeout, func() {
 		defer panics.Contain(ctx)
-		if cause := b.awaitVerdict(unanswered, canWait); cause != nil {
+		if cause := b.reasonToGiveUp(unanswered, canWait); cause != nil {
 			giveUp(cause)
 		}
 	})
@@ -88,8 +69,8 @@ func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read fun
 	return result, err
 }
 
-// awaitVerdict returns why a read that has had no reply should be given up, or nil once ctx has ended.
-func (b *Backend) awaitVerdict(ctx context.Context, canWait bool) error {
+// reasonToGiveUp returns why a read that has had no reply should be given up, or nil once ctx has ended.
+func (b *Backend) reasonToGiveUp(ctx context.Context, canWait bool) error {
 	for {
 		up := b.client.isUp(ctx)
 		// A Hermes that was blocked, as it is in its first turn, answers the read just after /health.

@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
-
-	"buzz-hermes-acp/runtime"
 )
 
 // Caller is who is making a call of one of our MCP tools. The call itself does not say, but Hermes
@@ -28,30 +26,15 @@ const (
 // callerWindow is how long after a session's last row a call of it may still be on its way.
 const callerWindow = time.Hour
 
-// sessionsReply answers GET /api/sessions, most recently active first.
-type sessionsReply struct {
-	Sessions []listedSession `json:"data"`
-}
-
-type listedSession struct {
-	ID         runtime.SessionID `json:"id"`
-	Source     string            `json:"source"`
-	Parent     runtime.SessionID `json:"parent_session_id"`
-	RootID     runtime.SessionID `json:"_lineage_root_id"` // its first id, if compression has changed that
-	StartedAt  float64           `json:"started_at"`
-	EndedAt    float64           `json:"ended_at"`
-	LastActive float64           `json:"last_active"`
-}
-
 // FindCaller returns who waits for the result of a call of tool. A job counts only if one of its
 // call's arguments is text, so that nobody can pass for a job that happens to be running.
 func (b *Backend) FindCaller(ctx context.Context, tool, text string) (Caller, error) {
 	isTool := func(name string) bool { return strings.HasSuffix(name, tool) }
 	callsTool := func(c *recordedCall) bool {
-		return isTool(c.name) || c.name == "tool_call" && holdsString(gjson.Parse(c.args), isTool)
+		return isTool(c.name) || c.name == bridgeTool && holdsString(gjson.Parse(c.args), isTool)
 	}
 	byJob, err := b.client.isPending(ctx, "source=cron&limit=200",
-		func(s listedSession) bool { return s.Source == "cron" && s.EndedAt == 0 },
+		func(s sessionRecord) bool { return s.Source == "cron" && s.EndedAt == 0 },
 		func(c *recordedCall) bool {
 			return callsTool(c) && holdsString(gjson.Parse(c.args), func(s string) bool { return s == text })
 		})
@@ -63,7 +46,7 @@ func (b *Backend) FindCaller(ctx context.Context, tool, text string) (Caller, er
 		return JobCaller, nil
 	}
 	since := float64(time.Now().Add(-callerWindow).Unix())
-	byTurn, err := b.client.isPending(ctx, "include_children=true&limit=50", func(s listedSession) bool { return s.LastActive > since }, callsTool)
+	byTurn, err := b.client.isPending(ctx, "include_children=true&limit=50", func(s sessionRecord) bool { return s.LastActive > since }, callsTool)
 	if byTurn {
 		return TurnCaller, nil
 	}
@@ -71,7 +54,7 @@ func (b *Backend) FindCaller(ctx context.Context, tool, text string) (Caller, er
 }
 
 // isPending reports whether one of the sessions that a query lists and among accepts has a matching call with no result yet.
-func (c *client) isPending(ctx context.Context, query string, among func(listedSession) bool, matches func(*recordedCall) bool) (bool, error) {
+func (c *client) isPending(ctx context.Context, query string, among func(sessionRecord) bool, matches func(*recordedCall) bool) (bool, error) {
 	reply, err := get[sessionsReply](ctx, c, "../api/sessions?"+query)
 	if err != nil {
 		return false, err

@@ -60,6 +60,10 @@ func (c *client) health(ctx context.Context) (healthReply, error) {
 	return get[healthReply](ctx, c, "../health")
 }
 
+func (c *client) detailedHealth(ctx context.Context) (detailedHealthReply, error) {
+	return get[detailedHealthReply](ctx, c, "../health/detailed")
+}
+
 func runPath(run runtime.RunID) string { return "runs/" + url.PathEscape(string(run)) }
 
 func sessionPath(session runtime.SessionID) string {

@@ -35,7 +35,7 @@ var errNotWaiting = errors.New("the run is not waiting on that request")
 
 // decide takes one request from its arrival to its answer.
 func (p *pendingApproval) decide() {
-	a := p.all
+	a := p.approvals
 	refusal, stopped := p.awaitEarlierAnswer()
 	if stopped {
 		return
@@ -71,7 +71,7 @@ func (p *pendingApproval) awaitEarlierAnswer() (refusal string, stopped bool) {
 	if p.hasID() {
 		return "", false
 	}
-	a := p.all
+	a := p.approvals
 	a.sending.acquire()
 	defer a.sending.release()
 	a.mu.Lock()
@@ -86,19 +86,19 @@ func (p *pendingApproval) awaitEarlierAnswer() (refusal string, stopped bool) {
 func (p *pendingApproval) name() string {
 	switch {
 	case p.hasID():
-		return string(p.all.run) + "/" + p.request.id()
+		return string(p.approvals.run) + "/" + p.request.id()
 	case p.position.updatedAt > 0:
-		return string(p.all.run) + "/" + timeName(p.position.updatedAt)
+		return string(p.approvals.run) + "/" + timeName(p.position.updatedAt)
 	}
 	return ""
 }
 
 // verify checks that a person may be asked about the request, and otherwise returns the reason to refuse it.
 func (p *pendingApproval) verify() (refusal string) {
-	a := p.all
+	a := p.approvals
 	// The transcript is read before the status, which then shows that the run has not moved meanwhile.
 	identified := !p.polled || p.identify()
-	found, err := retry.Do(p.ctx, whileWaiting(idempotentTimeout), func() (sighting, error) { return p.locate(p.ctx) })
+	found, err := retry.Do(p.ctx, whileWaiting(idempotentTimeout), func() (observation, error) { return p.locate(p.ctx) })
 	if errors.Is(err, errNotWaiting) {
 		// A no would deny some other request. The event or the poll that withdraws this one is on its way.
 		wait.For(p.ctx, eventLag)
@@ -121,7 +121,7 @@ func (p *pendingApproval) verify() (refusal string) {
 // identify finds the command of a request that only the status has told of. Hermes runs commands one at
 // a time and records each result before the next begins, so it is the first call without a result.
 func (p *pendingApproval) identify() bool {
-	a := p.all
+	a := p.approvals
 	round, _ := retry.Do(p.ctx, retryIdempotent, func() ([]row, error) { return a.client.latestRound(p.ctx, a.session) })
 	open := openCommands(round)
 	if len(open) == 0 || open[0] == "" {
@@ -147,8 +147,8 @@ type position struct {
 	lastRow   string
 }
 
-// sighting is what one look at a waiting run has shown.
-type sighting struct {
+// observation is what one look at a waiting run has shown.
+type observation struct {
 	position    position
 	clockOffset time.Duration // to add to Hermes's times to get ours
 	roundTrip   time.Duration
@@ -156,11 +156,11 @@ type sighting struct {
 
 // locate fails unless the run is waiting on the request. A request with an id needs no such check.
 // If the times of the status and the event leave any doubt, it also checks the transcript.
-func (p *pendingApproval) locate(ctx context.Context) (found sighting, err error) {
+func (p *pendingApproval) locate(ctx context.Context) (found observation, err error) {
 	if p.hasID() {
 		return found, nil
 	}
-	a, start := p.all, time.Now()
+	a, start := p.approvals, time.Now()
 	var res *http.Response
 	status, err := call[runStatus](ctx, a.client, http.MethodGet, runPath(a.run), nil, option.WithResponseInto(&res))
 	if isNotFound(err) {
@@ -168,7 +168,7 @@ func (p *pendingApproval) locate(ctx context.Context) (found sighting, err error
 	} else if err != nil {
 		return found, err
 	}
-	found = sighting{position{updatedAt: status.UpdatedAt}, clockOffset(res.Header), time.Since(start)}
+	found = observation{position{updatedAt: status.UpdatedAt}, clockOffset(res.Header), time.Since(start)}
 	timed, gap := status.UpdatedAt > 0 && p.request.At > 0, math.Abs(status.UpdatedAt-p.request.At)
 	switch {
 	case !status.awaitsApproval(), timed && gap >= sameRequestGap, p.polled && gap > 0:
@@ -192,7 +192,7 @@ func (p *pendingApproval) locate(ctx context.Context) (found sighting, err error
 // mayBe reports whether the request may come from a call with a command, as [recordedCall.command] gives it.
 func (p *pendingApproval) mayBe(command string) bool {
 	// A script can ask about the commands that it runs, and a mask can hide anything.
-	return command == "" || command == p.command || isScript(command) || mask().MatchString(p.command)
+	return command == "" || command == p.command || isScript(command) || anyMask().MatchString(p.command)
 }
 
 // confirm is [pendingApproval.locate], and also fails if the run has moved since the person was asked.
@@ -222,7 +222,7 @@ func (p *pendingApproval) ask(approval runtime.Approval) {
 		once.Do(func() { outcome = p.deliver(asking, answer) })
 		return outcome
 	}
-	approval.Deliver(runtime.Answer{Yes: p.all.obs.Approve(asking, approval)})
+	approval.Deliver(runtime.Answer{Yes: p.approvals.obs.Approve(asking, approval)})
 	switch {
 	case errors.Is(p.cause(), errOverlap):
 		p.refuse(reasonOverlap)
@@ -230,8 +230,8 @@ func (p *pendingApproval) ask(approval runtime.Approval) {
 		p.recordDenial(reasonStreamLost)
 	case asking.Err() != nil && wait.For(p.ctx, time.Until(p.expiry.end())+overdueAfter):
 		// The request was left to time out, which tells the model the truth. But Hermes waits longer than we thought.
-		p.all.timeout.observed.Store(0)
-		p.all.locked(func() { p.all.observed = 0 })
+		p.approvals.timeout.observed.Store(0)
+		p.approvals.locked(func() { p.approvals.observed = 0 })
 		p.decline(reasonUnanswered)
 	}
 }

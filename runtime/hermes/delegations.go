@@ -34,17 +34,17 @@ func (w *FollowUps) CheckDelegations(ctx context.Context, followed []followup.Fo
 	for _, f := range followed {
 		bySession[f.Session] = append(bySession[f.Session], f)
 	}
-	hasGrown := func(s listedSession) bool {
+	hasGrown := func(s sessionRecord) bool {
 		return slices.ContainsFunc(bySession[s.firstID()], func(f followup.FollowUp) bool { return f.Seen < s.LastActive })
 	}
 	sessions, err := w.sessions.list(ctx, w.client, followed, hasGrown)
 	if err != nil && !isMissingRoute(err) {
 		return nil, w.endpoint.Explain(err)
 	}
-	sessions = slices.DeleteFunc(sessions, func(s listedSession) bool { return !hasGrown(s) })
+	sessions = slices.DeleteFunc(sessions, func(s sessionRecord) bool { return !hasGrown(s) })
 	// One more is read in turn, in case the list leaves its session out or its time is up.
 	if f := followed[rand.N(len(followed))]; !f.Listed || time.Since(f.Created) > delegationLife {
-		sessions = append(sessions, listedSession{ID: f.Session})
+		sessions = append(sessions, sessionRecord{ID: f.Session})
 	}
 	var problems []error
 	for _, s := range sessions[:min(len(sessions), readsPerCheck)] {

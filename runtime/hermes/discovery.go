@@ -78,6 +78,12 @@ func (b *Backend) Describe(ctx context.Context) (Description, error) {
 	return Description{health.Version, c.approvals, c.steering, c.idempotency, c.durable}, b.endpoint.Explain(err)
 }
 
+// PID returns the id of the server's process on its own machine.
+func (b *Backend) PID(ctx context.Context) (int, error) {
+	health, err := b.client.detailedHealth(ctx)
+	return health.PID, b.endpoint.Explain(err)
+}
+
 // Catalog lists the server's own name and its model routes. Where runs take model options it adds
 // the reasoning efforts and the models of the current provider.
 func (b *Backend) Catalog(ctx context.Context) (runtime.Catalog, error) {

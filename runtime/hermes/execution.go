@@ -22,8 +22,10 @@ const (
 	maxAttempts = 3
 )
 
-// execution is the state of one call of [Backend.Run]. Only that call's goroutine changes it. The
-// parts that work concurrently ([approvals], [detailReader], [liveness]) are given what they need.
+// execution is the state of one call of [Backend.Run]. It submits the request (submit.go), and only that call's
+// goroutine changes it. The other steps have types of their own, which are given what they need: a [follower]
+// waits for the run, with [approvals], a [pauser] and a [detailReader] beside it, an [auditor] checks its commands,
+// and a [resultReader] finds its result.
 type execution struct {
 	backend *Backend
 	client  *client
@@ -118,7 +120,7 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 // start submits the request and follows its run. If Hermes may have the request, and could not tell
 // a repeat from a new one, it looks for the turn in the transcript instead.
 func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
-	e.caps, err = fetch(ctx, e, e.backend.capabilities)
+	e.caps, err = fetch(ctx, e.retrier(), e.backend.capabilities)
 	if err != nil {
 		return res, err
 	}
@@ -159,7 +161,7 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	end, err := f.untilEnd(ctx, streaming)
 	stopped := f.approvals.close(end)
 	if err == nil {
-		e.reportJudged(ctx, f.judge, end)
+		e.noLeftovers = e.auditor().audit(ctx, f.judge, end)
 	}
 	if stopped != nil {
 		e.mayBeRunning, err = !end.finished(), stopped
@@ -170,7 +172,9 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	if err != nil {
 		return runtime.Result{}, err
 	}
-	res, err := e.result(ctx, end)
+	reader := e.newResultReader()
+	res, err := reader.result(ctx, end)
+	e.mayBeRunning = reader.mayBeRunning
 	if end.State == stateCompleted || e.tools.total() > 0 {
 		e.finishDetails(ctx, details, end.Event != "")
 	}
@@ -182,9 +186,11 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 
 // followTranscript is [execution.follow] for a submission whose run has no id that we know.
 func (e *execution) followTranscript(ctx context.Context) (runtime.Result, error) {
-	res, err := e.recoverSubmission(ctx)
+	reader := e.newResultReader()
+	res, err := reader.recoverSubmission(ctx)
+	e.mayBeRunning = reader.mayBeRunning
 	if err == nil {
-		e.reportJudged(ctx, judgeWatch{}, runStatus{})
+		e.noLeftovers = e.auditor().audit(ctx, judgeWatch{}, runStatus{})
 	}
 	return res, err
 }

@@ -13,8 +13,8 @@ const (
 	maxMargin = 5 * time.Second
 	// overdueAfter is how long after its expected end a request shows that the timeout is not what we thought.
 	overdueAfter = 2 * time.Second
-	// maxBlindFlight is how long a yes without an id may stay unconfirmed, if Hermes's timeout is not certain.
-	maxBlindFlight = 2 * time.Second
+	// maxUnconfirmed is how long a yes without an id may stay unconfirmed, if Hermes's timeout is not certain.
+	maxUnconfirmed = 2 * time.Second
 	// clockTolerance is the least difference between two clocks that a Date header, in whole seconds, can show.
 	clockTolerance = 2 * time.Second
 
@@ -37,7 +37,7 @@ type expiry struct {
 }
 
 func (p *pendingApproval) findExpiry(clockOffset time.Duration) expiry {
-	a := p.all
+	a := p.approvals
 	e := expiry{raised: p.arrived, timeout: seconds(max(0, p.request.Timeout))}
 	if e.timeout == 0 && a.timeout.configured != nil {
 		e.timeout = a.timeout.configured()
@@ -64,17 +64,17 @@ func (e expiry) margin() time.Duration { return min(e.timeout/4, maxMargin) }
 // deadline is the last moment at which a yes is sent.
 func (e expiry) deadline() time.Time { return e.end().Add(-e.margin()) }
 
-// flightTime is how long a yes that is sent now may stay unconfirmed, before the run must be stopped
+// timeToConfirm is how long a yes that is sent now may stay unconfirmed, before the run must be stopped
 // so that the yes cannot meet another request.
-func (e expiry) flightTime() time.Duration {
+func (e expiry) timeToConfirm() time.Duration {
 	left := time.Until(e.end()) - e.margin()/2
 	switch {
 	case e.certain:
 		return left
 	case e.timeout > 0:
-		return min(left, maxBlindFlight)
+		return min(left, maxUnconfirmed)
 	}
-	return maxBlindFlight
+	return maxUnconfirmed
 }
 
 // untilSafe is how long to wait for a moment at which a yes can be sent.

@@ -209,7 +209,7 @@ func replay(t *testing.T, events ...string) (outcome, *recorder) {
 	for _, event := range events {
 		end = f.handle(event)
 	}
-	res, err := e.result(t.Context(), *end)
+	res, err := e.newResultReader().result(t.Context(), *end)
 	return outcome{res, b.endpoint.Explain(err)}, w
 }
 

@@ -1,7 +1,6 @@
 package hermes
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -26,8 +25,8 @@ const (
 type FollowUps struct {
 	endpoint llmapi.Endpoint
 	client   *client
-	firings  activity // of jobs
-	sessions activity // of conversations
+	firings  sessionLister // of jobs
+	sessions sessionLister // of conversations
 
 	namedProfile   bool
 	mayNeglectJobs func(context.Context) (bool, error)
@@ -37,12 +36,15 @@ var _ followup.Backend = (*FollowUps)(nil)
 
 // FollowUps returns a watcher of the work that turns leave behind on this server.
 func (b *Backend) FollowUps() *FollowUps {
-	return &FollowUps{endpoint: b.endpoint, client: b.client, firings: activity{filter: "source=cron&"}, namedProfile: b.hasNamedProfile(), mayNeglectJobs: b.mayNeglectJobs}
+	return &FollowUps{
+		endpoint: b.endpoint, client: b.client, firings: sessionLister{filter: "source=cron&"},
+		namedProfile: b.hasNamedProfile(), mayNeglectJobs: b.mayNeglectJobs,
+	}
 }
 
-// activity lists the sessions in which something has happened, for any number of follow-ups at once.
+// sessionLister lists the sessions in which something has happened, for any number of follow-ups at once.
 // It remembers how far back it need look, so a quiet Hermes costs one short page.
-type activity struct {
+type sessionLister struct {
 	filter string // the start of the query
 
 	mu       sync.Mutex
@@ -53,23 +55,23 @@ type activity struct {
 
 // list returns the sessions that may have news for some follow-ups, the most recently active first.
 // Pending says whether a session may yet have something to report, and so is to be listed next time too.
-func (a *activity) list(ctx context.Context, c *client, followed []followup.FollowUp, pending func(listedSession) bool) ([]listedSession, error) {
+func (l *sessionLister) list(ctx context.Context, c *client, followed []followup.FollowUp, pending func(sessionRecord) bool) ([]sessionRecord, error) {
 	since, covered := math.Inf(1), map[string]bool{}
-	a.mu.Lock()
+	l.mu.Lock()
 	for _, f := range followed {
 		covered[f.Subject] = true
-		if a.covered[f.Subject] {
-			since = min(since, max(a.mark, f.Seen))
+		if l.covered[f.Subject] {
+			since = min(since, max(l.mark, f.Seen))
 		} else {
 			since = min(since, f.Seen)
 		}
 	}
-	a.mu.Unlock()
+	l.mu.Unlock()
 
-	var sessions []listedSession
+	var sessions []sessionRecord
 	known := map[runtime.SessionID]bool{}
 	for offset, limit := 0, firstListing; ; offset, limit = offset+limit, fullListing {
-		reply, err := get[sessionsReply](ctx, c, fmt.Sprintf("../api/sessions?%slimit=%d&offset=%d", a.filter, limit, offset))
+		reply, err := get[sessionsReply](ctx, c, fmt.Sprintf("../api/sessions?%slimit=%d&offset=%d", l.filter, limit, offset))
 		if err != nil {
 			return nil, err
 		}
@@ -93,32 +95,15 @@ func (a *activity) list(ctx context.Context, c *client, followed []followup.Foll
 			mark = min(mark, s.LastActive)
 		}
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.mark, a.covered, a.listedAt = mark, covered, time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mark, l.covered, l.listedAt = mark, covered, time.Now()
 	return sessions, nil
 }
 
 // age is the time since the last listing.
-func (a *activity) age() time.Duration {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return time.Since(a.listedAt)
-}
-
-// firstID is the id that a session had before compression gave it another.
-func (s listedSession) firstID() runtime.SessionID { return cmp.Or(s.RootID, s.ID) }
-
-// parseTime reads a time as Hermes writes those of jobs. Anything else is the zero time.
-func parseTime(text string) time.Time {
-	t, _ := time.Parse(time.RFC3339Nano, text)
-	return t
-}
-
-// unixSeconds is a time as sessions have it, or 0.
-func unixSeconds(t time.Time) float64 {
-	if t.IsZero() {
-		return 0
-	}
-	return float64(t.UnixMicro()) / 1e6
+func (l *sessionLister) age() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Since(l.listedAt)
 }

@@ -41,7 +41,7 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 		e.req.Checkpoint.Read = true
 		return nil, nil
 	}
-	past, err := fetch(ctx, e, func(ctx context.Context) (transcript, error) {
+	past, err := fetch(ctx, e.retrier(), func(ctx context.Context) (transcript, error) {
 		return e.client.transcript(ctx, e.session, nil)
 	})
 	e.backend.readsSessions.Store(err == nil)

@@ -75,7 +75,7 @@ func (w *FollowUps) CheckJobs(ctx context.Context, followed []followup.FollowUp)
 
 // findFirings gives each check, which is found by its job's id, the firings that have not been reported.
 func (w *FollowUps) findFirings(ctx context.Context, followed []followup.FollowUp, checks map[string]*jobCheck) error {
-	isNew := func(s listedSession) bool {
+	isNew := func(s sessionRecord) bool {
 		c := checks[jobOf(s)]
 		return c != nil && s.StartedAt > c.job.Seen
 	}
@@ -86,7 +86,7 @@ func (w *FollowUps) findFirings(ctx context.Context, followed []followup.FollowU
 	for _, c := range checks {
 		c.listedUpTo = sessions[0].LastActive - listingOverlap
 	}
-	slices.SortFunc(sessions, func(a, b listedSession) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
+	slices.SortFunc(sessions, func(a, b sessionRecord) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
 	for _, s := range sessions {
 		if isNew(s) {
 			checks[jobOf(s)].firings = append(checks[jobOf(s)].firings, s)
@@ -96,7 +96,7 @@ func (w *FollowUps) findFirings(ctx context.Context, followed []followup.FollowU
 }
 
 // jobOf returns the job of which a session is a firing. Those are named cron_JOB_DATE_TIME.
-func jobOf(s listedSession) string {
+func jobOf(s sessionRecord) string {
 	id, _, _ := strings.Cut(strings.TrimPrefix(string(s.firstID()), "cron_"), "_")
 	return id
 }
@@ -107,7 +107,7 @@ type jobCheck struct {
 	job     followup.FollowUp // as the updates so far leave it
 	listed  listedJob         // the zero value if it is gone, or the server lists no jobs
 	gone    bool
-	firings []listedSession // those not yet reported, oldest first
+	firings []sessionRecord // those not yet reported, oldest first
 	updates []followup.Update
 	// listedUpTo is the time before which it has no firing but those, or 0 if none were looked for.
 	listedUpTo float64
@@ -158,7 +158,7 @@ func (c *jobCheck) run(ctx context.Context, reads *int) error {
 }
 
 // isOver reports whether a firing has ended, or never will.
-func (c *jobCheck) isOver(s listedSession, latest bool) bool {
+func (c *jobCheck) isOver(s sessionRecord, latest bool) bool {
 	quiet := unixSeconds(time.Now())-s.LastActive > maxQuiet
 	execution := c.listed.Execution
 	switch {
@@ -173,7 +173,7 @@ func (c *jobCheck) isOver(s listedSession, latest bool) bool {
 }
 
 // result says what a firing reports. It is not known if the firing failed and its cause is about to be recorded.
-func (c *jobCheck) result(s listedSession, rows []row, latest bool) (r followup.Report, known bool) {
+func (c *jobCheck) result(s sessionRecord, rows []row, latest bool) (r followup.Report, known bool) {
 	key, turn := string(s.firstID()), readStoredTurn(rows)
 	recorded := latest && c.listed.lastRun() >= s.StartedAt
 	itsRecord := recorded && (s.EndedAt == 0 || c.listed.lastRun() < s.EndedAt+recordLag)
@@ -194,8 +194,8 @@ func (c *jobCheck) result(s listedSession, rows []row, latest bool) (r followup.
 
 func (c *jobCheck) failure(key, cause string) followup.Report {
 	text := fmt.Sprintf("The %s ended without a result. Hermes's log has the cause.", c.job.Name())
-	if cause = c.watch.endpoint.Quote(cause); cause != "" {
-		text = fmt.Sprintf("The %s failed: %s", c.job.Name(), markdown.Code(cause))
+	if quoted := c.watch.endpoint.Quote(cause); quoted != "" {
+		text = fmt.Sprintf("The %s failed: %s", c.job.Name(), markdown.Code(quoted))
 	}
 	return followup.Report{Key: key, Text: text, Notice: true}
 }

@@ -29,26 +29,36 @@ func (w *judgeWatch) toolCompleted(event toolEvent) {
 	}
 }
 
-// reportJudged tells the user of each command of the turn that ran because a model, and no person, approved it,
-// and of each that Hermes blocked in a sub-agent.
-func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatus) {
+// auditor looks through a finished turn's calls for what its events did not show.
+type auditor struct {
+	client  *client
+	obs     runtime.Observer
+	session runtime.SessionID
+	input   runtime.Input
+}
+
+func (e *execution) auditor() auditor {
+	return auditor{client: e.client, obs: e.obs, session: e.session, input: e.req.Input}
+}
+
+// audit tells the user of each command of the turn that ran because a model, and no person, approved it,
+// and of each that Hermes blocked in a sub-agent. It reports whether it has seen that the turn left no work behind.
+func (a auditor) audit(ctx context.Context, w judgeWatch, end runStatus) (noLeftovers bool) {
 	if sawAllEvents := end.Event != "" && !w.missed; sawAllEvents && !w.ranCommand {
-		e.noLeftovers = true
-		return
+		return true
 	}
 	reading, cancel := context.WithTimeout(ctx, lastReadTimeout)
 	defer cancel()
-	isInput := inputMatcher(e.req.Input)
-	latest, err := retry.Do(reading, retryIdempotent, func() (transcript, error) { return e.client.transcript(reading, e.session, isInput) })
+	isInput := inputMatcher(a.input)
+	latest, err := retry.Do(reading, retryIdempotent, func() (transcript, error) { return a.client.transcript(reading, a.session, isInput) })
 	if err != nil {
-		e.client.log.Debug("could not look for commands that Hermes's judge passed", "session", e.session, "err", err)
+		a.client.log.Debug("could not look for commands that Hermes's judge passed", "session", a.session, "err", err)
 	}
 	start := lastIndex(latest.rows, isInput)
 	if start < 0 { // compression has rewritten it
 		start = lastIndex(latest.rows, func(r row) bool { return r.Role == roleUser })
 	}
 	calls := indexCalls(latest.rows[start+1:])
-	e.noLeftovers = (err == nil || isMissingRoute(err)) && !slices.ContainsFunc(calls, (*recordedCall).mayLeaveWork)
 	var names, judged, commands []string
 	for _, c := range calls {
 		names = append(names, c.name)
@@ -57,17 +67,18 @@ func (e *execution) reportJudged(ctx context.Context, w judgeWatch, end runStatu
 		}
 	}
 	if slices.Contains(names, delegateTool) {
-		e.reportBlocked(ctx, latest.rows[max(0, start)].At, latest.session)
+		a.reportBlocked(ctx, latest.rows[max(0, start)].At, latest.session)
 	}
 	if w.judged && commands == nil {
 		judged, commands = []string{unknownCommand}, []string{"a command"}
 	}
-	if auditor, ok := e.obs.(runtime.Auditor); ok {
-		auditor.Audit(names, judged)
+	if recorder, ok := a.obs.(runtime.Auditor); ok {
+		recorder.Audit(names, judged)
 	}
 	for _, command := range commands {
-		e.obs.Emit(runtime.Notice("Hermes flagged " + command + " as dangerous and ran it without asking anyone, because its smart approval judge passed it."))
+		a.obs.Emit(runtime.Notice("Hermes flagged " + command + " as dangerous and ran it without asking anyone, because its smart approval judge passed it."))
 	}
+	return (err == nil || isMissingRoute(err)) && !slices.ContainsFunc(calls, (*recordedCall).mayLeaveWork)
 }
 
 // passedByJudge goes by what Hermes has added to a result, since a command's output can hold any words.

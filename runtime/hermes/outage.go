@@ -65,9 +65,6 @@ func isDown(err error) bool {
 		errors.Is(err, errProxyOnly)
 }
 
-// canHandBack reports whether the caller will try the turn again after err.
-func (e *execution) canHandBack(err error) bool { return e.req.CanWait && (isDown(err) || isBusy(err)) }
-
 // explain turns the error with which a turn ended into a failure. If the caller can wait and a later
 // attempt may do better, the failure wraps [runtime.ErrUnavailable], and never [runtime.ErrInterrupted].
 func (e *execution) explain(err error) error {

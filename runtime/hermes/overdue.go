@@ -55,7 +55,7 @@ func (c *jobCheck) runIfNeglected(ctx context.Context) error {
 	neverTicked := state.Runs > 0 && c.listed.LastRun == ""
 	switch {
 	case state.Taken:
-		return c.moveOn(ctx)
+		return c.reschedule(ctx)
 	case !neverTicked && now < state.Noticed+tickGrace:
 	case c.listed.NoAgent || c.listed.Script != "":
 		c.job.Ended = true
@@ -84,8 +84,8 @@ func (c *jobCheck) turnForJob() followup.Report {
 	}
 }
 
-// moveOn removes a job that has had its last run, and gives any other its next time.
-func (c *jobCheck) moveOn(ctx context.Context) error {
+// reschedule removes a job that has had its last run, and gives any other its next time.
+func (c *jobCheck) reschedule(ctx context.Context) error {
 	repeat := c.listed.Repeat
 	if c.listed.When.Kind == "once" || repeat.Times > 0 && repeat.Completed+c.job.Job.Overdue.Runs >= repeat.Times {
 		return c.watch.DeleteJob(ctx, c.listed.ID)

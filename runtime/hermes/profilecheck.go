@@ -62,6 +62,6 @@ func checkOwnProfile(ctx context.Context, e *execution) error {
 	if guard == nil || e.req.Resubmit {
 		return nil
 	}
-	_, err := fetch(ctx, e, func(ctx context.Context) (struct{}, error) { return struct{}{}, guard.check(ctx, e.backend, e.caps) })
+	_, err := fetch(ctx, e.retrier(), func(ctx context.Context) (struct{}, error) { return struct{}{}, guard.check(ctx, e.backend, e.caps) })
 	return err
 }

@@ -43,7 +43,7 @@ const (
 )
 
 func (c *client) load(ctx context.Context) load {
-	health, err := get[detailedHealthReply](ctx, c, "../health/detailed")
+	health, err := c.detailedHealth(ctx)
 	switch active := health.Readiness.Checks.Queues.ActiveRuns; {
 	case err != nil || active == nil:
 		return loadUnknown
@@ -57,19 +57,19 @@ func (c *client) load(ctx context.Context) load {
 func (c *client) isShuttingDown(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	health, err := get[detailedHealthReply](ctx, c, "../health/detailed")
+	health, err := c.detailedHealth(ctx)
 	return isDown(err) || health.State == gatewayDraining || health.State == gatewayStopped
 }
 
 // readLatest reads the session's rows, back to the latest that holds the turn's input.
-func (e *execution) readLatest(ctx context.Context) ([]row, error) {
-	latest, err := e.client.transcript(ctx, e.session, func(r row) bool { return r.holds(e.req.Input) })
+func (rr *resultReader) readLatest(ctx context.Context) ([]row, error) {
+	latest, err := rr.client.transcript(ctx, rr.session, func(r row) bool { return r.holds(rr.req.Input) })
 	return latest.rows, err
 }
 
 // isUntouched reports whether the transcript ends where it did before the turn was submitted.
-func (e *execution) isUntouched(rows []row) bool {
-	return e.req.Checkpoint.Read && lastRowID(rows) == e.req.Checkpoint.LastRow
+func (rr *resultReader) isUntouched(rows []row) bool {
+	return rr.req.Checkpoint.Read && lastRowID(rows) == rr.req.Checkpoint.LastRow
 }
 
 // recoverSubmission follows, in the transcript, a request that Hermes may have and whose run we cannot name.
@@ -77,40 +77,40 @@ func (e *execution) isUntouched(rows []row) bool {
 // Hermes counts a run as active from the moment that it has read the request, and stores the input
 // before it first calls the model. So if no run is active, and a later read shows nothing new, the
 // request has done nothing and never will.
-func (e *execution) recoverSubmission(ctx context.Context) (runtime.Result, error) {
-	if e.req.Checkpoint.At.IsZero() {
+func (rr *resultReader) recoverSubmission(ctx context.Context) (runtime.Result, error) {
+	if rr.req.Checkpoint.At.IsZero() {
 		return runtime.Result{}, mayHaveStarted(nil)
 	}
-	var growth progress
-	nextPause := pollPauses(min(e.liveness.interval, maxPause/4))
+	var growth growthWatch
+	nextPause := pollPauses(min(rr.backend.checkInterval, maxPause/4))
 	for start := time.Now(); ; {
 		arrived := time.Since(start) >= arrivalTime
-		load := e.client.load(ctx)
-		rows, err := fetch(ctx, e, e.readLatest)
-		if e.canHandBack(err) {
+		load := rr.client.load(ctx)
+		rows, err := fetch(ctx, rr.retrier, rr.readLatest)
+		if rr.retrier.canHandBack(err) {
 			return runtime.Result{}, err
 		} else if err != nil {
 			return runtime.Result{}, mayHaveStarted(err)
 		}
-		turnRows, found := rowsSince(rows, e.req)
+		turnRows, found := rowsSince(rows, rr.req)
 		turn, quiet := readStoredTurn(turnRows), growth.quietFor(rows)
 		over := load == loadIdle && arrived
 		switch {
 		case turn.final != "" && (turn.stop != runtime.TokenLimit || over):
-			return e.resultOf(turn), nil
-		case over && e.isUntouched(rows):
-			e.mayBeRunning = false
+			return rr.resultOf(turn), nil
+		case over && rr.isUntouched(rows):
+			rr.mayBeRunning = false
 			return runtime.Result{}, errNeverStarted
-		case found && (over || quiet >= stallTimeout || load == loadUnknown && quiet >= e.client.timeout):
-			e.mayBeRunning = !over
+		case found && (over || quiet >= stallTimeout || load == loadUnknown && quiet >= rr.client.timeout):
+			rr.mayBeRunning = !over
 			return runtime.Result{}, interrupted(nil, "I lost sight of the run and Hermes stored no answer", turn.tools)
-		case found || !over && quiet < e.backend.queueTimeout:
-		case e.req.CanWait && load == loadWorking && e.isUntouched(rows):
+		case found || !over && quiet < rr.backend.queueTimeout:
+		case rr.req.CanWait && load == loadWorking && rr.isUntouched(rows):
 			return runtime.Result{}, errBusy // it may be queued behind the other runs
 		default:
 			return runtime.Result{}, mayHaveStarted(nil)
 		}
-		e.obs.Emit(runtime.Alive{})
+		rr.obs.Emit(runtime.Alive{})
 		if !wait.For(ctx, nextPause()) {
 			return runtime.Result{}, context.Cause(ctx)
 		}
@@ -119,80 +119,80 @@ func (e *execution) recoverSubmission(ctx context.Context) (runtime.Result, erro
 
 // recoverRun returns the stored answer of a run that ended without telling us one. If there is none,
 // the failure gives the cause, which is a clause, and says what the run had done.
-func (e *execution) recoverRun(ctx context.Context, end runStatus, cause string) (runtime.Result, error) {
-	var growth progress
+func (rr *resultReader) recoverRun(ctx context.Context, end runStatus, cause string) (runtime.Result, error) {
+	var growth growthWatch
 	for {
-		rows, err := fetch(ctx, e, e.readLatest)
-		turnRows, found := rowsSince(rows, e.req)
+		rows, err := fetch(ctx, rr.retrier, rr.readLatest)
+		turnRows, found := rowsSince(rows, rr.req)
 		turn := readStoredTurn(turnRows)
 		var neverBegan bool
 		if err == nil && !found {
-			neverBegan, err = e.neverBegan(ctx, end, rows)
+			neverBegan, err = rr.neverBegan(ctx, end, rows)
 		}
 		switch {
-		case e.canHandBack(err):
+		case rr.retrier.canHandBack(err):
 			return runtime.Result{}, err
 		case turn.final != "":
-			return e.resultOf(turn), nil
-		case err == nil && e.req.Checkpoint.MayFinish && growth.quietFor(rows) < e.backend.finishTimeout:
-			e.obs.Emit(runtime.Alive{})
-			if !wait.For(ctx, min(e.liveness.interval, maxPause/4)) {
+			return rr.resultOf(turn), nil
+		case err == nil && rr.req.Checkpoint.MayFinish && growth.quietFor(rows) < rr.backend.finishTimeout:
+			rr.obs.Emit(runtime.Alive{})
+			if !wait.For(ctx, min(rr.backend.checkInterval, maxPause/4)) {
 				return runtime.Result{}, context.Cause(ctx)
 			}
 			continue
 		case neverBegan:
-			e.mayBeRunning = false
+			rr.mayBeRunning = false
 			return runtime.Result{}, errNeverStarted // it was still queued
 		case !found:
-			turn.tools = e.tools.names()
+			turn.tools = rr.tools.names()
 		}
-		e.mayBeRunning = false
+		rr.mayBeRunning = false
 		return runtime.Result{}, interrupted(err, cause, turn.tools)
 	}
 }
 
 // neverBegan reports whether a run that has ended left the transcript as it was. Hermes stores a turn's
 // input before it calls the model. The times compared are all on Hermes's clock.
-func (e *execution) neverBegan(ctx context.Context, end runStatus, rows []row) (bool, error) {
+func (rr *resultReader) neverBegan(ctx context.Context, end runStatus, rows []row) (bool, error) {
 	mayBeOfRun := func(r row) bool { return r.At == 0 || r.At >= end.CreatedAt }
 	switch {
-	case e.tools.total() > 0:
+	case rr.tools.total() > 0:
 		return false, nil
 	case end.State == stateNotFound:
-		return e.isUntouched(rows), nil
+		return rr.isUntouched(rows), nil
 	case end.CreatedAt == 0 || slices.ContainsFunc(rows, mayBeOfRun):
 		return false, nil
 	}
 	// A server with durable sessions runs what was queued by itself.
-	caps, err := fetch(ctx, e, e.backend.capabilities)
+	caps, err := fetch(ctx, rr.retrier, rr.backend.capabilities)
 	return err == nil && !caps.durable, err
 }
 
 // leaveForRestart ends a turn whose stream Hermes has closed in order to shut down. The run may yet store
 // an answer, or block its session, so it lingers.
-func (e *execution) leaveForRestart(end runStatus) error {
-	e.mayBeRunning = true
-	if !e.req.CanWait {
-		return interrupted(nil, "Hermes is shutting down", e.tools.names())
+func (rr *resultReader) leaveForRestart(end runStatus) error {
+	rr.mayBeRunning = true
+	if !rr.req.CanWait {
+		return interrupted(nil, "Hermes is shutting down", rr.tools.names())
 	}
-	if end.State == stateCancelled && e.req.SaveCheckpoint != nil {
+	if end.State == stateCancelled && rr.req.SaveCheckpoint != nil {
 		// Such a Hermes may still be finishing its turns when the next one is up.
-		e.req.Checkpoint.MayFinish = true
-		if err := e.req.SaveCheckpoint(e.req.Checkpoint); err != nil {
-			e.client.log.Warn("cannot record that Hermes may still finish a run", "run", e.run, "err", err)
+		rr.req.Checkpoint.MayFinish = true
+		if err := rr.req.SaveCheckpoint(rr.req.Checkpoint); err != nil {
+			rr.client.log.Warn("cannot record that Hermes may still finish a run", "run", rr.run, "err", err)
 		}
 	}
 	return errShuttingDown
 }
 
-// progress notices when a transcript grows.
-type progress struct {
+// growthWatch notices when a transcript grows.
+type growthWatch struct {
 	lastRow string
 	since   time.Time
 }
 
 // quietFor returns how long the transcript has ended where rows do.
-func (p *progress) quietFor(rows []row) time.Duration {
+func (p *growthWatch) quietFor(rows []row) time.Duration {
 	if last := lastRowID(rows); p.since.IsZero() || last != p.lastRow {
 		p.lastRow, p.since = last, time.Now()
 	}

@@ -17,9 +17,9 @@ import (
 const harmlessChar = `[\w+=.:-]`
 
 var (
-	// mask finds what Hermes puts in place of a secret: stars, the value's ends around three dots,
+	// anyMask finds what Hermes puts in place of a secret: stars, the value's ends around three dots,
 	// or a label. It masks by position, so that TOKEN=$(reboot) is shown as TOKEN=***.
-	mask = textutil.Pattern(`\*{3,}|\S{6}\.\.\.\S{4}|: "(?s:.{6}\.\.\..{4})"|\[REDACTED|«redacted`)
+	anyMask = textutil.Pattern(`\*{3,}|\S{6}\.\.\.\S{4}|: "(?s:.{6}\.\.\..{4})"|\[REDACTED|«redacted`)
 	// simpleMask finds the masks that can be proved harmless.
 	simpleMask = textutil.Pattern(`\*{3,}|(` + harmlessChar + `{6})\.\.\.(` + harmlessChar + `{4})`)
 )
@@ -69,7 +69,7 @@ func (c *client) isShownWhole(ctx context.Context, session runtime.SessionID, sh
 	if strings.TrimSpace(shown) == "" {
 		return false
 	}
-	if !mask().MatchString(shown) {
+	if !anyMask().MatchString(shown) {
 		return true
 	}
 	round, _ := retry.Do(ctx, retryIdempotent, func() ([]row, error) { return c.latestRound(ctx, session) })

@@ -6,9 +6,9 @@ import (
 	"buzz-hermes-acp/runtime"
 )
 
-// defuse keeps a guest's text from being read as a slash command or as references. The newest Hermes takes
+// escapeGuestText keeps a guest's text from being read as a slash command or as references. The newest Hermes takes
 // the input of a run along the same path as a chat message, and acts on both before any toolset has a say.
-func defuse(text string) string {
+func escapeGuestText(text string) string {
 	if strings.HasPrefix(strings.TrimSpace(text), "/") {
 		text = "\u2060" + text
 	}

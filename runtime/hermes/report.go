@@ -38,7 +38,7 @@ func (b *Backend) SessionTotal(ctx context.Context, session runtime.SessionID) (
 	used := sumUsage(records)
 	total.Usage = store.Usage{Input: used.Input, Output: used.Output, Cost: used.Cost}
 	if began := records[len(records)-1].StartedAt; began > 0 {
-		total.Began = time.UnixMilli(int64(began * 1000))
+		total.Began = timeAt(began).Truncate(time.Millisecond)
 	}
 	return total, err
 }
@@ -57,8 +57,8 @@ func sumUsage(records []sessionRecord) runtime.SessionUsage {
 
 // sessionChain returns the records of a session and of those that continue it, newest first.
 func (c *client) sessionChain(ctx context.Context, session runtime.SessionID) (records []sessionRecord, err error) {
-	latest, err := c.transcript(ctx, session, func(row) bool { return true })
-	for id := latest.session; err == nil && id != "" && len(records) < maxRotations; {
+	current, err := c.currentID(ctx, session)
+	for id := current; err == nil && id != "" && len(records) < maxRotations; {
 		var reply sessionReply
 		if reply, err = get[sessionReply](ctx, c, sessionPath(id)); err != nil {
 			break
@@ -106,8 +106,8 @@ func (b *Backend) defaultModel(ctx context.Context, session runtime.SessionID, r
 			return model, nil
 		}
 	}
-	recent, _ := callSessions[sessionRecordsReply](ctx, b.client, http.MethodGet, "../api/sessions?source=api_server&limit=20")
-	byDefault := slices.DeleteFunc(recent.Data, func(s sessionRecord) bool {
+	recent, _ := callSessions[sessionsReply](ctx, b.client, http.MethodGet, "../api/sessions?source=api_server&limit=20")
+	byDefault := slices.DeleteFunc(recent.Sessions, func(s sessionRecord) bool {
 		return s.Model == "" || slices.ContainsFunc(routes, func(r modelRoute) bool { return r.Root == s.Model })
 	})
 	if len(byDefault) > 0 {

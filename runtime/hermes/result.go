@@ -43,29 +43,54 @@ var gaveUp = textutil.Pattern(`^(?:` + strings.Join([]string{
 	`Hermes hit (?:an internal error while handling|repeated errors and stopped)`,
 }, "|") + `)`)
 
+// resultReader finds a turn's result: in its run's last status (this file), or else in the transcript (recovery.go).
+// It is for one goroutine, and for one submission.
+type resultReader struct {
+	backend       *Backend
+	client        *client
+	retrier       retrier
+	req           runtime.Request
+	obs           runtime.Observer
+	session       runtime.SessionID
+	run           runtime.RunID // "" if its id never reached us
+	hasTranscript bool
+	text          *textStream
+	tools         *toolLog
+
+	// mayBeRunning stays true unless the reader has found that Hermes no longer works for the turn.
+	mayBeRunning bool
+}
+
+func (e *execution) newResultReader() *resultReader {
+	return &resultReader{
+		backend: e.backend, client: e.client, retrier: e.retrier(), req: e.req, obs: e.obs, session: e.session, run: e.run,
+		hasTranscript: e.caps.sessions, text: e.text, tools: e.tools, mayBeRunning: e.mayBeRunning,
+	}
+}
+
 // result turns the run's final status into the turn's result.
-func (e *execution) result(ctx context.Context, end runStatus) (res runtime.Result, err error) {
+func (rr *resultReader) result(ctx context.Context, end runStatus) (res runtime.Result, err error) {
 	streamed := end.Event != ""
 	// Only a turn that outlives its stream can find a run cancelled by a shutdown that is already over.
-	mayHaveRestarted := !streamed && (e.req.Resume != "" || e.req.Resubmit || e.req.CanWait)
-	mayBeShutdown := end.State == stateCancelled || end.State == stateInterrupted && e.req.CanWait
+	mayHaveRestarted := !streamed && (rr.req.Resume != "" || rr.req.Resubmit || rr.req.CanWait)
+	mayBeShutdown := end.State == stateCancelled || end.State == stateInterrupted && rr.req.CanWait
 	switch {
-	case end.State == stateInterrupted && streamed, mayBeShutdown && e.client.isShuttingDown(ctx):
-		err = e.leaveForRestart(end)
-	case end.State == stateCancelled && e.req.IsPausing():
-		e.mayBeRunning, res.Stop = false, runtime.Paused
+	case end.State == stateInterrupted && streamed, mayBeShutdown && rr.client.isShuttingDown(ctx):
+		err = rr.leaveForRestart(end)
+	case end.State == stateCancelled && rr.req.IsPausing():
+		rr.mayBeRunning, res.Stop = false, runtime.Paused
 	case end.State == stateCancelled && !mayHaveRestarted:
-		e.mayBeRunning, res.Stop = false, runtime.Cancelled
+		rr.mayBeRunning, res.Stop = false, runtime.Cancelled
 	case end.State == stateCancelled:
-		res, err = e.recoverRun(ctx, end, "Hermes stopped the run")
+		res, err = rr.recoverRun(ctx, end, "Hermes stopped the run")
 	case end.State == stateInterrupted, end.State == stateOrphaned, end.State == stateNotFound:
-		res, err = e.recoverRun(ctx, end, "Hermes restarted")
-		if !e.mayBeRunning {
+		res, err = rr.recoverRun(ctx, end, "Hermes restarted")
+		if !rr.mayBeRunning {
 			// Reporting the run as lingering makes the runtime call Stop later, which tries again.
-			e.mayBeRunning = e.client.unblock(ctx, e.run, end) != nil
+			rr.mayBeRunning = rr.client.unblock(ctx, rr.run, end) != nil
 		}
 	default:
-		res, err = e.answer(ctx, end)
+		res, err = rr.answer(ctx, end)
 	}
 	res.Unsent, res.Usage = end.PendingSteer, runtime.Usage{Input: end.Usage.Input, Output: end.Usage.Output}
 	return res, err
@@ -73,25 +98,25 @@ func (e *execution) result(ctx context.Context, end runStatus) (res runtime.Resu
 
 // answer finds what the model meant for the person, in a run that has completed or failed. Hermes's
 // own verdict is not enough: see [gaveUp]. Newer servers also call a run failed that reached a limit.
-func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, error) {
-	e.mayBeRunning = false
+func (rr *resultReader) answer(ctx context.Context, end runStatus) (runtime.Result, error) {
+	rr.mayBeRunning = false
 	output, streamed := withoutDirectives(end.Output.text), end.Event != ""
-	if streamed && !e.text.gapped {
-		output = unmask(output, withoutDirectives(e.text.message.String()))
+	if streamed && !rr.text.gapped {
+		output = unmask(output, withoutDirectives(rr.text.message.String()))
 	}
 	if end.Error != "" || end.Output.null {
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(end.Error, "the model gave no usable answer.")}
 	}
-	if streamed && e.isPlainAnswer(end, output) {
-		return runtime.Result{Answer: e.text.finishAnswer(e.text.aside, output)}, nil
+	if streamed && rr.isPlainAnswer(end, output) {
+		return runtime.Result{Answer: rr.text.finishAnswer(rr.text.aside, output)}, nil
 	}
 
-	turn, found := e.readEnding(ctx)
+	turn, found := rr.readEnding(ctx)
 	if !found && streamed {
-		turn.earlier = e.text.aside
+		turn.earlier = rr.text.aside
 	}
-	if streamed && e.text.steered { // the streamed message may be two answers, and so longer than the output
-		output = fillMasks(output, e.text.message.String())
+	if streamed && rr.text.steered { // the streamed message may be two answers, and so longer than the output
+		output = fillMasks(output, rr.text.message.String())
 	}
 	stop := cmp.Or(turn.stop, end.limit())
 	if rest, note, ok := strings.Cut(output, noReplyNote); ok && !strings.Contains(turn.final, noReplyNote) {
@@ -100,31 +125,31 @@ func (e *execution) answer(ctx context.Context, end runStatus) (runtime.Result, 
 			stop = runtime.TokenLimit
 		}
 	}
-	if end.Partial && e.text.isLastMessage(output) {
+	if end.Partial && rr.text.isLastMessage(output) {
 		stop = cmp.Or(stop, runtime.TokenLimit)
 	}
 	byModel := turn.wrote(output)
 	switch {
-	case end.State == stateCompleted && streamed && !byModel && e.client.isShuttingDown(ctx):
-		return runtime.Result{}, e.leaveForRestart(end)
+	case end.State == stateCompleted && streamed && !byModel && rr.client.isShuttingDown(ctx):
+		return runtime.Result{}, rr.leaveForRestart(end)
 	case !byModel && (gaveUp().MatchString(output) || found && turn.final == "" && strings.HasPrefix(output, warningSign)):
 		// What follows the first paragraph is advice for Hermes's own terminal, or the model's reasoning.
 		reason, _, _ := strings.Cut(strings.TrimPrefix(output, warningSign), "\n\n")
-		return runtime.Result{}, runtime.Failf(nil, "Hermes ended the turn without an answer: %s", e.backend.endpoint.Quote(reason))
+		return runtime.Result{}, runtime.Failf(nil, "Hermes ended the turn without an answer: %s", rr.backend.endpoint.Quote(reason))
 	case end.State == stateFailed && (stop == runtime.Completed || output == "" || !byModel && !streamed):
 		// The status of a durable run has no error field, and gives the reason as its output.
 		return runtime.Result{}, &llmapi.ModelError{Message: cmp.Or(output, end.ExitReason)}
 	}
 	turn.final, turn.stop = output, stop
-	return e.resultOf(turn), nil
+	return rr.resultOf(turn), nil
 }
 
 // resultOf makes the result of a turn that has ended, and emits what the stream has not brought.
-func (e *execution) resultOf(turn storedTurn) runtime.Result {
-	e.mayBeRunning = false
-	res := runtime.Result{Stop: turn.stop, Answer: e.text.finishAnswer(turn.earlier, turn.final)}
+func (rr *resultReader) resultOf(turn storedTurn) runtime.Result {
+	rr.mayBeRunning = false
+	res := runtime.Result{Stop: turn.stop, Answer: rr.text.finishAnswer(turn.earlier, turn.final)}
 	if turn.stop == runtime.RoundLimit {
-		e.obs.Emit(runtime.Text(roundLimitNote))
+		rr.obs.Emit(runtime.Text(roundLimitNote))
 		res.Answer += roundLimitNote
 	}
 	return res
@@ -132,23 +157,23 @@ func (e *execution) resultOf(turn storedTurn) runtime.Result {
 
 // isPlainAnswer reports whether the stream has shown that the model wrote the output and ended it
 // by itself, so that the transcript need not be read. Hermes counts no tokens for a message that is cut off.
-func (e *execution) isPlainAnswer(end runStatus, output string) bool {
-	endedByModel := e.text.accepted || end.Completed || e.tools.total() == 0 && end.Usage.Output > 0
-	return end.State == stateCompleted && endedByModel && !e.text.steered && e.text.isLastMessage(output) && !gaveUp().MatchString(output)
+func (rr *resultReader) isPlainAnswer(end runStatus, output string) bool {
+	endedByModel := rr.text.accepted || end.Completed || rr.tools.total() == 0 && end.Usage.Output > 0
+	return end.State == stateCompleted && endedByModel && !rr.text.steered && rr.text.isLastMessage(output) && !gaveUp().MatchString(output)
 }
 
 // readEnding reads the rows of a run that has ended. It reports false if they cannot be had.
-func (e *execution) readEnding(ctx context.Context) (storedTurn, bool) {
-	if !e.caps.sessions && e.req.Resume == "" {
+func (rr *resultReader) readEnding(ctx context.Context) (storedTurn, bool) {
+	if !rr.hasTranscript && rr.req.Resume == "" {
 		return storedTurn{}, false
 	}
 	ctx, cancel := context.WithTimeout(ctx, endingTimeout)
 	defer cancel()
-	defer e.keepAlive(ctx)()
-	rows, err := retryWithKeepalive(ctx, e, idempotentTimeout, func() ([]row, error) { return e.readLatest(ctx) })
-	start := lastIndex(rows, func(r row) bool { return r.holds(e.req.Input) })
+	defer rr.retrier.keepAlive(ctx)()
+	rows, err := retryWithKeepalive(ctx, rr.retrier, idempotentTimeout, func() ([]row, error) { return rr.readLatest(ctx) })
+	start := lastIndex(rows, func(r row) bool { return r.holds(rr.req.Input) })
 	if start < 0 {
-		e.client.log.Debug("the transcript does not show how the turn ended", "session", e.session, "err", err)
+		rr.client.log.Debug("the transcript does not show how the turn ended", "session", rr.session, "err", err)
 		return storedTurn{}, false
 	}
 	return readStoredTurn(rows[start+1:]), true

@@ -1,12 +1,10 @@
 package hermes
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"time"
 
-	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/retry"
 )
@@ -34,16 +32,6 @@ var retryIdempotent = retryFor(idempotentTimeout)
 // retryFor returns a policy that retries each error for as long as timeout says.
 func retryFor(timeout func(error) time.Duration) retry.Policy {
 	return retry.Policy{First: firstPause, Longest: maxPause, Timeout: timeout}
-}
-
-// retryPolicy is [retryFor], cut short if the caller can wait for Hermes itself.
-func (e *execution) retryPolicy(timeout func(error) time.Duration) retry.Policy {
-	return retryFor(func(err error) time.Duration {
-		if e.canHandBack(err) {
-			return min(timeout(err), handBackTimeout)
-		}
-		return timeout(err)
-	})
 }
 
 // pollPauses returns a source of pauses that are short at first.
@@ -88,16 +76,4 @@ func mayHaveArrived(err error) bool {
 		return status > http.StatusInternalServerError && status != http.StatusServiceUnavailable && status != http.StatusNotImplemented
 	}
 	return err != nil && !errors.Is(err, llmapi.ErrUnreachable) && !errors.Is(err, llmapi.ErrNotAPI)
-}
-
-// retryWithKeepalive is [retry.Do] for the steps before a run. While Hermes says that it is busy,
-// it tells the observer that the turn is still alive.
-func retryWithKeepalive[T any](ctx context.Context, e *execution, timeout func(error) time.Duration, op func() (T, error)) (T, error) {
-	return retry.Do(ctx, e.retryPolicy(timeout), func() (T, error) {
-		result, err := op()
-		if rejectedTimeout(err) > transientTimeout {
-			e.obs.Emit(runtime.Alive{})
-		}
-		return result, err
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"time"
 
 	"buzz-hermes-acp/runtime"
 )
@@ -27,34 +26,33 @@ var _ runtime.SessionHost = (*Backend)(nil)
 func (b *Backend) EachSession(ctx context.Context, visit func(runtime.HostedSession) bool) error {
 	for page := range maxSessionPages {
 		path := fmt.Sprintf("../api/sessions?source=api_server&limit=%d&offset=%d", sessionsPage, page*(sessionsPage-sessionsOverlap))
-		reply, err := unlessQueued(ctx, b, false, func(ctx context.Context) (sessionRecordsReply, error) {
-			return callSessions[sessionRecordsReply](ctx, b.client, http.MethodGet, path)
+		reply, err := unlessQueued(ctx, b, false, func(ctx context.Context) (sessionsReply, error) {
+			return callSessions[sessionsReply](ctx, b.client, http.MethodGet, path)
 		})
 		if isMissingRoute(err) {
 			return nil
 		} else if err != nil {
 			return b.endpoint.Explain(err)
 		}
-		for _, r := range reply.Data {
+		for _, r := range reply.Sessions {
 			if !visit(r.hosted()) {
 				return nil
 			}
 		}
-		if len(reply.Data) < sessionsPage {
+		if len(reply.Sessions) < sessionsPage {
 			break
 		}
 	}
 	return nil
 }
 
-func (r sessionRecord) hosted() runtime.HostedSession {
-	at := func(seconds float64) time.Time { return time.UnixMicro(int64(1e6 * seconds)) }
+func (s sessionRecord) hosted() runtime.HostedSession {
 	h := runtime.HostedSession{
-		Session: cmp.Or(r.Root, r.ID), Title: r.Title, Preview: r.Preview,
-		BeganAt: at(r.StartedAt), UsedAt: at(max(r.LastActive, r.StartedAt)),
+		Session: s.firstID(), Title: s.Title, Preview: s.Preview,
+		BeganAt: timeAt(s.StartedAt), UsedAt: timeAt(max(s.LastActive, s.StartedAt)),
 	}
-	if r.EndReason == endedByNew {
-		h.ClearedAt = at(r.EndedAt)
+	if s.EndReason == endedByNew {
+		h.ClearedAt = timeAt(s.EndedAt)
 	}
 	return h
 }
@@ -67,9 +65,9 @@ func (b *Backend) LacksSession(ctx context.Context, session runtime.SessionID) b
 
 // MarkCleared implements [runtime.SessionHost].
 func (b *Backend) MarkCleared(ctx context.Context, session runtime.SessionID) error {
-	latest, err := b.client.transcript(ctx, session, func(row) bool { return true })
+	current, err := b.client.currentID(ctx, session)
 	if err == nil {
-		err = b.client.send(ctx, http.MethodPatch, sessionPath(latest.session), encode(endRequest{endedByNew}))
+		err = b.client.send(ctx, http.MethodPatch, sessionPath(current), encode(endRequest{endedByNew}))
 	}
 	if isNotFound(err) || isMissingRoute(err) {
 		return nil

@@ -33,7 +33,7 @@ func (c *client) blockedInSubagents(ctx context.Context, since float64, parents 
 	ctx, cancel := context.WithTimeout(ctx, subagentsTimeout)
 	defer cancel()
 	reply, err := get[sessionsReply](ctx, c, "../api/sessions?source=subagent&include_children=true&limit=200")
-	slices.SortStableFunc(reply.Sessions, func(a, b listedSession) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
+	slices.SortStableFunc(reply.Sessions, func(a, b sessionRecord) int { return cmp.Compare(a.StartedAt, b.StartedAt) })
 	for _, s := range reply.Sessions {
 		if !slices.Contains(parents, s.Parent) {
 			continue
@@ -60,13 +60,13 @@ func (c *client) blockedInSubagents(ctx context.Context, since float64, parents 
 }
 
 // reportBlocked tells the user of the commands that Hermes blocked in the sub-agents of a turn, which began at one of its times.
-func (e *execution) reportBlocked(ctx context.Context, began float64, current runtime.SessionID) {
-	commands := e.client.blockedInSubagents(ctx, began, e.session, cmp.Or(current, e.session))
+func (a auditor) reportBlocked(ctx context.Context, began float64, current runtime.SessionID) {
+	commands := a.client.blockedInSubagents(ctx, began, a.session, cmp.Or(current, a.session))
 	for _, command := range commands[:min(len(commands), maxBlockedShown)] {
-		e.obs.Approve(ctx, runtime.Approval{Command: command, Reason: "Hermes flagged it as dangerous", Refusal: reasonSubagent})
+		a.obs.Approve(ctx, runtime.Approval{Command: command, Reason: "Hermes flagged it as dangerous", Refusal: reasonSubagent})
 	}
 	if more := len(commands) - maxBlockedShown; more > 0 {
-		e.obs.Emit(runtime.Notice(fmt.Sprintf("Hermes blocked %d more commands of sub-agents.", more)))
+		a.obs.Emit(runtime.Notice(fmt.Sprintf("Hermes blocked %d more commands of sub-agents.", more)))
 	}
 }
 

@@ -120,7 +120,7 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 		timeout = keyedTimeout
 	}
 	var sent bool
-	reply, err := retryWithKeepalive(ctx, e, timeout, func() (submitReply, error) {
+	reply, err := retryWithKeepalive(ctx, e.retrier(), timeout, func() (submitReply, error) {
 		if sent {
 			if err := e.client.beforeRepeat(ctx); err != nil {
 				return submitReply{}, err
@@ -198,7 +198,7 @@ func (e *execution) post(ctx context.Context, body []byte) (submitReply, error) 
 	headers := []option.RequestOption{option.WithHeader("X-Hermes-Session-Key", string(e.req.Session))}
 	var repeat retry.Policy
 	if e.canRepeat() {
-		repeat = e.retryPolicy(submissionTimeout)
+		repeat = e.retrier().policy(submissionTimeout)
 		// The header is sent only here, because net/http itself repeats a POST that has it.
 		// The replacement of a run needs another key, or Hermes would give the old run again.
 		headers = append(headers, option.WithHeader("Idempotency-Key", e.req.Key+string(e.req.Checkpoint.Replaces)))

@@ -88,14 +88,16 @@ func (c *client) readPages(ctx context.Context, session runtime.SessionID, enoug
 	return transcript{session, slices.Concat(pages...)}, nil
 }
 
-// transcriptUnlessBusy is [client.transcript] for a person who is waiting, and so fails if Hermes is busy.
-func (b *Backend) transcriptUnlessBusy(ctx context.Context, session runtime.SessionID, enough func(row) bool) (transcript, error) {
-	return unlessQueued(ctx, b, false, func(ctx context.Context) (transcript, error) { return b.client.transcript(ctx, session, enough) })
+// currentID returns the id under which Hermes now keeps a session. Only a page of its transcript tells that.
+func (c *client) currentID(ctx context.Context, session runtime.SessionID) (runtime.SessionID, error) {
+	latest, err := c.transcript(ctx, session, func(row) bool { return true })
+	return latest.session, err
 }
 
 // Transcript implements [runtime.Backend]. A server without the route has none.
 func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]runtime.Event, error) {
-	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return b.transcriptUnlessBusy(ctx, session, nil) })
+	read := func(ctx context.Context) (transcript, error) { return b.client.transcript(ctx, session, nil) }
+	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return unlessQueued(ctx, b, false, read) })
 	if isMissingRoute(err) {
 		return nil, nil
 	} else if err != nil {
@@ -148,11 +150,12 @@ func (r row) onlyResemblesPrompt() bool {
 
 // Forget deletes the session, and those to which it has rotated.
 func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
+	findCurrent := func(ctx context.Context) (runtime.SessionID, error) { return b.client.currentID(ctx, session) }
 	for range maxRotations {
-		latest, err := b.transcriptUnlessBusy(ctx, session, func(row) bool { return true })
+		current, err := unlessQueued(ctx, b, false, findCurrent)
 		if err == nil {
 			_, err = retry.Do(ctx, retryIdempotent, func() (ignoredReply, error) {
-				return callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(latest.session))
+				return callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(current))
 			})
 		}
 		if isMissingRoute(err) {
@@ -160,7 +163,7 @@ func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 		} else if err != nil && !isNotFound(err) {
 			return b.endpoint.Explain(err)
 		}
-		if latest.session == session {
+		if current == session {
 			return nil
 		}
 	}

@@ -34,14 +34,14 @@ func isSafeTool(name string) bool {
 			return true
 		}
 	}
-	return name == "tool_search" || name == "tool_describe" || name == "tool_call"
+	return name == "tool_search" || name == "tool_describe" || name == bridgeTool
 }
 
 // runRestricted is [Backend.Run] for the guests' Hermes.
 func (b *Backend) runRestricted(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	req.Input.Text = defuse(req.Input.Text)
+	req.Input.Text = escapeGuestText(req.Input.Text)
 	res, err := b.run(ctx, req, obs, func(tool string) { b.tripwire.check(tool, stop) })
 	if _, tripped := errors.AsType[*UnsafeError](context.Cause(ctx)); tripped {
 		return runtime.Result{Lingering: res.Lingering}, context.Cause(ctx)

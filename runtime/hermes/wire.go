@@ -1,6 +1,8 @@
 package hermes
 
 import (
+	"time"
+
 	"github.com/tidwall/gjson"
 
 	"buzz-hermes-acp/runtime/llmapi"
@@ -8,7 +10,7 @@ import (
 )
 
 // The files named wire_*.go hold Hermes's wire format, one subject each, and this one has what they share.
-// The format of jobs, of session lists and of the tools that leave work behind stands beside its reader,
+// The format of the tools that leave work behind stands beside its reader,
 // and the error envelope is OpenAI's. Replies are read with [llmapi.Decode], so a field that is missing,
 // null or of another type keeps its zero value. Times are seconds on Hermes's clock.
 
@@ -46,3 +48,20 @@ func encode(v any) []byte {
 	data, _ := textutil.JSON(v)
 	return data
 }
+
+// parseTime reads a time as Hermes writes those of jobs. Anything else is the zero time.
+func parseTime(text string) time.Time {
+	t, _ := time.Parse(time.RFC3339Nano, text)
+	return t
+}
+
+// unixSeconds is a time as sessions have it, or 0.
+func unixSeconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixMicro()) / 1e6
+}
+
+// timeAt is the reverse of [unixSeconds].
+func timeAt(seconds float64) time.Time { return time.UnixMicro(int64(1e6 * seconds)) }

@@ -9,6 +9,7 @@ type healthReply struct {
 
 // detailedHealthReply answers GET /health/detailed.
 type detailedHealthReply struct {
+	PID       int    `json:"pid"`
 	State     string `json:"gateway_state"`
 	Readiness struct {
 		Checks struct {

@@ -17,15 +17,16 @@ type sessionReply struct {
 	Session sessionRecord `json:"session"`
 }
 
-// sessionRecordsReply answers GET /api/sessions.
-type sessionRecordsReply struct {
-	Data []sessionRecord `json:"data"`
+// sessionsReply answers GET /api/sessions, most recently active first.
+type sessionsReply struct {
+	Sessions []sessionRecord `json:"data"`
 }
 
 // sessionRecord is what Hermes counts for a session. Input leaves out what was read from or written to the cache.
 type sessionRecord struct {
 	ID            runtime.SessionID `json:"id"`
 	Root          runtime.SessionID `json:"_lineage_root_id"` // in a list, the session that this one continues after compression
+	Source        string            `json:"source"`
 	Title         string            `json:"title"`
 	Preview       string            `json:"preview"`     // only in a list
 	LastActive    float64           `json:"last_active"` // only in a list
@@ -42,6 +43,9 @@ type sessionRecord struct {
 	EstimatedCost float64           `json:"estimated_cost_usd"`
 	ActualCost    float64           `json:"actual_cost_usd"`
 }
+
+// firstID is the id that a listed session had before compression gave it another.
+func (s sessionRecord) firstID() runtime.SessionID { return cmp.Or(s.Root, s.ID) }
 
 // endRequest is the body of a PATCH /api/sessions/{id} that ends the session and leaves its title alone.
 type endRequest struct {

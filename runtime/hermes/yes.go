@@ -51,7 +51,7 @@ func (p *pendingApproval) sendYesInOrder(asking context.Context, repeated bool) 
 		switch {
 		case asking.Err() != nil || errors.Is(err, errNotWaiting):
 			return runtime.Outcome{}, errNotWaiting
-		case err != nil || 2*roundTrip > p.expiry.flightTime():
+		case err != nil || 2*roundTrip > p.expiry.timeToConfirm():
 			return runtime.Outcome{}, errors.Join(errTooSlow, err)
 		}
 		return p.sendWatchedYes()
@@ -60,7 +60,7 @@ func (p *pendingApproval) sendYesInOrder(asking context.Context, repeated bool) 
 
 // sendWatchedYes posts a yes once, and returns when it can no longer release another request.
 func (p *pendingApproval) sendWatchedYes() (runtime.Outcome, error) {
-	a, sent := p.all, time.Now()
+	a, sent := p.approvals, time.Now()
 	var background sync.WaitGroup
 	defer background.Wait()
 	ctx, abort := context.WithCancel(a.cleanupCtx)
@@ -73,37 +73,37 @@ func (p *pendingApproval) sendWatchedYes() (runtime.Outcome, error) {
 	})
 	background.Go(panics.Contained(ctx, func() { p.watchPosition(ctx, moved) }))
 
-	flightEnd := sent.Add(p.expiry.flightTime())
-	endFlightIn := func(d time.Duration) {
-		if time.Until(flightEnd) > d {
-			flightEnd = time.Now().Add(d)
+	confirmBy := sent.Add(p.expiry.timeToConfirm())
+	confirmWithin := func(d time.Duration) {
+		if time.Until(confirmBy) > d {
+			confirmBy = time.Now().Add(d)
 		}
 	}
 	taken := false // Hermes has applied the yes to this request
-	for withdrawn := p.ctx.Done(); !taken && time.Now().Before(flightEnd); {
+	for withdrawn := p.ctx.Done(); !taken && time.Now().Before(confirmBy); {
 		select {
 		case err := <-replied:
 			switch {
 			case err == nil:
 				taken = time.Since(sent) < promptReply && !errors.Is(p.cause(), errExpired) || p.tookTheYes()
-				endFlightIn(0)
+				confirmWithin(0)
 			case requestIsGone(err) || !mayHaveArrived(err):
 				return runtime.Outcome{}, err
 			}
-			endFlightIn(maxBlindFlight) // a proxy that has lost our connection may still pass the yes on
+			confirmWithin(maxUnconfirmed) // a proxy that has lost our connection may still pass the yes on
 		case <-withdrawn:
 			withdrawn = nil
 			switch cause := p.cause(); {
 			case causedBy(cause, errApproved, errExpired, errDenied):
-				endFlightIn(0)
+				confirmWithin(0)
 			case !causedBy(cause, errMovedOn, errOverlap): // the turn is ending, and nobody will be watching
-				endFlightIn(promptReply)
+				confirmWithin(promptReply)
 			}
 		case status := <-moved:
 			// A request that times out leaves the state at waiting, and only an answer changes it.
 			taken = (status.State != stateWaiting || status.UpdatedAt == 0) && p.tookTheYes()
-			endFlightIn(0)
-		case <-time.After(time.Until(flightEnd)):
+			confirmWithin(0)
+		case <-time.After(time.Until(confirmBy)):
 		}
 	}
 	if taken || errors.Is(p.cause(), errApproved) {
@@ -117,7 +117,7 @@ func (p *pendingApproval) sendWatchedYes() (runtime.Outcome, error) {
 // watchPosition sends the first status which shows that the run has moved, since a stream may be lost or lagging.
 func (p *pendingApproval) watchPosition(ctx context.Context, moved chan<- runStatus) {
 	for pause := promptReply; wait.For(ctx, pause); pause = watchPause {
-		status, err := p.all.client.status(ctx, p.all.run)
+		status, err := p.approvals.client.status(ctx, p.approvals.run)
 		if err == nil && (!status.awaitsApproval() || status.UpdatedAt != p.position.updatedAt) {
 			moved <- status
 			return
@@ -130,18 +130,18 @@ func (p *pendingApproval) tookTheYes() bool {
 	if cause := p.cause(); causedBy(cause, errApproved, errExpired, errDenied) {
 		return errors.Is(cause, errApproved)
 	}
-	ctx, cancel := context.WithTimeout(p.all.cleanupCtx, promptReply)
+	ctx, cancel := context.WithTimeout(p.approvals.cleanupCtx, promptReply)
 	defer cancel()
-	found := p.readFate(ctx)
+	found := p.readOutcome(ctx)
 	return found.running || found.release == runtime.Released || errors.Is(p.cause(), errApproved)
 }
 
 // stopRun ends a run in which a yes may be astray, and finds out what ran. Its error is errRunStopped.
 func (p *pendingApproval) stopRun() (runtime.Outcome, error) {
-	a := p.all
+	a := p.approvals
 	a.markOutOfSync(errUncertain)
 	end := a.stopAndDeny()
-	found := p.lookUp()
+	found := p.awaitOutcome()
 	outcome := runtime.Outcome{Release: found.release, Detail: "Hermes was slow to take the yes, which could have released another command"}
 	if end.State == stateCompleted {
 		outcome.Detail += ". "
@@ -179,16 +179,14 @@ var describeApproved = map[runtime.Release]string{
 // stopAndDeny stops the run, and returns its last status. A request goes on waiting for up to a second
 // after a stop, and a yes in that time still runs its command, so whatever waits is denied as well.
 func (r *approvalRun) stopAndDeny() runStatus {
-	var denying sync.WaitGroup
-	defer denying.Wait()
 	ctx, cancel := context.WithTimeout(r.cleanupCtx, stopTimeout)
 	defer cancel()
-	denying.Go(func() {
-		defer panics.Contain(ctx)
+	stopDenying := panics.Start(ctx, func(ctx context.Context) {
 		for pause := watchPause; wait.For(ctx, pause); pause = min(2*pause, promptReply) {
 			_, _ = r.post(ctx, "approval", answerRequest{Choice: choiceDeny, All: true}) // mostly nothing waits
 		}
 	})
+	defer stopDenying()
 	_, stopErr := r.client.requestStop(ctx, r.run)
 	if err := cmp.Or(stopErr, r.client.awaitEnd(ctx, r.run)); err != nil {
 		r.client.log.Warn("could not stop a run in which a yes may be astray", "run", r.run, "err", err)

@@ -22,8 +22,8 @@ const (
 // maxQuotedCommand is how much of a command a sentence of ours quotes.
 const maxQuotedCommand = 300
 
-// fate is what the transcript says about a request, and about the calls that came after it.
-type fate struct {
+// recordedOutcome is what the transcript says about a request, and about the calls that came after it.
+type recordedOutcome struct {
 	release  runtime.Release
 	running  bool // its call has no result yet
 	timedOut bool
@@ -51,7 +51,7 @@ func (p *pendingApproval) withdrawnOutcome(cause error) runtime.Outcome {
 	case errors.Is(cause, errApproved):
 		outcome.Release = runtime.Released
 	case causedBy(cause, errMovedOn, errRunEnded):
-		found := p.lookUp()
+		found := p.awaitOutcome()
 		outcome.Release = found.release
 		if found.timedOut {
 			outcome.Detail = runtime.Explain(errExpired)
@@ -62,22 +62,22 @@ func (p *pendingApproval) withdrawnOutcome(cause error) runtime.Outcome {
 	return outcome
 }
 
-// lookUp is [pendingApproval.readFate] for a request that has ended. A result is recorded just after its event.
-func (p *pendingApproval) lookUp() fate {
-	ctx, cancel := context.WithTimeout(p.all.cleanupCtx, lastReadTimeout)
+// awaitOutcome is [pendingApproval.readOutcome] for a request that has ended. A result is recorded just after its event.
+func (p *pendingApproval) awaitOutcome() recordedOutcome {
+	ctx, cancel := context.WithTimeout(p.approvals.cleanupCtx, lastReadTimeout)
 	defer cancel()
-	found := p.readFate(ctx)
+	found := p.readOutcome(ctx)
 	for pause := minReadPause; found.running && pause < time.Second/2 && wait.For(ctx, pause); pause *= 2 {
-		found = p.readFate(ctx)
+		found = p.readOutcome(ctx)
 	}
 	return found
 }
 
-// readFate finds the request's call in the transcript: by its time, or else as the last with its command.
-func (p *pendingApproval) readFate(ctx context.Context) fate {
+// readOutcome finds the request's call in the transcript: by its time, or else as the last with its command.
+func (p *pendingApproval) readOutcome(ctx context.Context) recordedOutcome {
 	at := p.request.At
 	enough := func(r row) bool { return r.Role == roleUser || r.Role == roleAssistant && r.At <= at }
-	latest, _ := p.all.client.transcript(ctx, p.all.session, enough) // without it the fate is unknown
+	latest, _ := p.approvals.client.transcript(ctx, p.approvals.session, enough) // without it the outcome is unknown
 	calls := timeCalls(latest.rows[max(0, lastIndex(latest.rows, enough)):])
 	own := -1
 	for i, c := range calls {
@@ -86,10 +86,10 @@ func (p *pendingApproval) readFate(ctx context.Context) fate {
 		}
 	}
 	if own < 0 {
-		return fate{release: runtime.MaybeReleased}
+		return recordedOutcome{release: runtime.MaybeReleased}
 	}
 	c := calls[own]
-	found := fate{later: calls[own+1:], timedOut: c.blockedWith(wordsTimedOut)}
+	found := recordedOutcome{later: calls[own+1:], timedOut: c.blockedWith(wordsTimedOut)}
 	switch {
 	case !c.answered:
 		found.release, found.running = runtime.MaybeReleased, true
@@ -125,7 +125,7 @@ func timeCalls(rows []row) []timedCall {
 
 // releasedLater returns, as Markdown, a later command that ran on a yes, or "". Known is false if the
 // transcript cannot tell.
-func (f fate) releasedLater() (command string, known bool) {
+func (f recordedOutcome) releasedLater() (command string, known bool) {
 	for _, c := range f.later {
 		// A script always needs approval, and its result does not say that it had it.
 		if strings.Contains(decodeToolResult(c.result).Approval, wordsApproved) || isScript(c.command()) && c.ran() {
