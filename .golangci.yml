@@ -111,9 +111,8 @@ linters:
           files: ["**/runtime/provider/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/llmapi$, buzz-hermes-acp/runtime/panics$,
                   buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$, buzz-hermes-acp/runtime/textutil$,
-                  buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/transport$,
-                  buzz-hermes-acp/runtime/jsonlimit$,
-                  buzz-hermes-acp/runtime/registry$]
+                  buzz-hermes-acp/tools$, buzz-hermes-acp/runtime/jsonlimit$, buzz-hermes-acp/runtime/registry$,
+                  buzz-hermes-acp/runtime/transport$, buzz-hermes-acp/runtime/wait$]
           deny: *ours
         buzz-layer-1:
           list-mode: lax

@@ -82,8 +82,8 @@ type terminalRef struct {
 	Terminal string        `json:"terminalId"`
 }
 
-// finishRequest is [sendRequest] for a request that a cancel must not cut short, or a command would go on running.
-func finishRequest[T any](ctx context.Context, c *conn, method string, params any) (T, error) {
+// sendDespiteCancel is [sendRequest] for a request that a cancel must not cut short, or a command would go on running.
+func sendDespiteCancel[T any](ctx context.Context, c *conn, method string, params any) (T, error) {
 	// Until a cancel there is no limit, since an editor may ask its user before it starts a terminal.
 	finishing, cancel := wait.Linger(ctx, terminalTimeout)
 	defer cancel()
@@ -100,12 +100,12 @@ func (e editorMethods) execute(ctx context.Context, p workspace.Process) (worksp
 		name, value, _ := strings.Cut(variable, "=")
 		create.Env = append(create.Env, sdk.EnvVariable{Name: name, Value: value})
 	}
-	terminal, err := finishRequest[terminalRef](ctx, e.conn, sdk.ClientMethodTerminalCreate, create)
+	terminal, err := sendDespiteCancel[terminalRef](ctx, e.conn, sdk.ClientMethodTerminalCreate, create)
 	if err != nil {
 		return workspace.Exit{}, err
 	}
 	terminal.Session = e.session
-	defer finishRequest[empty](ctx, e.conn, sdk.ClientMethodTerminalRelease, terminal) //nolint:errcheck // nothing more can be done
+	defer sendDespiteCancel[empty](ctx, e.conn, sdk.ClientMethodTerminalRelease, terminal) //nolint:errcheck // nothing more can be done
 	if p.ShowTerminal != nil {
 		p.ShowTerminal(terminal.Terminal)
 	}
@@ -114,13 +114,13 @@ func (e editorMethods) execute(ctx context.Context, p workspace.Process) (worksp
 	ended, err := sendRequest[struct{ ExitCode *int }](ctx, e.conn, sdk.ClientMethodTerminalWaitForExit, terminal)
 	switch {
 	case ctx.Err() != nil:
-		_, _ = finishRequest[empty](ctx, e.conn, sdk.ClientMethodTerminalKill, terminal) // a release ends the command too
+		_, _ = sendDespiteCancel[empty](ctx, e.conn, sdk.ClientMethodTerminalKill, terminal) // a release ends the command too
 	case err != nil:
 		return exit, editorError(ctx, err)
 	case ended.ExitCode != nil:
 		exit.Code = *ended.ExitCode
 	}
-	printed, err := finishRequest[sdk.TerminalOutputResponse](ctx, e.conn, sdk.ClientMethodTerminalOutput, terminal)
+	printed, err := sendDespiteCancel[sdk.TerminalOutputResponse](ctx, e.conn, sdk.ClientMethodTerminalOutput, terminal)
 	exit.Output, exit.StartCut = printed.Output, printed.Truncated
 	return exit, err
 }

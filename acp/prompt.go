@@ -98,20 +98,28 @@ func (p *prompt) run() (sdk.PromptResponse, error) {
 }
 
 func promptResponse(res runtime.Result) sdk.PromptResponse {
-	response := sdk.PromptResponse{StopReason: [...]sdk.StopReason{
-		runtime.Completed:  sdk.StopReasonEndTurn,
-		runtime.BadCommand: sdk.StopReasonEndTurn,
-		runtime.Cancelled:  sdk.StopReasonCancelled,
-		runtime.Refused:    sdk.StopReasonRefusal,
-		runtime.TokenLimit: sdk.StopReasonMaxTokens,
-		runtime.RoundLimit: sdk.StopReasonMaxTurnRequests,
-	}[res.Stop]}
+	response := sdk.PromptResponse{StopReason: stopReason(res.Stop)}
 	input, output := int64(res.Usage.Input), int64(res.Usage.Output)
 	if input+output > 0 {
 		usage, _ := json.Marshal(sdk.Usage{InputTokens: input, OutputTokens: output, TotalTokens: input + output}) // numbers always encode
 		response.Meta = sdk.Meta{"usage": usage}
 	}
 	return response
+}
+
+func stopReason(stop runtime.StopReason) sdk.StopReason {
+	switch stop {
+	case runtime.Cancelled:
+		return sdk.StopReasonCancelled
+	case runtime.Refused:
+		return sdk.StopReasonRefusal
+	case runtime.TokenLimit:
+		return sdk.StopReasonMaxTokens
+	case runtime.RoundLimit:
+		return sdk.StopReasonMaxTurnRequests
+	default:
+		return sdk.StopReasonEndTurn
+	}
 }
 
 func (m message) isCommand() bool {

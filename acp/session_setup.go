@@ -107,7 +107,8 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 	fresh.sendCommands = sync.OnceFunc(open.sendCommands)
 	fresh.cwd = cmp.Or(p.Cwd, open.config().cwd, fresh.inner.Cwd())
 	// A stored session's directory may be one of another machine, so only the client's word counts.
-	if fresh.project = open.config().project; p.Cwd != "" && (fresh.project == nil || fresh.project.Root() != p.Cwd) {
+	fresh.project = open.config().project
+	if p.Cwd != "" && (fresh.project == nil || fresh.project.Root() != p.Cwd) {
 		fresh.project = open.openProject(id, p.Cwd)
 	}
 	servers, unused := s.usableServers(p)

@@ -22,11 +22,6 @@ func (c commands) choiceIn(conv store.Conversation, in invocation) Choice {
 	return Choice{Model: conv.Model, Effort: conv.Effort}.or(in.Choice).or(c.rt.opts.Choice)
 }
 
-func (c commands) conversation(in invocation) (conv store.Conversation, err error) {
-	err = c.rt.opts.Store.Read(func(tx *store.Tx) { conv, _ = store.ConversationsIn(tx).Get(in.Conversation) })
-	return conv, err
-}
-
 func (c commands) update(in invocation, change func(*store.Conversation)) error {
 	return c.rt.opts.Store.Write(func(tx *store.Tx) { store.ConversationsIn(tx).Update(in.Conversation, change) })
 }
@@ -39,7 +34,7 @@ func (c commands) model(ctx context.Context, in invocation) (string, error) {
 		err := c.update(in, func(conv *store.Conversation) { conv.Model = in.Arg })
 		return fmt.Sprintf("This conversation now uses the model %.100q.", in.Arg), err
 	}
-	conv, err := c.conversation(in)
+	conv, _, err := c.rt.conversation(in.Conversation)
 	if err != nil {
 		return "", err
 	}
@@ -65,7 +60,8 @@ func (c commands) describeModel(ctx context.Context, conv store.Conversation, in
 	if err != nil {
 		c.rt.opts.Log.Debug("cannot learn the model's real name", "err", err)
 	}
-	switch actual = textutil.OneLine(actual, maxModelName); {
+	actual = textutil.OneLine(actual, maxModelName)
+	switch {
 	case actual == "" && chosen == "":
 		return "The model is Hermes's default, whose name Hermes has not told me."
 	case actual == "", actual == chosen:
@@ -79,7 +75,7 @@ func (c commands) describeModel(ctx context.Context, conv store.Conversation, in
 
 func (c commands) reasoning(ctx context.Context, in invocation) (string, error) {
 	effort := strings.ToLower(in.Arg)
-	conv, err := c.conversation(in)
+	conv, _, err := c.rt.conversation(in.Conversation)
 	if err != nil {
 		return "", err
 	}

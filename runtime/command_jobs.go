@@ -23,7 +23,8 @@ func (c commands) jobs(ctx context.Context, in invocation) (string, error) {
 		return "", err
 	}
 	verb, name, _ := strings.Cut(in.Arg, " ")
-	switch verb = strings.ToLower(verb); {
+	verb = strings.ToLower(verb)
+	switch {
 	case slices.Contains([]string{"cancel", "stop", "remove", "delete"}, verb):
 		return c.cancelFollowUp(ctx, list, strings.Trim(name, " `'\"“”."))
 	case verb != "" && verb != "list":

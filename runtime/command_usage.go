@@ -42,7 +42,7 @@ func (rt *Runtime) countUsage(session SessionID, used Usage) {
 }
 
 func (c commands) usage(ctx context.Context, in invocation) (string, error) {
-	conv, err := c.conversation(in)
+	conv, _, err := c.rt.conversation(in.Conversation)
 	if err != nil {
 		return "", err
 	}

@@ -24,10 +24,7 @@ func (rt *Runtime) FollowUpInstruction() string {
 func newTracker(opts Options) *followup.Tracker {
 	return followup.New(followup.Options{
 		Store: opts.Store, Backend: opts.FollowUps, Processes: opts.Processes, Log: opts.Log, Mask: opts.Secrets.Mask,
-		Clean: func(text string) string {
-			_, answer := splitReasoning(text)
-			return opts.Secrets.Mask(answer)
-		},
+		Clean: func(text string) string { return opts.Secrets.Mask(WithoutReasoning(text)) },
 	})
 }
 

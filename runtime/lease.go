@@ -146,8 +146,8 @@ func (l *Lease) Close(tx *store.Tx, lingering bool) {
 // becomes of its run is decided in stop.go. One that [Runtime.Pause] ended is [Paused], perhaps before
 // anything was sent, and so is one that left a steer unread. Any error is a [*Failure], also after a panic.
 func (l *Lease) Run(ctx context.Context, opts TurnOptions) (Result, error) {
-	var turn store.Turn
-	if err := l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(l.id) }); err != nil {
+	turn, err := l.rt.openTurn(l.id)
+	if err != nil {
 		return Result{}, err
 	}
 	l.facts = &turnFacts{turn: turn}

@@ -19,9 +19,10 @@ const (
 // Note returns text in the form in which it is appended to an input. The model reads it, and
 // [Runtime.Transcript] leaves it out of the user's words. A blank text gives "".
 func Note(text string) string {
-	if text = strings.Trim(text, "\n"); strings.TrimSpace(text) == "" {
+	if strings.TrimSpace(text) == "" {
 		return ""
 	}
+	text = strings.Trim(text, "\n")
 	tag := noteTag(textutil.Digest(text))
 	return "\n\n" + noteOpening + tag + "\n" + text + "\n" + noteClosing + tag
 }

@@ -113,10 +113,11 @@ func (o *observer) Emit(event Event) {
 
 func (o *observer) sendCall(call ToolCall) {
 	if o.watch != nil {
-		var show bool
-		if call, show = o.watch(call); !show {
+		shown, show := o.watch(call)
+		if !show {
 			return
 		}
+		call = shown
 	}
 	o.facts.addCall(call)
 	o.open = slices.DeleteFunc(o.open, func(c ToolCall) bool { return c.ID == call.ID })

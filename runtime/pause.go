@@ -111,8 +111,7 @@ func (rt *Runtime) AwaitRun(ctx context.Context, id ConversationID) {
 func (rt *Runtime) MayBeInToolCall(id ConversationID) bool {
 	o := rt.live.Get(id)
 	if o == nil || o.takeover {
-		var turn store.Turn
-		_ = rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(id) }) // a stop would fail too
+		turn, _ := rt.openTurn(id) // if the store fails, so would a stop
 		return turn.Run != ""
 	}
 	o.mu.Lock()

@@ -111,3 +111,9 @@ func (rt *Runtime) conversation(id ConversationID) (c store.Conversation, stored
 	err = rt.opts.Store.Read(func(tx *store.Tx) { c, stored = store.ConversationsIn(tx).Get(id) })
 	return c, stored, err
 }
+
+// openTurn returns the row of a conversation's open turn, or the zero value if it has none.
+func (rt *Runtime) openTurn(id ConversationID) (turn store.Turn, err error) {
+	err = rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(id) })
+	return turn, err
+}

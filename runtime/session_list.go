@@ -54,7 +54,8 @@ func (ss *Sessions) List(ctx context.Context, cwd, cursor string) (page []Sessio
 		found, oldest := 0, time.Time{}
 		sessions, err = ss.allSessions(ctx, func(s SessionInfo) bool {
 			if found <= sessionsPerPage && wanted(s) {
-				if found++; found == 1 || s.UpdatedAt.Before(oldest) {
+				found++
+				if found == 1 || s.UpdatedAt.Before(oldest) {
 					oldest = s.UpdatedAt
 				}
 			}

@@ -46,9 +46,9 @@ func (ss *Sessions) locate(ctx context.Context, id ConversationID, how search) e
 	}
 	// After a /new, each machine names the next memory for itself. The one that is used first counts.
 	ours, _ := parseListedName(local.Session)
-	overtaken := ours.generation > 0 && latest.Session != local.Session && latest.ClearedAt.IsZero() &&
+	usedElsewhereFirst := ours.generation > 0 && latest.Session != local.Session && latest.ClearedAt.IsZero() &&
 		!latest.BeganAt.Before(time.UnixMilli(ours.generation)) && ss.hostLacks(ctx, local.Session)
-	return ss.rt.opts.Store.Write(func(tx *store.Tx) { ss.adoptHosted(tx, id, latest, overtaken) })
+	return ss.rt.opts.Store.Write(func(tx *store.Tx) { ss.adoptHosted(tx, id, latest, usedElsewhereFirst) })
 }
 
 // latestMemory returns the memory in which a session goes on, or the zero value. That is the one which was
@@ -68,9 +68,9 @@ func (ss *Sessions) latestMemory(ctx context.Context, local store.Conversation, 
 	return latest, err
 }
 
-func (ss *Sessions) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession, overtaken bool) {
+func (ss *Sessions) adoptHosted(tx *store.Tx, id ConversationID, h HostedSession, usedElsewhereFirst bool) {
 	c, stored := store.ConversationsIn(tx).Get(id)
-	moved := !stored || overtaken || h.replaces(c.Session)
+	moved := !stored || usedElsewhereFirst || h.replaces(c.Session)
 	switch {
 	case !moved && h.Session != c.Session: // this machine has used /new since
 	case moved || h.isCleared() || c.Title == "":
@@ -108,15 +108,15 @@ func (ss *Sessions) open(ctx context.Context, id ConversationID, cwd string, may
 	if err != nil {
 		return nil, err
 	}
-	unreached := ss.locate(ctx, id, search{brief: stored, mayBeNew: mayBeNew})
-	if unreached != nil && !stored || errors.Is(unreached, errNotASession) {
-		return nil, unreached
+	locateErr := ss.locate(ctx, id, search{brief: stored, mayBeNew: mayBeNew})
+	if locateErr != nil && !stored || errors.Is(locateErr, errNotASession) {
+		return nil, locateErr
 	}
 	s, err := ss.Stored(id)
 	if err != nil {
 		return nil, err
 	}
-	s.located.Store(unreached == nil)
+	s.located.Store(locateErr == nil)
 	if cwd == "" || cwd == s.opts.Cwd {
 		return s, nil
 	}

@@ -104,7 +104,7 @@ func (s *Session) turn(ctx context.Context, lease *Lease, in *Input, results *fo
 	if err != nil {
 		return Result{}, false, err
 	}
-	input := in.WithNote(s.rt.Skills.Text(in.Text)).WithNote(results.Context())
+	input := in.WithNote(s.rt.Skills.Text(in.Text)).WithNote(BreakReferences(results.Context())) // a result may quote anybody
 	input = images.addTo(input)
 	opts := TurnOptions{
 		Front: front, Instructions: strings.TrimSpace(s.instructions(front) + s.rt.FollowUpInstruction() + "\n\n" + s.opts.Instructions),
@@ -156,10 +156,11 @@ func (s *Session) execute(ctx context.Context, c Command, front Front) (Result, 
 	if err != nil {
 		return res, err
 	}
-	return res, s.rt.opts.Store.Read(func(tx *store.Tx) {
-		conv, _ := store.ConversationsIn(tx).Get(s.opts.ID)
+	conv, _, err := s.rt.conversation(s.opts.ID)
+	if err == nil {
 		s.adopt(conv)
-	})
+	}
+	return res, err
 }
 
 // reply answers a prompt with words of ours. Err is that of the command which they answer, if any.

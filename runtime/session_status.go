@@ -72,7 +72,8 @@ func (s *Session) Refresh(ctx context.Context) (status SessionStatus, err error)
 		status.Fill = ContextFill{s.meter.used, state.Window}
 	}
 	title := s.rt.Sessions.asTitle(state.Title)
-	if status.Titled = title != ""; !status.Titled || title == s.Title() {
+	status.Titled = title != ""
+	if !status.Titled || title == s.Title() {
 		return status, nil
 	}
 	return status, s.rt.opts.Store.Write(func(tx *store.Tx) {

@@ -72,8 +72,8 @@ func (l *Lease) supervise(caller context.Context, o *observer) (running context.
 }
 
 // openTurn returns the open turn's row. If the store cannot say, nobody has asked the turn to end.
-func (l *Lease) openTurn() (turn store.Turn) {
-	_ = l.rt.opts.Store.Read(func(tx *store.Tx) { turn, _ = store.TurnsIn(tx).Get(l.id) })
+func (l *Lease) openTurn() store.Turn {
+	turn, _ := l.rt.openTurn(l.id)
 	return turn
 }
 

@@ -39,7 +39,8 @@ func asFirstShown(stored Event) (shown []Event) {
 				shown = append(shown, Notice(results))
 			}
 		}
-		if words = strings.Trim(words, "\n"); words != "" {
+		words = strings.Trim(words, "\n")
+		if words != "" {
 			shown = append(shown, UserText(words))
 		}
 		return shown

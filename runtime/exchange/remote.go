@@ -121,12 +121,7 @@ func route(folder FolderName, what string) string { return "/" + string(folder) 
 func (r Remote) ask(ctx context.Context, method, route string, query url.Values) (Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	policy := retry.Policy{First: 100 * time.Millisecond, Longest: time.Second, Timeout: func(err error) time.Duration {
-		if errors.Is(err, errUnreachable) {
-			return restartTime
-		}
-		return 0
-	}}
+	policy := retry.Policy{First: 100 * time.Millisecond, Longest: time.Second, Timeout: retry.Only(errUnreachable, restartTime)}
 	return retry.Do(ctx, policy, func() (Info, error) { return readInfo(r.send(ctx, method, route, query, nil)) })
 }
 

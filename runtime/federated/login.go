@@ -140,11 +140,6 @@ func (l *Login) openSession(ctx context.Context, code string) (string, error) {
 
 // call waits out a short outage, which would otherwise cost the owner another sign-in.
 func (l *Login) call(ctx context.Context, r request, result any) error {
-	policy := retry.Policy{First: firstPause, Longest: enrolTimeout / 3, Timeout: func(err error) time.Duration {
-		if errors.Is(err, ErrUnavailable) {
-			return enrolTimeout
-		}
-		return 0
-	}}
+	policy := retry.Policy{First: firstPause, Longest: enrolTimeout / 3, Timeout: retry.Only(ErrUnavailable, enrolTimeout)}
 	return retry.Run(ctx, policy, func() error { return l.adapter.call(ctx, r, result) })
 }

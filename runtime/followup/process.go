@@ -18,8 +18,8 @@ const (
 	firstCheckIn, slowestCheckIn = 15 * time.Second, 2 * time.Hour
 	// maxCheckIns lasts about eight hours.
 	maxCheckIns = 12
-	// maxBlindness is how long the process table may fail before a watched process gets check-ins.
-	maxBlindness = 2 * time.Minute
+	// maxTableOutage is how long the process table may fail before a watched process gets check-ins.
+	maxTableOutage = 2 * time.Minute
 )
 
 // ErrOutOfSight means that the backend's processes run where a [ProcessTable] cannot look.
@@ -53,17 +53,17 @@ type processWatch struct {
 	db    *store.Store
 	table ProcessTable // may be nil
 
-	mu         sync.Mutex
-	blindSince time.Time
+	mu           sync.Mutex
+	failingSince time.Time
 }
 
 func (w *processWatch) check(ctx context.Context, processes []FollowUp) (updates []Update, err error) {
 	sightings, lookErr := w.look(ctx, processes)
-	blind := w.isBlind(lookErr)
+	unreliable := w.isUnreliable(lookErr)
 	err = w.db.Read(func(tx *store.Tx) {
 		for _, f := range processes {
 			seen, alive := sightings[f.Process.PID]
-			watched := f.Process.Start != "" && !blind
+			watched := f.Process.Start != "" && !unreliable
 			missing := f.Process.CheckIns == 0 && lookErr == nil && !alive
 			switch {
 			case f.Process.Start == "" && f.Process.CheckIns == 0 && seen.OfHermes:
@@ -104,14 +104,14 @@ func (w *processWatch) look(ctx context.Context, processes []FollowUp) (map[int]
 	return byID, err
 }
 
-// isBlind records how a look went, and reports whether the table cannot be counted on any more.
-func (w *processWatch) isBlind(lookErr error) bool {
+// isUnreliable records how a look went, and reports whether the table cannot be counted on any more.
+func (w *processWatch) isUnreliable(lookErr error) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if lookErr == nil || w.blindSince.IsZero() {
-		w.blindSince = time.Now()
+	if lookErr == nil || w.failingSince.IsZero() {
+		w.failingSince = time.Now()
 	}
-	return errors.Is(lookErr, ErrOutOfSight) || time.Since(w.blindSince) > maxBlindness
+	return errors.Is(lookErr, ErrOutOfSight) || time.Since(w.failingSince) > maxTableOutage
 }
 
 // isBusy reports whether a conversation has a turn that waits, runs, or has not been read.

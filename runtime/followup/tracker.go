@@ -132,7 +132,8 @@ func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, id
 			failures = 0
 			return min(max(checkEvery, restFactor*took), slowestCheck)
 		}
-		if failures++; failures&(failures-1) == 0 { // at each power of two
+		failures++
+		if failures&(failures-1) == 0 { // at each power of two
 			t.opts.Log.Warn("cannot check on the work that turns have left behind", "attempts", failures, "err", err)
 		}
 		return min(checkEvery*time.Duration(1+failures/4), slowestCheck)

@@ -25,11 +25,11 @@ type FieldDecoder interface{ DecodeField(gjson.Result) }
 //   - A list replaces the contents of its slice, and reuses its memory. A list of structs takes only the objects.
 //   - A [json.RawMessage] keeps any value as it was written.
 //
-// The type of v must not contain itself.
-func Decode(data string, v any) bool { return DecodeValue(gjson.Parse(data), v) }
+// T must not contain itself.
+func Decode[T any](data string, v *T) bool { return DecodeValue(gjson.Parse(data), v) }
 
 // DecodeValue is [Decode] for the value that a [FieldDecoder] is given.
-func DecodeValue(value gjson.Result, v any) bool {
+func DecodeValue[T any](value gjson.Result, v *T) bool {
 	target := reflect.ValueOf(v).Elem()
 	decode, cached := decoders.Load(target.Type())
 	if !cached {

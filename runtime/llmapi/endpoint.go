@@ -75,7 +75,7 @@ var ErrUnreachable = errors.New("no connection")
 // Its errors are a [*StatusError], wrap [ErrUnreachable], or leave open whether the request arrived.
 func (e Endpoint) Client() *openai.Client {
 	client := *cmp.Or(e.HTTP, &http.Client{})
-	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client.CheckRedirect = transport.NoRedirects
 	return &openai.Client{Options: []option.RequestOption{
 		option.WithBaseURL(e.URL), option.WithAPIKey(e.Key), option.WithHTTPClient(&client),
 		option.WithMaxRetries(0), option.WithMiddleware(e.classify),

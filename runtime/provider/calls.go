@@ -99,8 +99,8 @@ func (r *run) maskJSON(text string) json.RawMessage {
 
 // runCall runs one call and stores its result. It returns only the store's errors: a tool's error goes to the model.
 func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) error {
-	if r.isOvertaken() {
-		call.Output = errorResult(errOvertaken.Error())
+	if r.hasCorrection() {
+		call.Output = errorResult(errCorrected.Error())
 		r.obs.Emit(call.finished())
 		return save()
 	}
@@ -140,12 +140,12 @@ func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, err
 		CallID: call.ID, Command: call.Name + " " + string(args), Reason: "a call to a tool of an MCP server", Kind: "calls to " + call.Name,
 	}
 	if !r.inbox.suspend() {
-		return nil, errOvertaken
+		return nil, errCorrected
 	}
 	defer r.inbox.resume()
 	approved := r.obs.Approve(ctx, approval)
 	if !approved && r.req.IsPausing() {
-		return nil, errOvertaken
+		return nil, errCorrected
 	} else if !approved || ctx.Err() != nil {
 		return nil, errors.New("the call was not approved, so it was not run; do not try to reach the same end another way")
 	}

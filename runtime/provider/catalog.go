@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/option"
 	"github.com/tidwall/gjson"
 
@@ -143,8 +144,8 @@ func (b *Backend) listModels(ctx context.Context) ([]listedModel, error) {
 	return b.listing.models, b.explain(err)
 }
 
-// distrustListing makes the next turn ask for the list again.
-func (b *Backend) distrustListing() {
+// expireListing makes the next turn ask for the list again.
+func (b *Backend) expireListing() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.listing.asked = time.Time{}
@@ -159,7 +160,7 @@ func (b *Backend) fetchModels(ctx context.Context) ([]listedModel, error) {
 			option.WithHeaderDel("Authorization"), option.WithQuery("limit", "1000"))
 	}
 	var list modelList
-	err := b.getJSON(ctx, "models", &list, request...)
+	err := getJSON(ctx, b.client, "models", &list, request...)
 	seen := map[string]bool{"": true}
 	return slices.DeleteFunc(list, func(m listedModel) bool {
 		repeated := seen[m.ID]
@@ -180,9 +181,9 @@ func (l *modelList) DecodeField(value gjson.Result) {
 }
 
 // getJSON fills what v points to from a reply, as [llmapi.Decode] does.
-func (b *Backend) getJSON(ctx context.Context, path string, v any, request ...option.RequestOption) error {
+func getJSON[T any](ctx context.Context, client *openai.Client, path string, v *T, request ...option.RequestOption) error {
 	var res *http.Response
-	if err := b.client.Get(ctx, path, nil, &res, request...); err != nil {
+	if err := client.Get(ctx, path, nil, &res, request...); err != nil {
 		return err
 	}
 	defer res.Body.Close()

@@ -41,7 +41,7 @@ func (b *Backend) ollamaWindow(ctx context.Context, model string) window {
 	}
 	// With no prompt, this only loads the model. If it fails, so will the turn, with a better message.
 	_ = b.client.Post(ctx, "../api/generate", struct{}{}, nil, option.WithJSONSet("model", model))
-	if err := b.getJSON(ctx, "../api/ps", &loaded); err != nil {
+	if err := getJSON(ctx, b.client, "../api/ps", &loaded); err != nil {
 		b.opts.Log.Debug("Ollama did not tell its context size", "err", err)
 	}
 	for _, m := range loaded.Models {

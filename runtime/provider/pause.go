@@ -13,8 +13,8 @@ const pausedNote = "[This turn was paused here.]"
 var (
 	// errPaused cuts off a call of the model, which unlike a tool's has no effect to lose.
 	errPaused = errors.New("the turn was paused")
-	// errOvertaken is the result of a tool call that gave way to a correction.
-	errOvertaken = errors.New("the call was not run, because a newer message or a change of model came first")
+	// errCorrected is the result of a tool call that gave way to a correction.
+	errCorrected = errors.New("the call was not run, because a newer message or a change of model came first")
 )
 
 // untilPaused returns a context that also ends when the turn is asked to pause.
@@ -30,8 +30,8 @@ func (r *run) untilPaused(ctx context.Context) (context.Context, context.CancelF
 	return ctx, func() { cancel(nil) }
 }
 
-// isOvertaken reports whether a correction waits, which the model must read before another call begins.
-func (r *run) isOvertaken() bool { return r.req.IsPausing() || r.inbox.hasText() }
+// hasCorrection reports whether a correction waits, which the model must read before another call begins.
+func (r *run) hasCorrection() bool { return r.req.IsPausing() || r.inbox.hasText() }
 
 // pause ends the run. Partial is what the model had written of its last message.
 func (r *run) pause(partial string) runtime.Result {

@@ -48,5 +48,5 @@ func TestACallThatWaitsForApprovalTakesNoSteerAndGivesWayToAPause(t *testing.T) 
 	check.NoError(t, err)
 	check.Equal(t, "stop", result.Stop, runtime.Paused)
 	f.ask("no")
-	check.Contains(t, fmt.Sprint(f.lastPrompt().History), errOvertaken.Error())
+	check.Contains(t, fmt.Sprint(f.lastPrompt().History), errCorrected.Error())
 }

@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // maxRetryAfter is the longest Retry-After that we wait for. A longer one is reported to the user.
@@ -71,10 +71,9 @@ func newRun(b *Backend, req runtime.Request, obs runtime.Observer, cancel contex
 }
 
 func (r *run) execute(ctx context.Context) (runtime.Result, error) {
-	var keepalives sync.WaitGroup
-	defer keepalives.Wait()
 	defer r.cancel()
-	keepalives.Go(panics.Contained(ctx, func() { r.keepAlive(ctx) }))
+	stopKeepalives := panics.Start(ctx, r.keepAlive)
+	defer stopKeepalives()
 
 	result, err := r.loop(ctx)
 	if err != nil {
@@ -90,15 +89,8 @@ func (r *run) execute(ctx context.Context) (runtime.Result, error) {
 // keepAlive emits [runtime.Alive] without checking anything. A run cannot hang, because it waits
 // only for a person or for something that has a deadline.
 func (r *run) keepAlive(ctx context.Context) {
-	tick := time.NewTicker(r.backend.opts.Keepalive)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-			r.obs.Emit(runtime.Alive{})
-		}
+	for wait.For(ctx, r.backend.opts.Keepalive) {
+		r.obs.Emit(runtime.Alive{})
 	}
 }
 
@@ -200,7 +192,7 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 		}
 		cause := blameFor(err)
 		if llmapi.Status(err) != 0 {
-			r.backend.distrustListing()
+			r.backend.expireListing()
 		}
 		if reply.Text != "" || reply.Reasoning != "" { // the request was taken, and another would repeat the text
 			cause = notTheRequest

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/transport"
 )
 
 // defaultPingInterval finds a half-dead socket within 40 s: one interval to ask, one to wait.
@@ -62,9 +63,7 @@ type Client struct {
 
 // New returns a client. It does no I/O and no curve operation.
 func New(opts Options) *Client {
-	opts.HTTP = cmp.Or(opts.HTTP, &http.Client{
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	})
+	opts.HTTP = cmp.Or(opts.HTTP, &http.Client{CheckRedirect: transport.NoRedirects})
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	opts.PingInterval = cmp.Or(opts.PingInterval, defaultPingInterval)
 	c := &Client{

@@ -48,7 +48,8 @@ func (r *router) call(ctx context.Context, b bridgeCall) error {
 	if err != nil {
 		return err
 	}
-	if err = b.read(resp); err == nil {
+	err = b.read(resp)
+	if err == nil {
 		r.hasBridge.Store(true)
 		return nil
 	}

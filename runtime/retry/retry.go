@@ -24,6 +24,16 @@ type Policy struct {
 	Attempts int
 }
 
+// Only returns a [Policy.Timeout] that retries one error for some time, and no other.
+func Only(target error, timeout time.Duration) func(error) time.Duration {
+	return func(err error) time.Duration {
+		if errors.Is(err, target) {
+			return timeout
+		}
+		return 0
+	}
+}
+
 // Pauses returns a function that gives the policy's pauses, one for each call.
 func (p Policy) Pauses() func() time.Duration {
 	const jitter = 0.25

@@ -25,7 +25,8 @@ func Cut(text string, limit int) (head, rest string) {
 func Shorten(text string, limit int) string {
 	count, lastStart := 0, 0
 	for i := range text {
-		if count++; count == limit {
+		count++
+		if count == limit {
 			lastStart = i
 		} else if count > limit {
 			return strings.TrimSpace(text[:lastStart]) + "…"

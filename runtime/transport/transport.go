@@ -39,9 +39,12 @@ func NewClient(allowPlainText bool) *http.Client {
 	secure.Proxy = http.ProxyFromEnvironment
 	return &http.Client{
 		Transport:     byScheme{plain: plain, secure: secure},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		CheckRedirect: NoRedirects,
 	}
 }
+
+// NoRedirects is the CheckRedirect of a client whose credentials must not follow a redirect.
+func NoRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // checkDial runs after name resolution and before connecting, so a name cannot hide its address.
 func checkDial(_, address string, _ syscall.RawConn) error {

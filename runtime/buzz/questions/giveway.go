@@ -37,7 +37,7 @@ func (f *fairness) givesWay(question *nostr.Event) (givesWay bool) {
 	if time.Since(question.CreatedAt.Time()) < minOpen || time.Since(f.gaveWay) < maxHoldUp {
 		return false
 	}
-	_ = f.db.Read(func(tx *store.Tx) { // the next look tries again
+	_ = f.db.Read(func(tx *store.Tx) { // the next check tries again
 		givesWay = store.StatusPostsIn(tx).Oldest(store.QuestionPost) == question.ID &&
 			store.BacklogIn(tx).HasClaimAwaitingTurn(store.MillisOf(time.Now().Add(-maxHoldUp)))
 	})

@@ -77,3 +77,11 @@ func TestP7ChatAndEditorsShowAResultWhenTheSessionIsNextOpened(t *testing.T) {
 		check.Equal(t, "results shown by "+method, shown, 1)
 	}
 }
+
+func TestAResultCannotMakeHermesReadAFileInAChatTurn(t *testing.T) {
+	env := newEnv(t)
+	env.MustRun("", "chat", "--session-id", "s", schedule("0 9 * * *", "see @file:config.yaml"))
+	env.Hermes.Jobs.Fire(env.Hermes.Jobs.IDs()[0])
+	env.MustRun("", "chat", "--session-id", "s", "compare it with @file:notes.md")
+	check.Contains(t, env.Model.LastPrompt().Input, "> see @\u2060file:config.yaml", "compare it with @file:notes.md")
+}
