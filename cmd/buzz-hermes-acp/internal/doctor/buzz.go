@@ -74,7 +74,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 	}
 	switch {
 	case notMember:
-		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, setup.AdmissionSteps(agent.Self()))
+		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, setup.AdmissionSteps(d.app.Source, agent.Self()))
 	case err != nil:
 		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
 	default:

@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -37,10 +36,8 @@ func (d *doctor) checkFiles(ctx context.Context) {
 
 // checkHermesSees covers both directions. The folders in the exchange are open to everyone, so whoever can enter it can read and write files.
 func (d *doctor) checkHermesSees(name, dir string) {
-	backend := "local"
-	if config := d.local.Config(); config != nil {
-		backend = cmp.Or(config.Text("terminal.backend"), backend)
-	}
+	config := d.local.Config()
+	runsElsewhere := config != nil && config.Backend() != localhermes.LocalBackend
 	switch user := d.local.User; {
 	case user != nil && !user.CanEnter(dir):
 		d.add(name, failed, "Hermes's user, "+userName(user.ID)+", cannot enter "+describeDir(dir)+" or a directory above it",
@@ -52,7 +49,7 @@ func (d *doctor) checkHermesSees(name, dir string) {
 	case d.local.Place == localhermes.Elsewhere:
 		d.add(name, warned, dir+" is on this machine, and Hermes is on another",
 			"unless both have it mounted at that path, run `"+settings.Program+" init --serve` on Hermes's machine, and give the lines that it prints to init here")
-	case user == nil || backend != "local" || d.local.InContainer():
+	case user == nil || runsElsewhere || d.local.InContainer():
 		d.add(name, passed, dir+" is writable. Hermes's commands must see it at the same path, which cannot be checked from here", "")
 	default:
 		d.add(name, passed, dir+" is writable, and Hermes's user can enter it", "")

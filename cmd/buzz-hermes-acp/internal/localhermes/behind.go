@@ -9,15 +9,15 @@ import (
 // searchTTL is how long the result of a search through all processes is kept. Hermes takes longer to start.
 const searchTTL = 2 * time.Second
 
-// gateway is a running Hermes whose files can be seen.
-type gateway struct {
+// runningGateway is a running Hermes whose files can be seen.
+type runningGateway struct {
 	process proc.Process
 	home    home
 }
 
 // gatewayBehind returns the gateway of this machine to which the listener passes requests, or nil.
 // It has our API key, and the server at the URL reports its process id.
-func (f *Finder) gatewayBehind() *gateway {
+func (f *Finder) gatewayBehind() *runningGateway {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.AskPID == nil || time.Since(f.searchedAt) < searchTTL || f.behind != nil && isGateway(f.behind.process) {
@@ -29,7 +29,7 @@ func (f *Finder) gatewayBehind() *gateway {
 			continue
 		}
 		if h, _ := homeOf(p); h.config("").APIKey() == f.Key && f.AskPID() == int(p) {
-			f.behind = &gateway{p, h}
+			f.behind = &runningGateway{p, h}
 			break
 		}
 	}

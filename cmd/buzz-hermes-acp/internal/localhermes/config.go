@@ -104,8 +104,9 @@ func (c *Config) node(paths ...string) *yaml.Node {
 	return nil
 }
 
-// text is [Config.node] as text. A reference to a variable that is not set stays as it is written.
-func (c *Config) text(paths ...string) string {
+// Text returns the value at the first of some paths of keys that config.yaml has, with its references to variables
+// filled in. A reference to a variable that is not set stays as it is written.
+func (c *Config) Text(paths ...string) string {
 	node := c.node(paths...)
 	if node == nil || node.Tag == "!!null" {
 		return ""
@@ -126,7 +127,7 @@ func IsTrue(text string) bool {
 // Mode returns approvals.mode. Hermes takes any value that it does not know for manual, even an empty one.
 func (c *Config) Mode() Mode {
 	node := c.node("approvals.mode")
-	switch mode := Mode(strings.ToLower(c.text("approvals.mode"))); {
+	switch mode := Mode(strings.ToLower(c.Text("approvals.mode"))); {
 	case node == nil:
 		return Unset
 	case isFalse(node):
@@ -138,7 +139,7 @@ func (c *Config) Mode() Mode {
 }
 
 // DefaultModel returns the model that a run reaches if it names none, or "" if that is not written.
-func (c *Config) DefaultModel() string { return c.text("model.default", "model.model", "model") }
+func (c *Config) DefaultModel() string { return c.Text("model.default", "model.model", "model") }
 
 // Yolo reports whether Hermes has been told to ask about nothing, whatever its mode.
 func (c *Config) Yolo() bool { return IsTrue(c.env[yoloVariable]) }
@@ -165,7 +166,7 @@ func (c *Config) ApprovalTimeout(version string) time.Duration {
 // seconds reads whole seconds as Python's int does. Its result is never zero, which would mean unknown.
 func (c *Config) seconds(path string, fallback time.Duration) time.Duration {
 	const year = 365 * 24 * 60 * 60
-	text := strings.ReplaceAll(c.text(path), "_", "")
+	text := strings.ReplaceAll(c.Text(path), "_", "")
 	n, err := strconv.ParseInt(text, 10, 64)
 	if node := c.node(path); node != nil && node.Style == 0 && !strings.Contains(node.Value, "$") {
 		whole, _, _ := strings.Cut(text, ".")
@@ -195,7 +196,7 @@ func parseYAMLInt(text string) (int64, error) {
 
 // apiSetting returns the API server's "key" or "port".
 func (c *Config) apiSetting(name string) string {
-	return cmp.Or(c.env[settings.Name("API_SERVER_"+strings.ToUpper(name))], c.text(
+	return cmp.Or(c.env[settings.Name("API_SERVER_"+strings.ToUpper(name))], c.Text(
 		"platforms.api_server.extra."+name, "platforms.api_server."+name,
 		"gateway.platforms.api_server.extra."+name, "gateway.api_server."+name))
 }
@@ -229,9 +230,6 @@ func (c *Config) APIHost() string { return cmp.Or(c.apiSetting("host"), "127.0.0
 // Variable returns a variable as Hermes has it, from its .env or its environment.
 func (c *Config) Variable(name settings.Name) string { return c.env[name] }
 
-// Text returns the value at a path of keys in config.yaml, with its references to variables filled in.
-func (c *Config) Text(path string) string { return c.text(path) }
-
 // Has reports whether config.yaml has a value at a path of keys.
 func (c *Config) Has(path string) bool {
 	node := c.node(path)
@@ -242,11 +240,11 @@ func (c *Config) Has(path string) bool {
 func (c *Config) IsOff(path string) bool { return c.Has(path) && isFalse(c.node(path)) }
 
 // IsOn reports whether config.yaml has true at a path of keys.
-func (c *Config) IsOn(path string) bool { return IsTrue(c.text(path)) }
+func (c *Config) IsOn(path string) bool { return IsTrue(c.Text(path)) }
 
 // multiplexes reports whether the gateway serves other profiles under /p/NAME. If not, it ignores that prefix.
 func (c *Config) multiplexes() bool {
-	return IsTrue(cmp.Or(c.env[multiplexVariable], c.text(multiplexKey, "gateway."+multiplexKey)))
+	return IsTrue(cmp.Or(c.env[multiplexVariable], c.Text(multiplexKey, "gateway."+multiplexKey)))
 }
 
 // Written is [Config.Text] with the references to variables left as they are.

@@ -13,7 +13,7 @@ import (
 // ContextLength returns how many tokens the context of the default model holds, or 0 if that is not known.
 // It looks where Hermes does, in the same order, but never guesses from the model's name.
 func (c *Config) ContextLength() int {
-	if configured, err := strconv.Atoi(c.text("model.context_length")); err == nil && configured > 0 {
+	if configured, err := strconv.Atoi(c.Text("model.context_length")); err == nil && configured > 0 {
 		return configured
 	}
 	if learnt := c.learntContext(); learnt > 0 {
@@ -26,7 +26,7 @@ func (c *Config) besideConfig(name string) string {
 	return filepath.Join(c.home.dir, name)
 }
 
-func (c *Config) modelURL() string { return strings.TrimRight(c.text("model.base_url"), "/") }
+func (c *Config) modelURL() string { return strings.TrimRight(c.Text("model.base_url"), "/") }
 
 // learntContext returns what the model's server has told Hermes.
 func (c *Config) learntContext() int {
@@ -42,7 +42,7 @@ func (c *Config) learntContext() int {
 
 // cataloguedContext returns what Hermes's copy of the catalogue of models.dev says.
 func (c *Config) cataloguedContext() int {
-	provider := c.text("model.provider")
+	provider := c.Text("model.provider")
 	if c.modelURL() == "https://openrouter.ai/api/v1" && cmp.Or(provider, "auto") == "auto" {
 		provider = "openrouter"
 	} else if provider == "gemini" {

@@ -42,9 +42,9 @@ func TestANewProfileGetsOnlyWhatItsModelNeeds(t *testing.T) {
 		main, made := gateway.Config(), gateway.Profile("guest")
 		check.NoError(t, made.Err)
 		for _, path := range []string{"model", "model.provider", "model.api_key", "providers.lab.key_env"} {
-			check.Equal(t, path, made.text(path), main.text(path))
+			check.Equal(t, path, made.Text(path), main.Text(path))
 		}
-		check.Equal(t, "the rest", []string{made.APIKey(), string(made.Mode()), made.text("timezone")}, []string{"gateway-key", "off", "UTC"})
+		check.Equal(t, "the rest", []string{made.APIKey(), string(made.Mode()), made.Text("timezone")}, []string{"gateway-key", "off", "UTC"})
 	}
 }
 

@@ -7,6 +7,20 @@ import (
 	"os"
 )
 
+// Backend is where Hermes runs its commands, such as "ssh".
+type Backend string
+
+// The backends that this program tells from the others.
+const (
+	LocalBackend  Backend = "local"
+	DockerBackend Backend = "docker"
+)
+
+// Backend returns where Hermes runs its commands.
+func (c *Config) Backend() Backend {
+	return cmp.Or(Backend(c.Text("terminal.backend", "terminal.env_type")), Backend(c.env["TERMINAL_ENV"]), LocalBackend)
+}
+
 // SharesDisk reports whether Hermes's own file and terminal tools can work on a directory of this
 // machine, as our user would. In doubt they cannot.
 func (h Hermes) SharesDisk(dir string) bool {
@@ -14,8 +28,8 @@ func (h Hermes) SharesDisk(dir string) bool {
 	if c == nil || h.User == nil || h.User.ID != os.Geteuid() && h.User.ID != 0 {
 		return false
 	}
-	if backend := cmp.Or(c.text("terminal.backend", "terminal.env_type"), c.env["TERMINAL_ENV"], "local"); backend != "local" {
-		return false // its tools run in a container or over SSH
+	if c.Backend() != LocalBackend {
+		return false
 	}
 	if h.process == 0 {
 		return true

@@ -85,7 +85,7 @@ type Finder struct {
 	addrs      []netip.Addr // those of the URL's host that are this machine's
 	resolvedAt time.Time
 	listener   listener // the one found last
-	behind     *gateway
+	behind     *runningGateway
 	searchedAt time.Time
 }
 

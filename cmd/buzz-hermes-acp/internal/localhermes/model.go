@@ -25,8 +25,8 @@ type modelAccess struct {
 // needs no copy, since a profile falls back on the gateway's.
 func (c *Config) modelAccess() modelAccess {
 	var a modelAccess
-	provider := strings.ToLower(cmp.Or(c.text("model.provider", "provider"), "auto"))
-	address := c.text("model.base_url", "base_url")
+	provider := strings.ToLower(cmp.Or(c.Text("model.provider", "provider"), "auto"))
+	address := c.Text("model.base_url", "base_url")
 	// The last two can forbid providers that train on prompts, and a download.
 	for _, key := range []string{"model", "provider", "base_url", "network", "bedrock", "vertex", "provider_routing", "model_catalog"} {
 		a.add(key, c.node(key))
@@ -34,13 +34,13 @@ func (c *Config) modelAccess() modelAccess {
 	name := strings.TrimPrefix(provider, "custom:")
 	inUse := func(key string, entry *yaml.Node) bool {
 		own := &Config{layers: []*yaml.Node{entry}, env: c.env}
-		return strings.EqualFold(key, name) || strings.EqualFold(strings.ReplaceAll(own.text("name"), " ", "-"), name) ||
-			address != "" && own.text("base_url", "url", "api") == address
+		return strings.EqualFold(key, name) || strings.EqualFold(strings.ReplaceAll(own.Text("name"), " ", "-"), name) ||
+			address != "" && own.Text("base_url", "url", "api") == address
 	}
 	a.add("providers", keep(c.node("providers"), inUse))
 	a.add("custom_providers", keep(c.node("custom_providers"), inUse))
 
-	wanted := providerVariables(provider, address, c.text("model.api_key") != "")
+	wanted := providerVariables(provider, address, c.Text("model.api_key") != "")
 	for _, section := range a.sections {
 		wanted = append(wanted, referredTo(expanded(section, new(maxCopiedNodes)))...)
 	}

@@ -52,7 +52,7 @@ func (p *Profile) CheckRestricted(main *Profile) *hermes.UnsafeError {
 	listed := p.List(toolsetsPath)
 	unsafe := slices.DeleteFunc(slices.Clone(listed), func(name string) bool { return name == noMCP || hermes.IsSafeToolset(name) })
 	servers := p.MCPServers()
-	switch provider := p.text("memory.provider"); {
+	switch provider := p.Text("memory.provider"); {
 	case main != nil && main.Path == p.Path && main.home.root == p.home.root:
 		return &hermes.UnsafeError{Problem: "their URL leads to the members' own profile", Fix: "make a profile for them with `init --guests`"}
 	case p.Err != nil:
@@ -82,7 +82,7 @@ func (c *Config) HasList(path string) bool {
 // ShownContextFile returns the gateway's [Config.ContextFile], unless this profile cuts it to a few characters.
 func (p *Profile) ShownContextFile() string {
 	// Below five, Hermes's arithmetic keeps the whole file.
-	if limit, _ := strconv.Atoi(p.text("context_file_max_chars")); limit >= 5 && limit <= 10 {
+	if limit, _ := strconv.Atoi(p.Text("context_file_max_chars")); limit >= 5 && limit <= 10 {
 		return ""
 	}
 	return readConfig(p.gateway).ContextFile()
@@ -90,7 +90,7 @@ func (p *Profile) ShownContextFile() string {
 
 // ContextFile returns the notes in a gateway's working directory that go into the prompts of all its profiles, or "".
 func (c *Config) ContextFile() string {
-	dir := cmp.Or(c.text("terminal.cwd"), c.env["TERMINAL_CWD"])
+	dir := cmp.Or(c.Text("terminal.cwd"), c.env["TERMINAL_CWD"])
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(cmp.Or(c.env["MESSAGING_CWD"], c.env["HOME"]), strings.TrimPrefix(dir, "~"))
 	}

@@ -28,6 +28,9 @@ const (
 	PackagedFile = "/lib/systemd/system/" + Name
 	// DropInFile holds what init adds to a packaged unit.
 	DropInFile = UnitFile + ".d/init.conf"
+	// StateDir is the unit's StateDirectory. Before the service's first start, systemd takes over what is there
+	// and gives it to the service's user.
+	StateDir = "/var/lib/" + settings.Program
 
 	// Exchange is the file exchange of a Hermes that is another user. Only root can write to its parent,
 	// so neither side can put a link in its place.

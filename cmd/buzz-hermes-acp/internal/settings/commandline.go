@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"os"
 	"path/filepath"
 	"strings"
 	"unicode"
@@ -39,14 +40,17 @@ func ShellWord(word string) string {
 
 // LoginCommand returns what the owner runs to get the agent a new grant.
 func (s Source) LoginCommand() string {
-	in, prefix := s.Installation, ""
 	if s.Env["CREDENTIALS_DIRECTORY"] != "" { // the service reads a copy of root's settings
-		in, prefix = Installation{}, "sudo "
+		return "sudo " + ShellLine(Installation{}.Arguments(s.Agent, "init", "--login"))
 	}
-	return prefix + ShellLine(in.Arguments(s.Agent, "init", "--login"))
+	return s.Command("init", "--login")
 }
 
-// Command returns the shell line that runs a command with these settings.
+// Command returns the shell line that runs a command with these settings. Under sudo those are root's, so it has sudo too.
 func (s Source) Command(command ...string) string {
-	return ShellLine(s.Installation.Arguments(s.Agent, command...))
+	line := ShellLine(s.Installation.Arguments(s.Agent, command...))
+	if s.Env["SUDO_USER"] != "" && os.Geteuid() == 0 {
+		return "sudo " + line
+	}
+	return line
 }

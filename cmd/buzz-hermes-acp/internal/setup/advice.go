@@ -48,8 +48,8 @@ func GuestsProblem(ctx context.Context, guests *app.GuestHermes) (problem, fix s
 }
 
 // AdmissionSteps says how an agent gets onto a closed relay.
-func AdmissionSteps(agent nostr.PubKey) string {
-	return fmt.Sprintf("claim an invite with `%s init --invite LINK`, or have an admin of the relay add %s as a member", settings.Program, agent.Npub())
+func AdmissionSteps(s settings.Source, agent nostr.PubKey) string {
+	return fmt.Sprintf("claim an invite with `%s`, or have an admin of the relay add %s as a member", s.Command("init", "--invite", "LINK"), agent.Npub())
 }
 
 // ChannelSteps says how an agent gets into a channel.

@@ -149,7 +149,7 @@ func (e *hermesEditor) offerToReplace(n hermesneeds.Need) bool {
 
 func (e *hermesEditor) reportRefusal() {
 	e.declined = true
-	e.ui.Printf("Hermes's files are not changed. To make the changes, run `%s --yes`.\n\n", commandLine(e.app, "init"))
+	e.ui.Printf("Hermes's files are not changed. To make the changes, run `%s --yes`.\n\n", e.app.Source.Command("init"))
 }
 
 // apply makes the edits, and notes what follows from them.

@@ -58,7 +58,7 @@ func (e *hermesEditor) toolServer(gateway *localhermes.Gateway) (*hermesneeds.MC
 		return nil, nil, nil
 	} else if local.IsBehindPort() {
 		e.ui.Printf("To do: Hermes is in a container with a network of its own, from which it cannot reach this program's tools. "+
-			"Start the container with `--network host`, and run `%s` again.\n", commandLine(e.app, "init"))
+			"Start the container with `--network host`, and run `%s` again.\n", e.app.Source.Command("init"))
 		return nil, nil, nil
 	}
 	endpoints, err := s.Endpoints()

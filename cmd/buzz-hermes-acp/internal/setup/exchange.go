@@ -1,7 +1,6 @@
 package setup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -50,10 +49,10 @@ func mountAdvice(config *localhermes.Config, local localhermes.Hermes) string {
 		volume = service.Exchange + ":" + service.Exchange
 		makeIt = "Run `sudo " + string(settings.FilesDir) + "=" + service.Exchange + " " + settings.Program + " init`, and then "
 	)
-	switch backend := cmp.Or(config.Text("terminal.backend"), "local"); {
-	case backend == "docker" && !local.InContainer() && !local.IsBehindPort():
+	switch backend := config.Backend(); {
+	case backend == localhermes.DockerBackend && !local.InContainer() && !local.IsBehindPort():
 		return "Hermes's commands run in a container. " + makeIt + `add "` + volume + `" to terminal.docker_volumes in ` + config.Path + "."
-	case backend != "local":
+	case backend != localhermes.LocalBackend:
 		return "Hermes's commands run elsewhere. Run `" + settings.Program + " serve` there, as docs/files.md shows."
 	case local.InContainer(), local.IsBehindPort():
 		return "Hermes is in a container. " + makeIt + "start the container with `--volume " + volume + "`."

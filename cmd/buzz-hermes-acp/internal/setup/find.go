@@ -146,14 +146,14 @@ func (f *hermesFinder) reportDown(cause error) error {
 	base, profile := hermes.SplitProfile(address)
 	switch {
 	case gateway != nil && gateway.Config().APIKey() == "" && profile != "" && f.hermes.isUnverified():
-		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s --hermes-url %s`. Then run this command again",
-			settings.Program+" init", base)
+		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s`. Then run this command again",
+			f.app.Source.Command("init", "--hermes-url", base))
 	case gateway != nil && f.ui.MayAct() && (f.app.Source.Agent == settings.DefaultAgent || !f.hermes.isUnverified()):
 		f.ui.Printf("Found Hermes's settings in %s. It does not answer at %s yet.\n", gateway.Config().Path, address)
 	case !f.hermes.isUnverified():
 		f.ui.Printf("Hermes does not answer at %s just now.\n", address)
 	case gateway != nil && gateway.Config().APIKey() == "":
-		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s init` at a terminal or with --yes", settings.Program)
+		return fmt.Errorf("nothing is saved, since Hermes's API server is off. To turn it on, run `%s` at a terminal or with --yes", f.app.Source.Command("init"))
 	case gateway != nil:
 		return fmt.Errorf("nothing is saved, since Hermes does not answer at %s. Start it (`hermes gateway run`), and run init again", address)
 	default:

@@ -57,7 +57,7 @@ func (w *wizard) welcomeHermes(ctx context.Context) error {
 		}
 	}
 	if w.guests.wanted {
-		w.guests.report(ctx, false)
+		w.guests.report(ctx)
 	}
 	return w.save(nil)
 }
@@ -83,7 +83,7 @@ func (w *wizard) finish(ctx context.Context, next string) error {
 		if err := w.installer.start(ctx); err != nil {
 			return err
 		}
-		w.ui.Printf("\nThe service is running, and starts with the machine. Its log: journalctl -u %s\nNext: %s.\n", settings.Program, next)
+		w.ui.Printf("\nThe service is running, and starts with the machine. Its log: sudo journalctl -u %s\nNext: %s.\n", settings.Program, next)
 	default:
 		if os.Geteuid() == 0 && w.installer.file == "" && w.ui.MayAct() && !service.HasSystemd() {
 			w.ui.Print("\nThis machine does not run systemd, so no service is installed. Keep the next command running as you do your other services.\n")
@@ -137,7 +137,7 @@ func (w *wizard) join(ctx context.Context, agent *app.Agent, keyRefused, asksFor
 	start := w.installer.startCommand()
 	if keyRefused {
 		w.identity.printKeyRemedies()
-		start = commandLine(w.app, "init")
+		start = w.app.Source.Command("init")
 	}
 	if !ready && w.opts.Wait > 0 {
 		return fmt.Errorf("the agent is still in no channel after %s; once it is, run `%s`", w.opts.Wait, start)

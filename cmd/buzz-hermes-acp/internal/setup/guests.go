@@ -74,7 +74,7 @@ func (g *guestMaker) choose(ctx context.Context) error {
 	address, gateway := base+"/p/"+guestProfile, g.hermes.gateway()
 	switch {
 	case given.URL != "" && (given.URL != address || gateway == nil):
-		g.report(ctx, false)
+		g.report(ctx)
 		return nil
 	case gateway == nil:
 		return fmt.Errorf("--guests needs a Hermes on this machine whose files this user can read. For any other, "+
@@ -84,15 +84,14 @@ func (g *guestMaker) choose(ctx context.Context) error {
 	if err := g.create(ctx, gateway, key); err != nil {
 		return err
 	}
-	mustRestart, err := multiplex(g.ui, g.hermes, gateway)
-	if err != nil {
+	if err := multiplex(g.ui, g.hermes, gateway); err != nil {
 		return err
 	}
 	g.app.Source.Env[settings.GuestURL] = address
 	if given.Key == "" && key != g.app.Core.HermesKey { // this agent has the key of a profile
 		g.app.Source.Env[settings.GuestKey] = key
 	}
-	g.report(ctx, mustRestart)
+	g.report(ctx)
 	return nil
 }
 
@@ -137,14 +136,14 @@ func (g *guestMaker) accept(profile *localhermes.Profile) error {
 }
 
 // report says whether guests can be answered now.
-func (g *guestMaker) report(ctx context.Context, mustRestart bool) {
+func (g *guestMaker) report(ctx context.Context) {
 	s, _ := g.app.Source.Guests() // the caller has checked them
 	switch problem, fix := GuestsProblem(ctx, g.app.GuestHermes(s)); {
 	case problem == "":
 		g.ui.Printf("The guests' Hermes at %s has only safe toolsets.\n", s.URL)
-	case g.ui.MayAct() && (mustRestart || g.hermes.down): // the restart is asked for, and this is checked after it
-	case mustRestart:
-		g.ui.Printf("To do: restart Hermes (`hermes gateway restart`). Until then guests get no answers; `%s` checks it.\n", commandLine(g.app, "doctor"))
+	case g.ui.MayAct() && (g.hermes.mustRestart || g.hermes.down): // the restart is asked for, and this is checked after it
+	case g.hermes.mustRestart:
+		g.ui.Printf("To do: restart Hermes (`hermes gateway restart`). Until then guests get no answers; `%s` checks it.\n", g.app.Source.Command("doctor"))
 	default:
 		g.ui.Printf("At %s: %s\nTo do: %s.\n", s.URL, problem, fix)
 	}

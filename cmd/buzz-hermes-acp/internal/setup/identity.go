@@ -60,7 +60,7 @@ func (c *identityChooser) printKeyRemedies() {
 	} else {
 		c.ui.Printf("  - Keep the key from Hermes: run `%s`. On Linux with systemd, that gives the agent a user of its own.\n", app.ServiceCommand)
 	}
-	c.ui.Printf("  - Accept the risk: run `%s --same-user`, which saves %s.\n", commandLine(c.app, "init"), settings.SameUser)
+	c.ui.Printf("  - Accept the risk: run `%s --same-user`, which saves %s.\n", c.app.Source.Command("init"), settings.SameUser)
 }
 
 // choose returns the agent's settings, and whether relay would refuse that key.

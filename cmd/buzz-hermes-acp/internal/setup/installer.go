@@ -23,8 +23,8 @@ import (
 // serviceTimeout is how long a service has to report that it is well.
 const serviceTimeout = 30 * time.Second
 
-// installer sets the program up as a systemd service.
-type installer struct {
+// serviceInstaller sets the program up as a systemd service.
+type serviceInstaller struct {
 	app    *app.App
 	ui     *dialog.Dialog
 	hermes *hermesProbe
@@ -35,7 +35,7 @@ type installer struct {
 }
 
 // offer makes the service the default where it can be installed.
-func (i *installer) offer(opts Options) {
+func (i *serviceInstaller) offer(opts Options) {
 	sameUser, _ := strconv.ParseBool(i.app.Source.Env[settings.SameUser])
 	otherUse := opts.Editors || opts.Desktop || opts.Login || opts.SameUser || sameUser || i.app.EnvFile != ""
 	if i.file == "" && i.ui.MayAct() && !otherUse && os.Geteuid() == 0 && service.HasSystemd() {
@@ -45,7 +45,7 @@ func (i *installer) offer(opts Options) {
 
 // checkApprovals refuses to set up a service for a Hermes that would ask nobody. The service's
 // user can seldom read Hermes's files, so it would not notice.
-func (i *installer) checkApprovals() error {
+func (i *serviceInstaller) checkApprovals() error {
 	if i.file == "" || !inBuzz(i.app) {
 		return nil
 	}
@@ -63,7 +63,7 @@ func (i *installer) checkApprovals() error {
 }
 
 // checkBinary refuses a service whose program Hermes could replace with one that gives it the agent's key.
-func (i *installer) checkBinary() error {
+func (i *serviceInstaller) checkBinary() error {
 	hermesUser := cmp.Or(i.app.LocalHermes().User, localhermes.Installer(i.app.Source.Env))
 	accepted, _ := strconv.ParseBool(i.app.Source.Get(settings.SameUser))
 	binary, err := InstalledBinary()
@@ -79,7 +79,7 @@ func (i *installer) checkBinary() error {
 }
 
 // writeUnit has systemd hand the secrets of every agent to a user that exists only for this service.
-func (i *installer) writeUnit(binary string) (err error) {
+func (i *serviceInstaller) writeUnit(binary string) (err error) {
 	// systemctl finds a unit outside its own directories only by an absolute path.
 	if i.file, err = filepath.Abs(i.file); err != nil {
 		return err
@@ -113,7 +113,7 @@ func (i *installer) writeUnit(binary string) (err error) {
 }
 
 // start starts the service and, if that has a listener, waits until it reports that it is well.
-func (i *installer) start(ctx context.Context) error {
+func (i *serviceInstaller) start(ctx context.Context) error {
 	if err := service.Start(ctx); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (i *installer) start(ctx context.Context) error {
 }
 
 // startCommand returns what the person is to run once the set-up is complete.
-func (i *installer) startCommand() string {
+func (i *serviceInstaller) startCommand() string {
 	s := i.app.Source
 	several := len(s.Installation.Named()) > 0
 	switch {
@@ -141,11 +141,12 @@ func (i *installer) startCommand() string {
 	case i.file != "":
 		return "systemctl enable --now " + settings.ShellWord(i.file)
 	case !inBuzz(i.app):
-		return commandLine(i.app, "serve")
+		return i.app.Source.Command("serve")
 	case several:
-		return settings.ShellLine(s.Installation.Arguments(settings.DefaultAgent, "relay", "--all"))
+		s.Agent = settings.DefaultAgent
+		return s.Command("relay", "--all")
 	}
-	return commandLine(i.app, "relay")
+	return i.app.Source.Command("relay")
 }
 
 func isHealthy(ctx context.Context, address string) bool {

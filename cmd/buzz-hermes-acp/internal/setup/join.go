@@ -49,9 +49,9 @@ func (j *joiner) awaitChannel(ctx context.Context, name string) (bool, error) {
 		ready, step := len(channels) > 0, ChannelSteps(j.agent)
 		switch {
 		case refusal != nil && refusal.Cause == relay.NotMember:
-			step = "the relay is closed, so " + AdmissionSteps(j.agent.Self())
+			step = "the relay is closed, so " + AdmissionSteps(j.app.Source, j.agent.Self())
 		case err != nil && shown == "":
-			return false, fmt.Errorf("the relay at %s: %w; `%s` may tell why", j.agent.Settings.RelayURL, err, commandLine(j.app, "doctor"))
+			return false, fmt.Errorf("the relay at %s: %w; `%s` may tell why", j.agent.Settings.RelayURL, err, j.app.Source.Command("doctor"))
 		case err != nil: // a relay that has answered before may be restarting
 			step = shown
 		case !published || ready:

@@ -60,7 +60,7 @@ func writeDesktopHarness(a *app.App, ui *dialog.Dialog, binary string) error {
 	}
 	ui.Printf("Wrote %s. Restart Buzz Desktop, and choose this harness for an agent.\n", path)
 	ui.Printf("This is for the legacy app, \"Buzz (Legacy)\". Buzz 1.0 does not read that file: for it, run `%s --relay URL` and then `%s`.\n",
-		commandLine(a, "init"), commandLine(a, "relay"))
+		a.Source.Command("init"), a.Source.Command("relay"))
 	return nil
 }
 

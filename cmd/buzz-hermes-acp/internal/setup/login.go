@@ -58,7 +58,7 @@ func (s *signIn) run(ctx context.Context, b *settings.Buzz, wanted bool) error {
 	}
 	if b.Auth == nil {
 		return fmt.Errorf("the adapter enrols only an agent that its owner has authorized. In Buzz, open Settings, Security, Authorize external identity, "+
-			"and paste %s. Then run `%s --login --auth-tag TAG`", b.Key.Public(), commandLine(s.app, "init"))
+			"and paste %s. Then run `%s --login --auth-tag TAG`", b.Key.Public(), s.app.Source.Command("init"))
 	}
 	grant, err := s.enrol(ctx, *b)
 	if err != nil {

@@ -22,10 +22,6 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-// serviceState is the StateDirectory of the unit. Before the service's first start, systemd takes over
-// what is there and gives it to the service's user.
-const serviceState = "/var/lib/" + settings.Program
-
 const newKeyNote = `The agent %s, which %s describes, is not moved to the service: Hermes can read its key, because %s.
 The service gets a key that Hermes has never seen. To move the old one all the same, remove %s and run this again with --same-user.
 `

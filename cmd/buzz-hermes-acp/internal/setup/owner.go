@@ -33,7 +33,7 @@ func (c *identityChooser) chooseOwner(agent nostr.PubKey) {
 	if s.Get("BUZZ_GROUP_ID") == "" { // a plain relay's users have no Buzz app
 		c.ui.Printf(authorizeSteps, agent)
 		if !asks {
-			c.ui.Printf("  4. Run `%s --auth-tag 'TAG'`.\n", commandLine(c.app, "init"))
+			c.ui.Printf("  4. Run `%s --auth-tag 'TAG'`.\n", c.app.Source.Command("init"))
 		}
 		c.ui.Print("The legacy app has no such page, and your npub is enough for the agent to know you.\n\n")
 		question = "Paste the tag, or your own npub"

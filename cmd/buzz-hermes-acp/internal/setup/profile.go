@@ -87,15 +87,15 @@ func (m *profileMaker) provide(ctx context.Context, name string) error {
 		return nil
 	}
 	gateway := m.hermes.gateway()
-	var mustRestart bool
-	var err error
 	if gateway != nil {
-		mustRestart, err = m.create(gateway, name)
+		if err := m.create(gateway, name); err != nil {
+			return err
+		}
 	}
-	if err = cmp.Or(err, reconfigure(m.app)); err != nil {
+	if err := reconfigure(m.app); err != nil {
 		return err
 	}
-	m.report(ctx, gateway, mustRestart)
+	m.report(ctx, gateway)
 	return nil
 }
 
@@ -111,15 +111,15 @@ func agentAt(s settings.Source, address string) *settings.Source {
 	return &others[i]
 }
 
-// create leaves a profile that exists as it is. It reports whether Hermes must be restarted.
-func (m *profileMaker) create(gateway *localhermes.Gateway, name string) (mustRestart bool, err error) {
+// create leaves a profile that exists as it is.
+func (m *profileMaker) create(gateway *localhermes.Gateway, name string) error {
 	key := cmp.Or(gateway.Config().APIKey(), m.app.Core.HermesKey)
 	copied, err := gateway.CreateProfile(localhermes.NewProfile{Name: name, Key: key, Sections: agentSections(), Config: ownJobSessions})
 	switch {
 	case errors.Is(err, fs.ErrExist):
 		m.ui.Printf("Hermes has the profile %s already, which is left as it is.\n", name)
 	case err != nil:
-		return false, fmt.Errorf("the Hermes profile %s was not made: %w", name, err)
+		return fmt.Errorf("the Hermes profile %s was not made: %w", name, err)
 	default:
 		if key != m.app.Core.HermesKey { // that is the key of the default agent's profile
 			useKey(m.app, key)
@@ -132,7 +132,7 @@ func (m *profileMaker) create(gateway *localhermes.Gateway, name string) (mustRe
 }
 
 // report says whether the agent's URL reaches its profile, and what is left to do if not.
-func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway, mustRestart bool) {
+func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway) {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	_, name := hermes.SplitProfile(m.app.Core.HermesURL)
@@ -146,13 +146,13 @@ func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway,
 	switch {
 	case err == nil:
 		m.ui.Printf("The agent's own profile answers at %s.\n", m.app.Core.HermesURL)
-	case mustRestart && m.ui.MayAct(): // the restart is asked for later
-	case mustRestart:
+	case m.hermes.mustRestart && m.ui.MayAct(): // the restart is asked for later
+	case m.hermes.mustRestart:
 		m.ui.Printf("To do: restart Hermes (`hermes gateway restart`); the agent takes no requests until then. `%s` checks it.\n",
-			commandLine(m.app, "doctor"))
+			m.app.Source.Command("doctor"))
 	case m.hermes.down && gateway != nil: // the person is told to start it
 	default:
-		m.ui.Printf("At %s: %s\nTo do: %s. Then `%s` checks it.\n", m.app.Core.HermesURL, runtime.Explain(err), ProfileFix(name, err), commandLine(m.app, "doctor"))
+		m.ui.Printf("At %s: %s\nTo do: %s. Then `%s` checks it.\n", m.app.Core.HermesURL, runtime.Explain(err), ProfileFix(name, err), m.app.Source.Command("doctor"))
 	}
 }
 
@@ -165,11 +165,11 @@ func ProfileFix(name string, err error) string {
 		"that it copies. Set `gateway.multiplex_profiles: true` in the main config.yaml, and restart Hermes (0.19 or later)", name)
 }
 
-// multiplex makes the gateway serve its profiles, and reports whether it must be restarted for that.
-func multiplex(ui *dialog.Dialog, probe *hermesProbe, gateway *localhermes.Gateway) (mustRestart bool, err error) {
+// multiplex makes the gateway serve its profiles, and notes if it must be restarted for that.
+func multiplex(ui *dialog.Dialog, probe *hermesProbe, gateway *localhermes.Gateway) error {
 	done, err := gateway.Multiplex()
 	if !done.Changed {
-		return false, err
+		return err
 	}
 	ui.Printf("Multiplexing is turned on in %s, so that one gateway serves all of these profiles: %s.\n",
 		gateway.Config().Path, strings.Join(gateway.ProfileNames(), ", "))
@@ -180,5 +180,5 @@ func multiplex(ui *dialog.Dialog, probe *hermesProbe, gateway *localhermes.Gatew
 		ui.Printf("To do: if Hermes uses any of these from its environment, put them in its .env: %s.\n", settings.JoinNames(done.Unsaved))
 	}
 	probe.mustRestart = true
-	return true, nil
+	return nil
 }

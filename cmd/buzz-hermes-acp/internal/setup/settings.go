@@ -71,8 +71,6 @@ func arguments(a *app.App, command string) []string {
 	return a.Source.Installation.Arguments(a.Source.Agent, command)
 }
 
-func commandLine(a *app.App, command string) string { return settings.ShellLine(arguments(a, command)) }
-
 // askSetting fills in a setting that nothing has set, if there is someone to ask. The answer is set while it is checked.
 func askSetting(a *app.App, ui *dialog.Dialog, name settings.Name, question string, check func(string) error) {
 	if a.Source.Get(name) != "" {

@@ -12,6 +12,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/connection"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/runtime/hermes"
@@ -47,7 +48,7 @@ type wizard struct {
 	identity  *identityChooser
 	guests    *guestMaker
 	sharing   *sharing
-	installer *installer
+	installer *serviceInstaller
 }
 
 func newWizard(a *app.App, ui *dialog.Dialog, opts Options) *wizard {
@@ -58,7 +59,7 @@ func newWizard(a *app.App, ui *dialog.Dialog, opts Options) *wizard {
 		editor:    &hermesEditor{app: a, ui: ui, hermes: probe, sharing: shared, forEditors: opts.Editors},
 		identity:  &identityChooser{app: a, ui: ui, hermes: probe},
 		guests:    &guestMaker{app: a, ui: ui, hermes: probe, wanted: opts.Guests},
-		installer: &installer{app: a, ui: ui, hermes: probe, file: opts.Systemd},
+		installer: &serviceInstaller{app: a, ui: ui, hermes: probe, file: opts.Systemd},
 	}
 }
 
@@ -237,7 +238,7 @@ func (w *wizard) save(values settings.Values) error {
 func (w *wizard) writeLaunchers(b settings.Buzz, earlier earlierAgent) error {
 	binary, err := InstalledBinary()
 	if err == nil && w.installer.file != "" && inBuzz(w.app) && os.Geteuid() == 0 {
-		err = moveState(w.app, w.ui, b, earlier, serviceState)
+		err = moveState(w.app, w.ui, b, earlier, service.StateDir)
 	}
 	if err == nil && w.installer.file != "" {
 		err = w.installer.writeUnit(binary)

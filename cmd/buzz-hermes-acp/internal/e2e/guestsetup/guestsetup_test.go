@@ -100,3 +100,12 @@ func TestInitChangesNothingIfItCannotMakeASafeProfile(t *testing.T) {
 	check.Equal(t, "the main config.yaml", env.ReadFile(".hermes/config.yaml"), mainConfig)
 	check.Equal(t, "doctor's finding", diagnose(env), "")
 }
+
+func TestInitDoesNotAskForMultiplexingThatItHasJustTurnedOn(t *testing.T) {
+	env, _ := newEnv(t, hermestest.Options{NoMultiplexing: true})
+	install(env)
+	env.MustRun("", "init")
+	out := env.MustRun("", "init", "--agent", "scout", "--guests").Stdout
+	check.Contains(t, out, "Multiplexing is turned on", "Until then guests get no answers")
+	check.Lacks(t, out, "set `gateway.multiplex_profiles")
+}

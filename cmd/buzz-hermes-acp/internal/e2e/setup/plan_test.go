@@ -166,11 +166,16 @@ func TestNoServiceRunsAProgramThatHermesCanReplace(t *testing.T) {
 }
 
 func TestInitSaysWhatToMountForCommandsInAContainer(t *testing.T) {
-	env := newBareEnv(t)
-	installHermes(env, "terminal: {backend: docker}")
-	out := env.MustRun("", "init", "--yes").Stdout
-	check.Contains(t, out, "BUZZ_HERMES_FILES_DIR=/srv/hermes-files", `"/srv/hermes-files:/srv/hermes-files" to terminal.docker_volumes`)
-	check.Equal(t, "the exchange", savedSettings(t, out)[settings.FilesDir], "")
+	for file, line := range map[string]string{hermesConfig: "terminal: {backend: docker}", ".hermes/.env": "TERMINAL_ENV=docker"} {
+		t.Run(line, func(t *testing.T) {
+			env := newBareEnv(t)
+			installHermes(env, "")
+			env.WriteFile(file, env.ReadFile(file)+line)
+			out := env.MustRun("", "init", "--yes").Stdout
+			check.Contains(t, out, "BUZZ_HERMES_FILES_DIR=/srv/hermes-files", `"/srv/hermes-files:/srv/hermes-files" to terminal.docker_volumes`)
+			check.Equal(t, "the exchange", savedSettings(t, out)[settings.FilesDir], "")
+		})
+	}
 }
 
 func TestTheDefaultAgentGetsTheProfileThatItsURLNames(t *testing.T) {
@@ -193,4 +198,13 @@ func TestInitSaysToTurnTheAPIServerOnBeforeAProfileIsNamed(t *testing.T) {
 	env.WriteFile(hermesConfig, "")
 	base := "http://" + freeAddress(t)
 	check.Contains(t, env.WantExit(1, "", "init", "--yes", "--hermes-url", base+"/p/work").Stderr, "init --hermes-url "+base+"`")
+}
+
+// Without sudo, the command would set up a second agent.
+func TestUnderSudoTheCommandsThatInitAdvisesHaveSudo(t *testing.T) {
+	env := newBareEnv(t)
+	check.Contains(t, env.MustRun("", initArgs(env)...).Stdout, "`buzz-hermes-acp init --auth-tag")
+	env.Vars["SUDO_USER"] = "no-such-user"
+	hasSudo := strings.Contains(env.MustRun("", initArgs(env)...).Stdout, "`sudo buzz-hermes-acp init --auth-tag")
+	check.Equal(t, "the advice has sudo", hasSudo, os.Geteuid() == 0)
 }
