@@ -91,6 +91,9 @@ func (c Catalog) check(choice Choice) error {
 	if models := c.modelIDs(); choice.Model != "" && !slices.Contains(models, choice.Model) {
 		return Failf(ErrUnknownChoice, "There is no model %.100q. Choose from: %s.", choice.Model, nameSome(models))
 	}
+	if choice.Effort != "" && len(c.Efforts) == 0 {
+		return Failf(ErrUnknownChoice, "There is no reasoning effort %.100q, since this backend offers no choice of effort.", choice.Effort)
+	}
 	if choice.Effort != "" && !slices.Contains(c.Efforts, choice.Effort) {
 		return Failf(ErrUnknownChoice, "There is no reasoning effort %.100q. Choose from: %s.", choice.Effort, nameSome(c.Efforts))
 	}

@@ -116,7 +116,7 @@ func (d *doctor) checkAll(ctx context.Context) {
 	if d.inBuzz() {
 		s, buzzErr = d.app.Source.Standalone(false)
 	} else {
-		_, buzzErr = d.app.Source.Guests() // they apply under the harness too
+		buzzErr = d.app.Source.CheckBehaviour() // those settings apply under the harness too
 	}
 	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
 	buzz := func(d *doctor, ctx context.Context) { d.checkBuzz(ctx, s, tagProblem, coreErr == nil) }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"path/filepath"
 	"strconv"
@@ -15,6 +16,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/hermes"
+	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/provider"
 	"buzz-hermes-acp/runtime/transport"
 )
@@ -40,6 +42,7 @@ func (d *doctor) checkBackend(ctx context.Context) (server hermes.Description, u
 		d.add("hermes", passed, "Hermes "+server.Version+" answers at "+address, "")
 	}
 	d.checkNextStart()
+	d.checkDefaultModel()
 	d.checkChoice(ctx)
 	d.checkProfile(ctx)
 	return server, true
@@ -74,9 +77,12 @@ func (d *doctor) explainRefusal() {
 	}
 	switch {
 	case core.KeyWithheld:
-		d.add(name, failed, "the saved key is for another URL, and is not sent to "+core.HermesURL, "set BUZZ_HERMES_API_KEY beside BUZZ_HERMES_URL")
+		d.add(name, failed, "the saved key is for another URL, and is not sent to "+core.HermesURL,
+			"unset BUZZ_HERMES_URL in the environment, or set BUZZ_HERMES_API_KEY beside it")
 	case config == nil || config.APIKey() == "":
 		d.add(name, failed, problem, "set BUZZ_HERMES_API_KEY to the API_SERVER_KEY in Hermes's .env")
+	case config.APIKey() != core.HermesKey && d.inEnvironment(settings.HermesKey):
+		d.add(name, failed, problem+" that the environment has", "unset BUZZ_HERMES_API_KEY there, and "+d.run("init"))
 	case config.APIKey() == core.HermesKey:
 		d.add(name, failed, problem+", which its files have but it has not loaded", restartHermes)
 	default:
@@ -87,10 +93,7 @@ func (d *doctor) explainRefusal() {
 // explainSilence tells a Hermes that is down from one whose API is off or at another address.
 func (d *doctor) explainSilence(err error) {
 	address, _ := hermes.SplitProfile(d.app.Core.HermesURL)
-	problem := d.app.Core.HermesURL + ": " + runtime.Explain(err)
-	if cause := transport.Cause(err); cause != "" {
-		problem = "no Hermes answers at " + d.app.Core.HermesURL + " (" + cause + ")"
-	}
+	problem := describeSilence(d.app.Core.HermesURL, err)
 	gateway, found := d.local.Gateway(), true
 	if gateway == nil && d.local.Place != localhermes.Elsewhere && d.app.Source.Get(settings.ServeURL) == "" {
 		gateway, found = localhermes.OwnGateway(d.app.Source.Env), false
@@ -102,30 +105,60 @@ func (d *doctor) explainSilence(err error) {
 	}
 	config := gateway.Config()
 	files := "Hermes's files in " + filepath.Dir(config.Path)
-	api := hermesneeds.Check(config, hermesneeds.Wants{API: &hermesneeds.APIServer{}}).Needs[0]
-	switch {
+	// The gateway that was found by its port may have another name for its host.
+	sameAddress := config.APIURL() == address || found && strings.HasPrefix(address, "http://") && strings.HasSuffix(address, ":"+strconv.Itoa(config.APIPort()))
+	switch api := apiNeed(config); {
 	case !api.Met():
 		d.add("hermes", failed, problem+". In "+files+", the API server is "+api.Found, d.run("init")+", which turns it on")
-	case config.APIURL() != address && (!found || !strings.HasSuffix(address, ":"+strconv.Itoa(config.APIPort()))):
-		d.add("hermes", failed, problem+". "+files+" have the address "+config.APIURL(), "set BUZZ_HERMES_URL="+config.APIURL()+", or "+d.run("init"))
+	case !sameAddress:
+		d.add("hermes", failed, problem+". "+files+" have the address "+config.APIURL(),
+			"set BUZZ_HERMES_URL="+config.APIURL()+" in "+d.whereSet(settings.HermesURL))
 	default:
 		d.add("hermes", failed, problem, "start Hermes (`hermes gateway run`). If it is running, "+restartHermes)
 	}
 }
 
-// checkNextStart finds an address or a key that Hermes will take from its files when it is restarted.
+func describeSilence(address string, err error) string {
+	switch cause := transport.Cause(err); {
+	case cause != "":
+		return "no Hermes answers at " + address + " (" + cause + ")"
+	case llmapi.Status(err) == http.StatusNotFound:
+		return "a server answers at " + address + ", but has no Hermes API there (HTTP 404)"
+	}
+	return address + ": " + strings.TrimSuffix(runtime.Explain(err), ".")
+}
+
+// apiNeed says whether Hermes's files turn its API server on.
+func apiNeed(config *localhermes.Config) hermesneeds.Need {
+	return hermesneeds.Check(config, hermesneeds.Wants{API: &hermesneeds.APIServer{}}).Needs[0]
+}
+
+// checkNextStart finds a change in Hermes's files that will lock this program out when Hermes is restarted.
 func (d *doctor) checkNextStart() {
+	const name = "restart"
 	config := d.apiConfig()
 	u, err := url.Parse(d.app.Core.HermesURL)
 	if config == nil || err != nil || !d.local.IsGateway() || config.APIKey() == "" {
 		return
 	}
+	if api := apiNeed(config); api.Chosen {
+		d.add(name, warned, "at Hermes's next start, its API server will be "+api.Found, "undo that in "+filepath.Dir(config.Path))
+		return
+	}
 	fix := "undo that, or " + restartHermes + " and " + d.run("init")
 	if config.APIKey() != d.app.Core.HermesKey {
-		d.add("restart", warned, "Hermes's files have another API key than it runs with, so its next start will lock this program out", fix)
+		d.add(name, warned, "Hermes's files have another API key than it runs with, so its next start will lock this program out", fix)
 	}
 	if d.local.Place == localhermes.Here && config.APIPort() != localhermes.Port(u) {
-		d.add("restart", warned, fmt.Sprintf("Hermes listens on port %d, but its files have %d, where it will move at its next start", localhermes.Port(u), config.APIPort()), fix)
+		d.add(name, warned, fmt.Sprintf("Hermes listens on port %d, but its files have %d, where it will move at its next start", localhermes.Port(u), config.APIPort()), fix)
+	}
+}
+
+// checkDefaultModel finds a Hermes whose own set-up has not been done. Its API answers all the same.
+func (d *doctor) checkDefaultModel() {
+	config := d.local.Config()
+	if config != nil && config.Err == nil && d.local.IsGateway() && config.DefaultModel()+d.app.Core.Choice.Model == "" {
+		d.add("model", warned, config.Path+" names no model, so turns may fail", "choose one with `hermes model`")
 	}
 }
 

@@ -17,7 +17,7 @@ func (d *doctor) checkApprovals() {
 	case problem != "":
 		d.add(name, failed, "Buzz turns and jobs are refused, because "+problem, fix)
 	case config.Yolo() && config.Mode() != localhermes.Off:
-		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "start it without HERMES_YOLO_MODE and --yolo")
+		d.add(name, warned, "Hermes is in yolo mode, and asks about no command", "take HERMES_YOLO_MODE out of its .env and its environment, and restart it without --yolo")
 	case config.Mode() != localhermes.Manual:
 		d.add(name, warned, "approvals.mode is "+string(config.Mode())+", so dangerous commands can run without a person's yes",
 			"unless you want that, set approvals.mode to `manual` in "+config.Path)

@@ -23,6 +23,19 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 		variable, _, _ := strings.Cut(line, ":")
 		d.add(name, failed, line, "correct it in "+d.whereSet(settings.Name(variable)))
 	}
+	d.checkIgnored()
+	if s := d.app.Source; s.SavesSecrets() && isShared(s.File) {
+		d.add(name, warned, "other users can read the secrets in "+s.File, makePrivate(s.File))
+	}
+	if clean {
+		d.add(name, passed, d.describeSettings(), "")
+	}
+	return tagProblem
+}
+
+// checkIgnored finds variables that are set and have no effect.
+func (d *doctor) checkIgnored() {
+	const name = "settings"
 	for _, m := range d.app.Source.Misspellings() {
 		fix := "remove it from " + d.whereSet(m.Name) + ", or look up its spelling in the manual's page on settings"
 		if m.Meant != "" {
@@ -30,10 +43,10 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 		}
 		d.add(name, warned, string(m.Name)+" is not a setting, and is ignored", fix)
 	}
-	if clean {
-		d.add(name, passed, d.describeSettings(), "")
+	if unused := d.app.Source.ProviderChoices(); len(unused) > 0 && d.app.Core.Provider == nil {
+		d.add(name, warned, "the backend is Hermes, so these settings of a direct provider are ignored: "+settings.JoinNames(unused),
+			"remove them; BUZZ_HERMES_MODEL chooses Hermes's model. For a provider, name one and unset BUZZ_HERMES_URL and BUZZ_HERMES_API_KEY")
 	}
-	return tagProblem
 }
 
 // explainUnread reports settings that could not be loaded at all.
@@ -59,10 +72,14 @@ func problemLines(problems error) (lines []string) {
 
 // whereSet names the place from which a variable's value comes. One that is not set belongs in the file.
 func (d *doctor) whereSet(variable settings.Name) string {
-	if s := d.app.Source; s.Env[variable]+s.Env[variable+"_FILE"] == "" {
-		return s.File
+	if d.inEnvironment(variable) {
+		return "the environment"
 	}
-	return "the environment"
+	return d.app.Source.File
+}
+
+func (d *doctor) inEnvironment(variable settings.Name) bool {
+	return d.app.Source.Env[variable]+d.app.Source.Env[variable+"_FILE"] != ""
 }
 
 func (d *doctor) describeSettings() string {

@@ -67,24 +67,10 @@ type Buzz struct {
 // Its error is [Problems].
 func (s Source) Buzz(underHarness bool) (Buzz, error) {
 	r := s.reader()
-	b := Buzz{
-		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
-		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
-		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
-		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text(Picture), About: r.text("BUZZ_AGENT_ABOUT"),
-		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
-		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
-		MaxTurns: s.maxTurns(r), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
-	}
-	b.TurnsAhead = s.turnsAhead(r, b.MaxTurns)
-	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
-	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {
-		r.fail("BUZZ_HERMES_CHANNELS", "names no channel; give names or ids, with commas between them")
-	} else if len(b.Channels) > 0 && b.Group != "" && !underHarness {
+	b := s.behaviour(r)
+	if len(b.Channels) > 0 && b.Group != "" && !underHarness {
 		r.fail("BUZZ_HERMES_CHANNELS", "is set together with BUZZ_GROUP_ID, which names the only channel; keep one")
 	}
-	b.Guests = s.guests(r)
-	b.Rights.Team, b.Rights.Guests = r.team(), b.Guests.URL != ""
 	url, before := r.text(RelayURL), len(r.problems)
 	if underHarness {
 		r.layers = []Values{s.harnessEnv()}
@@ -111,6 +97,34 @@ func (s Source) Buzz(underHarness bool) (Buzz, error) {
 		r.harnessRights(&b)
 	}
 	return b, r.err()
+}
+
+// CheckBehaviour returns what is wrong with the settings that say how an agent behaves, as [Problems].
+func (s Source) CheckBehaviour() error {
+	r := s.reader()
+	s.behaviour(r)
+	return r.err()
+}
+
+// behaviour reads the settings that are the same with and without the harness: all but who the agent is and where it connects.
+func (s Source) behaviour(r *reader) Buzz {
+	b := Buzz{
+		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
+		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
+		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
+		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text(Picture), About: r.text("BUZZ_AGENT_ABOUT"),
+		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
+		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
+		MaxTurns: s.maxTurns(r), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),
+	}
+	b.TurnsAhead = s.turnsAhead(r, b.MaxTurns)
+	b.ReplyAtTop, b.Channels = r.oneOf("BUZZ_HERMES_REPLY", "thread", "top") == "top", directory.ParseSelection(r.text("BUZZ_HERMES_CHANNELS"))
+	if len(b.Channels) == 0 && r.text("BUZZ_HERMES_CHANNELS") != "" {
+		r.fail("BUZZ_HERMES_CHANNELS", "names no channel; give names or ids, with commas between them")
+	}
+	b.Guests = s.guests(r)
+	b.Rights.Team, b.Rights.Guests = r.team(), b.Guests.URL != ""
+	return b
 }
 
 // NormalizeHandle turns a pasted name into what people type after @.

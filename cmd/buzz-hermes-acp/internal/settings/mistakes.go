@@ -59,6 +59,16 @@ func (s Source) Overridden() []Name {
 	})
 }
 
+// ProviderChoices lists the variables that are set, of those that choose a direct provider and its model.
+func (s Source) ProviderChoices() []Name {
+	return slices.DeleteFunc([]Name{providerName, providerURL, "BUZZ_AGENT_MODEL"}, func(name Name) bool { return s.Get(name) == "" })
+}
+
+// SavesSecrets reports whether the settings file itself holds a secret.
+func (s Source) SavesSecrets() bool {
+	return slices.ContainsFunc(Variables(), func(v Variable) bool { return v.Secret && clean(s.Saved[v.Name]) != "" })
+}
+
 // allForms returns the name of every setting, and the _FILE form of each secret.
 func allForms() (names []Name) {
 	for _, v := range Variables() {

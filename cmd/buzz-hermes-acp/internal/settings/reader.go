@@ -144,6 +144,10 @@ func (r *reader) path(name Name) string {
 	if r.text(name) == "" {
 		return ""
 	}
+	if strings.HasPrefix(r.text(name), "$") { // it would be a directory of that name, wherever the command is run
+		r.fail(name, "%q begins with a variable, which is not expanded; write the path out, or begin it with ~/", r.text(name))
+		return ""
+	}
 	path, err := filepath.Abs(expand(r.text(name)))
 	if err != nil {
 		r.fail(name, "%v", err)

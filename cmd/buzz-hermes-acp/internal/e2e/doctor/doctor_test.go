@@ -208,3 +208,24 @@ func TestRelayWarnsOfAMisspeltSetting(t *testing.T) {
 	p.Start("relay")
 	p.Log.Await(t, "BUZZ_HERMES_CHANELS is not a setting.* did you mean BUZZ_HERMES_CHANNELS")
 }
+
+func TestSettingsThatAreWrongOrHaveNoEffect(t *testing.T) {
+	p := newPatient(t)
+	for _, name := range []string{"BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG"} { // as when the harness has them
+		delete(p.Vars, name)
+	}
+	for _, m := range []struct{ name, value, problem, says string }{
+		{"BUZZ_HERMES_PROGRESS", "short", "fail settings", `got "short"`},
+		{"BUZZ_HERMES_STATE_DIR", "$HOME/state", "fail settings", `"$HOME/state" begins with a variable`},
+		{"BUZZ_HERMES_URL", "localhost:1", "fail settings", `got "localhost:1"`},
+		{"BUZZ_AGENT_MODEL", "gpt-5", "warn settings", "ignored: BUZZ_AGENT_MODEL"},
+	} {
+		p.with(m.name, m.value, func() { p.has(m.problem, m.says) })
+	}
+	saved := p.WriteFile("agent.env", "BUZZ_HERMES_TRANSCRIBE_API_KEY=a-key-of-sixteen-or-more\n")
+	p.args = []string{"--env-file", saved}
+	check.NoError(t, os.Chmod(saved, 0o644))
+	p.has("warn settings", "chmod 600 "+saved)
+	check.NoError(t, os.Chmod(saved, 0o600))
+	p.isWell("settings")
+}

@@ -87,6 +87,9 @@ func TestMistakesOnARealHermes(t *testing.T) {
 		{config, `command: "[^"]*"`, `command: "/gone/buzz-hermes-acp"`, "fail tools", "/gone/", true},
 		{config, `:\d+/mcp`, `:1/mcp`, "fail tools", ":1/mcp", true},
 		{config, `buzz: \{.*`, byURL, "warn tools", "five minutes", false},
+		{config, `model: \{provider.*`, ``, "warn model", "names no model", false},
+		{config, `api_server: \{extra`, `api_server: {enabled: false, extra`, "warn restart", "turned off by platforms.api_server.enabled", false},
+		{dotenv, `\z`, "\nAPI_SERVER_KEY=short\n", "warn restart", "fewer than 16 characters", false},
 		{dotenv, token, "another-token-0123456789", "fail tools", "token of another agent", false},
 		{dotenv, `\z`, "\nAPI_SERVER_KEY=a-new-key-0123456789\n", "warn restart", "another API key", false},
 		{dotenv, `\z`, "\nAPI_SERVER_PORT=1\n", "warn restart", "its files have 1", false},
@@ -99,7 +102,10 @@ func TestMistakesOnARealHermes(t *testing.T) {
 			}
 		})
 	}
-	p.with("BUZZ_HERMES_API_KEY", "a-new-key-0123456789", func() { p.has("fail hermes-key", hermes.URL(), "init") })
+	p.with("BUZZ_HERMES_API_KEY", "a-new-key-0123456789", func() { p.has("fail hermes-key", hermes.URL(), "unset BUZZ_HERMES_API_KEY") })
+	for _, wrong := range []string{strings.Replace(hermes.URL(), "http", "https", 1), hermes.URL() + "/api"} {
+		p.with("BUZZ_HERMES_URL", wrong, func() { p.has("fail hermes", wrong, "BUZZ_HERMES_URL="+hermes.URL()+" in the environment") })
+	}
 	p.with("BUZZ_HERMES_GUEST_URL", hermes.URL()+"/p/guest", func() { p.has("fail guests", "multiplex") })
 
 	// A new key and a new token are in both sides' files, and neither side has loaded them.
