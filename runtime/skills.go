@@ -40,7 +40,7 @@ func newSkills(opts Options) *Skills {
 func (k *Skills) local() []Skill {
 	local, warnings := k.library.List()
 	for _, warning := range warnings {
-		k.log.Warn("skill", "problem", warning)
+		k.log.Warn("a skill's file has a problem", "err", warning)
 	}
 	listed := make([]Skill, len(local))
 	for i, s := range local {

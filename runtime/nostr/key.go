@@ -27,7 +27,7 @@ func ParsePubKey(s string) (PubKey, error) {
 		return "", err
 	}
 	if _, err := schnorr.ParsePubKey(raw); err != nil {
-		return "", errors.New("not a point on the curve, so not a public key")
+		return "", errors.New("no public key has these digits, so they are mistyped or are something else")
 	}
 	return PubKey(hex.EncodeToString(raw)), nil
 }

@@ -148,6 +148,8 @@ func (d *doctor) checkBuzz(ctx context.Context, s settings.Buzz, tagProblem stri
 	case s.Key == nil || s.RelayURL == "":
 		d.add("relay", skipped, "the key or the relay's URL is not usable", "")
 	default:
+		d.checkAudience(s)
+		d.checkPicture(s)
 		d.checkOwner(s, tagProblem)
 		d.checkRelay(ctx, s)
 		if coreIsRight {

@@ -37,7 +37,7 @@ func (d *doctor) checkBackend(ctx context.Context) (server hermes.Description, u
 		d.explainSilence(err)
 		return server, false
 	case !server.Approvals:
-		d.add("hermes", warned, "Hermes "+server.Version+" answers at "+address+", but cannot ask for approvals", "upgrade Hermes to 0.18 or later")
+		d.add("hermes", warned, "Hermes "+server.Version+" answers at "+address+", but cannot ask for approvals", "upgrade Hermes to 0.18.2 or later")
 	default:
 		d.add("hermes", passed, "Hermes "+server.Version+" answers at "+address, "")
 	}

@@ -42,7 +42,11 @@ func (d *doctor) checkKeyPrivacy(s settings.Buzz) {
 	}
 	switch {
 	case how != "":
-		d.add(name, warned, "Hermes is local and its shell can read the key, because "+how+"; "+string(settings.SameUser)+" accepts that", service)
+		fix := service
+		if local.User != nil && local.User.ID == 0 {
+			fix = "run Hermes as a user other than root, and " + service
+		}
+		d.add(name, warned, "Hermes is local and its shell can read the key, because "+how+"; "+string(settings.SameUser)+" accepts that", fix)
 	case local.InContainer():
 		d.add(name, passed, "Hermes is in a container that does not reach the key", "")
 	case local.User != nil:

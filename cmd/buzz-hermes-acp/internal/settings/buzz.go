@@ -112,7 +112,7 @@ func (s Source) behaviour(r *reader) Buzz {
 		Approvers: r.keys("BUZZ_HERMES_APPROVERS"), ApprovalTimeout: r.duration("BUZZ_HERMES_APPROVAL_TIMEOUT"),
 		MaxWait: r.durationOrZero("BUZZ_HERMES_WAIT"), Publish: r.flag("BUZZ_HERMES_PUBLISH"), ChannelScope: r.oneOf("BUZZ_HERMES_SCOPE", "thread", "channel") == "channel",
 		MaxHops: r.number("BUZZ_HERMES_MAX_AGENT_HOPS", 0), Home: r.text(Home),
-		Handle: NormalizeHandle(r.text(Handle)), Picture: r.text(Picture), About: r.text("BUZZ_AGENT_ABOUT"),
+		Handle: NormalizeHandle(r.text(Handle)), Picture: expand(r.text(Picture)), About: r.text("BUZZ_AGENT_ABOUT"),
 		Progress:   status.Mode(r.oneOf("BUZZ_HERMES_PROGRESS", string(status.Full), string(status.Brief), string(status.Off))),
 		ToolTokens: r.secret(MCPToken) != "", Activity: r.flag("BUZZ_HERMES_ACTIVITY"),
 		MaxTurns: s.maxTurns(r), Pace: r.flag("BUZZ_HERMES_PACE"), Group: nostr.ChannelID(r.text("BUZZ_GROUP_ID")),

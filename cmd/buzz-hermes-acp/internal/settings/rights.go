@@ -17,6 +17,7 @@ func (r *reader) team() nostr.ChannelID {
 	// A plain relay's groups have any id. Anybody can give a Buzz channel a name, so that never stands for one.
 	if text != "" && r.text("BUZZ_GROUP_ID") == "" {
 		r.fail(Team, "expected a channel's id, got %q; `%s init --team NAME` looks it up", text, Program)
+		return ""
 	}
 	return nostr.ChannelID(text)
 }

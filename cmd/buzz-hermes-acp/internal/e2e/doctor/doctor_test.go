@@ -185,22 +185,6 @@ func TestOtherCommandsGiveTheAddressOnceAndLeadToDoctor(t *testing.T) {
 	p.has("fail settings", "BUZZ_ACP_AGENT_OWNER")
 }
 
-func TestAMistypedCommandOrFlagGetsASuggestion(t *testing.T) {
-	p := newPatient(t)
-	for line, says := range map[string]string{
-		"stauts":             `there is no command "stauts"; did you mean ` + "`buzz-hermes-acp status`?",
-		"start":              "did you mean `buzz-hermes-acp relay`?",
-		"chat --modle x hi":  "did you mean --model?",
-		"doctor -json":       "did you mean --json?",
-		"chat --model":       "flag needs an argument: --model; see",
-		"chat ---":           "put -- before text",
-		"status --discard x": `the number that ` + "`status` shows",
-		"init --wait 10":     "such as 30s or 10m",
-	} {
-		check.Contains(t, p.WantExit(2, "", strings.Fields(line)...).Stderr, says)
-	}
-}
-
 func TestRelayWarnsOfAMisspeltSetting(t *testing.T) {
 	p := newPatient(t)
 	p.Vars["BUZZ_HERMES_CHANELS"] = "ops"
@@ -228,4 +212,22 @@ func TestSettingsThatAreWrongOrHaveNoEffect(t *testing.T) {
 	p.has("warn settings", "chmod 600 "+saved)
 	check.NoError(t, os.Chmod(saved, 0o600))
 	p.isWell("settings")
+}
+
+func TestSettingsWithWhichTheAgentWouldStaySilent(t *testing.T) {
+	p := newPatient(t)
+	delete(p.Vars, "BUZZ_AUTH_TAG")
+	p.Vars["BUZZ_ACP_AGENT_OWNER"] = p.Owner.Public().Npub()
+	p.isWell("owner-tag")
+	stranger := nostr.GenerateKey().Public().Npub()
+	for _, m := range []struct{ name, value, problem, says string }{
+		{"BUZZ_ACP_AGENT_OWNER", stranger, "warn owner-tag", stranger},
+		{"BUZZ_ACP_RESPOND_TO", "nobody", "warn settings", "not even the owner"},
+		{"BUZZ_ACP_RESPOND_TO_ALLOWLIST", stranger, "warn settings", "set BUZZ_ACP_RESPOND_TO=allowlist"},
+		{"BUZZ_HERMES_CHANNELS", "genral", "fail channels", `in none of ["genral"]`},
+		{"BUZZ_HERMES_TEAM", "staff", "fail settings", "init --team NAME"},
+		{"BUZZ_AGENT_PICTURE", "~/gone.png", "warn settings", filepath.Join(p.Vars["HOME"], "gone.png")},
+	} {
+		p.with(m.name, m.value, func() { p.has(m.problem, m.says) })
+	}
 }

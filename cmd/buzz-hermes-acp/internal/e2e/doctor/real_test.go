@@ -79,7 +79,7 @@ func TestMistakesOnARealHermes(t *testing.T) {
 		{config, `mode: manual`, `mode: smart`, "warn approvals", "is smart", false},
 		{config, ` timeout: 660`, ` timeout: 60`, "warn config", "approvals.timeout to `660`", false},
 		{config, `replace: .*`, `replace: ""`, "warn config", "Markdown: not set", true},
-		{config, `api_server: \[`, `api_server: [session_search, `, "warn config", "session_search: on", false},
+		{config, `disabled_toolsets: \[session_search\]`, `disabled_toolsets: []`, "warn config", "session_search in scheduled jobs: on", false},
 		{config, `api_server: \[`, `api_server: [no_mcp, `, "fail tools", "no_mcp", false},
 		{config, `approvals: \{`, `approvals: {{`, "fail approvals", "cannot read its config.yaml", false},
 		{config, `buzz: \{.*`, `other: {command: "true"}`, "fail tools", "not set", true},

@@ -145,7 +145,19 @@ func TestHelpIsAsRecorded(t *testing.T) {
 func TestAMistypedCommandLineSaysWhatToType(t *testing.T) {
 	env := newBareEnv(t)
 	check.Contains(t, env.WantExit(2, "", "rely").Stderr, "did you mean `buzz-hermes-acp relay`")
-	check.Contains(t, env.WantExit(2, "", "doctor", "--jsno").Stderr, "`buzz-hermes-acp doctor --help`")
+	check.Contains(t, env.WantExit(2, "", "doctor", "--verbose").Stderr, "`buzz-hermes-acp doctor --help`")
+	for line, says := range map[string]string{
+		"stauts":             `there is no command "stauts"; did you mean ` + "`buzz-hermes-acp status`?",
+		"start":              "did you mean `buzz-hermes-acp relay`?",
+		"chat --modle x hi":  "did you mean --model?",
+		"doctor -json":       "did you mean --json?",
+		"chat --model":       "flag needs an argument: --model; see",
+		"chat ---":           "put -- before text",
+		"status --discard x": `the number that ` + "`status` shows",
+		"init --wait 10":     "such as 30s or 10m",
+	} {
+		check.Contains(t, env.WantExit(2, "", strings.Fields(line)...).Stderr, says)
+	}
 	check.Contains(t, env.WantExit(1, "", "relay").Stderr, "`buzz-hermes-acp init`")
 	check.Contains(t, env.MustRun("", "version").Stdout, env.MustRun("", "--version").Stdout, "buzz-hermes-acp ")
 }

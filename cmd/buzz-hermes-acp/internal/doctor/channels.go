@@ -6,100 +6,25 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/rights"
-	"buzz-hermes-acp/runtime/relay"
 )
-
-// maxSkew is how far from its own clock the relay accepts a signed request.
-const maxSkew = time.Minute
-
-func (d *doctor) checkOwner(s settings.Buzz, tagProblem string) {
-	attest := fmt.Sprintf("have the owner enter %s in Buzz under Settings, Security, \"Authorize external identity\", "+
-		"or run `%s attest %s`, and set BUZZ_AUTH_TAG to the tag", s.Key.Public(), settings.Program, s.Key.Public().Npub())
-	switch {
-	case tagProblem != "":
-		problem, _, _ := strings.Cut(tagProblem, ";")
-		d.add("owner-tag", failed, problem, attest)
-	case s.Auth != nil:
-		d.add("owner-tag", passed, s.Owner.Npub()+" vouches for this key", "")
-	case s.Owner == s.Key.Public():
-		d.add("owner-tag", failed, "BUZZ_ACP_AGENT_OWNER is the agent's own key", "set it to your public key (npub1…), or "+attest)
-	case s.Owner != "":
-		d.add("owner-tag", passed, "there is no tag; the owner is "+s.Owner.Npub(), "")
-	case d.app.Source.Get(settings.Owner) != "": // the check of the settings has said what is wrong with it
-	case s.Rights.Audience == rights.OwnerOnly:
-		d.add("owner-tag", failed, "no owner is known, so nobody may ask or approve", "set BUZZ_ACP_AGENT_OWNER to your public key (npub1…), or "+attest)
-	case len(s.Approvers) == 0:
-		d.add("owner-tag", warned, "no owner is known, so every command that needs approval is denied", "set BUZZ_ACP_AGENT_OWNER or BUZZ_HERMES_APPROVERS")
-	default:
-		d.add("owner-tag", passed, "there is no owner, so direct messages are not answered", "")
-	}
-}
-
-func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
-	agent := d.app.Agent(s, false)
-	info, infoErr := agent.Relay.Info(ctx)
-	channels, err := agent.ActiveChannels(ctx)
-	if !d.checkFederation(ctx, agent, info, err) {
-		return
-	}
-	refusal, _ := errors.AsType[*relay.Refusal](err)
-	notMember := refusal != nil && refusal.Cause == relay.NotMember
-	if err != nil && infoErr != nil && !relay.RefusedFor(err, relay.NotMember, relay.Unauthenticated) {
-		if !errors.Is(err, relay.ErrNoAnswer) { // which has the address
-			err = fmt.Errorf("%s: %w", s.RelayURL, err)
-		}
-		d.add("relay", failed, err.Error(), "check BUZZ_RELAY_URL, and that the relay is up")
-		return
-	}
-	d.add("relay", passed, s.RelayURL+" answers", "")
-	skew := time.Since(info.Clock).Abs().Round(time.Second)
-	switch {
-	case info.Clock.IsZero():
-		d.add("clock", skipped, "the relay does not tell its time", "")
-	case skew > maxSkew*5/6:
-		d.add("clock", failed, fmt.Sprintf("this machine's clock is %s from the relay's, which allows %s", skew, maxSkew), "synchronise the clock, as with `timedatectl set-ntp true`")
-		if err != nil {
-			return
-		}
-	default:
-		d.add("clock", passed, "it agrees with the relay's", "")
-	}
-	switch {
-	case notMember:
-		d.add("membership", failed, "the relay does not admit this key: "+refusal.Reason, setup.AdmissionSteps(d.app.Source, agent.Self()))
-	case err != nil:
-		d.add("membership", failed, err.Error(), "BUZZ_RELAY_URL must be the relay's public address, with the same scheme and host")
-	default:
-		d.add("membership", passed, agent.Self().Npub()+" is admitted", "")
-		d.checkSocket(ctx, agent.Relay)
-		d.checkChannels(ctx, agent, channels)
-		d.checkTeam(ctx, agent)
-		d.checkHome(ctx, agent)
-	}
-}
-
-// checkSocket finds a proxy that lets the HTTP bridge through, but not the socket that relay listens on.
-func (d *doctor) checkSocket(ctx context.Context, client *relay.Client) {
-	socket, err := client.Connect(ctx)
-	if err != nil {
-		d.add("socket", failed, err.Error(), "have any proxy in front of the relay pass WebSocket upgrades")
-		return
-	}
-	socket.Close()
-	d.add("socket", passed, "the relay's WebSocket opens", "")
-}
 
 func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []directory.Channel) {
 	channels := directory.WithoutDMs(withDMs)
 	switch group, unmatched := agent.Settings.Group, agent.Settings.Channels.Missing(withDMs); {
+	case len(channels) == 0 && len(unmatched) > 0:
+		status := warned
+		if len(withDMs) == 0 {
+			status = failed
+		}
+		d.add("channels", status, fmt.Sprintf("the agent hears no channel, since it is in none of %q, which BUZZ_HERMES_CHANNELS names", unmatched),
+			"correct that setting, or "+setup.ChannelSteps(agent))
+		return
 	case len(withDMs) == 0:
 		d.add("channels", failed, "the agent is in no channel", setup.ChannelSteps(agent))
 		return
@@ -124,6 +49,19 @@ func (d *doctor) checkChannels(ctx context.Context, agent *app.Agent, withDMs []
 		d.add("directory", warned, fmt.Sprintf("the agent's entry in Buzz's list of agents leaves out %d of its channels, where typing @ may not offer it", len(missing)), d.run("profile"))
 	default:
 		d.add("directory", passed, "the agent's entry in Buzz's list of agents has its channels", "")
+	}
+}
+
+// checkOwnerIsThere finds an owner's key that is well formed and wrong, such as that of another account.
+func (d *doctor) checkOwnerIsThere(ctx context.Context, agent *app.Agent, withDMs []directory.Channel) {
+	s, channels := agent.Settings, directory.WithoutDMs(withDMs)
+	hasOwner := func(c directory.Channel) bool { return slices.Contains(c.Members, s.Owner) }
+	if s.Owner == "" || s.Auth != nil || s.Group != "" || len(channels) == 0 || slices.ContainsFunc(channels, hasOwner) {
+		return
+	}
+	if person, err := agent.Directory.FetchPerson(ctx, s.Owner); err == nil && person.Name == "" {
+		d.add("owner-tag", warned, "the owner, "+s.Owner.Npub()+", has no name in Buzz and is in none of the agent's channels",
+			"compare that key with the one in your Buzz profile, and correct "+string(settings.Owner)+" in "+d.whereSet(settings.Owner))
 	}
 }
 
