@@ -19,8 +19,9 @@ import (
 const (
 	// readEvery is the pause between two rounds of reading, in which the turns of a busy agent gather.
 	readEvery = time.Second
-	// readTimeout bounds one reading, and closeTimeout all that are left when the process ends.
-	readTimeout, closeTimeout = 10 * time.Second, 500 * time.Millisecond
+	// readTimeout bounds one reading, and closeTimeout all that are left when the process ends. A command
+	// that ends with its turn has only that time, in which a long session's transcript must be read too.
+	readTimeout, closeTimeout = 10 * time.Second, 3 * time.Second
 	// sweepEvery is how often turns that were missed are looked for, and sweepSize how many are taken at a time.
 	sweepEvery, sweepSize = time.Minute, 50
 	// clockSlack is how far the backend's clock may be behind ours.

@@ -17,6 +17,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/runtime/store"
+	"buzz-hermes-acp/runtime/wait"
 )
 
 // env is a recorder whose meter is the env itself, for one session.
@@ -31,7 +32,7 @@ type env struct {
 	mu    sync.Mutex
 	total SessionTotal
 	down  atomic.Bool
-	hangs atomic.Bool
+	delay atomic.Int64 // of a reading, in nanoseconds
 	reads int
 }
 
@@ -48,8 +49,7 @@ func withEnv(t *testing.T, test func(*env)) {
 }
 
 func (e *env) SessionTotal(ctx context.Context, _ store.SessionID) (SessionTotal, error) {
-	if e.hangs.Load() {
-		<-ctx.Done()
+	if !wait.For(ctx, time.Duration(e.delay.Load())) {
 		return SessionTotal{}, ctx.Err()
 	}
 	e.mu.Lock()
@@ -219,7 +219,12 @@ func TestClosingReadsWhatIsLeftButDoesNotWaitLong(t *testing.T) {
 		e.Close()
 		check.Equal(t, "the cost", entries(t, time.Time{}, e.db)[1].Cost, new(1.0))
 		check.Equal(t, "the wait", time.Since(began), 0)
-		e.hangs.Store(true)
+		e.delay.Store(int64(2 * time.Second))
+		e.spend(100, 2)
+		e.end(100)
+		e.Close()
+		check.Equal(t, "the cost on a slow backend", entries(t, time.Time{}, e.db)[2].Cost, new(2.0))
+		e.delay.Store(int64(time.Hour))
 		e.end(100)
 		began = time.Now()
 		e.Close()
