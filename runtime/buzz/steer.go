@@ -40,7 +40,8 @@ func (g *steeringGate) pass(ctx context.Context, add func(context.Context) error
 	if g.closed {
 		return runtime.ErrCannotSteer
 	}
-	ctx, cancel := context.WithTimeout(ctx, steerTimeout)
+	// The caller's context may end with a connection to the relay, and a steer that is cut short stays in doubt.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), steerTimeout)
 	defer cancel()
 	defer context.AfterFunc(g.cancelled, cancel)()
 	return add(ctx)
@@ -150,5 +151,5 @@ func (r *runner) hasUnconfirmedSteer(ctx context.Context, t *activeTurn, held []
 			doubtful = append(doubtful, c.ID)
 		}
 	}
-	return len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchMemory(ctx, t.Conversation))) > 0
+	return len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchAsked(ctx, t.Conversation))) > 0
 }

@@ -166,7 +166,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	}
 	t.steering.open(t.Place())
 	defer r.active.Add(t.Conversation, t)()
-	defer func() { t.steering.close(res.Stop == runtime.Cancelled) }()
+	defer func() { t.steering.close(res.Stop == runtime.Cancelled || ctx.Err() != nil) }()
 	return lease.Run(ctx, opts)
 }
 

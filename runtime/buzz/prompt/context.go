@@ -2,6 +2,7 @@ package prompt
 
 import (
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -287,6 +288,20 @@ func (b *Builder) inConversation(e *nostr.Event, p message.Place) bool {
 // a message. That works because every message that we pass on is headed by its id. If the backend
 // cannot be asked, it has none.
 func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (remembers func(nostr.ID) bool) {
+	text := b.fetchInputs(ctx, id)
+	return func(id nostr.ID) bool { return Quotes(text, id) }
+}
+
+// FetchAsked is [Builder.FetchMemory] for messages that came as requests, and not only as background.
+func (b *Builder) FetchAsked(ctx context.Context, id store.ConversationID) (wasAsked func(nostr.ID) bool) {
+	text := b.fetchInputs(ctx, id)
+	return func(id nostr.ID) bool {
+		return regexp.MustCompile(`(?m)(^|\\n)Request\b.*` + regexp.QuoteMeta(headingEnd(id))).MatchString(text) // a tool's result may be JSON
+	}
+}
+
+// fetchInputs returns all that the backend's transcript shows the model to have been told.
+func (b *Builder) fetchInputs(ctx context.Context, id store.ConversationID) string {
 	ctx, cancel := context.WithTimeout(ctx, transcriptTimeout)
 	defer cancel()
 	events, _ := b.Runtime.Transcript(ctx, id)
@@ -299,7 +314,7 @@ func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (rem
 			text.WriteString(e.Output)
 		}
 	}
-	return func(id nostr.ID) bool { return Quotes(text.String(), id) }
+	return text.String()
 }
 
 // MarkSeen records what a turn gave the backend, once the backend has taken the request.

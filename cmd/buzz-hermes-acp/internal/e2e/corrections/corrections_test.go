@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime"
@@ -66,6 +67,26 @@ func TestARunThatWasPausedJustBeforeAKillIsContinued(t *testing.T) {
 	env.StartRelayMode()
 	check.Contains(t, b.answer(), "On staging. Steps done: 1.")
 	env.Model.WantRuns(2)
+}
+
+func TestASteerIsNotCutShortWhenTheRelaysConnectionIsLost(t *testing.T) {
+	t.Parallel()
+	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.Modern}, Obedient: true})
+	connections := func() int { return strings.Count(env.Log.String(), "INF connected") }
+	env.Hermes.SetFault(func(r *http.Request) (f hermestest.Fault) {
+		if strings.HasSuffix(r.URL.Path, "/steer") {
+			env.Relay.CutSockets()
+			f.Delay = time.Second
+		}
+		return f
+	})
+	env.StartRelayMode()
+	first := env.Channel.Ask("", "work")
+	check.Eventually(t, "the run", func() bool { return env.Model.CountRequests("/events") > 0 })
+	second := env.Channel.Ask(first.ID, correction)
+	check.Eventually(t, "the steer and a new connection", func() bool { return len(env.Hermes.Runs()[0].Steers) > 0 && connections() > 1 })
+	env.Model.Release()
+	check.Lacks(t, env.Posts.AwaitAnswer(second).Content, "cannot confirm")
 }
 
 func TestACorrectionBringsItsImage(t *testing.T) {

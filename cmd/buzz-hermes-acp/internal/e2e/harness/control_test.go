@@ -192,6 +192,21 @@ func TestTakeoverSaysWhenItCannotProveThatASteerArrived(t *testing.T) {
 	env.Model.WantRuns(1)
 }
 
+func TestAMessageThatWasOnlyBackgroundDoesNotProveThatItsSteerArrived(t *testing.T) {
+	env := newEnv(t, modern)
+	e := env.Channel.Ask("", "hold")
+	also, c := env.Channel.Ask(e.ID, "also check disk"), env.Spawn()
+	p := c.Begin(e)
+	check.Contains(t, env.Model.WantRuns(1)[0].Input, "also check disk")
+	env.Hermes.SetFault(func(r *http.Request) hermestest.Fault {
+		return hermestest.Fault{DropBefore: strings.HasSuffix(r.URL.Path, "/steer")}
+	})
+	check.NoError(t, c.SteerWith(also))
+	env.Model.Release()
+	env.WantStopReason(p, "end_turn")
+	check.Contains(t, env.Posts.Answer(also).Content, "cannot confirm")
+}
+
 func TestStopIsConfirmedInOneLineAndNeverReachesTheModel(t *testing.T) {
 	t.Parallel()
 	for name, send := range map[string]func(*testenv.Env, *testenv.HarnessProcess, nostr.Event){
