@@ -16,6 +16,7 @@ type Run struct {
 	History      []Message // as sent by the client
 	Status       string    // as the API spells it, or "lost" once a restart has erased the run
 	Stopped      bool      // a client asked it to stop
+	Crashed      bool      // the server's process ended during it
 	Choices      []string  // the answer that each approval got, in order; a timeout adds none
 	Steers       []string
 }

@@ -138,7 +138,7 @@ func (s *Server) replaceProcess() {
 			delete(s.keys, r.key)
 		}
 		if !r.finished {
-			r.finished, r.Status = true, status
+			r.finished, r.Crashed, r.Status = true, true, status
 			if status != "unknown" {
 				r.release()
 			}

@@ -19,10 +19,11 @@ type approvals struct {
 	mu       sync.Mutex
 	commands int
 	approved map[string]bool // by command, for each that the owner has answered
+	requests map[string]int  // how often the owner was asked about each
 }
 
 func newApprovals(people *people) *approvals {
-	a := &approvals{people: people, approved: map[string]bool{}}
+	a := &approvals{people: people, approved: map[string]bool{}, requests: map[string]int{}}
 	people.respondTo("approval", a.answer)
 	return a
 }
@@ -45,11 +46,11 @@ func (a *approvals) answer(request nostr.Event) {
 	command, yes := dangerousCommand.FindString(request.Content), !p.random.oneIn(3)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if _, again := a.approved[command]; again {
-		p.env.T.Errorf("the owner was asked twice about %s", command)
-		return
+	if earlier, again := a.approved[command]; again { // by a process that took the turn over
+		yes = earlier
 	}
 	a.approved[command] = yes
+	a.requests[command]++
 	p.react(p.env.Owner, request, map[bool]string{true: "✅", false: "❌"}[yes])
 }
 
@@ -62,30 +63,35 @@ func (a *approvals) check(entries []record.Entry) {
 		if !dangerousCommand.MatchString(command) {
 			continue
 		}
-		if !a.approved[command] {
-			env.T.Errorf("%s ran without a yes", command)
+		if !a.approved[command] || ran[command] {
+			env.T.Errorf("%s ran without a yes, or twice", command)
 		}
 		ran[command] = true
 	}
-	recorded := map[string]int{}
+	recorded, released := map[string]int{}, map[string]bool{}
 	for _, e := range entries {
 		if e.Approval == nil {
 			continue
 		}
 		recorded[e.Command]++
-		if e.Release != record.Maybe && (e.Release == record.Released) != ran[e.Command] {
-			env.T.Errorf("the record has %s as %s, and whether it ran is %t", e.Command, e.Release, ran[e.Command])
+		released[e.Command] = released[e.Command] || e.Release != record.Withheld
+		if e.Release == record.Released && !ran[e.Command] {
+			env.T.Errorf("the record has %s as released, and it did not run", e.Command)
 		}
 	}
-	var yeses int
+	var yeses, repeated int
 	for command, yes := range a.approved {
-		if recorded[command] != 1 {
-			env.T.Errorf("the record has %s %d times; whether it ran is %t", command, recorded[command], ran[command])
+		if n := recorded[command]; n == 0 || n > a.requests[command] || ran[command] && !released[command] {
+			env.T.Errorf("%s: %d requests, %d entries in the record; ran: %t; recorded as such: %t", command, a.requests[command], n, ran[command], released[command])
 		}
+		repeated += a.requests[command] - 1
 		if yes {
 			yeses++
 		}
 	}
-	env.T.Logf("%d requests for approval: %d got a yes, and %d commands ran", len(a.approved), yeses, len(ran))
+	env.T.Logf("%d requests for approval, of which %d were posted again: %d got a yes, and %d commands ran", len(a.approved), repeated, yeses, len(ran))
+	if repeated > max(len(a.approved)/20, 1) {
+		env.T.Errorf("the owner was asked again too often")
+	}
 	wantSome(env.T, "approved commands that ran", len(ran))
 }

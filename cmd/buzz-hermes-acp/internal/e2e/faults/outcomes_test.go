@@ -37,6 +37,7 @@ const doubtedCorrection = "I cannot confirm that the message sent while I was wo
 
 var (
 	foldedCount = regexp.MustCompile(`last (\d+) messages`)
+	link        = regexp.MustCompile(`http\S+`) // a file's has its hash
 	eventID     = regexp.MustCompile(`[0-9a-f]{64}`)
 )
 
@@ -101,8 +102,7 @@ func (s *scenario) tally() (t tally) {
 // belongsTo reports whether an answer is in a mention's thread, and was written by a turn that had read
 // that mention and none that the answer is not tagged with.
 func belongsTo(e nostr.Event, m mention) bool {
-	words, _, _ := strings.Cut(e.Content, "\n") // the links to its files follow
-	read := eventID.FindAllString(words, -1)
+	read := eventID.FindAllString(link.ReplaceAllString(e.Content, ""), -1)
 	return e.Channel() == m.Channel() && e.Thread().Root == m.root() && slices.Contains(read, string(m.ID)) &&
 		!slices.ContainsFunc(read, func(id string) bool { return !e.Tags.Has("trigger", id) })
 }
@@ -237,7 +237,7 @@ func (s *scenario) describeRuns(mention nostr.ID) string {
 		switch {
 		case run.Stopped:
 			cause = "the agent stopped it"
-		case run.Status == "interrupted" || run.Status == "lost" || run.Status == "unknown":
+		case run.Crashed:
 			cause = "Hermes crashed during it"
 		case run.Status == "cancelled":
 			cause = "Hermes cancelled it in order to shut down"

@@ -251,7 +251,9 @@ func TestBatchTooLargeForOneRequestIsAnsweredInSeveral(t *testing.T) {
 		events = append(events, env.Channel.Ask(root.ID, fmt.Sprint(i, strings.Repeat("x", 250_000))))
 	}
 	env.Spawn().Handle(events...)
+	// A prompt ends without an answer that takes more than a few seconds to deliver.
 	for _, e := range events {
-		env.Posts.Answer(e)
+		env.Posts.AwaitAnswer(e)
 	}
+	check.Equal(t, "there were several runs", len(env.Hermes.Runs()) > 1, true)
 }

@@ -251,8 +251,14 @@ func TestAFinishedRequestLeavesNothingInTheStatesFiles(t *testing.T) {
 	env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 1), "✅"))
 	env.Posts.AwaitAnswer(asked)
 	env.Posts.AwaitAnswer(env.Channel.Ask("", strings.Repeat("long-request ", 1000)))
-	// The answer repeats the request, and stays in the outbox until the relay's confirmation is stored.
-	check.Eventually(t, "the outbox to be empty", func() bool { return strings.Contains(env.MustRun("", "status", "--json").Stdout, `"undelivered": []`) })
+	// The answer repeats the request, and the approval's last edit repeats the command. Each stays in the
+	// outbox until the relay's confirmation is stored, and the status command lists no edits.
+	db := store.New(filepath.Dir(env.State.File()))
+	check.Eventually(t, "the outbox to be empty", func() (empty bool) {
+		check.NoError(t, db.Read(func(tx *store.Tx) { empty = len(store.OutboxIn(tx).All()) == 0 }))
+		return empty
+	})
+	db.Close()
 	daemon.Stop()
 	var state []byte
 	for _, file := range check.Must(filepath.Glob(env.State.File() + "*")) {
