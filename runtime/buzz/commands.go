@@ -70,7 +70,7 @@ func (in *intake) control(ctx context.Context, request *message.Request, said pa
 	if !ok && isStopWord(text) {
 		command = runtime.Command{Name: runtime.CommandStop}
 		if err := in.db.Read(func(tx *store.Tx) {
-			ok = in.hasWorkToStop(tx, r) || in.guests != nil && in.guests.hasWorkToStop(tx, asGuests(r))
+			ok = in.asStop(r).hasWork(tx) || in.guests != nil && in.guests.asStop(asGuests(r)).hasWork(tx)
 		}); err != nil {
 			return nil, err
 		}
@@ -82,7 +82,7 @@ func (in *intake) control(ctx context.Context, request *message.Request, said pa
 	case command.Name == runtime.CommandNew && in.sharesChannelMemory(r):
 		refusal = newInSharedThread
 	case command.StartsTurn():
-		refusal, err = in.prepareRetry(ctx, request)
+		refusal, err = retries{&in.parts, in.admission}.prepare(ctx, request)
 	default:
 		execute := func() (string, error) { return in.execute(ctx, r, command) }
 		return func() (string, error) { return in.runCommand(ctx, r, command.Name, execute) }, nil
@@ -158,7 +158,8 @@ func (in *intake) runCommand(ctx context.Context, r message.Request, name runtim
 }
 
 func (in *intake) execute(ctx context.Context, r message.Request, c runtime.Command) (string, error) {
-	scope := runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: in.withdrawal(r), Covers: in.followUpsToStop(r)}
+	stop := in.asStop(r)
+	scope := runtime.CommandScope{Conversation: in.scope.Conversation(r.Place), Choice: r.Choice, Withdraw: stop.withdrawal, Covers: stop.coversFollowUp}
 	switch {
 	case in.forGuests:
 		scope.Choice, scope.Only, scope.Covers = runtime.Choice{}, guestCommands, func(followup.FollowUp) bool { return false }

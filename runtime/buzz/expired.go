@@ -16,7 +16,7 @@ const expiredNotice = "I was away when you asked, and more than 24 hours have pa
 func (in *intake) takeExpired(ctx context.Context, r message.Request, said parsedMessage) error {
 	var state store.ClaimState
 	var hasWork bool
-	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = store.ClaimsIn(tx).State(r.ID), in.hasWorkToStop(tx, r) }); err != nil {
+	if err := in.db.Read(func(tx *store.Tx) { state, hasWork = store.ClaimsIn(tx).State(r.ID), in.asStop(r).hasWork(tx) }); err != nil {
 		return err
 	}
 	switch {

@@ -49,7 +49,7 @@ func (g *guestIntake) take(ctx context.Context, r message.Request, expired bool)
 	var everyone bool
 	if err := in.db.Write(func(tx *store.Tx) {
 		switch {
-		case said.mayStop() && in.hasWorkToStop(tx, r), store.ClaimsIn(tx).State(r.ID) == store.Settled:
+		case said.mayStop() && in.asStop(r).hasWork(tx), store.ClaimsIn(tx).State(r.ID) == store.Settled:
 		case said.isCommand && !said.command.StartsTurn():
 			renewal, everyone = spend(store.CounterIn(tx, store.GuestCommands), guestCommandsADay, r)
 		default:
@@ -106,7 +106,7 @@ func asGuests(r message.Request) message.Request {
 // stopGuests carries a member's /stop out on the guests' work too. It returns the member's own withdrawal,
 // changed to report what it has stopped.
 func stopGuests(ctx context.Context, guests *intake, stop message.Request, own runtime.Withdrawal) (runtime.Withdrawal, error) {
-	stopped, err := guests.rt.Stop(ctx, store.StopCommand, guests.withdrawal(asGuests(stop)))
+	stopped, err := guests.rt.Stop(ctx, store.StopCommand, guests.asStop(asGuests(stop)).withdrawal)
 	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
 		ids, withdrew := own(tx)
 		return ids, withdrew || stopped

@@ -27,28 +27,34 @@ const (
 	orphanCheckInterval = time.Second
 )
 
-// handle answers the members' requests in a prompt of the harness: it submits them, subscribes to their
-// conversations, and waits for the scheduler to finish those.
-func (in *intake) handle(
-	ctx context.Context, requests, superseded []message.Request, began time.Time, harnessGone <-chan struct{}, emit func(runtime.Event),
-) (runtime.Result, error) {
-	ids := in.conversations(requests)
+// harnessPrompt is the members' part of one prompt of the harness.
+type harnessPrompt struct {
+	*intake
+	requests   []message.Request
+	superseded []message.Request
+	began      time.Time
+	gone       <-chan struct{} // as [Batch.HarnessGone]
+}
+
+// answer submits the requests, subscribes to their conversations, and waits for the scheduler to finish those.
+func (h harnessPrompt) answer(ctx context.Context, emit func(runtime.Event)) (runtime.Result, error) {
+	ids := h.conversations(h.requests)
 	out := &promptOutput{emit: emit}
-	sub := in.scheduler.subscribe(ids, out.add)
+	sub := h.scheduler.subscribe(ids, out.add)
 	defer sub.close()
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	go func() {
 		defer panics.Contain(ctx)
-		if isLeftWaiting(ctx, in.db, sub, harnessGone) {
+		if isLeftWaiting(ctx, h.db, sub, h.gone) {
 			end(runtime.ErrShutdown)
 		}
 	}()
 
-	queued, err := in.accept(ctx, requests, superseded, out.add)
-	awaited := in.conversations(queued)
+	queued, err := h.accept(ctx, out.add)
+	awaited := h.conversations(queued)
 	flush := func(id runtime.ConversationID) {
-		if err := in.sink.flush(ctx, id, began); err != nil && ctx.Err() == nil {
+		if err := h.sink.flush(ctx, id, h.began); err != nil && ctx.Err() == nil {
 			out.withhold(err)
 		}
 	}
@@ -68,11 +74,11 @@ func (in *intake) handle(
 	}
 	switch {
 	case errors.Is(context.Cause(ctx), runtime.ErrShutdown):
-		in.shutDown(ctx, sub, began)
+		h.shutDown(ctx, sub)
 	case ctx.Err() != nil:
-		in.cancel(ctx, sub, slices.Concat(requests, queued))
+		h.cancel(ctx, sub, slices.Concat(h.requests, queued))
 	}
-	if ctx.Err() == nil && (err == nil || in.sink.needsPrompt()) {
+	if ctx.Err() == nil && (err == nil || h.sink.needsPrompt()) {
 		out.release()
 	}
 	return cancelledOr(ctx, runtime.Result{Usage: sub.totalUsage()}, err)
@@ -144,23 +150,23 @@ func cancelledOr(ctx context.Context, res runtime.Result, err error) (runtime.Re
 
 // accept ends the superseded requests, and then queues the others and carries out the commands among
 // them, in order. It returns the requests that wait for a turn, even with an error.
-func (in *intake) accept(ctx context.Context, requests, superseded []message.Request, emit func(runtime.Event)) (queued []message.Request, err error) {
-	if err := in.supersede(ctx, superseded); err != nil {
+func (h harnessPrompt) accept(ctx context.Context, emit func(runtime.Event)) (queued []message.Request, err error) {
+	if err := h.supersede(ctx); err != nil {
 		return nil, err
 	}
 	var pending []message.Request
 	enqueuePending := func() error {
-		revived, err := in.corrector.enqueueOrCorrect(ctx, pending...)
+		revived, err := h.corrector.enqueueOrCorrect(ctx, pending...)
 		queued, pending = slices.Concat(queued, pending, revived), nil
 		return err
 	}
-	for _, r := range requests {
-		if isControl(in.dir, &r.Event) { // what "stop" and /retry do depends on the requests before them
+	for _, r := range h.requests {
+		if isControl(h.dir, &r.Event) { // what "stop" and /retry do depends on the requests before them
 			if err := enqueuePending(); err != nil {
 				return queued, err
 			}
 		}
-		carryOut, err := in.control(ctx, &r, in.read(ctx, &r.Event))
+		carryOut, err := h.control(ctx, &r, h.read(ctx, &r.Event))
 		if err != nil {
 			return queued, err
 		} else if carryOut == nil {
@@ -181,31 +187,31 @@ func (in *intake) accept(ctx context.Context, requests, superseded []message.Req
 	return queued, err
 }
 
-func (in *intake) supersede(ctx context.Context, requests []message.Request) error {
-	if len(requests) == 0 {
+func (h harnessPrompt) supersede(ctx context.Context) error {
+	if len(h.superseded) == 0 {
 		return nil
 	}
-	if err := in.stop(ctx, store.StopCommand, requests); err != nil {
+	if err := h.stop(ctx, store.StopCommand, h.superseded); err != nil {
 		return err
 	}
-	return in.db.Write(func(tx *store.Tx) {
-		for _, r := range requests {
-			dismissRequest(tx, in.scope.Conversation(r.Place), r)
+	return h.db.Write(func(tx *store.Tx) {
+		for _, r := range h.superseded {
+			dismissRequest(tx, h.scope.Conversation(r.Place), r)
 		}
 	})
 }
 
 // cancel is the harness's cancel. It ends only this prompt's requests: the conversation's turn may be
 // answering others, which a process that died left behind.
-func (in *intake) cancel(ctx context.Context, sub *subscription, requests []message.Request) {
+func (h harnessPrompt) cancel(ctx context.Context, sub *subscription, requests []message.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	sub.stopAwaiting()
-	if in.corrector.deferCancel(ctx, requests) {
+	if h.corrector.deferCancel(ctx, requests) {
 		return
 	}
-	if err := in.stop(ctx, store.StopCancel, requests); err != nil {
-		in.log.Error("cannot cancel a prompt", "err", err)
+	if err := h.stop(ctx, store.StopCancel, requests); err != nil {
+		h.log.Error("cannot cancel a prompt", "err", err)
 	}
 	sub.awaitWorker(ctx)
 }
@@ -213,18 +219,18 @@ func (in *intake) cancel(ctx context.Context, sub *subscription, requests []mess
 // shutDown stops the turn that this process runs for a prompt, and tells its thread. The harness
 // forgets the prompt when it restarts, so nobody would be waiting for that run. A turn that waits
 // for an approver or an answer does no work meanwhile, and is left for the next start.
-func (in *intake) shutDown(ctx context.Context, sub *subscription, began time.Time) {
+func (h harnessPrompt) shutDown(ctx context.Context, sub *subscription) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
 	defer cancel()
-	in.scheduler.stopStarting()
+	h.scheduler.stopStarting()
 	id, running := sub.runningHere()
-	if running && !waitsForPerson(in.db, id) {
-		if _, err := in.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
-			in.log.Error("cannot stop the turn", "err", err)
+	if running && !waitsForPerson(h.db, id) {
+		if _, err := h.rt.Stop(ctx, store.StopShutdown, runtime.WholeTurns(id)); err != nil {
+			h.log.Error("cannot stop the turn", "err", err)
 		}
 		sub.awaitWorker(ctx)
 	}
 	for _, id := range sub.conversations {
-		_ = in.sink.flush(ctx, id, began) // the next start sends what is left
+		_ = h.sink.flush(ctx, id, h.began) // the next start sends what is left
 	}
 }

@@ -35,7 +35,8 @@ func (ro *router) handle(ctx context.Context, b Batch, emit func(runtime.Event))
 			emit(runtime.Text(refusal + "\n\n"))
 		}
 	}
-	res, err := ro.members.handle(ctx, routed[rights.Member], superseded, began, b.HarnessGone, emit)
+	members := harnessPrompt{intake: ro.members, requests: routed[rights.Member], superseded: superseded, began: began, gone: b.HarnessGone}
+	res, err := members.answer(ctx, emit)
 	if err == nil {
 		ro.awaitOthers(ctx, slices.Concat(routed[rights.None], routed[rights.Guest]), began)
 	}

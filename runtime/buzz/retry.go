@@ -19,13 +19,19 @@ const searchedClaims = 200
 
 const notYourRequest = "The last request in this channel was somebody else's. Send `/retry` as a reply to the request that you mean."
 
-// prepareRetry gives a /retry the requests that it repeats, or else returns the reply that says why not.
-func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal string, err error) {
-	id := in.scope.Conversation(r.Place)
+// retries finds what a /retry asks for again.
+type retries struct {
+	*parts
+	admission *Admission
+}
+
+// prepare gives a /retry the requests that it repeats, or else returns the reply that says why not.
+func (re retries) prepare(ctx context.Context, r *message.Request) (refusal string, err error) {
+	id := re.scope.Conversation(r.Place)
 	var own store.Claim
 	var last []store.Claim
 	var busy, inThread bool
-	if err := in.db.Read(func(tx *store.Tx) {
+	if err := re.db.Read(func(tx *store.Tx) {
 		own, busy = store.ClaimsIn(tx).Get(r.ID), store.ClaimsIn(tx).HasOpen(id)
 		claims := store.ClaimsIn(tx).Latest(id, searchedClaims)
 		if root := r.Place.Thread.Root; r.Place.Shared && root != "" {
@@ -50,11 +56,11 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 		return "I am still working here. Wait for the answer, or `/stop` first.", nil
 	case len(last) == 0:
 		return runtime.NothingToRetry, nil
-	case in.dir.Offline(): // only a request that never reached the model is still stored
+	case re.dir.Offline(): // only a request that never reached the model is still stored
 		r.Repeats = message.Events(message.Requests(slices.DeleteFunc(last, func(c store.Claim) bool { return c.Body == nil })))
 		return "", nil
 	}
-	r.Repeats, err = in.fetchRequests(ctx, r.Place.Channel, last)
+	r.Repeats, err = re.fetchRequests(ctx, r.Place.Channel, last)
 	if err == nil && len(r.Repeats) == 0 {
 		return "The last request here is no longer on the relay, so there is nothing to try again.", nil
 	} else if err != nil {
@@ -63,23 +69,23 @@ func (in *intake) prepareRetry(ctx context.Context, r *message.Request) (refusal
 	if isSharedWithTop(r.Place) && !inThread && !slices.Contains(message.Authors(r.Repeats), r.Event.PubKey) {
 		return notYourRequest, nil
 	}
-	return in.checkRepeats(ctx, r)
+	return re.checkRepeats(ctx, r)
 }
 
 // checkRepeats makes a member's /retry run with the rights of those whose requests it repeats, who may have
 // lost theirs and edited the text since.
-func (in *intake) checkRepeats(ctx context.Context, r *message.Request) (refusal string, err error) {
-	if in.forGuests {
+func (re retries) checkRepeats(ctx context.Context, r *message.Request) (refusal string, err error) {
+	if re.forGuests {
 		return "", nil
 	}
 	for _, e := range r.Repeats {
-		askers, err := in.admission.askers(ctx, &e)
+		askers, err := re.admission.askers(ctx, &e)
 		if err != nil {
 			return "", err
 		}
 		r.Askers = message.Askers([]message.Request{*r, {Askers: askers}})
 	}
-	tier, err := in.admission.Rights.Tier(ctx, rightsOf(*r))
+	tier, err := re.admission.Rights.Tier(ctx, rightsOf(*r))
 	if err == nil && tier != rights.Member {
 		return "The last request here came from somebody who may no longer ask me. Ask in your own words instead.", nil
 	}
@@ -105,18 +111,18 @@ func lastRequests(claims []store.Claim) (last []store.Claim, reported bool) {
 }
 
 // fetchRequests returns the messages of some claims as they read now, without those that were deleted.
-func (in *intake) fetchRequests(ctx context.Context, channel nostr.ChannelID, claims []store.Claim) (requests []nostr.Event, err error) {
+func (re retries) fetchRequests(ctx context.Context, channel nostr.ChannelID, claims []store.Claim) (requests []nostr.Event, err error) {
 	var ids []nostr.ID
 	for _, c := range claims {
 		ids = append(ids, c.ID)
 	}
 	channels := []nostr.ChannelID{channel}
-	events, err := in.dir.Query(ctx, nostr.Filter{IDs: ids, Channels: channels}, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Refs: ids, Channels: channels})
+	events, err := re.dir.Query(ctx, nostr.Filter{IDs: ids, Channels: channels}, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Refs: ids, Channels: channels})
 	events = message.ApplyEdits(events)
 	for _, id := range ids {
 		if i := slices.IndexFunc(events, func(e nostr.Event) bool { return e.ID == id }); i >= 0 {
 			e := events[i]
-			e.Content, e.Sig = in.rt.Mask(message.Text(&e)), ""
+			e.Content, e.Sig = re.rt.Mask(message.Text(&e)), ""
 			requests = append(requests, e)
 		}
 	}

@@ -44,32 +44,42 @@ func isStopWord(text string) bool {
 	return slices.Contains(stopWords, strings.Join(slices.Compact(words), " "))
 }
 
-// stopScope returns what a /stop covers. At a channel's top level that is its sender's requests anywhere in
-// the channel. Elsewhere it is the requests that are in its thread or began it, and see [intake.stopsAllOf].
-func (in *intake) stopScope(tx *store.Tx, stop message.Request) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
+// stopCommand says what a /stop covers among one tier's work.
+type stopCommand struct {
+	*parts
+	request message.Request
+}
+
+func (p *parts) asStop(r message.Request) stopCommand { return stopCommand{p, r} }
+
+// covers returns the requests to stop. At a channel's top level those are its sender's anywhere in the channel.
+// Elsewhere they are those that are in its thread or began it, and those that [stopCommand.coversAllOf] names.
+func (s stopCommand) covers(tx *store.Tx) (ids []runtime.ConversationID, chosen func(message.Request) bool) {
+	stop := s.request
 	if !isTopLevel(stop) && stop.Place.AtChannelTop() { // it replies to a post about the turn that runs there
-		return in.scope.Conversations(stop.Place), func(r message.Request) bool {
+		return s.scope.Conversations(stop.Place), func(r message.Request) bool {
 			return r.Event.PubKey == stop.Event.PubKey || r.Place.AtChannelTop() && store.ClaimsIn(tx).State(r.ID).Held()
 		}
 	}
 	if !isTopLevel(stop) {
 		root := stop.Place.Thread.Root
-		return in.scope.Conversations(stop.Place), func(r message.Request) bool {
-			return in.stopsAllOf(stop, in.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
+		return s.scope.Conversations(stop.Place), func(r message.Request) bool {
+			return s.coversAllOf(s.scope.Conversation(r.Place), r.Event.PubKey) || r.Place.Thread.Root == root || r.MessageID() == root
 		}
 	}
 	for _, u := range store.BacklogIn(tx).Conversations() {
-		if u.Channel == stop.Place.Channel && in.owns(u.Conversation) {
+		if u.Channel == stop.Place.Channel && s.owns(u.Conversation) {
 			ids = append(ids, u.Conversation)
 		}
 	}
 	return ids, func(r message.Request) bool { return r.Event.PubKey == stop.Event.PubKey }
 }
 
-// stopsAllOf reports whether a /stop in a thread or a direct message covers what somebody asked for in a conversation.
+// coversAllOf reports whether a /stop in a thread or a direct message covers what somebody asked for in a conversation.
 // It covers its own conversation, but only its sender's part of one that it shares with the channel's top level.
-func (in *intake) stopsAllOf(stop message.Request, id runtime.ConversationID, asker nostr.PubKey) bool {
-	return id == in.scope.Conversation(stop.Place) && (!isSharedWithTop(stop.Place) || asker == stop.Event.PubKey)
+func (s stopCommand) coversAllOf(id runtime.ConversationID, asker nostr.PubKey) bool {
+	stop := s.request
+	return id == s.scope.Conversation(stop.Place) && (!isSharedWithTop(stop.Place) || asker == stop.Event.PubKey)
 }
 
 // isSharedWithTop reports whether a place has the conversation of a channel's top level, in which people talk about different things.
@@ -80,30 +90,26 @@ func isTopLevel(r message.Request) bool {
 	return !r.Place.DM && (r.Place.Thread.Root == r.ID || r.Place.AtChannelTop() && r.Event.Thread().Root == "")
 }
 
-// followUpsToStop is [intake.stopScope] for follow-ups.
-func (in *intake) followUpsToStop(stop message.Request) func(followup.FollowUp) bool {
-	return func(f followup.FollowUp) bool {
-		if !isTopLevel(stop) {
-			return in.stopsAllOf(stop, f.Conversation, f.Origin.Asker)
-		}
-		return f.Origin.Channel == stop.Place.Channel && f.Origin.Asker == stop.Event.PubKey
+// coversFollowUp is [stopCommand.covers] for follow-ups.
+func (s stopCommand) coversFollowUp(f followup.FollowUp) bool {
+	if !isTopLevel(s.request) {
+		return s.coversAllOf(f.Conversation, f.Origin.Asker)
 	}
+	return f.Origin.Channel == s.request.Place.Channel && f.Origin.Asker == s.request.Event.PubKey
 }
 
-// hasWorkToStop reports whether a /stop in place of a message would end any other request.
-func (in *intake) hasWorkToStop(tx *store.Tx, stop message.Request) bool {
-	ids, chosen := in.stopScope(tx, stop)
-	return store.ClaimsIn(tx).State(stop.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
+// hasWork reports whether the command would end any other request.
+func (s stopCommand) hasWork(tx *store.Tx) bool {
+	ids, chosen := s.covers(tx)
+	return store.ClaimsIn(tx).State(s.request.ID) == store.Unclaimed && slices.ContainsFunc(ids, func(id runtime.ConversationID) bool {
 		return slices.ContainsFunc(message.Requests(store.ClaimsIn(tx).Open(id)), chosen)
 	})
 }
 
-// withdrawal returns what a /stop withdraws.
-func (in *intake) withdrawal(stop message.Request) runtime.Withdrawal {
-	return func(tx *store.Tx) ([]runtime.ConversationID, bool) {
-		ids, chosen := in.stopScope(tx, stop)
-		return in.withdraw(tx, ids, store.StopCommand, chosen)
-	}
+// withdrawal is the command's [runtime.Withdrawal].
+func (s stopCommand) withdrawal(tx *store.Tx) ([]runtime.ConversationID, bool) {
+	ids, chosen := s.covers(tx)
+	return s.withdraw(tx, ids, store.StopCommand, chosen)
 }
 
 // stop ends those of the requests that are open, their corrections, and the turns that hold them.
