@@ -63,6 +63,7 @@ const (
 	Harness      Front = "harness"       // a prompt of buzz-acp that holds no message, such as a heartbeat
 	Chat         Front = "chat"
 	Job          Front = "job"
+	Init         Front = "init" // the test answer
 )
 
 // Trigger is what a turn was started for.

@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/runtime/hermes"
@@ -15,11 +16,16 @@ func (d *doctor) checkGuests(ctx context.Context, mainIsUp bool) {
 		return
 	}
 	main, _ := hermes.SplitProfile(d.app.Core.HermesURL)
-	if gateway, _ := hermes.SplitProfile(s.URL); gateway == main && !mainIsUp && d.app.Core.Provider == nil {
+	gateway, profileName := hermes.SplitProfile(s.URL)
+	if gateway == main && !mainIsUp && d.app.Core.Provider == nil {
 		d.add(name, skipped, s.URL+" is checked once Hermes answers", "")
 		return
 	}
 	guests := d.app.GuestHermes(s)
+	if gateway == main && d.willServe(profileName) && errors.Is(guests.CheckProfile(ctx), hermes.ErrNoProfile) {
+		d.add(name, failed, s.URL+": guests are refused, because "+notRestarted(profileName), restartHermes)
+		return
+	}
 	if problem, fix := setup.GuestsProblem(ctx, guests); problem != "" {
 		d.add(name, failed, s.URL+": "+problem, fix)
 		return

@@ -183,9 +183,21 @@ func (d *doctor) checkProfile(ctx context.Context) {
 	switch err := d.app.Hermes().CheckProfile(ctx); {
 	case err == nil:
 		d.add("memory", passed, "the Hermes profile "+name+" answers, with a memory of its own", "")
+	case errors.Is(err, hermes.ErrNoProfile) && d.willServe(name):
+		d.add("memory", failed, notRestarted(name), restartHermes)
 	case errors.Is(err, hermes.ErrNoProfile):
 		d.add("memory", failed, runtime.Explain(err), setup.ProfileFix(name, err))
 	default:
 		d.add("memory", skipped, "the profile "+name+" is checked once Hermes answers", "")
 	}
+}
+
+// willServe reports whether the local Hermes will serve a profile from its next start.
+func (d *doctor) willServe(profile string) bool {
+	gateway := d.local.Gateway()
+	return gateway != nil && gateway.WillServe(profile)
+}
+
+func notRestarted(profile string) string {
+	return "multiplexing is off in the running Hermes, which has not loaded the files that set up the profile " + profile
 }

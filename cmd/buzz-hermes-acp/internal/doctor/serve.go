@@ -74,7 +74,7 @@ func (d *doctor) checkListener(ctx context.Context) {
 	default:
 		if stale := d.staleTokens(ctx, address, e); stale != nil {
 			d.add(name, failed, "the process at "+address+" does not take "+strings.Join(stale, " or ")+", so it runs with other settings",
-				"restart "+command+" or its service. If that process is another agent, give "+string(settings.Listen)+" a free port")
+				"restart "+command+" or its service. If that process is another agent, run both with `relay --all`, or give "+string(settings.Listen)+" a free port")
 		} else {
 			d.add(name, passed, "this program answers at "+address, "")
 		}

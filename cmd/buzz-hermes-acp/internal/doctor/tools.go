@@ -83,7 +83,7 @@ func (d *doctor) checkLoaded(config *localhermes.Config, server hermesneeds.MCPS
 	case slices.ContainsFunc(started, hasToken):
 		d.add(name, passed, "Hermes has loaded "+key, "")
 	case len(started) > 0:
-		d.add(name, failed, "Hermes runs "+key+" with another token than its files have now", restartHermes)
+		d.add(name, failed, "Hermes runs this program's MCP server with another token than its files have now for "+key, restartHermes)
 	case user != nil && filepath.IsAbs(server.Command) && !user.CanEnter(filepath.Dir(server.Command)):
 		d.add(name, failed, "Hermes's user cannot start "+server.Command+", which gives it the tools", "move it to /usr/local/bin, and "+d.run("init"))
 	case !known || onDemand:

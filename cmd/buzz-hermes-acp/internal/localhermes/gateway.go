@@ -77,6 +77,11 @@ func (g *Gateway) Profile(name string) *Profile {
 	return Hermes{home: &g.home, profile: name}.Profile()
 }
 
+// WillServe reports whether the files have a named profile, and tell the gateway to serve it.
+func (g *Gateway) WillServe(name string) bool {
+	return g.Config().multiplexes() && g.Profile(name) != nil
+}
+
 // ProfileNames lists the named profiles.
 func (g *Gateway) ProfileNames() (names []string) {
 	entries, _ := os.ReadDir(filepath.Join(g.home.root, g.home.profileDir("default"), "profiles")) // there need be none

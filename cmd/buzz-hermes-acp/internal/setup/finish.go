@@ -13,6 +13,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup/dialog"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/record"
 )
 
 const (
@@ -106,7 +107,7 @@ func checkTurn(ctx context.Context, a *app.App, ui *dialog.Dialog) error {
 	ui.Print("\nAsking Hermes for a test answer.\n")
 	sessions := a.SessionRuntime().Sessions
 	session := sessions.New(runtime.SessionOptions{})
-	result, err := session.Prompt(ctx, runtime.Input{Text: testPrompt}, runtime.Front{})
+	result, err := session.Prompt(ctx, runtime.Input{Text: testPrompt}, runtime.Front{Name: record.Init})
 	_ = sessions.Delete(ctx, session.ID()) // one that is left does no harm
 	if err == nil {
 		err = terminal.Unfinished(result)

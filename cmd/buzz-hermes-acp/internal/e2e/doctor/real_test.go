@@ -3,6 +3,7 @@
 package doctor
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -106,7 +107,15 @@ func TestMistakesOnARealHermes(t *testing.T) {
 	for _, wrong := range []string{strings.Replace(hermes.URL(), "http", "https", 1), hermes.URL() + "/api"} {
 		p.with("BUZZ_HERMES_URL", wrong, func() { p.has("fail hermes", wrong, "BUZZ_HERMES_URL="+hermes.URL()+" in the environment") })
 	}
-	p.with("BUZZ_HERMES_GUEST_URL", hermes.URL()+"/p/guest", func() { p.has("fail guests", "multiplex") })
+	p.with("BUZZ_HERMES_GUEST_URL", hermes.URL()+"/p/guest", func() {
+		p.has("fail guests", "set `gateway.multiplex_profiles: true`")
+		guest := filepath.Join(hermes.Home(), "profiles", "guest")
+		check.NoError(t, cmp.Or(os.MkdirAll(guest, 0o700), os.WriteFile(filepath.Join(guest, "config.yaml"), nil, 0o600)))
+		changed(t, config, `\z`, "\ngateway: {multiplex_profiles: true}\n", func() {
+			check.Equal(t, "the fix", p.has("fail guests", "has not loaded"), "restart Hermes (`hermes gateway restart`)")
+		})
+	})
+	check.Contains(t, env.MustRun("", "history", "--json", "--env-file", saved).Stdout, `"front":"init"`)
 
 	// A new key and a new token are in both sides' files, and neither side has loaded them.
 	env.Vars["BUZZ_HERMES_MCP_TOKEN"] = "a-new-token-0123456789"
