@@ -19,6 +19,8 @@ const (
 	allFlag         = " --all"
 )
 
+// unitTemplate leaves /proc open, since the service looks there for Hermes and its background processes.
+// Netlink tells it which addresses are this machine's.
 const unitTemplate = `[Unit]
 Description=Hermes Agent in Buzz
 Wants=network-online.target
@@ -34,6 +36,18 @@ Environment=%s=%%S/%[2]s
 %[4]s
 Restart=always
 RestartSec=5
+CapabilityBoundingSet=
+LockPersonality=yes
+MemoryDenyWriteExecute=yes
+PrivateDevices=yes
+ProtectControlGroups=yes
+ProtectKernelTunables=yes
+RestrictAddressFamilies=AF_INET AF_INET6 AF_NETLINK AF_UNIX
+RestrictNamespaces=yes
+RestrictRealtime=yes
+SystemCallArchitectures=native
+SystemCallErrorNumber=EPERM
+SystemCallFilter=@system-service
 
 [Install]
 WantedBy=multi-user.target
