@@ -10,6 +10,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 )
 
 // checkFiles checks that files can be written to the exchange and, where that can be seen, that Hermes can reach them.
@@ -38,6 +39,7 @@ func (d *doctor) checkFiles(ctx context.Context) {
 func (d *doctor) checkHermesSees(name, dir string) {
 	config := d.local.Config()
 	runsElsewhere := config != nil && config.Backend() != localhermes.LocalBackend
+	mountFix := setup.MountFix(config, d.local, dir)
 	switch user := d.local.User; {
 	case user != nil && !user.CanEnter(dir):
 		d.add(name, failed, "Hermes's user, "+userName(user.ID)+", cannot enter "+describeDir(dir)+" or a directory above it",
@@ -49,7 +51,9 @@ func (d *doctor) checkHermesSees(name, dir string) {
 	case d.local.Place == localhermes.Elsewhere:
 		d.add(name, warned, dir+" is on this machine, and Hermes is on another",
 			"unless both have it mounted at that path, run `"+settings.Program+" init --serve` on Hermes's machine, and give the lines that it prints to init here")
-	case user == nil || runsElsewhere || d.local.InContainer():
+	case mountFix != "" && !d.local.IsBehindPort(): // nothing can be seen of a container behind a port
+		d.add(name, warned, "Hermes's commands run in a container, which is not seen to have "+dir, mountFix)
+	case user == nil || runsElsewhere:
 		d.add(name, passed, dir+" is writable. Hermes's commands must see it at the same path, which cannot be checked from here", "")
 	default:
 		d.add(name, passed, dir+" is writable, and Hermes's user can enter it", "")

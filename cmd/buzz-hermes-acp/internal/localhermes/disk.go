@@ -31,10 +31,12 @@ func (h Hermes) SharesDisk(dir string) bool {
 	if c.Backend() != LocalBackend {
 		return false
 	}
-	if h.process == 0 {
-		return true
-	}
-	// A container or a service's sandbox may show it another directory at that path.
+	return h.process == 0 || h.Sees(dir)
+}
+
+// Sees reports whether Hermes's process has the same directory at a path as we do. A container or a service's
+// sandbox may show it another. Where this user may not look, only a container is taken to.
+func (h Hermes) Sees(dir string) bool {
 	theirs, err := os.Stat(h.process.Path("root", dir))
 	if errors.Is(err, fs.ErrPermission) {
 		return !h.InContainer()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
@@ -63,4 +65,18 @@ func ChannelSteps(agent *app.Agent) string {
 		steps += fmt.Sprintf("; only those in BUZZ_HERMES_CHANNELS count, which are %q", s.Channels)
 	}
 	return steps
+}
+
+// MountFix says how to give a directory to the container in which Hermes's commands run. It is "" if there
+// is no such container, or if that is seen to have the directory. The config may be nil.
+func MountFix(config *localhermes.Config, local localhermes.Hermes, dir string) string {
+	volume := dir + ":" + dir
+	isMounted := func(entry string) bool { return strings.HasPrefix(entry+":", volume+":") } // options may follow
+	switch {
+	case local.IsBehindPort(), local.InContainer() && !local.Sees(dir):
+		return "start the container with `--volume " + settings.ShellWord(volume) + "`"
+	case config != nil && config.Backend() == localhermes.DockerBackend && !slices.ContainsFunc(config.List("terminal.docker_volumes"), isMounted):
+		return fmt.Sprintf("add %q to terminal.docker_volumes in %s, and restart Hermes", volume, config.Path)
+	}
+	return ""
 }

@@ -20,8 +20,9 @@ func makeExchange(ctx context.Context, a *app.App, ui *dialog.Dialog, gateway *l
 	if !ui.MayAct() || s.Get(settings.ServeURL) != "" || dir != "" && dir != service.Exchange {
 		return nil
 	}
-	if advice := mountAdvice(gateway.Config(), local); advice != "" && dir == "" { // once it is named, it is taken to be mounted
-		ui.Printf("To do: no files pass yet, since %s\n", advice)
+	config := gateway.Config()
+	if backend := config.Backend(); backend != localhermes.LocalBackend && backend != localhermes.DockerBackend {
+		ui.Printf("To do: Hermes's commands run elsewhere, so no files pass yet. Run `%s serve` there, as docs/files.md shows.\n", settings.Program)
 		return nil
 	}
 	var err error
@@ -39,23 +40,9 @@ func makeExchange(ctx context.Context, a *app.App, ui *dialog.Dialog, gateway *l
 	if s.Get(settings.FilesDir) == "" {
 		ui.Printf("Files pass between people and Hermes through %s.\n", dir)
 		s.Env[settings.FilesDir] = dir
+		if fix := MountFix(config, local, dir); fix != "" {
+			ui.Printf("To do: Hermes's commands run in a container, which must have that directory too: %s.\n", fix)
+		}
 	}
 	return reconfigure(a)
-}
-
-// mountAdvice says how to give an exchange to a Hermes whose commands do not see this machine's files. It is "" for any other.
-func mountAdvice(config *localhermes.Config, local localhermes.Hermes) string {
-	const (
-		volume = service.Exchange + ":" + service.Exchange
-		makeIt = "Run `sudo " + string(settings.FilesDir) + "=" + service.Exchange + " " + settings.Program + " init`, and then "
-	)
-	switch backend := config.Backend(); {
-	case backend == localhermes.DockerBackend && !local.InContainer() && !local.IsBehindPort():
-		return "Hermes's commands run in a container. " + makeIt + `add "` + volume + `" to terminal.docker_volumes in ` + config.Path + "."
-	case backend != localhermes.LocalBackend:
-		return "Hermes's commands run elsewhere. Run `" + settings.Program + " serve` there, as docs/files.md shows."
-	case local.InContainer(), local.IsBehindPort():
-		return "Hermes is in a container. " + makeIt + "start the container with `--volume " + volume + "`."
-	}
-	return ""
 }

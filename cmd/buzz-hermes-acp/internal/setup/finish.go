@@ -37,7 +37,9 @@ func (w *wizard) awaitHermes(ctx context.Context) error {
 		w.ui.Printf("Waiting for that, for up to %s. Use another terminal, or press Ctrl-C and run init again afterwards.\n", w.opts.Wait)
 	}
 	for deadline := time.Now().Add(w.opts.Wait); time.Now().Before(deadline); time.Sleep(pollInterval) {
-		if w.hermes.reach(ctx) == nil && (before == 0 || w.hermes.pid(ctx) != before) {
+		if w.hermes.reach(ctx) != nil {
+			before = 0 // in a container, Hermes comes back with the same process id
+		} else if before == 0 || w.hermes.pid(ctx) != before {
 			return w.welcomeHermes(ctx)
 		}
 	}
@@ -77,6 +79,9 @@ func (w *wizard) finish(ctx context.Context, next string) error {
 	}
 	if w.hermes.mustRestart && w.ui.MayAct() {
 		w.ui.Printf("\nSome of the changes work only once Hermes is restarted: %s.\n", restartSteps)
+	}
+	if tools := w.editor.tools; tools != nil && tools.Command == "" {
+		w.ui.Print("\nTo do: restart Hermes once this program is running. From its container, it looks for the tools only every five minutes.\n")
 	}
 	switch {
 	case next == "":

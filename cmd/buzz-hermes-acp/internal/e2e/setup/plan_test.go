@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
@@ -172,8 +173,13 @@ func TestInitSaysWhatToMountForCommandsInAContainer(t *testing.T) {
 			installHermes(env, "")
 			env.WriteFile(file, env.ReadFile(file)+line)
 			out := env.MustRun("", "init", "--yes").Stdout
-			check.Contains(t, out, "BUZZ_HERMES_FILES_DIR=/srv/hermes-files", `"/srv/hermes-files:/srv/hermes-files" to terminal.docker_volumes`)
-			check.Equal(t, "the exchange", savedSettings(t, out)[settings.FilesDir], "")
+			dir := savedSettings(t, out)[settings.FilesDir]
+			fix := fmt.Sprintf(`add "%s:%[1]s" to terminal.docker_volumes`, dir)
+			check.Contains(t, out, fix)
+			check.Contains(t, env.MustRun("", "doctor").Stdout, fix)
+			config := strings.Replace(env.ReadFile(hermesConfig), "terminal: {backend: docker}", "", 1)
+			env.WriteFile(hermesConfig, config+fmt.Sprintf("terminal: {backend: docker, docker_volumes: ['%s:%[1]s:rw']}\n", dir))
+			check.Lacks(t, env.MustRun("", "doctor").Stdout, "docker_volumes")
 		})
 	}
 }
@@ -207,4 +213,18 @@ func TestUnderSudoTheCommandsThatInitAdvisesHaveSudo(t *testing.T) {
 	env.Vars["SUDO_USER"] = "no-such-user"
 	hasSudo := strings.Contains(env.MustRun("", initArgs(env)...).Stdout, "`sudo buzz-hermes-acp init --auth-tag")
 	check.Equal(t, "the advice has sudo", hasSudo, os.Geteuid() == 0)
+}
+
+// The fake keeps its process id, as a Hermes in a container does.
+func TestInitNoticesARestartAfterWhichHermesHasTheSameProcessID(t *testing.T) {
+	env := newBareEnv(t)
+	installHermes(env, "")
+	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
+	console := testenv.StartConsole(env, env.Command("init", "--yes", "--serve", "--wait", "5m"))
+	console.See("Waiting for that")
+	env.Hermes.Kill()
+	time.Sleep(3 * time.Second) // Hermes takes longer to start, and init asks twice a second
+	check.Lacks(t, console.Screen.String(), "test answer")
+	env.Hermes.StartAgain()
+	console.See(`Hermes answered: "pong"`)
 }
