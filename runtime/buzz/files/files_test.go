@@ -42,12 +42,15 @@ func upload(env *buzztest.Env, name, mediaType, content string) relay.Blob {
 	return blob
 }
 
+// messageWith seeds the relay with a message, since one with private media serves only the files that a message attaches.
 func messageWith(env *buzztest.Env, blobs ...relay.Blob) nostr.Event {
-	e := nostr.Event{Kind: nostr.KindMessage}
+	e := nostr.Event{Kind: nostr.KindMessage, Tags: nostr.Tags{{"h", string(env.Channel)}}}
 	for _, blob := range blobs {
 		e.Tags = append(e.Tags, blob.Tag())
 	}
-	return env.Owner.Sign(e)
+	e = env.Owner.Sign(e)
+	env.Relay.Seed(e)
+	return e
 }
 
 func readRequest(c *Carrier, request nostr.Event) (contents Contents, prompt, notes string) {
@@ -83,6 +86,7 @@ func TestAFileThatTheModelDoesNotGetIsNamedToBothSides(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		elsewhere := relay.Blob{URL: "https://files.example/a.txt", Name: "a.txt"}
 		wrongHash := upload(env, "b.txt", "text/plain", "changed")
+		messageWith(env, wrongHash) // so that the relay serves it
 		wrongHash.SHA256 = strings.Repeat("0", 64)
 		for reason, blob := range map[string]relay.Blob{
 			"not on this relay":          elsewhere,

@@ -14,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
@@ -21,9 +22,9 @@ var savedPath = regexp.MustCompile("is saved at `([^`]+)`")
 
 // readUnderFault reads a message that has some files, while the relay's first calls fail. It also counts the calls.
 func readUnderFault(env *buzztest.Env, dir string, fault relaytest.Fault, failures int, files ...string) (Contents, int) {
-	var tags nostr.Tags
+	var blobs []relay.Blob
 	for _, content := range files {
-		tags = append(tags, env.Relay.PutBlob([]byte(content)).Tag())
+		blobs = append(blobs, env.Relay.PutBlob([]byte(content)))
 	}
 	var calls atomic.Int64
 	env.Relay.SetFault(func(relaytest.Call) relaytest.Fault {
@@ -33,7 +34,7 @@ func readUnderFault(env *buzztest.Env, dir string, fault relaytest.Fault, failur
 		return fault
 	})
 	carrier := &Carrier{Relay: env.Client, Exchange: exchange.Exchange{Store: exchange.NewDir(dir)}, Mask: env.Signer.Mask, Log: env.Log}
-	contents := carrier.Read(context.Background(), "c", []nostr.Event{{Tags: tags}}, Background{})
+	contents := carrier.Read(context.Background(), "c", []nostr.Event{messageWith(env, blobs...)}, Background{})
 	return contents, int(calls.Load())
 }
 
