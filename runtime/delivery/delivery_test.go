@@ -124,7 +124,7 @@ func TestSaveNeverOverwrites(t *testing.T) {
 	}
 }
 
-func TestLinksAreNotFollowed(t *testing.T) {
+func TestNothingIsWrittenThroughALink(t *testing.T) {
 	dir, outside := t.TempDir(), filepath.Join(t.TempDir(), "target")
 	for _, name := range []string{"a.txt", ManifestName} {
 		if err := os.Symlink(outside, filepath.Join(dir, name)); err != nil {
@@ -136,6 +136,18 @@ func TestLinksAreNotFollowed(t *testing.T) {
 	if _, err := os.Stat(outside); err == nil || len(m.Files) != 1 || m.Files[0].Name != "a-2.txt" {
 		t.Errorf("a link was followed: %+v", m.Files)
 	}
+}
+
+func TestALinkToAFileCountsAsThatFile(t *testing.T) {
+	dir, elsewhere := t.TempDir(), t.TempDir()
+	check.Must(Save(dir, []File{file("a.txt", "hello")}))
+	check.Must(Save(elsewhere, []File{file("b.txt", "world")}))
+	for name, target := range map[string]string{"link.txt": filepath.Join(elsewhere, "b.txt"), "folder": elsewhere} {
+		if err := os.Symlink(target, filepath.Join(dir, name)); err != nil {
+			t.Skip(err)
+		}
+	}
+	check.Equal(t, "root", check.Must(WriteManifest(dir, "7", time.Now())).RootHash, helloWorldRoot)
 }
 
 func TestRootHash(t *testing.T) {

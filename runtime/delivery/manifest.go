@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -48,7 +49,7 @@ type Entry struct {
 func JobFiles() []string { return []string{"task.md", "job.log", ManifestName, ".claude"} }
 
 // WriteManifest describes the regular files at the top of dir, other than [JobFiles], and replaces
-// dir's manifest in one step. Links are left out. A file over 100 MiB or a total over 500 MiB is an error.
+// dir's manifest in one step. A link counts as what it names, as it does for the daemon. A file over 100 MiB or a total over 500 MiB is an error.
 func WriteManifest(dir, agreementID string, now time.Time) (Manifest, error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
@@ -58,10 +59,14 @@ func WriteManifest(dir, agreementID string, now time.Time) (Manifest, error) {
 	m := Manifest{AgreementID: agreementID, Files: []Entry{}, CreatedAt: now, UpdatedAt: now}
 	var hashes [][]byte
 	for _, entry := range entries {
-		if !entry.Type().IsRegular() || slices.Contains(JobFiles(), entry.Name()) {
+		if slices.Contains(JobFiles(), entry.Name()) {
 			continue
 		}
-		hash, size, err := hashFile(filepath.Join(dir, entry.Name()))
+		path := filepath.Join(dir, entry.Name())
+		if info, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+			continue
+		}
+		hash, size, err := hashFile(path)
 		if err != nil {
 			return Manifest{}, fmt.Errorf("hash a delivered file: %w", err)
 		}
