@@ -158,6 +158,20 @@ linters:
                   buzz-hermes-acp/runtime/buzz/status$, buzz-hermes-acp/runtime/buzz/hops$, buzz-hermes-acp/runtime/buzz/poll$,
                   buzz-hermes-acp/runtime/buzz/rights$, buzz-hermes-acp/runtime/buzz/address$]
           deny: *ours
+        arc402:
+          list-mode: lax
+          files: ["**/runtime/arc402/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/transport$]
+          deny: *ours
+        hires:
+          list-mode: lax
+          files: ["**/runtime/buzz/hires/*.go", "!$test"]
+          allow: [buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/arc402$, buzz-hermes-acp/runtime/followup$,
+                  buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$, buzz-hermes-acp/runtime/panics$,
+                  buzz-hermes-acp/runtime/record$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
+                  buzz-hermes-acp/runtime/textutil$, buzz-hermes-acp/runtime/wait$, buzz-hermes-acp/runtime/buzz/approval$,
+                  buzz-hermes-acp/runtime/buzz/directory$, buzz-hermes-acp/runtime/buzz/message$, buzz-hermes-acp/runtime/buzz/outbox$]
+          deny: *ours
         activity:
           list-mode: lax
           files: ["**/runtime/buzz/activity/*.go", "!$test"]
@@ -169,6 +183,7 @@ linters:
           list-mode: lax
           files: ["**/runtime/buzz/*.go", "!$test"]
           allow: [buzz-hermes-acp/runtime/buzz/activity$, buzz-hermes-acp/runtime/record$,
+                  buzz-hermes-acp/runtime/arc402$, buzz-hermes-acp/runtime/buzz/hires$,
                   buzz-hermes-acp/runtime/exchange$, buzz-hermes-acp/runtime/followup$,
                   buzz-hermes-acp/runtime$, buzz-hermes-acp/runtime/markdown$, buzz-hermes-acp/runtime/nostr$,
                   buzz-hermes-acp/runtime/relay$, buzz-hermes-acp/runtime/retry$, buzz-hermes-acp/runtime/store$,
@@ -243,6 +258,7 @@ linters:
             - {pkg: buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app/apptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/acptest, desc: only for tests}
             - {pkg: buzz-hermes-acp/acp/harness/harnesstest, desc: only for tests}
+            - {pkg: buzz-hermes-acp/runtime/arc402/arc402test, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/buzz/activity/activitytest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/buzz/buzztest, desc: only for tests}
             - {pkg: buzz-hermes-acp/runtime/check, desc: only for tests}

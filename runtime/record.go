@@ -179,6 +179,11 @@ func (rt *Runtime) RecordRefusal(tx *store.Tx, id ConversationID, source record.
 	rt.recorder.AddTurn(tx, e, "")
 }
 
+// RecordApproval records a request for approval that belongs to no turn. Its TurnID and Time name it.
+func (rt *Runtime) RecordApproval(tx *store.Tx, e record.Entry) {
+	rt.recorder.AddApproval(tx, e, "", store.MillisOf(e.Time))
+}
+
 // decided records a request for approval that is over. Every request of every front end comes here once,
 // whether or not anybody was asked, unless its process ends first.
 func (o *observer) decided(key string, d Decision) {

@@ -24,6 +24,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/channel"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/files"
+	"buzz-hermes-acp/runtime/buzz/hires"
 	"buzz-hermes-acp/runtime/buzz/hops"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
@@ -58,6 +59,9 @@ type Options struct {
 	Rights    rights.Policy
 	// Guests is required if Rights has guests. It does not go with StreamOnly.
 	Guests *Guests
+
+	// Hires is nil unless an ARC-402 daemon is followed. It does not go with StreamOnly.
+	Hires *Hires
 
 	// Group is a channel that is known by its id even if the relay lists no members.
 	Group nostr.ChannelID
@@ -120,8 +124,9 @@ type Agent struct {
 	Control *activity.Controller
 
 	router *router
-	intake *intake // the members'
-	pooled bool    // it is one of the harness's processes
+	intake *intake        // the members'
+	hires  *hires.Watcher // may be nil
+	pooled bool           // it is one of the harness's processes
 }
 
 // parts are what the intake and the turns of one tier have in common.
@@ -205,6 +210,9 @@ func New(opts Options) *Agent {
 	if opts.Guests != nil {
 		a.addGuests(p, limiter, opts)
 	}
+	if opts.Hires != nil {
+		a.hires = a.newHireWatcher(p, *opts.Hires)
+	}
 	if p.feed != nil {
 		a.Control = activity.NewController(p.feed, p.db, ownerControl{a.intake, opts.Owner})
 	}
@@ -271,6 +279,9 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 	if guests := in.guests; guests != nil && workers > 0 {
 		start(func() { guests.turns.announceWaits(ctx) })
 		start(func() { guests.scheduler.run(ctx, max(workers/membersPerGuest, 1)) })
+	}
+	if a.hires != nil {
+		start(func() { a.hires.Run(ctx) })
 	}
 	start(func() { in.sink.run(ctx) })
 	start(func() { in.turns.announceWaits(ctx) })

@@ -108,7 +108,7 @@ func (pl *placer) placeReply(ctx context.Context, id nostr.ID, p message.Place) 
 	if err != nil && !relay.IsFinal(err) {
 		return p, fmt.Errorf("cannot ask the relay which conversation a thread belongs to: %w", err)
 	}
-	p.Shared = root != nil && root.PubKey == pl.dir.Self() && (message.IsReply(root) || message.FollowUpOf(root) != "")
+	p.Shared = root != nil && root.PubKey == pl.dir.Self() && !message.IsAboutHire(root) && (message.IsReply(root) || message.FollowUpOf(root) != "")
 	return p, nil
 }
 

@@ -74,6 +74,8 @@ type FollowUp struct {
 	Job     Job     `json:"job,omitzero"`
 	Process Process `json:"process,omitzero"`
 	Result  Result  `json:"result,omitzero"`
+	// State is for a kind that another package checks, with [Tracker.Follow].
+	State json.RawMessage `json:"state,omitempty"`
 }
 
 // Job is what is known of a scheduled job.
@@ -111,6 +113,8 @@ type Update struct {
 	Report   Report
 	// Started is new work that the backend began, in a turn of its own, because of this follow-up.
 	Started []FollowUp
+	// Commit, if set, runs at most once, in the transaction that stores the new state.
+	Commit func(*store.Tx)
 }
 
 // Report is one firing. The zero value reports nothing.
@@ -158,8 +162,8 @@ func decodeAll(rows []store.FollowUp) []FollowUp {
 	return list
 }
 
-// load returns a follow-up, ended or not. If there is none, it returns a new one and false.
-func load(tx *store.Tx, id store.ConversationID, kind store.FollowUpKind, subject string) (FollowUp, bool) {
+// Load returns a follow-up, ended or not. If there is none, it returns a new one and false.
+func Load(tx *store.Tx, id store.ConversationID, kind store.FollowUpKind, subject string) (FollowUp, bool) {
 	if row, found := store.FollowUpsIn(tx).Get(id, kind, subject); found {
 		return decode(row), true
 	}
@@ -179,7 +183,8 @@ func save(tx *store.Tx, f FollowUp) bool {
 	return store.FollowUpsIn(tx).Put(row)
 }
 
-func end(tx *store.Tx, f FollowUp) {
+// End writes a follow-up as ended, unless it has been written since it was read.
+func End(tx *store.Tx, f FollowUp) {
 	f.Ended, f.Result = true, Result{}
 	save(tx, f)
 }

@@ -49,8 +49,8 @@ func (t *Tracker) Cancel(ctx context.Context, f FollowUp) error {
 		}
 	}
 	return t.opts.Store.Write(func(tx *store.Tx) {
-		current, _ := load(tx, f.Conversation, f.Kind, f.Subject)
-		end(tx, current)
+		current, _ := Load(tx, f.Conversation, f.Kind, f.Subject)
+		End(tx, current)
 	})
 }
 
@@ -63,7 +63,7 @@ func (t *Tracker) Suspend(ctx context.Context, f FollowUp, also func(*store.Tx))
 		}
 	}
 	return t.opts.Store.Write(func(tx *store.Tx) {
-		current, found := load(tx, f.Conversation, f.Kind, f.Subject)
+		current, found := Load(tx, f.Conversation, f.Kind, f.Subject)
 		switch {
 		case !found || current.Ended:
 			return
@@ -71,7 +71,7 @@ func (t *Tracker) Suspend(ctx context.Context, f FollowUp, also func(*store.Tx))
 			current.Origin.Askers, current.Job.Paused = nil, true
 			save(tx, current)
 		default:
-			end(tx, current)
+			End(tx, current)
 		}
 		also(tx)
 	})
@@ -92,7 +92,7 @@ func Drop(tx *store.Tx, chosen func(FollowUp) bool) (dropped, jobs []FollowUp) {
 		case f.Kind == store.Job:
 			jobs = append(jobs, f)
 		default:
-			end(tx, f)
+			End(tx, f)
 			dropped = append(dropped, f)
 		}
 	}

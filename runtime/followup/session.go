@@ -112,7 +112,7 @@ func ResultsIn(text string) (results string, found bool) {
 // MarkTold is to be called in the transaction that records the start of a turn which had [Results.Context].
 func (r *Results) MarkTold(tx *store.Tx) {
 	for _, f := range r.untold {
-		end(tx, f)
+		End(tx, f)
 	}
 	tx.OnCommit(func() { r.untold = nil })
 }

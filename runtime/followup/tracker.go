@@ -48,9 +48,21 @@ type Tracker struct {
 // watchLoop checks one kind of follow-up. Each kind has its own, so a slow one delays no other.
 type watchLoop struct {
 	kind  store.FollowUpKind
-	check func(context.Context, []FollowUp) ([]Update, error)
+	check Check
 	due   chan struct{}
+	// external says that the work comes from outside, so the check also runs while there is none, to find it.
+	external bool
 }
+
+func (l watchLoop) subject() string {
+	if l.kind == store.Hire {
+		return "ARC-402's hires"
+	}
+	return "the work that turns have left behind"
+}
+
+// Check returns what has changed about the follow-ups of one kind. Updates count also beside an error.
+type Check func(context.Context, []FollowUp) ([]Update, error)
 
 // Deliver does what is slow about a report, and returns the rest, which runs at most once.
 type Deliver func(context.Context, FollowUp, Report) (commit func(*store.Tx))
@@ -100,6 +112,12 @@ func (t *Tracker) Run(ctx context.Context, deliver Deliver, pooled bool) {
 	watching.Wait()
 }
 
+// Follow watches a kind of work that no turn starts, until ctx ends. Check finds new work too, and reports
+// only through [Update.Commit]. It runs every few seconds, and when due is nudged, in one process at a time.
+func (t *Tracker) Follow(ctx context.Context, kind store.FollowUpKind, check Check, due chan struct{}) {
+	t.watch(ctx, watchLoop{kind: kind, check: check, due: due, external: true}, nil, checkEvery)
+}
+
 // watch holds a lock while there is something to check, so that ten processes make the calls of one.
 func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, idle time.Duration) {
 	var lock *store.Lock
@@ -112,9 +130,9 @@ func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, id
 	defer release()
 	db, failures := t.opts.Store, 0
 	wait.Loop(ctx, loop.due, func() time.Duration {
-		var waiting bool
 		var err error
-		if db.Exists() {
+		waiting := loop.external
+		if !waiting && db.Exists() {
 			err = db.Read(func(tx *store.Tx) { waiting = store.FollowUpsIn(tx).Has(loop.kind) })
 		}
 		if err == nil && !waiting {
@@ -134,7 +152,7 @@ func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, id
 		}
 		failures++
 		if failures&(failures-1) == 0 { // at each power of two
-			t.opts.Log.Warn("cannot check on the work that turns have left behind", "attempts", failures, "err", err)
+			t.opts.Log.Warn("cannot check on "+loop.subject(), "attempts", failures, "err", err)
 		}
 		return min(checkEvery*time.Duration(1+failures/4), slowestCheck)
 	})
@@ -144,7 +162,7 @@ func (t *Tracker) watch(ctx context.Context, loop watchLoop, deliver Deliver, id
 func (t *Tracker) passAll(ctx context.Context, loop watchLoop, deliver Deliver) (took time.Duration, err error) {
 	var rows []store.FollowUp
 	err = t.opts.Store.Read(func(tx *store.Tx) { rows = store.FollowUpsIn(tx).OfKind(loop.kind) })
-	if err != nil || len(rows) == 0 {
+	if err != nil || len(rows) == 0 && !loop.external {
 		return 0, err
 	}
 	return t.pass(ctx, loop, decodeAll(rows), deliver)
@@ -177,6 +195,9 @@ func (t *Tracker) pass(ctx context.Context, loop watchLoop, list []FollowUp, del
 			}
 			written[k]++
 			commit(tx)
+			if u.Commit != nil {
+				u.Commit(tx)
+			}
 			for _, started := range u.Started {
 				t.adopt(tx, f, started)
 			}

@@ -70,7 +70,7 @@ func (t *Tracker) Note(id store.ConversationID, key store.TurnKey, session store
 		return nil
 	}
 	return t.opts.Store.Write(func(tx *store.Tx) {
-		f, _ := load(tx, id, store.UnreadTurn, string(key))
+		f, _ := Load(tx, id, store.UnreadTurn, string(key))
 		turn.Stopped, turn.ReadAt = turn.Stopped || f.Turn.Stopped, time.Now().Add(transcriptLag)
 		f.Origin, f.Session, f.Turn = origin, session, turn
 		save(tx, f)
@@ -133,7 +133,7 @@ func (t *Tracker) resumeJob(tx *store.Tx, turn FollowUp, changed ChangedJob, beg
 			return
 		}
 	}
-	job, known := load(tx, turn.Conversation, store.Job, id)
+	job, known := Load(tx, turn.Conversation, store.Job, id)
 	if !known {
 		job = changed.Job
 	}
@@ -167,7 +167,7 @@ func endFinishedProcesses(tx *store.Tx, turn FollowUp, found Findings) {
 		reported := found.Answered && turn.Origin.Depth > 0 && slices.Contains(turn.Origin.About, f.Subject)
 		informed := found.UsedTools || f.Process.Missing
 		if f.Kind == store.Process && !running && (looked || reported && informed) {
-			end(tx, f)
+			End(tx, f)
 		}
 	}
 }

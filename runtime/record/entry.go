@@ -75,6 +75,7 @@ const (
 	FollowUp     Trigger = "follow-up"
 	Continuation Trigger = "continuation" // it goes on with work that was paused or cancelled
 	Files        Trigger = "files"        // it asks for copies of the files that an answer names
+	Hire         Trigger = "hire"         // an ARC-402 hire needed approval, and there is no turn
 )
 
 // Person is somebody who asked or decided.

@@ -75,6 +75,7 @@ func (a ApprovalPosts) TakeCovered(id ConversationID) [][]byte {
 }
 
 func (a ApprovalPosts) prune(before time.Time) {
-	a.tx.exec(`DELETE FROM posted_approvals WHERE date < ? AND closed_date < ?`, before.Unix(), before.Unix())
+	a.tx.exec(`DELETE FROM posted_approvals WHERE date < ?1 AND closed_date < ?1
+		AND conversation NOT IN (SELECT conversation FROM follow_ups WHERE kind = ?2 AND NOT ended)`, before.Unix(), Hire)
 	a.tx.exec(`DELETE FROM approval_hints WHERE given_at < ?`, before.UnixMilli())
 }

@@ -18,6 +18,8 @@ const (
 	OutsiderHints  CounterKind = 5 // hints about approvals for people outside the team
 	PostingNotices CounterKind = 6 // notices that the agent may not post where somebody asked
 	OwnerCommands  CounterKind = 7 // control frames that have been carried out
+	HireThreads    CounterKind = 8 // threads that were opened for ARC-402 hires
+	HireNotices    CounterKind = 9 // notices that hires come faster than they are shown
 	MemoryNotices  CounterKind = 10
 	OwnerNotices   CounterKind = 14 // notices that the owner gets once; the entry is for their subject
 )

@@ -10,6 +10,7 @@ const (
 	Process      FollowUpKind = 3
 	Delegation   FollowUpKind = 4
 	UnreadResult FollowUpKind = 5 // what one of those has reported to a session, until its model has been told
+	Hire         FollowUpKind = 6 // an ARC-402 hire, which no turn has started
 )
 
 // FollowUp is work that goes on after its turn. Package followup gives the rest of it meaning.

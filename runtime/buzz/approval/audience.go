@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -45,4 +46,19 @@ func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID, approvers 
 		who.absent = append(who.absent, absentApprover{key, dm})
 	}
 	return who
+}
+
+// describeAbsent returns the paragraphs that a request adds about the approvers who cannot see it.
+func (who audience) describeAbsent(dir *directory.Directory) (text string) {
+	var absent []nostr.PubKey
+	for _, approver := range who.absent {
+		absent = append(absent, approver.key)
+	}
+	if len(absent) > 0 {
+		text += "\n\nI have asked " + names(dir, absent) + " in a direct message."
+	}
+	if len(who.unreachable) > 0 {
+		text += "\n\n" + names(dir, who.unreachable) + " cannot see this, and I could not open a direct message."
+	}
+	return text
 }

@@ -68,15 +68,22 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	}
 	var claim store.Claim
 	var post store.PostedApproval
-	var found bool
+	var found, standing bool
 	if err := a.opts.Store.Read(func(tx *store.Tx) {
 		claim = store.ClaimsIn(tx).Get(e.ID)
 		post, found = findPost(tx, r)
+		standing = found && post.ClosedDate == 0 && !Pending(tx, post.Conversation)
 	}); err != nil || !found {
 		return false, err
 	}
 	if claim.State != store.Unclaimed {
 		return claim.State == store.Settled && claim.Role == store.ControlRole, nil
+	}
+	// A [Standing] request stays open while people talk with the model, and a bare yes is then meant for that.
+	if standing && !r.isAbout(post) && len(r.codes()) == 0 {
+		if said, err := a.fetchModelPosts(ctx, post, post.Date); len(said) > 0 || err != nil {
+			return false, err
+		}
 	}
 	miss := nearMiss{event: e, post: post}
 	if miss.place, err = a.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
@@ -199,14 +206,13 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	}
 	var said []nostr.Event
 	if !certain {
-		ours := nostr.Filter{Authors: []nostr.PubKey{a.opts.Directory.Self()}, Channels: []nostr.ChannelID{post.Channel}, Since: post.ClosedDate}
+		since := post.ClosedDate
 		if post.Copy {
-			ours.Since = post.Date
+			since = post.Date
 		}
-		if said, err = a.fetchRecent(ctx, ours); err != nil {
+		if said, err = a.fetchModelPosts(ctx, post, since); err != nil {
 			return false, err
 		}
-		said = slices.DeleteFunc(said, func(e nostr.Event) bool { return message.IsNotice(&e) || !post.DM && e.Thread().Root != post.Thread })
 	}
 	// After a request that expired, a yes is still meant for it unless the model has asked something since.
 	asks := func(e nostr.Event) bool { return strings.ContainsAny(e.Content, "?？") }
@@ -217,6 +223,12 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 		return false, nil
 	}
 	return true, a.dismiss(ctx, miss)
+}
+
+// fetchModelPosts returns what the model has said since a date, in a post's thread or direct message.
+func (a *Asker) fetchModelPosts(ctx context.Context, post store.PostedApproval, since nostr.Timestamp) ([]nostr.Event, error) {
+	said, err := a.fetchRecent(ctx, nostr.Filter{Authors: []nostr.PubKey{a.opts.Directory.Self()}, Channels: []nostr.ChannelID{post.Channel}, Since: since})
+	return slices.DeleteFunc(said, func(e nostr.Event) bool { return message.IsNotice(&e) || !post.DM && e.Thread().Root != post.Thread }), err
 }
 
 func (a *Asker) fetchRecent(ctx context.Context, f nostr.Filter) ([]nostr.Event, error) {

@@ -24,17 +24,7 @@ const (
 
 // newPost returns the request that the thread sees.
 func (a *Asker) newPost(p message.Place, req runtime.Approval, who audience) status.Post {
-	text := describe(req)
-	var absent []nostr.PubKey
-	for _, approver := range who.absent {
-		absent = append(absent, approver.key)
-	}
-	if len(absent) > 0 {
-		text += "\n\nI have asked " + names(a.opts.Directory, absent) + " in a direct message."
-	}
-	if len(who.unreachable) > 0 {
-		text += "\n\n" + names(a.opts.Directory, who.unreachable) + " cannot see this, and I could not open a direct message."
-	}
+	text := describe(req) + who.describeAbsent(a.opts.Directory)
 	question := status.Question{Request: requestKey(req), Code: newCode(), Expires: time.Now().Add(a.opts.Timeout).UnixMilli()}
 	return a.sign(status.Post{Place: p, Text: text, Question: question}, req, who.present)
 }
@@ -51,12 +41,16 @@ func (a *Asker) newCopy(request status.Post, req runtime.Approval, askers []nost
 }
 
 func (a *Asker) sign(post status.Post, req runtime.Approval, notify []nostr.PubKey) status.Post {
+	post.Event = a.opts.Signer.Sign(post.Place.Event(post.Text+"\n\n"+howToAnswer(post.Question, req), requestTags(notify)...))
+	return post
+}
+
+func requestTags(notify []nostr.PubKey) nostr.Tags {
 	tags := nostr.Tags{message.NoticeTag(noticePurpose)}
 	for _, key := range notify {
 		tags = append(tags, nostr.Tag{"p", string(key)})
 	}
-	post.Event = a.opts.Signer.Sign(post.Place.Event(post.Text+"\n\n"+howToAnswer(post.Question, req), tags...))
-	return post
+	return tags
 }
 
 func describe(req runtime.Approval) string {

@@ -51,14 +51,23 @@ func (b *ballot) filters() []nostr.Filter {
 	return append(filters, poll.BystanderFilters(request)...)
 }
 
-// fetch returns the first answer to the request, and deals with the near misses. Among answers that are
-// found together, a no wins. If there is none, a grant that was given on another request counts as a yes.
-func (b *ballot) fetch(ctx context.Context) (first vote) {
+// fetch returns the answer that the relay has. If there is none, a grant that was given on another request counts as a yes.
+func (b *ballot) fetch(ctx context.Context) vote {
 	granted := b.grant() // read before the query, so that the query finds any no that came before the grant
 	events, err := b.opts.Directory.Query(ctx, b.filters()...)
 	if err != nil {
 		b.opts.Log.Debug("cannot look for an approval", "err", err)
 	}
+	first := b.count(ctx, events)
+	if first.by == "" && err == nil {
+		return granted
+	}
+	return first
+}
+
+// count returns the first answer to the request among some events, and deals with the near misses. Among answers
+// that are found together, a no wins.
+func (b *ballot) count(ctx context.Context, events []nostr.Event) (first vote) {
 	for i := range events {
 		for _, p := range b.posts {
 			r, responds := poll.ResponseTo(&p.Event, &events[i])
@@ -74,9 +83,6 @@ func (b *ballot) fetch(ctx context.Context) (first vote) {
 				b.seen[r.ID] = b.take(ctx, p, r, v) == nil
 			}
 		}
-	}
-	if first.by == "" && err == nil {
-		return granted
 	}
 	return first
 }

@@ -20,7 +20,7 @@ type Message struct {
 	Author string       `json:"author"`
 	Key    nostr.PubKey `json:"author_key"`
 	Agent  bool         `json:"agent,omitempty"`
-	// Untrusted marks what a guest wrote, and what the guests' model answered in the agent's name.
+	// Untrusted marks what a guest wrote, what the guests' model answered in the agent's name, and what quotes a hirer.
 	Untrusted bool      `json:"untrusted,omitempty"`
 	Time      time.Time `json:"time"`
 	Text      string    `json:"text"`

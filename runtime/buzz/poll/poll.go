@@ -109,8 +109,14 @@ func Filters(post *nostr.Event, people []nostr.PubKey, since nostr.Timestamp) []
 // BystanderFilters find anybody's latest reactions to a post, and the latest messages that follow it in its thread.
 func BystanderFilters(post *nostr.Event) []nostr.Filter {
 	filters := Filters(post, nil, post.CreatedAt)
-	filters[0].Limit, filters[1].Refs = searchedMessages, []nostr.ID{cmp.Or(post.Thread().Root, post.ID)}
+	filters[0], filters[1].Refs = FromAnybody(filters[0]), []nostr.ID{cmp.Or(post.Thread().Root, post.ID)}
 	return filters
+}
+
+// FromAnybody returns a filter for the latest events like those that f finds, whoever wrote them.
+func FromAnybody(f nostr.Filter) nostr.Filter {
+	f.Authors, f.Limit = nil, searchedMessages
+	return f
 }
 
 // ResponseTo reports whether an event is a reaction to a post or a message in its channel, and returns it as such.

@@ -206,8 +206,11 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
 		// The backend wrote our answers, and our notices are not for it.
-		ours := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
-		if ours || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || store.SeenMessagesIn(tx).Has(conv.ID, e.ID) {
+		leftOut := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
+		if message.IsAboutHire(&e) { // a stranger's words are shown only to a turn that asks in their thread
+			leftOut = !inThread(&e, t.Place())
+		}
+		if leftOut || own[e.ID] || message.IsProgress(e) || e.CreatedAt <= conv.ResetDate || store.SeenMessagesIn(tx).Has(conv.ID, e.ID) {
 			continue
 		}
 		var claim store.Claim

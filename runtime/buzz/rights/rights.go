@@ -177,10 +177,10 @@ func (c *Checker) Load(ctx context.Context, authors []nostr.PubKey) {
 
 // IsUntrusted reports, from what is cached, whether a message may hold the words of somebody outside the team:
 // their own, a workflow's copy of them, or what they had a model write. Unless a team or guests are set, it is
-// true only of answers to guests.
+// true only of answers to guests, and of posts about hires.
 func (c *Checker) IsUntrusted(e *nostr.Event) bool {
 	switch {
-	case message.IsForGuest(e):
+	case message.IsForGuest(e), message.IsAboutHire(e):
 		return true
 	case !c.Tiered(), e.PubKey == c.dir.Self():
 		return false

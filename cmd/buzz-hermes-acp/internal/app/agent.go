@@ -7,6 +7,7 @@ import (
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/arc402"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/channel"
 	"buzz-hermes-acp/runtime/buzz/directory"
@@ -38,7 +39,7 @@ type Agent struct {
 	warner  *grantWarner // nil unless there is a grant, and an owner to tell
 }
 
-// Agent builds the agent. Set signals in the one process that should show typing, 👀 and activity.
+// Agent builds the agent. Set signals in the one process that should show typing, 👀, activity and hires.
 func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	s.Rights.Siblings = a.roster.SiblingsOf(s)
 	agent, state := &Agent{Settings: s, persona: a.Core.Instruction}, "agent-keyless"
@@ -80,11 +81,19 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 	if s.Rights.Guests {
 		opts.Guests = a.guests(agent.Store, s.Guests)
 	}
+	if s.Hires.URL != "" && signals {
+		opts.Hires = &buzz.Hires{Daemon: a.ARC402(s.Hires), Channel: s.Hires.Channel}
+	}
 	agent.Agent = buzz.New(opts)
 	if s.Federation.URL != "" && s.Owner != "" && s.Publish {
 		agent.warner = &grantWarner{agent: agent.Agent, federation: s.Federation, loginCommand: a.Source.LoginCommand(), log: a.Log}
 	}
 	return agent
+}
+
+// ARC402 returns a client of the daemon that the settings name.
+func (a *App) ARC402(s settings.Hires) *arc402.Client {
+	return &arc402.Client{URL: s.URL, Dir: s.Dir, HTTP: a.HTTP}
 }
 
 // ActiveChannels returns the channels in which the relay command would receive messages now.

@@ -86,8 +86,11 @@ func (d *doctor) checkTeam(ctx context.Context, agent *app.Agent) {
 
 // checkHome checks the channel in which scheduled jobs post. The relay takes any id, so the agent must be seen in it.
 func (d *doctor) checkHome(ctx context.Context, agent *app.Agent) {
-	const name = "home"
-	wanted := agent.Settings.Home
+	d.checkPostsIn(ctx, agent, "home", settings.Home, agent.Settings.Home, "scheduled jobs can post in")
+}
+
+// checkPostsIn checks the channel that a variable names, if it is set. Success comes before the channel's name in the report.
+func (d *doctor) checkPostsIn(ctx context.Context, agent *app.Agent, name string, variable settings.Name, wanted, success string) {
 	if wanted == "" {
 		return
 	}
@@ -96,14 +99,14 @@ func (d *doctor) checkHome(ctx context.Context, agent *app.Agent) {
 		d.add(name, failed, err.Error(), "check that the relay is up")
 		return
 	}
-	setting := fmt.Sprintf("%s is %q", settings.Home, wanted)
+	setting := fmt.Sprintf("%s is %q", variable, wanted)
 	const fix = "set it to one of the agent's channels, or add the agent to that one in Buzz"
-	switch home, err := agent.Channels.Find(ctx, wanted); {
+	switch found, err := agent.Channels.Find(ctx, wanted); {
 	case err != nil:
 		d.add(name, failed, setting+": "+err.Error(), fix)
-	case home.ID != agent.Settings.Group && !slices.ContainsFunc(joined, func(c directory.Channel) bool { return c.ID == home.ID && !c.Archived }):
+	case found.ID != agent.Settings.Group && !slices.ContainsFunc(joined, func(c directory.Channel) bool { return c.ID == found.ID && !c.Archived }):
 		d.add(name, failed, setting+", which does not exist, is archived, or does not have the agent in it", fix)
 	default:
-		d.add(name, passed, fmt.Sprintf("scheduled jobs can post in %q", cmp.Or(home.Name, wanted)), "")
+		d.add(name, passed, fmt.Sprintf("%s %q", success, cmp.Or(found.Name, wanted)), "")
 	}
 }

@@ -126,7 +126,8 @@ func (d *doctor) checkAll(ctx context.Context) {
 		return
 	}
 	d.local = d.app.LocalHermes()
-	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, (*doctor).checkServe, (*doctor).checkListener, (*doctor).checkService)
+	daemon := func(d *doctor, ctx context.Context) { d.checkDaemon(ctx, s) }
+	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, daemon, (*doctor).checkServe, (*doctor).checkListener, (*doctor).checkService)
 }
 
 func (d *doctor) checkHermes(ctx context.Context) {

@@ -56,6 +56,7 @@ func (d *doctor) checkRelay(ctx context.Context, s settings.Buzz) {
 		d.checkOwnerIsThere(ctx, agent, channels)
 		d.checkTeam(ctx, agent)
 		d.checkHome(ctx, agent)
+		d.checkHiresChannel(ctx, agent)
 	}
 }
 

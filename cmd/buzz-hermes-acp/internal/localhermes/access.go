@@ -26,6 +26,11 @@ const (
 // canRead goes by the mode bits and the ACLs of a file and of the directories above it.
 func (u *User) canRead(file string) bool { return u.canReach(0o4, file) }
 
+// CanUseSocket reports whether the mode bits and ACLs let the user connect to a socket, and read the file with its token.
+func (u *User) CanUseSocket(socket, token string) bool {
+	return u.canReach(0o2, socket) && u.canRead(token)
+}
+
 // CanEnter reports whether the mode bits and ACLs let the user open what is in a directory.
 func (u *User) CanEnter(dir string) bool { return u.ID <= 0 || u.canReach(0o1, dir) }
 

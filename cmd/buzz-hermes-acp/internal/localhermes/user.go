@@ -45,6 +45,17 @@ func (h Hermes) Exposure(key *nostr.SecretKey, files []string) string {
 	return ""
 }
 
+// CanRead reports whether this Hermes's shell is known to be able to read a file.
+func (h Hermes) CanRead(file string) bool {
+	switch {
+	case h.User == nil:
+		return false
+	case h.InContainer():
+		return h.containerExposure([]string{file}) != ""
+	}
+	return h.User.ID == 0 || h.User.canRead(file)
+}
+
 // exposure returns how another user than ours can read a key, or "".
 func (u *User) exposure(files []string, holdsKey func(string) bool) string {
 	for _, file := range files {

@@ -138,7 +138,7 @@ func JoinNames[N AgentName | Name](names []N) string {
 
 // personalVariables describe one agent in particular.
 func personalVariables() []Name {
-	return []Name{Handle, Persona, Picture, "BUZZ_AGENT_ABOUT", Home, "BUZZ_HERMES_WEBHOOK_TOKEN", ACPToken, MCPToken}
+	return []Name{Handle, Persona, Picture, "BUZZ_AGENT_ABOUT", Home, "BUZZ_HERMES_WEBHOOK_TOKEN", ACPToken, MCPToken, ARC402URL, ARC402Channel}
 }
 
 // narrowEnv keeps an environment that was made for another agent from turning a named agent into

@@ -52,6 +52,7 @@ type Buzz struct {
 	Progress        status.Mode
 	Activity        bool
 	Intake          Intake // set only by [Source.Standalone]
+	Hires           Hires  // set only by [Source.Standalone]
 	Guests          Guests
 	// GuardKey refuses a Hermes that can read the key. It is false if the owner has accepted that, and
 	// under the harness, whose own environment holds the key.
@@ -167,6 +168,7 @@ func (s Source) Standalone(takesRequests bool) (Buzz, error) {
 	b, buzzErr := s.Buzz(false)
 	r := s.reader()
 	b.Intake = Intake{HearAll: r.oneOf("BUZZ_REPLY_POLICY", "mention", "all") == "all", PublishProfile: r.flag("BUZZ_PUBLISH_PROFILE")}
+	b.Hires = r.hires()
 	r.standaloneRights(&b, takesRequests)
 	return b, errors.Join(buzzErr, r.err())
 }

@@ -12,7 +12,7 @@ func TestTheManualListsEverySetting(t *testing.T) {
 	page, err := os.ReadFile("../../../../docs/settings.md")
 	check.NoError(t, err)
 	documented := map[Name]Variable{}
-	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z_]+)`( 🔑)? \\| `?([^|`]*)`? ?\\|").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| `([A-Z0-9_]+)`( 🔑)? \\| `?([^|`]*)`? ?\\|").FindAllStringSubmatch(string(page), -1) {
 		documented[Name(row[1])] = Variable{Name: Name(row[1]), Secret: row[2] != "", Default: row[3]}
 	}
 	for _, v := range Variables() {

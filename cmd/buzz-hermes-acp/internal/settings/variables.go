@@ -39,6 +39,10 @@ const (
 
 	IdentityURL Name = "BUZZ_HERMES_IDENTITY_URL"
 
+	ARC402URL     Name = "BUZZ_HERMES_ARC402_URL"
+	ARC402Channel Name = "BUZZ_HERMES_ARC402_CHANNEL"
+	ARC402Dir     Name = "BUZZ_HERMES_ARC402_DIR"
+
 	providerName Name = "BUZZ_AGENT_PROVIDER"
 	providerURL  Name = "BUZZ_AGENT_BASE_URL"
 	providerKey  Name = "BUZZ_AGENT_API_KEY"
@@ -110,6 +114,10 @@ func Variables() []Variable {
 		{Name: "BUZZ_PUBLISH_PROFILE", Default: "true"},
 		{Name: maxTurnsName, Default: "6"},
 		{Name: "BUZZ_HERMES_PACE", Default: "true"},
+
+		{Name: ARC402URL},
+		{Name: ARC402Channel},
+		{Name: ARC402Dir, Default: "~/.arc402"},
 
 		{Name: Listen},
 		{Name: "BUZZ_HERMES_WEBHOOK_TOKEN", Secret: true},
