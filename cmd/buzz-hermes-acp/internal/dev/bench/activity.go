@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
@@ -14,11 +15,11 @@ const activityDeltas, activityTurns = 20_000, 15
 
 // activity times a turn of many deltas in relay mode, from the mention to the answer. The floor is the same
 // turn without activity frames. The two take turns, so that both meet the same load on the machine.
-func (b *bench) activity() {
+func activity(b *testenv.Program) {
 	text := slices.Repeat([]string{"a "}, activityDeltas)
 	var turns []func() float64
 	for _, on := range []bool{true, false} {
-		env := b.newEnv(func(hermestest.Prompt) hermestest.Reply { return hermestest.Say(text...) }, relaytest.Options{})
+		env := newEnv(b, func(hermestest.Prompt) hermestest.Reply { return hermestest.Say(text...) }, relaytest.Options{})
 		env.Vars["BUZZ_HERMES_ACTIVITY"], env.Vars["BUZZ_HERMES_PACE"] = fmt.Sprint(on), "false"
 		env.StartRelayMode()
 		asked := 0

@@ -19,9 +19,9 @@ const (
 )
 
 // manyAgents compares the resident memory of one process that runs all agents with that of a process for each.
-func (b *bench) manyAgents() {
-	idle, used := b.fleetMemory(true)
-	idleApart, usedApart := b.fleetMemory(false)
+func manyAgents(b *testenv.Program) {
+	idle, used := fleetMemory(b, true)
+	idleApart, usedApart := fleetMemory(b, false)
 	report := func(figure string, one, apart float64) {
 		row(figure, fmt.Sprintf("%.1f MiB", one), fmt.Sprintf("%.1f MiB", apart), fmt.Sprintf("%.1f×", apart/one), "under 60 MiB", yes(one < 60))
 	}
@@ -29,26 +29,55 @@ func (b *bench) manyAgents() {
 	report("The same, idle again after each has answered a mention", used, usedApart)
 }
 
-func (b *bench) fleetMemory(oneProcess bool) (idle, used float64) {
-	defer b.RunCleanups()
-	env := b.newEnv(pong, relaytest.Options{})
-	env.UseOwnerKey()
-	installation := settings.Installation{EnvFile: env.WriteFile("agents/env", "")}
-	var keys []nostr.PubKey
-	var processes []*testenv.Process
-	for i := range fleetSize {
+// fleet is an installation with several agents, which are all in one channel.
+type fleet struct {
+	*testenv.Env
+	installation settings.Installation
+	keys         []nostr.PubKey
+}
+
+func newFleet(b *testenv.Program, size int) *fleet {
+	f := &fleet{Env: newEnv(b, pong, relaytest.Options{})}
+	f.UseOwnerKey()
+	f.installation.EnvFile = f.WriteFile("agents/env", "")
+	for i := range size {
 		name, key := settings.AgentName(fmt.Sprint("agent", i)), nostr.GenerateKey()
-		mustSucceed(settings.Save(installation.File(name), settings.Values{
-			settings.PrivateKey: key.Nsec(), settings.Handle: string(name), settings.RelayURL: env.Relay.URL(), settings.Owner: env.Owner.Public().Npub(),
+		mustSucceed(settings.Save(f.installation.File(name), settings.Values{
+			settings.PrivateKey: key.Nsec(), settings.Handle: string(name), settings.RelayURL: f.Relay.URL(), settings.Owner: f.Owner.Public().Npub(),
 		}))
-		env.Relay.AddBot(env.Channel.ID, key.Public())
-		keys = append(keys, key.Public())
+		f.Relay.AddBot(f.Channel.ID, key.Public())
+		f.keys = append(f.keys, key.Public())
 	}
+	return f
+}
+
+func (f *fleet) startRelay(flags ...string) *testenv.Process {
+	return f.Start(append([]string{"relay", "--env-file", f.installation.EnvFile}, flags...)...)
+}
+
+func (f *fleet) awaitConnected() {
+	check.Eventually(f.T, "every agent to connect and to publish its record", func() bool {
+		records := f.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}})
+		return len(records) == len(f.keys) && strings.Count(f.Log.String(), "INF connected") == len(f.keys)
+	})
+}
+
+func (f *fleet) askEach() {
+	for _, key := range f.keys {
+		f.Posts.Author = key
+		f.Posts.AwaitAnswer(f.Channel.Say(f.Owner, "", "ping", key))
+	}
+}
+
+func fleetMemory(b *testenv.Program, oneProcess bool) (idle, used float64) {
+	defer b.RunCleanups()
+	f := newFleet(b, fleetSize)
+	var processes []*testenv.Process
 	if oneProcess {
-		processes = append(processes, env.Start("relay", "--env-file", installation.EnvFile, "--all"))
+		processes = append(processes, f.startRelay("--all"))
 	} else {
-		for _, name := range installation.Named() {
-			processes = append(processes, env.Start("relay", "--env-file", installation.EnvFile, "--agent", string(name)))
+		for _, name := range f.installation.Named() {
+			processes = append(processes, f.startRelay("--agent", string(name)))
 		}
 	}
 	resident := func() (sum float64) {
@@ -58,14 +87,16 @@ func (b *bench) fleetMemory(oneProcess bool) (idle, used float64) {
 		}
 		return sum
 	}
-	check.Eventually(b, "every agent to connect and to publish its record", func() bool {
-		records := env.Relay.Events(nostr.Filter{Kinds: []nostr.Kind{nostr.KindAgentRecord}})
-		return len(records) == fleetSize && strings.Count(env.Log.String(), "INF connected") == fleetSize
-	})
+	f.awaitConnected()
 	idle = resident()
-	for _, key := range keys {
-		env.Posts.Author = key
-		env.Posts.AwaitAnswer(env.Channel.Say(env.Owner, "", "ping", key))
-	}
+	f.askEach()
 	return idle, resident()
+}
+
+func fleetAnswers(b *testenv.Program, agents int) cost {
+	f := newFleet(b, agents)
+	return costOf(f.startRelay("--all").Cmd.Process.Pid, func() {
+		f.awaitConnected()
+		f.askEach()
+	})
 }

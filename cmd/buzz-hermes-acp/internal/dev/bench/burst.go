@@ -26,32 +26,33 @@ const (
 )
 
 // burst times mentions that arrive together, with our default settings, the relay's default quotas and a real Hermes.
-func (b *bench) burst() {
+func burst(b *testenv.Program) {
 	hermes := testenv.StartRealHermes(b, hermestest.RealOptions{Script: func(p hermestest.Prompt) hermestest.Reply {
 		time.Sleep(modelDelay)
 		return pong(p)
 	}})
 	var floors, times []float64
 	for run := range burstRuns {
-		floors, times = append(floors, floorBurst(hermes, run)), append(times, b.ourBurst(hermes))
+		floors, times = append(floors, floorBurst(hermes, fmt.Sprint(run), "ping", burstSize)), append(times, ourBurst(b, hermes))
 	}
 	ours, bare := median(times), median(floors)
 	row("60 mentions at once, with a model that takes 1 s", fmt.Sprintf("%.1f s", ours/1000), fmt.Sprintf("%.1f s", bare/1000),
 		fmt.Sprintf("%+.0f%%", 100*(ours/bare-1)), "within 10%", yes(ours <= 1.1*bare))
 }
 
-func floorBurst(hermes hermesAPI, run int) float64 {
+// floorBurst times some first turns that bare clients ask for at once. Their sessions are named after run.
+func floorBurst(hermes hermesAPI, run, input string, size int) float64 {
 	return timed(func() {
 		var clients sync.WaitGroup
 		defer clients.Wait()
-		for i := range burstSize {
-			clients.Go((&floor{hermes: hermes, session: fmt.Sprint("floor-", run, "-", i)}).firstTurn)
+		for i := range size {
+			clients.Go(func() { (&floor{hermes: hermes, session: fmt.Sprint("floor-", run, "-", i)}).firstTurn(input) })
 		}
 	})
 }
 
-func (b *bench) ourBurst(hermes *hermestest.Real) float64 {
-	env := b.newEnv(nil, relaytest.Options{RateLimits: true})
+func ourBurst(b *testenv.Program, hermes *hermestest.Real) float64 {
+	env := newEnv(b, nil, relaytest.Options{RateLimits: true})
 	env.UseRealHermes(hermes)
 	defer env.StartRelayMode().Kill()
 	mentions := make([]nostr.Event, burstSize)
@@ -71,8 +72,8 @@ func (b *bench) ourBurst(hermes *hermestest.Real) float64 {
 }
 
 // firstTurn is the least that a new conversation needs: it starts a run, and reads its events.
-func (f *floor) firstTurn() {
-	request := fmt.Appendf(nil, `{"input":"ping","session_id":%q}`, f.session)
+func (f *floor) firstTurn(input string) {
+	request := fmt.Appendf(nil, `{"input":%q,"session_id":%q}`, input, f.session)
 	reply := f.call(http.MethodPost, "/v1/runs", request)
 	for bytes.Contains(reply, []byte("rate_limit")) {
 		time.Sleep(busyPause)

@@ -56,7 +56,7 @@ func (t *deployTrial) modified(name string) time.Time {
 }
 
 // corrections counts how often a correction reaches the model on a real Hermes before the next tool starts.
-func (b *bench) corrections() {
+func corrections(b *testenv.Program) {
 	var current atomic.Pointer[deployTrial]
 	hermes := testenv.StartRealHermes(b, hermestest.RealOptions{Script: func(p hermestest.Prompt) hermestest.Reply { return current.Load().reply(p) }})
 	env := testenv.New(b, testenv.Options{})

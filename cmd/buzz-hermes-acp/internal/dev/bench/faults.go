@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 )
 
@@ -15,7 +16,7 @@ const faultTests = "buzz-hermes-acp/cmd/buzz-hermes-acp/internal/e2e/faults"
 var faultTally = regexp.MustCompile(`(\d+) mentions, (\d+) kills, .*: (\d+) answered, (\d+) told why not`)
 
 // faults runs the fault tests, at the size that FAULT_MENTIONS and FAULT_KILLS give, and adds up their counts.
-func (b *bench) faults() {
+func faults(b *testenv.Program) {
 	out, err := exec.Command("go", "test", "-vet", "off", "-count", "1", "-timeout", "1h", "-v", "-run", "Lost", faultTests).CombinedOutput()
 	if err != nil {
 		b.Errorf("the fault tests failed: %v\n%s", err, out)

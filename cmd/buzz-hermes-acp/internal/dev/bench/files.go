@@ -17,9 +17,9 @@ import (
 
 // largestFile times a turn that is given the largest file, and one that sends it. The floor is a bare
 // client that copies the same file between the same relay and the same disk.
-func (b *bench) largestFile() {
+func largestFile(b *testenv.Program) {
 	const rounds = 3
-	env := b.newEnv(func(p hermestest.Prompt) hermestest.Reply {
+	env := newEnv(b, func(p hermestest.Prompt) hermestest.Reply {
 		if strings.Contains(p.Input, "> send it") {
 			return hermestest.Say("MEDIA:large.log")
 		}

@@ -12,22 +12,35 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 )
 
-// scheduleJobs makes as many daily jobs as its input has the letter §. Each firing says "fired".
+const jobResult = "Backups are fine."
+
+// scheduleJobs makes as many daily jobs as its request has the letter §.
 func scheduleJobs(p hermestest.Prompt) hermestest.Reply {
 	if strings.HasPrefix(p.Input, hermestest.JobPreamble) {
-		return hermestest.Say("fired")
-	} else if p.Round > 0 {
-		return hermestest.Say("scheduled")
+		return hermestest.Say(jobResult)
+	}
+	jobs := strings.Count(lastRequest(p), "§")
+	if jobs == 0 || p.Round > 0 {
+		return hermestest.Say(lastWord)
 	}
 	var reply hermestest.Reply
-	for range strings.Count(p.Input[strings.LastIndex(p.Input, "Request from"):], "§") {
+	for range jobs {
 		reply.Calls = append(reply.Calls, hermestest.Call{Name: "cronjob", Args: map[string]any{"action": "create", "schedule": "0 9 * * *", "prompt": "report"}})
 	}
 	return reply
 }
 
+// lastRequest leaves out the background that a prompt has in Buzz.
+func lastRequest(p hermestest.Prompt) string {
+	return p.Input[max(0, strings.LastIndex(p.Input, "Request from")):]
+}
+
+func awaitFollowed(env *testenv.Env, jobs int) {
+	check.Eventually(env.T, "the jobs", func() bool { return strings.Count(env.Run("", "status").Stdout, "Followed") == jobs })
+}
+
 // followUps times a job's result, and counts the calls that waiting costs, with one job and with 500.
-func (b *bench) followUps() {
+func followUps(b *testenv.Program) {
 	const many, firings, window, target = 500, 3, 6 * time.Second, 5000
 	env := testenv.New(b, testenv.Options{Hermes: hermestest.Options{Script: scheduleJobs}})
 	env.StartRelayMode()
@@ -35,7 +48,7 @@ func (b *bench) followUps() {
 	measure := func(jobs int) (delay float64, calls int) {
 		env.Posts.AwaitAnswer(env.Channel.Ask("", strings.Repeat("§", jobs-followed)))
 		followed = jobs
-		check.Eventually(b, "the jobs", func() bool { return strings.Count(env.Run("", "status").Stdout, "Followed") == jobs })
+		awaitFollowed(env, jobs)
 		var delays []float64
 		for i := range firings {
 			wait.For(b.Context(), time.Duration(i)*700*time.Millisecond) // so that they fall across the pause between two checks

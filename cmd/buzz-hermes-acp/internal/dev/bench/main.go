@@ -5,6 +5,7 @@ package main
 import (
 	"flag"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -15,53 +16,73 @@ import (
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
-// bench is one run. A measurement that cannot be made ends it, through must.
-type bench struct {
-	*testenv.Program
-	paced int
+var (
+	pacedMentions = flag.Int("paced", 150, "the number of mentions that the part relay sends with the rate limits on")
+	onlyJobs      = flag.String("job", "", "run only the jobs of the parts scale and features whose name has this text")
+	sizeFactor    = flag.Int("larger", 1, "multiply the sizes of those jobs by this")
+)
+
+// The headings of the two kinds of table.
+const (
+	targetTable = "| Figure | Ours | Peer or floor | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+	growthTable = "| Job | Sizes | Time | Processor time | Its growth | Peak memory |\n|---|---|---|---|---|---|"
+)
+
+// part prints some rows of a table. A measurement that cannot be made ends the program.
+type part struct {
+	name, table string
+	run         func(*testenv.Program)
+}
+
+var parts = []part{
+	{"peer", targetTable, againstPeer},
+	{"turn", targetTable, addedTime},
+	{"correction", targetTable, corrections},
+	{"prefix", targetTable, repeatedStart},
+	{"stream", targetTable, streaming},
+	{"relay", targetTable, relayLoad},
+	{"burst", targetTable, burst},
+	{"plugin", targetTable, againstPlugin},
+	{"harness", targetTable, underHarness},
+	{"faults", targetTable, faults},
+	{"agents", targetTable, manyAgents},
+	{"status", targetTable, liveStatus},
+	{"activity", targetTable, activity},
+	{"followups", targetTable, followUps},
+	{"memory", targetTable, peakMemory},
+	{"files", targetTable, largestFile},
+	{"project", targetTable, project},
+	{"scale", growthTable, scale},
+	{"features", growthTable, features},
 }
 
 func main() {
-	paced := flag.Int("paced", 150, "the number of mentions to send with the relay's rate limits on")
 	flag.Parse()
-	testenv.Main(&testenv.Program{Body: func(p *testenv.Program) { (&bench{p, *paced}).run() }})
+	var names []string
+	for _, p := range parts {
+		names = append(names, p.name)
+	}
+	for _, arg := range flag.Args() {
+		if !slices.Contains(names, arg) {
+			fmt.Fprintf(os.Stderr, "There is no part %q. Give any flags first, and then some of: %s\n", arg, strings.Join(names, " "))
+			os.Exit(2)
+		}
+	}
+	testenv.Main(&testenv.Program{Body: runParts})
 }
 
-func (b *bench) run() {
+func runParts(b *testenv.Program) {
 	fmt.Printf("%s/%s, %d cores, %s. Times are medians.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
-	lastHeading := ""
-	targets := "\n| Figure | Ours | Peer or floor | Ratio | Target | Met |\n|---|---|---|---|---|---|"
-	for _, part := range []struct {
-		name, heading string
-		run           func()
-	}{
-		{"peer", targets, b.againstPeer},
-		{"turn", targets, b.addedTime},
-		{"correction", targets, b.corrections},
-		{"prefix", targets, b.repeatedStart},
-		{"stream", targets, b.streaming},
-		{"relay", targets, b.relayLoad},
-		{"burst", targets, b.burst},
-		{"plugin", targets, b.againstPlugin},
-		{"faults", targets, b.faults},
-		{"agents", targets, b.manyAgents},
-		{"status", targets, b.liveStatus},
-		{"activity", targets, b.activity},
-		{"followups", targets, b.followUps},
-		{"memory", targets, b.peakMemory},
-		{"files", targets, b.largestFile},
-		{"project", targets, b.project},
-		{"scale", "\n| Job | Sizes | Time | Growth for 10 times the size | Peak memory |\n|---|---|---|---|---|", b.scale},
-		{"history", "\n| Command | Turns in the record | Time | Peak memory |\n|---|---|---|---|", b.history},
-	} {
-		if flag.NArg() > 0 && !slices.Contains(flag.Args(), part.name) {
+	table := ""
+	for _, p := range parts {
+		if flag.NArg() > 0 && !slices.Contains(flag.Args(), p.name) {
 			continue
 		}
-		if part.heading != lastHeading {
-			lastHeading = part.heading
-			fmt.Println(part.heading)
+		if p.table != table {
+			table = p.table
+			fmt.Println("\n" + table)
 		}
-		part.run()
+		p.run(b)
 		b.RunCleanups()
 	}
 }
@@ -73,11 +94,13 @@ func mustSucceed(err error) {
 }
 
 // newEnv returns an environment whose Hermes keeps no record of its requests, since that would slow it down.
-func (b *bench) newEnv(script hermestest.Script, relay relaytest.Options) *testenv.Env {
+func newEnv(b *testenv.Program, script hermestest.Script, relay relaytest.Options) *testenv.Env {
 	return testenv.New(b, testenv.Options{Hermes: hermestest.Options{Script: script, Unrecorded: true}, Relay: relay})
 }
 
 func row(cells ...string) { fmt.Println("| " + strings.Join(cells, " | ") + " |") }
+
+func notMeasured(figure, why string) { row(figure, "not measured: "+why, "", "", "", "") }
 
 func yes(met bool) string {
 	if met {

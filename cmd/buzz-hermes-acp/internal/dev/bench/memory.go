@@ -8,11 +8,11 @@ import (
 )
 
 // peakMemory prints the worst of the largest inputs.
-func (b *bench) peakMemory() {
+func peakMemory(b *testenv.Program) {
 	worst, name := testenv.Cost{Input: 1}, ""
 	loads := testenv.Loads()
 	for _, load := range loads {
-		cost := load.Run(b.newEnv(nil, relaytest.Options{}))
+		cost := load.Run(newEnv(b, nil, relaytest.Options{}))
 		b.RunCleanups()
 		if cost.Ratio() > worst.Ratio() {
 			worst, name = cost, load.Name

@@ -32,7 +32,7 @@ type editor struct {
 	ready   float64 // ms from spawn to the session/new reply
 }
 
-func (b *bench) openEditor(cmd *exec.Cmd) *editor {
+func openEditor(b *testenv.Program, cmd *exec.Cmd) *editor {
 	e := &editor{}
 	e.ready = timed(func() {
 		e.Client = check.Must(acptest.Spawn(cmd))
@@ -44,14 +44,14 @@ func (b *bench) openEditor(cmd *exec.Cmd) *editor {
 	return e
 }
 
-func (b *bench) turn(e *editor, prompt string) {
+func turn(b *testenv.Program, e *editor, prompt string) {
 	if reason := check.Must(e.Prompt(b.Context(), e.session, prompt)); reason != "end_turn" {
 		panic("the turn ended with " + reason)
 	}
 }
 
 // againstPeer compares us, in front of a real Hermes gateway, with Hermes's own ACP adapter.
-func (b *bench) againstPeer() {
+func againstPeer(b *testenv.Program) {
 	hermes, env := testenv.StartRealHermes(b, hermestest.RealOptions{Script: pong}), testenv.New(b, testenv.Options{})
 	env.UseRealHermes(hermes)
 	const ours, peer = 0, 1
@@ -63,14 +63,14 @@ func (b *bench) againstPeer() {
 		cmd.Env, cmd.Dir = hermes.Env(), hermes.WorkDir()
 		return cmd
 	}
-	asFound := b.openEditor(command(ours))
+	asFound := openEditor(b, command(ours))
 	unloaded := check.Must(testenv.Memory(asFound.pid, "VmRSS"))
 	asFound.Kill()
 	reload(env.Bin)
 	var ready, first, resident, private [2][]float64
 	for range spawns {
 		for side := range 2 {
-			e := b.openEditor(command(side))
+			e := openEditor(b, command(side))
 			time.Sleep(settleTime)
 			ready[side] = append(ready[side], e.ready)
 			resident[side] = append(resident[side], check.Must(testenv.Memory(e.pid, "VmRSS")))
@@ -78,7 +78,7 @@ func (b *bench) againstPeer() {
 			e.Kill()
 
 			first[side] = append(first[side], timed(func() {
-				e = b.openEditor(command(side))
+				e = openEditor(b, command(side))
 				e.StartPrompt(e.session, "ping")
 				check.Must(e.AwaitUpdate(b.Context(), func(u acptest.Update) bool {
 					return u.Kind == "agent_message_chunk" && strings.Contains(u.Text, "pong")
@@ -94,9 +94,9 @@ func (b *bench) againstPeer() {
 	compare("The same before our binary was reloaded from disk", "MiB", unloaded, median(resident[peer]), 0)
 	compare("The part of it that no file backs", "MiB", median(private[ours]), median(private[peer]), 0)
 
-	b.pools(env, hermes, func() *exec.Cmd { return command(peer) })
-	b.warmTurns(hermes, b.openEditor(command(ours)), b.openEditor(command(peer)))
-	b.modelCalls(env, hermes.Model(), b.openEditor(command(peer)))
+	pools(b, env, hermes, func() *exec.Cmd { return command(peer) })
+	timeWarmTurns(b, hermes, openEditor(b, command(ours)), openEditor(b, command(peer)))
+	modelCalls(b, env, hermes.Model(), openEditor(b, command(peer)))
 }
 
 // shareOfMemory returns a process's proportional share of memory in MiB. Only root may read that of
@@ -109,7 +109,7 @@ func shareOfMemory(pid int) float64 {
 }
 
 // pools measures ten processes of each side, after each has had a turn.
-func (b *bench) pools(env *testenv.Env, hermes *hermestest.Real, peer func() *exec.Cmd) {
+func pools(b *testenv.Program, env *testenv.Env, hermes *hermestest.Real, peer func() *exec.Cmd) {
 	total := func(pids []int) (sum float64) {
 		time.Sleep(time.Second)
 		for _, pid := range pids {
@@ -127,8 +127,8 @@ func (b *bench) pools(env *testenv.Env, hermes *hermestest.Real, peer func() *ex
 	ours := total(pids)
 	pids = nil
 	for range poolSize {
-		e := b.openEditor(peer())
-		b.turn(e, "ping")
+		e := openEditor(b, peer())
+		turn(b, e, "ping")
 		pids, stops = append(pids, e.pid), append(stops, e.Kill)
 	}
 	compare("Ten processes after a turn each, proportional set size; ours with the Hermes gateway", "MiB", ours, total(pids), 3)
@@ -137,11 +137,11 @@ func (b *bench) pools(env *testenv.Env, hermes *hermestest.Real, peer func() *ex
 	}
 }
 
-func (b *bench) warmTurns(hermes hermesAPI, ours, peer *editor) {
+func timeWarmTurns(b *testenv.Program, hermes hermesAPI, ours, peer *editor) {
 	bare := &floor{hermes: hermes, session: "floor"}
 	var times [3][]float64
 	for i := range warmTurns {
-		for side, turn := range []func(){func() { b.turn(ours, "ping") }, func() { b.turn(peer, "ping") }, bare.turn} {
+		for side, turn := range []func(){func() { turn(b, ours, "ping") }, func() { turn(b, peer, "ping") }, bare.turn} {
 			if took := timed(turn); i > 1 {
 				times[side] = append(times[side], took)
 			}
@@ -152,7 +152,7 @@ func (b *bench) warmTurns(hermes hermesAPI, ours, peer *editor) {
 	compare("A whole warm turn, against the floor", "ms", median(times[0]), median(times[2]), 0)
 }
 
-func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model, peer *editor) {
+func modelCalls(b *testenv.Program, env *testenv.Env, model *hermestest.Model, peer *editor) {
 	const mentions = 5
 	c, before := env.Spawn(), len(model.Prompts())
 	answered := len(env.Posts.Messages())
@@ -162,7 +162,7 @@ func (b *bench) modelCalls(env *testenv.Env, model *hermestest.Model, peer *edit
 	prompts := model.Prompts()[before:]
 	calls := float64(len(prompts)) / float64(len(env.Posts.Messages())-answered)
 	row("Model calls per answered mention", fmt.Sprintf("%g", calls), "2, where a tool call posts (not measured)", "", "1", yes(calls == 1))
-	b.turn(peer, "count 0")
+	turn(b, peer, "count 0")
 	compare("Size of one model request, mostly Hermes's own prompt and tools", "KB", kilobytes(prompts[0]), kilobytes(model.Prompts()[before+len(prompts)]), 0)
 }
 

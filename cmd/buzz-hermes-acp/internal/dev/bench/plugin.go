@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,12 +15,11 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
-	singleMentions, smallBurst, missedMentions = 9, 12, 3
+	smallBurst, missedMentions = 12, 3
 	// answerTimeout is how long an answer is waited for. A job first waits for Hermes's scheduler, which looks once a minute.
 	answerTimeout, jobTimeout = 30 * time.Second, 90 * time.Second
 )
@@ -31,30 +29,29 @@ const pluginConfig = "display: {platforms: {buzz: {interim_assistant_messages: f
 
 // contest is Hermes's own Buzz plugin and our relay command, on one Hermes and one real relay.
 type contest struct {
-	*bench
+	*testenv.Program
 	hermes       *hermestest.Real
 	model        *ticketModel
 	ours, plugin *side
 	process      *testenv.Process
 }
 
-func (b *bench) againstPlugin() {
-	notMeasured := func(why string) { row("Against Hermes's Buzz plugin", "not measured: "+why, "", "", "", "") }
-	url := os.Getenv(relaytest.RealURLVariable)
-	cli, err := exec.LookPath(cmp.Or(os.Getenv("BUZZ_CLI"), "buzz"))
-	if url == "" || err != nil || os.Getenv("HERMES_BIN") == "" {
-		notMeasured("it needs `HERMES_BIN`, `" + relaytest.RealURLVariable + "`, and `buzz` on the `PATH` or in `BUZZ_CLI`")
+func againstPlugin(b *testenv.Program) {
+	const figure = "Against Hermes's Buzz plugin"
+	url, cli := realRelayURL(), buzzCLI()
+	if url == "" || cli == "" {
+		notMeasured(figure, "it needs "+realRelayNeeds)
 		return
 	}
 	model := &ticketModel{rounds: map[ticket][]round{}}
-	c := &contest{bench: b, model: model, ours: b.newSide(url, model), plugin: b.newSide(url, model)}
+	c := &contest{Program: b, model: model, ours: newSide(b, url, model), plugin: newSide(b, url, model)}
 	c.hermes = testenv.StartRealHermes(b, hermestest.RealOptions{Script: model.script, ExtraConfig: pluginConfig, Variables: []string{
-		"BUZZ_RELAY_URL=http" + strings.TrimPrefix(url, "ws"), "BUZZ_PRIVATE_KEY=" + c.plugin.env.Agent.Nsec(), "BUZZ_CLI_PATH=" + check.Must(filepath.Abs(cli)),
+		"BUZZ_RELAY_URL=http" + strings.TrimPrefix(url, "ws"), "BUZZ_PRIVATE_KEY=" + c.plugin.env.Agent.Nsec(), "BUZZ_CLI_PATH=" + cli,
 		"BUZZ_CHANNELS=" + string(c.plugin.channel), "BUZZ_HOME_CHANNEL=" + string(c.plugin.channel), "BUZZ_ALLOWED_USERS=" + c.plugin.keyList(),
 		"BUZZ_TRANSPORT=websocket", // its default would poll, slowly and unnoticed, if the socket failed
 	}})
 	if state := c.pluginState(); state != "connected" {
-		notMeasured("in the Hermes of `HERMES_BIN`, the plugin is " + cmp.Or(state, "missing"))
+		notMeasured(figure, "in the Hermes of `HERMES_BIN`, the plugin is "+cmp.Or(state, "missing"))
 		return
 	}
 	env := c.ours.env
@@ -91,41 +88,32 @@ func (c *contest) askBoth(what task, count int) map[*side][]mention {
 	return asked
 }
 
-// answer returns how long a side takes over a mention that it must answer.
-func (c *contest) answer(s *side, m mention, limit time.Duration) time.Duration {
-	took := s.await(limit, m)
-	if len(took) == 0 {
-		c.Fatalf("%s has no answer; the agent said %v", m.ticket, s.since(m.at, isPost))
-	}
-	return took[0]
-}
-
 func (c *contest) oneMention() {
-	var times, sizes [2][]float64
-	for i := range 1 + singleMentions {
-		for n, s := range c.sides() {
-			m := s.ask(answerTask, s.people[0])[0]
-			if took := c.answer(s, m, answerTimeout); i > 0 { // the first warms the side up
-				var size float64
-				for _, r := range c.model.roundsOf(m.ticket) {
-					size += r.kilobytes
-				}
-				times[n], sizes[n] = append(times[n], took.Seconds()), append(sizes[n], size)
-			}
-			time.Sleep(2 * settleTime)
-		}
-	}
-	ours, plugin := median(times[0]), median(times[1])
+	costs := singleAnswers(c.ours, c.plugin)
+	ours, plugin := costs[0].seconds, costs[1].seconds
 	row("Mention to answer, with a model that takes 1 s, against the plugin", fmt.Sprintf("%.2f s", ours), fmt.Sprintf("%.2f s", plugin),
 		fmt.Sprintf("%+.0f ms", 1000*(ours-plugin)), "no later", yes(ours <= plugin))
-	compare("Sent to the model for that answer", "KB", median(sizes[0]), median(sizes[1]), 0)
+	row("The part of it before the model is asked", fmt.Sprintf("%.0f ms", costs[0].beforeModel), fmt.Sprintf("%.0f ms", costs[1].beforeModel), "", "", "")
+	var bare []float64
+	for range 9 {
+		bare = append(bare, c.bareTurns(1))
+	}
+	row("The same turn from a bare client of Hermes's API, with no relay", "", fmt.Sprintf("%.2f s", median(bare)), "", "", "")
+	compare("Sent to the model for that answer", "KB", costs[0].kilobytes, costs[1].kilobytes, 0)
+}
+
+// bareTurns returns the seconds that Hermes's API needs for some turns at once, whoever asks for them.
+func (c *contest) bareTurns(count int) float64 {
+	defer time.Sleep(2 * settleTime)
+	t := string(c.model.issue(answerTask))
+	return floorBurst(c.hermes, t, t, count) / 1000
 }
 
 func (c *contest) firstSign() {
 	var cells []string
 	for _, s := range c.sides() {
 		m := s.ask(workTask, s.people[0])[0]
-		c.answer(s, m, answerTimeout)
+		s.answer(m, answerTimeout)
 		first := func(matches func(nostr.Event) bool) string {
 			if found := s.since(m.at, matches); len(found) > 0 {
 				return fmt.Sprintf("after %.1f s", found[0].at.Sub(m.at).Seconds())
@@ -144,7 +132,7 @@ func (c *contest) reminder() {
 	var delays []float64
 	for _, s := range c.sides() {
 		job := mention{asked[s][0].ticket.job(), asked[s][0].at}
-		posted := job.at.Add(c.answer(s, job, jobTimeout))
+		posted := job.at.Add(s.answer(job, jobTimeout))
 		delays = append(delays, (posted.Sub(c.model.roundsOf(job.ticket)[0].began) - modelDelay).Seconds())
 	}
 	row("A reminder's last word to its post, against the plugin", fmt.Sprintf("%.1f s", delays[0]), fmt.Sprintf("%.1f s", delays[1]), "", "5 s", yes(delays[0] <= 5))
@@ -156,14 +144,19 @@ func (c *contest) bursts() {
 		var cells []string
 		var counts []int
 		for _, s := range c.sides() {
+			start := time.Now()
 			took := s.await(answerTimeout, s.ask(answerTask, slices.Repeat(s.people[:askers], smallBurst/askers)...)...)
 			cells = append(cells, fmt.Sprintf("%d answered, the last after %.1f s", len(took), slices.Max(append(took, 0)).Seconds()))
 			counts = append(counts, len(took))
+			if len(took) < smallBurst {
+				c.Logf("an answer is missing; the agent said %v, and ours logged:\n%s", s.since(start, isPost), c.ours.env.Log)
+			}
 			time.Sleep(time.Second)
 		}
 		from := map[int]string{smallBurst: "as many people", 1: "one person"}[askers]
 		row(fmt.Sprintf("%d mentions at once from %s, against the plugin", smallBurst, from), cells[0], cells[1], "", "all", yes(counts[0] == smallBurst))
 	}
+	row(fmt.Sprintf("%d turns at once from bare clients of Hermes's API", smallBurst), "", fmt.Sprintf("%.1f s", c.bareTurns(smallBurst)), "", "", "")
 }
 
 func (c *contest) downtime() {

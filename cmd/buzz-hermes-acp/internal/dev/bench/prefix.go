@@ -34,7 +34,7 @@ func repeatedShare(before, request string) float64 {
 }
 
 // repeatedStart measures what a provider's prompt cache could keep, from a thread's second turn on.
-func (b *bench) repeatedStart() {
+func repeatedStart(b *testenv.Program) {
 	requests := make(chan string, 1000)
 	var calls atomic.Int64 // in each turn
 	var hermes *hermestest.Real

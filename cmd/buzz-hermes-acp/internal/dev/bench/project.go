@@ -21,7 +21,7 @@ import (
 
 // projectBench is an editor that lends projects through serve to a fake Hermes, whose model repeats one call.
 type projectBench struct {
-	*bench
+	*testenv.Program
 	env *testenv.Env
 
 	tool   string
@@ -37,9 +37,24 @@ func (p *projectBench) script(prompt hermestest.Prompt) hermestest.Reply {
 		p.result = prompt.ToolResults[len(prompt.ToolResults)-1]
 		return hermestest.Say("done")
 	}
-	args := map[string]any{"token": projectToken.FindString(prompt.System)}
-	maps.Copy(args, p.args)
-	return hermestest.Reply{Calls: []hermestest.Call{{Name: "mcp__buzz__" + p.tool, Args: args}}}
+	return projectCall(prompt, p.tool, p.args)
+}
+
+// projectCall is a model's use of one of the project's tools, with the token from its instructions.
+func projectCall(prompt hermestest.Prompt, tool string, args map[string]any) hermestest.Reply {
+	all := map[string]any{"token": projectToken.FindString(prompt.System)}
+	maps.Copy(all, args)
+	return hermestest.Reply{Calls: []hermestest.Call{{Name: "mcp__buzz__" + tool, Args: all}}}
+}
+
+// withLink returns an environment whose commands lend their projects to Hermes through serve.
+func withLink(b *testenv.Program, script hermestest.Script) *testenv.Env {
+	server := &hermestest.MCPServer{Token: testenv.MCPToken}
+	env := testenv.New(b, testenv.Options{Hermes: hermestest.Options{Script: script, Unrecorded: true, MCP: server}})
+	address := "http://" + env.Serve().Address
+	server.URL, env.Vars["BUZZ_HERMES_SERVE_URL"] = address+"/mcp", address
+	delete(env.Vars, "BUZZ_HERMES_LISTEN")
+	return env
 }
 
 // call returns the median time of a call in a project, from one round of the model to the next. Its result must have want.
@@ -60,17 +75,15 @@ func (p *projectBench) call(dir string, times int, want, tool string, args map[s
 }
 
 // project times a call over the link, and a search beside ripgrep.
-func (b *bench) project() {
+func project(b *testenv.Program) {
 	const calls, target = 60, 5
-	p, server := &projectBench{bench: b}, &hermestest.MCPServer{Token: testenv.MCPToken}
-	p.env = testenv.New(b, testenv.Options{Hermes: hermestest.Options{Script: p.script, Unrecorded: true, MCP: server}})
-	address := "http://" + p.env.Serve().Address
-	server.URL, p.env.Vars["BUZZ_HERMES_SERVE_URL"] = address+"/mcp", address
+	p := &projectBench{Program: b}
+	p.env = withLink(b, p.script)
 
 	dir := filepath.Dir(p.env.WriteFile("project/small.go", strings.Repeat("var a = 1\n", 300)))
 	p.env.WriteFile("project/large.go", strings.Repeat("var a = 1\n", 3000))
 	// A call with no loan ends at serve, so it has all that Hermes and MCP cost.
-	floor := p.call(dir, calls, "no project is open", "project_read", map[string]any{"path": "small.go", "token": "none"}) + b.socketRoundTrip()
+	floor := p.call(dir, calls, "no project is open", "project_read", map[string]any{"path": "small.go", "token": "none"}) + socketRoundTrip(b)
 	for _, file := range []struct{ name, size string }{{"small.go", "3 KB"}, {"large.go", "30 KB"}} {
 		ours := p.call(dir, calls, "var a = 1", "project_read", map[string]any{"path": file.name})
 		row("An editor's tool call over the link: reading "+file.size, fmt.Sprintf("%.1f ms", ours), fmt.Sprintf("%.1f ms", floor),
@@ -80,7 +93,7 @@ func (b *bench) project() {
 }
 
 // socketRoundTrip returns the time of a bare round trip on a WebSocket.
-func (b *bench) socketRoundTrip() float64 {
+func socketRoundTrip(b *testenv.Program) float64 {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		<-check.Must(websocket.Accept(w, r, nil)).CloseRead(r.Context()).Done()
 	}))
@@ -96,25 +109,38 @@ func (b *bench) socketRoundTrip() float64 {
 	return median(took)
 }
 
-// search takes Go's module cache for a large project. Each pattern has few matches, so both programs read all of it.
+// searchPatterns have few matches, so both programs read the whole project. The last two have no plain text.
+var searchPatterns = []string{`func NewStreamableHTTPHandler`, `func \w+HTTPHandler\(`, `[q-z]{30}[0-9]{9}`, `[A-Z][a-z][0-9][A-Z]\s[a-z][0-9]\s[A-Z][0-9]`}
+
+// search takes Go's module cache for a large project.
 func (p *projectBench) search() {
 	const runs, target = 3, 3
 	ripgrep, err := exec.LookPath("rg")
 	if err != nil {
-		row("A search, against ripgrep", "not measured: rg is not on the PATH", "", "", "3×", "")
+		notMeasured("A search, against ripgrep", "`rg` is not on the `PATH`")
 		return
 	}
 	dir := strings.TrimSpace(string(check.Must(exec.CommandContext(p.Context(), "go", "env", "GOMODCACHE").Output())))
 	rg := func(args ...string) []byte {
-		return check.Must(exec.CommandContext(p.Context(), ripgrep, append([]string{"--hidden", "--no-require-git"}, append(args, dir)...)...).Output())
+		cmd := exec.CommandContext(p.Context(), ripgrep, append([]string{"--hidden", "--no-require-git"}, append(args, dir)...)...)
+		out, err := cmd.Output()
+		if cmd.ProcessState.ExitCode() != 1 { // which says that nothing matches
+			mustSucceed(err)
+		}
+		return out
 	}
 	files := bytes.Count(rg("--files"), []byte("\n"))
-	for _, pattern := range []string{`func NewStreamableHTTPHandler`, `func \w+HTTPHandler\(`} {
+	for _, pattern := range searchPatterns {
 		var theirs []float64
+		var found []byte
 		for range runs {
-			theirs = append(theirs, timed(func() { rg("--line-number", pattern) }))
+			theirs = append(theirs, timed(func() { found = rg("--line-number", pattern) }))
 		}
-		ours, peer := p.call(dir, runs, "NewStreamableHTTPHandler", "project_search", map[string]any{"query": pattern}), median(theirs)
+		want := "Nothing matches."
+		if file, _, matches := strings.Cut(string(found), ":"); matches {
+			want = strings.TrimPrefix(file, dir+"/")
+		}
+		ours, peer := p.call(dir, runs, want, "project_search", map[string]any{"query": pattern}), median(theirs)
 		row(fmt.Sprintf("Searching %d files for `%s`, against ripgrep", files, pattern), fmt.Sprintf("%.0f ms", ours), fmt.Sprintf("%.0f ms", peer),
 			fmt.Sprintf("%.1f×", ours/peer), "under 3×", yes(ours/peer < target))
 	}

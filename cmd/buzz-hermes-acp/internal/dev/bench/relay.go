@@ -13,14 +13,14 @@ import (
 
 const loadChannels = 200
 
-func (b *bench) relayLoad() {
-	b.load("`relay`: 200 channels, 1,000 mentions at once, no rate limits", 1000, false)
-	b.load(fmt.Sprintf("`relay`: 200 channels, %d mentions at once, the relay's rate limits on", b.paced), b.paced, true)
+func relayLoad(b *testenv.Program) {
+	load(b, "`relay`: 200 channels, 1,000 mentions at once, no rate limits", 1000, false)
+	load(b, fmt.Sprintf("`relay`: 200 channels, %d mentions at once, the relay's rate limits on", *pacedMentions), *pacedMentions, true)
 }
 
-func (b *bench) load(figure string, count int, limited bool) {
+func load(b *testenv.Program, figure string, count int, limited bool) {
 	defer b.RunCleanups()
-	env := b.newEnv(pong, relaytest.Options{RateLimits: limited})
+	env := newEnv(b, pong, relaytest.Options{RateLimits: limited})
 	env.Vars["BUZZ_HERMES_PACE"] = fmt.Sprint(limited)
 	channels := []nostr.ChannelID{env.Channel.ID}
 	for len(channels) < loadChannels {

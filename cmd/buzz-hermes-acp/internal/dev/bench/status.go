@@ -21,13 +21,13 @@ const (
 
 // liveStatus times the status message of a turn in relay mode, with the relay's quotas on. The floor is
 // the time that the relay takes to store one message.
-func (b *bench) liveStatus() {
+func liveStatus(b *testenv.Program) {
 	var words []string
 	for i := range statusWords {
 		words = append(words, fmt.Sprintf("word%d. ", i))
 	}
 	began := make(chan time.Time, 1)
-	env := b.newEnv(func(hermestest.Prompt) hermestest.Reply {
+	env := newEnv(b, func(hermestest.Prompt) hermestest.Reply {
 		began <- time.Now()
 		// The last words are white space, so that the turn outlasts the edit that shows the others.
 		return hermestest.Reply{Text: append(words[:statusWords:statusWords], " ", " ", " ", " "), Gap: wordGap}

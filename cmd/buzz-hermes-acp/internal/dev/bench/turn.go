@@ -61,18 +61,18 @@ func (f *floor) awaitRun(id string) {
 
 // addedTime uses the fake Hermes, which answers at once: the real one's own variation is larger
 // than what is being measured.
-func (b *bench) addedTime() {
+func addedTime(b *testenv.Program) {
 	const sessions, turns = 10, 20
 	env := testenv.New(b, testenv.Options{})
 	hermes := env.Hermes
-	ed, pooled := b.openEditor(env.Command()), env.Spawn()
+	ed, pooled := openEditor(b, env.Command()), env.Spawn()
 	var editorTimes, mentionTimes, floorTimes, calls []float64
 	for s := range sessions {
 		ed.session = check.Must(ed.NewSession(b.Context(), ""))
 		bare, root := &floor{hermes: hermes, session: fmt.Sprint("floor-", s)}, nostr.ID("")
 		for i := range turns {
 			mention := env.Channel.Ask(root, fmt.Sprint("ping ", s, i))
-			inEditor, onFloor := timed(func() { b.turn(ed, "ping") }), timed(bare.turn)
+			inEditor, onFloor := timed(func() { turn(b, ed, "ping") }), timed(bare.turn)
 			busy, called := env.Relay.Busy(), env.Relay.Calls()
 			inBuzz := timed(func() { check.Must(pooled.Offer(mention).StopReason(b.Context())) }) - millis(env.Relay.Busy()-busy)
 			if i == 0 {

@@ -1,6 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +16,20 @@ import (
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
+
+// realRelayNeeds lists what [realRelayURL] and [buzzCLI] look for.
+const realRelayNeeds = "`" + relaytest.RealURLVariable + "`, and `buzz` on the `PATH` or in `BUZZ_CLI`"
+
+func realRelayURL() string { return os.Getenv(relaytest.RealURLVariable) }
+
+// buzzCLI returns the absolute path of the command through which the peers post, or "".
+func buzzCLI() string {
+	path, err := exec.LookPath(cmp.Or(os.Getenv("BUZZ_CLI"), "buzz"))
+	if err != nil {
+		return ""
+	}
+	return check.Must(filepath.Abs(path))
+}
 
 // side is one of two agents on a real relay, with a channel and people of its own.
 type side struct {
@@ -41,7 +59,7 @@ type mention struct {
 	at     time.Time
 }
 
-func (b *bench) newSide(url string, model *ticketModel) *side {
+func newSide(b *testenv.Program, url string, model *ticketModel) *side {
 	s := &side{env: testenv.New(b, testenv.Options{}), model: model}
 	s.env.Vars["BUZZ_RELAY_URL"] = url
 	join := func(key *nostr.SecretKey, name string) person {
@@ -129,6 +147,49 @@ func (s *side) await(limit time.Duration, mentions ...mention) (took []time.Dura
 		}
 	}
 	return took
+}
+
+// answer returns how long the side takes over a mention that it must answer.
+func (s *side) answer(m mention, limit time.Duration) time.Duration {
+	took := s.await(limit, m)
+	if len(took) == 0 {
+		s.env.T.Fatalf("%s has no answer; the agent said %v", m.ticket, s.since(m.at, isPost))
+	}
+	return took[0]
+}
+
+// answerCost has the medians for one mention.
+type answerCost struct {
+	seconds     float64 // from the mention to the answer
+	beforeModel float64 // ms from the mention to the model's first call
+	kilobytes   float64 // in all the model's calls
+	calls       float64
+}
+
+// singleAnswers has the sides take turns at answering one mention.
+func singleAnswers(sides ...*side) (costs []answerCost) {
+	const mentions = 9
+	samples := make([]struct{ seconds, beforeModel, kilobytes, calls []float64 }, len(sides))
+	for i := range 1 + mentions {
+		for n, s := range sides {
+			m := s.ask(answerTask, s.people[0])[0]
+			took := s.answer(m, answerTimeout)
+			time.Sleep(modelDelay + 2*settleTime) // a model that posts by itself is called once more
+			if i == 0 {                           // the first warms the side up
+				continue
+			}
+			rounds, size, sample := s.model.roundsOf(m.ticket), 0.0, &samples[n]
+			for _, r := range rounds {
+				size += r.kilobytes
+			}
+			sample.seconds, sample.beforeModel = append(sample.seconds, took.Seconds()), append(sample.beforeModel, millis(rounds[0].began.Sub(m.at)))
+			sample.kilobytes, sample.calls = append(sample.kilobytes, size), append(sample.calls, float64(len(rounds)))
+		}
+	}
+	for _, s := range samples {
+		costs = append(costs, answerCost{median(s.seconds), median(s.beforeModel), median(s.kilobytes), median(s.calls)})
+	}
+	return costs
 }
 
 // isPost reports whether an event is a message that stays.
