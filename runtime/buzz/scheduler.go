@@ -111,15 +111,25 @@ func (s *scheduler) run(ctx context.Context, limit int) {
 		if !s.db.Exists() {
 			return idlePoll
 		}
+		defer s.prune()
+		if s.isFull() {
+			return idlePoll // the end of a turn wakes it
+		}
 		var unfinished []store.Unfinished
 		if err := s.db.Read(func(tx *store.Tx) { unfinished = store.BacklogIn(tx).Conversations() }); err != nil {
 			s.log.Error("cannot look for unfinished work", "err", err)
 			return heldPoll
 		}
-		defer s.prune()
 		unfinished = slices.DeleteFunc(unfinished, func(u store.Unfinished) bool { return !s.owns(u.Conversation) })
 		return s.dispatch(ctx, &group, unfinished)
 	})
+}
+
+// isFull reports whether no turn could start, so that a long backlog need not be read for each request that joins it.
+func (s *scheduler) isFull() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.subscriptions) == 0 && s.busy() > 0 && s.busy() >= s.capacity()
 }
 
 // stopLingering stops the runs that outlived their turns, such as one that was stopped while the backend

@@ -109,9 +109,17 @@ func (q *ownerQuota) tryTake(channel nostr.ChannelID, p priority) (wait time.Dur
 	return wait
 }
 
-// sentIn needs the mutex.
-func (q *ownerQuota) sentIn(channel nostr.ChannelID) []sentEvent {
-	return slices.DeleteFunc(slices.Clone(q.sent), func(e sentEvent) bool { return channel != everywhere && e.channel != channel })
+// sentIn needs the mutex, for as long as its result is used.
+func (q *ownerQuota) sentIn(channel nostr.ChannelID) (sent []sentEvent) {
+	if channel == everywhere {
+		return q.sent
+	}
+	for _, e := range q.sent {
+		if e.channel == channel {
+			sent = append(sent, e)
+		}
+	}
+	return sent
 }
 
 // giveBack takes back the latest event of a channel, which was not sent after all.

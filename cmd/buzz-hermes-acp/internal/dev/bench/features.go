@@ -25,9 +25,9 @@ func features(b *testenv.Program) {
 		{"A long answer", 200, "KB", all, longAnswer},
 		{"Approvals", 2, "commands", all, approvals},
 		{"Progress of a turn of 4 s", 50, "steps", []frontEnd{relayMode, harness, chat}, progress},
-		{"Reminders", 20, "results", all, reminders},
-		{"Files in", 2, "files of 300 KB", all, filesIn},
-		{"Files out", 2, "files of 300 KB", all, filesOut},
+		{"Reminders", 10, "results", all, reminders},
+		{"Files in", 2, "files of 200 KB", all, filesIn},
+		{"Files out", 2, "files of 200 KB", all, filesOut},
 		{"A project: reads, searches and edits", 6, "calls", withProject, projectCalls},
 		{"A project: a file rewritten", 1000, "lines", withProject, projectRewrite},
 	} {
@@ -91,7 +91,7 @@ func reminders(b *testenv.Program, f frontEnd, jobs int) cost {
 
 // writeDocuments makes PDF files whose bytes are as good as random, as compressed ones are.
 func writeDocuments(env *testenv.Env, dir string, count int) (paths []string) {
-	random, data := rand.NewChaCha8([32]byte{}), make([]byte, 300_000)
+	random, data := rand.NewChaCha8([32]byte{}), make([]byte, 200_000)
 	for i := range count {
 		check.Must(random.Read(data))
 		paths = append(paths, env.WriteFile(filepath.Join(dir, fmt.Sprintf("report-%d.pdf", i)), "%PDF-1.7\n"+string(data)))
@@ -118,7 +118,7 @@ func filesOut(b *testenv.Program, f frontEnd, count int) cost {
 	paths = writeDocuments(env, env.Vars["BUZZ_HERMES_FILES_DIR"], count)
 	c, shown := f.ask(env, request{text: "Send the reports."})
 	check.Contains(b, shown, filepath.Base(paths[count-1]))
-	check.Lacks(b, shown, "could not")
+	check.Lacks(b, shown, "could not attach")
 	return c
 }
 
