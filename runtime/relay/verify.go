@@ -33,10 +33,13 @@ type verifier struct {
 	log    *slog.Logger
 }
 
-func newVerifier(log *slog.Logger) verifier {
+// provenInProcess is shared, since the agents of one process hear the same messages, and a signature is good or bad for all.
+var provenInProcess = sync.OnceValue(func() *lru.Cache[proof, struct{}] {
 	proven, _ := lru.New[proof, struct{}](provenSize) // fails only for a size below one
-	return verifier{proven, log}
-}
+	return proven
+})
+
+func newVerifier(log *slog.Logger) verifier { return verifier{provenInProcess(), log} }
 
 // trust records a signature that we made or checked.
 func (v verifier) trust(e *nostr.Event) { v.proven.Add(proofOf(e), struct{}{}) }

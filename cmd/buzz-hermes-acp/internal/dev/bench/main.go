@@ -37,6 +37,7 @@ type part struct {
 var parts = []part{
 	{"peer", targetTable, againstPeer},
 	{"turn", targetTable, addedTime},
+	{"calls", targetTable, callsOfAMention},
 	{"correction", targetTable, corrections},
 	{"prefix", targetTable, repeatedStart},
 	{"stream", targetTable, streaming},
