@@ -100,6 +100,6 @@ func (op *operation) search(ctx context.Context, args searchArgs) (string, error
 	if err != nil {
 		return "", fileError(in, err)
 	}
-	op.card.Output = cmp.Or(found, "Nothing matches.")
+	op.card.Output = found
 	return op.card.Output, nil
 }

@@ -14,6 +14,7 @@ type literal struct {
 	fold bool // the other bytes may be in either case
 }
 
+// index returns the offset of the first occurrence at or after from, or len(text).
 func (n literal) index(text []byte, from int) int {
 	for ; from+len(n.text) <= len(text); from++ {
 		skipped := bytes.IndexByte(text[from+n.rare:], n.text[n.rare])
@@ -30,13 +31,17 @@ func (n literal) index(text []byte, from int) int {
 	return len(text)
 }
 
-// cost counts the pass, a stop at each rare byte, and the lines that hold the text, which are more for a short one.
+// lineCost is the [literal.cost] of matching one line.
+const lineCost = 256
+
+// cost estimates the work for a thousand bytes of source code, in steps of a few nanoseconds.
+// It counts the pass, a stop at each rare byte, and the lines that hold the text, which are more for a short one.
 func (n literal) cost() int {
 	stops := frequency(n.text[n.rare])
 	return 2 + stops + lineCost*stops/(len(n.text)*len(n.text))
 }
 
-func literalNeedles(runes []rune, fold bool) []needle {
+func literalNeedles(runes []rune, fold bool) []literal {
 	for i, r := range runes {
 		if r == utf8.RuneError { // It also matches invalid bytes.
 			runes = runes[:i]
@@ -52,11 +57,11 @@ func literalNeedles(runes []rune, fold bool) []needle {
 		return nil
 	}
 	if !fold {
-		return []needle{newLiteral(text, false)}
+		return []literal{newLiteral(text, false)}
 	}
 	text = mapASCII(unicode.ToLower, text)
 	lower := newLiteral(text, true)
-	needles := []needle{lower}
+	needles := []literal{lower}
 	if upper := []byte(mapASCII(unicode.ToUpper, text)); upper[lower.rare] != text[lower.rare] {
 		needles = append(needles, literal{upper, lower.rare, true})
 	}
@@ -70,7 +75,7 @@ func literalNeedles(runes []rune, fold bool) []needle {
 	return needles
 }
 
-func otherCases(letter rune) (needles []needle) {
+func otherCases(letter rune) (needles []literal) {
 	for r := unicode.SimpleFold(letter); r != letter; r = unicode.SimpleFold(r) {
 		needles = append(needles, newLiteral(string(r), false))
 	}

@@ -12,7 +12,8 @@ import (
 // pattern is a regular expression that is ready for a search. Package regexp is too slow to be given every line.
 type pattern struct {
 	re      *regexp.Regexp
-	needles []needle // every matching line holds one of these; nil if none is known
+	program *syntax.Prog // for an [automaton]
+	needles []literal    // every matching line holds one of these; nil if none is known
 }
 
 func compilePattern(expr string, ignoreCase bool) (*pattern, error) {
@@ -24,38 +25,22 @@ func compilePattern(expr string, ignoreCase bool) (*pattern, error) {
 		return nil, fmt.Errorf("bad pattern: %w", err)
 	}
 	tree, _ := syntax.Parse(expr, syntax.Perl) // as Compile has just done
-	return &pattern{re, required(tree)}, nil
+	program, err := syntax.Compile(tree.Simplify())
+	return &pattern{re, program, required(tree)}, err
 }
 
-// needle is something that is much quicker to find than a match.
-type needle interface {
-	// index returns the offset of the first occurrence at or after from, or len(text).
-	index(text []byte, from int) int
-	// cost estimates the work for a thousand bytes of source code, in steps of a few nanoseconds.
-	cost() int
-}
-
-// lineCost is the [needle.cost] of giving one line to package regexp.
-const lineCost = 256
-
-// required returns needles of which every match of re holds one, or nil.
-func required(re *syntax.Regexp) []needle {
-	var needles []needle
+// required returns pieces of text of which every match of re holds one, or nil.
+func required(re *syntax.Regexp) []literal {
+	var needles []literal
 	switch re.Op {
 	case syntax.OpLiteral:
 		return literalNeedles(re.Rune, re.Flags&syntax.FoldCase != 0)
-	case syntax.OpCharClass:
-		return []needle{newStretch(re.Rune, 1)}
 	case syntax.OpCapture, syntax.OpPlus:
 		return required(re.Sub[0])
 	case syntax.OpRepeat:
-		if re.Min == 0 {
-			return nil
+		if re.Min > 0 {
+			return required(re.Sub[0])
 		}
-		if class := classOf(re.Sub[0]); class != nil {
-			return []needle{newStretch(class, re.Min)}
-		}
-		return required(re.Sub[0])
 	case syntax.OpConcat:
 		for _, sub := range re.Sub {
 			if some := required(sub); cost(some) < cost(needles) {
@@ -87,7 +72,7 @@ func frequency(b byte) int {
 }
 
 // cost sums that of some needles. Having none costs most.
-func cost(needles []needle) int {
+func cost(needles []literal) int {
 	if needles == nil {
 		return math.MaxInt
 	}

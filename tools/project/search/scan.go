@@ -25,10 +25,19 @@ const (
 
 // scanner finds the matching lines of one file after another. Each worker has its own.
 type scanner struct {
-	secrets secret.Set
-	pattern *pattern
-	buffer  []byte
-	next    []int // where each needle next occurs in the lines being searched
+	secrets   secret.Set
+	pattern   *pattern
+	automaton *automaton
+	buffer    []byte
+	next      []int // where each needle next occurs in the lines being searched
+}
+
+// newScanner takes a nil pattern for a listing, which reads no file.
+func newScanner(p *pattern, secrets secret.Set) *scanner {
+	if p == nil {
+		return &scanner{}
+	}
+	return &scanner{secrets: secrets, pattern: p, automaton: newAutomaton(p.program)}
 }
 
 // fileScan is the progress through one file.
@@ -105,7 +114,7 @@ func (f *fileScan) searchLines(text []byte) (uncounted []byte) {
 		f.line += bytes.Count(text[at:start], []byte{'\n'})
 		line, rest, _ := bytes.Cut(text[start:], []byte{'\n'})
 		line, at = bytes.TrimSuffix(line, []byte{'\r'}), len(text)-len(rest)
-		if f.pattern.re.Match(line) && !f.holdsSecret(string(line)) {
+		if f.automaton.mayMatch(line) && f.pattern.re.Match(line) && !f.holdsSecret(string(line)) {
 			f.report(line)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -17,7 +18,7 @@ import (
 func newTestScanner(t tester, expr string, ignoreCase bool) *scanner {
 	p, err := compilePattern(expr, ignoreCase)
 	check(t, err)
-	return &scanner{pattern: p}
+	return newScanner(p, secret.Set{})
 }
 
 func expectWhatRegexpFinds(t tester, s *scanner, re *regexp.Regexp, text string) {
@@ -71,12 +72,24 @@ func TestMatchesTheLinesThatRegexpMatches(t *testing.T) {
 }
 
 func TestPatternWithoutPlainTextPassesOverOrdinaryLines(t *testing.T) {
-	text := []byte(strings.Repeat("\tif err := run(ctx, 2048); err != nil { // a well-known CASE\n", 20))
-	for _, expr := range []string{`[q-z]{30}[0-9]{9}`, `\b[0-9a-f]{8}-[0-9a-f]{4}\b`, `(?i)\w{25}`, `^.{100,}$`, `[A-Z]{5}|\d{5}`, `[^\x00-\x7f]`} {
-		needles := newTestScanner(t, expr, false).pattern.needles
-		if len(needles) == 0 || slices.ContainsFunc(needles, func(n needle) bool { return n.index(text, 0) < len(text) }) {
+	line := []byte("\tif err := run(ctx, 2048); err != nil { // a well-known CASE, 世界")
+	for _, expr := range []string{`[q-z]{30}[0-9]{9}`, `\b[0-9a-f]{8}-[0-9a-f]{4}\b`, `(?i)\w{25}`, `^.{100,}$`, `[A-Z]{5}|\d{5}`, `[A-Z][a-z]\d\s`, `^[a-z]+ `} {
+		if newTestScanner(t, expr, false).automaton.mayMatch(line) {
 			t.Errorf("%s has package regexp read lines that cannot match", expr)
 		}
+	}
+}
+
+func TestPatternWithTooManyStatesStillFindsItsLines(t *testing.T) {
+	const expr = `[ab]*a[ab]{16}[cd]`
+	var text strings.Builder
+	for n := range 5000 {
+		text.WriteString(strings.NewReplacer("0", "a", "1", "b").Replace(strconv.FormatInt(int64(n*7919+1<<20), 2)) + "c\n")
+	}
+	s := newTestScanner(t, expr, false)
+	expectWhatRegexpFinds(t, s, regexp.MustCompile(expr), text.String())
+	if len(s.automaton.states) != maxStates {
+		t.Fatalf("the automaton has %d states", len(s.automaton.states))
 	}
 }
 

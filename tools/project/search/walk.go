@@ -71,7 +71,7 @@ func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) 
 	}
 	w.idle = make(chan *scanner, min(runtime.GOMAXPROCS(0), maxWorkers))
 	for range cap(w.idle) {
-		w.idle <- &scanner{secrets: w.secrets, pattern: w.pattern}
+		w.idle <- newScanner(w.pattern, w.secrets)
 	}
 	return w, nil
 }

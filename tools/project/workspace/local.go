@@ -233,6 +233,9 @@ func (w Local) Search(ctx context.Context, q Query) (string, error) {
 	if found.More {
 		lines.WriteString(moreMatches)
 	}
+	if lines.Len() == 0 {
+		lines.WriteString(noMatches)
+	}
 	if found.Skipped > 0 {
 		lines.WriteString("[Files whose names suggest secrets were left out.]\n")
 	}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -156,7 +157,7 @@ func (w Remote) Search(ctx context.Context, q Query) (string, error) {
 	if strings.Count(exit.Output, "\n") >= limit {
 		lines.WriteString(moreMatches)
 	}
-	return lines.String(), err
+	return cmp.Or(lines.String(), noMatches), err
 }
 
 // pathspecs returns the files that a query covers, in git's terms.

@@ -24,7 +24,7 @@ type Workspace interface {
 	// Read returns a file's bytes. If there is no such file, its error wraps [io/fs.ErrNotExist].
 	Read(ctx context.Context, f File) (string, error)
 	Write(ctx context.Context, f File, content string) error
-	// Search returns one line for each match, and leaves out private files and lines that hold a secret.
+	// Search returns one line for each match or says that there is none, and leaves out private files and lines that hold a secret.
 	Search(ctx context.Context, q Query) (string, error)
 	// Run runs a shell command in the root. When ctx ends it stops the command, and returns the output so far.
 	// ShowTerminal is given the id of the editor's terminal, if one is used.
@@ -82,6 +82,7 @@ const MaxOutput = 32 << 10
 const (
 	// maxMatches and maxListed bound a search's result.
 	maxMatches, maxListed = 200, 1000
+	noMatches             = "Nothing matches.\n"
 	moreMatches           = "[There may be more. Narrow the search with path or glob.]\n"
 
 	looksSecret = "its name is one that files of secrets usually have"

@@ -118,7 +118,7 @@ func TestSearchLeavesOutWhatIsPrivateOrOutside(t *testing.T) {
 		check.Equal(t, "any case", search(".", Query{Pattern: "ne+dle", IgnoreCase: true}), "src/a.go:2:Needle 1\nsrc/é.txt:1:needle 2\n")
 		check.Equal(t, "a glob", search(".", Query{Pattern: "eedle", Glob: "*.go"}), "src/a.go:2:Needle 1\n")
 		check.Equal(t, "a listing", search("src", Query{}), "src/a.go\nsrc/empty\nsrc/é.txt\n")
-		check.Equal(t, "a pattern that looks like an option", search(".", Query{Pattern: "--no-exclude-standard"}), "")
+		check.Equal(t, "a pattern that looks like an option", search(".", Query{Pattern: "--no-exclude-standard"}), noMatches)
 	})
 }
 
@@ -225,6 +225,12 @@ func TestSearchInAPartOfARepositoryKeepsItsRules(t *testing.T) {
 	onBoth(t, dir, func(t *testing.T, w Workspace) {
 		found := check.Must(w.Search(t.Context(), Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle"}))
 		check.Equal(t, "matches", found, `"a\nb.txt:1:x":1:needle`+"\nc.txt:1:needle\n")
+	})
+}
+
+func TestSearchThatLeavesOutAFileStillSaysThatNothingMatches(t *testing.T) {
+	onBoth(t, newTree(t, ".env", "needle", "a.txt", "hay"), func(t *testing.T, w Workspace) {
+		check.Matches(t, check.Must(w.Search(t.Context(), Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle"})), `^Nothing matches`)
 	})
 }
 
