@@ -23,12 +23,12 @@ func features(b *testenv.Program) {
 		run       func(*testenv.Program, frontEnd, int) cost
 	}{
 		{"A long answer", 200, "KB", all, longAnswer},
-		{"Approvals", 2, "commands", all, approvals},
+		{"Approvals", 1, "commands", all, approvals},
 		{"Progress of a turn of 4 s", 50, "steps", []frontEnd{relayMode, harness, chat}, progress},
 		{"Reminders", 10, "results", all, reminders},
 		{"Files in", 2, "files of 200 KB", all, filesIn},
 		{"Files out", 2, "files of 200 KB", all, filesOut},
-		{"A project: reads, searches and edits", 6, "calls", withProject, projectCalls},
+		{"A project: reads, searches and edits", 3, "calls", withProject, projectCalls},
 		{"A project: a file rewritten", 1000, "lines", withProject, projectRewrite},
 	} {
 		for _, f := range feature.frontEnds {

@@ -38,8 +38,8 @@ func underHarness(b *testenv.Program) {
 	}
 	startHarness(peer.env, harnessBin, os.Getenv("HERMES_BIN"))
 
-	costs := singleAnswers(ours, peer)
-	compare("Mention to answer, with a model that takes 1 s, against `hermes acp` under the harness", "s", costs[0].seconds, costs[1].seconds, 0)
+	costs := singleAnswers(modelDelay+2*settleTime, ours, peer) // the peer's model is called again after it has posted
+	compare("Mention to answer, with a model that takes 1 s, against `hermes acp` under the harness", "ms", 1000*costs[0].seconds, 1000*costs[1].seconds, 0)
 	compare("Sent to the model for that answer", "KB", costs[0].kilobytes, costs[1].kilobytes, 0)
 	row("Model calls for that answer", fmt.Sprint(costs[0].calls), fmt.Sprint(costs[1].calls), "", "1", yes(costs[0].calls == 1))
 }

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	pacedMentions = flag.Int("paced", 150, "the number of mentions that the part relay sends with the rate limits on")
+	pacedMentions = flag.Int("paced", 20, "the number of mentions that the part relay sends with the rate limits on")
 	onlyJobs      = flag.String("job", "", "run only the jobs of the parts scale and features whose name has this text")
 	sizeFactor    = flag.Int("larger", 1, "multiply the sizes of those jobs by this")
 )

@@ -161,7 +161,7 @@ func modelCalls(b *testenv.Program, env *testenv.Env, model *hermestest.Model, p
 	}
 	prompts := model.Prompts()[before:]
 	calls := float64(len(prompts)) / float64(len(env.Posts.Messages())-answered)
-	row("Model calls per answered mention", fmt.Sprintf("%g", calls), "2, where a tool call posts (not measured)", "", "1", yes(calls == 1))
+	row("Model calls per answered mention", fmt.Sprintf("%g", calls), "", "", "1", yes(calls == 1))
 	turn(b, peer, "count 0")
 	compare("Size of one model request, mostly Hermes's own prompt and tools", "KB", kilobytes(prompts[0]), kilobytes(model.Prompts()[before+len(prompts)]), 0)
 }

@@ -89,7 +89,7 @@ func (c *contest) askBoth(what task, count int) map[*side][]mention {
 }
 
 func (c *contest) oneMention() {
-	costs := singleAnswers(c.ours, c.plugin)
+	costs := singleAnswers(2*settleTime, c.ours, c.plugin)
 	ours, plugin := costs[0].seconds, costs[1].seconds
 	row("Mention to answer, with a model that takes 1 s, against the plugin", fmt.Sprintf("%.2f s", ours), fmt.Sprintf("%.2f s", plugin),
 		fmt.Sprintf("%+.0f ms", 1000*(ours-plugin)), "no later", yes(ours <= plugin))
@@ -138,7 +138,7 @@ func (c *contest) reminder() {
 	row("A reminder's last word to its post, against the plugin", fmt.Sprintf("%.1f s", delays[0]), fmt.Sprintf("%.1f s", delays[1]), "", "5 s", yes(delays[0] <= 5))
 }
 
-// bursts has two rows, because the plugin gives each person of a channel one conversation, which a new message interrupts.
+// bursts has a row for each number of askers, because the plugin gives each person of a channel one conversation, which a new message interrupts.
 func (c *contest) bursts() {
 	for _, askers := range []int{smallBurst, 1} {
 		var cells []string
@@ -148,8 +148,8 @@ func (c *contest) bursts() {
 			took := s.await(answerTimeout, s.ask(answerTask, slices.Repeat(s.people[:askers], smallBurst/askers)...)...)
 			cells = append(cells, fmt.Sprintf("%d answered, the last after %.1f s", len(took), slices.Max(append(took, 0)).Seconds()))
 			counts = append(counts, len(took))
-			if len(took) < smallBurst {
-				c.Logf("an answer is missing; the agent said %v, and ours logged:\n%s", s.since(start, isPost), c.ours.env.Log)
+			if s == c.ours && len(took) < smallBurst {
+				c.Errorf("an answer is missing; the agent said %v", s.since(start, isPost))
 			}
 			time.Sleep(time.Second)
 		}

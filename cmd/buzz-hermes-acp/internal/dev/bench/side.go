@@ -166,16 +166,16 @@ type answerCost struct {
 	calls       float64
 }
 
-// singleAnswers has the sides take turns at answering one mention.
-func singleAnswers(sides ...*side) (costs []answerCost) {
+// singleAnswers has the sides take turns at answering one mention, with a rest after each answer.
+func singleAnswers(rest time.Duration, sides ...*side) (costs []answerCost) {
 	const mentions = 9
 	samples := make([]struct{ seconds, beforeModel, kilobytes, calls []float64 }, len(sides))
 	for i := range 1 + mentions {
 		for n, s := range sides {
 			m := s.ask(answerTask, s.people[0])[0]
 			took := s.answer(m, answerTimeout)
-			time.Sleep(modelDelay + 2*settleTime) // a model that posts by itself is called once more
-			if i == 0 {                           // the first warms the side up
+			time.Sleep(rest)
+			if i == 0 { // the first warms the side up
 				continue
 			}
 			rounds, size, sample := s.model.roundsOf(m.ticket), 0.0, &samples[n]

@@ -33,14 +33,14 @@ func streaming(b *testenv.Program) {
 	mustSucceed(os.Symlink(modules, filepath.Join(dir, "node_modules")))
 	mustSucceed(os.WriteFile(filepath.Join(dir, "agent.mjs"), minimalAgent, 0o600))
 
-	ours := deltaRate(b, env.Command())
-	peer := deltaRate(b, exec.Command(filepath.Join(modules, ".bin", "node"), filepath.Join(dir, "agent.mjs"), fmt.Sprint(deltas)))
+	ours := deltaRate(env.Command())
+	peer := deltaRate(exec.Command(filepath.Join(modules, ".bin", "node"), filepath.Join(dir, "agent.mjs"), fmt.Sprint(deltas)))
 	row("Text deltas relayed a second, against the TypeScript SDK writing them", fmt.Sprintf("%.0f", ours), fmt.Sprintf("%.0f", peer),
 		fmt.Sprintf("%.1f×", ours/peer), "2×", yes(ours/peer >= 2))
 }
 
 // deltaRate reads without parsing, so that the reader holds neither side back.
-func deltaRate(b *testenv.Program, cmd *exec.Cmd) float64 {
+func deltaRate(cmd *exec.Cmd) float64 {
 	in, out := check.Must(cmd.StdinPipe()), bufio.NewScanner(check.Must(cmd.StdoutPipe()))
 	out.Buffer(nil, 16<<20)
 	cmd.Stderr = os.Stderr

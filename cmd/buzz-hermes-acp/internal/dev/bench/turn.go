@@ -95,7 +95,7 @@ func addedTime(b *testenv.Program) {
 	row("Relay HTTP calls for a plain mention, warm", fmt.Sprint(median(calls)), "", "", "3", yes(median(calls) <= 3))
 	for _, run := range hermes.Runs() {
 		if ours, _, found := strings.Cut(run.Instructions, testenv.Persona); found {
-			row("Standing instructions per request", fmt.Sprint(len(ours), " B"), "15 KB in the harness (not measured)", "", "3 KB", yes(len(ours) <= 3072))
+			row("Standing instructions per request", fmt.Sprint(len(ours), " B"), "", "", "3 KB", yes(len(ours) <= 3072))
 			return
 		}
 	}
