@@ -23,7 +23,9 @@ func (d discoveryRoutes) detailedHealth(*http.Request, gjson.Result) response {
 		state = "draining"
 	}
 	queues := object{"status": "ok", "active_api_runs": d.server.active}
-	return llmtest.OK(object{"status": "ok", "gateway_state": state, "readiness": object{"checks": object{"background_queues": queues}}})
+	return llmtest.OK(object{
+		"status": "ok", "gateway_state": state, "pid": d.server.opts.PID, "readiness": object{"checks": object{"background_queues": queues}},
+	})
 }
 
 func (d discoveryRoutes) capabilities(*http.Request, gjson.Result) response {

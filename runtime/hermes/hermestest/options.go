@@ -51,6 +51,8 @@ type Options struct {
 	Tools      Tools
 	MCP        *MCPServer // nil leaves the tools of MCP servers unknown
 	Key        string     // "" is a fixed one. On Classic a profile takes the gateway's key whatever this is.
+	// PID is the process id that the server reports, also after a restart. 0 is none.
+	PID int
 	// Profiles are served under /p/NAME/. They have the gateway's generation, listener and threads.
 	Profiles map[string]Options
 	// NoMultiplexing leaves the profiles unserved. Durable then refuses their prefixes, while older

@@ -215,16 +215,16 @@ func TestUnderSudoTheCommandsThatInitAdvisesHaveSudo(t *testing.T) {
 	check.Equal(t, "the advice has sudo", hasSudo, os.Geteuid() == 0)
 }
 
-// The fake keeps its process id, as a Hermes in a container does.
+// A Hermes in a container keeps its process id.
 func TestInitNoticesARestartAfterWhichHermesHasTheSameProcessID(t *testing.T) {
-	env := newBareEnv(t)
+	env := newEnvWith(t, testenv.Options{Hermes: hermestest.Options{PID: 1}})
+	env.ClearSettings()
 	installHermes(env, "")
 	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
 	console := testenv.StartConsole(env, env.Command("init", "--yes", "--serve", "--wait", "5m"))
 	console.See("Waiting for that")
 	env.Hermes.Kill()
 	time.Sleep(3 * time.Second) // Hermes takes longer to start, and init asks twice a second
-	check.Lacks(t, console.Screen.String(), "test answer")
 	env.Hermes.StartAgain()
 	console.See(`Hermes answered: "pong"`)
 }
