@@ -13,3 +13,14 @@ func TestADropInHoldsOnlyWhatThePackagedUnitLacks(t *testing.T) {
 	_, ok = DropIn(packaged, "[Service]\nExecStart=b serve\nLoadCredential=env:/other\n")
 	check.Equal(t, "usable with other settings", ok, false)
 }
+
+func TestAUnitFollowsTheProgramButKeepsWhatAPersonWrote(t *testing.T) {
+	unit := check.Must(fillUnit("/usr/bin/buzz-hermes-acp", "relay --all", nil))
+	for old, want := range map[string]bool{
+		check.Must(fillUnit("/usr/local/bin/buzz-hermes-acp", "relay", nil)):                true,
+		check.Must(fillUnit("/usr/local/bin/my-wrapper", "relay", nil)):                     false,
+		check.Must(fillUnit("/usr/bin/buzz-hermes-acp", "relay", []string{"MemoryMax=1G"})): false,
+	} {
+		check.Equal(t, old, CanReplace(old, unit), want)
+	}
+}

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
@@ -117,11 +118,18 @@ func AgentLines(in settings.Installation, agent settings.AgentName) ([]string, e
 // unitText keeps systemd from expanding anything in a text.
 func unitText(text string) string { return strings.ReplaceAll(text, "%", "%%") }
 
-// CanReplace reports whether replacing a unit loses none of its lines but those for named agents and grants.
+// ownCommand matches the start of each ExecStart line that init writes, wherever this program is installed.
+var ownCommand = textutil.Pattern(`(?m)^ExecStart="[^"]*/` + settings.Program + `" `)
+
+// CanReplace reports whether replacing a unit loses nothing that a person has added. The program's path,
+// its command and the lines for named agents and grants may change.
 func CanReplace(old, unit string) bool {
-	withoutFlag := strings.NewReplacer(" relay"+allFlag+" ", " relay ", " serve ", " relay ")
-	kept := strings.Split(withoutFlag.Replace(unit), "\n")
-	return !slices.ContainsFunc(strings.Split(withoutFlag.Replace(old), "\n"), func(line string) bool {
+	oneCommand := strings.NewReplacer(" relay"+allFlag+" ", " relay ", " serve ", " relay ")
+	lines := func(text string) []string {
+		return strings.Split(oneCommand.Replace(ownCommand().ReplaceAllString(text, "ExecStart=PROGRAM ")), "\n")
+	}
+	kept := lines(unit)
+	return !slices.ContainsFunc(lines(old), func(line string) bool {
 		return !strings.HasPrefix(line, namedCredential) && !strings.Contains(line, settings.GrantSuffix+":") && !slices.Contains(kept, line)
 	})
 }
