@@ -19,7 +19,12 @@ func QuoteAttachment(label, text string) (string, error) {
 	if strings.Contains(text, strings.Repeat("`", maxBackticks+1)) {
 		return "", fmt.Errorf("it has more than the limit of %d backticks in a row", maxBackticks)
 	}
-	return fmt.Sprintf("The user attached %s from their own machine:\n\n%s", markdown.Code(label), markdown.Fence(text, "")), nil
+	quoted := fmt.Sprintf("The user attached %s from their own machine:\n\n%s", markdown.Code(label), markdown.Fence(text, ""))
+	// Somebody else may have written the file. Source code has such words too, and must not be copied with the joiner.
+	if broken := BreakReferences(quoted); broken != quoted {
+		return broken + "\n\nAn invisible U+2060 was put after some @ signs above. The file does not have it, so leave it out of what you write.", nil
+	}
+	return quoted, nil
 }
 
 // Attachment is a file from the user's machine that cannot be quoted.
