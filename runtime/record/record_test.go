@@ -289,6 +289,13 @@ func TestNothingThatIsStoredOrLoggedHoldsASecretOrControlsATerminal(t *testing.T
 	})
 }
 
+func TestASecretThatLooksLikeTwoCommandsIsMaskedWhole(t *testing.T) {
+	const text = "password=first-half;second-half"
+	recorder := New(Options{Secrets: secret.Set{}.With("first-half;second-half")})
+	cleaned := recorder.cleanApproval(Entry{Approval: &Approval{Command: text, Reason: text}})
+	check.Lacks(t, cleaned.Command+cleaned.Reason, "half")
+}
+
 func TestStoresAreReadInOrderOfTimeAndForNinetyDays(t *testing.T) {
 	now, missing := time.Now(), filepath.Join(t.TempDir(), "missing")
 	stores := []*store.Store{store.New(t.TempDir()), store.New(t.TempDir()), store.New(missing)}

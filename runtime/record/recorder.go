@@ -111,7 +111,7 @@ func (r *Recorder) cleanApproval(e Entry) Entry {
 	// Masking is slow and the state is locked, so it is spared what is too far in to be kept.
 	start := textutil.Shorten(r.opts.Secrets.Mask(e.Command), 2*maxCommand)
 	e.Command = textutil.Shorten(maskCredentials(start), maxCommand)
-	e.Reason, e.Refusal = r.line(maskCredentials(e.Reason)), r.line(e.Refusal)
+	e.Reason, e.Refusal = r.line(maskCredentials(r.opts.Secrets.Mask(e.Reason))), r.line(e.Refusal)
 	if e.By != nil {
 		e.By.Name = r.line(e.By.Name)
 	}
