@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz/channel"
@@ -69,6 +70,9 @@ func (c sendCommand) run(a *app.App) error {
 	case err == nil:
 		_, err = fmt.Println(id)
 	case errors.Is(err, channel.ErrQueued):
+		if unit := service.Installed("/"); unit.Uses(a.Source.Installation) {
+			err = fmt.Errorf("%w; the service has a state of its own, so only the next send to that channel posts it", err)
+		}
 		err = exitError{exitQueued, err}
 	case errors.Is(err, channel.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}

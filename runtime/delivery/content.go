@@ -20,7 +20,7 @@ import (
 const maxEncodingName = 40
 
 var (
-	// binaryExtensions are those of formats that cannot be written as text. A PDF can.
+	// binaryExtensions are those of formats whose files a model has to encode. Only a PDF may also come as text.
 	binaryExtensions = strings.Fields(`.png .jpg .jpeg .gif .webp .bmp .ico .tif .tiff .avif .heic .pdf .zip .gz .tgz .bz2 .xz .7z .rar
 		.docx .xlsx .pptx .odt .ods .odp .epub .parquet .sqlite .mp3 .wav .ogg .flac .m4a .mp4 .mov .webm .ttf .otf .woff .woff2 .wasm .exe`)
 	// dataURL matches the start of a data: URL, and captures its media type and its parameters.
