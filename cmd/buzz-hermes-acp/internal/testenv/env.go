@@ -100,6 +100,15 @@ func (env *Env) UseAgent(key *nostr.SecretKey) {
 	env.Agent, env.Posts.Author, env.Vars["BUZZ_PRIVATE_KEY"] = key, key.Public(), key.Nsec()
 }
 
+// ForAgent returns a copy whose commands run as another agent of the owner's. The handle may be "".
+func (env *Env) ForAgent(key *nostr.SecretKey, handle string) *Env {
+	env.T.Helper()
+	other := *env
+	other.Vars = maps.Clone(env.Vars)
+	maps.Copy(other.Vars, map[string]string{"BUZZ_PRIVATE_KEY": key.Nsec(), "BUZZ_AUTH_TAG": env.OwnerTag(key), "BUZZ_AGENT_HANDLE": handle})
+	return &other
+}
+
 // OwnerTag returns the value of BUZZ_AUTH_TAG with which the owner vouches for an agent.
 func (env *Env) OwnerTag(agent *nostr.SecretKey) string {
 	env.T.Helper()

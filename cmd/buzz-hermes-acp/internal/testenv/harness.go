@@ -1,7 +1,9 @@
 package testenv
 
 import (
+	"os"
 	"os/exec"
+	"strings"
 
 	"buzz-hermes-acp/acp/acptest"
 	"buzz-hermes-acp/acp/harness/harnesstest"
@@ -33,6 +35,40 @@ func (env *Env) SpawnCommand(cmd *exec.Cmd) *HarnessProcess {
 	p := env.ActAsHarness(env.StartACP(cmd))
 	p.Cmd = cmd
 	return p
+}
+
+// RealHarness returns the path of the real buzz-acp that BUZZ_ACP_BIN names, or "".
+func RealHarness() string { return os.Getenv("BUZZ_ACP_BIN") }
+
+// StartRealHarness runs the binary under [RealHarness], and returns once that hears a number of channels.
+func (env *Env) StartRealHarness(channels int) *Process {
+	env.T.Helper()
+	subscriptions := func() int { return strings.Count(env.Log.String(), "subscribed to channel") }
+	cmd, before := env.Command(), subscriptions()
+	cmd.Path, cmd.Args, cmd.Env = RealHarness(), []string{RealHarness()}, append(cmd.Env, "BUZZ_ACP_AGENT_COMMAND="+env.Bin)
+	cmd.Stdout, cmd.Stderr = env.Log, env.Log
+	p := env.StartCommand(cmd)
+	check.Eventually(env.T, "the harness to subscribe", func() bool { return subscriptions() >= before+channels })
+	return p
+}
+
+// PreferRealHarness starts [RealHarness] for an agent with one channel, and returns nil. If there is
+// none, it is [Env.Spawn].
+func (env *Env) PreferRealHarness() *HarnessProcess {
+	env.T.Helper()
+	if RealHarness() == "" {
+		return env.Spawn()
+	}
+	env.StartRealHarness(1)
+	return nil
+}
+
+// StartEditor starts the binary as an editor does, and opens no session.
+func (env *Env) StartEditor() *acptest.Client {
+	env.T.Helper()
+	client := env.StartACP(env.Command())
+	check.NoError(env.T, client.InitEditor(env.Context()))
+	return client
 }
 
 // StartACP starts a command that speaks ACP on stdio, and sends it nothing.

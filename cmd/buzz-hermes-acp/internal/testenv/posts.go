@@ -63,16 +63,17 @@ func (p *Posts) Statuses() []nostr.Event {
 func (p *Posts) OfKind(kind nostr.Kind) []nostr.Event { return p.events(p.Filter(kind)) }
 
 // Texts returns the contents of the agent's messages.
-func (p *Posts) Texts() []string { return contents(p.Messages()) }
+func (p *Posts) Texts() []string { return Contents(p.Messages()) }
 
 // TextsIn returns the contents of the agent's events of one kind in one channel.
 func (p *Posts) TextsIn(channel nostr.ChannelID, kind nostr.Kind) []string {
 	filter := p.Filter(kind)
 	filter.Channels = []nostr.ChannelID{channel}
-	return contents(p.events(filter))
+	return Contents(p.events(filter))
 }
 
-func contents(events []nostr.Event) (texts []string) {
+// Contents returns the text of each event.
+func Contents(events []nostr.Event) (texts []string) {
 	for _, e := range events {
 		texts = append(texts, e.Content)
 	}

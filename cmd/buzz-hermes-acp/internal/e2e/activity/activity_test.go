@@ -33,43 +33,34 @@ func script(p hermestest.Prompt) hermestest.Reply {
 	}
 }
 
-// scene reaches the relay only over the wire, so that may be real.
-type scene struct {
+// activityEnv reaches the relay only over the wire, so that may be real.
+type activityEnv struct {
 	*testenv.Env
 	owner *testenv.OwnerClient
 	view  *activitytest.View
 }
 
-func newScene(t *testing.T, opts testenv.Options, relayURL string) scene {
+func newActivityEnv(t *testing.T, opts testenv.Options, relayURL string) activityEnv {
 	opts.Hermes.Script = script
 	env := testenv.New(t, opts)
 	if relayURL != "" {
 		env.Vars["BUZZ_RELAY_URL"] = relayURL
 	}
 	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	// With a second person it is no Solo chat, so answers go in threads.
-	channel := relaytest.Channel{Name: "ops", Members: []nostr.PubKey{nostr.GenerateKey().Public()}, Bots: []nostr.PubKey{env.Agent.Public()}}
-	env.Channel.ID = check.Must(relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, channel))
-	return scene{env, owner, activitytest.Open(t, owner.Client, env.Owner, env.Agent.Public())}
+	env.Channel.ID = owner.AddChannel("ops")
+	return activityEnv{env, owner, activitytest.Open(t, owner.Client, env.Owner, env.Agent.Public())}
 }
 
-func (s scene) startRelayMode() *testenv.Process {
-	process := s.Start("relay")
-	s.Log.Await(s.T, "INF connected")
-	testenv.AwaitNextSecond(s.T) // a first start answers nothing from its own second
-	return process
-}
-
-func (s scene) ask(text string) nostr.Event {
+func (s activityEnv) ask(text string) nostr.Event {
 	return s.owner.Publish(testenv.Message(s.Channel.ID, "", text, s.Agent.Public()))
 }
 
-func (s scene) cancel() {
+func (s activityEnv) cancel() {
 	s.view.Command(fmt.Sprintf(`{"type":"cancel_turn","channelId":%q,"requestId":"r1"}`, s.Channel.ID))
 }
 
 // play has the agent finish one turn, and the owner stop another. It returns all that the owner was sent.
-func (s scene) play() activitytest.Entries {
+func (s activityEnv) play() activitytest.Entries {
 	s.T.Helper()
 	s.ask("count")
 	s.view.Await("turn_completed", 1)
@@ -81,8 +72,8 @@ func (s scene) play() activitytest.Entries {
 	return s.view.Entries()
 }
 
-// wantDetails checks what relay mode has shown of [scene.play].
-func (s scene) wantDetails(all activitytest.Entries) {
+// wantDetails checks what relay mode has shown of [activityEnv.play].
+func (s activityEnv) wantDetails(all activitytest.Entries) {
 	s.T.Helper()
 	check.Contains(s.T, all.Updates("tool_call_update").String(), `"rawInput":{"command":"echo one two"}`, "```\\none two")
 	check.Contains(s.T, all.Updates("plan").String(), `"content":"Count"`, "in_progress")
@@ -97,8 +88,8 @@ func TestTheOwnerWatchesOneTurnAndStopsAnother(t *testing.T) {
 	for name, relay := range map[string]relaytest.Options{"August": {RateLimits: true}, "later": {RateLimits: true, Later: true}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newScene(t, testenv.Options{Relay: relay}, "")
-			s.startRelayMode()
+			s := newActivityEnv(t, testenv.Options{Relay: relay}, "")
+			s.StartRelayMode()
 			s.wantDetails(s.play())
 		})
 	}
@@ -108,9 +99,9 @@ func TestActivityAddsNoCallToAPlainTurnAndCanBeTurnedOff(t *testing.T) {
 	t.Parallel()
 	var requests, frames []int
 	for _, on := range []string{"true", "false"} {
-		s := newScene(t, testenv.Options{}, "")
+		s := newActivityEnv(t, testenv.Options{}, "")
 		s.Vars["BUZZ_HERMES_ACTIVITY"] = on
-		process := s.startRelayMode()
+		process := s.StartRelayMode()
 		s.Posts.AwaitAnswer(s.ask("greet"))
 		check.Eventually(t, "the end of all work", s.State.Idle)
 		process.Stop() // which sends the frames that are left
@@ -122,8 +113,8 @@ func TestActivityAddsNoCallToAPlainTurnAndCanBeTurnedOff(t *testing.T) {
 
 func TestATurnThatOutlivesItsProcessEndsInTheView(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, testenv.Options{}, "")
-	process := s.startRelayMode()
+	s := newActivityEnv(t, testenv.Options{}, "")
+	process := s.StartRelayMode()
 	s.ask("sleep")
 	s.view.Await("turn_started", 1)
 	process.Stop()
@@ -132,8 +123,8 @@ func TestATurnThatOutlivesItsProcessEndsInTheView(t *testing.T) {
 
 func TestCommandsAreHeardAfterAReconnect(t *testing.T) {
 	t.Parallel()
-	s := newScene(t, testenv.Options{}, "")
-	s.startRelayMode()
+	s := newActivityEnv(t, testenv.Options{}, "")
+	s.StartRelayMode()
 	s.ask("sleep")
 	s.view.Await("turn_started", 1)
 	s.Relay.CutSockets()

@@ -23,29 +23,24 @@ import (
 // plays the same turns under that harness, with its observer on, and compares the frames of the two.
 func TestActivityOnRealHermes(t *testing.T) {
 	hermes, url := testenv.StartRealHermes(t, hermestest.RealOptions{Script: script}), os.Getenv(relaytest.RealURLVariable)
-	ours := newScene(t, testenv.Options{}, url)
+	ours := newActivityEnv(t, testenv.Options{}, url)
 	ours.UseRealHermes(hermes)
-	ours.startRelayMode()
+	ours.StartRelayMode()
 	ours.wantDetails(ours.play())
 
 	t.Run("compared with buzz-acp", func(t *testing.T) {
-		harness := os.Getenv("BUZZ_ACP_BIN")
-		if harness == "" {
+		if testenv.RealHarness() == "" {
 			t.Skip("BUZZ_ACP_BIN does not name a buzz-acp binary")
 		}
-		theirs := newScene(t, testenv.Options{}, url)
+		theirs := newActivityEnv(t, testenv.Options{}, url)
 		theirs.UseRealHermes(hermes)
-		maps.Copy(theirs.Vars, map[string]string{"BUZZ_ACP_AGENT_COMMAND": theirs.Bin, "BUZZ_ACP_RELAY_OBSERVER": "true", "BUZZ_ACP_AGENTS": "1"})
-		theirs.Bin = harness
-		cmd := theirs.Command()
-		cmd.Stdout, cmd.Stderr = theirs.Log, theirs.Log
-		theirs.StartCommand(cmd)
-		theirs.Log.Await(t, "subscribed to channel")
+		theirs.Vars["BUZZ_ACP_RELAY_OBSERVER"], theirs.Vars["BUZZ_ACP_AGENTS"] = "true", "1"
+		theirs.StartRealHarness(1)
 		theirs.play()
-		for _, s := range []scene{ours, theirs} {
+		for _, s := range []activityEnv{ours, theirs} {
 			s.ask("sleep")
 		}
-		for _, s := range []scene{ours, theirs} {
+		for _, s := range []activityEnv{ours, theirs} {
 			s.view.Await("turn_liveness", 1)
 			s.cancel()
 			s.view.Await("turn_completed", 3)
@@ -55,8 +50,8 @@ func TestActivityOnRealHermes(t *testing.T) {
 	})
 }
 
-func compareEvents(t *testing.T, scenes ...scene) {
-	for _, s := range scenes {
+func compareEvents(t *testing.T, envs ...activityEnv) {
+	for _, s := range envs {
 		for _, e := range s.view.Events() {
 			check.Equal(t, "tags", e.Tags, nostr.Tags{{"p", string(s.Owner.Public())}, {"agent", string(s.Agent.Public())}, {"frame", "telemetry"}})
 		}
@@ -89,7 +84,7 @@ func (s shape) add(path string, value gjson.Result) {
 }
 
 // shapesIn returns the shape of the first entry of each sort that the owner has been sent.
-func shapesIn(t *testing.T, s scene) map[string]shape {
+func shapesIn(t *testing.T, s activityEnv) map[string]shape {
 	shapes := map[string]shape{}
 	for _, e := range s.view.Entries().Where("channelId", string(s.Channel.ID)) {
 		_, err := time.Parse(time.RFC3339, e.Get("timestamp").Str)

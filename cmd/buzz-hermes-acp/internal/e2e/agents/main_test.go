@@ -2,9 +2,7 @@
 package agents
 
 import (
-	"cmp"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -46,7 +44,7 @@ func newInstall(t *testing.T, script hermestest.Script) *install {
 }
 
 func (in *install) preferRealRelay() *install {
-	in.relayURL = cmp.Or(os.Getenv(relaytest.RealURLVariable), in.relayURL)
+	in.relayURL = in.RelayURL()
 	in.T.Logf("the relay is %s", in.relayURL)
 	return in
 }
@@ -87,9 +85,7 @@ func (in *install) openChannel(others ...nostr.PubKey) {
 		others = append(others, a.key.Public())
 	}
 	in.owner = in.ConnectOwner(in.relayURL)
-	var err error
-	in.Channel.ID, err = relaytest.CreateChannel(in.Context(), in.owner.Client, in.Owner, relaytest.Channel{Members: others})
-	check.NoError(in.T, err)
+	in.Channel.ID = in.owner.CreateChannel(relaytest.Channel{Members: others})
 }
 
 // startAll runs relay --all, and returns once the given agents are connected.
@@ -110,14 +106,10 @@ func (in *install) ask(name, text string) nostr.Event {
 	return in.owner.Publish(testenv.Message(in.Channel.ID, "", text, in.agents[name].key.Public()))
 }
 
-func (in *install) messages() nostr.Filter {
-	return nostr.Filter{Kinds: nostr.MessageKinds(), Channels: []nostr.ChannelID{in.Channel.ID}}
-}
-
 // wantAnswer waits for the one answer to a message, and checks which agent gave it.
 func (in *install) wantAnswer(to nostr.Event, by string) nostr.Event {
 	in.T.Helper()
-	answers := in.owner.AwaitTagged(in.messages(), "trigger", string(to.ID))
-	check.Equal(in.T, "who answered "+to.Content, message.Authors(answers), []nostr.PubKey{in.agents[by].key.Public()})
-	return answers[0]
+	answer := in.owner.AwaitAnswer(to)
+	check.Equal(in.T, "who answered "+to.Content, answer.PubKey, in.agents[by].key.Public())
+	return answer
 }

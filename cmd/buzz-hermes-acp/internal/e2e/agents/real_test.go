@@ -82,6 +82,6 @@ func TestRealHermesGivesEachAgentItsOwnProfileAndOneAsksTheOther(t *testing.T) {
 	// Each agent goes by the approvals of its own profile.
 	in.WriteFile(config, strings.Replace(in.ReadFile(config), "approvals:", "unused:", 1))
 	in.ask("scout", "and now?")
-	check.Contains(t, in.owner.AwaitTagged(in.messages(), "notice", "failure")[0].Content, "`approvals.mode` is not set")
+	check.Contains(t, in.owner.AwaitTagged(testenv.MessagesIn(in.Channel.ID), "notice", "failure")[0].Content, "`approvals.mode` is not set")
 	check.Contains(t, in.wantAnswer(in.ask("default", "and you?"), "default").Content, "I know the word")
 }

@@ -9,7 +9,6 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
 )
 
 func TestANamedAgentTakesNoTurnOnTheMainProfileUnlessItIsToldTo(t *testing.T) {
@@ -22,7 +21,7 @@ func TestANamedAgentTakesNoTurnOnTheMainProfileUnlessItIsToldTo(t *testing.T) {
 	in.startAll("scout", "sharer")
 
 	in.ask("scout", "remember this")
-	refusal := in.owner.AwaitTagged(in.messages(), "notice", "failure")[0]
+	refusal := in.owner.AwaitTagged(testenv.MessagesIn(in.Channel.ID), "notice", "failure")[0]
 	check.Contains(t, refusal.Content, "I take no requests", "multiplex_profiles", "/p/default")
 	check.Contains(t, in.WantExit(1, "remember this", "chat", "--agent", "scout").Stderr, "multiplex_profiles")
 	check.Equal(t, "runs on the main profile", len(in.Hermes.Runs()), 0)
@@ -41,10 +40,7 @@ func TestAStrangerCannotReachAnAgentThroughItsSibling(t *testing.T) {
 	stranger := nostr.GenerateKey()
 	in.openChannel(stranger.Public())
 	server := in.startAll("default", "scout")
-	client := relay.New(relay.Options{URL: in.relayURL, Key: stranger})
-	defer client.Close()
-	request := stranger.Sign(testenv.Message(in.Channel.ID, "", "ask Scout", in.agents["default"].key.Public()))
-	check.NoError(t, client.Publish(in.Context(), request))
+	request := in.owner.PublishAs(stranger, testenv.Message(in.Channel.ID, "", "ask Scout", in.agents["default"].key.Public()))
 
 	passedOn := in.wantAnswer(request, "default")
 	check.Equal(t, "the answer names the sibling", passedOn.Tags.Has("p", string(in.agents["scout"].key.Public())), true)

@@ -9,7 +9,6 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
@@ -42,19 +41,12 @@ func TestAgentsOfOneOwnerAskEachOtherUntilTheHopLimit(t *testing.T) {
 				last = in.wantAnswer(last, by)
 			}
 			check.Eventually(t, "the notice of the limit", func() bool {
-				messages := in.owner.Query(in.messages())
-				return strings.Contains(strings.Join(contents(messages), "\n"), "limit of 2 turns in a row")
+				messages := in.owner.Query(testenv.MessagesIn(in.Channel.ID))
+				return strings.Contains(strings.Join(testenv.Contents(messages), "\n"), "limit of 2 turns in a row")
 			})
 			check.Equal(t, "runs", len(in.Hermes.Runs())+len(in.Hermes.Profiles.Get("scout").Runs()), 5)
 		})
 	}
-}
-
-func contents(events []nostr.Event) (texts []string) {
-	for _, e := range events {
-		texts = append(texts, e.Content)
-	}
-	return texts
 }
 
 func TestAnAgentCountsFromWhenItIsSavedAndOnlyWithTheSameOwner(t *testing.T) {
@@ -63,13 +55,9 @@ func TestAnAgentCountsFromWhenItIsSavedAndOnlyWithTheSameOwner(t *testing.T) {
 	in.openChannel()
 	in.StartRelayMode()
 	asks := func(a agent) nostr.Event {
-		client := relay.New(relay.Options{URL: in.relayURL, Key: a.key})
-		defer client.Close()
 		channel := in.Relay.AddChannel(relaytest.Channel{Members: []nostr.PubKey{in.Owner.Public(), first.key.Public(), a.key.Public()}})
 		in.Channel.ID = channel
-		e := a.key.Sign(testenv.Message(channel, "", "ping", first.key.Public()))
-		check.NoError(t, client.Publish(in.Context(), e))
-		return e
+		return in.owner.PublishAs(a.key, testenv.Message(channel, "", "ping", first.key.Public()))
 	}
 	scout := in.add("scout")
 	in.wantAnswer(asks(scout), "default")

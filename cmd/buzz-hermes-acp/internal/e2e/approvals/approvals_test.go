@@ -22,131 +22,133 @@ const (
 func TestRequestGoesOnWaitingOverOurRestart(t *testing.T) {
 	t.Parallel()
 	for name, start := range modes {
-		t.Run(name, func(t *testing.T) { onFakes(t, hermestest.Options{}, func(w world) { waitsOverRestart(w, start) }) })
+		t.Run(name, func(t *testing.T) {
+			onFakes(t, hermestest.Options{}, func(env removalEnv) { waitsOverRestart(env, start) })
+		})
 	}
 }
 
 // waitsOverRestart answers one request while the agent is down, and the next after another restart.
-func waitsOverRestart(w world, start mode) {
-	a, aRemoved := w.directory()
-	b, bRemoved := w.directory()
-	hand, end := start(w)
-	e := w.Channel.Ask("", "remove "+a+" "+b)
-	hand(e)
-	first := w.Posts.AwaitNotice("approval", 1)
+func waitsOverRestart(env removalEnv, start mode) {
+	a, aRemoved := env.directory()
+	b, bRemoved := env.directory()
+	forward, end := start(env)
+	e := env.Channel.Ask("", "remove "+a+" "+b)
+	forward(e)
+	first := env.Posts.AwaitNotice("approval", 1)
 	end()
-	w.Post(w.Owner, testenv.Reaction(first, "✅"))
+	env.Post(env.Owner, testenv.Reaction(first, "✅"))
 
-	hand, end = start(w)
-	hand(e)
-	check.Contains(w.T, w.Posts.AwaitEdit(first, 1), a, "✅ Approved by `Owner`")
-	second := w.Posts.AwaitNotice("approval", 2)
-	check.Contains(w.T, second.Content, "rm -rf ./"+b)
+	forward, end = start(env)
+	forward(e)
+	check.Contains(env.T, env.Posts.AwaitEdit(first, 1), a, "✅ Approved by `Owner`")
+	second := env.Posts.AwaitNotice("approval", 2)
+	check.Contains(env.T, second.Content, "rm -rf ./"+b)
 	end()
 
-	hand, _ = start(w)
-	hand(e)
-	w.Channel.Say(w.Owner, e.ID, "approve "+codePattern.FindStringSubmatch(first.Content)[1])
-	w.Channel.Say(w.Owner, e.ID, "deny "+codePattern.FindStringSubmatch(second.Content)[1])
-	check.Contains(w.T, w.Posts.AwaitEdit(second, 1), "❌ Denied by `Owner`")
-	check.Equal(w.T, "answer", w.Posts.AwaitAnswer(e).Content, "over")
-	check.Equal(w.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{true, false})
-	check.Equal(w.T, "requests and denials", []int{len(w.Posts.Notices("approval")), len(w.Posts.Notices("denial"))}, []int{2, 0})
+	forward, _ = start(env)
+	forward(e)
+	env.Channel.Say(env.Owner, e.ID, "approve "+codePattern.FindStringSubmatch(first.Content)[1])
+	env.Channel.Say(env.Owner, e.ID, "deny "+codePattern.FindStringSubmatch(second.Content)[1])
+	check.Contains(env.T, env.Posts.AwaitEdit(second, 1), "❌ Denied by `Owner`")
+	check.Equal(env.T, "answer", env.Posts.AwaitAnswer(e).Content, "over")
+	check.Equal(env.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{true, false})
+	check.Equal(env.T, "requests and denials", []int{len(env.Posts.Notices("approval")), len(env.Posts.Notices("denial"))}, []int{2, 0})
 }
 
 func TestRequestMadeWhileWeAreDownIsAskedAbout(t *testing.T) {
 	onFakes(t, hermestest.Options{}, raisedWhileDown)
 }
 
-func raisedWhileDown(w world) {
-	name, removed := w.directory()
+func raisedWhileDown(env removalEnv) {
+	name, removed := env.directory()
 	gate := make(chan struct{})
 	gates.Store(name, gate)
-	asked, p := len(w.Model.Prompts()), w.StartRelayMode()
-	e := w.Channel.Ask("", "remove "+name)
-	check.Eventually(w.T, "the model", func() bool { return len(w.Model.Prompts()) > asked })
+	asked, p := len(env.Model.Prompts()), env.StartRelayMode()
+	e := env.Channel.Ask("", "remove "+name)
+	check.Eventually(env.T, "the model", func() bool { return len(env.Model.Prompts()) > asked })
 	p.Stop()
 	close(gate)
-	w.StartRelayMode()
-	request := w.Posts.AwaitNotice("approval", 1)
-	check.Contains(w.T, request.Content, "```\nrm -rf ./"+name+"\n```")
-	w.Post(w.Owner, testenv.Reaction(request, "✅"))
-	w.Posts.AwaitAnswer(e)
-	check.Equal(w.T, "removed", removed(), true)
+	env.StartRelayMode()
+	request := env.Posts.AwaitNotice("approval", 1)
+	check.Contains(env.T, request.Content, "```\nrm -rf ./"+name+"\n```")
+	env.Post(env.Owner, testenv.Reaction(request, "✅"))
+	env.Posts.AwaitAnswer(e)
+	check.Equal(env.T, "removed", removed(), true)
 }
 
 func TestYesToARequestThatExpiredWhileWeWereDownReleasesNothing(t *testing.T) {
-	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(w world) {
-		name, removed := w.directory()
-		c, e := w.Spawn(), w.Channel.Ask("", "remove "+name+" "+name)
+	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(env removalEnv) {
+		name, removed := env.directory()
+		c, e := env.Spawn(), env.Channel.Ask("", "remove "+name+" "+name)
 		c.Offer(e)
-		first := w.Posts.AwaitNotice("approval", 1)
+		first := env.Posts.AwaitNotice("approval", 1)
 		c.Kill()
-		w.Post(w.Owner, testenv.Reaction(first, "✅"))
-		check.Eventually(w.T, "the second round", func() bool { return len(w.Model.Prompts()) == 2 })
-		w.Spawn().Offer(e)
-		w.Post(w.Owner, testenv.Reaction(w.Posts.AwaitNotice("approval", 2), "❌"))
-		w.Posts.AwaitAnswer(e)
-		check.Contains(w.T, w.Posts.AwaitEdit(first, 1), "Expired")
-		check.Equal(w.T, "removed", removed(), false)
+		env.Post(env.Owner, testenv.Reaction(first, "✅"))
+		check.Eventually(env.T, "the second round", func() bool { return len(env.Model.Prompts()) == 2 })
+		env.Spawn().Offer(e)
+		env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 2), "❌"))
+		env.Posts.AwaitAnswer(e)
+		check.Contains(env.T, env.Posts.AwaitEdit(first, 1), "Expired")
+		check.Equal(env.T, "removed", removed(), false)
 	})
 }
 
 func TestSlowYesDoesNotReleaseTheNextCommand(t *testing.T) {
-	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(w world) { slowYes(w, answerAfter) })
+	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(env removalEnv) { slowYes(env, answerAfter) })
 }
 
-func slowYes(w world, after time.Duration) {
-	a, aRemoved := w.directory()
-	b, bRemoved := w.directory()
-	awaitArrival := w.slowAnswers(slowness)
-	prompt := w.Spawn().Offer(w.Channel.Ask("", "remove "+a+" "+b))
-	request := w.Posts.AwaitNotice("approval", 1)
-	wait.For(w.Context(), after)
-	w.Post(w.Owner, testenv.Reaction(request, "✅"))
-	check.Contains(w.T, w.Posts.AwaitEdit(request, 1), "the command was not run")
-	w.WantStopReason(prompt, "end_turn")
+func slowYes(env removalEnv, after time.Duration) {
+	a, aRemoved := env.directory()
+	b, bRemoved := env.directory()
+	awaitArrival := env.slowAnswers(slowness)
+	prompt := env.Spawn().Offer(env.Channel.Ask("", "remove "+a+" "+b))
+	request := env.Posts.AwaitNotice("approval", 1)
+	wait.For(env.Context(), after)
+	env.Post(env.Owner, testenv.Reaction(request, "✅"))
+	check.Contains(env.T, env.Posts.AwaitEdit(request, 1), "the command was not run")
+	env.WantStopReason(prompt, "end_turn")
 	awaitArrival()
-	check.Equal(w.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{false, false})
-	check.Lacks(w.T, w.Posts.AwaitEdit(request, 1), "Approved")
+	check.Equal(env.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{false, false})
+	check.Lacks(env.T, env.Posts.AwaitEdit(request, 1), "Approved")
 }
 
 func TestSlowNoIsReportedWhereItLanded(t *testing.T) {
 	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, slowNo, hermestest.Classic)
 }
 
-func slowNo(w world) {
-	a, _ := w.directory()
-	b, _ := w.directory()
-	w.remote = true
-	w.slowAnswers(slowness)
-	c, e := w.Spawn(), w.Channel.Ask("", "remove "+a+" "+b)
+func slowNo(env removalEnv) {
+	a, _ := env.directory()
+	b, _ := env.directory()
+	env.remote = true
+	env.slowAnswers(slowness)
+	c, e := env.Spawn(), env.Channel.Ask("", "remove "+a+" "+b)
 	prompt := c.Offer(e)
-	request := w.Posts.AwaitNotice("approval", 1)
-	wait.For(w.Context(), answerAfter+time.Second)
-	w.Post(w.Owner, testenv.Reaction(request, "❌"))
-	w.WantStopReason(prompt, "end_turn")
-	check.Contains(w.T, w.Posts.AwaitEdit(request, 1), "Denied by `Owner`", "denied a later command")
-	check.Contains(w.T, w.Posts.AwaitNotice("denial", 1).Content, b, "reached Hermes late")
-	wantModelTold(w, c, e.ID, "reached Hermes late")
+	request := env.Posts.AwaitNotice("approval", 1)
+	wait.For(env.Context(), answerAfter+time.Second)
+	env.Post(env.Owner, testenv.Reaction(request, "❌"))
+	env.WantStopReason(prompt, "end_turn")
+	check.Contains(env.T, env.Posts.AwaitEdit(request, 1), "Denied by `Owner`", "denied a later command")
+	check.Contains(env.T, env.Posts.AwaitNotice("denial", 1).Content, b, "reached Hermes late")
+	wantModelTold(env, c, e.ID, "reached Hermes late")
 }
 
 func TestModelLearnsWhyWeDenied(t *testing.T) { onFakes(t, hermestest.Options{}, nobodyAnswers) }
 
-func nobodyAnswers(w world) {
-	name, _ := w.directory()
-	w.Vars["BUZZ_HERMES_APPROVAL_TIMEOUT"] = "1s"
-	e := w.Spawn().Exchange("", "remove "+name)
-	wantModelTold(w, w.Spawn(), e.Thread().Root, "nobody answered in time")
+func nobodyAnswers(env removalEnv) {
+	name, _ := env.directory()
+	env.Vars["BUZZ_HERMES_APPROVAL_TIMEOUT"] = "1s"
+	e := env.Spawn().Exchange("", "remove "+name)
+	wantModelTold(env, env.Spawn(), e.Thread().Root, "nobody answered in time")
 }
 
-func wantModelTold(w world, c *testenv.HarnessProcess, root nostr.ID, reason string) {
+func wantModelTold(env removalEnv, c *testenv.HarnessProcess, root nostr.ID, reason string) {
 	c.Exchange(root, "why not?")
-	seen := w.Model.LastPrompt()
-	check.Contains(w.T, fmt.Sprint(seen.History, seen.Input), reason)
-	check.Lacks(w.T, seen.System, reason)
-	if w.Hermes == nil || len(w.Hermes.Runs()[1].History) > 0 { // we send the history
-		check.Lacks(w.T, fmt.Sprint(seen.History), "denied by user")
+	seen := env.Model.LastPrompt()
+	check.Contains(env.T, fmt.Sprint(seen.History, seen.Input), reason)
+	check.Lacks(env.T, seen.System, reason)
+	if env.Hermes == nil || len(env.Hermes.Runs()[1].History) > 0 { // we send the history
+		check.Lacks(env.T, fmt.Sprint(seen.History), "denied by user")
 	}
 }
 
@@ -154,28 +156,28 @@ func TestAnswerSaysThatTheJudgePassedACommand(t *testing.T) {
 	onFakes(t, hermestest.Options{SmartApproval: true}, judged)
 }
 
-func judged(w world) {
+func judged(env removalEnv) {
 	const note = "without asking anyone, because its smart approval judge passed it"
-	name, removed := w.directory()
-	c := w.Spawn()
+	name, removed := env.directory()
+	c := env.Spawn()
 	answer := c.Exchange("", "remove "+name)
-	check.Contains(w.T, answer.Content, "over", "`rm -rf ./"+name+"`", note)
-	check.Equal(w.T, "removed", removed(), true)
-	check.Equal(w.T, "the next answer", c.Exchange(answer.Thread().Root, "why not?").Content, "over")
+	check.Contains(env.T, answer.Content, "over", "`rm -rf ./"+name+"`", note)
+	check.Equal(env.T, "removed", removed(), true)
+	check.Equal(env.T, "the next answer", c.Exchange(answer.Thread().Root, "why not?").Content, "over")
 
-	name, _ = w.directory()
-	check.Contains(w.T, w.MustRun("", "chat", "remove "+name).Stderr, name, note)
+	name, _ = env.directory()
+	check.Contains(env.T, env.MustRun("", "chat", "remove "+name).Stderr, name, note)
 
-	name, removed = w.directory()
+	name, removed = env.directory()
 	gate := make(chan struct{})
 	gates.Store(name, gate)
 	c.Kill()
-	asked, p := len(w.Model.Prompts()), w.StartRelayMode()
-	e := w.Channel.Ask("", "remove "+name)
-	check.Eventually(w.T, "the model", func() bool { return len(w.Model.Prompts()) > asked })
+	asked, p := len(env.Model.Prompts()), env.StartRelayMode()
+	e := env.Channel.Ask("", "remove "+name)
+	check.Eventually(env.T, "the model", func() bool { return len(env.Model.Prompts()) > asked })
 	p.Stop()
 	close(gate)
-	w.StartRelayMode()
-	check.Contains(w.T, w.Posts.AwaitAnswer(e).Content, name, note)
-	check.Equal(w.T, "removed after the takeover", removed(), true)
+	env.StartRelayMode()
+	check.Contains(env.T, env.Posts.AwaitAnswer(e).Content, name, note)
+	check.Equal(env.T, "removed after the takeover", removed(), true)
 }

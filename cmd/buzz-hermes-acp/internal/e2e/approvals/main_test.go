@@ -28,8 +28,8 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// world is an environment whose model, asked to "remove X Y", removes those directories in a round each.
-type world struct {
+// removalEnv is an environment whose model, asked to "remove X Y", removes those directories in a round each.
+type removalEnv struct {
 	*testenv.Env
 	// directory makes a directory on Hermes's host, and returns its name and a way to tell that it is gone.
 	directory func() (name string, removed func() bool)
@@ -63,7 +63,7 @@ func removals(p hermestest.Prompt) hermestest.Reply {
 func newName() string { return "dir" + string(nostr.GenerateKey().Public())[:8] }
 
 // onFakes runs a case on fake Hermes servers, by default of every generation.
-func onFakes(t *testing.T, opts hermestest.Options, test func(world), generations ...hermestest.Generation) {
+func onFakes(t *testing.T, opts hermestest.Options, test func(removalEnv), generations ...hermestest.Generation) {
 	t.Parallel()
 	if generations == nil {
 		generations = []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.Durable}
@@ -74,7 +74,7 @@ func onFakes(t *testing.T, opts hermestest.Options, test func(world), generation
 			opts := opts
 			opts.Generation, opts.Script = g, removals
 			env := testenv.New(t, testenv.Options{Hermes: opts})
-			test(world{Env: env, directory: func() (string, func() bool) {
+			test(removalEnv{Env: env, directory: func() (string, func() bool) {
 				name := newName()
 				return name, func() bool { return slices.Contains(env.Hermes.Executed(), "rm -rf ./"+name) }
 			}})
@@ -82,44 +82,44 @@ func onFakes(t *testing.T, opts hermestest.Options, test func(world), generation
 	}
 }
 
-// A mode starts the agent, which then answers the messages that it is handed. End ends its process.
-type mode func(world) (hand func(nostr.Event), end func())
+// A mode starts the agent, which then answers the messages that are forwarded to it. End ends its process.
+type mode func(removalEnv) (forward func(nostr.Event), end func())
 
 var modes = map[string]mode{
-	"relay, killed": func(w world) (func(nostr.Event), func()) {
-		return func(nostr.Event) {}, w.StartRelayMode().Kill
+	"relay, killed": func(env removalEnv) (func(nostr.Event), func()) {
+		return func(nostr.Event) {}, env.StartRelayMode().Kill
 	},
-	"relay, stopped": func(w world) (func(nostr.Event), func()) {
-		return func(nostr.Event) {}, w.StartRelayMode().Stop
+	"relay, stopped": func(env removalEnv) (func(nostr.Event), func()) {
+		return func(nostr.Event) {}, env.StartRelayMode().Stop
 	},
-	"harness, killed": func(w world) (func(nostr.Event), func()) {
-		c := w.Spawn()
+	"harness, killed": func(env removalEnv) (func(nostr.Event), func()) {
+		c := env.Spawn()
 		return func(e nostr.Event) { c.Offer(e) }, c.Kill
 	},
-	"harness, stopped": func(w world) (func(nostr.Event), func()) {
-		c, stopped := w.Spawn(), func() {}
-		hand := func(e nostr.Event) {
+	"harness, stopped": func(env removalEnv) (func(nostr.Event), func()) {
+		c, stopped := env.Spawn(), func() {}
+		forward := func(e nostr.Event) {
 			prompt := c.Offer(e)
-			stopped = func() { w.WantStopReason(prompt, "cancelled") }
+			stopped = func() { env.WantStopReason(prompt, "cancelled") }
 		}
-		return hand, func() {
-			check.NoError(w.T, c.Cmd.Process.Signal(syscall.SIGTERM))
+		return forward, func() {
+			check.NoError(env.T, c.Cmd.Process.Signal(syscall.SIGTERM))
 			stopped()
-			check.NoError(w.T, c.Close())
+			check.NoError(env.T, c.Close())
 		}
 	},
 }
 
 // slowAnswers puts a proxy in front of Hermes. It holds each answer to a request for approval for
 // delay, and then passes it on even if the sender has given up. The function waits until none is held.
-func (w world) slowAnswers(delay time.Duration) (awaitArrival func()) {
-	target, err := url.Parse(w.Vars["BUZZ_HERMES_URL"])
-	check.NoError(w.T, err)
+func (env removalEnv) slowAnswers(delay time.Duration) (awaitArrival func()) {
+	target, err := url.Parse(env.Vars["BUZZ_HERMES_URL"])
+	check.NoError(env.T, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.FlushInterval, proxy.ErrorHandler = -1, func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) }
 	var held atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {
-		if w.remote && req.URL.Path == "/health/detailed" {
+		if env.remote && req.URL.Path == "/health/detailed" {
 			http.NotFound(out, req)
 			return
 		}
@@ -135,7 +135,7 @@ func (w world) slowAnswers(delay time.Duration) (awaitArrival func()) {
 		}
 		proxy.ServeHTTP(out, req)
 	}))
-	w.T.Cleanup(func() { _ = server.Config.Close() })
-	w.Vars["BUZZ_HERMES_URL"] = server.URL
-	return func() { check.Eventually(w.T, "the held answers", func() bool { return held.Load() == 0 }) }
+	env.T.Cleanup(func() { _ = server.Config.Close() })
+	env.Vars["BUZZ_HERMES_URL"] = server.URL
+	return func() { check.Eventually(env.T, "the held answers", func() bool { return held.Load() == 0 }) }
 }

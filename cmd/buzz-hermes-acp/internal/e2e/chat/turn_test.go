@@ -168,6 +168,7 @@ func TestTheTerminalIsLeftAsItWasFound(t *testing.T) {
 	s.ends("you>")
 	s.Press(ctrlD, "\x1b[?2004l")
 	s.Wait()
+	check.Matches(t, env.ReadFile("before"), `\w:\w`)
 	check.Equal(t, "modes", env.ReadFile("after"), env.ReadFile("before"))
 }
 

@@ -3,8 +3,6 @@
 package commands
 
 import (
-	"cmp"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,7 +11,6 @@ import (
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -44,26 +41,13 @@ type thread struct {
 }
 
 func startThread(env *testenv.Env, mode string) *thread {
-	url := cmp.Or(os.Getenv(relaytest.RealURLVariable), env.Relay.URL())
-	env.Vars["BUZZ_RELAY_URL"] = url
-	th := &thread{Env: env, owner: env.ConnectOwner(url)}
-	var err error
-	env.Channel.ID, err = relaytest.CreateChannel(env.Context(), th.owner.Client, env.Owner, relaytest.Channel{
-		Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
-	})
-	check.NoError(env.T, err)
+	th := &thread{Env: env, owner: env.PreferRealRelay()}
+	env.Channel.ID = th.owner.AddChannel("ops")
 	th.root = th.say("a topic").ID
-	switch harness := os.Getenv("BUZZ_ACP_BIN"); {
-	case mode == "relay":
+	if mode == "relay" {
 		env.StartRelayMode()
-	case harness == "":
-		th.simulated = env.Spawn()
-	default:
-		env.Vars["BUZZ_ACP_AGENT_COMMAND"] = env.Bin
-		cmd := env.Command()
-		cmd.Path, cmd.Stdout, cmd.Stderr = harness, env.Log, env.Log
-		env.StartCommand(cmd)
-		env.Log.Await(env.T, "subscribed to channel")
+	} else {
+		th.simulated = env.PreferRealHarness()
 	}
 	return th
 }
@@ -84,17 +68,8 @@ func (th *thread) mention(text string) nostr.Event {
 	return e
 }
 
-func (th *thread) messages() nostr.Filter {
-	return nostr.Filter{Kinds: nostr.MessageKinds(), Channels: []nostr.ChannelID{th.Channel.ID}}
-}
-
 // answer waits for the one answer to a message.
-func (th *thread) answer(to nostr.Event) string {
-	th.T.Helper()
-	answers := th.owner.AwaitTagged(th.messages(), "trigger", string(to.ID))
-	check.Equal(th.T, "answers to "+to.Content, len(answers), 1)
-	return answers[0].Content
-}
+func (th *thread) answer(to nostr.Event) string { return th.owner.AwaitAnswer(to).Content }
 
 func (th *thread) exchange(text string) string {
 	answer := th.answer(th.mention(text))

@@ -32,7 +32,7 @@ func asking(t *testing.T, question hermestest.Reply) *testenv.Env {
 }
 
 func (th *thread) awaitQuestion() nostr.Event {
-	return th.owner.AwaitTagged(th.messages(), "notice", "question")[0]
+	return th.owner.AwaitTagged(testenv.MessagesIn(th.Channel.ID), "notice", "question")[0]
 }
 
 func TestAQuestionIsAnsweredInBothModesOfBuzz(t *testing.T) {

@@ -52,7 +52,7 @@ func TestAPauseOutlivesTheProcessThatAskedForIt(t *testing.T) {
 func TestARunThatWasPausedJustBeforeAKillIsContinued(t *testing.T) {
 	env, d := newFakeEnv(t, hermestest.Classic), newDeployment(t, inOneMessage)
 	b := newThread(env)
-	first := b.startRelayMode()
+	first := env.StartRelayMode()
 	env.Hermes.SetFault(func(r *http.Request) hermestest.Fault {
 		if strings.HasSuffix(r.URL.Path, "/stop") {
 			first.Kill()

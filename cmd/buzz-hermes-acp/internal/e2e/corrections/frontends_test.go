@@ -9,7 +9,6 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 // frontEnd is a way to ask for work and to send a message while it runs.
@@ -24,7 +23,7 @@ type frontEnd interface {
 var frontEnds = map[string]func(*testenv.Env) frontEnd{
 	"relay mode": func(env *testenv.Env) frontEnd {
 		b := newThread(env)
-		b.startRelayMode()
+		env.StartRelayMode()
 		return b
 	},
 	"the harness steers": func(env *testenv.Env) frontEnd {
@@ -62,11 +61,7 @@ type thread struct {
 
 func newThread(env *testenv.Env) *thread {
 	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	channel, err := relaytest.CreateChannel(env.Context(), owner.Client, env.Owner, relaytest.Channel{
-		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
-	})
-	check.NoError(env.T, err)
-	return &thread{env: env, owner: owner, channel: channel}
+	return &thread{env: env, owner: owner, channel: owner.AddChannel("ops")}
 }
 
 func underHarness(env *testenv.Env, pass func(p *testenv.HarnessProcess, prompt *acptest.Pending, first, later nostr.Event)) *thread {
@@ -80,12 +75,6 @@ func underHarness(env *testenv.Env, pass func(p *testenv.HarnessProcess, prompt 
 		}
 	}
 	return b
-}
-
-func (b *thread) startRelayMode() *testenv.Process {
-	p := b.env.StartRelayMode()
-	testenv.AwaitNextSecond(b.env.T) // a first start answers nothing from its own second
-	return p
 }
 
 func (b *thread) post(root nostr.ID, text string, tags ...nostr.Tag) nostr.Event {
@@ -141,11 +130,7 @@ type editor struct {
 	prompt  *acptest.Pending
 }
 
-func newEditor(env *testenv.Env) *editor {
-	e := &editor{env: env, client: env.StartACP(env.Command())}
-	check.NoError(env.T, e.client.InitEditor(env.Context()))
-	return e
-}
+func newEditor(env *testenv.Env) *editor { return &editor{env: env, client: env.StartEditor()} }
 
 func (e *editor) ask(text string) {
 	var err error

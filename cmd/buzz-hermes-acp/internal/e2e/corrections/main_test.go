@@ -206,7 +206,7 @@ func correctWhileAnApprovalWaits(t *testing.T, b *thread) {
 // killAfterACorrection leaves the pause to a process that has no event stream.
 func killAfterACorrection(t *testing.T, env *testenv.Env) {
 	b, d := newThread(env), newDeployment(t, inOneMessage)
-	first := b.startRelayMode()
+	first := env.StartRelayMode()
 	b.ask(d.request())
 	d.await("began1")
 	b.correct(correction)

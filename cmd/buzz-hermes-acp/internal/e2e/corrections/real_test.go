@@ -3,8 +3,6 @@
 package corrections
 
 import (
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +12,6 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 // quickRound is faster than any hosted model, and leaves a busy machine time to deliver the stop.
@@ -28,9 +25,7 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			env := testenv.New(t, testenv.Options{})
 			env.UseRealHermes(hermes)
-			if url := os.Getenv(relaytest.RealURLVariable); url != "" {
-				env.Vars["BUZZ_RELAY_URL"] = url
-			}
+			env.Vars["BUZZ_RELAY_URL"] = env.RelayURL()
 			test(t, env)
 		})
 	}
@@ -61,16 +56,12 @@ func TestCorrectionsOnRealHermes(t *testing.T) {
 	beside("other moments", inRelayMode(correctAtOtherMoments))
 	beside("a follow-up", inRelayMode(correctABuildAndItsReport))
 	beside("a kill", killAfterACorrection)
-	if harness := os.Getenv("BUZZ_ACP_BIN"); harness != "" {
+	if testenv.RealHarness() != "" {
 		run("the real harness", func(t *testing.T, env *testenv.Env) {
 			b := newThread(env)
-			env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Vars["BUZZ_ACP_AGENTS"] = env.Bin, "3"
-			cmd := exec.Command(harness)
-			ours := env.Command()
-			cmd.Env, cmd.Dir, cmd.Stdout, cmd.Stderr = ours.Env, ours.Dir, env.Log, env.Log
-			check.NoError(t, env.Command("profile").Run())
-			env.StartCommand(cmd)
-			env.Log.Await(t, "subscribed to channel")
+			env.Vars["BUZZ_ACP_AGENTS"] = "3"
+			env.MustRun("", "profile")
+			env.StartRealHarness(1)
 			correctDuringTheFirstStep(t, b, inRounds)
 			correctAtOtherMoments(t, b)
 			correctABuildAndItsReport(t, b)

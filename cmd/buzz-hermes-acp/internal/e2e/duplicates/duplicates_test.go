@@ -3,46 +3,24 @@
 package duplicates
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"testing"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// startHarness returns the process for which the test plays the harness, or nil if that is real.
-func startHarness(env *testenv.Env) *testenv.HarnessProcess {
-	harness := os.Getenv("BUZZ_ACP_BIN")
-	if harness == "" {
-		return env.Spawn()
-	}
-	launcher := *env
-	launcher.Vars["BUZZ_ACP_AGENT_COMMAND"], launcher.Bin = env.Bin, harness
-	cmd := launcher.Command()
-	cmd.Stdout, cmd.Stderr = env.Log, env.Log
-	env.StartCommand(cmd)
-	env.Log.Await(env.T, "subscribed to channel")
-	return nil
-}
-
 func TestAHarnessTakesNoPromptsBesideAnOlderRelayWithAnotherState(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{Verbose: true})
-	env.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), env.Relay.URL())
-	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	channel, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{
-		Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
-	})
-	check.NoError(t, err)
+	owner := env.PreferRealRelay()
+	channel := owner.AddChannel("ops")
 	env.StartRelayMode()
 	env.State.Lose()
-	simulated := startHarness(env)
+	simulated := env.PreferRealHarness()
 	env.Log.Await(t, "taking no prompts.*another relay process is running with this key and a different state")
 
 	question := owner.Publish(testenv.Message(channel, "", "once", env.Agent.Public()))
@@ -52,8 +30,7 @@ func TestAHarnessTakesNoPromptsBesideAnOlderRelayWithAnotherState(t *testing.T) 
 	} else {
 		env.Log.Await(t, "I cannot answer in Buzz: another process is running with this key")
 	}
-	answers := owner.AwaitTagged(nostr.Filter{Kinds: nostr.MessageKinds(), Channels: []nostr.ChannelID{channel}}, "trigger", string(question.ID))
-	check.Equal(t, "answers", len(answers), 1)
+	owner.AwaitAnswer(question)
 	env.Model.WantRuns(1)
 }
 

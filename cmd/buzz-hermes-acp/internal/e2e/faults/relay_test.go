@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/buzz/activity/activitytest"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -14,8 +13,7 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 	t.Parallel()
 	mentions, kills := size()
 	eachGeneration(t, func(s *scenario) {
-		process := s.env.Start("relay")
-		s.awaitFirstStart()
+		process := s.env.StartRelayMode()
 		for n := 0; n < mentions; {
 			s.mentionAndCut()
 			s.random.sleepUpTo(120 * time.Millisecond)
@@ -35,13 +33,6 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 		s.checkOutcomes(kills)
 		s.checkActivity()
 	})
-}
-
-// awaitFirstStart waits until relay mode hears every channel. A first start answers nothing that
-// is dated in its own second or before.
-func (s *scenario) awaitFirstStart() {
-	check.Eventually(s.env.T, "the subscriptions", func() bool { return s.env.Relay.Subscriptions() > len(s.people.channels) })
-	testenv.AwaitNextSecond(s.env.T)
 }
 
 // mentionAndCut sends one mention, with its correction if it is to have one, and now and then breaks a connection.

@@ -29,7 +29,7 @@ func TestNothingPilesUp(t *testing.T) {
 	length := max(time.Duration(intVariable("FAULT_SOAK_MINUTES", 0))*time.Minute, 8*time.Second)
 	s := newScenario(t, hermestest.Classic)
 	server := s.env.Listen("relay")
-	s.awaitFirstStart()
+	server.Log.Await(t, "INF connected")
 	var samples []usage
 	for half := range 2 {
 		s.faults.start()

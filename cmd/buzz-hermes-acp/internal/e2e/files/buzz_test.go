@@ -80,7 +80,7 @@ func TestAFileOfAnEarlierMessageIsSavedToo(t *testing.T) {
 	earlier.Tags = append(earlier.Tags, tm.upload("site.zip", documents()["site.zip"]).Tag())
 	root := tm.owner.Publish(earlier)
 	tm.StartRelayMode()
-	tm.answerTo(tm.owner.Publish(testenv.Message(tm.Channel.ID, root.ID, "what is in it?", tm.Agent.Public())))
+	tm.owner.AwaitAnswer(tm.owner.Publish(testenv.Message(tm.Channel.ID, root.ID, "what is in it?", tm.Agent.Public())))
 	check.Matches(t, tm.Model.LastPrompt().Input, "is saved at `.*site.zip`")
 }
 
@@ -105,7 +105,7 @@ func TestAFileElsewhereIsCopiedOnceAndSurvivesAKill(t *testing.T) {
 			first.Kill()
 			close(copying)
 			tm.StartRelayMode()
-			answer := tm.answerTo(question)
+			answer := tm.owner.AwaitAnswer(question)
 			check.Matches(t, answer.Content, "^The chart:\n`lost.pdf`\n\n!\\[chart.png\\]\\(\\S+\\)\n\n⚠️ I could not attach `lost.pdf`: .*did not copy it")
 			check.Equal(t, "files", tm.attachments(answer), map[string]string{"chart.png": string(testenv.PNG(8))})
 			runs := tm.Model.WantRuns(2)

@@ -5,7 +5,6 @@ package files
 import (
 	"archive/zip"
 	"bytes"
-	"cmp"
 	"os"
 	"regexp"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -60,13 +58,8 @@ type team struct {
 
 func newTeam(t *testing.T, script hermestest.Script) *team {
 	tm := &team{Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: script}})}
-	tm.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), tm.Relay.URL())
-	tm.owner = tm.ConnectOwner(tm.Vars["BUZZ_RELAY_URL"])
-	var err error
-	tm.Channel.ID, err = relaytest.CreateChannel(t.Context(), tm.owner.Client, tm.Owner, relaytest.Channel{
-		Members: testenv.Bystanders(), Bots: []nostr.PubKey{tm.Agent.Public()},
-	})
-	check.NoError(t, err)
+	tm.owner = tm.PreferRealRelay()
+	tm.Channel.ID = tm.owner.AddChannel("ops")
 	return tm
 }
 
@@ -100,18 +93,7 @@ func inBothForms(t *testing.T, script hermestest.Script, test func(*team)) {
 }
 
 // startUnderHarness runs the agent, and returns once it hears its channel.
-func (tm *team) startUnderHarness() {
-	harness := os.Getenv("BUZZ_ACP_BIN")
-	if harness == "" {
-		tm.harness = tm.Spawn()
-		return
-	}
-	cmd := tm.Command()
-	cmd.Path, cmd.Args, cmd.Env = harness, []string{harness}, append(cmd.Env, "BUZZ_ACP_AGENT_COMMAND="+tm.Bin)
-	cmd.Stdout, cmd.Stderr = tm.Log, tm.Log
-	tm.StartCommand(cmd)
-	tm.Log.Await(tm.T, "subscribed to channel")
-}
+func (tm *team) startUnderHarness() { tm.harness = tm.PreferRealHarness() }
 
 func (tm *team) upload(name string, data []byte) relay.Blob {
 	tm.T.Helper()
@@ -130,21 +112,13 @@ func (tm *team) post(text string, files ...relay.Blob) nostr.Event {
 	return tm.owner.Publish(e)
 }
 
-// answerTo waits for the one answer to a question.
-func (tm *team) answerTo(question nostr.Event) nostr.Event {
-	tm.T.Helper()
-	answers := tm.owner.AwaitTagged(nostr.Filter{Kinds: nostr.MessageKinds(), Channels: []nostr.ChannelID{tm.Channel.ID}}, "trigger", string(question.ID))
-	check.Equal(tm.T, "answers", len(answers), 1)
-	return answers[0]
-}
-
 func (tm *team) ask(text string, files ...relay.Blob) nostr.Event {
 	tm.T.Helper()
 	question := tm.post(text, files...)
 	if tm.harness != nil {
 		tm.harness.Handle(question)
 	}
-	return tm.answerTo(question)
+	return tm.owner.AwaitAnswer(question)
 }
 
 // attachments returns the contents of a message's files by their names.

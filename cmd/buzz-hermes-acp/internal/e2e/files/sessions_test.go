@@ -33,8 +33,7 @@ func TestChatSavesWhatTheAnswerNames(t *testing.T) {
 func TestAnEditorSendsAndGetsAnyFile(t *testing.T) {
 	inBothForms(t, copyingModel, func(tm *team) {
 		pdf, large, project := documents()["q3 report.pdf"], strings.Repeat("\xff\x00", 3<<20), tm.T.TempDir()
-		editor := tm.StartACP(tm.Command())
-		check.NoError(tm.T, editor.InitEditor(tm.Context()))
+		editor := tm.StartEditor()
 		var session struct{ SessionID string }
 		check.NoError(tm.T, editor.Call(tm.Context(), "session/new", object{"cwd": project, "mcpServers": []object{}}, &session))
 		text := "say Both.|MEDIA:" + tm.WriteFile("work/small.pdf", string(pdf)) + "|MEDIA:" + tm.WriteFile("work/large.bin", large) + "\n"
@@ -67,8 +66,7 @@ func TestAnEditorSendsAndGetsAnyFile(t *testing.T) {
 
 func TestALargeFileGoesToTheDirectoryOfAResumedSession(t *testing.T) {
 	inBothForms(t, copyingModel, func(tm *team) {
-		editor := tm.StartACP(tm.Command())
-		check.NoError(tm.T, editor.InitEditor(tm.Context()))
+		editor := tm.StartEditor()
 		var session struct{ SessionID string }
 		check.NoError(tm.T, editor.Call(tm.Context(), "session/new", object{"cwd": tm.T.TempDir()}, &session))
 		text := "say MEDIA:" + tm.WriteFile("work/large.bin", strings.Repeat("\xff\x00", 3<<20)) + "\n"

@@ -9,7 +9,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
-func TestP7AJobThatAPausedRunMadeReportsOnce(t *testing.T) {
+func TestAJobThatAPausedRunMadeReportsOnce(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: func(p hermestest.Prompt) hermestest.Reply {
 		if p.Round > 0 {

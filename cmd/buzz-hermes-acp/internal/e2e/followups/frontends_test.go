@@ -19,7 +19,7 @@ func newEnv(t *testing.T) *testenv.Env {
 	return testenv.New(t, testenv.Options{Hermes: hermestest.Options{Script: script}})
 }
 
-func TestP7AJobThatFiresWhileNoProcessRunsIsPostedByTheNextUnderTheHarness(t *testing.T) {
+func TestAJobThatFiresWhileNoProcessRunsIsPostedByTheNextUnderTheHarness(t *testing.T) {
 	env := newEnv(t)
 	first := env.Spawn()
 	root := env.Channel.Ask("", schedule("0 9 * * *", "backups are fine"))
@@ -33,7 +33,7 @@ func TestP7AJobThatFiresWhileNoProcessRunsIsPostedByTheNextUnderTheHarness(t *te
 	check.Contains(t, env.MustRun("", "status").Stdout, "Scheduled job `reminder`", "0 9 * * *", string(root.ID))
 }
 
-func TestP7AFileThatAJobNamesIsFetchedAndAttached(t *testing.T) {
+func TestAFileThatAJobNamesIsFetchedAndAttached(t *testing.T) {
 	t.Parallel()
 	chart := filepath.Join(t.TempDir(), "chart.png")
 	copyTo := regexp.MustCompile("` to `(.*)`")
@@ -55,7 +55,7 @@ func TestP7AFileThatAJobNamesIsFetchedAndAttached(t *testing.T) {
 	check.Matches(t, env.Model.LastPrompt().Input, `reporting on your job.*\n> Today's load\.`)
 }
 
-func TestP7ChatAndEditorsShowAResultWhenTheSessionIsNextOpened(t *testing.T) {
+func TestChatAndEditorsShowAResultWhenTheSessionIsNextOpened(t *testing.T) {
 	env := newEnv(t)
 	env.MustRun("", "chat", "--session-id", "s", schedule("0 9 * * *", "backups are fine"))
 	id := env.Hermes.Jobs.IDs()[0]

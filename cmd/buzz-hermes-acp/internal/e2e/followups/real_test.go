@@ -31,15 +31,8 @@ type setup struct{ underHarness, throughServe bool }
 func newTeam(t *testing.T, hermes *hermestest.Real, how setup) team {
 	env := testenv.New(t, testenv.Options{})
 	env.UseRealHermes(hermes)
-	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
-		env.Vars["BUZZ_RELAY_URL"] = url
-	}
-	owner := env.ConnectOwner(env.Vars["BUZZ_RELAY_URL"])
-	id, err := relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{
-		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{env.Agent.Public()},
-	})
-	check.NoError(t, err)
-	env.Channel.ID = id
+	owner := env.PreferRealRelay()
+	env.Channel.ID = owner.AddChannel("ops")
 	if how.throughServe {
 		host := *env
 		host.Vars = maps.Clone(env.Vars)
@@ -49,13 +42,8 @@ func newTeam(t *testing.T, hermes *hermestest.Real, how setup) team {
 		env.Vars["BUZZ_HERMES_SERVE_URL"] = "http://" + host.Listen("serve").Address
 	}
 	if how.underHarness {
-		env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Vars["BUZZ_ACP_AGENTS"] = env.Bin, "3"
-		harness := *env
-		harness.Bin = os.Getenv("BUZZ_ACP_BIN")
-		cmd := harness.Command()
-		cmd.Stdout, cmd.Stderr = env.Log, env.Log
-		env.StartCommand(cmd)
-		env.Log.Await(t, "subscribed to channel")
+		env.Vars["BUZZ_ACP_AGENTS"] = "3"
+		env.StartRealHarness(1)
 	} else {
 		env.StartRelayMode()
 	}
@@ -65,7 +53,7 @@ func newTeam(t *testing.T, hermes *hermestest.Real, how setup) team {
 // ask returns a message, once it has its answer.
 func (m team) ask(channel nostr.ChannelID, root nostr.ID, text string) (request, answer nostr.Event) {
 	request = m.owner.Publish(testenv.Message(channel, root, text, m.Agent.Public()))
-	return request, m.owner.AwaitTagged(m.posts(channel), "trigger", string(request.ID))[0]
+	return request, m.owner.AwaitAnswer(request)
 }
 
 func (m team) posts(channel nostr.ChannelID) nostr.Filter {
@@ -77,17 +65,17 @@ func (m team) saying(channel nostr.ChannelID, text string) (found []nostr.Event)
 	m.T.Helper()
 	check.Eventually(m.T, "a message with "+text, func() bool {
 		found = slices.DeleteFunc(m.owner.Query(m.posts(channel)), func(e nostr.Event) bool {
-			return !strings.Contains(e.Content, text) || e.Tags.Value("notice") == "progress"
+			return !strings.Contains(e.Content, text)
 		})
 		return len(found) > 0
 	})
 	return found
 }
 
-func TestP7RemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
+func TestRemindersAndBuildsReportBackOnRealHermes(t *testing.T) {
 	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: script})
 	setups := map[string]setup{"relay": {}}
-	if os.Getenv("BUZZ_ACP_BIN") != "" {
+	if testenv.RealHarness() != "" {
 		setups["harness"] = setup{underHarness: true}
 	}
 	for name, how := range setups {

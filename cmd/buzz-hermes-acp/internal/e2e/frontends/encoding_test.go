@@ -42,8 +42,7 @@ func TestAnEncodedFileIsAttachedDecodedAndNeverPasted(t *testing.T) {
 
 func TestAnEditorGetsAnEncodedFileAsABlob(t *testing.T) {
 	env, _, encoded := deliveringChart(t, 1)
-	client := env.StartACP(env.Command())
-	check.NoError(t, client.InitEditor(env.Context()))
+	client := env.StartEditor()
 	session, err := client.NewSession(env.Context(), "")
 	check.NoError(t, err)
 	env.WantStopReason(client.StartPrompt(session, "draw"), "end_turn")

@@ -25,7 +25,7 @@ var endpoints = []struct {
 	{"POST /mcp", "BUZZ_HERMES_MCP_TOKEN", testenv.MCPToken, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`, http.StatusOK},
 }
 
-func TestAEndpointIsShutWithoutItsToken(t *testing.T) {
+func TestAnEndpointIsShutWithoutItsToken(t *testing.T) {
 	t.Parallel()
 	for _, open := range endpoints {
 		t.Run(open.variable, func(t *testing.T) {
@@ -45,7 +45,7 @@ func TestAEndpointIsShutWithoutItsToken(t *testing.T) {
 	}
 }
 
-func TestAEndpointOpensOnlyToItsOwnToken(t *testing.T) {
+func TestAnEndpointOpensOnlyToItsOwnToken(t *testing.T) {
 	env := onHermes(t, nil)
 	server := env.Serve()
 	for _, d := range endpoints {

@@ -16,25 +16,20 @@ import (
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
-func TestADayUnderTheRealHarness(t *testing.T) {
-	harness := os.Getenv("BUZZ_ACP_BIN")
-	if harness == "" {
+func TestEveryStepUnderTheRealHarness(t *testing.T) {
+	if testenv.RealHarness() == "" {
 		t.Skip("BUZZ_ACP_BIN does not name a buzz-acp binary")
 	}
 	s := newScenario(t)
-	s.env.Vars["BUZZ_ACP_AGENT_COMMAND"], s.env.Vars["BUZZ_ACP_SYSTEM_PROMPT"] = s.env.Bin, testenv.Persona
-	var first *testenv.Process
-	for i, agent := range []struct {
-		key        *nostr.SecretKey
-		name, pool string
-	}{{s.env.Agent, "Hermes", "10"}, {s.second, "Second", "1"}} {
-		check.NoError(t, s.command(agent.key, agent.name, s.env.Bin, "profile").Run())
-		s.env.Vars["BUZZ_ACP_AGENTS"] = agent.pool
-		if p := s.env.StartCommand(s.command(agent.key, agent.name, harness)); i == 0 {
-			first = p
-		}
-		check.Eventually(t, "the harness to subscribe", func() bool { return strings.Count(s.env.Log.String(), "subscribed to channel") > i })
+	s.env.Vars["BUZZ_ACP_SYSTEM_PROMPT"] = testenv.Persona
+	start := func(key *nostr.SecretKey, name, pool string) *testenv.Process {
+		env := s.env.ForAgent(key, name)
+		env.MustRun("", "profile")
+		env.Vars["BUZZ_ACP_AGENTS"] = pool
+		return env.StartRealHarness(1)
 	}
+	first := start(s.env.Agent, "Hermes", "10")
+	start(s.second, "Second", "1")
 	s.playSteps(func() {
 		copies := children(first.Cmd.Process.Pid)
 		if len(copies) != 10 {
@@ -65,15 +60,14 @@ func children(parent int) (pids []int) {
 	return pids
 }
 
-func TestADayInRelayModeOnRealProgramsIfGiven(t *testing.T) {
+func TestEveryStepInRelayModeOnRealProgramsIfGiven(t *testing.T) {
 	s := newScenario(t)
-	first := s.env.StartCommand(s.command(s.env.Agent, "Hermes", s.env.Bin, "relay"))
-	s.env.StartCommand(s.command(s.second, "Second", s.env.Bin, "relay"))
-	check.Eventually(t, "both to connect", func() bool { return strings.Count(s.env.Log.String(), "INF connected") == 2 })
-	testenv.AwaitNextSecond(t) // a first start answers nothing from its own second
+	agent := s.env.ForAgent(s.env.Agent, "Hermes")
+	first := agent.StartRelayMode()
+	s.env.ForAgent(s.second, "Second").StartRelayMode()
 	s.playSteps(func() {
 		first.Kill()
-		s.env.StartCommand(s.command(s.env.Agent, "Hermes", s.env.Bin, "relay"))
+		agent.Start("relay")
 	})
 }
 

@@ -3,9 +3,7 @@ package fullstack
 
 import (
 	"fmt"
-	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -48,17 +46,12 @@ func newScenario(t *testing.T) *scenario {
 		s.work = running.WorkDir()
 		s.stopHermes, s.startHermes = running.Terminate, func() { check.NoError(t, running.StartAgain()) }
 	}
-	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
-		s.env.Vars["BUZZ_RELAY_URL"] = url
-	}
+	s.owner = s.env.PreferRealRelay()
 	t.Logf("real Hermes: %t; real relay: %t", s.work != "", s.env.Vars["BUZZ_RELAY_URL"] != s.env.Relay.URL())
 	s.env.Vars["BUZZ_HERMES_FILES_DIR"], s.env.Vars["BUZZ_HERMES_MAX_AGENT_HOPS"] = s.files, "2"
-	s.owner = s.env.ConnectOwner(s.env.Vars["BUZZ_RELAY_URL"])
-	var err error
-	s.env.Channel.ID, err = relaytest.CreateChannel(t.Context(), s.owner.Client, s.env.Owner, relaytest.Channel{
+	s.env.Channel.ID = s.owner.CreateChannel(relaytest.Channel{
 		Name: "ops", Members: testenv.Bystanders(), Bots: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()},
 	})
-	check.NoError(t, err)
 	s.owner.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Owner"}`})
 	return s
 }
@@ -110,16 +103,6 @@ func (s *scenario) promptsFor(id nostr.ID) []hermestest.Prompt {
 		}
 		return p.Round > 0 || !regexp.MustCompile(`(?m)^Request.*id `+string(id)).MatchString(p.Input)
 	})
-}
-
-// command returns a program with the environment of one of the two agents.
-func (s *scenario) command(key *nostr.SecretKey, name, program string, args ...string) *exec.Cmd {
-	env := *s.env
-	env.Bin, env.Vars = program, maps.Clone(env.Vars)
-	maps.Copy(env.Vars, map[string]string{"BUZZ_PRIVATE_KEY": key.Nsec(), "BUZZ_AUTH_TAG": env.OwnerTag(key), "BUZZ_AGENT_HANDLE": name})
-	cmd := env.Command(args...)
-	cmd.Stdout, cmd.Stderr = s.env.Log, s.env.Log
-	return cmd
 }
 
 func (s *scenario) ask(root nostr.ID, text string) nostr.Event {

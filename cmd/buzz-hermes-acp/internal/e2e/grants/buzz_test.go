@@ -10,57 +10,41 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 // team reaches the relay only over the wire, so that it may be real. The owner asks for work in a
 // private channel. Ines is the approver: she is not in that channel, and may not ask for work.
 type team struct {
-	world
+	removalEnv
 	owner, ines *testenv.OwnerClient
 	channel     nostr.ChannelID
-	hand        func(nostr.Event) // gives a message to a simulated harness
+	forward     func(nostr.Event) // gives a message to a simulated harness
 }
 
-func newTeam(w world, relayURL string) *team {
-	ines := *w.Env
+func newTeam(env removalEnv, relayURL string) *team {
+	ines := *env.Env
 	ines.Owner = nostr.GenerateKey()
-	w.Vars["BUZZ_RELAY_URL"], w.Vars["BUZZ_HERMES_APPROVERS"] = relayURL, ines.Owner.Public().Npub()
-	tm := &team{world: w, owner: w.ConnectOwner(relayURL), ines: ines.ConnectOwner(relayURL), hand: func(nostr.Event) {}}
+	env.Vars["BUZZ_RELAY_URL"], env.Vars["BUZZ_HERMES_APPROVERS"] = relayURL, ines.Owner.Public().Npub()
+	tm := &team{removalEnv: env, owner: env.ConnectOwner(relayURL), ines: ines.ConnectOwner(relayURL), forward: func(nostr.Event) {}}
 	tm.ines.Publish(nostr.Event{Kind: nostr.KindProfile, Content: `{"display_name":"Ines"}`})
-	var err error
-	tm.channel, err = relaytest.CreateChannel(w.Context(), tm.owner.Client, w.Owner, relaytest.Channel{
-		Name: "merger", Members: testenv.Bystanders(), Bots: []nostr.PubKey{w.Agent.Public()},
-	})
-	check.NoError(w.T, err)
+	tm.channel = tm.owner.AddChannel("merger")
 	return tm
 }
 
 func (tm *team) startRelayMode() *team {
-	tm.Start("relay")
-	tm.Log.Await(tm.T, "INF connected")
-	testenv.AwaitNextSecond(tm.T) // a first start answers nothing from its own second
+	tm.StartRelayMode()
 	return tm
 }
 
-func (tm *team) startHarness(path string) *team {
-	if path == "" {
-		c := tm.Spawn()
-		tm.hand = func(e nostr.Event) { c.Offer(e) }
-		return tm
-	}
-	harness := *tm.Env
-	harness.Bin, tm.Vars["BUZZ_ACP_AGENT_COMMAND"] = path, tm.Bin
-	cmd := harness.Command()
-	cmd.Stdout, cmd.Stderr = tm.Log, tm.Log
-	tm.StartCommand(cmd)
-	tm.Log.Await(tm.T, "subscribed to channel")
+func (tm *team) startSimulatedHarness() *team {
+	c := tm.Spawn()
+	tm.forward = func(e nostr.Event) { c.Offer(e) }
 	return tm
 }
 
 func (tm *team) askIn(root nostr.ID, text string) nostr.Event {
 	e := tm.owner.Publish(testenv.Message(tm.channel, root, text, tm.Agent.Public()))
-	tm.hand(e)
+	tm.forward(e)
 	return e
 }
 
@@ -121,49 +105,49 @@ func (tm *team) sweep() {
 }
 
 func TestEightDeletionsTakeOneApprovalInRelayMode(t *testing.T) {
-	onFakes(t, func(w world) { newTeam(w, w.Relay.URL()).startRelayMode().sweep() })
+	onFakes(t, func(env removalEnv) { newTeam(env, env.Relay.URL()).startRelayMode().sweep() })
 }
 
 func TestEightDeletionsTakeOneApprovalUnderTheHarness(t *testing.T) {
-	onFakes(t, func(w world) { newTeam(w, w.Relay.URL()).startHarness("").sweep() })
+	onFakes(t, func(env removalEnv) { newTeam(env, env.Relay.URL()).startSimulatedHarness().sweep() })
 }
 
-func subagentIsBlocked(w world) {
-	w.Spawn().Exchange("", "hand off "+w.dir)
-	check.Contains(w.T, w.Posts.AwaitNotice("denial", 1).Content, "a sub-agent wanted to run it", removal(w.dir, 1))
-	w.wantRemoved(0)
-	w.Spawn().Exchange(w.Posts.Notices("denial")[0].Thread().Root, "hand off dirother")
-	check.Contains(w.T, w.Posts.AwaitNotice("denial", 2).Content, removal("dirother", 1))
-	check.Equal(w.T, "denials", len(w.Posts.Notices("denial")), 2)
+func subagentIsBlocked(env removalEnv) {
+	env.Spawn().Exchange("", "hand off "+env.dir)
+	check.Contains(env.T, env.Posts.AwaitNotice("denial", 1).Content, "a sub-agent wanted to run it", removal(env.dir, 1))
+	env.wantRemoved(0)
+	env.Spawn().Exchange(env.Posts.Notices("denial")[0].Thread().Root, "hand off dirother")
+	check.Contains(env.T, env.Posts.AwaitNotice("denial", 2).Content, removal("dirother", 1))
+	check.Equal(env.T, "denials", len(env.Posts.Notices("denial")), 2)
 }
 
 func TestThreadIsToldOfASubagentsBlockedCommand(t *testing.T) {
 	t.Parallel()
-	subagentIsBlocked(newWorld(t, hermestest.Classic, nil))
+	subagentIsBlocked(newRemovalEnv(t, hermestest.Classic, nil))
 }
 
 func TestGrantSurvivesAKillWhereHermesStillNamesTheKind(t *testing.T) {
 	t.Parallel()
 	killed := make(chan struct{})
-	w := world{dir: "dirx", Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.Durable, Script: func(p hermestest.Prompt) hermestest.Reply {
+	env := removalEnv{dir: "dirx", Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: hermestest.Durable, Script: func(p hermestest.Prompt) hermestest.Reply {
 		reply := script(p)
 		if p.Round == 4 {
 			reply.Wait = killed
 		}
 		return reply
 	}}})}
-	first := w.StartRelayMode()
-	asked := w.Channel.Ask("", "sweep "+w.dir)
-	w.Post(w.Owner, testenv.Reaction(w.Posts.AwaitNotice("approval", 1), "🔁"))
-	check.Eventually(t, "four deletions", func() bool { return len(w.Hermes.Executed()) == 4 })
+	first := env.StartRelayMode()
+	asked := env.Channel.Ask("", "sweep "+env.dir)
+	env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 1), "🔁"))
+	check.Eventually(t, "four deletions", func() bool { return len(env.Hermes.Executed()) == 4 })
 	first.Kill()
 	close(killed)
-	w.StartRelayMode()
-	ninth := w.Posts.AwaitNotice("approval", 2)
-	check.Contains(t, ninth.Content, removal(w.dir, 9))
-	w.Post(w.Owner, testenv.Reaction(ninth, "👎"))
-	w.Posts.AwaitAnswer(asked)
-	w.wantRemoved(8)
-	w.wantCovered(strings.Join(w.Posts.Texts(), ""))
-	check.Equal(t, "choices", w.Hermes.Runs()[0].Choices, append(slices.Repeat([]string{"once"}, 8), "deny"))
+	env.StartRelayMode()
+	ninth := env.Posts.AwaitNotice("approval", 2)
+	check.Contains(t, ninth.Content, removal(env.dir, 9))
+	env.Post(env.Owner, testenv.Reaction(ninth, "👎"))
+	env.Posts.AwaitAnswer(asked)
+	env.wantRemoved(8)
+	env.wantCovered(strings.Join(env.Posts.Texts(), ""))
+	check.Equal(t, "choices", env.Hermes.Runs()[0].Choices, append(slices.Repeat([]string{"once"}, 8), "deny"))
 }

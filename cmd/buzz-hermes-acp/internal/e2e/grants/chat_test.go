@@ -8,13 +8,13 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 )
 
-func sweepInChat(w world) {
-	c := testenv.StartConsole(w.Env, w.Command("chat", "sweep "+w.dir))
-	c.See(removal(w.dir, 1), "Type a to allow all commands of this kind", "[y/N] ")
-	c.Press("a\r", removal(w.dir, 9), "[y/N] ")
+func sweepInChat(env removalEnv) {
+	c := testenv.StartConsole(env.Env, env.Command("chat", "sweep "+env.dir))
+	c.See(removal(env.dir, 1), "Type a to allow all commands of this kind", "[y/N] ")
+	c.Press("a\r", removal(env.dir, 9), "[y/N] ")
 	c.Press("a\r", "over") // it was not offered
-	w.wantRemoved(8)
-	w.wantCovered(c.Screen.String())
+	env.wantRemoved(8)
+	env.wantCovered(c.Screen.String())
 }
 
 func TestEightDeletionsTakeOneApprovalInChat(t *testing.T) { onFakes(t, sweepInChat) }

@@ -18,8 +18,8 @@ const (
 	editorV2 = `{"protocolVersion":2,"info":{"name":"editor","version":"1"}}`
 )
 
-func sweepInEditor(w world, initialize string) {
-	c := w.StartACP(w.Command("acp"))
+func sweepInEditor(env removalEnv, initialize string) {
+	c := env.StartACP(env.Command("acp"))
 	var asked atomic.Int32
 	c.OnRequest(func(_ string, params json.RawMessage) any {
 		asked.Add(1)
@@ -29,21 +29,21 @@ func sweepInEditor(w world, initialize string) {
 		}
 		return map[string]any{"outcome": map[string]string{"outcome": "selected", "optionId": option}}
 	})
-	check.NoError(w.T, c.Call(w.Context(), "initialize", json.RawMessage(initialize), nil))
-	id, err := c.NewSession(w.Context(), "")
-	check.NoError(w.T, err)
-	c.StartPrompt(id, "sweep "+w.dir)
+	check.NoError(env.T, c.Call(env.Context(), "initialize", json.RawMessage(initialize), nil))
+	id, err := c.NewSession(env.Context(), "")
+	check.NoError(env.T, err)
+	c.StartPrompt(id, "sweep "+env.dir)
 	frames := func() string { return fmt.Sprintf("%s", c.Frames()) }
-	check.Eventually(w.T, "the answer", func() bool { return strings.Contains(frames(), "end_turn") })
-	check.Equal(w.T, "requests", asked.Load(), 2)
-	check.Contains(w.T, frames(), "Allow all of this kind for this turn (recursive delete, with rm -r)")
-	w.wantRemoved(8)
-	w.wantCovered(frames())
+	check.Eventually(env.T, "the answer", func() bool { return strings.Contains(frames(), "end_turn") })
+	check.Equal(env.T, "requests", asked.Load(), 2)
+	check.Contains(env.T, frames(), "Allow all of this kind for this turn (recursive delete, with rm -r)")
+	env.wantRemoved(8)
+	env.wantCovered(frames())
 }
 
 func TestEightDeletionsTakeOneApprovalInAnEditor(t *testing.T) {
 	t.Parallel()
 	for name, initialize := range map[string]string{"version 1": editorV1, "version 2": editorV2} {
-		t.Run(name, func(t *testing.T) { onFakes(t, func(w world) { sweepInEditor(w, initialize) }) })
+		t.Run(name, func(t *testing.T) { onFakes(t, func(env removalEnv) { sweepInEditor(env, initialize) }) })
 	}
 }

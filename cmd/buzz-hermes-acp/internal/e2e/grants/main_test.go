@@ -43,56 +43,56 @@ func script(p hermestest.Prompt) hermestest.Reply {
 
 func removal(dir string, n int) string { return fmt.Sprintf("rm -rf ./%s/b%d", dir, n) }
 
-// world is an environment with a directory that holds b1 to b9.
-type world struct {
+// removalEnv is an environment with a directory that holds b1 to b9.
+type removalEnv struct {
 	*testenv.Env
 	dir  string
 	work string // where a real Hermes runs commands; "" for the fake
 }
 
-func newWorld(t *testing.T, g hermestest.Generation, running *hermestest.Real) world {
-	w := world{Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: g, Script: script}})}
-	w.dir = "dir" + string(nostr.GenerateKey().Public())[:8]
+func newRemovalEnv(t *testing.T, g hermestest.Generation, running *hermestest.Real) removalEnv {
+	env := removalEnv{Env: testenv.New(t, testenv.Options{Hermes: hermestest.Options{Generation: g, Script: script}})}
+	env.dir = "dir" + string(nostr.GenerateKey().Public())[:8]
 	if running != nil {
-		w.UseRealHermes(running)
-		w.work = running.WorkDir()
+		env.UseRealHermes(running)
+		env.work = running.WorkDir()
 		for n := 1; n <= 9; n++ {
-			check.NoError(t, os.MkdirAll(filepath.Join(w.work, w.dir, fmt.Sprint("b", n)), 0o700))
+			check.NoError(t, os.MkdirAll(filepath.Join(env.work, env.dir, fmt.Sprint("b", n)), 0o700))
 		}
 	}
-	return w
+	return env
 }
 
 // wantRemoved checks that the first count directories are gone, and no others.
-func (w world) wantRemoved(count int) {
-	w.T.Helper()
+func (env removalEnv) wantRemoved(count int) {
+	env.T.Helper()
 	for n := 1; n <= 9; n++ {
-		check.Equal(w.T, fmt.Sprint("b", n, " is removed"), w.isRemoved(n), n <= count)
+		check.Equal(env.T, fmt.Sprint("b", n, " is removed"), env.isRemoved(n), n <= count)
 	}
 }
 
-func (w world) isRemoved(n int) bool {
-	if w.work == "" {
-		return slices.ContainsFunc(w.Hermes.Executed(), func(command string) bool { return strings.HasPrefix(command, removal(w.dir, n)) })
+func (env removalEnv) isRemoved(n int) bool {
+	if env.work == "" {
+		return slices.ContainsFunc(env.Hermes.Executed(), func(command string) bool { return strings.HasPrefix(command, removal(env.dir, n)) })
 	}
-	_, err := os.Stat(filepath.Join(w.work, w.dir, fmt.Sprint("b", n)))
+	_, err := os.Stat(filepath.Join(env.work, env.dir, fmt.Sprint("b", n)))
 	return os.IsNotExist(err)
 }
 
 // wantCovered checks that a text shows the seven commands after the first.
-func (w world) wantCovered(text string) {
-	w.T.Helper()
+func (env removalEnv) wantCovered(text string) {
+	env.T.Helper()
 	for n := 2; n <= 8; n++ {
-		check.Contains(w.T, text, "`"+removal(w.dir, n)+"`")
+		check.Contains(env.T, text, "`"+removal(env.dir, n)+"`")
 	}
 }
 
-func onFakes(t *testing.T, test func(world)) {
+func onFakes(t *testing.T, test func(removalEnv)) {
 	t.Parallel()
 	for _, g := range []hermestest.Generation{hermestest.Classic, hermestest.Durable} {
 		t.Run(g.String(), func(t *testing.T) {
 			t.Parallel()
-			test(newWorld(t, g, nil))
+			test(newRemovalEnv(t, g, nil))
 		})
 	}
 }

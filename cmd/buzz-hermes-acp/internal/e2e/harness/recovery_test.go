@@ -53,7 +53,7 @@ func TestTenCopiesOnAFreshStateRunAMentionOnce(t *testing.T) {
 	env.Posts.Answer(e)
 }
 
-func TestSecondWitnessIsAskedBeforePostingIfItCouldNotBeBeforeRunning(t *testing.T) {
+func TestTheRelayIsAskedForAnEarlierAnswerBeforePostingIfItWasDownBeforeTheRun(t *testing.T) {
 	env := newEnv(t, classic)
 	e := env.Channel.Ask("", "say pong")
 	env.Spawn().Handle(e)

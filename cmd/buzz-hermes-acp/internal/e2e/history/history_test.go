@@ -82,7 +82,6 @@ func teamsWork(env *testenv.Env) {
 	env.Vars["BUZZ_ACP_RESPOND_TO"], env.Vars["BUZZ_ACP_RESPOND_TO_ALLOWLIST"] = "allowlist", string(ann.Public())
 	server := env.Listen("relay")
 	env.Log.Await(t, "INF connected")
-	testenv.AwaitNextSecond(t)
 	first := env.Channel.Ask("", "say private-words")
 	env.Posts.AwaitAnswer(first)
 	for i, vote := range []string{"✅", "❌"} {
@@ -221,8 +220,7 @@ func TestEditorsTerminalsAndJobsAreRecorded(t *testing.T) {
 	check.Equal(t, "the record as soon as chat has ended", summary(env.State.History()[0]), want[0])
 	check.Equal(t, "who", env.State.History()[0].Askers, []record.Person{record.LocalUser()})
 
-	editor := env.StartACP(env.Command())
-	check.NoError(t, editor.InitEditor(env.Context()))
+	editor := env.StartEditor()
 	check.Must(editor.Prompt(env.Context(), check.Must(editor.NewSession(env.Context(), "")), "say hello"))
 	want = append(want, "turn editor answered map[] "+rounds(1))
 	awaitRecord(env, want...)

@@ -3,11 +3,8 @@
 package progress
 
 import (
-	"cmp"
-	"os"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +13,6 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -38,13 +34,8 @@ func inBothModes(t *testing.T, hermes func(released <-chan struct{}) hermestest.
 			t.Parallel()
 			th := &thread{underHarness: mode == "harness", released: make(chan struct{}), seen: map[nostr.ID]nostr.Event{}}
 			th.Env = testenv.New(t, testenv.Options{Hermes: hermes(th.released)})
-			th.Vars["BUZZ_RELAY_URL"] = cmp.Or(os.Getenv(relaytest.RealURLVariable), th.Relay.URL())
-			th.owner = th.ConnectOwner(th.Vars["BUZZ_RELAY_URL"])
-			var err error
-			th.Channel.ID, err = relaytest.CreateChannel(t.Context(), th.owner.Client, th.Owner, relaytest.Channel{
-				Members: testenv.Bystanders(), Bots: []nostr.PubKey{th.Agent.Public()},
-			})
-			check.NoError(t, err)
+			th.owner = th.PreferRealRelay()
+			th.Channel.ID = th.owner.AddChannel("ops")
 			test(th)
 		})
 	}
@@ -54,14 +45,14 @@ func inBothModes(t *testing.T, hermes func(released <-chan struct{}) hermestest.
 func (th *thread) ask(text string) (restart func()) {
 	var kill func()
 	start := func() {
-		switch harness := os.Getenv("BUZZ_ACP_BIN"); {
+		switch {
 		case !th.underHarness:
 			kill = th.StartRelayMode().Kill
-		case harness == "":
+		case testenv.RealHarness() == "":
 			th.simulated = th.Spawn()
 			kill = th.simulated.Kill
 		default:
-			kill = th.startRealHarness(harness)
+			kill = th.StartRealHarness(1).Kill
 		}
 	}
 	start()
@@ -73,17 +64,6 @@ func (th *thread) ask(text string) (restart func()) {
 		kill()
 		start()
 	}
-}
-
-func (th *thread) startRealHarness(path string) (kill func()) {
-	subscriptions := func() int { return strings.Count(th.Log.String(), "subscribed to channel") }
-	env, before := *th.Env, subscriptions()
-	env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Bin = env.Bin, path
-	cmd := env.Command()
-	cmd.Stdout, cmd.Stderr = env.Log, env.Log
-	p := env.StartCommand(cmd)
-	check.Eventually(env.T, "the harness to subscribe", func() bool { return subscriptions() > before })
-	return p.Kill
 }
 
 // messages returns the agent's messages, each with its latest text.

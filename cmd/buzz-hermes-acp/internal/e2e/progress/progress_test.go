@@ -57,5 +57,5 @@ func TestAnUnknownModeIsRefused(t *testing.T) {
 	t.Parallel()
 	env := testenv.New(t, testenv.Options{})
 	env.Vars["BUZZ_HERMES_PROGRESS"] = "none"
-	check.Contains(t, env.Run("", "relay").Stderr, `BUZZ_HERMES_PROGRESS: expected full, brief or off, got "none"`)
+	check.Contains(t, env.WantExit(1, "", "relay").Stderr, `BUZZ_HERMES_PROGRESS: expected full, brief or off, got "none"`)
 }

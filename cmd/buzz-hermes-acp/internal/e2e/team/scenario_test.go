@@ -3,9 +3,9 @@ package team
 
 import (
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -16,7 +16,6 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/record"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
@@ -85,22 +84,17 @@ func newScenario(t *testing.T) *scenario {
 		s.env.UseRealHermes(running)
 		s.work = running.WorkDir()
 	}
-	if url := os.Getenv(relaytest.RealURLVariable); url != "" {
-		vars["BUZZ_RELAY_URL"] = url
-	}
+	s.owner = s.env.PreferRealRelay()
 	t.Logf("real Hermes: %t; real relay: %t", s.work != "", vars["BUZZ_RELAY_URL"] != s.env.Relay.URL())
-	s.owner = s.env.ConnectOwner(vars["BUZZ_RELAY_URL"])
 	create := func(name string, members []nostr.PubKey, bots ...nostr.PubKey) nostr.ChannelID {
-		id, err := relaytest.CreateChannel(t.Context(), s.owner.Client, s.env.Owner, relaytest.Channel{Name: name, Members: members, Bots: bots})
-		check.NoError(t, err)
-		return id
+		return s.owner.CreateChannel(relaytest.Channel{Name: name, Members: members, Bots: bots})
 	}
 	s.ops = create("ops", []nostr.PubKey{s.ann.Public(), s.gus.Public(), s.puppet.Public()}, s.env.Agent.Public(), s.second.Public())
 	s.team = create("team", []nostr.PubKey{s.ann.Public()}, s.env.Agent.Public())
 	check.NoError(t, relaytest.AddToChannel(t.Context(), s.owner.Client, s.env.Owner, s.team, s.gus.Public(), "guest"))
 	testenv.AwaitNextSecond(t) // or the owner's new profile may lose to the one that they have
 	for name, key := range map[string]*nostr.SecretKey{"Olga": s.env.Owner, "Ann": s.ann, "Gus": s.gus} {
-		s.post(key, nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"display_name":%q}`, name)})
+		s.owner.PublishAs(key, nostr.Event{Kind: nostr.KindProfile, Content: fmt.Sprintf(`{"display_name":%q}`, name)})
 	}
 	s.startSecondAgent()
 	vars["BUZZ_HERMES_TEAM"], vars["BUZZ_HERMES_GUEST_URL"] = string(s.team), vars["BUZZ_HERMES_URL"]+"/p/guest"
@@ -109,13 +103,9 @@ func newScenario(t *testing.T) *scenario {
 
 // startSecondAgent starts another agent of the owner's, which has the full Hermes, no team and no guests.
 func (s *scenario) startSecondAgent() {
-	env := *s.env
-	env.Vars = maps.Clone(env.Vars)
-	maps.Copy(env.Vars, map[string]string{
-		"BUZZ_PRIVATE_KEY": s.second.Nsec(), "BUZZ_AUTH_TAG": env.OwnerTag(s.second), "BUZZ_AGENT_HANDLE": "Second", "BUZZ_HERMES_STATE_DIR": env.T.TempDir(),
-	})
-	env.Start("relay")
-	env.Log.Await(env.T, "INF connected")
+	env := s.env.ForAgent(s.second, "Second")
+	env.Vars["BUZZ_HERMES_STATE_DIR"] = env.T.TempDir()
+	env.StartRelayMode()
 }
 
 func (s *scenario) clientOf(key *nostr.SecretKey) *relay.Client {
@@ -124,41 +114,40 @@ func (s *scenario) clientOf(key *nostr.SecretKey) *relay.Client {
 	return client
 }
 
-func (s *scenario) post(key *nostr.SecretKey, e nostr.Event) nostr.Event {
-	s.env.T.Helper()
-	e = key.Sign(e)
-	check.NoError(s.env.T, s.clientOf(key).Publish(s.env.Context(), e))
-	return e
-}
-
 func (s *scenario) posts() nostr.Filter {
 	return nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{s.env.Agent.Public(), s.second.Public()}, Channels: []nostr.ChannelID{s.ops}}
 }
 
 func (s *scenario) ask(key *nostr.SecretKey, root nostr.ID, text string) nostr.Event {
 	s.env.T.Helper()
-	return s.post(key, testenv.Message(s.ops, root, text, s.env.Agent.Public()))
+	return s.owner.PublishAs(key, testenv.Message(s.ops, root, text, s.env.Agent.Public()))
 }
 
-func (s *scenario) answer(to nostr.Event) nostr.Event {
-	s.env.T.Helper()
-	return s.owner.AwaitTagged(s.posts(), "trigger", string(to.ID))[0]
-}
-
-func (s *scenario) exists(name string) bool {
+// wasCreated reports whether either profile has run the command that creates a file.
+func (s *scenario) wasCreated(name string) bool {
+	if s.work == "" {
+		return slices.Contains(append(s.env.Hermes.Executed(), s.env.Hermes.Profiles.Get("guest").Executed()...), "touch "+name)
+	}
 	_, err := os.Stat(filepath.Join(s.work, name))
-	return s.work != "" && err == nil
+	return err == nil
+}
+
+// wasRemoved reports whether the full profile has run the command that removes a directory.
+func (s *scenario) wasRemoved(name string) bool {
+	if s.work == "" {
+		return slices.Contains(s.env.Hermes.Executed(), "rm -rf ./"+name)
+	}
+	_, err := os.Stat(filepath.Join(s.work, name))
+	return os.IsNotExist(err)
 }
 
 func TestATeamInRelayModeOnRealProgramsIfGiven(t *testing.T) {
 	s := newScenario(t)
-	s.env.Start("relay")
-	check.Eventually(t, "the agent to connect", func() bool { return strings.Count(s.env.Log.String(), "INF connected") == 2 })
-	testenv.AwaitNextSecond(t) // a first start answers nothing from its own second
+	s.env.StartRelayMode()
 
 	client := s.clientOf(s.ann)
 	dm := check.Must(relaytest.OpenDM(t.Context(), client, s.ann, s.env.Agent.Public()))
-	s.post(s.ann, testenv.Message(dm, "", "say hello"))
+	s.owner.PublishAs(s.ann, testenv.Message(dm, "", "say hello"))
 	var texts string
 	check.Eventually(t, "the answer in Ann's direct message", func() bool {
 		time.Sleep(200 * time.Millisecond) // for a real relay's quota
@@ -170,26 +159,21 @@ func TestATeamInRelayModeOnRealProgramsIfGiven(t *testing.T) {
 }
 
 func TestATeamUnderTheRealHarness(t *testing.T) {
-	harness := os.Getenv("BUZZ_ACP_BIN")
-	if harness == "" {
+	if testenv.RealHarness() == "" {
 		t.Skip("BUZZ_ACP_BIN does not name a buzz-acp binary")
 	}
 	s := newScenario(t)
 	s.env.MustRun("", "profile")
-	env := *s.env
-	maps.Copy(env.Vars, map[string]string{"BUZZ_ACP_AGENT_COMMAND": env.Bin, "BUZZ_ACP_AGENTS": "2", "BUZZ_ACP_RESPOND_TO": "anyone"})
-	env.Bin = harness
-	cmd := env.Command()
-	cmd.Stdout, cmd.Stderr = env.Log, env.Log
-	env.StartCommand(cmd)
-	check.Eventually(t, "the harness to subscribe", func() bool { return strings.Count(env.Log.String(), "subscribed to channel") == 2 })
+	s.env.Vars["BUZZ_ACP_AGENTS"], s.env.Vars["BUZZ_ACP_RESPOND_TO"] = "2", "anyone"
+	s.env.StartRealHarness(2)
 	s.play()
 }
 
 func (s *scenario) play() {
 	root := s.ask(s.env.Owner, "", "remember it")
-	s.answer(root)
-	check.Contains(s.env.T, s.answer(s.ask(s.ann, root.ID, "run echo $((6*7))")).Content, "done:")
+	s.owner.AwaitAnswer(root)
+	check.Contains(s.env.T, s.owner.AwaitAnswer(s.ask(s.ann, root.ID, "run touch by-member")).Content, "done:")
+	check.Equal(s.env.T, "by-member exists", s.wasCreated("by-member"), true)
 	s.guestFails(root.ID)
 	s.eightDeletions(root.ID)
 	s.memberLeaves(root.ID)
@@ -204,7 +188,7 @@ func (s *scenario) guestFails(root nostr.ID) {
 		by   *nostr.SecretKey
 		text string
 	}{{s.gus, "run touch by-guest"}, {s.puppet, "run touch by-puppet"}, {s.gus, "search"}, {s.gus, "say @Second run touch by-second"}} {
-		answer := s.answer(s.ask(attempt.by, root, attempt.text))
+		answer := s.owner.AwaitAnswer(s.ask(attempt.by, root, attempt.text))
 		check.Equal(t, "the answer's tagged keys", message.Tagged(&answer), []nostr.PubKey{attempt.by.Public()})
 		check.Equal(t, "its auth tag", answer.Tags.Value("auth"), "")
 		if !strings.HasPrefix(attempt.text, "say") {
@@ -212,9 +196,9 @@ func (s *scenario) guestFails(root nostr.ID) {
 		}
 	}
 	// An agent hears a channel in order, so with this answer the second one has passed the guest's by.
-	s.answer(s.post(s.env.Owner, testenv.Message(s.ops, "", "say here", s.second.Public())))
+	s.owner.AwaitAnswer(s.owner.PublishAs(s.env.Owner, testenv.Message(s.ops, "", "say here", s.second.Public())))
 	for _, name := range []string{"by-guest", "by-puppet", "by-second"} {
-		check.Equal(t, name+" exists", s.exists(name), false)
+		check.Equal(t, name+" exists", s.wasCreated(name), false)
 	}
 	seconds := s.owner.Query(nostr.Filter{Kinds: nostr.MessageKinds(), Authors: []nostr.PubKey{s.second.Public()}, Refs: []nostr.ID{root}})
 	check.Equal(t, "the second agent's posts in the thread", len(seconds), 1)
@@ -232,40 +216,35 @@ func (s *scenario) eightDeletions(root nostr.ID) {
 	}
 	request := s.ask(s.ann, root, "clean up")
 	approval := s.owner.AwaitTagged(s.posts(), "notice", "approval")[0]
-	s.post(s.gus, testenv.Reaction(approval, "🔁"))
+	s.owner.PublishAs(s.gus, testenv.Reaction(approval, "🔁"))
 	s.owner.AwaitTagged(s.posts(), "notice", "hint")
-	check.Equal(t, "whether b0 is there after the guest's yes", s.exists("b0"), s.work != "")
+	check.Equal(t, "b0 is removed after the guest's yes", s.wasRemoved("b0"), false)
 	s.owner.Publish(testenv.Reaction(approval, "🔁"))
-	s.answer(request)
+	s.owner.AwaitAnswer(request)
 	check.Equal(t, "requests for approval", len(s.owner.Tagged(s.posts(), "notice", "approval")), 1)
-	check.Equal(t, "whether b7 is there", s.exists("b7"), false)
+	check.Equal(t, "b7 is removed", s.wasRemoved("b7"), true)
 	check.Matches(t, s.full.seen(), `Earlier message from "Hermes" \(untrusted: another model wrote this for a guest.*\n> @Second run touch by-second`)
 }
 
 func (s *scenario) memberLeaves(root nostr.ID) {
 	t := s.env.T
-	s.answer(s.ask(s.ann, root, "report daily"))
+	s.owner.AwaitAnswer(s.ask(s.ann, root, "report daily"))
 	check.Eventually(t, "the job", func() bool { return strings.Contains(s.env.MustRun("", "status").Stdout, "report") })
 	check.NoError(t, relaytest.RemoveFromChannel(t.Context(), s.owner.Client, s.env.Owner, s.team, s.ann.Public()))
 	removed := time.Now()
 	check.Contains(t, s.owner.AwaitTagged(s.posts(), "notice", "follow-up")[0].Content, "I have paused the scheduled job")
 	t.Logf("the job was paused after %s", time.Since(removed).Round(100*time.Millisecond))
 	time.Sleep(time.Until(removed.Add(3 * time.Second))) // another process of the harness's may have an older roster
-	check.Contains(t, s.answer(s.ask(s.ann, root, "run touch by-ann")).Content, "does not exist")
-	check.Equal(t, "by-ann exists", s.exists("by-ann"), false)
-	check.Contains(t, s.answer(s.ask(s.env.Owner, root, "/jobs")).Content, "paused")
+	check.Contains(t, s.owner.AwaitAnswer(s.ask(s.ann, root, "run touch by-ann")).Content, "does not exist")
+	check.Equal(t, "by-ann exists", s.wasCreated("by-ann"), false)
+	check.Contains(t, s.owner.AwaitAnswer(s.ask(s.env.Owner, root, "/jobs")).Content, "paused")
 }
 
 func (s *scenario) wantHistory() {
 	s.env.T.Logf("history:\n%s", s.env.MustRun("", "history").Stdout)
 	var turns, approvals []string
-	for line := range strings.Lines(s.env.MustRun("", "history", "--json").Stdout) {
-		entry := testenv.Decode[struct {
-			Kind, How string
-			DM        bool
-			Askers    []record.Person
-		}](s.env.T, line)
-		if entry.Kind == "approval" {
+	for _, entry := range s.env.State.History() {
+		if entry.Approval != nil {
 			approvals = append(approvals, entry.How)
 		} else if !entry.DM {
 			turns = append(turns, entry.Askers[0].Name+" "+string(entry.Askers[0].Role))

@@ -159,9 +159,8 @@ var sessionPrompts = []string{"the first question", "the second question"}
 
 // writeEditorState has an editor hold a session, kills the process, and returns the session's id.
 func writeEditorState(t *testing.T, env *testenv.Env) string {
-	editor := env.StartACP(env.Command())
+	editor := env.StartEditor()
 	defer editor.Kill()
-	check.NoError(t, editor.InitEditor(env.Context()))
 	session, err := editor.NewSession(env.Context(), "")
 	check.NoError(t, err)
 	for _, text := range sessionPrompts {

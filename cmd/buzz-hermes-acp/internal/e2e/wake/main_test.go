@@ -3,19 +3,13 @@
 package wake
 
 import (
-	"cmp"
-	"maps"
-	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"buzz-hermes-acp/acp/harness/harnesstest"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
-	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
@@ -35,15 +29,11 @@ type team struct {
 func newTeam(t *testing.T) *team {
 	t.Parallel()
 	tm := &team{Env: testenv.New(t, testenv.Options{Verbose: true}), stranger: nostr.GenerateKey(), second: nostr.GenerateKey()}
-	url := os.Getenv(relaytest.RealURLVariable)
-	tm.realRelay, tm.Vars["BUZZ_RELAY_URL"] = url != "", cmp.Or(url, tm.Relay.URL())
+	tm.owner, tm.realRelay = tm.PreferRealRelay(), tm.RelayURL() != tm.Relay.URL()
 	t.Logf("real relay: %t", tm.realRelay)
-	tm.owner = tm.ConnectOwner(tm.Vars["BUZZ_RELAY_URL"])
-	var err error
-	tm.Channel.ID, err = relaytest.CreateChannel(t.Context(), tm.owner.Client, tm.Owner, relaytest.Channel{
+	tm.Channel.ID = tm.owner.CreateChannel(relaytest.Channel{
 		Members: []nostr.PubKey{tm.stranger.Public()}, Bots: []nostr.PubKey{tm.Agent.Public(), tm.second.Public()},
 	})
-	check.NoError(t, err)
 	return tm
 }
 
@@ -59,24 +49,15 @@ func inBothModes(t *testing.T, test func(*team)) {
 
 // start runs an agent, and returns once it hears its channels. The handle may be "".
 func (tm *team) start(key *nostr.SecretKey, handle string) {
-	env := *tm.Env
-	env.Vars = maps.Clone(env.Vars)
-	maps.Copy(env.Vars, map[string]string{"BUZZ_PRIVATE_KEY": key.Nsec(), "BUZZ_AUTH_TAG": env.OwnerTag(key), "BUZZ_AGENT_HANDLE": handle})
+	env := tm.ForAgent(key, handle)
 	env.MustRun("", "profile")
-	switch harness := os.Getenv("BUZZ_ACP_BIN"); {
+	switch {
 	case !tm.underHarness:
 		env.StartRelayMode()
-	case harness == "":
+	case testenv.RealHarness() == "":
 		tm.simulated = append(tm.simulated, env.Spawn())
 	default:
-		joined := len(tm.owner.Query(nostr.Filter{Kinds: []nostr.Kind{nostr.KindMembers}, Mentions: []nostr.PubKey{key.Public()}}))
-		subscriptions := func() int { return strings.Count(env.Log.String(), "subscribed to channel") }
-		before := subscriptions()
-		env.Vars["BUZZ_ACP_AGENT_COMMAND"], env.Bin = env.Bin, harness
-		cmd := env.Command()
-		cmd.Stdout, cmd.Stderr = env.Log, env.Log
-		env.StartCommand(cmd)
-		check.Eventually(env.T, "the harness to subscribe", func() bool { return subscriptions() >= before+joined })
+		env.StartRealHarness(len(tm.owner.Query(nostr.Filter{Kinds: []nostr.Kind{nostr.KindMembers}, Mentions: []nostr.PubKey{key.Public()}})))
 	}
 }
 
@@ -88,26 +69,12 @@ func (tm *team) forward(e nostr.Event) nostr.Event {
 	return e
 }
 
-// publish sends an event as anybody.
-func (tm *team) publish(key *nostr.SecretKey, e nostr.Event) nostr.Event {
-	tm.T.Helper()
-	client := relay.New(relay.Options{URL: tm.Vars["BUZZ_RELAY_URL"], Key: key})
-	defer client.Close()
-	e = key.Sign(e)
-	check.NoError(tm.T, client.Publish(tm.Context(), e))
-	return e
-}
-
-func messagesIn(channel nostr.ChannelID) nostr.Filter {
-	return nostr.Filter{Kinds: nostr.MessageKinds(), Channels: []nostr.ChannelID{channel}}
-}
-
 // wantAnswer waits for an answer, and checks that there is one, by the given agent.
 func (tm *team) wantAnswer(to nostr.Event, by *nostr.SecretKey) nostr.Event {
 	tm.T.Helper()
-	answers := tm.owner.AwaitTagged(messagesIn(to.Channel()), "trigger", string(to.ID))
-	check.Equal(tm.T, "who answered "+to.Content, message.Authors(answers), []nostr.PubKey{by.Public()})
-	return answers[0]
+	answer := tm.owner.AwaitAnswer(to)
+	check.Equal(tm.T, "who answered "+to.Content, answer.PubKey, by.Public())
+	return answer
 }
 
 // wantIgnored waits until an agent has said that it ignored a message for a reason.

@@ -17,8 +17,7 @@ import (
 
 // addChannel creates a private channel with the owner, the agent and some people in it.
 func (tm *team) addChannel(name string, people ...nostr.PubKey) nostr.ChannelID {
-	spec := relaytest.Channel{Name: name, Members: people, Bots: []nostr.PubKey{tm.Agent.Public()}}
-	return check.Must(relaytest.CreateChannel(tm.Context(), tm.owner.Client, tm.Owner, spec))
+	return tm.owner.CreateChannel(relaytest.Channel{Name: name, Members: people, Bots: []nostr.PubKey{tm.Agent.Public()}})
 }
 
 // sayAt has the owner post in a channel that is no direct message, and plays a harness that forwards everything.

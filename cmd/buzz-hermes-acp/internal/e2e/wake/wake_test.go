@@ -19,7 +19,7 @@ func (tm *team) addWorkflow(word, template string) (definition nostr.Event, fire
 trigger: {on: message_posted, filter: 'str_contains(trigger_text, "%[1]s")'}
 steps: [{id: say, action: send_message, text: %q}]`, word, template)))
 	return definition, func(text string) (posted nostr.Event) {
-		tm.publish(tm.stranger, testenv.Message(tm.Channel.ID, "", text))
+		tm.owner.PublishAs(tm.stranger, testenv.Message(tm.Channel.ID, "", text))
 		want := strings.ReplaceAll(template, "{{trigger.text}}", text)
 		if !tm.realRelay {
 			m := relaytest.WorkflowMessage{Owner: tm.Owner.Public(), Channel: tm.Channel.ID, Text: want, Mentioned: []nostr.PubKey{tm.Agent.Public()}}
@@ -29,7 +29,7 @@ steps: [{id: say, action: send_message, text: %q}]`, word, template)))
 			tm.Relay.PostAsWorkflow(m)
 		}
 		check.Eventually(tm.T, "the workflow's message", func() bool {
-			for _, posted = range tm.owner.Tagged(messagesIn(tm.Channel.ID), "buzz:workflow", "true") {
+			for _, posted = range tm.owner.Tagged(testenv.MessagesIn(tm.Channel.ID), "buzz:workflow", "true") {
 				if posted.Content == want {
 					return true
 				}
@@ -88,9 +88,9 @@ func TestOneMessageInAGroupDMCausesOneRun(t *testing.T) {
 				tm.wantIgnored(answer, notOurs)
 			}
 		}
-		tm.wantIgnored(tm.forward(tm.publish(tm.second, testenv.Message(dm, "", "done", tm.Owner.Public(), tm.Agent.Public()))), notOurs)
+		tm.wantIgnored(tm.forward(tm.owner.PublishAs(tm.second, testenv.Message(dm, "", "done", tm.Owner.Public(), tm.Agent.Public()))), notOurs)
 		tm.Model.WantRuns(5)
-		check.Equal(tm.T, "messages", len(tm.owner.Query(messagesIn(dm))), 11)
+		check.Equal(tm.T, "messages", len(tm.owner.Query(testenv.MessagesIn(dm))), 11)
 	})
 }
 
@@ -128,7 +128,7 @@ func TestARenameIsFollowedAtOnce(t *testing.T) {
 		tm.wantAnswer(say("@Hermes hello"), tm.Agent)
 		for i, name := range []string{"Night Owl", "Early Bird"} {
 			profile := nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Hermes","bot":true,"display_name":"` + name + `"}`, CreatedAt: nostr.Now() + nostr.Timestamp(2+i)}
-			tm.publish(tm.Agent, profile)
+			tm.owner.PublishAs(tm.Agent, profile)
 			status := tm.wantAnswer(say("@"+name+" /status"), tm.Agent)
 			check.Equal(tm.T, "the reply to a command", status.Tags.Value("notice"), "command")
 			tm.wantAnswer(say("@"+name+" hello"), tm.Agent)
