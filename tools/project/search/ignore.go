@@ -133,7 +133,7 @@ func (r ignoreRules) with(text string) ignoreRules {
 		line = trimSpaces(strings.TrimSuffix(line, "\r"))
 		if line != "" && line[0] != '#' {
 			line, negated := strings.CutPrefix(line, "!")
-			rules = append(rules, rule{parseWildcard(r.normalise(fromGit.Replace(line))), negated})
+			rules = append(rules, rule{parseWildcard(r.normaliseRule(fromGit.Replace(line))), negated})
 		}
 	}
 	if rules != nil {
@@ -171,7 +171,20 @@ func (r ignoreRules) ignores(name string, isDir bool) bool {
 	return false
 }
 
-// normalise prepares a name or a pattern for comparison. Git compares bytes and folds only ASCII letters,
+// normaliseRule is [ignoreRules.normalise] for a pattern. Git does not fold a capital after a backslash, which then matches nothing.
+func (r ignoreRules) normaliseRule(text string) string {
+	var rule strings.Builder
+	for {
+		plain, rest, _ := strings.Cut(text, `\`)
+		if rest == "" {
+			return rule.String() + r.normalise(text)
+		}
+		rule.WriteString(r.normalise(plain) + `\` + string(rune(rest[0])))
+		text = rest[1:]
+	}
+}
+
+// normalise prepares a name for comparison. Git compares bytes and folds only ASCII letters,
 // so each byte becomes a character of its own.
 func (r ignoreRules) normalise(text string) string {
 	folds := func(c rune) bool { return r.foldCase && 'A' <= c && c <= 'Z' }

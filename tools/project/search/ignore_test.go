@@ -41,6 +41,15 @@ func joined(parts *rapid.Generator[string], most int, separator string) *rapid.G
 
 func oneOf(texts ...string) *rapid.Generator[string] { return rapid.SampledFrom(texts) }
 
+func TestEscapedCapitalMatchesNothingWhenCaseIsIgnored(t *testing.T) {
+	top := project(t, map[string]string{".gitignore": "b*\n!\\B1\n!B2\n!\\b3\n", "b1": "", "b2": "", "b3": ""})
+	git(t, top, "", "init")
+	git(t, top, "", "config", "core.ignoreCase", "true")
+	if listed := expectWhatGitLists(t, top); slices.Contains(listed, "b1") || !slices.Contains(listed, "b2") {
+		t.Fatalf("git lists %q", listed)
+	}
+}
+
 func TestIgnoresWhatGitIgnores(t *testing.T) {
 	top := project(t, nil)
 	git(t, top, "", "init")
