@@ -5,6 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
@@ -36,7 +38,9 @@ func lastRequest(p hermestest.Prompt) string {
 }
 
 func awaitFollowed(env *testenv.Env, jobs int) {
-	check.Eventually(env.T, "the jobs", func() bool { return strings.Count(env.Run("", "status").Stdout, "Followed") == jobs })
+	check.Eventually(env.T, "the jobs", func() bool {
+		return int(gjson.Get(env.MustRun("", "status", "--json").Stdout, "0.follow_ups.#").Int()) == jobs
+	})
 }
 
 // followUps times a job's result, and counts the calls that waiting costs, with one job and with 500.

@@ -74,6 +74,9 @@ func main() {
 
 func runParts(b *testenv.Program) {
 	fmt.Printf("%s/%s, %d cores, %s. Times are medians.\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU(), runtime.Version())
+	if flag.NArg() > 0 && !slices.Contains(flag.Args(), "peer") { // which does this once it has measured the difference
+		reload(testenv.New(b, testenv.Options{}).Bin)
+	}
 	table := ""
 	for _, p := range parts {
 		if flag.NArg() > 0 && !slices.Contains(flag.Args(), p.name) {
