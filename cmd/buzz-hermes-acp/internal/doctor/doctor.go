@@ -187,6 +187,6 @@ func (d *doctor) checkState() {
 		}
 	}
 	if len(d.checks) == before {
-		d.add("state", passed, d.app.Core.StateDir+" is writable and sound", "")
+		d.add("state", passed, "the state in "+dirs.Root+" is sound", "")
 	}
 }

@@ -16,6 +16,8 @@ import (
 
 // Dirs are the state directories that belong to some settings. None of them need hold a state yet.
 type Dirs struct {
+	// Root holds the agents' directories.
+	Root string
 	// Agents are the ones to show, and OtherAgents the rest.
 	Agents, OtherAgents []string
 	Sessions            []string
@@ -34,6 +36,7 @@ func Find(a *app.App, unit service.Unit, all bool) (Dirs, error) {
 			root = unit.StateDir()
 		}
 	}
+	dirs.Root = root
 	var err error
 	if dirs.Agents, err = subdirs("agent-", root); err != nil {
 		return dirs, err

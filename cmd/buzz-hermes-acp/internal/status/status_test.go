@@ -31,7 +31,7 @@ func newStates(t *testing.T) string {
 func TestAConfiguredAgentIsShownAloneAndReadingCreatesNothing(t *testing.T) {
 	root := newStates(t)
 	a, other := &app.App{Core: settings.Core{StateDir: root}}, []string{filepath.Join(root, "agent-other")}
-	everything := Dirs{Agents: other, Sessions: []string{filepath.Join(root, "sessions-provider")}}
+	everything := Dirs{Root: root, Agents: other, Sessions: []string{filepath.Join(root, "sessions-provider")}}
 	check.Equal(t, "with no key", check.Must(Find(a, nil, false)), everything)
 
 	a.Source.Env = settings.Values{settings.RelayURL: "wss://relay.invalid", settings.PrivateKey: nostr.GenerateKey().Hex()}
@@ -54,12 +54,12 @@ func TestTheServicesSettingsLeadToTheServicesState(t *testing.T) {
 		source := settings.Source{Env: env, Installation: settings.Installation{EnvFile: file}}
 		return check.Must(Find(&app.App{Source: source, Core: settings.Core{StateDir: own}}, unit, true))
 	}
-	want := Dirs{Agents: []string{filepath.Join(own, "agent-other")}, Sessions: []string{filepath.Join(own, "sessions-provider")}}
+	want := Dirs{Root: own, Agents: []string{filepath.Join(own, "agent-other")}, Sessions: []string{filepath.Join(own, "sessions-provider")}}
 	check.Equal(t, "with a directory in the environment", find(file, settings.Values{settings.StateDir: own}), want)
 	want.HidesService = true
 	check.Equal(t, "with other settings", find(file+"2", nil), want)
 	check.Equal(t, "with the service's settings", find(file, nil), Dirs{
-		Agents: []string{filepath.Join(services, "agent-other")}, Sessions: []string{filepath.Join(services, "sessions-provider"), want.Sessions[0]},
+		Root: services, Agents: []string{filepath.Join(services, "agent-other")}, Sessions: []string{filepath.Join(services, "sessions-provider"), want.Sessions[0]},
 	})
 }
 
