@@ -90,7 +90,8 @@ func maskCredentials(command string) string {
 				continue
 			}
 			before, value := command[done:start], command[start:match[3]]
-			if open = open.after(before); open == 0 {
+			open = open.after(before)
+			if open == 0 {
 				value = wholeWord(value, command[start:])
 			}
 			out.WriteString(before + maskValue(value, open))

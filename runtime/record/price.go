@@ -183,7 +183,8 @@ func share(turns []Entry, counted store.Usage, total SessionTotal, busy bool) (c
 	var reported store.Usage
 	var uncounted []Entry
 	for _, e := range turns {
-		if reported = plus(reported, e.usage()); tokens(e.usage()) > 0 {
+		reported = plus(reported, e.usage())
+		if tokens(e.usage()) > 0 {
 			complete = append(complete, e)
 		} else {
 			uncounted = append(uncounted, e)
@@ -225,7 +226,8 @@ func (t *Turn) SetUsage(used store.Usage) {
 
 // setCost takes zero for a price that is not known, as the backends do.
 func (t *Turn) setCost(dollars float64) {
-	if dollars = RoundCost(dollars); dollars > 0 && !math.IsInf(dollars, 0) {
+	dollars = RoundCost(dollars)
+	if dollars > 0 && !math.IsInf(dollars, 0) {
 		t.Cost = &dollars
 	}
 }

@@ -38,7 +38,8 @@ func Read(stores []*store.Store, since time.Time) iter.Seq2[[]byte, error] {
 					return
 				}
 			}
-			if cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return len(c.page) == 0 }); len(cursors) == 0 {
+			cursors = slices.DeleteFunc(cursors, func(c *cursor) bool { return len(c.page) == 0 })
+			if len(cursors) == 0 {
 				return
 			}
 			c := slices.MinFunc(cursors, func(a, b *cursor) int { return cmp.Compare(a.page[0].At, b.page[0].At) })

@@ -25,7 +25,7 @@ func (p *PostedApproval) columns() []any {
 	return []any{&p.Event, &p.Conversation, &p.Channel, &p.Thread, &p.DM, &p.Copy, &p.Code, &p.Date, &p.ClosedDate, &p.Answered}
 }
 
-// ApprovalPosts reads and writes what a transaction has about the posts on approvals in Buzz.
+// ApprovalPosts is the table of the posts that ask for approval in Buzz.
 type ApprovalPosts struct{ tx *Tx }
 
 // ApprovalPostsIn returns a transaction's posts on approvals.
@@ -52,30 +52,27 @@ func (a ApprovalPosts) Close(id ConversationID, code string) {
 	a.tx.exec(`UPDATE posted_approvals SET closed_date = ? WHERE conversation = ? AND code = ? AND closed_date = 0`, nostr.Now(), id, code)
 }
 
-// AddHint records that the hint with a key is given, and reports false if it was given before.
-func (a ApprovalPosts) AddHint(key string) bool {
-	return a.tx.exec(`INSERT OR IGNORE INTO approval_hints VALUES (?, ?)`, key, now()) > 0
-}
-
-// HasHint reports whether the hint with a key has been given.
-func (a ApprovalPosts) HasHint(key string) bool {
-	return value[bool](a.tx, `SELECT 1 FROM approval_hints WHERE key = ?`, key)
-}
-
-// AddCovered keeps a command that a grant covered, until its conversation has been shown it.
-func (a ApprovalPosts) AddCovered(id ConversationID, body []byte) {
-	a.tx.exec(`INSERT INTO covered_commands (conversation, body) VALUES (?, ?)`, id, body)
-}
-
-// TakeCovered removes and returns what [ApprovalPosts.AddCovered] has kept, oldest first.
-func (a ApprovalPosts) TakeCovered(id ConversationID) [][]byte {
-	bodies := column[[]byte](a.tx, `SELECT body FROM covered_commands WHERE conversation = ? ORDER BY seq`, id)
-	a.tx.exec(`DELETE FROM covered_commands WHERE conversation = ?`, id)
-	return bodies
-}
-
 func (a ApprovalPosts) prune(before time.Time) {
 	a.tx.exec(`DELETE FROM posted_approvals WHERE date < ?1 AND closed_date < ?1
 		AND conversation NOT IN (SELECT conversation FROM follow_ups WHERE kind = ?2 AND NOT ended)`, before.Unix(), Hire)
-	a.tx.exec(`DELETE FROM approval_hints WHERE given_at < ?`, before.UnixMilli())
+}
+
+// ApprovalHints is the table of the hints that people have been given about answers that did not count.
+type ApprovalHints struct{ tx *Tx }
+
+// ApprovalHintsIn returns the [ApprovalHints] of a transaction.
+func ApprovalHintsIn(tx *Tx) ApprovalHints { return ApprovalHints{tx} }
+
+// Add records that the hint with a key is given.
+func (h ApprovalHints) Add(key string) {
+	h.tx.exec(`INSERT OR IGNORE INTO approval_hints VALUES (?, ?)`, key, now())
+}
+
+// Has reports whether the hint with a key has been given.
+func (h ApprovalHints) Has(key string) bool {
+	return value[bool](h.tx, `SELECT 1 FROM approval_hints WHERE key = ?`, key)
+}
+
+func (h ApprovalHints) prune(before time.Time) {
+	h.tx.exec(`DELETE FROM approval_hints WHERE given_at < ?`, before.UnixMilli())
 }

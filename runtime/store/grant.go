@@ -27,3 +27,21 @@ func (g Grants) Add(grant Grant) {
 func (g Grants) All() []Grant {
 	return all(g.tx, (*Grant).columns, `SELECT kind, approver, grants.request FROM grants JOIN turns ON turn = key WHERE conversation = ?`, g.id)
 }
+
+// CoveredCommands is the table of the commands that a grant has covered, and that their conversation has yet to be shown.
+type CoveredCommands struct{ tx *Tx }
+
+// CoveredCommandsIn returns the [CoveredCommands] of a transaction.
+func CoveredCommandsIn(tx *Tx) CoveredCommands { return CoveredCommands{tx} }
+
+// Add keeps a command.
+func (c CoveredCommands) Add(id ConversationID, body []byte) {
+	c.tx.exec(`INSERT INTO covered_commands (conversation, body) VALUES (?, ?)`, id, body)
+}
+
+// Take removes and returns a conversation's commands, oldest first.
+func (c CoveredCommands) Take(id ConversationID) [][]byte {
+	bodies := column[[]byte](c.tx, `SELECT body FROM covered_commands WHERE conversation = ? ORDER BY seq`, id)
+	c.tx.exec(`DELETE FROM covered_commands WHERE conversation = ?`, id)
+	return bodies
+}

@@ -22,7 +22,8 @@ func (t RecentImages) Add(c Conversation, event nostr.ID, date nostr.Timestamp, 
 
 // Age counts one turn against each of a conversation's recent images.
 func (t RecentImages) Age(id ConversationID) {
-	if t.tx.exec(`UPDATE recent_images SET turns_left = turns_left - 1 WHERE conversation = ?`, id) > 0 {
+	aged := t.tx.exec(`UPDATE recent_images SET turns_left = turns_left - 1 WHERE conversation = ?`, id)
+	if aged > 0 {
 		t.tx.exec(`DELETE FROM recent_images WHERE conversation = ? AND turns_left <= 0`, id)
 	}
 }

@@ -83,7 +83,7 @@ func (t Outbox) Next(q Queue, after int64) (OutboxItem, bool) {
 		q.Conversation, q.Cleanup, after)
 }
 
-// sendingOrder is the order of a queue. A cleanup that waits for its target lets the others pass, since
+// sendingOrder is the order of a queue. A cleanup that waits for its target (state 2, [NeedsTarget]) lets the others pass, since
 // the target may never come and no two cleanups are about the same post.
 const sendingOrder = `state = 2, iif(state = 2, retry_at, 0), seq`
 

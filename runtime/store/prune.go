@@ -20,6 +20,7 @@ func (tx *Tx) Prune(now time.Time) {
 	tx.exec(`DELETE FROM follow_ups WHERE ended AND updated_at < ?`, finished)
 	RecordsIn(tx).Prune(now)
 	ApprovalPostsIn(tx).prune(now.Add(-claimLife))
+	ApprovalHintsIn(tx).prune(now.Add(-claimLife))
 	tx.exec(`DELETE FROM session_images WHERE added_at < ?`, finished)
 	tx.exec(`DELETE FROM counters WHERE kind < 10 AND added_at < ?`, now.Add(-CounterLife).UnixMilli())
 	for _, id := range column[ConversationID](tx, `

@@ -166,7 +166,7 @@ func requestKey(req runtime.Approval) string {
 // keptPost returns the open post that asks about a request, if there is one.
 func (a *Asker) keptPost(id store.ConversationID, req runtime.Approval) (post status.Post, found bool) {
 	var open []status.Post
-	_ = a.opts.Store.Read(func(tx *store.Tx) { open = status.Questions(tx, id) }) // a new post is always safe
+	_ = a.opts.Store.Read(func(tx *store.Tx) { open = status.Approvals(tx, id) }) // a new post is always safe
 	i := slices.IndexFunc(open, func(p status.Post) bool { return req.ID != "" && p.Question.Request == requestKey(req) })
 	if i < 0 {
 		return post, false

@@ -54,7 +54,7 @@ func (l *CoveredList) Add(req runtime.Approval, by string) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	command.DM = l.dmWith(nostr.PubKey(by))
-	if err := opts.Store.Sync(func(tx *store.Tx) { store.ApprovalPostsIn(tx).AddCovered(l.id, message.Encode(command)) }); err != nil {
+	if err := opts.Store.Sync(func(tx *store.Tx) { store.CoveredCommandsIn(tx).Add(l.id, message.Encode(command)) }); err != nil {
 		return err
 	}
 	if l.timer == nil {
@@ -99,7 +99,7 @@ func (l *CoveredList) Flush() {
 func (a *Asker) PostCovered(tx *store.Tx, id store.ConversationID) {
 	var all []coveredCommand
 	byDM := map[nostr.ChannelID][]coveredCommand{}
-	for _, body := range store.ApprovalPostsIn(tx).TakeCovered(id) {
+	for _, body := range store.CoveredCommandsIn(tx).Take(id) {
 		command := message.Decode[coveredCommand](body)
 		all = append(all, command)
 		if command.DM != "" {

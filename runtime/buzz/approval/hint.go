@@ -192,7 +192,7 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	}
 	var hinted, granted bool
 	if err := a.opts.Store.Read(func(tx *store.Tx) {
-		hinted, granted = store.ApprovalPostsIn(tx).HasHint(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
+		hinted, granted = store.ApprovalHintsIn(tx).Has(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
 	}); err != nil {
 		return false, err
 	}
@@ -253,9 +253,10 @@ func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 		a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: miss.place})
 		outsiders := store.CounterIn(tx, store.OutsiderHints)
 		spent := miss.place.Guest && outsiders.Since("", time.Now().Add(-store.CounterLife)).N >= outsiderHintsADay
-		if !needsHint || spent || !store.ApprovalPostsIn(tx).AddHint(miss.key()) {
+		if !needsHint || spent || store.ApprovalHintsIn(tx).Has(miss.key()) {
 			return
 		}
+		store.ApprovalHintsIn(tx).Add(miss.key())
 		if miss.place.Guest {
 			outsiders.Add(e.ID, e.PubKey)
 		}

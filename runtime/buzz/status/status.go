@@ -71,8 +71,8 @@ type Question struct {
 	Closing string `json:"closing,omitempty"`
 }
 
-// Questions returns a conversation's open requests for approval.
-func Questions(tx *store.Tx, id store.ConversationID) []Post {
+// Approvals returns a conversation's open requests for approval.
+func Approvals(tx *store.Tx, id store.ConversationID) []Post {
 	return openPosts(tx, id, store.ApprovalPost)
 }
 
@@ -174,7 +174,7 @@ func (s *Poster) retract(tx *store.Tx, row store.StatusPost, line string) {
 // ClearTurn retracts what a turn posted, once it is over. Its status message stays if its requests go on in another turn.
 func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 	s.CloseModelQuestions(tx, id)
-	for _, p := range Questions(tx, id) {
+	for _, p := range Approvals(tx, id) {
 		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
 	}
 	s.ClearForTakeover(tx, id)
@@ -183,7 +183,7 @@ func (s *Poster) ClearTurn(tx *store.Tx, id store.ConversationID) {
 // ClearForTakeover is [Poster.ClearTurn] for a turn that is taken over. Its requests for approval stay open,
 // except those that name no request of the backend's, since an answer to them could reach none.
 func (s *Poster) ClearForTakeover(tx *store.Tx, id store.ConversationID) {
-	for _, p := range Questions(tx, id) {
+	for _, p := range Approvals(tx, id) {
 		if p.Question.Request == "" {
 			s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Expired))
 		}
