@@ -26,12 +26,13 @@ func TestNothingIsLostOrDoubledUnderTheHarness(t *testing.T) {
 			channels.Go(func() {
 				var batch []nostr.Event
 				for {
-					n := len(s.people.mentions())
+					n := s.people.count()
 					if n < mentions {
 						batch = append(batch, s.people.mention(channel).Event)
 					} else if len(batch) == 0 {
 						return
 					}
+					s.awaitBacklog(maxBacklog, drainTimeout)
 					batch = s.offer(idle, batch, min(kills, n*kills*5/4/mentions))
 				}
 			})
@@ -50,7 +51,7 @@ func (s *scenario) offer(idle chan *testenv.HarnessProcess, batch []nostr.Event,
 	defer func() { idle <- process }()
 	prompt, last := process.Offer(batch...), s.people.find(batch[len(batch)-1].ID)
 	s.faults.restartServers(killsDue)
-	if last.task == correctTask && !s.model.hasRead(last.ID) && awaitUpToASecond(func() bool { return s.model.hasRead(last.ID) }) {
+	if last.task == correctTask && !s.model.hasRead(last.ID) && awaitUpTo(time.Second, func() bool { return s.model.hasRead(last.ID) }) {
 		if correction := s.people.correct(last).Event; process.SteerWith(correction) != nil {
 			again = append(again, correction)
 		}

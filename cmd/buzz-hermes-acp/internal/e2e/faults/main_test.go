@@ -23,6 +23,9 @@ const (
 	approvalTimeout = 15 * time.Second
 	// drainTimeout is how long the agent has to finish its work once the faults have ended.
 	drainTimeout = 3 * time.Minute
+	// maxBacklog is how many mentions may be unread before the next is held back. Otherwise, on a busy
+	// machine, most turns would run after the faults have ended.
+	maxBacklog = 60
 )
 
 // intVariable reads one of the FAULT_ variables, which docs/development.md describes.
@@ -83,6 +86,11 @@ func eachGeneration(t *testing.T, test func(*scenario)) {
 	}
 }
 
+// awaitBacklog waits until at most n mentions have not reached the model, or the time has passed.
+func (s *scenario) awaitBacklog(n int, longest time.Duration) {
+	awaitUpTo(longest, func() bool { return s.people.count()-s.model.countRead() <= n })
+}
+
 // stopFaultsAndDrain ends the faults and waits until the state shows nothing unfinished.
 func (s *scenario) stopFaultsAndDrain() {
 	s.faults.stop()
@@ -91,7 +99,7 @@ func (s *scenario) stopFaultsAndDrain() {
 			return
 		}
 	}
-	s.env.T.Errorf("work is still unfinished:\n%s", s.env.Run("", "status").Stdout)
+	s.env.T.Errorf("work is still unfinished:\n%.4000s", s.env.Run("", "status").Stdout)
 }
 
 // random is safe for concurrent use. The seed fixes the rates and the order of the draws; which call gets

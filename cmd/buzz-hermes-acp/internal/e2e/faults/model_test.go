@@ -136,9 +136,9 @@ func (m *model) countRead() int {
 	return len(m.readings)
 }
 
-// awaitUpToASecond gives the agent a moment for something that a fault may keep from happening.
-func awaitUpToASecond(happened func() bool) bool {
-	for deadline := time.Now().Add(time.Second); !happened(); time.Sleep(20 * time.Millisecond) {
+// awaitUpTo gives the agent some time for something that a fault may keep from happening.
+func awaitUpTo(longest time.Duration, happened func() bool) bool {
+	for deadline := time.Now().Add(longest); !happened(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}

@@ -135,7 +135,7 @@ func wantSome(t check.T, what string, n int) {
 // checkMentions asserts that every mention ended in an answer or a notice, ran and was answered at most
 // once, and was answered where it asked. Nearly all must have been answered.
 func (s *scenario) checkMentions(t tally) {
-	test, mentions := s.env.T, len(s.people.mentions())
+	test, mentions := s.env.T, s.people.count()
 	test.Logf("%d mentions, %d kills, %d restarts of Hermes, %d of the relay: %d answered, %d told why not, %d lost, %d answered twice, %d run twice, %d misplaced",
 		mentions, s.faults.kills, s.faults.hermes.count, s.faults.relay.count,
 		len(t.answered), len(t.noticed), len(t.lost), len(t.doubled), len(t.rerun), len(t.misplaced))

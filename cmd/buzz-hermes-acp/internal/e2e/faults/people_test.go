@@ -139,6 +139,12 @@ func (p *people) mentions() []mention {
 	return slices.Clone(p.sent)
 }
 
+func (p *people) count() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.sent)
+}
+
 func (p *people) find(id nostr.ID) mention {
 	p.mu.Lock()
 	defer p.mu.Unlock()

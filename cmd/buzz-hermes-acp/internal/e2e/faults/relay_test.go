@@ -17,9 +17,10 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 		for n := 0; n < mentions; {
 			s.mentionAndCut()
 			s.random.sleepUpTo(120 * time.Millisecond)
-			// Without this, most kills would hit a process that is still connecting, and most turns would run after the faults.
-			n = len(s.people.mentions())
-			awaitUpToASecond(func() bool { return n-s.model.countRead() <= 2*len(s.people.channels) })
+			n = s.people.count()
+			// Without this, most kills would hit a process that is still connecting. A frozen socket may keep the backlog for a minute.
+			s.awaitBacklog(2*len(s.people.channels), time.Second)
+			s.awaitBacklog(maxBacklog, drainTimeout)
 			if s.random.oneIn(60) {
 				s.env.Relay.FreezeSockets()
 			}
@@ -38,7 +39,7 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 // mentionAndCut sends one mention, with its correction if it is to have one, and now and then breaks a connection.
 func (s *scenario) mentionAndCut() {
 	if m := s.people.mention(s.people.anyChannel()); m.task == correctTask {
-		awaitUpToASecond(func() bool { return s.model.hasRead(m.ID) })
+		awaitUpTo(time.Second, func() bool { return s.model.hasRead(m.ID) })
 		s.people.correct(m)
 	}
 	switch s.random.intN(40) {

@@ -35,6 +35,7 @@ func TestNothingPilesUp(t *testing.T) {
 		s.faults.start()
 		for end := time.Now().Add(length / 2); time.Now().Before(end); s.random.sleepUpTo(400 * time.Millisecond) {
 			s.mentionAndCut()
+			s.awaitBacklog(maxBacklog, drainTimeout)
 			if length > time.Minute && s.random.oneIn(600) {
 				s.env.Relay.FreezeSockets() // it takes most of a minute to notice
 			}
@@ -42,14 +43,14 @@ func TestNothingPilesUp(t *testing.T) {
 		s.stopFaultsAndDrain()
 		check.Eventually(t, "the watchers of follow-ups to release their locks", func() bool { return s.measure(server).locks <= lifelongLocks })
 		samples = append(samples, s.measure(server))
-		t.Logf("after half %d and %d mentions: %+v", half+1, len(s.people.mentions()), samples[half])
+		t.Logf("after half %d and %d mentions: %+v", half+1, s.people.count(), samples[half])
 	}
 	s.checkOutcomes(0)
 	s.checkActivity()
 	// Idle connections come and go, and the state keeps under 3 KiB for each mention until it is pruned.
 	early, late := samples[0], samples[1]
 	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+40 || late.descriptors > early.descriptors+20 ||
-		late.stateKiB > 8192+3*float64(len(s.people.mentions())) {
+		late.stateKiB > 8192+3*float64(s.people.count()) {
 		t.Errorf("usage grew from %+v to %+v", early, late)
 	}
 }
