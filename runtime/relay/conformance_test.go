@@ -34,6 +34,7 @@ func TestConformance(t *testing.T) {
 		"the window is checked before duplicates":       timestampWindow,
 		"a request's signature must fit it":             requestSignatures,
 		"what is refused for good":                      permanentRefusals,
+		"NUL is an internal error":                      nulIsNotStored,
 		"a guest may post":                              guestsPost,
 		"our own tags are kept":                         extraTags,
 		"reactions belong to their target's channel":    reactions,
@@ -167,6 +168,7 @@ func permanentRefusals(s channelEnv) {
 	stranger := s.stranger()
 	refused(s.T, stranger.try(s.message()), relay.Permanent, "not a channel member")
 	refused(s.T, s.bot.try(nostr.Event{Kind: nostr.KindMessage}), relay.Permanent, "h tag")
+	refused(s.T, s.bot.try(s.event(nostr.KindMessage, "a", nostr.Tag{})), relay.Permanent, "invalid event JSON")
 	refused(s.T, s.bot.try(s.event(43001, "")), relay.Permanent, "unknown event kind")
 	refused(s.T, s.bot.try(s.event(nostr.KindMessage, strings.Repeat("x", 256<<10+1))), relay.Permanent, "maximum size")
 	refused(s.T, s.bot.Publish(s.Context(), s.owner.key.Sign(s.message())), relay.Permanent, "authenticated identity")
@@ -174,6 +176,11 @@ func permanentRefusals(s channelEnv) {
 	refused(s.T, s.bot.ClaimInvite(s.Context(), "no.such-code"), relay.Permanent, "not valid")
 	secret := s.owner.post(s.message())
 	s.same(stranger.find(s.messages(), nostr.Filter{IDs: list(secret.ID)}))
+}
+
+func nulIsNotStored(s channelEnv) {
+	refused(s.T, s.bot.try(s.event(nostr.KindMessage, "a\x00")), relay.Transient, "internal server error")
+	refused(s.T, s.bot.try(s.event(nostr.KindMessage, "a", nostr.Tag{"x", "a\x00"})), relay.Transient, "internal server error")
 }
 
 // The agent takes a description without a rule for guests to mean this.

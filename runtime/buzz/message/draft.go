@@ -97,11 +97,22 @@ func (s *Signer) Self() nostr.PubKey { return s.Key.Public() }
 func (s *Signer) Sign(e nostr.Event) nostr.Event {
 	// A relay's database cannot store NUL, so such an event would block its queue for ever.
 	e.Content = strings.ReplaceAll(s.Mask(e.Content), "\x00", " ")
-	e.Tags = withinNotifyLimit(e.Tags)
+	e.Tags = withoutNUL(withinNotifyLimit(e.Tags))
 	if s.Auth != nil && e.Tags.Value("auth") == "" && !IsForGuest(&e) {
 		e.Tags = append(e.Tags, s.Auth.Tag())
 	}
 	return s.Key.Sign(e)
+}
+
+func withoutNUL(tags nostr.Tags) nostr.Tags {
+	tags = slices.Clone(tags)
+	for i, tag := range tags {
+		tags[i] = slices.Clone(tag)
+		for j, value := range tag {
+			tags[i][j] = strings.ReplaceAll(value, "\x00", " ")
+		}
+	}
+	return tags
 }
 
 // SignDraft splits a draft into parts that Buzz's clients accept, and signs each.

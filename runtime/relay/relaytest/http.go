@@ -244,7 +244,7 @@ func (s *server) authorized(handle func(request, nostr.PubKey) *reply) func(requ
 }
 
 func (s *server) postEvent(req request, key nostr.PubKey) *reply {
-	if req.event == nil || req.event.Tags == nil {
+	if req.event == nil || !hasWellFormedTags(req.event) {
 		return fail(http.StatusBadRequest, "invalid event JSON")
 	}
 	if isEphemeral(req.event.Kind) && !s.state.later().takesOverHTTP(req.event.Kind) {
@@ -256,6 +256,8 @@ func (s *server) postEvent(req request, key nostr.PubKey) *reply {
 	switch v := s.state.ingest(*req.event, key); {
 	case v.accepted, strings.HasPrefix(v.message, "duplicate:"):
 		return &reply{http.StatusOK, map[string]any{"event_id": req.event.ID, "accepted": v.accepted, "message": v.message}}
+	case v.message == internalError:
+		return fail(http.StatusInternalServerError, "internal server error")
 	case strings.HasPrefix(v.message, "blocked:"), strings.Contains(v.message, "timed out"), strings.Contains(v.message, "authenticated identity"):
 		return fail(http.StatusForbidden, v.message)
 	default:

@@ -1,6 +1,8 @@
 package relaytest
 
 import (
+	"slices"
+
 	"buzz-hermes-acp/runtime/nostr"
 )
 
@@ -14,6 +16,11 @@ const (
 type ack struct {
 	accepted bool
 	message  string
+}
+
+// hasWellFormedTags reports whether the relay can parse an event's tags.
+func hasWellFormedTags(e *nostr.Event) bool {
+	return e.Tags != nil && !slices.ContainsFunc(e.Tags, func(tag nostr.Tag) bool { return len(tag) == 0 })
 }
 
 // ingest takes an event from a sender, who is "" on a relay that does not authenticate.

@@ -20,7 +20,7 @@ type eventRules struct{ st *state }
 // check applies every rule.
 func (r eventRules) check(e *nostr.Event) string {
 	rules := []func(*nostr.Event) string{
-		r.checkEnvelope, r.checkKind, r.checkChannel, r.checkContent, r.st.later().checkEvent, r.checkAttachments, r.checkThread,
+		r.checkEnvelope, r.checkKind, r.checkChannel, r.checkContent, r.st.later().checkEvent, r.checkAttachments, r.checkThread, r.checkStorable,
 	}
 	for _, rule := range rules {
 		if refusal := rule(e); refusal != "" {
@@ -29,6 +29,8 @@ func (r eventRules) check(e *nostr.Event) string {
 	}
 	return ""
 }
+
+const internalError = "error: internal server error"
 
 const (
 	maxContent = 256 << 10
@@ -55,6 +57,15 @@ func (r eventRules) checkEnvelope(e *nostr.Event) string {
 		return "blocked: you are banned from this community"
 	case muted > r.st.now():
 		return fmt.Sprintf("restricted: you are timed out until %d", muted)
+	}
+	return ""
+}
+
+// checkStorable imitates the failure of the relay's database, which takes no NUL.
+func (r eventRules) checkStorable(e *nostr.Event) string {
+	hasNUL := func(text string) bool { return strings.ContainsRune(text, 0) }
+	if !r.st.opts.Plain && !isEphemeral(e.Kind) && (hasNUL(e.Content) || slices.ContainsFunc(slices.Concat(e.Tags...), hasNUL)) {
+		return internalError
 	}
 	return ""
 }

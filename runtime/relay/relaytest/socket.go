@@ -137,7 +137,7 @@ func (c *conn) handle(data []byte) {
 	case verb == "AUTH" && json.Unmarshal(frame[1], &e) == nil:
 		refusal := c.authenticate(&e)
 		c.send("OK", e.ID, refusal == "", refusal)
-	case verb == "EVENT" && json.Unmarshal(frame[1], &e) == nil && e.Tags != nil:
+	case verb == "EVENT" && json.Unmarshal(frame[1], &e) == nil && hasWellFormedTags(&e):
 		c.publish(e)
 	case verb == "REQ" && json.Unmarshal(frame[1], &id) == nil:
 		filters := make([]nostr.Filter, len(frame)-2)

@@ -160,6 +160,18 @@ func TestTheLastOfQuickEditsIsTheOneThatShows(t *testing.T) {
 	})
 }
 
+func TestANULInAToolsArgumentDoesNotBlockTheAnswer(t *testing.T) {
+	model := newManualModel(t)
+	env := onHermes(t, model.script)
+	server, asked := env.Serve(), env.Channel.Ask("", "show it")
+	model.during(env, asked, func(token string) string {
+		mustCallTool(t, server, "post_diff", args{"token": token, "diff": "+a", "repo": "https://git.example/r", "commit": "abcdef0", "description": "a\x00b"})
+		return "done"
+	})
+	env.Posts.AwaitAnswer(asked)
+	check.Equal(t, "the description", env.Posts.OfKind(nostr.KindDiff)[0].Tags.Value("description"), "a b")
+}
+
 func TestAModelsRefusedCallIsNotKeptAsUndelivered(t *testing.T) {
 	model := newManualModel(t)
 	env := onHermes(t, model.script)
