@@ -78,7 +78,7 @@ func (h harnessRole) parsePrompt(blocks []sdk.ContentBlock) (promptBody, error) 
 	texts := textsOf(blocks)
 	parsed, err := harness.Parse(texts)
 	if err != nil {
-		return nil, rpcError(codeInvalidParams, "Nothing was run, because %v.", err)
+		return nil, rpcError(codeInvalidParams, "Nothing was run: %v.", err)
 	}
 	if len(parsed.Events) > 0 {
 		// If an event is a slash command, the harness repeats the command as the first block.

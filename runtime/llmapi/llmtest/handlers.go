@@ -9,7 +9,8 @@ import (
 
 // Respond returns a handler that sends a fixed reply. header holds names and values in turn.
 func Respond(status int, body string, header ...string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // closing a connection with unread bytes resets it, which cuts a long reply off
 		for pair := range slices.Chunk(header, 2) {
 			w.Header().Set(pair[0], pair[1])
 		}

@@ -41,6 +41,8 @@ func (env *Env) measure(pid, size int, send func() string) Cost {
 	idle, err := Memory(pid, "VmRSS")
 	check.NoError(env.T, err)
 	reply := send()
+	// An input that was lost on its way, or is malformed, would cost nothing and prove nothing.
+	check.Matches(env.T, reply, `"result":|^end_turn|the limit (of|is) \d`)
 	peak, err := Memory(pid, "VmHWM")
 	check.NoError(env.T, err)
 	return Cost{float64(size) / (1 << 20), peak - idle, reply}
