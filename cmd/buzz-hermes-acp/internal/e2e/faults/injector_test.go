@@ -25,6 +25,10 @@ type faultInjector struct {
 	env    *testenv.Env
 	random *random
 
+	// spareSubscriptions gives those a tenth of the faults. A new socket makes over a dozen, and a fault in any
+	// may cut it. A process that is never restarted would so spend most of its time in the longest pause.
+	spareSubscriptions bool
+
 	hermes, relay restarter
 	relayDown     atomic.Bool
 
@@ -33,9 +37,12 @@ type faultInjector struct {
 }
 
 func (f *faultInjector) start() {
-	f.env.Relay.SetFault(func(relaytest.Call) relaytest.Fault {
+	f.env.Relay.SetFault(func(call relaytest.Call) relaytest.Fault {
 		if f.relayDown.Load() {
 			return relaytest.Fault{Drop: true}
+		}
+		if f.spareSubscriptions && call.Path == "REQ" && !f.random.oneIn(10) {
+			return relaytest.Fault{}
 		}
 		return pick(f.random, relaytest.Fault{DropAck: true}, relaytest.Fault{DropAck: true}, relaytest.Fault{Drop: true},
 			relaytest.Fault{Status: http.StatusInternalServerError},

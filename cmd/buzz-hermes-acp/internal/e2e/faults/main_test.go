@@ -73,7 +73,6 @@ func newScenario(t *testing.T, generation hermestest.Generation) *scenario {
 	s.approvals, s.questions = newApprovals(s.people), newQuestions(s.people)
 	s.model = newModel(s)
 	s.faults = &faultInjector{env: s.env, random: s.random}
-	s.faults.start()
 	return s
 }
 
@@ -81,7 +80,9 @@ func eachGeneration(t *testing.T, test func(*scenario)) {
 	for _, generation := range []hermestest.Generation{hermestest.Classic, hermestest.Modern, hermestest.Durable} {
 		t.Run(generation.String(), func(t *testing.T) {
 			t.Parallel()
-			test(newScenario(t, generation))
+			s := newScenario(t, generation)
+			s.faults.start()
+			test(s)
 		})
 	}
 }

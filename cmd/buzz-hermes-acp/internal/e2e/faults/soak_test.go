@@ -28,6 +28,7 @@ func TestNothingPilesUp(t *testing.T) {
 	}
 	length := max(time.Duration(intVariable("FAULT_SOAK_MINUTES", 0))*time.Minute, 8*time.Second)
 	s := newScenario(t, hermestest.Classic)
+	s.faults.spareSubscriptions = true
 	server := s.env.Listen("relay")
 	server.Log.Await(t, "INF connected")
 	var samples []usage
