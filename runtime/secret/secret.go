@@ -45,11 +45,39 @@ func (s Set) Mask(text string) string { return s.maskFrom(text, 0) }
 
 // maskFrom masks text[start:], in which a secret may have begun before start.
 func (s Set) maskFrom(text string, start int) string {
-	s = s.current()
-	if len(text) >= sampleFrom && !s.mayOccurIn(text) {
+	hidden := s.find(text)
+	if hidden == nil {
 		return text[start:]
 	}
-	var hidden []bool
+	var out strings.Builder
+	for i := start; i < len(text); i++ {
+		if !hidden[i] {
+			out.WriteByte(text[i])
+		} else if i == start || !hidden[i-1] {
+			out.WriteString(Placeholder)
+		}
+	}
+	return out.String()
+}
+
+// Split cuts text at both ends of each secret. The pieces at odd indexes are what [Set.Mask] hides.
+func (s Set) Split(text string) (pieces []string) {
+	start, inSecret := 0, false
+	for i, hidden := range s.find(text) {
+		if hidden != inSecret {
+			pieces = append(pieces, text[start:i])
+			start, inSecret = i, hidden
+		}
+	}
+	return append(pieces, text[start:])
+}
+
+// find says of each byte of text whether it belongs to a secret. It returns nil if none does.
+func (s Set) find(text string) (hidden []bool) {
+	s = s.current()
+	if len(text) >= sampleFrom && !s.mayOccurIn(text) {
+		return nil
+	}
 	var folded string
 	for _, v := range s.values {
 		if len(v) > len(text) {
@@ -72,18 +100,7 @@ func (s Set) maskFrom(text string, start int) string {
 			}
 		}
 	}
-	if hidden == nil {
-		return text[start:]
-	}
-	var out strings.Builder
-	for i := start; i < len(text); i++ {
-		if !hidden[i] {
-			out.WriteByte(text[i])
-		} else if i == start || !hidden[i-1] {
-			out.WriteString(Placeholder)
-		}
-	}
-	return out.String()
+	return hidden
 }
 
 // minStart is the length from which [Set.MaskStarts] takes text for the start of a secret. Ordinary words

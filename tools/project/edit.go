@@ -42,7 +42,12 @@ func (op *operation) edit(ctx context.Context, args editArgs) (string, error) {
 		return "", fileError(f, errNotUTF8)
 	}
 	from, to := inLineEndsOf(old, args.OldText), inLineEndsOf(old, args.NewText)
-	switch count := strings.Count(old, from); {
+	// Only what the model is shown can match, or an edit could damage a secret and its result could give one away.
+	pieces, count := op.project.route.Secrets.Split(old), 0
+	for i := 0; i < len(pieces); i += 2 {
+		count += strings.Count(pieces[i], from)
+	}
+	switch {
 	case from == "":
 		err = errors.New("old_text is empty; use project_write for a whole file")
 	case count == 0:
@@ -55,7 +60,10 @@ func (op *operation) edit(ctx context.Context, args editArgs) (string, error) {
 	if err != nil {
 		return "", fileError(f, err)
 	}
-	return op.change(ctx, f, runtime.Diff{Path: f.Path, Old: old, New: strings.ReplaceAll(old, from, to)})
+	for i := 0; i < len(pieces); i += 2 {
+		pieces[i] = strings.ReplaceAll(pieces[i], from, to)
+	}
+	return op.change(ctx, f, runtime.Diff{Path: f.Path, Old: old, New: strings.Join(pieces, "")})
 }
 
 type writeArgs struct {

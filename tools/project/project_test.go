@@ -14,6 +14,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/secret"
 	"buzz-hermes-acp/tools/project/link"
 	"buzz-hermes-acp/tools/project/workspace"
 )
@@ -192,6 +193,18 @@ func TestChangesKeepTheFilesForm(t *testing.T) {
 			check.Equal(t, c.args, turn.saved(), c.after)
 		})
 	}
+}
+
+func TestEditNeitherFindsNorChangesASecret(t *testing.T) {
+	const key = "s3cret-0123456789"
+	inTurn(t, "port = 123\nkey = "+key+"\n", func(t *testing.T, turn *testTurn) {
+		turn.project.route.Secrets = secret.Set{}.With(key)
+		rightGuess := turn.call("project_edit", `{"path":"a.txt","old_text":"key = s3c","new_text":"key = s3c"}`)
+		wrongGuess := turn.call("project_edit", `{"path":"a.txt","old_text":"key = xyz","new_text":"key = xyz"}`)
+		check.Equal(t, "the answer to a right guess", rightGuess, wrongGuess)
+		check.Contains(t, turn.call("project_edit", `{"path":"a.txt","old_text":"123","new_text":"80","replace_all":true}`), "written")
+		check.Equal(t, "the file", turn.saved(), "port = 80\nkey = "+key+"\n")
+	})
 }
 
 func TestReadGivesTheRightCharactersOrTheCause(t *testing.T) {
