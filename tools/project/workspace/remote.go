@@ -121,9 +121,20 @@ func (w Remote) Write(ctx context.Context, f File, content string) error {
 // grepWidth is the most bytes of a line that a search returns.
 const grepWidth = 400
 
-// grep is a script that prints the first $1 lines of a search, cut to $2 bytes. The search has the other arguments.
-const grep = `n=$1 width=$2; shift 2
-` + git + ` -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b "1-$width" | head -n "$n"`
+// grepHasMore is the status with which the script grep says that it has left lines out.
+const grepHasMore = 3
+
+// grep is a script that prints the first $1 lines of a search, cut to $2 bytes. It stops short of $3 bytes in all, even if
+// a terminal ends each line with two, since an editor keeps only the end of more. The search has the other arguments.
+const grep = `n=$1 width=$2 room=$3; shift 3
+` + git + ` -c core.quotePath=false -c grep.fullName=false grep --no-index --exclude-standard --no-color -E "$@" 2>&1 | cut -b "1-$width" | {
+LC_ALL=C
+while IFS= read -r line; do
+n=$((n - 1)) room=$((room - ${#line} - 2))
+[ "$n" -ge 0 ] && [ "$room" -ge 0 ] || exit 3
+printf '%s\n' "$line"
+done
+}`
 
 // Search implements [Workspace], with git grep. That follows no link.
 func (w Remote) Search(ctx context.Context, q Query) (string, error) {
@@ -143,7 +154,7 @@ func (w Remote) Search(ctx context.Context, q Query) (string, error) {
 	}
 	args = append(args, "--")
 	args = append(args, pathspecs(q)...)
-	exit, err := w.script(ctx, grep, append([]string{strconv.Itoa(limit), strconv.Itoa(grepWidth)}, args...)...)
+	exit, err := w.script(ctx, grep, append([]string{strconv.Itoa(limit), strconv.Itoa(grepWidth), strconv.Itoa(MaxOutput)}, args...)...)
 	var lines strings.Builder
 	for line := range strings.Lines(exit.Output) {
 		line = strings.TrimRight(line, "\r\n")
@@ -154,7 +165,7 @@ func (w Remote) Search(ctx context.Context, q Query) (string, error) {
 			lines.WriteString(line + "\n")
 		}
 	}
-	if strings.Count(exit.Output, "\n") >= limit {
+	if exit.Code == grepHasMore {
 		lines.WriteString(moreMatches)
 	}
 	return cmp.Or(lines.String(), noMatches), err

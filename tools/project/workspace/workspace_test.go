@@ -253,3 +253,19 @@ func TestCommandInheritsNoSecret(t *testing.T) {
 	exit := check.Must(Local{Dir: t.TempDir(), Secrets: secrets}.Run(t.Context(), `echo "$PRIVATE.$PUBLIC"`, nil))
 	check.Equal(t, "output", exit.Output, ".b\n")
 }
+
+func TestLongSearchGivesItsFirstMatchesAndSaysThatThereAreMore(t *testing.T) {
+	dir := newTree(t, "a.txt", strings.Repeat("needle "+strings.Repeat("é", 140)+"\nneedle "+key+"\n", maxMatches))
+	editor := plainEditor()
+	execute := editor.Execute
+	editor.Execute = func(ctx context.Context, p Process) (Exit, error) { // it keeps as much as it is asked to
+		exit, err := execute(ctx, p)
+		extra := max(len(exit.Output)-MaxOutput, 0)
+		exit.Output, exit.StartCut = exit.Output[extra:], extra > 0
+		return exit, err
+	}
+	for _, w := range []Workspace{Local{Dir: dir, Secrets: secrets}, Remote{Dir: dir, Editor: editor, Secrets: secrets}} {
+		found := check.Must(w.Search(t.Context(), Query{In: check.Must(w.Locate(t.Context(), ".")), Pattern: "needle"}))
+		check.Matches(t, found, `^a\.txt:1:needle é+\n(a\.txt:\d+:needle é+\n){50,}\[There may be more`)
+	}
+}
