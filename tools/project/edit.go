@@ -80,7 +80,8 @@ func (op *operation) write(ctx context.Context, args writeArgs) (string, error) 
 	if err != nil {
 		return "", fileError(f, err)
 	}
-	if d.New = inLineEndsOf(d.Old, args.Content); strings.HasPrefix(d.Old, byteOrderMark) {
+	d.New = inLineEndsOf(d.Old, args.Content)
+	if strings.HasPrefix(d.Old, byteOrderMark) {
 		d.New = byteOrderMark + strings.TrimPrefix(d.New, byteOrderMark)
 	}
 	if len(d.New) > workspace.MaxFile {

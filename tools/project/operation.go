@@ -97,7 +97,8 @@ func (op *operation) ask(ctx context.Context, a runtime.Approval) error {
 	defer done()
 	refusal := ""
 	a.Deliver = func(answer runtime.Answer) runtime.Outcome {
-		if refusal = answer.Refusal; !answer.Yes || asking.Err() != nil {
+		refusal = answer.Refusal
+		if !answer.Yes || asking.Err() != nil {
 			return runtime.Outcome{Release: runtime.Withheld}
 		}
 		return runtime.Outcome{Release: runtime.Released}

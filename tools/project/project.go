@@ -52,7 +52,8 @@ type Project struct {
 // Local returns the project in a directory of this machine. It returns nil for no directory or the top
 // one, which is what scripts give.
 func Local(route Route, session runtime.ConversationID, dir string, editor workspace.Editor) *Project {
-	if dir = filepath.Clean(dir); !filepath.IsAbs(dir) || dir == filepath.Dir(dir) {
+	dir = filepath.Clean(dir)
+	if !filepath.IsAbs(dir) || dir == filepath.Dir(dir) {
 		return nil
 	}
 	p := newProject(route, session, workspace.Local{Dir: dir, Editor: editor, Secrets: route.Secrets})
@@ -84,7 +85,8 @@ func holds(dir os.FileInfo, name string) bool {
 
 // Remote is [Local] for a directory on the machine of an editor that has connected over the network.
 func Remote(route Route, session runtime.ConversationID, dir string, editor workspace.Editor) *Project {
-	if dir = path.Clean(dir); dir == "." || dir == "/" {
+	dir = path.Clean(dir)
+	if dir == "." || dir == "/" {
 		return nil
 	}
 	route.SharesDisk = nil

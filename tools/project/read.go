@@ -59,14 +59,16 @@ func page(text string, first, limit int) (lines, summary string) {
 	var kept strings.Builder
 	total, last, full, cut := 0, first-1, false, ""
 	for line := range strings.Lines(text) {
-		if total++; total < first || full {
+		total++
+		if total < first || full {
 			continue
 		}
 		if kept.Len() == 0 && len(line) > maxRead {
 			line, _ = textutil.Cut(line, maxRead)
 			cut = " That line is cut short."
 		}
-		if full = kept.Len()+len(line) > maxRead || limit > 0 && total-first >= limit; !full {
+		full = kept.Len()+len(line) > maxRead || limit > 0 && total-first >= limit
+		if !full {
 			kept.WriteString(line)
 			last = total
 		}
@@ -101,5 +103,5 @@ func (op *operation) search(ctx context.Context, args searchArgs) (string, error
 		return "", fileError(in, err)
 	}
 	op.card.Output = found
-	return op.card.Output, nil
+	return found, nil
 }

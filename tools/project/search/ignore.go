@@ -193,7 +193,8 @@ func (r ignoreRules) normalise(text string) string {
 	}
 	chars := make([]rune, len(text))
 	for i := range chars {
-		if chars[i] = rune(text[i]); folds(chars[i]) {
+		chars[i] = rune(text[i])
+		if folds(chars[i]) {
 			chars[i] += 'a' - 'A'
 		}
 	}

@@ -18,7 +18,8 @@ type literal struct {
 func (n literal) index(text []byte, from int) int {
 	for ; from+len(n.text) <= len(text); from++ {
 		skipped := bytes.IndexByte(text[from+n.rare:], n.text[n.rare])
-		if from += skipped; skipped < 0 || from+len(n.text) > len(text) {
+		from += skipped
+		if skipped < 0 || from+len(n.text) > len(text) {
 			break
 		}
 		if text[from]|0x20 != n.text[0]|0x20 {

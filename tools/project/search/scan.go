@@ -8,10 +8,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"buzz-hermes-acp/runtime/secret"
-
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"buzz-hermes-acp/runtime/secret"
 )
 
 const (

@@ -15,7 +15,6 @@ import (
 	"syscall"
 
 	"buzz-hermes-acp/runtime/panics"
-	"buzz-hermes-acp/runtime/secret"
 )
 
 const (
@@ -33,7 +32,6 @@ type walker struct {
 	pattern *pattern // nil in a listing
 	glob    func(path string) bool
 	skip    func(path string) bool
-	secrets secret.Set
 	idle    chan *scanner // one for each worker that has nothing to do
 	found   findings
 }
@@ -59,7 +57,7 @@ func (p *openDir) release() {
 }
 
 func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) {
-	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, secrets: q.Secrets, found: findings{limit: q.Limit}}
+	w := &walker{ctx: ctx, fail: fail, skip: q.Skip, found: findings{limit: q.Limit}}
 	var err error
 	if w.glob, err = matchGlob(q.Glob); err != nil {
 		return nil, err
@@ -71,7 +69,7 @@ func newWalker(ctx context.Context, fail func(error), q Query) (*walker, error) 
 	}
 	w.idle = make(chan *scanner, min(runtime.GOMAXPROCS(0), maxWorkers))
 	for range cap(w.idle) {
-		w.idle <- newScanner(w.pattern, w.secrets)
+		w.idle <- newScanner(w.pattern, q.Secrets)
 	}
 	return w, nil
 }

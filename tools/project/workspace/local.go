@@ -186,7 +186,8 @@ func replace(root *os.Root, name, content string) error {
 	mode := fs.FileMode(0o666)
 	old, err := root.Stat(name)
 	if err == nil {
-		if mode = old.Mode().Perm(); mode&0o200 == 0 {
+		mode = old.Mode().Perm()
+		if mode&0o200 == 0 {
 			return errors.New("the file is read-only")
 		}
 	}

@@ -14,7 +14,8 @@ const pipeTimeout = 300 * time.Millisecond
 // Run implements [Workspace]. Whatever the command has left running is ended with it.
 func (w Local) Run(ctx context.Context, command string, showTerminal func(id string)) (Exit, error) {
 	args, env := shell(command)
-	if env = append(env, unattended()...); w.Editor.Execute != nil {
+	env = append(env, unattended()...)
+	if w.Editor.Execute != nil {
 		return w.Editor.run(ctx, w.Secrets, Process{Args: args, Dir: w.Dir, Env: env, ShowTerminal: showTerminal})
 	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
