@@ -16,6 +16,11 @@ import (
 // onBoth runs a case on the fake and on the real daemon, so that they cannot drift apart.
 func onBoth(t *testing.T, opts arc402test.Options, test func(*testing.T, arc402test.Daemon)) {
 	t.Run("fake", func(t *testing.T) { test(t, arc402test.StartFake(t, opts)) })
+	t.Run("bundled fake", func(t *testing.T) {
+		opts := opts
+		opts.Bundled = true
+		test(t, arc402test.StartFake(t, opts))
+	})
 	t.Run("real", func(t *testing.T) { test(t, arc402test.StartReal(t, opts)) })
 }
 
@@ -45,7 +50,11 @@ func TestAHeldHireIsListedUntilItIsDecidedOnce(t *testing.T) {
 		check.Equal(t, "the wallets", []string{check.Must(conn.Wallet()), check.Must(d.Client().Wallet(t.Context()))}, []string{arc402test.Wallet, arc402test.Wallet})
 		check.Equal(t, "status", arc402test.Send(t, d, arc402test.NewOffer("7", "Zürich\n\"quoted\"")), arc402.Pending)
 		arc402test.Send(t, d, arc402test.NewOffer("8", "another"))
-		check.Equal(t, "the event", *next(t, events).Hire, arc402.Hire{ID: "h7", Hirer: arc402test.Hirer, Capability: "research", Price: "0.05"})
+		want := arc402.Hire{ID: "h7", Hirer: arc402test.Hirer, Capability: "research", Price: "0.05"}
+		if d.Bundled() {
+			want.ID, want.Status = "7", arc402.Pending
+		}
+		check.Equal(t, "the event", *next(t, events).Hire, want)
 
 		pending := check.Must(conn.Pending())
 		check.Equal(t, "how many wait", len(pending), 2)
@@ -92,14 +101,21 @@ func TestAJobEndsInARootHashOrAnError(t *testing.T) {
 	onBoth(t, arc402test.Options{AutoAccept: true, Work: work}, func(t *testing.T, d arc402test.Daemon) {
 		events, conn := follow(t, d), arc402test.Connect(t, d)
 		arc402test.Send(t, d, arc402test.NewOffer("1", "write a report"))
-		check.Equal(t, "the hire's event", next(t, events).Hire.ID, "h1")
-		check.Equal(t, "the end's event", *next(t, events).Job, arc402.Job{Agreement: "1", Status: arc402.Completed})
+		id, job := "h1", arc402.Job{Agreement: "1", Status: arc402.Completed}
+		if d.Bundled() {
+			id, job = "1", arc402.Job{Agreement: "1", Capability: "research", Status: arc402.Running}
+		}
+		check.Equal(t, "the hire's event", next(t, events).Hire.ID, id)
+		check.Equal(t, "the job's first event", *next(t, events).Job, job)
 		root := next(t, events).Job.Root
 		check.Matches(t, root, `^0x[0-9a-f]{64}$`)
 		check.Eventually(t, "the hire is complete", func() bool { return check.Must(conn.Hire("h1")).Status == arc402.Complete })
 
 		arc402test.Send(t, d, arc402test.NewOffer("2", "do the impossible"))
 		next(t, events)
+		if d.Bundled() {
+			check.Equal(t, "the job's start", next(t, events).Job.Status, arc402.Running)
+		}
 		check.Contains(t, next(t, events).Job.Error, "out of credit")
 		reason, _ := check.Must(conn.Hire("h2")).WorkerError()
 		check.Contains(t, reason, "out of credit")
@@ -118,6 +134,39 @@ func TestAJobEndsInARootHashOrAnError(t *testing.T) {
 		check.Equal(t, "jobs after a restart", len(check.Must(conn.Jobs())), 0)
 		check.Equal(t, "the stored root", check.Must(d.Client().Root(t.Context(), check.Must(conn.Hire("h1")))), root)
 		check.Equal(t, "the root of no delivery", check.Must(d.Client().Root(t.Context(), arc402.Hire{Agreement: "3"})), "")
+	})
+}
+
+func TestAnApprovedHireTakesRoomUntilItIsReportedAsDelivered(t *testing.T) {
+	onBoth(t, arc402test.Options{}, func(t *testing.T, d arc402test.Daemon) {
+		conn := arc402test.Connect(t, d)
+		for agreement := range strings.SplitSeq("0123456789", "") {
+			arc402test.Send(t, d, arc402test.NewOffer(agreement, "work"))
+			check.NoError(t, conn.Approve("h"+agreement))
+		}
+		check.Equal(t, "the eleventh", arc402test.Send(t, d, arc402test.NewOffer("11", "work")), arc402.Rejected)
+		arc402test.ReportDelivery(t, d, "7", "")
+		check.Equal(t, "the twelfth", arc402test.Send(t, d, arc402test.NewOffer("12", "work")), arc402.Pending)
+	})
+}
+
+func TestAStrangersReportOfADeliveryIsNoEvent(t *testing.T) {
+	onBoth(t, arc402test.Options{}, func(t *testing.T, d arc402test.Daemon) {
+		events := follow(t, d)
+		arc402test.ReportDelivery(t, d, "7", "0x"+strings.Repeat("ab", 32))
+		arc402test.Send(t, d, arc402test.NewOffer("8", "work"))
+		check.Equal(t, "the first event's job", next(t, events).Job, (*arc402.Job)(nil))
+	})
+}
+
+func TestAHireThatNoCommandCanNameIsLeftOut(t *testing.T) {
+	onBoth(t, arc402test.Options{}, func(t *testing.T, d arc402test.Daemon) {
+		conn := arc402test.Connect(t, d)
+		for _, id := range []string{"", "a\ufffd"} {
+			check.Equal(t, "status", arc402test.Send(t, d, arc402test.Offer{ID: id, Agreement: "7", Hirer: arc402test.Hirer}), arc402.Pending)
+		}
+		check.ErrorIs(t, conn.Approve(""), arc402.Refusal("id required"))
+		check.Equal(t, "pending", len(check.Must(conn.Pending())), 0)
 	})
 }
 

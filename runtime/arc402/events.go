@@ -17,7 +17,9 @@ import (
 const maxStream = 8 << 20
 
 // Event tells of a new hire or of a job, so one of its fields is set. The daemon keeps no events, and sends
-// none for many changes: a decision, a hire that its relay brought, or the start of a job that came over HTTP.
+// none for many changes, such as a decision or a hire that its relay brought.
+//
+// The daemon that ARC-402's command bundles gives a hire's agreement, if it has one, in place of its id.
 type Event struct {
 	Hire *Hire
 	Job  *Job
@@ -25,16 +27,16 @@ type Event struct {
 
 // eventData has the fields of both daemons: that of the package, and the one that ARC-402's command bundles.
 type eventData struct {
-	ID         string `json:"id"`
-	Agreement  string `json:"agreementId"`
-	From       string `json:"from"`
-	Hirer      string `json:"hirer"`
-	Amount     string `json:"amount"`
-	Capability string `json:"capability"`
-	Status     Status `json:"status"`
-	Hash       string `json:"hash"`
-	RootHash   string `json:"rootHash"`
-	Reason     string `json:"reason"`
+	ID         string  `json:"id"`
+	Agreement  string  `json:"agreementId"`
+	From       *string `json:"from"`
+	Hirer      string  `json:"hirer"`
+	Amount     string  `json:"amount"`
+	Capability string  `json:"capability"`
+	Status     Status  `json:"status"`
+	Hash       string  `json:"hash"`
+	RootHash   string  `json:"rootHash"`
+	Reason     string  `json:"reason"`
 }
 
 // Follow reads the daemon's events until the stream or ctx ends, and returns why. It calls opened once the stream is open.
@@ -67,10 +69,12 @@ func parseEvent(name string, text []byte) (_ Event, known bool) {
 	if json.Unmarshal(text, &d) != nil {
 		return Event{}, false
 	}
-	// The bundled daemon calls a new hire a started job, and gives its status.
-	if name == "hire_proposed" || name == "job_started" && d.Status != "" {
-		hire, usable := hireRow{ID: d.ID, Agreement: d.Agreement, Hirer: cmp.Or(d.From, d.Hirer), Capability: d.Capability, Price: d.Amount, Status: d.Status}.hire()
+	switch {
+	case name == "hire_proposed", name == "job_started" && d.Status != "": // version 1.4 of the command sends the latter
+		hire, usable := hireRow{ID: cmp.Or(d.ID, d.Agreement), Hirer: *cmp.Or(d.From, &d.Hirer), Capability: d.Capability, Price: d.Amount, Status: d.Status}.hire()
 		return Event{Hire: &hire}, usable
+	case d.From != nil: // the bundled daemon passes on anybody's report of a delivery, with its sender
+		return Event{}, false
 	}
 	status, known := map[string]JobStatus{"job_started": Running, "job_completed": Completed, "deliverable_committed": Completed, "job_failed": Failed}[name]
 	job, usable := jobRow{Agreement: cmp.Or(d.Agreement, d.ID), Capability: d.Capability, Status: status, Root: cmp.Or(d.Hash, d.RootHash), Error: d.Reason}.job()

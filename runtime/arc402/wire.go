@@ -3,6 +3,7 @@ package arc402
 import (
 	"strings"
 	"time"
+	"unicode"
 
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -44,7 +45,13 @@ func (r hireRow) hire() (_ Hire, usable bool) {
 		Deadline: fromMillis(r.Deadline * 1000), Task: cut(r.Task, MaxTask),
 		Status: r.Status, Reason: cut(r.Reason, maxField), Created: fromMillis(r.CreatedMs), Updated: fromMillis(r.UpdatedMs),
 	}
-	return h, len(h.ID) <= maxID && len(h.Agreement) <= maxID && h.ID+h.Agreement != ""
+	return h, isUsableID(h.ID) && len(h.Agreement) <= maxID
+}
+
+// isUsableID reports whether the daemon's commands take an id. They refuse an empty one, and
+// one that was not valid Unicode comes back with replacement characters, under which it is not found.
+func isUsableID(id string) bool {
+	return id != "" && len(id) <= maxID && !strings.ContainsRune(id, unicode.ReplacementChar)
 }
 
 // jobRow is a job as the socket gives it.

@@ -15,7 +15,7 @@ func TestEventsOfBothDaemonsAreRead(t *testing.T) {
 		want       Event
 	}{
 		{"job_started", `{"id":"7","harness":"worker"}`, Event{Job: &Job{Agreement: "7", Status: Running}}},
-		{"job_started", `{"id":"m","agreementId":"7","hirer":"0x1","status":"pending_approval"}`, Event{Hire: &Hire{ID: "m", Agreement: "7", Hirer: "0x1", Status: Pending}}},
+		{"job_started", `{"agreementId":"7","hirer":"0x1","status":"pending_approval"}`, Event{Hire: &Hire{ID: "7", Hirer: "0x1", Status: Pending}}},
 		{"job_completed", `{"agreementId":"7","rootHash":"` + root + `"}`, Event{Job: &Job{Agreement: "7", Status: Completed, Root: root}}},
 		{"deliverable_committed", `{"id":"7","hash":"@everyone"}`, Event{Job: &Job{Agreement: "7", Status: Completed}}},
 	} {

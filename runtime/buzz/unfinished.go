@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/hires"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/outbox"
 	"buzz-hermes-acp/runtime/followup"
@@ -18,9 +19,9 @@ type Status struct {
 	FollowUps   []FollowUp           `json:"follow_ups"`
 }
 
-// FollowUp is work that a turn has left behind, and that is to report to a place.
+// FollowUp is work that a turn has left behind, or an ARC-402 hire. It is to report to a place.
 type FollowUp struct {
-	ID    string        `json:"id"` // Hermes's
+	ID    string        `json:"id"` // Hermes's, or the daemon's
 	Place message.Place `json:"place"`
 	Text  string        `json:"text"`
 	Since time.Time     `json:"since"`
@@ -58,6 +59,9 @@ func ReadStatus(db *store.Store) (Status, error) {
 		for _, f := range followup.All(tx) {
 			place := message.Decode[returnAddress](f.Origin.Address).Place
 			status.FollowUps = append(status.FollowUps, FollowUp{ID: f.Subject, Place: place, Text: f.Describe(), Since: f.Created})
+		}
+		for _, h := range hires.List(tx) {
+			status.FollowUps = append(status.FollowUps, FollowUp{ID: h.ID, Place: h.Place, Text: h.Text, Since: h.Since})
 		}
 	})
 	return status, err

@@ -20,6 +20,11 @@ func All(tx *store.Tx) []FollowUp {
 	return decodeAll(slices.Concat(rows.OfKind(store.Job), rows.OfKind(store.Process), rows.OfKind(store.Delegation)))
 }
 
+// OfKind returns the follow-ups of one kind that have not ended.
+func OfKind(tx *store.Tx, kind store.FollowUpKind) []FollowUp {
+	return decodeAll(store.FollowUpsIn(tx).OfKind(kind))
+}
+
 // Refresh reads a conversation's turns that have ended a moment ago, so that their work is known.
 func (t *Tracker) Refresh(ctx context.Context, id store.ConversationID) {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)

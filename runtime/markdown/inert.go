@@ -17,6 +17,12 @@ var activeSyntax = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`(?i)[@＠]|:[/\\]|nostr\\?:|www\\?\.|!\[|\][(:]|<[a-z/!?]|&(?:#|\w+;)`)
 })
 
+var blockStart = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?m)^[ \t]*[[:punct:][:digit:]]`) })
+
+// Flat returns text in which no line begins a heading, a list, a table or a fence. Those can hide words,
+// such as a fence's label or a row's surplus cells. It looks as it was typed.
+func Flat(text string) string { return blockStart().ReplaceAllString(text, wordJoiner+"$0") }
+
 // Inert returns text in which nothing is a mention, a link, an image or HTML, in code or outside it.
 // It looks the same, and other Markdown still works. Control characters but line feeds and tabs are dropped.
 func Inert(text string) string {

@@ -29,6 +29,8 @@ type T interface {
 type Options struct {
 	// AutoAccept makes the daemon accept each hire that its policy allows, and start its job.
 	AutoAccept bool
+	// Bundled makes a [Fake] send the events of the daemon that ARC-402's command bundles.
+	Bundled bool
 	// Work is the model that the worker asks. It may block until its context ends. If it is nil, each job is done at once.
 	Work func(ctx context.Context, prompt string) (answer string, err error)
 }
@@ -49,6 +51,8 @@ type Daemon interface {
 	Start()
 	// Accepted returns the agreements that it has accepted on the chain, once for each time.
 	Accepted() []string
+	// Bundled reports whether it is the variant that ARC-402's command bundles, whose events differ.
+	Bundled() bool
 }
 
 // Offer is what a hirer sends.
@@ -70,14 +74,25 @@ func NewOffer(agreement, task string) Offer {
 // Send gives a daemon a hire, and returns the status that it answers with.
 func Send(t T, d Daemon, offer Offer) arc402.Status {
 	t.Helper()
+	return post(t, d, "/hire", check.Must(json.Marshal(offer)))
+}
+
+// ReportDelivery tells a daemon that an agreement is delivered, as anybody can.
+func ReportDelivery(t T, d Daemon, agreement, rootHash string) {
+	t.Helper()
+	post(t, d, "/delivery", []byte(encode(object{"agreementId": agreement, "deliverableHash": rootHash})))
+}
+
+func post(t T, d Daemon, path string, body []byte) arc402.Status {
+	t.Helper()
 	client := d.Client()
-	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, client.URL+"/hire", bytes.NewReader(check.Must(json.Marshal(offer))))
+	req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, client.URL+path, bytes.NewReader(body))
 	check.NoError(t, err)
 	res, err := client.HTTP.Do(req)
 	check.NoError(t, err)
 	defer res.Body.Close()
 	var reply struct{ Status arc402.Status }
-	check.Equal(t, "the HTTP status of a hire", res.StatusCode, http.StatusOK)
+	check.Equal(t, "the HTTP status of "+path, res.StatusCode, http.StatusOK)
 	check.NoError(t, json.NewDecoder(res.Body).Decode(&reply))
 	return reply.Status
 }

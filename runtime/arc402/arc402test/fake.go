@@ -16,7 +16,7 @@ import (
 	"buzz-hermes-acp/runtime/memnet"
 )
 
-// Fake imitates version 0.9.6 of the daemon. It is safe for concurrent use.
+// Fake imitates version 0.9.6 of the daemon, or the one in version 1.8.20 of the command. It is safe for concurrent use.
 type Fake struct {
 	// DB outlives a restart.
 	DB *Database
@@ -71,6 +71,9 @@ func shortTempDir(t T) string {
 
 // Client implements [Daemon].
 func (f *Fake) Client() *arc402.Client { return new(f.client) }
+
+// Bundled implements [Daemon].
+func (f *Fake) Bundled() bool { return f.opts.Bundled }
 
 // Accepted implements [Daemon].
 func (f *Fake) Accepted() []string {

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"buzz-hermes-acp/runtime/arc402"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/textutil"
@@ -24,6 +26,8 @@ const (
 	callsAMinute = 30
 	// maxPrice is the default policy's, in ETH.
 	maxPrice = 0.1
+	// capacity is how many accepted hires the daemon has room for, by default.
+	capacity = 10
 )
 
 // process is one run of a [Fake], from its start until it is stopped.
@@ -102,6 +106,9 @@ func (p *process) run(cmd command) string {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	h := db.find(cmd.ID)
+	if cmd.ID == "" && slices.Contains([]string{"agreement", "approve", "reject"}, cmd.Command) {
+		return refusal("id required")
+	}
 	switch cmd.Command {
 	case "status":
 		return success(object{"state": "running", "wallet": Wallet})
@@ -153,6 +160,10 @@ func (p *process) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		fmt.Fprint(w, encode(object{"status": p.hire(offer), "id": offer.ID}))
+	case r.Method == http.MethodPost && r.URL.Path == "/delivery":
+		body, _ := io.ReadAll(r.Body)
+		p.takeReport(gjson.GetBytes(body, "agreementId").Str, gjson.GetBytes(body, "deliverableHash").Str)
+		fmt.Fprint(w, encode(object{"received": true}))
 	case !p.allowCall():
 		http.Error(w, `{"error":"too_many_requests"}`, http.StatusTooManyRequests)
 	case r.URL.Path == "/health":
@@ -207,6 +218,20 @@ func (p *process) emit(name string, data object) {
 	}
 }
 
+// takeReport believes whoever says that an agreement is delivered.
+func (p *process) takeReport(agreement, rootHash string) {
+	db := p.fake.DB
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if p.fake.Bundled() {
+		p.emit("deliverable_committed", object{"id": agreement, "hash": rootHash, "from": ""})
+	}
+	active := db.withStatus(arc402.Accepted)
+	if i := slices.IndexFunc(active, func(h hireRow) bool { return h.Agreement != nil && *h.Agreement == agreement }); i >= 0 {
+		db.setStatus(active[i].ID, arc402.Delivered, "")
+	}
+}
+
 func (p *process) hire(offer Offer) arc402.Status {
 	db, now := p.fake.DB, time.Now().UnixMilli()
 	db.mu.Lock()
@@ -218,18 +243,27 @@ func (p *process) hire(offer Offer) arc402.Status {
 		ID: offer.ID, Agreement: nullIfEmpty(offer.Agreement), Hirer: offer.Hirer, Capability: offer.Capability, Price: cmp.Or(offer.Price, "0"),
 		Deadline: offer.Deadline, Task: nullIfEmpty(offer.Task), Status: arc402.Pending, Created: now, Updated: now,
 	}
-	if price, err := strconv.ParseFloat(h.Price, 64); err != nil || price > maxPrice {
+	if len(db.withStatus(arc402.Accepted)) >= capacity {
+		h.Status, h.Reason = arc402.Rejected, new("at_capacity")
+	} else if price, err := strconv.ParseFloat(h.Price, 64); err != nil || price > maxPrice {
 		h.Status, h.Reason = arc402.Rejected, new("price_exceeds_policy")
 	} else if p.fake.opts.AutoAccept {
 		h.Status = arc402.Accepted
 	}
 	db.hires = append(db.hires, h)
+	event := object{"id": h.ID, "from": h.Hirer, "amount": h.Price, "capability": h.Capability}
+	if p.fake.Bundled() {
+		event["id"], event["status"] = cmp.Or(offer.Agreement, h.ID), h.Status
+	}
 	if h.Status != arc402.Rejected {
-		p.emit("hire_proposed", object{"id": h.ID, "from": h.Hirer, "amount": h.Price, "capability": h.Capability})
+		p.emit("hire_proposed", event)
 	}
 	if h.Status == arc402.Accepted && offer.Agreement != "" {
 		job := &jobRow{Agreement: offer.Agreement, Capability: offer.Capability, Status: arc402.Running}
 		p.jobs, db.accepted = append(p.jobs, job), append(db.accepted, offer.Agreement)
+		if p.fake.Bundled() {
+			p.emit("job_started", object{"id": offer.Agreement, "harness": "openclaw", "capability": offer.Capability})
+		}
 		p.emit("agreement_accepted", object{"id": offer.Agreement, "provider": Wallet})
 		go p.work(offer, job)
 	}
@@ -253,10 +287,16 @@ func (p *process) work(offer Offer, job *jobRow) {
 	}
 	root := "0x" + textutil.Digest(job.Agreement+answer) // any hash will do
 	job.Status, job.Root, db.roots[job.Agreement] = arc402.Completed, &root, root
-	p.emit("job_completed", object{"id": job.Agreement})
 	db.setStatus(offer.ID, arc402.Delivered, "")
 	if !db.chainDown {
-		p.emit("deliverable_committed", object{"id": job.Agreement, "hash": root})
 		db.setStatus(offer.ID, arc402.Complete, "")
+	}
+	if p.fake.Bundled() {
+		p.emit("job_completed", object{"id": job.Agreement, "rootHash": root})
+		return
+	}
+	p.emit("job_completed", object{"id": job.Agreement})
+	if !db.chainDown {
+		p.emit("deliverable_committed", object{"id": job.Agreement, "hash": root})
 	}
 }

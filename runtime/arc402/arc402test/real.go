@@ -41,13 +41,18 @@ auto_accept = %[5]t
 service_agreement_address = "0x3333333333333333333333333333333333333333"
 `
 
-// RealPackage returns the directory of the daemon's built package, which ARC402_DAEMON_DIR names. Without one it skips the test.
-func RealPackage(t *testing.T) string {
+// RealCode returns the directory of the daemon's compiled code. ARC402_DAEMON_DIR names a build of the daemon's
+// package or of ARC-402's command, which bundles a variant. Without one the test is skipped.
+func RealCode(t *testing.T) string {
 	dir := os.Getenv("ARC402_DAEMON_DIR")
 	if dir == "" {
 		t.Skip("ARC402_DAEMON_DIR does not name a build of ARC-402's daemon")
 	}
-	return dir
+	bundled := filepath.Join(dir, "dist", "daemon")
+	if _, err := os.Stat(bundled); err == nil {
+		return bundled
+	}
+	return filepath.Join(dir, "dist")
 }
 
 // Gateway is the server that the real daemon's worker asks.
@@ -66,7 +71,7 @@ type Real struct {
 
 // StartReal starts the real daemon, whose worker asks [Options.Work].
 func StartReal(t *testing.T, opts Options) *Real {
-	RealPackage(t)
+	RealCode(t)
 	model := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		answer, err := opts.work(r.Context(), gjson.GetBytes(body, "messages.0.content").String())
@@ -82,7 +87,7 @@ func StartReal(t *testing.T, opts Options) *Real {
 
 // StartRealWith is [StartReal] with a gateway of the caller's.
 func StartRealWith(t *testing.T, autoAccept bool, gateway Gateway) *Real {
-	program, home := filepath.Join(RealPackage(t), "dist", "index.js"), shortTempDir(t)
+	program, home := filepath.Join(RealCode(t), "index.js"), shortTempDir(t)
 	r := &Real{t: t, chain: &chain{commits: map[string]string{}}, log: filepath.Join(home, "output")}
 	node := httptest.NewServer(r.chain)
 	t.Cleanup(node.Close)
@@ -112,6 +117,9 @@ func StartRealWith(t *testing.T, autoAccept bool, gateway Gateway) *Real {
 
 // Client implements [Daemon].
 func (r *Real) Client() *arc402.Client { return new(r.client) }
+
+// Bundled implements [Daemon].
+func (r *Real) Bundled() bool { return filepath.Base(RealCode(r.t)) == "daemon" }
 
 // Output returns all that the daemon has printed.
 func (r *Real) Output() string { return string(check.Must(os.ReadFile(r.log))) }

@@ -17,6 +17,8 @@ type audience struct {
 	present     []nostr.PubKey // they can see the request itself
 	absent      []absentApprover
 	unreachable []nostr.PubKey // they cannot see it, and no direct message could be opened
+	// failures are the relay's, without which the audience might be another.
+	failures []error
 }
 
 type absentApprover struct {
@@ -30,6 +32,7 @@ func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID, approvers 
 	dir := a.opts.Directory
 	if _, err := dir.Query(ctx, append(dir.MissingPeople(approvers...), dir.FreshChannel(id))...); err != nil {
 		a.opts.Log.Debug("cannot learn who is in the channel now", "err", err)
+		who.failures = append(who.failures, err)
 	}
 	channel := dir.Channel(id)
 	for _, key := range approvers {
@@ -40,7 +43,7 @@ func (a *Asker) findAudience(ctx context.Context, id nostr.ChannelID, approvers 
 		dm, err := dir.OpenDM(ctx, a.opts.Signer, key, openTimeout)
 		if err != nil {
 			a.opts.Log.Warn("cannot open a direct message with an approver", "approver", key, "err", err)
-			who.unreachable = append(who.unreachable, key)
+			who.unreachable, who.failures = append(who.unreachable, key), append(who.failures, err)
 			continue
 		}
 		who.absent = append(who.absent, absentApprover{key, dm})

@@ -12,6 +12,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/poll"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -75,10 +76,14 @@ func (s *StandingAsker) Name(key nostr.PubKey) string {
 	return names(s.asker.opts.Directory, []nostr.PubKey{key})
 }
 
-// Prepare signs a request, with a copy for each approver who cannot see its channel.
-func (s *StandingAsker) Prepare(ctx context.Context, q Question) Standing {
+// Prepare signs a request, with a copy for each approver who cannot see its channel. It fails while the relay
+// does, since an approver who is passed over now would not be asked for as long as the request stands.
+func (s *StandingAsker) Prepare(ctx context.Context, q Question) (Standing, error) {
 	opts, code := s.asker.opts, newCode()
 	who := s.asker.findAudience(ctx, q.Place.Channel, opts.Approvers)
+	if passing := slices.DeleteFunc(who.failures, relay.IsFinal); len(passing) > 0 {
+		return Standing{}, fmt.Errorf("cannot learn where to ask the approvers: %w", passing[0])
+	}
 	sign := func(p message.Place, text string, notify ...nostr.PubKey) status.Post {
 		how := fmt.Sprintf("React to this message with ✅ or ❌, or reply `approve %s` or `deny %[1]s`.", code)
 		e := p.Event(text+"\n\n"+q.Deadline+"\n\n"+how, slices.Concat(requestTags(notify), q.Tags, nostr.Tags{message.NonceTag()})...)
@@ -89,7 +94,7 @@ func (s *StandingAsker) Prepare(ctx context.Context, q Question) Standing {
 	for _, approver := range who.absent {
 		r.Posts = append(r.Posts, sign(message.Place{Channel: approver.dm, DM: true}, q.Context+"\n\n"+q.Text, approver.key))
 	}
-	return r
+	return r, nil
 }
 
 // Enqueue gives a prepared request to the outbox.

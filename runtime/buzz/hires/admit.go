@@ -18,32 +18,42 @@ const (
 	maxPending       = 50
 )
 
+// A held hire costs five calls to the relay, and three more for each approver outside the channel. So that
+// mentions still get theirs, it waits while maxBurst threads have been opened within burstTime.
+const maxBurst, burstTime = 10, 30 * time.Second
+
 // A finished job that belongs to no known hire gets a thread of its own, if it ended between these times ago.
 // Its hire came and was done while nobody followed the daemon. The first time lets a hire's event arrive.
 const jobGrace, jobLife = 3 * time.Second, 24 * time.Hour
 
 // admit returns the hires and jobs in a view that are to get a thread, and have no follow-up yet.
 func (w *Watcher) admit(ctx context.Context, v *view, open []*hire) (admitted []*hire, _ error) {
-	var room int
+	var room, burstRoom int
 	var found []*hire
 	if err := w.opts.Store.Read(func(tx *store.Tx) {
 		found = w.findNew(tx, v, open)
-		room = maxThreadsAnHour - store.CounterIn(tx, store.HireThreads).Since("", time.Now().Add(-time.Hour)).N
+		opened := store.CounterIn(tx, store.HireThreads)
+		room = maxThreadsAnHour - opened.Since("", time.Now().Add(-time.Hour)).N
+		burstRoom = maxBurst - opened.Since("", time.Now().Add(-burstTime)).N
 	}); err != nil {
 		return nil, err
 	}
 	pending := len(slices.DeleteFunc(slices.Clone(open), func(h *hire) bool { return !h.isPending() }))
+	var full bool
 	for _, h := range found {
-		if len(admitted) >= room || h.isPending() && pending >= maxPending {
+		switch {
+		case len(admitted) >= room, h.isPending() && pending >= maxPending:
+			full = true
 			continue
-		}
-		if h.isPending() {
+		case h.isPending() && len(admitted) >= burstRoom:
+			continue
+		case h.isPending():
 			pending++
 		}
 		h.onCommit(func(tx *store.Tx) { store.CounterIn(tx, store.HireThreads).Add(nostr.ID(h.row.Subject), "") })
 		admitted = append(admitted, h)
 	}
-	if len(admitted) < len(found) {
+	if full {
 		return admitted, w.threads.announceBacklog(ctx)
 	}
 	return admitted, nil
@@ -53,11 +63,12 @@ func (w *Watcher) admit(ctx context.Context, v *view, open []*hire) (admitted []
 func (w *Watcher) findNew(tx *store.Tx, v *view, open []*hire) (found []*hire) {
 	followed, agreements := map[string]bool{}, map[string]bool{}
 	for _, h := range open {
-		followed[h.Hire.ID], agreements[agreementOf(h.Hire)] = true, true
+		followed[h.row.Subject], followed[hireKey(h.Hire.ID)] = true, true // they differ after [view.identify]
+		agreements[agreementOf(h.Hire)] = true
 	}
 	for _, offer := range v.oldestFirst() {
 		agreements[agreementOf(offer)] = true
-		if followed[offer.ID] {
+		if followed[hireKey(offer.ID)] {
 			continue
 		}
 		// An id comes again after the daemon has lost its database.

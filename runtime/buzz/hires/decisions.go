@@ -44,7 +44,7 @@ func (d decisions) advance(ctx context.Context, v *view, h *hire) (err error) {
 	switch {
 	case h.Request == nil:
 		if h.isPending() && v.complete() && d.opts.Approvals.HasApprovers() {
-			d.ask(ctx, v, h)
+			return d.ask(ctx, v, h)
 		}
 		return nil
 	case !h.Request.Arrived:
@@ -55,7 +55,7 @@ func (d decisions) advance(ctx context.Context, v *view, h *hire) (err error) {
 		err = d.send(v, h)
 	}
 	if !h.isPending() {
-		d.close(h)
+		d.close(ctx, h)
 	}
 	return err
 }
@@ -73,14 +73,18 @@ func (d decisions) steps(v *view, h *hire) []step {
 	return nil
 }
 
-func (d decisions) ask(ctx context.Context, v *view, h *hire) {
-	request := d.opts.Approvals.Prepare(ctx, approval.Question{
+func (d decisions) ask(ctx context.Context, v *view, h *hire) error {
+	request, err := d.opts.Approvals.Prepare(ctx, approval.Question{
 		Place: h.Place, Text: d.text.question(h), Context: d.text.describe(v.hires[h.Hire.ID]),
 		Deadline: "It stays pending until somebody answers, or its deadline comes near.",
 		Tags:     nostr.Tags{message.HireTag(h.row.Subject)}, NotBefore: h.LastDate + 1,
 	})
+	if err != nil {
+		return err
+	}
 	h.Request, h.Asked, h.LastDate = &request, time.Now(), request.Posts[0].Event.CreatedAt
 	h.onCommit(func(tx *store.Tx) { d.opts.Approvals.Enqueue(tx, h.row.Conversation, request) })
+	return nil
 }
 
 func (d decisions) awaitRequest(ctx context.Context, h *hire) error {
@@ -112,7 +116,8 @@ func (d decisions) send(v *view, h *hire) (err error) {
 }
 
 // close ends the request about a hire that is no longer pending, whoever has decided, and records it.
-func (d decisions) close(h *hire) {
+func (d decisions) close(ctx context.Context, h *hire) {
+	_, _ = d.opts.Directory.FetchChannel(ctx, h.Place.Channel) // for its name, which the record can do without
 	request, answered, entry := *h.Request, h.Answer != nil, d.entry(h)
 	var name string
 	if answered {

@@ -11,6 +11,7 @@ import (
 
 	"buzz-hermes-acp/runtime/arc402"
 	"buzz-hermes-acp/runtime/arc402/arc402test"
+	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
@@ -124,6 +125,59 @@ func TestAnAnswerWaitsForTheDaemon(t *testing.T) {
 	})
 }
 
+func TestStatusSaysWhatAHireWaitsFor(t *testing.T) {
+	held(t, func(tm *team, root, request nostr.Event) {
+		want := func(words string) {
+			tm.t.Helper()
+			var got []string
+			for _, f := range check.Must(buzz.ReadStatus(tm.Store)).FollowUps {
+				got = append(got, f.Text, string(f.Place.Thread.Root))
+			}
+			check.Equal(tm.t, "what is open", got, []string{"ARC-402: Hire `h7` " + words, string(root.ID)})
+		}
+		want("waits for approval.")
+		tm.daemon.Stop()
+		tm.react(tm.Owner, request, "✅")
+		want("has its answer, which waits for the daemon.")
+		tm.daemon.Start()
+		time.Sleep(settle)
+		want("is accepted, and waits for somebody to deliver it.")
+		arc402test.ReportDelivery(tm.t, tm.daemon, "7", "")
+		time.Sleep(settle)
+		check.Equal(tm.t, "how many are open", len(check.Must(buzz.ReadStatus(tm.Store)).FollowUps), 0)
+	})
+}
+
+func TestADecisionFoundAtTheStartIsRecordedWithItsChannel(t *testing.T) {
+	held(t, func(tm *team, _, request nostr.Event) {
+		tm.stop()
+		tm.react(tm.Owner, request, "❌")
+		tm.start()
+		check.Equal(tm.t, "the channel", tm.approvals()[0].ChannelName, "ops")
+	})
+}
+
+func TestOpenRequestsTakeLittleOfTheRelaysQuota(t *testing.T) {
+	for _, n := range []int{1, 50} {
+		run(t, arc402test.Options{}, func(tm *team) {
+			for i := range n {
+				arc402test.Send(tm.t, tm.daemon, arc402test.NewOffer(strconv.Itoa(i), "work"))
+			}
+			tm.start()
+			callsAMinute := func() int {
+				before := tm.Relay.Calls()
+				time.Sleep(time.Minute)
+				return tm.Relay.Calls() - before
+			}
+			time.Sleep(5 * time.Minute)
+			fresh := callsAMinute()
+			time.Sleep(10 * time.Minute)
+			old := callsAMinute()
+			check.Equal(tm.t, "requests, and calls a minute while they are fresh and old", []int{len(tm.requests()), fresh, old}, []int{n, 30, 6})
+		})
+	}
+}
+
 func TestAnAnswerIsNotSentAgainWhenItsReplyIsLost(t *testing.T) {
 	held(t, func(tm *team, _, request nostr.Event) {
 		decisions := tm.countDecisions(func(string) string { return "" })
@@ -213,6 +267,24 @@ func TestAnApproverOutsideTheChannelIsAskedInADirectMessage(t *testing.T) {
 		tm.react(ines, requests[1], "✅")
 		check.Equal(tm.t, "history", tm.history(), []string{"approved by direct message, released"})
 		check.Equal(tm.t, "edits", len(tm.closing(requests[0]))+len(tm.closing(requests[1])), 2)
+	})
+}
+
+func TestAnApproverIsAskedAlthoughTheDirectMessageFailedAtFirst(t *testing.T) {
+	run(t, arc402test.Options{}, func(tm *team) {
+		ines := nostr.GenerateKey()
+		tm.opts.Approvers = []nostr.PubKey{ines.Public()}
+		tm.start()
+		tm.Relay.SetFault(func(c relaytest.Call) (f relaytest.Fault) {
+			if c.Event != nil && c.Event.Kind == message.OpenDM(ines.Public()).Kind {
+				f.Status = http.StatusServiceUnavailable
+			}
+			return f
+		})
+		tm.hire("7")
+		tm.Relay.SetFault(nil)
+		time.Sleep(time.Minute)
+		check.Equal(tm.t, "the request and its copy", len(tm.requests()), 2)
 	})
 }
 

@@ -84,16 +84,19 @@ func agreementOf(h arc402.Hire) string {
 
 // observe takes over what a view shows of the hire and its job.
 func (h *hire) observe(v *view) {
+	job, hasJob := v.jobs[agreementOf(h.Hire)]
 	switch latest, found := v.hires[h.Hire.ID]; {
 	case h.Gone, h.Hire.ID == "":
 	case !v.complete(): // an event says less than what is known
+	case !found && !h.Hire.Listed() && hasJob: // its event named the agreement, whose job tells the rest
 	case !found, h.Hire.Listed() && !latest.Created.Equal(h.Hire.Created): // no answer may go to another hire with its id
 		h.Gone = true
 	default:
 		h.Hire = latest
+		job, hasJob = v.jobs[latest.Agreement]
 	}
-	switch job, found := v.jobs[agreementOf(h.Hire)]; {
-	case found && h.mayOwn(job):
+	switch {
+	case hasJob && h.mayOwn(job):
 		h.Job = updateJob(h.Job, job)
 	case v.complete() && h.isWorking():
 		h.Job.Status, h.JobLost = "", true
@@ -191,6 +194,8 @@ func (h *hire) awaitsCommit() bool {
 func (h *hire) isOver() bool {
 	switch {
 	case h.Request != nil:
+		return false
+	case !h.Gone && h.Hire.Listed() && h.Hire.Status == arc402.Accepted: // once forgotten, it would be found in the daemon's list as new
 		return false
 	case h.hasTold(failed), h.hasTold(rejected), h.hasTold(gone), h.hasTold(uncommitted):
 		return true

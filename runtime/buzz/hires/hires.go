@@ -92,6 +92,7 @@ func (w *Watcher) check(ctx context.Context, rows []followup.FollowUp) (updates 
 	}
 	v, daemonErr := look(ctx, w.opts.Daemon, open, w.events.take())
 	defer v.close()
+	v.identify(open)
 	found, storeErr := w.admit(ctx, v, open)
 	problem := w.decisions.readAnswers(ctx, open)
 	for _, h := range append(open, found...) {

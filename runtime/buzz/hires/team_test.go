@@ -163,13 +163,21 @@ func codeOf(request nostr.Event) string {
 	return regexp.MustCompile("`approve (\\w+)`").FindStringSubmatch(request.Content)[1]
 }
 
-// history returns the decision, the way and the release of each recorded approval.
-func (tm *team) history() (lines []string) {
+// approvals returns the record's entries about approvals.
+func (tm *team) approvals() (entries []record.Entry) {
 	for body, err := range record.Read([]*store.Store{tm.Store}, time.Time{}) {
 		check.NoError(tm.t, err)
 		if e := check.Must(record.Decode(body)); e.Approval != nil {
-			lines = append(lines, string(e.Decision)+" by "+e.How+", "+string(e.Release))
+			entries = append(entries, e)
 		}
+	}
+	return entries
+}
+
+// history returns the decision, the way and the release of each recorded approval.
+func (tm *team) history() (lines []string) {
+	for _, e := range tm.approvals() {
+		lines = append(lines, string(e.Decision)+" by "+e.How+", "+string(e.Release))
 	}
 	return lines
 }

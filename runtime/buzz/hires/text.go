@@ -75,12 +75,13 @@ func (t texts) describe(h arc402.Hire) string {
 		add("Agreement", h.Agreement, "")
 	}
 	text := strings.TrimSpace(strings.Join(lines, "\n"))
-	if task := strings.TrimSpace(h.Task); task != "" {
-		quote, whole := markdown.QuoteWithin(t.inert(strings.ReplaceAll(task, "\r\n", "\n")), maxTask)
+	task := strings.TrimSpace(strings.ReplaceAll(h.Task, "\r\n", "\n"))
+	quote, whole := markdown.QuoteWithin(markdown.Flat(t.inert(task)), maxTask)
+	if task != "" {
 		text += "\n\nThe task, in the hirer's words:\n\n" + quote
-		if !whole || len(h.Task) > maxTask {
-			text += "\n\n⚠️ The task is longer, and the rest is not shown."
-		}
+	}
+	if !whole || len(h.Task) > maxTask {
+		text += "\n\n⚠️ The task is longer, and the rest is not shown."
 	}
 	return text
 }
@@ -112,7 +113,8 @@ func (t texts) step(h *hire, s step) string {
 	case accepted:
 		return "🤝 " + name + " is accepted."
 	case notStarted:
-		return "⚠️ " + name + " has no job at the daemon's worker, so somebody has to do the work and deliver it. The daemon starts jobs only for hires that it accepts by itself."
+		return "⚠️ " + name + " has no job at the daemon's worker, so somebody has to do the work and deliver it. The daemon starts jobs only for hires that it accepts by itself. " +
+			"Tell it when this one is done, since it takes only so many at a time."
 	case started:
 		return "⚙️ " + name + " has started."
 	case interrupted:
@@ -127,6 +129,9 @@ func (t texts) step(h *hire, s step) string {
 	case rejected:
 		return "❌ " + name + " is rejected" + t.rejection(h.Hire.Reason)
 	default:
+		if !h.Hire.Listed() { // if its event named the agreement, the daemon could not be asked for it
+			return "⚠️ " + name + " is neither pending nor active at the daemon, and I cannot tell what became of it."
+		}
 		return "⚠️ " + name + " is no longer known to the daemon."
 	}
 }

@@ -84,11 +84,24 @@ func (v *view) read(ids []string) error {
 
 func (v *view) addEvents(events []arc402.Event) {
 	for _, e := range events {
-		switch {
-		case e.Job != nil:
+		if e.Job != nil {
 			v.jobs[e.Job.Agreement] = updateJob(v.jobs[e.Job.Agreement], *e.Job)
-		case e.Hire.ID != "":
+		} else {
 			v.hires[e.Hire.ID] = *e.Hire
+		}
+	}
+}
+
+// identify finds the listed hires that are known only from an event which named their agreement in place of their id.
+func (v *view) identify(open []*hire) {
+	isFollowed := func(id string) bool { return slices.ContainsFunc(open, func(h *hire) bool { return h.Hire.ID == id }) }
+	for _, h := range open {
+		if _, found := v.hires[h.Hire.ID]; found || h.Hire.Listed() || h.Hire.ID == "" {
+			continue
+		}
+		listed := v.oldestFirst()
+		if i := slices.IndexFunc(listed, func(l arc402.Hire) bool { return l.Agreement == h.Hire.ID && !isFollowed(l.ID) }); i >= 0 {
+			h.Hire = listed[i]
 		}
 	}
 }

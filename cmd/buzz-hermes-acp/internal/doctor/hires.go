@@ -21,6 +21,8 @@ const (
 	hiresCheck = "arc402"
 	lost       = "; without the socket, threads show little and nobody can decide in Buzz"
 	openSocket = "let that user read the token and write to the socket, as docs/hires.md shows"
+	// defaultCapacity is the daemon's relay.max_concurrent_agreements, which its socket does not tell.
+	defaultCapacity = 10
 )
 
 // checkDaemon checks both interfaces of ARC-402's daemon, if one is followed, and who can decide on its hires.
@@ -31,7 +33,7 @@ func (d *doctor) checkDaemon(ctx context.Context, s settings.Buzz) {
 	daemon := d.app.ARC402(s.Hires)
 	wallet, err := daemon.Wallet(ctx)
 	if err != nil {
-		d.add(hiresCheck, failed, err.Error(), "check "+string(settings.ARC402URL)+", and that the daemon runs as a single process (`arc402-daemon --legacy`)")
+		d.add(hiresCheck, failed, err.Error(), "check "+string(settings.ARC402URL)+", and that the daemon runs as a single process (`arc402 daemon start` or `arc402-daemon --legacy`)")
 		return
 	}
 	d.add(hiresCheck, passed, fmt.Sprintf("%s answers for the wallet %q", daemon.URL, wallet), "")
@@ -51,16 +53,20 @@ func (d *doctor) checkDaemon(ctx context.Context, s settings.Buzz) {
 // checkDaemonSocket reports whether the socket is that of the daemon which works for a wallet.
 func (d *doctor) checkDaemonSocket(ctx context.Context, daemon *arc402.Client, wallet string) bool {
 	setDir := fmt.Sprintf("set %s, now %s, to the directory with this daemon's daemon.sock and daemon.token", settings.ARC402Dir, daemon.Dir)
-	own, pending, err := readDaemonSocket(ctx, daemon)
+	found, err := readDaemonSocket(ctx, daemon)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
 		d.add(hiresCheck, failed, "for this user, "+err.Error()+lost, openSocket)
 	case err != nil:
 		d.add(hiresCheck, failed, err.Error()+lost, setDir)
-	case !strings.EqualFold(own, wallet):
-		d.add(hiresCheck, failed, fmt.Sprintf("%s belongs to another daemon, which works for the wallet %q", daemon.SocketFile(), own), setDir)
+	case !strings.EqualFold(found.wallet, wallet):
+		d.add(hiresCheck, failed, fmt.Sprintf("%s belongs to another daemon, which works for the wallet %q", daemon.SocketFile(), found.wallet), setDir)
 	default:
-		d.add(hiresCheck, passed, fmt.Sprintf("%s takes the token; hires that wait for approval: %d", daemon.SocketFile(), pending), "")
+		d.add(hiresCheck, passed, fmt.Sprintf("%s takes the token; hires that wait for approval: %d", daemon.SocketFile(), len(found.pending)), "")
+		if n := len(found.accepted); n >= defaultCapacity {
+			d.add(hiresCheck, warned, fmt.Sprintf("%d hires are accepted and not done; from %d on, the daemon by default rejects each new hire, and tells nobody", n, defaultCapacity),
+				"tell the daemon which of them are done, as docs/hires.md shows")
+		}
 		return true
 	}
 	return false
@@ -98,17 +104,26 @@ func serviceUser(unit service.Unit) *localhermes.User {
 	return u
 }
 
-func readDaemonSocket(ctx context.Context, daemon *arc402.Client) (wallet string, pending int, err error) {
+// daemonState is what a daemon's socket says.
+type daemonState struct {
+	wallet            string
+	pending, accepted []arc402.Hire
+}
+
+func readDaemonSocket(ctx context.Context, daemon *arc402.Client) (s daemonState, err error) {
 	conn, err := daemon.Dial(ctx)
 	if err != nil {
-		return "", 0, err
+		return s, err
 	}
 	defer conn.Close()
-	if wallet, err = conn.Wallet(); err != nil {
-		return "", 0, err
+	if s.wallet, err = conn.Wallet(); err != nil {
+		return s, err
 	}
-	hires, err := conn.Pending()
-	return wallet, len(hires), err
+	if s.pending, err = conn.Pending(); err != nil {
+		return s, err
+	}
+	s.accepted, err = conn.Active()
+	return s, err
 }
 
 func (d *doctor) checkHiresChannel(ctx context.Context, agent *app.Agent) {

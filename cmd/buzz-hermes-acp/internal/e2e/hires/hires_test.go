@@ -124,6 +124,12 @@ func TestDoctorNamesWhatIsWrongWithTheDaemon(t *testing.T) {
 		"another directory": {func(tm *team) { delete(tm.Vars, "BUZZ_HERMES_ARC402_DIR") }, `fail cannot open .*set BUZZ_HERMES_ARC402_DIR, now \S+\.arc402`},
 		"an old token":      {func(tm *team) { tm.WriteFile(tm.daemon.Client().TokenFile(), "old") }, `fail .*unauthorized`},
 		"no such channel":   {func(tm *team) { tm.Vars["BUZZ_HERMES_ARC402_CHANNEL"] = "sale" }, `fail BUZZ_HERMES_ARC402_CHANNEL is "sale".*"sales"`},
+		"it is full": {func(tm *team) {
+			for agreement := range strings.SplitSeq("0123456789", "") {
+				arc402test.Send(tm.t, tm.daemon, arc402test.NewOffer(agreement, "work"))
+				check.NoError(tm.t, arc402test.Connect(tm.t, tm.daemon).Approve("h"+agreement))
+			}
+		}, `warn 10 hires are accepted and not done`},
 		"another daemon's socket": {func(tm *team) {
 			tm.daemon.(*arc402test.Fake).Tamper.Store(new(func(_, reply string) string { return strings.ReplaceAll(reply, arc402test.Wallet, arc402test.Hirer) }))
 		}, `fail .*belongs to another daemon`},

@@ -22,7 +22,7 @@ import (
 
 // onReal has real Hermes both as the agent and as the daemon's worker. It is on the real relay, if there is one.
 func onReal(t *testing.T, autoAccept bool, script hermestest.Script) (*team, *arc402test.Real) {
-	arc402test.RealPackage(t)
+	arc402test.RealCode(t)
 	env, hermes := testenv.New(t, testenv.Options{}), testenv.StartRealHermes(t, hermestest.RealOptions{Script: script})
 	env.UseRealHermes(hermes)
 	daemon := arc402test.StartRealWith(t, autoAccept, arc402test.Gateway{URL: hermes.URL(), Token: hermes.Key()})
@@ -54,7 +54,7 @@ console.log(JSON.stringify(new FileDeliveryManager().storeDirectory("7", process
 `
 
 func TestRealDaemonComputesTheSameRootHash(t *testing.T) {
-	module, many := filepath.Join(arc402test.RealPackage(t), "dist", "file-delivery.js"), map[string]string{}
+	module, many := filepath.Join(arc402test.RealCode(t), "file-delivery.js"), map[string]string{}
 	for i := range 60 {
 		many[fmt.Sprint("part-", i, ".txt")] = strings.Repeat("x", i*7) // on both sides of the hash's block size
 	}
