@@ -88,6 +88,9 @@ func (m *profileMaker) provide(ctx context.Context, name string) error {
 	}
 	gateway := m.hermes.gateway()
 	if gateway != nil {
+		if m.ui.CanAsk() && !gateway.WillServe(name) && !m.ui.Confirm(profileQuestion(gateway, name), true) {
+			return fmt.Errorf("the agent cannot run in the Hermes profile %s without that; name another with --hermes-url", name)
+		}
 		if err := m.create(gateway, name); err != nil {
 			return err
 		}
@@ -97,6 +100,16 @@ func (m *profileMaker) provide(ctx context.Context, name string) error {
 	}
 	m.report(ctx, gateway)
 	return nil
+}
+
+// profileQuestion says what must change in Hermes's directory before its gateway serves a profile.
+func profileQuestion(gateway *localhermes.Gateway, name string) string {
+	what := "Hermes has no profile " + name + ", so it is made."
+	if gateway.Profile(name) != nil {
+		what = "Hermes's gateway does not serve its profile " + name + "."
+	}
+	return "\n" + what + " gateway.multiplex_profiles must be on in " + gateway.Config().Path +
+		", so that the gateway serves all of its profiles, with their chat platforms.\nSet the profile up?"
 }
 
 // agentAt returns another agent whose turns run at an address, or nil.

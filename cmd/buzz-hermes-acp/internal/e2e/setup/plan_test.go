@@ -199,6 +199,18 @@ func TestTheDefaultAgentGetsTheProfileThatItsURLNames(t *testing.T) {
 	check.Contains(t, env.WantExit(1, "", "doctor").Stdout, "this program's tools: not set", filepath.Join("work", "config.yaml"))
 }
 
+func TestInitAsksBeforeItMakesAProfile(t *testing.T) {
+	env := newBareEnv(t)
+	installHermes(env, "model: {provider: custom, default: m}\n")
+	before := env.ReadFile(hermesConfig)
+	console := testenv.StartConsole(env, env.Command("init", "--editors", "--hermes-url", env.Hermes.URL()+"/p/wrok"))
+	console.See("Hermes has no profile wrok", "Set the profile up?")
+	console.Press("n\n", "name another with --hermes-url")
+	check.Equal(t, "exit code", console.Wait(), 1)
+	check.Equal(t, "config.yaml", env.ReadFile(hermesConfig), before)
+	check.Equal(t, "profiles", env.ListDir(".hermes/profiles"), nil)
+}
+
 func TestInitSaysToTurnTheAPIServerOnBeforeAProfileIsNamed(t *testing.T) {
 	env := newBareEnv(t)
 	env.WriteFile(hermesConfig, "")
