@@ -298,9 +298,12 @@ func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (rem
 // FetchAsked is [Builder.FetchMemory] for messages that came as requests, and not only as background.
 func (b *Builder) FetchAsked(ctx context.Context, id store.ConversationID) (wasAsked func(nostr.ID) bool) {
 	text := b.fetchInputs(ctx, id)
-	return func(id nostr.ID) bool {
-		return regexp.MustCompile(`(?m)(^|\\n)Request\b.*` + regexp.QuoteMeta(headingEnd(id))).MatchString(text) // a tool's result may be JSON
-	}
+	return func(id nostr.ID) bool { return hasRequest(text, id) }
+}
+
+// hasRequest reports whether a line of text is the heading of a request. A tool's result may be JSON, with its line ends escaped.
+func hasRequest(text string, id nostr.ID) bool {
+	return regexp.MustCompile(`(?m)(^|\\n)Request\b([^\\\n]|\\[^n])*` + regexp.QuoteMeta(headingEnd(id))).MatchString(text)
 }
 
 // fetchInputs returns all that the backend's transcript shows the model to have been told.

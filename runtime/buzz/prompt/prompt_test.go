@@ -64,3 +64,10 @@ func TestBackgroundThatCannotBeFetchedIsAnnouncedAndGivenLater(t *testing.T) {
 		check.Contains(env.T, promptFor(env, env.Ask(env.Owner, root.ID, "two")), "> the root")
 	})
 }
+
+func TestBackgroundIsNotTakenForARequestInATranscript(t *testing.T) {
+	text := "\n" + heading("Request", `"Ann"`, "", "aa") + "> hi\n" + heading("Earlier message", `"Bob"`, "", "bb") + "> ho"
+	for _, transcript := range []string{text, string(message.Encode(text))} {
+		check.Equal(t, transcript, []bool{hasRequest(transcript, "aa"), hasRequest(transcript, "bb")}, []bool{true, false})
+	}
+}
