@@ -73,7 +73,7 @@ func (c *Conn) Hire(id string) (Hire, error) {
 	return h, nil
 }
 
-// Approve has the daemon accept a pending hire, also on the chain. It refuses any hire that is not pending, so
+// Approve has the daemon accept a pending hire. It answers at once, and tells the chain afterwards. It refuses any hire that is not pending, so
 // no decision takes effect twice. After an error that is no [Refusal], only the hire's status tells what happened.
 func (c *Conn) Approve(id string) error { return c.call(command{Name: "approve", ID: id}, "", nil) }
 

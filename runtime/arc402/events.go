@@ -45,9 +45,11 @@ func (c *Client) Follow(ctx context.Context, opened func(), handle func(Event)) 
 	defer cancel()
 	slow := time.AfterFunc(callTimeout, cancel)
 	res, err := c.get(ctx, "/events", "")
-	if !slow.Stop() && err != nil {
+	inTime := slow.Stop()
+	if err != nil && !inTime {
 		return fmt.Errorf("%s/events did not answer within %s", c.URL, callTimeout)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer res.Body.Close()

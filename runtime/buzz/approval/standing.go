@@ -1,6 +1,7 @@
 package approval
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,7 +21,7 @@ const (
 	// Answers are looked for at most every quickLook while a request is younger than freshFor, and after that
 	// every slowLook, so that requests which wait for days take little of the relay's quota.
 	freshFor, quickLook, slowLook = 10 * time.Minute, time.Second, 10 * time.Second
-	// standingMessages is how many of the approvers' messages are searched for a code outside a request's thread.
+	// standingMessages is how many of the approvers' latest messages are searched in the requests' threads, and as many elsewhere.
 	standingMessages = 200
 )
 
@@ -167,19 +168,21 @@ func (s *StandingAsker) filters(requests []Standing) []nostr.Filter {
 	opts := s.asker.opts
 	reactions := nostr.Filter{Kinds: []nostr.Kind{nostr.KindReaction}, Authors: opts.Approvers}
 	latest := nostr.Filter{Kinds: nostr.MessageKinds(), Authors: opts.Approvers, Since: nostr.Now(), Limit: standingMessages}
+	threads := map[nostr.ChannelID][]nostr.ID{}
 	for _, r := range requests {
 		for _, p := range r.Posts {
-			reactions.Refs, latest.Channels = append(reactions.Refs, p.Event.ID), append(latest.Channels, p.Place.Channel)
+			threads[p.Place.Channel] = append(threads[p.Place.Channel], cmp.Or(p.Place.Thread.Root, p.Event.ID))
+			reactions.Refs = append(reactions.Refs, p.Event.ID)
 			latest.Since = min(latest.Since, p.Event.CreatedAt)
 		}
 	}
-	latest.Channels = slices.Compact(slices.Sorted(slices.Values(latest.Channels)))
 	latest.Since = max(latest.Since, nostr.Timestamp(s.lookedAt.Unix())) - message.ClockSlack
 	filters := append(opts.Directory.MissingPeople(append(slices.Clip(opts.Approvers), opts.Directory.Self())...), reactions, poll.FromAnybody(reactions))
-	for _, channel := range latest.Channels {
-		one := latest
-		one.Channels = []nostr.ChannelID{channel}
-		filters = append(filters, one)
+	for channel, roots := range threads {
+		latest.Channels = []nostr.ChannelID{channel}
+		inThreads := latest
+		inThreads.Refs = roots
+		filters = append(filters, latest, inThreads)
 	}
 	return filters
 }

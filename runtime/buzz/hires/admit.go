@@ -16,6 +16,8 @@ import (
 const (
 	maxThreadsAnHour = 60
 	maxPending       = 50
+	// maxUnposted keeps hires from piling up here while the relay takes none of their posts.
+	maxUnposted = 50
 )
 
 // A held hire costs five calls to the relay, and three more for each approver outside the channel. So that
@@ -38,7 +40,8 @@ func (w *Watcher) admit(ctx context.Context, v *view, open []*hire) (admitted []
 	}); err != nil {
 		return nil, err
 	}
-	pending := len(slices.DeleteFunc(slices.Clone(open), func(h *hire) bool { return !h.isPending() }))
+	pending := count(open, (*hire).isPending)
+	room = min(room, maxUnposted-count(open, func(h *hire) bool { return h.Place.Thread.Root == "" }))
 	var full bool
 	for _, h := range found {
 		switch {
@@ -57,6 +60,15 @@ func (w *Watcher) admit(ctx context.Context, v *view, open []*hire) (admitted []
 		return admitted, w.threads.announceBacklog(ctx)
 	}
 	return admitted, nil
+}
+
+func count(list []*hire, counts func(*hire) bool) (n int) {
+	for _, h := range list {
+		if counts(h) {
+			n++
+		}
+	}
+	return n
 }
 
 // findNew returns what a view has that is not followed and has not been, oldest first.

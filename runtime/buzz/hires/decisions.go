@@ -48,13 +48,14 @@ func (d decisions) advance(ctx context.Context, v *view, h *hire) (err error) {
 		}
 		return nil
 	case !h.Request.Arrived:
-		if err := d.awaitRequest(ctx, h); !h.Request.Arrived {
-			return err
-		}
+		err = d.awaitRequest(ctx, h)
+	case h.Refusal != "" && v.complete(): // if the hire is still pending, the next check asks anew
+		d.close(ctx, h)
+		return nil
 	case h.isPending() && h.Answer != nil && !h.answerIsNew && v.complete():
 		err = d.send(v, h)
 	}
-	if !h.isPending() {
+	if !h.isPending() && h.Request.Arrived {
 		d.close(ctx, h)
 	}
 	return err
@@ -109,13 +110,15 @@ func (d decisions) send(v *view, h *hire) (err error) {
 		h.Hire, h.Hire.Updated = decided, time.Now()
 		return nil
 	}
-	if !arc402.IsRefusal(err) {
+	if arc402.IsRefusal(err) {
+		h.Refusal = err.Error()
+	} else {
 		v.close()
 	}
 	return err
 }
 
-// close ends the request about a hire that is no longer pending, whoever has decided, and records it.
+// close ends a request, whoever has decided, and records it.
 func (d decisions) close(ctx context.Context, h *hire) {
 	_, _ = d.opts.Directory.FetchChannel(ctx, h.Place.Channel) // for its name, which the record can do without
 	request, answered, entry := *h.Request, h.Answer != nil, d.entry(h)
@@ -124,7 +127,10 @@ func (d decisions) close(ctx context.Context, h *hire) {
 		name = d.opts.Approvals.Name(h.Answer.By)
 	}
 	line := closingLine(h.Answer, name, entry.Release)
-	h.Request, h.Answer = nil, nil
+	if h.isPending() {
+		line = d.text.refused(h, name)
+	}
+	h.Request, h.Answer, h.Refusal = nil, nil, ""
 	h.onCommit(func(tx *store.Tx) {
 		d.opts.Approvals.Close(tx, h.row.Conversation, request, answered, line)
 		d.opts.Record(tx, entry)
@@ -137,7 +143,7 @@ func (h *hire) release() record.Release {
 	switch {
 	case h.Gone, h.Hire.Status == arc402.Delivered && h.Job.Status == "": // anybody can have a hire marked as delivered
 		return record.Maybe
-	case h.Hire.Status == arc402.Rejected && !hasFailed:
+	case h.isPending(), h.Hire.Status == arc402.Rejected && !hasFailed:
 		return record.Withheld
 	}
 	return record.Released

@@ -187,6 +187,35 @@ func TestAnAnswerIsNotSentAgainWhenItsReplyIsLost(t *testing.T) {
 	})
 }
 
+func TestAnAnswerThatTheDaemonRefusesIsAskedForAnew(t *testing.T) {
+	held(t, func(tm *team, _, request nostr.Event) {
+		decisions := tm.countDecisions(func(string) string {
+			tm.daemon.DB.SetStatus("h7", arc402.Pending, "")
+			return `{"ok":false,"error":"the wallet is frozen"}`
+		})
+		tm.react(tm.Owner, request, "✅")
+		time.Sleep(time.Minute)
+		check.Equal(tm.t, "decisions and requests", []int{int(decisions.Load()), len(tm.requests())}, []int{1, 2})
+		check.Contains(tm.t, tm.closing(request)[0], "still pending", "the wallet is frozen")
+		tm.daemon.Tamper.Store(nil)
+		tm.react(tm.Owner, tm.requests()[1], "✅")
+		check.Equal(tm.t, "history", tm.history(), []string{"approved by reaction, withheld", "approved by reaction, released"})
+	})
+}
+
+func TestATypedAnswerIsFoundBehindMuchOtherTalk(t *testing.T) {
+	held(t, func(tm *team, root, request nostr.Event) {
+		tm.stop()
+		tm.Say(tm.Owner, root.ID, "approve "+codeOf(request))
+		for i := range 210 {
+			time.Sleep(time.Second)
+			tm.Say(tm.Owner, "", "other talk "+strconv.Itoa(i))
+		}
+		tm.start()
+		check.Equal(tm.t, "accepted", tm.daemon.Accepted(), []string{"7"})
+	})
+}
+
 func TestARequestClosesWithWhatTheDaemonDid(t *testing.T) {
 	for name, c := range map[string]struct {
 		status         arc402.Status

@@ -46,6 +46,8 @@ type state struct {
 	Request *approval.Standing `json:"request,omitempty"`
 	Asked   time.Time          `json:"asked,omitzero"`
 	Answer  *approval.Answer   `json:"answer,omitempty"`
+	// Refusal is why the daemon did not take the answer, which is then not sent again.
+	Refusal string `json:"refusal,omitempty"`
 }
 
 // hire is a hire during one check.

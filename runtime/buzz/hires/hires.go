@@ -111,7 +111,8 @@ func (w *Watcher) advance(ctx context.Context, v *view, h *hire) error {
 	defer h.forgetTask()
 	h.observe(v)
 	rootErr := v.fetchRoot(ctx, h)
-	if open, err := w.threads.open(ctx, h); !open {
+	isOpen, err := w.threads.open(ctx, h)
+	if !isOpen {
 		return cmp.Or(err, rootErr)
 	}
 	w.threads.addDetails(h)

@@ -158,6 +158,11 @@ func (t texts) rejection(reason string) string {
 	return ": " + t.code(reason, maxReason)
 }
 
+// refused is the last line of a request whose answer the daemon did not take. Name is the approver's.
+func (t texts) refused(h *hire, name string) string {
+	return "⚠️ The answer of " + name + " was not taken, and the hire is still pending: " + t.code(h.Refusal, maxReason)
+}
+
 // closingLine says who answered a request, under the given name, and what the daemon did. Answer may be nil.
 func closingLine(answer *approval.Answer, name string, release record.Release) string {
 	outcome := map[record.Release]string{

@@ -115,6 +115,19 @@ func TestAThreadHoldsTogetherAfterTheRelayWasDownForLong(t *testing.T) {
 	})
 }
 
+func TestHiresDoNotPileUpWhileTheRelayRefusesTheirPosts(t *testing.T) {
+	run(t, working(time.Second), func(tm *team) {
+		tm.Relay.Archive(tm.Channel)
+		tm.opts.Hires.Channel = string(tm.Channel)
+		tm.start()
+		for i := range 55 {
+			arc402test.Send(tm.t, tm.daemon, arc402test.NewOffer(strconv.Itoa(i), "work"))
+			time.Sleep(2 * time.Second)
+		}
+		check.Equal(tm.t, "hires that are followed", tm.followed(), 50)
+	})
+}
+
 func TestAHireWaitsForItsChannel(t *testing.T) {
 	run(t, working(time.Second), func(tm *team) {
 		tm.opts.Hires.Channel = "#sales"
