@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"buzz-hermes-acp/acp/acptest"
 	"buzz-hermes-acp/acp/harness/harnesstest"
@@ -47,6 +48,7 @@ func (env *Env) StartRealHarness(channels int) *Process {
 	cmd, before := env.Command(), subscriptions()
 	cmd.Path, cmd.Args, cmd.Env = RealHarness(), []string{RealHarness()}, append(cmd.Env, "BUZZ_ACP_AGENT_COMMAND="+env.Bin)
 	cmd.Stdout, cmd.Stderr = env.Log, env.Log
+	cmd.WaitDelay = time.Second // after a kill, a copy that is still in a turn keeps the log's pipe open
 	p := env.StartCommand(cmd)
 	check.Eventually(env.T, "the harness to subscribe", func() bool { return subscriptions() >= before+channels })
 	return p
