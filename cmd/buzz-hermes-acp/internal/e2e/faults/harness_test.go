@@ -9,7 +9,11 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-const poolSize = 10
+const (
+	poolSize = 10
+	// readTimeout is how long a correction waits for the model to begin the work that it corrects.
+	readTimeout = 10 * time.Second
+)
 
 // The simulated harness behaves as the real one does: one prompt at a time in each channel, any idle
 // copy, steers, SIGKILL, and a retry that may hold newer events. Sometimes it forgets instead of retrying.
@@ -51,7 +55,7 @@ func (s *scenario) offer(idle chan *testenv.HarnessProcess, batch []nostr.Event,
 	defer func() { idle <- process }()
 	prompt, last := process.Offer(batch...), s.people.find(batch[len(batch)-1].ID)
 	s.faults.restartServers(killsDue)
-	if last.task == correctTask && !s.model.hasRead(last.ID) && awaitUpTo(time.Second, func() bool { return s.model.hasRead(last.ID) }) {
+	if last.task == correctTask && !s.model.hasRead(last.ID) && awaitUpTo(readTimeout, func() bool { return s.model.hasRead(last.ID) }) {
 		if correction := s.people.correct(last).Event; process.SteerWith(correction) != nil {
 			again = append(again, correction)
 		}

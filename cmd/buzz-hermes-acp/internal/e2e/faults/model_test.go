@@ -90,7 +90,7 @@ func (m *model) calls(p hermestest.Prompt, asked []mention) (calls []hermestest.
 		case slowTask:
 			calls = append(calls, hermestest.Shell("sleep 3.5").Calls...)
 		case correctTask:
-			calls = append(calls, hermestest.Shell("sleep 1").Calls...)
+			calls = append(calls, hermestest.Shell("sleep 2").Calls...)
 		default:
 		}
 	}
