@@ -31,7 +31,7 @@ func TestNothingIsLostOrDoubledUnderTheHarness(t *testing.T) {
 				var batch []nostr.Event
 				for {
 					n := s.people.count()
-					if n < mentions {
+					if s.needsMentions(mentions) {
 						batch = append(batch, s.people.mention(channel).Event)
 					} else if len(batch) == 0 {
 						return

@@ -87,6 +87,13 @@ func eachGeneration(t *testing.T, test func(*scenario)) {
 	}
 }
 
+// needsMentions reports whether fewer than n have been sent. A correction comes in time only by luck, so
+// up to twice as many are sent until one has.
+func (s *scenario) needsMentions(n int) bool {
+	sent := s.people.count()
+	return sent < n || sent < 2*n && s.model.countCorrections() == 0
+}
+
 // awaitBacklog waits until at most n mentions have not reached the model, or the time has passed.
 func (s *scenario) awaitBacklog(n int, longest time.Duration) {
 	awaitUpTo(longest, func() bool { return s.people.count()-s.model.countRead() <= n })

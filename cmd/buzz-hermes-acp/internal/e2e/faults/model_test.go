@@ -136,6 +136,17 @@ func (m *model) countRead() int {
 	return len(m.readings)
 }
 
+func (m *model) countCorrections() (n int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, r := range m.readings {
+		if r.correction {
+			n++
+		}
+	}
+	return n
+}
+
 // awaitUpTo gives the agent some time for something that a fault may keep from happening.
 func awaitUpTo(longest time.Duration, happened func() bool) bool {
 	for deadline := time.Now().Add(longest); !happened(); time.Sleep(20 * time.Millisecond) {

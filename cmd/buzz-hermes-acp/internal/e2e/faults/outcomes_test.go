@@ -157,7 +157,7 @@ func (s *scenario) checkMentions(t tally) {
 
 // checkReadings asserts that each mention was a request only to the Hermes of its author's tier.
 func (s *scenario) checkReadings() {
-	var guests, corrections int
+	guests, corrections := 0, s.model.countCorrections()
 	for _, m := range s.people.mentions() {
 		r := s.model.readingOf(m.ID)
 		if m.task == guestTask && r.asMember || m.task != guestTask && r.asGuests {
@@ -165,9 +165,6 @@ func (s *scenario) checkReadings() {
 		}
 		if r.asGuests {
 			guests++
-		}
-		if r.correction {
-			corrections++
 		}
 	}
 	s.env.T.Logf("%d requests of guests, and %d corrections", guests, corrections)

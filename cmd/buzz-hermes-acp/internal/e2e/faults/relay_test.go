@@ -14,10 +14,9 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 	mentions, kills := size()
 	eachGeneration(t, func(s *scenario) {
 		process := s.env.StartRelayMode()
-		for n := 0; n < mentions; {
+		for s.needsMentions(mentions) {
 			s.mentionAndCut()
 			s.random.sleepUpTo(120 * time.Millisecond)
-			n = s.people.count()
 			// Without this, most kills would hit a process that is still connecting. A frozen socket may keep the backlog for a minute.
 			s.awaitBacklog(2*len(s.people.channels), time.Second)
 			s.awaitBacklog(maxBacklog, drainTimeout)
@@ -25,7 +24,7 @@ func TestNothingIsLostOrDoubledInRelayMode(t *testing.T) {
 				s.env.Relay.FreezeSockets()
 			}
 			s.faults.restartServers(s.faults.kills)
-			if s.faults.takeKill(n * kills / mentions) {
+			if s.faults.takeKill(s.people.count() * kills / mentions) {
 				process.Kill()
 				process = s.env.Start("relay")
 			}

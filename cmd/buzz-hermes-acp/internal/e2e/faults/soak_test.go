@@ -34,7 +34,7 @@ func TestNothingPilesUp(t *testing.T) {
 	var samples []usage
 	for half := range 2 {
 		s.faults.start()
-		for end := time.Now().Add(length / 2); time.Now().Before(end); s.random.sleepUpTo(400 * time.Millisecond) {
+		for end := time.Now().Add(length / 2); time.Now().Before(end) || s.needsMentions(len(taskCycle)); s.random.sleepUpTo(400 * time.Millisecond) {
 			s.mentionAndCut()
 			s.awaitBacklog(maxBacklog, drainTimeout)
 			if length > time.Minute && s.random.oneIn(600) {
