@@ -315,6 +315,21 @@ func TestSubmissionIsNotRepeatedWhileItMayBeQueued(t *testing.T) {
 	check.Equal(t, "runs", len(r.server.Runs()), 2)
 }
 
+func TestOneFailedHealthCheckDoesNotEndTheWaitForARunWithoutAnID(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	r := newFixture(t, hermestest.Options{Script: rounds(modelReply{Text: []string{"pong"}, Wait: release})})
+	r.b.client.timeout = 2 * time.Second
+	r.injectFault("/runs", 1, fault{DropAfter: true})
+	wait := r.begin(patient("ping"), &recorder{})
+	r.awaitModel()
+	time.Sleep(r.b.client.timeout + time.Second) // the turn stores nothing for longer than the timeout
+	r.injectFault("/detailed", 1, fault{Status: http.StatusInternalServerError})
+	time.Sleep(time.Second)
+	close(release)
+	wait().wantAnswer(t, "pong")
+}
+
 func TestSubmissionIsNotRepeatedWithoutProof(t *testing.T) {
 	t.Parallel()
 	r := newFixture(t, hermestest.Options{})

@@ -82,10 +82,14 @@ func (rr *resultReader) recoverSubmission(ctx context.Context) (runtime.Result, 
 		return runtime.Result{}, mayHaveStarted(nil)
 	}
 	var growth growthWatch
+	var loadKnown time.Time // when Hermes last told its load; one call that fails says nothing
 	nextPause := pollPauses(min(rr.backend.checkInterval, maxPause/4))
 	for start := time.Now(); ; {
 		arrived := time.Since(start) >= arrivalTime
 		load := rr.client.load(ctx)
+		if load != loadUnknown {
+			loadKnown = time.Now()
+		}
 		rows, err := fetch(ctx, rr.retrier, rr.readLatest)
 		if rr.retrier.canHandBack(err) {
 			return runtime.Result{}, err
@@ -101,7 +105,7 @@ func (rr *resultReader) recoverSubmission(ctx context.Context) (runtime.Result, 
 		case over && rr.isUntouched(rows):
 			rr.mayBeRunning = false
 			return runtime.Result{}, errNeverStarted
-		case found && (over || quiet >= stallTimeout || load == loadUnknown && quiet >= rr.client.timeout):
+		case found && (over || quiet >= stallTimeout || load == loadUnknown && min(quiet, time.Since(loadKnown)) >= rr.client.timeout):
 			rr.mayBeRunning = !over
 			return runtime.Result{}, interrupted(nil, "I lost sight of the run and Hermes stored no answer", turn.tools)
 		case found || !over && quiet < rr.backend.queueTimeout:
