@@ -10,7 +10,9 @@ import (
 // Respond returns a handler that sends a fixed reply. header holds names and values in turn.
 func Respond(status int, body string, header ...string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body) // closing a connection with unread bytes resets it, which cuts a long reply off
+		if r != nil && r.Body != nil { // closing a connection with unread bytes resets it, which cuts a long reply off
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
 		for pair := range slices.Chunk(header, 2) {
 			w.Header().Set(pair[0], pair[1])
 		}
