@@ -53,6 +53,7 @@ func newRoot(a *app.App) *cobra.Command {
 	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(newACP(a), newChat(a), newSessions(a), newRelay(a), newServe(a), newMCP(), newSend(a), newIdentity(a), newAttest(), newProfile(a),
 		newInit(a), newDoctor(a), newStatus(a), newHistory(a), newJob(a), newCompletion(), newVersion())
+	checkHelpTopic(root)
 	root.PersistentPreRunE = offerValues(a)
 	return root
 }

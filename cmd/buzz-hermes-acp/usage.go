@@ -29,6 +29,19 @@ func argumentError(cmd *cobra.Command, argument string) error {
 	return app.Usagef("%s; see `%s --help`", problem, cmd.CommandPath())
 }
 
+// checkHelpTopic keeps the help command from answering a mistyped name with the general help.
+func checkHelpTopic(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"}) // it has just been added
+	help.Args = func(_ *cobra.Command, args []string) error {
+		cmd, rest, err := root.Find(args)
+		if err == nil && len(rest) > 0 {
+			return argumentError(cmd, rest[0])
+		}
+		return err
+	}
+}
+
 // flagError adds advice to what the parser says of a flag.
 func flagError(cmd *cobra.Command, err error) error {
 	unknown, isUnknown := errors.AsType[*pflag.NotExistError](err)

@@ -148,6 +148,7 @@ func TestAMistypedCommandLineSaysWhatToType(t *testing.T) {
 	check.Contains(t, env.WantExit(2, "", "doctor", "--verbose").Stderr, "`buzz-hermes-acp doctor --help`")
 	for line, says := range map[string]string{
 		"stauts":             `there is no command "stauts"; did you mean ` + "`buzz-hermes-acp status`?",
+		"help stauts":        "did you mean `buzz-hermes-acp status`?",
 		"start":              "did you mean `buzz-hermes-acp relay`?",
 		"chat --modle x hi":  "did you mean --model?",
 		"doctor -json":       "did you mean --json?",
