@@ -35,6 +35,13 @@ type notice struct {
 // doubtedCorrection is in the note under an answer, which then asks for that message again.
 const doubtedCorrection = "I cannot confirm that the message sent while I was working reached the run"
 
+const (
+	// unconfirmedYes is in the notice of a run that was stopped so that a yes could not release another command.
+	unconfirmedYes = "Hermes was slow to take the yes"
+	// shortRun is the number of mentions below which one notice is more than half a percent.
+	shortRun = 200
+)
+
 var (
 	foldedCount = regexp.MustCompile(`last (\d+) messages`)
 	link        = regexp.MustCompile(`http\S+`) // a file's has its hash
@@ -149,7 +156,15 @@ func (s *scenario) checkMentions(t tally) {
 	for _, n := range t.noticed {
 		test.Logf("%.8s was told: %s Cause: %s.", n.mention, n.text, s.describeRuns(n.mention))
 	}
-	if allowed := max(mentions/200, 1); len(t.noticed) > allowed {
+	allowed := max(mentions/200, 1)
+	// A run is stopped on purpose if a fault or a kill hits its yes on a Hermes without approval ids. As
+	// with crashes, a short run has too few mentions to make up for those.
+	for _, n := range t.noticed {
+		if mentions < shortRun && strings.Contains(n.text, unconfirmedYes) {
+			allowed++
+		}
+	}
+	if len(t.noticed) > allowed {
 		test.Errorf("%d mentions were not answered, and at most %d may be", len(t.noticed), allowed)
 	}
 	wantSome(test, "reports of background work", t.workReported)
