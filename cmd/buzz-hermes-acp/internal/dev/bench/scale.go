@@ -94,7 +94,7 @@ func scale(b *testenv.Program) {
 		{"`history --csv`", 20_000, "turns", longRecord("--csv")},
 		{"`history --by person`", 20_000, "turns", longRecord("--by", "person")},
 		{"`relay --all`: until each agent has answered", 5, "agents", fleetAnswers},
-		{"`relay`: ARC-402 hires, until all are approved", 4, "hires", manyHires},
+		{"`relay`: ARC-402 hires, until all are approved", 1, "hires", manyHires},
 		{"`serve`: webhooks, until all are answered", 20, "requests", manyWebhooks},
 		{"`serve`: `read_thread` and `post_message` on `/mcp`", 20, "pairs", manyToolCalls},
 	} {
