@@ -65,7 +65,7 @@ func TestRealHermesGivesEachAgentItsOwnProfileAndOneAsksTheOther(t *testing.T) {
 	in.addDefault()
 	scout := in.add("Scout", "--persona", "You look around.")
 	check.Contains(t, scout.output, "Made the Hermes profile", "Multiplexing is turned on", "To do: restart Hermes")
-	check.Contains(t, in.Run("", "doctor", "--agent", "scout").Stdout, "fail  memory      Multiplexing is off")
+	check.Contains(t, in.Run("", "doctor", "--agent", "scout").Stdout, "fail  memory      multiplexing is off in the running Hermes", "Fix: restart Hermes")
 	check.Contains(t, in.WantExit(1, "hello", "chat", "--agent", "scout").Stderr, "Hermes ignores my profile scout")
 
 	check.NoError(t, hermes.Restart())
