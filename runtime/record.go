@@ -3,7 +3,6 @@ package runtime
 import (
 	"cmp"
 	"crypto/rand"
-
 	"errors"
 	"maps"
 	"slices"
@@ -191,7 +190,11 @@ func (o *observer) decided(key string, d Decision) {
 		return
 	}
 	rt, e := o.lease.rt, o.approvalEntry(d)
-	err := rt.opts.Store.Write(func(tx *store.Tx) { rt.recorder.AddApproval(tx, e, key, o.facts.turn.StartedAt) })
+	add := rt.recorder.AddApproval
+	if d.Approval.Refusal != "" {
+		add = rt.recorder.AddRefusal
+	}
+	err := rt.opts.Store.Write(func(tx *store.Tx) { add(tx, e, key, o.facts.turn.StartedAt) })
 	if err != nil {
 		rt.opts.Log.Error("cannot record an approval", "decision", e.Decision, "release", e.Release, "err", err)
 	}

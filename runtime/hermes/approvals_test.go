@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -155,18 +156,23 @@ func TestLostStreamDeniesTheRequestIfTheStatusHasNoTime(t *testing.T) {
 	check.Equal(t, "times reported", len(w.asked()), 1)
 }
 
+// detachWhileAsking leaves a run that waits for approval. It returns the request that resumes it, and what was seen of it.
+func (r fixture) detachWhileAsking() (runtime.Request, *recorder) {
+	ctx, detach := context.WithCancelCause(r.t.Context())
+	req, w := request("clean"), &recorder{decide: lateYes(make(chan error, 1))}
+	wait := begin(ctx, r.b, req, w)
+	check.Eventually(r.t, "the request", func() bool { return len(w.asked()) == 1 })
+	detach(runtime.ErrDetached)
+	wait()
+	check.Equal(r.t, "answers from the first process", len(r.requestsTo("/approval")), 0)
+	req.Resume = w.run
+	return req, w
+}
+
 func TestTakeoverAsksAgainUnderTheSameID(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone(removeA)})
-		ctx, detach := context.WithCancelCause(t.Context())
-		req, first := request("clean"), &recorder{decide: lateYes(make(chan error, 1))}
-		wait := begin(ctx, r.b, req, first)
-		check.Eventually(t, "the request", func() bool { return len(first.asked()) == 1 })
-		detach(runtime.ErrDetached)
-		wait()
-		check.Equal(t, "answers from the first process", len(r.requestsTo("/approval")), 0)
-
-		req.Resume = first.run
+		req, first := r.detachWhileAsking()
 		second := &recorder{decide: yes}
 		begin(t.Context(), r.newBackend(), req, second)().wantAnswer(t, "done")
 		want := runtime.Approval{Command: removeA, Reason: "recursive delete"}
@@ -178,6 +184,26 @@ func TestTakeoverAsksAgainUnderTheSameID(t *testing.T) {
 		check.Equal(t, "id", second.asked()[0].ID, first.asked()[0].ID)
 		check.Equal(t, "ran", r.server.Executed(), []string{removeA})
 	})
+}
+
+func TestTakeoverThatCannotConfirmARequestRefusesItUnderTheSameID(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t, hermestest.Options{Script: shellThenDone(removeA)})
+	req, first := r.detachWhileAsking()
+	// The request is confirmed by the look at the status that follows a read of the transcript.
+	var readTranscript, failed atomic.Bool
+	r.server.SetFault(func(req *http.Request) fault {
+		if strings.HasSuffix(req.URL.Path, "/messages") {
+			readTranscript.Store(true)
+		} else if strings.HasSuffix(req.URL.Path, string(first.run)) && readTranscript.Load() && !failed.Swap(true) {
+			return fault{Status: http.StatusBadRequest}
+		}
+		return fault{}
+	})
+	second := &recorder{decide: yes}
+	begin(t.Context(), r.newBackend(), req, second)().wantAnswer(t, "done")
+	check.Equal(t, "reported", second.shown(), []runtime.Approval{{Command: removeA, Refusal: reasonUnconfirmed}})
+	check.Equal(t, "id", second.asked()[0].ID, first.asked()[0].ID)
 }
 
 func TestRequestBehindAFrozenStreamIsNoticed(t *testing.T) {

@@ -87,6 +87,8 @@ func (p *pendingApproval) name() string {
 	switch {
 	case p.hasID():
 		return string(p.approvals.run) + "/" + p.request.id()
+	case p.polled: // its time is the status's, so it has its name even if it cannot be verified
+		return string(p.approvals.run) + "/" + timeName(p.request.At)
 	case p.position.updatedAt > 0:
 		return string(p.approvals.run) + "/" + timeName(p.position.updatedAt)
 	}

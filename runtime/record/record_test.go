@@ -275,6 +275,26 @@ func TestAnApprovalThatIsLeftOpenIsRecordedAsItsTurnEnds(t *testing.T) {
 	})
 }
 
+func TestRefusingARequestThatWasLeftOpenKeepsItsCommandAndItsYes(t *testing.T) {
+	for _, c := range []struct{ open, want Approval }{
+		{Approval{Decision: Denied, How: "withdrawn", Release: Withheld}, Approval{Decision: Denied, How: "refused", Release: Withheld}},
+		{Approval{Decision: Approved, How: "reaction", Release: Maybe}, Approval{Decision: Approved, How: "reaction", Release: Maybe}},
+	} {
+		withEnv(t, func(e *env) {
+			c.open.Command, c.want.Command = "rm -rf x", "rm -rf x"
+			refusal := Approval{Command: "(not known)", Decision: Denied, How: "refused", Release: Withheld}
+			e.write(func(tx *store.Tx) {
+				e.OpenApproval(tx, Entry{Time: time.Now(), TurnID: "t", Approval: &c.open}, "a")
+				e.AddRefusal(tx, Entry{Time: time.Now(), TurnID: "t", Approval: &refusal}, "a", 0)
+				e.CloseApprovals(tx, store.Turn{Key: "t"})
+			})
+			found := entries(t, time.Time{}, e.db)
+			check.Equal(t, "entries", len(found), 1)
+			check.Equal(t, "entry", *found[0].Approval, c.want)
+		})
+	}
+}
+
 func TestNothingThatIsStoredOrLoggedHoldsASecretOrControlsATerminal(t *testing.T) {
 	withEnv(t, func(e *env) {
 		const hostile = "a\x1b[2J\u009b\u202e\nOUR-OWN-KEY"

@@ -83,17 +83,34 @@ func (r *Recorder) AddApproval(tx *store.Tx, e Entry, key string, turnBegan stor
 	})
 }
 
+// AddRefusal is [Recorder.AddApproval] for a request that the backend denied without asking. If an earlier process
+// left that request open, the entry keeps the command that people were shown, and any yes that may have been sent.
+func (r *Recorder) AddRefusal(tx *store.Tx, e Entry, key string, turnBegan store.Millis) {
+	if earlier, open := findOpen(tx, e.TurnID, key); open && earlier.Release == Withheld {
+		e.Command, e.Reason = earlier.Command, earlier.Reason
+	} else if open {
+		e = earlier
+	}
+	r.AddApproval(tx, e, key, turnBegan)
+}
+
 // OpenApproval keeps what [Recorder.CloseApprovals] is to store of an approval that never gets to
 // [Recorder.AddApproval], as when its process is killed. It never goes back on a release.
 func (r *Recorder) OpenApproval(tx *store.Tx, e Entry, key string) {
-	open := store.OpenApprovalsOf(tx, e.TurnID)
-	if slices.ContainsFunc(open.All(), func(a store.OpenApproval) bool {
-		earlier, err := Decode(a.Body)
-		return a.Key == key && err == nil && certainty(earlier.Release) >= certainty(e.Release)
-	}) {
-		return
+	if earlier, open := findOpen(tx, e.TurnID, key); !open || certainty(earlier.Release) < certainty(e.Release) {
+		store.OpenApprovalsOf(tx, e.TurnID).Put(store.OpenApproval{Key: key, Body: r.cleanApproval(e).record(key).Body})
 	}
-	open.Put(store.OpenApproval{Key: key, Body: r.cleanApproval(e).record(key).Body})
+}
+
+// findOpen returns what [Recorder.OpenApproval] has kept under a key.
+func findOpen(tx *store.Tx, turn store.TurnKey, key string) (_ Entry, found bool) {
+	for _, open := range store.OpenApprovalsOf(tx, turn).All() {
+		if open.Key == key {
+			e, err := Decode(open.Body)
+			return e, err == nil
+		}
+	}
+	return Entry{}, false
 }
 
 // CloseApprovals stores the approvals that are still open when their turn ends.

@@ -75,6 +75,10 @@ func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []mes
 	post = b.posts[0]
 	if because != "" {
 		req.Settle(runtime.Answer{Refusal: because})
+		if post.Question.Closing != "" { // the yes of an earlier process may have got there first
+			a.conclude(id, post, vote{}, post.Question.Closing)
+			return false, ""
+		}
 		a.conclude(id, post, vote{}, "⛔ "+Denial(because))
 		return false, a.reportDenial(id, requests[len(requests)-1].Place, because, req.Command)
 	}

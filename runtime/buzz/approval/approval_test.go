@@ -3,6 +3,7 @@ package approval
 import (
 	"context"
 	"regexp"
+	goruntime "runtime"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -121,4 +122,27 @@ func TestKeptPostServesOnlyItsOwnRequestAndCommand(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestRefusingAKeptRequestDoesNotCallItDeniedIfAYesMayHaveBeenSent(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		a, requests := newAsker(env), cleanUp(env)
+		killed := runtime.Approval{ID: "run/1", Command: "rm -r build", Deliver: func(runtime.Answer) runtime.Outcome {
+			goruntime.Goexit() // as the yes is on its way
+			return runtime.Outcome{}
+		}}
+		ended := make(chan struct{})
+		env.Go(func(ctx context.Context) {
+			defer close(ended)
+			a.Ask(ctx, "c", requests, killed)
+		})
+		synctest.Wait()
+		env.Post(env.Owner, message.Reaction(env.Channel, env.Posted(nostr.KindMessage)[0].ID, "✅"))
+		<-ended
+		a.Ask(context.Background(), "c", requests, runtime.Approval{ID: killed.ID, Command: killed.Command, Refusal: "I lost track of the run"})
+		synctest.Wait()
+		said := strings.Join(append(env.Texts(nostr.KindMessage), env.Texts(nostr.KindEdit)...), "\n")
+		check.Contains(env.T, said, "said yes, but I cannot tell whether the command ran")
+		check.Lacks(env.T, said, "I denied it")
+	})
 }
