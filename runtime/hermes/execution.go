@@ -9,7 +9,6 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
-	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/wait"
 )
 
@@ -22,9 +21,9 @@ const (
 	maxAttempts = 3
 )
 
-// execution is the state of one call of [Backend.Run]. It submits the request (submit.go), and only that call's
-// goroutine changes it. The other steps have types of their own, which are given what they need: a [follower]
-// waits for the run, with [approvals], a [pauser] and a [detailReader] beside it, an [auditor] checks its commands,
+// execution is the state of one call of [Backend.Run], and only that call's goroutine changes it. Each step has a
+// type of its own, which is given what it needs: a [requestBuilder] and a [sender] start the run, a [follower]
+// waits for it, with [approvals], a [pauser] and a [detailReader] beside it, an [auditor] checks its commands,
 // and a [resultReader] finds its result.
 type execution struct {
 	backend *Backend
@@ -72,7 +71,7 @@ func (b *Backend) run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	case errors.Is(cause, runtime.ErrDetached):
 		return runtime.Result{Lingering: e.mayBeRunning}, cause
 	case cause != nil:
-		ended := !e.mayBeRunning || e.stop()
+		ended := !e.mayBeRunning || e.run != "" && e.client.stopWithin(cleanupCtx, e.run)
 		return runtime.Result{Stop: runtime.Cancelled, Lingering: !ended}, nil
 	case err != nil || res.Stop == runtime.Cancelled:
 		b.cachedCaps.Store(nil) // Hermes may be restarting as another version
@@ -193,30 +192,6 @@ func (e *execution) followTranscript(ctx context.Context) (runtime.Result, error
 		e.noLeftovers = e.auditor().audit(ctx, judgeWatch{}, runStatus{})
 	}
 	return res, err
-}
-
-// stop asks Hermes to stop the run, and reports whether it has ended by the end of cleanupCtx.
-// A request to stop that takes longer goes on in the background.
-func (e *execution) stop() bool {
-	if e.run == "" {
-		return false
-	}
-	type reply struct {
-		running bool
-		err     error
-	}
-	replied := make(chan reply, 1)
-	go func(c *client, run runtime.RunID) {
-		defer panics.Contain(e.cleanupCtx)
-		running, err := c.stopCancelled(run)
-		replied <- reply{running, err}
-	}(e.client, e.run)
-	select {
-	case r := <-replied:
-		return r.err == nil && (!r.running || e.client.awaitEnd(e.cleanupCtx, e.run) == nil)
-	case <-e.cleanupCtx.Done():
-		return false
-	}
 }
 
 // mayHaveStarted is the failure of a submission whose outcome is not known.

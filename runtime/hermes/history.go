@@ -34,7 +34,8 @@ const (
 // loadHistory reads the session's past, and adopts the id under which Hermes now keeps it.
 func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	if !e.caps.sessions {
-		return e.loadJournal()
+		e.usesJournal = true
+		return readJournal(e.req.Journal)
 	}
 	if e.req.NoHistory && e.backend.readsSessions.Load() {
 		e.req.NoHistory = false // a second attempt reads it
@@ -48,7 +49,7 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	if isMissingRoute(err) {
 		e.client.log.Warn("Hermes's /api/sessions cannot be reached, so only requests and answers are remembered; have any proxy pass it on")
 		e.caps.sessions = false
-		return e.loadJournal()
+		return e.loadHistory(ctx)
 	} else if err != nil {
 		explained := e.backend.endpoint.Explain(err)
 		return nil, runtime.Failf(errors.Join(explained, err), "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(explained))
@@ -59,10 +60,9 @@ func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
 	return past.rows, nil
 }
 
-// loadJournal is used when the transcript cannot be read. It also makes this turn go into the journal.
-func (e *execution) loadJournal() ([]row, error) {
-	e.usesJournal = true
-	events, err := e.req.Journal.Read()
+// readJournal returns the session's past where Hermes's transcript cannot be read.
+func readJournal(journal runtime.Journal) ([]row, error) {
+	events, err := journal.Read()
 	var rows []row
 	for _, event := range events {
 		switch event := event.(type) {

@@ -10,6 +10,7 @@ import (
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -81,6 +82,27 @@ func (c *client) stopCancelled(run runtime.RunID) (bool, error) {
 		c.log.Warn("could not stop a cancelled run", "run", run, "err", err)
 	}
 	return running, err
+}
+
+// stopWithin asks Hermes to stop a run, and reports whether it has ended by the end of ctx.
+// A request to stop that takes longer goes on in the background.
+func (c *client) stopWithin(ctx context.Context, run runtime.RunID) bool {
+	type reply struct {
+		running bool
+		err     error
+	}
+	replied := make(chan reply, 1)
+	go func() {
+		defer panics.Contain(ctx)
+		running, err := c.stopCancelled(run)
+		replied <- reply{running, err}
+	}()
+	select {
+	case r := <-replied:
+		return r.err == nil && (!r.running || c.awaitEnd(ctx, run) == nil)
+	case <-ctx.Done():
+		return false
+	}
 }
 
 // awaitEnd polls until the run has finished, and then unblocks its session if that is needed.
