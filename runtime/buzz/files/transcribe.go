@@ -30,12 +30,25 @@ const (
 	maxAPIMessage = 200
 )
 
+var errNoSpeech = errors.New("no speech was recognised")
+
 // Transcriber turns voice notes into text, through an OpenAI-compatible API.
 type Transcriber struct {
 	URL        string // the API's base, or its whole /audio/transcriptions route
 	Key, Model string // the key may be ""
 	// HTTP must follow no redirect.
 	HTTP *http.Client
+}
+
+// Check has the API transcribe a second of silence, which tries its address, the key and the model.
+func (t *Transcriber) Check(ctx context.Context) error {
+	// The header of a WAV file with 32,000 bytes of 16-bit samples, in one channel at 16 kHz.
+	const header = "RIFF\x24\x7d\x00\x00WAVEfmt \x10\x00\x00\x00\x01\x00\x01\x00\x80\x3e\x00\x00\x00\x7d\x00\x00\x02\x00\x10\x00data\x00\x7d\x00\x00"
+	silence := exchange.NewFile("silence.wav", append([]byte(header), make([]byte, 32_000)...))
+	if _, err := t.transcribe(ctx, silence, "audio/wav"); !errors.Is(err, errNoSpeech) {
+		return err
+	}
+	return nil
 }
 
 func (t *Transcriber) transcribe(ctx context.Context, file *exchange.File, mediaType string) (string, error) {
@@ -66,7 +79,7 @@ func (t *Transcriber) transcribe(ctx context.Context, file *exchange.File, media
 	case json.Unmarshal(body, &reply) != nil || reply.Text == nil:
 		return "", errors.New("the transcription API's answer holds no transcript")
 	case strings.TrimSpace(*reply.Text) == "":
-		return "", errors.New("no speech was recognised")
+		return "", errNoSpeech
 	}
 	return strings.TrimSpace(*reply.Text), nil
 }

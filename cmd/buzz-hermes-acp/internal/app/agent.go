@@ -67,7 +67,7 @@ func (a *App) Agent(s settings.Buzz, signals bool) *Agent {
 		Handle: s.Handle, DefaultName: DefaultName, HearAll: s.Intake.HearAll,
 		Owner: s.Owner, Rights: s.Rights, Approvers: s.Approvers, Group: s.Group, StreamOnly: !s.Publish, ChannelScope: s.ChannelScope,
 		ReplyAtTop: s.ReplyAtTop, Heard: s.Channels, Activity: signals && s.Activity,
-		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: newTranscriber(a.Core.Files, a.HTTP), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
+		Signals: signals, HearsDeletions: signals, MaxHops: s.MaxHops, Transcriber: a.Transcriber(), ToolTokens: s.ToolTokens && a.Core.Provider == nil,
 		TurnsAhead: s.TurnsAhead,
 		MaxWait:    s.MaxWait, ApprovalTimeout: s.ApprovalTimeout, Progress: s.Progress, SharedQuota: s.SharedQuota, UnderHarness: s.UnderHarness, Log: a.Log,
 	}

@@ -1,7 +1,6 @@
 package app
 
 import (
-	"net/http"
 	"os"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
@@ -43,10 +42,11 @@ func newExchange(shared exchange.Store, core settings.Core, secrets secret.Set, 
 	return x
 }
 
-// newTranscriber returns nil if no transcription API is set.
-func newTranscriber(s settings.Files, client *http.Client) *files.Transcriber {
+// Transcriber returns nil if no transcription API is set.
+func (a *App) Transcriber() *files.Transcriber {
+	s := a.Core.Files
 	if s.TranscribeURL == "" {
 		return nil
 	}
-	return &files.Transcriber{URL: s.TranscribeURL, Key: s.TranscribeKey, Model: s.TranscribeModel, HTTP: client}
+	return &files.Transcriber{URL: s.TranscribeURL, Key: s.TranscribeKey, Model: s.TranscribeModel, HTTP: a.HTTP}
 }

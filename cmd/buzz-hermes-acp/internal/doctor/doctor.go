@@ -127,7 +127,8 @@ func (d *doctor) checkAll(ctx context.Context) {
 	}
 	d.local = d.app.LocalHermes()
 	daemon := func(d *doctor, ctx context.Context) { d.checkDaemon(ctx, s) }
-	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, daemon, (*doctor).checkServe, (*doctor).checkListener, (*doctor).checkService)
+	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, daemon, (*doctor).checkServe, (*doctor).checkTranscription,
+		(*doctor).checkListener, (*doctor).checkService)
 }
 
 func (d *doctor) checkHermes(ctx context.Context) {

@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"cmp"
+	"io"
 	"io/fs"
 	"maps"
 	"net"
@@ -105,6 +106,34 @@ func TestALaptopChecksServeAndNeedsNoRelay(t *testing.T) {
 	other := httptest.NewServer(http.NotFoundHandler())
 	defer other.Close()
 	host.with("BUZZ_HERMES_LISTEN", other.Listener.Addr().String(), func() { host.has("fail listener", "another program", "404") })
+}
+
+func TestTheTranscriptionAPIIsTriedWithSilence(t *testing.T) {
+	const key = "transcribe-key-0123456789"
+	p := newPatient(t)
+	routes := http.NewServeMux()
+	routes.HandleFunc("POST /v1/audio/transcriptions", func(w http.ResponseWriter, r *http.Request) {
+		file, _, err := r.FormFile("file")
+		switch {
+		case r.Header.Get("Authorization") != "Bearer "+key:
+			http.Error(w, "", http.StatusUnauthorized)
+		case err != nil || http.DetectContentType(check.Must(io.ReadAll(file))) != "audio/wave":
+			http.Error(w, `{"error":{"message":"Invalid file format"}}`, http.StatusBadRequest)
+		case r.FormValue("model") != "whisper-1":
+			http.Error(w, `{"error":{"message":"No such model"}}`, http.StatusNotFound)
+		default:
+			_, _ = io.WriteString(w, `{"text":""}`)
+		}
+	})
+	api := httptest.NewServer(routes)
+	defer api.Close()
+	p.Vars["BUZZ_HERMES_TRANSCRIBE_URL"], p.Vars["BUZZ_HERMES_TRANSCRIBE_API_KEY"] = api.URL+"/v1", key
+	p.isWell("voice")
+	p.with("BUZZ_HERMES_TRANSCRIBE_URL", api.URL+"/v2", func() { p.has("fail voice", "404", api.URL+"/v2") })
+	p.with("BUZZ_HERMES_TRANSCRIBE_MODEL", "ears", func() { p.has("fail voice", "No such model", "now ears") })
+	p.with("BUZZ_HERMES_TRANSCRIBE_API_KEY", "another-key-0123456789", func() {
+		check.Lacks(t, p.has("fail voice", "refuses BUZZ_HERMES_TRANSCRIBE_API_KEY"), "another-key")
+	})
 }
 
 func TestAnExchangeThatIsMissingOrOpenToEveryone(t *testing.T) {
