@@ -24,10 +24,11 @@ func (r *approvalRun) recordDenial(denial runtime.Denial) {
 	}
 }
 
-// explainDenials puts the true reasons into rows, the history that we send. For the denials that it
-// does not find there it returns a note for the input, or else "". The input stays in the history,
-// so only one request has a denial's note: key is that of the request to come, which may be a repeat.
-func explainDenials(rows []row, denials []runtime.Denial, key string) (note string) {
+// explainDenials returns a session's past with the true reasons in it. For the denials that it does not
+// find there it returns a note for the input, or else "". The input stays in the history, so only
+// one request has a denial's note: key is that of the request to come, which may be a repeat.
+func explainDenials(past []row, denials []runtime.Denial, key string) (rows []row, note string) {
+	rows = slices.Clone(past)
 	var lines []string
 	explained := map[int]bool{}
 	for _, d := range denials {
@@ -51,7 +52,7 @@ func explainDenials(rows []row, denials []runtime.Denial, key string) (note stri
 		}
 	}
 	if len(lines) == 0 {
-		return ""
+		return rows, ""
 	}
-	return denialsOpening + strings.Join(lines, "\n")
+	return rows, denialsOpening + strings.Join(lines, "\n")
 }

@@ -46,7 +46,8 @@ type requestBuilder struct {
 
 // build returns the request for a session with a past. If the server keeps the history, a repeat under the same
 // idempotency key comes out identical.
-func (b requestBuilder) build(session runtime.SessionID, past []row) (submission, error) {
+func (b requestBuilder) build(session runtime.SessionID, past []row, denials []runtime.Denial) (submission, error) {
+	past, denialsNote := explainDenials(past, denials, b.req.Key)
 	request := runRequest{Session: session, Input: b.input(), Instructions: b.req.Instructions, History: buildHistory(past, b.req.Input.Text)}
 	// The server lists its own name, or the profile's, as a model. A newer one would pass either on to its provider.
 	if b.req.Model != b.caps.defaultModel && b.req.Model != b.profile {
@@ -55,11 +56,6 @@ func (b requestBuilder) build(session runtime.SessionID, past []row) (submission
 	if b.caps.modelOptions {
 		request.Options.Effort = b.req.Effort
 	}
-	denials, err := b.req.Journal.Denials()
-	if err != nil {
-		b.log.Warn("cannot read why commands were denied", "err", err)
-	}
-	denialsNote := explainDenials(past, denials, b.req.Key)
 	if denialsNote != "" {
 		request.Input.addNote(denialsNote)
 	}

@@ -24,8 +24,12 @@ func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 			return false, err
 		}
 	}
+	denials, err := e.req.Journal.Denials()
+	if err != nil {
+		e.client.log.Warn("cannot read why commands were denied", "err", err)
+	}
 	builder := requestBuilder{req: e.req, caps: e.caps, profile: e.backend.profile, obs: e.obs, log: e.client.log}
-	s, err := builder.build(e.session, past)
+	s, err := builder.build(e.session, past, denials)
 	if err != nil {
 		return false, err
 	}
