@@ -82,6 +82,8 @@ func SystemPrompt(tagged bool, persona string) string {
 	return strings.Join(sections, "\n\n")
 }
 
+// frame makes body a section: under a label in brackets, or in the tagged layout between a pair of tags.
+// The tag may have attributes.
 func frame(tagged bool, bracket, tag, body string) string {
 	if !tagged {
 		return "[" + bracket + "]\n" + body
@@ -153,6 +155,7 @@ func (b Batch) record(e *nostr.Event) string {
 	return text
 }
 
+// parsed returns what the harness reads from an event's tags: its thread and its mentions.
 func (b Batch) parsed(e *nostr.Event) string {
 	var parts, mentions []string
 	if root, parent := b.thread(e); root != nil {

@@ -23,7 +23,7 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// Config is what an adapter does. It may be changed while that runs.
+// Config sets how an adapter behaves. [Adapter.Change] edits it later.
 type Config struct {
 	// Owner is the person who signs in. With "" the sign-in fails.
 	Owner nostr.PubKey
@@ -37,14 +37,14 @@ type Config struct {
 	Fault http.HandlerFunc
 }
 
-// Adapter is an [http.Handler] whose routes are under any prefix. It is safe for concurrent use.
+// Adapter is an [http.Handler] that serves its routes under any path prefix. It is safe for concurrent use.
 type Adapter struct {
 	mu         sync.Mutex
 	config     Config
 	requests   int
 	secrets    []string
-	challenges map[string]string    // by code
-	sessions   map[string]time.Time // the end of each
+	challenges map[string]string    // by login code
+	sessions   map[string]time.Time // when each expires, by its token
 	grants     map[nostr.PubKey]grant
 	assertions map[string]relaytest.Claims
 	usedProofs map[nostr.ID]bool
@@ -136,15 +136,15 @@ func (a *Adapter) ServeHTTP(w http.ResponseWriter, raw *http.Request) {
 	var answer any = denial{http.StatusNotFound, "not_found"}
 	switch _, route, _ := strings.Cut(raw.URL.Path, "/v1/"); raw.Method + " " + route {
 	case "GET login/start":
-		answer = a.start(raw.URL.Query())
+		answer = a.startLogin(raw.URL.Query())
 	case "POST login/exchange":
 		answer = a.exchange(req)
 	case "GET session":
 		answer = a.session(req)
 	case "POST nip-fi/agent-grant":
-		answer = a.enrol(req)
+		answer = a.issueGrant(req)
 	case "POST nip-fi/agent-assertion":
-		answer = a.assert(req)
+		answer = a.issueAssertion(req)
 	}
 	switch answer := answer.(type) {
 	case *url.URL:
@@ -163,8 +163,8 @@ func (a *Adapter) newSecret() string {
 	return a.secrets[len(a.secrets)-1]
 }
 
-// start signs the owner in at once.
-func (a *Adapter) start(query url.Values) any {
+// startLogin signs the owner in at once.
+func (a *Adapter) startLogin(query url.Values) any {
 	back, err := url.Parse(query.Get("return_to"))
 	if err != nil || back.Scheme != "http" || back.Hostname() != "127.0.0.1" && back.Hostname() != "::1" || query.Get("handoff_challenge_method") != "S256" {
 		return invalidRequest
@@ -209,7 +209,7 @@ func (a *Adapter) session(req request) any {
 	if !end.After(a.now()) {
 		return denial{http.StatusUnauthorized, "session_required"}
 	}
-	return map[string]any{"expires_at": end.In(time.FixedZone("", 3600))} // the same instant, spelt otherwise
+	return map[string]any{"expires_at": end.In(time.FixedZone("", 3600))} // the instant that the exchange gave, in another time zone
 }
 
 // signer returns the key that signed a request's proof, or "". Each proof is good once.
@@ -232,7 +232,7 @@ func (a *Adapter) signer(req request) nostr.PubKey {
 	return e.PubKey
 }
 
-func (a *Adapter) enrol(req request) any {
+func (a *Adapter) issueGrant(req request) any {
 	form, err := url.ParseQuery(string(req.body))
 	agent := a.signer(req)
 	want := url.Values{
@@ -254,7 +254,7 @@ func (a *Adapter) enrol(req request) any {
 	return map[string]any{"access_token": a.grants[agent].token, "token_type": "N_A", "expires_in": life / time.Second, "nostr_owner_pubkey": auth.Owner}
 }
 
-func (a *Adapter) assert(req request) any {
+func (a *Adapter) issueAssertion(req request) any {
 	fields := req.fields("relay_url", "nostr_pubkey")
 	agent := nostr.PubKey(fields["nostr_pubkey"])
 	held := a.grants[agent]

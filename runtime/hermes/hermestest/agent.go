@@ -18,8 +18,9 @@ type agent struct {
 	session string
 	after   context.Context // if set, the turn is queued until it ends
 	prompt  Prompt
-	rounds  int    // those that were not cut off, since Hermes counts no tokens for the others
-	aside   string // the text of the latest round, if only housekeeping has followed it
+	rounds  int // those that were not cut off, since Hermes counts no tokens for the others
+	// fallback is the text of the latest round, if only housekeeping has followed it.
+	fallback string
 
 	restricted bool // only the tools in the prompt can be called
 }
@@ -63,7 +64,7 @@ func (a *agent) execute(ctx context.Context) {
 	})
 	for ; ctx.Err() == nil; a.prompt.Round++ {
 		if s.opts.MaxRounds > 0 && a.prompt.Round == s.opts.MaxRounds {
-			a.finish(a.sumUp())
+			a.finish(a.summarize())
 			return
 		}
 		a.step(func() {
@@ -88,7 +89,7 @@ func (a *agent) execute(ctx context.Context) {
 			a.finish(a.unfinished("Model generated invalid tool call: "+UnknownTool, object{"partial": true}))
 			return
 		}
-		a.step(func() { s.sessions.session(a.session).record.countRound(a.prompt.Model) })
+		a.step(func() { s.sessions.session(a.session).info.countRound(a.prompt.Model) })
 		text, ids := a.streamReply(ctx, reply)
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
 			if r.gen == Durable && a.takeLateSteer() {
@@ -100,7 +101,7 @@ func (a *agent) execute(ctx context.Context) {
 		if a.refuseCalls(reply.Calls, ids) {
 			continue
 		}
-		a.noteAside(reply, text)
+		a.keepFallback(reply, text)
 		a.useTools(ctx, reply, ids)
 	}
 	a.finish("cancelled", object{})
@@ -199,7 +200,7 @@ func (a *agent) takeLateSteer() (late bool) {
 func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	for i, c := range calls {
 		a.step(func() {
-			a.progress("tool.started", ids[i], object{"tool": a.toolName(c), "preview": preview(c)})
+			a.emitToolEvent("tool.started", ids[i], object{"tool": a.toolName(c), "preview": preview(c)})
 		})
 	}
 	results := make([]result, len(calls))
@@ -215,7 +216,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 		if a.run.gen >= Modern {
 			event["preview"] = text[:min(len(text), previewBytes)]
 		}
-		a.step(func() { a.progress("tool.completed", ids[i], event) })
+		a.step(func() { a.emitToolEvent("tool.completed", ids[i], event) })
 		// The row follows its event, so a client that reads at once can miss it.
 		a.step(func() {
 			a.server.sessions.record(a.session, row{Role: "tool", Content: text, ToolCallID: ids[i], ToolName: c.Name})
@@ -223,7 +224,7 @@ func (a *agent) runBatch(ctx context.Context, calls []Call, ids []string) {
 	}
 }
 
-func (a *agent) progress(event, id string, fields object) {
+func (a *agent) emitToolEvent(event, id string, fields object) {
 	if a.run.gen >= Modern {
 		fields["tool_call_id"] = id
 	}

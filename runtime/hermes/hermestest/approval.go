@@ -53,46 +53,46 @@ const stopCheck = time.Second
 // ask waits for the client's answer. It is "" after a timeout, for which no event is sent, and "deny" after a stop.
 func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 	r := a.run
-	c := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
+	p := &pendingRequest{kind: kind, fields: fields, answer: make(chan string, 1)}
 	a.step(func() {
-		c.id = a.server.sessions.newID("req_")
+		p.id = a.server.sessions.newID("req_")
 		switch {
 		case r.gen == Modern || a.server.opts.IgnoredIDs:
-			fields["request_id"] = c.id
+			fields["request_id"] = p.id
 		case r.gen == Durable:
-			maps.Copy(fields, object{"kind": kind, "prompt_id": c.id, "execution_generation": executionGeneration})
+			maps.Copy(fields, object{"kind": kind, "prompt_id": p.id, "execution_generation": executionGeneration})
 			fields["timeout_s"] = a.server.opts.ApprovalTimeout.Seconds()
 		}
-		r.waiting = append(r.waiting, c)
+		r.waiting = append(r.waiting, p)
 		if kind == "approval" {
 			r.setStatus("waiting_for_approval", "")
 		}
 		r.emit(kind+".request", fields)
 	})
-	answer := c.await(ctx, r.process, a.server.opts.ApprovalTimeout)
+	answer := p.await(ctx, r.process, a.server.opts.ApprovalTimeout)
 	a.step(func() {
-		if len(c.answer) > 0 {
-			answer = <-c.answer
+		if len(p.answer) > 0 {
+			answer = <-p.answer
 		}
-		r.waiting = slices.DeleteFunc(r.waiting, func(other *pendingRequest) bool { return other == c })
+		r.waiting = slices.DeleteFunc(r.waiting, func(other *pendingRequest) bool { return other == p })
 		// Only Durable notices a timeout: the others go on saying that they wait.
 		if r.gen == Durable {
 			if len(r.waiting) == 0 && !r.Stopped {
 				r.setStatus("running", "")
 			}
-			r.emit(kind+".settled", object{"prompt_id": c.id})
+			r.emit(kind+".settled", object{"prompt_id": p.id})
 		}
 	})
 	return answer
 }
 
-func (c *pendingRequest) await(ctx, process context.Context, timeout time.Duration) string {
+func (p *pendingRequest) await(ctx, process context.Context, timeout time.Duration) string {
 	for end := time.Now().Add(timeout); ctx.Err() == nil; {
 		if time.Until(end) <= 0 {
 			return ""
 		}
 		select {
-		case answer := <-c.answer:
+		case answer := <-p.answer:
 			return answer
 		case <-process.Done():
 		case <-time.After(min(stopCheck, time.Until(end))):
@@ -103,15 +103,15 @@ func (c *pendingRequest) await(ctx, process context.Context, timeout time.Durati
 
 // answer gives text to the waiting requests that match, oldest first and at most limit of them.
 func (r *run) answer(text string, limit int, match func(*pendingRequest) bool) (resolved int) {
-	r.waiting = slices.DeleteFunc(r.waiting, func(c *pendingRequest) bool {
-		if resolved == limit || !match(c) {
+	r.waiting = slices.DeleteFunc(r.waiting, func(p *pendingRequest) bool {
+		if resolved == limit || !match(p) {
 			return false
 		}
 		resolved++
-		if c.kind == "approval" {
+		if p.kind == "approval" {
 			r.Choices = append(r.Choices, text)
 		}
-		c.answer <- text
+		p.answer <- text
 		return true
 	})
 	return resolved
@@ -135,7 +135,7 @@ func (api runRoutes) approve(r *run, body gjson.Result) response {
 	if body.Get("all").Bool() && !api.server.omits(AnswerToAll) {
 		limit = len(r.waiting)
 	}
-	resolved := r.answer(choice, limit, func(c *pendingRequest) bool { return r.gen == Classic || !id.Exists() || id.Str == c.id })
+	resolved := r.answer(choice, limit, func(p *pendingRequest) bool { return r.gen == Classic || !id.Exists() || id.Str == p.id })
 	if resolved == 0 {
 		return notPending(r)
 	}
@@ -165,7 +165,7 @@ func approveDurably(r *run, body gjson.Result) response {
 		return *refusal
 	}
 	id := body.Get("request_id").Str
-	if r.answer(body.Get("choice").Str, 1, func(c *pendingRequest) bool { return c.kind == "approval" && c.id == id }) == 0 {
+	if r.answer(body.Get("choice").Str, 1, func(p *pendingRequest) bool { return p.kind == "approval" && p.id == id }) == 0 {
 		return llmtest.OK(object{"status": "already_resolved", "prompt_id": id})
 	}
 	return llmtest.OK(object{"status": "resolved", "prompt_id": id})

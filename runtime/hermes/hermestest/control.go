@@ -89,3 +89,13 @@ func (s *Server) Rotate(id string) string {
 	}
 	return next
 }
+
+// BeginCall records a tool call in a session, as Hermes does before it makes the call, and returns
+// the function that records its result. A session whose id begins with "cron_" is a job's.
+func (s *Server) BeginCall(session string, call Call) (finish func()) {
+	var id string
+	s.locked(func() { id = s.sessions.recordCall(session, call) })
+	return func() {
+		s.locked(func() { s.sessions.record(session, row{Role: "tool", ToolCallID: id, Content: "{}"}) })
+	}
+}

@@ -17,13 +17,13 @@ const (
 	summaryPrompt    = "You've reached the maximum number of tool-calling iterations allowed."
 )
 
-// noteAside keeps the text that Hermes falls back on if the model's next message is empty.
-func (a *agent) noteAside(reply Reply, text string) {
+// keepFallback keeps the text that Hermes falls back on if the model's next message is empty.
+func (a *agent) keepFallback(reply Reply, text string) {
 	housekeeping := []string{"memory", "todo", "skill_manage", "session_search"}
 	if slices.ContainsFunc(reply.Calls, func(c Call) bool { return !slices.Contains(housekeeping, c.Name) }) {
-		a.aside = ""
+		a.fallback = ""
 	} else if text != "" {
-		a.aside = text
+		a.fallback = text
 	}
 }
 
@@ -32,8 +32,8 @@ func (a *agent) finalStatus(reply Reply, text string) (status string, outcome ob
 	switch {
 	case reply.CutOff:
 		return a.unfinished(llmtest.OrNull(text), object{"partial": true})
-	case text == "" && a.aside != "":
-		text = a.aside
+	case text == "" && a.fallback != "":
+		text = a.fallback
 		a.addRow("assistant", text)
 	case text == "":
 		text = emptyReplyOutput
@@ -48,8 +48,8 @@ func (a *agent) finalStatus(reply Reply, text string) (status string, outcome ob
 	return "completed", object{"output": text, "completed": true}
 }
 
-// sumUp ends a turn at the round limit, with the summary that the scripted model always gives.
-func (a *agent) sumUp() (status string, outcome object) {
+// summarize ends a turn at the round limit, with the summary that the scripted model always gives.
+func (a *agent) summarize() (status string, outcome object) {
 	a.addRow("user", summaryPrompt)
 	a.addRow("assistant", "ok")
 	return a.unfinished("ok", object{"turn_exit_reason": "max_iterations_reached"})

@@ -104,9 +104,9 @@ func (j *Jobs) create(c Call) result {
 	created.When, created.Repeat.Times = object{"kind": "cron"}, c.Args["repeat"]
 	if at, err := time.Parse(time.RFC3339, created.Schedule); err == nil {
 		created.once, created.When["kind"], created.NextRun = true, "once", isoTime(at)
-		ticked := s.name == "" || s.gen != Classic
+		firesByItself := s.name == "" || s.gen != Classic
 		s.agents.Go(func() {
-			if ticked && wait.For(s.life, time.Until(at)) {
+			if firesByItself && wait.For(s.life, time.Until(at)) {
 				j.Fire(created.ID)
 			}
 		})

@@ -12,62 +12,56 @@ import (
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
 )
 
-// BeginCall records a tool call in a session, as Hermes does before it makes the call, and returns
-// the function that records its result. A session whose id begins with "cron_" is a job's.
-func (s *Server) BeginCall(session string, call Call) (finish func()) {
-	var id string
-	s.locked(func() {
-		id = s.sessions.newID("call_")
-		function := object{"name": call.Name, "arguments": llmtest.Encode(call.Args)}
-		s.sessions.record(session, row{Role: "assistant", ToolCalls: []object{{"id": id, "type": "function", "function": function}}})
-	})
-	return func() {
-		s.locked(func() { s.sessions.record(session, row{Role: "tool", ToolCallID: id, Content: "{}"}) })
-	}
-}
-
+// list serves GET /api/sessions: the sessions that have rows, the most recently active first.
 func (s *sessionStore) list(r *http.Request, _ gjson.Result) response {
-	type listed struct {
-		ID         string   `json:"id"`
-		Source     string   `json:"source"`
-		LastActive float64  `json:"last_active"`
-		Model      string   `json:"model"`
-		StartedAt  float64  `json:"started_at"`
-		EndedAt    *float64 `json:"ended_at"`
-		Parent     string   `json:"parent_session_id,omitempty"`
-		Title      *string  `json:"title"`
-		EndReason  *string  `json:"end_reason"`
-		Preview    string   `json:"preview"`
-	}
-	all := []listed{}
+	query := r.URL.Query()
+	var ids []string
 	for id, session := range s.byID {
-		source := "api_server"
-		if strings.HasPrefix(id, "cron_") {
-			source = "cron"
-		}
-		if session.delegatedBy != "" {
-			source = "subagent"
-			if r.URL.Query().Get("include_children") != "true" {
-				continue
-			}
-		}
-		if n := len(session.rows); n > 0 && cmp.Or(r.URL.Query().Get("source"), source) == source {
-			entry := listed{id, source, session.rows[n-1].Timestamp, session.record.model, cmp.Or(session.record.started, session.rows[0].Timestamp), nil, session.delegatedBy,
-				orNull(session.record.title), orNull(session.record.endReason), session.preview()}
-			if session.endedAt != 0 {
-				entry.EndedAt = new(session.endedAt)
-			}
-			all = append(all, entry)
+		source := session.source(id)
+		hidden := session.delegatedBy != "" && query.Get("include_children") != "true"
+		if len(session.rows) > 0 && !hidden && cmp.Or(query.Get("source"), source) == source {
+			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(all, func(a, b listed) int { return cmp.Compare(b.LastActive, a.LastActive) })
-	limit, err := strconv.Atoi(r.URL.Query().Get("limit"))
+	slices.SortFunc(ids, func(a, b string) int { return cmp.Compare(s.byID[b].lastActive(), s.byID[a].lastActive()) })
+	limit, err := strconv.Atoi(query.Get("limit"))
 	if err != nil || limit < 0 {
 		limit = 50
 	}
-	offset, _ := strconv.Atoi(r.URL.Query().Get("offset"))
-	all = all[min(len(all), max(offset, 0)):]
-	return llmtest.OK(object{"object": "list", "data": all[:min(len(all), limit, 200)]})
+	offset, _ := strconv.Atoi(query.Get("offset"))
+	ids = ids[min(len(ids), max(offset, 0)):]
+	data := []object{}
+	for _, id := range ids[:min(len(ids), limit, 200)] {
+		data = append(data, s.byID[id].listEntry(id))
+	}
+	return llmtest.OK(object{"object": "list", "data": data})
+}
+
+func (s *session) source(id string) string {
+	switch {
+	case s.delegatedBy != "":
+		return "subagent"
+	case strings.HasPrefix(id, "cron_"):
+		return "cron"
+	}
+	return "api_server"
+}
+
+func (s *session) lastActive() float64 { return s.rows[len(s.rows)-1].Timestamp }
+
+func (s *session) listEntry(id string) object {
+	entry := object{
+		"id": id, "source": s.source(id), "model": s.info.model, "title": llmtest.OrNull(s.info.title), "preview": s.preview(),
+		"started_at": cmp.Or(s.info.started, s.rows[0].Timestamp), "last_active": s.lastActive(),
+		"ended_at": nil, "end_reason": llmtest.OrNull(s.info.endReason),
+	}
+	if s.endedAt != 0 {
+		entry["ended_at"] = s.endedAt
+	}
+	if s.delegatedBy != "" {
+		entry["parent_session_id"] = s.delegatedBy
+	}
+	return entry
 }
 
 // preview is the start of the session's first input, as Hermes lists it.

@@ -73,7 +73,7 @@ const (
 	RunningCall
 	// KeyDetails is all of the runs_idempotency capability but `supported`.
 	KeyDetails
-	// SessionRoutes is all of /api/sessions, as behind a proxy that passes on /v1 alone.
+	// SessionRoutes is all of /api/sessions and /api/jobs, as behind a proxy that passes on /v1 alone.
 	SessionRoutes
 	// SessionFlag is the capability that announces those routes.
 	SessionFlag
@@ -81,5 +81,5 @@ const (
 	ApprovalFlag
 )
 
-// Skill is one that the server lists.
+// Skill is a skill that the server lists.
 type Skill struct{ Name, Description string }

@@ -11,7 +11,7 @@ import (
 	"buzz-hermes-acp/runtime/retry"
 )
 
-// This file imitates the life of Hermes's process. Call its methods from one goroutine at a time.
+// This file imitates crashes, shutdowns and restarts of Hermes's process. Call its methods from one goroutine at a time.
 
 // Restart is a crash and an instant return at the same URL. Transcripts survive. Classic forgets
 // every run, Modern keeps those with an idempotency key, and Durable keeps all; of the kept runs,
@@ -106,7 +106,7 @@ func listenAgain(s *Server) {
 	s.locked(func() { s.http = next })
 }
 
-// await waits until done holds for every known run, or the timeout has passed.
+// await waits until done holds for every run, or the timeout has passed.
 func (s *Server) await(done func(*run) bool, timeout time.Duration) {
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		var waiting bool

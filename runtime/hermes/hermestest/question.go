@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// Recommended is what Hermes adds to the first of several choices, and takes off an answer.
-	Recommended = " (Recommended)"
+	// recommended is what Hermes adds to the first of several choices, and takes off an answer.
+	recommended = " (Recommended)"
 	maxChoices  = 4
 	maxAnswer   = 16384 // characters
 	// skipped stands for an empty answer, since "" is a timeout.
@@ -34,11 +34,11 @@ func (a *agent) clarify(ctx context.Context, c Call) result {
 	}
 	offered = offered[:min(len(offered), maxChoices)]
 	if len(offered) > 1 {
-		offered[0] += Recommended
+		offered[0] += recommended
 	}
 	question, multiple := args.Get("question").Str, args.Get("multi_select").Bool() && len(offered) > 0
 	answer := a.ask(ctx, "clarify", object{"question": redact(question), "choices": offered, "multi_select": multiple})
-	body := object{"question": question, "user_response": strings.TrimSuffix(answer, Recommended)}
+	body := object{"question": question, "user_response": strings.TrimSuffix(answer, recommended)}
 	switch {
 	case answer == "":
 		body["timed_out"] = true
@@ -50,7 +50,7 @@ func (a *agent) clarify(ctx context.Context, c Call) result {
 			list = strings.Split(answer, ",")
 		}
 		for i, item := range list {
-			list[i] = strings.TrimSuffix(strings.TrimSpace(item), Recommended)
+			list[i] = strings.TrimSuffix(strings.TrimSpace(item), recommended)
 		}
 		body["user_response"] = list
 	}
@@ -59,7 +59,7 @@ func (a *agent) clarify(ctx context.Context, c Call) result {
 
 func (r *run) clarify(body gjson.Result) response {
 	id, answer := body.Get("request_id").Str, body.Get("answer")
-	isAsked := func(c *pendingRequest) bool { return c.kind == "clarify" && c.id == id }
+	isAsked := func(p *pendingRequest) bool { return p.kind == "clarify" && p.id == id }
 	if refusal := checkDurableAnswer(r, body, "answer"); refusal != nil {
 		return *refusal
 	}
@@ -79,7 +79,7 @@ func (r *run) clarify(body gjson.Result) response {
 func AnswerElsewhere(s *Server, answer string) {
 	s.locked(func() {
 		for _, r := range s.runs {
-			r.answer(answer, len(r.waiting), func(c *pendingRequest) bool { return c.kind == "clarify" })
+			r.answer(answer, len(r.waiting), func(p *pendingRequest) bool { return p.kind == "clarify" })
 		}
 	})
 }

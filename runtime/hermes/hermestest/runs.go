@@ -28,7 +28,7 @@ type run struct {
 	released    context.Context // ends when the session's next run may start
 	release     context.CancelFunc
 
-	begun            bool // it has had a thread
+	begun            bool // its turn has got a thread and started
 	finished         bool
 	abandoned        bool // its stream has ended, and its turn goes on
 	created, updated float64
@@ -157,8 +157,8 @@ func (api runRoutes) status(r *run, _ gjson.Result) response {
 			status["status"] = "running"
 		}
 		pending := []object{}
-		for _, c := range r.waiting {
-			pending = append(pending, c.fields)
+		for _, p := range r.waiting {
+			pending = append(pending, p.fields)
 		}
 		maps.Copy(status, object{"pending_controls": pending, "admission_id": r.admission(), "execution_generation": executionGeneration})
 		if problem, failed := status["error"]; failed { // it is built from the stored result, not from the last event

@@ -33,7 +33,7 @@ const (
 
 func (s *Server) omits(o Omission) bool { return s.opts.Omit&o != 0 }
 
-// Request is one that the server received.
+// Request is a request that the server received.
 type Request struct {
 	Method, Path, Query string
 	Header              http.Header
@@ -55,7 +55,7 @@ type Fault struct {
 
 // Server is a fake Hermes API server on loopback. It executes nothing: its terminal tool
 // understands `echo`, `sleep` and `false`, joined by `;` or `&&`, and takes anything else as done.
-// Its methods are safe for concurrent use.
+// Its methods are safe for concurrent use, but only one goroutine at a time may stop or restart it.
 type Server struct {
 	// Jobs is the scheduler.
 	Jobs *Jobs

@@ -18,10 +18,10 @@ const (
 )
 
 type session struct {
-	endedAt     float64 // 0 unless it is a firing that is over, or a client has ended it
+	endedAt     float64 // 0 unless it is the session of a job's firing that is over, or a client has ended it
 	rows        []row
 	next        string // the session that continues this one
-	record      sessionRecord
+	info        sessionInfo
 	delegatedBy string // set for a sub-agent's
 	last        *run   // the latest run, for which the next one waits on Durable
 
@@ -30,6 +30,7 @@ type session struct {
 	copied    int
 }
 
+// lineage returns the rows that the API shows for the session.
 func (s *session) lineage() []row { return slices.Concat(s.ancestors, s.rows[s.copied:]) }
 
 type row struct {
@@ -82,6 +83,13 @@ func (s *sessionStore) record(id string, r row) {
 	s.serial++
 	r.ID, r.Session, r.Timestamp = s.serial, id, now()
 	s.session(id).rows = append(s.session(id).rows, r)
+}
+
+// recordCall stores a message that only makes one call, and returns the call's id.
+func (s *sessionStore) recordCall(session string, c Call) string {
+	id := s.newID("call_")
+	s.record(session, row{Role: "assistant", ToolCalls: []object{llmtest.ToolCall(id, c.Name, c.Arguments())}})
+	return id
 }
 
 func (s *sessionStore) history(id string) []Message {

@@ -14,8 +14,7 @@ func (s *sessionStore) recordSubagent(parent, goal string) {
 		if !dangerous.MatchString(command) {
 			continue
 		}
-		id, function := s.newID("call_"), object{"name": "terminal", "arguments": llmtest.Encode(object{"command": command})}
-		s.record(child, row{Role: "assistant", ToolCalls: []object{{"id": id, "type": "function", "function": function}}})
+		id := s.recordCall(child, Call{Name: "terminal", Args: object{"command": command}})
 		s.record(child, row{Role: "tool", ToolCallID: id, Content: llmtest.Encode(object{"exit_code": -1, "status": "pending_approval"})})
 		s.session(child).delegatedBy = parent
 	}

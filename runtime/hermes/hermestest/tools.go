@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -15,9 +13,9 @@ import (
 )
 
 var (
-	toolNames = []string{"memory", "patch", "read_file", "terminal", "todo", "write_file"}
-	dangerous = regexp.MustCompile(`\brm\s+-\w*[rR]|\bmkfs\b|\bdd\s+if=|\bchmod\s+(-R\s+)?777|\|\s*(ba)?sh\b|(?i:\bdrop\s+(table|database)\b)|\bgit\s+(reset\s+--hard|push\s+(-f|--force))`)
-	separator = regexp.MustCompile(`;|&&|\n`)
+	defaultTools = []string{"memory", "patch", "read_file", "terminal", "todo", "write_file"}
+	dangerous    = regexp.MustCompile(`\brm\s+-\w*[rR]|\bmkfs\b|\bdd\s+if=|\bchmod\s+(-R\s+)?777|\|\s*(ba)?sh\b|(?i:\bdrop\s+(table|database)\b)|\bgit\s+(reset\s+--hard|push\s+(-f|--force))`)
+	separator    = regexp.MustCompile(`;|&&|\n`)
 )
 
 // renamedTools has the names that Durable gives to the tools that scripts call by their old ones.
@@ -48,7 +46,7 @@ func failure(format string, args ...any) result {
 	return result{object{"error": fmt.Sprintf(format, args...)}, true}
 }
 
-// preview is lossy, as Hermes's is.
+// preview is the summary of a call in its tool.started event. Like Hermes's, it leaves much out.
 func preview(c Call) string {
 	if strings.HasPrefix(c.Name, mcpPrefix) {
 		return mcpPreview(c)
@@ -145,7 +143,7 @@ func (a *agent) terminal(ctx context.Context, command string) result {
 		case "false":
 			code = 1
 		case "sleep":
-			if seconds, _ := strconv.ParseFloat(rest, 64); !wait.For(ctx, time.Duration(seconds*float64(time.Second))) {
+			if !wait.For(ctx, sleepOf(part)) {
 				output, code = append(output, "[Command interrupted]"), 130
 			}
 		}

@@ -50,7 +50,7 @@ func (t Tools) byToolset() map[string][]string {
 // offered returns the tools that the model is told of.
 func (t Tools) offered() []string {
 	if t.Toolsets == nil {
-		return slices.Concat(toolNames, t.MCP)
+		return slices.Concat(defaultTools, t.MCP)
 	}
 	names, all := slices.Clone(t.MCP), t.byToolset()
 	for _, toolset := range t.Toolsets {

@@ -19,7 +19,7 @@ func (r *Relay) AgentClient(agent, owner *nostr.SecretKey) *relay.Client {
 	if err != nil {
 		panic(err) // the two keys are the same
 	}
-	return relay.New(relay.Options{URL: r.URL(), Key: agent, Auth: &auth, HTTP: r.client})
+	return r.ClientWith(relay.Options{Key: agent, Auth: &auth})
 }
 
 // ingestActivity needs st.mu. It passes a frame of kind 24200 between an agent and its owner. The real

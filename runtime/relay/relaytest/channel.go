@@ -109,7 +109,7 @@ func (r *Relay) assign(id nostr.ChannelID, key nostr.PubKey, role string) {
 
 // Everything below needs st.mu.
 
-// create gives the role to the Members of spec.
+// create makes a channel, in which the Members of spec get the given role.
 func (st *state) create(spec Channel, role string) nostr.ChannelID {
 	ch := &channel{id: cmp.Or(spec.ID, newChannelID()), name: spec.Name, kind: cmp.Or(spec.Type, typeStream),
 		open: spec.Open, labels: spec.Labels, guestReplies: spec.GuestReplies, roles: map[nostr.PubKey]string{}}
@@ -206,7 +206,7 @@ func (st *state) publishMembershipChange(ch *channel, key, actor nostr.PubKey) {
 		Content: fmt.Sprintf(`{"type":%q,"channel_id":%q,"actor":%q}`, change, ch.id, actor)})
 }
 
-// publishAsRelay publishes as the relay. A new version is dated after the last, so that it wins.
+// publishAsRelay signs an event with the relay's key and stores it. A new version is dated after the last, so that it wins.
 func (st *state) publishAsRelay(e nostr.Event) {
 	e.PubKey, e.CreatedAt = st.key.Public(), st.now()
 	if old := st.currentVersion(&e); old != nil {

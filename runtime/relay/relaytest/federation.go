@@ -25,21 +25,21 @@ type Federation struct {
 	Verify func(assertion string) (Claims, bool)
 	// Optional makes the relay say that it knows federated identity, and ask for none.
 	Optional bool
-	// Unavailable is the relay's failure to get the issuer's keys.
+	// Unavailable makes the relay answer 503, as when it cannot get the issuer's keys.
 	Unavailable atomic.Bool
-	// Sockets counts those that were opened, Expired those that were closed for their assertion's end,
+	// Sockets counts the sockets that were opened, Expired those that were closed when their assertion expired,
 	// and Denied the requests that were refused.
 	Sockets, Expired, Denied atomic.Int64
 }
 
 // IdentifiedClient is [Relay.PacedClient] for a key with a federated identity.
 func (r *Relay) IdentifiedClient(key *nostr.SecretKey, identity relay.Identity) *relay.Client {
-	return relay.New(relay.Options{URL: r.URL(), Key: key, Identity: identity, HTTP: r.client})
+	return r.ClientWith(relay.Options{Key: key, Identity: identity})
 }
 
 type claimsKey struct{}
 
-// guard admits requests to next. A nil Federation admits all.
+// guard passes on only the requests that have a valid assertion, and those for NIP-11. A nil Federation passes on all.
 func (f *Federation) guard(s *server, next http.Handler) http.Handler {
 	if f == nil || f.Optional {
 		return next
@@ -82,7 +82,7 @@ func (f *Federation) check(st *state, req *http.Request) (claims Claims, status 
 	return claims, http.StatusOK, ""
 }
 
-// bind ties a socket to the assertion of its handshake, if it had one. The caller calls release at its end.
+// bind ties a socket to the assertion of its handshake, if it had one. The caller calls release when the socket ends.
 func (f *Federation) bind(c *conn, handshake *http.Request) (release func() bool) {
 	claims, ok := handshake.Context().Value(claimsKey{}).(Claims)
 	if !ok {

@@ -3,9 +3,7 @@ package relaytest
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -85,7 +83,7 @@ func (s *server) counted(next http.Handler) http.Handler {
 func (s *server) serve(limit int64, handle func(request) *reply) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, raw *http.Request) {
 		req, err := readRequest(w, raw, limit)
-		fault := s.faultFor(raw.Context(), Call{Path: raw.URL.Path, Event: req.event, Filters: standard(req.filters)})
+		fault := s.faultFor(raw.Context(), Call{Path: raw.URL.Path, Event: req.event, Filters: withoutCursors(req.filters)})
 		var answer *reply
 		switch {
 		case fault.Drop:
@@ -160,11 +158,6 @@ func mustJSON(v any) []byte {
 	return data
 }
 
-func hashOf(data []byte) string {
-	sum := sha256.Sum256(data)
-	return hex.EncodeToString(sum[:])
-}
-
 func (s *server) info(request) *reply {
 	name := "Buzz Relay"
 	if s.state.opts.Plain {
@@ -206,7 +199,7 @@ func (s *server) authenticate(req request) (nostr.PubKey, *reply) {
 		problem = "URL mismatch"
 	case !strings.EqualFold(e.Tags.Value("method"), req.Method):
 		problem = "method mismatch"
-	case e.Tags.Value("payload") != "" && e.Tags.Value("payload") != hashOf(req.body):
+	case e.Tags.Value("payload") != "" && e.Tags.Value("payload") != textutil.Digest(req.body):
 		problem = "payload tag does not match the body"
 	case s.state.usedAuth[e.ID]:
 		problem = "replay detected"
@@ -253,20 +246,20 @@ func (s *server) postEvent(req request, key nostr.PubKey) *reply {
 	if reason := s.state.later().useEventQuotas(req.event, key); reason != "" {
 		return fail(http.StatusTooManyRequests, reason)
 	}
-	switch v := s.state.ingest(*req.event, key); {
-	case v.accepted, strings.HasPrefix(v.message, "duplicate:"):
-		return &reply{http.StatusOK, map[string]any{"event_id": req.event.ID, "accepted": v.accepted, "message": v.message}}
-	case v.message == internalError:
+	switch res := s.state.ingest(*req.event, key); {
+	case res.accepted, strings.HasPrefix(res.message, "duplicate:"):
+		return &reply{http.StatusOK, map[string]any{"event_id": req.event.ID, "accepted": res.accepted, "message": res.message}}
+	case res.message == internalError:
 		return fail(http.StatusInternalServerError, "internal server error")
-	case strings.HasPrefix(v.message, "blocked:"), strings.Contains(v.message, "timed out"), strings.Contains(v.message, "authenticated identity"):
-		return fail(http.StatusForbidden, v.message)
+	case strings.HasPrefix(res.message, "blocked:"), strings.Contains(res.message, "timed out"), strings.Contains(res.message, "authenticated identity"):
+		return fail(http.StatusForbidden, res.message)
 	default:
-		return fail(http.StatusBadRequest, v.message)
+		return fail(http.StatusBadRequest, res.message)
 	}
 }
 
 func (s *server) postQuery(req request, key nostr.PubKey) *reply {
-	filters := standard(req.filters)
+	filters := withoutCursors(req.filters)
 	switch searches := countSearches(filters); {
 	case req.filters == nil:
 		return fail(http.StatusBadRequest, "invalid filters")

@@ -46,11 +46,11 @@ func (st *state) ingestVerified(e nostr.Event) ack {
 	if st.store.byID[e.ID] != nil || st.superseded(&e) {
 		return ack{true, "duplicate:"}
 	}
-	v := st.applyChannelCommand(&e)
-	if v.accepted {
+	res := st.applyChannelCommand(&e)
+	if res.accepted {
 		st.commit(e)
 	}
-	return v
+	return res
 }
 
 // Everything below needs st.mu.

@@ -8,13 +8,14 @@ import (
 
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 const (
 	maxFile = 100 << 20
 	// maxMediaAuthSeconds is how long a signature for a file may be valid. Older relays allow more.
 	maxMediaAuthSeconds = 60
-	opaque              = "application/octet-stream"
+	octetStream         = "application/octet-stream"
 )
 
 type blob struct {
@@ -22,10 +23,10 @@ type blob struct {
 	data []byte
 }
 
-// extensions lists the types that the relay stores under their own name.
+// extensions has the file extension of each type that the relay serves. It stores other allowed files as octetStream.
 var extensions = map[string]string{
 	"image/png": "png", "image/jpeg": "jpg", "image/gif": "gif", "image/webp": "webp", "video/mp4": "mp4",
-	"application/pdf": "pdf", "application/zip": "zip", opaque: "bin",
+	"application/pdf": "pdf", "application/zip": "zip", octetStream: "bin",
 }
 
 // sniff returns the type of a file, and whether the relay stores that type.
@@ -33,14 +34,14 @@ func sniff(data []byte) (mime string, allowed bool) {
 	mime, _, _ = strings.Cut(http.DetectContentType(data), ";")
 	family, _, _ := strings.Cut(mime, "/")
 	switch {
-	case extensions[mime] != "" && mime != opaque:
+	case extensions[mime] != "" && mime != octetStream:
 		return mime, true
 	case bytes.HasPrefix(data, []byte("\x7fELF")), bytes.HasPrefix(data, []byte("MZ")):
 		return "application/x-executable", false
 	case mime == "text/html", family == "audio", family == "image", family == "video":
 		return mime, false
 	}
-	return opaque, true
+	return octetStream, true
 }
 
 // PutBlob stores any file, unchecked.
@@ -49,9 +50,9 @@ func (r *Relay) PutBlob(data []byte) relay.Blob { return r.state.putBlob(data) }
 func (st *state) putBlob(data []byte) relay.Blob {
 	mime, allowed := sniff(data)
 	if !allowed {
-		mime = opaque
+		mime = octetStream
 	}
-	hash := hashOf(data)
+	hash := textutil.Digest(data)
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.blobs[hash] = blob{mime, bytes.Clone(data)}
@@ -89,7 +90,7 @@ func (s *server) authorizeMedia(req request, verb, hash string) (nostr.PubKey, *
 }
 
 func (s *server) upload(req request) *reply {
-	hash := hashOf(req.body)
+	hash := textutil.Digest(req.body)
 	key, refusal := s.authorizeMedia(req, "upload", hash)
 	mime, allowed := sniff(req.body)
 	switch {

@@ -12,13 +12,13 @@ const (
 	plainPage = 500
 )
 
-// filter is a filter on the wire, with the cursor that the bridge understands.
+// filter is a filter on the wire, with the cursor that the HTTP bridge understands.
 type filter struct {
 	nostr.Filter
-	After nostr.ID `json:"before_id"`
+	After nostr.ID `json:"before_id"` // of the events dated Until, only those with a greater id match
 }
 
-func standard(filters []filter) []nostr.Filter {
+func withoutCursors(filters []filter) []nostr.Filter {
 	plain := make([]nostr.Filter, len(filters))
 	for i, f := range filters {
 		plain[i] = f.Filter

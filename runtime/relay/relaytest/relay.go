@@ -29,7 +29,7 @@ type Options struct {
 	// media, quotas by owner, guests who may not post, labels on channels, limits on a message's mentions
 	// and a request's channels, typing over HTTP, and WorkflowMentions.
 	Later bool
-	// August keeps a test of what only the August relay does on that relay, whatever [GenerationVariable] says.
+	// August pins a test to the August relay, whatever [GenerationVariable] says.
 	August bool
 	// NoChallenge leaves sockets anonymous, and lets them read every channel.
 	NoChallenge bool
@@ -190,8 +190,8 @@ func (r *Relay) Replace(e nostr.Event) {
 func (r *Relay) Post(key *nostr.SecretKey, e nostr.Event) (nostr.Event, error) {
 	e.CreatedAt = cmp.Or(e.CreatedAt, r.state.now())
 	e = key.Sign(e)
-	if v := r.state.ingestVerified(e); !v.accepted {
-		return e, fmt.Errorf("the relay refused kind %d: %s", e.Kind, v.message)
+	if res := r.state.ingestVerified(e); !res.accepted {
+		return e, fmt.Errorf("the relay refused kind %d: %s", e.Kind, res.message)
 	}
 	return e, nil
 }
@@ -280,16 +280,16 @@ func (st *state) account(key nostr.PubKey) *account {
 func (st *state) authorizeKey(key, owner nostr.PubKey) bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	p := st.account(key)
-	if st.opts.Closed && !p.admitted && !st.account(owner).admitted {
+	acct := st.account(key)
+	if st.opts.Closed && !acct.admitted && !st.account(owner).admitted {
 		return false
 	}
-	p.owner = cmp.Or(p.owner, owner)
+	acct.owner = cmp.Or(acct.owner, owner)
 	return true
 }
 
 // isBanned needs st.mu.
 func (st *state) isBanned(key nostr.PubKey) bool {
-	p := st.account(key)
-	return p.banned || st.account(p.owner).banned
+	acct := st.account(key)
+	return acct.banned || st.account(acct.owner).banned
 }

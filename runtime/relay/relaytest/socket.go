@@ -241,8 +241,8 @@ func (c *conn) publish(e nostr.Event) {
 			refuse(reason)
 			return
 		}
-		v := c.state.ingest(e, c.key)
-		c.send("OK", e.ID, v.accepted, v.message)
+		res := c.state.ingest(e, c.key)
+		c.send("OK", e.ID, res.accepted, res.message)
 	})
 }
 

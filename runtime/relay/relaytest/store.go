@@ -31,7 +31,7 @@ type term struct{ field, value string }
 // store keeps every event, ephemeral ones too. It is guarded by the state's mutex.
 type store struct {
 	byID  map[nostr.ID]*record
-	index map[term][]*record // each sorted by position; the zero term lists everything
+	index map[term][]*record // each sorted by compareOrder; the zero term lists everything
 }
 
 func newStore() store {

@@ -40,7 +40,7 @@ func CreateChannel(ctx context.Context, owner *relay.Client, ownerKey *nostr.Sec
 	return id, nil
 }
 
-// AddToChannel adds a key with the role "member" or "bot".
+// AddToChannel adds a key with a role, such as "member", "bot" or "guest".
 func AddToChannel(ctx context.Context, owner *relay.Client, ownerKey *nostr.SecretKey, id nostr.ChannelID, key nostr.PubKey, role string) error {
 	return command(ctx, owner, ownerKey, nostr.KindAddMember, nostr.Tags{{"h", string(id)}, {"p", string(key)}, {"role", role}})
 }
@@ -72,7 +72,7 @@ func OpenDM(ctx context.Context, client *relay.Client, key *nostr.SecretKey, oth
 	return "", errors.New("the relay accepted the DM but does not list it")
 }
 
-// command adds a nonce, so that the same command twice in one second is not a duplicate.
+// command publishes an event that manages a channel. It adds a nonce, so that the same command twice in one second is not a duplicate.
 func command(ctx context.Context, client *relay.Client, key *nostr.SecretKey, kind nostr.Kind, tags nostr.Tags) error {
 	if err := client.Publish(ctx, key.Sign(nostr.Event{Kind: kind, Tags: append(tags, nostr.Tag{"nonce", rand.Text()})})); err != nil {
 		return fmt.Errorf("kind %d: %w", kind, err)

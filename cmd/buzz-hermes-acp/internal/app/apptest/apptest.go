@@ -13,7 +13,8 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
-// New empties the environment of our settings, and points the rest at a fake Hermes.
+// New returns an app that uses a fake Hermes and temporary directories. It clears every other setting from
+// the environment, so the test cannot run in parallel.
 func New(t *testing.T) (*app.App, *hermestest.Server) {
 	for _, v := range settings.Variables() {
 		t.Setenv(string(v.Name), "")

@@ -43,24 +43,24 @@ type reader struct {
 	wakeup chan struct{}
 }
 
-func (f *eventBuffer) end() int { return f.first + len(f.frames) }
+func (b *eventBuffer) end() int { return b.first + len(b.frames) }
 
-func (f *eventBuffer) push(frame string) {
-	if !f.closed || len(f.readers) > 0 {
-		f.frames = append(f.frames, frame)
-		f.wake()
+func (b *eventBuffer) push(frame string) {
+	if !b.closed || len(b.readers) > 0 {
+		b.frames = append(b.frames, frame)
+		b.wake()
 	}
 }
 
-func (f *eventBuffer) wake() {
-	for _, r := range f.readers {
+func (b *eventBuffer) wake() {
+	for _, r := range b.readers {
 		wait.Nudge(r.wakeup)
 	}
 }
 
-func (f *eventBuffer) attach(next int) *reader {
+func (b *eventBuffer) attach(next int) *reader {
 	r := &reader{next: next, wakeup: make(chan struct{}, 1)}
-	f.readers, f.opened = append(f.readers, r), true
+	b.readers, b.opened = append(b.readers, r), true
 	return r
 }
 
