@@ -214,7 +214,8 @@ func falseAttachments(s channelEnv) {
 	foreign.URL = "https://files.example/media/" + blob.SHA256 + ".bin"
 	for words, tag := range map[string]nostr.Tag{
 		"nonexistent blob": missing.Tag(), "does not match": resized.Tag(), "local /media/ path": foreign.Tag(),
-		"disallowed imeta key": append(blob.Tag(), "name notes.txt"),
+		"disallowed imeta key": append(blob.Tag(), "name notes.txt"), "only valid for video/mp4": append(blob.Tag(), "duration 3"),
+		"thumb must be a local": append(blob.Tag(), "thumb https://files.example/small.jpg"),
 	} {
 		refused(s.T, s.bot.try(s.message(tag)), relay.Permanent, words)
 	}

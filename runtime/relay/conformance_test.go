@@ -36,6 +36,7 @@ func TestConformance(t *testing.T) {
 		"what is refused for good":                      permanentRefusals,
 		"NUL is an internal error":                      nulIsNotStored,
 		"a guest may post":                              guestsPost,
+		"roles and an agent's policy limit who adds":    memberRules,
 		"our own tags are kept":                         extraTags,
 		"reactions belong to their target's channel":    reactions,
 		"an edit stands beside the original":            edits,
@@ -191,6 +192,20 @@ func guestsPost(s channelEnv) {
 	check.Lacks(s.T, fmt.Sprint(description.Tags), "guest_replies", "join_role")
 }
 
+func memberRules(s channelEnv) {
+	add := func(by user, key nostr.PubKey, role string) error {
+		return relaytest.AddToChannel(s.Context(), by.Client, by.key, s.channel, key, role)
+	}
+	newcomer := s.stranger()
+	refused(s.T, add(s.owner, newcomer.pub, "chief"), relay.Permanent, "invalid role")
+	refused(s.T, add(s.bot, newcomer.pub, "admin"), relay.Permanent, "elevated roles")
+	refused(s.T, add(s.bot, s.bot.pub, "member"), relay.Permanent, "active member's role")
+	refused(s.T, add(s.owner, s.owner.pub, "member"), relay.Permanent, "last owner")
+	refused(s.T, relaytest.RemoveFromChannel(s.Context(), s.owner.Client, s.owner.key, s.channel, s.owner.pub), relay.Permanent, "last owner")
+	newcomer.post(nostr.Event{Kind: nostr.KindAgentRecord, Content: `{"channel_add_policy":"nobody"}`})
+	refused(s.T, add(s.owner, newcomer.pub, "bot"), relay.Permanent, "policy:nobody")
+}
+
 func extraTags(s channelEnv) {
 	for kind, spec := range map[nostr.Kind]struct {
 		channelType string
@@ -250,6 +265,8 @@ func deletions(s channelEnv) {
 	refused(s.T, s.bot.try(s.event(nostr.KindReaction, "👀", ref(doomed))), relay.Permanent, "target event not found")
 	refused(s.T, s.bot.try(s.event(nostr.KindDelete, "", ref(theirs))), relay.Permanent, "must be event author")
 	refused(s.T, s.bot.try(s.event(nostr.KindDelete, "", ref(edit), ref(deletion))), relay.Permanent, "exactly one target")
+	address := nostr.Tag{"a", "30620:" + string(s.bot.pub) + ":x"}
+	refused(s.T, s.bot.try(s.event(nostr.KindDelete, "", ref(edit), address)), relay.Permanent, "exactly one target")
 }
 
 func profiles(s channelEnv) {

@@ -13,7 +13,9 @@ import (
 
 const (
 	roleOwner  = "owner"
+	roleAdmin  = "admin"
 	roleMember = "member"
+	roleGuest  = "guest"
 	roleBot    = "bot"
 
 	typeStream = "stream"
@@ -229,14 +231,8 @@ func (st *state) applyChannelCommand(e *nostr.Event) ack {
 		st.create(Channel{ID: e.Channel(), Name: e.Tags.Value("name"), Type: e.Tags.Value("channel_type"),
 			Open: e.Tags.Value("visibility") != "private", Members: []nostr.PubKey{e.PubKey}}, roleOwner)
 	case nostr.KindAddMember:
-		if !subject.Valid() {
-			return ack{message: "invalid: missing p tag"}
-		}
 		st.setRole(ch, subject, cmp.Or(e.Tags.Value("role"), ch.role(subject), roleMember), e.PubKey)
 	case kindRemoveMember:
-		if subject != e.PubKey && ch.role(e.PubKey) != roleOwner {
-			return ack{message: "invalid: actor not authorized"}
-		}
 		st.setRole(ch, subject, "", e.PubKey)
 	case nostr.KindJoin:
 		if ch == nil || !ch.open {

@@ -263,7 +263,7 @@ func (s *server) postQuery(req request, key nostr.PubKey) *reply {
 	switch searches := countSearches(filters); {
 	case req.filters == nil:
 		return fail(http.StatusBadRequest, "invalid filters")
-	case s.state.later().namesTooManyChannels(filters):
+	case namesTooManyChannels(filters):
 		return fail(http.StatusBadRequest, tooManyChannels)
 	case readsOthersPrivate(filters, key):
 		return fail(http.StatusForbidden, "restricted: p-gated kinds require #p tag matching your pubkey")

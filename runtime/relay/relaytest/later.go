@@ -14,13 +14,7 @@ import (
 // [OfChosenGeneration] to the later generation.
 const GenerationVariable = "BUZZ_TEST_RELAY_GENERATION"
 
-const (
-	roleGuest = "guest"
-
-	maxMentions      = 32
-	maxNamedChannels = 128
-	tooManyChannels  = "too many explicit channels"
-)
+const maxMentions = 32
 
 var (
 	ownerQuota        = quota{"stored events", 600, time.Minute}
@@ -80,15 +74,6 @@ func (l laterRules) channelTags(ch *channel) (tags nostr.Tags) {
 		tags = append(tags, nostr.Tag{"t", label})
 	}
 	return append(tags, nostr.Tag{"guest_replies", strconv.FormatBool(ch.guestReplies)}, nostr.Tag{"guest_reactions", "false"})
-}
-
-// namesTooManyChannels counts a channel once for each filter that names it. It needs no mutex.
-func (l laterRules) namesTooManyChannels(filters []nostr.Filter) bool {
-	named := 0
-	for _, f := range filters {
-		named += len(f.Channels)
-	}
-	return l.st.opts.Later && named > maxNamedChannels
 }
 
 // takesOverHTTP reports whether the bridge accepts an ephemeral kind. It needs no mutex.

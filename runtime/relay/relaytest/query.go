@@ -10,6 +10,9 @@ import (
 const (
 	buzzPage  = 1000
 	plainPage = 500
+
+	maxNamedChannels = 128
+	tooManyChannels  = "too many explicit channels"
 )
 
 // filter is a filter on the wire, with the cursor that the HTTP bridge understands.
@@ -37,6 +40,15 @@ func readsOthersPrivate(filters []nostr.Filter, reader nostr.PubKey) bool {
 		mayBePrivate := len(f.Kinds) == 0 || slices.ContainsFunc(f.Kinds, isPrivate)
 		return mayBePrivate && len(f.IDs) == 0 && !slices.Equal(f.Mentions, []nostr.PubKey{reader})
 	})
+}
+
+// namesTooManyChannels counts a channel once for each filter that names it.
+func namesTooManyChannels(filters []nostr.Filter) bool {
+	named := 0
+	for _, f := range filters {
+		named += len(f.Channels)
+	}
+	return named > maxNamedChannels
 }
 
 func countSearches(filters []nostr.Filter) int {

@@ -26,8 +26,8 @@ type Options struct {
 	// rules, pages of 500, and live events for every subscription that matches.
 	Plain bool
 	// Later makes it relay 0.3, as its sources read, in place of the August relay 0.2.1. It then has private
-	// media, quotas by owner, guests who may not post, labels on channels, limits on a message's mentions
-	// and a request's channels, typing over HTTP, and WorkflowMentions.
+	// media, quotas by owner, guests who may not post, labels on channels, a limit on a message's mentions,
+	// typing over HTTP, and WorkflowMentions.
 	Later bool
 	// August pins a test to the August relay, whatever [GenerationVariable] says.
 	August bool

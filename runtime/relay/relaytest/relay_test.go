@@ -106,6 +106,21 @@ func TestAProxysPageIsHTMLAndNothingIsStored(t *testing.T) {
 	check.Equal(t, "stored events", len(r.History(nostr.Filter{})), 0)
 }
 
+func TestAMalformedRequestGetsOnlyANotice(t *testing.T) {
+	r := relaytest.Start(relaytest.Options{NoChallenge: true})
+	defer r.Close()
+	socket, _, err := websocket.Dial(t.Context(), r.URL(), nil) //nolint:bodyclose // Dial closes it
+	check.NoError(t, err)
+	defer socket.CloseNow() //nolint:errcheck // the test is over
+	for id, filters := range map[string]int{"": 1, strings.Repeat("x", 257): 1, "many": 11} {
+		request := fmt.Appendf(nil, `["REQ",%q%s]`, id, strings.Repeat(`,{"kinds":[0]}`, filters))
+		check.NoError(t, socket.Write(t.Context(), websocket.MessageText, request))
+		_, frame, err := socket.Read(t.Context())
+		check.NoError(t, err)
+		check.Contains(t, string(frame), `["NOTICE","invalid message: REQ`)
+	}
+}
+
 func TestARequestCanBeIgnoredOrLeftWithoutItsEOSE(t *testing.T) {
 	r := relaytest.Start(relaytest.Options{NoChallenge: true})
 	defer r.Close()

@@ -20,7 +20,7 @@ type eventRules struct{ st *state }
 // check applies every rule.
 func (r eventRules) check(e *nostr.Event) string {
 	rules := []func(*nostr.Event) string{
-		r.checkEnvelope, r.checkKind, r.checkChannel, r.checkContent, r.st.later().checkEvent, r.checkAttachments, r.checkThread, r.checkStorable,
+		r.checkEnvelope, r.checkKind, r.checkChannel, r.checkContent, r.checkMembers, r.st.later().checkEvent, r.checkAttachments, r.checkThread, r.checkStorable,
 	}
 	for _, rule := range rules {
 		if refusal := rule(e); refusal != "" {
@@ -122,26 +122,32 @@ func (r eventRules) checkContent(e *nostr.Event) string {
 			return "invalid: must be event author to edit"
 		}
 	case nostr.KindDelete, nostr.KindGroupDelete:
-		if address := strings.Split(e.Tags.Value("a"), ":"); e.Kind == nostr.KindDelete && len(address) > 1 && targetOf(e) == "" {
-			return r.checkAuthor(e, nostr.PubKey(address[1]))
-		}
-		if e.Kind == nostr.KindDelete {
-			target = r.st.store.byID[targetOf(e)] // with this kind, a deleted event may be deleted again
-		}
-		switch {
-		case len(e.Tags.Named("e")) != 1:
-			return "invalid: deletion events must reference exactly one target via e or a tag"
-		case target == nil:
-			return "invalid: target event not found"
-		case e.Kind == nostr.KindGroupDelete && !r.st.opts.Plain && target.channel != e.Channel():
-			return "invalid: target event belongs to a different channel"
-		case e.Kind != nostr.KindGroupDelete || r.st.channels[target.channel].role(e.PubKey) != roleOwner:
-			return r.checkAuthor(e, target.PubKey)
-		}
+		return r.checkDeletion(e, target)
 	case nostr.KindDiff:
 		return checkDiff(e)
 	}
 	return ""
+}
+
+func (r eventRules) checkDeletion(e *nostr.Event, target *record) string {
+	if len(e.Tags.Named("e"))+len(e.Tags.Named("a")) != 1 {
+		return "invalid: deletion events must reference exactly one target via e or a tag"
+	}
+	if e.Kind == nostr.KindDelete {
+		if address := strings.Split(e.Tags.Value("a"), ":"); len(address) > 1 {
+			return r.checkAuthor(e, nostr.PubKey(address[1]))
+		}
+		target = r.st.store.byID[targetOf(e)] // with this kind, a deleted event may be deleted again
+	}
+	switch {
+	case target == nil:
+		return "invalid: target event not found"
+	case e.Kind == nostr.KindGroupDelete && !r.st.opts.Plain && target.channel != e.Channel():
+		return "invalid: target event belongs to a different channel"
+	case e.Kind == nostr.KindGroupDelete && r.st.channels[target.channel].role(e.PubKey) == roleOwner:
+		return ""
+	}
+	return r.checkAuthor(e, target.PubKey)
 }
 
 func (r eventRules) checkAuthor(deletion *nostr.Event, author nostr.PubKey) string {
@@ -225,6 +231,9 @@ func (r eventRules) checkImeta(tag nostr.Tag) string {
 		fields[key] = value
 	}
 	name, named := fields["filename"]
+	thumb, hasThumb := fields["thumb"]
+	videoKeys := []string{"duration", "bitrate", "image"}
+	videoKey := slices.IndexFunc(videoKeys, func(key string) bool { _, given := fields[key]; return given })
 	b, exists := r.st.blobs[fields["x"]]
 	link := r.st.blobURL(fields["x"], b.mime)
 	switch {
@@ -232,6 +241,10 @@ func (r eventRules) checkImeta(tag nostr.Tag) string {
 		return "imeta tag must include url, m, x, and size"
 	case named && (name == "" || len(name) > 255 || strings.ContainsAny(name, `/\`) || strings.ContainsFunc(name, unicode.IsControl)):
 		return "imeta filename must be 1 to 255 bytes, without path separators or control characters"
+	case hasThumb && strings.TrimPrefix(thumb, r.st.httpURL()) != "/media/"+fields["x"]+".thumb.jpg":
+		return "imeta thumb must be a local .thumb.jpg path with the hash of x"
+	case fields["m"] != "video/mp4" && videoKey >= 0:
+		return fmt.Sprintf("imeta %s is only valid for video/mp4, not %s", videoKeys[videoKey], fields["m"])
 	case !exists:
 		return "imeta references nonexistent blob: " + fields["x"]
 	case fields["url"] != link && r.st.httpURL()+fields["url"] != link:

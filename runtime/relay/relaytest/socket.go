@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -18,10 +19,11 @@ import (
 )
 
 const (
-	maxFrame         = 512 << 10
-	maxFilters       = 10
-	maxSubscriptions = 1024
-	authDeadline     = 5 * time.Second
+	maxFrame          = 512 << 10
+	maxFilters        = 10
+	maxSubscriptions  = 1024
+	maxSubscriptionID = 256 // bytes
+	authDeadline      = 5 * time.Second
 )
 
 // conn is one client's socket.
@@ -140,12 +142,10 @@ func (c *conn) handle(data []byte) {
 	case verb == "EVENT" && json.Unmarshal(frame[1], &e) == nil && hasWellFormedTags(&e):
 		c.publish(e)
 	case verb == "REQ" && json.Unmarshal(frame[1], &id) == nil:
-		filters := make([]nostr.Filter, len(frame)-2)
-		for i := range filters {
-			if json.Unmarshal(frame[i+2], &filters[i]) != nil {
-				c.send("NOTICE", "invalid message: invalid filter")
-				return
-			}
+		filters, problem := parseRequest(id, frame[2:])
+		if problem != "" {
+			c.send("NOTICE", "invalid message: "+problem)
+			return
 		}
 		c.subscribe(id, filters)
 	case verb == "CLOSE" && json.Unmarshal(frame[1], &id) == nil:
@@ -156,6 +156,24 @@ func (c *conn) handle(data []byte) {
 	default:
 		c.send("NOTICE", "invalid message")
 	}
+}
+
+// parseRequest returns the filters of a REQ frame, or what is wrong with the frame. The relay then sends
+// only a NOTICE, so a client that waits for CLOSED or EOSE hears nothing.
+func parseRequest(id string, raw []json.RawMessage) (filters []nostr.Filter, problem string) {
+	switch {
+	case id == "" || len(id) > maxSubscriptionID:
+		return nil, fmt.Sprintf("REQ sub_id must have 1 to %d bytes", maxSubscriptionID)
+	case len(raw) > maxFilters:
+		return nil, fmt.Sprintf("REQ contains %d filters, maximum is %d", len(raw), maxFilters)
+	}
+	filters = make([]nostr.Filter, len(raw))
+	for i := range filters {
+		if json.Unmarshal(raw[i], &filters[i]) != nil {
+			return nil, "invalid filter"
+		}
+	}
+	return filters, ""
 }
 
 // authenticate applies NIP-42, and returns the reason for a refusal or "".
@@ -277,9 +295,7 @@ func (c *conn) subscribe(id string, filters []nostr.Filter) {
 // checkSubscription needs the state's mutex.
 func (c *conn) checkSubscription(sub subscription) string {
 	switch st, searches := c.state, countSearches(sub.filters); {
-	case len(sub.filters) > maxFilters:
-		return "error: too many filters"
-	case st.later().namesTooManyChannels(sub.filters):
+	case !st.opts.Plain && namesTooManyChannels(sub.filters):
 		return "restricted: " + tooManyChannels
 	case len(c.subs) >= maxSubscriptions:
 		return "error: too many subscriptions"
