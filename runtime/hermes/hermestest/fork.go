@@ -15,10 +15,13 @@ func (s *sessionStore) fork(r *http.Request, body gjson.Result) response {
 	switch {
 	case source == nil:
 		return noSession(r.PathValue("id"))
+	case !validSessionID(id):
+		return llmtest.Error(http.StatusBadRequest, "", "Invalid session ID")
 	case s.byID[id] != nil:
 		return llmtest.Error(http.StatusConflict, "session_exists", "Session already exists: "+id)
 	}
 	s.session(id)
+	source.fork = id
 	for _, copied := range source.rows {
 		s.record(id, copied)
 	}

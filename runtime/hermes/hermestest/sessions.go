@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/tidwall/gjson"
 
@@ -21,6 +22,7 @@ type session struct {
 	endedAt     float64 // 0 unless it is the session of a job's firing that is over, or a client has ended it
 	rows        []row
 	next        string // the session that continues this one
+	fork        string // the latest copy of this one, whose rows Classic serves in its place
 	info        sessionInfo
 	delegatedBy string // set for a sub-agent's
 	last        *run   // the latest run, for which the next one waits on Durable
@@ -48,8 +50,8 @@ type row struct {
 }
 
 func validSessionID(id string) bool {
-	return len(id) <= maxSessionID && !strings.ContainsAny(id, "/\\\r\n\x00") && !strings.Contains(id, "..") &&
-		(len(id) < 2 || id[1] != ':')
+	return len(id) <= maxSessionID && !strings.ContainsAny(id, `/\`) && !strings.ContainsFunc(id, unicode.IsControl) &&
+		!strings.Contains(id, "..") && (len(id) < 2 || id[1] != ':')
 }
 
 // sessionStore holds the transcripts. Its methods need the server's lock.
@@ -108,6 +110,9 @@ func noSession(id string) response {
 
 func (s *Server) messages(r *http.Request, _ gjson.Result) response {
 	id := s.sessions.resolve(r.PathValue("id"))
+	if found := s.sessions.byID[id]; s.gen == Classic && found != nil && s.sessions.byID[found.fork] != nil {
+		id = found.fork
+	}
 	if s.sessions.byID[id] == nil {
 		return noSession(id)
 	}
