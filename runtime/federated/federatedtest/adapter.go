@@ -2,7 +2,6 @@
 package federatedtest
 
 import (
-	"bytes"
 	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
@@ -180,16 +179,19 @@ func (a *Adapter) startLogin(query url.Values) any {
 // fields returns a JSON body's members, or nil unless it has exactly the named ones.
 func (r request) fields(names ...string) map[string]string {
 	var fields map[string]string
-	if r.Header.Get("Content-Type") != "application/json" || len(r.body) > 4096 || json.NewDecoder(bytes.NewReader(r.body)).Decode(&fields) != nil ||
+	if r.Header.Get("Content-Type") != "application/json" || len(r.body) > 4096 || json.Unmarshal(r.body, &fields) != nil ||
 		!slices.Equal(slices.Sorted(maps.Keys(fields)), slices.Sorted(slices.Values(names))) {
 		return nil
 	}
 	return fields
 }
 
+// bearer returns the request's bearer token, or "".
 func (r request) bearer() string {
-	token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-	return token
+	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
+		return token
+	}
+	return ""
 }
 
 func (a *Adapter) exchange(req request) any {
