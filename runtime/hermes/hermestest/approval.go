@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -20,6 +21,7 @@ type pendingRequest struct {
 	kind, id string
 	fields   object
 	answer   chan string
+	expired  atomic.Bool // by [Server.ExpireRequests]
 }
 
 // guard decides whether a command may run, and returns what that adds to the tool's result.
@@ -64,6 +66,7 @@ func (a *agent) ask(ctx context.Context, kind string, fields object) string {
 			fields["timeout_s"] = a.server.opts.ApprovalTimeout.Seconds()
 		}
 		r.waiting = append(r.waiting, p)
+		r.Asked++
 		if kind == "approval" {
 			r.setStatus("waiting_for_approval", "")
 		}
@@ -96,6 +99,9 @@ func (p *pendingRequest) await(ctx, process context.Context, timeout time.Durati
 			return answer
 		case <-process.Done():
 		case <-time.After(min(stopCheck, time.Until(end))):
+			if p.expired.Load() {
+				end = time.Now()
+			}
 		}
 	}
 	return "deny"

@@ -17,6 +17,7 @@ type Run struct {
 	Status       string    // as the API spells it, or "lost" once a restart has erased the run
 	Stopped      bool      // a client asked it to stop
 	Crashed      bool      // the server's process ended during it
+	Asked        int       // how many approvals and questions it has waited on
 	Choices      []string  // the answer that each approval got, in order; a timeout adds none
 	Steers       []string
 }
@@ -52,6 +53,18 @@ func (s *Server) SetFault(choose func(*http.Request) Fault) { s.locked(func() { 
 
 // SetStopDelay makes runs carry on for d after they are asked to stop.
 func (s *Server) SetStopDelay(d time.Duration) { s.locked(func() { s.stopDelay = d }) }
+
+// ExpireRequests makes the approvals and questions that wait now time out, whatever [Options.ApprovalTimeout] is.
+// Hermes's timeout is a whole number of seconds, so each does so as its current second ends.
+func (s *Server) ExpireRequests() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range s.runs {
+		for _, p := range r.waiting {
+			p.expired.Store(true)
+		}
+	}
+}
 
 // CutAfter breaks every stream opened from now on once it has carried n events; 0 ends that.
 func (s *Server) CutAfter(n int) { s.locked(func() { s.cutAfter = n }) }

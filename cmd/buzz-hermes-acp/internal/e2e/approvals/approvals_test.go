@@ -12,13 +12,6 @@ import (
 	"buzz-hermes-acp/runtime/wait"
 )
 
-const (
-	// shortTimeout is Hermes's in the cases with a slow answer, which is given after answerAfter and takes slowness.
-	shortTimeout = 8 * time.Second
-	answerAfter  = 4700 * time.Millisecond
-	slowness     = 3500 * time.Millisecond
-)
-
 func TestRequestGoesOnWaitingOverOurRestart(t *testing.T) {
 	t.Parallel()
 	for name, start := range modes {
@@ -78,13 +71,14 @@ func raisedWhileDown(env removalEnv) {
 }
 
 func TestYesToARequestThatExpiredWhileWeWereDownReleasesNothing(t *testing.T) {
-	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(env removalEnv) {
+	onFakes(t, hermestest.Options{}, func(env removalEnv) {
 		name, removed := env.directory()
 		c, e := env.Spawn(), env.Channel.Ask("", "remove "+name+" "+name)
 		c.Offer(e)
 		first := env.Posts.AwaitNotice("approval", 1)
 		c.Kill()
 		env.Post(env.Owner, testenv.Reaction(first, "✅"))
+		env.Hermes.ExpireRequests()
 		check.Eventually(env.T, "the second round", func() bool { return len(env.Model.Prompts()) == 2 })
 		env.Spawn().Offer(e)
 		env.Post(env.Owner, testenv.Reaction(env.Posts.AwaitNotice("approval", 2), "❌"))
@@ -95,18 +89,29 @@ func TestYesToARequestThatExpiredWhileWeWereDownReleasesNothing(t *testing.T) {
 }
 
 func TestSlowYesDoesNotReleaseTheNextCommand(t *testing.T) {
-	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, func(env removalEnv) { slowYes(env, answerAfter) })
+	t.Parallel()
+	t.Run("without ids the run is stopped", func(t *testing.T) {
+		onFakes(t, hermestest.Options{}, func(env removalEnv) { slowYes(env, 0, env.untilTooLate(false)) }, hermestest.Classic)
+	})
+	t.Run("with ids the yes meets the next request", func(t *testing.T) {
+		onFakes(t, hermestest.Options{}, func(env removalEnv) { slowYes(env, 0, env.untilTooLate(true)) }, hermestest.Modern, hermestest.Durable)
+	})
 }
 
-func slowYes(env removalEnv, after time.Duration) {
+// slowYes approves the first of two commands after a while, and holds the yes on its way to Hermes.
+func slowYes(env removalEnv, after time.Duration, hold func()) {
 	a, aRemoved := env.directory()
 	b, bRemoved := env.directory()
-	awaitArrival := env.slowAnswers(slowness)
+	awaitArrival := env.slowAnswers(hold)
 	prompt := env.Spawn().Offer(env.Channel.Ask("", "remove "+a+" "+b))
 	request := env.Posts.AwaitNotice("approval", 1)
 	wait.For(env.Context(), after)
 	env.Post(env.Owner, testenv.Reaction(request, "✅"))
 	check.Contains(env.T, env.Posts.AwaitEdit(request, 1), "the command was not run")
+	awaitArrival()
+	if env.Hermes != nil {
+		env.Hermes.ExpireRequests() // a real Hermes lets the second time out by itself
+	}
 	env.WantStopReason(prompt, "end_turn")
 	awaitArrival()
 	check.Equal(env.T, "removed", []bool{aRemoved(), bRemoved()}, []bool{false, false})
@@ -114,18 +119,19 @@ func slowYes(env removalEnv, after time.Duration) {
 }
 
 func TestSlowNoIsReportedWhereItLanded(t *testing.T) {
-	onFakes(t, hermestest.Options{ApprovalTimeout: shortTimeout}, slowNo, hermestest.Classic)
+	onFakes(t, hermestest.Options{}, func(env removalEnv) { slowNo(env, 0, env.untilTooLate(true)) }, hermestest.Classic)
 }
 
-func slowNo(env removalEnv) {
+// slowNo is like [slowYes] for a denial.
+func slowNo(env removalEnv, after time.Duration, hold func()) {
 	a, _ := env.directory()
 	b, _ := env.directory()
 	env.remote = true
-	env.slowAnswers(slowness)
+	env.slowAnswers(hold)
 	c, e := env.Spawn(), env.Channel.Ask("", "remove "+a+" "+b)
 	prompt := c.Offer(e)
 	request := env.Posts.AwaitNotice("approval", 1)
-	wait.For(env.Context(), answerAfter+time.Second)
+	wait.For(env.Context(), after)
 	env.Post(env.Owner, testenv.Reaction(request, "❌"))
 	env.WantStopReason(prompt, "end_turn")
 	check.Contains(env.T, env.Posts.AwaitEdit(request, 1), "Denied by `Owner`", "denied a later command")

@@ -110,9 +110,9 @@ var modes = map[string]mode{
 	},
 }
 
-// slowAnswers puts a proxy in front of Hermes. It holds each answer to a request for approval for
-// delay, and then passes it on even if the sender has given up. The function waits until none is held.
-func (env removalEnv) slowAnswers(delay time.Duration) (awaitArrival func()) {
+// slowAnswers puts a proxy in front of Hermes. It holds each answer to a request for approval until
+// hold returns, and then passes it on even if the sender has given up. The function waits until none is held.
+func (env removalEnv) slowAnswers(hold func()) (awaitArrival func()) {
 	target, err := url.Parse(env.Vars["BUZZ_HERMES_URL"])
 	check.NoError(env.T, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
@@ -131,11 +131,27 @@ func (env removalEnv) slowAnswers(delay time.Duration) (awaitArrival func()) {
 			defer cancel()
 			req = req.WithContext(ctx)
 			req.Body = io.NopCloser(bytes.NewReader(body))
-			wait.For(ctx, delay)
+			hold()
 		}
 		proxy.ServeHTTP(out, req)
 	}))
 	env.T.Cleanup(func() { _ = server.Config.Close() })
 	env.Vars["BUZZ_HERMES_URL"] = server.URL
 	return func() { check.Eventually(env.T, "the held answers", func() bool { return held.Load() == 0 }) }
+}
+
+// untilTooLate returns a hold for a fake Hermes. With expire it lets the first request time out, and lasts until
+// the second waits. Without, it lasts until the run has been stopped.
+func (env removalEnv) untilTooLate(expire bool) (hold func()) {
+	var once sync.Once
+	return func() {
+		if expire {
+			once.Do(env.Hermes.ExpireRequests)
+		}
+		for wait.For(env.T.Context(), 5*time.Millisecond) {
+			if run := env.Hermes.Runs()[0]; run.Status == "cancelled" || run.Asked > 1 {
+				return
+			}
+		}
+	}
 }

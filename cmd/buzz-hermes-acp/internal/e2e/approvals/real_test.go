@@ -13,6 +13,14 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
+// A real Hermes's timeout runs on the real clock, so a slow answer has to be timed against it.
+const (
+	// shortTimeout is Hermes's in the cases with a slow answer, which is given after answerAfter and takes slowness.
+	shortTimeout = 8 * time.Second
+	answerAfter  = 4700 * time.Millisecond
+	slowness     = 3500 * time.Millisecond
+)
+
 // onReal runs cases one after another on a real Hermes.
 func onReal(t *testing.T, opts hermestest.RealOptions, cases map[string]func(removalEnv)) {
 	opts.Script = removals
@@ -42,14 +50,15 @@ func TestRealHermesKeepsARequestOverOurRestart(t *testing.T) {
 }
 
 func TestRealHermesIsNotMisledByASlowAnswer(t *testing.T) {
+	hold := func() { time.Sleep(slowness) }
 	onReal(t, hermestest.RealOptions{ApprovalTimeout: shortTimeout}, map[string]func(removalEnv){
-		"a yes that arrives just after the timeout": func(env removalEnv) { slowYes(env, answerAfter) },
-		"a yes that leaves just before the timeout": func(env removalEnv) { slowYes(env, 6400*time.Millisecond) },
+		"a yes that arrives just after the timeout": func(env removalEnv) { slowYes(env, answerAfter, hold) },
+		"a yes that leaves just before the timeout": func(env removalEnv) { slowYes(env, 6400*time.Millisecond, hold) },
 		"a yes to a Hermes whose timeout is not known": func(env removalEnv) {
 			env.remote = true
-			slowYes(env, answerAfter)
+			slowYes(env, answerAfter, hold)
 		},
-		"a no": slowNo,
+		"a no": func(env removalEnv) { slowNo(env, answerAfter+time.Second, hold) },
 	})
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -63,9 +62,12 @@ func TestInAOneShotOnlyAYesAfterTheQuestionApproves(t *testing.T) {
 }
 
 func TestALapsedQuestionGivesTheKeyboardBack(t *testing.T) {
-	env := with(t, hermestest.Options{Script: obey, ApprovalTimeout: time.Second})
+	env := with(t, hermestest.Options{Script: obey})
 	s := converse(env)
-	s.turn("run rm -rf a\r", "lapsed", "finished")
+	s.Press("run rm -rf a\r")
+	s.shows("    rm -rf a\n", question)
+	env.Hermes.ExpireRequests()
+	s.turn("", "lapsed", "finished")
 	s.turn("y\r", "heard <y>")
 	check.Equal(t, "commands run", env.Hermes.Executed(), nil)
 }
