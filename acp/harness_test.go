@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,7 +18,9 @@ import (
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz"
 	"buzz-hermes-acp/runtime/check"
+	"buzz-hermes-acp/runtime/hermes"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
+	"buzz-hermes-acp/runtime/memnet"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay/relaytest"
 	"buzz-hermes-acp/runtime/store"
@@ -30,17 +33,22 @@ type buzzEnv struct {
 	t             *testing.T
 	opts          acp.Options
 	hermes        *hermestest.Server
+	listener      *memnet.Listener // Hermes's
 	relay         *relaytest.Relay
 	channel       nostr.ChannelID
 	agent, person *nostr.SecretKey
 }
 
+// newBuzzEnv uses no socket, so that a test may run on the fake clock.
 func newBuzzEnv(t *testing.T, opts hermestest.Options) *buzzEnv {
-	env := &buzzEnv{t: t, relay: relaytest.Start(relaytest.Options{}), agent: nostr.GenerateKey(), person: nostr.GenerateKey()}
+	env := &buzzEnv{t: t, relay: relaytest.StartInMemory(relaytest.Options{}), agent: nostr.GenerateKey(), person: nostr.GenerateKey()}
 	t.Cleanup(env.relay.Close)
 	env.channel = env.relay.AddChannel(relaytest.Channel{Name: "ops", Members: []nostr.PubKey{env.person.Public()}, Bots: []nostr.PubKey{env.agent.Public()}})
-	var backend runtime.Backend
-	env.hermes, backend = startHermes(t, opts)
+	env.listener = memnet.Listen()
+	opts.Listener = env.listener
+	env.hermes = hermestest.Start(opts)
+	t.Cleanup(env.hermes.Close)
+	backend := env.newBackend()
 	env.stateDir = t.TempDir()
 	env.opts = newOptions(t, backend, env.stateDir)
 	client := env.relay.Client(env.agent)
@@ -55,6 +63,11 @@ func newBuzzEnv(t *testing.T, opts hermestest.Options) *buzzEnv {
 	t.Cleanup(func() { running.Wait(); db.Close() })
 	env.opts.Buzz = realBuzz{agent}
 	return env
+}
+
+func (env *buzzEnv) newBackend() runtime.Backend {
+	client := &http.Client{Transport: &http.Transport{DialContext: env.listener.Dial}}
+	return hermes.New(hermes.Options{URL: env.hermes.URL(), Key: env.hermes.Key(), HTTP: client})
 }
 
 // realBuzz passes on as much of a request as these tests need. The command has the full adapter.
@@ -191,20 +204,22 @@ func TestBackendFailureIsAnErrorExceptToTheNamedHarness(t *testing.T) {
 }
 
 func TestCancelledMentionIsNeverPosted(t *testing.T) {
-	script, gate := gatedScript()
-	env := newBuzzEnv(t, hermestest.Options{Script: script})
-	env.hermes.SetStopDelay(5 * time.Second)
-	p, id := connectHarness(t, env.opts)
-	prompt := p.StartPrompt(id, blocks(env.mention("first"))...)
-	env.awaitRun()
-	start := time.Now()
-	check.NoError(t, p.Cancel(id))
-	p.awaitStop(prompt, "cancelled")
-	check.Equal(t, "answered within 2 s", time.Since(start) < 2*time.Second, true)
-	close(gate)
-	p.say(id, blocks(env.mention("second"))...)
-	check.Equal(t, "posts", env.posts(), []string{"done"})
-	check.Equal(t, "stopped", env.hermes.Runs()[0].Stopped, true)
+	synctest.Test(t, func(t *testing.T) {
+		script, gate := gatedScript()
+		env := newBuzzEnv(t, hermestest.Options{Script: script})
+		env.hermes.SetStopDelay(5 * time.Second)
+		p, id := connectHarness(t, env.opts)
+		prompt := p.StartPrompt(id, blocks(env.mention("first"))...)
+		env.awaitRun()
+		start := time.Now()
+		check.NoError(t, p.Cancel(id))
+		p.awaitStop(prompt, "cancelled")
+		check.Equal(t, "answered within 2 s", time.Since(start) < 2*time.Second, true)
+		close(gate)
+		p.say(id, blocks(env.mention("second"))...)
+		check.Equal(t, "posts", env.posts(), []string{"done"})
+		check.Equal(t, "stopped", env.hermes.Runs()[0].Stopped, true)
+	})
 }
 
 func TestMentionIsPostedAfterOutputCloses(t *testing.T) {
@@ -288,27 +303,29 @@ func TestSilentTurnSendsTheKeepaliveThatItsClientAccepts(t *testing.T) {
 }
 
 func TestHangingHermesDelaysNoSessionAndGetsNothingCreated(t *testing.T) {
-	env := newBuzzEnv(t, hermestest.Options{})
-	earlier, _ := connectHarness(t, env.opts)
-	check.NoError(t, earlier.Close())
-	env.hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Hang: true} })
-	dir := env.stateDir
-	opts := newOptions(t, backendOf(env.hermes), dir)
-	opts.MissingKey = true
+	synctest.Test(t, func(t *testing.T) {
+		env := newBuzzEnv(t, hermestest.Options{})
+		earlier, _ := connectHarness(t, env.opts)
+		check.NoError(t, earlier.Close())
+		env.hermes.SetFault(func(*http.Request) hermestest.Fault { return hermestest.Fault{Hang: true} })
+		dir := env.stateDir
+		opts := newOptions(t, env.newBackend(), dir)
+		opts.MissingKey = true
 
-	start, p := time.Now(), connect(t, opts)
-	check.NoError(t, p.InitHarness(p.ctx))
-	p.Start("session/new", nil)
-	p.Start("session/new", nil)
-	session := p.call("session/new", `{"cwd":"/","mcpServers":[]}`)
-	check.Equal(t, "ready within 2 s", time.Since(start) < 2*time.Second, true)
-	check.Contains(t, session.Get("configOptions.0.options.#.displayName").Raw, "fast")
-	p.call("session/close", object{"sessionId": session.Get("sessionId").Str})
-	check.NoError(t, p.Close())
-	for _, r := range env.hermes.Requests() {
-		check.Equal(t, "method of "+r.Path, r.Method, http.MethodGet)
-	}
-	check.Equal(t, "state", filesIn(t, dir), []string{"models.json"})
+		start, p := time.Now(), connect(t, opts)
+		check.NoError(t, p.InitHarness(p.ctx))
+		p.Start("session/new", nil)
+		p.Start("session/new", nil)
+		session := p.call("session/new", `{"cwd":"/","mcpServers":[]}`)
+		check.Equal(t, "ready within 2 s", time.Since(start) < 2*time.Second, true)
+		check.Contains(t, session.Get("configOptions.0.options.#.displayName").Raw, "fast")
+		p.call("session/close", object{"sessionId": session.Get("sessionId").Str})
+		check.NoError(t, p.Close())
+		for _, r := range env.hermes.Requests() {
+			check.Equal(t, "method of "+r.Path, r.Method, http.MethodGet)
+		}
+		check.Equal(t, "state", filesIn(t, dir), []string{"models.json"})
+	})
 }
 
 func TestEvictedSessionKeepsItsPersonaAndModel(t *testing.T) {

@@ -68,17 +68,18 @@ func TestStreamThatNeverOpenedIsTriedAgain(t *testing.T) {
 
 func TestQuietRunIsKeptAliveUntilHermesStopsAnswering(t *testing.T) {
 	forGenerations(t, []hermestest.Generation{hermestest.Classic, hermestest.Modern}, func(t *testing.T, g hermestest.Generation) {
-		r := newFixture(t, hermestest.Options{Generation: g, Script: shellThenDone("sleep 600")})
-		r.b.checkInterval, r.b.client.timeout = 20*time.Millisecond, time.Second
-		w := &recorder{}
-		wait := r.begin(request("work"), w)
-		check.Eventually(t, "keepalives for longer than the timeout", func() bool { return len(seen[runtime.Alive](w)) > 60 })
-		r.injectFault("", -1, fault{Hang: true})
-		before := len(seen[runtime.Alive](w))
-		o := wait()
-		o.wantNotice(t, "stopped answering")
-		check.Equal(t, "lingering", o.Lingering, true)
-		check.Equal(t, "keepalives ended", len(seen[runtime.Alive](w)) <= before+1, true)
+		onFakeClock(t, hermestest.Options{Generation: g}, []string{"sleep 600"}, func(t *testing.T, r timed) {
+			r.b.checkInterval, r.b.client.timeout = 20*time.Millisecond, time.Second
+			w := &recorder{}
+			wait := r.begin(request("work"), w)
+			check.Eventually(t, "keepalives for longer than the timeout", func() bool { return len(seen[runtime.Alive](w)) > 60 })
+			r.injectFault("", -1, fault{Hang: true})
+			before := len(seen[runtime.Alive](w))
+			o := wait()
+			o.wantNotice(t, "stopped answering")
+			check.Equal(t, "lingering", o.Lingering, true)
+			check.Equal(t, "keepalives ended", len(seen[runtime.Alive](w)) <= before+1, true)
+		})
 	})
 }
 
@@ -112,18 +113,18 @@ func TestResumeWaitsOutAShortOutageAndReportsDetail(t *testing.T) {
 }
 
 func TestSlowStopDoesNotHoldUpACancel(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, hermestest.Options{Script: shellThenDone("sleep 600")})
-	r.server.SetStopDelay(3 * cancelTimeout)
-	ctx, cancel := context.WithCancel(t.Context())
-	w := &recorder{}
-	wait := begin(ctx, r.b, request("work"), w)
-	check.Eventually(t, "the tool", func() bool { return len(w.calls()) > 0 })
-	cancel()
-	check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
-	check.Equal(t, "status", r.server.Runs()[0].Status, "stopping")
-	check.NoError(t, r.b.Stop(t.Context(), w.run))
-	check.Equal(t, "status", r.server.Runs()[0].Status, "cancelled")
+	onFakeClock(t, hermestest.Options{}, []string{"sleep 600"}, func(t *testing.T, r timed) {
+		r.server.SetStopDelay(3 * cancelTimeout)
+		ctx, cancel := context.WithCancel(t.Context())
+		w := &recorder{}
+		wait := begin(ctx, r.b, request("work"), w)
+		check.Eventually(t, "the tool", func() bool { return len(w.calls()) > 0 })
+		cancel()
+		check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
+		check.Equal(t, "status", r.server.Runs()[0].Status, "stopping")
+		check.NoError(t, r.b.Stop(t.Context(), w.run))
+		check.Equal(t, "status", r.server.Runs()[0].Status, "cancelled")
+	})
 }
 
 func TestStopFromElsewhereCancelsTheTurn(t *testing.T) {

@@ -33,21 +33,20 @@ func TestMinimalServerTakesAYesAndANo(t *testing.T) {
 }
 
 func TestMinimalServerDoesNotTakeAYesForTheNextCommand(t *testing.T) {
-	t.Parallel()
 	for _, omit := range []hermestest.Omission{hermestest.StatusClock, allOmissions} {
-		r := newFixture(t, hermestest.Options{Omit: omit, ApprovalTimeout: 2 * time.Second,
-			Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
-		w := &recorder{decide: func(context.Context, runtime.Approval) bool {
-			r.server.FreezeStreams()
-			check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) >= 2 })
-			return true
-		}}
-		ctx, cancel := context.WithCancel(t.Context())
-		wait := begin(ctx, r.b, request("clean"), w)
-		check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
-		cancel()
-		wait()
-		check.Equal(t, "answers sent", len(r.requestsTo("/approval")), 0)
+		onFakeClock(t, hermestest.Options{Omit: omit, ApprovalTimeout: 2 * time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+			w := &recorder{decide: func(context.Context, runtime.Approval) bool {
+				r.server.FreezeStreams()
+				check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) >= 2 })
+				return true
+			}}
+			ctx, cancel := context.WithCancel(t.Context())
+			wait := begin(ctx, r.b, request("clean"), w)
+			check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
+			cancel()
+			wait()
+			check.Equal(t, "answers sent", len(r.requestsTo("/approval")), 0)
+		})
 	}
 }
 

@@ -222,15 +222,15 @@ func TestResubmitNeverRunsTwice(t *testing.T) {
 }
 
 func TestCancelStopsARunWhoseIDComesLate(t *testing.T) {
-	t.Parallel()
-	r := newFixture(t, hermestest.Options{Script: rounds(modelReply{Wait: make(chan struct{})})})
-	r.injectFault("/runs", 1, fault{DelayAfter: 3 * cancelTimeout})
-	ctx, cancel := context.WithCancel(t.Context())
-	wait := begin(ctx, r.b, request("work"), &recorder{})
-	r.awaitModel()
-	cancel()
-	check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
-	check.Eventually(t, "the run to be stopped", func() bool { return r.server.Runs()[0].Status == "cancelled" })
+	onFakeClock(t, hermestest.Options{}, []string{"sleep 600"}, func(t *testing.T, r timed) {
+		r.injectFault("/runs", 1, fault{DelayAfter: 3 * cancelTimeout})
+		ctx, cancel := context.WithCancel(t.Context())
+		wait := begin(ctx, r.b, request("work"), &recorder{})
+		r.awaitModel()
+		cancel()
+		check.Equal(t, "result", wait(), outcome{Result: runtime.Result{Stop: runtime.Cancelled, Lingering: true}})
+		check.Eventually(t, "the run to be stopped", func() bool { return r.server.Runs()[0].Status == "cancelled" })
+	})
 }
 
 func TestNothingRunsThatCouldNotBeRecorded(t *testing.T) {

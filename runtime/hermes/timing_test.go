@@ -39,6 +39,7 @@ func onFakeClock(t *testing.T, opts hermestest.Options, commands []string, test 
 			return say("done")
 		}
 		r := timed{newFixture(t, opts), &http.Transport{DialContext: listener.Dial}}
+		r.b = r.backend(0)
 		defer r.transport.CloseIdleConnections()
 		test(t, r)
 		time.Sleep(time.Minute) // for answers that are still on their way

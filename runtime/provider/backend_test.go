@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 	"unicode/utf8"
 
@@ -18,6 +21,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
+	"buzz-hermes-acp/runtime/memnet"
 	"buzz-hermes-acp/runtime/wait"
 	"buzz-hermes-acp/tools"
 )
@@ -250,14 +254,34 @@ func TestOnlyABusyProviderIsAskedAgain(t *testing.T) {
 }
 
 func TestTimeoutBoundsAReadAndNotTheTurn(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, Options{Timeout: 500 * time.Millisecond}, func(p prompt) reply {
-		return reply{Text: slices.Repeat([]string{"."}, 30), Gap: map[string]time.Duration{"slow": 25 * time.Millisecond, "stuck": time.Minute}[p.Input]}
+	synctest.Test(t, func(t *testing.T) {
+		listener := memnet.Listen()
+		server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			if req.URL.Path != "/v1/chat/completions" {
+				http.NotFound(w, req)
+				return
+			}
+			gap := time.Second
+			if body, _ := io.ReadAll(req.Body); strings.Contains(string(body), "stuck") {
+				gap = time.Minute
+			}
+			w.Header().Set("Content-Type", "text/event-stream")
+			for range 30 {
+				fmt.Fprint(w, llmtest.DeltaFrame(`{"content":"."}`)+"\n\n")
+				if http.NewResponseController(w).Flush() != nil || !wait.For(req.Context(), gap) {
+					return
+				}
+			}
+			fmt.Fprint(w, `data: {"choices":[{"finish_reason":"stop"}]}`+"\n\ndata: [DONE]\n\n")
+		})}}
+		server.Start()
+		defer server.Close()
+		client := &http.Client{Transport: &http.Transport{DialContext: listener.Dial}}
+		f := newFixtureAt(t, server.URL+"/v1", Options{Timeout: 2 * time.Second, HTTP: client})
+		check.Equal(t, "answer", len(f.ask("slow").Answer), 30)
+		_, err := f.execute(runtime.Request{Input: runtime.Input{Text: "stuck"}})
+		check.ErrorIs(t, err, llmapi.ErrIdle)
 	})
-	check.Equal(t, "answer", len(f.ask("slow").Answer), 30)
-	if _, err := f.execute(runtime.Request{Input: runtime.Input{Text: "stuck"}}); !errors.Is(err, llmapi.ErrIdle) {
-		t.Errorf("got %v", err)
-	}
 }
 
 func TestMalformedCallsDoNotBreakLaterRequests(t *testing.T) {

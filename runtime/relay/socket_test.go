@@ -1,6 +1,7 @@
 package relay_test
 
 import (
+	"context"
 	"runtime"
 	"slices"
 	"strings"
@@ -100,9 +101,16 @@ func TestNoticeIsBlamedOnlyOnTheEventWithoutAnOK(t *testing.T) {
 func TestCancelledPublishLeavesTheSocketUp(t *testing.T) {
 	s := newFakeEnv(t, relaytest.Options{})
 	socket := s.bot.connect()
-	s.always(relaytest.Fault{Delay: 200 * time.Millisecond})
-	unknown(t, socket.Publish(shortly(t, 10*time.Millisecond), s.bot.key.Sign(s.message())))
-	s.fake.SetFault(nil)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	gaveUp := make(chan struct{})
+	s.fake.SetFault(func(relaytest.Call) relaytest.Fault {
+		cancel()
+		<-gaveUp
+		return relaytest.Fault{}
+	})
+	unknown(t, socket.Publish(ctx, s.bot.key.Sign(s.message())))
+	close(gaveUp)
 	check.NoError(t, socket.Publish(t.Context(), s.bot.key.Sign(s.message())))
 }
 
