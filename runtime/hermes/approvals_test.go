@@ -59,59 +59,61 @@ func TestOverlappingRequestsWithIDsGetTheirOwnAnswers(t *testing.T) {
 
 func TestYesBehindAFrozenStreamCannotReleaseTheNextCommand(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
-		r := newFixture(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second,
-			Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
-		w := &recorder{}
-		w.decide = func(context.Context, runtime.Approval) bool {
-			r.server.FreezeStreams()
-			check.Eventually(t, "Hermes to wait on the second command", func() bool {
-				status, _ := r.b.client.status(t.Context(), w.runID())
-				return len(r.server.Prompts()) == 2 && (status.awaitsApproval() || len(status.Pending.requests) == 1)
-			})
-			return true
-		}
-		ctx, cancel := context.WithCancel(t.Context())
-		wait := begin(ctx, r.b, request("clean"), w)
-		check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
-		cancel()
-		wait()
-		check.Equal(t, "commands run", len(r.server.Executed()), 0)
+		onFakeClock(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+			w := &recorder{}
+			w.decide = func(context.Context, runtime.Approval) bool {
+				r.server.FreezeStreams()
+				check.Eventually(t, "Hermes to wait on the second command", func() bool {
+					status, _ := r.b.client.status(t.Context(), w.runID())
+					return len(r.server.Prompts()) == 2 && (status.awaitsApproval() || len(status.Pending.requests) == 1)
+				})
+				return true
+			}
+			ctx, cancel := context.WithCancel(t.Context())
+			wait := begin(ctx, r.b, request("clean"), w)
+			check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
+			cancel()
+			wait()
+			check.Equal(t, "commands run", len(r.server.Executed()), 0)
+		})
 	})
 }
 
 func TestRequestThatArrivesLateIsNotMistakenForItsSuccessor(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, hermestest.Options{ApprovalTimeout: 2 * time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
-	// The stream opens once the second command waits, and breaks after telling of the first.
-	r.server.SetFault(func(req *http.Request) fault {
-		if strings.HasSuffix(req.URL.Path, "/events") {
-			check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 })
-		}
-		return fault{}
+	onFakeClock(t, hermestest.Options{ApprovalTimeout: 2 * time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+		// The stream opens once the second command waits, and breaks after telling of the first.
+		r.server.SetFault(func(req *http.Request) fault {
+			if strings.HasSuffix(req.URL.Path, "/events") {
+				check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 })
+			}
+			return fault{}
+		})
+		r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
+			res, err := r.transport.RoundTrip(req)
+			if err == nil && strings.HasSuffix(req.URL.Path, "/events") {
+				res.Body = &cutBody{ReadCloser: res.Body, marker: "approval.request", before: func() {
+					check.Eventually(t, "a look at the status", func() bool { return len(r.requestsTo(r.server.Runs()[0].ID)) > 0 })
+				}}
+			}
+			return res, err
+		})}})
+		w := &recorder{decide: yes}
+		r.begin(request("clean"), w)().wantAnswer(t, "done")
+		check.Equal(t, "asked", w.shown(), []runtime.Approval{{CallID: w.calls()[0].ID, Command: removeB, Reason: unknownReason}})
+		check.Equal(t, "commands run", r.server.Executed(), []string{removeB})
 	})
-	r.b = New(Options{URL: r.server.URL(), Key: r.server.Key(), HTTP: &http.Client{Transport: roundTripper(func(req *http.Request) (*http.Response, error) {
-		res, err := http.DefaultTransport.RoundTrip(req)
-		if err == nil && strings.HasSuffix(req.URL.Path, "/events") {
-			res.Body = &cutBody{ReadCloser: res.Body, marker: "approval.request", before: func() {
-				check.Eventually(t, "a look at the status", func() bool { return len(r.requestsTo(r.server.Runs()[0].ID)) > 0 })
-			}}
-		}
-		return res, err
-	})}})
-	w := &recorder{decide: yes}
-	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	check.Equal(t, "asked", w.shown(), []runtime.Approval{{CallID: w.calls()[0].ID, Command: removeB, Reason: unknownReason}})
-	check.Equal(t, "commands run", r.server.Executed(), []string{removeB})
 }
 
 func TestEverythingIsDeniedAfterAnUndeliveredDeny(t *testing.T) {
 	t.Parallel()
-	r := newFixture(t, hermestest.Options{ApprovalTimeout: time.Second, Script: rounds(hermestest.Shell(removeA), hermestest.Shell(removeB), say("done"))})
-	r.injectFault("/approval", 1, fault{DropBefore: true})
-	w := &recorder{decide: func(_ context.Context, a runtime.Approval) bool { return a.Command == removeB }}
-	r.begin(request("clean"), w)().wantAnswer(t, "done")
-	check.Equal(t, "refusal", w.asked()[1].Refusal, reasonOutOfSync)
-	check.Equal(t, "commands run", len(r.server.Executed()), 0)
+	onFakeClock(t, hermestest.Options{ApprovalTimeout: time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+		r.injectFault("/approval", 1, fault{DropBefore: true})
+		w := &recorder{decide: func(_ context.Context, a runtime.Approval) bool { return a.Command == removeB }}
+		r.begin(request("clean"), w)().wantAnswer(t, "done")
+		check.Equal(t, "refusal", w.asked()[1].Refusal, reasonOutOfSync)
+		check.Equal(t, "commands run", len(r.server.Executed()), 0)
+	})
 }
 
 func TestLostYesIsRepeatedOnlyUnderAnID(t *testing.T) {
