@@ -47,6 +47,7 @@ func whenAskedFor(t *testing.T, timeout time.Duration, test func(*asked), questi
 			return hermestest.Say("pong")
 		}
 		if p.Round < len(questions) {
+			time.Sleep(time.Millisecond) // so that the owner's second message comes first, though within the same second
 			return questions[p.Round]
 		}
 		var answers []string
