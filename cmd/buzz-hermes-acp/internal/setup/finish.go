@@ -39,7 +39,7 @@ func (w *wizard) awaitHermes(ctx context.Context) error {
 	for deadline := time.Now().Add(w.opts.Wait); time.Now().Before(deadline); time.Sleep(pollInterval) {
 		if w.hermes.reach(ctx) != nil {
 			before = 0 // in a container, Hermes comes back with the same process id
-		} else if before == 0 || w.hermes.pid(ctx) != before {
+		} else if now := w.hermes.pid(ctx); before == 0 || now != 0 && now != before { // one that has just gone down gives 0
 			return w.welcomeHermes(ctx)
 		}
 	}

@@ -4,11 +4,13 @@ package setup
 
 import (
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -235,7 +237,19 @@ func TestInitNoticesARestartAfterWhichHermesHasTheSameProcessID(t *testing.T) {
 	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.DeadAddress(t)
 	console := testenv.StartConsole(env, env.Command("init", "--yes", "--serve", "--wait", "5m"))
 	console.See("Waiting for that")
+	// A Hermes that goes down between two calls does not tell its process id, and has not restarted either.
+	var unanswered atomic.Int32
+	env.Hermes.SetFault(func(r *http.Request) hermestest.Fault {
+		if r.URL.Path != "/health/detailed" {
+			return hermestest.Fault{}
+		}
+		unanswered.Add(1)
+		return hermestest.Fault{Status: http.StatusBadRequest}
+	})
+	check.Eventually(t, "init to ask again, or to go on", func() bool { return unanswered.Load() > 3 || len(env.Hermes.Runs()) > 0 })
+	check.Equal(t, "turns before the restart", len(env.Hermes.Runs()), 0)
 	env.Hermes.Kill()
+	env.Hermes.SetFault(nil)
 	time.Sleep(3 * time.Second) // Hermes takes longer to start, and init asks twice a second
 	env.Hermes.StartAgain()
 	console.See(`Hermes answered: "pong"`)
