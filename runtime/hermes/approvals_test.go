@@ -57,6 +57,15 @@ func TestOverlappingRequestsWithIDsGetTheirOwnAnswers(t *testing.T) {
 	})
 }
 
+// runUntilYesIsNotTaken runs a turn, and cancels it once the user has been told so.
+func (r fixture) runUntilYesIsNotTaken(w *recorder) {
+	ctx, cancel := context.WithCancel(r.t.Context())
+	wait := begin(ctx, r.b, request("clean"), w)
+	check.Eventually(r.t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
+	cancel()
+	wait()
+}
+
 func TestYesBehindAFrozenStreamCannotReleaseTheNextCommand(t *testing.T) {
 	forGenerations(t, withRuns, func(t *testing.T, g hermestest.Generation) {
 		onFakeClock(t, hermestest.Options{Generation: g, ApprovalTimeout: time.Second}, []string{removeA, removeB}, func(t *testing.T, r timed) {
@@ -69,11 +78,7 @@ func TestYesBehindAFrozenStreamCannotReleaseTheNextCommand(t *testing.T) {
 				})
 				return true
 			}
-			ctx, cancel := context.WithCancel(t.Context())
-			wait := begin(ctx, r.b, request("clean"), w)
-			check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
-			cancel()
-			wait()
+			r.runUntilYesIsNotTaken(w)
 			check.Equal(t, "commands run", len(r.server.Executed()), 0)
 		})
 	})

@@ -1,6 +1,7 @@
 package hermes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,10 +98,7 @@ func (s *sender) post(ctx context.Context, body []byte) (submitReply, error) {
 
 // keyedTimeout is [rejectedTimeout] for a request with an idempotency key, which may also follow an internal error.
 func keyedTimeout(err error) time.Duration {
-	if llmapi.Status(err) == http.StatusInternalServerError {
-		return transientTimeout
-	}
-	return rejectedTimeout(err)
+	return cmp.Or(serverErrorTimeout(err), rejectedTimeout(err))
 }
 
 // submissionTimeout repeats a request under its idempotency key for long enough to outlast a restart.

@@ -40,11 +40,7 @@ func TestMinimalServerDoesNotTakeAYesForTheNextCommand(t *testing.T) {
 				check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) >= 2 })
 				return true
 			}}
-			ctx, cancel := context.WithCancel(t.Context())
-			wait := begin(ctx, r.b, request("clean"), w)
-			check.Eventually(t, "a notice that the yes was not taken", func() bool { return len(seen[runtime.Notice](w)) == 1 })
-			cancel()
-			wait()
+			r.runUntilYesIsNotTaken(w)
 			check.Equal(t, "answers sent", len(r.requestsTo("/approval")), 0)
 		})
 	}
