@@ -167,6 +167,16 @@ func TestCommandKeepsBothEndsOfALongOutputAndWaitsForNothing(t *testing.T) {
 	check.Equal(t, "bounded", len(exit.Output) < MaxOutput+100, true)
 }
 
+func TestCommandThatEndsAtOnceGivesOnlyItsOwnOutput(t *testing.T) {
+	// The shell around the command pauses before each of its steps, as on a busy machine.
+	dir := newTree(t, "slow.sh", "unset BASH_ENV; trap 'sleep 0.02' DEBUG")
+	t.Setenv("BASH_ENV", dir+"/slow.sh")
+	for ending, code := range map[string]int{"exit 0": 0, "exit 3": 3, "kill -TERM $$": 143} {
+		exit := check.Must(Local{Dir: dir}.Run(t.Context(), "echo out; echo error >&2; "+ending, nil))
+		check.Equal(t, ending, exit, Exit{Code: code, Output: "out\nerror\n"})
+	}
+}
+
 func TestFileKeepsItsFormThoughTheEditorDropsIt(t *testing.T) {
 	const saved = "\uFEFFa\r\nb\n"
 	dir, buffer, written := newTree(t, "a.txt", saved), "a\nb\n", ""
