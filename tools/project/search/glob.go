@@ -50,12 +50,18 @@ type wildcard struct {
 
 func parseWildcard(text string) wildcard {
 	text, dirOnly := strings.CutSuffix(text, "/")
+	if strings.HasSuffix(text, "/") { // No path has an empty name, so this matches nothing.
+		return wildcard{}
+	}
 	anchored := strings.Contains(text, "/")
 	if strings.Contains(text, "**") {
 		text = tidyStars(text)
 	}
 	if strings.HasSuffix(text, "/**") { // what is in a directory, without the directory itself
 		text += "/*"
+	}
+	if anchored {
+		text = rewriteClasses(text, withoutSlash)
 	}
 	return wildcard{strings.TrimPrefix(text, "/"), anchored, dirOnly}
 }
@@ -84,8 +90,3 @@ func (w wildcard) matches(path, name string, isDir bool) bool {
 	}
 	return (isDir || !w.dirOnly) && doublestar.MatchUnvalidated(w.glob, name)
 }
-
-// fromGit rewrites a rule of git's, in which braces are plain characters and a class can have a name.
-var fromGit = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`,
-	"[:alpha:]", "a-zA-Z", "[:alnum:]", "a-zA-Z0-9", "[:digit:]", "0-9", "[:xdigit:]", "0-9a-fA-F", "[:lower:]", "a-z", "[:upper:]", "A-Z",
-	"[:space:]", " \t-\r", "[:blank:]", " \t", "[:punct:]", "\\!-.:-@\\[-`\\{-~", "[:graph:]", `\!-~`, "[:print:]", " -~", "[:cntrl:]", "\x01-\x1f\x7f")

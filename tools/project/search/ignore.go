@@ -133,7 +133,7 @@ func (r ignoreRules) with(text string) ignoreRules {
 		line = trimSpaces(strings.TrimSuffix(line, "\r"))
 		if line != "" && line[0] != '#' {
 			line, negated := strings.CutPrefix(line, "!")
-			rules = append(rules, rule{parseWildcard(r.normaliseRule(fromGit.Replace(line))), negated})
+			rules = append(rules, rule{parseWildcard(r.normaliseRule(fromGit(line))), negated})
 		}
 	}
 	if rules != nil {

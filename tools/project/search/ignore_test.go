@@ -50,6 +50,20 @@ func TestEscapedCapitalMatchesNothingWhenCaseIsIgnored(t *testing.T) {
 	}
 }
 
+func TestUnusualRulesMeanWhatTheyMeanToGit(t *testing.T) {
+	top := project(t, map[string]string{"a/b": "", "a-b": "", "a0b": "", "a]b": "", "acb": "", "agb": "", "a[g]b": "", "a/c/d": ""})
+	git(t, top, "", "init")
+	for _, rule := range []string{
+		"/a[!c]b", "/a[^-]b", "/a[!]]b", "/a[+-9]b", "/a[/]b", "/a[/-0]b", "/a[]/]b", "/a[[:graph:]]b", // no class matches a slash
+		"/a[!]b", "/a[c-a]b", "a[:digit:]b", `a\[[:digit:]]b`, "/a[[:no:]]g]b", "a/**//",
+	} {
+		t.Run(rule, func(t *testing.T) {
+			write(t, top, map[string]string{".git/info/exclude": rule})
+			expectWhatGitLists(t, top)
+		})
+	}
+}
+
 func TestIgnoresWhatGitIgnores(t *testing.T) {
 	top := project(t, nil)
 	git(t, top, "", "init")
