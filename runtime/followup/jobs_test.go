@@ -169,8 +169,10 @@ func TestARestartDoesNotListEveryFiringSinceAQuietJobWasMade(t *testing.T) {
 		time.Sleep(time.Minute)
 		w.kill()
 		w.hermes.Jobs.Fire(w.hermes.Jobs.IDs()[0])
+		before := len(w.hermes.Requests())
 		w.start()
-		check.Equal(w.T, "calls: the jobs, one page of firings and a transcript", w.callsDuring(time.Second), 3)
+		time.Sleep(time.Second)
+		check.Equal(w.T, "calls: the jobs, one page of firings and a transcript", len(w.hermes.Requests())-before, 3)
 		check.Equal(w.T, "the thread", w.thread(root), []string{"ok", "hi"})
 	})
 }
