@@ -197,12 +197,16 @@ func TestTakeoverThatCannotConfirmARequestRefusesItUnderTheSameID(t *testing.T) 
 	t.Parallel()
 	r := newFixture(t, hermestest.Options{Script: shellThenDone(removeA)})
 	req, first := r.detachWhileAsking()
-	// The request is confirmed by the look at the status that follows a read of the transcript.
-	var readTranscript, failed atomic.Bool
+	// The request is confirmed by a look at the status that follows a read of the transcript. An ordinary poll
+	// may come between the two, so every look fails until the request is answered.
+	var readTranscript, answered atomic.Bool
 	r.server.SetFault(func(req *http.Request) fault {
-		if strings.HasSuffix(req.URL.Path, "/messages") {
+		switch path := req.URL.Path; {
+		case strings.HasSuffix(path, "/messages"):
 			readTranscript.Store(true)
-		} else if strings.HasSuffix(req.URL.Path, string(first.run)) && readTranscript.Load() && !failed.Swap(true) {
+		case strings.HasSuffix(path, "/approval"):
+			answered.Store(true)
+		case strings.HasSuffix(path, string(first.run)) && readTranscript.Load() && !answered.Load():
 			return fault{Status: http.StatusBadRequest}
 		}
 		return fault{}
