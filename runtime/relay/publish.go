@@ -12,6 +12,13 @@ import (
 // ErrNoSocket means that an ephemeral event was not sent, because only a socket can carry it.
 var ErrNoSocket = errors.New("no socket to the relay is open")
 
+// WasHeldBack reports whether an event certainly did not arrive, for lack of a socket or of quota.
+// A rate limit that came as a notice proves nothing, since it does not name the event.
+func WasHeldBack(err error) bool {
+	r, refused := errors.AsType[*Refusal](err)
+	return errors.Is(err, ErrNoSocket) || errors.Is(err, ErrNoBudget) || refused && r.Cause == RateLimited && !r.guessed
+}
+
 // Publish makes one attempt to have a signed event stored, ahead of all other traffic. An event that
 // the relay already has is a success.
 func (c *Client) Publish(ctx context.Context, e nostr.Event) error {

@@ -61,6 +61,7 @@ type Refusal struct {
 	ByProxy bool
 
 	ofEvent bool // what was refused is an event, not a read
+	guessed bool // it came as a notice, which may have been about another event
 	denial  Denial
 }
 

@@ -10,7 +10,7 @@ import (
 )
 
 // noticeGrace is how long an event may still get its OK after a rate-limit notice, which does not
-// say which event it is about. To blame the wrong one only causes a harmless resend.
+// say which event it is about. It may still blame the wrong one: see [WasHeldBack].
 const noticeGrace = 500 * time.Millisecond
 
 // pending is an event that awaits its OK.
@@ -115,6 +115,7 @@ func (s *Socket) notice(words string) {
 	if refusal.Cause != RateLimited {
 		return
 	}
+	refusal.guessed = true
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for p := range s.waiting {

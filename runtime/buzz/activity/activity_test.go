@@ -3,6 +3,7 @@ package activity
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -68,6 +69,25 @@ func settled(view *activitytest.View) activitytest.Entries {
 
 func hiddenChannel(env *buzztest.Env) nostr.ChannelID {
 	return env.Relay.AddChannel(relaytest.Channel{Type: "dm", Members: []nostr.PubKey{nostr.GenerateKey().Public(), env.Self()}})
+}
+
+func TestASlowFrameIsNotSentAgainOverTheRateLimitOfAnotherEvent(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		view, p := openView(env), startProcess(env)
+		env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+			switch {
+			case c.Event == nil:
+				return relaytest.Fault{}
+			case c.Event.Kind == nostr.KindTyping: // the notice comes while the first frame awaits its OK
+				return relaytest.Fault{Delay: frameEvery * 3 / 2, Status: http.StatusTooManyRequests}
+			}
+			return relaytest.Fault{Delay: 2 * frameEvery}
+		})
+		p.begin(env.Channel, "hello").End(Completed, "")
+		typing := env.Signer.Key.Sign(nostr.Event{Kind: nostr.KindTyping, Tags: nostr.Tags{{"h", string(env.Channel)}}})
+		check.Equal(env.T, "typing is refused", relay.RefusedFor(p.socket.Publish(context.Background(), typing), relay.RateLimited), true)
+		check.Equal(env.T, "starts", len(settled(view).Where("kind", "turn_started")), 1)
+	})
 }
 
 func TestTheOwnerSeesATurnInOrder(t *testing.T) {

@@ -127,7 +127,7 @@ func (f *Feed) sendNext(ctx context.Context, publish func(context.Context, nostr
 	if err == nil {
 		err = publish(ctx, event)
 	}
-	if errors.Is(err, relay.ErrNoSocket) || errors.Is(err, relay.ErrNoBudget) || relay.RefusedFor(err, relay.RateLimited) {
+	if relay.WasHeldBack(err) {
 		return false
 	}
 	f.held = frame{} // it may have arrived even after an error, and a second copy would repeat its text

@@ -186,7 +186,7 @@ func (m *progressPost) update(ctx context.Context) error {
 	case repeated && relay.RefusedFor(err, relay.Stale): // the next update posts a new one
 		return opts.Store.Write(func(tx *store.Tx) { m.poster.clearProgress(tx, m.Conversation, m.place) })
 	case repeated && err != nil: // an earlier attempt may have arrived, whatever became of this one
-	case relay.RefusedFor(err, relay.RateLimited): // so no quota is spent on looking for it
+	case relay.WasHeldBack(err): // so no quota is spent on looking for it
 		m.poster.recordResult(m.Conversation, event.ID, relay.ErrNoBudget)
 	default:
 		m.poster.recordResult(m.Conversation, event.ID, err)
