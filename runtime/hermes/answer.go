@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
@@ -95,21 +94,20 @@ func (p *pendingApproval) decline(because string) runtime.Outcome {
 	if _, err := p.confirm(ctx); errors.Is(err, errNotWaiting) {
 		return p.withdrawnOutcome(errMovedOn)
 	}
-	start := time.Now()
 	resolved, err := p.sendNo(false)
 	switch {
 	case !resolved && requestIsGone(err):
 		return p.withdrawnOutcome(errMovedOn)
-	case resolved && !p.hasID() && (time.Since(start) > promptReply || errors.Is(p.cause(), errExpired)):
-		return p.checkSlowNo()
+	case resolved && !p.hasID():
+		return p.checkLateNo()
 	case !resolved && !errors.Is(p.cause(), errDenied):
 		return runtime.Outcome{Detail: "Hermes did not confirm the no, but it runs nothing without a yes."}
 	}
 	return runtime.Outcome{}
 }
 
-// checkSlowNo finds out whether a no that Hermes has taken was applied to a later request, and then says so.
-func (p *pendingApproval) checkSlowNo() runtime.Outcome {
+// checkLateNo finds out whether a no that Hermes has taken was applied to a later request, and then says so.
+func (p *pendingApproval) checkLateNo() runtime.Outcome {
 	found := p.awaitOutcome()
 	if !found.timedOut && !errors.Is(p.cause(), errExpired) {
 		return runtime.Outcome{}

@@ -162,6 +162,22 @@ func TestCommandThatASlowNoDeniesIsAlwaysReported(t *testing.T) {
 	}
 }
 
+func TestCommandThatAQuickNoDeniesIsReportedThoughEventsLag(t *testing.T) {
+	const timeout = 8 * time.Second
+	onFakeClock(t, hermestest.Options{ApprovalTimeout: timeout}, []string{removeA, removeB}, func(t *testing.T, r timed) {
+		r.injectFault("/approval", 1, fault{Delay: 3 * modelTime})
+		w := &recorder{decide: func(ctx context.Context, a runtime.Approval) bool {
+			if a.Refusal == "" && wait.For(ctx, timeout-modelTime) {
+				r.server.FreezeStreams()
+			}
+			return false
+		}}
+		_, err := r.backend(0).Run(t.Context(), request("clean"), w)
+		check.NoError(t, err)
+		check.Equal(t, "reported", w.shown()[1:], []runtime.Approval{{Command: removeB, Refusal: reasonLateNo}})
+	})
+}
+
 // approver remembers its votes by the request's id, as a thread does, and what it was told of each command.
 type approver struct {
 	mu     sync.Mutex
