@@ -27,6 +27,7 @@ type Channel struct {
 	guests                []nostr.PubKey
 	guestRule             guestRule
 	fetched               time.Time
+	asked                 moment // when the query that brought the members started
 }
 
 func (c *Channel) read(e *nostr.Event) {
@@ -60,6 +61,7 @@ type channelCache struct {
 	self     nostr.PubKey
 	channels *lru.Cache[nostr.ChannelID, Channel]
 	dms      *lru.Cache[nostr.ChannelID, bool] // never expires, since a channel keeps its type
+	sequence *sequence
 }
 
 // Channel returns what is cached about a channel.
@@ -97,13 +99,18 @@ func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
 func (cc channelCache) SetDM(id nostr.ChannelID, dm bool) { cc.dms.Add(id, dm) }
 
 // learn caches what the relay answered to those of the filters that ask for channels.
-func (cc channelCache) learn(filters []nostr.Filter, events []nostr.Event) {
+func (cc channelCache) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
+	cc.sequence.Lock()
+	defer cc.sequence.Unlock()
 	asked := map[nostr.ChannelID]*Channel{}
 	for _, f := range filters {
 		for _, id := range f.Subjects {
-			c := Channel{fetched: time.Now()}
-			if !slices.Contains(f.Kinds, nostr.KindMembers) {
-				c = cc.Channel(id)
+			c := cc.Channel(id)
+			if c.asked > started {
+				continue
+			}
+			if slices.Contains(f.Kinds, nostr.KindMembers) {
+				c = Channel{fetched: time.Now(), asked: started}
 			}
 			asked[id] = &c
 		}

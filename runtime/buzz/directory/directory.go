@@ -40,17 +40,20 @@ type Directory struct {
 	channelCache
 	naming
 
-	opts Options
+	opts     Options
+	sequence *sequence
 }
 
 // New returns an empty directory.
 func New(opts Options) *Directory {
-	people := personCache{newCache[nostr.PubKey, Person]()}
+	order := &sequence{}
+	people := personCache{newCache[nostr.PubKey, Person](), order}
 	return &Directory{
 		personCache:  people,
-		channelCache: channelCache{self: opts.Self, channels: newCache[nostr.ChannelID, Channel](), dms: newCache[nostr.ChannelID, bool]()},
+		channelCache: channelCache{self: opts.Self, channels: newCache[nostr.ChannelID, Channel](), dms: newCache[nostr.ChannelID, bool](), sequence: order},
 		naming:       naming{self: opts.Self, defaultName: opts.Name, profiles: people, aliases: newCache[nostr.PubKey, string]()},
 		opts:         opts,
+		sequence:     order,
 	}
 }
 
@@ -73,12 +76,18 @@ func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr
 	if d.Offline() {
 		return nil, errors.New("no relay is configured")
 	}
+	started := d.sequence.next()
 	events, err := d.opts.Relay.Query(ctx, filters...)
 	if err == nil {
-		d.personCache.learn(filters, events)
-		d.channelCache.learn(filters, events)
+		d.learn(started, filters, events)
 	}
 	return events, err
+}
+
+// learn caches the answer to a query, except where a later query has been answered first.
+func (d *Directory) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
+	d.personCache.learn(started, filters, events)
+	d.channelCache.learn(started, filters, events)
 }
 
 // QueryAll returns all that matches each filter, however many pages that takes. It caches nothing.

@@ -2,6 +2,7 @@ package directory
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,5 +46,46 @@ func TestProfilesAreCachedForFiveMinutesAbsentOnesToo(t *testing.T) {
 		}
 		check.Equal(env.T, "name", d.Person(ann).Name, "Ann Lee")
 		check.Equal(env.T, "calls", env.Relay.Calls(), 2)
+	})
+}
+
+// slowQuery runs a query now, and returns the function that lets its answer arrive.
+func slowQuery(env *buzztest.Env, d *Directory, filters ...nostr.Filter) (arrive func()) {
+	started, events := d.sequence.next(), check.Must(env.Client.Query(context.Background(), filters...))
+	return func() { d.learn(started, filters, events) }
+}
+
+func TestSlowAnswerDoesNotUndoARename(t *testing.T) {
+	for _, overtaken := range []bool{false, true} {
+		buzztest.Run(t, func(env *buzztest.Env) {
+			d, ann := New(Options{Relay: env.Client, Self: env.Self(), Log: env.Log}), env.AddPerson("Ann")
+			name := func() string { return check.Must(d.FetchPerson(context.Background(), ann.Public())).Name }
+			arrive := slowQuery(env, d, d.MissingPeople(ann.Public())...)
+			if !overtaken {
+				check.Equal(env.T, "the first name", name(), "Ann")
+				d.Forget(ann.Public())
+				arrive = slowQuery(env, d, d.MissingPeople(ann.Public())...)
+			}
+			time.Sleep(time.Second)
+			check.Must(env.Relay.Post(ann, nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Anna"}`}))
+			d.Forget(ann.Public())
+			if overtaken {
+				check.Equal(env.T, "the name before the slow answer", name(), "Anna")
+			}
+			arrive()
+			check.Equal(env.T, "the name", name(), "Anna")
+		})
+	}
+}
+
+func TestSlowAnswerBringsNoRemovedMemberBack(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		d, ann := New(Options{Relay: env.Client, Self: env.Self(), Log: env.Log}), env.AddPerson("Ann").Public()
+		env.Relay.AddMember(env.Channel, ann)
+		arrive := slowQuery(env, d, d.FreshChannel(env.Channel))
+		env.Relay.RemoveMember(env.Channel, ann)
+		check.Must(d.FetchMembers(context.Background(), env.Channel))
+		arrive()
+		check.Equal(env.T, "is a member", slices.Contains(d.Channel(env.Channel).Members, ann), false)
 	})
 }

@@ -19,7 +19,9 @@ type Person struct {
 	Handle  string
 	Agent   bool
 	Owner   nostr.PubKey // who vouches for the agent, verified
-	fetched time.Time
+	fetched time.Time    // zero if it must be fetched again
+	asked   moment       // when the query that brought it started
+	changed moment       // when it was last known, or feared, to have changed
 }
 
 func (p *Person) read(e *nostr.Event) {
@@ -47,7 +49,8 @@ func (p *Person) read(e *nostr.Event) {
 
 // personCache holds the profiles that have been fetched. It asks the relay nothing, and is safe for concurrent use.
 type personCache struct {
-	people *lru.Cache[nostr.PubKey, Person]
+	people   *lru.Cache[nostr.PubKey, Person]
+	sequence *sequence
 }
 
 // Person returns what is cached about a key.
@@ -62,9 +65,11 @@ func (c personCache) Forget(key nostr.PubKey) { c.ForgetOlder(time.Now().Add(tim
 
 // ForgetOlder is Forget for those of the profiles that were fetched before a time.
 func (c personCache) ForgetOlder(than time.Time, keys ...nostr.PubKey) {
+	c.sequence.Lock()
+	defer c.sequence.Unlock()
 	for _, key := range keys {
 		if p, ok := c.people.Peek(key); ok && p.fetched.Before(than) {
-			p.fetched = time.Time{}
+			p.fetched, p.changed = time.Time{}, c.sequence.next()
 			c.people.Add(key, p)
 		}
 	}
@@ -83,12 +88,12 @@ func (c personCache) MissingPeople(keys ...nostr.PubKey) []nostr.Filter {
 }
 
 // learn caches what the relay answered to those of the filters that ask for profiles. That a key has no profile is cached too.
-func (c personCache) learn(filters []nostr.Filter, events []nostr.Event) {
+func (c personCache) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
 	asked := map[nostr.PubKey]*Person{}
 	for _, f := range filters {
 		if slices.Contains(f.Kinds, nostr.KindProfile) {
 			for _, key := range f.Authors {
-				asked[key] = &Person{fetched: time.Now()}
+				asked[key] = &Person{fetched: time.Now(), asked: started}
 			}
 		}
 	}
@@ -97,7 +102,15 @@ func (c personCache) learn(filters []nostr.Filter, events []nostr.Event) {
 			p.read(&events[i])
 		}
 	}
+	c.sequence.Lock()
+	defer c.sequence.Unlock()
 	for key, p := range asked {
-		c.people.Add(key, *p)
+		cached, _ := c.people.Peek(key)
+		if p.changed = cached.changed; p.changed > started {
+			p.fetched = time.Time{}
+		}
+		if cached.asked < started {
+			c.people.Add(key, *p)
+		}
 	}
 }
