@@ -43,9 +43,9 @@ func (a *approvals) answer(request nostr.Event) {
 		p.react(p.member, request, "✅")
 		return
 	}
-	command, yes := dangerousCommand.FindString(request.Content), !p.random.oneIn(3)
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	command, yes := dangerousCommand.FindString(request.Content), len(a.approved)%3 != 2
 	if earlier, again := a.approved[command]; again { // by a process that took the turn over
 		yes = earlier
 	}

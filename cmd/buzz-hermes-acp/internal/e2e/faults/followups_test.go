@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"buzz-hermes-acp/runtime/hermes/hermestest"
@@ -22,6 +23,7 @@ var (
 // followUps is the work that turns leave behind: scheduled jobs, background processes and delegated tasks.
 type followUps struct {
 	random *random
+	turns  atomic.Int64
 
 	mu      sync.Mutex
 	started map[string]mention // the last request of the turn that began each piece of work
@@ -31,15 +33,16 @@ func newFollowUps(random *random) *followUps {
 	return &followUps{random: random, started: map[string]mention{}}
 }
 
-// leaveWork returns, now and then, a call that starts work which outlives its turn.
+// leaveWork returns, now and then, a call that starts work which outlives its turn. The kinds take turns,
+// so that even a short run has all of them.
 func (f *followUps) leaveWork() []hermestest.Call {
-	switch f.random.intN(3 * leaveWorkEvery) {
+	switch (f.turns.Add(1) - 1) % (3 * leaveWorkEvery) {
 	case 0:
 		at := time.Now().Add(time.Duration(f.random.intN(4)) * time.Second).Format(time.RFC3339)
 		return []hermestest.Call{{Name: "cronjob", Args: map[string]any{"action": "create", "schedule": at, "prompt": "remind"}}}
-	case 1:
+	case leaveWorkEvery:
 		return []hermestest.Call{{Name: "terminal", Args: map[string]any{"command": "make", "background": true, "notify_on_complete": true}}}
-	case 2:
+	case 2 * leaveWorkEvery:
 		return []hermestest.Call{{Name: "delegate_task", Args: map[string]any{"goal": "sleep 1"}}}
 	}
 	return nil
