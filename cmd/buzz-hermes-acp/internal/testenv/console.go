@@ -9,7 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"buzz-hermes-acp/runtime/check"
 )
@@ -32,8 +32,7 @@ func StartConsole(env *Env, cmd *exec.Cmd) *Console {
 // StartConsoleOfSize is [StartConsole] for a terminal of a given size.
 func StartConsoleOfSize(env *Env, cmd *exec.Cmd, width, height int) *Console {
 	env.T.Helper()
-	keyboard, tty, err := pty.Open()
-	check.NoError(env.T, err)
+	keyboard, tty := openTerminal(env.T)
 	defer tty.Close()
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = tty, tty, tty, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	c := &Console{t: env.T, keyboard: keyboard}
@@ -47,7 +46,7 @@ func StartConsoleOfSize(env *Env, cmd *exec.Cmd, width, height int) *Console {
 // Resize changes the terminal's size.
 func (c *Console) Resize(width, height int) {
 	c.t.Helper()
-	check.NoError(c.t, pty.Setsize(c.keyboard, &pty.Winsize{Cols: uint16(width), Rows: uint16(height)}))
+	check.NoError(c.t, unix.IoctlSetWinsize(int(c.keyboard.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Col: uint16(width), Row: uint16(height)}))
 }
 
 // See waits for texts to appear, in order, after all that was seen before.
