@@ -3,7 +3,9 @@ package harness
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"buzz-hermes-acp/acp/acptest"
@@ -12,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 func TestAnswerIsOnTheRelayBeforeTheTurnEnds(t *testing.T) {
@@ -152,10 +155,19 @@ func TestWarmMentionCostsAtMostThreeRelayCalls(t *testing.T) {
 	c := env.Spawn()
 	root := nostr.ID(c.Exchange("", "warm up").Tags.Value("e"))
 	env.Channel.Say(env.Channel.AddPerson("Newcomer"), root, "an aside")
+	// A turn that takes a while, as on a busy machine, also asks whether its request has been deleted.
+	var looks atomic.Int32
+	env.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if len(c.Filters) == 1 && slices.Contains(c.Filters[0].Kinds, nostr.KindDelete) {
+			looks.Add(1)
+		}
+		return relaytest.Fault{}
+	})
+	otherCalls := func() int { return env.Relay.Calls() - int(looks.Load()) }
 	for _, root := range []nostr.ID{root, ""} {
-		before := env.Relay.Calls()
+		before := otherCalls()
 		c.Exchange(root, "again")
-		if calls := env.Relay.Calls() - before; calls > 3 {
+		if calls := otherCalls() - before; calls > 3 {
 			t.Errorf("%d calls", calls)
 		}
 	}
