@@ -127,7 +127,7 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, of subject)
 	}
 	return p.opts.Store.Write(func(tx *store.Tx) {
 		records, counted := store.RecordsIn(tx), store.SessionsIn(tx).Usage(session)
-		_, busy := store.TurnsIn(tx).Get(of.conversation)
+		busy := hasOpenTurn(tx, of.conversation, session)
 		var entries []Entry
 		var before store.Usage
 		for _, r := range records.Unpriced(session) {
@@ -155,6 +155,13 @@ func (p *pricer) price(ctx context.Context, session store.SessionID, of subject)
 		tx.OnCommit(func() { p.opts.Tally.addUsage(minus(after, before)) })
 		p.sweep(tx, of.guests)
 	})
+}
+
+// hasOpenTurn reports whether a turn is running in a session. After /new, the conversation's turns run in another.
+func hasOpenTurn(tx *store.Tx, id store.ConversationID, session store.SessionID) bool {
+	_, open := store.TurnsIn(tx).Get(id)
+	conversation, _ := store.ConversationsIn(tx).Get(id)
+	return open && conversation.Session == session
 }
 
 // sweep has the sessions read whose turns should have been completed by now.

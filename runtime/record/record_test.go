@@ -69,6 +69,14 @@ func (e *env) spend(tokens int, cost float64) {
 	e.total.Usage = plus(e.total.Usage, store.Usage{Input: tokens, Cost: cost})
 }
 
+// open starts a turn in a session.
+func (e *env) open(lock *store.TurnLock, session store.SessionID) {
+	e.write(func(tx *store.Tx) {
+		store.ConversationsIn(tx).Update("c", func(c *store.Conversation) { c.Session = session })
+		lock.Open(tx)
+	})
+}
+
 // end records a turn for which the backend reported some tokens, and lets a tenth of a second pass.
 func (e *env) end(reported int) {
 	e.turns++
@@ -119,7 +127,7 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 		"a paused turn waits for the one that goes on": func(e *env) {
 			lock := check.Must(e.db.TryLockTurns("c"))
 			defer lock.Release()
-			e.write(func(tx *store.Tx) { lock.Open(tx) })
+			e.open(lock, "s")
 			e.spend(100+50, 1.5)
 			e.end(0)
 			e.wantUsage("0 $0")
@@ -127,6 +135,14 @@ func TestATurnCostsWhatItsSessionsTotalGrewBy(t *testing.T) {
 			e.write(func(tx *store.Tx) { lock.Close(tx, false) })
 			e.end(300)
 			e.wantUsage("100 $1", "300 $3")
+		},
+		"a stopped turn does not wait for one in a new session": func(e *env) {
+			lock := check.Must(e.db.TryLockTurns("c"))
+			defer lock.Release()
+			e.open(lock, "new")
+			e.spend(100, 1)
+			e.end(0)
+			e.wantUsage("100 $1")
 		},
 		"a reading that failed is made up for": func(e *env) {
 			e.down.Store(true)
