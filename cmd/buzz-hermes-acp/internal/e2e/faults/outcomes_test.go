@@ -35,12 +35,12 @@ type notice struct {
 // doubtedCorrection is in the note under an answer, which then asks for that message again.
 const doubtedCorrection = "I cannot confirm that the message sent while I was working reached the run"
 
-const (
-	// unconfirmedYes is in the notice of a run that was stopped so that a yes could not release another command.
-	unconfirmedYes = "Hermes was slow to take the yes"
-	// shortRun is the number of mentions below which one notice is more than half a percent.
-	shortRun = 200
-)
+// shortRun is the number of mentions below which one notice is more than half a percent.
+const shortRun = 200
+
+// unavoidable finds the notices that follow when a kill or a fault hits a submission or a yes, on a Hermes that
+// cannot tell a repeat from a new one. To go on would risk running something twice, or unasked.
+var unavoidable = regexp.MustCompile(`Hermes was slow to take the yes|may or may not have started`)
 
 var (
 	foldedCount = regexp.MustCompile(`last (\d+) messages`)
@@ -157,12 +157,9 @@ func (s *scenario) checkMentions(t tally) {
 		test.Logf("%.8s was told: %s Cause: %s.", n.mention, n.text, s.describeRuns(n.mention))
 	}
 	allowed := max(mentions/200, 1)
-	// A run is stopped on purpose if a fault or a kill hits its yes on a Hermes without approval ids. As
-	// with crashes, a short run has too few mentions to make up for those.
-	for _, n := range t.noticed {
-		if mentions < shortRun && strings.Contains(n.text, unconfirmedYes) {
-			allowed++
-		}
+	if mentions < shortRun { // too few to average out bad luck, so one in twenty may have it
+		unlucky := slices.DeleteFunc(slices.Clone(t.noticed), func(n notice) bool { return !unavoidable.MatchString(n.text) })
+		allowed += min(len(unlucky), mentions/20)
 	}
 	if len(t.noticed) > allowed {
 		test.Errorf("%d mentions were not answered, and at most %d may be", len(t.noticed), allowed)
