@@ -108,6 +108,9 @@ func (c *conversation) run(ctx context.Context) error {
 			return nil
 		case <-done:
 			c.running = nil
+			if c.live() { // only now, so that what is typed after this empty line never waits for the turn
+				c.Err.Print(nil)
+			}
 		case entry := <-entries:
 			reading = false
 			switch {
@@ -209,9 +212,6 @@ func (c *conversation) start(ctx context.Context, text string) {
 		}
 		if used := reply.Usage; used.ContextSize > 0 && used.ContextUsed*2 >= used.ContextSize {
 			c.Err.Note(styled.Dim, "[%d%% of the model's context is used]", 100*used.ContextUsed/used.ContextSize)
-		}
-		if c.live() {
-			c.Err.Print(nil)
 		}
 	}()
 }
