@@ -75,7 +75,7 @@ func TestAnotherProcessWaitsForARunThatTheOldHermesIsFinishing(t *testing.T) {
 	req, w := patient("work"), &recorder{}
 	req.SaveCheckpoint = w.Submitting
 	wait := r.begin(req, w)
-	check.Eventually(t, "the run", func() bool { return len(r.server.Prompts()) > 0 && len(r.requestsTo("/events")) > 0 })
+	check.Eventually(t, "the run", func() bool { return len(r.server.Prompts()) > 0 && r.server.Runs()[0].Followed })
 	r.server.Terminate()
 	wait().wantUnavailable(t, "not reachable", true)
 	hermestest.StartBeforeExit(r.server)

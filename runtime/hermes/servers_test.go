@@ -117,7 +117,7 @@ func TestRunGivenUpAtShutdownDoesNotBlockItsSession(t *testing.T) {
 	w := &recorder{}
 	wait := r.begin(request("work"), w)
 	r.awaitModel()
-	check.Eventually(t, "the stream", func() bool { return len(r.requestsTo("/events")) > 0 })
+	check.Eventually(t, "the stream", func() bool { return r.server.Runs()[0].Followed })
 	r.server.Terminate()
 	o := wait()
 	o.wantInterrupted(t)

@@ -15,6 +15,7 @@ type Run struct {
 	Effort       string
 	History      []Message // as sent by the client
 	Status       string    // as the API spells it, or "lost" once a restart has erased the run
+	Followed     bool      // a client has opened its event stream
 	Stopped      bool      // a client asked it to stop
 	Crashed      bool      // the server's process ended during it
 	Asked        int       // how many approvals and questions it has waited on

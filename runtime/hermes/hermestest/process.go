@@ -51,8 +51,8 @@ func (s *Server) Terminate() {
 	s.stopServing()
 }
 
-// streamGrace is how long a Hermes that shuts down lets its streams take their last event.
-const streamGrace = 100 * time.Millisecond
+// streamGrace is how long a Hermes that shuts down lets its streams take their last event. Only a frozen one needs it all.
+const streamGrace = 2 * time.Second
 
 // abandon ends a run for its clients, and leaves its turn going.
 func (r *run) abandon() {

@@ -112,6 +112,7 @@ func (api runRoutes) events(w http.ResponseWriter, req *http.Request) {
 		opening = "data: " + llmtest.Encode(object{"event": "replay.truncated", "run_id": r.ID, "oldest_retained_seq": oldest}) + "\n\n"
 	}
 	reader := r.attach(next)
+	r.Followed = true
 	api.server.mu.Unlock()
 	api.writeStream(w, req, r, reader, opening)
 }

@@ -3,11 +3,13 @@ package testenv
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/record"
+	"buzz-hermes-acp/runtime/store"
 )
 
 // State is the agent's state directory.
@@ -46,6 +48,17 @@ func (s *State) Idle() bool {
 func (s *State) AwaitUndelivered(n int) {
 	s.env.T.Helper()
 	check.Eventually(s.env.T, fmt.Sprint(n, " undelivered messages"), func() bool { return len(s.Status().Undelivered) == n })
+}
+
+// AwaitPause waits until a turn has been asked to end between two steps, which no command shows.
+func (s *State) AwaitPause() {
+	s.env.T.Helper()
+	db := store.New(filepath.Dir(s.File()))
+	defer db.Close()
+	check.Eventually(s.env.T, "the request to pause", func() (asked bool) {
+		check.NoError(s.env.T, db.Read(func(tx *store.Tx) { asked = slices.ContainsFunc(store.TurnsIn(tx).All(), store.Turn.IsPausing) }))
+		return asked
+	})
 }
 
 // History returns the record, as the history command prints it with the given flags.

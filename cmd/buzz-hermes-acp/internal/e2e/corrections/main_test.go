@@ -210,6 +210,7 @@ func killAfterACorrection(t *testing.T, env *testenv.Env) {
 	b.ask(d.request())
 	d.await("began1")
 	b.correct(correction)
+	env.State.AwaitPause()
 	first.Kill()
 	env.StartRelayMode()
 	env.Log.Await(t, "takeover=true")

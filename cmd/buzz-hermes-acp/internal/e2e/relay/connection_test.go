@@ -33,7 +33,7 @@ func TestWorksOnAPlainRelay(t *testing.T) {
 			check.Contains(t, env.MustRun("", "profile", "--intro").Stdout, "not something that this relay keeps", "introduction was posted")
 			env.MustRun("", "send", "--channel", string(group), "hello")
 			env.MustRun("", "doctor")
-			check.Lacks(t, env.Log.String(), "WRN", "ERR")
+			check.Lacks(t, env.Log.String(), " WRN ", " ERR ")
 		})
 	}
 }

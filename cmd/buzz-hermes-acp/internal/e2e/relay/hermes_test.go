@@ -16,7 +16,7 @@ func TestAnswerThatHermesStoredWhileShuttingDownIsPosted(t *testing.T) {
 	env, release := newSlowEnv(t)
 	env.StartRelayMode()
 	e := env.Channel.Ask("", "slow")
-	check.Eventually(t, "the turn", func() bool { return len(env.Model.Prompts()) == 1 && env.Model.CountRequests("/events") == 1 })
+	check.Eventually(t, "the turn", func() bool { return len(env.Model.Prompts()) == 1 && env.Hermes.Runs()[0].Followed })
 	env.Hermes.Terminate()
 	release()
 	env.Hermes.StartAgain()

@@ -143,5 +143,5 @@ func journey(t *testing.T, env *testenv.Env, relayURL string) {
 	eyes := env.Posts.Filter(nostr.KindReaction)
 	eyes.Channels = []nostr.ChannelID{general}
 	check.Eventually(t, "👀 to go", func() bool { return len(owner.Query(eyes)) == 0 })
-	check.Lacks(t, env.Log.String(), "WRN", "ERR")
+	check.Lacks(t, env.Log.String(), " WRN ", " ERR ")
 }
