@@ -204,6 +204,7 @@ func TestStatusIsRemovedInEveryOutcome(t *testing.T) {
 			check.Equal(env.T, "messages while it waits", len(env.Posted(nostr.KindMessage)), 1)
 		},
 		"the state is replaced": func(env *buzztest.Env, _ *Agent, _ *talkingBackend, _ nostr.Event) {
+			synctest.Wait()
 			check.NoError(env.T, os.RemoveAll(env.Store.Dir()))
 			check.NoError(env.T, env.OtherProcess().CheckWritable())
 		},

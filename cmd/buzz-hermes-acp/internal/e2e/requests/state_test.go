@@ -13,7 +13,10 @@ func TestMentionsAreAnsweredAfterTheStateDirectoryIsRemoved(t *testing.T) {
 		a := start(env)
 		running := a.ask("", "hold")
 		env.Model.AwaitRuns(1)
-		check.NoError(t, os.RemoveAll(env.Vars["BUZZ_HERMES_STATE_DIR"]))
+		// It is moved first, since the agent may add a file while the directory is being emptied.
+		aside := env.Vars["BUZZ_HERMES_STATE_DIR"] + ".old"
+		check.NoError(t, os.Rename(env.Vars["BUZZ_HERMES_STATE_DIR"], aside))
+		check.NoError(t, os.RemoveAll(aside))
 		later := a.ask("", "say afterwards")
 		env.Posts.AwaitAnswer(later)
 		env.Model.Release()
