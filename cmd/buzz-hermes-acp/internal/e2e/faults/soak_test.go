@@ -48,9 +48,13 @@ func TestNothingPilesUp(t *testing.T) {
 	}
 	s.checkOutcomes(0)
 	s.checkActivity()
-	// Idle connections come and go, and the state keeps under 3 KiB for each mention until it is pruned.
-	early, late := samples[0], samples[1]
-	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+40 || late.descriptors > early.descriptors+20 ||
+	// Idle connections come and go, each with two goroutines, and in a short run their pools are still filling.
+	// The state keeps under 3 KiB for each mention until it is pruned.
+	early, late, connections := samples[0], samples[1], 20.0
+	if length < time.Minute {
+		connections = 60
+	}
+	if late.memory > early.memory*1.25+6 || late.goroutines > early.goroutines+2*connections || late.descriptors > early.descriptors+connections ||
 		late.stateKiB > 8192+3*float64(s.people.count()) {
 		t.Errorf("usage grew from %+v to %+v", early, late)
 	}
