@@ -29,6 +29,7 @@ func TestRealHermesPostsWithNoTokenOnlyFromAJob(t *testing.T) {
 		Script: func(p prompt) reply {
 			switch {
 			case p.Round > 0:
+				t.Log("the tool said:", p.ToolResults[0])
 				return hermestest.Say(p.ToolResults[0])
 			case strings.Contains(p.Input, "order:report"):
 				return toolCall("mcp__buzz__post_message", args{"text": report})
