@@ -2,9 +2,10 @@ package search
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"buzz-hermes-acp/runtime/textutil"
 )
 
 // classItem is an escaped character or a named set, such as [:digit:]. A ] in either does not end a class.
@@ -16,9 +17,9 @@ const noCharacter = "\x00"
 var (
 	// escapeOrClass finds a glob's character classes. Their first member may be a ]. It also takes each escape,
 	// so that \[ starts no class.
-	escapeOrClass = regexp.MustCompile(`(?s)\\.|\[(?:[!^](?:` + classItem + `|[^\\])|` + classItem + `|[^!^\\])(?:` + classItem + `|[^\\\]])*\]`)
+	escapeOrClass = textutil.Pattern(`(?s)\\.|\[(?:[!^](?:` + classItem + `|[^\\])|` + classItem + `|[^!^\\])(?:` + classItem + `|[^\\\]])*\]`)
 	// classMember is one character of a class, or a range of them.
-	classMember = regexp.MustCompile(`(?s)\\?(.)(?:-\\?(.))?`)
+	classMember = textutil.Pattern(`(?s)\\?(.)(?:-\\?(.))?`)
 
 	plainBraces = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, "{", `\{`, "}", `\}`)
 	namedSets   = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`,
@@ -38,7 +39,7 @@ func fromGit(rule string) string {
 
 // rewriteClasses changes what stands between the brackets of each character class.
 func rewriteClasses(glob string, rewrite func(members string) string) string {
-	return escapeOrClass.ReplaceAllStringFunc(glob, func(found string) string {
+	return escapeOrClass().ReplaceAllStringFunc(glob, func(found string) string {
 		if found[0] != '[' {
 			return found
 		}
@@ -56,7 +57,7 @@ func withoutSlash(members string) string {
 	} else {
 		rewritten.WriteString(noCharacter) // A class must not be empty.
 	}
-	for _, member := range classMember.FindAllStringSubmatch(members, -1) {
+	for _, member := range classMember().FindAllStringSubmatch(members, -1) {
 		first, _ := utf8.DecodeRuneInString(member[1])
 		last, _ := utf8.DecodeRuneInString(cmp.Or(member[2], member[1]))
 		last = max(first, last) // In git, [b-a] matches b.
