@@ -25,7 +25,6 @@ type eventBuffer struct {
 	frames  []string
 	first   int // the sequence number of frames[0]
 	readers []*reader
-	opened  bool // it has had a reader
 	closed  bool // no further reader may attach
 }
 
@@ -60,7 +59,7 @@ func (b *eventBuffer) wake() {
 
 func (b *eventBuffer) attach(next int) *reader {
 	r := &reader{next: next, wakeup: make(chan struct{}, 1)}
-	b.readers, b.opened = append(b.readers, r), true
+	b.readers = append(b.readers, r)
 	return r
 }
 
@@ -107,7 +106,7 @@ func (api runRoutes) events(w http.ResponseWriter, req *http.Request) {
 	} else if last, err := strconv.Atoi(cmp.Or(req.Header.Get("Last-Event-ID"), req.URL.Query().Get("last_seq"))); err == nil {
 		next = min(last+1, r.end())
 	}
-	if oldest := r.end() - replayWindow; r.opened && next < oldest {
+	if oldest := r.end() - replayWindow; r.Followed && next < oldest {
 		next = oldest
 		opening = "data: " + llmtest.Encode(object{"event": "replay.truncated", "run_id": r.ID, "oldest_retained_seq": oldest}) + "\n\n"
 	}
