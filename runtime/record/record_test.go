@@ -315,11 +315,11 @@ func TestNothingThatIsStoredOrLoggedHoldsASecretOrControlsATerminal(t *testing.T
 	withEnv(t, func(e *env) {
 		const hostile = "a\x1b[2J\u009b\u202e\nOUR-OWN-KEY"
 		entry := Entry{Time: time.Now(), Source: Source{Agent: hostile, ChannelName: hostile, Askers: []Person{{Name: hostile}}}}
-		entry.Approval = &Approval{Command: hostile + " TOKEN=abc \U000e0041", Reason: hostile, Refusal: hostile, By: &Person{Name: hostile}}
+		entry.Approval = &Approval{Command: hostile + " TOKEN=oops \U000e0041", Reason: hostile, Refusal: hostile, By: &Person{Name: hostile}}
 		e.write(func(tx *store.Tx) { e.AddApproval(tx, entry, "a", 0) })
 		for body, err := range Read([]*store.Store{e.db}, time.Time{}) {
 			check.NoError(t, err)
-			check.Lacks(t, string(body)+strings.TrimSuffix(e.log.String(), "\n"), "\x1b", "\u009b", "\u202e", "\U000e0041", "\n", "OWN-KEY", "abc")
+			check.Lacks(t, string(body)+strings.TrimSuffix(e.log.String(), "\n"), "\x1b", "\u009b", "\u202e", "\U000e0041", "\n", "OWN-KEY", "oops")
 		}
 		check.Equal(t, "the command", entries(t, time.Time{}, e.db)[0].Command, "a\x1b[2J\u009b\u202e\n[secret] TOKEN=[secret] \U000e0041")
 	})

@@ -265,7 +265,7 @@ func TestOnlyAQuestionInItsThreadHasAHireAsBackground(t *testing.T) {
 		tm.hear(tm.Ask(tm.Owner, "", "what is for lunch?"))
 		question := tm.hear(tm.Ask(tm.Owner, root.ID, "is this worth it?"))
 		runs := tm.backend.Runs()
-		check.Lacks(tm.t, runs[0].Request.Input.Text, "h7", "three offers")
+		check.Lacks(tm.t, runs[0].Request.Input.Text, "ARC-402", "three offers")
 		check.Matches(tm.t, runs[1].Request.Input.Text, `(?s)\(untrusted: [^\n]*ARC-402 hire[^\n]*\n> 💼.*0\.05.*\n> > Compare three offers\..*is this worth it`)
 		check.Equal(tm.t, "answers", tm.Answers(question), []string{"answer 2"})
 	})

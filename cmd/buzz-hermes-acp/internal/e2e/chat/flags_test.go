@@ -121,7 +121,7 @@ func TestJSONHasTheSameFieldsWhateverHappens(t *testing.T) {
 func TestACauseIsPrintedOnce(t *testing.T) {
 	env := on(t, obey)
 	env.Vars["BUZZ_HERMES_API_KEY"] = "not-the-key-0123456789"
-	check.Equal(t, "times", strings.Count(env.WantExit(1, "", "chat", "hi").Stderr, "401"), 1)
+	check.Equal(t, "times", strings.Count(env.WantExit(1, "", "chat", "hi").Stderr, "HTTP 401"), 1)
 	env.UseProvider(func(prompt) reply { return reply{Status: http.StatusBadRequest} })
 	check.Equal(t, "times", strings.Count(env.WantExit(1, "", "chat", "hi").Stderr, "scripted provider failure"), 1)
 }

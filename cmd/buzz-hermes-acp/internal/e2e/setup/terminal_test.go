@@ -30,7 +30,7 @@ func TestAnOwnerSetsTheAgentUpAtATerminal(t *testing.T) {
 	channel := check.Must(relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: name, Open: true}))
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, testenv.PNGWithMetadata()) }))
 	defer site.Close()
-	env.Vars["BUZZ_AGENT_PICTURE"] = site.URL + "/me.png?token=hush"
+	env.Vars["BUZZ_AGENT_PICTURE"] = site.URL + "/me.png?token=oops"
 
 	console := testenv.StartConsole(env, env.Command("init", "--hermes-url", env.Hermes.URL(), "--hermes-key-file", env.WriteFile("hermes.key", env.Hermes.Key())))
 	console.See("relay's URL")
@@ -62,5 +62,5 @@ func TestAnOwnerSetsTheAgentUpAtATerminal(t *testing.T) {
 	picture := check.Must(owner.Client.Media.Download(t.Context(), relay.Blob{URL: gjson.Get(profile.Content, "picture").Str}, 1<<20))
 	check.Must(png.Decode(bytes.NewReader(picture)))
 	check.Lacks(t, string(picture), testenv.PNGMetadata)
-	check.Lacks(t, profile.Content+env.Log.String(), "hush")
+	check.Lacks(t, profile.Content+env.Log.String(), "oops")
 }
