@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -164,8 +162,6 @@ func (env *Env) ListingServer(result string) string {
 
 // proxy returns the address of a server that stands in for target, and answers one kind of request itself.
 func proxy(env *Env, target, pathEnd, body string) string {
-	address, err := url.Parse(target)
-	check.NoError(env.T, err)
 	var asked atomic.Bool
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, pathEnd) {
@@ -173,7 +169,7 @@ func proxy(env *Env, target, pathEnd, body string) string {
 			llmtest.Respond(http.StatusOK, body, "Content-Type", "application/json")(w, r)
 			return
 		}
-		httputil.NewSingleHostReverseProxy(address).ServeHTTP(w, r)
+		ProxyTo(target).ServeHTTP(w, r)
 	}))
 	env.T.Cleanup(func() {
 		server.Close()

@@ -8,8 +8,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -113,9 +111,7 @@ var modes = map[string]mode{
 // slowAnswers puts a proxy in front of Hermes. It holds each answer to a request for approval until
 // hold returns, and then passes it on even if the sender has given up. The function waits until none is held.
 func (env removalEnv) slowAnswers(hold func()) (awaitArrival func()) {
-	target, err := url.Parse(env.Vars["BUZZ_HERMES_URL"])
-	check.NoError(env.T, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
+	proxy := testenv.ProxyTo(env.Vars["BUZZ_HERMES_URL"])
 	proxy.FlushInterval, proxy.ErrorHandler = -1, func(out http.ResponseWriter, _ *http.Request, _ error) { out.WriteHeader(http.StatusBadGateway) }
 	var held atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, req *http.Request) {

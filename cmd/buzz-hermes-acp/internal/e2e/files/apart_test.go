@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
@@ -21,22 +22,21 @@ const hostRoot = "/hermes-host"
 
 // renamingProxy stands before serve, and gives a directory the name [hostRoot] in every call and reply.
 func renamingProxy(t *testing.T, serveURL, parent string) string {
-	proxy := httptest.NewServer(&httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(check.Must(url.Parse(serveURL)))
-			r.Out.URL.RawQuery = strings.ReplaceAll(r.In.URL.RawQuery, url.QueryEscape(hostRoot), url.QueryEscape(parent))
-		},
-		ModifyResponse: func(resp *http.Response) error {
-			if resp.Header.Get("Content-Type") != "application/json" {
-				return nil
-			}
-			defer resp.Body.Close()
-			body, err := io.ReadAll(resp.Body)
-			resp.Header.Del("Content-Length")
-			resp.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(parent), []byte(hostRoot))))
-			return err
-		},
+	renaming := testenv.Proxy(func(r *httputil.ProxyRequest) {
+		r.SetURL(check.Must(url.Parse(serveURL)))
+		r.Out.URL.RawQuery = strings.ReplaceAll(r.In.URL.RawQuery, url.QueryEscape(hostRoot), url.QueryEscape(parent))
 	})
+	renaming.ModifyResponse = func(resp *http.Response) error {
+		if resp.Header.Get("Content-Type") != "application/json" {
+			return nil
+		}
+		defer resp.Body.Close()
+		body, err := io.ReadAll(resp.Body)
+		resp.Header.Del("Content-Length")
+		resp.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(parent), []byte(hostRoot))))
+		return err
+	}
+	proxy := httptest.NewServer(renaming)
 	t.Cleanup(proxy.Close)
 	return proxy.URL
 }

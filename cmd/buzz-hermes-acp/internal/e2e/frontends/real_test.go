@@ -26,7 +26,7 @@ import (
 // and serve can each be told the address of the other when they start.
 func behindProxy(t *testing.T) (string, func(address string)) {
 	var target atomic.Pointer[url.URL]
-	proxy := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", target.Load().Host }})
+	proxy := httptest.NewServer(testenv.Proxy(func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", target.Load().Host }))
 	t.Cleanup(proxy.Close)
 	return proxy.URL, func(address string) { target.Store(&url.URL{Host: address}) }
 }

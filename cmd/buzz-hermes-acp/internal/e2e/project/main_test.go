@@ -85,7 +85,7 @@ type host struct {
 func newHost(t *testing.T, generation hermestest.Generation) *host {
 	t.Parallel()
 	h := &host{}
-	proxy := httptest.NewUnstartedServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(h.target.Load()) }})
+	proxy := httptest.NewUnstartedServer(testenv.Proxy(func(r *httputil.ProxyRequest) { r.SetURL(h.target.Load()) }))
 	proxy.Config.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateHijacked {
 			h.links.Store(conn, true)

@@ -4,8 +4,6 @@ package setup
 
 import (
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,9 +24,7 @@ func TestRealHermesAtItsDefaultApprovalModeGetsNoBuzzTurn(t *testing.T) {
 	check.NoError(t, os.Mkdir(victim, 0o700))
 	exists := func() bool { _, err := os.Stat(victim); return err == nil }
 
-	target, err := url.Parse(hermes.URL())
-	check.NoError(t, err)
-	proxy := httptest.NewServer(httputil.NewSingleHostReverseProxy(target))
+	proxy := httptest.NewServer(testenv.ProxyTo(hermes.URL()))
 	defer proxy.Close()
 	for _, address := range []string{proxy.URL, hermes.URL()} {
 		env.Vars["BUZZ_HERMES_URL"] = address
