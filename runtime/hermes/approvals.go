@@ -110,7 +110,7 @@ type approvalRun struct {
 	timeout     *approvalTimeout
 }
 
-func (e *execution) newApprovals(ctx context.Context) *approvals {
+func newApprovals(ctx context.Context, e *execution) *approvals {
 	a := &approvals{seen: map[string]bool{}, sending: make(semaphore, 1), approvalRun: approvalRun{
 		ctx: ctx, cleanupCtx: e.cleanupCtx, client: e.client, obs: e.obs, run: e.run, session: e.session,
 		hasTranscript: e.caps.sessions, answersByID: e.caps.idempotency, journal: e.req.Journal, tools: e.tools, timeout: &e.backend.approvalTimeout,

@@ -215,7 +215,7 @@ func readRunStream(t *testing.T, data []byte) string {
 		case eventApprovalResponded:
 			add("resolved(%d)", decode[resolution](event).Resolved)
 		default:
-			end := New(Options{}).newExecution(t.Context(), runtime.Request{}, &recorder{}).newFollower(t.Context()).handle(event)
+			end := newFollower(t.Context(), New(Options{}).newExecution(t.Context(), runtime.Request{}, &recorder{})).handle(event)
 			if end == nil {
 				t.Fatalf("unknown event: %s", event)
 			}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/panics"
@@ -44,6 +46,11 @@ type detailReader struct {
 	session runtime.SessionID
 	isInput func(row) bool
 
+	wantedInTurn     bool // the details are to be shown before the turn ends
+	noReasoning      bool // as in [turnSetup]
+	model            modelKey
+	withoutReasoning *lru.Cache[modelKey, struct{}] // the backend's cache
+
 	cancel  context.CancelFunc
 	reading sync.WaitGroup
 
@@ -54,10 +61,13 @@ type detailReader struct {
 }
 
 // startDetailReader starts reading in the background, if details are wanted and can be had.
-func (e *execution) startDetailReader(ctx context.Context) *detailReader {
-	d := &detailReader{client: e.client, obs: e.obs, tools: e.tools, session: e.session, isInput: inputMatcher(e.req.Input), seenCalls: map[string]bool{}}
+func startDetailReader(ctx context.Context, e *execution) *detailReader {
+	d := &detailReader{
+		client: e.client, obs: e.obs, tools: e.tools, session: e.session, isInput: inputMatcher(e.req.Input), seenCalls: map[string]bool{},
+		wantedInTurn: e.req.Detail && e.caps.sessions, noReasoning: e.noReasoning, model: modelKeyOf(e.req), withoutReasoning: e.backend.noReasoning,
+	}
 	ctx, d.cancel = context.WithCancel(ctx)
-	e.tools.readsResults = e.req.Detail && e.caps.sessions
+	e.tools.readsResults = d.wantedInTurn
 	if (e.req.Detail || e.req.BackgroundDetail) && e.caps.sessions {
 		d.reading.Go(panics.Contained(ctx, func() { d.readOnChange(ctx) }))
 	} else if e.req.WantPlans != nil && e.caps.sessions {
@@ -67,22 +77,21 @@ func (e *execution) startDetailReader(ctx context.Context) *detailReader {
 	return d
 }
 
-// finishDetails closes d and reads once more, unless there can be nothing to find.
+// finish closes d and reads once more, unless there can be nothing to find.
 // sawAllEvents says that the stream was read to its end.
-func (e *execution) finishDetails(ctx context.Context, d *detailReader, sawAllEvents bool) {
+func (d *detailReader) finish(ctx context.Context, sawAllEvents bool) {
 	d.close()
-	mayHaveDetails := e.tools.total() > 0 || !sawAllEvents || !e.noReasoning
-	if !e.req.Detail || !e.caps.sessions || !mayHaveDetails {
+	if !d.wantedInTurn || d.tools.total() == 0 && sawAllEvents && d.noReasoning {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
 	defer cancel()
 	complete := d.readNew(ctx)
-	e.tools.reportUnmatched()
+	d.tools.reportUnmatched()
 	if d.sawReasoning {
-		e.backend.noReasoning.Remove(modelKeyOf(e.req))
+		d.withoutReasoning.Remove(d.model)
 	} else if complete && d.cursor != "" {
-		e.backend.noReasoning.Add(modelKeyOf(e.req), struct{}{})
+		d.withoutReasoning.Add(d.model, struct{}{})
 	}
 }
 

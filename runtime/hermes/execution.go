@@ -21,28 +21,24 @@ const (
 	maxAttempts = 3
 )
 
-// execution is the state of one call of [Backend.Run], and only that call's goroutine changes it. Each step has a
-// type of its own, which is given what it needs: a [requestBuilder] and a [sender] start the run, a [follower]
-// waits for it, with [approvals], a [pauser] and a [detailReader] beside it, an [auditor] checks its commands,
-// and a [resultReader] finds its result.
+// execution takes one call of [Backend.Run] through its steps, and only that call's goroutine changes it. Each
+// step has a type of its own, which is given what it needs: a [submitter] starts the run, a [follower] waits
+// for it, with [approvals], a [pauser] and a [detailReader] beside it, an [auditor] checks its commands, and
+// a [resultReader] finds its result.
 type execution struct {
+	turnSetup
 	backend *Backend
 	client  *client
-	req     runtime.Request
 	obs     runtime.Observer
-	caps    capabilities
 	// cleanupCtx ends cancelTimeout after the caller's context, which leaves time to stop the run.
 	cleanupCtx context.Context
 
-	session      runtime.SessionID // req.Session, or the id to which Hermes has rotated it
-	run          runtime.RunID     // "" before it starts
-	mayBeRunning bool              // Hermes may be working for this turn
-	noReasoning  bool              // the session has had turns, and they showed no reasoning
-	noLeftovers  bool              // no command of the turn has been left running
-	submitErr    error             // of the latest submission whose outcome was not known
-	// usesJournal says that the session's history is in req.Journal or, for a resumed run, may be.
-	usesJournal bool
+	run          runtime.RunID // "" before it starts
+	mayBeRunning bool          // Hermes may be working for this turn
+	noLeftovers  bool          // no command of the turn has been left running
+	submitErr    error         // of the latest submission whose outcome was not known
 
+	journal  *journal
 	liveness *liveness
 	text     *textStream
 	tools    *toolLog
@@ -76,7 +72,7 @@ func (b *Backend) run(ctx context.Context, req runtime.Request, obs runtime.Obse
 	case err != nil || res.Stop == runtime.Cancelled:
 		b.cachedCaps.Store(nil) // Hermes may be restarting as another version
 	case res.Stop != runtime.Paused:
-		e.writeJournal(req.Journal.Answer, res.Answer)
+		e.journal.addAnswer(res.Answer)
 	}
 	res.Lingering = e.mayBeRunning
 	return res, e.explain(err)
@@ -84,12 +80,11 @@ func (b *Backend) run(ctx context.Context, req runtime.Request, obs runtime.Obse
 
 func (b *Backend) newExecution(cleanupCtx context.Context, req runtime.Request, obs runtime.Observer) *execution {
 	return &execution{
-		backend: b, client: b.client, req: req, obs: obs, cleanupCtx: cleanupCtx,
-		session:      req.Session,
+		turnSetup: turnSetup{req: req, session: req.Session, noReasoning: b.noReasoning.Contains(modelKeyOf(req))},
+		backend:   b, client: b.client, obs: obs, cleanupCtx: cleanupCtx,
 		run:          req.Resume,
 		mayBeRunning: req.Resume != "" || req.Resubmit,
-		noReasoning:  b.noReasoning.Contains(modelKeyOf(req)),
-		usesJournal:  req.Resume != "",
+		journal:      &journal{stored: req.Journal, log: b.client.log, inUse: req.Resume != ""},
 		liveness:     &liveness{obs: obs, isUp: b.client.isUp, interval: b.checkInterval, timeout: b.client.timeout},
 		text:         &textStream{obs: obs},
 		tools:        newToolLog(obs),
@@ -107,7 +102,7 @@ func (e *execution) execute(ctx context.Context) (res runtime.Result, err error)
 	}
 	for attempt := 1; errors.Is(err, errNeverStarted) && attempt < maxAttempts; attempt++ {
 		e.req.Checkpoint = runtime.Checkpoint{Replaces: cmp.Or(e.run, e.req.Checkpoint.Replaces), Copied: e.req.Checkpoint.Copied}
-		e.run, e.req.Resume, e.req.Resubmit, e.usesJournal = "", "", false, false
+		e.run, e.req.Resume, e.req.Resubmit, e.journal.inUse = "", "", false, false
 		res, err = e.start(ctx)
 	}
 	if errors.Is(err, errNeverStarted) && llmapi.Status(e.submitErr) == http.StatusInternalServerError {
@@ -131,9 +126,10 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 	}
 	replayed, err := e.submit(ctx)
 	if refusesSession(err) {
-		if err := e.renewSession(); err != nil {
+		if err := e.adoptNewSession(); err != nil {
 			return res, err
 		}
+		e.obs.Emit(runtime.Notice("Hermes has deleted its memory of this conversation, so it starts afresh from here."))
 		replayed, err = e.submit(ctx)
 	}
 	if err != nil && e.mayBeRunning && !e.canRepeat() && ctx.Err() == nil {
@@ -151,16 +147,32 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 	return e.follow(ctx, !replayed || !e.req.Resubmit)
 }
 
+// submit sets e.run, and reports whether Hermes had the request already.
+func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
+	s := newSubmitter(e)
+	e.run, replayed, err = s.submit(ctx)
+	e.mayBeRunning = e.mayBeRunning || err == nil || s.sender.mayHaveStarted
+	return replayed, err
+}
+
+func (e *execution) adoptNewSession() error {
+	session, err := e.req.RenewSession()
+	if err == nil {
+		e.req.Session, e.session, e.req.Resubmit, e.mayBeRunning = session, session, false, false
+	}
+	return err
+}
+
 // follow waits for the run to end, and returns its result. See [follower.untilEnd] for streaming.
 func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result, error) {
 	e.liveness.markAlive()
-	f := e.newFollower(ctx)
-	details := e.startDetailReader(ctx)
+	f := newFollower(ctx, e)
+	details := startDetailReader(ctx, e)
 	defer details.close()
 	end, err := f.untilEnd(ctx, streaming)
 	stopped := f.approvals.close(end)
 	if err == nil {
-		e.noLeftovers = e.auditor().audit(ctx, f.judge, end)
+		e.noLeftovers = newAuditor(e).audit(ctx, f.judge, end)
 	}
 	if stopped != nil {
 		e.mayBeRunning, err = !end.finished(), stopped
@@ -171,11 +183,11 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 	if err != nil {
 		return runtime.Result{}, err
 	}
-	reader := e.newResultReader()
+	reader := newResultReader(e)
 	res, err := reader.result(ctx, end)
 	e.mayBeRunning = reader.mayBeRunning
 	if end.State == stateCompleted || e.tools.total() > 0 {
-		e.finishDetails(ctx, details, end.Event != "")
+		details.finish(ctx, end.Event != "")
 	}
 	if e.req.BackgroundDetail && e.caps.sessions && e.tools.total() > 0 {
 		res.LastDetails = details.readLast
@@ -185,11 +197,11 @@ func (e *execution) follow(ctx context.Context, streaming bool) (runtime.Result,
 
 // followTranscript is [execution.follow] for a submission whose run has no id that we know.
 func (e *execution) followTranscript(ctx context.Context) (runtime.Result, error) {
-	reader := e.newResultReader()
+	reader := newResultReader(e)
 	res, err := reader.recoverSubmission(ctx)
 	e.mayBeRunning = reader.mayBeRunning
 	if err == nil {
-		e.noLeftovers = e.auditor().audit(ctx, judgeWatch{}, runStatus{})
+		e.noLeftovers = newAuditor(e).audit(ctx, judgeWatch{}, runStatus{})
 	}
 	return res, err
 }

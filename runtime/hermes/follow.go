@@ -43,10 +43,10 @@ type follower struct {
 	header    eventHeader // reused, to save an allocation for each delta
 }
 
-func (e *execution) newFollower(ctx context.Context) *follower {
+func newFollower(ctx context.Context, e *execution) *follower {
 	return &follower{
 		client: e.client, run: e.run, obs: e.obs, liveness: e.liveness, text: e.text, tools: e.tools, seq: noSeq, canWait: e.req.CanWait,
-		approvals: e.newApprovals(ctx), pauser: e.newPauser(ctx), noteLeftovers: e.req.NoteLeftovers,
+		approvals: newApprovals(ctx, e), pauser: newPauser(ctx, e), noteLeftovers: e.req.NoteLeftovers,
 		blockTimeout: e.backend.queueTimeout,
 	}
 }

@@ -205,12 +205,12 @@ func TestQuestionDoesNotHangARun(t *testing.T) {
 func replay(t *testing.T, events ...string) (outcome, *recorder) {
 	w, b := &recorder{}, backendAnswering(http.StatusOK, "{}")
 	e := b.newExecution(t.Context(), runtime.Request{}, w)
-	f := e.newFollower(t.Context())
+	f := newFollower(t.Context(), e)
 	var end *runStatus
 	for _, event := range events {
 		end = f.handle(event)
 	}
-	res, err := e.newResultReader().result(t.Context(), *end)
+	res, err := newResultReader(e).result(t.Context(), *end)
 	return outcome{res, b.endpoint.Explain(err)}, w
 }
 
@@ -261,7 +261,7 @@ func (c *counter) Emit(runtime.Event) { c.events++ }
 func BenchmarkDeltaHandling(b *testing.B) {
 	const event = `{"event": "message.delta", "run_id": "run_0123456789abcdef0123456789abcdef", "timestamp": 1798865249.9095, "delta": "word "}`
 	obs, data := &counter{}, []byte(event)
-	f := New(Options{}).newExecution(b.Context(), runtime.Request{}, obs).newFollower(b.Context())
+	f := newFollower(b.Context(), New(Options{}).newExecution(b.Context(), runtime.Request{}, obs))
 	for b.Loop() {
 		f.handle(string(data))
 	}

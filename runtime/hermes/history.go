@@ -2,8 +2,6 @@ package hermes
 
 import (
 	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,61 +28,6 @@ const (
 	// noAnswerNote keeps Hermes from merging a request that failed or was stopped into the next one.
 	noAnswerNote = "[This turn ended without an answer.]"
 )
-
-// loadHistory reads the session's past, and adopts the id under which Hermes now keeps it.
-func (e *execution) loadHistory(ctx context.Context) ([]row, error) {
-	if !e.caps.sessions {
-		e.usesJournal = true
-		return readJournal(e.req.Journal)
-	}
-	if e.req.NoHistory && e.backend.readsSessions.Load() {
-		e.req.NoHistory = false // a second attempt reads it
-		e.req.Checkpoint.Read = true
-		return nil, nil
-	}
-	past, err := fetch(ctx, e.retrier(), func(ctx context.Context) (transcript, error) {
-		return e.client.transcript(ctx, e.session, nil)
-	})
-	e.backend.readsSessions.Store(err == nil)
-	if isMissingRoute(err) {
-		e.client.log.Warn("Hermes's /api/sessions cannot be reached, so only requests and answers are remembered; have any proxy pass it on")
-		e.caps.sessions = false
-		return e.loadHistory(ctx)
-	} else if err != nil {
-		explained := e.backend.endpoint.Explain(err)
-		return nil, runtime.Failf(errors.Join(explained, err), "%s I could not read the conversation so far, so nothing was run.", runtime.Explain(explained))
-	}
-	e.session = past.session
-	e.req.Checkpoint.Read, e.req.Checkpoint.LastRow = true, lastRowID(past.rows)
-	e.noReasoning = slices.ContainsFunc(past.rows, func(r row) bool { return r.Role == roleAssistant }) && !hasReasoning(past.rows)
-	return past.rows, nil
-}
-
-// readJournal returns the session's past where Hermes's transcript cannot be read.
-func readJournal(journal runtime.Journal) ([]row, error) {
-	events, err := journal.Read()
-	var rows []row
-	for _, event := range events {
-		switch event := event.(type) {
-		case runtime.UserText:
-			rows = append(rows, row{Role: roleUser, Content: rowContent(event)})
-		case runtime.Text:
-			rows = append(rows, row{Role: roleAssistant, Content: rowContent(event)})
-		}
-	}
-	return rows, err
-}
-
-// writeJournal calls one of the journal's methods, if the journal is in use. The work has already
-// started, so a failure is only logged: later turns will not remember this one.
-func (e *execution) writeJournal(write func(string) error, text string) {
-	if !e.usesJournal {
-		return
-	}
-	if err := write(text); err != nil {
-		e.client.log.Warn("cannot remember the turn", "err", err)
-	}
-}
 
 func hasReasoning(rows []row) bool {
 	return slices.ContainsFunc(rows, func(r row) bool { return r.reasoning() != "" })

@@ -37,7 +37,7 @@ type auditor struct {
 	input   runtime.Input
 }
 
-func (e *execution) auditor() auditor {
+func newAuditor(e *execution) auditor {
 	return auditor{client: e.client, obs: e.obs, session: e.session, input: e.req.Input}
 }
 

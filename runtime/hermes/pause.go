@@ -60,10 +60,10 @@ type pauser struct {
 	idleAt       atomic.Pointer[float64]   // Hermes's time at the last poll that found no call running
 }
 
-func (e *execution) newPauser(ctx context.Context) *pauser {
+func newPauser(ctx context.Context, e *execution) *pauser {
 	return &pauser{
 		ctx: ctx, backend: e.backend, ended: make(chan struct{}, 1), client: e.client, obs: e.obs, tools: e.tools, run: e.run, session: e.session,
-		requested: e.req.Pause, mayLackTranscript: e.usesJournal,
+		requested: e.req.Pause, mayLackTranscript: e.journal.inUse,
 	}
 }
 

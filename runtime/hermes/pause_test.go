@@ -86,7 +86,7 @@ func TestAPauseKillsNoCall(t *testing.T) {
 func TestAnEventThatTheStatusHasOvertakenSendsNoStop(t *testing.T) {
 	t.Parallel()
 	r, events := newFixture(t, hermestest.Options{}), &recorder{}
-	p := r.b.newExecution(t.Context(), runtime.Request{Resume: "run_1"}, events).newPauser(t.Context())
+	p := newPauser(t.Context(), r.b.newExecution(t.Context(), runtime.Request{Resume: "run_1"}, events))
 	p.afterAnyCall.Store(true)
 	p.latest.Store(&runStatus{LastEvent: eventToolStarted, UpdatedAt: 20})
 	p.stepEnded(toolEvent{At: 19})
@@ -143,7 +143,7 @@ func TestACallThatEndedBeforeTheStopIsNotSaidToBeCutShort(t *testing.T) {
 		ended := r.begin(request("work"), first)
 		check.Eventually(t, "the second round", func() bool { return len(r.server.Prompts()) == 2 && first.runID() != "" })
 		events, earlier := &recorder{}, float64(time.Now().Add(-time.Minute).Unix())
-		p := r.b.newExecution(t.Context(), runtime.Request{Session: "session", Resume: first.runID()}, events).newPauser(t.Context())
+		p := newPauser(t.Context(), r.b.newExecution(t.Context(), runtime.Request{Session: "session", Resume: first.runID()}, events))
 		check.Equal(t, "between steps", p.isBetweenSteps(), true)
 		p.stop()
 		ended()

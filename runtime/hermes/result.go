@@ -61,7 +61,7 @@ type resultReader struct {
 	mayBeRunning bool
 }
 
-func (e *execution) newResultReader() *resultReader {
+func newResultReader(e *execution) *resultReader {
 	return &resultReader{
 		backend: e.backend, client: e.client, retrier: e.retrier(), req: e.req, obs: e.obs, session: e.session, run: e.run,
 		hasTranscript: e.caps.sessions, text: e.text, tools: e.tools, mayBeRunning: e.mayBeRunning,
