@@ -19,6 +19,7 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 	"buzz-hermes-acp/runtime/memnet"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay/relaytest"
 )
 
 const questionTimeout = time.Minute
@@ -42,6 +43,14 @@ func whenAsked(t *testing.T, test func(*asked), questions ...hermestest.Reply) {
 
 // whenAskedFor is [whenAsked] with the time for which Hermes waits.
 func whenAskedFor(t *testing.T, timeout time.Duration, test func(*asked), questions ...hermestest.Reply) {
+	whenAboutToAsk(t, timeout, func(a *asked) {
+		time.Sleep(5 * time.Second)
+		test(a)
+	}, questions...)
+}
+
+// whenAboutToAsk is [whenAskedFor] at the moment before the model asks.
+func whenAboutToAsk(t *testing.T, timeout time.Duration, test func(*asked), questions ...hermestest.Reply) {
 	script := func(p hermestest.Prompt) hermestest.Reply {
 		if strings.HasSuffix(p.Input, "ping") {
 			return hermestest.Say("pong")
@@ -68,7 +77,6 @@ func whenAskedFor(t *testing.T, timeout time.Duration, test func(*asked), questi
 		defer func() { a.stop() }()
 		a.request = submit(env, a.agent, env.Ask(env.Owner, "", "deploy"))
 		env.Say(env.Owner, a.request.ID, "written before the question")
-		time.Sleep(5 * time.Second)
 		test(a)
 	})
 }
@@ -163,6 +171,63 @@ func TestOnlyTheAskersWordsToTheAgentAnswer(t *testing.T) {
 		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "/canary"))
 		a.want("got /canary", "`/canary`")
 	}, whichCluster)
+}
+
+// failQuestions makes the relay treat each attempt to post a question with a fault, for a time.
+func (a *asked) failQuestions(length time.Duration, fault relaytest.Fault) {
+	until := time.Now().Add(length)
+	a.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		if c.Event != nil && c.Event.Tags.Has("notice", "question") && time.Now().Before(until) {
+			return fault
+		}
+		return relaytest.Fault{}
+	})
+}
+
+func TestAMessageFromBeforeTheQuestionAppearedIsNoAnswer(t *testing.T) {
+	untagged := func(a *asked) { a.Say(a.Owner, a.request.ID, "1") }
+	for name, c := range map[string]struct {
+		fault relaytest.Fault
+		write func(*asked)
+		want  string
+	}{
+		"a failing relay": {relaytest.Fault{Status: http.StatusServiceUnavailable}, untagged, "got production"},
+		"a slow relay":    {relaytest.Fault{Delay: 4 * time.Second}, untagged, "got production"},
+		"a correction": {relaytest.Fault{Delay: 4 * time.Second}, func(a *asked) {
+			submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "use the new image"))
+		}, `(?s)got production \+ .*use the new image.*`},
+		"while no process runs": {relaytest.Fault{Status: http.StatusServiceUnavailable}, func(a *asked) {
+			a.stop()
+			untagged(a)
+			time.Sleep(5 * time.Second)
+			a.start()
+		}, "got production"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			whenAboutToAsk(t, questionTimeout, func(a *asked) {
+				a.failQuestions(4*time.Second, c.fault)
+				time.Sleep(2 * time.Second)
+				check.Equal(a.T, "questions so far", len(a.posts()), 0)
+				c.write(a)
+				time.Sleep(15 * time.Second)
+				check.Equal(a.T, "answers so far", len(a.Answers(a.request)), 0)
+				a.Say(a.Owner, a.request.ID, "2")
+				time.Sleep(30 * time.Second)
+				check.Matches(a.T, strings.Join(a.Answers(a.request), "|"), "^"+c.want+"$")
+			}, whichCluster)
+		})
+	}
+}
+
+func TestAQuestionCanBeAnsweredThoughTheRelayNeverConfirmsIt(t *testing.T) {
+	for _, after := range []time.Duration{2 * time.Second, 30 * time.Second} {
+		whenAboutToAsk(t, questionTimeout, func(a *asked) {
+			a.failQuestions(time.Hour, relaytest.Fault{DropAck: true})
+			time.Sleep(after)
+			submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "2"))
+			a.want("got production", "✅")
+		}, whichCluster)
+	}
 }
 
 func TestAStopWordThatIsAChoiceAnswers(t *testing.T) {

@@ -33,7 +33,7 @@ func (a *Asker) Take(ctx context.Context, id store.ConversationID, e *nostr.Even
 		return false, nil
 	}
 	a.opts.Directory.LoadProfiles(ctx, e.PubKey, a.opts.Directory.Self())
-	taken, err = a.record(id, post, e, a.readMessage(post, e))
+	taken, err = a.record(ctx, id, post, e, a.readMessage(post, e))
 	a.poller.Wake(id)
 	return taken, err
 }
@@ -53,7 +53,7 @@ func (a *Asker) refresh(ctx context.Context, id store.ConversationID, post statu
 		if r.Emoji == "" {
 			reply = a.readMessage(post, r.Event)
 		}
-		if _, err := a.record(id, post, r.Event, reply); err != nil {
+		if _, err := a.record(ctx, id, post, r.Event, reply); err != nil {
 			a.opts.Log.Warn("cannot record an answer", "err", err)
 		}
 	}
@@ -75,21 +75,31 @@ func stored(tx *store.Tx, id store.ConversationID, post status.Post) (status.Pos
 	return post, false
 }
 
-// record makes e the answer to a post, unless the reply is empty, the post is answered or closed, or
-// e has been claimed as something else. It reports whether it did.
-func (a *Asker) record(id store.ConversationID, post status.Post, e *nostr.Event, reply runtime.Reply) (recorded bool, err error) {
+// record makes e the answer to a post, and reports whether it did. It does not if the reply is empty, the post is
+// answered or closed, or e has been claimed as something else. If the relay has no post yet, e can never answer it.
+func (a *Asker) record(ctx context.Context, id store.ConversationID, post status.Post, e *nostr.Event, reply runtime.Reply) (recorded bool, err error) {
 	if len(reply) == 0 {
 		return false, nil
 	}
-	post.Answering.By, post.Answering.Reply = e.PubKey, reply
-	post.Question.Closing = "⚠️ " + a.describe(post.Answering) + ". I cannot confirm that this reached the model."
+	arrived, err := a.opts.Status.HasArrived(ctx, id, &post.Event)
+	if err != nil {
+		a.opts.Log.Debug("cannot tell whether a question has been posted", "err", err)
+		return false, nil
+	}
+	closing := "⚠️ " + a.describe(status.Answering{By: e.PubKey, Reply: reply}) + ". I cannot confirm that this reached the model."
 	err = a.opts.Store.Write(func(tx *store.Tx) {
-		current, open := stored(tx, id, post)
-		recorded = open && current.Answering.By == "" && store.ClaimsIn(tx).State(e.ID) == store.Unclaimed
-		if recorded {
-			status.UpdateQuestion(tx, id, post)
-			a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: post.Place})
+		post, open := stored(tx, id, post)
+		answering := &post.Answering
+		if !open || answering.By != "" || slices.Contains(answering.Earlier, e.ID) || store.ClaimsIn(tx).State(e.ID) != store.Unclaimed {
+			return
 		}
+		if recorded = arrived; recorded {
+			answering.By, answering.Reply, post.Question.Closing = e.PubKey, reply, closing
+			a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: post.Place})
+		} else {
+			answering.Earlier = append(answering.Earlier, e.ID)
+		}
+		status.UpdateQuestion(tx, id, post)
 	})
 	return recorded && err == nil, err
 }

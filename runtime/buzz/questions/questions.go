@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"buzz-hermes-acp/runtime"
@@ -21,6 +22,7 @@ import (
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 )
@@ -132,9 +134,10 @@ func (a *Asker) publish(ctx context.Context, id store.ConversationID, requests [
 		return status.Post{}, err
 	}
 	if len(kept) > 0 {
+		post := a.refresh(ctx, id, kept[0]) // people may have written while no process looked
 		// If this fails, the question may be there all the same, and otherwise it expires.
-		_ = a.opts.Status.Republish(ctx, id, store.QuestionPost, kept[0])
-		return kept[0], nil
+		_ = a.whileWatching(ctx, id, post, a.opts.Status.Republish)
+		return post, nil
 	}
 	post := a.newPost(requests, q)
 	if len(post.Answering.People) == 0 {
@@ -147,7 +150,27 @@ func (a *Asker) publish(ctx context.Context, id store.ConversationID, requests [
 			post.Answering.Earlier = append(post.Answering.Earlier, e.ID)
 		}
 	}
-	return post, a.opts.Status.Publish(ctx, id, store.QuestionPost, post)
+	err := a.whileWatching(ctx, id, post, a.opts.Status.Publish)
+	if err != nil {
+		if arrived, _ := a.opts.Status.HasArrived(ctx, id, &post.Event); arrived { // only its confirmation was lost
+			return post, nil
+		}
+	}
+	return post, err
+}
+
+// whileWatching sends a post and reads the thread meanwhile, so that what is written during a slow send is known to be no answer.
+func (a *Asker) whileWatching(
+	ctx context.Context, id store.ConversationID, post status.Post, send func(context.Context, store.ConversationID, store.Purpose, status.Post) error,
+) error {
+	sending, sent := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer sent()
+	watcher.Go(panics.Contained(ctx, func() {
+		a.poller.Until(sending, id, func() bool { return a.refresh(sending, id, post).Answering.By != "" })
+	}))
+	return send(ctx, id, store.QuestionPost, post)
 }
 
 func (a *Asker) newPost(requests []message.Request, q runtime.Question) status.Post {
