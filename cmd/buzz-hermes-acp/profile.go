@@ -43,7 +43,7 @@ func (c profileCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	ctx, agent := untilStopped(), a.Agent(s, false)
+	ctx, agent := untilStopped(), postingAgent(a, s)
 	channels, err := agent.ActiveChannels(ctx)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz/channel"
+	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -61,7 +63,7 @@ func (c sendCommand) run(a *app.App) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	client, err := a.Agent(s, false).Channels.Open(ctx, c.Channel)
+	client, err := postingAgent(a, s).Channels.Open(ctx, c.Channel)
 	var id nostr.ID
 	if err == nil {
 		id, err = client.Post(ctx, post)
@@ -70,9 +72,6 @@ func (c sendCommand) run(a *app.App) error {
 	case err == nil:
 		_, err = fmt.Println(id)
 	case errors.Is(err, channel.ErrQueued):
-		if unit := service.Installed("/"); unit.Uses(a.Source.Installation) {
-			err = fmt.Errorf("%w; the service has a state of its own, so only the next send to that channel posts it", err)
-		}
 		err = exitError{exitQueued, err}
 	case errors.Is(err, channel.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}
@@ -80,6 +79,15 @@ func (c sendCommand) run(a *app.App) error {
 		err = exitError{exitUsage, err}
 	}
 	return err
+}
+
+// postingAgent returns the agent for a command that posts and exits. With the service's settings it has the
+// service's outbox, so that the service posts what the command could not, and status shows that.
+func postingAgent(a *app.App, s settings.Buzz) *app.Agent {
+	if s.Key != nil {
+		a.Core.StateDir = cmp.Or(service.Installed("/").JoinAgentState(a.Source, message.StateName(s.Key.Public(), s.RelayURL)), a.Core.StateDir)
+	}
+	return a.Agent(s, false)
 }
 
 func (c sendCommand) read() (channel.Post, error) {

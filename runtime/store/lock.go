@@ -46,7 +46,8 @@ func (s *Store) TryLock(name string) (*Lock, error) {
 		return nil, s.explain(err)
 	}
 	for {
-		file := flock.New(filepath.Join(dir, digest(name)))
+		// The file is empty. A command that root runs on a service's state must leave it open to the service.
+		file := flock.New(filepath.Join(dir, digest(name)), flock.SetPermissions(0o644))
 		locked, err := file.TryLock()
 		if !locked {
 			return nil, s.explain(err)

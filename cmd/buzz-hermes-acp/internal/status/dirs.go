@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -29,13 +30,9 @@ type Dirs struct {
 // are the service's. Unless all is set, settings that name a key and a relay choose that one agent.
 func Find(a *app.App, unit service.Unit, all bool) (Dirs, error) {
 	var dirs Dirs
-	root := a.Core.StateDir
-	if unit.StateDir() != "" && a.Source.Env[settings.StateDir] == "" {
-		dirs.HidesService = !unit.Uses(a.Source.Installation)
-		if !dirs.HidesService {
-			root = unit.StateDir()
-		}
-	}
+	shared := unit.JoinState(a.Source)
+	root := cmp.Or(shared, a.Core.StateDir)
+	dirs.HidesService = shared == "" && unit.StateDir() != "" && a.Source.Env[settings.StateDir] == ""
 	dirs.Root = root
 	var err error
 	if dirs.Agents, err = subdirs("agent-", root); err != nil {

@@ -1,0 +1,5 @@
+package service
+
+import "syscall"
+
+func useDefaultUmask() { syscall.Umask(0o022) }
