@@ -69,6 +69,7 @@ type Real struct {
 	exited chan struct{}
 
 	profiles map[string]RealProfile
+	freePort func()
 }
 
 // StartReal returns once Hermes has served a first turn, which the script does not see.
@@ -83,7 +84,11 @@ func StartReal(ctx context.Context, opts RealOptions) (*Real, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
+	freePort, err := HoldPort(free)
+	if err != nil {
+		return nil, errors.Join(err, free.Close())
+	}
+	r := &Real{opts: opts, model: StartModel(opts.Script), port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port), freePort: freePort}
 	r.model.Priced.Store(opts.Priced)
 	extra := "platforms: {api_server: {extra: {model_routes: {fast: {model: " + FastModel + "}}}}}\n" + opts.ExtraConfig
 	if len(opts.Profiles) > 0 && !opts.NoMultiplexing {
@@ -162,6 +167,7 @@ func (r *Real) StartAgain() error {
 
 // Close stops Hermes and the model.
 func (r *Real) Close() {
+	defer r.freePort()
 	r.model.Close()
 	for _, p := range r.profiles {
 		p.Model.Close()

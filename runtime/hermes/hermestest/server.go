@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"buzz-hermes-acp/runtime/check"
 	"buzz-hermes-acp/runtime/llmapi/llmtest"
 	"buzz-hermes-acp/runtime/wait"
 )
@@ -68,6 +69,7 @@ type Server struct {
 	endLife    context.CancelFunc
 	opts       Options
 	url        string
+	freePort   func() // ends the hold that keeps the port for a restart
 	mux        *http.ServeMux
 	agents     sync.WaitGroup
 	threads    threadPool
@@ -99,6 +101,7 @@ func Start(opts Options) *Server {
 	s := newServer(opts)
 	if opts.Listener == nil {
 		s.http = httptest.NewUnstartedServer(gatewayHandler(s))
+		s.freePort = check.Must(HoldPort(s.http.Listener))
 	} else {
 		s.http = &httptest.Server{Listener: opts.Listener, Config: &http.Server{Handler: gatewayHandler(s)}}
 	}
@@ -148,6 +151,9 @@ func (s *Server) Close() {
 		each.locked(func() { each.kill() })
 	}
 	s.http.Close()
+	if s.freePort != nil {
+		s.freePort()
+	}
 	for _, each := range withProfiles(s) {
 		each.agents.Wait()
 	}

@@ -195,6 +195,18 @@ func DeadAddress(t T) string {
 	return listener.Addr().String()
 }
 
+// FreeAddress returns a host and port at which connections are refused until a command listens there.
+func FreeAddress(t T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check.NoError(t, err)
+	defer listener.Close()
+	release, err := hermestest.HoldPort(listener)
+	check.NoError(t, err)
+	t.Cleanup(release)
+	return listener.Addr().String()
+}
+
 // Decode parses JSON text.
 func Decode[V any](t T, text string) (v V) {
 	t.Helper()

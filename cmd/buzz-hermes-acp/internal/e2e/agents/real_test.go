@@ -4,7 +4,6 @@ package agents
 
 import (
 	"fmt"
-	"net"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -27,7 +26,7 @@ func TestRealHermesOffersEachAgentOnlyTheToolsThatInitGaveIt(t *testing.T) {
 		return hermestest.Reply{Calls: []hermestest.Call{{Name: tools[0], Args: map[string]any{"token": token}}}}
 	}})
 	in.UseRealHermes(hermes)
-	in.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
+	in.Vars["BUZZ_HERMES_LISTEN"] = testenv.FreeAddress(t)
 	in.addDefault("--yes", "--same-user")
 	t.Log(in.add("scout", "--yes").output)
 	check.NoError(t, hermes.Restart())
@@ -39,12 +38,6 @@ func TestRealHermesOffersEachAgentOnlyTheToolsThatInitGaveIt(t *testing.T) {
 		in.Log.Await(t, "INF connected agent="+name)
 		check.Contains(t, in.wantAnswer(in.ask(name, "what is here?"), name).Content, "["+tool+"]", "what is here?")
 	}
-}
-
-func freeAddress(t *testing.T) string {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-	check.NoError(t, listener.Close())
-	return listener.Addr().String()
 }
 
 func TestRealHermesGivesEachAgentItsOwnProfileAndOneAsksTheOther(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"io"
 	"io/fs"
 	"maps"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -38,12 +37,6 @@ func TestSessionSearchIsSeenWithoutHermessFiles(t *testing.T) {
 	p := newPatient(t)
 	hermestest.SetTools(p.Hermes, hermestest.Tools{})
 	p.has("warn config", "session_search", "on Hermes's machine")
-}
-
-func freeAddress(t *testing.T) string {
-	listener := check.Must(net.Listen("tcp", "127.0.0.1:0"))
-	check.NoError(t, listener.Close())
-	return listener.Addr().String()
 }
 
 // The relay is the real one if that is named.
@@ -77,7 +70,7 @@ func TestAHermesThatDoesNotAnswerIsExplainedOnce(t *testing.T) {
 func TestALaptopChecksServeAndNeedsNoRelay(t *testing.T) {
 	laptop := newPatient(t)
 	host := healthy(t)
-	address := freeAddress(t)
+	address := testenv.FreeAddress(t)
 	tokens := map[string]string{"BUZZ_HERMES_FILES_TOKEN": "files-token-0123456789", "BUZZ_HERMES_ACP_TOKEN": "acp-token-0123456789"}
 	for _, p := range []patient{laptop, host} {
 		for _, name := range []string{"BUZZ_RELAY_URL", "BUZZ_PRIVATE_KEY", "BUZZ_AUTH_TAG"} {

@@ -44,7 +44,7 @@ func TestMistakesOnARealHermes(t *testing.T) {
 	env := testenv.New(t, testenv.Options{})
 	hermes := testenv.StartRealHermes(t, hermestest.RealOptions{Script: callsATool, ApprovalTimeout: 11 * time.Minute})
 	env.UseRealHermes(hermes)
-	env.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
+	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.FreeAddress(t)
 	saved := env.WriteFile("agent.env", "")
 	p := patient{env, []string{"--env-file", saved}}
 	config, dotenv := filepath.Join(hermes.Home(), "config.yaml"), filepath.Join(hermes.Home(), ".env")

@@ -10,21 +10,14 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/testenv"
 	"buzz-hermes-acp/runtime/check"
 )
-
-// freeAddress returns an address on which a command can listen later.
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().String()
-}
 
 func TestTheMCPCommandListsTheToolsBeforeTheAgentStarts(t *testing.T) {
 	env := newEnv(t)
 	const token = "a-token-that-is-long-enough"
-	listen := freeAddress(t)
+	listen := testenv.FreeAddress(t)
 	env.WantExit(2, "", "mcp", "--buzz", "http://"+listen+"/mcp")
 	cmd := env.Command("mcp", "--buzz", "http://"+listen+"/mcp", "--project", "http://"+listen+"/mcp")
 	cmd.Env = []string{"BUZZ_MCP_TOKEN=" + token}

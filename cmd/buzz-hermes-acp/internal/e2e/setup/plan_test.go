@@ -113,7 +113,7 @@ func TestInitFailsIfHermesCannotAnswer(t *testing.T) {
 func TestAnotherMachineTakesAndVerifiesWhatInitPrintsBesideHermes(t *testing.T) {
 	host := newBareEnv(t)
 	installHermes(host, "")
-	listen := freeAddress(t)
+	listen := testenv.FreeAddress(t)
 	host.Vars["BUZZ_HERMES_LISTEN"] = listen
 	out := host.MustRun("", "init", "--yes", "--serve").Stdout
 	check.Contains(t, out, "ssh -N -L "+hermesPort(host), "run `buzz-hermes-acp serve`")
@@ -142,7 +142,7 @@ func TestInitDoesNotWaitForAnAPIServerThatIsToStayOff(t *testing.T) {
 	env := newBareEnv(t)
 	env.WriteFile(".hermes/.env", "API_SERVER_ENABLED=false\n")
 	before := hermesFiles(env)
-	result := env.WantExit(1, "", "init", "--yes", "--hermes-url", "http://"+freeAddress(t))
+	result := env.WantExit(1, "", "init", "--yes", "--hermes-url", "http://"+testenv.FreeAddress(t))
 	check.Contains(t, result.Stderr, "cannot work without Hermes's API server")
 	check.Equal(t, "Hermes's files", hermesFiles(env), before)
 }
@@ -154,7 +154,7 @@ func TestNoServiceRunsAProgramThatHermesCanReplace(t *testing.T) {
 	const nobody = 65534
 	env := newBareEnv(t)
 	delete(env.Vars, "BUZZ_HERMES_SAME_USER")
-	address := freeAddress(t)
+	address := testenv.FreeAddress(t)
 	dotenv := env.WriteFile(".hermes/.env", "API_SERVER_PORT="+strings.Split(address, ":")[1]+"\nAPI_SERVER_KEY=of-a-hermes-that-is-down\n")
 	check.NoError(t, os.Chown(filepath.Dir(dotenv), nobody, nobody))
 	cmd := env.Command("init", "--yes", "--relay", env.Relay.URL(), "--systemd", "agent.service")
@@ -216,7 +216,7 @@ func TestInitAsksBeforeItMakesAProfile(t *testing.T) {
 func TestInitSaysToTurnTheAPIServerOnBeforeAProfileIsNamed(t *testing.T) {
 	env := newBareEnv(t)
 	env.WriteFile(hermesConfig, "")
-	base := "http://" + freeAddress(t)
+	base := "http://" + testenv.FreeAddress(t)
 	check.Contains(t, env.WantExit(1, "", "init", "--yes", "--hermes-url", base+"/p/work").Stderr, "init --hermes-url "+base+"`")
 }
 

@@ -92,8 +92,8 @@ func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
 	channel := check.Must(relaytest.CreateChannel(t.Context(), owner.Client, env.Owner, relaytest.Channel{Name: name, Open: true}))
 
 	// Only the ports are given, so that the test disturbs no other Hermes, and a file of settings, so that it installs no service.
-	env.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
-	console := testenv.StartConsole(env, env.Command("init", "--hermes-url", "http://"+freeAddress(t), "--env-file", "agent.env"))
+	env.Vars["BUZZ_HERMES_LISTEN"] = testenv.FreeAddress(t)
+	console := testenv.StartConsole(env, env.Command("init", "--hermes-url", "http://"+testenv.FreeAddress(t), "--env-file", "agent.env"))
 	console.See("It does not answer", "relay's URL")
 	console.Press(relayURL+"\n", "Accept the risk")
 	console.Press("y\n", "Paste the tag")
@@ -120,8 +120,8 @@ func TestInitAloneSetsUpAStockRealHermes(t *testing.T) {
 // The other machine is another home directory. One entry in Hermes reaches the tools of both.
 func TestInitJoinsARealHermesOnAnotherMachine(t *testing.T) {
 	host, model := newStockEnv(t)
-	host.Vars["BUZZ_HERMES_LISTEN"] = freeAddress(t)
-	console := testenv.StartConsole(host, host.Command("init", "--hermes-url", "http://"+freeAddress(t), "--env-file", "host.env"))
+	host.Vars["BUZZ_HERMES_LISTEN"] = testenv.FreeAddress(t)
+	console := testenv.StartConsole(host, host.Command("init", "--hermes-url", "http://"+testenv.FreeAddress(t), "--env-file", "host.env"))
 	console.See("relay's URL")
 	console.Press("\n", "on another machine?")
 	console.Press("y\n", "for an SSH tunnel")
