@@ -206,7 +206,8 @@ func imageUploads(s channelEnv) {
 }
 
 func falseAttachments(s channelEnv) {
-	blob := check.Must(s.bot.Media.Upload(s.Context(), "notes.txt", []byte(rand.Text())))
+	// Random text alone could begin with MZ or BM, as a program and a bitmap do.
+	blob := check.Must(s.bot.Media.Upload(s.Context(), "notes.txt", []byte("notes "+rand.Text())))
 	missing, resized, foreign := blob, blob, blob
 	missing.SHA256 = strings.Repeat("a", 64)
 	missing.URL = strings.Replace(blob.URL, blob.SHA256, missing.SHA256, 1)

@@ -11,7 +11,7 @@ import (
 	"buzz-hermes-acp/runtime/nostr"
 )
 
-const persona = "Look after production: the prod db is db-7"
+const persona = "Look after production: the prod db is pg-7"
 
 func aboutOf(env *testenv.Env) string {
 	return testenv.Decode[struct{ About string }](env.T, env.Posts.Current(nostr.KindProfile)).About
@@ -27,7 +27,7 @@ func TestThePersonaIsNeverPublished(t *testing.T) {
 		check.Equal(t, "about", aboutOf(env), env.Vars["BUZZ_AGENT_ABOUT"])
 	}
 	check.Contains(t, fmt.Sprint(env.Posts.Texts()), env.Vars["BUZZ_AGENT_ABOUT"])
-	check.Lacks(t, fmt.Sprint(env.Relay.History(nostr.Filter{})), "db-7")
+	check.Lacks(t, fmt.Sprint(env.Relay.History(nostr.Filter{})), "pg-7")
 }
 
 func TestAPublishedPersonaIsWithdrawn(t *testing.T) {
@@ -48,7 +48,7 @@ func TestAPublishedPersonaIsWithdrawn(t *testing.T) {
 			maps.Copy(env.Vars, vars)
 			env.StartRelayMode()
 			check.Eventually(t, "the record", func() bool { return env.Posts.DirectoryRecord().RespondTo != "" })
-			check.Lacks(t, aboutOf(env), "db-7", "Skills")
+			check.Lacks(t, aboutOf(env), "pg-7", "Skills")
 			check.Contains(t, env.Posts.Current(nostr.KindProfile), `"nip05":"kept"`, vars["BUZZ_AGENT_ABOUT"])
 			check.Equal(t, "messages", env.Posts.TextsIn(env.Channel.ID, nostr.KindMessage), []string{harmless.Content})
 		})
