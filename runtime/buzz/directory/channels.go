@@ -27,7 +27,8 @@ type Channel struct {
 	guests                []nostr.PubKey
 	guestRule             guestRule
 	fetched               time.Time
-	asked                 moment // when the query that brought the members started
+	// The queries that brought the members and the description.
+	membersQuery, descriptionQuery sequenceNumber
 }
 
 func (c *Channel) read(e *nostr.Event) {
@@ -99,24 +100,29 @@ func channelFilter(ids ...nostr.ChannelID) nostr.Filter {
 func (cc channelCache) SetDM(id nostr.ChannelID, dm bool) { cc.dms.Add(id, dm) }
 
 // learn caches what the relay answered to those of the filters that ask for channels.
-func (cc channelCache) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
+func (cc channelCache) learn(started sequenceNumber, filters []nostr.Filter, events []nostr.Event) {
 	cc.sequence.Lock()
 	defer cc.sequence.Unlock()
 	asked := map[nostr.ChannelID]*Channel{}
 	for _, f := range filters {
 		for _, id := range f.Subjects {
 			c := cc.Channel(id)
-			if c.asked > started {
+			hasMembers := slices.Contains(f.Kinds, nostr.KindMembers)
+			switch {
+			case c.membersQuery > started, c.descriptionQuery > started && !hasMembers:
 				continue
-			}
-			if slices.Contains(f.Kinds, nostr.KindMembers) {
-				c = Channel{fetched: time.Now(), asked: started}
+			case c.descriptionQuery > started:
+				c.Members, c.Bots, c.guests, c.fetched, c.membersQuery = nil, nil, nil, time.Now(), started
+			case hasMembers:
+				c = Channel{fetched: time.Now(), membersQuery: started, descriptionQuery: started}
+			default:
+				c.descriptionQuery = started
 			}
 			asked[id] = &c
 		}
 	}
 	for i := range events {
-		if c := asked[nostr.ChannelID(events[i].Tags.Value("d"))]; c != nil {
+		if c := asked[nostr.ChannelID(events[i].Tags.Value("d"))]; c != nil && (events[i].Kind != nostr.KindChannel || c.descriptionQuery == started) {
 			c.read(&events[i])
 		}
 	}

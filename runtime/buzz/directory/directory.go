@@ -85,7 +85,7 @@ func (d *Directory) Query(ctx context.Context, filters ...nostr.Filter) ([]nostr
 }
 
 // learn caches the answer to a query, except where a later query has been answered first.
-func (d *Directory) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
+func (d *Directory) learn(started sequenceNumber, filters []nostr.Filter, events []nostr.Event) {
 	d.personCache.learn(started, filters, events)
 	d.channelCache.learn(started, filters, events)
 }

@@ -78,6 +78,33 @@ func TestSlowAnswerDoesNotUndoARename(t *testing.T) {
 	}
 }
 
+func TestSlowFirstAnswerDoesNotHideARename(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		d, ann := New(Options{Relay: env.Client, Self: env.Self(), Log: env.Log}), env.AddPerson("Ann")
+		arrive := slowQuery(env, d, d.MissingPeople(ann.Public())...)
+		time.Sleep(time.Second)
+		check.Must(env.Relay.Post(ann, nostr.Event{Kind: nostr.KindProfile, Content: `{"name":"Anna"}`}))
+		d.Forget(ann.Public())
+		arrive()
+		check.Equal(env.T, "the name", check.Must(d.FetchPerson(context.Background(), ann.Public())).Name, "Anna")
+	})
+}
+
+func TestSlowAnswerBringsItsMembersButNoOldDescription(t *testing.T) {
+	buzztest.Run(t, func(env *buzztest.Env) {
+		d, ann := New(Options{Relay: env.Client, Self: env.Self(), Log: env.Log}), env.AddPerson("Ann").Public()
+		env.Relay.AddMember(env.Channel, ann)
+		description := nostr.Filter{Kinds: []nostr.Kind{nostr.KindChannel}, Subjects: []nostr.ChannelID{env.Channel}}
+		arriveWhole, arriveDescription := slowQuery(env, d, d.FreshChannel(env.Channel)), slowQuery(env, d, description)
+		env.Relay.Describe(env.Channel, "", "the new topic", "")
+		check.Must(d.Query(context.Background(), description))
+		arriveWhole()
+		arriveDescription()
+		check.Equal(env.T, "the topic", d.Channel(env.Channel).Topic, "the new topic")
+		check.Equal(env.T, "is a member", slices.Contains(d.Channel(env.Channel).Members, ann), true)
+	})
+}
+
 func TestSlowAnswerBringsNoRemovedMemberBack(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		d, ann := New(Options{Relay: env.Client, Self: env.Self(), Log: env.Log}), env.AddPerson("Ann").Public()

@@ -18,10 +18,10 @@ type Person struct {
 	Name    string // the display name, on one line; "" if there is no profile
 	Handle  string
 	Agent   bool
-	Owner   nostr.PubKey // who vouches for the agent, verified
-	fetched time.Time    // zero if it must be fetched again
-	asked   moment       // when the query that brought it started
-	changed moment       // when it was last known, or feared, to have changed
+	Owner   nostr.PubKey   // who vouches for the agent, verified
+	fetched time.Time      // zero if it must be fetched again
+	asked   sequenceNumber // when the query that brought it started
+	changed sequenceNumber // when it was last known, or feared, to have changed
 }
 
 func (p *Person) read(e *nostr.Event) {
@@ -61,7 +61,10 @@ func (c personCache) Person(key nostr.PubKey) Person {
 }
 
 // Forget makes the next look-up fetch a profile that is known to have changed. Until then the old one serves.
-func (c personCache) Forget(key nostr.PubKey) { c.ForgetOlder(time.Now().Add(time.Second), key) }
+func (c personCache) Forget(key nostr.PubKey) {
+	c.people.ContainsOrAdd(key, Person{}) // its first look-up may be on its way
+	c.ForgetOlder(time.Now().Add(time.Second), key)
+}
 
 // ForgetOlder is Forget for those of the profiles that were fetched before a time.
 func (c personCache) ForgetOlder(than time.Time, keys ...nostr.PubKey) {
@@ -88,7 +91,7 @@ func (c personCache) MissingPeople(keys ...nostr.PubKey) []nostr.Filter {
 }
 
 // learn caches what the relay answered to those of the filters that ask for profiles. That a key has no profile is cached too.
-func (c personCache) learn(started moment, filters []nostr.Filter, events []nostr.Event) {
+func (c personCache) learn(started sequenceNumber, filters []nostr.Filter, events []nostr.Event) {
 	asked := map[nostr.PubKey]*Person{}
 	for _, f := range filters {
 		if slices.Contains(f.Kinds, nostr.KindProfile) {
