@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -217,6 +218,59 @@ func TestAMessageFromBeforeTheQuestionAppearedIsNoAnswer(t *testing.T) {
 			}, whichCluster)
 		})
 	}
+}
+
+// failFromTheQuestion gives the first attempt to post a question one fault, and every call in the time after it another.
+func (a *asked) failFromTheQuestion(first, later relaytest.Fault, length time.Duration) {
+	var until atomic.Int64
+	a.Relay.SetFault(func(c relaytest.Call) relaytest.Fault {
+		switch {
+		case c.Event != nil && c.Event.Tags.Has("notice", "question") && until.CompareAndSwap(0, time.Now().Add(length).UnixNano()):
+			return first
+		case time.Now().UnixNano() < until.Load():
+			return later
+		}
+		return relaytest.Fault{}
+	})
+}
+
+func TestAnOutageOfTheRelayMakesNoEarlierMessageAnAnswer(t *testing.T) {
+	for _, fault := range []relaytest.Fault{
+		{Status: http.StatusServiceUnavailable},
+		{Status: http.StatusTooManyRequests},
+		{Status: http.StatusTooManyRequests, Refuse: "rate-limited: quota exceeded; retry in 3s"},
+	} {
+		for length := 2500 * time.Millisecond; length < 6*time.Second; length += 500 * time.Millisecond {
+			whenAboutToAsk(t, questionTimeout, func(a *asked) {
+				a.failFromTheQuestion(fault, fault, length)
+				time.Sleep(time.Second)
+				a.Say(a.Owner, a.request.ID, "1")
+				time.Sleep(20 * time.Second)
+				a.Say(a.Owner, a.request.ID, "2")
+				a.want("got production", "✅")
+			}, whichCluster)
+		}
+	}
+}
+
+func TestAnAnswerCountsThoughTheRelayFailsRightAfterTakingTheQuestion(t *testing.T) {
+	whenAboutToAsk(t, questionTimeout, func(a *asked) {
+		a.failFromTheQuestion(relaytest.Fault{DropAck: true}, relaytest.Fault{Status: http.StatusServiceUnavailable}, 3*time.Second)
+		time.Sleep(2 * time.Second)
+		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "2"))
+		a.want("got production", "✅")
+	}, whichCluster)
+}
+
+func TestAQuestionStaysOpenThoughItsRepeatIsRefused(t *testing.T) {
+	whenAboutToAsk(t, questionTimeout, func(a *asked) {
+		a.failFromTheQuestion(relaytest.Fault{DropAck: true}, relaytest.Fault{}, 0)
+		time.Sleep(100 * time.Millisecond)
+		a.failQuestions(time.Hour, relaytest.Fault{Refuse: "invalid: too old"})
+		time.Sleep(5 * time.Second)
+		a.Say(a.Owner, a.request.ID, "2")
+		a.want("got production", "✅")
+	}, whichCluster)
 }
 
 func TestAQuestionCanBeAnsweredThoughTheRelayNeverConfirmsIt(t *testing.T) {

@@ -2,6 +2,8 @@ package questions
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +23,8 @@ import (
 // keycap follows a digit in the emoji for that number.
 const keycap = "\u20E3"
 
+var errMayBeUnposted = errors.New("the relay does not say whether it has the question")
+
 // Take reports whether a message that was sent to the agent answers the conversation's question, and
 // records it if so. A message that comes after the question's time is a request, so that it is not lost.
 func (a *Asker) Take(ctx context.Context, id store.ConversationID, e *nostr.Event) (taken bool, err error) {
@@ -35,6 +39,9 @@ func (a *Asker) Take(ctx context.Context, id store.ConversationID, e *nostr.Even
 	a.opts.Directory.LoadProfiles(ctx, e.PubKey, a.opts.Directory.Self())
 	taken, err = a.record(ctx, id, post, e, a.readMessage(post, e))
 	a.poller.Wake(id)
+	if errors.Is(err, errMayBeUnposted) { // as a correction it still reaches the model
+		return false, nil
+	}
 	return taken, err
 }
 
@@ -44,20 +51,25 @@ func (a *Asker) refresh(ctx context.Context, id store.ConversationID, post statu
 	if post.Answering.By != "" {
 		return post
 	}
-	responses, err := poll.Fetch(ctx, a.opts.Directory, &post.Event, post.Answering.People, post.Answering.Since)
-	if err != nil {
+	if err := a.readThread(ctx, id, post); err != nil {
 		a.opts.Log.Debug("cannot look for an answer", "err", err)
 	}
+	return a.reload(id, post)
+}
+
+// readThread records the responses that the relay has for a post. It fails if it may have missed one.
+func (a *Asker) readThread(ctx context.Context, id store.ConversationID, post status.Post) error {
+	responses, err := poll.Fetch(ctx, a.opts.Directory, &post.Event, post.Answering.People, post.Answering.Since)
 	for _, r := range responses {
 		reply := readReaction(questionOf(post), r, responses)
 		if r.Emoji == "" {
 			reply = a.readMessage(post, r.Event)
 		}
 		if _, err := a.record(ctx, id, post, r.Event, reply); err != nil {
-			a.opts.Log.Warn("cannot record an answer", "err", err)
+			return err
 		}
 	}
-	return a.reload(id, post)
+	return err
 }
 
 func (a *Asker) reload(id store.ConversationID, post status.Post) status.Post {
@@ -83,8 +95,7 @@ func (a *Asker) record(ctx context.Context, id store.ConversationID, post status
 	}
 	arrived, err := a.opts.Status.HasArrived(ctx, id, &post.Event)
 	if err != nil {
-		a.opts.Log.Debug("cannot tell whether a question has been posted", "err", err)
-		return false, nil
+		return false, fmt.Errorf("%w: %w", errMayBeUnposted, err)
 	}
 	closing := "⚠️ " + a.describe(status.Answering{By: e.PubKey, Reply: reply}) + ". I cannot confirm that this reached the model."
 	err = a.opts.Store.Write(func(tx *store.Tx) {

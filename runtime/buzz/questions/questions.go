@@ -134,10 +134,9 @@ func (a *Asker) publish(ctx context.Context, id store.ConversationID, requests [
 		return status.Post{}, err
 	}
 	if len(kept) > 0 {
-		post := a.refresh(ctx, id, kept[0]) // people may have written while no process looked
 		// If this fails, the question may be there all the same, and otherwise it expires.
-		_ = a.whileWatching(ctx, id, post, a.opts.Status.Republish)
-		return post, nil
+		_ = a.send(ctx, id, kept[0])
+		return kept[0], nil
 	}
 	post := a.newPost(requests, q)
 	if len(post.Answering.People) == 0 {
@@ -150,19 +149,12 @@ func (a *Asker) publish(ctx context.Context, id store.ConversationID, requests [
 			post.Answering.Earlier = append(post.Answering.Earlier, e.ID)
 		}
 	}
-	err := a.whileWatching(ctx, id, post, a.opts.Status.Publish)
-	if err != nil {
-		if arrived, _ := a.opts.Status.HasArrived(ctx, id, &post.Event); arrived { // only its confirmation was lost
-			return post, nil
-		}
-	}
-	return post, err
+	return post, a.send(ctx, id, post)
 }
 
-// whileWatching sends a post and reads the thread meanwhile, so that what is written during a slow send is known to be no answer.
-func (a *Asker) whileWatching(
-	ctx context.Context, id store.ConversationID, post status.Post, send func(context.Context, store.ConversationID, store.Purpose, status.Post) error,
-) error {
+// send posts a question. It reads the thread during a slow attempt and before any further one, so
+// that what is written until the question appears is known to be no answer.
+func (a *Asker) send(ctx context.Context, id store.ConversationID, post status.Post) error {
 	sending, sent := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
 	defer watcher.Wait()
@@ -170,7 +162,7 @@ func (a *Asker) whileWatching(
 	watcher.Go(panics.Contained(ctx, func() {
 		a.poller.Until(sending, id, func() bool { return a.refresh(sending, id, post).Answering.By != "" })
 	}))
-	return send(ctx, id, store.QuestionPost, post)
+	return a.opts.Status.PublishQuestion(ctx, id, post, func() error { return a.readThread(ctx, id, a.reload(id, post)) })
 }
 
 func (a *Asker) newPost(requests []message.Request, q runtime.Question) status.Post {

@@ -2,10 +2,14 @@ package status
 
 import (
 	"cmp"
+	"context"
+	"slices"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
+	"buzz-hermes-acp/runtime/relay"
+	"buzz-hermes-acp/runtime/retry"
 	"buzz-hermes-acp/runtime/store"
 )
 
@@ -45,4 +49,50 @@ func (s *Poster) CloseModelQuestions(tx *store.Tx, id store.ConversationID) {
 	for _, p := range ModelQuestions(tx, id) {
 		s.Conclude(tx, id, p.Event.ID, cmp.Or(p.Question.Closing, Unanswered))
 	}
+}
+
+// PublishQuestion stores a question of the model's, unless it is stored, and sends it, unless the relay has it.
+// Only the first attempt is made at once. Any other waits until beforeResend succeeds, or fails for good.
+func (s *Poster) PublishQuestion(ctx context.Context, id store.ConversationID, p Post, beforeResend func() error) error {
+	var resend bool
+	if err := s.opts.Store.Write(func(tx *store.Tx) {
+		if resend = slices.ContainsFunc(ModelQuestions(tx, id), func(stored Post) bool { return stored.Event.ID == p.Event.ID }); !resend {
+			save(tx, id, store.QuestionPost, p)
+		}
+	}); err != nil {
+		return err
+	}
+	err := retry.Run(ctx, relay.RetryPolicy(postTimeout), func() error {
+		if confirmed, _ := s.isConfirmed(id, p.Event.ID); confirmed { // a repeat does no harm
+			return nil
+		}
+		if resend {
+			if err := beforeResend(); err != nil && !relay.IsFinal(err) {
+				return err
+			}
+		}
+		resend = true
+		return s.opts.Relay.Publish(ctx, p.Event)
+	})
+	if err != nil {
+		if arrived, _ := s.HasArrived(ctx, id, &p.Event); arrived { // only its confirmation was lost
+			return nil
+		}
+	}
+	s.recordResult(id, p.Event.ID, err)
+	return err
+}
+
+// HasArrived reports whether the relay has a stored post. It asks the relay unless that is known, and retries for as long as a post would.
+func (s *Poster) HasArrived(ctx context.Context, id store.ConversationID, post *nostr.Event) (bool, error) {
+	return retry.Do(ctx, relay.RetryPolicy(postTimeout), func() (bool, error) {
+		if confirmed, _ := s.isConfirmed(id, post.ID); confirmed {
+			return true, nil
+		}
+		found, err := s.opts.Relay.Query(ctx, nostr.Filter{IDs: []nostr.ID{post.ID}, Channels: []nostr.ChannelID{post.Channel()}})
+		if len(found) > 0 {
+			s.recordResult(id, post.ID, nil)
+		}
+		return len(found) > 0, err
+	})
 }

@@ -99,19 +99,6 @@ func (s *Poster) Republish(ctx context.Context, id store.ConversationID, purpose
 	return s.Publish(ctx, id, purpose, p)
 }
 
-// HasArrived reports whether the relay has a stored post. It asks the relay unless that is known.
-func (s *Poster) HasArrived(ctx context.Context, id store.ConversationID, post *nostr.Event) (bool, error) {
-	if confirmed, err := s.isConfirmed(id, post.ID); confirmed || err != nil {
-		return confirmed, err
-	}
-	found, err := s.opts.Relay.Query(ctx, nostr.Filter{IDs: []nostr.ID{post.ID}, Channels: []nostr.ChannelID{post.Channel()}})
-	if err != nil || len(found) == 0 {
-		return false, err
-	}
-	s.recordResult(id, post.ID, nil)
-	return true, nil
-}
-
 func (s *Poster) isConfirmed(id store.ConversationID, event nostr.ID) (confirmed bool, err error) {
 	err = s.opts.Store.Read(func(tx *store.Tx) {
 		confirmed = slices.ContainsFunc(store.StatusPostsIn(tx).OfConversation(id), func(row store.StatusPost) bool { return row.Event == event && row.Confirmed })
