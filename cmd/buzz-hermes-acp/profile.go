@@ -10,7 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/runtime/buzz/channel"
 	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/profile"
@@ -43,7 +45,8 @@ func (c profileCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	ctx, agent := untilStopped(), postingAgent(a, s)
+	status.UseServiceOutbox(a, service.Installed("/"), s)
+	ctx, agent := untilStopped(), a.Agent(s, false)
 	channels, err := agent.ActiveChannels(ctx)
 	if err != nil {
 		return err

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,9 +11,9 @@ import (
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
 	"buzz-hermes-acp/runtime/buzz/channel"
-	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/exchange"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
@@ -63,7 +62,8 @@ func (c sendCommand) run(a *app.App) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	client, err := postingAgent(a, s).Channels.Open(ctx, c.Channel)
+	apartFromService := !status.UseServiceOutbox(a, service.Installed("/"), s)
+	client, err := a.Agent(s, false).Channels.Open(ctx, c.Channel)
 	var id nostr.ID
 	if err == nil {
 		id, err = client.Post(ctx, post)
@@ -72,6 +72,9 @@ func (c sendCommand) run(a *app.App) error {
 	case err == nil:
 		_, err = fmt.Println(id)
 	case errors.Is(err, channel.ErrQueued):
+		if apartFromService {
+			err = fmt.Errorf("%w; the service does not have it, so only the next send to that channel posts it", err)
+		}
 		err = exitError{exitQueued, err}
 	case errors.Is(err, channel.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}
@@ -79,15 +82,6 @@ func (c sendCommand) run(a *app.App) error {
 		err = exitError{exitUsage, err}
 	}
 	return err
-}
-
-// postingAgent returns the agent for a command that posts and exits. With the service's settings it has the
-// service's outbox, so that the service posts what the command could not, and status shows that.
-func postingAgent(a *app.App, s settings.Buzz) *app.Agent {
-	if s.Key != nil {
-		a.Core.StateDir = cmp.Or(service.Installed("/").JoinAgentState(a.Source, message.StateName(s.Key.Public(), s.RelayURL)), a.Core.StateDir)
-	}
-	return a.Agent(s, false)
 }
 
 func (c sendCommand) read() (channel.Post, error) {

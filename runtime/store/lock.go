@@ -41,7 +41,7 @@ func Await[L any](ctx context.Context, try func() (*L, error)) (*L, error) {
 
 // TryLock returns the named lock, or nil if somebody holds it.
 func (s *Store) TryLock(name string) (*Lock, error) {
-	dir := filepath.Join(s.dir, "locks")
+	dir := s.lockDir()
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, s.explain(err)
 	}
@@ -68,7 +68,7 @@ func (s *Store) TryLock(name string) (*Lock, error) {
 
 // IsLocked reports whether somebody holds the named lock. It is quick for a lock that is seldom taken.
 func (s *Store) IsLocked(name string) bool {
-	if _, err := os.Stat(filepath.Join(s.dir, "locks", digest(name))); err != nil {
+	if _, err := os.Stat(filepath.Join(s.lockDir(), digest(name))); err != nil {
 		return false
 	}
 	lock, err := s.TryLock(name) // a holder that was killed has left its file behind

@@ -44,10 +44,19 @@ func (s *Store) Dir() string { return s.dir }
 
 func (s *Store) path() string { return filepath.Join(s.dir, "state.db") }
 
+func (s *Store) lockDir() string { return filepath.Join(s.dir, "locks") }
+
 // Exists reports whether anything was ever stored, so that a reader need not create the file.
 func (s *Store) Exists() bool {
 	_, err := os.Stat(s.path())
 	return !errors.Is(err, fs.ErrNotExist) || s.opened.Load()
+}
+
+// IsComplete reports whether the file and the directory of locks are both there, so that using the store makes neither.
+func (s *Store) IsComplete() bool {
+	_, fileErr := os.Stat(s.path())
+	_, locksErr := os.Stat(s.lockDir())
+	return fileErr == nil && locksErr == nil
 }
 
 // Read runs fn on one consistent view, and does not wait for writes. Fn must not block or use the store.

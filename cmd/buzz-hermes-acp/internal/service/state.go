@@ -1,10 +1,10 @@
 package service
 
 import (
-	"os"
 	"path/filepath"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
+	"buzz-hermes-acp/runtime/store"
 )
 
 // JoinState returns the service's state directory if a command with these settings should work on that, and
@@ -24,7 +24,7 @@ func (u Unit) JoinAgentState(s settings.Source, name string) string {
 	if root == "" {
 		return ""
 	}
-	if _, err := os.Stat(filepath.Join(root, name)); err != nil {
+	if !store.New(filepath.Join(root, name)).IsComplete() {
 		return ""
 	}
 	return root

@@ -15,7 +15,9 @@ import (
 // withState returns a service that has made the state "agent-a", and the settings that it runs with.
 func withState(t *testing.T) (Unit, settings.Source) {
 	root, file := t.TempDir(), filepath.Join(t.TempDir(), "env")
-	check.NoError(t, os.Mkdir(filepath.Join(root, "agent-a"), 0o700))
+	db := store.New(filepath.Join(root, "agent-a"))
+	defer db.Close()
+	check.NoError(t, db.CheckWritable())
 	return Unit{"Environment=BUZZ_HERMES_STATE_DIR=" + root, "LoadCredential=env:" + file},
 		settings.Source{Installation: settings.Installation{EnvFile: file}}
 }
@@ -31,6 +33,14 @@ func TestACommandWritesOnlyToAStateThatTheServiceHasMade(t *testing.T) {
 	check.Equal(t, "with other settings", unit.JoinAgentState(other, "agent-a"), "")
 	source.Env = settings.Values{settings.StateDir: t.TempDir()}
 	check.Equal(t, "with a directory in the environment", unit.JoinAgentState(source, "agent-a"), "")
+}
+
+func TestACommandMakesNoPartThatTheServicesStateLacks(t *testing.T) {
+	for _, part := range []string{"state.db", "locks"} {
+		unit, source := withState(t)
+		check.NoError(t, os.Remove(filepath.Join(unit.StateDir(), "agent-a", part)))
+		check.Equal(t, "without "+part, unit.JoinAgentState(source, "agent-a"), "")
+	}
 }
 
 func TestTheServiceCanOpenACommandsLockWhateverItsUmask(t *testing.T) {
