@@ -160,7 +160,7 @@ func (d *daemon) run(ctx context.Context, openHTTP func() (serveFunc, error)) er
 
 // reportMisspellings logs each setting that is ignored, since it may have been meant to narrow what the agent does.
 func (d *daemon) reportMisspellings() {
-	for _, m := range d.app.Source.Misspellings() {
+	for _, m := range d.app.Source.Diagnostics().Misspellings() {
 		if m.Meant != "" {
 			d.app.Log.Warn(fmt.Sprintf("%s is not a setting, and is ignored; did you mean %s?", m.Name, m.Meant))
 		}

@@ -24,7 +24,7 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 		d.add(name, failed, line, "correct it in "+d.whereSet(settings.Name(variable)))
 	}
 	d.checkIgnored()
-	if s := d.app.Source; s.SavesSecrets() && isShared(s.File) {
+	if s := d.app.Source; s.Diagnostics().SavesSecrets() && isShared(s.File) {
 		d.add(name, warned, "other users can read the secrets in "+s.File, makePrivate(s.File))
 	}
 	if clean {
@@ -36,14 +36,14 @@ func (d *doctor) checkSettings(problems error) (tagProblem string) {
 // checkIgnored finds variables that are set and have no effect.
 func (d *doctor) checkIgnored() {
 	const name = "settings"
-	for _, m := range d.app.Source.Misspellings() {
+	for _, m := range d.app.Source.Diagnostics().Misspellings() {
 		fix := "remove it from " + d.whereSet(m.Name) + ", or look up its spelling in the manual's page on settings"
 		if m.Meant != "" {
 			fix = "rename it to " + string(m.Meant) + " in " + d.whereSet(m.Name)
 		}
 		d.add(name, warned, string(m.Name)+" is not a setting, and is ignored", fix)
 	}
-	if unused := d.app.Source.ProviderChoices(); len(unused) > 0 && d.app.Core.Provider == nil {
+	if unused := d.app.Source.Diagnostics().ProviderChoices(); len(unused) > 0 && d.app.Core.Provider == nil {
 		d.add(name, warned, "the backend is Hermes, so these settings of a direct provider are ignored: "+settings.JoinNames(unused),
 			"remove them; BUZZ_HERMES_MODEL chooses Hermes's model. For a provider, name one and unset BUZZ_HERMES_URL and BUZZ_HERMES_API_KEY")
 	}
@@ -88,7 +88,7 @@ func (d *doctor) describeSettings() string {
 		return "none are saved in " + s.File + ", so only the environment counts"
 	}
 	detail := fmt.Sprintf("%d saved in %s", len(s.Saved), s.File)
-	if names := s.Overridden(); len(names) > 0 {
+	if names := s.Diagnostics().Overridden(); len(names) > 0 {
 		detail += "; the environment overrides " + settings.JoinNames(names)
 	}
 	return detail

@@ -65,6 +65,9 @@ func (s Source) reader() *reader { return &reader{layers: []Values{s.Env, s.Save
 // Get returns a variable's text as given, or "". For a secret that is without its _FILE form.
 func (s Source) Get(name Name) string { return s.reader().given(name) }
 
+// Diagnostics returns the checks for likely mistakes in these settings.
+func (s Source) Diagnostics() Diagnostics { return Diagnostics{Env: s.Env, Saved: s.Saved} }
+
 // ToSave returns the settings of the environment that belong in a file, with paths made absolute.
 // Of the providers' own key variables, it takes only the one in use.
 func (s Source) ToSave(withProvider bool) Values {
