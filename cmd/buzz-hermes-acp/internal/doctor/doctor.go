@@ -7,24 +7,16 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"sync"
-	"time"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/status"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/setup"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/terminal"
-	"buzz-hermes-acp/skills"
+	"buzz-hermes-acp/runtime/hermes"
 )
 
-const (
-	// checkTimeout bounds each group of checks. The groups run side by side, so it is about all that a hang can cost.
-	checkTimeout = 15 * time.Second
-
-	restartHermes = "restart Hermes (`hermes gateway restart`)"
-)
+const restartHermes = "restart Hermes (`hermes gateway restart`)"
 
 // Status is the result of one check.
 type Status string
@@ -62,132 +54,98 @@ func (r Report) Print(w io.Writer) {
 
 // Diagnose loads the settings and checks everything that they name. It changes nothing and runs no turn.
 func Diagnose(ctx context.Context, a *app.App) Report {
-	d := &doctor{app: a}
-	d.checkAll(ctx)
-	return Report{OK: !slices.ContainsFunc(d.checks, func(c Check) bool { return c.Status == failed }), Checks: d.checks}
+	checks := checkAll(ctx, a)
+	return Report{OK: !slices.ContainsFunc(checks, func(c Check) bool { return c.Status == failed }), Checks: checks}
 }
 
-// doctor collects the results of checks that run one after another.
-type doctor struct {
-	app    *app.App
-	local  localhermes.Hermes
-	checks []Check
-}
-
-func (d *doctor) add(name string, status Status, detail, fix string) {
-	d.checks = append(d.checks, Check{name, status, d.app.Secrets.Mask(detail), d.app.Secrets.Mask(fix)})
-}
-
-// run returns the advice to run a command with the settings that are being checked.
-func (d *doctor) run(command ...string) string {
-	return "run `" + d.app.Source.Command(command...) + "`"
-}
-
-func (d *doctor) inBuzz() bool { return d.app.Source.Get(settings.RelayURL) != "" }
-
-// group is checks that depend on each other.
-type group func(*doctor, context.Context)
-
-// sideBySide runs groups at the same time, and adds their results in the order given.
-func (d *doctor) sideBySide(ctx context.Context, groups ...group) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	var running sync.WaitGroup
-	doctors := make([]doctor, len(groups))
-	for i, run := range groups {
-		doctors[i] = doctor{app: d.app, local: d.local}
-		running.Go(func() { run(&doctors[i], ctx) })
+// checkAll gives each group of checks the parts of the App that it needs, and sets the order of the report.
+func checkAll(ctx context.Context, a *app.App) []Check {
+	if err := a.Load(); err != nil {
+		out := &results{secrets: a.Secrets}
+		settingsChecks{out: out, source: a.Source}.explainUnread(err) // any other check would be of defaults that nobody chose
+		return out.checks
 	}
-	running.Wait()
-	for _, other := range doctors {
-		d.checks = append(d.checks, other.checks...)
-	}
-}
-
-func (d *doctor) checkAll(ctx context.Context) {
-	if err := d.app.Load(); err != nil {
-		d.explainUnread(err) // any other check would be of defaults that nobody chose
-		return
-	}
-	coreErr := d.app.Configure(app.NoLog)
-	_, endpointsErr := d.app.Source.Endpoints()
+	coreErr := a.Configure(app.NoLog)
+	_, endpointsErr := a.Source.Endpoints()
 	var s settings.Buzz
 	var buzzErr error
-	if d.inBuzz() {
-		s, buzzErr = d.app.Source.Standalone(false)
+	if inBuzz(a.Source) {
+		s, buzzErr = a.Source.Standalone(false)
 	} else {
-		buzzErr = d.app.Source.CheckBehaviour() // those settings apply under the harness too
+		buzzErr = a.Source.CheckBehaviour() // those settings apply under the harness too
 	}
-	tagProblem := d.checkSettings(errors.Join(coreErr, endpointsErr, buzzErr))
-	buzz := func(d *doctor, ctx context.Context) { d.checkBuzz(ctx, s, tagProblem, coreErr == nil) }
+	all := &results{secrets: a.Secrets}
+	tagProblem := settingsChecks{out: all, source: a.Source, usesHermes: a.Core.Provider == nil}.check(errors.Join(coreErr, endpointsErr, buzzErr))
 	if coreErr != nil {
-		d.add("hermes", skipped, "it and the state are checked once the settings are right", "")
-		d.sideBySide(ctx, buzz)
-		return
+		all.add("hermes", skipped, "it and the state are checked once the settings are right", "")
+		all.sideBySide(ctx, func(ctx context.Context, out *results) { checkBuzz(ctx, out, a, s, tagProblem, nil) })
+		return all.checks
 	}
-	d.local = d.app.LocalHermes()
-	daemon := func(d *doctor, ctx context.Context) { d.checkDaemon(ctx, s) }
-	d.sideBySide(ctx, (*doctor).checkHermes, (*doctor).checkDisk, buzz, daemon, (*doctor).checkServe, (*doctor).checkTranscription,
-		(*doctor).checkListener, (*doctor).checkService)
+	local := a.LocalHermes()
+	all.sideBySide(ctx,
+		func(ctx context.Context, out *results) { checkBackends(ctx, out, a, local) },
+		func(_ context.Context, out *results) {
+			checkSkills(out, a.Core.SkillsDir)
+			checkState(out, a)
+		},
+		func(ctx context.Context, out *results) { checkBuzz(ctx, out, a, s, tagProblem, &local) },
+		func(ctx context.Context, out *results) {
+			hireChecks{out: out, source: a.Source, daemon: a.ARC402(s.Hires)}.check(ctx, s.Approvers, local)
+		},
+		func(ctx context.Context, out *results) {
+			serveChecks{out: out, source: a.Source, core: a.Core, local: local, client: a.HTTP, store: a.FileStore()}.check(ctx)
+		},
+		func(ctx context.Context, out *results) { checkTranscription(ctx, out, a.Transcriber()) },
+		func(ctx context.Context, out *results) { checkListener(ctx, out, a.Source, a.HTTP) },
+		func(ctx context.Context, out *results) {
+			serviceChecks{out: out, source: a.Source, files: a.Core.Files, hermesUser: local.User}.check(ctx)
+		},
+	)
+	return all.checks
 }
 
-func (d *doctor) checkHermes(ctx context.Context) {
-	server, up := d.checkBackend(ctx)
-	d.checkConfig(ctx, server, up)
-	d.checkGuests(ctx, up)
+// checkBackends checks the direct provider or the main Hermes, and then the guests' Hermes.
+func checkBackends(ctx context.Context, out *results, a *app.App, local localhermes.Hermes) {
+	api := hermesChecks{out: out, source: a.Source, core: a.Core, local: local}
+	up := false // whether the main Hermes answers
+	if a.Core.Provider != nil {
+		if checkProvider(ctx, out, a.SessionRuntime(), a.Core.Provider.BaseURL) {
+			checkChoice(ctx, out, a.SessionRuntime(), a.Core.Choice)
+		}
+	} else {
+		var server hermes.Description
+		var toolsets []string
+		server, up = api.check(ctx, a.Hermes())
+		if up {
+			checkChoice(ctx, out, a.SessionRuntime(), a.Core.Choice)
+			api.checkProfile(ctx, a.Hermes())
+			toolsets, _ = a.Hermes().EnabledToolsets(ctx) // a proxy may hide them
+		}
+		configChecks{out: out, source: a.Source, local: local}.check(server, toolsets, up)
+	}
+	if s, err := a.Source.Guests(); s.URL != "" && err == nil { // the check of the settings reports any error
+		api.checkGuests(ctx, a.GuestHermes(s), s.URL, up)
+	}
 }
 
-func (d *doctor) checkDisk(context.Context) {
-	d.checkSkills()
-	d.checkState()
-}
-
-// checkBuzz leaves out what concerns Hermes unless the core settings are right.
-func (d *doctor) checkBuzz(ctx context.Context, s settings.Buzz, tagProblem string, coreIsRight bool) {
+// checkBuzz checks the agent, its relay and its channels. Local is nil if the core settings are wrong,
+// and what concerns Hermes is then left out.
+func checkBuzz(ctx context.Context, out *results, a *app.App, s settings.Buzz, tagProblem string, local *localhermes.Hermes) {
 	switch {
-	case !d.inBuzz():
-		d.add("relay", skipped, "BUZZ_RELAY_URL is not set, which is right for an editor and under buzz-acp", "")
+	case !inBuzz(a.Source):
+		out.add("relay", skipped, "BUZZ_RELAY_URL is not set, which is right for an editor and under buzz-acp", "")
+		return
 	case s.Key == nil || s.RelayURL == "":
-		d.add("relay", skipped, "the key or the relay's URL is not usable", "")
-	default:
-		d.checkAudience(s)
-		d.checkPicture(s)
-		d.checkOwner(s, tagProblem)
-		d.checkRelay(ctx, s)
-		if coreIsRight {
-			d.checkKeyPrivacy(s)
-		}
-	}
-}
-
-func (d *doctor) checkSkills() {
-	_, warnings := skills.Open(d.app.Core.SkillsDir).List()
-	for _, warning := range warnings {
-		d.add("skills", warned, warning.Error(), "correct that file")
-	}
-}
-
-func (d *doctor) checkState() {
-	const fix = "mend that, or choose another directory with BUZZ_HERMES_STATE_DIR"
-	if err := status.CheckWritable(d.app.Core.StateDir); err != nil {
-		d.add("state", failed, err.Error(), fix)
+		out.add("relay", skipped, "the key or the relay's URL is not usable", "")
 		return
 	}
-	dirs, err := status.Find(d.app, service.Installed("/"), true)
-	if err != nil {
-		d.add("state", failed, err.Error(), fix)
-		return
+	agentChecks{out: out, source: a.Source, buzz: s}.check(tagProblem)
+	agent := a.Agent(s, false)
+	channels, admitted := relayChecks{out: out, source: a.Source, agent: agent, identitySteps: setup.IdentitySteps(a)}.check(ctx)
+	if admitted {
+		channelChecks{out: out, source: a.Source, agent: agent}.check(ctx, channels)
 	}
-	before := len(d.checks)
-	for _, dir := range slices.Concat(dirs.Agents, dirs.Sessions) {
-		undelivered, err := status.Verify(dir)
-		if err != nil {
-			d.add("state", failed, err.Error(), fix)
-		} else if undelivered > 0 {
-			d.add("state", warned, fmt.Sprintf("undelivered messages in %s: %d", dir, undelivered), d.run("status", "--all")+", which shows them and why")
-		}
-	}
-	if len(d.checks) == before {
-		d.add("state", passed, "the state in "+dirs.Root+" is sound", "")
+	if local != nil {
+		checkKeyPrivacy(out, a.Source, s, *local)
 	}
 }

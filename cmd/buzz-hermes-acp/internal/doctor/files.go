@@ -14,49 +14,49 @@ import (
 )
 
 // checkFiles checks that files can be written to the exchange and, where that can be seen, that Hermes can reach them.
-func (d *doctor) checkFiles(ctx context.Context) {
+func (c serveChecks) checkFiles(ctx context.Context) {
 	const name = "files"
-	store, s := d.app.FileStore(), d.app.Core.Files
-	if store == nil {
-		d.add(name, skipped, fmt.Sprintf("only images and short text files are read; to pass any file both ways, %s, or set %s", d.run("init"), settings.FilesDir), "")
+	s := c.core.Files
+	if c.store == nil {
+		c.out.add(name, skipped, fmt.Sprintf("only images and short text files are read; to pass any file both ways, %s, or set %s", runAdvice(c.source, "init"), settings.FilesDir), "")
 		return
 	}
-	path, err := store.Check(ctx)
+	path, err := c.store.Check(ctx)
 	switch {
 	case err != nil && s.ServeURL != "":
-		d.add(name, failed, err.Error()+" (at "+s.ServeURL+")", fmt.Sprintf("on the Hermes host, run `%s serve` with the same %s and a %s that it can write to",
+		c.out.add(name, failed, err.Error()+" (at "+s.ServeURL+")", fmt.Sprintf("on the Hermes host, run `%s serve` with the same %s and a %s that it can write to",
 			settings.Program, settings.FilesToken, settings.FilesDir))
 	case s.ServeURL != "":
-		d.add(name, passed, fmt.Sprintf("%s keeps files in %s", s.ServeURL, path), "")
+		c.out.add(name, passed, fmt.Sprintf("%s keeps files in %s", s.ServeURL, path), "")
 	case err != nil:
-		d.add(name, failed, describeDir(s.Dir)+": "+err.Error(), "let this user write there, or name another directory in "+string(settings.FilesDir))
+		c.out.add(name, failed, describeDir(s.Dir)+": "+err.Error(), "let this user write there, or name another directory in "+string(settings.FilesDir))
 	default:
-		d.checkHermesSees(name, path)
+		c.checkHermesSees(name, path)
 	}
 }
 
 // checkHermesSees covers both directions. The folders in the exchange are open to everyone, so whoever can enter it can read and write files.
-func (d *doctor) checkHermesSees(name, dir string) {
-	config := d.local.Config()
+func (c serveChecks) checkHermesSees(name, dir string) {
+	config := c.local.Config()
 	runsElsewhere := config != nil && config.Backend() != localhermes.LocalBackend
-	mountFix := setup.MountFix(config, d.local, dir)
-	switch user := d.local.User; {
+	mountFix := setup.MountFix(config, c.local, dir)
+	switch user := c.local.User; {
 	case user != nil && !user.CanEnter(dir):
-		d.add(name, failed, "Hermes's user, "+userName(user.ID)+", cannot enter "+describeDir(dir)+" or a directory above it",
+		c.out.add(name, failed, "Hermes's user, "+userName(user.ID)+", cannot enter "+describeDir(dir)+" or a directory above it",
 			"run `sudo chown "+userName(user.ID)+" "+settings.ShellWord(dir)+"`, or use a directory outside your home, with mode 770 and a group that both users are in")
 	case isOpenToAll(dir, 0o001):
-		d.add(name, warned, "every user of this machine can read and plant files in "+describeDir(dir), "run `chmod o-rwx "+settings.ShellWord(dir)+"`, and see that Hermes's user is its owner or in its group")
-	case d.app.Core.Provider != nil:
-		d.add(name, passed, dir+" is writable", "")
-	case d.local.Place == localhermes.Elsewhere:
-		d.add(name, warned, dir+" is on this machine, and Hermes is on another",
+		c.out.add(name, warned, "every user of this machine can read and plant files in "+describeDir(dir), "run `chmod o-rwx "+settings.ShellWord(dir)+"`, and see that Hermes's user is its owner or in its group")
+	case c.core.Provider != nil:
+		c.out.add(name, passed, dir+" is writable", "")
+	case c.local.Place == localhermes.Elsewhere:
+		c.out.add(name, warned, dir+" is on this machine, and Hermes is on another",
 			"unless both have it mounted at that path, run `"+settings.Program+" init --serve` on Hermes's machine, and give the lines that it prints to init here")
-	case mountFix != "" && !d.local.IsBehindPort(): // nothing can be seen of a container behind a port
-		d.add(name, warned, "Hermes's commands run in a container, which is not seen to have "+dir, mountFix)
+	case mountFix != "" && !c.local.IsBehindPort(): // nothing can be seen of a container behind a port
+		c.out.add(name, warned, "Hermes's commands run in a container, which is not seen to have "+dir, mountFix)
 	case user == nil || runsElsewhere:
-		d.add(name, passed, dir+" is writable. Hermes's commands must see it at the same path, which cannot be checked from here", "")
+		c.out.add(name, passed, dir+" is writable. Hermes's commands must see it at the same path, which cannot be checked from here", "")
 	default:
-		d.add(name, passed, dir+" is writable, and Hermes's user can enter it", "")
+		c.out.add(name, passed, dir+" is writable, and Hermes's user can enter it", "")
 	}
 }
 

@@ -10,11 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 	"buzz-hermes-acp/runtime/arc402"
+	"buzz-hermes-acp/runtime/nostr"
 )
 
 const (
@@ -25,46 +25,52 @@ const (
 	defaultCapacity = 10
 )
 
-// checkDaemon checks both interfaces of ARC-402's daemon, if one is followed, and who can decide on its hires.
-func (d *doctor) checkDaemon(ctx context.Context, s settings.Buzz) {
-	if s.Hires.URL == "" {
+// hireChecks checks both interfaces of ARC-402's daemon, and who can decide on its hires.
+type hireChecks struct {
+	out    *results
+	source settings.Source
+	daemon *arc402.Client
+}
+
+// check adds nothing if no daemon is followed.
+func (c hireChecks) check(ctx context.Context, approvers []nostr.PubKey, local localhermes.Hermes) {
+	if c.daemon.URL == "" {
 		return
 	}
-	daemon := d.app.ARC402(s.Hires)
-	wallet, err := daemon.Wallet(ctx)
+	wallet, err := c.daemon.Wallet(ctx)
 	if err != nil {
-		d.add(hiresCheck, failed, err.Error(), "check "+string(settings.ARC402URL)+", and that the daemon runs as a single process (`arc402 daemon start` or `arc402-daemon --legacy`)")
+		c.out.add(hiresCheck, failed, err.Error(), "check "+string(settings.ARC402URL)+", and that the daemon runs as a single process (`arc402 daemon start` or `arc402-daemon --legacy`)")
 		return
 	}
-	d.add(hiresCheck, passed, fmt.Sprintf("%s answers for the wallet %q", daemon.URL, wallet), "")
-	if !d.checkDaemonSocket(ctx, daemon, wallet) {
+	c.out.add(hiresCheck, passed, fmt.Sprintf("%s answers for the wallet %q", c.daemon.URL, wallet), "")
+	if !c.checkSocket(ctx, wallet) {
 		return
 	}
-	d.checkServiceReachesDaemon(service.Installed("/"), daemon)
-	if len(s.Approvers) == 0 {
-		d.add(hiresCheck, warned, "no approver is known, so held hires stay pending", "set BUZZ_HERMES_APPROVERS")
+	c.checkServiceReachesDaemon(service.Installed("/"))
+	if len(approvers) == 0 {
+		c.out.add(hiresCheck, warned, "no approver is known, so held hires stay pending", "set BUZZ_HERMES_APPROVERS")
 	}
-	if d.local.CanRead(daemon.TokenFile()) {
-		d.add(hiresCheck, warned, "Hermes's shell can read "+daemon.TokenFile()+", and so could approve hires by itself",
+	if local.CanRead(c.daemon.TokenFile()) {
+		c.out.add(hiresCheck, warned, "Hermes's shell can read "+c.daemon.TokenFile()+", and so could approve hires by itself",
 			"run the daemon as a user of its own, and Hermes as neither that user nor root")
 	}
 }
 
-// checkDaemonSocket reports whether the socket is that of the daemon which works for a wallet.
-func (d *doctor) checkDaemonSocket(ctx context.Context, daemon *arc402.Client, wallet string) bool {
-	setDir := fmt.Sprintf("set %s, now %s, to the directory with this daemon's daemon.sock and daemon.token", settings.ARC402Dir, daemon.Dir)
-	found, err := readDaemonSocket(ctx, daemon)
+// checkSocket reports whether the socket is that of the daemon which works for a wallet.
+func (c hireChecks) checkSocket(ctx context.Context, wallet string) bool {
+	setDir := fmt.Sprintf("set %s, now %s, to the directory with this daemon's daemon.sock and daemon.token", settings.ARC402Dir, c.daemon.Dir)
+	found, err := readDaemonSocket(ctx, c.daemon)
 	switch {
 	case errors.Is(err, fs.ErrPermission):
-		d.add(hiresCheck, failed, "for this user, "+err.Error()+lost, openSocket)
+		c.out.add(hiresCheck, failed, "for this user, "+err.Error()+lost, openSocket)
 	case err != nil:
-		d.add(hiresCheck, failed, err.Error()+lost, setDir)
+		c.out.add(hiresCheck, failed, err.Error()+lost, setDir)
 	case !strings.EqualFold(found.wallet, wallet):
-		d.add(hiresCheck, failed, fmt.Sprintf("%s belongs to another daemon, which works for the wallet %q", daemon.SocketFile(), found.wallet), setDir)
+		c.out.add(hiresCheck, failed, fmt.Sprintf("%s belongs to another daemon, which works for the wallet %q", c.daemon.SocketFile(), found.wallet), setDir)
 	default:
-		d.add(hiresCheck, passed, fmt.Sprintf("%s takes the token; hires that wait for approval: %d", daemon.SocketFile(), len(found.pending)), "")
+		c.out.add(hiresCheck, passed, fmt.Sprintf("%s takes the token; hires that wait for approval: %d", c.daemon.SocketFile(), len(found.pending)), "")
 		if n := len(found.accepted); n >= defaultCapacity {
-			d.add(hiresCheck, warned, fmt.Sprintf("%d hires are accepted and not done; from %d on, the daemon by default rejects each new hire, and tells nobody", n, defaultCapacity),
+			c.out.add(hiresCheck, warned, fmt.Sprintf("%d hires are accepted and not done; from %d on, the daemon by default rejects each new hire, and tells nobody", n, defaultCapacity),
 				"tell the daemon which of them are done, as docs/hires.md shows")
 		}
 		return true
@@ -73,15 +79,15 @@ func (d *doctor) checkDaemonSocket(ctx context.Context, daemon *arc402.Client, w
 }
 
 // checkServiceReachesDaemon matters under sudo, where this process can open what the service cannot. Unit may be nil.
-func (d *doctor) checkServiceReachesDaemon(unit service.Unit, daemon *arc402.Client) {
-	if unit == nil || !unit.Uses(d.app.Source.Installation) || unit.Value("DynamicUser=") != "yes" {
+func (c hireChecks) checkServiceReachesDaemon(unit service.Unit) {
+	if unit == nil || !unit.Uses(c.source.Installation) || unit.Value("DynamicUser=") != "yes" {
 		return
 	}
-	if saved := d.app.Source.Saved[settings.ARC402Dir]; !filepath.IsAbs(saved) {
-		d.add(hiresCheck, failed, "the service has another home directory, and so does not find "+daemon.Dir+lost,
-			fmt.Sprintf("put %s=%s in %s", settings.ARC402Dir, daemon.Dir, d.app.Source.File))
-	} else if !serviceUser(unit).CanUseSocket(daemon.SocketFile(), daemon.TokenFile()) {
-		d.add(hiresCheck, failed, "the service's user cannot open "+daemon.SocketFile()+lost, openSocket)
+	if saved := c.source.Saved[settings.ARC402Dir]; !filepath.IsAbs(saved) {
+		c.out.add(hiresCheck, failed, "the service has another home directory, and so does not find "+c.daemon.Dir+lost,
+			fmt.Sprintf("put %s=%s in %s", settings.ARC402Dir, c.daemon.Dir, c.source.File))
+	} else if !serviceUser(unit).CanUseSocket(c.daemon.SocketFile(), c.daemon.TokenFile()) {
+		c.out.add(hiresCheck, failed, "the service's user cannot open "+c.daemon.SocketFile()+lost, openSocket)
 	}
 }
 
@@ -124,8 +130,4 @@ func readDaemonSocket(ctx context.Context, daemon *arc402.Client) (s daemonState
 	}
 	s.accepted, err = conn.Active()
 	return s, err
-}
-
-func (d *doctor) checkHiresChannel(ctx context.Context, agent *app.Agent) {
-	d.checkPostsIn(ctx, agent, hiresCheck, settings.ARC402Channel, agent.Settings.Hires.Channel, "hires are shown in")
 }

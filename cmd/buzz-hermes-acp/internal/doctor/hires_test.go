@@ -29,8 +29,8 @@ func TestTheServiceNeedsItsOwnRightsToTheDaemonsSocket(t *testing.T) {
 		check.NoError(t, os.WriteFile(a.EnvFile, []byte(c.settings), 0o600))
 		check.NoError(t, a.Load())
 		unit := service.Unit{"LoadCredential=env:" + filepath.Clean(a.EnvFile), "DynamicUser=yes", c.dropIn}
-		d := &doctor{app: a}
-		d.checkServiceReachesDaemon(unit, daemon)
-		check.Matches(t, fmt.Sprint(d.checks), c.says)
+		d := hireChecks{out: &results{}, source: a.Source, daemon: daemon}
+		d.checkServiceReachesDaemon(unit)
+		check.Matches(t, fmt.Sprint(d.out.checks), c.says)
 	}
 }

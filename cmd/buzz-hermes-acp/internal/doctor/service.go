@@ -11,59 +11,68 @@ import (
 	"strings"
 
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/app"
+	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/localhermes"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/service"
 	"buzz-hermes-acp/cmd/buzz-hermes-acp/internal/settings"
 )
 
-// checkService checks the systemd service, if one is installed.
-func (d *doctor) checkService(ctx context.Context) {
+// serviceChecks checks the systemd service's unit and state.
+type serviceChecks struct {
+	out        *results
+	source     settings.Source
+	files      settings.Files
+	hermesUser *localhermes.User // nil if that is no known user of this machine
+}
+
+// check adds nothing if no service is installed.
+func (c serviceChecks) check(ctx context.Context) {
 	unit := service.Installed("/")
-	if unit == nil || !d.checkUnit(unit) {
+	if unit == nil || !c.checkUnit(unit) {
 		return
 	}
 	if !service.HasSystemd() {
-		d.add("service", skipped, "its unit is right, but this machine does not run systemd", "")
+		c.out.add("service", skipped, "its unit is right, but this machine does not run systemd", "")
 		return
 	}
 	state, err := service.Ask(ctx)
 	if err != nil {
-		d.add("service", warned, "systemctl did not give its state: "+err.Error(), "run `systemctl status "+service.Name+"`")
+		c.out.add("service", warned, "systemctl did not give its state: "+err.Error(), "run `systemctl status "+service.Name+"`")
 		return
 	}
 	loaded, loadedErr := service.LoadedSettings()
-	saved, savedErr := os.ReadFile(d.app.Source.Installation.File(settings.DefaultAgent))
-	d.checkServiceState(state, loadedErr == nil && savedErr == nil && !bytes.Equal(loaded, saved))
+	saved, savedErr := os.ReadFile(c.source.Installation.File(settings.DefaultAgent))
+	c.checkServiceState(state, loadedErr == nil && savedErr == nil && !bytes.Equal(loaded, saved))
 }
 
 // checkUnit reports whether a unit is for these settings, and has nothing wrong.
-func (d *doctor) checkUnit(unit service.Unit) bool {
+func (c serviceChecks) checkUnit(unit service.Unit) bool {
 	const name = "service"
-	s := d.app.Source
+	s := c.source
 	if !unit.Uses(s.Installation) {
-		d.add(name, skipped, "the installed service has other settings than these; to check those, run `sudo "+
+		c.out.add(name, skipped, "the installed service has other settings than these; to check those, run `sudo "+
 			settings.ShellLine([]string{"doctor", "--env-file", cmp.Or(unit.SettingsFile(), "FILE")})+"`", "")
 		return false
 	}
-	before, edit := len(d.checks), "add under [Service] with `systemctl edit "+service.Name+"`, and restart it: "
-	if shared := d.sharedUser(unit); shared != "" && d.inBuzz() {
-		d.add(name, failed, "the service runs as "+shared+", and not as a user of its own", edit+"User=buzz-hermes and DynamicUser=yes")
+	before, edit := len(c.out.checks), "add under [Service] with `systemctl edit "+service.Name+"`, and restart it: "
+	if shared := c.sharedUser(unit); shared != "" && inBuzz(c.source) {
+		c.out.add(name, failed, "the service runs as "+shared+", and not as a user of its own", edit+"User=buzz-hermes and DynamicUser=yes")
 	}
 	in := s.Installation
 	in.EnvFile = unit.SettingsFile()
 	wanted, _ := service.AgentLines(in, s.Agent) // these settings have been loaded before
 	if missing := slices.DeleteFunc(wanted, func(line string) bool { return slices.Contains(unit, line) }); len(missing) > 0 {
-		d.add(name, failed, "the service cannot reach all the files that the settings name, since its unit lacks "+strings.Join(missing, " and "),
+		c.out.add(name, failed, "the service cannot reach all the files that the settings name, since its unit lacks "+strings.Join(missing, " and "),
 			"run `"+app.ServiceCommand+"`, or "+edit+"those lines")
 	}
-	if dir := d.app.Core.Files.Dir; dir != "" && d.app.Core.Files.ServeURL == "" && unit.Value("DynamicUser=") == "yes" && service.GroupOf(dir) == "" && !isOpenToAll(dir, 0o003) {
-		d.add(name, failed, "the service's user cannot write to "+describeDir(dir),
+	if dir := c.files.Dir; dir != "" && c.files.ServeURL == "" && unit.Value("DynamicUser=") == "yes" && service.GroupOf(dir) == "" && !isOpenToAll(dir, 0o003) {
+		c.out.add(name, failed, "the service's user cannot write to "+describeDir(dir),
 			"give it mode 770 and a group other than root's, and run `"+app.ServiceCommand+"`")
 	}
-	return len(d.checks) == before
+	return len(c.out.checks) == before
 }
 
 // sharedUser names the service's user if that is root or Hermes's, and is "" otherwise.
-func (d *doctor) sharedUser(unit service.Unit) string {
+func (c serviceChecks) sharedUser(unit service.Unit) string {
 	name := unit.Value("User=")
 	if name == "" && unit.Value("DynamicUser=") != "yes" {
 		return "root"
@@ -74,24 +83,24 @@ func (d *doctor) sharedUser(unit service.Unit) string {
 	}
 	if id == "0" {
 		return "root"
-	} else if hermes := d.local.User; hermes != nil && id == strconv.Itoa(hermes.ID) {
+	} else if c.hermesUser != nil && id == strconv.Itoa(c.hermesUser.ID) {
 		return name + ", as Hermes does"
 	}
 	return ""
 }
 
 // checkServiceState is told whether the settings have changed since the service started.
-func (d *doctor) checkServiceState(state service.State, changed bool) {
+func (c serviceChecks) checkServiceState(state service.State, changed bool) {
 	const name = "service"
 	switch {
 	case state.Active != "running":
-		d.add(name, failed, "the service is not running; its state is "+state.Active,
+		c.out.add(name, failed, "the service is not running; its state is "+state.Active,
 			"run `sudo systemctl enable --now "+service.Name+"`; if it stops again, `journalctl -u "+service.Name+"` tells why")
 	case changed:
-		d.add(name, warned, "the settings have changed since the service started", "run `sudo systemctl restart "+service.Name+"`")
+		c.out.add(name, warned, "the settings have changed since the service started", "run `sudo systemctl restart "+service.Name+"`")
 	case state.Enabled != "enabled":
-		d.add(name, warned, "the service will not start with the machine, since it is "+state.Enabled, "run `sudo systemctl enable "+service.Name+"`")
+		c.out.add(name, warned, "the service will not start with the machine, since it is "+state.Enabled, "run `sudo systemctl enable "+service.Name+"`")
 	default:
-		d.add(name, passed, "it is running, and starts with the machine", "")
+		c.out.add(name, passed, "it is running, and starts with the machine", "")
 	}
 }

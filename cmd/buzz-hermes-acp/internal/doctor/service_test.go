@@ -45,10 +45,10 @@ func TestMistakesInTheServicesUnit(t *testing.T) {
 	} {
 		check.NoError(t, os.WriteFile(a.EnvFile, []byte(saved+c.settings), 0o600))
 		check.NoError(t, a.Start(app.NoLog))
-		d := &doctor{app: a, local: localhermes.Hermes{User: &localhermes.User{ID: 4242}}}
+		d := serviceChecks{out: &results{secrets: a.Secrets}, source: a.Source, files: a.Core.Files, hermesUser: &localhermes.User{ID: 4242}}
 		right := d.checkUnit(install(t, map[string]string{service.PackagedFile: packaged, service.DropInFile: "[Service]\n" + c.dropIn}))
 		check.Equal(t, "right with "+c.settings+c.dropIn, right, c.says == "")
-		check.Contains(t, fmt.Sprint(d.checks), c.says)
+		check.Contains(t, fmt.Sprint(d.out.checks), c.says)
 	}
 }
 
@@ -62,9 +62,9 @@ func TestTheServicesState(t *testing.T) {
 		"warn the settings have changed":                             {service.State{Active: "running", Enabled: "enabled"}, true},
 		"since it is disabled":                                       {service.State{Active: "running", Enabled: "disabled"}, false},
 	} {
-		d := &doctor{app: &app.App{}}
+		d := serviceChecks{out: &results{}}
 		d.checkServiceState(c.state, c.changed)
-		check.Contains(t, fmt.Sprint(d.checks), says)
+		check.Contains(t, fmt.Sprint(d.out.checks), says)
 	}
 }
 
@@ -76,8 +76,8 @@ func TestAnExchangeThatHermesCannotUse(t *testing.T) {
 		"warn " + dir + " is on this machine":           {Place: localhermes.Elsewhere},
 		"ok " + dir + " is writable, and":               {Place: localhermes.Here, User: &localhermes.User{ID: os.Geteuid()}},
 	} {
-		d := &doctor{app: &app.App{}, local: local}
+		d := serveChecks{out: &results{}, local: local}
 		d.checkHermesSees("files", dir)
-		check.Contains(t, fmt.Sprint(d.checks), says)
+		check.Contains(t, fmt.Sprint(d.out.checks), says)
 	}
 }

@@ -12,29 +12,29 @@ import (
 )
 
 // checkTools checks that Hermes's files name this program's MCP server, and that a Hermes that is up has loaded it.
-func (d *doctor) checkTools(config *localhermes.Config, up bool) {
+func (c configChecks) checkTools(config *localhermes.Config, up bool) {
 	const name = "tools"
-	e, err := d.app.Source.Endpoints()
+	e, err := c.source.Endpoints()
 	own := config
-	if gateway := d.local.Gateway(); gateway != nil { // 0.19 and 0.20 start only the servers of the main profile
+	if gateway := c.local.Gateway(); gateway != nil { // 0.19 and 0.20 start only the servers of the main profile
 		config = gateway.Config()
 	}
-	server := setup.ToolServer(d.app.Source, e, config)
+	server := setup.ToolServer(c.source, e, config)
 	switch {
 	case err != nil, server.BuzzURL+server.ProjectURL == "":
 		return
 	case e.MCPToken == "":
-		d.add(name, warned, "the model has none of this program's tools, since "+string(settings.MCPToken)+" is not set", d.run("init", "--mcp"))
+		c.out.add(name, warned, "the model has none of this program's tools, since "+string(settings.MCPToken)+" is not set", runAdvice(c.source, "init", "--mcp"))
 		return
 	}
 	server = adaptTo(config, server)
 	key := "mcp_servers." + server.Name
 	byURL := config.Text(key+".url") != "" && config.Text(key+".headers.Authorization") == "Bearer "+e.MCPToken && !config.IsOff(key+".enabled")
-	before := len(d.checks)
+	before := len(c.out.checks)
 	report := func(config *localhermes.Config, list hermesneeds.List) {
 		for _, n := range list.Unmet() {
 			if n.Name != hermesneeds.Tools || !byURL {
-				d.addNeed(name, failed, config, list, n)
+				c.addNeed(name, failed, config, list, n)
 			}
 		}
 	}
@@ -42,14 +42,14 @@ func (d *doctor) checkTools(config *localhermes.Config, up bool) {
 	report(config, ofMain)
 	report(own, ofOwn)
 	switch {
-	case len(d.checks) > before:
-	case byURL && (d.local.InContainer() || d.local.IsBehindPort()):
-		d.add(name, skipped, key+" is a URL, and whether Hermes has loaded it cannot be seen; start Hermes after this program", "")
+	case len(c.out.checks) > before:
+	case byURL && (c.local.InContainer() || c.local.IsBehindPort()):
+		c.out.add(name, skipped, key+" is a URL, and whether Hermes has loaded it cannot be seen; start Hermes after this program", "")
 	case byURL:
-		d.add(name, warned, key+" is a URL, so Hermes lacks the tools for up to five minutes if it starts before this program",
-			d.run("init")+", or set "+key+" to `"+server.Entry()+"` in "+config.Path+", and "+restartHermes)
+		c.out.add(name, warned, key+" is a URL, so Hermes lacks the tools for up to five minutes if it starts before this program",
+			runAdvice(c.source, "init")+", or set "+key+" to `"+server.Entry()+"` in "+config.Path+", and "+restartHermes)
 	case up:
-		d.checkLoaded(config, server)
+		c.checkLoaded(config, server)
 	}
 }
 
@@ -71,25 +71,25 @@ func adaptTo(config *localhermes.Config, server hermesneeds.MCPServer) hermesnee
 
 // checkLoaded looks for the mcp command among Hermes's processes, since no route of its API lists MCP tools.
 // Hermes keeps that command running for as long as it has the tools.
-func (d *doctor) checkLoaded(config *localhermes.Config, server hermesneeds.MCPServer) {
+func (c configChecks) checkLoaded(config *localhermes.Config, server hermesneeds.MCPServer) {
 	const name = "tools"
 	key := "mcp_servers." + server.Name
-	started, known := d.local.Started(server.Args())
+	started, known := c.local.Started(server.Args())
 	onDemand := config.IsOn(key+".lazy") || config.Has(key+".idle_timeout_seconds") || config.Has(key+".max_lifetime_seconds")
 	hasToken := func(env settings.Values) bool { // the environment of another user's process is hidden
 		return len(env) == 0 || env[hermesneeds.TokenVariable] == server.Token
 	}
-	switch user := d.local.User; {
+	switch user := c.local.User; {
 	case slices.ContainsFunc(started, hasToken):
-		d.add(name, passed, "Hermes has loaded "+key, "")
+		c.out.add(name, passed, "Hermes has loaded "+key, "")
 	case len(started) > 0:
-		d.add(name, failed, "Hermes runs this program's MCP server with another token than its files have now for "+key, restartHermes)
+		c.out.add(name, failed, "Hermes runs this program's MCP server with another token than its files have now for "+key, restartHermes)
 	case user != nil && filepath.IsAbs(server.Command) && !user.CanEnter(filepath.Dir(server.Command)):
-		d.add(name, failed, "Hermes's user cannot start "+server.Command+", which gives it the tools", "move it to /usr/local/bin, and "+d.run("init"))
+		c.out.add(name, failed, "Hermes's user cannot start "+server.Command+", which gives it the tools", "move it to /usr/local/bin, and "+runAdvice(c.source, "init"))
 	case !known || onDemand:
-		d.add(name, skipped, key+" is right in "+config.Path+", but whether Hermes has loaded it cannot be seen", "")
+		c.out.add(name, skipped, key+" is right in "+config.Path+", but whether Hermes has loaded it cannot be seen", "")
 	default:
-		d.add(name, failed, key+" is in "+config.Path+", but Hermes has not loaded it",
+		c.out.add(name, failed, key+" is in "+config.Path+", but Hermes has not loaded it",
 			restartHermes+". If that does not help, install Hermes with its mcp extra, and read logs/mcp-stderr.log beside that file")
 	}
 }
