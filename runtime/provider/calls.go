@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 
 	"github.com/openai/openai-go/v3"
 
@@ -13,6 +14,7 @@ import (
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/panics"
 	"buzz-hermes-acp/runtime/textutil"
+	"buzz-hermes-acp/tools"
 )
 
 const (
@@ -47,19 +49,30 @@ func (s *toolset) add(t runtime.Tool) {
 	s.size += 2*overhead + len(t.Name()) + len(t.Description()) + len(t.Schema())
 }
 
+// toolRunner runs the tool calls of one turn, after asking for any approval that they need.
+type toolRunner struct {
+	tools     toolset
+	recorder  *recorder
+	obs       runtime.Observer
+	inbox     *inbox
+	isPausing func() bool
+	mask      func(string) string
+	log       *slog.Logger
+}
+
 // gatherTools collects the turn's tools. If some are missing it tells the user, and goes on with the rest.
-func (r *run) gatherTools(ctx context.Context) {
+func (r *toolRunner) gatherTools(ctx context.Context, builtIn []*tools.Tool, toolbox runtime.Toolbox) {
 	r.tools.byName = map[string]runtime.Tool{}
-	for _, t := range r.backend.opts.Tools {
+	for _, t := range builtIn {
 		r.tools.add(t)
 	}
-	if r.req.Tools == nil {
+	if toolbox == nil {
 		return
 	}
-	extra, err := r.req.Tools(ctx)
+	extra, err := toolbox(ctx)
 	if err != nil && ctx.Err() == nil {
-		r.backend.opts.Log.Warn("some tools are missing", "err", err)
-		r.obs.Emit(runtime.Notice("Some tools are missing: " + textutil.OneLine(r.backend.opts.Mask(err.Error()), maxToolsError)))
+		r.log.Warn("some tools are missing", "err", err)
+		r.obs.Emit(runtime.Notice("Some tools are missing: " + textutil.OneLine(r.mask(err.Error()), maxToolsError)))
 	}
 	for _, t := range extra {
 		r.tools.add(t)
@@ -68,18 +81,18 @@ func (r *run) gatherTools(ctx context.Context) {
 
 // runCalls runs a message's calls, in order. It saves the entry before and after each call, so that
 // the history is accurate even if the process is killed.
-func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) error {
+func (r *toolRunner) runCalls(ctx context.Context, message entry, calls []llmapi.Call) error {
 	for i, c := range calls {
-		call := storedCall{ID: "call_" + rand.Text(), WireID: c.ID, Name: c.Name, Args: r.backend.opts.Mask(c.Arguments), Output: errorResult(notRun)}
-		call.Extra = r.maskJSON(c.Extra)
+		call := storedCall{ID: "call_" + rand.Text(), WireID: c.ID, Name: c.Name, Args: r.mask(c.Arguments), Output: errorResult(notRun)}
+		call.Extra = maskJSON(c.Extra, r.mask)
 		if i >= maxCalls {
 			call.Output = errorResult(fmt.Sprintf("This call was not run: one message may make %d calls.", maxCalls))
 			r.obs.Emit(call.finished())
 		}
 		message.Calls = append(message.Calls, call)
 	}
-	seq, err := r.record(message) // r.current shares message.Calls, so it gets the results too
-	save := func() error { return r.history.update(seq, message) }
+	seq, err := r.recorder.add(message) // the recorder shares message.Calls, so it gets the results too
+	save := func() error { return r.recorder.history.update(seq, message) }
 	for i := 0; i < min(len(calls), maxCalls) && err == nil && ctx.Err() == nil; i++ {
 		err = r.runCall(ctx, &message.Calls[i], save)
 	}
@@ -90,15 +103,15 @@ func (r *run) runCalls(ctx context.Context, message entry, calls []llmapi.Call) 
 }
 
 // maskJSON returns JSON that is to be stored and sent back, without secrets, or nil if it is not JSON.
-func (r *run) maskJSON(text string) json.RawMessage {
-	if masked := json.RawMessage(r.backend.opts.Mask(text)); json.Valid(masked) {
+func maskJSON(text string, mask func(string) string) json.RawMessage {
+	if masked := json.RawMessage(mask(text)); json.Valid(masked) {
 		return masked
 	}
 	return nil
 }
 
 // runCall runs one call and stores its result. It returns only the store's errors: a tool's error goes to the model.
-func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) error {
+func (r *toolRunner) runCall(ctx context.Context, call *storedCall, save func() error) error {
 	if r.hasCorrection() {
 		call.Output = errorResult(errCorrected.Error())
 		r.obs.Emit(call.finished())
@@ -115,18 +128,21 @@ func (r *run) runCall(ctx context.Context, call *storedCall, save func() error) 
 		r.obs.Emit(call.event(runtime.Running))
 		output, failure = callTool(ctx, tool, call.argsObject())
 	}
-	switch mask := r.backend.opts.Mask; {
+	switch {
 	case failure == nil:
-		call.Output, call.Success = limitResult(mask(output), maxResult), true
+		call.Output, call.Success = limitResult(r.mask(output), maxResult), true
 	case ctx.Err() == nil: // after a cancel, the stored result already says that the call was interrupted
-		call.Output = errorResult(limitResult(mask(failure.Error()), maxResult))
+		call.Output = errorResult(limitResult(r.mask(failure.Error()), maxResult))
 	}
 	r.obs.Emit(call.finished())
 	return save()
 }
 
+// hasCorrection reports whether a correction waits, which the model must read before another call begins.
+func (r *toolRunner) hasCorrection() bool { return r.isPausing() || r.inbox.hasText() }
+
 // authorize returns the call's tool, if the call is valid and has any approval that it needs.
-func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, error) {
+func (r *toolRunner) authorize(ctx context.Context, call storedCall) (runtime.Tool, error) {
 	tool, args := r.tools.byName[call.Name], call.argsObject()
 	switch {
 	case tool == nil:
@@ -144,7 +160,7 @@ func (r *run) authorize(ctx context.Context, call storedCall) (runtime.Tool, err
 	}
 	defer r.inbox.resume()
 	approved := r.obs.Approve(ctx, approval)
-	if !approved && r.req.IsPausing() {
+	if !approved && r.isPausing() {
 		return nil, errCorrected
 	} else if !approved || ctx.Err() != nil {
 		return nil, errors.New("the call was not approved, so it was not run; do not try to reach the same end another way")

@@ -30,9 +30,6 @@ func (r *run) untilPaused(ctx context.Context) (context.Context, context.CancelF
 	return ctx, func() { cancel(nil) }
 }
 
-// hasCorrection reports whether a correction waits, which the model must read before another call begins.
-func (r *run) hasCorrection() bool { return r.req.IsPausing() || r.inbox.hasText() }
-
 // pause ends the run. Partial is what the model had written of its last message.
 func (r *run) pause(partial string) runtime.Result {
 	if partial != "" {

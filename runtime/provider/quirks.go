@@ -33,16 +33,16 @@ func (r *run) adapt(err error) bool {
 	switch {
 	case !ok:
 		return false
-	case !r.quirks.noReasoning && toolsNeedNoReasoning().MatchString(refusal.Message):
-		r.quirks.noReasoning = true
-	case !r.quirks.noTools && toolsUnsupported().MatchString(refusal.Message):
-		r.quirks.noTools = true
+	case !r.requests.quirks.noReasoning && toolsNeedNoReasoning().MatchString(refusal.Message):
+		r.requests.quirks.noReasoning = true
+	case !r.requests.quirks.noTools && toolsUnsupported().MatchString(refusal.Message):
+		r.requests.quirks.noTools = true
 		r.obs.Emit(runtime.Notice("This model takes no tools, so it answers without them (" + refusal.Error() + ")."))
 	default:
 		return false
 	}
 	r.backend.mu.Lock()
 	defer r.backend.mu.Unlock()
-	r.backend.quirks[r.model] = r.quirks
+	r.backend.quirks[r.requests.model] = r.requests.quirks
 	return true
 }

@@ -10,9 +10,6 @@ import (
 	"buzz-hermes-acp/runtime/textutil"
 )
 
-// maxRefusedText is how much of a refused prompt is kept, for the session's replay.
-const maxRefusedText = 4 << 10
-
 // blame says whether a failed request may have failed because of what it held. Each value suspects
 // the request more than the one before it.
 type blame int
@@ -82,14 +79,14 @@ func (t turnEntries) refused() bool {
 // sendLess makes the next try of a failed request smaller, and reports whether it could. First go
 // the earlier prompts that got no answer, since the provider may have refused those too. After
 // that, each try has half of the conversation.
-func (r *run) sendLess(cause blame) bool {
+func (b *requestBuilder) sendLess(current turnEntries, cause blame) bool {
 	if cause == notTheRequest {
 		return false
 	}
-	if slices.ContainsFunc(r.past, turnEntries.unanswered) {
-		r.past = slices.DeleteFunc(r.past, func(t turnEntries) bool {
+	if slices.ContainsFunc(b.past, turnEntries.unanswered) {
+		b.past = slices.DeleteFunc(b.past, func(t turnEntries) bool {
 			if t.unanswered() {
-				r.suspects = append(r.suspects, t[0])
+				b.suspects = append(b.suspects, t[0])
 			}
 			return t.unanswered()
 		})
@@ -98,25 +95,12 @@ func (r *run) sendLess(cause blame) bool {
 	if cause == maybeTheRequest {
 		return false
 	}
-	before := totalSize(r.turns())
-	r.room = min(r.room, before) / 2
-	if cause == tooLongRequest && len(r.req.Input.Images) == 0 { // our sizes do not count images
-		r.knownRoom = r.room
+	before := totalSize(b.turns(current))
+	b.room = min(b.room, before) / 2
+	if cause == tooLongRequest && len(b.input.Images) == 0 { // our sizes do not count images
+		b.knownRoom = b.room
 	}
-	return totalSize(r.turns()) < before
-}
-
-// markRefused keeps prompts out of later requests.
-func (r *run) markRefused(prompts ...entry) {
-	for _, e := range prompts {
-		if kept, rest := textutil.Cut(e.Text, maxRefusedText); rest != "" {
-			e.Text = kept + "\n[The rest of this message, which was refused, is not kept.]"
-		}
-		e.Refused = true
-		if err := r.history.update(e.seq, e); err != nil {
-			r.backend.opts.Log.Warn("a refused prompt is still in the history", "run", r.id, "err", err)
-		}
-	}
+	return totalSize(b.turns(current)) < before
 }
 
 // lastFit returns what the last answer of this model, with this context, had learnt about how much fits.

@@ -8,6 +8,7 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/openai/openai-go/v3/packages/param"
 
+	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/tools"
 )
@@ -18,26 +19,41 @@ const (
 	noAnswerNote = "[This turn ended without an answer.]"
 )
 
+// requestBuilder builds the requests of one turn, each with as much of the conversation as fits the
+// model's context. It does no I/O. Its methods are passed the turn's own entries so far, as current.
+type requestBuilder struct {
+	model        string
+	window       window
+	quirks       quirks
+	instructions string
+	input        runtime.Input
+	tools        toolset
+
+	past    []turnEntries
+	earlier bool // there are turns before past
+	// room is the bytes of conversation in a request. It shrinks when one proves too long.
+	// knownRoom is the last that it shrank to because of a request's length, or 0.
+	room, knownRoom int
+	// suspects are the earlier prompts that were left out after a failure.
+	suspects []entry
+}
+
 // turns returns the turns of the next request, which end with the current one.
-func (r *run) turns() []turnEntries {
-	turns := append(slices.Clip(r.past), r.current)
-	if r.earlier || totalSize(turns) > r.room {
-		turns = fromMark(turns, r.room)
+func (b *requestBuilder) turns(current turnEntries) []turnEntries {
+	turns := append(slices.Clip(b.past), current)
+	if b.earlier || totalSize(turns) > b.room {
+		turns = fromMark(turns, b.room)
 	}
-	return fit(turns, r.room)
+	return fit(turns, b.room)
 }
 
-func (r *run) instructions() string {
-	return strings.TrimSpace(r.backend.opts.Instruction + "\n\n" + r.req.Instructions)
-}
-
-// request builds the request for the next round.
-func (r *run) request() openai.ChatCompletionNewParams {
-	turns, system := r.turns(), r.instructions()
-	if r.earlier || len(turns) <= len(r.past) {
+// build returns the request for the next round.
+func (b *requestBuilder) build(current turnEntries) openai.ChatCompletionNewParams {
+	turns, system := b.turns(current), b.instructions
+	if b.earlier || len(turns) <= len(b.past) {
 		system += "\n\n" + truncatedNote
 	}
-	c := messageBuilder{model: r.model, ids: map[string]bool{}}
+	c := messageBuilder{model: b.model, ids: map[string]bool{}}
 	c.add(openai.SystemMessage(system))
 	for _, t := range turns[:len(turns)-1] {
 		c.addEntries(t)
@@ -45,16 +61,16 @@ func (r *run) request() openai.ChatCompletionNewParams {
 			c.add(openai.AssistantMessage(noAnswerNote))
 		}
 	}
-	c.add(llmapi.UserMessage(r.req.Input))
+	c.add(llmapi.UserMessage(b.input))
 	c.addEntries(turns[len(turns)-1][1:])
 	request := openai.ChatCompletionNewParams{
-		Model: r.model, Messages: c.messages,
+		Model: b.model, Messages: c.messages,
 		StreamOptions: openai.ChatCompletionStreamOptionsParam{IncludeUsage: openai.Bool(true)},
 	}
-	if !r.quirks.noTools {
-		request.Tools = r.tools.params
+	if !b.quirks.noTools {
+		request.Tools = b.tools.params
 	}
-	if r.quirks.noReasoning {
+	if b.quirks.noReasoning {
 		request.ReasoningEffort = openai.ReasoningEffortNone
 	}
 	return request

@@ -34,40 +34,32 @@ var busyPolicy = retry.Policy{First: 400 * time.Millisecond, Longest: maxRetryAf
 	return math.MaxInt64
 }}
 
-// run is one turn in progress. Other goroutines use only cancel, done and inbox.
+// run is one turn in progress: the loop that calls the model, and then its tools, until there is an answer.
+// Other goroutines use only cancel, done and inbox.
 type run struct {
 	id      runtime.RunID
 	backend *Backend
 	req     runtime.Request
 	obs     runtime.Observer
-	model   string
-	window  window
-	quirks  quirks
-	history history
 
 	cancel context.CancelFunc
 	done   chan struct{}
 	inbox  inbox
 
-	past    []turnEntries
-	earlier bool // there are turns before past
-	current turnEntries
-	// room is the bytes of conversation in a request. It shrinks when one proves too long.
-	// knownRoom is the last that it shrank to because of a request's length, or 0.
-	room, knownRoom int
-	// suspects are the earlier prompts that were left out after a failure.
-	suspects []entry
-	tools    toolset
+	recorder recorder
+	requests requestBuilder
+	calls    toolRunner
 	usage    runtime.Usage
 	// steering is text that has been taken from the inbox and is not stored yet.
 	steering string
 }
 
 func newRun(b *Backend, req runtime.Request, obs runtime.Observer, cancel context.CancelFunc) *run {
-	return &run{
-		id: runtime.RunID("run_" + rand.Text()), backend: b, req: req, obs: obs,
-		history: b.history(req.Session), cancel: cancel, done: make(chan struct{}),
-	}
+	r := &run{id: runtime.RunID("run_" + rand.Text()), backend: b, req: req, obs: obs, cancel: cancel, done: make(chan struct{})}
+	r.recorder = recorder{history: b.history(req.Session), run: r.id, log: b.opts.Log}
+	r.requests = requestBuilder{instructions: strings.TrimSpace(b.opts.Instruction + "\n\n" + req.Instructions), input: req.Input}
+	r.calls = toolRunner{recorder: &r.recorder, obs: obs, inbox: &r.inbox, isPausing: req.IsPausing, mask: b.opts.Mask, log: b.opts.Log}
+	return r
 }
 
 func (r *run) execute(ctx context.Context) (runtime.Result, error) {
@@ -96,21 +88,23 @@ func (r *run) keepAlive(ctx context.Context) {
 
 // begin finds the turn's model, tools and history, and stores its prompt.
 func (r *run) begin(ctx context.Context) (err error) {
-	r.past, r.earlier, err = r.history.recent()
+	requests := &r.requests
+	requests.past, requests.earlier, err = r.recorder.history.recent()
 	if err != nil {
 		return err
 	}
 	var modelErr error
-	r.model, r.window, modelErr = r.backend.chooseModel(ctx, r.req.Model)
-	r.quirks = r.backend.quirksOf(r.model)
-	r.knownRoom, r.window.bytesPerToken = lastFit(r.past, r.model, r.window)
+	requests.model, requests.window, modelErr = r.backend.chooseModel(ctx, r.req.Model)
+	requests.quirks = r.backend.quirksOf(requests.model)
+	requests.knownRoom, requests.window.bytesPerToken = lastFit(requests.past, requests.model, requests.window)
 	opening := entry{Role: roleUser, Text: r.backend.opts.Mask(r.req.Input.Text), Images: len(r.req.Input.Images)}
-	opening.Offset = nextOffset(r.past, cmp.Or(r.knownRoom, r.window.room(0)))
-	if _, err := r.record(opening); err != nil || modelErr != nil {
+	opening.Offset = nextOffset(requests.past, cmp.Or(requests.knownRoom, requests.window.room(0)))
+	if _, err := r.recorder.add(opening); err != nil || modelErr != nil {
 		return cmp.Or(err, modelErr)
 	}
-	r.gatherTools(ctx)
-	r.room = min(r.window.room(r.fixedSize()), cmp.Or(r.knownRoom, budget))
+	r.calls.gatherTools(ctx, r.backend.opts.Tools, r.req.Tools)
+	requests.tools = r.calls.tools
+	requests.room = min(requests.window.room(requests.fixedSize()), cmp.Or(requests.knownRoom, budget))
 	return nil
 }
 
@@ -131,19 +125,19 @@ func (r *run) loop(ctx context.Context) (runtime.Result, error) {
 		calling, endCall := r.untilPaused(ctx)
 		reply, err := r.callModel(calling)
 		endCall()
-		message := entry{Role: roleModel, Model: r.model, Text: mask(reply.Text), Reasoning: mask(reply.Reasoning), ReasoningField: reply.ReasoningField}
+		message := entry{Role: roleModel, Model: r.requests.model, Text: mask(reply.Text), Reasoning: mask(reply.Reasoning), ReasoningField: reply.ReasoningField}
 		if err != nil && errors.Is(context.Cause(calling), errPaused) {
 			return r.pause(message.Text), nil
 		} else if err != nil {
-			r.recordPartial(message)
+			r.recorder.addPartial(message)
 			return runtime.Result{}, err
 		}
 		// Calls in a message that was cut off or filtered may be incomplete, and are not run.
 		if len(reply.Calls) == 0 || reply.Stop() != runtime.Completed {
 			return r.finish(message, reply.Stop()), nil
 		}
-		message.ReasoningDetails = r.maskJSON(string(reply.ReasoningDetails))
-		if err := r.runCalls(ctx, message, reply.Calls); err != nil {
+		message.ReasoningDetails = maskJSON(string(reply.ReasoningDetails), mask)
+		if err := r.calls.runCalls(ctx, message, reply.Calls); err != nil {
 			return runtime.Result{}, err
 		}
 	}
@@ -153,20 +147,12 @@ func (r *run) loop(ctx context.Context) (runtime.Result, error) {
 	return r.finish(entry{Role: roleModel, Text: line}, runtime.RoundLimit), nil
 }
 
-// record adds an entry to the turn and to the store, and returns the number of its row.
-func (r *run) record(e entry) (int64, error) {
-	seq, err := r.history.add(e)
-	e.seq = seq
-	r.current = append(r.current, e)
-	return seq, err
-}
-
 func (r *run) readInbox() error {
 	r.steering = r.inbox.take()
 	if r.steering == "" {
 		return nil
 	}
-	if _, err := r.record(entry{Role: roleSteer, Text: r.backend.opts.Mask(r.steering)}); err != nil {
+	if _, err := r.recorder.add(entry{Role: roleSteer, Text: r.backend.opts.Mask(r.steering)}); err != nil {
 		return err
 	}
 	r.steering = ""
@@ -179,9 +165,9 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 	for {
 		reply, err := r.send(ctx)
 		if err == nil {
-			r.learnDensity(reply.Usage.Input)
-			r.markRefused(r.suspects...)
-			r.suspects = nil
+			r.requests.learnDensity(r.recorder.current, reply.Usage.Input)
+			r.recorder.markRefused(r.requests.suspects...)
+			r.requests.suspects = nil
 			return reply, nil
 		}
 		if r.adapt(err) {
@@ -197,54 +183,49 @@ func (r *run) callModel(ctx context.Context) (llmapi.Completion, error) {
 		if reply.Text != "" || reply.Reasoning != "" { // the request was taken, and another would repeat the text
 			cause = notTheRequest
 		}
-		if r.sendLess(cause) {
-			r.backend.opts.Log.Info("the provider did not take the request; sending less of the conversation", "run", r.id, "room", r.room)
+		if r.requests.sendLess(r.recorder.current, cause) {
+			r.backend.opts.Log.Info("the provider did not take the request; sending less of the conversation", "run", r.id, "room", r.requests.room)
 			continue
 		}
-		if cause >= refusedRequest && r.current.unanswered() {
-			r.markRefused(r.current[0])
+		if cause >= refusedRequest && r.recorder.current.unanswered() {
+			r.recorder.markRefused(r.recorder.current[0])
 		}
 		return reply, r.backend.explain(err)
 	}
 }
 
+// failCutOff keeps a prompt that does not fit out of later requests, and returns the turn's error.
+func (r *run) failCutOff() error {
+	if r.recorder.current.unanswered() {
+		r.recorder.markRefused(r.recorder.current[0])
+	}
+	return runtime.Failf(nil, "The request does not fit the %d tokens of context that Ollama gives this model, and Ollama reads only a part of such a request. "+
+		"Send less, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH.", r.requests.window.tokens)
+}
+
 // send makes one request. It is repeated only after a failure that comes before any output, so no
 // text is emitted twice.
 func (r *run) send(ctx context.Context) (llmapi.Completion, error) {
-	if r.wouldBeCut() {
+	if r.requests.wouldBeCut() {
 		return llmapi.Completion{}, errCutOff
 	}
-	b, request := r.backend, r.request()
+	b, request := r.backend, r.requests.build(r.recorder.current)
 	reply, err := retry.Do(ctx, busyPolicy, func() (llmapi.Completion, error) {
 		return llmapi.Stream(ctx, b.client, request, llmapi.StreamOptions{Emit: r.obs.Emit, Idle: b.opts.Timeout})
 	})
 	if used := reply.Usage.Input + reply.Usage.Output; used > 0 {
 		r.usage = r.usage.Plus(reply.Usage)
-		r.usage.ContextUsed, r.usage.ContextSize = used, r.window.reported()
+		r.usage.ContextUsed, r.usage.ContextSize = used, r.requests.window.reported()
 	}
-	if err == nil && r.wasCut(reply) {
+	if err == nil && r.requests.wasCut(reply) {
 		return llmapi.Completion{}, errCutOff
 	}
 	return reply, err
 }
 
-// recordPartial stores the part of a failed message that the user has seen.
-func (r *run) recordPartial(message entry) {
-	if message.Text != "" {
-		message.Text += "\n\n[This answer was cut off.]"
-		r.recordIfPossible(message)
-	}
-}
-
 func (r *run) finish(answer entry, stop runtime.StopReason) runtime.Result {
-	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.knownRoom, BytesPerToken: r.window.bytesPerToken, Window: r.window.tokens}
-	r.recordIfPossible(answer)
+	w := r.requests.window
+	answer.End = &runEnd{Run: r.id, Stop: stop, Unsent: r.inbox.close(), Room: r.requests.knownRoom, BytesPerToken: w.bytesPerToken, Window: w.tokens}
+	r.recorder.addIfPossible(answer)
 	return answer.result()
-}
-
-// recordIfPossible is for a turn's last entry, whose loss matters less than the turn's outcome.
-func (r *run) recordIfPossible(e entry) {
-	if _, err := r.record(e); err != nil {
-		r.backend.opts.Log.Warn("the model's last message is missing from the history", "run", r.id, "err", err)
-	}
 }

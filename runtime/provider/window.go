@@ -5,12 +5,11 @@ import (
 	"errors"
 	"unicode/utf8"
 
-	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/llmapi"
 )
 
 const (
-	// usualBytesPerToken is a little less than prose and code take. It serves until [run.learnDensity] knows better.
+	// usualBytesPerToken is a little less than prose and code take. It serves until [requestBuilder.learnDensity] knows better.
 	usualBytesPerToken = 3
 	// maxBytesPerToken is low enough that a request which was sized for prose still fits if it is filled with code.
 	maxBytesPerToken = 4
@@ -55,46 +54,37 @@ func (w window) reported() int {
 }
 
 // fixedSize returns the bytes that every request of the turn has besides the conversation.
-func (r *run) fixedSize() int {
-	size := overhead + len(r.instructions()) + len(truncatedNote)
-	if !r.quirks.noTools {
-		size += r.tools.size
+func (b *requestBuilder) fixedSize() int {
+	size := overhead + len(b.instructions) + len(truncatedNote)
+	if !b.quirks.noTools {
+		size += b.tools.size
 	}
 	return size
 }
 
 // wouldBeCut reports whether the prompt alone is more than the server would read.
-func (r *run) wouldBeCut() bool {
-	chars := utf8.RuneCountInString(r.instructions()) + utf8.RuneCountInString(r.req.Input.Text)
-	return r.window.cutsSilently && chars > r.window.tokens*maxCharsPerToken
+func (b *requestBuilder) wouldBeCut() bool {
+	chars := utf8.RuneCountInString(b.instructions) + utf8.RuneCountInString(b.input.Text)
+	return b.window.cutsSilently && chars > b.window.tokens*maxCharsPerToken
 }
 
 // wasCut reports whether the server read only the part of a request that filled the context.
-func (r *run) wasCut(reply llmapi.Completion) bool {
-	return r.window.cutsSilently && reply.Usage.Input >= r.window.tokens
-}
-
-// failCutOff keeps a prompt that does not fit out of later requests, and returns the turn's error.
-func (r *run) failCutOff() error {
-	if r.current.unanswered() {
-		r.markRefused(r.current[0])
-	}
-	return runtime.Failf(nil, "The request does not fit the %d tokens of context that Ollama gives this model, and Ollama reads only a part of such a request. "+
-		"Send less, or start Ollama with a larger OLLAMA_CONTEXT_LENGTH.", r.window.tokens)
+func (b *requestBuilder) wasCut(reply llmapi.Completion) bool {
+	return b.window.cutsSilently && reply.Usage.Input >= b.window.tokens
 }
 
 // learnDensity sizes requests by the tokens that the last one took. After the first measurement it heeds
 // only text that is clearly denser, such as tables of numbers, since each change of the room costs the
 // provider's prompt cache. More room is used from the next turn on.
-func (r *run) learnDensity(tokens int) {
-	w := &r.window
-	if w.tokens == 0 || tokens < w.tokens/4 || len(r.req.Input.Images) > 0 { // our sizes do not count images
+func (b *requestBuilder) learnDensity(current turnEntries, tokens int) {
+	w := &b.window
+	if w.tokens == 0 || tokens < w.tokens/4 || len(b.input.Images) > 0 { // our sizes do not count images
 		return
 	}
-	fixed := r.fixedSize()
-	measured := min(float64(fixed+totalSize(r.turns()))/float64(tokens), maxBytesPerToken)
+	fixed := b.fixedSize()
+	measured := min(float64(fixed+totalSize(b.turns(current)))/float64(tokens), maxBytesPerToken)
 	if w.bytesPerToken == 0 || measured < w.bytesPerToken*6/7 { // a full request would take over 7/8 of the context
 		w.bytesPerToken = measured
-		r.room = min(r.room, w.room(fixed))
+		b.room = min(b.room, w.room(fixed))
 	}
 }
