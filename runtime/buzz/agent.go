@@ -135,6 +135,7 @@ type parts struct {
 	db      *store.Store
 	dir     *directory.Directory
 	scope   message.Scope
+	fetcher *prompt.Fetcher
 	prompts *prompt.Builder
 	sink    sink
 	feed    *activity.Feed      // may be nil
@@ -171,10 +172,13 @@ func New(opts Options) *Agent {
 	carrier := &files.Carrier{Relay: opts.Relay, Exchange: p.rt.Exchange(), Transcriber: opts.Transcriber, Mask: p.mask, UnderHarness: opts.UnderHarness, Log: p.log}
 	limiter := &hops.Limiter{Directory: p.dir, Max: opts.MaxHops}
 	checker := rights.New(opts.Rights, p.dir, p.log)
-	p.prompts = &prompt.Builder{
-		Store: p.db, Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Rights: checker, Log: p.log,
-		ShowsWork: opts.Progress == status.Full && !opts.StreamOnly,
+	p.fetcher = &prompt.Fetcher{
+		Store: p.db, Runtime: p.rt, Directory: p.dir, Scope: p.scope, Rights: checker, Log: p.log,
 		IsControl: func(e *nostr.Event) bool { return isControl(p.dir, e) },
+	}
+	p.prompts = &prompt.Builder{
+		Runtime: p.rt, Directory: p.dir, Files: carrier, Scope: p.scope, Owner: opts.Owner, Rights: checker,
+		ShowsWork: opts.Progress == status.Full && !opts.StreamOnly,
 	}
 
 	a := &Agent{pooled: opts.UnderHarness, Directory: p.dir, Admission: newAdmission(p, checker, opts)}
@@ -199,7 +203,7 @@ func New(opts Options) *Agent {
 			approvals: a.Admission.approvals,
 			questions: questions.New(questions.Options{
 				Store: p.db, Directory: p.dir, Names: a.Admission.Resolver, Signer: signer, Status: poster,
-				IsControl: p.prompts.IsControl, Dismiss: dismissAnswer, UnderHarness: opts.UnderHarness, Log: p.log,
+				IsControl: p.fetcher.IsControl, Dismiss: dismissAnswer, UnderHarness: opts.UnderHarness, Log: p.log,
 			}),
 			tools: opts.Tools, toolTokens: opts.ToolTokens, progress: progress{mode: opts.Progress, poster: poster, parts: p, style: new(status.ReasoningStyle)},
 		}
@@ -243,11 +247,13 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 
 // addGuests makes the guests' intake from the members' parts.
 func (a *Agent) addGuests(p parts, limiter *hops.Limiter, opts Options) {
-	prompts, carrier := *p.prompts, *p.prompts.Files
+	fetcher, prompts, carrier := *p.fetcher, *p.prompts, *p.prompts.Files
 	p.rt, opts.CheckBackend = opts.Guests.Runtime, opts.Guests.Verify
 	carrier.Exchange = exchange.Exchange{NoTools: true}
+	fetcher.Runtime, fetcher.ForGuests = p.rt, true
 	prompts.Runtime, prompts.Files, prompts.ForGuests = p.rt, &carrier, true
-	p.prompts, p.sink, p.forGuests, p.log = &prompts, guestSink{p.sink.(*relaySink)}, true, p.log.With("tier", "guests")
+	p.fetcher, p.prompts = &fetcher, &prompts
+	p.sink, p.forGuests, p.log = guestSink{p.sink.(*relaySink)}, true, p.log.With("tier", "guests")
 	guests := a.newIntake(p, limiter, opts)
 	guests.scheduler.slotPrefix = "guests/"
 	a.intake.guests, a.router.guests = guests, &guestIntake{intake: guests, turns: opts.Guests.Turns, notices: a.router.notices}

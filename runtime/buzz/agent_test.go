@@ -56,7 +56,7 @@ func TestAPanicWhilePreparingATurnEndsInOneNotice(t *testing.T) {
 	buzztest.Run(t, func(env *buzztest.Env) {
 		backend := &runtimetest.Backend{}
 		a, panics := newAgent(env, env.Store, backend), 0
-		a.intake.prompts.IsControl = func(*nostr.Event) bool { panics++; panic("a bug") }
+		a.intake.fetcher.IsControl = func(*nostr.Event) bool { panics++; panic("a bug") }
 		env.Say(env.Owner, "", "some background")
 		submit(env, a, env.Ask(env.Owner, "", "hello"))
 		start(env, a)

@@ -32,7 +32,7 @@ func (in *intake) takeExpired(ctx context.Context, r message.Request, said parse
 func (in *intake) decline(ctx context.Context, r message.Request) error {
 	id, requests := in.scope.Conversation(r.Place), []message.Request{r}
 	ours, err := in.dir.Query(ctx, message.DedupFilters(in.dir.Self(), r.Place, requests)...)
-	if err != nil || in.prompts.Settled(ctx, prompt.Turn{Conversation: id, Requests: requests}, ours)[r.ID] {
+	if err != nil || in.fetcher.Settled(ctx, prompt.Turn{Conversation: id, Requests: requests}, ours)[r.ID] {
 		return err
 	}
 	loadRecipients(ctx, in.dir, requests)

@@ -120,7 +120,7 @@ func (co *corrector) addToRun(ctx context.Context, t *activeTurn, r message.Requ
 	case before != store.Unclaimed:
 		return nil
 	}
-	err = co.rt.Steer(ctx, id, co.prompts.FetchSteer(ctx, r))
+	err = co.rt.Steer(ctx, id, co.prompts.Steer(r, co.fetcher.FetchParent(ctx, r)))
 	refused := errors.Is(err, runtime.ErrCannotSteer)
 	if !refused {
 		t.view.steer(r)
@@ -151,5 +151,5 @@ func (r *runner) hasUnconfirmedSteer(ctx context.Context, t *activeTurn, held []
 			doubtful = append(doubtful, c.ID)
 		}
 	}
-	return len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.prompts.FetchAsked(ctx, t.Conversation))) > 0
+	return len(doubtful) > 0 && len(slices.DeleteFunc(doubtful, r.fetcher.FetchAsked(ctx, t.Conversation))) > 0
 }

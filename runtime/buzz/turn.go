@@ -142,7 +142,7 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	opts.Prepare = func(ctx context.Context) (runtime.Input, error) { return r.prepare(ctx, t) }
 	opts.Check = func() error { return r.checkResubmission(t) }
 	opts.Started = func(tx *store.Tx) {
-		r.prompts.MarkSeen(tx, t.Turn, t.context)
+		r.fetcher.MarkSeen(tx, t.Turn, t.context)
 		r.started(tx, t)
 	}
 	if held := t.heldAnswer(); held != nil {
@@ -191,7 +191,7 @@ func (r *runner) started(tx *store.Tx, t *activeTurn) {
 
 // prepare checks that a new turn may run, and writes its prompt.
 func (r *runner) prepare(ctx context.Context, t *activeTurn) (input runtime.Input, err error) {
-	t.context, err = r.prompts.FetchContext(ctx, t.Turn)
+	t.context, err = r.fetcher.FetchContext(ctx, t.Turn)
 	if err != nil {
 		return input, err
 	}

@@ -2,13 +2,16 @@ package prompt
 
 import (
 	"context"
+	"log/slog"
 	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/nostr"
 	"buzz-hermes-acp/runtime/relay"
 	"buzz-hermes-acp/runtime/store"
@@ -82,14 +85,29 @@ func (t Turn) messages() map[nostr.ID]bool {
 	return ids
 }
 
+// Fetcher finds the messages around a turn's requests, and keeps track of those that the backend has
+// been given. It is safe for concurrent use.
+type Fetcher struct {
+	Store     *store.Store
+	Runtime   *runtime.Runtime
+	Directory *directory.Directory
+	Scope     message.Scope
+	Rights    *rights.Checker
+	// ForGuests says that the model is the guests'.
+	ForGuests bool
+	// IsControl reports whether a message is meant for this program, and so is kept from the model.
+	IsControl func(*nostr.Event) bool
+	Log       *slog.Logger
+}
+
 // FetchContext gets the background, our own earlier answers and whatever the directory lacks, as a
 // rule in one call. If the relay does not answer, the turn goes on without them. Its error is the store's.
-func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
+func (f *Fetcher) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	c, place := Context{fetchedAt: nostr.Now()}, t.Place()
 	var threadRead bool
 	var recentImages []nostr.ID
 	var statusMessages int
-	if err := b.Store.Read(func(tx *store.Tx) {
+	if err := f.Store.Read(func(tx *store.Tx) {
 		c.conversation, _ = store.ConversationsIn(tx).Get(t.Conversation)
 		threadRead = store.SeenMessagesIn(tx).HasThread(t.Conversation, place.Thread.Root)
 		recentImages = store.RecentImagesIn(tx).Since(c.conversation, c.fetchedAt-nostr.Timestamp(runtime.ImageLife/time.Second))
@@ -97,30 +115,30 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 	}); err != nil {
 		return c, err
 	}
-	conv, self := c.conversation, b.Directory.Self()
-	c.readChannel = b.Scope.WholeChannel(place) || place.Thread.Root == t.Requests[0].ID && conv.ReadDate == 0
-	background, parents := backgroundFilters(t, &c, threadRead), b.parentsToQuote(t, threadRead)
-	b.makeRoom(background, place.Channel, statusMessages)
+	conv, self := c.conversation, f.Directory.Self()
+	c.readChannel = f.Scope.WholeChannel(place) || place.Thread.Root == t.Requests[0].ID && conv.ReadDate == 0
+	background, parents := backgroundFilters(t, &c, threadRead), f.parentsToQuote(t, threadRead)
+	f.makeRoom(background, place.Channel, statusMessages)
 	filters := slices.Concat(background, filtersByID(place.Channel, slices.Concat(parents, recentImages)),
 		message.DedupFilters(self, place, t.Requests), []nostr.Filter{message.DeletionFilter(t.Requests)},
-		b.Directory.CurrentChannel(place.Channel), b.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
-	if b.Directory.Offline() {
+		f.Directory.CurrentChannel(place.Channel), f.Directory.MissingPeople(append(message.Authors(t.events()), self)...))
+	if f.Directory.Offline() {
 		return c, nil
 	}
-	events, err := relay.Retry(ctx, fetchRetry, func() ([]nostr.Event, error) { return b.Directory.Query(ctx, filters...) })
+	events, err := relay.Retry(ctx, fetchRetry, func() ([]nostr.Event, error) { return f.Directory.Query(ctx, filters...) })
 	if err != nil {
-		b.Log.Warn("answering without the conversation's background", "channel", place.Channel, "err", err)
+		f.Log.Warn("answering without the conversation's background", "channel", place.Channel, "err", err)
 		c.unavailable = true
 		return c, nil
 	}
-	c.Complete, c.Answered = true, b.Settled(ctx, t, events)
+	c.Complete, c.Answered = true, f.Settled(ctx, t, events)
 	c.Deletions = slices.DeleteFunc(slices.Clone(events), func(e nostr.Event) bool { return !message.IsDeletion(&e) })
-	events = b.addMissedEdits(ctx, t, background, events)
+	events = f.addMissedEdits(ctx, t, background, events)
 	edits := matching(events, nostr.Filter{Kinds: []nostr.Kind{nostr.KindEdit}, Since: conv.ReadDate})
 	events = message.ApplyEdits(events)
-	if err := b.Store.Read(func(tx *store.Tx) {
-		c.truncated = slices.ContainsFunc(background, func(f nostr.Filter) bool { return c.missesOlder(tx, f, events, threadRead) })
-		b.selectUnseen(tx, &c, t, matching(events, background...))
+	if err := f.Store.Read(func(tx *store.Tx) {
+		c.truncated = slices.ContainsFunc(background, func(filter nostr.Filter) bool { return c.missesOlder(tx, filter, events, threadRead) })
+		f.selectUnseen(tx, &c, t, matching(events, background...))
 		c.selectEdits(tx, edits)
 		c.selectParents(tx, parents, events)
 	}); err != nil {
@@ -132,28 +150,28 @@ func (b *Builder) FetchContext(ctx context.Context, t Turn) (Context, error) {
 		}
 	}
 	if conv.ReadDate == 0 {
-		b.dropRemembered(ctx, &c, t)
+		f.dropRemembered(ctx, &c, t)
 	}
 	keys := message.Authors(c.unseen)
 	for _, p := range c.parents {
 		keys = append(keys, p.PubKey)
 	}
 	if place.DM {
-		keys = append(keys, b.Directory.Channel(place.Channel).Members...)
+		keys = append(keys, f.Directory.Channel(place.Channel).Members...)
 	}
-	b.Directory.LoadProfiles(ctx, keys...)
-	b.Rights.Load(ctx, keys)
+	f.Directory.LoadProfiles(ctx, keys...)
+	f.Rights.Load(ctx, keys)
 	return c, nil
 }
 
 // Settled returns the messages that the fetched events show to be dealt with. A failure may be recorded
 // only in the edit of an earlier notice, so a conversation that has such a notice takes one more call.
-func (b *Builder) Settled(ctx context.Context, t Turn, events []nostr.Event) map[nostr.ID]bool {
-	self := b.Directory.Self()
+func (f *Fetcher) Settled(ctx context.Context, t Turn, events []nostr.Event) map[nostr.ID]bool {
+	self := f.Directory.Self()
 	if filters := message.FoldedFilters(self, events, t.Requests); filters != nil {
-		edits, err := b.Directory.Query(ctx, filters...)
+		edits, err := f.Directory.Query(ctx, filters...)
 		if err != nil {
-			b.Log.Warn("cannot read the edits of earlier notices", "channel", t.Place().Channel, "err", err)
+			f.Log.Warn("cannot read the edits of earlier notices", "channel", t.Place().Channel, "err", err)
 		}
 		events = slices.Concat(events, edits)
 	}
@@ -202,11 +220,11 @@ func (c *Context) missesOlder(tx *store.Tx, f nostr.Filter, events []nostr.Event
 }
 
 // selectUnseen keeps the messages that are background for this turn and that the backend has not been given.
-func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
-	self, conv, own, asked := b.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
+func (f *Fetcher) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nostr.Event) {
+	self, conv, own, asked := f.Directory.Self(), c.conversation, t.messages(), t.Last().Event.CreatedAt
 	for _, e := range messages {
 		// The backend wrote our answers, and our notices are not for it.
-		leftOut := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && b.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
+		leftOut := e.PubKey == self && message.FollowUpOf(&e) == "" && (message.IsNotice(&e) || conv.ReadDate != 0 && f.isOwnAnswer(&e) && !wroteElsewhere(tx, conv.ID, &e))
 		if message.IsAboutHire(&e) { // a stranger's words are shown only to a turn that asks in their thread
 			leftOut = !inThread(&e, t.Place())
 		}
@@ -218,7 +236,7 @@ func (b *Builder) selectUnseen(tx *store.Tx, c *Context, t Turn, messages []nost
 			claim = store.ClaimsIn(tx).Outline(e.ID)
 		}
 		switch {
-		case e.PubKey != self && (b.IsControl(&e) || claim.Role != store.RequestRole):
+		case e.PubKey != self && (f.IsControl(&e) || claim.Role != store.RequestRole):
 		case claim.State.Open(), e.PubKey != self && e.CreatedAt > asked && e.Tags.Has("p", string(self)):
 			c.otherRequests++ // a later mention will come as a request of its own
 		default:
@@ -260,15 +278,15 @@ func (c *Context) selectParents(tx *store.Tx, ids []nostr.ID, events []nostr.Eve
 
 // dropRemembered serves what the state takes for a first turn. If we have answered here before, the
 // state was lost, and the backend may still remember messages that would otherwise be sent again.
-func (b *Builder) dropRemembered(ctx context.Context, c *Context, t Turn) {
-	self := b.Directory.Self()
+func (f *Fetcher) dropRemembered(ctx context.Context, c *Context, t Turn) {
+	self := f.Directory.Self()
 	answeredHere := func(e nostr.Event) bool {
-		return b.isOwnAnswer(&e) && b.inConversation(&e, t.Place())
+		return f.isOwnAnswer(&e) && f.inConversation(&e, t.Place())
 	}
 	if !slices.ContainsFunc(c.unseen, answeredHere) {
 		return
 	}
-	remembers := b.FetchMemory(ctx, t.Conversation)
+	remembers := f.FetchMemory(ctx, t.Conversation)
 	c.unseen = slices.DeleteFunc(c.unseen, func(e nostr.Event) bool {
 		known := remembers(e.ID) || e.PubKey == self && slices.ContainsFunc(message.Triggers(&e), remembers)
 		if known {
@@ -278,26 +296,26 @@ func (b *Builder) dropRemembered(ctx context.Context, c *Context, t Turn) {
 	})
 }
 
-// isOwnAnswer reports whether this builder's backend wrote e, and not the other tier's.
-func (b *Builder) isOwnAnswer(e *nostr.Event) bool {
-	return e.PubKey == b.Directory.Self() && message.IsReply(e) && message.IsForGuest(e) == b.ForGuests
+// isOwnAnswer reports whether this tier's backend wrote e, and not the other tier's.
+func (f *Fetcher) isOwnAnswer(e *nostr.Event) bool {
+	return e.PubKey == f.Directory.Self() && message.IsReply(e) && message.IsForGuest(e) == f.ForGuests
 }
 
-func (b *Builder) inConversation(e *nostr.Event, p message.Place) bool {
-	return b.Scope.WholeChannel(p) || inThread(e, p)
+func (f *Fetcher) inConversation(e *nostr.Event, p message.Place) bool {
+	return f.Scope.WholeChannel(p) || inThread(e, p)
 }
 
 // FetchMemory returns a function that reports whether the backend's transcript of a conversation has
 // a message. That works because every message that we pass on is headed by its id. If the backend
 // cannot be asked, it has none.
-func (b *Builder) FetchMemory(ctx context.Context, id store.ConversationID) (remembers func(nostr.ID) bool) {
-	text := b.fetchInputs(ctx, id)
+func (f *Fetcher) FetchMemory(ctx context.Context, id store.ConversationID) (remembers func(nostr.ID) bool) {
+	text := f.fetchInputs(ctx, id)
 	return func(id nostr.ID) bool { return Quotes(text, id) }
 }
 
-// FetchAsked is [Builder.FetchMemory] for messages that came as requests, and not only as background.
-func (b *Builder) FetchAsked(ctx context.Context, id store.ConversationID) (wasAsked func(nostr.ID) bool) {
-	text := b.fetchInputs(ctx, id)
+// FetchAsked is [Fetcher.FetchMemory] for messages that came as requests, and not only as background.
+func (f *Fetcher) FetchAsked(ctx context.Context, id store.ConversationID) (wasAsked func(nostr.ID) bool) {
+	text := f.fetchInputs(ctx, id)
 	return func(id nostr.ID) bool { return hasRequest(text, id) }
 }
 
@@ -307,10 +325,10 @@ func hasRequest(text string, id nostr.ID) bool {
 }
 
 // fetchInputs returns all that the backend's transcript shows the model to have been told.
-func (b *Builder) fetchInputs(ctx context.Context, id store.ConversationID) string {
+func (f *Fetcher) fetchInputs(ctx context.Context, id store.ConversationID) string {
 	ctx, cancel := context.WithTimeout(ctx, transcriptTimeout)
 	defer cancel()
-	events, _ := b.Runtime.Transcript(ctx, id)
+	events, _ := f.Runtime.Transcript(ctx, id)
 	var text strings.Builder
 	for _, event := range events {
 		switch e := event.(type) {
@@ -324,7 +342,7 @@ func (b *Builder) fetchInputs(ctx context.Context, id store.ConversationID) stri
 }
 
 // MarkSeen records what a turn gave the backend, once the backend has taken the request.
-func (b *Builder) MarkSeen(tx *store.Tx, t Turn, c Context) {
+func (f *Fetcher) MarkSeen(tx *store.Tx, t Turn, c Context) {
 	id, place := t.Conversation, t.Place()
 	for _, r := range t.Requests {
 		store.SeenMessagesIn(tx).Add(id, r.ID, r.PostedAt)
@@ -334,7 +352,7 @@ func (b *Builder) MarkSeen(tx *store.Tx, t Turn, c Context) {
 	}
 	for _, e := range slices.Concat(c.unseen, c.remembered) {
 		// What a new thread is shown of its channel is never fetched again, and would be most of the state.
-		if b.inConversation(&e, place) || e.Kind == nostr.KindEdit {
+		if f.inConversation(&e, place) || e.Kind == nostr.KindEdit {
 			store.SeenMessagesIn(tx).Add(id, e.ID, e.CreatedAt)
 		}
 	}

@@ -16,14 +16,14 @@ import (
 const maxEditors = 200
 
 // makeRoom changes a turn's background filters so that our own status messages take no room in them.
-func (b *Builder) makeRoom(filters []nostr.Filter, channel nostr.ChannelID, statusMessages int) {
-	self := b.Directory.Self()
-	others := slices.DeleteFunc(slices.Clone(b.Directory.Channel(channel).Members), func(k nostr.PubKey) bool { return k == self })
-	for i, f := range filters {
+func (f *Fetcher) makeRoom(filters []nostr.Filter, channel nostr.ChannelID, statusMessages int) {
+	self := f.Directory.Self()
+	others := slices.DeleteFunc(slices.Clone(f.Directory.Channel(channel).Members), func(k nostr.PubKey) bool { return k == self })
+	for i, filter := range filters {
 		switch {
-		case isEditFilter(f) && len(others) <= maxEditors:
+		case isEditFilter(filter) && len(others) <= maxEditors:
 			filters[i].Authors = others
-		case f.Limit > 0 && f.Refs == nil && !isEditFilter(f):
+		case filter.Limit > 0 && filter.Refs == nil && !isEditFilter(filter):
 			filters[i].Limit += statusMessages
 		}
 	}
@@ -33,7 +33,7 @@ func isEditFilter(f nostr.Filter) bool { return slices.Contains(f.Kinds, nostr.K
 
 // addMissedEdits returns events with the edits that the background filters may have missed. If the relay
 // does not answer, the turn goes on without them.
-func (b *Builder) addMissedEdits(ctx context.Context, t Turn, background []nostr.Filter, events []nostr.Event) []nostr.Event {
+func (f *Fetcher) addMissedEdits(ctx context.Context, t Turn, background []nostr.Filter, events []nostr.Event) []nostr.Event {
 	asked := background[slices.IndexFunc(background, isEditFilter)]
 	page := matching(events, asked)
 	crowded := len(page) >= asked.Limit && slices.ContainsFunc(page, message.IsProgress)
@@ -55,10 +55,10 @@ func (b *Builder) addMissedEdits(ctx context.Context, t Turn, background []nostr
 		return events
 	}
 	// The authors' profiles come along, which saves the call that a newcomer would cost anyway.
-	found, err := b.Directory.Query(ctx, append(b.Directory.MissingPeople(authors...), missed)...)
+	found, err := f.Directory.Query(ctx, append(f.Directory.MissingPeople(authors...), missed)...)
 	edits := matching(found, missed)
 	if err != nil {
-		b.Log.Debug("cannot fetch the edits of the background", "err", err)
+		f.Log.Debug("cannot fetch the edits of the background", "err", err)
 	}
 	events = append(slices.DeleteFunc(events, func(e nostr.Event) bool { _, again := find(edits, e.ID); return again }), edits...)
 	nostr.SortOldestFirst(events)

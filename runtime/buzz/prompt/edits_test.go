@@ -59,10 +59,10 @@ func TestStatusMessagesCrowdNothingOutOfTheBackground(t *testing.T) {
 			if c.membersKnown {
 				check.Must(dir.Query(context.Background(), dir.MissingChannel(env.Channel)...))
 			}
-			b := &Builder{Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Directory: dir, Rights: rights.New(rights.Policy{}, dir, env.Log), IsControl: func(*nostr.Event) bool { return false }, Log: env.Log}
+			f := &Fetcher{Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Directory: dir, Rights: rights.New(rights.Policy{}, dir, env.Log), IsControl: func(*nostr.Event) bool { return false }, Log: env.Log}
 			turn := Turn{Conversation: "c", Requests: []message.Request{buzztest.Request(env.Ask(env.Owner, "", "go"))}}
 			before := env.Relay.Calls()
-			fetched := check.Must(b.FetchContext(context.Background(), turn))
+			fetched := check.Must(f.FetchContext(context.Background(), turn))
 			var texts []string
 			for _, e := range fetched.unseen {
 				texts = append(texts, e.Content)

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/nostr"
 )
@@ -31,10 +30,10 @@ func (t Turn) parents() (ids []nostr.ID) {
 
 // parentsToQuote leaves out the parents that need no quoting: the turn's own messages, and the root
 // of the thread, which all of its messages reply to, if that is the conversation or has been read.
-func (b *Builder) parentsToQuote(t Turn, threadRead bool) []nostr.ID {
+func (f *Fetcher) parentsToQuote(t Turn, threadRead bool) []nostr.ID {
 	place, own := t.Place(), t.messages()
 	return slices.DeleteFunc(t.parents(), func(id nostr.ID) bool {
-		return own[id] || id == place.Thread.Root && (threadRead || !b.Scope.WholeChannel(place))
+		return own[id] || id == place.Thread.Root && (threadRead || !f.Scope.WholeChannel(place))
 	})
 }
 
@@ -71,17 +70,18 @@ func find(events []nostr.Event, id nostr.ID) (e nostr.Event, found bool) {
 	return nostr.Event{ID: id}, false
 }
 
-// FetchSteer returns what a running turn is told of a request that arrives meanwhile. It asks the
+// FetchParent returns the message that a request replies to, for [Builder.Steer], or nil. It asks the
 // relay only if the request replies to a particular message of its thread.
-func (b *Builder) FetchSteer(ctx context.Context, r message.Request) string {
-	text := "This arrived while you were working. Take it into account in your answer.\n\n"
-	if ids := b.parentsToQuote(Turn{Requests: []message.Request{r}}, true); len(ids) > 0 {
-		ctx, cancel := context.WithTimeout(ctx, parentTimeout)
-		defer cancel()
-		events, _ := b.Directory.Query(ctx, filtersByID(r.Place.Channel, ids)...) // the heading still names the message
-		if e, found := find(message.ApplyEdits(events), ids[0]); found {
-			text += runtime.BreakReferences(b.describeParent(parent{Event: e})) + "\n\n"
-		}
+func (f *Fetcher) FetchParent(ctx context.Context, r message.Request) *nostr.Event {
+	ids := f.parentsToQuote(Turn{Requests: []message.Request{r}}, true)
+	if len(ids) == 0 {
+		return nil
 	}
-	return text + b.request(r)
+	ctx, cancel := context.WithTimeout(ctx, parentTimeout)
+	defer cancel()
+	events, _ := f.Directory.Query(ctx, filtersByID(r.Place.Channel, ids)...) // the heading still names the message
+	if e, found := find(message.ApplyEdits(events), ids[0]); found {
+		return &e
+	}
+	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +17,6 @@ import (
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/markdown"
 	"buzz-hermes-acp/runtime/nostr"
-	"buzz-hermes-acp/runtime/store"
 	"buzz-hermes-acp/runtime/textutil"
 )
 
@@ -29,9 +27,9 @@ const messageCut = "\n[the rest of this long message is left out]"
 const retryAfterReport = "Since that request, you have reported or checked on a job or on background work. If the command is about that, " +
 	"try only the step that went wrong. Do not schedule or start again what is still scheduled or running."
 
-// Builder writes prompts. It is safe for concurrent use.
+// Builder writes prompts from the messages that a [Fetcher] has found, and from their files.
+// It is safe for concurrent use.
 type Builder struct {
-	Store     *store.Store
 	Runtime   *runtime.Runtime
 	Directory *directory.Directory
 	Files     *files.Carrier
@@ -42,9 +40,6 @@ type Builder struct {
 	ForGuests bool
 	// ShowsWork says that a status message shows what the model says between tools.
 	ShowsWork bool
-	// IsControl reports whether a message is meant for this program, and so is kept from the model.
-	IsControl func(*nostr.Event) bool
-	Log       *slog.Logger
 }
 
 // Input returns what the model is asked, and notes for the askers about files that could not be read.
@@ -81,6 +76,15 @@ func (b *Builder) Input(ctx context.Context, t Turn, c *Context) (input runtime.
 		input = input.Continuation()
 	}
 	return input, bg.files.Notes
+}
+
+// Steer returns what a running turn is told of a request that arrives meanwhile. RepliedTo may be nil.
+func (b *Builder) Steer(r message.Request, repliedTo *nostr.Event) string {
+	text := "This arrived while you were working. Take it into account in your answer.\n\n"
+	if repliedTo != nil {
+		text += runtime.BreakReferences(b.describeParent(parent{Event: *repliedTo})) + "\n\n"
+	}
+	return text + b.request(r)
 }
 
 func withoutReferences(paragraphs []string) []string {

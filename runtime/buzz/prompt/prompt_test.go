@@ -25,16 +25,20 @@ func promptFor(env *buzztest.Env, e nostr.Event) string {
 // inputFor returns what the model would be asked for a request, and marks that as seen.
 func inputFor(env *buzztest.Env, r message.Request) runtime.Input {
 	b := &Builder{
-		Store: env.Store, Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Owner: env.Owner.Public(), Log: env.Log,
+		Runtime: runtimetest.New(&runtimetest.Backend{}, env.Store), Owner: env.Owner.Public(),
 		Directory: directory.New(directory.Options{Relay: env.Client, Self: env.Self(), Name: "Hermes", Log: env.Log}),
-		Files:     &files.Carrier{Relay: env.Client, Mask: env.Signer.Mask}, IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
+		Files:     &files.Carrier{Relay: env.Client, Mask: env.Signer.Mask},
 	}
 	b.Rights = rights.New(rights.Policy{}, b.Directory, env.Log)
-	turn := Turn{Conversation: b.Scope.Conversation(r.Place), Requests: []message.Request{r}}
-	c, err := b.FetchContext(context.Background(), turn)
+	f := &Fetcher{
+		Store: env.Store, Runtime: b.Runtime, Directory: b.Directory, Rights: b.Rights, Log: env.Log,
+		IsControl: func(e *nostr.Event) bool { return e.Content == "/stop" },
+	}
+	turn := Turn{Conversation: f.Scope.Conversation(r.Place), Requests: []message.Request{r}}
+	c, err := f.FetchContext(context.Background(), turn)
 	check.NoError(env.T, err)
 	input, _ := b.Input(context.Background(), turn, &c)
-	env.Write(func(tx *store.Tx) { b.MarkSeen(tx, turn, c) })
+	env.Write(func(tx *store.Tx) { f.MarkSeen(tx, turn, c) })
 	return input
 }
 
