@@ -14,7 +14,7 @@ func (a *Admission) TakeApprovalAnswer(ctx context.Context, e *nostr.Event, dm b
 	if a.approvals == nil {
 		return false, nil
 	}
-	return a.approvals.Take(ctx, e, dm)
+	return a.approvals.Replies.Take(ctx, e, dm)
 }
 
 // takeUnknownCode deals with "approve CODE" or "deny CODE" that [Admission.TakeApprovalAnswer] has left.
@@ -23,5 +23,5 @@ func (a *Admission) takeUnknownCode(ctx context.Context, r message.Request) erro
 	if a.approvals == nil {
 		return a.db.Write(func(tx *store.Tx) { dismissAnswer(tx, id, r) })
 	}
-	return a.approvals.TakeUnknownCode(ctx, id, r)
+	return a.approvals.Replies.TakeUnknownCode(ctx, id, r)
 }

@@ -50,6 +50,9 @@ type Options struct {
 
 // Asker asks the approvers. It is safe for concurrent use.
 type Asker struct {
+	// Replies is to be offered each message before that becomes a request.
+	Replies *ReplyHandler
+
 	opts   Options
 	poller *poll.Poller
 }
@@ -57,17 +60,28 @@ type Asker struct {
 // New returns an asker. It does no I/O. The agent never counts as an approver.
 func New(opts Options) *Asker {
 	opts.Approvers = slices.DeleteFunc(slices.Clone(opts.Approvers), func(k nostr.PubKey) bool { return k == opts.Directory.Self() })
-	return &Asker{opts: opts, poller: poll.New(opts.Store)}
+	poller := poll.New(opts.Store)
+	replies := &ReplyHandler{
+		db: opts.Store, dir: opts.Directory, signer: opts.Signer, outbox: opts.Outbox, rights: opts.Rights, poller: poller,
+		scope: opts.Scope, approvers: opts.Approvers, dismissRequest: opts.Dismiss, place: opts.Place,
+	}
+	return &Asker{Replies: replies, opts: opts, poller: poller}
 }
 
-func (a *Asker) isApprover(key nostr.PubKey) bool { return slices.Contains(a.opts.Approvers, key) }
+func (a *Asker) newBallot(id store.ConversationID, posts []status.Post, seen map[nostr.ID]bool) *ballot {
+	return &ballot{
+		dir: a.opts.Directory, approvers: a.opts.Approvers, poller: a.poller, replies: a.Replies, log: a.opts.Log,
+		id: id, posts: posts, seen: seen,
+	}
+}
 
 // Ask posts a request for the turn that answers some messages, or goes on with the post that an earlier process
 // made for it, and waits for an approver. It then closes the post with what came of the answer. If nobody can be
 // asked, it denies the command and tells the thread why; should even that fail, it returns the sentence as a note.
 func (a *Asker) Ask(ctx context.Context, id store.ConversationID, requests []message.Request, req runtime.Approval) (approved bool, note string) {
 	post, kept := a.keptPost(id, req)
-	b := &ballot{Asker: a, id: id, posts: []status.Post{post}, seen: map[nostr.ID]bool{}, grantor: req.Grantor}
+	b := a.newBallot(id, []status.Post{post}, map[nostr.ID]bool{})
+	b.grantor = req.Grantor
 	because := cmp.Or(req.Refusal, a.cannotAsk(req.Command))
 	if because == "" {
 		because = a.publish(ctx, b, requests, req, kept)

@@ -8,7 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
+	"buzz-hermes-acp/runtime/buzz/outbox"
+	"buzz-hermes-acp/runtime/buzz/poll"
 	"buzz-hermes-acp/runtime/buzz/rights"
 	"buzz-hermes-acp/runtime/buzz/status"
 	"buzz-hermes-acp/runtime/nostr"
@@ -59,17 +62,35 @@ func (m nearMiss) hint() string {
 	return fmt.Sprintf("%s React to the request with ✅ or ❌, or send `approve %s` or `deny %[2]s`.", m.mistake, m.post.Code)
 }
 
+// ReplyHandler keeps the replies to requests for approval from the model, and gives a hint for those that
+// do not count. It approves nothing: an answer that counts only wakes the request's poll. It is safe for concurrent use.
+type ReplyHandler struct {
+	db        *store.Store
+	dir       *directory.Directory
+	signer    *message.Signer
+	outbox    *outbox.Outbox
+	rights    *rights.Checker
+	poller    *poll.Poller
+	scope     message.Scope
+	approvers []nostr.PubKey
+	// dismissRequest and place are [Options.Dismiss] and [Options.Place].
+	dismissRequest func(*store.Tx, store.ConversationID, message.Request)
+	place          func(context.Context, *nostr.Event, message.Place) (message.Place, error)
+}
+
+func (h *ReplyHandler) isApprover(key nostr.PubKey) bool { return slices.Contains(h.approvers, key) }
+
 // Take reports whether a message is an answer to one of our requests for approval, or a near miss. It has
 // then been dealt with, whoever wrote it, and must not become a request.
-func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, err error) {
-	r := readReply(a.opts.Directory, e)
+func (h *ReplyHandler) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, err error) {
+	r := readReply(h.dir, e)
 	if !slices.Contains(nostr.MessageKinds(), e.Kind) || message.WakesNobody(e) || !r.mayAnswer(dm) {
 		return false, nil
 	}
 	var claim store.Claim
 	var post store.PostedApproval
 	var found, standing bool
-	if err := a.opts.Store.Read(func(tx *store.Tx) {
+	if err := h.db.Read(func(tx *store.Tx) {
 		claim = store.ClaimsIn(tx).Get(e.ID)
 		post, found = findPost(tx, r)
 		standing = found && post.ClosedDate == 0 && !Pending(tx, post.Conversation)
@@ -81,58 +102,79 @@ func (a *Asker) Take(ctx context.Context, e *nostr.Event, dm bool) (taken bool, 
 	}
 	// A [Standing] request stays open while people talk with the model, and a bare yes is then meant for that.
 	if standing && !r.isAbout(post) && len(r.codes()) == 0 {
-		if said, err := a.fetchModelPosts(ctx, post, post.Date); len(said) > 0 || err != nil {
+		if said, err := h.fetchModelPosts(ctx, post, post.Date); len(said) > 0 || err != nil {
 			return false, err
 		}
 	}
 	miss := nearMiss{event: e, post: post}
-	if miss.place, err = a.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
+	if miss.place, err = h.hintPlace(ctx, e.PubKey, message.ReplyPlace(e, dm)); err != nil {
 		return false, err
 	}
-	if miss.place, err = a.opts.Place(ctx, e, miss.place); err != nil {
+	if miss.place, err = h.place(ctx, e, miss.place); err != nil {
 		return false, err
 	}
-	if theirs, err := a.isForGuestsModel(r, miss); theirs || err != nil {
+	if theirs, err := h.isForGuestsModel(r, miss); theirs || err != nil {
 		return false, err
 	}
 	_, decides := r.decision(post)
 	_, hasCode := ParseDecision(r.text)
 	switch {
 	case !r.isAbout(post) && len(r.codes()) > 0:
-		return true, a.takeStrayCode(ctx, r, miss)
+		return true, h.takeStrayCode(ctx, r, miss)
 	case post.ClosedDate != 0:
 		miss.mistake = tooLate
-		return a.takeLate(ctx, r, miss)
-	case !a.isApprover(e.PubKey):
+		return h.takeLate(ctx, r, miss)
+	case !h.isApprover(e.PubKey):
 		miss.mistake = notApprover
 	case decides: // the process that asked reads it from the relay, where it is signed
-		defer a.poller.Wake(post.Conversation)
+		defer h.poller.Wake(post.Conversation)
 	case hasCode && !r.isAbout(post) && !soundsLikeAnswer(r.text):
 		miss.mistake = wrongCode
 	default:
 		miss.mistake = notOnRequest
 	}
-	return true, a.dismiss(ctx, miss)
+	return true, h.dismiss(ctx, miss)
+}
+
+// takeResponse is [ReplyHandler.Take] for a response that a ballot has read, since the harness forwards no reactions and few messages.
+func (h *ReplyHandler) takeResponse(ctx context.Context, post store.PostedApproval, place message.Place, r poll.Response, v vote) error {
+	if r.Emoji == "" {
+		_, err := h.Take(ctx, r.Event, place.DM)
+		return err
+	}
+	miss := nearMiss{mistake: unknownReaction, event: r.Event, post: post}
+	_, decides := parseReaction(r.Emoji)
+	switch {
+	case v.by != "", !h.isApprover(r.PubKey) && !decides:
+		return nil
+	case !h.isApprover(r.PubKey):
+		miss.mistake = notApprover
+	}
+	var err error
+	if miss.place, err = h.hintPlace(ctx, r.PubKey, place); err != nil {
+		return err
+	}
+	return h.dismiss(ctx, miss)
 }
 
 // hintPlace returns a place as the guests' if the person to be answered there is neither an approver nor a member.
-func (a *Asker) hintPlace(ctx context.Context, person nostr.PubKey, p message.Place) (message.Place, error) {
-	if a.isApprover(person) {
+func (h *ReplyHandler) hintPlace(ctx context.Context, person nostr.PubKey, p message.Place) (message.Place, error) {
+	if h.isApprover(person) {
 		return p, nil
 	}
-	tier, err := a.opts.Rights.Tier(ctx, rights.Request{Askers: []nostr.PubKey{person}, Channel: p.Channel, DM: p.DM})
+	tier, err := h.rights.Tier(ctx, rights.Request{Askers: []nostr.PubKey{person}, Channel: p.Channel, DM: p.DM})
 	p.Guest = tier != rights.Member
 	return p, err
 }
 
 // isForGuestsModel reports whether a bare yes or no comes from a guest who has a conversation in the same
 // thread. It is then much likelier to be meant for that than for a member's request.
-func (a *Asker) isForGuestsModel(r reply, miss nearMiss) (talking bool, err error) {
+func (h *ReplyHandler) isForGuestsModel(r reply, miss nearMiss) (talking bool, err error) {
 	if !miss.place.Guest || r.isAbout(miss.post) || len(r.codes()) > 0 {
 		return false, nil
 	}
-	id := a.opts.Scope.Conversation(miss.place)
-	err = a.opts.Store.Read(func(tx *store.Tx) {
+	id := h.scope.Conversation(miss.place)
+	err = h.db.Read(func(tx *store.Tx) {
 		conversation, _ := store.ConversationsIn(tx).Get(id)
 		talking = conversation.ReadDate != 0 || store.ClaimsIn(tx).HasOpen(id)
 	})
@@ -140,9 +182,9 @@ func (a *Asker) isForGuestsModel(r reply, miss nearMiss) (talking bool, err erro
 }
 
 // TakeUnknownCode deals with "approve CODE" or "deny CODE" that is sent to the agent, and is near none of its requests.
-func (a *Asker) TakeUnknownCode(ctx context.Context, id store.ConversationID, r message.Request) error {
+func (h *ReplyHandler) TakeUnknownCode(ctx context.Context, id store.ConversationID, r message.Request) error {
 	miss := nearMiss{event: &r.Event, place: r.Place, post: store.PostedApproval{Conversation: id}}
-	return a.takeStrayCode(ctx, readReply(a.opts.Directory, &r.Event), miss)
+	return h.takeStrayCode(ctx, readReply(h.dir, &r.Event), miss)
 }
 
 // findPost returns the post that a message is about, or else the first that it may be about.
@@ -168,30 +210,30 @@ func findPost(tx *store.Tx, r reply) (store.PostedApproval, bool) {
 }
 
 // takeStrayCode deals with a code that is none of ours. If it is another agent's, there is nothing to say.
-func (a *Asker) takeStrayCode(ctx context.Context, r reply, miss nearMiss) error {
-	recent, _ := a.fetchRecent(ctx, nostr.Filter{Channels: []nostr.ChannelID{r.Channel()}}) // at worst the hint is not needed
+func (h *ReplyHandler) takeStrayCode(ctx context.Context, r reply, miss nearMiss) error {
+	recent, _ := h.fetchRecent(ctx, nostr.Filter{Channels: []nostr.ChannelID{r.Channel()}}) // at worst the hint is not needed
 	isTheirs := func(e nostr.Event) bool {
-		return e.PubKey != a.opts.Directory.Self() && e.Tags.Has("notice", noticePurpose) &&
+		return e.PubKey != h.dir.Self() && e.Tags.Has("notice", noticePurpose) &&
 			slices.ContainsFunc(r.codes(), func(code string) bool { return strings.Contains(e.Content, code) })
 	}
 	switch {
 	case slices.ContainsFunc(recent, isTheirs):
-	case a.isApprover(r.PubKey):
+	case h.isApprover(r.PubKey):
 		miss.mistake = wrongCode
 	default:
 		miss.mistake = notApprover
 	}
-	return a.dismiss(ctx, miss)
+	return h.dismiss(ctx, miss)
 }
 
 // takeLate deals with a message near a closed request, unless it may well be an answer to the model.
-func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken bool, err error) {
+func (h *ReplyHandler) takeLate(ctx context.Context, r reply, miss nearMiss) (taken bool, err error) {
 	post, window := miss.post, lateInThread
 	if post.Copy {
 		window = lateInCopy
 	}
 	var hinted, granted bool
-	if err := a.opts.Store.Read(func(tx *store.Tx) {
+	if err := h.db.Read(func(tx *store.Tx) {
 		hinted, granted = store.ApprovalHintsIn(tx).Has(miss.key()), len(store.GrantsOf(tx, post.Conversation).All()) > 0
 	}); err != nil {
 		return false, err
@@ -210,7 +252,7 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 		if post.Copy {
 			since = post.Date
 		}
-		if said, err = a.fetchModelPosts(ctx, post, since); err != nil {
+		if said, err = h.fetchModelPosts(ctx, post, since); err != nil {
 			return false, err
 		}
 	}
@@ -222,35 +264,35 @@ func (a *Asker) takeLate(ctx context.Context, r reply, miss nearMiss) (taken boo
 	if len(said) > 0 && hinted { // whoever says it again after the hint means the model
 		return false, nil
 	}
-	return true, a.dismiss(ctx, miss)
+	return true, h.dismiss(ctx, miss)
 }
 
 // fetchModelPosts returns what the model has said since a date, in a post's thread or direct message.
-func (a *Asker) fetchModelPosts(ctx context.Context, post store.PostedApproval, since nostr.Timestamp) ([]nostr.Event, error) {
-	said, err := a.fetchRecent(ctx, nostr.Filter{Authors: []nostr.PubKey{a.opts.Directory.Self()}, Channels: []nostr.ChannelID{post.Channel}, Since: since})
+func (h *ReplyHandler) fetchModelPosts(ctx context.Context, post store.PostedApproval, since nostr.Timestamp) ([]nostr.Event, error) {
+	said, err := h.fetchRecent(ctx, nostr.Filter{Authors: []nostr.PubKey{h.dir.Self()}, Channels: []nostr.ChannelID{post.Channel}, Since: since})
 	return slices.DeleteFunc(said, func(e nostr.Event) bool { return message.IsNotice(&e) || !post.DM && e.Thread().Root != post.Thread }), err
 }
 
-func (a *Asker) fetchRecent(ctx context.Context, f nostr.Filter) ([]nostr.Event, error) {
+func (h *ReplyHandler) fetchRecent(ctx context.Context, f nostr.Filter) ([]nostr.Event, error) {
 	f.Kinds, f.Limit = nostr.MessageKinds(), recentMessages
-	return a.opts.Directory.Query(ctx, f)
+	return h.dir.Query(ctx, f)
 }
 
 // dismiss keeps a message from becoming a request, and queues its hint. Programs get none, since they might answer it.
-func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
-	dir, e, id := a.opts.Directory, miss.event, miss.post.Conversation
+func (h *ReplyHandler) dismiss(ctx context.Context, miss nearMiss) error {
+	e, id := miss.event, miss.post.Conversation
 	if miss.place.Guest { // so that no member's answer waits behind the hint
-		id = a.opts.Scope.Conversation(miss.place)
+		id = h.scope.Conversation(miss.place)
 	}
 	if miss.mistake != "" {
-		dir.LoadProfiles(ctx, e.PubKey)
+		h.dir.LoadProfiles(ctx, e.PubKey)
 	}
-	needsHint := miss.mistake != "" && !dir.ByAgent(e) && !dir.IsAgent(e.PubKey, miss.place.Channel)
-	return a.opts.Store.Write(func(tx *store.Tx) {
+	needsHint := miss.mistake != "" && !h.dir.ByAgent(e) && !h.dir.IsAgent(e.PubKey, miss.place.Channel)
+	return h.db.Write(func(tx *store.Tx) {
 		if store.ClaimsIn(tx).State(e.ID) != store.Unclaimed {
 			return
 		}
-		a.opts.Dismiss(tx, id, message.Request{ID: e.ID, Place: miss.place})
+		h.dismissRequest(tx, id, message.Request{ID: e.ID, Place: miss.place})
 		outsiders := store.CounterIn(tx, store.OutsiderHints)
 		spent := miss.place.Guest && outsiders.Since("", time.Now().Add(-store.CounterLife)).N >= outsiderHintsADay
 		if !needsHint || spent || store.ApprovalHintsIn(tx).Has(miss.key()) {
@@ -260,6 +302,6 @@ func (a *Asker) dismiss(ctx context.Context, miss nearMiss) error {
 		if miss.place.Guest {
 			outsiders.Add(e.ID, e.PubKey)
 		}
-		a.enqueueNotice(tx, id, message.Notice("hint", miss.place, miss.hint(), e.PubKey))
+		h.outbox.Enqueue(tx, id, h.signer.SignDraft(message.Notice("hint", miss.place, miss.hint(), e.PubKey)))
 	})
 }

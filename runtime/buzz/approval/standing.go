@@ -130,7 +130,7 @@ func (s *StandingAsker) Arrival(ctx context.Context, id store.ConversationID, r 
 }
 
 func (s *StandingAsker) ballot(id store.ConversationID, r Standing) *ballot {
-	return &ballot{Asker: s.asker, id: id, posts: r.Posts, seen: s.seen[id]}
+	return s.asker.newBallot(id, r.Posts, s.seen[id])
 }
 
 // Answers looks for the answers to all open requests that have arrived, in one call to the relay.

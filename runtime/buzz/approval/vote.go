@@ -2,9 +2,11 @@ package approval
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 
 	"buzz-hermes-acp/runtime"
+	"buzz-hermes-acp/runtime/buzz/directory"
 	"buzz-hermes-acp/runtime/buzz/message"
 	"buzz-hermes-acp/runtime/buzz/poll"
 	"buzz-hermes-acp/runtime/buzz/status"
@@ -21,7 +23,12 @@ type vote struct {
 
 // ballot reads the responses to one request.
 type ballot struct {
-	*Asker
+	dir       *directory.Directory
+	approvers []nostr.PubKey
+	poller    *poll.Poller
+	replies   *ReplyHandler
+	log       *slog.Logger
+
 	id    store.ConversationID
 	posts []status.Post // the request, and then its copies
 	seen  map[nostr.ID]bool
@@ -36,7 +43,7 @@ func (b *ballot) await(ctx context.Context) (v vote) {
 		return v.by != ""
 	})
 	if v.by != "" {
-		b.opts.Log.Info("approval decided", "by", v.by, "approved", v.Approve, "request", b.posts[0].Event.ID)
+		b.log.Info("approval decided", "by", v.by, "approved", v.Approve, "request", b.posts[0].Event.ID)
 	}
 	return v
 }
@@ -44,9 +51,9 @@ func (b *ballot) await(ctx context.Context) (v vote) {
 // filters has the approvers' responses apart from the others', so that those cannot crowd them out.
 func (b *ballot) filters() []nostr.Filter {
 	request := &b.posts[0].Event
-	filters := b.opts.Directory.MissingPeople(append(slices.Clip(b.opts.Approvers), b.opts.Directory.Self())...)
+	filters := b.dir.MissingPeople(append(slices.Clip(b.approvers), b.dir.Self())...)
 	for _, p := range b.posts {
-		filters = append(filters, poll.Filters(&p.Event, b.opts.Approvers, p.Event.CreatedAt-message.ClockSlack)...)
+		filters = append(filters, poll.Filters(&p.Event, b.approvers, p.Event.CreatedAt-message.ClockSlack)...)
 	}
 	return append(filters, poll.BystanderFilters(request)...)
 }
@@ -54,9 +61,9 @@ func (b *ballot) filters() []nostr.Filter {
 // fetch returns the answer that the relay has. If there is none, a grant that was given on another request counts as a yes.
 func (b *ballot) fetch(ctx context.Context) vote {
 	granted := b.grant() // read before the query, so that the query finds any no that came before the grant
-	events, err := b.opts.Directory.Query(ctx, b.filters()...)
+	events, err := b.dir.Query(ctx, b.filters()...)
 	if err != nil {
-		b.opts.Log.Debug("cannot look for an approval", "err", err)
+		b.log.Debug("cannot look for an approval", "err", err)
 	}
 	first := b.count(ctx, events)
 	if first.by == "" && err == nil {
@@ -72,7 +79,7 @@ func (b *ballot) count(ctx context.Context, events []nostr.Event) (first vote) {
 		for _, p := range b.posts {
 			r, responds := poll.ResponseTo(&p.Event, &events[i])
 			// An approver may be an agent, whose answers to guests say what those like.
-			if !responds || r.PubKey == b.opts.Directory.Self() || message.IsForGuest(r.Event) {
+			if !responds || r.PubKey == b.dir.Self() || message.IsForGuest(r.Event) {
 				continue
 			}
 			v := b.read(p, r)
@@ -80,7 +87,7 @@ func (b *ballot) count(ctx context.Context, events []nostr.Event) (first vote) {
 				first = v
 			}
 			if !b.seen[r.ID] && (v.by != "" || r.CreatedAt >= p.Event.CreatedAt || r.Emoji != "") {
-				b.seen[r.ID] = b.take(ctx, p, r, v) == nil
+				b.seen[r.ID] = b.replies.takeResponse(ctx, b.posted(p), p.Place, r, v) == nil
 			}
 		}
 	}
@@ -107,36 +114,15 @@ func (b *ballot) read(p status.Post, r poll.Response) vote {
 		v.Decision, decides = parseReaction(r.Emoji)
 	} else {
 		v.how = runtime.ByReply
-		v.Decision, decides = readReply(b.opts.Directory, r.Event).decision(b.posted(p))
+		v.Decision, decides = readReply(b.dir, r.Event).decision(b.posted(p))
 	}
-	if !decides || !b.isApprover(r.PubKey) {
+	if !decides || !slices.Contains(b.approvers, r.PubKey) {
 		return vote{}
 	}
 	if b.posted(p).Copy {
 		v.how = runtime.ByDirectMessage
 	}
 	return v
-}
-
-// take does for a response what [Asker.Take] does, since the harness forwards no reactions and few messages.
-func (b *ballot) take(ctx context.Context, p status.Post, r poll.Response, v vote) error {
-	if r.Emoji == "" {
-		_, err := b.Take(ctx, r.Event, p.Place.DM)
-		return err
-	}
-	miss := nearMiss{mistake: unknownReaction, event: r.Event, post: b.posted(p)}
-	_, decides := parseReaction(r.Emoji)
-	switch {
-	case v.by != "", !b.isApprover(r.PubKey) && !decides:
-		return nil
-	case !b.isApprover(r.PubKey):
-		miss.mistake = notApprover
-	}
-	var err error
-	if miss.place, err = b.hintPlace(ctx, r.PubKey, p.Place); err != nil {
-		return err
-	}
-	return b.dismiss(ctx, miss)
 }
 
 func (b *ballot) posted(p status.Post) store.PostedApproval {
