@@ -60,7 +60,7 @@ func (s *server) prompt(r *request, params promptParams) (any, error) {
 }
 
 func (s *server) cancel(_ *request, p sessionRef) (empty, error) {
-	if open, ok := s.sessions.open.Peek(p.SessionID); ok {
+	if open, ok := s.sessions.peek(p.SessionID); ok {
 		open.queue.cancel(open.queue.unfinished())
 	}
 	return empty{}, nil

@@ -4,8 +4,8 @@
 // six parts, each in the files that begin with its name:
 //
 //   - conn reads and writes JSON-RPC lines, and handles them in the order they were sent.
-//   - server routes requests, and keeps the table of open sessions.
-//   - session holds one session's configuration, and queues its prompts.
+//   - server routes requests, and handles them.
+//   - session holds one session's configuration and queues its prompts. A table holds the open ones.
 //   - prompt reads one session/prompt request, and runs its turn.
 //   - update turns the turn's events into session/update notifications.
 //   - dialect holds all that differs between protocol versions and between kinds of client.
@@ -144,7 +144,7 @@ func Serve(ctx context.Context, in io.Reader, out io.Writer, opts Options) error
 			await(context.Background(), drained, abandonTimeout)
 		}
 	}
-	s.closeSessions()
+	s.sessions.closeAll(s.options().Log)
 	select {
 	case err := <-readErr:
 		return err

@@ -22,7 +22,7 @@ func (s *server) reload() {
 		return
 	}
 	s.use(*fresh)
-	for _, open := range s.sessions.open.Values() {
+	for _, open := range s.sessions.all() {
 		open.moveTo(fresh.Runtime)
 	}
 }

@@ -16,14 +16,28 @@ type sessionResult struct {
 	choices
 }
 
+// find returns an open session, reopening one that was evicted.
+func (s *server) find(r *request, id runtime.ConversationID) (*session, error) {
+	open, inStore, err := s.sessions.find(r, id)
+	if !inStore {
+		return open, err
+	}
+	rt := s.options().Runtime
+	stored, err := rt.Sessions.Stored(id)
+	if err != nil {
+		return nil, err
+	}
+	return s.install(r, sessionConfig{inner: stored, rt: rt}, sessionParams{Cwd: stored.Cwd()})
+}
+
 // newSession neither opens the store nor creates anything on the backend.
 func (s *server) newSession(r *request, p sessionParams) (sessionResult, error) {
-	instructions, err := s.instructions(p)
+	instructions, err := p.instructions(s.dialect)
 	err = cmp.Or(err, p.checkServers(), checkChosenID(p.Meta.SessionID))
 	if err != nil {
 		return sessionResult{}, err
 	}
-	if s.sessions.open.Contains(p.Meta.SessionID) {
+	if _, isOpen := s.sessions.peek(p.Meta.SessionID); isOpen {
 		return sessionResult{}, rpcError(codeInvalidParams, "The session %q is already open.", p.Meta.SessionID)
 	}
 	if err := s.authenticate(r.ctx); err != nil {
@@ -76,7 +90,7 @@ func (s *server) resumeSession(r *request, p sessionParams) (sessionResult, erro
 
 // reopen returns an open or a stored session, which keeps its system prompt unless p has another.
 func (s *server) reopen(r *request, p sessionParams) (sessionConfig, error) {
-	instructions, err := s.instructions(p)
+	instructions, err := p.instructions(s.dialect)
 	err = cmp.Or(err, p.checkServers())
 	if err != nil {
 		return sessionConfig{}, err
@@ -135,7 +149,7 @@ func (s *server) closeSession(r *request, p sessionRef) (empty, error) {
 		return empty{}, err
 	}
 	err = open.save()
-	s.remove(r, open)
+	s.sessions.remove(r, open)
 	return empty{}, err
 }
 
@@ -143,29 +157,17 @@ func (s *server) deleteSession(r *request, p sessionRef) (empty, error) {
 	if p.SessionID == "" {
 		return empty{}, errNoSessionID()
 	}
-	s.sessions.evicted.Remove(p.SessionID)
+	s.sessions.forgetEvicted(p.SessionID)
 	rt := s.options().Runtime
-	if open, ok := s.sessions.open.Peek(p.SessionID); ok {
+	if open, ok := s.sessions.peek(p.SessionID); ok {
 		rt = open.config().rt
-		s.remove(r, open)
+		s.sessions.remove(r, open)
 	}
 	r.releaseSoon()
 	if !s.dialect.storesSessions() {
 		return empty{}, rt.Sessions.DeleteStored(r.ctx, p.SessionID)
 	}
 	return empty{}, rt.Sessions.Delete(r.ctx, p.SessionID)
-}
-
-// remove takes a session out of the table, and returns when its prompts have been answered.
-func (s *server) remove(r *request, open *session) {
-	s.sessions.open.Remove(open.id())
-	cancelled := open.queue.unfinished()
-	open.queue.cancel(cancelled)
-	r.releaseSoon()
-	for _, ticket := range cancelled {
-		<-ticket.left
-	}
-	r.afterReply(open.stopMCP)
 }
 
 func errNoSessionID() error { return rpcError(codeInvalidParams, "params.sessionId is missing.") }

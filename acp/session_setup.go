@@ -55,7 +55,7 @@ type namedValue struct {
 }
 
 // instructions returns what the model should see of the client's system prompts.
-func (s *server) instructions(p sessionParams) (string, error) {
+func (p sessionParams) instructions(d dialect) (string, error) {
 	var texts []string
 	for _, raw := range []json.RawMessage{p.SystemPrompt, p.Meta.SystemPrompt} {
 		switch prompt := gjson.ParseBytes(raw); {
@@ -75,7 +75,7 @@ func (s *server) instructions(p sessionParams) (string, error) {
 			return "", rpcError(codeInvalidParams, `A system prompt is a string, {"append":…} or {"mode":"append","content":[…]}. The agent's own cannot be overridden.`)
 		}
 	}
-	return s.dialect.instructions(strings.Join(texts, "\n\n")), nil
+	return d.instructions(strings.Join(texts, "\n\n")), nil
 }
 
 func (p sessionParams) checkServers() error {
@@ -97,9 +97,9 @@ func checkChosenID(id runtime.ConversationID) error {
 // The caller sets fresh.inner and fresh.rt, and install fills in the rest.
 func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*session, error) {
 	id := fresh.inner.ID()
-	open, ok := s.sessions.open.Get(id)
+	open, ok := s.sessions.get(id)
 	if !ok {
-		if err := s.makeRoom(r); err != nil {
+		if err := s.sessions.makeRoom(r); err != nil {
 			return nil, err
 		}
 		open = &session{server: s, dialect: s.dialect, promptIDs: newCache[[sha256.Size]byte, string](maxIdempotencyKeys)}
@@ -111,7 +111,7 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 	if p.Cwd != "" && (fresh.project == nil || fresh.project.Root() != p.Cwd) {
 		fresh.project = open.openProject(id, p.Cwd)
 	}
-	servers, unused := s.usableServers(p)
+	servers, unused := s.options().usableServers(p)
 	if len(servers) > 0 {
 		fresh.tools, fresh.stopMCP = s.options().StartMCP(servers)
 	}
@@ -121,7 +121,7 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 		if hinted.Swap(true) {
 			return nil
 		}
-		return s.hints(unused)
+		return s.options().hints(unused)
 	}
 
 	open.mu.Lock()
@@ -130,15 +130,14 @@ func (s *server) install(r *request, fresh sessionConfig, p sessionParams) (*ses
 	}
 	open.current = fresh
 	open.mu.Unlock()
-	s.sessions.open.Add(id, open)
-	s.sessions.evicted.Remove(id)
+	s.sessions.add(id, open)
 	return open, nil
 }
 
 // usableServers returns the MCP servers that we can start, and the names of the others.
-func (s *server) usableServers(p sessionParams) (usable []tools.Server, unused []string) {
+func (o *Options) usableServers(p sessionParams) (usable []tools.Server, unused []string) {
 	for _, m := range p.MCPServers {
-		if !s.options().startsMCP() || m.Command == "" {
+		if !o.startsMCP() || m.Command == "" {
 			unused = append(unused, m.Name)
 			continue
 		}
@@ -151,9 +150,9 @@ func (s *server) usableServers(p sessionParams) (usable []tools.Server, unused [
 	return usable, unused
 }
 
-func (s *server) hints(unusedServers []string) (hints []string) {
+func (o *Options) hints(unusedServers []string) (hints []string) {
 	why := "Only stdio servers can be started, and only by an agent on your own machine."
-	if s.options().RemoteTools {
+	if o.RemoteTools {
 		why = "Hermes takes its tools from its own configuration."
 	}
 	if len(unusedServers) > 0 {
@@ -170,7 +169,7 @@ func (s *session) sendCommandsSoon(r *request) {
 		case <-time.After(commandsDelay):
 		case <-s.server.conn.reading.Done():
 		}
-		if open, _ := s.server.sessions.open.Peek(s.id()); open == s {
+		if open, _ := s.server.sessions.peek(s.id()); open == s {
 			send()
 			s.refreshCommands()
 		}

@@ -63,7 +63,7 @@ func usageUpdate(fill runtime.ContextFill) update.Update {
 func (s *session) refreshStatus(ctx context.Context) {
 	s.refreshing.Lock()
 	defer s.refreshing.Unlock()
-	if open, _ := s.server.sessions.open.Peek(s.id()); open != s || !s.dialect.interactive() {
+	if open, _ := s.server.sessions.peek(s.id()); open != s || !s.dialect.interactive() {
 		return
 	}
 	status, err := s.config().inner.Refresh(ctx)
