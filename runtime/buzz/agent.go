@@ -228,7 +228,7 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 	in := &intake{admission: a.Admission}
 	p.wake = func() { in.scheduler.wake() }
 	in.parts, in.turns = p, &runner{
-		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log), maxWait: opts.MaxWait,
+		parts: p, hops: limiter, checkBackend: opts.CheckBackend, outage: newOutage(p.log),
 		hearsDeletions: opts.HearsDeletions, review: reviewer{a.router}.reviewRequests,
 	}
 	in.turns.posting = postingCheck{parts: &in.parts}
@@ -238,6 +238,9 @@ func (a *Agent) newIntake(p parts, limiter *hops.Limiter, opts Options) *intake 
 	in.scheduler = newScheduler(p.db, p.rt, in.turns.outage, in.turns.runNext, p.log)
 	in.scheduler.owns, in.turns.backendTook = p.owns, in.scheduler.backendTook
 	in.turns.isAhead = in.scheduler.isAhead
+	in.turns.waiter = &waiter{
+		db: p.db, sink: p.sink, outage: in.turns.outage, maxWait: opts.MaxWait, owns: p.owns, backendTook: in.scheduler.backendTook, log: p.log,
+	}
 	if !p.forGuests && !opts.UnderHarness && !opts.StreamOnly {
 		in.scheduler.ahead = opts.TurnsAhead
 	}
@@ -283,14 +286,14 @@ func (a *Agent) Run(ctx context.Context, workers int) {
 		start(func() { reviewer{a.router}.run(ctx) })
 	}
 	if guests := in.guests; guests != nil && workers > 0 {
-		start(func() { guests.turns.announceWaits(ctx) })
+		start(func() { guests.turns.waiter.announceWaits(ctx) })
 		start(func() { guests.scheduler.run(ctx, max(workers/membersPerGuest, 1)) })
 	}
 	if a.hires != nil {
 		start(func() { a.hires.Run(ctx) })
 	}
 	start(func() { in.sink.run(ctx) })
-	start(func() { in.turns.announceWaits(ctx) })
+	start(func() { in.turns.waiter.announceWaits(ctx) })
 	start(func() { in.announceCancelled(ctx) })
 	in.scheduler.run(ctx, workers)
 }

@@ -48,7 +48,7 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		end := ending{
 			turn: row, stop: res.Stop, err: failure, lingering: res.Lingering, takeover: t.isTakeover(), forCopies: t.heldAnswer() != nil,
 			usedTools: t.report.usedTools.Load(),
-			overdue:   unavailable && len(r.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
+			overdue:   unavailable && len(r.waiter.overdue(tx, id)) > 0, exiting: ctx.Err() != nil,
 			corrected: len(t.Requests) > 0 && awaitsCorrection(tx, row, t.Place()),
 		}
 		result = end.outcome()
@@ -64,15 +64,15 @@ func (r *runner) finish(ctx context.Context, lease *runtime.Lease, t *activeTurn
 		case paused:
 			requeuePaused(tx, row, res.Unsent, t.report.allNotes())
 		case postponed:
-			r.postpone(tx, t, failure)
+			r.waiter.postpone(tx, t, failure)
 		case answered:
 			a.post(tx)
 			tx.OnCommit(func() { t.emit(runtime.Text(a.text)) })
 		case failed, rejected:
 			r.log.Error("turn failed", "channel", t.channel(), "conversation", id, "err", failure)
-			r.postFailure(tx, t, result, store.ClaimsIn(tx).Held(id), r.explain(failure))
+			postTurnFailure(tx, r.sink, t, result, store.ClaimsIn(tx).Held(id), r.waiter.explain(failure))
 		case shutDown:
-			r.postFailure(tx, t, result, store.ClaimsIn(tx).Held(id), "The work was interrupted because I was shut down. I have not repeated it.")
+			postTurnFailure(tx, r.sink, t, result, store.ClaimsIn(tx).Held(id), "The work was interrupted because I was shut down. I have not repeated it.")
 		case hopLimit:
 			r.postHopLimit(tx, t)
 		}
@@ -99,12 +99,13 @@ func (r *runner) finishAfterStateLoss(tx *store.Tx, t *activeTurn, a answer) {
 	}
 }
 
-func (r *runner) postFailure(tx *store.Tx, t *activeTurn, result outcome, claims []store.Claim, text string) {
+// postTurnFailure tells those who asked, in the thread and in the turn's stream, why some claims get no answer.
+func postTurnFailure(tx *store.Tx, to sink, t *activeTurn, result outcome, claims []store.Claim, text string) {
 	if len(claims) > 0 {
-		r.sink.postFailure(tx, t.Conversation, message.Requests(claims), text, failedWork{attempted: result != rejected, inTurn: true})
+		to.postFailure(tx, t.Conversation, message.Requests(claims), text, failedWork{attempted: result != rejected, inTurn: true})
 		// A notice may be folded into an earlier one, and then a harness would not find it on the relay.
 		var event runtime.Event = runtime.Thought(text)
-		if r.sink.needsPrompt() {
+		if to.needsPrompt() {
 			event = runtime.Text(text)
 		}
 		tx.OnCommit(func() { t.emit(event) })

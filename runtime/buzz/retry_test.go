@@ -32,7 +32,7 @@ func inThread(t *testing.T, test func(*thread)) {
 
 func (th *thread) restart() {
 	th.agent = newAgent(th.env, th.env.OtherProcess(), th.backend)
-	th.agent.intake.turns.maxWait = 2 * time.Minute
+	th.agent.intake.turns.waiter.maxWait = 2 * time.Minute
 	th.stop = start(th.env, th.agent)
 }
 

@@ -30,7 +30,7 @@ type runner struct {
 	hearsDeletions bool         // as in [Options]
 	posting        postingCheck
 	outage         *outage
-	maxWait        time.Duration // as [Options.MaxWait]
+	waiter         *waiter
 	// review is [reviewer.reviewRequests].
 	review func(context.Context, runtime.ConversationID) error
 	// backendTook is [scheduler.backendTook].
@@ -130,10 +130,10 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	if t.isTakeover() { // it may take long, and must not keep other turns waiting meanwhile
 		r.backendTook(t.Conversation)
 		loadRecipients(ctx, r.dir, t.Requests)
-		defer r.endWaitLater(ctx, t)()
+		defer r.waiter.endWaitLater(ctx, t)()
 	}
 	r.log.Info("answering", "channel", t.Place().Channel, "author", t.Last().Event.PubKey, "message", t.Last().ID, "takeover", t.isTakeover())
-	opts.CanWait, opts.Origin = r.maxWait > 0, r.origin(t.Requests)
+	opts.CanWait, opts.Origin = r.waiter.maxWait > 0, r.origin(t.Requests)
 	// Reading the history needs a free thread, so it keeps any other turn from being sent to a full Hermes.
 	opts.NoHistory = r.isAhead(t.Conversation) && t.heldAnswer() == nil && opensConversation(r.scope, t.Requests)
 	if !r.forGuests {
@@ -143,11 +143,11 @@ func (r *runner) run(ctx context.Context, lease *runtime.Lease, t *activeTurn) (
 	opts.Check = func() error { return r.checkResubmission(t) }
 	opts.Started = func(tx *store.Tx) {
 		r.fetcher.MarkSeen(tx, t.Turn, t.context)
-		r.started(tx, t)
+		r.waiter.started(tx, t)
 	}
 	if held := t.heldAnswer(); held != nil {
 		askForCopies(&opts, held, r.checkBackend)
-		opts.Started = func(tx *store.Tx) { r.started(tx, t) }
+		opts.Started = func(tx *store.Tx) { r.waiter.started(tx, t) }
 	}
 	opts.Emit = func(e runtime.Event) {
 		t.report.observe(e)
@@ -180,13 +180,6 @@ func asThought(event runtime.Event) runtime.Event {
 	default:
 		return event
 	}
-}
-
-// started ends the wait of a turn that the backend has.
-func (r *runner) started(tx *store.Tx, t *activeTurn) {
-	endWait(tx, t.Conversation)
-	r.sink.clearWaiting(tx, t.Conversation, t.Place())
-	tx.OnCommit(func() { r.backendTook(t.Conversation) })
 }
 
 // prepare checks that a new turn may run, and writes its prompt.

@@ -62,7 +62,7 @@ func TestWithTheStateLostOnlyAFailureBeforeAnyWorkRunsAgain(t *testing.T) {
 			backend := &runtimetest.Backend{Duration: 10 * time.Second}
 			backend.Down.Store(!started)
 			a := newAgent(env, env.Store, backend)
-			a.intake.turns.maxWait = time.Minute
+			a.intake.turns.waiter.maxWait = time.Minute
 			stop := start(env, a)
 			e := submit(env, a, env.Ask(env.Owner, "", "deploy"))
 			time.Sleep(time.Second)
@@ -87,7 +87,7 @@ func TestWithTheStateLostWorkWhoseFailureWasFoldedDoesNotRunAgain(t *testing.T) 
 	buzztest.Run(t, func(env *buzztest.Env) {
 		backend := &runtimetest.Backend{Duration: 10 * time.Second}
 		a := newAgent(env, env.Store, backend)
-		a.intake.turns.maxWait = time.Minute
+		a.intake.turns.waiter.maxWait = time.Minute
 		stop, root := start(env, a), env.Say(env.Owner, "", "the root")
 		var failed []nostr.Event
 		for range 3 {

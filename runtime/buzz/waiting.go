@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -29,51 +30,71 @@ const (
 	slowestBusyRetry = 15 * time.Second
 )
 
+// waiter keeps one tier's requests waiting for the backend, tells their threads why, and gives up after maxWait.
+type waiter struct {
+	db      *store.Store
+	sink    sink
+	outage  *outage
+	maxWait time.Duration // as [Options.MaxWait]
+	// owns is [parts.owns].
+	owns func(runtime.ConversationID) bool
+	// backendTook is [scheduler.backendTook].
+	backendTook func(runtime.ConversationID)
+	log         *slog.Logger
+}
+
 // overdue returns the open turn's claims that have waited for the backend for as long as they may.
 // Time in the queue counts only if the backend was unavailable meanwhile.
-func (r *runner) overdue(tx *store.Tx, id runtime.ConversationID) []store.Claim {
-	longOutage := r.outage.state().lastedFor(r.maxWait)
+func (w *waiter) overdue(tx *store.Tx, id runtime.ConversationID) []store.Claim {
+	longOutage := w.outage.state().lastedFor(w.maxWait)
 	return slices.DeleteFunc(store.ClaimsIn(tx).Held(id), func(c store.Claim) bool {
-		return time.Since(c.QueuedAt.Time()) < r.maxWait || c.RetryAt == 0 && !longOutage
+		return time.Since(c.QueuedAt.Time()) < w.maxWait || c.RetryAt == 0 && !longOutage
 	})
 }
 
 // postpone puts the requests of a turn that the backend did not take back in the queue, and gives
 // those that are overdue a notice instead.
-func (r *runner) postpone(tx *store.Tx, t *activeTurn, cause error) {
+func (w *waiter) postpone(tx *store.Tx, t *activeTurn, cause error) {
 	id := t.Conversation
 	if t.countedHop {
 		hops.Refund(tx, t.Place().Channel)
 	}
-	if late := r.overdue(tx, id); len(late) > 0 {
-		r.log.Error("gave up waiting for the backend", "channel", t.channel(), "conversation", id, "err", cause)
-		r.postFailure(tx, t, rejected, late, fmt.Sprintf("%s I waited for %s, and nothing was run. Please ask again.", runtime.Explain(cause), inWords(r.maxWait)))
+	if late := w.overdue(tx, id); len(late) > 0 {
+		w.log.Error("gave up waiting for the backend", "channel", t.channel(), "conversation", id, "err", cause)
+		postTurnFailure(tx, w.sink, t, rejected, late, fmt.Sprintf("%s I waited for %s, and nothing was run. Please ask again.", runtime.Explain(cause), inWords(w.maxWait)))
 		releaseRequests(tx, id, func(request nostr.ID) store.ClaimState {
 			if slices.ContainsFunc(late, func(c store.Claim) bool { return c.ID == request }) {
 				return store.Failed
 			}
 			return store.Taken
 		})
-		tx.OnCommit(r.outage.probeNow) // the next conversation may be overdue too
+		tx.OnCommit(w.outage.probeNow) // the next conversation may be overdue too
 	}
 	postponeRequests(tx, id, t.outageBegan, retryTime(tx, t), store.Queued)
 }
 
 // explain gives the notice for a turn that failed, which may be one whose run stayed out of reach for the whole wait.
-func (r *runner) explain(failure error) string {
+func (w *waiter) explain(failure error) string {
 	if !errors.Is(failure, runtime.ErrUnavailable) {
 		return runtime.Explain(failure)
 	}
 	return fmt.Sprintf("%s I waited for %s, and cannot tell how much of the work was done. I have not repeated it.",
-		runtime.Explain(failure), inWords(r.maxWait))
+		runtime.Explain(failure), inWords(w.maxWait))
+}
+
+// started ends the wait of a turn that the backend has.
+func (w *waiter) started(tx *store.Tx, t *activeTurn) {
+	endWait(tx, t.Conversation)
+	w.sink.clearWaiting(tx, t.Conversation, t.Place())
+	tx.OnCommit(func() { w.backendTook(t.Conversation) })
 }
 
 // endWaitLater ends the wait of a turn that is taken over, unless stop is called first. No event says that
 // the backend is serving such a turn again, but one that it cannot serve comes back sooner than this.
-func (r *runner) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) {
+func (w *waiter) endWaitLater(ctx context.Context, t *activeTurn) (stop func()) {
 	return panics.Start(ctx, func(ctx context.Context) {
 		if wait.For(ctx, showWaitingAfter) {
-			_ = r.db.Write(func(tx *store.Tx) { r.started(tx, t) }) // otherwise the wait ends with the turn
+			_ = w.db.Write(func(tx *store.Tx) { w.started(tx, t) }) // otherwise the wait ends with the turn
 		}
 	})
 }
@@ -90,21 +111,21 @@ func retryTime(tx *store.Tx, t *activeTurn) time.Time {
 }
 
 // announceWaits tells each thread that has waited for a while why it does, until ctx ends.
-func (r *runner) announceWaits(ctx context.Context) {
-	wait.Loop(ctx, r.outage.begun, func() time.Duration {
-		down := r.outage.state()
+func (w *waiter) announceWaits(ctx context.Context) {
+	wait.Loop(ctx, w.outage.begun, func() time.Duration {
+		down := w.outage.state()
 		if down.cause == nil {
 			return idlePoll
 		}
 		text := fmt.Sprintf("%s I am waiting for it, for up to %s, so there is no need to ask again. `/stop` cancels.",
-			runtime.Explain(down.cause), inWords(r.maxWait))
+			runtime.Explain(down.cause), inWords(w.maxWait))
 		var untold []store.Claim
-		_ = r.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
+		_ = w.db.Read(func(tx *store.Tx) { // the scheduler reports a store that fails
 			untold = store.BacklogIn(tx).WaitingClaims(store.MillisOf(time.Now().Add(-showWaitingAfter)))
 		})
-		for _, c := range slices.DeleteFunc(untold, func(c store.Claim) bool { return !r.owns(c.Conversation) }) {
-			if err := r.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {
-				r.log.Debug("cannot say that a request waits", "err", err)
+		for _, c := range slices.DeleteFunc(untold, func(c store.Claim) bool { return !w.owns(c.Conversation) }) {
+			if err := w.sink.showWaiting(ctx, c.Conversation, requestOf(c).Place, text); err != nil {
+				w.log.Debug("cannot say that a request waits", "err", err)
 				return showWaitingAfter
 			}
 		}
