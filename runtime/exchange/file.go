@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -152,6 +153,10 @@ func CopyTo(w io.Writer, r io.Reader) (int64, error) {
 func TypeOf(name, claimed string, head []byte) string {
 	sniffed, _, _ := strings.Cut(http.DetectContentType(head), ";")
 	const unknown = "application/octet-stream"
+	// Text can begin as these formats do, as "BMI," does, but it holds no NUL.
+	if slices.Contains([]string{"image/bmp", "audio/mpeg", "font/otf"}, sniffed) && !bytes.Contains(head, []byte{0}) {
+		sniffed = "text/plain"
+	}
 	if sniffed != unknown && sniffed != "text/plain" && sniffed != "application/zip" {
 		return sniffed
 	}
