@@ -68,7 +68,7 @@ func (p *pendingApproval) sendYesByID(asking context.Context) (runtime.Outcome, 
 			p.recordDenial(reasonUndelivered)
 			return runtime.Outcome{Detail: "Hermes did not confirm it, so I took it back."}, nil
 		}
-		return runtime.Outcome{Release: p.awaitOutcome().release}, nil
+		return runtime.Outcome{Release: p.outcomeReader().await(p.approvals.cleanupCtx).release}, nil
 	}
 	return runtime.Outcome{Release: runtime.Released}, nil
 }
@@ -108,7 +108,7 @@ func (p *pendingApproval) decline(because string) runtime.Outcome {
 
 // checkLateNo finds out whether a no that Hermes has taken was applied to a later request, and then says so.
 func (p *pendingApproval) checkLateNo() runtime.Outcome {
-	found := p.awaitOutcome()
+	found := p.outcomeReader().await(p.approvals.cleanupCtx)
 	if !found.timedOut && !errors.Is(p.cause(), errExpired) {
 		return runtime.Outcome{}
 	}

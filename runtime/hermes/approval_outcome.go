@@ -51,7 +51,7 @@ func (p *pendingApproval) withdrawnOutcome(cause error) runtime.Outcome {
 	case errors.Is(cause, errApproved):
 		outcome.Release = runtime.Released
 	case causedBy(cause, errMovedOn, errRunEnded):
-		found := p.awaitOutcome()
+		found := p.outcomeReader().await(p.approvals.cleanupCtx)
 		outcome.Release = found.release
 		if found.timedOut {
 			outcome.Detail = runtime.Explain(errExpired)
@@ -62,26 +62,43 @@ func (p *pendingApproval) withdrawnOutcome(cause error) runtime.Outcome {
 	return outcome
 }
 
-// awaitOutcome is [pendingApproval.readOutcome] for a request that has ended. A result is recorded just after its event.
-func (p *pendingApproval) awaitOutcome() recordedOutcome {
-	ctx, cancel := context.WithTimeout(p.approvals.cleanupCtx, lastReadTimeout)
+// outcomeReader finds in the transcript what became of one request for approval.
+type outcomeReader struct {
+	client  *client
+	session runtime.SessionID
+	at      float64 // when the request was made, by Hermes's clock; 0 if that is not known
+	command string  // as it was shown
+}
+
+func (p *pendingApproval) outcomeReader() outcomeReader {
+	return outcomeReader{client: p.approvals.client, session: p.approvals.session, at: p.request.At, command: p.command}
+}
+
+// await is [outcomeReader.read] for a request that has ended. A result is recorded just after its event.
+func (o outcomeReader) await(ctx context.Context) recordedOutcome {
+	ctx, cancel := context.WithTimeout(ctx, lastReadTimeout)
 	defer cancel()
-	found := p.readOutcome(ctx)
+	found := o.read(ctx)
 	for pause := minReadPause; found.running && pause < time.Second/2 && wait.For(ctx, pause); pause *= 2 {
-		found = p.readOutcome(ctx)
+		found = o.read(ctx)
 	}
 	return found
 }
 
-// readOutcome finds the request's call in the transcript: by its time, or else as the last with its command.
-func (p *pendingApproval) readOutcome(ctx context.Context) recordedOutcome {
-	at := p.request.At
-	enough := func(r row) bool { return r.Role == roleUser || r.Role == roleAssistant && r.At <= at }
-	latest, _ := p.approvals.client.transcript(ctx, p.approvals.session, enough) // without it the outcome is unknown
+// mayBe reports whether the request may come from a call with a command, as [recordedCall.command] gives it.
+func (o outcomeReader) mayBe(command string) bool {
+	// A script can ask about the commands that it runs, and a mask can hide anything.
+	return command == "" || command == o.command || isScript(command) || anyMask().MatchString(o.command)
+}
+
+// read finds the request's call in the transcript: by its time, or else as the last with its command.
+func (o outcomeReader) read(ctx context.Context) recordedOutcome {
+	enough := func(r row) bool { return r.Role == roleUser || r.Role == roleAssistant && r.At <= o.at }
+	latest, _ := o.client.transcript(ctx, o.session, enough) // without it the outcome is unknown
 	calls := timeCalls(latest.rows[max(0, lastIndex(latest.rows, enough)):])
 	own := -1
 	for i, c := range calls {
-		if c.after <= at && p.mayBe(c.command()) || at == 0 && hidesOnlyValues(p.command, c.command()) {
+		if c.after <= o.at && o.mayBe(c.command()) || o.at == 0 && hidesOnlyValues(o.command, c.command()) {
 			own = i
 		}
 	}
@@ -93,7 +110,7 @@ func (p *pendingApproval) readOutcome(ctx context.Context) recordedOutcome {
 	switch {
 	case !c.answered:
 		found.release, found.running = runtime.MaybeReleased, true
-	case isScript(c.command()) && !hidesOnlyValues(p.command, c.command()): // it asked about a command of its own
+	case isScript(c.command()) && !hidesOnlyValues(o.command, c.command()): // it asked about a command of its own
 		found.release = runtime.MaybeReleased
 	case c.ran():
 		found.release = runtime.Released

@@ -13,7 +13,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"buzz-hermes-acp/runtime"
-	"buzz-hermes-acp/runtime/llmapi"
 	"buzz-hermes-acp/runtime/transport"
 )
 
@@ -50,64 +49,41 @@ type Options struct {
 	ContextLength func() int
 	// OwnProfile refuses turns while Hermes ignores the /p/NAME of the URL.
 	OwnProfile bool
-	// Restriction is set for the guests' Hermes.
-	Restriction *Restriction
 }
 
-// Backend is one Hermes server.
+// Backend runs turns on one Hermes server. What its sessions have used is told by [sessionHost],
+// what turns leave behind by [FollowUps], and how the server is set up by [Inspector].
 type Backend struct {
-	endpoint      llmapi.Endpoint
-	client        *client
-	profile       string        // the NAME of a URL that ends in /p/NAME, or ""
+	*connection
+	sessionHost
 	checkInterval time.Duration // the silence after which we check on a run
-	queueTimeout  time.Duration // the wait after which Hermes counts as busy
 	finishTimeout time.Duration // how long an abandoned run may store nothing before it counts as dead
 
 	approvalTimeout approvalTimeout
-	configuredModel func() string // may be nil
-	contextLength   func() int    // may be nil
 	profileGuard    *profileGuard // nil without [Options.OwnProfile]
-	cachedCaps      atomic.Pointer[capabilities]
 	// readsSessions says that the latest read of a history found /api/sessions, which a proxy may leave out.
 	readsSessions atomic.Bool
 	// noReasoning holds the sessions whose last turn had no reasoning, so that it need not be looked for.
 	noReasoning *lru.Cache[modelKey, struct{}]
-
-	// These come from a [Restriction], and are nil without one.
-	inspect  func() *UnsafeError
-	tripwire *tripwire
 }
 
 var _ runtime.Backend = (*Backend)(nil)
 
 // New does no I/O.
 func New(opts Options) *Backend {
-	keepalive := cmp.Or(opts.Keepalive, defaultKeepalive)
-	endpoint := llmapi.Endpoint{
-		Name: "Hermes", URL: trimAPIPath(opts.URL) + "/v1/", Key: opts.Key, HTTP: opts.HTTP, ConnectTimeout: connectTimeout,
-		URLSetting: "BUZZ_HERMES_URL", KeySetting: "BUZZ_HERMES_API_KEY",
-	}
-	log := cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
+	opts.Keepalive = cmp.Or(opts.Keepalive, defaultKeepalive)
+	conn := newConnection(opts)
 	noReasoning, _ := lru.New[modelKey, struct{}](maxNoReasoning) // fails only for a size below one
-	_, profile := SplitProfile(trimAPIPath(opts.URL))
 	b := &Backend{
-		endpoint:      endpoint,
-		profile:       profile,
-		client:        &client{api: endpoint.Client(), log: log, timeout: max(3*keepalive, minTimeout)},
-		checkInterval: min(keepalive, maxCheckInterval),
-		noReasoning:   noReasoning,
-		queueTimeout:  defaultQueueTimeout,
-		finishTimeout: defaultFinishTimeout,
-
+		connection:      conn,
+		sessionHost:     sessionHost{conn: conn, configuredModel: opts.DefaultModel, contextLength: opts.ContextLength},
+		checkInterval:   min(opts.Keepalive, maxCheckInterval),
+		finishTimeout:   defaultFinishTimeout,
 		approvalTimeout: approvalTimeout{configured: opts.ApprovalTimeout},
-		configuredModel: opts.DefaultModel,
-		contextLength:   opts.ContextLength,
+		noReasoning:     noReasoning,
 	}
-	if opts.OwnProfile && b.hasNamedProfile() {
+	if opts.OwnProfile && conn.hasNamedProfile() {
 		b.profileGuard = &profileGuard{}
-	}
-	if opts.Restriction != nil {
-		b.restrict(*opts.Restriction)
 	}
 	return b
 }

@@ -48,16 +48,16 @@ func callSessions[Reply any](ctx context.Context, c *client, method, path string
 	}
 }
 
-// unlessQueued gives a read up with [errBusy] if no reply has begun within the backend's queueTimeout, though
+// unlessQueued gives a read up with [errBusy] if no reply has begun within the connection's queueTimeout, though
 // /health answers. If that is silent too, the read goes on, unless the caller can try again later.
-func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read func(context.Context) (T, error)) (T, error) {
+func unlessQueued[T any](ctx context.Context, conn *connection, canWait bool, read func(context.Context) (T, error)) (T, error) {
 	limited, giveUp := context.WithCancelCause(ctx)
 	defer giveUp(nil)
 	unanswered, answered := context.WithCancel(limited)
 	defer answered()
-	timer := time.AfterFunc(b.queueTimeout, func() {
+	timer := time.AfterFunc(conn.queueTimeout, func() {
 		defer panics.Contain(ctx)
-		if cause := b.reasonToGiveUp(unanswered, canWait); cause != nil {
+		if cause := conn.reasonToGiveUp(unanswered, canWait); cause != nil {
 			giveUp(cause)
 		}
 	})
@@ -70,12 +70,12 @@ func unlessQueued[T any](ctx context.Context, b *Backend, canWait bool, read fun
 }
 
 // reasonToGiveUp returns why a read that has had no reply should be given up, or nil once ctx has ended.
-func (b *Backend) reasonToGiveUp(ctx context.Context, canWait bool) error {
+func (conn *connection) reasonToGiveUp(ctx context.Context, canWait bool) error {
 	for {
-		up := b.client.isUp(ctx)
+		up := conn.client.isUp(ctx)
 		// A Hermes that was blocked, as it is in its first turn, answers the read just after /health.
 		switch {
-		case !wait.For(ctx, b.queueTimeout/10):
+		case !wait.For(ctx, conn.queueTimeout/10):
 			return nil
 		case up:
 			return errBusy

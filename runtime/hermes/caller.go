@@ -28,12 +28,12 @@ const callerWindow = time.Hour
 
 // FindCaller returns who waits for the result of a call of tool. A job counts only if one of its
 // call's arguments is text, so that nobody can pass for a job that happens to be running.
-func (b *Backend) FindCaller(ctx context.Context, tool, text string) (Caller, error) {
+func (i Inspector) FindCaller(ctx context.Context, tool, text string) (Caller, error) {
 	isTool := func(name string) bool { return strings.HasSuffix(name, tool) }
 	callsTool := func(c *recordedCall) bool {
 		return isTool(c.name) || c.name == bridgeTool && holdsString(gjson.Parse(c.args), isTool)
 	}
-	byJob, err := b.client.isPending(ctx, "source=cron&limit=200",
+	byJob, err := i.conn.client.isPending(ctx, "source=cron&limit=200",
 		func(s sessionRecord) bool { return s.Source == "cron" && s.EndedAt == 0 },
 		func(c *recordedCall) bool {
 			return callsTool(c) && holdsString(gjson.Parse(c.args), func(s string) bool { return s == text })
@@ -41,16 +41,16 @@ func (b *Backend) FindCaller(ctx context.Context, tool, text string) (Caller, er
 	if isMissingRoute(err) {
 		return NoCaller, nil
 	} else if err != nil {
-		return NoCaller, b.endpoint.Explain(err)
+		return NoCaller, i.conn.endpoint.Explain(err)
 	} else if byJob {
 		return JobCaller, nil
 	}
 	since := float64(time.Now().Add(-callerWindow).Unix())
-	byTurn, err := b.client.isPending(ctx, "include_children=true&limit=50", func(s sessionRecord) bool { return s.LastActive > since }, callsTool)
+	byTurn, err := i.conn.client.isPending(ctx, "include_children=true&limit=50", func(s sessionRecord) bool { return s.LastActive > since }, callsTool)
 	if byTurn {
 		return TurnCaller, nil
 	}
-	return NoCaller, b.endpoint.Explain(err)
+	return NoCaller, i.conn.endpoint.Explain(err)
 }
 
 // isPending reports whether one of the sessions that a query lists and among accepts has a matching call with no result yet.

@@ -275,7 +275,7 @@ func caseResume(s *caseEnv) {
 }
 
 func caseDiscovery(s *caseEnv) {
-	d, err := s.b.Describe(s.t.Context())
+	d, err := s.b.Inspect().Describe(s.t.Context())
 	if err != nil || d.Version == "" || !d.Approvals {
 		s.t.Errorf("got %+v, %v", d, err)
 	}
@@ -289,7 +289,7 @@ func caseDiscovery(s *caseEnv) {
 	check.Equal(s.t, "an unknown transcript is empty", len(past) == 0 && err == nil, true)
 	check.NoError(s.t, s.b.Forget(s.t.Context(), "never-used"))
 	check.NoError(s.t, s.b.Stop(s.t.Context(), "run_0"))
-	_, err = New(Options{URL: s.target.url, Key: "not-the-right-key"}).Describe(s.t.Context())
+	_, err = New(Options{URL: s.target.url, Key: "not-the-right-key"}).Inspect().Describe(s.t.Context())
 	check.Equal(s.t, "a wrong key is unauthorized", errors.Is(err, runtime.ErrUnauthorized), true)
 }
 

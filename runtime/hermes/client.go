@@ -23,7 +23,7 @@ type client struct {
 	log *slog.Logger
 	// timeout is how long Hermes may give no sign of life before it counts as not answering.
 	timeout time.Duration
-	verify  func(context.Context) error // [Backend.Verify] for the guests' Hermes, and otherwise nil
+	verify  func(context.Context) error // [GuestBackend.Verify] for the guests' Hermes, and otherwise nil
 }
 
 // call makes one request, with a path relative to /v1/, and decodes the JSON object that answers it.

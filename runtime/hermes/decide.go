@@ -185,16 +185,10 @@ func (p *pendingApproval) locate(ctx context.Context) (found observation, err er
 	if len(round) > 0 && !timed {
 		found.position.lastRow = string(round[len(round)-1].ID)
 	}
-	if open := openCommands(round); len(open) > 0 && !slices.ContainsFunc(open, p.mayBe) {
+	if open := openCommands(round); len(open) > 0 && !slices.ContainsFunc(open, p.outcomeReader().mayBe) {
 		return found, errNotWaiting
 	}
 	return found, nil
-}
-
-// mayBe reports whether the request may come from a call with a command, as [recordedCall.command] gives it.
-func (p *pendingApproval) mayBe(command string) bool {
-	// A script can ask about the commands that it runs, and a mask can hide anything.
-	return command == "" || command == p.command || isScript(command) || anyMask().MatchString(p.command)
 }
 
 // confirm is [pendingApproval.locate], and also fails if the run has moved since the person was asked.

@@ -32,11 +32,11 @@ type capabilities struct {
 	durable      bool // sessions and their queues of runs outlive a restart
 }
 
-func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
-	if cached := b.cachedCaps.Load(); cached != nil && time.Since(cached.readAt) < capabilitiesTTL {
+func (conn *connection) capabilities(ctx context.Context) (capabilities, error) {
+	if cached := conn.cachedCaps.Load(); cached != nil && time.Since(cached.readAt) < capabilitiesTTL {
 		return *cached, nil
 	}
-	reply, err := get[capabilitiesReply](ctx, b.client, "capabilities")
+	reply, err := get[capabilitiesReply](ctx, conn.client, "capabilities")
 	if err != nil {
 		return capabilities{}, err
 	}
@@ -55,33 +55,8 @@ func (b *Backend) capabilities(ctx context.Context) (capabilities, error) {
 		modelOptions: features.ModelOptions,
 		durable:      features.UnknownResolution,
 	}
-	b.cachedCaps.Store(&c)
+	conn.cachedCaps.Store(&c)
 	return c, nil
-}
-
-// Description is what a server can do.
-type Description struct {
-	Version                          string
-	Approvals, Steering, Idempotency bool
-	// Questions says that a run can ask a person something. That came with the durable queue of runs.
-	Questions bool
-}
-
-// Describe asks the server afresh, and checks the key: a wrong one wraps [runtime.ErrUnauthorized].
-func (b *Backend) Describe(ctx context.Context) (Description, error) {
-	b.cachedCaps.Store(nil)
-	c, err := b.capabilities(ctx)
-	if err != nil {
-		return Description{}, b.endpoint.Explain(err)
-	}
-	health, err := b.client.health(ctx)
-	return Description{health.Version, c.approvals, c.steering, c.idempotency, c.durable}, b.endpoint.Explain(err)
-}
-
-// PID returns the id of the server's process on its own machine.
-func (b *Backend) PID(ctx context.Context) (int, error) {
-	health, err := b.client.detailedHealth(ctx)
-	return health.PID, b.endpoint.Explain(err)
 }
 
 // Catalog lists the server's own name and its model routes. Where runs take model options it adds

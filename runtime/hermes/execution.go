@@ -46,9 +46,6 @@ type execution struct {
 
 // Run implements [runtime.Backend]. After a detachment its error is [runtime.ErrDetached].
 func (b *Backend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
-	if b.tripwire != nil {
-		return b.runRestricted(ctx, req, obs)
-	}
 	return b.run(ctx, req, obs, nil)
 }
 
@@ -151,7 +148,7 @@ func (e *execution) start(ctx context.Context) (res runtime.Result, err error) {
 func (e *execution) submit(ctx context.Context) (replayed bool, err error) {
 	s := newSubmitter(e)
 	e.run, replayed, err = s.submit(ctx)
-	e.mayBeRunning = e.mayBeRunning || err == nil || s.sender.mayHaveStarted
+	e.turnSetup, e.mayBeRunning = s.turnSetup, e.mayBeRunning || err == nil || s.sender.mayHaveStarted
 	return replayed, err
 }
 

@@ -136,7 +136,7 @@ type outcome struct {
 }
 
 // begin runs a turn in the background. The function that it returns waits for it.
-func begin(ctx context.Context, b *Backend, req runtime.Request, w *recorder) func() outcome {
+func begin(ctx context.Context, b runtime.Backend, req runtime.Request, w *recorder) func() outcome {
 	done := make(chan outcome, 1)
 	go func() {
 		ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("the test hung"))

@@ -88,8 +88,8 @@ func (e *execution) explain(err error) error {
 
 // explainOutage is [llmapi.Endpoint.Explain] with the same message, and it also wraps
 // [runtime.ErrUnavailable] if Hermes is down or busy.
-func (b *Backend) explainOutage(err error) error {
-	explained := b.endpoint.Explain(err)
+func (conn *connection) explainOutage(err error) error {
+	explained := conn.endpoint.Explain(err)
 	if isDown(err) || isBusy(err) {
 		return runtime.Failf(errors.Join(runtime.ErrUnavailable, err), "%s", runtime.Explain(explained))
 	}

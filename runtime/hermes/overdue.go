@@ -23,13 +23,13 @@ const (
 	maxJobPrompt = 32 << 10
 )
 
-// mayNeglectJobs reports whether the backend is a named profile of a Hermes that may not run such a
+// mayNeglectJobs reports whether the URL names a profile of a Hermes that may not run such a
 // profile's jobs. Every Hermes that can steer a run does run them.
-func (b *Backend) mayNeglectJobs(ctx context.Context) (bool, error) {
-	if !b.hasNamedProfile() {
+func (conn *connection) mayNeglectJobs(ctx context.Context) (bool, error) {
+	if !conn.hasNamedProfile() {
 		return false, nil
 	}
-	caps, err := b.capabilities(ctx)
+	caps, err := conn.capabilities(ctx)
 	return err == nil && !caps.steering, err
 }
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -14,21 +16,26 @@ import (
 // ErrNoProfile means that a URL which ends in /p/NAME does not lead to that profile.
 var ErrNoProfile = errors.New("the URL does not lead to its profile")
 
-func (b *Backend) hasNamedProfile() bool { return b.profile != "" && b.profile != "default" }
-
-// CheckProfile checks that the profile in the backend's URL, if it has one, is the profile that answers.
-func (b *Backend) CheckProfile(ctx context.Context) error {
-	if !b.hasNamedProfile() {
-		return nil
+// ignoresPrefix reports whether another profile answers than the one that the URL names. That one may have
+// safe toolsets too, and would still bring its memory. A profile lists its name as its first model. Where the name
+// differs, the prefix is ignored if a profile that cannot exist has the same toolsets.
+func (conn *connection) ignoresPrefix(ctx context.Context) (bool, error) {
+	if conn.profile == "" {
+		return false, nil
 	}
-	ignored, err := b.ignoresPrefix(ctx)
-	switch {
-	case ignored:
-		return runtime.Failf(ErrNoProfile, "Multiplexing is off, so Hermes ignores /p/%s, and its main profile would answer.", b.profile)
-	case llmapi.Status(err) == http.StatusNotFound:
-		return runtime.Failf(ErrNoProfile, "Hermes does not serve the profile %s.", b.profile)
+	models, err := get[modelsReply](ctx, conn.client, "models")
+	if err != nil || len(models.Data) > 0 && strings.EqualFold(models.Data[0].ID, conn.profile) {
+		return false, err
 	}
-	return b.endpoint.Explain(err)
+	others, err := conn.client.toolsets(ctx, "../../no.such.profile/v1/toolsets")
+	if llmapi.Status(err) == http.StatusNotFound {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	own, err := conn.client.toolsets(ctx, "toolsets")
+	return err == nil && slices.Equal(enabledNames(others), enabledNames(own)), err
 }
 
 // profileGuard keeps turns off the main profile, whose memory and approvals are not those of the profile in the URL.
@@ -39,15 +46,15 @@ type profileGuard struct {
 }
 
 // check fails if Hermes is shown to ignore the profile. Any other trouble is left for the turn to meet and explain.
-func (g *profileGuard) check(ctx context.Context, b *Backend, caps capabilities) error {
+func (g *profileGuard) check(ctx context.Context, conn *connection, caps capabilities) error {
 	if passed := g.passed.Load(); passed != nil && passed.Equal(caps.readAt) {
 		return nil
 	}
-	ignored, err := b.ignoresPrefix(ctx)
+	ignored, err := conn.ignoresPrefix(ctx)
 	switch {
 	case ignored:
 		return runtime.Failf(ErrNoProfile, "I take no requests while Hermes ignores my profile %s, since I would use its main profile's memory and approvals. "+
-			"Its owner can %s. To share the main profile on purpose, end my BUZZ_HERMES_URL in /p/default. Then ask again.", b.profile, multiplexFix)
+			"Its owner can %s. To share the main profile on purpose, end my BUZZ_HERMES_URL in /p/default. Then ask again.", conn.profile, multiplexFix)
 	case err == nil:
 		g.passed.Store(&caps.readAt)
 	case isDown(err) || isBusy(err):
@@ -62,6 +69,8 @@ func checkOwnProfile(ctx context.Context, e *execution) error {
 	if guard == nil || e.req.Resubmit {
 		return nil
 	}
-	_, err := fetch(ctx, e.retrier(), func(ctx context.Context) (struct{}, error) { return struct{}{}, guard.check(ctx, e.backend, e.caps) })
+	_, err := fetch(ctx, e.retrier(), func(ctx context.Context) (struct{}, error) {
+		return struct{}{}, guard.check(ctx, e.backend.connection, e.caps)
+	})
 	return err
 }

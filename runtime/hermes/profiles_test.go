@@ -31,7 +31,7 @@ func TestProfilesHaveTheirOwnSessionsAndTools(t *testing.T) {
 		check.Contains(t, prompts[1].ToolResults[0], "Tool 'terminal' does not exist")
 		check.Equal(t, "commands", len(guest.server.Executed()), 0)
 
-		_, err := New(Options{URL: guest.server.URL(), Key: gateway.server.Key(), HTTP: &http.Client{Transport: &http.Transport{}}}).Describe(t.Context())
+		_, err := New(Options{URL: guest.server.URL(), Key: gateway.server.Key(), HTTP: &http.Client{Transport: &http.Transport{}}}).Inspect().Describe(t.Context())
 		if g == hermestest.Classic {
 			check.NoError(t, err)
 		} else {

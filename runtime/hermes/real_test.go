@@ -40,7 +40,7 @@ func TestRealHermesConforms(t *testing.T) {
 			}
 		},
 	}
-	server, err := New(Options{URL: on.url, Key: on.key}).Describe(t.Context())
+	server, err := New(Options{URL: on.url, Key: on.key}).Inspect().Describe(t.Context())
 	check.NoError(t, err)
 	on.interruptsAtShutdown = server.Steering // both came with 0.20
 	conform(t, on)

@@ -19,19 +19,19 @@ var (
 
 // SessionUsage implements [runtime.Reporter]. When Hermes compresses a session it may go on in a new
 // one, which counts from zero, so the records of the whole chain are added up.
-func (b *Backend) SessionUsage(ctx context.Context, session runtime.SessionID) (runtime.SessionUsage, error) {
-	records, err := b.client.sessionChain(ctx, session)
+func (h sessionHost) SessionUsage(ctx context.Context, session runtime.SessionID) (runtime.SessionUsage, error) {
+	records, err := h.conn.client.sessionChain(ctx, session)
 	if isMissingRoute(err) {
 		return runtime.SessionUsage{}, runtime.Failf(err, "Hermes's /api/sessions is not served at BUZZ_HERMES_URL.")
 	} else if err != nil {
-		return runtime.SessionUsage{}, b.endpoint.Explain(err)
+		return runtime.SessionUsage{}, h.conn.endpoint.Explain(err)
 	}
 	return sumUsage(records), nil
 }
 
 // SessionTotal implements [record.Meter].
-func (b *Backend) SessionTotal(ctx context.Context, session runtime.SessionID) (total record.SessionTotal, err error) {
-	records, err := b.client.sessionRecords(ctx, session)
+func (h sessionHost) SessionTotal(ctx context.Context, session runtime.SessionID) (total record.SessionTotal, err error) {
+	records, err := h.conn.client.sessionRecords(ctx, session)
 	if len(records) == 0 {
 		return total, err
 	}
@@ -76,14 +76,14 @@ func (c *client) sessionChain(ctx context.Context, session runtime.SessionID) (r
 }
 
 // RealModel implements [runtime.Reporter].
-func (b *Backend) RealModel(ctx context.Context, session runtime.SessionID, chosen string) (string, error) {
-	models, err := get[modelsReply](ctx, b.client, "models")
+func (h sessionHost) RealModel(ctx context.Context, session runtime.SessionID, chosen string) (string, error) {
+	models, err := get[modelsReply](ctx, h.conn.client, "models")
 	if err != nil || len(models.Data) == 0 {
 		return "", err
 	}
 	profile, routes := models.Data[0], models.Data[1:]
 	if chosen == "" || chosen == profile.ID {
-		return b.defaultModel(ctx, session, routes)
+		return h.defaultModel(ctx, session, routes)
 	}
 	if i := slices.IndexFunc(routes, func(r modelRoute) bool { return r.ID == chosen }); i >= 0 {
 		return routes[i].Root, nil
@@ -94,26 +94,26 @@ func (b *Backend) RealModel(ctx context.Context, session runtime.SessionID, chos
 // defaultModel returns the model that a run reaches if it names none. An old server does not say. If its
 // configuration is out of reach too, it records the model with which each session began: the default,
 // unless the run named a route.
-func (b *Backend) defaultModel(ctx context.Context, session runtime.SessionID, routes []modelRoute) (string, error) {
-	if c, err := b.capabilities(ctx); err == nil && c.modelOptions {
-		options, _ := get[modelOptionsReply](ctx, b.client, "../api/model/options") // the sessions may still tell
+func (h sessionHost) defaultModel(ctx context.Context, session runtime.SessionID, routes []modelRoute) (string, error) {
+	if c, err := h.conn.capabilities(ctx); err == nil && c.modelOptions {
+		options, _ := get[modelOptionsReply](ctx, h.conn.client, "../api/model/options") // the sessions may still tell
 		if options.Model != "" {
 			return options.Model, nil
 		}
 	}
-	if b.configuredModel != nil {
-		if model := b.configuredModel(); model != "" {
+	if h.configuredModel != nil {
+		if model := h.configuredModel(); model != "" {
 			return model, nil
 		}
 	}
-	recent, _ := callSessions[sessionsReply](ctx, b.client, http.MethodGet, "../api/sessions?source=api_server&limit=20")
+	recent, _ := callSessions[sessionsReply](ctx, h.conn.client, http.MethodGet, "../api/sessions?source=api_server&limit=20")
 	byDefault := slices.DeleteFunc(recent.Sessions, func(s sessionRecord) bool {
 		return s.Model == "" || slices.ContainsFunc(routes, func(r modelRoute) bool { return r.Root == s.Model })
 	})
 	if len(byDefault) > 0 {
 		return slices.MaxFunc(byDefault, func(a, b sessionRecord) int { return cmp.Compare(a.StartedAt, b.StartedAt) }).Model, nil
 	}
-	own, err := get[sessionReply](ctx, b.client, sessionPath(session))
+	own, err := get[sessionReply](ctx, h.conn.client, sessionPath(session))
 	if isNotFound(err) {
 		err = nil
 	}

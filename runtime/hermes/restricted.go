@@ -2,7 +2,6 @@ package hermes
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -25,12 +24,48 @@ func safeTools() map[string][]string {
 // IsSafeToolset reports whether the guests' Hermes may have a toolset.
 func IsSafeToolset(name string) bool { return safeTools()[name] != nil }
 
-// Restriction makes a backend the guests' Hermes. See [Backend.Verify].
+// Restriction is what a [GuestBackend] checks beyond the server's API.
 type Restriction struct {
 	// Inspect, if set, looks for what the API does not show. It returns nil if it finds nothing.
 	Inspect func() *UnsafeError
 	// TripFile is written when a run starts a tool outside the safe list. While it exists, Verify fails.
 	TripFile string
+}
+
+// GuestBackend is the Hermes that answers guests. Their text names no file or command to it, and a run that starts an unsafe tool is stopped.
+type GuestBackend struct {
+	*unrestricted
+	inspectFiles func() *UnsafeError // may be nil
+	tripwire     *tripwire
+}
+
+// unrestricted gives the embedded backend a name that other packages cannot reach, so none can go around the restriction.
+type unrestricted = Backend
+
+// NewForGuests does no I/O.
+func NewForGuests(opts Options, r Restriction) *GuestBackend {
+	b := New(opts)
+	g := &GuestBackend{unrestricted: b, inspectFiles: r.Inspect, tripwire: &tripwire{file: r.TripFile, log: b.client.log}}
+	b.endpoint.URLSetting, b.endpoint.KeySetting = "BUZZ_HERMES_GUEST_URL", "BUZZ_HERMES_GUEST_API_KEY"
+	b.client.verify = g.Verify
+	return g
+}
+
+// Run implements [runtime.Backend].
+func (g *GuestBackend) Run(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	req.Input.Text = escapeGuestText(req.Input.Text)
+	res, err := g.run(ctx, req, obs, func(tool string) { g.tripwire.check(tool, stop) })
+	if _, tripped := errors.AsType[*UnsafeError](context.Cause(ctx)); tripped {
+		return runtime.Result{Lingering: res.Lingering}, context.Cause(ctx)
+	}
+	return res, err
+}
+
+// Steer implements [runtime.Backend].
+func (g *GuestBackend) Steer(ctx context.Context, run runtime.RunID, text string) error {
+	return g.unrestricted.Steer(ctx, run, escapeGuestText(text))
 }
 
 // UnsafeError tells the operator why guests get no turns.
@@ -49,21 +84,21 @@ func refusal(cause *UnsafeError) error {
 		"My owner can see why with `doctor`.")
 }
 
-// Verify asks a backend that has a [Restriction] what its model can do, and fails unless that is shown to
+// Verify asks the server what its model can do, and fails unless that is shown to
 // be safe. It caches nothing. If Hermes is down or busy the error wraps [runtime.ErrUnavailable], and
 // otherwise an [*UnsafeError].
-func (b *Backend) Verify(ctx context.Context) error {
-	if tripped := b.tripwire.tripped(); tripped != nil {
+func (g *GuestBackend) Verify(ctx context.Context) error {
+	if tripped := g.tripwire.tripped(); tripped != nil {
 		return refusal(tripped)
 	}
-	unsafe, err := retry.Do(ctx, retryFor(serverErrorTimeout), func() (*UnsafeError, error) { return unlessQueued(ctx, b, true, b.inspectAPI) })
+	unsafe, err := retry.Do(ctx, retryFor(serverErrorTimeout), func() (*UnsafeError, error) { return unlessQueued(ctx, g.connection, true, g.inspectAPI) })
 	switch {
 	case err != nil && (isDown(err) || isBusy(err) || ctx.Err() != nil):
-		return b.explainOutage(err)
+		return g.explainOutage(err)
 	case err != nil:
-		unsafe = b.unproven(err)
-	case unsafe == nil && b.inspect != nil:
-		unsafe = b.inspect()
+		unsafe = g.unproven(err)
+	case unsafe == nil && g.inspectFiles != nil:
+		unsafe = g.inspectFiles()
 	}
 	if unsafe != nil {
 		return refusal(unsafe)
@@ -79,110 +114,32 @@ func (c *client) beforeRepeat(ctx context.Context) error {
 	return c.verify(ctx)
 }
 
-// restrict applies a restriction to a new backend.
-func (b *Backend) restrict(r Restriction) {
-	b.endpoint.URLSetting, b.endpoint.KeySetting = "BUZZ_HERMES_GUEST_URL", "BUZZ_HERMES_GUEST_API_KEY"
-	b.inspect, b.tripwire, b.client.verify = r.Inspect, &tripwire{file: r.TripFile, log: b.client.log}, b.Verify
-}
-
 const multiplexFix = "set `gateway.multiplex_profiles: true` in the main config.yaml of Hermes, and restart it"
 
-func (b *Backend) inspectAPI(ctx context.Context) (*UnsafeError, error) {
-	toolsets, err := b.client.toolsets(ctx, "toolsets")
+func (g *GuestBackend) inspectAPI(ctx context.Context) (*UnsafeError, error) {
+	toolsets, err := g.client.toolsets(ctx, "toolsets")
 	if err != nil {
 		return nil, err
 	}
-	ignored, err := b.ignoresPrefix(ctx)
+	ignored, err := g.ignoresPrefix(ctx)
 	if ignored {
-		return &UnsafeError{"multiplexing is off, so Hermes ignores /p/" + b.profile + " and its main profile would answer", multiplexFix}, nil
+		return &UnsafeError{"multiplexing is off, so Hermes ignores /p/" + g.profile + " and its main profile would answer", multiplexFix}, nil
 	}
 	return checkToolsets(toolsets), err
 }
 
-// ignoresPrefix reports whether another profile answers than the one that the URL names. That one may have
-// safe toolsets too, and would still bring its memory. A profile lists its name as its first model. Where the name
-// differs, the prefix is ignored if a profile that cannot exist has the same toolsets.
-func (b *Backend) ignoresPrefix(ctx context.Context) (bool, error) {
-	if b.profile == "" {
-		return false, nil
-	}
-	models, err := get[modelsReply](ctx, b.client, "models")
-	if err != nil || len(models.Data) > 0 && strings.EqualFold(models.Data[0].ID, b.profile) {
-		return false, err
-	}
-	others, err := b.client.toolsets(ctx, "../../no.such.profile/v1/toolsets")
-	if llmapi.Status(err) == http.StatusNotFound {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	own, err := b.client.toolsets(ctx, "toolsets")
-	return err == nil && slices.Equal(enabledNames(others), enabledNames(own)), err
-}
-
 // unproven explains a reply that does not tell what the model can do.
-func (b *Backend) unproven(err error) *UnsafeError {
+func (g *GuestBackend) unproven(err error) *UnsafeError {
 	switch reply, _ := errors.AsType[*llmapi.StatusError](err); {
 	case reply != nil && reply.Status == http.StatusUnauthorized:
-		return &UnsafeError{"their Hermes refuses the API key", "set " + b.endpoint.KeySetting + " to the API_SERVER_KEY in the profile's own .env"}
+		return &UnsafeError{"their Hermes refuses the API key", "set " + g.endpoint.KeySetting + " to the API_SERVER_KEY in the profile's own .env"}
 	case reply != nil && strings.Contains(reply.Body, noProfileWords):
-		return &UnsafeError{"Hermes does not serve the profile " + b.profile, "make the profile with `init --guests`, or " + multiplexFix}
+		return &UnsafeError{"Hermes does not serve the profile " + g.profile, "make the profile with `init --guests`, or " + multiplexFix}
 	}
 	return &UnsafeError{
 		fmt.Sprintf("their Hermes does not say which tools it has (%v)", err),
-		"see that " + b.endpoint.URLSetting + " leads to a Hermes that answers GET /v1/toolsets and GET /v1/models",
+		"see that " + g.endpoint.URLSetting + " leads to a Hermes that answers GET /v1/toolsets and GET /v1/models",
 	}
-}
-
-// toolset is one entry of the answer to GET /v1/toolsets.
-type toolset struct {
-	Name    string   `json:"name"`
-	Enabled *bool    `json:"enabled"`
-	Tools   []string `json:"tools"`
-}
-
-var errNoToolsets = errors.New("its list of toolsets is empty or malformed")
-
-// toolsets decodes strictly, unlike every other call: whatever a tolerant reader skipped could be the shell.
-func (c *client) toolsets(ctx context.Context, path string) ([]toolset, error) {
-	raw, err := get[json.RawMessage](ctx, c, path)
-	if err != nil {
-		return nil, err
-	}
-	var reply struct {
-		Data []toolset `json:"data"`
-	}
-	incomplete := func(t toolset) bool { return t.Name == "" || t.Enabled == nil }
-	if json.Unmarshal(raw, &reply) != nil || len(reply.Data) == 0 || slices.ContainsFunc(reply.Data, incomplete) {
-		return nil, errNoToolsets
-	}
-	return reply.Data, nil
-}
-
-// Toolsets returns the name of every toolset that the server lists, enabled or not.
-func (b *Backend) Toolsets(ctx context.Context) ([]string, error) {
-	toolsets, err := b.client.toolsets(ctx, "toolsets")
-	var names []string
-	for _, t := range toolsets {
-		names = append(names, t.Name)
-	}
-	return names, b.endpoint.Explain(err)
-}
-
-// EnabledToolsets lists the toolsets that a run has.
-func (b *Backend) EnabledToolsets(ctx context.Context) ([]string, error) {
-	toolsets, err := b.client.toolsets(ctx, "toolsets")
-	return enabledNames(toolsets), b.endpoint.Explain(err)
-}
-
-func enabledNames(toolsets []toolset) (names []string) {
-	for _, t := range toolsets {
-		if *t.Enabled {
-			names = append(names, t.Name)
-		}
-	}
-	return names
 }
 
 // checkToolsets also looks inside the safe toolsets, since a plugin can add a tool to any of them.

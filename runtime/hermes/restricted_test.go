@@ -18,16 +18,27 @@ import (
 	"buzz-hermes-acp/runtime/hermes/hermestest"
 )
 
-func restrictedBackend(url, key, tripFile string) *Backend {
-	return New(Options{URL: url, Key: key, HTTP: &http.Client{Transport: &http.Transport{}}, Restriction: &Restriction{TripFile: tripFile}})
+func restrictedBackend(url, key, tripFile string) *GuestBackend {
+	return NewForGuests(Options{URL: url, Key: key, HTTP: &http.Client{Transport: &http.Transport{}}}, Restriction{TripFile: tripFile})
+}
+
+type guestFixture struct {
+	fixture
+	b *GuestBackend
 }
 
 // newGuests is [newGateway] with a restricted backend on the profile.
-func newGuests(t *testing.T, opts, profile hermestest.Options) (gateway, guest fixture) {
-	gateway, guest = newGateway(t, opts, profile)
-	guest.b = restrictedBackend(guest.server.URL(), guest.server.Key(), filepath.Join(t.TempDir(), "state", "tripped"))
-	return gateway, guest
+func newGuests(t *testing.T, opts, profile hermestest.Options) (fixture, guestFixture) {
+	gateway, guest := newGateway(t, opts, profile)
+	b := restrictedBackend(guest.server.URL(), guest.server.Key(), filepath.Join(t.TempDir(), "state", "tripped"))
+	return gateway, guestFixture{guest, b}
 }
+
+func (g guestFixture) begin(req runtime.Request, w *recorder) func() outcome {
+	return begin(g.t.Context(), g.b, req, w)
+}
+
+func (g guestFixture) ask(text string) outcome { return g.begin(request(text), &recorder{})() }
 
 // wantRefusal checks that the operator is told the words, and the guest none of them.
 func wantRefusal(t *testing.T, err error, words ...string) {
@@ -54,7 +65,7 @@ func TestOnlySafeToolsetsPass(t *testing.T) {
 		check.NoError(t, verify(hermestest.Tools{Toolsets: []string{}}))
 		check.NoError(t, verify(hermestest.Tools{Toolsets: []string{"todo", "clarify"}, Plugins: map[string][]string{"crm": {"find_customer"}}}))
 
-		guest.b.inspect = func() *UnsafeError { return &UnsafeError{"its files say so", "edit them"} }
+		guest.b.inspectFiles = func() *UnsafeError { return &UnsafeError{"its files say so", "edit them"} }
 		wantRefusal(t, guest.b.Verify(t.Context()), "its files say so", "edit them")
 	})
 }

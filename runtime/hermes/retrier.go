@@ -10,7 +10,7 @@ import (
 
 // retrier repeats the requests on which a turn depends, and emits keepalives meanwhile.
 type retrier struct {
-	backend      *Backend
+	conn         *connection
 	obs          runtime.Observer
 	liveness     *liveness
 	canWait      bool // as [runtime.Request.CanWait]
@@ -19,7 +19,7 @@ type retrier struct {
 
 // retrier returns the retrier for the turn as it stands now.
 func (e *execution) retrier() retrier {
-	return retrier{backend: e.backend, obs: e.obs, liveness: e.liveness, canWait: e.req.CanWait, mayBeRunning: e.mayBeRunning}
+	return retrier{conn: e.backend.connection, obs: e.obs, liveness: e.liveness, canWait: e.req.CanWait, mayBeRunning: e.mayBeRunning}
 }
 
 // canHandBack reports whether the caller will try the turn again after err.
@@ -38,7 +38,7 @@ func (r retrier) policy(timeout func(error) time.Duration) retry.Policy {
 // keepAlive emits keepalives for as long as /health answers, until stop is called.
 func (r retrier) keepAlive(ctx context.Context) (stop func()) {
 	r.liveness.markAlive()
-	_, stop = r.liveness.watch(ctx, r.backend.client.checkHealth)
+	_, stop = r.liveness.watch(ctx, r.conn.client.checkHealth)
 	return stop
 }
 
@@ -60,7 +60,7 @@ func fetch[T any](ctx context.Context, r retrier, read func(context.Context) (T,
 	defer r.keepAlive(ctx)()
 	return retryWithKeepalive(ctx, r, idempotentTimeout, func() (T, error) {
 		if r.canWait || !r.mayBeRunning {
-			return unlessQueued(ctx, r.backend, r.canWait, read)
+			return unlessQueued(ctx, r.conn, r.canWait, read)
 		}
 		return read(ctx)
 	})

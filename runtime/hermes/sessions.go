@@ -20,19 +20,26 @@ const (
 	endedByNew = "new_session"
 )
 
+// sessionHost reads Hermes's records of sessions: their list and titles, what they have used, and with which model.
+type sessionHost struct {
+	conn            *connection
+	configuredModel func() string // as [Options.DefaultModel]
+	contextLength   func() int    // as [Options.ContextLength]
+}
+
 var _ runtime.SessionHost = (*Backend)(nil)
 
 // EachSession implements [runtime.SessionHost]. A session may be visited twice.
-func (b *Backend) EachSession(ctx context.Context, visit func(runtime.HostedSession) bool) error {
+func (h sessionHost) EachSession(ctx context.Context, visit func(runtime.HostedSession) bool) error {
 	for page := range maxSessionPages {
 		path := fmt.Sprintf("../api/sessions?source=api_server&limit=%d&offset=%d", sessionsPage, page*(sessionsPage-sessionsOverlap))
-		reply, err := unlessQueued(ctx, b, false, func(ctx context.Context) (sessionsReply, error) {
-			return callSessions[sessionsReply](ctx, b.client, http.MethodGet, path)
+		reply, err := unlessQueued(ctx, h.conn, false, func(ctx context.Context) (sessionsReply, error) {
+			return callSessions[sessionsReply](ctx, h.conn.client, http.MethodGet, path)
 		})
 		if isMissingRoute(err) {
 			return nil
 		} else if err != nil {
-			return b.endpoint.Explain(err)
+			return h.conn.endpoint.Explain(err)
 		}
 		for _, r := range reply.Sessions {
 			if !visit(r.hosted()) {
@@ -58,16 +65,16 @@ func (s sessionRecord) hosted() runtime.HostedSession {
 }
 
 // LacksSession implements [runtime.SessionHost].
-func (b *Backend) LacksSession(ctx context.Context, session runtime.SessionID) bool {
-	_, err := get[sessionReply](ctx, b.client, sessionPath(session))
+func (h sessionHost) LacksSession(ctx context.Context, session runtime.SessionID) bool {
+	_, err := get[sessionReply](ctx, h.conn.client, sessionPath(session))
 	return isNotFound(err)
 }
 
 // MarkCleared implements [runtime.SessionHost].
-func (b *Backend) MarkCleared(ctx context.Context, session runtime.SessionID) error {
-	current, err := b.client.currentID(ctx, session)
+func (h sessionHost) MarkCleared(ctx context.Context, session runtime.SessionID) error {
+	current, err := h.conn.client.currentID(ctx, session)
 	if err == nil {
-		err = b.client.send(ctx, http.MethodPatch, sessionPath(current), encode(endRequest{endedByNew}))
+		err = h.conn.client.send(ctx, http.MethodPatch, sessionPath(current), encode(endRequest{endedByNew}))
 	}
 	if isNotFound(err) || isMissingRoute(err) {
 		return nil
@@ -77,8 +84,8 @@ func (b *Backend) MarkCleared(ctx context.Context, session runtime.SessionID) er
 
 // SessionState implements [runtime.SessionHost]. Hermes tells nobody the size of a model's
 // context, so that is known only for its default model, from [Options.ContextLength].
-func (b *Backend) SessionState(ctx context.Context, session runtime.SessionID, model string) (state runtime.SessionState, err error) {
-	records, err := b.client.sessionRecords(ctx, session)
+func (h sessionHost) SessionState(ctx context.Context, session runtime.SessionID, model string) (state runtime.SessionState, err error) {
+	records, err := h.conn.client.sessionRecords(ctx, session)
 	if err != nil {
 		return state, err
 	}
@@ -87,8 +94,8 @@ func (b *Backend) SessionState(ctx context.Context, session runtime.SessionID, m
 	for _, r := range records {
 		state.Title, state.Calls = cmp.Or(state.Title, r.Title), state.Calls+r.Calls
 	}
-	if caps := b.cachedCaps.Load(); b.contextLength != nil && (model == "" || model == b.profile || caps != nil && model == caps.defaultModel) {
-		state.Window = b.contextLength()
+	if caps := h.conn.cachedCaps.Load(); h.contextLength != nil && (model == "" || model == h.conn.profile || caps != nil && model == caps.defaultModel) {
+		state.Window = h.contextLength()
 	}
 	return state, nil
 }

@@ -138,9 +138,6 @@ func (c *client) unblock(ctx context.Context, run runtime.RunID, status runStatu
 
 // Steer implements [runtime.Backend]. It is tried once, as a repeat could deliver the text twice.
 func (b *Backend) Steer(ctx context.Context, run runtime.RunID, text string) error {
-	if b.tripwire != nil {
-		text = escapeGuestText(text)
-	}
 	caps, err := b.capabilities(ctx)
 	switch {
 	case err != nil:

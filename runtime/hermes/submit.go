@@ -28,16 +28,16 @@ func (t *turnSetup) canRepeat() bool {
 
 // submitter starts a run: it reads the history, has the turn recorded, and sends the request. It is for one submission.
 type submitter struct {
-	*turnSetup
-	backend *Backend
-	obs     runtime.Observer
-	journal *journal
-	sender  sender
+	turnSetup // its own copy, which the caller takes back afterwards
+	backend   *Backend
+	obs       runtime.Observer
+	journal   *journal
+	sender    sender
 }
 
 func newSubmitter(e *execution) *submitter {
 	return &submitter{
-		turnSetup: &e.turnSetup, backend: e.backend, obs: e.obs, journal: e.journal,
+		turnSetup: e.turnSetup, backend: e.backend, obs: e.obs, journal: e.journal,
 		sender: sender{client: e.client, retrier: e.retrier(), sessionKey: e.req.Session, abandoned: e.cleanupCtx.Done()},
 	}
 }

@@ -97,7 +97,7 @@ func (c *client) currentID(ctx context.Context, session runtime.SessionID) (runt
 // Transcript implements [runtime.Backend]. A server without the route has none.
 func (b *Backend) Transcript(ctx context.Context, session runtime.SessionID) ([]runtime.Event, error) {
 	read := func(ctx context.Context) (transcript, error) { return b.client.transcript(ctx, session, nil) }
-	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return unlessQueued(ctx, b, false, read) })
+	past, err := retry.Do(ctx, retryIdempotent, func() (transcript, error) { return unlessQueued(ctx, b.connection, false, read) })
 	if isMissingRoute(err) {
 		return nil, nil
 	} else if err != nil {
@@ -152,7 +152,7 @@ func (r row) onlyResemblesPrompt() bool {
 func (b *Backend) Forget(ctx context.Context, session runtime.SessionID) error {
 	findCurrent := func(ctx context.Context) (runtime.SessionID, error) { return b.client.currentID(ctx, session) }
 	for range maxRotations {
-		current, err := unlessQueued(ctx, b, false, findCurrent)
+		current, err := unlessQueued(ctx, b.connection, false, findCurrent)
 		if err == nil {
 			_, err = retry.Do(ctx, retryIdempotent, func() (ignoredReply, error) {
 				return callSessions[ignoredReply](ctx, b.client, http.MethodDelete, sessionPath(current))

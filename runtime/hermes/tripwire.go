@@ -37,18 +37,6 @@ func isSafeTool(name string) bool {
 	return name == "tool_search" || name == "tool_describe" || name == bridgeTool
 }
 
-// runRestricted is [Backend.Run] for the guests' Hermes.
-func (b *Backend) runRestricted(ctx context.Context, req runtime.Request, obs runtime.Observer) (runtime.Result, error) {
-	ctx, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
-	req.Input.Text = escapeGuestText(req.Input.Text)
-	res, err := b.run(ctx, req, obs, func(tool string) { b.tripwire.check(tool, stop) })
-	if _, tripped := errors.AsType[*UnsafeError](context.Cause(ctx)); tripped {
-		return runtime.Result{Lingering: res.Lingering}, context.Cause(ctx)
-	}
-	return res, err
-}
-
 // check stops a run if the tool that it has started is not safe. Hermes reports no start for a call of
 // a tool that it lacks, so a model cannot trip the wire by merely trying.
 func (w *tripwire) check(tool string, stop context.CancelCauseFunc) {

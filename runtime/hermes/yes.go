@@ -132,7 +132,7 @@ func (p *pendingApproval) tookTheYes() bool {
 	}
 	ctx, cancel := context.WithTimeout(p.approvals.cleanupCtx, promptReply)
 	defer cancel()
-	found := p.readOutcome(ctx)
+	found := p.outcomeReader().read(ctx)
 	return found.running || found.release == runtime.Released || errors.Is(p.cause(), errApproved)
 }
 
@@ -141,7 +141,7 @@ func (p *pendingApproval) stopRun() (runtime.Outcome, error) {
 	a := p.approvals
 	a.markOutOfSync(errUncertain)
 	end := a.stopAndDeny()
-	found := p.awaitOutcome()
+	found := p.outcomeReader().await(p.approvals.cleanupCtx)
 	outcome := runtime.Outcome{Release: found.release, Detail: "Hermes was slow to take the yes, which could have released another command"}
 	if end.State == stateCompleted {
 		outcome.Detail += ". "

@@ -16,7 +16,7 @@ import (
 
 // GuestHermes is the restricted Hermes that answers guests.
 type GuestHermes struct {
-	*hermes.Backend
+	*hermes.GuestBackend
 	finder *localhermes.Finder
 }
 
@@ -33,10 +33,10 @@ func (a *App) GuestHermes(s settings.Guests) *GuestHermes {
 		return nil
 	}
 	tripFile := filepath.Join(a.Core.StateDir, "guests-stopped-"+textutil.Digest(s.URL)[:12])
-	g.Backend = hermes.New(hermes.Options{
-		URL: s.URL, Key: s.Key, HTTP: a.HTTP, Keepalive: a.Core.Keepalive, Log: a.Log,
-		Restriction: &hermes.Restriction{Inspect: inspect, TripFile: tripFile},
-	})
+	g.GuestBackend = hermes.NewForGuests(
+		hermes.Options{URL: s.URL, Key: s.Key, HTTP: a.HTTP, Keepalive: a.Core.Keepalive, Log: a.Log},
+		hermes.Restriction{Inspect: inspect, TripFile: tripFile},
+	)
 	return g
 }
 
@@ -45,7 +45,7 @@ func (g *GuestHermes) Profile() *localhermes.Profile { return g.finder.Find().Pr
 
 // guests returns what answers guests: their Hermes, with none of the owner's skills, model or files.
 func (a *App) guests(db *store.Store, s settings.Guests) *buzz.Guests {
-	backend := a.GuestHermes(s).Backend
+	backend := a.GuestHermes(s).GuestBackend
 	rt := runtime.New(runtime.Options{
 		Backend: backend, Meter: backend, Store: db, Skills: skills.Open(""), Keepalive: a.Core.Keepalive, Secrets: a.Secrets, Tally: &a.Tally, Log: a.Log,
 	})

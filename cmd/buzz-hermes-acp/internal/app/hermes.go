@@ -35,7 +35,7 @@ func (a *App) LocalHermes() localhermes.Hermes {
 func (a *App) hermesPID() int {
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	pid, _ := a.Hermes().PID(ctx) // 0 is no process
+	pid, _ := a.Hermes().Inspect().PID(ctx) // 0 is no process
 	return pid
 }
 
@@ -64,7 +64,7 @@ func (c *hermesConfig) approvalTimeout() time.Duration {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTimeout)
 	defer cancel()
-	server, _ := c.backend.Describe(ctx) // without a version the shortest timeout applies
+	server, _ := c.backend.Inspect().Describe(ctx) // without a version the shortest timeout applies
 	return config.ApprovalTimeout(server.Version)
 }
 

@@ -19,7 +19,7 @@ func (d *daemon) jobCheck() channeltools.JobCheck {
 	backend, sessions := d.app.Hermes(), d.app.SessionStore()
 	return func(ctx context.Context, tool, text string) error {
 		if d.app.Core.Provider == nil {
-			switch caller, err := backend.FindCaller(ctx, tool, text); {
+			switch caller, err := backend.Inspect().FindCaller(ctx, tool, text); {
 			case err != nil:
 				return fmt.Errorf("not posted: Hermes did not confirm that this call is a scheduled job's: %s", runtime.Explain(err))
 			case caller == hermes.JobCaller:

@@ -18,7 +18,7 @@ func (d *daemon) reportProfile(ctx context.Context) {
 	}
 	backend := d.app.Hermes()
 	_ = retry.Run(ctx, retry.Policy{First: 5 * time.Second, Longest: 5 * time.Minute}, func() error { // it fails only when ctx ends
-		err := backend.CheckProfile(ctx)
+		err := backend.Inspect().CheckProfile(ctx)
 		if errors.Is(err, hermes.ErrNoProfile) {
 			d.app.Log.Error(runtime.Explain(err) + " `doctor` says how to fix that.")
 			return nil

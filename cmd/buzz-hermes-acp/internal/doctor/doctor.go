@@ -119,7 +119,7 @@ func checkBackends(ctx context.Context, out *results, a *app.App, local localher
 		if up {
 			checkChoice(ctx, out, a.SessionRuntime(), a.Core.Choice)
 			api.checkProfile(ctx, a.Hermes())
-			toolsets, _ = a.Hermes().EnabledToolsets(ctx) // a proxy may hide them
+			toolsets, _ = a.Hermes().Inspect().EnabledToolsets(ctx) // a proxy may hide them
 		}
 		configChecks{out: out, source: a.Source, local: local}.check(server, toolsets, up)
 	}

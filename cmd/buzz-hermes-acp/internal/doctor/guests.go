@@ -18,7 +18,7 @@ func (c hermesChecks) checkGuests(ctx context.Context, guests *app.GuestHermes, 
 		c.out.add(name, skipped, address+" is checked once Hermes answers", "")
 		return
 	}
-	if gateway == main && c.willServe(profileName) && errors.Is(guests.CheckProfile(ctx), hermes.ErrNoProfile) {
+	if gateway == main && c.willServe(profileName) && errors.Is(guests.Inspect().CheckProfile(ctx), hermes.ErrNoProfile) {
 		c.out.add(name, failed, address+": guests are refused, because "+notRestarted(profileName), restartHermes)
 		return
 	}

@@ -31,7 +31,7 @@ type hermesChecks struct {
 // check reports whether Hermes answers, and returns what it says of itself.
 func (c hermesChecks) check(ctx context.Context, backend *hermes.Backend) (server hermes.Description, up bool) {
 	address := c.core.HermesURL
-	server, err := backend.Describe(ctx)
+	server, err := backend.Inspect().Describe(ctx)
 	switch {
 	case errors.Is(err, runtime.ErrUnauthorized):
 		c.explainRefusal()
@@ -157,7 +157,7 @@ func (c hermesChecks) checkProfile(ctx context.Context, backend *hermes.Backend)
 	if name == "" || name == "default" {
 		return
 	}
-	switch err := backend.CheckProfile(ctx); {
+	switch err := backend.Inspect().CheckProfile(ctx); {
 	case err == nil:
 		c.out.add("memory", passed, "the Hermes profile "+name+" answers, with a memory of its own", "")
 	case errors.Is(err, hermes.ErrNoProfile) && c.willServe(name):

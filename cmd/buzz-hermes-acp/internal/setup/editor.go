@@ -91,7 +91,7 @@ func (e *hermesEditor) wants(ctx context.Context) hermesneeds.Wants {
 	if !e.hermes.down {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 		defer cancel()
-		wants.Toolsets, _ = e.app.Hermes().EnabledToolsets(ctx) // without them the usual ones are listed
+		wants.Toolsets, _ = e.app.Hermes().Inspect().EnabledToolsets(ctx) // without them the usual ones are listed
 	}
 	return wants
 }

@@ -106,7 +106,7 @@ func checkTurn(ctx context.Context, a *app.App, ui *dialog.Dialog) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, turnTimeout)
 	defer cancel()
-	if !isMainAgent(a) && a.Hermes().CheckProfile(ctx) != nil {
+	if !isMainAgent(a) && a.Hermes().Inspect().CheckProfile(ctx) != nil {
 		return nil //nolint:nilerr // what is to be done about the profile has been said
 	}
 	ui.Print("\nAsking Hermes for a test answer.\n")

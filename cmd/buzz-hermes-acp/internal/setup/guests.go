@@ -100,8 +100,8 @@ func (g *guestMaker) create(ctx context.Context, gateway *localhermes.Gateway, k
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	// A Hermes that is down says neither, and is checked when it is up.
-	server, _ := g.app.Hermes().Describe(ctx)
-	toolsets, _ := g.app.Hermes().Toolsets(ctx)
+	server, _ := g.app.Hermes().Inspect().Describe(ctx)
+	toolsets, _ := g.app.Hermes().Inspect().Toolsets(ctx)
 	if strings.HasPrefix(server.Version, "0.18.") { // it would not even start with this profile
 		return fmt.Errorf("--guests needs Hermes 0.19 or later, and this is %s", server.Version)
 	}

@@ -31,7 +31,7 @@ func (p *hermesProbe) try(ctx context.Context) (err error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	p.server, err = p.app.Hermes().Describe(ctx)
+	p.server, err = p.app.Hermes().Inspect().Describe(ctx)
 	return err
 }
 
@@ -96,7 +96,7 @@ func (p *hermesProbe) gateway() *localhermes.Gateway {
 func (p *hermesProbe) pid(ctx context.Context) int {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	pid, _ := p.app.Hermes().PID(ctx)
+	pid, _ := p.app.Hermes().Inspect().PID(ctx)
 	return pid
 }
 

@@ -149,11 +149,11 @@ func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway)
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	_, name := hermes.SplitProfile(m.app.Core.HermesURL)
-	err := m.app.Hermes().CheckProfile(ctx)
+	err := m.app.Hermes().Inspect().CheckProfile(ctx)
 	if errors.Is(err, runtime.ErrUnauthorized) && gateway != nil {
 		if profile := gateway.Profile(name); profile != nil && profile.APIKey() != "" { // since 0.20 each profile has its own
 			useKey(m.app, profile.APIKey())
-			err = cmp.Or(reconfigure(m.app), m.app.Hermes().CheckProfile(ctx))
+			err = cmp.Or(reconfigure(m.app), m.app.Hermes().Inspect().CheckProfile(ctx))
 		}
 	}
 	switch {
@@ -169,7 +169,7 @@ func (m *profileMaker) report(ctx context.Context, gateway *localhermes.Gateway)
 	}
 }
 
-// ProfileFix returns what the owner of a Hermes must do after an error of [hermes.Backend.CheckProfile].
+// ProfileFix returns what the owner of a Hermes must do after an error of [hermes.Inspector.CheckProfile].
 func ProfileFix(name string, err error) string {
 	if errors.Is(err, runtime.ErrUnauthorized) {
 		return "give the API_SERVER_KEY of the profile's own .env with --hermes-key-file"
