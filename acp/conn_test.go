@@ -261,10 +261,10 @@ func TestWireLogHasBothSidesAndNoMCPCredential(t *testing.T) {
 	opts := newOptions(t, stubBackend{}, t.TempDir())
 	opts.Wire = &log
 	runScript(t, opts, `{"jsonrpc":"2.0","id":1,"method":"session/new","params":{"mcpServers":[`+
-		`{"name":"buzz","command":"/bin/mcp","env":[{"name":"KEY","value":"hush"}]},{"name":"map","env":{"KEY":"hush"}},`+
-		`{"type":"http","name":"web","url":"https://example.com/hush","headers":[{"name":"Authorization","value":"hush"}]}]}}`+"\n"+
-		`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"mcpServers":[{"env":[{"value":"hush"`)
-	check.Lacks(t, log.String(), "hush")
+		`{"name":"buzz","command":"/bin/mcp","env":[{"name":"KEY","value":"s3cret-value"}]},{"name":"map","env":{"KEY":"s3cret-value"}},`+
+		`{"type":"http","name":"web","url":"https://example.com/s3cret-value","headers":[{"name":"Authorization","value":"s3cret-value"}]}]}}`+"\n"+
+		`{"jsonrpc":"2.0","id":2,"method":"session/new","params":{"mcpServers":[{"env":[{"value":"s3cret-value"`)
+	check.Lacks(t, log.String(), "s3cret-value")
 	check.Contains(t, log.String(), `"name":"KEY"`, "/bin/mcp", "Authorization")
 	var from []string
 	for line := range strings.Lines(log.String()) {

@@ -1,12 +1,13 @@
 package llmtest
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/tidwall/gjson"
@@ -31,19 +32,20 @@ func newLocal(tokens int64, script Script) (*Local, *http.ServeMux) {
 // It closes a connection after a stream without saying so, and here that is always just too late for the client to see.
 func StartLlamaCpp(tokens int64, script Script) *Local {
 	l, mux := newLocal(tokens, script)
-	var streamed sync.Map // by the connection's address
+	type streamedKey struct{}
 	mux.HandleFunc("GET /v1/models", func(w http.ResponseWriter, _ *http.Request) {
 		meta := Object{"n_ctx": l.Context.Load(), "n_ctx_train": ContextLength}
 		OK(Object{"object": "list", "data": []Object{{"id": DefaultModel, "owned_by": "llamacpp", "meta": meta}}}).Write(w)
 	})
 	mux.HandleFunc("POST /v1/chat/completions", func(w http.ResponseWriter, r *http.Request) {
 		body := readBody(r)
-		if _, closed := streamed.LoadAndDelete(r.RemoteAddr); closed {
+		streamed, _ := r.Context().Value(streamedKey{}).(*atomic.Bool)
+		if streamed.Load() {
 			panic(http.ErrAbortHandler)
 		}
 		used, size := countTokens(body), l.Context.Load()
 		if used < size {
-			streamed.Store(r.RemoteAddr, true)
+			streamed.Store(true)
 			l.answer(w, r, body, usageOf(used))
 			return
 		}
@@ -51,7 +53,12 @@ func StartLlamaCpp(tokens int64, script Script) *Local {
 		message := fmt.Sprintf("request (%d tokens) exceeds the available context size (%d tokens), try increasing it", used, size)
 		Response{http.StatusBadRequest, Object{"error": Object{"code": http.StatusBadRequest, "message": message, "type": "exceed_context_size_error"}}}.Write(w)
 	})
-	l.http = httptest.NewServer(mux)
+	l.http = httptest.NewUnstartedServer(mux)
+	// An address would not do to tell connections apart, since a new one can get the port of a closed one.
+	l.http.Config.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, streamedKey{}, &atomic.Bool{})
+	}
+	l.http.Start()
 	return l
 }
 

@@ -97,7 +97,7 @@ func TestJSONHasTheSameFieldsWhateverHappens(t *testing.T) {
 		t.Helper()
 		out := env.WantExit(code, "", append(append([]string{"chat"}, args...), "--json")...).Stdout
 		check.Equal(t, "valid JSON", gjson.Valid(out), true)
-		check.Lacks(t, out, "\u009b", "null")
+		check.Lacks(t, out, "\u009b", ":null", ": null")
 		check.Equal(t, "fields", gjson.Get(out, "@keys|@ugly").Raw, `["session_id","new_session","status","answer","files","denied","notes","usage","error","exit_code"]`)
 		check.Equal(t, "status and code", gjson.Get(out, "[status,exit_code]").Raw, fmt.Sprintf("[%q,%d]", status, code))
 		check.Matches(t, gjson.Get(out, "error").Str, why)
