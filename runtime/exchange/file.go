@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"unicode/utf8"
 )
 
 const (
@@ -153,8 +154,10 @@ func CopyTo(w io.Writer, r io.Reader) (int64, error) {
 func TypeOf(name, claimed string, head []byte) string {
 	sniffed, _, _ := strings.Cut(http.DetectContentType(head), ";")
 	const unknown = "application/octet-stream"
-	// Text can begin as these formats do, as "BMI," does, but it holds no NUL.
-	if slices.Contains([]string{"image/bmp", "audio/mpeg", "font/otf"}, sniffed) && !bytes.Contains(head, []byte{0}) {
+	// Text can have the signature of such a format, as "BMI," has, but it holds no NUL.
+	family, _, _ := strings.Cut(sniffed, "/")
+	isMedia := slices.Contains([]string{"image", "audio", "video", "font"}, family) || sniffed == "application/vnd.ms-fontobject"
+	if isMedia && !bytes.Contains(head, []byte{0}) && head[0] < utf8.RuneSelf {
 		sniffed = "text/plain"
 	}
 	if sniffed != unknown && sniffed != "text/plain" && sniffed != "application/zip" {
