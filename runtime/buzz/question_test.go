@@ -253,6 +253,18 @@ func TestAnOutageOfTheRelayMakesNoEarlierMessageAnAnswer(t *testing.T) {
 	}
 }
 
+func TestACorrectionIsNoAnswerThoughTheRelayIsSlowAndCannotBeRead(t *testing.T) {
+	whenAboutToAsk(t, questionTimeout, func(a *asked) {
+		a.failFromTheQuestion(relaytest.Fault{Delay: 6 * time.Second}, relaytest.Fault{Status: http.StatusServiceUnavailable}, 6*time.Second)
+		time.Sleep(2 * time.Second)
+		submit(a.Env, a.agent, a.Ask(a.Owner, a.request.ID, "use the new image"))
+		time.Sleep(15 * time.Second)
+		a.Say(a.Owner, a.request.ID, "2")
+		time.Sleep(30 * time.Second)
+		check.Matches(a.T, strings.Join(a.Answers(a.request), "|"), `(?s)^got production \+ .*use the new image`)
+	}, whichCluster)
+}
+
 func TestAnAnswerCountsThoughTheRelayFailsRightAfterTakingTheQuestion(t *testing.T) {
 	whenAboutToAsk(t, questionTimeout, func(a *asked) {
 		a.failFromTheQuestion(relaytest.Fault{DropAck: true}, relaytest.Fault{Status: http.StatusServiceUnavailable}, 3*time.Second)

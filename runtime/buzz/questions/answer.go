@@ -65,8 +65,10 @@ func (a *Asker) readThread(ctx context.Context, id store.ConversationID, post st
 		if r.Emoji == "" {
 			reply = a.readMessage(post, r.Event)
 		}
-		if _, err := a.record(ctx, id, post, r.Event, reply); err != nil {
+		if _, err := a.record(ctx, id, post, r.Event, reply); errors.Is(err, errMayBeUnposted) {
 			return err
+		} else if err != nil {
+			a.opts.Log.Warn("cannot record an answer", "err", err)
 		}
 	}
 	return err

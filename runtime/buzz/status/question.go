@@ -25,6 +25,8 @@ type Answering struct {
 	// An answer is dated Since or later, and is none of Earlier, which were written before the question.
 	Since   nostr.Timestamp `json:"since"`
 	Earlier []nostr.ID      `json:"earlier,omitempty"`
+	// Paused says that an attempt to post the question has failed, and that the next has not begun.
+	Paused bool `json:"paused,omitempty"`
 
 	By    nostr.PubKey  `json:"by,omitempty"`
 	Reply runtime.Reply `json:"reply,omitempty"`
@@ -70,9 +72,14 @@ func (s *Poster) PublishQuestion(ctx context.Context, id store.ConversationID, p
 			if err := beforeResend(); err != nil && !relay.IsFinal(err) {
 				return err
 			}
+			s.setPaused(id, p.Event.ID, false)
 		}
 		resend = true
-		return s.opts.Relay.Publish(ctx, p.Event)
+		err := s.opts.Relay.Publish(ctx, p.Event)
+		if err != nil {
+			s.setPaused(id, p.Event.ID, true)
+		}
+		return err
 	})
 	if err != nil {
 		if arrived, _ := s.HasArrived(ctx, id, &p.Event); arrived { // only its confirmation was lost
@@ -83,9 +90,30 @@ func (s *Poster) PublishQuestion(ctx context.Context, id store.ConversationID, p
 	return err
 }
 
-// HasArrived reports whether the relay has a stored post. It asks the relay unless that is known, and retries for as long as a post would.
+func (s *Poster) setPaused(id store.ConversationID, event nostr.ID, paused bool) {
+	err := s.opts.Store.Write(func(tx *store.Tx) {
+		for _, p := range ModelQuestions(tx, id) {
+			if p.Event.ID == event {
+				p.Answering.Paused = paused
+				UpdateQuestion(tx, id, p)
+			}
+		}
+	})
+	if err != nil {
+		s.opts.Log.Debug("cannot record an attempt to post a question", "err", err)
+	}
+}
+
+// HasArrived reports whether the relay has a stored question now. It asks the relay unless that is known. It asks
+// again after a failure only between two attempts to post it, since during one a later reply would not be about now.
 func (s *Poster) HasArrived(ctx context.Context, id store.ConversationID, post *nostr.Event) (bool, error) {
-	return retry.Do(ctx, relay.RetryPolicy(postTimeout), func() (bool, error) {
+	policy := retry.Policy{Attempts: 1}
+	_ = s.opts.Store.Read(func(tx *store.Tx) { // without it, one attempt is the safe choice
+		if slices.ContainsFunc(ModelQuestions(tx, id), func(p Post) bool { return p.Event.ID == post.ID && p.Answering.Paused }) {
+			policy = relay.RetryPolicy(postTimeout)
+		}
+	})
+	return retry.Do(ctx, policy, func() (bool, error) {
 		if confirmed, _ := s.isConfirmed(id, post.ID); confirmed {
 			return true, nil
 		}
