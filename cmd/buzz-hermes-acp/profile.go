@@ -45,7 +45,7 @@ func (c profileCommand) run(a *app.App) error {
 	if err != nil {
 		return err
 	}
-	status.UseServiceOutbox(a, service.Installed("/"), s)
+	explain := status.UseServiceOutbox(a, service.Installed("/"), s)
 	ctx, agent := untilStopped(), a.Agent(s, false)
 	channels, err := agent.ActiveChannels(ctx)
 	if err != nil {
@@ -76,7 +76,7 @@ func (c profileCommand) run(a *app.App) error {
 	if !c.Intro {
 		return nil
 	}
-	return c.introduce(ctx, agent, wanted, home)
+	return explain(c.introduce(ctx, agent, wanted, home))
 }
 
 func onlyChannel(channels []directory.Channel) string {

@@ -62,7 +62,7 @@ func (c sendCommand) run(a *app.App) error {
 		return exitError{exitUsage, err}
 	}
 	ctx := untilStopped()
-	apartFromService := !status.UseServiceOutbox(a, service.Installed("/"), s)
+	explain := status.UseServiceOutbox(a, service.Installed("/"), s)
 	client, err := a.Agent(s, false).Channels.Open(ctx, c.Channel)
 	var id nostr.ID
 	if err == nil {
@@ -72,10 +72,7 @@ func (c sendCommand) run(a *app.App) error {
 	case err == nil:
 		_, err = fmt.Println(id)
 	case errors.Is(err, channel.ErrQueued):
-		if apartFromService {
-			err = fmt.Errorf("%w; the service does not have it, so only the next send to that channel posts it", err)
-		}
-		err = exitError{exitQueued, err}
+		err = exitError{exitQueued, explain(err)}
 	case errors.Is(err, channel.ErrRefused), relay.RefusedFor(err, relay.Permanent, relay.NotMember):
 		err = exitError{exitRefused, err}
 	case errors.Is(err, channel.ErrNoChannel), errors.Is(err, channel.ErrNoMessage):
