@@ -274,6 +274,26 @@ func caseResume(s *caseEnv) {
 	check.Equal(s.t, "model calls", len(s.modelPrompts()), 1)
 }
 
+// caseStoppedInMidAnswer is a process that stops a run and dies. Hermes stores the words so far, which are no answer.
+func caseStoppedInMidAnswer(s *caseEnv) {
+	s.setScript(rounds(modelReply{Text: slices.Repeat([]string{"and so on "}, 3000), Gap: 20 * time.Millisecond}))
+	ctx, detach := context.WithCancelCause(s.t.Context())
+	req, first := s.request("think"), &recorder{}
+	wait := begin(ctx, s.b, req, first)
+	check.Eventually(s.t, "the first words", func() bool { return first.text() != "" })
+	detach(runtime.ErrDetached)
+	check.ErrorIs(s.t, wait().err, runtime.ErrDetached)
+	check.NoError(s.t, s.b.Stop(s.t.Context(), first.run))
+	check.Eventually(s.t, "the words to be stored", func() bool {
+		past, _ := s.b.client.transcript(s.t.Context(), req.Session, nil)
+		return slices.ContainsFunc(past.rows, func(r row) bool { return r.Role == roleAssistant && r.text() != "" })
+	})
+	req.Resume, req.Checkpoint = first.run, first.checkpoint
+	o := begin(s.t.Context(), s.backend(s.target.transport), req, &recorder{})()
+	check.ErrorIs(s.t, o.err, runtime.ErrInterrupted)
+	check.Equal(s.t, "the answer", o.Answer, "")
+}
+
 func caseDiscovery(s *caseEnv) {
 	d, err := s.b.Inspect().Describe(s.t.Context())
 	if err != nil || d.Version == "" || !d.Approvals {

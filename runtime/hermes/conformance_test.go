@@ -142,6 +142,7 @@ var cases = []conformance{
 	{"approval after a dropped stream", caseApprovalWithoutStream},
 	{"dropped stream", caseDropped},
 	{"resume", caseResume},
+	{"resume after a stop in mid-answer", caseStoppedInMidAnswer},
 	{"discovery", caseDiscovery},
 	{"answer beside housekeeping", caseHousekeeping},
 	{"answer that was cut off", caseCutOff},

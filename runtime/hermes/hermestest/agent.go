@@ -90,7 +90,10 @@ func (a *agent) execute(ctx context.Context) {
 			return
 		}
 		a.step(func() { s.sessions.session(a.session).info.countRound(a.prompt.Model) })
-		text, ids := a.streamReply(ctx, reply)
+		text, ids, whole := a.streamReply(ctx, reply)
+		if !whole {
+			break
+		}
 		if ctx.Err() == nil && len(reply.Calls) == 0 {
 			if r.gen == Durable && a.takeLateSteer() {
 				continue
@@ -118,7 +121,8 @@ func (a *agent) inputRow() row {
 }
 
 // streamReply streams and records the model's message, and returns its text and the ids of its calls.
-func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids []string) {
+// Of a message that a stop cuts short only the words are recorded, with no finish reason.
+func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids []string, whole bool) {
 	s, r := a.server, a.run
 	if !reply.CutOff {
 		a.rounds++
@@ -132,6 +136,12 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 		gap = ""
 	})
 	text = strings.TrimSpace(strings.Join(reply.Text[:sent], ""))
+	if sent < len(reply.Text) {
+		if text != "" {
+			a.addRow("assistant", redact(text))
+		}
+		return text, nil, false
+	}
 	a.step(func() {
 		message := row{Role: "assistant", Content: redact(text), Finish: reply.FinishReason(), Reasoning: llmtest.OrNull(reply.Reasoning)}
 		for _, c := range reply.Calls {
@@ -146,7 +156,7 @@ func (a *agent) streamReply(ctx context.Context, reply Reply) (text string, ids 
 			r.emit("reasoning.available", object{"text": text[:min(len(text), previewBytes)]})
 		}
 	})
-	return text, ids
+	return text, ids, true
 }
 
 // previewBytes is how much of a text Hermes repeats in an event.
