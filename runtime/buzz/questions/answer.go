@@ -81,10 +81,8 @@ func (a *Asker) reload(id store.ConversationID, post status.Post) status.Post {
 
 // stored returns the stored version of a post, or else the post and false.
 func stored(tx *store.Tx, id store.ConversationID, post status.Post) (status.Post, bool) {
-	for _, p := range status.ModelQuestions(tx, id) {
-		if p.Event.ID == post.Event.ID {
-			return p, true
-		}
+	if p, open := status.ModelQuestion(tx, id, post.Event.ID); open {
+		return p, true
 	}
 	return post, false
 }

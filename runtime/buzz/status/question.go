@@ -3,7 +3,6 @@ package status
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"buzz-hermes-acp/runtime"
 	"buzz-hermes-acp/runtime/buzz/message"
@@ -37,6 +36,16 @@ func ModelQuestions(tx *store.Tx, id store.ConversationID) []Post {
 	return openPosts(tx, id, store.QuestionPost)
 }
 
+// ModelQuestion returns one of [ModelQuestions], if it is still open.
+func ModelQuestion(tx *store.Tx, id store.ConversationID, event nostr.ID) (Post, bool) {
+	for _, p := range ModelQuestions(tx, id) {
+		if p.Event.ID == event {
+			return p, true
+		}
+	}
+	return Post{}, false
+}
+
 func openPosts(tx *store.Tx, id store.ConversationID, purpose store.Purpose) (posts []Post) {
 	for _, row := range store.StatusPostsIn(tx).OfConversation(id) {
 		if row.Purpose == purpose {
@@ -58,7 +67,7 @@ func (s *Poster) CloseModelQuestions(tx *store.Tx, id store.ConversationID) {
 func (s *Poster) PublishQuestion(ctx context.Context, id store.ConversationID, p Post, beforeResend func() error) error {
 	var resend bool
 	if err := s.opts.Store.Write(func(tx *store.Tx) {
-		if resend = slices.ContainsFunc(ModelQuestions(tx, id), func(stored Post) bool { return stored.Event.ID == p.Event.ID }); !resend {
+		if _, resend = ModelQuestion(tx, id, p.Event.ID); !resend {
 			save(tx, id, store.QuestionPost, p)
 		}
 	}); err != nil {
@@ -92,11 +101,9 @@ func (s *Poster) PublishQuestion(ctx context.Context, id store.ConversationID, p
 
 func (s *Poster) setPaused(id store.ConversationID, event nostr.ID, paused bool) {
 	err := s.opts.Store.Write(func(tx *store.Tx) {
-		for _, p := range ModelQuestions(tx, id) {
-			if p.Event.ID == event {
-				p.Answering.Paused = paused
-				UpdateQuestion(tx, id, p)
-			}
+		if p, open := ModelQuestion(tx, id, event); open {
+			p.Answering.Paused = paused
+			UpdateQuestion(tx, id, p)
 		}
 	})
 	if err != nil {
@@ -109,7 +116,7 @@ func (s *Poster) setPaused(id store.ConversationID, event nostr.ID, paused bool)
 func (s *Poster) HasArrived(ctx context.Context, id store.ConversationID, post *nostr.Event) (bool, error) {
 	policy := retry.Policy{Attempts: 1}
 	_ = s.opts.Store.Read(func(tx *store.Tx) { // without it, one attempt is the safe choice
-		if slices.ContainsFunc(ModelQuestions(tx, id), func(p Post) bool { return p.Event.ID == post.ID && p.Answering.Paused }) {
+		if p, open := ModelQuestion(tx, id, post.ID); open && p.Answering.Paused {
 			policy = relay.RetryPolicy(postTimeout)
 		}
 	})
