@@ -71,8 +71,7 @@ func (t *sessionTable) find(r *request, id runtime.ConversationID) (_ *session, 
 	if err := t.makeRoom(r); err != nil {
 		return nil, false, err
 	}
-	t.evicted.Remove(id)
-	t.open.Add(id, kept)
+	t.add(id, kept)
 	return kept, false, nil
 }
 
